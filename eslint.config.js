@@ -1,0 +1,38 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import ts from 'typescript-eslint';
+
+const node = { regex: '^(node:|koffi$|webgpu$)', message: 'This layer runs anywhere: it imports nothing from Node.' };
+const fastCheck = { regex: '^fast-check$', message: 'Only laws/ imports fast-check.' };
+const above = (...folders) => ({
+  regex: `^(\\.\\./)+(${folders.join('|')})/`,
+  message: 'Imports point one way: cli, then laws, then interpreters, then src.',
+});
+const layer = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
+
+export default defineConfig(
+  { ignores: ['**/dist', 'coverage', '.*/'] },
+  js.configs.recommended,
+  ts.configs.strict,
+  {
+    rules: {
+      'require-yield': 'off',
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: ['{src,interpreters,laws,cli,lint,examples,bench,playground,scripts}/**/*.ts'],
+    ignores: ['**/*.test.ts'],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-module-boundary-types': 'error',
+      '@typescript-eslint/no-floating-promises': 'error',
+      '@typescript-eslint/strict-boolean-expressions': 'error',
+    },
+  },
+  { files: ['**/*.test.ts', 'test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
+  layer(['src/**'], node, fastCheck, above('interpreters', 'laws', 'cli')),
+  layer(['interpreters/**'], fastCheck, above('laws', 'cli')),
+  layer(['interpreters/{wgsl,ptx,cpu,webgpu,browser,trace}/**'], node, fastCheck, above('laws', 'cli')),
+  layer(['laws/**'], above('cli')),
+);

@@ -1,0 +1,66 @@
+/** What a device can do, as data. Builders read it to pick a strategy, and the evaluator takes it to act as that device. */
+import type { Float } from '../types/type.js';
+
+/** A device's limits. Sizes are in bytes. */
+export interface Limits {
+  readonly workgroupSize: readonly [number, number, number];
+  /** In one workgroup. */
+  readonly invocations: number;
+  readonly workgroupMemory: number;
+  /** Along each axis of one dispatch. */
+  readonly workgroups: readonly [number, number, number];
+  readonly bindGroups: number;
+  readonly storageBuffers: number;
+  readonly uniformBuffers: number;
+  readonly sampledTextures: number;
+  readonly storageTextures: number;
+  readonly storageBindingSize: number;
+  readonly uniformBindingSize: number;
+  readonly bufferSize: number;
+  /** The longest side of a texture. */
+  readonly textureSize: number;
+}
+
+/** A product of an `m` by `k` and a `k` by `n` fragment that the hardware has. */
+export interface MatrixShape {
+  readonly input: Float;
+  readonly result: Float;
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+}
+
+/** A device's abilities. What one lacks is rewritten into what it has, so most of these matter for speed alone. */
+export interface Abilities {
+  readonly limits: Limits;
+  /** Whether f16 arithmetic is native. */
+  readonly f16: boolean;
+  /** The subgroup sizes that a dispatch may get; absent if the device has no subgroups. */
+  readonly subgroupSize?: { readonly min: number; readonly max: number };
+  readonly matrices: readonly MatrixShape[];
+  /** Whether async copies really overlap other work. */
+  readonly asyncCopy: boolean;
+  /** Whether a workgroup that has started keeps running, so that a later one may wait for it. */
+  readonly forwardProgress: boolean;
+  /** How many multiprocessors it has, if that is known. */
+  readonly multiprocessors?: number;
+  /** True for an evaluator or a GPU emulated on the CPU, where small workgroups and short kernels run best. */
+  readonly software: boolean;
+}
+
+/** The limits that every WebGPU device has. */
+export const portableLimits: Limits = {
+  workgroupSize: [256, 256, 64],
+  invocations: 256,
+  workgroupMemory: 16384,
+  workgroups: [65535, 65535, 65535],
+  bindGroups: 4,
+  storageBuffers: 8,
+  uniformBuffers: 12,
+  sampledTextures: 16,
+  storageTextures: 4,
+  storageBindingSize: 2 ** 27,
+  uniformBindingSize: 2 ** 16,
+  bufferSize: 2 ** 28,
+  textureSize: 8192,
+};

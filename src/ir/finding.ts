@@ -1,0 +1,44 @@
+/** What the checker, the evaluator and the laws report about a kernel. */
+import type { Location } from './statement.js';
+
+/** The kinds of finding. The union is open: later versions add members. */
+export type FindingKind =
+  | 'race'
+  | 'out-of-bounds'
+  | 'non-finite'
+  | 'uninitialized'
+  | 'divergence'
+  | 'inactive-lane'
+  | 'misaligned'
+  | 'assertion'
+  | 'step-limit'
+  | 'invalid'
+  | 'unwritten'
+  | 'mismatch';
+
+/** One invocation of a dispatch. */
+export interface Invocation {
+  readonly workgroup: readonly [number, number, number];
+  readonly local: readonly [number, number, number];
+}
+
+/** A fault in a kernel. The `message` stands alone, and the other fields repeat it for tools. */
+export interface Finding {
+  readonly kind: FindingKind;
+  readonly message: string;
+  /** A warning does not fail a program. */
+  readonly warning?: true;
+  readonly at?: Location;
+  /** The other access of a race, or where a bad value came from. */
+  readonly related?: Location;
+  /** The binding or variable. */
+  readonly buffer?: string;
+  readonly index?: number;
+  readonly invocations?: readonly Invocation[];
+}
+
+export const showLocation = ({ file, line, column }: Location): string => `${file}:${line}:${column}`;
+
+/** A finding on one line, led by its place in the source. */
+export const showFinding = ({ kind, message, warning, at }: Finding): string =>
+  `${at === undefined || at.line === 0 ? '' : `${showLocation(at)}: `}${kind}${warning === true ? ' (warning)' : ''}: ${message}`;

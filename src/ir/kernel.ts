@@ -1,0 +1,128 @@
+/**
+ * A kernel as plain, first-order data: the one form that every back end, pass and reader shares.
+ *
+ * - Every value, variable, resource and function has an `Id`, defined once in the whole kernel.
+ * - Operands are ids, never trees, so sharing is explicit and nothing recurses on expressions.
+ * - A value or variable is in scope from its statement to the end of the list that holds it. A loop's
+ *   `continuing` does not see its `body`'s. A function sees globals, its parameters and earlier functions.
+ * - There are no pointer values: memory is named by a `Place`.
+ * - Kernels are immutable. Whatever is derived from one may be cached by its identity.
+ */
+import type { Type } from '../types/type.js';
+import type { Id, Location, Statement } from './statement.js';
+import type { TextureFormat } from './texture.js';
+
+/** What any declaration can carry. Neither changes the meaning. */
+export interface Declared {
+  readonly id: Id;
+  /** A name for messages and emitted text. Any string: printers make it safe. */
+  readonly label?: string;
+  readonly at?: Location;
+}
+
+/** Where the host binds a resource. */
+export interface Slot {
+  readonly name: string;
+  readonly group: number;
+  readonly binding: number;
+}
+
+/** `write` declares an output: it may be read too, but some statement must write it. */
+export type Access = 'read' | 'write' | 'read-write';
+
+/** A buffer's part in a binding layout. */
+export interface BufferSlot extends Slot {
+  readonly space: 'storage' | 'uniform';
+  readonly type: Type;
+  readonly access: Access;
+  /** Makes it an array of that many buffers, at consecutive bindings. A place's first step picks one. */
+  readonly count?: number;
+}
+
+/** A 2D texture's part in a binding layout: sampled without a `format`, storage with one. */
+export interface TextureSlot extends Slot {
+  readonly space: 'texture';
+  readonly texel: 'f32' | 'i32' | 'u32';
+  readonly access: Access;
+  readonly format?: TextureFormat;
+}
+
+/** A sampler's part in a binding layout. */
+export interface SamplerSlot extends Slot {
+  readonly space: 'sampler';
+}
+
+/** One entry of a kernel's binding layout. */
+export type BindingSlot = BufferSlot | TextureSlot | SamplerSlot;
+
+export type Binding = Declared & BindingSlot;
+
+/** Memory that the host does not see: one for each workgroup, or one for each invocation. */
+export interface Variable extends Declared {
+  readonly space: 'workgroup' | 'private';
+  readonly type: Type;
+  /** Opts out of zeroing: reading it before writing it is a finding. */
+  readonly uninitialized?: true;
+}
+
+/** A read-only table. `values` are its scalars in order, without padding; bool is 0 or 1. */
+export interface Table extends Declared {
+  readonly space: 'constant';
+  readonly type: Type;
+  readonly values: readonly (number | bigint)[];
+}
+
+export type Global = Binding | Variable | Table;
+
+export interface Parameter extends Declared {
+  readonly type: Type;
+}
+
+/** A function. It never recurses, and one with a `result` returns on every path. */
+export interface FunctionDefinition extends Declared {
+  readonly parameters: readonly Parameter[];
+  readonly result?: Type;
+  readonly body: readonly Statement[];
+}
+
+/** Advice to the compiler. A target that cannot take it drops it. */
+export interface Hints {
+  /** The most registers that an invocation may use. */
+  readonly maxRegisters?: number;
+  /** How many workgroups should fit on one multiprocessor at once. */
+  readonly minWorkgroups?: number;
+}
+
+/** A kernel, ready for any back end. `B` describes its bindings to the TypeScript compiler. */
+export interface Kernel<B = unknown> {
+  readonly name: string;
+  readonly workgroup: readonly [number, number, number];
+  /** Bindings are passed to a dispatch in the order that they have here. */
+  readonly globals: readonly Global[];
+  /** Each comes before its callers. */
+  readonly functions: readonly FunctionDefinition[];
+  readonly body: readonly Statement[];
+  readonly hints?: Hints;
+  /** Lets a back end leave out bounds guards. Any access out of bounds is then a finding. */
+  readonly unchecked?: true;
+  /** A workgroup waits for one that started earlier. Needs `Abilities.forwardProgress`. */
+  readonly waitsOnWorkgroups?: true;
+  readonly at?: Location;
+  /** Only for the TypeScript compiler: never present. */
+  readonly _bindings?: B;
+}
+
+export const isBinding = (global: Global): global is Binding => 'binding' in global;
+
+export const isBufferSlot = (slot: BindingSlot): slot is BufferSlot =>
+  slot.space === 'storage' || slot.space === 'uniform';
+
+/** Whether no statement may change it, so that reading it is pure. */
+export const isReadOnly = (global: Global): boolean =>
+  global.space === 'constant' || global.space === 'sampler' || ('access' in global && global.access === 'read');
+
+/** A kernel's bindings, in the order in which a dispatch passes them. */
+export const bindingsOf = (kernel: Kernel): Binding[] => kernel.globals.filter(isBinding);
+
+export const invocationsOf = ({ workgroup }: Pick<Kernel, 'workgroup'>): number =>
+  workgroup[0] * workgroup[1] * workgroup[2];

@@ -1,0 +1,299 @@
+/** The statements of a kernel. Their meaning is WGSL's, except where a comment here adds to it. */
+import type { Scalar, Type } from '../types/type.js';
+import type { AtomicOperator, BuiltinName, SubgroupOperator } from './effects.js';
+import type { Operator } from './operators.js';
+
+export type Id = number;
+
+/** A place in the user's source. Reading its fields can be slow the first time, so read them only to report. */
+export interface Location {
+  readonly file: string;
+  readonly line: number;
+  readonly column: number;
+}
+
+/** A fixed member, element, column or component; or the one that an i32 or u32 value picks. */
+export type Step = { readonly member: number } | { readonly index: Id };
+
+/** A piece of memory: a global or a local variable, and the way into it. */
+export interface Place {
+  readonly root: Id;
+  readonly path: readonly Step[];
+}
+
+/**
+ * Another way to access an array of scalars, at a place whose last step is an `index`.
+ * - `u8`, `u16`: loads only, from u32 elements. The index counts bytes, and the result is a zero-extended u32.
+ * - `wide`: a vec2 or vec4 of consecutive elements, in bounds only if all of them are.
+ *
+ * An index off the access's alignment is a `misaligned` finding, and is rounded down.
+ */
+export type View = 'u8' | 'u16' | 'wide';
+
+interface Node<K extends string> {
+  readonly kind: K;
+  readonly at?: Location;
+}
+
+/** A statement that defines an immutable value. */
+interface Value<K extends string> extends Node<K> {
+  readonly id: Id;
+  readonly type: Type;
+  readonly label?: string;
+}
+
+/** A scalar. bool is 0 or 1, u64 a bigint, and a float is already rounded to its type. */
+export interface Constant extends Value<'constant'> {
+  readonly type: Scalar;
+  readonly value: number | bigint;
+}
+
+/** An id or a size of the dispatch. Any function may read one. */
+export interface Builtin extends Value<'builtin'> {
+  readonly name: BuiltinName;
+}
+
+export interface Apply extends Value<'apply'> {
+  readonly op: Operator;
+  readonly args: readonly Id[];
+}
+
+/** A fixed part of a value. */
+export interface Member extends Value<'member'> {
+  readonly of: Id;
+  readonly index: number;
+}
+
+/** The number of elements of a run-time-sized array. */
+export interface Length extends Value<'length'> {
+  readonly place: Place;
+}
+
+/** Pure if the root is read-only, and an effect otherwise. Out of bounds, the value is unspecified. */
+export interface Load extends Value<'load'> {
+  readonly place: Place;
+  readonly view?: View;
+}
+
+/** Out of bounds, it is dropped or lands elsewhere in the same variable. */
+export interface Store extends Node<'store'> {
+  readonly place: Place;
+  readonly value: Id;
+  readonly view?: 'wide';
+}
+
+/** Declares a local variable, set each time control passes here: to `initial`, or else to zeros. */
+export interface Declare extends Node<'variable'> {
+  readonly id: Id;
+  readonly type: Type;
+  readonly label?: string;
+  readonly initial?: Id;
+}
+
+/**
+ * A relaxed atomic access. Its value is what the place held before; that of a `store` may not be used.
+ * `compareExchange` takes the expected and the new value, and never fails spuriously.
+ */
+export interface AtomicAccess extends Value<'atomic'> {
+  readonly op: AtomicOperator;
+  readonly place: Place;
+  readonly args: readonly Id[];
+}
+
+/** An operation over the active invocations of a subgroup. */
+export interface Subgroup extends Value<'subgroup'> {
+  readonly op: SubgroupOperator;
+  readonly args: readonly Id[];
+}
+
+/**
+ * The whole workgroup waits, and accesses to that kind of memory are ordered. A `subgroup` barrier orders
+ * workgroup memory within each subgroup alone, but needs uniform control flow like the others.
+ */
+export interface Barrier extends Node<'barrier'> {
+  readonly scope: 'workgroup' | 'storage' | 'texture' | 'subgroup';
+}
+
+/** WGSL's `workgroupUniformLoad`: a barrier, a load whose value is uniform, and a barrier. */
+export interface UniformLoad extends Value<'uniformLoad'> {
+  readonly place: Place;
+}
+
+export interface If extends Node<'if'> {
+  readonly condition: Id;
+  readonly then: readonly Statement[];
+  readonly otherwise: readonly Statement[];
+}
+
+/** No case falls through. As in WGSL, a `break` inside leaves the switch. */
+export interface Switch extends Node<'switch'> {
+  readonly selector: Id;
+  readonly cases: readonly { readonly values: readonly number[]; readonly body: readonly Statement[] }[];
+  readonly otherwise: readonly Statement[];
+}
+
+/** Runs `body`, then `continuing`, until a `break`, or until `breakIf` holds after `continuing`, whose values it sees. */
+export interface Loop extends Node<'loop'> {
+  readonly body: readonly Statement[];
+  readonly continuing: readonly Statement[];
+  readonly breakIf?: Id;
+}
+
+/** `for (id = from; id < to; id += step)` in i32 or u32, wrapping. `id` is a value, in scope in `body` alone. */
+export interface For extends Value<'for'> {
+  readonly from: Id;
+  readonly to: Id;
+  readonly step: Id;
+  readonly body: readonly Statement[];
+}
+
+export interface Block extends Node<'block'> {
+  readonly body: readonly Statement[];
+}
+
+export type Jump = Node<'break'> | Node<'continue'>;
+
+export interface Return extends Node<'return'> {
+  readonly value?: Id;
+}
+
+/** `id` and `type` are there exactly when the function has a result. */
+export interface Call extends Node<'call'> {
+  readonly callee: Id;
+  readonly args: readonly Id[];
+  readonly id?: Id;
+  readonly type?: Type;
+  readonly label?: string;
+}
+
+/** Width and height, as a vec2<u32>. Textures have one mip level. */
+export interface TextureSize extends Value<'textureSize'> {
+  readonly texture: Id;
+}
+
+/** The vec4 at a vec2 of i32 or u32. Pure if the texture is read-only. */
+export interface TextureLoad extends Value<'textureLoad'> {
+  readonly texture: Id;
+  readonly coordinates: Id;
+}
+
+/** WGSL's `textureSampleLevel` at level 0, at a vec2<f32> in [0, 1]. */
+export interface TextureSample extends Value<'textureSample'> {
+  readonly texture: Id;
+  readonly sampler: Id;
+  readonly coordinates: Id;
+}
+
+export interface TextureStore extends Node<'textureStore'> {
+  readonly texture: Id;
+  readonly coordinates: Id;
+  readonly value: Id;
+}
+
+/**
+ * Where a fragment lies in a storage or workgroup array of its element type. `place` ends in the `index` of
+ * its first element, and `stride` counts elements. Both are the same across a subgroup, and all of the
+ * subgroup must take part, as in every fragment statement.
+ */
+export interface FragmentAddress {
+  readonly place: Place;
+  readonly stride: Id;
+  readonly order: 'row-major' | 'column-major';
+}
+
+export interface FragmentLoad extends Value<'fragmentLoad'>, FragmentAddress {}
+
+export interface FragmentStore extends Node<'fragmentStore'>, FragmentAddress {
+  readonly value: Id;
+}
+
+/** `left * right + addend`, summed in the addend's precision, in any order. */
+export interface FragmentMultiply extends Value<'fragmentMultiply'> {
+  readonly left: Id;
+  readonly right: Id;
+  readonly addend: Id;
+}
+
+/**
+ * One invocation starts to copy `count` elements from a read-only storage array to a workgroup array of the
+ * same element type. Both places end in the `index` of the first element. Elements from `valid` (a u32) on
+ * are not read, and become zeros. The target is undefined until the invocation has waited for the copy, and
+ * other invocations need a barrier after that.
+ */
+export interface CopyAsync extends Node<'copyAsync'> {
+  readonly to: Place;
+  readonly from: Place;
+  readonly count: number;
+  readonly valid?: Id;
+  /** A hint: keep the source in every cache, or in the device-wide one only. */
+  readonly cache?: 'all' | 'global';
+}
+
+/** Makes one group of this invocation's copies since the last commit. */
+export type CommitCopies = Node<'commitCopies'>;
+
+/** Waits for all of this invocation's committed groups but the newest `pending`. */
+export interface WaitCopies extends Node<'waitCopies'> {
+  readonly pending: number;
+}
+
+/** Prints `parts` with the numeric `args` between them. GPUs run it only when opened with `debug`. */
+export interface Print extends Node<'print'> {
+  readonly parts: readonly string[];
+  readonly args: readonly Id[];
+}
+
+/** An `assertion` finding if the condition is false. GPUs run it only when opened with `debug`. */
+export interface Assert extends Node<'assert'> {
+  readonly condition: Id;
+  readonly message: string;
+}
+
+/** A statement of a kernel. The union is open: later versions add kinds. */
+export type Statement =
+  | Constant
+  | Builtin
+  | Apply
+  | Member
+  | Length
+  | Load
+  | Store
+  | Declare
+  | AtomicAccess
+  | Subgroup
+  | Barrier
+  | UniformLoad
+  | If
+  | Switch
+  | Loop
+  | For
+  | Block
+  | Jump
+  | Return
+  | Call
+  | TextureSize
+  | TextureLoad
+  | TextureSample
+  | TextureStore
+  | FragmentLoad
+  | FragmentStore
+  | FragmentMultiply
+  | CopyAsync
+  | CommitCopies
+  | WaitCopies
+  | Print
+  | Assert;
+
+export type StatementOf<K extends Statement['kind']> = Extract<Statement, { readonly kind: K }>;
+
+/** One entry for each kind of statement, so that a new kind does not compile until it is handled. */
+export type StatementTable<R, C extends readonly unknown[] = []> = {
+  readonly [K in Statement['kind']]: (statement: StatementOf<K>, ...context: C) => R;
+};
+
+/** Calls a table's entry for the statement. */
+export const visit = <R, C extends readonly unknown[]>(
+  table: StatementTable<R, C>,
+  statement: Statement,
+  ...context: C
+): R => (table[statement.kind] as (statement: Statement, ...context: C) => R)(statement, ...context);

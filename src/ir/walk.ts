@@ -1,0 +1,146 @@
+/** Generic traversals of statements, so that a pass names only the kinds that it cares about. */
+import type { Type } from '../types/type.js';
+import { array } from '../types/type.js';
+import { partType } from '../types/inspect.js';
+import type { Global, Kernel } from './kernel.js';
+import type { Id, Place, Statement, StatementOf } from './statement.js';
+
+type Keys<K extends Statement['kind']> = readonly (keyof StatementOf<K>)[];
+
+/** The fields of each kind that hold values: an id, a list of ids, or a place with indices. */
+const operandFields: { readonly [K in Statement['kind']]: Keys<K> } = {
+  constant: [],
+  builtin: [],
+  apply: ['args'],
+  member: ['of'],
+  length: ['place'],
+  load: ['place'],
+  store: ['place', 'value'],
+  variable: ['initial'],
+  atomic: ['place', 'args'],
+  subgroup: ['args'],
+  barrier: [],
+  uniformLoad: ['place'],
+  if: ['condition'],
+  switch: ['selector'],
+  loop: ['breakIf'],
+  for: ['from', 'to', 'step'],
+  block: [],
+  break: [],
+  continue: [],
+  return: ['value'],
+  call: ['args'],
+  textureSize: [],
+  textureLoad: ['coordinates'],
+  textureSample: ['coordinates'],
+  textureStore: ['coordinates', 'value'],
+  fragmentLoad: ['place', 'stride'],
+  fragmentStore: ['place', 'stride', 'value'],
+  fragmentMultiply: ['left', 'right', 'addend'],
+  copyAsync: ['to', 'from', 'valid'],
+  commitCopies: [],
+  waitCopies: [],
+  print: ['args'],
+  assert: ['condition'],
+};
+
+type Operand = Id | readonly Id[] | Place | undefined;
+const fieldsOf = (statement: Statement): Record<string, Operand> => statement as unknown as Record<string, Operand>;
+
+/** The values that a statement itself reads, indices included. A loop's `breakIf` is read after its blocks. */
+export function operandsOf(statement: Statement): Id[] {
+  const ids: Id[] = [];
+  for (const key of operandFields[statement.kind]) {
+    const operand = fieldsOf(statement)[key];
+    if (typeof operand === 'number') ids.push(operand);
+    else if (operand === undefined) continue;
+    else if ('path' in operand) {
+      for (const step of operand.path) if ('index' in step) ids.push(step.index);
+    } else for (const id of operand) ids.push(id);
+  }
+  return ids;
+}
+
+/** The statement with each of `operandsOf` replaced. */
+export function mapOperands<S extends Statement>(statement: S, replace: (id: Id) => Id): S {
+  const copy = { ...statement };
+  for (const key of operandFields[statement.kind]) {
+    const operand = fieldsOf(statement)[key];
+    if (operand === undefined) continue;
+    fieldsOf(copy)[key] =
+      typeof operand === 'number'
+        ? replace(operand)
+        : 'path' in operand
+          ? {
+              root: operand.root,
+              path: operand.path.map((step) => ('index' in step ? { index: replace(step.index) } : step)),
+            }
+          : operand.map((id) => replace(id));
+  }
+  return copy;
+}
+
+/** The memory that a statement itself names. */
+export const placesOf = (statement: Statement): Place[] =>
+  statement.kind === 'copyAsync' ? [statement.to, statement.from] : 'place' in statement ? [statement.place] : [];
+
+type Body = readonly Statement[];
+
+/** The lists of statements directly inside a statement, in source order. */
+export function blocksOf(statement: Statement): Body[] {
+  if (statement.kind === 'if') return [statement.then, statement.otherwise];
+  if (statement.kind === 'switch') return [...statement.cases.map(({ body }) => body), statement.otherwise];
+  if (statement.kind === 'loop') return [statement.body, statement.continuing];
+  return 'body' in statement ? [statement.body] : [];
+}
+
+/** The statement with each of `blocksOf` replaced. */
+export function mapBlocks(statement: Statement, replace: (body: Body) => Body): Statement {
+  if (statement.kind === 'if')
+    return { ...statement, then: replace(statement.then), otherwise: replace(statement.otherwise) };
+  if (statement.kind === 'switch')
+    return {
+      ...statement,
+      cases: statement.cases.map(({ values, body }) => ({ values, body: replace(body) })),
+      otherwise: replace(statement.otherwise),
+    };
+  if (statement.kind === 'loop')
+    return { ...statement, body: replace(statement.body), continuing: replace(statement.continuing) };
+  return 'body' in statement ? { ...statement, body: replace(statement.body) } : statement;
+}
+
+/** Visits every statement at any depth, each before those inside it. */
+export function walk(body: Body, each: (statement: Statement) => void): void {
+  for (const statement of body) {
+    each(statement);
+    for (const block of blocksOf(statement)) walk(block, each);
+  }
+}
+
+/** Visits every statement of the functions and then of the entry point. */
+export function walkKernel(kernel: Kernel, each: (statement: Statement) => void): void {
+  for (const { body } of kernel.functions) walk(body, each);
+  walk(kernel.body, each);
+}
+
+/** The kernel with the body of each function, and then of the entry point, replaced. */
+export const mapBodies = <B>(kernel: Kernel<B>, replace: (body: Body) => Body): Kernel<B> => ({
+  ...kernel,
+  functions: kernel.functions.map((definition) => ({ ...definition, body: replace(definition.body) })),
+  body: replace(kernel.body),
+});
+
+/** The type at which a place's path starts. A buffer array looks like an array of its buffers. */
+export const rootType = (global: Global): Type | undefined =>
+  !('type' in global)
+    ? undefined
+    : 'count' in global && global.count !== undefined
+      ? array(global.type, global.count)
+      : global.type;
+
+/** The type that a path leads to. */
+export const placeType = (root: Type | undefined, { path }: Pick<Place, 'path'>): Type | undefined =>
+  path.reduce<Type | undefined>(
+    (type, step) => (type === undefined ? undefined : partType(type, 'member' in step ? step.member : 0)),
+    root,
+  );

@@ -1,0 +1,155 @@
+/** Host values to and from the little-endian bytes of a buffer. A value that does not fit its type is refused. */
+import type { either as E } from 'fp-ts';
+import { f16FromBits, f16ToBits, roundF16 } from './half.js';
+import type { Host, HostInput } from './host.js';
+import {
+  isArray,
+  isAtomic,
+  isHostShareable,
+  isScalar,
+  isStruct,
+  partCount,
+  partType,
+  scalarOf,
+  showType,
+} from './inspect.js';
+import { byteSize, layoutOf, offsetOf, runtimeLength } from './layout.js';
+import type { Scalar, Type } from './type.js';
+
+/** Whether a host value is one of the scalar's, or for a float rounds to one without overflowing. */
+export function fitsScalar(scalar: Scalar, value: unknown): boolean {
+  if (scalar === 'bool') return typeof value === 'boolean';
+  if (scalar === 'u64') return typeof value === 'bigint' && BigInt.asUintN(64, value) === value;
+  if (typeof value !== 'number') return false;
+  if (scalar === 'i32') return (value | 0) === value;
+  if (scalar === 'u32') return value >>> 0 === value;
+  return !Number.isFinite(value) || Number.isFinite(scalar === 'f32' ? Math.fround(value) : roundF16(value));
+}
+
+export function readScalar(view: DataView, offset: number, scalar: Scalar): number | bigint {
+  if (scalar === 'f32') return view.getFloat32(offset, true);
+  if (scalar === 'f16') return f16FromBits(view.getUint16(offset, true));
+  if (scalar === 'i32') return view.getInt32(offset, true);
+  return scalar === 'u64' ? view.getBigUint64(offset, true) : view.getUint32(offset, true);
+}
+
+export function writeScalar(view: DataView, offset: number, scalar: Scalar, value: number | bigint): void {
+  if (typeof value === 'bigint') view.setBigUint64(offset, value, true);
+  else if (scalar === 'f32') view.setFloat32(offset, value, true);
+  else if (scalar === 'f16') view.setUint16(offset, f16ToBits(value), true);
+  else view.setUint32(offset, value, true);
+}
+
+const typedArrays = {
+  f32: Float32Array,
+  f16: Float32Array,
+  i32: Int32Array,
+  u32: Uint32Array,
+  u64: BigUint64Array,
+  bool: undefined,
+};
+
+const leafOf = (type: Type): Scalar | undefined => (isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined);
+
+/** The class of typed array that a host array of `type` has, if it has one. */
+export function typedArrayOf(type: Type): (typeof typedArrays)[Scalar] {
+  const leaf = isArray(type) ? leafOf(type.element) : undefined;
+  return leaf === undefined ? undefined : typedArrays[leaf];
+}
+
+/** Whether that typed array's bytes are the buffer's bytes. */
+const isVerbatim = (type: Type): boolean =>
+  isArray(type) && type.element !== 'f16' && typedArrayOf(type)?.BYTES_PER_ELEMENT === layoutOf(type).stride;
+
+const isList = (value: unknown): value is ArrayLike<unknown> =>
+  typeof value === 'object' &&
+  value !== null &&
+  Number.isInteger((value as ArrayLike<unknown>).length) &&
+  (value as ArrayLike<unknown>).length >= 0;
+
+const member = (value: unknown, name: string): unknown => (value as Record<string, unknown> | null | undefined)?.[name];
+
+/** How many run-time elements a host value has. */
+export function lengthOf(type: Type, value: unknown): number {
+  if (isArray(type)) return type.length === undefined && isList(value) ? value.length : 0;
+  const last = isStruct(type) ? type.fields.at(-1) : undefined;
+  return last === undefined ? 0 : lengthOf(last.type, member(value, last.name));
+}
+
+const describe = (value: unknown): string =>
+  isList(value)
+    ? `${value.length} values`
+    : typeof value === 'string'
+      ? JSON.stringify(value)
+      : typeof value === 'object' && value !== null
+        ? 'an object'
+        : String(value);
+
+/** Writes the value, or answers with the path to what does not fit and why. */
+function write(view: DataView, offset: number, type: Type, value: unknown): string | undefined {
+  const leaf = leafOf(type);
+  if (leaf !== undefined) {
+    if (!fitsScalar(leaf, value)) return `: expected ${leaf}, got ${describe(value)}`;
+    writeScalar(view, offset, leaf, value as number | bigint);
+    return undefined;
+  }
+  if (isStruct(type)) {
+    if (typeof value !== 'object' || value === null) return `: expected ${showType(type)}, got ${describe(value)}`;
+    for (const [i, field] of type.fields.entries()) {
+      const fault = write(view, offset + offsetOf(type, i), field.type, member(value, field.name));
+      if (fault !== undefined) return `.${field.name}${fault}`;
+    }
+    return undefined;
+  }
+  const part = partType(type);
+  if (part === undefined || !isList(value) || value.length !== (partCount(type) ?? value.length))
+    return `: expected ${showType(type)}, got ${describe(value)}`;
+  const { stride } = layoutOf(type);
+  for (let i = 0; i < value.length; i++) {
+    const fault = write(view, offset + i * stride, part, value[i]);
+    if (fault !== undefined) return `[${i}]${fault}`;
+  }
+  return undefined;
+}
+
+/**
+ * The bytes of a value, with zeros for padding, or what is wrong with it. A typed array that already
+ * has the layout is viewed, not copied.
+ */
+export function pack<T extends Type>(type: T, value: NoInfer<HostInput<T>>): E.Either<string, Uint8Array> {
+  if (!isHostShareable(type)) return { _tag: 'Left', left: `${showType(type)} cannot be in a buffer` };
+  const size = byteSize(type, lengthOf(type, value));
+  const Typed = typedArrayOf(type);
+  if (Typed !== undefined && isVerbatim(type) && value instanceof Typed && value.byteLength === size)
+    return { _tag: 'Right', right: new Uint8Array(value.buffer, value.byteOffset, size) };
+  const bytes = new Uint8Array(size);
+  const fault = write(new DataView(bytes.buffer), 0, type, value);
+  return fault === undefined ? { _tag: 'Right', right: bytes } : { _tag: 'Left', left: `value${fault}` };
+}
+
+function read(view: DataView, offset: number, type: Type, length: number): unknown {
+  const leaf = leafOf(type);
+  if (leaf !== undefined) return readScalar(view, offset, leaf);
+  if (isStruct(type))
+    return Object.fromEntries(
+      type.fields.map((field, i) => [field.name, read(view, offset + offsetOf(type, i), field.type, length)]),
+    );
+  const count = partCount(type) ?? length;
+  const part = partType(type) as Type;
+  const { stride } = layoutOf(type);
+  const Typed = typedArrayOf(type);
+  const values = (Typed === undefined ? [] : new Typed(count)) as unknown[];
+  if (isVerbatim(type) && ArrayBuffer.isView(values))
+    new Uint8Array(values.buffer).set(new Uint8Array(view.buffer, view.byteOffset + offset, count * stride));
+  else for (let i = 0; i < count; i++) values[i] = read(view, offset + i * stride, part, 0);
+  return values;
+}
+
+/** The value that `bytes` hold, or why they hold none. A run-time-sized array takes as many elements as fit. */
+export function unpack<T extends Type>(type: T, bytes: Uint8Array): E.Either<string, Host<T>> {
+  if (!isHostShareable(type)) return { _tag: 'Left', left: `${showType(type)} cannot be in a buffer` };
+  if (bytes.length < byteSize(type))
+    return { _tag: 'Left', left: `${showType(type)} needs ${byteSize(type)} bytes, got ${bytes.length}` };
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return { _tag: 'Right', right: read(view, 0, type, runtimeLength(type, bytes.length)) as Host<T> };
+}
