@@ -1,0 +1,196 @@
+/**
+ * The scalar primitives, to which every operator comes down, and their exact meaning.
+ * A bool is 0 or 1, a u64 is a bigint, and every float operand and result is rounded to its type.
+ * Where WGSL leaves a result open (NaN, infinities, subnormals), it is IEEE's.
+ */
+import { f16FromBits, f16ToBits, roundF16 } from '../../types/half.js';
+import type { Scalar } from '../../types/type.js';
+
+/** The value of a scalar. */
+export type ScalarValue = number | bigint;
+
+/** A primitive over scalars of one type. */
+export type Meaning<A = number> = (a: A, b: A, c: A) => A;
+
+const scratch = new DataView(new ArrayBuffer(8));
+
+function exponentOf(x: number): number {
+  scratch.setFloat64(0, x);
+  return x === 0 || !Number.isFinite(x) ? 0 : ((scratch.getUint32(0) >>> 20) & 0x7ff) - 1022;
+}
+
+/** The primitives that only floats have, before rounding. */
+export const realFunctions = {
+  acos: Math.acos,
+  acosh: Math.acosh,
+  asin: Math.asin,
+  asinh: Math.asinh,
+  atan: Math.atan,
+  atanh: Math.atanh,
+  atan2: Math.atan2,
+  cos: Math.cos,
+  cosh: Math.cosh,
+  sin: Math.sin,
+  sinh: Math.sinh,
+  tan: Math.tan,
+  tanh: Math.tanh,
+  exp: Math.exp,
+  exp2: (x) => 2 ** x,
+  log: Math.log,
+  log2: Math.log2,
+  /** GPUs compute `exp2(y * log2(x))`, so a negative base has no power. */
+  pow: (x, y) => (x < 0 ? NaN : x ** y),
+  sqrt: Math.sqrt,
+  inverseSqrt: (x) => 1 / Math.sqrt(x),
+  ceil: Math.ceil,
+  floor: Math.floor,
+  /** Ties go to even. */
+  round: (x) => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x)),
+  trunc: Math.trunc,
+  frexpFract: (x) => x * 2 ** -exponentOf(x),
+  /** The exponent is an i32. */
+  ldexp: (x, exponent) => x * 2 ** Math.max(-400, Math.min(exponent, 400)),
+} satisfies Record<string, Meaning>;
+
+/** `a * b + c` with one rounding. The product is exact in a double, so only a tie in the sum can round wrongly. */
+export function fusedMultiplyAdd(a: number, b: number, c: number, round: (x: number) => number): number {
+  const product = a * b;
+  const sum = product + c;
+  const nearest = round(sum);
+  const across = sum + (sum - nearest);
+  if (across === nearest || round(across) !== across || !Number.isFinite(nearest)) return nearest;
+  const share = sum - product;
+  const lost = product - (sum - share) + (c - share);
+  return lost === 0 || lost > 0 === nearest > across ? nearest : across;
+}
+
+function countOneBits(x: number): number {
+  let count = 0;
+  for (let rest = x | 0; rest !== 0; rest &= rest - 1) count++;
+  return count;
+}
+
+function reverseBits(x: number): number {
+  let reversed = 0;
+  for (let bit = 0; bit < 32; bit++) reversed = (reversed << 1) | ((x >>> bit) & 1);
+  return reversed;
+}
+
+const floatArithmetic = {
+  add: (a, b) => a + b,
+  sub: (a, b) => a - b,
+  mul: (a, b) => a * b,
+  div: (a, b) => a / b,
+  neg: (a) => -a,
+  abs: Math.abs,
+  /** A NaN loses to the other operand. */
+  min: (a, b) => (a !== a ? b : b !== b ? a : Math.min(a, b)),
+  max: (a, b) => (a !== a ? b : b !== b ? a : Math.max(a, b)),
+} satisfies Record<string, Meaning>;
+
+/** Before wrapping. The count of a shift is a u32, taken modulo the width. */
+const wordArithmetic = {
+  ...floatArithmetic,
+  mul: Math.imul,
+  div: (a, b) => (b === 0 ? a : a / b),
+  rem: (a, b) => (b === 0 ? 0 : a % b),
+  and: (a, b) => a & b,
+  or: (a, b) => a | b,
+  xor: (a, b) => a ^ b,
+  not: (a) => ~a,
+  shl: (a, b) => a << b,
+  shr: (a, b) => (a < 0 ? a >> b : a >>> b),
+  countLeadingZeros: Math.clz32,
+  countOneBits,
+  reverseBits,
+} satisfies Record<string, Meaning>;
+
+const longArithmetic: Partial<Record<Primitive, Meaning<bigint>>> = {
+  add: (a, b) => a + b,
+  sub: (a, b) => a - b,
+  mul: (a, b) => a * b,
+  div: (a, b) => (b === 0n ? a : a / b),
+  rem: (a, b) => (b === 0n ? 0n : a % b),
+  min: (a, b) => (a < b ? a : b),
+  max: (a, b) => (a < b ? b : a),
+  and: (a, b) => a & b,
+  or: (a, b) => a | b,
+  xor: (a, b) => a ^ b,
+  not: (a) => ~a,
+  shl: (a, b) => a << (BigInt(b) & 63n),
+  shr: (a, b) => a >> (BigInt(b) & 63n),
+};
+
+/** These serve every type alike. */
+const choices = {
+  eq: (a, b) => (a === b ? 1 : 0),
+  ne: (a, b) => (a !== b ? 1 : 0),
+  lt: (a, b) => (a < b ? 1 : 0),
+  le: (a, b) => (a <= b ? 1 : 0),
+  /** `select(ifFalse, ifTrue, condition)` */
+  select: (a, b, c) => (c === 0 ? a : b),
+} satisfies Record<string, Meaning<ScalarValue>>;
+
+/**
+ * A scalar operation. Most have their operator's signature. The exceptions:
+ * - `rem` is for integers alone.
+ * - `convert` is between different types, neither of them bool.
+ * - `bitcast` is between different 32-bit types, or between an f16 and the low half of a u32.
+ */
+export type Primitive =
+  | keyof typeof realFunctions
+  | keyof typeof wordArithmetic
+  | keyof typeof choices
+  | 'fma'
+  | 'frexpExp'
+  | 'convert'
+  | 'bitcast';
+
+/** Rounds or wraps a number to each type. */
+export const narrow = {
+  f32: Math.fround,
+  f16: roundF16,
+  i32: (x) => x | 0,
+  u32: (x) => x >>> 0,
+  bool: (x) => x & 1,
+} satisfies Record<Exclude<Scalar, 'u64'>, (x: number) => number>;
+
+function conversion(from: Scalar, to: Scalar): Meaning<ScalarValue> {
+  if (to === 'u64') return (x) => BigInt(x);
+  if (from === 'u64') return (x) => Number(BigInt(x) & 0xffffffffn);
+  const fit = narrow[to];
+  if (to === 'f32' || to === 'f16' || from === 'i32' || from === 'u32') return (x) => fit(x as number);
+  // WGSL saturates at the last integer that both types have.
+  const high = from === 'f16' ? 65504 : to === 'i32' ? 2147483520 : 4294967040;
+  const low = to === 'u32' ? 0 : from === 'f16' ? -65504 : -2147483648;
+  return (x) => fit(Math.max(low, Math.min(x as number, high)));
+}
+
+function reinterpretation(from: Scalar, to: Scalar): Meaning {
+  if (from === 'f16') return f16ToBits;
+  if (to === 'f16') return f16FromBits;
+  return (x) => {
+    if (from === 'f32') scratch.setFloat32(0, x);
+    else scratch.setInt32(0, x);
+    return to === 'f32' ? scratch.getFloat32(0) : to === 'i32' ? scratch.getInt32(0) : scratch.getUint32(0);
+  };
+}
+
+function numeric(op: Primitive, type: Exclude<Scalar, 'u64'>, result: Scalar): Meaning {
+  const fit = narrow[type];
+  if (op === 'bitcast') return reinterpretation(type, result);
+  if (op === 'fma') return (a, b, c) => fusedMultiplyAdd(a, b, c, fit);
+  if (op === 'frexpExp') return exponentOf;
+  const table = op in realFunctions ? realFunctions : type[0] === 'f' ? floatArithmetic : wordArithmetic;
+  const exact = (table as Record<Primitive, Meaning>)[op];
+  return (a, b, c) => fit(exact(a, b, c));
+}
+
+/** What `op` computes when its first operand is a `type` and it gives a `result`. */
+export function meaningOf(op: Primitive, type: Scalar, result: Scalar): Meaning<ScalarValue> {
+  if (op in choices) return choices[op as keyof typeof choices];
+  if (op === 'convert') return conversion(type, result);
+  if (type !== 'u64') return numeric(op, type, result) as Meaning<ScalarValue>;
+  const exact = longArithmetic[op] as Meaning<ScalarValue>;
+  return (a, b, c) => BigInt.asUintN(64, exact(a, b, c) as bigint);
+}
