@@ -1,0 +1,78 @@
+/**
+ * Rewrites a checked kernel in one sweep, in source order, functions first. A rule sees each statement with its
+ * operands already replaced, and may write others in its place. What a rule writes is not rewritten again.
+ */
+import type { FunctionDefinition, Kernel } from '../ir/kernel.js';
+import type { Id, Statement } from '../ir/statement.js';
+import { mapBlocks, mapOperands, operandsOf } from '../ir/walk.js';
+import { Emitter } from './emitter.js';
+
+export { placeAt } from './emitter.js';
+
+/**
+ * Answers `undefined` to keep the statement (after whatever the rule wrote), `null` to drop it, or the value that
+ * takes its place. The blocks of a statement that is kept are rewritten next.
+ */
+export type Rule = (statement: Statement, emit: Rewriter) => Id | null | undefined;
+
+export interface RewriteOptions {
+  /** Runs at the start of each function and, with no `definition`, of the entry point. */
+  readonly enter?: (emit: Rewriter, definition?: FunctionDefinition) => void;
+}
+
+export class Rewriter extends Emitter {
+  private readonly replacements = new Map<Id, Id>();
+
+  constructor(
+    kernel: Kernel,
+    private readonly rule: Rule,
+  ) {
+    super(kernel);
+  }
+
+  /** Makes later statements read `by` where they read `id`. */
+  substitute(id: Id, by: Id): void {
+    this.replacements.set(id, by);
+  }
+
+  readonly resolve = (id: Id): Id => this.replacements.get(id) ?? id;
+
+  /** Rewrites statements into the current list. */
+  statements(body: readonly Statement[]): void {
+    for (const original of body) {
+      const isStale = this.replacements.size > 0 && operandsOf(original).some((id) => this.replacements.has(id));
+      const statement = isStale ? mapOperands(original, this.resolve) : original;
+      this.at = statement.at;
+      const result = this.rule(statement, this);
+      if (result === undefined) this.keep(statement);
+      else if (result !== null && 'id' in statement && statement.id !== undefined)
+        this.substitute(statement.id, result);
+    }
+  }
+
+  /** Appends a statement, changed or not, with its blocks rewritten. The rule that calls this answers `null`. */
+  keep(statement: Statement): void {
+    if (statement.kind === 'for') this.declare(statement.id, statement.type);
+    const kept = mapBlocks(statement, this.rewritten);
+    this.push(
+      kept.kind === 'loop' && kept.breakIf !== undefined ? { ...kept, breakIf: this.resolve(kept.breakIf) } : kept,
+    );
+  }
+
+  private readonly rewritten = (body: readonly Statement[]): Statement[] => this.block(() => this.statements(body));
+}
+
+/** The kernel with `rule` applied to every statement. Globals keep their order, and new ones follow. */
+export function rewrite<B>(kernel: Kernel<B>, rule: Rule, { enter }: RewriteOptions = {}): Kernel<B> {
+  const emit = new Rewriter(kernel, rule);
+  const bodyOf = (definition?: FunctionDefinition): Statement[] =>
+    emit.block(() => {
+      for (const { id, type } of definition?.parameters ?? []) emit.declare(id, type);
+      emit.at = (definition ?? kernel).at;
+      enter?.(emit, definition);
+      emit.statements((definition ?? kernel).body);
+    });
+  for (const definition of kernel.functions) emit.functions.push({ ...definition, body: bodyOf(definition) });
+  const body = bodyOf();
+  return { ...kernel, globals: emit.globals, functions: emit.functions, body };
+}
