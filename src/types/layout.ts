@@ -110,5 +110,5 @@ export function std140<T extends Type>(type: T): T {
     free = isStruct(inner) ? offset + roundUp(size, 16) : end;
     return field;
   });
-  return fields.every((field, i) => field === type.fields[i]) ? type : { ...type, fields };
+  return fields.every((field, i) => field === type.fields[i]) ? type : (Object.assign({}, type, { fields }) as T);
 }

@@ -1,0 +1,136 @@
+/** A typed view of a range of a buffer. Its methods build programs; none of them touches the device. */
+import type { either as E } from 'fp-ts';
+import { defer, mapResult } from '../free/free.js';
+import type { Host, HostInput } from '../types/host.js';
+import { isArray, showType } from '../types/inspect.js';
+import { byteSize, layoutOf, roundUp, runtimeLength } from '../types/layout.js';
+import { pack, unpack } from '../types/pack.js';
+import type { ArrayType, Type } from '../types/type.js';
+import type { BufferHandle, BufferRange } from './command.js';
+import { gpuError } from './error.js';
+import { type Gpu, send } from './program.js';
+
+/** The result of packing or unpacking, or a thrown error that the runner turns into a failure. */
+export function orInvalid<A>(result: E.Either<string, A>, what: string): A {
+  if (result._tag === 'Left') throw gpuError('invalid-argument', `${what}: ${result.left}.`);
+  return result.right;
+}
+
+/** The bytes of any view, with zeros added up to a multiple of 4 if `padded`. */
+export function bytesOf(view: ArrayBufferView, padded = false): Uint8Array {
+  if (!ArrayBuffer.isView(view)) throw gpuError('invalid-argument', 'Expected a typed array, a Buffer or a DataView.');
+  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+  if (!padded || bytes.length % 4 === 0) return bytes;
+  const longer = new Uint8Array(roundUp(bytes.length, 4));
+  longer.set(bytes);
+  return longer;
+}
+
+interface Allocation {
+  readonly handle: BufferHandle;
+  /** The bytes asked for. The handle has up to 3 more. */
+  readonly size: number;
+  readonly release: Gpu<void>;
+}
+
+/** Device memory that holds a `T`. It is freed when the region that made it ends. */
+export class DeviceBuffer<T extends Type = Type> {
+  /** What a command takes to name this view. It includes the padding at a buffer's end. */
+  readonly range: BufferRange;
+
+  /** @internal */
+  constructor(
+    private readonly allocation: Allocation,
+    readonly type: T,
+    offset = 0,
+    /** In bytes. */
+    readonly size: number = allocation.size,
+  ) {
+    const padding = offset + size === allocation.size ? allocation.handle.size - allocation.size : 0;
+    this.range = { kind: 'range', buffer: allocation.handle, offset, size: size + padding };
+  }
+
+  /** The number of elements of the array that this is, or of the run-time-sized one that ends it. */
+  get length(): number {
+    const type: Type = this.type;
+    return (isArray(type) ? type.length : undefined) ?? runtimeLength(type, this.size);
+  }
+
+  /** The contents, once all earlier commands are done. */
+  read(): Gpu<Host<T>> {
+    return mapResult(this.readBytes(), (bytes) => orInvalid(unpack(this.type, bytes), 'Cannot read the buffer'));
+  }
+
+  /** Overwrites the contents. A shorter run-time-sized array overwrites their start. */
+  write(value: HostInput<T>): Gpu<void> {
+    return defer(() => this.writeBytes(orInvalid(pack(this.type, value), 'Cannot write the buffer')));
+  }
+
+  /** The contents as bytes. */
+  readBytes(): Gpu<Uint8Array> {
+    const { buffer, offset, size } = this.range;
+    return mapResult(send({ tag: 'ReadBuffer', buffer, offset, size }), (bytes) => bytes.subarray(0, this.size));
+  }
+
+  /** Overwrites bytes from `offset` on with exactly those of `view`. */
+  writeBytes(view: ArrayBufferView, offset = 0): Gpu<void> {
+    return defer(() => {
+      const end = offset + view.byteLength;
+      if (offset < 0 || end > this.size)
+        throw gpuError('out-of-range', `${view.byteLength} bytes at offset ${offset} do not fit in ${this.size}.`);
+      const bytes = bytesOf(view, end === this.size && this.range.size > this.size);
+      return send({ tag: 'WriteBuffer', buffer: this.range.buffer, offset: this.range.offset + offset, bytes });
+    });
+  }
+
+  /** A view of the elements from `start` up to `end`. To be bound, it must start at a multiple of 256 bytes. */
+  slice<E extends Type>(
+    this: DeviceBuffer<ArrayType<E>>,
+    start: number,
+    end: number = this.length,
+  ): DeviceBuffer<ArrayType<E>> {
+    if (
+      !isArray(this.type) ||
+      !Number.isInteger(start) ||
+      !Number.isInteger(end) ||
+      start < 0 ||
+      start > end ||
+      end > this.length
+    )
+      throw gpuError(
+        'out-of-range',
+        `Cannot take elements ${start} to ${end} of ${showType(this.type)} with ${this.length} elements.`,
+      );
+    const { stride } = layoutOf(this.type);
+    const { length: _, ...unsized } = this.type;
+    return new DeviceBuffer(this.allocation, unsized, this.range.offset + start * stride, (end - start) * stride);
+  }
+
+  /** The same bytes as another type. */
+  as<const U extends Type>(type: U): DeviceBuffer<U> {
+    if (this.range.size < byteSize(type))
+      throw gpuError(
+        'out-of-range',
+        `${showType(type)} needs ${byteSize(type)} bytes, and the buffer has ${this.size}.`,
+      );
+    // Whole words are taken with the padding, so that the last bytes of odd-sized data stay within reach.
+    const inWords = layoutOf(type).align >= 4 && this.range.size > this.size;
+    const allocation = inWords ? { ...this.allocation, size: this.allocation.handle.size } : this.allocation;
+    return new DeviceBuffer(allocation, type, this.range.offset, inWords ? this.range.size : this.size);
+  }
+
+  /** Copies the contents, on the device, to a view of the same size in another buffer. */
+  copyTo(target: DeviceBuffer): Gpu<void> {
+    return send({ tag: 'CopyBuffer', from: this.range, to: target.range });
+  }
+
+  /** Sets every byte to zero. */
+  clear(): Gpu<void> {
+    return send({ tag: 'ClearBuffer', range: this.range });
+  }
+
+  /** Frees the whole buffer now, ahead of its region. */
+  free(): Gpu<void> {
+    return this.allocation.release;
+  }
+}

@@ -1,0 +1,119 @@
+/** The typed face of an open device. Its methods build programs; none of them touches the device. */
+import { andThen, type Body, defer, fromBody, mapResult } from '../free/free.js';
+import type { Abilities } from '../ir/abilities.js';
+import type { TextureFormat } from '../ir/texture.js';
+import type { HostInput } from '../types/host.js';
+import { isHostShareable, showType } from '../types/inspect.js';
+import { byteSize, roundUp } from '../types/layout.js';
+import { pack } from '../types/pack.js';
+import type { Type } from '../types/type.js';
+import type { Arguments } from './arguments.js';
+import { DeviceBuffer, orInvalid } from './buffer.js';
+import type { BufferUsage, DeviceHandle, MemoryUsage, TextureDescription, TextureHandle } from './command.js';
+import { Dispatcher, type Grid } from './dispatch.js';
+import { gpuError } from './error.js';
+import { type Gpu, type GpuOperation, onExit, region, send } from './program.js';
+import { record, type Recording } from './recording.js';
+import type { Source } from './source.js';
+import { DeviceTexture } from './texture.js';
+import { assertCount } from './validate.js';
+
+/** Options for a new buffer. */
+export interface BufferOptions {
+  /** A name for messages. */
+  readonly label?: string;
+  readonly usage?: readonly BufferUsage[];
+}
+
+/** An open device. Whatever its methods make belongs to the innermost region, and is freed when that ends. */
+export class Device {
+  private readonly dispatcher: Dispatcher;
+
+  /** @internal */
+  constructor(
+    /** What commands take to name it, with its `backend`, `name` and `driver`. */
+    readonly handle: DeviceHandle,
+  ) {
+    this.dispatcher = new Dispatcher(handle);
+  }
+
+  /** What it can do, for a kernel's builder to read. */
+  get abilities(): Abilities {
+    return this.handle.abilities;
+  }
+
+  /** A buffer that holds `value`. */
+  buffer<const T extends Type>(type: T, value: NoInfer<HostInput<T>>, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+    return defer(() => this.fromBytes(type, orInvalid(pack(type, value), 'Cannot make the buffer'), options));
+  }
+
+  /** A buffer of zeros, with `length` elements in its run-time-sized array. */
+  zeros<const T extends Type>(type: T, length = 0, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+    return defer(() => {
+      assertCount(length, "A buffer's length");
+      return this.allocate(type, byteSize(type, length), options);
+    });
+  }
+
+  /** A buffer that holds exactly the bytes of `view`, which already have the type's layout. */
+  fromBytes<const T extends Type>(type: T, view: ArrayBufferView, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+    return andThen(this.allocate(type, view.byteLength, options), (buffer) =>
+      mapResult(buffer.writeBytes(view), () => buffer.as(type)),
+    );
+  }
+
+  /** A texture of zeros. */
+  texture<const F extends TextureFormat>(
+    description: TextureDescription & { readonly format: F },
+  ): Gpu<DeviceTexture<F>> {
+    return andThen(send({ ...description, tag: 'NewTexture', device: this.handle }), (texture) =>
+      mapResult(
+        onExit(send({ tag: 'FreeTexture', texture })),
+        (release) => new DeviceTexture(texture as TextureHandle & { format: F }, release),
+      ),
+    );
+  }
+
+  /** Checks and compiles a kernel now, so that its first dispatch need not. */
+  load(source: Source): Gpu<void> {
+    return mapResult(
+      defer(() => this.dispatcher.load(source)),
+      () => undefined,
+    );
+  }
+
+  /** Runs a kernel over a grid, compiling it if this device has not met it. */
+  dispatch<B>(source: Source<B>, args: NoInfer<Arguments<B>>, grid: Grid): Gpu<void> {
+    return this.dispatcher.dispatch(source, args, grid);
+  }
+
+  /** Records a program's dispatches, copies and writes without running them. It cannot read. */
+  record(program: Body<GpuOperation, unknown>): Gpu<Recording> {
+    return record(this.handle, fromBody(program));
+  }
+
+  /** Runs a program that could be recorded, and gives the milliseconds that the device took. */
+  time(program: Body<GpuOperation, unknown>): Gpu<number> {
+    return region(andThen(this.record(program), (recording) => recording.time()));
+  }
+
+  /** Submits all work so far, and waits for it unless `wait` is false. Reads do this by themselves. */
+  flush({ wait = true }: { readonly wait?: boolean } = {}): Gpu<void> {
+    return send({ tag: 'Flush', device: this.handle, wait });
+  }
+
+  /** The live buffers, textures and recordings, and their bytes. */
+  usage(): Gpu<MemoryUsage> {
+    return send({ tag: 'Usage', device: this.handle });
+  }
+
+  private allocate<T extends Type>(type: T, size: number, { label, usage }: BufferOptions = {}): Gpu<DeviceBuffer<T>> {
+    const device = this.handle;
+    return defer(function* () {
+      if (!isHostShareable(type)) throw gpuError('invalid-argument', `${showType(type)} cannot be in a buffer.`);
+      const handle = yield* send({ tag: 'NewBuffer', device, size: roundUp(size, 4), label, usage });
+      const release = yield* onExit(send({ tag: 'FreeBuffer', buffer: handle }));
+      return new DeviceBuffer({ handle, size, release }, type);
+    });
+  }
+}

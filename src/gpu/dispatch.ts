@@ -1,0 +1,95 @@
+/** From a kernel, its arguments and a grid to `Load` and `Dispatch`. A grid over the device's limits is folded into them. */
+import { andThen, defer, mapResult, pure } from '../free/free.js';
+import { foldGrid, foldedGrid } from '../passes/fold-grid.js';
+import { bindArguments } from './arguments.js';
+import type { DeviceBuffer } from './buffer.js';
+import type { DeviceHandle, PipelineHandle, Workgroups } from './command.js';
+import { gpuError } from './error.js';
+import { type Gpu, send } from './program.js';
+import { isWgsl, kernelOf, type Source } from './source.js';
+import { assertCount } from './validate.js';
+
+/** A count along x, or along up to three axes. */
+export type Extent = number | readonly [number, number?, number?];
+
+/**
+ * How much to dispatch: so many `workgroups`, enough of them for so many `invocations`, or as many as the first
+ * three u32 of an `indirect` buffer say. The first two may pass the device's limit along an axis.
+ */
+export type Grid =
+  { readonly workgroups: Extent } | { readonly invocations: Extent } | { readonly indirect: DeviceBuffer };
+
+function axes(extent: Extent | undefined): Workgroups {
+  if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
+    throw gpuError(
+      'invalid-argument',
+      'A grid is { workgroups }, { invocations } or { indirect }, with one to three counts.',
+    );
+  const counts: Workgroups = typeof extent === 'number' ? [extent, 1, 1] : [extent[0], extent[1] ?? 1, extent[2] ?? 1];
+  for (const count of counts) assertCount(count, "A grid's count");
+  return counts;
+}
+
+function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>): Workgroups {
+  if ('workgroups' in grid) return axes(grid.workgroups);
+  const size = kernelOf(source)?.workgroup;
+  if (size === undefined)
+    throw gpuError(
+      'invalid-argument',
+      `The workgroup size of "${source.name}" could not be read. Give { workgroups }.`,
+    );
+  const [x, y, z] = axes(grid.invocations);
+  return [Math.ceil(x / size[0]), Math.ceil(y / size[1]), Math.ceil(z / size[2])];
+}
+
+/** Dispatches on one device, loading each kernel the first time that it is met. */
+export class Dispatcher {
+  private readonly pipelines = new WeakMap<Source, PipelineHandle>();
+
+  constructor(private readonly device: DeviceHandle) {}
+
+  load(source: Source): Gpu<PipelineHandle> {
+    const known = this.pipelines.get(source);
+    if (known !== undefined) return pure(known);
+    return mapResult(send({ tag: 'Load', device: this.device, source }), (pipeline) => {
+      this.pipelines.set(source, pipeline);
+      return pipeline;
+    });
+  }
+
+  dispatch(source: Source, args: object, grid: Grid): Gpu<void> {
+    return defer(() => {
+      const known = this.pipelines.get(source);
+      return known === undefined
+        ? andThen(this.load(source), (pipeline) => this.launch(pipeline, args, grid))
+        : this.launch(known, args, grid);
+    });
+  }
+
+  private launch(pipeline: PipelineHandle, args: object, grid: Grid): Gpu<void> {
+    const { source } = pipeline;
+    const bindings = bindArguments(pipeline, pipeline.bindings, args);
+    if ('indirect' in grid) return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
+    const wanted = workgroupsOf(source, grid);
+    const workgroups: Workgroups = wanted.includes(0) ? [0, 0, 0] : wanted;
+    const limit = this.device.abilities.limits.workgroups;
+    // A user's own text runs as it is, so the executor refuses a grid that is too large for it.
+    if (isWgsl(source) || (workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]))
+      return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
+    const folded = foldedGrid(workgroups, limit);
+    if (folded === undefined)
+      throw gpuError(
+        'limit',
+        `${workgroups.join(' by ')} workgroups are more than the device's workgroups limit lets one dispatch have. Split the work.`,
+      );
+    const bytes = new Uint8Array(Uint32Array.of(...workgroups, 0).buffer);
+    return andThen(this.load(foldGrid(source)), (variant) =>
+      send({
+        tag: 'Dispatch',
+        pipeline: variant,
+        bindings: [...bindings, { kind: 'inline', bytes }],
+        workgroups: folded,
+      }),
+    );
+  }
+}

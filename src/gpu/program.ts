@@ -1,0 +1,52 @@
+/**
+ * `Gpu<A>`: a program of commands that gives an `A` or fails with a `GpuError`. Besides commands, which go to an
+ * executor, it has operations for failure, host effects and regions, which the runner itself interprets.
+ */
+import type { either as E } from 'fp-ts';
+import { type Block, type Free, perform } from '../free/free.js';
+import type { Answer, Command, CommandTag, GpuF } from './command.js';
+import type { GpuError } from './error.js';
+
+/** Sees each command of a sub-program first, and may give a program to run in its place. */
+export type Interceptor = (command: GpuF) => Gpu<unknown> | undefined;
+
+export type Control =
+  | { readonly tag: 'fail'; readonly error: GpuError }
+  | { readonly tag: 'host'; readonly task: () => Promise<unknown> }
+  | { readonly tag: 'attempt'; readonly body: Gpu<unknown> }
+  | { readonly tag: 'region'; readonly body: Gpu<unknown> }
+  | { readonly tag: 'defer'; readonly finalizer: Gpu<unknown> }
+  | { readonly tag: 'intercept'; readonly body: Gpu<unknown>; readonly interceptor: Interceptor };
+
+export type GpuOperation = GpuF | Control;
+
+/** A program for a device, as a value. Nothing happens until `run` gives it an executor. */
+export type Gpu<A> = Free<GpuOperation, A>;
+
+/** A `Gpu` program, or the steps of a generator function that is one. */
+export type GpuBlock<A> = Block<GpuOperation, A>;
+
+declare module 'fp-ts/HKT.js' {
+  interface URItoKind<A> {
+    readonly 'isokernel/Gpu': Gpu<A>;
+  }
+}
+
+/** The program of one command. */
+export const send = <K extends CommandTag>(command: { readonly tag: K } & Command<K>): Gpu<Answer<K>> =>
+  perform(command as GpuF);
+
+export const raise = (error: GpuError): Gpu<never> => perform({ tag: 'fail', error });
+
+export const fromPromise = <A>(task: () => Promise<A>): Gpu<A> => perform({ tag: 'host', task });
+
+export const attempt = <A>(body: Gpu<A>): Gpu<E.Either<GpuError, A>> => perform({ tag: 'attempt', body });
+
+/** Runs `body`, and then the finalizers that it deferred, the last first, whether it failed or not. */
+export const region = <A>(body: Gpu<A>): Gpu<A> => perform({ tag: 'region', body });
+
+/** Adds a finalizer to the innermost region. Gives the program that runs it early instead. */
+export const onExit = (finalizer: Gpu<unknown>): Gpu<Gpu<void>> => perform({ tag: 'defer', finalizer });
+
+export const intercept = <A>(body: Gpu<A>, interceptor: Interceptor): Gpu<A> =>
+  perform({ tag: 'intercept', body, interceptor });

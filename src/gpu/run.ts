@@ -1,0 +1,149 @@
+/**
+ * Runs a `Gpu` program on an executor. It awaits only answers that are promises, so a run of dispatches is one
+ * synchronous loop. Inside this file a failure is a thrown `GpuError`.
+ */
+import type { either as E, taskEither as TE } from 'fp-ts';
+import { Cursor } from '../free/cursor.js';
+import { defer, mapResult } from '../free/free.js';
+import type { Executor, GpuF } from './command.js';
+import { asGpuError, type GpuError, gpuError } from './error.js';
+import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';
+
+/** Options for running a program. */
+export interface RunOptions {
+  /** Fails the program with `aborted` before its next command. Its regions still release what they hold. */
+  readonly signal?: AbortSignal;
+}
+
+/** What a region has yet to release, in the order of acquisition. */
+export type Finalizers = Set<() => Promise<unknown>>;
+
+export interface Environment extends RunOptions {
+  readonly executor: Executor;
+  readonly finalizers: Finalizers;
+  /** The innermost interceptor, and the environment in which its programs run. */
+  readonly intercepting?: { readonly interceptor: Interceptor; readonly outside: Environment };
+}
+
+const controls = new Set<string>([
+  'fail',
+  'host',
+  'attempt',
+  'region',
+  'defer',
+  'intercept',
+] satisfies Control['tag'][]);
+const isControl = (operation: GpuOperation): operation is Control => controls.has(operation.tag);
+
+function unwrap(outcome: E.Either<GpuError, unknown>): unknown {
+  if (outcome._tag === 'Left') throw outcome.left;
+  return outcome.right;
+}
+
+const settle = <A>(running: Promise<A>): Promise<E.Either<GpuError, A>> =>
+  running.then(
+    (right) => ({ _tag: 'Right', right }),
+    (cause: unknown) => ({ _tag: 'Left', left: asGpuError('thrown', cause) }),
+  );
+
+/** Runs every finalizer, the last first, and then throws the first failure among them. */
+export async function finalize(finalizers: Finalizers): Promise<void> {
+  let failure: GpuError | undefined;
+  for (const finalizer of [...finalizers].reverse()) {
+    if (!finalizers.delete(finalizer)) continue;
+    const outcome = await settle(finalizer());
+    if (outcome._tag === 'Left') failure ??= outcome.left;
+  }
+  if (failure !== undefined) throw failure;
+}
+
+/** The body's failure is the cause of what follows, so it is reported before any finalizer's. */
+async function inRegion<A>(body: Gpu<A>, outside: Omit<Environment, 'finalizers'>): Promise<A> {
+  const finalizers: Finalizers = new Set();
+  const outcome = await settle(interpret(body, { ...outside, finalizers }));
+  const released = await settle(finalize(finalizers));
+  const value = unwrap(outcome);
+  unwrap(released);
+  return value as A;
+}
+
+const unabortable = (environment: Environment): Environment => ({
+  ...environment,
+  signal: undefined,
+  intercepting: environment.intercepting && {
+    ...environment.intercepting,
+    outside: unabortable(environment.intercepting.outside),
+  },
+});
+
+function deferIn(environment: Environment, finalizer: Gpu<unknown>): Gpu<void> {
+  const release = (): Promise<unknown> => inRegion(finalizer, unabortable(environment));
+  environment.finalizers.add(release);
+  // Run early, it goes through whatever intercepts commands there. Run again, the executor reports the second release.
+  return defer(() => {
+    environment.finalizers.delete(release);
+    return mapResult(finalizer, () => undefined);
+  });
+}
+
+function control(operation: Control, environment: Environment): unknown {
+  switch (operation.tag) {
+    case 'fail':
+      throw operation.error;
+    case 'host':
+      return Promise.resolve(operation.task());
+    case 'attempt':
+      return settle(interpret(operation.body, environment)).then((outcome) => {
+        if (outcome._tag === 'Left' && outcome.left.tag === 'aborted') throw outcome.left;
+        return outcome;
+      });
+    case 'region':
+      return inRegion(operation.body, environment);
+    case 'defer':
+      return deferIn(environment, operation.finalizer);
+    case 'intercept':
+      return interpret(operation.body, {
+        ...environment,
+        intercepting: { interceptor: operation.interceptor, outside: environment },
+      });
+  }
+}
+
+function execute(command: GpuF, environment: Environment): unknown {
+  const { executor, intercepting, signal } = environment;
+  if (intercepting !== undefined) {
+    const replacement = intercepting.interceptor(command);
+    return replacement === undefined
+      ? execute(command, intercepting.outside)
+      : interpret(replacement, intercepting.outside);
+  }
+  const releases = command.tag === 'Close' || command.tag.startsWith('Free');
+  if (signal?.aborted === true && !releases) throw gpuError('aborted', 'The program was aborted.', signal.reason);
+  const outcome = executor.execute(command);
+  return outcome instanceof Promise ? outcome.then(unwrap) : unwrap(outcome);
+}
+
+/** Runs a program inside the region that `environment` names, which the caller must `finalize`. */
+export async function interpret<A>(program: Gpu<A>, environment: Environment): Promise<A> {
+  // Starting on a fresh stack lets regions nest to any depth.
+  await Promise.resolve();
+  const cursor = new Cursor(program);
+  let position = cursor.advance();
+  while (position.tag === 'operation') {
+    const { operation } = position;
+    const answer = isControl(operation) ? control(operation, environment) : execute(operation, environment);
+    position = cursor.advance(answer instanceof Promise ? await answer : answer);
+  }
+  return position.value as A;
+}
+
+/** Interprets programs on an executor. The task never rejects: a failure, or an exception in the program, is a `Left`. */
+export const run =
+  (executor: Executor, options: RunOptions = {}) =>
+  <A>(program: Gpu<A>): TE.TaskEither<GpuError, A> =>
+  () =>
+    settle(inRegion(program, { executor, signal: options.signal }));
+
+/** Like `run`, for those who prefer a promise. It rejects with the `GpuError`. */
+export const runPromise = async <A>(executor: Executor, program: Gpu<A>, options: RunOptions = {}): Promise<A> =>
+  unwrap(await run(executor, options)(program)()) as A;
