@@ -12,6 +12,7 @@ export default defineConfig({
   resolve: { alias },
   test: {
     include: ['test/**/*.test.ts', 'examples/**/*.test.ts'],
+    globalSetup: ['test/support/software-gpu.ts'],
     setupFiles: ['test/support/seed.ts'],
     pool: 'forks',
     testTimeout: 180_000,

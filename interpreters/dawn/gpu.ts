@@ -1,0 +1,169 @@
+/**
+ * Loads Dawn and finds it an adapter: the system's own if there is one, else a software GPU on this machine.
+ * Native code loads at the first call, never at import. Every Dawn instance is kept until the process ends, because
+ * collecting one aborts Node if it still has a device.
+ */
+import { constants } from 'node:os';
+import { isMainThread } from 'node:worker_threads';
+import { either as E } from 'fp-ts';
+import type * as Webgpu from 'webgpu';
+import { loadLibc, quietly, type Libc } from './libc.js';
+import { setting, softwareGpus, type SoftwareGpu } from './software.js';
+
+const TOGGLES = [
+  // Subgroup matrices are experimental, and NVIDIA's f16 is hidden by default.
+  'enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia',
+  'disable-dawn-features=timestamp_quantization',
+];
+
+/** The loader's variable for the drivers to use, in its present and its former spelling. */
+const DRIVER_VARIABLES = ['VK_DRIVER_FILES', 'VK_ICD_FILENAMES'];
+
+/** Linux's flag that keeps a library loaded after it is closed. Node does not name it. */
+const RTLD_NODELETE = 0x1000;
+
+/** Why there is no adapter. `installable` says whether a software GPU could cure it. */
+export interface NoAdapter {
+  readonly reason: string;
+  readonly remedy: string;
+  readonly installable: boolean;
+}
+
+/** Dawn, set up so that it has an adapter. */
+export interface Dawn {
+  /** Its first adapter is the best one. */
+  readonly gpu: GPU;
+  /** The folder of the software GPU in use, unless the driver is the system's. */
+  readonly folder?: string;
+  /** Another instance on the same drivers, with more options. */
+  readonly instance: (...options: string[]) => Promise<GPU | undefined>;
+}
+
+const instances: GPU[] = [];
+function keep(gpu: GPU): GPU {
+  // The listener is what holds the list: a module's constant alone can be collected.
+  if (instances.push(gpu) === 1) process.once('exit', () => instances.length);
+  return gpu;
+}
+
+/** The best adapter of an instance. Each adapter gives one device only. */
+export const requestAdapter = (gpu: GPU): Promise<GPUAdapter | null> =>
+  gpu.requestAdapter({ powerPreference: 'high-performance' });
+
+/** Points the Vulkan loader at one driver for the length of a synchronous call, so that child processes are unaffected. */
+function withDriver<A>(libc: Libc | undefined, manifest: string | undefined, call: () => A): A {
+  if (manifest === undefined) return call();
+  if (!isMainThread) {
+    // A worker's process.env is a copy, which native code does not see. Other workers rely on this, so it stays set.
+    for (const name of DRIVER_VARIABLES) libc?.setenv(name, manifest, 1);
+    return call();
+  }
+  for (const name of DRIVER_VARIABLES) process.env[name] = manifest;
+  try {
+    return call();
+  } finally {
+    for (const name of DRIVER_VARIABLES) Reflect.deleteProperty(process.env, name);
+  }
+}
+
+/** Dawn asks for the loader by its bare name, which finds one that is already in the process. */
+function preload(loader: string): void {
+  try {
+    process.dlopen({ exports: {} }, loader, constants.dlopen.RTLD_NOW | RTLD_NODELETE);
+  } catch {
+    // Node objects that it is no addon, and leaves it loaded. If it did fail, there will be no adapter.
+  }
+}
+
+async function probe(webgpu: typeof Webgpu, software?: SoftwareGpu): Promise<Dawn | undefined> {
+  const libc = await loadLibc();
+  const instance = async (...options: string[]): Promise<GPU | undefined> => {
+    // Drivers are read, and warn, inside an instance's first request, before its promise is returned.
+    const { gpu, adapter } = withDriver(libc, software?.manifest, () =>
+      quietly(libc, () => {
+        const gpu = keep(webgpu.create([...TOGGLES, ...options]));
+        return { gpu, adapter: requestAdapter(gpu) };
+      }),
+    );
+    return (await adapter) === null ? undefined : gpu;
+  };
+  const gpu = await instance();
+  return gpu && { gpu, instance, ...(software === undefined ? {} : { folder: software.folder }) };
+}
+
+const noAdapter = (reason: string, remedy: string, installable = false): E.Either<NoAdapter, never> =>
+  E.left({ reason, remedy, installable });
+
+async function search(): Promise<E.Either<NoAdapter, Dawn>> {
+  let webgpu: typeof Webgpu;
+  try {
+    webgpu = await import('webgpu');
+  } catch (error) {
+    const cause = String(error instanceof Error ? error.message : error).split('\n')[0];
+    return noAdapter(`Dawn did not load (${cause})`, 'Reinstall the `webgpu` package, on a platform that it supports.');
+  }
+  const system = await probe(webgpu);
+  if (system !== undefined) return E.right(system);
+
+  const userChoice = DRIVER_VARIABLES.find((name) => setting(name) !== undefined);
+  for (const software of softwareGpus()) {
+    if (software.loader !== undefined) preload(software.loader);
+    // A container often has a hardware driver and lacks only the loader, so the system's drivers get another try.
+    const found = (await probe(webgpu)) ?? (userChoice === undefined ? await probe(webgpu, software) : undefined);
+    if (found !== undefined) return E.right(found);
+  }
+  const restriction =
+    userChoice ?? (setting('ISOKERNEL_SOFTWARE_GPU') === undefined ? undefined : 'ISOKERNEL_SOFTWARE_GPU');
+  if (restriction !== undefined) {
+    return noAdapter(
+      `Dawn found no adapter with ${restriction}=${setting(restriction)}`,
+      `Correct or unset ${restriction}.`,
+    );
+  }
+  return process.platform === 'linux'
+    ? noAdapter(
+        'Dawn found no adapter',
+        "Install your GPU's Vulkan driver, or run `isokernel doctor --install` for a software GPU.",
+        true,
+      )
+    : noAdapter('Dawn found no adapter', "Update your GPU's driver.");
+}
+
+let searching: Promise<E.Either<NoAdapter, Dawn>> | undefined;
+
+/** Dawn with an adapter. The answer is kept, unless it was a failure and `again` asks for a new search. */
+export function findDawn({ again = false } = {}): Promise<E.Either<NoAdapter, Dawn>> {
+  const earlier = searching;
+  if (earlier === undefined) return (searching = search());
+  return again ? (searching = earlier.then((found) => (E.isRight(found) ? found : search()))) : earlier;
+}
+
+/** The names of the adapters, best first. Dawn gives them only in its complaint about a name that none has. */
+export async function adapterNames(dawn: Dawn): Promise<string[]> {
+  const complaint = await dawn.instance('adapter=(list them)').then(() => '', String);
+  return [...complaint.matchAll(/name: '(.*)'/g)].map(([, name = '']) => name);
+}
+
+const byOrdinal = new Map<number, Promise<E.Either<NoAdapter, GPU>>>();
+
+async function laterGpu(dawn: Dawn, ordinal: number): Promise<E.Either<NoAdapter, GPU>> {
+  const names = await adapterNames(dawn);
+  const name = names[ordinal];
+  const remedy = `The adapters are ${names.map((each, index) => `${index}: ${each}`).join(', ')}.`;
+  if (name === undefined) return noAdapter(`Dawn has no adapter ${ordinal}`, remedy);
+  if (names.findIndex((each) => each.includes(name)) !== ordinal) {
+    return noAdapter(`Dawn picks adapters by name, and cannot tell adapter ${ordinal} from an earlier one`, remedy);
+  }
+  const gpu = await dawn.instance(`adapter=${name}`);
+  return gpu === undefined ? noAdapter(`Dawn could not open adapter ${ordinal}`, remedy) : E.right(gpu);
+}
+
+/** A `GPU` whose best adapter is the one with this ordinal. Hardware comes before software. */
+export async function findGpu(ordinal = 0): Promise<E.Either<NoAdapter, GPU>> {
+  const found = await findDawn();
+  if (E.isLeft(found)) return found;
+  if (ordinal === 0) return E.right(found.right.gpu);
+  const gpu = byOrdinal.get(ordinal) ?? laterGpu(found.right, ordinal);
+  byOrdinal.set(ordinal, gpu);
+  return gpu;
+}
