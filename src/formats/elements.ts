@@ -1,0 +1,63 @@
+/** The element types that tensor files hold, and their conversion to the types that a GPU has. Nothing wraps or overflows. */
+import { blockFormats, blockTypes, isBlockType } from './blocks.js';
+import { decodeBlocks } from './decode.js';
+import { FormatError } from './error.js';
+import { viewOf } from './source.js';
+
+/** The array that holds values of each type. */
+export interface ValueArrays {
+  readonly f32: Float32Array<ArrayBuffer>;
+  readonly i32: Int32Array<ArrayBuffer>;
+  readonly u32: Uint32Array<ArrayBuffer>;
+}
+
+type Scalar = readonly [bytes: number, read: (view: DataView, at: number) => number | bigint];
+
+const SCALARS = new Map<string, Scalar>([
+  ['F64', [8, (view, at) => view.getFloat64(at, true)]],
+  ['I64', [8, (view, at) => view.getBigInt64(at, true)]],
+  ['U64', [8, (view, at) => view.getBigUint64(at, true)]],
+  ['I32', [4, (view, at) => view.getInt32(at, true)]],
+  ['U32', [4, (view, at) => view.getUint32(at, true)]],
+  ['I16', [2, (view, at) => view.getInt16(at, true)]],
+  ['U16', [2, (view, at) => view.getUint16(at, true)]],
+  ['I8', [1, (view, at) => view.getInt8(at)]],
+  ['U8', [1, (view, at) => view.getUint8(at)]],
+  ['BOOL', [1, (view, at) => Math.min(view.getUint8(at), 1)]],
+]);
+
+export const readableTypes: readonly string[] = [...blockTypes, ...SCALARS.keys()];
+
+/** How many elements a type stores in how many bytes, if it is one that can be read. */
+export function unitOf(type: string): { readonly elements: number; readonly bytes: number } | undefined {
+  if (isBlockType(type)) return blockFormats[type];
+  const scalar = SCALARS.get(type);
+  return scalar && { elements: 1, bytes: scalar[0] };
+}
+
+/** Little-endian bytes as values. A float may round to f32; anything else must keep its value exactly. */
+export function convert<T extends keyof ValueArrays>(
+  type: string,
+  bytes: Uint8Array,
+  to: T,
+  what: string,
+): ValueArrays[T] {
+  const decoded = isBlockType(type) ? decodeBlocks(type, bytes) : undefined;
+  if (decoded !== undefined && to === 'f32') return decoded as ValueArrays[T];
+  const view = viewOf(bytes);
+  const [size, read] = SCALARS.get(type) ?? [1, () => NaN];
+  const values = new { f32: Float32Array, i32: Int32Array, u32: Uint32Array }[to](
+    decoded?.length ?? bytes.length / size,
+  );
+  const mayRound = type === 'F64' && to === 'f32';
+  for (let index = 0; index < values.length; index++) {
+    const value = decoded?.[index] ?? read(view, index * size);
+    values[index] = Number(value);
+    const stored = values[index] ?? NaN;
+    const fits = mayRound
+      ? Number.isFinite(stored) === Number.isFinite(value)
+      : value === (typeof value === 'bigint' ? BigInt(stored) : stored);
+    if (!fits) throw new FormatError(`${what} is ${type}, and its element ${index}, ${value}, does not fit ${to}.`);
+  }
+  return values as ValueArrays[T];
+}

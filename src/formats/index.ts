@@ -1,0 +1,8 @@
+/** Files of tensors (GGUF, safetensors and .npy), and GGML's block types. Runs in Node and in browsers. */
+export type { BlockType } from './blocks.js';
+export { decodeBlocks } from './decode.js';
+export { FormatError } from './error.js';
+export { encodeNpy } from './npy.js';
+export { openTensors } from './open.js';
+export type { ByteSource, FileInput } from './source.js';
+export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
