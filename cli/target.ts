@@ -1,0 +1,56 @@
+/**
+ * What the commands need from a target, whether it is a library kernel, a user's module or a WGSL file.
+ * A target's functions fail by throwing: an `InputError` for bad usage or a file that cannot be read (exit status 2),
+ * and a `GpuError` such as `kernelError('refused', ...)` for a fault in the kernel (exit status 1).
+ */
+import type { Family } from '../src/family/family.js';
+import type { Point } from '../src/family/space.js';
+import type { Eventually } from '../src/gpu/command.js';
+import type { Device } from '../src/gpu/device.js';
+import type { Gpu } from '../src/gpu/gpu.js';
+import type { Source } from '../src/gpu/source.js';
+import type { Abilities } from '../src/ir/abilities.js';
+import type { Type } from '../src/types/type.js';
+
+/** Bad usage, or an input that cannot be read. The message stands alone. */
+export class InputError extends Error {}
+
+/** The options that say what a target is. Repeated ones are lists of their arguments, as they were typed. */
+export interface TargetOptions {
+  readonly seed: number;
+  /** `--shape m=3,k=4` and `--tiling TILE=8`, parsed. Names that are left out are free. */
+  readonly shape: Point;
+  readonly tiling: Point;
+  readonly case?: string;
+  readonly define: readonly string[];
+  readonly include: readonly string[];
+  readonly sweep: readonly string[];
+  readonly entry?: string;
+  readonly weights?: string;
+  readonly tensor?: string;
+  readonly input?: string;
+}
+
+/** A family to check or tune, with the parts of its shape that are fixed. */
+export interface Subject {
+  readonly family: Family;
+  readonly shape?: Point;
+}
+
+/** What a writable buffer held after a run. The commands unpack, print and save it. */
+export interface Output {
+  readonly type: Type;
+  readonly bytes: Uint8Array;
+  /** Its dimensions in a .npy file, if it is more than a flat array. */
+  readonly shape?: readonly number[];
+}
+
+export interface Target {
+  readonly name: string;
+  /** For `check` and `tune`: one, or one for each case of a case file. */
+  subjects(): Eventually<readonly Subject[]>;
+  /** For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings. */
+  run(device: Device): Gpu<Readonly<Record<string, Output>>>;
+  /** For `emit`: what a device with these abilities would be given, in order. */
+  sources(abilities: Abilities): Eventually<readonly Source[]>;
+}
