@@ -182,7 +182,7 @@ function numeric(op: Primitive, type: Exclude<Scalar, 'u64'>, result: Scalar): M
   if (op === 'fma') return (a, b, c) => fusedMultiplyAdd(a, b, c, fit);
   if (op === 'frexpExp') return exponentOf;
   const table = op in realFunctions ? realFunctions : type[0] === 'f' ? floatArithmetic : wordArithmetic;
-  const exact = (table as Record<Primitive, Meaning>)[op];
+  const exact = (table as Partial<Record<Primitive, Meaning>>)[op] as Meaning;
   return (a, b, c) => fit(exact(a, b, c));
 }
 
