@@ -1,0 +1,6 @@
+/** What `isokernel` exports of families. */
+export type { BufferDescription } from './buffers.js';
+export { family, type Family } from './family.js';
+export type { Size } from './space.js';
+export type { Arithmetic, Real } from './specification.js';
+export { pickTiling } from './tilings.js';

@@ -1,0 +1,37 @@
+/** Picks among a family's tilings without running anything. */
+import { gpuError } from '../gpu/error.js';
+import type { Abilities } from '../ir/abilities.js';
+import { type Family, untyped } from './family.js';
+import { countTilings, type Point, showPoint, tilingAt } from './space.js';
+
+/** The tilings that can run a shape on a device: the shortlist, and then the whole space in order, which may repeat it. */
+export function* possibleTilings(family: Family, shape: Point, abilities: Abilities): Generator<Point, undefined> {
+  const isPossible = (tiling: Point): boolean => family.impossible?.(shape, tiling, abilities) === undefined;
+  yield* (family.shortlist?.(shape, abilities) ?? []).filter(isPossible);
+  for (let position = 0; position < countTilings(family.tiling); position++) {
+    const tiling = tilingAt(family.tiling, position);
+    if (isPossible(tiling)) yield tiling;
+  }
+}
+
+/**
+ * The tiling to run a shape with: `forced` if it is given, or else the family's default. It throws a `GpuError` that
+ * says why, if that tiling is impossible or every one is; inside a `Gpu` program, that is the program's failure.
+ */
+export function pickTiling<Shape, Tiling, Buffers>(
+  typed: Family<Shape, Tiling, Buffers>,
+  shape: NoInfer<Shape>,
+  abilities: Abilities,
+  forced?: NoInfer<Tiling>,
+): Tiling {
+  const [family, at] = [untyped(typed), shape as Point];
+  const tiling =
+    (forced as Point | undefined) ?? possibleTilings(family, at, abilities).next().value ?? tilingAt(family.tiling, 0);
+  const reason = family.impossible?.(at, tiling, abilities);
+  if (reason === undefined) return tiling as Tiling;
+  const subject = forced === undefined ? 'any tiling; with' : 'the tiling';
+  throw gpuError(
+    'invalid-argument',
+    `${family.name} cannot run ${showPoint(at)} with ${subject} ${showPoint(tiling)}: ${reason}.`,
+  );
+}
