@@ -1,4 +1,7 @@
-/** Steps through a `Free` one operation at a time. Its stack is explicit, so binds nest to any depth either way. */
+/**
+ * Steps through a `Free` one operation at a time. Its stack is explicit, so binds nest to any depth either way.
+ * A failure unwinds it as an exception would, so `catch` and `finally` work in generators.
+ */
 import { type Block, Free, type Node, type Steps } from './free.js';
 
 /** Where a program stands: at an operation that needs an answer, or at its end. */
@@ -7,7 +10,18 @@ export type Position<F> = Extract<Node<F>, { tag: 'pure' | 'operation' }>;
 type Frame<F> = ((value: never) => Block<F, unknown>) | Steps<F, unknown>;
 
 const isSteps = (value: unknown): boolean =>
-  typeof (value as Partial<Steps<never, unknown>> | null | undefined)?.next === 'function';
+  typeof (value as Partial<Steps<never, unknown>> | null | undefined)?.next === 'function' &&
+  Symbol.iterator in (value as object);
+
+function notAProgram(value: unknown): TypeError {
+  const isAsync = value instanceof Promise || Symbol.asyncIterator in Object(value);
+  return new TypeError(
+    isAsync
+      ? 'Expected a Shader or a Gpu program, got the result of an async function. Use function* and yield*, with Gpu.fromPromise to wait.'
+      : `Expected a Shader or a Gpu program, got ${value === undefined ? 'undefined' : `a value of type ${typeof value}`}. ` +
+          'A callback must return a program, or be a generator function that uses yield*.',
+  );
+}
 
 export class Cursor<F> {
   private readonly stack: Frame<F>[];
@@ -18,26 +32,40 @@ export class Cursor<F> {
 
   /** Starts the program, or answers its last operation, and runs to the next position. */
   advance(answer?: unknown): Position<F> {
+    return this.resume(answer, false);
+  }
+
+  /** Fails the last operation. Throws `error` unless a generator catches it. */
+  fail(error: unknown): Position<F> {
+    return this.resume(error, true);
+  }
+
+  private resume(input: unknown, inputIsError: boolean): Position<F> {
     const { stack } = this;
-    let value = answer;
-    for (let frame = stack.at(-1); frame !== undefined; frame = stack.at(-1)) {
-      let next: unknown;
-      if (typeof frame === 'function') {
-        stack.pop();
-        next = frame(value as never);
-      } else {
-        const step = frame.next(value);
-        if (step.done === true) {
-          stack.pop();
-          value = step.value;
-          continue;
+    let value = input;
+    let failed = inputIsError;
+    for (let frame = stack.pop(); frame !== undefined; frame = stack.pop()) {
+      try {
+        let next: unknown;
+        if (typeof frame === 'function') {
+          if (failed) continue;
+          next = frame(value as never);
+        } else {
+          const step = failed ? frame.throw(value) : frame.next(value);
+          failed = false;
+          next = value = step.value;
+          if (step.done === true) continue;
+          stack.push(frame);
         }
-        next = step.value;
+        const position = this.descend(next);
+        if (position?.tag === 'operation') return position;
+        value = position?.value;
+      } catch (error) {
+        value = error;
+        failed = true;
       }
-      const position = this.descend(next);
-      if (position?.tag === 'operation') return position;
-      value = position?.value;
     }
+    if (failed) throw value;
     return { tag: 'pure', value };
   }
 
@@ -50,11 +78,7 @@ export class Cursor<F> {
       if (node.tag === 'bind') this.stack.push(node.next);
       current = node.tag === 'bind' ? node.first : node.make();
     }
-    if (!isSteps(current))
-      throw new TypeError(
-        `Expected a Shader or a Gpu program, got ${current === undefined ? 'undefined' : `a value of type ${typeof current}`}. ` +
-          'A callback must return a program, or be a generator function that uses yield*.',
-      );
+    if (!isSteps(current)) throw notAProgram(current);
     this.stack.push(current as Steps<F, unknown>);
     return undefined;
   }

@@ -24,6 +24,10 @@ class Once<F, A> implements Iterator<Free<F, unknown>, A, unknown> {
     this.program = undefined;
     return program === undefined ? { done: true, value: answer as A } : { done: false, value: program };
   }
+
+  throw(error: unknown): never {
+    throw error;
+  }
 }
 
 /** A program that performs operations `F` and gives an `A`. */
@@ -60,6 +64,7 @@ export const fromBody = <F, A>(body: Body<F, A>): Free<F, A> => (typeof body ===
 export const each = <F, A, B>(items: readonly A[], f: (item: A, index: number) => Block<F, B>): Free<F, B[]> =>
   defer(function* () {
     const results: B[] = [];
-    for (const [index, item] of items.entries()) results.push(yield* f(item, index));
+    // The cursor takes any block, and says what is wrong with a callback that returns something else.
+    for (const [index, item] of items.entries()) results.push((yield f(item, index) as Free<F, B>) as B);
     return results;
   });

@@ -119,6 +119,8 @@ export function bindArguments(
       `Kernel "${source.name}" has ${slots.length} bindings (${names()}), and got ${given.length}.`,
     );
   }
+  if (typeof given !== 'object' || (given as unknown) === null || given instanceof DeviceBuffer)
+    throw gpuError('binding', `Kernel "${source.name}" takes a record or an array of its bindings (${names()}).`);
   for (const key in given)
     if (!slots.some(({ name }) => name === key) && !(isWgsl(source) && source.unused?.includes(key) === true))
       throw gpuError('binding', `Kernel "${source.name}" has no binding "${key}". It has ${names()}.`);

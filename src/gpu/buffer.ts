@@ -8,7 +8,7 @@ import { pack, unpack } from '../types/pack.js';
 import type { ArrayType, Type } from '../types/type.js';
 import type { BufferHandle, BufferRange } from './command.js';
 import { gpuError } from './error.js';
-import { type Gpu, send } from './program.js';
+import { type Gpu, raise, send } from './program.js';
 
 /** The result of packing or unpacking, or a thrown error that the runner turns into a failure. */
 export function orInvalid<A>(result: E.Either<string, A>, what: string): A {
@@ -68,8 +68,13 @@ export class DeviceBuffer<T extends Type = Type> {
 
   /** The contents as bytes. */
   readBytes(): Gpu<Uint8Array> {
-    const { buffer, offset, size } = this.range;
-    return mapResult(send({ tag: 'ReadBuffer', buffer, offset, size }), (bytes) => bytes.subarray(0, this.size));
+    // Devices read whole words, and a view of f16 may start or end inside one.
+    const { buffer, offset } = this.range;
+    const lead = offset % 4;
+    return mapResult(
+      send({ tag: 'ReadBuffer', buffer, offset: offset - lead, size: roundUp(lead + this.size, 4) }),
+      (bytes) => (bytes.length === this.size ? bytes : bytes.slice(lead, lead + this.size)),
+    );
   }
 
   /** Overwrites bytes from `offset` on with exactly those of `view`. */
@@ -121,12 +126,23 @@ export class DeviceBuffer<T extends Type = Type> {
 
   /** Copies the contents, on the device, to a view of the same size in another buffer. */
   copyTo(target: DeviceBuffer): Gpu<void> {
+    // Sizes that differ by padding alone would pass the executor, and overwrite the target's last element.
+    if (target.size > this.size && target.range.size === this.range.size)
+      return raise(gpuError('out-of-range', `Cannot copy ${this.size} bytes to a range of ${target.size}.`));
     return send({ tag: 'CopyBuffer', from: this.range, to: target.range });
   }
 
   /** Sets every byte to zero. */
   clear(): Gpu<void> {
     return send({ tag: 'ClearBuffer', range: this.range });
+  }
+
+  /**
+   * The back end's own buffer, such as a `GPUBuffer`, with all earlier work submitted. Nothing is copied, and it
+   * stays ours to free. A view starts `range.offset` bytes into it.
+   */
+  expose<Native = unknown>(): Gpu<Native> {
+    return send({ tag: 'ExposeBuffer', buffer: this.range.buffer }) as Gpu<Native>;
   }
 
   /** Frees the whole buffer now, ahead of its region. */

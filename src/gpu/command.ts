@@ -83,6 +83,8 @@ interface Signatures {
   Open: [{ ordinal: number }, DeviceHandle];
   /** Waits for the device, and frees what it still holds. */
   Close: [{ device: DeviceHandle }, undefined];
+  /** The back end's own device, such as a `GPUDevice`, after submitting all work so far. */
+  ExposeDevice: [{ device: DeviceHandle }, unknown];
   /** A buffer of zeros. Its size may be 0. */
   NewBuffer: [{ device: DeviceHandle; size: number; usage?: readonly BufferUsage[]; label?: string }, BufferHandle];
   FreeBuffer: [{ buffer: BufferHandle }, undefined];

@@ -8,8 +8,15 @@ import { byteSize, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { Type } from '../types/type.js';
 import type { Arguments } from './arguments.js';
-import { DeviceBuffer, orInvalid } from './buffer.js';
-import type { BufferUsage, DeviceHandle, MemoryUsage, TextureDescription, TextureHandle } from './command.js';
+import { bytesOf, DeviceBuffer, orInvalid } from './buffer.js';
+import type {
+  BufferHandle,
+  BufferUsage,
+  DeviceHandle,
+  MemoryUsage,
+  TextureDescription,
+  TextureHandle,
+} from './command.js';
 import { Dispatcher, type Grid } from './dispatch.js';
 import { gpuError } from './error.js';
 import { type Gpu, type GpuOperation, onExit, region, send } from './program.js';
@@ -24,6 +31,15 @@ export interface BufferOptions {
   readonly label?: string;
   readonly usage?: readonly BufferUsage[];
 }
+
+/** Gives the innermost region the buffer that `acquire` makes, and views its first `size` bytes as a `T`. */
+const own = <T extends Type>(type: T, acquire: Gpu<BufferHandle>, size?: number): Gpu<DeviceBuffer<T>> =>
+  defer(function* () {
+    if (!isHostShareable(type)) throw gpuError('invalid-argument', `${showType(type)} cannot be in a buffer.`);
+    const handle = yield* acquire;
+    const release = yield* onExit(send({ tag: 'FreeBuffer', buffer: handle }));
+    return new DeviceBuffer({ handle, size: size ?? handle.size, release }, type);
+  });
 
 /** An open device. Whatever its methods make belongs to the innermost region, and is freed when that ends. */
 export class Device {
@@ -57,9 +73,20 @@ export class Device {
 
   /** A buffer that holds exactly the bytes of `view`, which already have the type's layout. */
   fromBytes<const T extends Type>(type: T, view: ArrayBufferView, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
-    return andThen(this.allocate(type, view.byteLength, options), (buffer) =>
-      mapResult(buffer.writeBytes(view), () => buffer.as(type)),
+    return andThen(
+      defer(() => this.allocate(type, bytesOf(view).length, options)),
+      (buffer) => mapResult(buffer.writeBytes(view), () => buffer.as(type)),
     );
+  }
+
+  /** The caller's own buffer, such as a `GPUBuffer`, as a `T`. Nothing is copied, and it is never destroyed here. */
+  adopt<const T extends Type>(type: T, native: unknown): Gpu<DeviceBuffer<T>> {
+    return mapResult(own(type, send({ tag: 'AdoptBuffer', device: this.handle, native })), (buffer) => buffer.as(type));
+  }
+
+  /** The back end's own device, such as a `GPUDevice`, with all earlier work submitted. */
+  expose<Native = unknown>(): Gpu<Native> {
+    return send({ tag: 'ExposeDevice', device: this.handle }) as Gpu<Native>;
   }
 
   /** A texture of zeros. */
@@ -108,12 +135,6 @@ export class Device {
   }
 
   private allocate<T extends Type>(type: T, size: number, { label, usage }: BufferOptions = {}): Gpu<DeviceBuffer<T>> {
-    const device = this.handle;
-    return defer(function* () {
-      if (!isHostShareable(type)) throw gpuError('invalid-argument', `${showType(type)} cannot be in a buffer.`);
-      const handle = yield* send({ tag: 'NewBuffer', device, size: roundUp(size, 4), label, usage });
-      const release = yield* onExit(send({ tag: 'FreeBuffer', buffer: handle }));
-      return new DeviceBuffer({ handle, size, release }, type);
-    });
+    return own(type, send({ tag: 'NewBuffer', device: this.handle, size: roundUp(size, 4), label, usage }), size);
   }
 }

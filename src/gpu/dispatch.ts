@@ -2,7 +2,7 @@
 import { andThen, defer, mapResult, pure } from '../free/free.js';
 import { foldGrid, foldedGrid } from '../passes/fold-grid.js';
 import { bindArguments } from './arguments.js';
-import type { DeviceBuffer } from './buffer.js';
+import { DeviceBuffer } from './buffer.js';
 import type { DeviceHandle, PipelineHandle, Workgroups } from './command.js';
 import { gpuError } from './error.js';
 import { type Gpu, send } from './program.js';
@@ -19,12 +19,15 @@ export type Extent = number | readonly [number, number?, number?];
 export type Grid =
   { readonly workgroups: Extent } | { readonly invocations: Extent } | { readonly indirect: DeviceBuffer };
 
+const notAGrid = (): Error =>
+  gpuError(
+    'invalid-argument',
+    'A grid is { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
+  );
+
 function axes(extent: Extent | undefined): Workgroups {
   if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
-    throw gpuError(
-      'invalid-argument',
-      'A grid is { workgroups }, { invocations } or { indirect }, with one to three counts.',
-    );
+    throw notAGrid();
   const counts: Workgroups = typeof extent === 'number' ? [extent, 1, 1] : [extent[0], extent[1] ?? 1, extent[2] ?? 1];
   for (const count of counts) assertCount(count, "A grid's count");
   return counts;
@@ -69,7 +72,11 @@ export class Dispatcher {
   private launch(pipeline: PipelineHandle, args: object, grid: Grid): Gpu<void> {
     const { source } = pipeline;
     const bindings = bindArguments(pipeline, pipeline.bindings, args);
-    if ('indirect' in grid) return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
+    if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
+    if ('indirect' in grid) {
+      if (!(grid.indirect instanceof DeviceBuffer)) throw notAGrid();
+      return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
+    }
     const wanted = workgroupsOf(source, grid);
     const workgroups: Workgroups = wanted.includes(0) ? [0, 0, 0] : wanted;
     const limit = this.device.abilities.limits.workgroups;

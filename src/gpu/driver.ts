@@ -56,6 +56,7 @@ export interface Driver<R extends Resources = Resources> {
   readBuffer(buffer: R['buffer'], offset: number, size: number): Eventually<Uint8Array>;
   adoptBuffer?(native: unknown): { readonly buffer: R['buffer']; readonly size: number };
   exposeBuffer?(buffer: R['buffer']): unknown;
+  exposeDevice?(): unknown;
   newTexture(description: TextureDescription): Eventually<R['texture']>;
   freeTexture(texture: R['texture']): void;
   writeTexture(texture: R['texture'], bytes: Uint8Array): Eventually<void>;

@@ -80,6 +80,11 @@ const operations: Operations = {
     }
     return undefined;
   },
+  ExposeDevice({ device }) {
+    const { driver } = deviceOf(device);
+    if (driver.exposeDevice !== undefined) return driver.exposeDevice();
+    throw gpuError('unsupported', `The ${device.backend} back end has no device to hand out.`);
+  },
   NewBuffer({ device: handle, size, usage, label }) {
     const device = deviceOf(handle);
     assertCount(size, "A buffer's size");
@@ -191,7 +196,11 @@ export function executorOf<R extends Resources>(
   open: (ordinal: number) => Eventually<Driver<R>>,
 ): Executor {
   const answer = (command: GpuF): unknown => {
-    if (command.tag !== 'Open') return (operations[command.tag] as (command: GpuF) => unknown)(command);
+    if (command.tag !== 'Open') {
+      const operation = operations[command.tag] as ((command: GpuF) => unknown) | undefined;
+      if (operation === undefined) throw gpuError('unsupported', `The ${name} back end has no command ${command.tag}.`);
+      return operation(command);
+    }
     assertCount(command.ordinal, "A device's ordinal");
     return then(open(command.ordinal), registerDevice);
   };

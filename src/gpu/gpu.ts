@@ -33,7 +33,7 @@ type HandlesIn<A, Depth extends unknown[] = []> = Depth['length'] extends 4
     ? A
     : A extends ArrayBufferView | ((...args: never) => unknown)
       ? never
-      : A extends readonly (infer E)[]
+      : A extends Iterable<infer E> & object
         ? HandlesIn<E, [...Depth, 0]>
         : A extends object
           ? { [K in keyof A]-?: HandlesIn<A[K], [...Depth, 0]> }[keyof A]
@@ -43,8 +43,12 @@ interface HandleEscapesItsRegion {
   readonly 'a handle cannot be returned from its region: read it first': never;
 }
 
-/** The result of a region, which is no program at all if it holds a handle. `any` passes. */
-export type Contained<A> = 0 extends 1 & A ? Gpu<A> : [HandlesIn<A>] extends [never] ? Gpu<A> : HandleEscapesItsRegion;
+/** `R`, the outcome of a region that gives an `A`, or no outcome at all if that holds a handle. `any` passes. */
+export type Contained<A, R = Gpu<A>> = 0 extends 1 & A
+  ? R
+  : [HandlesIn<A>] extends [never]
+    ? R
+    : HandleEscapesItsRegion;
 
 /** Options for opening a device. */
 export interface DeviceOptions {
@@ -58,7 +62,7 @@ export const withDevice = <A>(body: (device: Device) => GpuBlock<A>, { ordinal =
     defer(function* () {
       const device = yield* send({ tag: 'Open', ordinal });
       yield* onExit(send({ tag: 'Close', device }));
-      return yield* body(new Device(device));
+      return yield* defer(() => body(new Device(device)));
     }),
   );
 
@@ -81,7 +85,7 @@ export interface GpuNamespace extends FreeMonad<GpuOperation, 'isokernel/Gpu'> {
   readonly region: <A>(body: Body<GpuOperation, A>) => Contained<A>;
   /** Fails with a `GpuError` as it is, or with any other reason as the `cause` of one tagged `failed`. */
   readonly fail: (reason: unknown) => Gpu<never>;
-  /** Gives the program's failure as a `Left`, and goes on. An abort is not caught. */
+  /** Gives the program's failure as a `Left`, and goes on, as `catch` does in a generator. Neither catches an abort. */
   readonly attempt: <A>(program: Body<GpuOperation, A>) => Gpu<E.Either<GpuError, A>>;
   /** Gives a `Right`'s value, or fails with the `Left`'s. */
   readonly fromEither: <A>(either: E.Either<unknown, A>) => Gpu<A>;

@@ -1,5 +1,5 @@
 /** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
-import { defer, pure } from '../free/free.js';
+import { defer, each, mapResult, pure } from '../free/free.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from './command.js';
 import { gpuError } from './error.js';
 import { type Gpu, intercept, onExit, raise, region, send } from './program.js';
@@ -7,7 +7,10 @@ import { type Gpu, intercept, onExit, raise, region, send } from './program.js';
 /** Recorded work. It lasts, with the scratch buffers that its program made, until the region that made it ends. */
 export class Recording {
   /** @internal */
-  constructor(private readonly handle: RecordingHandle) {}
+  constructor(
+    private readonly handle: RecordingHandle,
+    private readonly releases: readonly Gpu<void>[],
+  ) {}
 
   /** Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording. */
   replay(): Gpu<void> {
@@ -18,7 +21,25 @@ export class Recording {
   time(): Gpu<number> {
     return send({ tag: 'Time', recording: this.handle });
   }
+
+  /** Frees it and its scratch buffers now, ahead of its region. */
+  free(): Gpu<void> {
+    return mapResult(
+      each(this.releases.toReversed(), (release) => release),
+      () => undefined,
+    );
+  }
 }
+
+interface Tape {
+  readonly device: DeviceHandle;
+  readonly commands: Recordable[];
+  /** Of everything that must last as long as the recording. */
+  readonly releases: Gpu<void>[];
+}
+
+/** What each recording holds, so that its replay can be part of another. */
+const recorded = new WeakMap<RecordingHandle, readonly Recordable[]>();
 
 const whole = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
 
@@ -29,11 +50,15 @@ const frozen = (command: Recordable): Recordable =>
     : {
         ...command,
         bindings: command.bindings.map((bound) =>
-          bound.kind === 'inline' ? { ...bound, bytes: bound.bytes.slice() } : bound,
+          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
         ),
       };
 
-function capture(device: DeviceHandle, commands: Recordable[], command: GpuF): Gpu<unknown> | undefined {
+const postpone = ({ releases }: Tape, release: Gpu<unknown>): Gpu<void> =>
+  mapResult(onExit(release), (early) => void releases.push(early));
+
+function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
+  const { device, commands } = tape;
   switch (command.tag) {
     case 'Dispatch':
     case 'CopyBuffer':
@@ -42,8 +67,7 @@ function capture(device: DeviceHandle, commands: Recordable[], command: GpuF): G
       return pure(undefined);
     case 'NewBuffer':
       // A new buffer holds zeros, so it must at every replay too.
-      return defer(function* () {
-        const buffer = yield* send<'NewBuffer'>(command);
+      return mapResult(send<'NewBuffer'>(command), (buffer) => {
         commands.push({ tag: 'ClearBuffer', range: whole(buffer) });
         return buffer;
       });
@@ -51,7 +75,7 @@ function capture(device: DeviceHandle, commands: Recordable[], command: GpuF): G
       return defer(function* () {
         const { buffer, offset, bytes } = command;
         const staging = yield* send({ tag: 'NewBuffer', device, size: bytes.length });
-        yield* onExit(send({ tag: 'FreeBuffer', buffer: staging }));
+        yield* postpone(tape, send({ tag: 'FreeBuffer', buffer: staging }));
         yield* send({ tag: 'WriteBuffer', buffer: staging, offset: 0, bytes });
         commands.push({
           tag: 'CopyBuffer',
@@ -60,22 +84,28 @@ function capture(device: DeviceHandle, commands: Recordable[], command: GpuF): G
         });
       });
     case 'FreeBuffer':
-      return onExit(send<'FreeBuffer'>(command));
+      return postpone(tape, send<'FreeBuffer'>(command));
+    case 'Replay': {
+      const inner = recorded.get(command.recording);
+      if (inner === undefined) break;
+      for (const each of inner) commands.push(each);
+      return pure(undefined);
+    }
     case 'Flush':
       return pure(undefined);
     case 'Load':
     case 'Usage':
       return undefined;
-    default:
-      return raise(gpuError('unsupported', `${command.tag} cannot be recorded. Do it before or after the recording.`));
   }
+  return raise(gpuError('unsupported', `${command.tag} cannot be recorded. Do it before or after the recording.`));
 }
 
 export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recording> =>
   defer(function* () {
-    const commands: Recordable[] = [];
-    yield* intercept(region(program), (command) => capture(device, commands, command));
-    const recording = yield* send({ tag: 'Record', device, commands });
-    yield* onExit(send({ tag: 'FreeRecording', recording }));
-    return new Recording(recording);
+    const tape: Tape = { device, commands: [], releases: [] };
+    yield* intercept(region(program), (command) => capture(tape, command));
+    const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
+    yield* postpone(tape, send({ tag: 'FreeRecording', recording }));
+    recorded.set(recording, tape.commands);
+    return new Recording(recording, tape.releases);
   });

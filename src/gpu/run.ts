@@ -5,21 +5,37 @@
 import type { either as E, taskEither as TE } from 'fp-ts';
 import { Cursor } from '../free/cursor.js';
 import { defer, mapResult } from '../free/free.js';
+import { abortOf, untilAborted } from './abort.js';
 import type { Executor, GpuF } from './command.js';
-import { asGpuError, type GpuError, gpuError } from './error.js';
+import { asGpuError, type GpuError, isGpuError } from './error.js';
 import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';
 
 /** Options for running a program. */
 export interface RunOptions {
-  /** Fails the program with `aborted` before its next command. Its regions still release what they hold. */
+  /** Fails the program with `aborted`, before its next command or while it waits for the host. Its regions still release what they hold. */
   readonly signal?: AbortSignal;
 }
 
 /** What a region has yet to release, in the order of acquisition. */
 export type Finalizers = Set<() => Promise<unknown>>;
 
-export interface Environment extends RunOptions {
+interface Abort {
+  readonly signals: readonly AbortSignal[];
+  /** When the program last let the event loop turn. A timer or a click can abort it only then. */
+  turned: number;
+}
+
+export function abortBy(...given: (AbortSignal | undefined)[]): Abort | undefined {
+  const signals = given.filter((signal) => signal !== undefined);
+  return signals.length === 0 ? undefined : { signals, turned: performance.now() };
+}
+
+const millisecondsBetweenTurns = 50;
+
+export interface Environment {
   readonly executor: Executor;
+  /** Absent if nothing can abort the program. */
+  readonly abort?: Abort;
   readonly finalizers: Finalizers;
   /** The innermost interceptor, and the environment in which its programs run. */
   readonly intercepting?: { readonly interceptor: Interceptor; readonly outside: Environment };
@@ -35,12 +51,12 @@ const controls = new Set<string>([
 ] satisfies Control['tag'][]);
 const isControl = (operation: GpuOperation): operation is Control => controls.has(operation.tag);
 
-function unwrap(outcome: E.Either<GpuError, unknown>): unknown {
+export function unwrap<A>(outcome: E.Either<GpuError, A>): A {
   if (outcome._tag === 'Left') throw outcome.left;
   return outcome.right;
 }
 
-const settle = <A>(running: Promise<A>): Promise<E.Either<GpuError, A>> =>
+export const settle = <A>(running: Promise<A>): Promise<E.Either<GpuError, A>> =>
   running.then(
     (right) => ({ _tag: 'Right', right }),
     (cause: unknown) => ({ _tag: 'Left', left: asGpuError('thrown', cause) }),
@@ -58,18 +74,18 @@ export async function finalize(finalizers: Finalizers): Promise<void> {
 }
 
 /** The body's failure is the cause of what follows, so it is reported before any finalizer's. */
-async function inRegion<A>(body: Gpu<A>, outside: Omit<Environment, 'finalizers'>): Promise<A> {
+export async function inRegion<A>(body: Gpu<A>, outside: Omit<Environment, 'finalizers'>): Promise<A> {
   const finalizers: Finalizers = new Set();
   const outcome = await settle(interpret(body, { ...outside, finalizers }));
   const released = await settle(finalize(finalizers));
   const value = unwrap(outcome);
   unwrap(released);
-  return value as A;
+  return value;
 }
 
 const unabortable = (environment: Environment): Environment => ({
   ...environment,
-  signal: undefined,
+  abort: undefined,
   intercepting: environment.intercepting && {
     ...environment.intercepting,
     outside: unabortable(environment.intercepting.outside),
@@ -86,17 +102,20 @@ function deferIn(environment: Environment, finalizer: Gpu<unknown>): Gpu<void> {
   });
 }
 
+/** Whether a failure is this program's own abort, and not that of another which it ran as a host effect. */
+const isAbort = (error: unknown, { abort }: Environment): error is GpuError =>
+  isGpuError(error) && error.tag === 'aborted' && abortOf(abort?.signals ?? []) !== undefined;
+
 function control(operation: Control, environment: Environment): unknown {
   switch (operation.tag) {
     case 'fail':
       throw operation.error;
     case 'host':
-      return Promise.resolve(operation.task());
+      return untilAborted(operation.task, environment.abort?.signals ?? []);
     case 'attempt':
-      return settle(interpret(operation.body, environment)).then((outcome) => {
-        if (outcome._tag === 'Left' && outcome.left.tag === 'aborted') throw outcome.left;
-        return outcome;
-      });
+      return settle(interpret(operation.body, environment)).then((outcome) =>
+        outcome._tag === 'Left' && isAbort(outcome.left, environment) ? unwrap(outcome) : outcome,
+      );
     case 'region':
       return inRegion(operation.body, environment);
     case 'defer':
@@ -110,30 +129,59 @@ function control(operation: Control, environment: Environment): unknown {
 }
 
 function execute(command: GpuF, environment: Environment): unknown {
-  const { executor, intercepting, signal } = environment;
+  const { executor, intercepting } = environment;
   if (intercepting !== undefined) {
     const replacement = intercepting.interceptor(command);
     return replacement === undefined
       ? execute(command, intercepting.outside)
       : interpret(replacement, intercepting.outside);
   }
-  const releases = command.tag === 'Close' || command.tag.startsWith('Free');
-  if (signal?.aborted === true && !releases) throw gpuError('aborted', 'The program was aborted.', signal.reason);
   const outcome = executor.execute(command);
   return outcome instanceof Promise ? outcome.then(unwrap) : unwrap(outcome);
+}
+
+const answerTo = (operation: GpuOperation, environment: Environment): unknown =>
+  isControl(operation) ? control(operation, environment) : execute(operation, environment);
+
+/** An abort never comes between a resource and its release. */
+const isAbortable = ({ tag }: GpuOperation): boolean => tag !== 'defer' && tag !== 'Close' && !tag.startsWith('Free');
+
+function answerUnlessAborted(operation: GpuOperation, environment: Environment, abort: Abort): unknown {
+  if (!isAbortable(operation)) return answerTo(operation, environment);
+  const aborted = abortOf(abort.signals);
+  if (aborted !== undefined) throw aborted;
+  if (performance.now() - abort.turned < millisecondsBetweenTurns) return answerTo(operation, environment);
+  return new Promise((resolve) => setTimeout(resolve)).then(() => {
+    abort.turned = performance.now();
+    return answerUnlessAborted(operation, environment, abort);
+  });
 }
 
 /** Runs a program inside the region that `environment` names, which the caller must `finalize`. */
 export async function interpret<A>(program: Gpu<A>, environment: Environment): Promise<A> {
   // Starting on a fresh stack lets regions nest to any depth.
   await Promise.resolve();
+  const { abort } = environment;
   const cursor = new Cursor(program);
+  // Generators see an abort once, so that their `finally` runs, but cannot carry on past it.
+  let aborted: GpuError | undefined;
   let position = cursor.advance();
   while (position.tag === 'operation') {
     const { operation } = position;
-    const answer = isControl(operation) ? control(operation, environment) : execute(operation, environment);
-    position = cursor.advance(answer instanceof Promise ? await answer : answer);
+    let answer: unknown;
+    try {
+      answer =
+        abort === undefined ? answerTo(operation, environment) : answerUnlessAborted(operation, environment, abort);
+      if (answer instanceof Promise) answer = await answer;
+    } catch (error) {
+      if (aborted !== undefined) break;
+      if (isAbort(error, environment)) aborted = error;
+      position = cursor.fail(asGpuError('thrown', error));
+      continue;
+    }
+    position = cursor.advance(answer);
   }
+  if (position.tag !== 'pure' || aborted !== undefined) throw aborted;
   return position.value as A;
 }
 
@@ -142,8 +190,8 @@ export const run =
   (executor: Executor, options: RunOptions = {}) =>
   <A>(program: Gpu<A>): TE.TaskEither<GpuError, A> =>
   () =>
-    settle(inRegion(program, { executor, signal: options.signal }));
+    settle(inRegion(program, { executor, abort: abortBy(options.signal) }));
 
 /** Like `run`, for those who prefer a promise. It rejects with the `GpuError`. */
 export const runPromise = async <A>(executor: Executor, program: Gpu<A>, options: RunOptions = {}): Promise<A> =>
-  unwrap(await run(executor, options)(program)()) as A;
+  unwrap(await run(executor, options)(program)());

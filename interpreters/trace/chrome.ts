@@ -1,0 +1,52 @@
+/** A trace in Chrome's Trace Event format, whose times are microseconds. */
+import type { GpuF } from '../../src/gpu/command.js';
+import type { Trace, TraceEntry } from './trace.js';
+
+const tracks = { host: 1, device: 2 };
+
+function nameOf(command: GpuF): string {
+  if (command.tag === 'Dispatch') return command.pipeline.source.name;
+  return command.tag === 'Load' ? `Load ${command.source.name}` : command.tag;
+}
+
+function detailsOf(command: GpuF): object {
+  if (command.tag === 'Dispatch')
+    return { workgroups: 'buffer' in command.workgroups ? 'indirect' : command.workgroups };
+  if ('bytes' in command) return { bytes: command.bytes.length };
+  return 'size' in command ? { bytes: command.size } : {};
+}
+
+function eventsOf({ command, start, duration = 0, deviceTime, error }: TraceEntry): object[] {
+  const span = (track: keyof typeof tracks, from: number, length: number): object => ({
+    name: nameOf(command),
+    cat: command.tag,
+    ph: 'X',
+    pid: 1,
+    tid: tracks[track],
+    ts: from * 1000,
+    dur: length * 1000,
+    args: { ...detailsOf(command), error: error?.message },
+  });
+  const host = span('host', start, duration);
+  // The device's clock is not the host's. Its work ended just before the answer came.
+  return deviceTime === undefined
+    ? [host]
+    : [host, span('device', start + Math.max(0, duration - deviceTime), deviceTime)];
+}
+
+/** The text of a `.json` file for Perfetto or `chrome://tracing`: a track for the host, and one for the device's timings. */
+export const chromeTrace = ({ name, entries }: Trace): string =>
+  JSON.stringify({
+    displayTimeUnit: 'ms',
+    traceEvents: [
+      { name: 'process_name', ph: 'M', pid: 1, args: { name } },
+      ...Object.entries(tracks).map(([track, tid]) => ({
+        name: 'thread_name',
+        ph: 'M',
+        pid: 1,
+        tid,
+        args: { name: track },
+      })),
+      ...entries.flatMap(eventsOf),
+    ],
+  });
