@@ -8,7 +8,7 @@ import { isMainThread } from 'node:worker_threads';
 import { either as E } from 'fp-ts';
 import type * as Webgpu from 'webgpu';
 import { loadLibc, quietly, type Libc } from './libc.js';
-import { setting, softwareGpus, type SoftwareGpu } from './software.js';
+import { installableDrivers, setting, softwareGpus, type SoftwareGpu } from './software.js';
 
 const TOGGLES = [
   // Subgroup matrices are experimental, and NVIDIA's f16 is hidden by default.
@@ -112,21 +112,17 @@ async function search(): Promise<E.Either<NoAdapter, Dawn>> {
     const found = (await probe(webgpu)) ?? (userChoice === undefined ? await probe(webgpu, software) : undefined);
     if (found !== undefined) return E.right(found);
   }
-  const restriction =
-    userChoice ?? (setting('ISOKERNEL_SOFTWARE_GPU') === undefined ? undefined : 'ISOKERNEL_SOFTWARE_GPU');
-  if (restriction !== undefined) {
-    return noAdapter(
-      `Dawn found no adapter with ${restriction}=${setting(restriction)}`,
-      `Correct or unset ${restriction}.`,
-    );
+  if (userChoice === undefined && installableDrivers().length > 0) {
+    const remedy = "Install your GPU's Vulkan driver, or run `isokernel doctor --install` for a software GPU.";
+    return noAdapter('Dawn found no adapter', remedy, true);
   }
-  return process.platform === 'linux'
-    ? noAdapter(
-        'Dawn found no adapter',
-        "Install your GPU's Vulkan driver, or run `isokernel doctor --install` for a software GPU.",
-        true,
-      )
-    : noAdapter('Dawn found no adapter', "Update your GPU's driver.");
+  const restriction = userChoice ?? 'ISOKERNEL_SOFTWARE_GPU';
+  return setting(restriction) === undefined
+    ? noAdapter('Dawn found no adapter', "Update your GPU's driver.")
+    : noAdapter(
+        `Dawn found no adapter with ${restriction}=${setting(restriction)}`,
+        `Correct or unset ${restriction}.`,
+      );
 }
 
 let searching: Promise<E.Either<NoAdapter, Dawn>> | undefined;

@@ -8,7 +8,7 @@ import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, writeFile } from '
 import { basename, dirname, join, relative } from 'node:path';
 import { either as E } from 'fp-ts';
 import { findDawn, type Dawn, type NoAdapter } from './gpu.js';
-import { cacheFolder, softwareGpuIn, type DriverName } from './software.js';
+import { cacheFolder, installableDrivers, softwareGpuIn, type DriverName } from './software.js';
 
 const STAGING = '.installing-';
 const COMMAND_LIMIT_MS = 10 * 60_000;
@@ -84,10 +84,10 @@ async function fetchSwiftShader(staging: string): Promise<string> {
   return folder;
 }
 
-const SOURCES: readonly { name: DriverName; title: string; fetch: (staging: string) => Promise<string> }[] = [
-  { name: 'lavapipe', title: "conda-forge's lavapipe", fetch: fetchLavapipe },
-  { name: 'swiftshader', title: "Debian's SwiftShader", fetch: fetchSwiftShader },
-];
+const SOURCES: Record<DriverName, { title: string; fetch: (staging: string) => Promise<string> }> = {
+  lavapipe: { title: "conda-forge's lavapipe", fetch: fetchLavapipe },
+  swiftshader: { title: "Debian's SwiftShader", fetch: fetchSwiftShader },
+};
 
 /** Removes what installs that were killed outright left behind. */
 async function sweep(cache: string): Promise<void> {
@@ -97,7 +97,7 @@ async function sweep(cache: string): Promise<void> {
   }
 }
 
-async function install({ name, fetch }: (typeof SOURCES)[number]): Promise<Dawn> {
+async function install(name: DriverName): Promise<Dawn> {
   const cache = cacheFolder();
   await mkdir(cache, { recursive: true });
   await sweep(cache);
@@ -106,7 +106,7 @@ async function install({ name, fetch }: (typeof SOURCES)[number]): Promise<Dawn>
   process.once('exit', clean);
   try {
     const target = join(cache, name);
-    const fetched = await fetch(staging);
+    const fetched = await SOURCES[name].fetch(staging);
     if (existsSync(target)) {
       // Either another install has finished meanwhile, or this is a damaged copy.
       const found = await findDawn({ again: true });
@@ -131,12 +131,13 @@ export async function ensureAdapter(say: (message: string) => void): Promise<E.E
   const found = await findDawn();
   if (E.isRight(found) || !found.left.installable) return found;
   const failures: string[] = [];
-  for (const source of SOURCES) {
-    say(`No GPU adapter works. Installing ${source.title} into ${cacheFolder()}`);
+  for (const name of installableDrivers()) {
+    const { title } = SOURCES[name];
+    say(`No GPU adapter works. Installing ${title} into ${cacheFolder()}`);
     try {
-      return E.right(await install(source));
+      return E.right(await install(name));
     } catch (error) {
-      failures.push(`${source.title}: ${error instanceof Error ? error.message : String(error)}`);
+      failures.push(`${title}: ${error instanceof Error ? error.message : String(error)}`);
     }
   }
   return E.left({

@@ -11,7 +11,7 @@ export interface SoftwareGpu {
 }
 
 /** The drivers that can be installed, best first: lavapipe has f16, matrices and larger workgroups. */
-export const DRIVER_NAMES = ['lavapipe', 'swiftshader'] as const;
+const DRIVER_NAMES = ['lavapipe', 'swiftshader'] as const;
 export type DriverName = (typeof DRIVER_NAMES)[number];
 
 const BROWSER_FOLDERS = [
@@ -47,17 +47,20 @@ export function softwareGpuIn(folder: string): SoftwareGpu | undefined {
   return { folder, manifest, ...(loader === undefined ? {} : { loader }) };
 }
 
-/** The software GPUs on this machine, best first. ISOKERNEL_SOFTWARE_GPU names the only folder to look in. */
+/** ISOKERNEL_SOFTWARE_GPU, if set, lists the only ones to use: drivers of the cache by name, and others by folder. */
+const chosen = (): string[] | undefined => setting('ISOKERNEL_SOFTWARE_GPU')?.split(',');
+
+const isDriverName = (name: string): name is DriverName => DRIVER_NAMES.some((each) => each === name);
+
+/** The drivers that may be installed, best first. */
+export const installableDrivers = (): DriverName[] =>
+  process.platform === 'linux' ? (chosen() ?? DRIVER_NAMES).filter(isDriverName) : [];
+
+/** The software GPUs on this machine, best first. */
 export function softwareGpus(): SoftwareGpu[] {
   if (process.platform !== 'linux') return [];
-  const chosen = setting('ISOKERNEL_SOFTWARE_GPU');
-  const folders =
-    chosen === undefined
-      ? [
-          ...DRIVER_NAMES.map((name) => join(cacheFolder(), name)),
-          setting('CONDA_PREFIX') ?? [],
-          BROWSER_FOLDERS,
-        ].flat()
-      : [resolve(chosen)];
-  return folders.flatMap((folder) => softwareGpuIn(folder) ?? []);
+  const places = chosen() ?? [DRIVER_NAMES, setting('CONDA_PREFIX') ?? [], BROWSER_FOLDERS].flat();
+  return places.flatMap(
+    (place) => softwareGpuIn(isDriverName(place) ? join(cacheFolder(), place) : resolve(place)) ?? [],
+  );
 }
