@@ -1,0 +1,149 @@
+/**
+ * Gathers work into one command buffer until something needs its result, and keeps memory flat meanwhile.
+ *
+ * - Only work that is known to be valid joins a batch. So if one fails even so, the device is given up: every later
+ *   wait fails, and nobody reads stale data.
+ * - Inline uniforms go to an arena that is written just before each submit. The queue keeps order, so one arena serves all.
+ */
+import type { Eventually } from '../../src/gpu/command.js';
+import { asGpuError, type GpuError } from '../../src/gpu/error.js';
+import { roundUp } from '../../src/types/layout.js';
+import { deviceLost, scoped } from './errors.js';
+import { Usage, type Resource } from './resources.js';
+
+const ARENA_BYTES = 2 ** 20;
+/** Enough to hide the cost of a submit, and few enough that the device starts while the host goes on. */
+const MOST_COMMANDS = 512;
+/** Of freed resources and staged writes, which hold memory until the device has caught up. */
+const MOST_HELD_BYTES = 2 ** 26;
+const MOST_IN_FLIGHT = 8;
+
+export class Batch {
+  /** Counts batches. */
+  number = 1;
+  readonly arena: GPUBuffer;
+  /** What is set on the open pass, so that it is not set again. */
+  bound: object | undefined;
+  pipeline: GPUComputePipeline | undefined;
+  /** While work is being timed, the queries that each pass writes. */
+  timestamps: GPUComputePassTimestampWrites | undefined;
+  private encoder: GPUCommandEncoder | undefined;
+  private openPass: GPUComputePassEncoder | undefined;
+  private readonly staged = new Uint8Array(ARENA_BYTES);
+  private stagedBytes = 0;
+  private commands = 0;
+  private heldBytes = 0;
+  private readonly doomed: { destroy(): void }[] = [];
+  private unawaited = 0;
+  private checkpoint: Promise<unknown> = Promise.resolve();
+  private verdicts: Promise<unknown> = Promise.resolve();
+  private readonly status: { failure?: GpuError } = {};
+
+  constructor(readonly device: GPUDevice) {
+    this.arena = device.createBuffer({ size: ARENA_BYTES, usage: Usage.uniform | Usage.copySource | Usage.copyTarget });
+    watch(device, this.status);
+  }
+
+  assertAlive(): void {
+    if (this.status.failure !== undefined) throw this.status.failure;
+  }
+
+  /** The encoder, outside any pass. */
+  transfers(): GPUCommandEncoder {
+    this.openPass?.end();
+    this.openPass = this.bound = this.pipeline = undefined;
+    return (this.encoder ??= this.device.createCommandEncoder());
+  }
+
+  pass(): GPUComputePassEncoder {
+    return (this.openPass ??= this.transfers().beginComputePass(
+      this.timestamps && { timestampWrites: this.timestamps },
+    ));
+  }
+
+  /** Starts a new batch unless the arena has room for this much. */
+  reserve(bytes: number): void {
+    if (this.stagedBytes + bytes > ARENA_BYTES) this.submit();
+  }
+
+  /** The offset in the arena of a copy of `bytes`. It is `previous`, from this batch, if that holds the same. */
+  stage(bytes: Uint8Array, previous: number): number {
+    let same = previous < 0 ? -1 : 0;
+    while (same >= 0 && same < bytes.length) same = this.staged[previous + same] === bytes[same] ? same + 1 : -1;
+    if (same >= 0) return previous;
+    const offset = this.stagedBytes;
+    this.staged.set(bytes, offset);
+    this.stagedBytes += roundUp(bytes.length, 256);
+    return offset;
+  }
+
+  /** Makes way for a write by the queue, which would otherwise overtake this batch's uses of the resource. */
+  beforeWrite(target: Resource<GPUBuffer | GPUTexture>): void {
+    this.assertAlive();
+    if (target.batch === this.number) this.submit();
+  }
+
+  /** Destroys a resource once the work that uses it is submitted. */
+  free(target: Resource<GPUBuffer | GPUTexture>): void {
+    target.freed = true;
+    if (target.foreign) return;
+    if (target.batch > 0) this.heldBytes += target.bytes;
+    if (target.batch === this.number) this.doomed.push(target.native);
+    else target.native.destroy();
+  }
+
+  /** Counts commands, and the bytes that they hold. Answers with a promise if the host is too far ahead. */
+  pace(commands: number, bytes = 0): Eventually<void> {
+    this.heldBytes += bytes;
+    if ((this.commands += commands) >= MOST_COMMANDS) this.submit();
+    if (this.heldBytes > MOST_HELD_BYTES) return this.finish();
+    if (this.unawaited < MOST_IN_FLIGHT) return undefined;
+    const earlier = this.checkpoint;
+    this.unawaited = 0;
+    this.checkpoint = this.device.queue.onSubmittedWorkDone().catch(() => undefined);
+    return earlier.then(() => this.assertAlive());
+  }
+
+  submit(): void {
+    if (this.encoder === undefined) return;
+    const verdict = this.alone(() => undefined).catch((cause) => (this.status.failure ??= asGpuError('driver', cause)));
+    this.verdicts = this.verdicts.then(() => verdict);
+  }
+
+  /** Submits what `encode` adds apart from all else, so that if the device refuses it, only its caller fails. */
+  apart(encode: () => void): Promise<void> {
+    this.submit();
+    return this.alone(encode);
+  }
+
+  /** Submits, and waits for `done`, which is by default the end of all work. Fails if any work so far has. */
+  async finish(done = (): Promise<unknown> => this.device.queue.onSubmittedWorkDone()): Promise<void> {
+    this.assertAlive();
+    this.submit();
+    this.heldBytes = this.unawaited = 0;
+    const [outcome] = await Promise.allSettled([done(), this.verdicts]);
+    this.assertAlive();
+    if (outcome.status === 'rejected') throw outcome.reason;
+  }
+
+  private alone(encode: () => void): Promise<void> {
+    const { queue } = this.device;
+    const { verdict } = scoped(this.device, () => {
+      encode();
+      const commands = this.transfers().finish();
+      if (this.stagedBytes > 0) queue.writeBuffer(this.arena, 0, this.staged, 0, this.stagedBytes);
+      queue.submit([commands]);
+    });
+    for (const native of this.doomed.splice(0)) native.destroy();
+    this.encoder = undefined;
+    this.stagedBytes = this.commands = 0;
+    this.number++;
+    this.unawaited++;
+    return verdict;
+  }
+}
+
+/** Apart from the class, so that an adopted device, which outlives the batch, holds on to the status alone. */
+function watch(device: GPUDevice, status: { failure?: GpuError }): void {
+  void device.lost.then(({ message }) => (status.failure = deviceLost(message)));
+}

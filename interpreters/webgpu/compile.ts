@@ -1,0 +1,90 @@
+/** Compiles WGSL text into a pipeline with an explicit layout, so that a binding that it never uses can still be bound. */
+import { kernelError, messageOf } from '../../src/gpu/error.js';
+import type { WgslSource } from '../../src/gpu/source.js';
+import type { Finding } from '../../src/ir/finding.js';
+import type { BindingSlot } from '../../src/ir/kernel.js';
+import { scoped } from './errors.js';
+
+const COMPUTE_STAGE = 4;
+
+export interface Compiled {
+  readonly pipeline: GPUComputePipeline;
+  /** By group. Absent if the bindings are not known, and the pipeline has worked out its own. */
+  readonly layouts?: readonly GPUBindGroupLayout[];
+  /** For each group, the positions of the bindings that take a dynamic offset, in WebGPU's order. */
+  readonly dynamic: readonly (readonly number[])[];
+}
+
+export type Text = Pick<WgslSource, 'name' | 'text' | 'entry' | 'constants' | 'bindings'> &
+  Partial<Pick<WgslSource, 'locate'>>;
+
+/** `plain` is for a texture that cannot be filtered, or a sampler that does not filter. */
+function entryOf(slot: BindingSlot, hasDynamicOffset: boolean, plain: boolean): Partial<GPUBindGroupLayoutEntry> {
+  if (slot.space === 'sampler') return { sampler: { type: plain ? 'non-filtering' : 'filtering' } };
+  if (slot.space !== 'texture') {
+    const type = slot.space === 'storage' && slot.access === 'read' ? 'read-only-storage' : slot.space;
+    return { buffer: { type, hasDynamicOffset } };
+  }
+  if (slot.format !== undefined) {
+    const access = slot.access === 'read-write' ? slot.access : (`${slot.access}-only` as const);
+    return { storageTexture: { format: slot.format, access } };
+  }
+  const sampleTypes = { f32: plain ? 'unfilterable-float' : 'float', i32: 'sint', u32: 'uint' } as const;
+  return { texture: { sampleType: sampleTypes[slot.texel] } };
+}
+
+function layoutsOf(
+  device: GPUDevice,
+  slots: readonly BindingSlot[],
+  plain: readonly number[],
+): Omit<Compiled, 'pipeline'> {
+  const ordered = slots.map((slot, position) => ({ slot, position })).sort((a, b) => a.slot.binding - b.slot.binding);
+  const uniforms = ordered.filter(({ slot }) => slot.space === 'uniform');
+  const dynamic = uniforms.slice(0, device.limits.maxDynamicUniformBuffersPerPipelineLayout);
+  const groups = Array.from({ length: Math.max(0, ...slots.map(({ group }) => group + 1)) }, (_, group) =>
+    ordered.filter(({ slot }) => slot.group === group),
+  );
+  return {
+    layouts: groups.map((group) =>
+      device.createBindGroupLayout({
+        entries: group.map((each) => ({
+          binding: each.slot.binding,
+          visibility: COMPUTE_STAGE,
+          ...entryOf(each.slot, dynamic.includes(each), plain.includes(each.position)),
+        })),
+      }),
+    ),
+    dynamic: groups.map((group) => group.filter((each) => dynamic.includes(each)).map(({ position }) => position)),
+  };
+}
+
+async function findingsOf(module: GPUShaderModule, { text, locate }: Text): Promise<Finding[]> {
+  const { messages } = await module.getCompilationInfo();
+  return [...messages]
+    .filter(({ type }) => type === 'error')
+    .map(({ message, lineNum, linePos }): Finding => {
+      if (lineNum === 0) return { kind: 'invalid', message };
+      if (locate !== undefined) return { kind: 'invalid', message, at: locate(lineNum, linePos) };
+      return {
+        kind: 'invalid',
+        message: `${message}, at line ${lineNum} of its WGSL: ${text.split('\n')[lineNum - 1]?.trim()}`,
+      };
+    });
+}
+
+export async function compile(device: GPUDevice, source: Text, plain: readonly number[]): Promise<Compiled> {
+  const { name: label, text: code, entry: entryPoint, constants, bindings } = source;
+  const { value, verdict } = scoped(device, () => {
+    const module = device.createShaderModule({ label, code });
+    const { layouts, dynamic } =
+      bindings === undefined ? { layouts: undefined, dynamic: [] } : layoutsOf(device, bindings, plain);
+    const layout = layouts === undefined ? 'auto' : device.createPipelineLayout({ bindGroupLayouts: [...layouts] });
+    const pipeline = device.createComputePipelineAsync({ label, layout, compute: { module, entryPoint, constants } });
+    return { module, layouts, dynamic, pipeline };
+  });
+  const [accepted, pipeline] = await Promise.allSettled([verdict, value.pipeline]);
+  if (pipeline.status === 'fulfilled') return { ...value, pipeline: pipeline.value };
+  const findings = await findingsOf(value.module, source);
+  const message = messageOf(accepted.status === 'rejected' ? accepted.reason : pipeline.reason).trim();
+  throw kernelError('compile', label, findings.length > 0 ? findings : [{ kind: 'invalid', message }]);
+}

@@ -1,0 +1,88 @@
+/** Asks an adapter for a device with all that it offers, and describes a device as data. */
+import type { DeviceInfo } from '../../src/gpu/command.js';
+import { gpuError, messageOf } from '../../src/gpu/error.js';
+import type { Limits, MatrixShape } from '../../src/ir/abilities.js';
+
+const MATRICES = 'chromium-experimental-subgroup-matrix';
+
+const usefulFeatures = [
+  'shader-f16',
+  'subgroups',
+  MATRICES,
+  'timestamp-query',
+  'float32-filterable',
+  'texture-formats-tier2',
+];
+
+/** The adapter's one device, with every useful feature and its full limits. Throws a `GpuError`. */
+export async function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
+  const requiredLimits: Record<string, number> = {};
+  for (const name in adapter.limits) {
+    const value: unknown = adapter.limits[name as keyof GPUSupportedLimits];
+    if (name.startsWith('max') && typeof value === 'number') requiredLimits[name] = value;
+  }
+  const requiredFeatures = usefulFeatures.filter((name) => adapter.features.has(name)) as GPUFeatureName[];
+  try {
+    return await adapter.requestDevice({ requiredFeatures, requiredLimits });
+  } catch (cause) {
+    throw gpuError('no-device', `The WebGPU adapter gave no device: ${messageOf(cause)}`, cause);
+  }
+}
+
+function limitsOf(limits: GPUSupportedLimits): Limits {
+  const workgroups = limits.maxComputeWorkgroupsPerDimension;
+  return {
+    workgroupSize: [limits.maxComputeWorkgroupSizeX, limits.maxComputeWorkgroupSizeY, limits.maxComputeWorkgroupSizeZ],
+    invocations: limits.maxComputeInvocationsPerWorkgroup,
+    workgroupMemory: limits.maxComputeWorkgroupStorageSize,
+    workgroups: [workgroups, workgroups, workgroups],
+    bindGroups: limits.maxBindGroups,
+    storageBuffers: limits.maxStorageBuffersPerShaderStage,
+    uniformBuffers: limits.maxUniformBuffersPerShaderStage,
+    sampledTextures: limits.maxSampledTexturesPerShaderStage,
+    storageTextures: limits.maxStorageTexturesPerShaderStage,
+    storageBindingSize: limits.maxStorageBufferBindingSize,
+    uniformBindingSize: limits.maxUniformBufferBindingSize,
+    bufferSize: limits.maxBufferSize,
+    textureSize: limits.maxTextureDimension2D,
+  };
+}
+
+interface MatrixConfig {
+  readonly componentType: string;
+  readonly resultComponentType: string;
+  readonly M: number;
+  readonly N: number;
+  readonly K: number;
+}
+
+function matricesOf({ features, adapterInfo }: GPUDevice): MatrixShape[] {
+  const { subgroupMatrixConfigs = [] } = adapterInfo as { readonly subgroupMatrixConfigs?: Iterable<MatrixConfig> };
+  const isUsable = (type: string): type is 'f32' | 'f16' =>
+    type === 'f32' || (type === 'f16' && features.has('shader-f16'));
+  return [...(features.has(MATRICES) ? subgroupMatrixConfigs : [])].flatMap(
+    ({ componentType: input, resultComponentType: result, M: m, N: n, K: k }) =>
+      isUsable(input) && isUsable(result) ? [{ input, result, m, n, k }] : [],
+  );
+}
+
+/** What a device is and can do, given the features and limits that it was requested with. */
+export function describeDevice(device: GPUDevice): DeviceInfo {
+  const { vendor, architecture, device: model, description, isFallbackAdapter } = device.adapterInfo;
+  const { subgroupMinSize: min = 4, subgroupMaxSize: max = 128 } = device.adapterInfo;
+  const name = model === '' ? `${vendor} ${architecture}`.trim() : model;
+  return {
+    backend: 'webgpu',
+    name: name === '' ? 'WebGPU adapter' : name,
+    driver: description,
+    abilities: {
+      limits: limitsOf(device.limits),
+      f16: device.features.has('shader-f16'),
+      ...(device.features.has('subgroups') && { subgroupSize: { min, max } }),
+      matrices: matricesOf(device),
+      asyncCopy: false,
+      forwardProgress: false,
+      software: isFallbackAdapter || /llvmpipe|swiftshader|software/i.test(`${architecture} ${model}`),
+    },
+  };
+}

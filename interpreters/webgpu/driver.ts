@@ -1,0 +1,154 @@
+/** The `Driver` for any `GPUDevice`: Dawn's, a browser's, or one that an application already has. */
+import type { Eventually } from '../../src/gpu/command.js';
+import { reportFindings, type Driver, type ExecutorOptions, type Work } from '../../src/gpu/driver.js';
+import { gpuError, isGpuError } from '../../src/gpu/error.js';
+import type { Source } from '../../src/gpu/source.js';
+import { texelSize } from '../../src/ir/texture.js';
+import { Batch } from './batch.js';
+import { Binder, type BindSet } from './bindings.js';
+import { describeDevice } from './device.js';
+import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
+import { Pipeline } from './pipeline.js';
+import { GENERAL_USAGE, resource, TEXTURE_USAGE, Usage } from './resources.js';
+import { Timer } from './timer.js';
+import { Transfers } from './transfers.js';
+
+export interface WebgpuOptions extends ExecutorOptions {
+  /** The device is the caller's, and closing leaves it alive. */
+  readonly adopted?: boolean;
+}
+
+/** A recording outlives the call that gave it its inline bytes. */
+const withOwnBytes = (work: Work<WebgpuResources>): Work<WebgpuResources> =>
+  work.tag !== 'dispatch'
+    ? work
+    : {
+        ...work,
+        bindings: work.bindings.map((each) =>
+          each.kind === 'inline' ? { ...each, bytes: new Uint8Array(each.bytes) } : each,
+        ),
+      };
+
+const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.decode !== undefined;
+
+export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
+  const info = describeDevice(device);
+  // Metal may store a whole vector to change one component. These vendors' adapters never run on it.
+  const componentStores = /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
+  const target = { abilities: info.abilities, debug: options.debug, componentStores };
+  const batch = new Batch(device);
+  const [binder, transfers] = [new Binder(batch), new Transfers(batch)];
+  const timer = new Timer(batch, transfers);
+
+  async function load(source: Source): Promise<Pipeline> {
+    batch.assertAlive();
+    const pipeline = new Pipeline(device, target, source);
+    await pipeline.ready.finally(() => batch.assertAlive());
+    return pipeline;
+  }
+
+  async function runLogged(
+    work: Work<WebgpuResources>,
+    set: BindSet | undefined,
+    { decode, source }: Pipeline,
+  ): Promise<void> {
+    const { log } = binder;
+    const verdict = batch.apart(() => {
+      batch.transfers().clearBuffer(log.native);
+      encode(batch, work, set);
+    });
+    const [bytes] = await Promise.all([transfers.readBuffer(log, 0, log.bytes), verdict]);
+    const { lines = [], findings = [] } = decode?.(bytes) ?? {};
+    for (const line of lines) (options.onPrint ?? console.log)(line);
+    reportFindings(options, source.name, findings);
+  }
+
+  function runBound(work: Work<WebgpuResources>, set: BindSet | undefined): Eventually<void> {
+    batch.assertAlive();
+    if (work.tag === 'dispatch' && work.pipeline.decode !== undefined) return runLogged(work, set, work.pipeline);
+    if (mayFail(work, set)) return batch.apart(() => encode(batch, work, set)).then(() => batch.pace(0));
+    encode(batch, work, set);
+    return batch.pace(1);
+  }
+
+  function replay(steps: readonly Step[], from = 0): Eventually<void> {
+    for (let i = from; i < steps.length; i++) {
+      const { work, set } = steps[i] as Step;
+      const pending = runBound(work, set);
+      if (pending !== undefined) return pending.then(() => replay(steps, i + 1));
+    }
+  }
+
+  function submitted<A>(value: A): A {
+    batch.assertAlive();
+    batch.submit();
+    return value;
+  }
+
+  return {
+    info,
+    async close() {
+      try {
+        await batch.finish();
+      } catch (cause) {
+        // A lost device holds nothing more, and whoever needed its work has been told.
+        if (!isGpuError(cause) || cause.tag !== 'device-lost') throw cause;
+      } finally {
+        for (const owned of [batch.arena, binder, transfers, timer]) owned.destroy();
+        if (options.adopted !== true) device.destroy();
+      }
+    },
+    async newBuffer(size, { usage: extra = [], label = '' }) {
+      const usage = extra.reduce((flags, name) => flags | Usage[name], GENERAL_USAGE);
+      return resource(await transfers.allocate(() => device.createBuffer({ size, usage, label })), size);
+    },
+    freeBuffer: (buffer) => batch.free(buffer),
+    writeBuffer: (buffer, offset, bytes) => transfers.writeBuffer(buffer, offset, bytes),
+    readBuffer: (buffer, offset, size) => transfers.readBuffer(buffer, offset, size),
+    adoptBuffer(native) {
+      if (typeof native !== 'object' || native === null || !('mapState' in native))
+        throw gpuError('invalid-argument', 'WebGPU can adopt only a GPUBuffer.');
+      const { size, usage } = native as GPUBuffer;
+      if ((usage & (Usage.storage | Usage.uniform)) === 0 || size % 4 !== 0)
+        throw gpuError(
+          'invalid-argument',
+          'An adopted buffer needs STORAGE or UNIFORM usage, and a size that is a multiple of 4.',
+        );
+      return { buffer: resource(native as GPUBuffer, size, true), size };
+    },
+    exposeBuffer: (buffer) => submitted(buffer.native),
+    exposeDevice: () => submitted(device),
+    async newTexture(description) {
+      const { width, height, format } = description;
+      const native = await transfers.allocate(() =>
+        device.createTexture({ size: [width, height], format, usage: TEXTURE_USAGE }),
+      );
+      return { ...resource(native, width * height * texelSize(format)), ...description };
+    },
+    freeTexture: (texture) => batch.free(texture),
+    writeTexture: (texture, bytes) => transfers.writeTexture(texture, bytes),
+    readTexture: (texture) => transfers.readTexture(texture),
+    load,
+    loadWgsl: load,
+    run(work) {
+      const set = work.tag === 'dispatch' ? binder.bind(work.pipeline, work.bindings) : undefined;
+      return set instanceof Promise ? set.then((made) => runBound(work, made)) : runBound(work, set);
+    },
+    async record(works) {
+      const steps: Step[] = [];
+      for (const work of works.map(withOwnBytes))
+        steps.push({
+          work,
+          set: work.tag === 'dispatch' ? await binder.bind(work.pipeline, work.bindings) : undefined,
+        });
+      return steps;
+    },
+    freeRecording: () => undefined,
+    replay: (steps) => replay(steps),
+    time: (steps) =>
+      device.features.has('timestamp-query') && !steps.some(logs)
+        ? timer.onDevice(steps)
+        : timer.onHost(() => replay(steps)),
+    flush: (wait) => (wait ? batch.finish() : submitted(batch).pace(0)),
+  };
+}

@@ -1,0 +1,115 @@
+/** Makes buffers and textures, and moves bytes between them and the host. */
+import type { Eventually } from '../../src/gpu/command.js';
+import { isGpuError, messageOf } from '../../src/gpu/error.js';
+import { texelSize } from '../../src/ir/texture.js';
+import { roundUp } from '../../src/types/layout.js';
+import type { Batch } from './batch.js';
+import { checked, deviceLost } from './errors.js';
+import { Usage, type Buffer, type Texture } from './resources.js';
+
+/** Reads up to this size share staging buffers. */
+const SMALL_READ = 2 ** 16;
+const MOST_SPARE = 4;
+
+/** Dawn for Node crashes on a view over shared memory. */
+const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
+  bytes.buffer instanceof ArrayBuffer ? (bytes as Uint8Array<ArrayBuffer>) : new Uint8Array(bytes);
+
+export class Transfers {
+  private readonly spare: GPUBuffer[] = [];
+
+  constructor(private readonly batch: Batch) {}
+
+  /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
+  async allocate<A>(create: (device: GPUDevice) => A): Promise<A> {
+    const { batch } = this;
+    const attempt = (): Promise<A> => checked(batch.device, () => create(batch.device));
+    await batch.pace(0);
+    const created = await attempt().catch(async (cause) => {
+      if (!isGpuError(cause) || cause.tag !== 'out-of-memory') throw cause;
+      await batch.finish();
+      return attempt();
+    });
+    batch.assertAlive();
+    return created;
+  }
+
+  writeBuffer(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
+    const { batch } = this;
+    const write = (): void => batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
+    batch.beforeWrite(buffer);
+    // A large write can fail for want of staging memory.
+    if (buffer.foreign || bytes.length > SMALL_READ)
+      return checked(batch.device, write).then(() => batch.pace(0, bytes.length));
+    write();
+    return batch.pace(0, bytes.length + 1024);
+  }
+
+  async writeTexture(texture: Texture, bytes: Uint8Array): Promise<void> {
+    const { batch } = this;
+    const { native, width, height } = texture;
+    batch.beforeWrite(texture);
+    await checked(batch.device, () =>
+      batch.device.queue.writeTexture({ texture: native }, unshared(bytes), { bytesPerRow: bytes.length / height }, [
+        width,
+        height,
+      ]),
+    );
+    return batch.pace(0, bytes.length);
+  }
+
+  readBuffer({ native, foreign }: Buffer, offset: number, size: number): Promise<Uint8Array> {
+    return this.read(size, foreign, (encoder, staging) => encoder.copyBufferToBuffer(native, offset, staging, 0, size));
+  }
+
+  async readTexture({ native, width, height, format }: Texture): Promise<Uint8Array> {
+    const rowBytes = width * texelSize(format);
+    const bytesPerRow = roundUp(rowBytes, 256);
+    const rows = await this.read(bytesPerRow * height, true, (encoder, buffer) =>
+      encoder.copyTextureToBuffer({ texture: native }, { buffer, bytesPerRow }, [width, height]),
+    );
+    for (let y = 1; y < height; y++) rows.copyWithin(y * rowBytes, y * bytesPerRow, y * bytesPerRow + rowBytes);
+    return rows.slice(0, rowBytes * height);
+  }
+
+  /** The bytes that `copy` puts in a staging buffer, after all work so far. The copy is encoded before this returns. */
+  async read(
+    size: number,
+    mayFail: boolean,
+    copy: (encoder: GPUCommandEncoder, staging: GPUBuffer) => void,
+  ): Promise<Uint8Array> {
+    const { batch } = this;
+    batch.assertAlive();
+    let staging = size <= SMALL_READ ? this.spare.pop() : undefined;
+    const isNew = staging === undefined;
+    const encode = (): void => {
+      staging ??= batch.device.createBuffer({
+        size: Math.max(size, SMALL_READ),
+        usage: Usage.mapRead | Usage.copyTarget,
+      });
+      copy(batch.transfers(), staging);
+    };
+    const verdict = mayFail || isNew ? batch.apart(encode) : encode();
+    const source = staging as GPUBuffer;
+    let isKept = false;
+    try {
+      await batch.finish(async () => {
+        const [accepted, mapped] = await Promise.allSettled([verdict, source.mapAsync(Usage.mapRead, 0, size)]);
+        if (accepted.status === 'rejected') throw accepted.reason;
+        // Nothing else makes a map of a valid buffer fail, and `lost` may resolve later than this.
+        if (mapped.status === 'rejected') throw deviceLost(messageOf(mapped.reason));
+      });
+      const bytes = new Uint8Array(source.getMappedRange(0, size)).slice();
+      source.unmap();
+      isKept = size <= SMALL_READ && this.spare.length < MOST_SPARE;
+      return bytes;
+    } finally {
+      if (isKept) this.spare.push(source);
+      else source.destroy();
+    }
+  }
+
+  destroy(): void {
+    for (const buffer of this.spare.splice(0)) buffer.destroy();
+  }
+}

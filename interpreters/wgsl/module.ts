@@ -1,0 +1,161 @@
+/** What one WGSL text declares on demand: extensions, struct types and helper functions. Also spells types and literals. */
+import type { BuiltinName } from '../../src/ir/effects.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import type { Id } from '../../src/ir/statement.js';
+import { symbolsOf, type Symbols } from '../../src/ir/symbols.js';
+import { f16ToBits, roundF16 } from '../../src/types/half.js';
+import { isArray, isStruct, isVector, partCount, partType, showType } from '../../src/types/inspect.js';
+import { layoutOf, roundUp } from '../../src/types/layout.js';
+import type { ArrayType, Float, Scalar, StructType, Type } from '../../src/types/type.js';
+import { atom, call, Level, type Expression } from './expression.js';
+import { Names } from './names.js';
+
+const LARGEST = { f32: 3.4028234663852886e38, f16: 65504 };
+
+/** WGSL has no stride attribute, so such an array holds structs with one padded member. */
+const isPadded = (type: Type): boolean =>
+  isArray(type) && layoutOf(type).stride !== roundUp(layoutOf(type.element).size, layoutOf(type.element).align);
+
+const paddedElement = (type: ArrayType): StructType => ({
+  kind: 'struct',
+  label: 'Padded',
+  fields: [{ name: 'value', type: type.element, size: layoutOf(type).stride }],
+});
+
+/** The fewest digits that give the value back. WGSL rejects digits above the largest float, even if they round to it. */
+function digitsOf(value: number, type: Float): string {
+  const round = type === 'f32' ? Math.fround : roundF16;
+  for (let precision = Number.isInteger(value) && value < 2 ** 32 ? 17 : 1; precision < 17; precision++) {
+    const near = Number(value.toPrecision(precision));
+    // Dawn rounds an f16 literal toward zero.
+    if (round(near) === value && near <= LARGEST[type] && (type === 'f32' || near >= value)) return String(near);
+  }
+  return String(value);
+}
+
+export class Module {
+  readonly names = new Names();
+  readonly symbols: Symbols;
+  /** How each global, function and local variable is spelt. */
+  readonly spellings = new Map<Id, string>();
+  /** The builtins that each function reads, once they are known. */
+  readonly builtins = new Map<Id | undefined, ReadonlySet<BuiltinName>>();
+  readonly directives = new Set<string>();
+  readonly declarations: string[] = [];
+  private readonly declared = new Map<string, string>();
+  private readonly fieldNames = new Map<string, string[]>();
+
+  constructor(readonly kernel: Kernel) {
+    this.symbols = symbolsOf(kernel);
+  }
+
+  typeOf(id: Id): Type {
+    return this.symbols.types.get(id) as Type;
+  }
+
+  spell(id: Id): string {
+    return this.spellings.get(id) as string;
+  }
+
+  /** The name of a module-scope declaration, which is written the first time that its `key` is asked for. */
+  declare(key: string, label: string | undefined, write: (name: string) => string): string {
+    let name = this.declared.get(key);
+    if (name === undefined) {
+      this.declared.set(key, (name = this.names.fresh(label, 'Struct')));
+      this.declarations.push(write(name));
+    }
+    return name;
+  }
+
+  /** A function of one parameter, `x`. Its result is never a constant expression. */
+  helper(label: string, parameter: Type, result: Type, body: string): string {
+    const [from, to] = [this.type(parameter), this.type(result)];
+    return this.declare(`${label} ${to}`, label, (name) => `fn ${name}(x: ${from}) -> ${to} {\n  return ${body};\n}`);
+  }
+
+  enableSubgroups(): void {
+    this.directives.add('enable subgroups;').add('diagnostic(off, subgroup_uniformity);');
+  }
+
+  type(type: Type): string {
+    if (typeof type === 'string') {
+      if (type.includes('f16')) this.directives.add('enable f16;');
+      return type.replace(/(?<=\d)<([fiu])(16|32)>/, (_, kind: string, bits: string) => (bits === '16' ? 'h' : kind));
+    }
+    if (type.kind === 'struct') return this.struct(type);
+    if (type.kind === 'array') {
+      const element = this.type(isPadded(type) ? paddedElement(type) : type.element);
+      return `array<${element}${type.length === undefined ? '' : `, ${type.length}`}>`;
+    }
+    this.directives.add('enable chromium_experimental_subgroup_matrix;');
+    this.directives.add('diagnostic(off, chromium.subgroup_matrix_uniformity);');
+    return `subgroup_matrix_${type.use}<${this.type(type.element)}, ${type.columns}, ${type.rows}>`;
+  }
+
+  /** What follows a value or a reference to pick a part: a fixed one, or the one that the text of an index names. */
+  selector(type: Type, index: number | string): string {
+    if (isStruct(type)) return `.${this.fieldsOf(type)[index as number] ?? ''}`;
+    if (isVector(type) && typeof index === 'number') return `.${'xyzw'.charAt(index)}`;
+    return `[${index}]${isPadded(type) ? '.value' : ''}`;
+  }
+
+  construct(type: Type, parts: readonly Expression[]): Expression {
+    const args = isPadded(type)
+      ? parts.map((element) => call(this.type(paddedElement(type as ArrayType)), [element]))
+      : parts;
+    const isConstant = parts.every(({ constant }) => constant !== undefined);
+    return {
+      ...call(this.type(type), args),
+      constant: !isConstant ? undefined : parts.length === 0 ? [0] : parts.flatMap(({ constant }) => constant ?? []),
+    };
+  }
+
+  /** A value of `type`, from its scalars in order. */
+  composite(type: Type, scalars: Iterator<number | bigint>): Expression {
+    const length = partCount(type) ?? 0;
+    if (length === 0) return this.literal(type as Scalar, Number(scalars.next().value));
+    const parts = Array.from({ length }, (_, i) => this.composite(partType(type, i) as Type, scalars));
+    return this.construct(type, parts);
+  }
+
+  literal(type: Scalar, value: number): Expression {
+    const literal = (text: string): Expression => ({
+      ...atom(text),
+      level: text.startsWith('-') ? Level.unary : Level.atom,
+      constant: [value],
+    });
+    if (type === 'bool') return literal(String(value !== 0));
+    if (type === 'i32') return literal(value === -(2 ** 31) ? `i32(${value})` : `${value}i`);
+    if (type === 'u32' || type === 'u64') {
+      const isMask = value >= 2 ** 24 || (value >= 255 && /^[137f]?f+0*$/.test(value.toString(16)));
+      return literal(isMask ? `0x${value.toString(16)}u` : `${value}u`);
+    }
+    if (!Number.isFinite(value) || Object.is(value, -0)) {
+      const bits = type === 'f16' ? f16ToBits(value) : (new Uint32Array(Float32Array.of(value).buffer)[0] as number);
+      const cast = type === 'f16' ? 'bitcast<vec2h>(x).x' : 'bitcast<f32>(x)';
+      return atom(`${this.helper(`${type}_from_bits`, 'u32', type, cast)}(0x${bits.toString(16)}u)`);
+    }
+    const digits = digitsOf(Math.abs(value), this.type(type) as Float);
+    return literal(`${value < 0 ? '-' : ''}${digits}${/[.e]/.test(digits) ? '' : '.0'}${type === 'f16' ? 'h' : 'f'}`);
+  }
+
+  private fieldsOf(type: StructType): string[] {
+    let fields = this.fieldNames.get(showType(type));
+    if (fields === undefined) {
+      const names = new Names();
+      this.fieldNames.set(showType(type), (fields = type.fields.map(({ name }) => names.fresh(name, 'field'))));
+    }
+    return fields;
+  }
+
+  private struct(type: StructType): string {
+    return this.declare(showType(type), type.label, (name) => {
+      const members = type.fields.map(({ type: member, align, size }, i) => {
+        const attributes =
+          (align === undefined ? '' : `@align(${align}) `) + (size === undefined ? '' : `@size(${size}) `);
+        return `  ${attributes}${this.fieldsOf(type)[i] ?? ''}: ${this.type(member)},\n`;
+      });
+      return `struct ${name} {\n${members.join('')}}`;
+    });
+  }
+}

@@ -1,0 +1,194 @@
+/** Prints the statements of a legalised kernel. Each rule tells how control can leave its statement, as WGSL reckons it. */
+import { Exit } from '../../src/ir/exits.js';
+import type { AtomicAccess, FragmentAddress, Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
+import { visit } from '../../src/ir/statement.js';
+import { placeType } from '../../src/ir/walk.js';
+import { isStruct, partCount, partType } from '../../src/types/inspect.js';
+import type { FragmentType, Type } from '../../src/types/type.js';
+import type { Body } from './body.js';
+import { builtinName, builtinsOf } from './builtins.js';
+import { controlRules } from './control.js';
+import { atom, call, compound, MEMORY, part, unary, type Expression } from './expression.js';
+import { passes, printApply, safeIndex } from './operators.js';
+
+const capitalised = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
+
+/** A reference to a place. Its `reads` are those of loading from it. */
+function reference({ root, path }: Place, body: Body, adjust = (index: Expression) => index): Expression {
+  const { module } = body;
+  const global = module.symbols.globals.get(root);
+  const indices: Expression[] = [];
+  let [text, type] = [module.spell(root), module.typeOf(root)];
+  for (const step of path) {
+    const index = 'index' in step ? adjust(safeIndex(body.use(step.index), type, body)) : undefined;
+    if (index !== undefined) indices.push(index);
+    text += module.selector(type, 'member' in step ? step.member : (index as Expression).text);
+    type = partType(type, 'member' in step ? step.member : 0) as Type;
+  }
+  const isFixed = indices.every(({ constant }) => constant !== undefined);
+  const { reads } = compound(text, indices);
+  if (global === undefined) return { ...atom(text), reads: [...reads, root], cheap: isFixed };
+  if (global.space === 'constant') return { ...compound(text, indices), constant: isFixed ? [NaN] : undefined };
+  return { ...compound(text, []), reads: global.space === 'uniform' ? reads : [...reads, MEMORY] };
+}
+
+/** The name of the member or the global that a place ends in. */
+function nameOf({ root, path }: Place, { module }: Body): string | undefined {
+  const [last, parent] = [path.at(-1), placeType(module.typeOf(root), { path: path.slice(0, -1) }) as Type];
+  if (last === undefined) return `${module.spell(root)}_value`;
+  return 'member' in last && isStruct(parent) ? parent.fields[last.member]?.name : undefined;
+}
+
+type Valued = Statement & { readonly id?: Id; readonly label?: string };
+
+/** A rule for a value that has no effect. */
+const pure =
+  <S extends Valued & { readonly id: Id }>(
+    print: (statement: S, body: Body) => Expression,
+    hint?: (statement: S, body: Body) => string | undefined,
+  ) =>
+  (statement: S, body: Body): number => {
+    body.define(statement.id, print(statement, body), statement.label, hint?.(statement, body));
+    return Exit.next;
+  };
+
+/** A rule for a call that stays where it is. WGSL wants the unused result of some builtins assigned to `_`. */
+const effect =
+  <S extends Valued>(print: (statement: S, body: Body) => Expression, discard = '') =>
+  (statement: S, body: Body): number => {
+    const { text } = print(statement, body);
+    const name = statement.id !== undefined && body.isUsed(statement.id) ? body.name(statement.label) : undefined;
+    body.emit(`${name === undefined ? discard : `let ${name} = `}${text};`);
+    if (name !== undefined) body.define(statement.id as Id, atom(name));
+    return Exit.next;
+  };
+
+/** WGSL's compare-exchange may fail spuriously, and ours does not. */
+function compareExchange({ id, type, label, place, args }: AtomicAccess, body: Body): number {
+  const target = reference(place, body, (index) => body.repeatable(index)).text;
+  const [expected, desired] = args.map((arg) => body.repeatable(body.use(arg)).text);
+  const [old, attempt] = [body.name(label ?? 'old'), body.name('attempt')];
+  body.emit(`var ${old} = ${body.module.type(type)}();`);
+  body.lines.push(
+    'loop {',
+    `  let ${attempt} = atomicCompareExchangeWeak(&${target}, ${expected}, ${desired});`,
+    `  ${old} = ${attempt}.old_value;`,
+    `  if (${attempt}.exchanged || ${old} != ${expected}) { break; }`,
+    '}',
+  );
+  body.define(id, atom(old));
+  return Exit.next;
+}
+
+const atomic = effect<AtomicAccess>(({ op, place, args }, body) =>
+  call(`atomic${capitalised(op)}`, [unary('&', reference(place, body)), ...args.map(body.use)]),
+);
+
+/** The array, offset and stride of a subgroup matrix access. Constants that do not fit would be refused. */
+function fragmentAddress({ place, stride, order }: FragmentAddress, type: FragmentType, body: Body): Expression[] {
+  const array = { root: place.root, path: place.path.slice(0, -1) };
+  const last = place.path.at(-1) as { readonly index: Id };
+  const [pointer, offset, step] = [unary('&', reference(array, body)), body.use(last.index), body.use(stride)];
+  const [lines, width] = order === 'row-major' ? [type.rows, type.columns] : [type.columns, type.rows];
+  const length = partCount(placeType(body.module.typeOf(place.root), array) as Type);
+  const [first, gap] = [offset.constant?.[0] ?? 0, step.constant?.[0] ?? width];
+  const fits = length !== undefined && first >= 0 && gap >= width && first + gap * (lines - 1) + width <= length;
+  return [pointer, ...[offset, step].map((value) => (fits || value.constant === undefined ? value : body.bind(value)))];
+}
+
+const majority = ({ order }: FragmentAddress): string => (order === 'row-major' ? 'row_major' : 'col_major');
+
+const legalised = ({ kind }: Statement): never => {
+  throw new Error(`A ${kind} statement was not lowered before printing.`);
+};
+
+const rules: StatementTable<number, [Body]> = {
+  ...controlRules(printStatements),
+  constant: ({ id, type, value }, body) => {
+    body.define(id, body.module.literal(type, Number(value)));
+    return Exit.next;
+  },
+  builtin: pure(({ name }, { module }) => atom(builtinName(name, module))),
+  apply: pure(printApply),
+  member: pure(({ of, index }, body) => part(body.use(of), body.module.selector(body.module.typeOf(of), index))),
+  length: pure(
+    ({ place }, body) => ({ ...call('arrayLength', [unary('&', reference(place, body))]), reads: [] }),
+    ({ place }, { module }) => `${module.spell(place.root)}_length`,
+  ),
+  load: pure(
+    ({ place }, body) => reference(place, body),
+    ({ place }, body) => nameOf(place, body),
+  ),
+  store: ({ place, value }, body) => {
+    const [target, { text, binary }] = [reference(place, body).text, body.use(value)];
+    const updates = binary?.left === target && /^([-+*/%&|^]|<<|>>)$/.test(binary.symbol);
+    body.emit(`${target} ${updates ? `${binary.symbol}= ${binary.right}` : `= ${text}`};`, place.root);
+    return Exit.next;
+  },
+  variable: ({ id, type, label, initial }, body) => {
+    // Dawn does not zero a variable on each pass of a loop unless it has an initialiser.
+    const value = initial === undefined ? body.module.construct(type, []) : body.use(initial);
+    body.module.spellings.set(id, body.name(label));
+    body.emit(`var ${body.module.spell(id)} = ${value.text};`);
+    return Exit.next;
+  },
+  atomic: (statement, body) => (statement.op === 'compareExchange' ? compareExchange : atomic)(statement, body),
+  subgroup: effect(({ op, args }, body) => {
+    body.module.enableSubgroups();
+    const operands = args.map(body.use);
+    const lane = operands[1];
+    if (op.startsWith('shuffle') && lane !== undefined && !passes(lane, (id) => id < 128))
+      operands[1] = body.bind(lane);
+    return call(op.startsWith('quad') ? op : `subgroup${capitalised(op)}`, operands);
+  }, '_ = '),
+  barrier: (statement, body) => {
+    body.settleBefore(statement);
+    body.emit(`${statement.scope === 'subgroup' ? 'workgroup' : statement.scope}Barrier();`);
+    return Exit.next;
+  },
+  uniformLoad: effect(({ place }, body) => call('workgroupUniformLoad', [unary('&', reference(place, body))]), '_ = '),
+  call: effect(({ callee, args }, body) => {
+    const builtins = [...builtinsOf(callee, body.module)].map((name) => atom(builtinName(name, body.module)));
+    return call(body.module.spell(callee), [...args.map(body.use), ...builtins]);
+  }),
+  textureSize: pure(({ texture }, { module }) => call('textureDimensions', [atom(module.spell(texture))])),
+  textureLoad: pure(({ texture, coordinates }, body) => {
+    const global = body.module.symbols.globals.get(texture);
+    const level = global?.space === 'texture' && global.format === undefined ? [atom('0')] : [];
+    const source = { ...atom(body.module.spell(texture)), reads: [MEMORY] };
+    return call('textureLoad', [source, body.use(coordinates), ...level]);
+  }),
+  textureSample: pure(({ texture, sampler, coordinates }, body) => {
+    const resources = [texture, sampler].map((id) => atom(body.module.spell(id)));
+    return call('textureSampleLevel', [...resources, body.use(coordinates), atom('0.0')]);
+  }),
+  textureStore: effect(({ texture, coordinates, value }, body) =>
+    call('textureStore', [atom(body.module.spell(texture)), body.use(coordinates), body.use(value)]),
+  ),
+  fragmentLoad: effect((statement, body) => {
+    const address = fragmentAddress(statement, statement.type as FragmentType, body);
+    return call(`subgroupMatrixLoad<${body.module.type(statement.type)}, ${majority(statement)}>`, address);
+  }, '_ = '),
+  fragmentStore: effect((statement, body) => {
+    const address = fragmentAddress(statement, body.module.typeOf(statement.value) as FragmentType, body);
+    return call(`subgroupMatrixStore<${majority(statement)}>`, address.toSpliced(2, 0, body.use(statement.value)));
+  }),
+  fragmentMultiply: pure(({ left, right, addend }, body) =>
+    call('subgroupMatrixMultiplyAccumulate', [left, right, addend].map(body.use)),
+  ),
+  copyAsync: legalised,
+  commitCopies: legalised,
+  waitCopies: legalised,
+  print: legalised,
+  assert: legalised,
+};
+
+/** Prints statements up to the first that control cannot pass, and returns the `Exit`s of them all. */
+export function printStatements(statements: readonly Statement[], body: Body): number {
+  let exits: number = Exit.next;
+  for (const statement of statements) {
+    exits = (exits & ~Exit.next) | visit(rules, statement, body);
+    if ((exits & Exit.next) === 0) break;
+  }
+  return exits;
+}

@@ -1,0 +1,73 @@
+/** Prints a legalised kernel as one WGSL module, whose entry point is `main`. */
+import { Exit } from '../../src/ir/exits.js';
+import { isBinding, type FunctionDefinition, type Global, type Kernel } from '../../src/ir/kernel.js';
+import { Body } from './body.js';
+import { builtinName, builtinParameter, builtinsOf } from './builtins.js';
+import { indent } from './control.js';
+import { atom } from './expression.js';
+import { Module } from './module.js';
+import { printStatements } from './statements.js';
+
+const textureAccess = { read: 'read', write: 'write', 'read-write': 'read_write' };
+
+function printGlobal(global: Global, module: Module): string {
+  const name = module.spell(global.id);
+  const slot = isBinding(global) ? `@group(${global.group}) @binding(${global.binding}) ` : '';
+  switch (global.space) {
+    case 'sampler':
+      return `${slot}var ${name}: sampler;`;
+    case 'texture':
+      return global.format === undefined
+        ? `${slot}var ${name}: texture_2d<${global.texel}>;`
+        : `${slot}var ${name}: texture_storage_2d<${global.format}, ${textureAccess[global.access]}>;`;
+    case 'constant': {
+      const { text, constant } = module.composite(global.type, global.values.values());
+      if (constant !== undefined) return `const ${name} = ${text};`;
+      // A constant cannot hold an infinity or a NaN.
+      module.spellings.set(global.id, `${name}()`);
+      return `fn ${name}() -> ${module.type(global.type)} {\n  return ${text};\n}`;
+    }
+    default: {
+      const access = global.space !== 'storage' ? '' : global.access === 'read' ? ', read' : ', read_write';
+      return `${slot}var<${global.space}${access}> ${name}: ${module.type(global.type)};`;
+    }
+  }
+}
+
+/** With no `definition`, prints the entry point. */
+function printFunction(module: Module, definition?: FunctionDefinition): string {
+  const statements = (definition ?? module.kernel).body;
+  const body = new Body(module, statements);
+  const parameters = (definition?.parameters ?? []).map(({ id, label, type }) => {
+    const name = body.name(label, 'arg');
+    body.define(id, atom(name));
+    return `${name}: ${module.type(type)}`;
+  });
+  for (const name of builtinsOf(definition?.id, module))
+    parameters.push(builtinParameter(name, module, definition === undefined));
+  const exits = printStatements(statements, body);
+  const result = definition?.result === undefined ? undefined : module.type(definition.result);
+  if (result !== undefined && (exits & Exit.next) !== 0) body.lines.push(`return ${result}();`);
+  module.names.release(body.locals);
+  const list = parameters.join(', ').length < 90 ? parameters.join(', ') : `\n${indent(parameters).join(',\n')},\n`;
+  const head =
+    definition === undefined
+      ? `@compute @workgroup_size(${module.kernel.workgroup.join(', ').replace(/(, 1)+$/, '')})\nfn main`
+      : `fn ${module.spell(definition.id)}`;
+  return [`${head}(${list}) ${result === undefined ? '' : `-> ${result} `}{`, ...indent(body.lines), '}'].join('\n');
+}
+
+export function textOf(kernel: Kernel): string {
+  const module = new Module(kernel);
+  for (const global of kernel.globals) {
+    const label = global.label ?? (isBinding(global) ? global.name : undefined);
+    module.spellings.set(global.id, module.names.fresh(label, global.space === 'constant' ? 'table' : 'memory'));
+  }
+  for (const { id, label } of kernel.functions) module.spellings.set(id, module.names.fresh(label, 'function'));
+  for (const id of [undefined, ...kernel.functions.map((definition) => definition.id)])
+    for (const name of builtinsOf(id, module)) builtinName(name, module);
+  const globals = kernel.globals.map((global) => printGlobal(global, module)).join('\n');
+  const functions = [...kernel.functions, undefined].map((definition) => printFunction(module, definition));
+  const directives = [...module.directives].sort().reverse().join('\n');
+  return `${[directives, ...module.declarations, globals, ...functions].filter((text) => text !== '').join('\n\n')}\n`;
+}

@@ -1,0 +1,128 @@
+/** Pieces that the lowerings share. */
+import type { Kernel } from '../../ir/kernel.js';
+import type { Operator } from '../../ir/operators.js';
+import type { Id, Place, Statement, Step } from '../../ir/statement.js';
+import { symbolsOf } from '../../ir/symbols.js';
+import { mapBlocks, walkKernel } from '../../ir/walk.js';
+import { containsType, isArray, isStruct } from '../../types/inspect.js';
+import type { Type } from '../../types/type.js';
+import type { Emitter } from '../emitter.js';
+
+export function someStatement(kernel: Kernel, test: (statement: Statement) => boolean): boolean {
+  let found = false;
+  walkKernel(kernel, (statement) => (found ||= test(statement)));
+  return found;
+}
+
+/** Whether any value or memory of the kernel has a part that passes the test. */
+export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
+  [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
+
+/**
+ * Replaces the types inside arrays and structs. With `repack`, those that change lose their explicit strides, sizes and
+ * alignments, which a larger replacement might not fit.
+ */
+export function typeMapper(leaf: (type: Type) => Type, repack = false): (type: Type) => Type {
+  const known = new Map<Type, Type>();
+  const compute = (type: Type): Type => {
+    if (isArray(type)) {
+      const element = map(type.element);
+      return element === type.element ? type : { ...type, element, ...(repack && { stride: undefined }) };
+    }
+    if (!isStruct(type)) return leaf(type);
+    if (type.fields.every((field) => map(field.type) === field.type)) return type;
+    const fields = type.fields.map((field) => ({ ...(!repack && field), name: field.name, type: map(field.type) }));
+    return { ...type, fields };
+  };
+  const map = (type: Type): Type => known.get(type) ?? (known.set(type, compute(type)).get(type) as Type);
+  return map;
+}
+
+/** The kernel with every declared type mapped. It is ill typed until a rewrite has mended the operations on them. */
+export function mapTypes(kernel: Kernel, map: (type: Type) => Type): Kernel {
+  const typed = <A extends object>(item: A): A =>
+    'type' in item && item.type !== undefined ? { ...item, type: map(item.type as Type) } : item;
+  const body = (statements: readonly Statement[]): Statement[] =>
+    statements.map((statement) => mapBlocks(typed(statement), body));
+  return {
+    ...kernel,
+    globals: kernel.globals.map(typed),
+    functions: kernel.functions.map((definition) => ({
+      ...definition,
+      parameters: definition.parameters.map(typed),
+      result: definition.result && map(definition.result),
+      body: body(definition.body),
+    })),
+    body: body(kernel.body),
+  };
+}
+
+/** `op(value, constant)` in u32. */
+export const withU32 = (emit: Emitter, op: Operator, value: Id, constant: number): Id =>
+  emit.apply(op, value, emit.u32(constant));
+
+/** The u32 that a step stands for. A negative index becomes one that is out of bounds still. */
+export const indexOfStep = (emit: Emitter, step: Step): Id =>
+  'member' in step ? emit.u32(step.member) : emit.bitcast('u32', step.index);
+
+export const into = ({ root, path }: Place, ...steps: Step[]): Place => ({ root, path: [...path, ...steps] });
+
+/** The array that a place's last step goes into, and that step as a u32. */
+export const splitPlace = (emit: Emitter, { root, path }: Place): [Place, Id] => [
+  { root, path: path.slice(0, -1) },
+  indexOfStep(emit, path.at(-1) as Step),
+];
+
+/** The element `offset` after the one at `index`. */
+export const elementAt = (emit: Emitter, array: Place, index: Id, offset: number): Place =>
+  into(array, { index: offset === 0 ? index : withU32(emit, 'add', index, offset) });
+
+export const range = (count: number): number[] => Array.from({ length: count }, (_, i) => i);
+
+/** Whether a few steps back through its definition show that an integer is a multiple of a power of two. */
+export function isMultiple(kernel: Kernel, id: Id, of: number): boolean {
+  const { definitions } = symbolsOf(kernel);
+  const factor = (value: Id, depth: number): number => {
+    const definition = depth === 0 ? undefined : definitions.get(value);
+    const factors = (ids: readonly Id[]): number[] => ids.map((each) => factor(each, depth - 1));
+    if (definition?.kind === 'constant') {
+      const word = Number(definition.value) | 0;
+      return word === 0 ? of : Math.min(of, (word & -word) >>> 0);
+    }
+    if (definition?.kind === 'for') return Math.min(...factors([definition.from, definition.step]));
+    if (definition?.kind !== 'apply' || !definition.args.every(isWord)) return 1;
+    const { op, args } = definition;
+    const count = op === 'shl' ? definitions.get(args[1] as Id) : undefined;
+    if (count?.kind === 'constant')
+      return Math.min(of, factor(args[0] as Id, depth - 1) * 2 ** (Number(count.value) % 32));
+    if (op === 'mul')
+      return Math.min(
+        of,
+        factors(args).reduce((a, b) => a * b),
+      );
+    if (op === 'and') return Math.max(...factors(args));
+    const keeps = ['add', 'sub', 'or', 'xor', 'min', 'max', 'rem', 'convert', 'bitcast'].includes(op);
+    return keeps ? Math.min(...factors(args)) : 1;
+  };
+  const isWord = (value: Id): boolean => ['u32', 'i32'].includes(symbolsOf(kernel).types.get(value) as string);
+  return factor(id, 10) >= of;
+}
+
+/** Replaces the u32 in an atomic with `change` of it, and answers with what was there. */
+export function updateAtomically(emit: Emitter, place: Place, change: (old: Id) => Id): Id {
+  const seen = emit.variable('u32', emit.value({ kind: 'atomic', type: 'u32', op: 'load', place, args: [] }), 'seen');
+  emit.loop(() => {
+    const expected = emit.load(seen);
+    const args = [expected, change(expected)];
+    const found = emit.value({ kind: 'atomic', type: 'u32', op: 'compareExchange', place, args });
+    emit.if(emit.apply('eq', found, expected), () => emit.effect({ kind: 'break' }));
+    emit.store(seen, found);
+  });
+  return emit.load(seen);
+}
+
+/** The value under a key, made the first time. */
+export function remembered<K, A>(known: Map<K, A>, key: K, make: () => A): A {
+  if (!known.has(key)) known.set(key, make());
+  return known.get(key) as A;
+}
