@@ -35,6 +35,8 @@ export interface TargetOptions {
 export interface Subject {
   readonly family: Family;
   readonly shape?: Point;
+  /** A case from the user's own files, to check and time at besides the drawn ones. */
+  readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
 }
 
 /** What a writable buffer held after a run. The commands unpack, print and save it. */
@@ -47,6 +49,8 @@ export interface Output {
 
 export interface Target {
   readonly name: string;
+  /** It is the library's and needs no findings, so by default `run` takes the fastest back end, not the evaluator. */
+  readonly trusted?: true;
   /** For `check` and `tune`: one, or one for each case of a case file. */
   subjects(): Eventually<readonly Subject[]>;
   /** For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings. */

@@ -7,6 +7,7 @@ import { constants } from 'node:os';
 import { isMainThread } from 'node:worker_threads';
 import { either as E } from 'fp-ts';
 import type * as Webgpu from 'webgpu';
+import { type GpuError, gpuError, messageOf } from '../../src/gpu/error.js';
 import { loadLibc, quietly, type Libc } from './libc.js';
 import { installableDrivers, setting, softwareGpus, type SoftwareGpu } from './software.js';
 
@@ -28,6 +29,9 @@ export interface NoAdapter {
   readonly remedy: string;
   readonly installable: boolean;
 }
+
+export const noAdapterError = ({ reason, remedy }: NoAdapter): GpuError =>
+  gpuError('no-device', `${reason}. ${remedy}`);
 
 /** Dawn, set up so that it has an adapter. */
 export interface Dawn {
@@ -99,7 +103,7 @@ async function search(): Promise<E.Either<NoAdapter, Dawn>> {
   try {
     webgpu = await import('webgpu');
   } catch (error) {
-    const cause = String(error instanceof Error ? error.message : error).split('\n')[0];
+    const cause = messageOf(error).split('\n')[0];
     return noAdapter(`Dawn did not load (${cause})`, 'Reinstall the `webgpu` package, on a platform that it supports.');
   }
   const system = await probe(webgpu);

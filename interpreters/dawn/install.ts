@@ -7,6 +7,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { either as E } from 'fp-ts';
+import { messageOf } from '../../src/gpu/error.js';
 import { findDawn, type Dawn, type NoAdapter } from './gpu.js';
 import { cacheFolder, installableDrivers, softwareGpuIn, type DriverName } from './software.js';
 
@@ -137,7 +138,7 @@ export async function ensureAdapter(say: (message: string) => void): Promise<E.E
     try {
       return E.right(await install(name));
     } catch (error) {
-      failures.push(`${title}: ${error instanceof Error ? error.message : String(error)}`);
+      failures.push(`${title}: ${messageOf(error)}`);
     }
   }
   return E.left({

@@ -1,0 +1,30 @@
+/** `isokernel/dawn`: WebGPU in Node, through Dawn. Importing it loads no native code; opening a device does. */
+import type { Executor } from '../../src/gpu/command.js';
+import type { ExecutorOptions } from '../../src/gpu/driver.js';
+import { gpuError } from '../../src/gpu/error.js';
+import { executorOf } from '../../src/gpu/executor-of.js';
+import { requestDevice } from '../webgpu/device.js';
+import { webgpuDriver } from '../webgpu/driver.js';
+import { findGpu, noAdapterError } from './gpu.js';
+
+/** Options for `dawn`. */
+export interface DawnOptions extends ExecutorOptions {
+  /** A device of your own to run on. Closing leaves it alive, and its features and limits are the ones you asked for. */
+  readonly device?: GPUDevice;
+}
+
+/**
+ * The executor for WebGPU in Node. Device 0 is the best adapter: hardware if there is any, or else a software GPU that
+ * is on the machine or that `isokernel doctor --install` has cached. Opening a device never installs anything.
+ */
+export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
+  executorOf('webgpu', async (ordinal) => {
+    if (device !== undefined) {
+      if (ordinal !== 0)
+        throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
+      return webgpuDriver(device, { ...options, adopted: true });
+    }
+    const gpu = await findGpu(ordinal);
+    if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
+    return webgpuDriver(await requestDevice(gpu.right), options);
+  });
