@@ -1,0 +1,106 @@
+/** `isokernel`: types, the shader language and `Gpu` programs. It is pure, and loads no back end. */
+
+export { array, atomic, bool, f16, f32, fragment, i32, mat, struct, u32, u64, vec } from './types/type.js';
+export type {
+  ArrayType,
+  Atomic,
+  Float,
+  FragmentType,
+  Integer,
+  Matrix,
+  Scalar,
+  StructType,
+  Type,
+  Vector,
+} from './types/type.js';
+export type { Host, HostInput } from './types/host.js';
+export { type Layout, layoutOf, std140 } from './types/layout.js';
+export { pack, unpack } from './types/pack.js';
+
+export type { Abilities, Limits, MatrixShape } from './ir/abilities.js';
+export { check as checkKernel } from './ir/check/index.js';
+export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
+export { bindingsOf, type BindingSlot, type Hints, type Kernel } from './ir/kernel.js';
+export type { Location } from './ir/statement.js';
+export type { Sampler, TextureFormat } from './ir/texture.js';
+
+export {
+  type Bindings,
+  type Handles,
+  inout,
+  input,
+  output,
+  sampledTexture,
+  sampler,
+  storageTexture,
+  uniform,
+} from './shader/bindings.js';
+export type { Bundle } from './shader/bundle.js';
+export {
+  breakOut,
+  choose,
+  continueLoop,
+  fold,
+  forRange,
+  loop,
+  type Range,
+  returnEarly,
+  scope,
+  switchOn,
+  unroll,
+  when,
+  whileLoop,
+} from './shader/control.js';
+export { assert, print } from './shader/debug.js';
+export type { Exp, Index, Operand } from './shader/exp-types.js';
+export { loadFragment, multiplyFragments, storeFragment } from './shader/fragments.js';
+export { fn, procedure } from './shader/functions.js';
+export {
+  globalId,
+  laneId,
+  localId,
+  localIndex,
+  splitSubgroup,
+  subgroupCount,
+  subgroupId,
+  subgroupSize,
+  workgroupCount,
+  workgroupId,
+} from './shader/ids.js';
+export { kernel, type KernelOptions } from './shader/kernel.js';
+export { make, table, type Value } from './shader/make.js';
+export {
+  barrier,
+  commitCopies,
+  copyAsync,
+  define,
+  pointer,
+  privateMemory,
+  registers,
+  variable,
+  waitCopies,
+  workgroupMemory,
+} from './shader/memory.js';
+export { Shader, type ShaderBlock, type ShaderBody, workgroupSize } from './shader/program.js';
+export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/reduce.js';
+export type { Ref } from './shader/ref.js';
+export { subgroup } from './shader/subgroup.js';
+export type { SampledTexture, StorageTexture } from './shader/textures.js';
+
+export type { Arguments } from './gpu/arguments.js';
+export type { DeviceBuffer } from './gpu/buffer.js';
+export { type Answer, type Command, type Executor, executor, type GpuF, type Handlers } from './gpu/command.js';
+export type { Device } from './gpu/device.js';
+export type { Grid } from './gpu/dispatch.js';
+export type { ExecutorOptions } from './gpu/driver.js';
+export { type GpuError, gpuError, isGpuError } from './gpu/error.js';
+export { Gpu } from './gpu/gpu.js';
+export type { GpuBlock } from './gpu/program.js';
+export type { Recording } from './gpu/recording.js';
+export { run, type RunOptions, runPromise } from './gpu/run.js';
+export type { Source, WgslSource } from './gpu/source.js';
+export type { DeviceTexture } from './gpu/texture.js';
+export { compute, type ComputeOptions } from './gpu/compute.js';
+export { type Context, type ContextOptions, openContext } from './gpu/context.js';
+
+export * from './family/index.js';

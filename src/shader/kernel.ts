@@ -1,0 +1,88 @@
+/** Makes a `Kernel` from bindings and a shader. */
+import { defer } from '../free/free.js';
+import type { Binding, Hints, Kernel } from '../ir/kernel.js';
+import { rootType } from '../ir/walk.js';
+import { addressOf } from './address.js';
+import type { Bindings, Handles } from './bindings.js';
+import { Builder } from './builder.js';
+import { expAt } from './exp.js';
+import type { ShaderBlock } from './program.js';
+import { Ref } from './ref.js';
+import { siteOf } from './site.js';
+import type { Term } from './term.js';
+import { SampledTexture, SamplerRef, StorageTexture } from './textures.js';
+
+/** What a kernel is, besides its body. */
+export interface KernelOptions<B extends Bindings> {
+  /** For messages and profiles. */
+  readonly name?: string;
+  /** Invocations in a workgroup, along one to three axes. */
+  readonly workgroup: readonly [number, number?, number?];
+  readonly bindings: B;
+  readonly hints?: Hints;
+  /** Lets back ends leave out bounds guards. Any access out of bounds is then a finding, and on a GPU may corrupt memory. */
+  readonly unchecked?: boolean;
+  /** Says that a workgroup waits for an earlier one, which only devices with `forwardProgress` allow. */
+  readonly waitsOnWorkgroups?: boolean;
+}
+
+/** Gives each binding its group and number. Those that name a number keep it, and the rest fill the gaps in order. */
+function numbered(bindings: Bindings): Omit<Binding, 'id'>[] {
+  const taken = new Set<string>();
+  const slots = (declared: Bindings[string], first: number): string[] =>
+    Array.from(
+      { length: (declared as { count?: number }).count ?? 1 },
+      (_, i) => `${declared.group ?? 0} ${first + i}`,
+    );
+  for (const [name, declared] of Object.entries(bindings)) {
+    if ((declared as Partial<typeof declared> | undefined)?.space === undefined)
+      throw new TypeError(
+        `Binding "${name}" must be made by input, output, inout, uniform, sampledTexture, storageTexture or sampler.`,
+      );
+    if (declared.binding !== undefined) for (const slot of slots(declared, declared.binding)) taken.add(slot);
+  }
+  return Object.entries(bindings).map(([name, declared]) => {
+    let binding = declared.binding ?? 0;
+    while (declared.binding === undefined && slots(declared, binding).some((slot) => taken.has(slot))) binding++;
+    for (const slot of slots(declared, binding)) taken.add(slot);
+    return { ...declared, name, group: declared.group ?? 0, binding };
+  });
+}
+
+function handleOf(binding: Binding, root: Term): unknown {
+  if (binding.space === 'sampler') return new SamplerRef(root);
+  if (binding.space === 'texture')
+    return new (binding.format === undefined ? SampledTexture : StorageTexture)(root, binding.texel);
+  return binding.access === 'read' ? expAt(addressOf(root)) : new Ref(addressOf(root));
+}
+
+/**
+ * Folds a shader into a kernel, calling `body` once. Faults in it are not thrown here: the checker reports them,
+ * with their lines, when the kernel is loaded or printed, or given to `checkKernel`.
+ */
+export function kernel<const B extends Bindings>(
+  options: KernelOptions<B>,
+  body: (bindings: Handles<B>) => ShaderBlock<unknown>,
+): Kernel<B> {
+  const { name = 'kernel', bindings, hints, unchecked, waitsOnWorkgroups } = options;
+  if (!Array.isArray(options.workgroup))
+    throw new TypeError('A kernel needs a workgroup size, such as { workgroup: [64] }.');
+  const [x, y = 1, z = 1] = options.workgroup as KernelOptions<B>['workgroup'];
+  const builder = new Builder([x, y, z]);
+  const handles = (numbered(bindings) as Binding[]).map((binding) => [
+    binding.name,
+    handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
+  ]);
+  const statements = builder.block(defer(() => body(Object.fromEntries(handles) as Handles<B>)));
+  return {
+    name,
+    workgroup: [x, y, z],
+    globals: builder.globals,
+    functions: builder.functions,
+    body: statements,
+    at: siteOf(kernel),
+    ...(hints === undefined ? {} : { hints }),
+    ...(unchecked === true ? { unchecked } : {}),
+    ...(waitsOnWorkgroups === true ? { waitsOnWorkgroups } : {}),
+  };
+}

@@ -1,0 +1,78 @@
+/** `Shader<A>`: statements of a kernel, as a program over `ShaderF` that gives an `A` while the kernel is built. */
+import { type Block, type Body, type Free, mapResult, perform } from '../free/free.js';
+import { type FreeMonad, freeMonad } from '../free/monad.js';
+import type { Kernel, Variable } from '../ir/kernel.js';
+import type { Type } from '../types/type.js';
+import type { Exp } from './exp-types.js';
+import { expOf } from './exp.js';
+import type { Site } from './site.js';
+import type { Draft, Term } from './term.js';
+
+/** The operations of a shader. Branches and loops hold their sub-programs. */
+export type ShaderF = { readonly at?: Site } &
+  /** Answers with a term for what the statement defines, if anything. */
+  (
+    | { readonly tag: 'statement'; readonly draft: Draft }
+    /** Computes a pure value here, and answers with its term. */
+    | { readonly tag: 'let'; readonly value: Term; readonly label?: string }
+    /** Answers with the variable's term. */
+    | { readonly tag: 'global'; readonly variable: Omit<Variable, 'id' | 'at'> }
+    /** Each arm gives terms of the same types, and the answer is the terms of the arm that ran. */
+    | {
+        readonly tag: 'if';
+        readonly condition: Term;
+        readonly then: Shader<readonly Term[]>;
+        readonly otherwise: Shader<readonly Term[]>;
+      }
+    | {
+        readonly tag: 'switch';
+        readonly selector: Term;
+        readonly cases: readonly { readonly values: readonly number[]; readonly body: Shader<unknown> }[];
+        readonly otherwise: Shader<unknown>;
+      }
+    | { readonly tag: 'loop' | 'block'; readonly body: Shader<unknown> }
+    | {
+        readonly tag: 'for';
+        readonly from: Term;
+        readonly to: Term;
+        readonly step: Term;
+        readonly label?: string;
+        readonly body: (index: Term) => Shader<unknown>;
+      }
+    | { readonly tag: 'return'; readonly value?: unknown }
+    /** Runs a combinator's program, whose statements take the caller's site. */
+    | { readonly tag: 'located'; readonly body: Shader<unknown> }
+    | { readonly tag: 'workgroupSize' }
+  );
+
+/** Statements of a kernel, as a value. Its result is there while the kernel is built: most often an `Exp`. */
+export type Shader<A> = Free<ShaderF, A>;
+
+/** A `Shader`, or the steps of a generator function that is one. */
+export type ShaderBlock<A> = Block<ShaderF, A>;
+
+/** A `Shader`, or a function (most often a generator function) that makes one. */
+export type ShaderBody<A> = Body<ShaderF, A>;
+
+declare module 'fp-ts/HKT.js' {
+  interface URItoKind<A> {
+    readonly 'isokernel/Shader': Shader<A>;
+  }
+}
+
+/** Builds and combines `Shader` programs. */
+export const Shader: FreeMonad<ShaderF, 'isokernel/Shader'> = /* @__PURE__ */ freeMonad('isokernel/Shader');
+
+export const operation = <A>(op: ShaderF): Shader<A> => perform(op);
+
+/** A statement that defines nothing. */
+export const effect = (draft: Draft): Shader<void> => operation({ tag: 'statement', draft, at: draft.at });
+
+/** A statement that defines a value. */
+export const effectValue = <T extends Type>(draft: Draft): Shader<Exp<T>> =>
+  mapResult(operation<Term>({ tag: 'statement', draft, at: draft.at }), expOf<T>);
+
+export const located = <A>(at: Site, body: Shader<A>): Shader<A> => operation({ tag: 'located', at, body });
+
+/** The size of the kernel that is being built. */
+export const workgroupSize: Shader<Kernel['workgroup']> = /* @__PURE__ */ operation({ tag: 'workgroupSize' });
