@@ -5,7 +5,7 @@ import { gpuError } from '../../src/gpu/error.js';
 import { executorOf } from '../../src/gpu/executor-of.js';
 import { requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
-import { findGpu, noAdapterError } from './gpu.js';
+import { findGpu, noAdapterError, requestAdapter } from './gpu.js';
 
 /** Options for `dawn`. */
 export interface DawnOptions extends ExecutorOptions {
@@ -26,5 +26,7 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     }
     const gpu = await findGpu(ordinal);
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
-    return webgpuDriver(await requestDevice(gpu.right), options);
+    const adapter = await requestAdapter(gpu.right);
+    if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
+    return webgpuDriver(await requestDevice(adapter), options);
   });
