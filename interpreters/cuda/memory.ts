@@ -1,0 +1,120 @@
+/**
+ * Device memory, and copies to and from the host. Buffers come from a stream-ordered pool where the card has them,
+ * so scratch memory costs no wait. Addresses are plain numbers: a GPU's address space is far below 2^53.
+ */
+import { setImmediate } from 'node:timers/promises';
+import type { Eventually } from '../../src/gpu/command.js';
+import { statuses } from './errors.js';
+import type { Stream } from './stream.js';
+
+/** Up to this size the driver takes a write's bytes at once, without waiting for earlier work. */
+const smallWrite = 64 * 1024;
+/** A longer transfer lets the event loop turn after each piece of this size. */
+const piece = 16 * 1024 * 1024;
+/** The share of the card's memory that the pool keeps for reuse once it is freed. */
+const keptShare = 1 / 8;
+
+const [pinned, onDevice, releaseThreshold] = [1, 1, 4];
+
+function createPool({ library, card }: Stream): bigint {
+  // A CUmemPoolProps: the kind of allocation, its handle types, its location, and then zeros.
+  const properties = new Int32Array(22);
+  properties.set([pinned, 0, onDevice, card.device]);
+  const pool = library.handle('cuMemPoolCreate', properties);
+  const kept = BigInt(Math.floor(card.info.abilities.limits.bufferSize * keptShare));
+  library.call('cuMemPoolSetAttribute', pool, releaseThreshold, BigUint64Array.of(kept));
+  return pool;
+}
+
+export class Memory {
+  private pool: bigint | undefined;
+  private readonly result = new BigUint64Array(1);
+
+  constructor(private readonly stream: Stream) {}
+
+  /** Memory with any contents. An empty buffer has address 0, which no guard lets a kernel reach. */
+  allocate(size: number): number {
+    const { library, handle, card } = this.stream;
+    if (size === 0) return 0;
+    if (!card.hasMemoryPools) return Number(library.handle('cuMemAlloc_v2', size));
+    const pool = (this.pool ??= createPool(this.stream));
+    let status = library.raw.cuMemAllocFromPoolAsync(this.result, size, pool, handle);
+    if (status === statuses.outOfMemory) {
+      // What the pool keeps may be in pieces too small to use.
+      library.call('cuStreamSynchronize', handle);
+      library.call('cuMemPoolTrimTo', pool, 0);
+      status = library.raw.cuMemAllocFromPoolAsync(this.result, size, pool, handle);
+    }
+    library.check('cuMemAllocFromPoolAsync', status);
+    return Number(this.result[0]);
+  }
+
+  /** New memory that `fill` gives its contents. */
+  allocateWith(size: number, fill: (address: number) => void): number {
+    const address = this.allocate(size);
+    try {
+      fill(address);
+    } catch (cause) {
+      this.free(address);
+      throw cause;
+    }
+    return address;
+  }
+
+  zeroed(size: number): number {
+    return this.allocateWith(size, (address) => this.clear(address, size));
+  }
+
+  /** Takes effect after the work before it, and never throws. */
+  free(address: number): void {
+    const { library, handle } = this.stream;
+    if (address === 0) return;
+    if (this.pool !== undefined) library.raw.cuMemFreeAsync(address, handle);
+    else {
+      library.raw.cuStreamSynchronize(handle);
+      library.raw.cuMemFree_v2(address);
+    }
+  }
+
+  clear(address: number, size: number): void {
+    if (size > 0) this.stream.library.call('cuMemsetD32Async', address, 0, size / 4, this.stream.handle);
+  }
+
+  copy(to: number, from: number, size: number): void {
+    this.stream.library.call('cuMemcpyDtoDAsync_v2', to, from, size, this.stream.handle);
+  }
+
+  writeSmall(address: number, bytes: Uint8Array): void {
+    this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
+  }
+
+  write(address: number, bytes: Uint8Array): Eventually<void> {
+    if (bytes.length <= smallWrite) return this.writeSmall(address, bytes);
+    return this.transfer(bytes, (part, offset) => this.writeSmall(address + offset, part));
+  }
+
+  async read(address: number, size: number): Promise<Uint8Array> {
+    const { library, handle } = this.stream;
+    const bytes = new Uint8Array(size);
+    await this.transfer(bytes, (part, offset) =>
+      library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
+    );
+    return bytes;
+  }
+
+  /** A copy with pageable memory blocks the thread, so it starts only when the device has nothing else to do. */
+  private async transfer(bytes: Uint8Array, move: (part: Uint8Array, offset: number) => void): Promise<void> {
+    const { stream } = this;
+    await stream.idle();
+    for (let offset = 0; offset < bytes.length; offset += piece) {
+      if (offset > 0) await setImmediate();
+      stream.enter();
+      move(bytes.subarray(offset, offset + piece), offset);
+      stream.library.call('cuStreamSynchronize', stream.handle);
+    }
+  }
+
+  close(): void {
+    if (this.pool !== undefined) this.stream.library.raw.cuMemPoolDestroy(this.pool);
+  }
+}

@@ -1,0 +1,69 @@
+/**
+ * The queue of one open device. Commands reach the driver in the order given: most at once, and the rest as soon as
+ * the command before has finished waiting. A wait polls, since koffi's own threads have no CUDA context.
+ */
+import { setImmediate, setTimeout } from 'node:timers/promises';
+import type { Eventually } from '../../src/gpu/command.js';
+import type { Card } from './card.js';
+import { statuses } from './errors.js';
+import type { Library } from './library.js';
+
+const nonBlocking = 1;
+
+/** In milliseconds: a wait spins at first, then turns the event loop between polls, and at last sleeps between them. */
+const patience = { spin: 0.05, turn: 5 };
+
+export class Stream {
+  readonly library: Library;
+  readonly handle: bigint;
+  /** Settles when the last command that had to wait is done. */
+  private tail: Promise<unknown> | undefined;
+
+  constructor(readonly card: Card) {
+    this.library = card.library;
+    this.enter();
+    this.handle = this.library.handle('cuStreamCreate', nonBlocking);
+  }
+
+  /** Other devices and other libraries share the thread, so this follows every `await`. */
+  enter(): void {
+    this.library.check('cuCtxSetCurrent', this.library.raw.cuCtxSetCurrent(this.card.context));
+  }
+
+  inOrder<A>(command: () => Eventually<A>): Eventually<A> {
+    const start = (): Eventually<A> => {
+      this.enter();
+      return command();
+    };
+    const answer = this.tail === undefined ? start() : this.tail.then(start);
+    if (!(answer instanceof Promise)) return answer;
+    const settle = (): void => {
+      if (this.tail === tail) this.tail = undefined;
+    };
+    const tail = (this.tail = answer.then(settle, settle));
+    return answer;
+  }
+
+  /** Gives something back. That fails only on a lost device, which the next command that can fail reports. */
+  release(command: () => void): void {
+    try {
+      void this.inOrder(command)?.catch(() => undefined);
+    } catch {
+      // As above.
+    }
+  }
+
+  /** Waits until the device has done all that it was given. */
+  async idle(): Promise<void> {
+    const { library, handle } = this;
+    const start = performance.now();
+    for (;;) {
+      const status = library.raw.cuStreamQuery(handle);
+      if (status !== statuses.notReady) return library.check('cuStreamQuery', status);
+      const waited = performance.now() - start;
+      if (waited < patience.spin) continue;
+      await (waited < patience.turn ? setImmediate() : setTimeout(1));
+      this.enter();
+    }
+  }
+}

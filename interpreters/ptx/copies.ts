@@ -1,0 +1,109 @@
+/**
+ * Async copies as `cp.async`, in the widest pieces that divide the copy. The hardware fills with zeros what lies past
+ * the valid length or the end of the source. Where alignment cannot be proved it is tested, and an address that fails
+ * takes a detour through narrower pieces or plain loads and stores.
+ */
+import type { CopyAsync } from '../../src/ir/statement.js';
+import type { Type } from '../../src/types/type.js';
+import type { Operand } from './code.js';
+import type { Address } from './memory.js';
+import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
+import type { Elements, Index } from './pointers.js';
+import { addressOf, arrayAt } from './pointers.js';
+import type { Printer } from './printer.js';
+import { both, choose, inRegister, leavesOf, range } from './values.js';
+
+const narrowest = 4;
+
+interface Copy {
+  readonly to: Address;
+  readonly from: Address;
+  readonly element: Type;
+  readonly count: number;
+  readonly strides: { readonly to: number; readonly from: number };
+  /** How many elements to read, up to `count`; absent if all. */
+  readonly valid?: Operand;
+  readonly cache: CopyAsync['cache'];
+}
+
+function validCount(
+  printer: Printer,
+  { valid, count }: CopyAsync,
+  { length, address }: Elements,
+  index: Index,
+): Operand | undefined {
+  const { code, kernel } = printer;
+  const limits = valid === undefined ? [] : [printer.scalar(valid)];
+  if (kernel.unchecked !== true && !(typeof length === 'number' && index.max + count <= length)) {
+    const left = code.pure('b32', 'sub.s32', `${length}`, code.pure('b32', 'min.u32', index.operand, `${length}`));
+    limits.push(left);
+  }
+  if (address.guard !== undefined) limits.push(choose(code, 'u32', address.guard, `${count}`, '0'));
+  return limits.length === 0
+    ? undefined
+    : limits.reduce((least, limit) => code.pure('b32', 'min.u32', limit, least), `${count}`);
+}
+
+function inPieces({ code, integers }: Printer, { to, from, count, strides, valid, cache }: Copy, size: number): void {
+  const bytes = count * strides.from;
+  const opcode = `cp.async.${size === 16 && cache !== 'all' ? 'cg' : 'ca'}.shared.global`;
+  const validIn = (start: number, elements: Operand): Operand => {
+    const total = integers.scale(elements, strides.from);
+    const rest = start === 0 ? total : code.pure('b32', 'max.s32', integers.sub(total, `${start}`), '0');
+    return start + size === bytes ? rest : code.pure('b32', 'min.u32', rest, `${size}`);
+  };
+  for (let start = 0; start < bytes; start += size) {
+    const ends = [to, from].map((address) => bracket(code, offsetBy(address, start)));
+    code.when(to.guard, opcode, ...ends, `${size}`, ...(valid === undefined ? [] : [validIn(start, valid)]));
+  }
+}
+
+function plainly({ code }: Printer, { to, from, element, count, strides, valid }: Copy): void {
+  const leaves = leavesOf(element);
+  const values = range(count).map((position) => {
+    const guard = valid === undefined ? undefined : code.pure('pred', 'setp.gt.u32', valid, `${position}`);
+    return load(code, { ...offsetBy(from, position * strides.from), guard }, leaves);
+  });
+  values.forEach((value, position) => store(code, offsetBy(to, position * strides.to), leaves, value));
+}
+
+/** A word whose low bits are the address's. Copies that differ by whole pieces share it. */
+function lowBits({ code, integers }: Printer, { space, base, offset }: Address, size: number): Operand {
+  const word = space === 'shared' ? inRegister(code, 'u32', base) : code.pure('b32', 'cvt.u32.u64', base);
+  return integers.add(word, `${offset % size}`);
+}
+
+export function printCopy(statement: CopyAsync, printer: Printer): void {
+  const { code, kernel } = printer;
+  const { count, cache } = statement;
+  const [target, source] = [arrayAt(printer, statement.to, 'write'), arrayAt(printer, statement.from, 'read')];
+  const last = Number(target.elements.length) - count;
+  const to = addressOf(printer, target.elements, target.index);
+  const fits = kernel.unchecked === true || target.index.max <= last;
+  const copy: Copy = {
+    to: fits
+      ? to
+      : { ...to, guard: both(code, to.guard, code.pure('pred', 'setp.le.u32', target.index.operand, `${last}`)) },
+    from: addressOf(printer, source.elements, source.index),
+    element: source.element,
+    count,
+    strides: { to: target.elements.stride, from: source.elements.stride },
+    valid: validCount(printer, statement, source.elements, source.index),
+    cache,
+  };
+  const size = alignmentOf(count * copy.strides.from);
+  if (size < narrowest || copy.strides.to !== copy.strides.from) return plainly(printer, copy);
+  const doubtful = [copy.to, copy.from].filter(({ align }) => align < size);
+  if (doubtful.length === 0) return inPieces(printer, copy, size);
+
+  const bits = doubtful
+    .map((address) => lowBits(printer, address, size))
+    .reduce((a, b) => code.pure('b32', 'or.b32', a, b));
+  const misaligned = code.pure('pred', 'setp.ne.u32', code.pure('b32', 'and.b32', bits, `${size - 1}`), '0');
+  const proved = Math.min(copy.to.align, copy.from.align);
+  code.rarely(
+    misaligned,
+    () => (proved < narrowest ? plainly(printer, copy) : inPieces(printer, copy, proved)),
+    () => inPieces(printer, copy, size),
+  );
+}

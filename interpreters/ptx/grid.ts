@@ -1,0 +1,110 @@
+/** An invocation's place in the dispatch: the builtin values, and the loop that stands in for an indirect launch. */
+import type { BuiltinName } from '../../src/ir/effects.js';
+import { invocationsOf } from '../../src/ir/kernel.js';
+import type { Operand } from './code.js';
+import { load } from './memory.js';
+import type { Parameter } from './parameters.js';
+import type { Printer } from './printer.js';
+import { readParameter } from './storage.js';
+import { wholeWarp } from './subgroups.js';
+import { limitsOf } from './target.js';
+import type { Value } from './values.js';
+import { allocate, assign, choose, leavesOf, nth, snapshot, warpSize } from './values.js';
+
+/** Which workgroup this is, and how many there are. */
+export interface Grid {
+  readonly id: Value;
+  readonly count: Value;
+}
+
+const axes = ['x', 'y', 'z'];
+const triple = 'vec3<u32>';
+
+export const launchedGrid = (printer: Printer): Grid => ({
+  id: axes.map((axis) => printer.special(`ctaid.${axis}`)),
+  count: axes.map((axis) => printer.special(`nctaid.${axis}`)),
+});
+
+const localId = (printer: Printer): Value =>
+  axes.map((axis, index) => (printer.kernel.workgroup[index] === 1 ? '0' : printer.special(`tid.${axis}`)));
+
+export const localIndex = (printer: Printer): Operand =>
+  printer.code.atEntry(() =>
+    localId(printer).reduceRight((outer, id, axis) =>
+      printer.integers.add(printer.integers.scale(outer, nth(printer.kernel.workgroup, axis)), id),
+    ),
+  );
+
+/** The lanes of this warp that exist. Only a workgroup's last warp can be short. */
+export function presentLanes(printer: Printer): Operand {
+  const { code, kernel } = printer;
+  const spare = invocationsOf(kernel) % warpSize;
+  const [full, short] = [invocationsOf(kernel) - spare, `0x${(2 ** spare - 1).toString(16)}`];
+  if (spare === 0 || full === 0) return spare === 0 ? wholeWarp : short;
+  return code.atEntry(() =>
+    choose(code, 'u32', code.pure('pred', 'setp.lt.u32', localIndex(printer), `${full}`), wholeWarp, short),
+  );
+}
+
+export const builtins: Record<BuiltinName, (printer: Printer) => Value> = {
+  globalId: (printer) => {
+    const { integers, kernel, grid } = printer;
+    return localId(printer).map((id, axis) =>
+      integers.add(integers.scale(nth(grid.id, axis), nth(kernel.workgroup, axis)), id),
+    );
+  },
+  localId,
+  localIndex: (printer) => [localIndex(printer)],
+  workgroupId: ({ grid }) => grid.id,
+  workgroupCount: ({ grid }) => grid.count,
+  laneId: (printer) => [printer.special('laneid')],
+  subgroupId: (printer) => {
+    const { code, kernel } = printer;
+    if (invocationsOf(kernel) <= warpSize) return ['0'];
+    // The shuffle changes nothing, but shows ptxas that the value is the same across the warp.
+    return code.atEntry(() => [
+      code.pure(
+        'b32',
+        'shfl.sync.idx.b32',
+        code.pure('b32', 'shr.u32', localIndex(printer), '5'),
+        '0',
+        '31',
+        presentLanes(printer),
+      ),
+    ]);
+  },
+  subgroupSize: () => [`${warpSize}`],
+  subgroupCount: ({ kernel }) => [`${Math.ceil(invocationsOf(kernel) / warpSize)}`],
+};
+
+/**
+ * CUDA cannot take a launch's size from the device. So a launch of any size along x reads the counts itself, and each
+ * of its workgroups plays the part of every so many of those asked for. Counts over the limit run nothing.
+ */
+export function forEachWorkgroup(printer: Printer, counts: Parameter, print: () => void): void {
+  const { code, grid: launched } = printer;
+  const [again, done] = [code.label('workgroup'), code.label('done')];
+  const base = readParameter(code, counts, 64);
+  const count = load(code, { space: 'global', base, offset: 0, align: 4, readOnly: true }, leavesOf(triple));
+  limitsOf(printer.target).workgroups.forEach((limit, axis) => {
+    const last = code.pure('b32', 'sub.s32', nth(count, axis), '1');
+    code.when(code.pure('pred', 'setp.ge.u32', last, `${limit}`), 'bra', done);
+  });
+  const position = allocate(code, triple);
+  assign(code, triple, position, [nth(launched.id, 0), '0', '0']);
+  code.mark(again);
+  for (const axis of [0, 1]) {
+    const [here, next, size] = [nth(position, axis), nth(position, axis + 1), nth(count, axis)];
+    code.emit('add.s32', next, next, code.fresh('b32', 'div.u32', here, size));
+    code.emit('rem.u32', here, here, size);
+  }
+  code.when(code.fresh('pred', 'setp.ge.u32', nth(position, 2), nth(count, 2)), 'bra', done);
+  printer.grid = { id: snapshot(code, triple, position), count };
+  print();
+  // The next workgroup reuses this one's memory.
+  if (printer.target.sm >= 80) code.emit('cp.async.wait_all');
+  code.emit('bar.sync', '0');
+  code.emit('add.s32', nth(position, 0), nth(position, 0), nth(launched.count, 0));
+  code.emit('bra', again);
+  code.mark(done);
+}

@@ -1,0 +1,103 @@
+/** From a checked kernel to a PTX module: legalise, optimise, then print one entry point. */
+import type { Kernel } from '../../src/ir/kernel.js';
+import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
+import { lowerAsyncCopies } from '../../src/passes/lower/async-copy.js';
+import { type Debugged, lowerDebug } from '../../src/passes/lower/debug.js';
+import { lowerFragments } from '../../src/passes/lower/fragments.js';
+import { roundUp } from '../../src/types/layout.js';
+import { initialise } from './access.js';
+import { forEachWorkgroup, localIndex } from './grid.js';
+import { clear } from './memory.js';
+import type { Signature, Specific } from './parameters.js';
+import { declareParameter, fitByValue, signatureOf, symbol } from './parameters.js';
+import { Printer } from './printer.js';
+import { abilitiesOf, type Target } from './target.js';
+import { warpSize } from './values.js';
+
+export interface PtxModule {
+  readonly text: string;
+  readonly entry: string;
+  readonly signature: Signature;
+  /** The bytes of workgroup memory that a launch must ask for. */
+  readonly dynamicBytes: number;
+}
+
+/** The kernel with only what the target has. */
+export function legalise(original: Kernel, target: Target, debug: boolean): Debugged {
+  const { kernel, decode } = lowerDebug(original, debug);
+  const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
+  // The tensor cores need every lane of a warp.
+  const wholeWarps = invocationsOf(kernel) % warpSize === 0;
+  const lowered = lowerFragments(kernel, { matrices: wholeWarps ? matrices : [], subgroupSize });
+  return { kernel: asyncCopy ? lowered : lowerAsyncCopies(lowered), decode };
+}
+
+const widestFormats = { f32: 'rgba32float', i32: 'rgba32sint', u32: 'rgba32uint' } as const;
+
+/** What a module fixes when no dispatch says otherwise. */
+export function usualSpecifics(kernel: Kernel): Specific[] {
+  const bindings = bindingsOf(kernel);
+  const byValue = fitByValue(bindings);
+  return bindings.map((binding, position): Specific => {
+    if (binding.space === 'sampler') return { filter: 'linear', address: 'clamp-to-edge' };
+    if (binding.space === 'texture') return binding.format ?? widestFormats[binding.texel];
+    return byValue[position] === true ? 'by-value' : undefined;
+  });
+}
+
+/** Of one multiprocessor, which deals them to its four schedulers evenly, in blocks of 8 for each lane. */
+const registerFile = 65536;
+
+/** Hints are held to what can launch, so that a greedy one costs speed at worst. */
+function directives(kernel: Kernel): string[] {
+  const { maxRegisters, minWorkgroups } = kernel.hints ?? {};
+  const available = Math.min(255, 8 * Math.floor(registerFile / roundUp(invocationsOf(kernel), 4 * warpSize) / 8));
+  return [
+    `.reqntid ${kernel.workgroup.join(', ')}`,
+    ...(maxRegisters === undefined ? [] : [`.maxnreg ${Math.max(24, Math.min(maxRegisters, available))}`]),
+    ...(minWorkgroups === undefined ? [] : [`.minnctapersm ${minWorkgroups}`]),
+  ];
+}
+
+function printWorkgroup(printer: Printer): void {
+  const { code, flow, kernel, storage } = printer;
+  if (storage.zeroed.bytes > 0) {
+    clear(code, storage.zeroed.address, storage.zeroed.bytes, localIndex(printer), invocationsOf(kernel));
+    code.emit('bar.sync', '0');
+  }
+  for (const { id, space } of storage.used()) if (space === 'private') initialise(printer, id);
+  flow.catching('return', () => printer.statements(kernel.body));
+}
+
+/** Prints a kernel from `legalise`. An `indirect` module reads its workgroup counts from memory. */
+export function printModule(
+  kernel: Kernel,
+  target: Target,
+  specifics: readonly Specific[] = usualSpecifics(kernel),
+  indirect = false,
+): PtxModule {
+  const signature = signatureOf(bindingsOf(kernel), specifics, indirect);
+  const printer = new Printer(kernel, target, signature, specifics);
+  const { code, storage } = printer;
+  if (signature.counts === undefined) printWorkgroup(printer);
+  else forEachWorkgroup(printer, signature.counts, () => printWorkgroup(printer));
+  code.emit('ret');
+
+  const entry = symbol(kernel.name, 'kernel');
+  const { dynamicBytes, declarations } = storage;
+  const lines = [
+    `.version ${(Math.max(target.version, code.version) / 10).toFixed(1)}`,
+    `.target ${target.name}`,
+    '.address_size 64',
+    '',
+    ...(dynamicBytes === 0 ? [] : [`// Launch with ${dynamicBytes} bytes of dynamic shared memory.`]),
+    ...declarations.module,
+    `.visible .entry ${entry}(${signature.parameters.map((parameter) => `\n  ${declareParameter(parameter)}`).join(',')}\n)`,
+    ...directives(kernel),
+    '{',
+    ...declarations.entry,
+    ...code.finish(),
+    '}\n',
+  ];
+  return { text: lines.join('\n'), entry, signature, dynamicBytes };
+}

@@ -1,0 +1,85 @@
+/** Every kind of statement as PTX. An entry answers with the value that its statement defines, if any. */
+import type { Barrier, Statement, StatementTable } from '../../src/ir/statement.js';
+import { initialise, printAtomic, printLoad, printStore } from './access.js';
+import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control.js';
+import { printCopy } from './copies.js';
+import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './fragments.js';
+import { builtins, presentLanes } from './grid.js';
+import { applyOperator } from './operators.js';
+import { elementsOf, pointerTo } from './pointers.js';
+import type { Printer } from './printer.js';
+import { printSubgroup } from './subgroups.js';
+import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './textures.js';
+import type { Value } from './values.js';
+import { partOf } from './values.js';
+
+const effect =
+  <S extends Statement>(print: (statement: S, printer: Printer) => void) =>
+  (statement: S, printer: Printer): undefined => {
+    print(statement, printer);
+  };
+
+function printBarrier({ scope }: Barrier, printer: Printer): void {
+  const { code, kernel } = printer;
+  if (scope === 'subgroup') return code.emit('bar.warp.sync', presentLanes(printer));
+  // Workgroups that wait for each other publish plain stores with a storage barrier and then an atomic.
+  const publishes = scope === 'storage' && kernel.waitsOnWorkgroups === true;
+  if (publishes) code.emit('fence.acq_rel.gpu');
+  code.emit('bar.sync', '0');
+  if (publishes) code.emit('fence.acq_rel.gpu');
+}
+
+/** These are rewritten or dropped before printing. */
+const lowered = ({ kind }: Statement): never => {
+  throw new Error(`A ${kind} statement reached the PTX printer.`);
+};
+
+export const statements: StatementTable<Value | undefined, [Printer]> = {
+  constant: ({ type, value }, { scalars }) => [scalars.constant(type, value)],
+  builtin: ({ name }, printer) => builtins[name](printer),
+  apply: ({ op, args, type }, printer) =>
+    applyOperator(
+      printer.scalars,
+      op,
+      args.map((id) => printer.value(id)),
+      args.map((id) => printer.typeOf(id)),
+      type,
+    ),
+  member: ({ of, index }, printer) => partOf(printer.value(of), printer.typeOf(of), index),
+  length: ({ place }, printer) => [`${elementsOf(pointerTo(printer, place, 'read')).length}`],
+  load: printLoad,
+  store: effect(printStore),
+  variable: effect(({ id, initial }, printer) =>
+    initialise(printer, id, initial === undefined ? undefined : printer.value(initial)),
+  ),
+  atomic: printAtomic,
+  subgroup: printSubgroup,
+  barrier: effect(printBarrier),
+  uniformLoad: (statement, printer) => {
+    printer.code.emit('bar.sync', '0');
+    const value = printLoad({ ...statement, kind: 'load' }, printer);
+    printer.code.emit('bar.sync', '0');
+    return value;
+  },
+  if: effect(printIf),
+  switch: effect(printSwitch),
+  loop: effect(printLoop),
+  for: effect(printFor),
+  block: effect(({ body }, printer) => printer.statements(body)),
+  break: effect((_, { flow }) => flow.jump('break')),
+  continue: effect((_, { flow }) => flow.jump('continue')),
+  return: effect(printReturn),
+  call: printCall,
+  textureSize: ({ texture }, printer) => textureSize(printer, texture),
+  textureLoad: printTextureLoad,
+  textureSample: printTextureSample,
+  textureStore: effect(printTextureStore),
+  fragmentLoad: printFragmentLoad,
+  fragmentStore: effect(printFragmentStore),
+  fragmentMultiply: printFragmentMultiply,
+  copyAsync: effect(printCopy),
+  commitCopies: effect((_, { code }) => code.emit('cp.async.commit_group')),
+  waitCopies: effect(({ pending }, { code }) => code.emit('cp.async.wait_group', `${pending}`)),
+  print: lowered,
+  assert: lowered,
+};
