@@ -11,11 +11,11 @@ interface Frame {
 const unknown: Location = { file: '', line: 0, column: 0 };
 
 function parse({ stack = '' }: Frame): Location | undefined {
-  const match = /(?:\((.*)|at (?:async )?(.*)|@(.*)):(\d+):(\d+)\)?$/m.exec(stack);
+  const match = /(?:at [^(\n]* \(|at (?![^(\n]* \()(?:async )?|^[^@\s]*@)(.*):(\d+):(\d+)\)?$/m.exec(stack);
   if (match === null) return undefined;
-  const file = match[1] ?? match[2] ?? match[3] ?? '';
+  const file = match[1] ?? '';
   const path = file.startsWith('file://') ? decodeURIComponent(file.replace(/^file:\/\/(\/(?=\w:))?|\?.*/g, '')) : file;
-  return { file: path, line: Number(match[4]), column: Number(match[5]) };
+  return { file: path, line: Number(match[2]), column: Number(match[3]) };
 }
 
 type Callee = (...args: never) => unknown;
