@@ -1,0 +1,98 @@
+/**
+ * One dispatch with an error bound on every float, so that a device's results can be held to the evaluator's with no
+ * hand-picked tolerance. The laws use it; no entry point exports it.
+ */
+import type { Workgroups } from '../../src/gpu/command.js';
+import type { Finding } from '../../src/ir/finding.js';
+import type { Binding, Kernel } from '../../src/ir/kernel.js';
+import { bindingsOf } from '../../src/ir/kernel.js';
+import type { Sampler } from '../../src/ir/texture.js';
+import { evaluate, memoryFor } from './evaluate.js';
+import type { Memory, Texture } from './machine/memory.js';
+import { undecided } from './machine/notes.js';
+import type { EvaluatorOptions } from './settings.js';
+import { settingsOf } from './settings.js';
+
+/** The bytes of a buffer or a texture, and how far another device's may be from them. */
+export interface BoundedBytes {
+  readonly bytes: Uint8Array;
+  /**
+   * For the scalar, or the channel of a texel, that starts at this byte. 0 means equal, though a zero may have
+   * either sign, and Infinity means undecided. An integer has one of those two. If absent, all are 0.
+   */
+  readonly radiusAt?: (offset: number) => number;
+}
+
+export type BoundedResource = BoundedBytes | (Texture & BoundedBytes) | Sampler;
+
+export interface BoundedDispatch extends EvaluatorOptions {
+  /** The checker has accepted it. */
+  readonly kernel: Kernel;
+  readonly workgroups: Workgroups;
+  /** For each binding in order; a list for a buffer array. They are not changed. */
+  readonly bindings: readonly (BoundedResource | readonly BoundedBytes[])[];
+}
+
+/** What a writable buffer or texture holds afterwards. */
+export interface BoundedOutput extends Required<BoundedBytes> {
+  /** Its position in `bindings`, and in that buffer array or else 0. */
+  readonly binding: number;
+  readonly element: number;
+  readonly name: string;
+}
+
+export interface BoundedResult {
+  readonly outputs: readonly BoundedOutput[];
+  readonly findings: readonly Finding[];
+  /** Why nothing can be compared, such as a bound that straddles a branch. Every radius is then Infinity. */
+  readonly undecided?: string;
+  /** Operations, summed over invocations. */
+  readonly steps: number;
+}
+
+function copyOf(binding: Binding, resource: BoundedResource): Memory {
+  if ('filter' in resource) return memoryFor(binding, resource, true);
+  const memory = memoryFor(binding, { ...resource, bytes: new Uint8Array(resource.bytes) }, true);
+  const { radiusAt } = resource;
+  for (let offset = 0; radiusAt !== undefined && offset < memory.bytes.length; offset += 1 << memory.shift) {
+    const radius = radiusAt(offset);
+    memory.setNote(offset, radius < Infinity ? radius : undecided);
+  }
+  return memory;
+}
+
+function radiusIn({ notes, shift }: Memory): (offset: number) => number {
+  return (offset) => {
+    const note = notes?.get(offset >> shift) ?? 0;
+    return note < 0 ? Infinity : note;
+  };
+}
+
+export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
+  const { kernel, workgroups: grid, bindings } = dispatch;
+  const settings = settingsOf(dispatch);
+  const contested = new Set<string>();
+  for (let steps = 0; ;) {
+    const memories = bindingsOf(kernel).map((binding, i) =>
+      [bindings[i] ?? []].flat().map((resource) => copyOf(binding, resource)),
+    );
+    const run = evaluate({ kernel, grid, memories, settings, contested, print: () => undefined });
+    steps += run.steps;
+    // An atomic's result is known to depend on order only once a rival has come. Then the run starts again, knowing it.
+    if ([...run.trusted].some((family) => contested.has(family))) continue;
+    const reread = memories.flat().find(({ scrambled, wasRead }) => scrambled && wasRead);
+    const reason =
+      run.undecided ??
+      (reread === undefined
+        ? undefined
+        : `where ${reread.name} is written depends on rounding, or on the order of atomics`);
+    const outputs = memories.flatMap((list, binding) =>
+      list.flatMap((memory, element): BoundedOutput[] => {
+        const { name, bytes, space, scrambled } = memory;
+        const radiusAt = reason !== undefined || scrambled ? (): number => Infinity : radiusIn(memory);
+        return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt }];
+      }),
+    );
+    return { outputs, findings: run.findings, steps, ...(reason === undefined ? {} : { undecided: reason }) };
+  }
+}

@@ -1,0 +1,210 @@
+/**
+ * How error bounds pass through each primitive. A radius says how far a conforming device's value may lie from the
+ * evaluator's own, whatever it fuses, reorders or flushes. A radius of 0 means equal, but for the sign of a zero.
+ * Rules see no taints, and answer with an infinite or NaN radius for a value that they cannot decide.
+ */
+import type { Meaning, Primitive } from '../../../src/ir/meaning/primitives.js';
+import { meaningOf, narrow, realFunctions } from '../../../src/ir/meaning/primitives.js';
+import type { Float, Scalar } from '../../../src/types/type.js';
+import { Estimate } from '../machine/notes.js';
+import type { Approximated } from './accuracy.js';
+import { accuracyOf, precisions } from './accuracy.js';
+
+/** Fills in all of `out` but its value. It may change its operands. */
+export type Rule = (out: Estimate, a: Estimate, b: Estimate, c: Estimate) => void;
+
+type Precision = (typeof precisions)[Float];
+
+const single = new Float32Array(1);
+const singleBits = new Int32Array(single.buffer);
+const lastPlaces = Float64Array.from({ length: 256 }, (_, exponent) => 2 ** (Math.max(exponent, 1) - 150));
+
+function bitsOf(x: number): number {
+  single[0] = x;
+  return singleBits[0] as number;
+}
+
+/** The greatest power of two that divides a float. */
+function grainOf(x: number): number {
+  if (x === 0) return Infinity;
+  const bits = bitsOf(x);
+  const significand = bits | 0x800000;
+  return (significand & -significand) * (lastPlaces[(bits >>> 23) & 255] as number);
+}
+
+/** A device may take a subnormal operand for 0. */
+function allowFlush(x: Estimate, { normal }: Precision): void {
+  const size = Math.abs(x.value);
+  if (size < normal && x.note < size) x.note += size;
+}
+
+/**
+ * Sets the radius of an inexact result. A pinch of its operands' bits is mixed in, so that two values are known to be
+ * one and the same, wherever they have been copied to, by having the same radius.
+ */
+function settle(out: Estimate, radius: number, a: Estimate, b: Estimate, { normal, largest }: Precision): void {
+  const size = Math.abs(out.value);
+  const pinch = (Math.imul(bitsOf(a.value), 0x9e3779b1) ^ Math.imul(bitsOf(b.value), 0x85ebca6b)) >>> 8;
+  const flushed = size < normal + radius && size + radius > 0 ? normal : 0;
+  out.note = size + radius > largest ? Infinity : (radius + flushed) * (1 + pinch * 2 ** -48);
+}
+
+const isSame = (a: Estimate, b: Estimate): boolean => a.value === b.value && a.note === b.note;
+
+/** Either neighbour of the true value may be chosen, and the evaluator has chosen one. */
+const rounded = (out: Estimate, exact: number, inherited: number, { ulp }: Precision): number =>
+  inherited === 0 && exact === out.value
+    ? 0
+    : inherited + ulp * (Math.abs(exact) + inherited) + Math.abs(exact - out.value);
+
+function asSum(x: Estimate): void {
+  if (x.terms !== 0) return;
+  x.terms = 1;
+  x.magnitude = Math.abs(x.value);
+  x.grain = grainOf(x.value);
+}
+
+/**
+ * A sum is exact in every order if its terms are whole multiples of one grain, and together fit in a significand.
+ * Otherwise n terms in any order lose at most (n - 1) half-ulps of their magnitude; each addition charges its share.
+ */
+function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: Precision): void {
+  const { ulp } = precision;
+  asSum(a);
+  asSum(b);
+  out.terms = Math.min(a.terms + b.terms, 2 ** 29);
+  out.magnitude = a.magnitude + b.magnitude;
+  out.grain = Math.min(a.grain, b.grain);
+  const inherited = a.note + b.note;
+  if (inherited === 0 && out.magnitude * ulp <= 2 * out.grain) return settle(out, 0, a, b, precision);
+  const uncharged = (a.note === 0 ? (a.terms - 1) * a.magnitude : 0) + (b.note === 0 ? (b.terms - 1) * b.magnitude : 0);
+  const reordered = (b.terms * a.magnitude + a.terms * b.magnitude + uncharged) / 2;
+  const lost = ulp * (Math.max(out.magnitude, reordered) + inherited);
+  settle(out, inherited + lost + Math.abs(exact - out.value), a, b, precision);
+}
+
+function product(out: Estimate, a: Estimate, b: Estimate, precision: Precision): void {
+  const inherited = Math.abs(a.value) * b.note + Math.abs(b.value) * a.note + a.note * b.note;
+  settle(out, rounded(out, a.value * b.value, inherited, precision), a, b, precision);
+}
+
+/** Whether a comparison could go either way. */
+const overlap = (a: Estimate, b: Estimate): boolean =>
+  a.note + b.note > 0 && !isSame(a, b) && Math.abs(a.value - b.value) <= a.note + b.note;
+
+const comparison: Rule = (out, a, b) => {
+  if (overlap(a, b)) out.note = Infinity;
+};
+
+/** When the winner is certain the result is that operand itself, with its very radius. */
+const extremum: Rule = (out, a, b) => {
+  out.note = overlap(a, b) ? Math.max(a.note, b.note) : out.value === a.value ? a.note : b.note;
+};
+
+const unchanged: Rule = (out, a) => {
+  out.note = a.note;
+};
+
+/** How far a function moves over the corners of its operands' intervals. */
+function sway(real: Meaning, exact: number, a: Estimate, b: Estimate): number {
+  let most = 0;
+  if (a.note + b.note === 0) return most;
+  for (let corner = 0; corner < (b.note === 0 ? 2 : 4); corner++) {
+    const x = a.value + (corner % 2 === 0 ? a.note : -a.note);
+    const y = b.value + (corner < 2 ? b.note : -b.note);
+    most = Math.max(most, Math.abs(real(x, y, 0) - exact));
+  }
+  return most;
+}
+
+function approximation(op: Approximated, type: Float): Rule {
+  const precision = precisions[type];
+  const real: Meaning = op === 'div' ? (x, y) => x / y : realFunctions[op];
+  const periodic = op === 'sin' || op === 'cos';
+  return (out, a, b) => {
+    // Dividing by a power of two is multiplying by an exact reciprocal.
+    if (
+      op === 'div' &&
+      b.note === 0 &&
+      grainOf(b.value) === Math.abs(b.value) &&
+      Math.abs(b.value) * precision.normal <= 1
+    )
+      return product(out, a, b.set(1 / b.value), precision);
+    const pole = op === 'div' ? b.note >= Math.abs(b.value) : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
+    const exact = real(a.value, b.value, 0);
+    const inherited = pole ? Infinity : periodic ? Math.min(a.note, 2) : sway(real, exact, a, b);
+    const farthest = exact + (exact < 0 ? -inherited : inherited);
+    const allowed = accuracyOf(op, type, farthest, a.value, b.value);
+    settle(out, inherited + allowed + Math.abs(exact - out.value), a, b, precision);
+  };
+}
+
+/** For a result that is an integer: decided only if both ends of the interval give it. */
+function stepwise(meaning: Meaning): Rule {
+  return (out, a) => {
+    if (a.note > 0 && sway(meaning, out.value, a, a) > 0) out.note = Infinity;
+  };
+}
+
+function floatRule(op: Primitive, type: Float): Rule {
+  const precision = precisions[type];
+  const round = narrow[type];
+  const term = new Estimate();
+  switch (op) {
+    case 'add':
+      return (out, a, b) => sum(out, a, b, a.value + b.value, precision);
+    case 'sub':
+      return (out, a, b) => (a.note > 0 && isSame(a, b) ? undefined : sum(out, a, b, a.value - b.value, precision));
+    case 'mul':
+      return (out, a, b) => product(out, a, b, precision);
+    case 'fma':
+      return (out, a, b, c) => {
+        product(term.set(round(a.value * b.value)), a, b, precision);
+        sum(out, term, c, term.value + c.value, precision);
+      };
+    case 'neg':
+      return (out, a) => void (out.copy(a).value = -a.value);
+    case 'abs':
+      return unchanged;
+    case 'min':
+    case 'max':
+      return extremum;
+    case 'eq':
+    case 'ne':
+    case 'lt':
+    case 'le':
+      return comparison;
+    case 'frexpExp':
+      return stepwise(meaningOf(op, type, 'i32') as Meaning);
+    default:
+      return approximation(op as Approximated, type);
+  }
+}
+
+const isFloat = (type: Scalar): type is Float => type === 'f32' || type === 'f16';
+
+/** The rule of a primitive other than `select`, or undefined if it is exact. */
+export function ruleOf(op: Primitive, type: Scalar, result: Scalar): Rule | undefined {
+  if (op === 'bitcast') return (out, a) => void (out.note = a.note > 0 ? Infinity : 0);
+  const float = isFloat(type) ? type : isFloat(result) ? result : undefined;
+  if (float === undefined) return undefined;
+  const precision = precisions[float];
+  const rule: Rule =
+    op !== 'convert'
+      ? floatRule(op, float)
+      : !isFloat(result)
+        ? stepwise(meaningOf(op, type, result) as Meaning)
+        : result === 'f32' && type === 'f16'
+          ? unchanged
+          : (out, a) => settle(out, rounded(out, a.value, a.note, precisions[result]), a, a, precisions[result]);
+  return (out, a, b, c) => {
+    allowFlush(a, precision);
+    allowFlush(b, precision);
+    allowFlush(c, precision);
+    if (Number.isFinite(a.value + b.value + c.value)) return rule(out, a, b, c);
+    // An infinite operand, as in a mask, swamps every error.
+    if (Number.isNaN(a.value) || Number.isNaN(b.value) || Number.isNaN(out.value)) out.note = Infinity;
+    else if (out.value !== 0 && Number.isFinite(out.value)) rule(out, a, b, c);
+    else if (op === 'min' || op === 'max') rule(out, a, b, c);
+  };
+}

@@ -1,0 +1,126 @@
+/**
+ * Collects instructions and gives their registers slots. A slot is reused once the last instruction that names its
+ * register has run, or the loop around that instruction has ended. Functions never recurse, so each has slots of
+ * its own. Instructions are made only after that, as closures over the final numbers.
+ */
+import type { Location } from '../../../src/ir/statement.js';
+import type { Site } from '../machine/report.js';
+import type { Instruction, Program } from '../machine/workgroup.js';
+
+/** 32 bits for each invocation. `first` and `last` are the instructions between which it must be kept. */
+export class Register {
+  slot = -1;
+  first = -1;
+  last = -1;
+  /** The loop to whose end it must be kept as well. */
+  outlives: Label | undefined = undefined;
+
+  /** One that is `fixed` keeps its slot throughout. */
+  constructor(readonly fixed = false) {}
+}
+
+/** The number of an instruction, once it is placed. */
+export class Label {
+  position = -1;
+}
+
+export const slotsOf = (registers: readonly Register[]): Int32Array => Int32Array.from(registers, ({ slot }) => slot);
+
+const bitsOf = (float: number): number => new Int32Array(Float32Array.of(float).buffer)[0] as number;
+
+export class Assembler {
+  private readonly makers: (() => Instruction)[] = [];
+  /** The registers that are not fixed, in the order of their first instruction. */
+  private readonly temporaries: Register[] = [];
+  private readonly constants = new Map<number, Register>();
+  private readonly loops: { readonly start: number; readonly end: Label }[] = [];
+  private readonly functionStarts = new Set<number>();
+  private readonly sites: Site[] = [{ at: undefined, subject: '' }];
+  private rows = 0;
+
+  fixed(): Register {
+    const register = new Register(true);
+    register.slot = this.rows++;
+    return register;
+  }
+
+  constant(bits: number): Register {
+    let register = this.constants.get(bits | 0);
+    if (register === undefined) this.constants.set(bits | 0, (register = new Register(true)));
+    return register;
+  }
+
+  floatConstant(value: number): Register {
+    return this.constant(bitsOf(value));
+  }
+
+  /** A statement's place is looked up only for a finding. */
+  site(source: { readonly at?: Location }, subject = '', signedIndex = false): number {
+    const site = {
+      get at(): Location | undefined {
+        return source.at;
+      },
+      subject,
+      signedIndex,
+    };
+    return this.sites.push(site) - 1;
+  }
+
+  /** Adds an instruction that reads or writes these registers. */
+  emit(registers: readonly Register[], make: () => Instruction): void {
+    const position = this.makers.push(make) - 1;
+    for (const register of registers) {
+      if (register.fixed) continue;
+      if (register.first < 0) {
+        register.first = position;
+        this.temporaries.push(register);
+      }
+      register.last = position;
+      register.outlives = this.loops.find(({ start }) => start > register.first)?.end ?? register.outlives;
+    }
+  }
+
+  place(label = new Label()): Label {
+    label.position = this.makers.length;
+    return label;
+  }
+
+  /** `end` must be placed after the loop's last instruction. */
+  loop(end: Label, body: (start: Label) => void): void {
+    this.loops.push({ start: this.makers.length, end });
+    body(this.place());
+    this.loops.pop();
+  }
+
+  beginFunction(): Label {
+    this.functionStarts.add(this.makers.length);
+    return this.place();
+  }
+
+  finish(entry: Label, invocations: number, subgroupSize: number): Program {
+    this.allocate();
+    const { rows, sites } = this;
+    [...this.constants.values()].forEach((register, i) => (register.slot = rows + i));
+    const constants = Int32Array.from(this.constants.keys());
+    const code = this.makers.map((make) => make());
+    return { code, entry: entry.position, invocations, subgroupSize, rows, constants, sites };
+  }
+
+  private allocate(): void {
+    const expiring = new Map<number, number[]>();
+    let free: number[] = [];
+    let next = 0;
+    for (let position = 0; position < this.makers.length; position++) {
+      for (const slot of expiring.get(position) ?? []) free.push(slot);
+      expiring.delete(position);
+      if (this.functionStarts.has(position)) free = [];
+      for (let register; (register = this.temporaries[next])?.first === position; next++) {
+        register.slot = free.pop() ?? this.rows++;
+        const end = Math.max(register.last + 1, register.outlives?.position ?? 0);
+        const slots = expiring.get(end);
+        if (slots === undefined) expiring.set(end, [register.slot]);
+        else slots.push(register.slot);
+      }
+    }
+  }
+}

@@ -1,0 +1,184 @@
+/** Control flow as jumps. A branch on a shared value moves the whole workgroup; any other parks those that leave. */
+import type { FunctionDefinition } from '../../../src/ir/kernel.js';
+import type { Barrier, Location } from '../../../src/ir/statement.js';
+import type { Scalar } from '../../../src/types/type.js';
+import { showInvocation } from '../machine/report.js';
+import type { Workgroup } from '../machine/workgroup.js';
+import { compute } from './arithmetic.js';
+import { Label, Register } from './assembler.js';
+import type { Callee, Compilers, Context, Local } from './context.js';
+import { assign, initialise, move } from './locals.js';
+
+interface Located {
+  readonly at?: Location;
+}
+
+function jump({ assembler }: Context, label: Label): void {
+  assembler.emit([], () => {
+    const target = label.position;
+    return (group) => group.jump(target);
+  });
+}
+
+/** Sends forward the invocations whose condition is `flag`. */
+function branch({ assembler }: Context, source: Located, condition: Register, flag: 0 | 1, label: Label): void {
+  const site = assembler.site(source);
+  assembler.emit([condition], () => {
+    const { slot } = condition;
+    const target = label.position;
+    return (group) => {
+      const { registers, lanes } = group;
+      if (group.use(slot, site, 'branches on')) group.undecide(site, 'the branch');
+      if (registers.spread(slot) === 0) {
+        if (registers.ints[slot] === flag) group.jump(target);
+        return;
+      }
+      lanes.parkWhere(registers.ints, registers.start(slot), flag, target);
+      if (lanes.count === 0) group.next = lanes.nextStop;
+    };
+  });
+}
+
+function enforceStepLimit(group: Workgroup, site: number): void {
+  const { stepLimit, report } = group.dispatch;
+  if (group.steps <= stepLimit) return;
+  const message = `is still running after its workgroup's ${stepLimit} steps. If it does end, raise \`stepLimit\`.`;
+  report.blame(site, group.index, group.lanes.low, { kind: 'step-limit', message });
+  report.undecided ??= 'the dispatch did not end';
+  group.status = 'abandoned';
+}
+
+/** Repeats `body`, which is given the label after the loop. */
+function repeat({ assembler }: Context, source: Located, body: (end: Label) => void): void {
+  const end = new Label();
+  const site = assembler.site(source);
+  assembler.loop(end, ({ position }) => {
+    body(end);
+    assembler.emit([], () => (group) => {
+      group.next = position;
+      enforceStepLimit(group, site);
+    });
+  });
+  assembler.place(end);
+}
+
+export function barrier({ assembler }: Context, source: Located, scope: Barrier['scope']): void {
+  const site = assembler.site(source);
+  assembler.emit([], () => ({ lanes, clock, index, dispatch: { checks, report } }) => {
+    if (!checks) return;
+    clock.pass(scope);
+    if (lanes.count === lanes.size || !report.isNew(site, 'divergence')) return;
+    const [present, absent] = [report.invocation(index, lanes.low), report.invocation(index, lanes.firstParked())];
+    report.add(site, {
+      kind: 'divergence',
+      message: `only ${lanes.count} of ${lanes.size} invocations reach this barrier: ${showInvocation(present)} does, and ${showInvocation(absent)} does not.`,
+      invocations: [present, absent],
+    });
+  });
+}
+
+export function compileFunction(context: Context, { id, parameters, result, body }: FunctionDefinition): void {
+  const { assembler } = context;
+  const fixed = (registers: readonly Register[]): Register[] => registers.map(() => assembler.fixed());
+  const zeros = result === undefined ? [] : context.zeros(result);
+  const callee: Callee = {
+    start: assembler.beginFunction(),
+    parameters: parameters.flatMap((parameter) => context.define(parameter.id, fixed(context.zeros(parameter.type)))),
+    result: { name: 'the result', registers: fixed(zeros), owners: assembler.fixed() },
+  };
+  context.callees.set(id, callee);
+  const end = new Label();
+  initialise(assembler, callee.result, zeros);
+  context.compile(body, { return: end, result: callee.result });
+  assembler.place(end);
+  assembler.emit([], () => (group) => (group.next = group.returns.pop() as number));
+}
+
+export const controlStatements: Compilers<
+  'if' | 'switch' | 'loop' | 'for' | 'block' | 'break' | 'continue' | 'return' | 'call' | 'barrier'
+> = {
+  if(statement, context, exits) {
+    const [otherwise, end] = [new Label(), new Label()];
+    branch(context, statement, context.scalar(statement.condition), 0, otherwise);
+    context.compile(statement.then, exits);
+    if (statement.otherwise.length > 0) jump(context, end);
+    context.assembler.place(otherwise);
+    context.compile(statement.otherwise, exits);
+    context.assembler.place(end);
+  },
+  switch(statement, context, exits) {
+    const { assembler } = context;
+    const selector = context.scalar(statement.selector);
+    const end = new Label();
+    const arms = statement.cases.map(({ values, body }) => {
+      const start = new Label();
+      for (const value of values)
+        branch(
+          context,
+          statement,
+          compute(assembler, 'eq', 'u32', [selector, assembler.constant(value)], 'bool'),
+          1,
+          start,
+        );
+      return { start, body };
+    });
+    for (const { start, body } of [{ start: new Label(), body: statement.otherwise }, ...arms]) {
+      assembler.place(start);
+      context.compile(body, { ...exits, break: end });
+      jump(context, end);
+    }
+    assembler.place(end);
+  },
+  loop(statement, context, exits) {
+    repeat(context, statement, (end) => {
+      const next = new Label();
+      context.compile(statement.body, { ...exits, break: end, continue: next });
+      context.assembler.place(next);
+      context.compile(statement.continuing, { ...exits, break: end });
+      if (statement.breakIf !== undefined) branch(context, statement, context.scalar(statement.breakIf), 1, end);
+    });
+  },
+  for(statement, context, exits) {
+    const { assembler } = context;
+    const type = statement.type as Scalar;
+    const counter = context.define(statement.id, move(assembler, [new Register()], context.value(statement.from)));
+    repeat(context, statement, (end) => {
+      const next = new Label();
+      branch(
+        context,
+        statement,
+        compute(assembler, 'lt', type, [...counter, context.scalar(statement.to)], 'bool'),
+        0,
+        end,
+      );
+      context.compile(statement.body, { ...exits, break: end, continue: next });
+      assembler.place(next);
+      move(assembler, counter, [compute(assembler, 'add', type, [...counter, context.scalar(statement.step)])]);
+    });
+  },
+  block: ({ body }, context, exits) => context.compile(body, exits),
+  break: (_, context, exits) => jump(context, exits.break as Label),
+  continue: (_, context, exits) => jump(context, exits.continue as Label),
+  return({ value }, context, exits) {
+    if (value !== undefined) {
+      const { owners, registers } = exits.result as Local;
+      assign(context.assembler, owners, registers, context.value(value));
+    }
+    jump(context, exits.return);
+  },
+  call(statement, context) {
+    const { assembler } = context;
+    const { start, parameters, result } = context.callees.get(statement.callee) as Callee;
+    const args = statement.args.flatMap((id) => context.value(id));
+    const site = assembler.site(statement);
+    move(assembler, parameters, args);
+    assembler.emit([], () => (group) => {
+      group.returns.push(group.next);
+      group.next = start.position;
+      enforceStepLimit(group, site);
+    });
+    if (statement.id !== undefined)
+      context.define(statement.id, move(assembler, context.fresh(context.typeOf(statement.id)), result.registers));
+  },
+  barrier: (statement, context) => barrier(context, statement, statement.scope),
+};

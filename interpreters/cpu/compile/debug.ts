@@ -1,0 +1,39 @@
+/** `print` and `assert`. Lines come in the order of their invocations. */
+import { printedLine } from '../../../src/ir/printed.js';
+import { slotsOf } from './assembler.js';
+import type { Compilers } from './context.js';
+import { viewOf } from './context.js';
+
+export const debugStatements: Compilers<'print' | 'assert'> = {
+  print({ parts, args }, context) {
+    const types = args.map((id) => context.typeOf(id));
+    const values = args.flatMap((id) => context.value(id));
+    context.assembler.emit(values, () => ({ registers, lanes, dispatch }) => {
+      for (const lane of lanes.list.subarray(0, lanes.count)) {
+        const cells = Array.from(slotsOf(values), (slot) => registers.cell(slot, lane));
+        const word = (): bigint => BigInt(registers.words[cells.shift() as number] as number);
+        const line = printedLine(parts, types, (scalar) =>
+          scalar === 'u64'
+            ? word() | (word() << 32n)
+            : (registers.view(viewOf(scalar))[cells.shift() as number] as number),
+        );
+        dispatch.print(line);
+      }
+    });
+  },
+  assert(statement, context) {
+    const condition = context.scalar(statement.condition);
+    const site = context.assembler.site(statement);
+    context.assembler.emit([condition], () => (group) => {
+      const { registers, lanes } = group;
+      const { report } = group.dispatch;
+      group.use(condition.slot, site, 'asserts');
+      const failing = lanes.list.subarray(0, lanes.count).find((lane) => registers.word(condition.slot, lane) === 0);
+      if (failing !== undefined && report.isNew(site, 'assertion'))
+        report.blame(site, group.index, failing, {
+          kind: 'assertion',
+          message: `fails an assertion: ${statement.message}`,
+        });
+    });
+  },
+};

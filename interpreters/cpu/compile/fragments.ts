@@ -1,0 +1,173 @@
+/**
+ * Matrix fragments. The lane that holds an element accesses it, so data that goes between a fragment and other
+ * invocations through memory needs a barrier. A fragment that is partly out of bounds is wholly so.
+ */
+import type { FragmentLoad, FragmentMultiply, FragmentStore } from '../../../src/ir/statement.js';
+import { scalarSize } from '../../../src/types/layout.js';
+import type { FragmentType } from '../../../src/types/type.js';
+import type { Memory } from '../machine/memory.js';
+import { Estimate, taintOf } from '../machine/notes.js';
+import type { Workgroup } from '../machine/workgroup.js';
+import type { Leaf } from './address.js';
+import type { Run } from './array-run.js';
+import { ArrayRun } from './array-run.js';
+import { slotsOf } from './assembler.js';
+import type { Compilers, Context, Value } from './context.js';
+import { operationOf } from './operation.js';
+import { reportOutOfBounds } from './route.js';
+import { readLeaf, writeLeaf } from './transfer.js';
+
+/** Calls `each` with the first invocation of every subgroup that is wholly active, and reports the others. */
+function eachWholeSubgroup(group: Workgroup, site: number, each: (first: number) => void): void {
+  const { report, checks, program } = group.dispatch;
+  group.lanes.eachSubgroup(program.subgroupSize, (from, to, first) => {
+    if (to - from === program.subgroupSize) return each(first);
+    if (!checks || !report.isNew(site, 'inactive-lane')) return;
+    const message = `uses a fragment with only ${to - from} of the ${program.subgroupSize} lanes of its subgroup. All must take part.`;
+    report.blame(site, group.index, group.lanes.list[from] as number, { kind: 'inactive-lane', message });
+  });
+}
+
+function clear({ registers, lanes }: Workgroup, slots: Int32Array): void {
+  for (const slot of slots) {
+    const start = registers.open(slot);
+    registers.ints.fill(0, start, start + lanes.size);
+  }
+}
+
+function reportDisagreement(group: Workgroup, site: number, lane: number): void {
+  const { report, checks } = group.dispatch;
+  if (!checks || !report.isNew(site, 'divergence')) return;
+  const message = 'gives a fragment another place or stride than the first lane of its subgroup does.';
+  report.blame(site, group.index, lane, { kind: 'divergence', message });
+}
+
+function transfer(context: Context, statement: FragmentLoad | FragmentStore, type: FragmentType, value: Value): void {
+  const { subgroupSize } = context;
+  const { rows, columns } = type;
+  const isLoad = statement.kind === 'fragmentLoad';
+  const array = new ArrayRun(context, statement, statement.place);
+  const { site } = array;
+  const stride = context.scalar(statement.stride);
+  const leaf: Leaf = { offset: 0, scalar: type.element };
+  const move: (group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number) => void = isLoad
+    ? readLeaf
+    : writeLeaf;
+  context.assembler.emit([...array.indices, stride, ...value], () => {
+    const slots = slotsOf(value);
+    return (group) => {
+      const { registers, places, dispatch } = group;
+      const runs = array.resolve(group);
+      if (group.use(stride.slot, site, 'takes as a stride')) group.undecide(site, 'the stride');
+      if (isLoad) clear(group, slots);
+      eachWholeSubgroup(group, site, (first) => {
+        const run = runs[first] as Run;
+        const pitch = registers.word(stride.slot, first);
+        for (let lane = first + 1; lane < first + subgroupSize; lane++) {
+          const { memory, offset, first: index } = runs[lane] as Run;
+          const agrees = memory === run.memory && offset === run.offset && index === run.first;
+          if (!agrees || registers.word(stride.slot, lane) !== pitch) reportDisagreement(group, site, lane);
+        }
+        const [down, across] = statement.order === 'row-major' ? [pitch, 1] : [1, pitch];
+        const last = run.first + (rows - 1) * down + (columns - 1) * across;
+        if (last >= run.length) {
+          if (!isLoad || !dispatch.robust)
+            return reportOutOfBounds(
+              group,
+              site,
+              first,
+              isLoad ? 'reads' : 'writes',
+              last,
+              `its length is ${run.length}`,
+            );
+          for (const slot of dispatch.checks ? slots : [])
+            for (let lane = first; lane < first + subgroupSize; lane++)
+              registers.setNote(slot, lane, taintOf('out-of-bounds', site, last));
+          return;
+        }
+        slots.forEach((slot, part) => {
+          places.count = Math.min(subgroupSize, rows * columns - part * subgroupSize);
+          for (let k = 0; k < places.count; k++) {
+            const element = part * subgroupSize + k;
+            const index = run.first + Math.floor(element / columns) * down + (element % columns) * across;
+            places.lanes[k] = first + k;
+            places.offsets[k] = run.offset + index * array.stride;
+          }
+          move(group, run.memory, leaf, slot, site);
+        });
+        dispatch.traffic?.add(site, run.memory, isLoad ? 'Read' : 'Written', rows * columns * scalarSize(type.element));
+      });
+    };
+  });
+}
+
+const [sum, product, factor] = [new Estimate(), new Estimate(), new Estimate()];
+
+function multiply(statement: FragmentMultiply, context: Context): Value {
+  const { subgroupSize } = context;
+  const { rows, columns, element } = statement.type as FragmentType;
+  const depth = (context.typeOf(statement.left) as FragmentType).columns;
+  const operands = [statement.left, statement.right, statement.addend].map((id) => context.value(id));
+  const targets = context.fresh(statement.type);
+  const site = context.assembler.site(statement, 'a fragment product');
+  const [mul, add] = [operationOf('mul', element), operationOf('add', element)];
+  context.assembler.emit([...operands.flat(), ...targets], () => {
+    const [left, right, addend, to] = [...operands, targets].map(slotsOf) as [
+      Int32Array,
+      Int32Array,
+      Int32Array,
+      Int32Array,
+    ];
+    const a = new Float32Array(rows * depth);
+    const b = new Float32Array(depth * columns);
+    const shift = Math.log2(subgroupSize);
+    return (group) => {
+      const { registers, dispatch } = group;
+      const { floats } = registers;
+      const isPlain =
+        element === 'f32' && !dispatch.bounded && !operands.flat().some(({ slot }) => registers.isNoted(slot));
+      clear(group, to);
+      eachWholeSubgroup(group, site, (first) => {
+        const laneOf = (index: number): number => first + (index & (subgroupSize - 1));
+        const cellOf = (slots: Int32Array, index: number): number =>
+          registers.cell(slots[index >> shift] as number, laneOf(index));
+        const read = (slots: Int32Array, index: number, into: Estimate): Estimate =>
+          registers.read(slots[index >> shift] as number, laneOf(index), 'floats', into);
+        for (let i = 0; i < a.length; i++) a[i] = floats[cellOf(left, i)] as number;
+        for (let i = 0; i < b.length; i++) b[i] = floats[cellOf(right, i)] as number;
+        for (let index = 0; index < rows * columns; index++) {
+          const rowStart = Math.floor(index / columns) * depth;
+          const column = index % columns;
+          let plain = isPlain ? (floats[cellOf(addend, index)] as number) : NaN;
+          for (let k = 0; isPlain && k < depth; k++)
+            plain = Math.fround(plain + Math.fround((a[rowStart + k] as number) * (b[k * columns + column] as number)));
+          if (Number.isFinite(plain)) sum.set(plain);
+          else {
+            read(addend, index, sum);
+            for (let k = 0; k < depth; k++) {
+              mul.accumulate(
+                dispatch,
+                site,
+                read(left, rowStart + k, product),
+                read(right, k * columns + column, factor),
+              );
+              add.accumulate(dispatch, site, sum, product);
+            }
+          }
+          registers.write(to[index >> shift] as number, laneOf(index), 'floats', sum);
+        }
+      });
+    };
+  });
+  return targets;
+}
+
+export const fragmentStatements: Compilers<'fragmentLoad' | 'fragmentStore' | 'fragmentMultiply'> = {
+  fragmentLoad(statement, context) {
+    const value = context.define(statement.id, context.fresh(statement.type));
+    transfer(context, statement, statement.type as FragmentType, value);
+  },
+  fragmentStore: (statement, context) =>
+    transfer(context, statement, context.typeOf(statement.value) as FragmentType, context.value(statement.value)),
+  fragmentMultiply: (statement, context) => context.define(statement.id, multiply(statement, context)),
+};

@@ -1,0 +1,69 @@
+/** Moves one scalar of each of the workgroup's `places` between memory and a register, and keeps the shadows. */
+import { f16FromBits, f16ToBits } from '../../../src/types/half.js';
+import type { Memory } from '../machine/memory.js';
+import { undecided } from '../machine/notes.js';
+import type { Workgroup } from '../machine/workgroup.js';
+import type { Leaf } from './address.js';
+
+/** The register must be open. If it is a shared cell, all places are the same. */
+export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
+  const { registers, places } = group;
+  const { lanes, offsets } = places;
+  const { offset } = leaf;
+  const spread = registers.spread(slot);
+  const start = registers.start(slot);
+  const count = spread === 0 ? 1 : places.count;
+  if (leaf.scalar === 'f16') {
+    const { floats } = registers;
+    const { halves } = memory;
+    for (let k = 0; k < count; k++)
+      floats[start + ((lanes[k] as number) & spread)] = f16FromBits(
+        halves[((offsets[k] as number) + offset) >> 1] as number,
+      );
+  } else {
+    const target = registers.ints;
+    const source = memory.ints;
+    for (let k = 0; k < count; k++)
+      target[start + ((lanes[k] as number) & spread)] = source[((offsets[k] as number) + offset) >> 2] as number;
+  }
+  if (!group.dispatch.checks) return;
+  group.races.read(memory, places, offset, site);
+  if (memory.notes !== undefined)
+    for (let k = 0; k < count; k++)
+      registers.setNote(slot, lanes[k] as number, memory.noteAt((offsets[k] as number) + offset, site));
+}
+
+/** A taint stays with a value in workgroup memory. In a buffer it is a finding, and what is left is undecided. */
+export function writeNote(
+  group: Workgroup,
+  memory: Memory,
+  offset: number,
+  lane: number,
+  note: number,
+  site: number,
+): void {
+  const escapes = note < undecided && memory.space !== 'workgroup';
+  if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, note, `writes to ${memory.name}`);
+  memory.setNote(offset, !escapes ? note : group.dispatch.bounded ? undecided : 0);
+}
+
+export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
+  const { registers, races } = group;
+  const { lanes, offsets, count } = group.places;
+  const { checks } = group.dispatch;
+  const { ints, halves } = memory;
+  const isHalf = leaf.scalar === 'f16';
+  const start = registers.start(slot);
+  const spread = registers.spread(slot);
+  const noted = registers.isNoted(slot) || memory.notes !== undefined;
+  for (let k = 0; k < count; k++) {
+    const lane = lanes[k] as number;
+    const offset = (offsets[k] as number) + leaf.offset;
+    const cell = start + (lane & spread);
+    const bits = isHalf ? f16ToBits(registers.floats[cell] as number) : (registers.ints[cell] as number);
+    if (checks) races.write(memory, offset, lane, site, bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]));
+    if (isHalf) halves[offset >> 1] = bits;
+    else ints[offset >> 2] = bits;
+    if (noted) writeNote(group, memory, offset, lane, registers.note(slot, lane), site);
+  }
+}

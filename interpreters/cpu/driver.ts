@@ -1,0 +1,129 @@
+/** The evaluator as a device. Buffers are arrays of bytes, and all work is done at once, as it is given. */
+import type { Bound, BufferRange, Workgroups } from '../../src/gpu/command.js';
+import type { DispatchWork, Driver, ExecutorOptions, Work } from '../../src/gpu/driver.js';
+import { reportFindings } from '../../src/gpu/driver.js';
+import { gpuError } from '../../src/gpu/error.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import { bindingsOf } from '../../src/ir/kernel.js';
+import { texelSize } from '../../src/ir/texture.js';
+import { programOf } from './compile/program.js';
+import type { Resource } from './evaluate.js';
+import { evaluate, memoryFor } from './evaluate.js';
+import type { Texture } from './machine/memory.js';
+import type { LineTraffic } from './machine/traffic.js';
+import type { EvaluatorOptions } from './settings.js';
+import { settingsOf } from './settings.js';
+
+/** What one dispatch moved through memory. */
+export interface DispatchTraffic {
+  /** The kernel's name. */
+  readonly kernel: string;
+  readonly lines: readonly LineTraffic[];
+}
+
+/** The options of `cpu`. */
+export interface CpuOptions extends ExecutorOptions, EvaluatorOptions {
+  /** Takes each dispatch's memory traffic and bank conflicts, which are counted only if this is given. */
+  readonly onTraffic?: (traffic: DispatchTraffic) => void;
+}
+
+interface HostResources {
+  readonly buffer: Uint8Array;
+  readonly texture: Texture;
+  readonly pipeline: Kernel;
+  readonly recording: readonly Work<HostResources>[];
+}
+
+function allocate(size: number): Uint8Array {
+  try {
+    return new Uint8Array(size);
+  } catch (cause) {
+    throw gpuError('out-of-memory', `The host could not allocate ${size} bytes. Free other buffers first.`, cause);
+  }
+}
+
+const bytesOf = ({ buffer, offset, size }: BufferRange<Uint8Array>): Uint8Array =>
+  buffer.subarray(offset, offset + size);
+
+function resourcesOf(bound: Bound<Uint8Array, Texture>): Resource[] {
+  if (bound.kind === 'texture') return [bound.texture];
+  if (bound.kind === 'sampler') return [bound.sampler];
+  if (bound.kind === 'inline') return [{ bytes: new Uint8Array(bound.bytes) }];
+  return (bound.kind === 'range' ? [bound] : bound.ranges).map((range) => ({ bytes: bytesOf(range) }));
+}
+
+function gridOf(workgroups: Workgroups | BufferRange<Uint8Array>): Workgroups {
+  if (!('kind' in workgroups)) return workgroups;
+  const [x = 0, y = 0, z = 0] = new Uint32Array(bytesOf(workgroups).slice(0, 12).buffer);
+  return [x, y, z];
+}
+
+/** A recording keeps the bytes that its inline uniforms had when it was made. */
+const snapshot = (work: Work<HostResources>): Work<HostResources> =>
+  work.tag !== 'dispatch'
+    ? work
+    : {
+        ...work,
+        bindings: work.bindings.map((bound) =>
+          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
+        ),
+      };
+
+export function cpuDriver(options: CpuOptions): Driver<HostResources> {
+  const settings = settingsOf(options);
+  const { abilities } = settings;
+  const { onPrint = (line: string) => console.log(line), onTraffic } = options;
+
+  function dispatch({ pipeline: kernel, bindings, workgroups }: DispatchWork<HostResources>): void {
+    const grid = gridOf(workgroups);
+    if (grid.some((count, axis) => count > (abilities.limits.workgroups[axis] as number))) return;
+    const memories = bindingsOf(kernel).map((binding, i) =>
+      resourcesOf(bindings[i] as Bound<Uint8Array, Texture>).map((resource) => memoryFor(binding, resource, false)),
+    );
+    const countsTraffic = onTraffic !== undefined;
+    const { findings, traffic } = evaluate({ kernel, grid, memories, settings, print: onPrint, countsTraffic });
+    onTraffic?.({ kernel: kernel.name, lines: traffic });
+    reportFindings(options, kernel.name, findings);
+  }
+
+  function run(work: Work<HostResources>): void {
+    if (work.tag === 'dispatch') dispatch(work);
+    else if (work.tag === 'copy') bytesOf(work.to).set(bytesOf(work.from));
+    else bytesOf(work.range).fill(0);
+  }
+
+  const replay = (recording: HostResources['recording']): void => recording.forEach(run);
+  const nothingToDo = (): void => undefined;
+
+  return {
+    info: { backend: 'cpu', name: 'CPU evaluator', driver: 'isokernel', abilities },
+    close: nothingToDo,
+    newBuffer: allocate,
+    freeBuffer: nothingToDo,
+    writeBuffer: (buffer, offset, bytes) => buffer.set(bytes, offset),
+    readBuffer: (buffer, offset, size) => buffer.slice(offset, offset + size),
+    newTexture: ({ width, height, format }) => ({
+      width,
+      height,
+      format,
+      bytes: allocate(width * height * texelSize(format)),
+    }),
+    freeTexture: nothingToDo,
+    writeTexture: (texture, bytes) => texture.bytes.set(bytes),
+    readTexture: (texture) => texture.bytes.slice(),
+    load(kernel) {
+      programOf(kernel, settings.subgroupSize);
+      return kernel;
+    },
+    run,
+    record: (work) => work.map(snapshot),
+    freeRecording: nothingToDo,
+    replay,
+    time(recording) {
+      const start = performance.now();
+      replay(recording);
+      return performance.now() - start;
+    },
+    flush: nothingToDo,
+  };
+}

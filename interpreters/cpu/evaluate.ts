@@ -1,0 +1,134 @@
+/** Runs one dispatch of a checked kernel over bytes, which it changes in place. */
+import type { Finding } from '../../src/ir/finding.js';
+import type { Binding, Global, Kernel, Table, Variable } from '../../src/ir/kernel.js';
+import { bindingsOf, isBinding, isReadOnly } from '../../src/ir/kernel.js';
+import type { Sampler } from '../../src/ir/texture.js';
+import { texelSize } from '../../src/ir/texture.js';
+import { layoutOf, roundUp } from '../../src/types/layout.js';
+import { writeScalar } from '../../src/types/pack.js';
+import type { Type } from '../../src/types/type.js';
+import { array } from '../../src/types/type.js';
+import { scalarsOf } from '../../src/ir/meaning/scalarise.js';
+import type { Leaf } from './compile/address.js';
+import { leavesOf } from './compile/address.js';
+import { programOf } from './compile/program.js';
+import type { Texture } from './machine/memory.js';
+import { Memory } from './machine/memory.js';
+import type { Triple } from './machine/report.js';
+import { Report } from './machine/report.js';
+import type { LineTraffic } from './machine/traffic.js';
+import { Traffic } from './machine/traffic.js';
+import type { Dispatch } from './machine/workgroup.js';
+import { Workgroup } from './machine/workgroup.js';
+import { runWorkgroups, seeded } from './schedule.js';
+import type { Settings } from './settings.js';
+
+/** What is bound: bytes that start at a multiple of 4, a texture, or a sampler. */
+export type Resource = { readonly bytes: Uint8Array } | Texture | Sampler;
+
+export interface Job {
+  readonly kernel: Kernel;
+  readonly grid: Triple;
+  /** For each binding in order, from `memoryFor`; a buffer array has several. */
+  readonly memories: readonly (readonly Memory[])[];
+  readonly settings: Settings;
+  readonly print: (line: string) => void;
+  readonly countsTraffic?: boolean;
+  /** Carries error bounds, taking the results of these families of atomics as undecided. */
+  readonly contested?: Set<string>;
+}
+
+export interface Evaluation {
+  readonly findings: readonly Finding[];
+  readonly steps: number;
+  readonly traffic: readonly LineTraffic[];
+  readonly undecided: string | undefined;
+  /** The families of atomics whose results were taken as decided. */
+  readonly trusted: ReadonlySet<string>;
+}
+
+const nothing = new Uint8Array();
+
+export function memoryFor(binding: Binding, resource: Resource, bounded: boolean): Memory {
+  const { name } = binding;
+  const writable = !isReadOnly(binding);
+  if ('filter' in resource) return new Memory(name, 'u32', nothing, undefined, bounded, undefined, resource);
+  if (!('format' in resource))
+    return new Memory(
+      name,
+      'type' in binding ? binding.type : 'u32',
+      resource.bytes,
+      writable ? 'storage' : undefined,
+      bounded,
+    );
+  const texels: Type = { ...array('u32'), stride: texelSize(resource.format) };
+  return new Memory(name, texels, resource.bytes, writable ? 'texture' : undefined, bounded, resource);
+}
+
+const bytesFor = (type: Type): Uint8Array => new Uint8Array(roundUp(layoutOf(type).size, 4));
+const nameOf = ({ label, space }: Table | Variable): string => label ?? `a ${space} variable`;
+
+const tables = new WeakMap<Table, Memory>();
+
+function tableMemory(table: Table): Memory {
+  let memory = tables.get(table);
+  if (memory !== undefined) return memory;
+  const bytes = bytesFor(table.type);
+  const view = new DataView(bytes.buffer);
+  const leaves = leavesOf(table.type);
+  let leaf = 0;
+  scalarsOf(table.type).forEach((scalar, i) => {
+    writeScalar(view, (leaves[leaf] as Leaf).offset, scalar, table.values[i] ?? 0);
+    leaf += scalar === 'u64' ? 2 : 1;
+  });
+  tables.set(table, (memory = new Memory(nameOf(table), table.type, bytes, undefined, false)));
+  return memory;
+}
+
+export function evaluate({ kernel, grid, memories, settings, print, countsTraffic, contested }: Job): Evaluation {
+  const program = programOf(kernel, settings.subgroupSize);
+  const bounded = contested !== undefined;
+  const dispatch: Dispatch = {
+    program,
+    grid,
+    checks: settings.checks || bounded,
+    bounded,
+    robust: kernel.unchecked !== true && !settings.assume.includes('no-robustness'),
+    stepLimit: settings.stepLimit,
+    report: new Report(program.sites, kernel.workgroup, grid),
+    traffic: countsTraffic === true ? new Traffic() : undefined,
+    print,
+    random: seeded(settings.seed),
+    owners: [-1],
+    contested: contested ?? new Set(),
+    trusted: new Set(),
+  };
+  const bindings = bindingsOf(kernel);
+  const zeroed = new Map<Memory, boolean>();
+  const memoriesOf = (global: Global): readonly Memory[] => {
+    if (isBinding(global)) return memories[bindings.indexOf(global)] ?? [];
+    if (global.space === 'constant') return [tableMemory(global)];
+    if (global.space === 'private') return [];
+    const memory = new Memory(nameOf(global), global.type, bytesFor(global.type), 'workgroup', bounded);
+    zeroed.set(memory, !dispatch.checks || (global.uninitialized !== true && !settings.assume.includes('no-zeroing')));
+    return [memory];
+  };
+  const steps = runWorkgroups({
+    count: grid[0] * grid[1] * grid[2],
+    inOrder: kernel.waitsOnWorkgroups === true,
+    random: dispatch.random,
+    create: () => new Workgroup(dispatch, kernel.globals.flatMap(memoriesOf)),
+    start(group, index) {
+      for (const memory of group.memories) if (memory.space === 'workgroup') memory.reset(zeroed.get(memory) === true);
+      group.start(index);
+    },
+  });
+  const { findings, undecided } = dispatch.report;
+  return {
+    findings,
+    steps,
+    undecided,
+    trusted: dispatch.trusted,
+    traffic: dispatch.traffic?.byLine(program.sites) ?? [],
+  };
+}

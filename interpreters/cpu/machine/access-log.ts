@@ -1,0 +1,108 @@
+/**
+ * Who accessed each cell of some memory, and when. Two entries a cell are enough to find any race: an entry gives
+ * way to an access that is ordered after it, and of three unordered ones the two that are farthest apart stay,
+ * since whoever comes next is then unordered with one of them.
+ */
+import type { Clock, SharedSpace } from './clock.js';
+
+/** An entry is two numbers: a time, and the site above the invocation's bits. */
+const laneBits = 12;
+const laneMask = (1 << laneBits) - 1;
+
+export const mostInvocations = 1 << laneBits;
+
+/** An earlier access. */
+export interface Entry {
+  readonly workgroup: number;
+  readonly lane: number;
+  readonly site: number;
+}
+
+export class AccessLog {
+  private readonly entries: Int32Array;
+  /** The time of the newest entry. */
+  private latest = 0;
+
+  constructor(
+    cells: number,
+    private readonly space: SharedSpace,
+  ) {
+    this.entries = new Int32Array(cells * 4);
+  }
+
+  /** Whether a barrier has ordered every entry, so that none need be looked at. */
+  isSettled(clock: Clock): boolean {
+    return this.space === 'workgroup' && this.latest < clock.fences.workgroup;
+  }
+
+  /** The position of an entry that is not ordered before `lane`, or -1. */
+  unordered(clock: Clock, cell: number, lane: number): number {
+    const first = cell * 4;
+    if (this.entries[first] === 0) return -1;
+    return !this.precedes(clock, first, lane) ? first : !this.precedes(clock, first + 2, lane) ? first + 2 : -1;
+  }
+
+  siteAt(position: number): number {
+    return (this.entries[position + 1] as number) >>> laneBits;
+  }
+
+  entryAt(clock: Clock, position: number): Entry {
+    const workgroup = clock.owners[this.entries[position] as number] as number;
+    return { workgroup, lane: (this.entries[position + 1] as number) & laneMask, site: this.siteAt(position) };
+  }
+
+  add(clock: Clock, cell: number, lane: number, site: number): void {
+    const { entries } = this;
+    const first = cell * 4;
+    let position = first;
+    if (!this.precedes(clock, first, lane)) {
+      position += 2;
+      if (!this.precedes(clock, position, lane)) {
+        const time = entries[first] as number;
+        const other = (entries[first + 1] as number) & laneMask;
+        const kept = clock.distance(
+          time,
+          other,
+          entries[position] as number,
+          (entries[first + 3] as number) & laneMask,
+        );
+        if (clock.distance(time, other, clock.now, lane) <= kept) return;
+      }
+    }
+    entries[position] = this.latest = clock.now;
+    entries[position + 1] = (site << laneBits) | lane;
+  }
+
+  /** `add` for many invocations, whose cells are `(offsets[k] + extra) >> shift`. */
+  addAll(
+    clock: Clock,
+    { lanes, offsets, count }: { lanes: Int32Array; offsets: Int32Array; count: number },
+    extra: number,
+    shift: number,
+    site: number,
+  ): void {
+    if (this.space !== 'workgroup' || clock.subgroupsDiffer) {
+      for (let k = 0; k < count; k++)
+        this.add(clock, ((offsets[k] as number) + extra) >> shift, lanes[k] as number, site);
+      return;
+    }
+    // With one kind of barrier, any two different invocations since the last one will do.
+    const { entries } = this;
+    const fence = clock.fences.workgroup;
+    const now = (this.latest = clock.now);
+    for (let k = 0; k < count; k++) {
+      let position = (((offsets[k] as number) + extra) >> shift) << 2;
+      if ((entries[position + 2] as number) >= fence) continue;
+      const lane = lanes[k] as number;
+      if ((entries[position] as number) >= fence && ((entries[position + 1] as number) & laneMask) !== lane)
+        position += 2;
+      entries[position] = now;
+      entries[position + 1] = (site << laneBits) | lane;
+    }
+  }
+
+  private precedes(clock: Clock, position: number, lane: number): boolean {
+    const { entries } = this;
+    return clock.follows(this.space, lane, entries[position] as number, (entries[position + 1] as number) & laneMask);
+  }
+}

@@ -1,0 +1,100 @@
+/** One buffer, texture, table or workgroup variable as a dispatch sees it: its bytes, and the shadows beside them. */
+import type { Sampler, TextureFormat } from '../../../src/ir/texture.js';
+import { containsType, isArray, isNumeric, isStruct, partType, scalarOf } from '../../../src/types/inspect.js';
+import { layoutOf, runtimeLength } from '../../../src/types/layout.js';
+import type { Type } from '../../../src/types/type.js';
+import { AccessLog } from './access-log.js';
+import type { Release, SharedSpace } from './clock.js';
+import { Notes, taintOf } from './notes.js';
+
+/** Texels, row by row with no padding. */
+export interface Texture {
+  readonly width: number;
+  readonly height: number;
+  readonly format: TextureFormat;
+  readonly bytes: Uint8Array;
+}
+
+/** The note of workgroup memory that nothing has written. A load turns it into a taint of its own. */
+const unwritten = taintOf('uninitialized', 0);
+
+const hasHalves = (type: Type): boolean => containsType(type, (part) => isNumeric(part) && scalarOf(part) === 'f16');
+
+export class Memory {
+  readonly ints: Int32Array;
+  readonly halves: Uint16Array;
+  /** From a byte offset to the cell that the shadows keep for it. */
+  readonly shift: number;
+  /** The number of run-time elements. */
+  readonly length: number;
+  notes: Notes | undefined = undefined;
+  reads: AccessLog | undefined = undefined;
+  writes: AccessLog | undefined = undefined;
+  /** For each family of atomic operators that commute with each other. */
+  readonly atomics = new Map<string, AccessLog>();
+  readonly releases = new Map<number, Release>();
+  /** Whether any of its contents were used, and whether it was written at an index that is undecided. */
+  wasRead = false;
+  scrambled = false;
+
+  /** `bytes` start at a multiple of 4. Without a `space`, nothing can write to it. */
+  constructor(
+    readonly name: string,
+    readonly type: Type,
+    readonly bytes: Uint8Array,
+    readonly space: SharedSpace | undefined,
+    private readonly bounded: boolean,
+    readonly texture?: Texture,
+    readonly sampler?: Sampler,
+  ) {
+    this.ints = new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 2);
+    this.halves = new Uint16Array(bytes.buffer, bytes.byteOffset, bytes.length >>> 1);
+    this.shift = texture !== undefined && bounded ? 0 : hasHalves(type) ? 1 : 2;
+    this.length = runtimeLength(type, bytes.length);
+  }
+
+  private get cells(): number {
+    return (this.bytes.length >>> this.shift) + 1;
+  }
+
+  newLog(): AccessLog {
+    return new AccessLog(this.cells, this.space ?? 'storage');
+  }
+
+  annotate(): Notes {
+    return (this.notes ??= new Notes(this.cells, this.bounded));
+  }
+
+  /** The note that a load at `site` finds. */
+  noteAt(offset: number, site: number): number {
+    const note = this.notes?.get(offset >> this.shift) ?? 0;
+    return note === unwritten ? taintOf('uninitialized', site, this.describe(offset).index) : note;
+  }
+
+  setNote(offset: number, note: number): void {
+    if (note !== 0 || this.notes !== undefined) this.annotate().set(offset >> this.shift, note);
+  }
+
+  /** Readies workgroup memory for the next workgroup. The logs stay: all that they hold is in its past. */
+  reset(zeroed: boolean): void {
+    this.ints.fill(0);
+    if (zeroed) this.notes = undefined;
+    else this.annotate().fill(unwritten, 0, this.cells);
+  }
+
+  /** How the source would spell the scalar at an offset, and the first array index in that spelling. */
+  describe(offset: number): { readonly path: string; readonly index: number } {
+    let [type, rest, path] = [this.type, offset, this.name];
+    let index: number | undefined;
+    for (;;) {
+      const { stride, offsets } = layoutOf(type);
+      const part = isStruct(type) ? offsets.findLastIndex((start) => start <= rest) : Math.floor(rest / stride);
+      const inner = partType(type, part);
+      if (inner === undefined) return { path, index: index ?? 0 };
+      path += isStruct(type) ? `.${type.fields[part]?.name ?? part}` : `[${part}]`;
+      if (isArray(type)) index ??= part;
+      rest -= offsets[part] ?? part * stride;
+      type = inner;
+    }
+  }
+}

@@ -1,0 +1,77 @@
+/** Counts the bytes that each line moves, and the bank conflicts that it would have on 32 banks of 4 bytes. */
+import { showLocation } from '../../../src/ir/finding.js';
+import type { Location } from '../../../src/ir/statement.js';
+import type { Memory } from './memory.js';
+import type { Site } from './report.js';
+
+/** The memory traffic of one line of a kernel in one dispatch. Sizes are in bytes, summed over invocations. */
+export interface LineTraffic {
+  readonly at?: Location;
+  /** Of buffers and textures. */
+  readonly globalRead: number;
+  readonly globalWritten: number;
+  readonly workgroupRead: number;
+  readonly workgroupWritten: number;
+  /** The extra passes over workgroup memory that are needed because invocations meet in a bank. */
+  readonly bankConflicts: number;
+}
+
+type Counts = { -readonly [K in Exclude<keyof LineTraffic, 'at'>]: number };
+
+const banks = 32;
+
+/** Invocations are served 32 at a time, or fewer if together they would move more than all banks hold. */
+function bankConflicts(lanes: Int32Array, offsets: Int32Array, count: number, size: number): number {
+  const words = Math.ceil(size / 4);
+  const together = banks / (words > 2 ? 4 : words);
+  let conflicts = 0;
+  for (let k = 0; k < count;) {
+    const batch = Math.floor((lanes[k] as number) / together);
+    const wanted = new Set<number>();
+    for (; k < count && (lanes[k] as number) < (batch + 1) * together; k++)
+      for (let word = 0; word < words; word++) wanted.add(((offsets[k] as number) >> 2) + word);
+    const depths = new Int32Array(banks);
+    for (const word of wanted) depths[word % banks] = (depths[word % banks] as number) + 1;
+    conflicts += Math.max(...depths) - Math.ceil(wanted.size / banks);
+  }
+  return conflicts;
+}
+
+export class Traffic {
+  private readonly counts = new Map<number, Counts>();
+
+  add(site: number, memory: Memory, direction: 'Read' | 'Written', bytes: number): Counts {
+    let counts = this.counts.get(site);
+    if (counts === undefined) {
+      counts = { globalRead: 0, globalWritten: 0, workgroupRead: 0, workgroupWritten: 0, bankConflicts: 0 };
+      this.counts.set(site, counts);
+    }
+    counts[`${memory.space === 'workgroup' ? 'workgroup' : 'global'}${direction}`] += bytes;
+    return counts;
+  }
+
+  /** One statement's accesses, of `size` bytes each. */
+  addAll(
+    site: number,
+    memory: Memory,
+    direction: 'Read' | 'Written',
+    { lanes, offsets, count }: { lanes: Int32Array; offsets: Int32Array; count: number },
+    size: number,
+  ): void {
+    const counts = this.add(site, memory, direction, size * count);
+    if (memory.space === 'workgroup') counts.bankConflicts += bankConflicts(lanes, offsets, count, size);
+  }
+
+  /** In the order of the kernel's statements. */
+  byLine(sites: readonly Site[]): LineTraffic[] {
+    const lines = new Map<string, Counts & { at?: Location }>();
+    for (const [site, counts] of [...this.counts].sort(([a], [b]) => a - b)) {
+      const { at } = sites[site] as Site;
+      const key = at === undefined ? '' : showLocation({ file: at.file, line: at.line, column: 0 });
+      const line = lines.get(key);
+      if (line === undefined) lines.set(key, at === undefined ? { ...counts } : { at, ...counts });
+      else for (const name of Object.keys(counts) as (keyof Counts)[]) line[name] += counts[name];
+    }
+    return [...lines.values()];
+  }
+}
