@@ -1,6 +1,6 @@
 /** The line that a `print` statement gives, which is the same on every back end. */
 import { isStruct, partCount, partType } from '../types/inspect.js';
-import type { Type } from '../types/type.js';
+import type { Scalar, Type } from '../types/type.js';
 
 /** The fewest digits that single precision reads back as the value. */
 function showFloat(value: number): string {
@@ -10,10 +10,10 @@ function showFloat(value: number): string {
   return Object.is(value, -0) ? '-0' : String(value);
 }
 
-function showValue(type: Type, next: (scalar: Type) => number | bigint): string {
+function showValue(type: Type, next: (scalar: Scalar) => number | bigint): string {
   const parts = Array.from({ length: partCount(type) ?? 0 }, (_, i) => showValue(partType(type, i) as Type, next));
   if (parts.length > 0) return isStruct(type) ? `{${parts.join(', ')}}` : `(${parts.join(', ')})`;
-  const value = next(type);
+  const value = next(type as Scalar);
   return type === 'bool'
     ? String(value !== 0)
     : type === 'f32' || type === 'f16'
@@ -25,5 +25,5 @@ function showValue(type: Type, next: (scalar: Type) => number | bigint): string 
 export const printedLine = (
   parts: readonly string[],
   types: readonly Type[],
-  next: (scalar: Type) => number | bigint,
+  next: (scalar: Scalar) => number | bigint,
 ): string => parts.map((part, i) => part + (types[i] === undefined ? '' : showValue(types[i], next))).join('');

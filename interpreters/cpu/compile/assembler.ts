@@ -114,7 +114,8 @@ export class Assembler {
       for (const slot of expiring.get(position) ?? []) free.push(slot);
       expiring.delete(position);
       if (this.functionStarts.has(position)) free = [];
-      for (let register; (register = this.temporaries[next])?.first === position; next++) {
+      while (this.temporaries[next]?.first === position) {
+        const register = this.temporaries[next++] as Register;
         register.slot = free.pop() ?? this.rows++;
         const end = Math.max(register.last + 1, register.outlives?.position ?? 0);
         const slots = expiring.get(end);
