@@ -29,7 +29,7 @@ export async function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
   }
 }
 
-function limitsOf(limits: GPUSupportedLimits): Limits {
+export function limitsOf(limits: GPUSupportedLimits): Limits {
   const workgroups = limits.maxComputeWorkgroupsPerDimension;
   return {
     workgroupSize: [limits.maxComputeWorkgroupSizeX, limits.maxComputeWorkgroupSizeY, limits.maxComputeWorkgroupSizeZ],
