@@ -94,42 +94,43 @@ function dealt(lanes: number): Scheme {
   const type = (fragment: FragmentType): Type => array(fragment.element, share(fragment) * fragment.rows);
   const repeat = (emit: Emitter, count: number, build: (counter: Id) => void): void =>
     emit.for(emit.u32(0), emit.u32(count), build);
-  const slot = (emit: Emitter, { rows }: FragmentType, row: Id, held: Id): Id =>
-    emit.apply('add', withU32(emit, 'mul', held, rows), row);
+  /** One flat loop: compilers unroll a nest of short ones whole, which takes them minutes when one lane holds all. */
+  const eachSlot = (emit: Emitter, fragment: FragmentType, visit: (slot: Id, row: Id, held: Id) => void): void =>
+    repeat(emit, share(fragment) * fragment.rows, (slot) =>
+      visit(slot, withU32(emit, 'rem', slot, fragment.rows), withU32(emit, 'div', slot, fragment.rows)),
+    );
   const eachElement = (emit: Emitter, fragment: FragmentType, visit: (slot: Id, row: Id, column: Id) => void): void =>
-    repeat(emit, share(fragment), (held) => {
+    eachSlot(emit, fragment, (slot, row, held) => {
       const lane = lanes === 1 ? emit.u32(0) : withU32(emit, 'rem', emit.builtin('laneId'), lanes);
       const column = emit.apply('add', withU32(emit, 'mul', held, lanes), lane);
-      emit.if(withU32(emit, 'lt', column, fragment.columns), () =>
-        repeat(emit, fragment.rows, (row) => visit(slot(emit, fragment, row, held), row, column)),
-      );
+      emit.if(withU32(emit, 'lt', column, fragment.columns), () => visit(slot, row, column));
     });
   const product = (emit: Emitter, fragments: Triple<FragmentType>): FunctionDefinition =>
     emit.function('multiply_fragments', fragments.map(type), (...values) => {
       const [leftType, rightType, result] = fragments;
-      const [left, right, sum] = fragments.map((fragment, i) =>
+      const [left, right, sums] = fragments.map((fragment, i) =>
         emit.variable(type(fragment), values[i], fragment.use),
       ) as unknown as Triple<Place>;
-      const at = (place: Place, fragment: FragmentType, row: Id, held: Id): Place =>
-        into(place, { index: slot(emit, fragment, row, held) });
-      repeat(emit, leftType.columns, (k) =>
-        repeat(emit, result.rows, (row) => {
-          const own = emit.convert(result.element, emit.load(at(left, leftType, row, withU32(emit, 'div', k, lanes))));
+      const read = (place: Place, { rows }: FragmentType, row: Id, held: Id): Id =>
+        emit.convert(
+          result.element,
+          emit.load(into(place, { index: emit.apply('add', withU32(emit, 'mul', held, rows), row) })),
+        );
+      eachSlot(emit, result, (index, row, held) => {
+        const sum = emit.variable(result.element, emit.load(into(sums, { index })), 'sum');
+        repeat(emit, leftType.columns, (k) => {
+          const own = read(left, leftType, row, withU32(emit, 'div', k, lanes));
           const args = [own, withU32(emit, 'rem', k, lanes)];
           const factor =
             lanes === 1 ? own : emit.value({ kind: 'subgroup', type: result.element, op: 'shuffle', args });
-          repeat(emit, share(result), (held) => {
-            const term = emit.apply(
-              'mul',
-              factor,
-              emit.convert(result.element, emit.load(at(right, rightType, k, held))),
-            );
-            const target = at(sum, result, row, held);
-            emit.store(target, emit.apply('add', emit.load(target), term));
-          });
-        }),
-      );
-      return emit.load(sum);
+          emit.store(
+            sum,
+            emit.apply('add', emit.load(sum), emit.apply('mul', factor, read(right, rightType, k, held))),
+          );
+        });
+        emit.store(into(sums, { index }), emit.load(sum));
+      });
+      return emit.load(sums);
     });
   return {
     type,
