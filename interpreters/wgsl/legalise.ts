@@ -14,7 +14,6 @@ import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
 import { someStatement } from '../../src/passes/lower/toolkit.js';
 import { lowerU64 } from '../../src/passes/lower/u64.js';
 import { lowerWide } from '../../src/passes/lower/wide.js';
-import { optimise } from '../../src/passes/optimise.js';
 
 export interface Target {
   readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices'>;
@@ -53,7 +52,7 @@ export function legalise(original: Kernel, { abilities, debug, componentStores, 
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
-  const optimised = optimise(f16 ? kernel : lowerF16(kernel));
+  const optimised = f16 ? kernel : lowerF16(kernel);
   const globals = optimised.globals.map((global) => withLeastAccess(optimised, global));
   return { kernel: { ...optimised, globals }, decode, given, vectorised };
 }

@@ -143,13 +143,13 @@ onEveryBackend(({ compute, perInvocation }) => {
     [f16, f16, 32, 16, 16, 64],
     [f32, f32, 8, 8, 8, 64],
     [f32, f32, 3, 10, 5, 64],
-    [f16, f32, 8, 8, 8, 6],
-  ])('fragments: %s into %s, %i by %i by %i, in a workgroup of %i', async (factor, result, m, n, k, size) => {
+    [f16, f32, 8, 8, 8, 2],
+  ])('fragments: %s into %s, %i by %i by %i, in a workgroup %i wide', async (factor, result, m, n, k, width) => {
     const [depth, padded] = [2 * k, n + 8];
     const bindings = { a: input(array(factor)), b: input(array(factor)), c: output(array(result)) };
-    const product = kernel({ workgroup: [size], bindings }, function* ({ a, b, c }) {
+    const product = kernel({ workgroup: [width, 64 / width], bindings }, function* ({ a, b, c }) {
       const tile = yield* workgroupMemory(array(factor, m * depth));
-      yield* forRange({ from: localIndex, to: m * depth, step: size }, (i) => tile.at(i).store(a.at(i)));
+      yield* forRange({ from: localIndex, to: m * depth, step: 64 }, (i) => tile.at(i).store(a.at(i)));
       yield* barrier();
       const total = yield* fold(
         { to: depth, step: k },
