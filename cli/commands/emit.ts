@@ -1,0 +1,68 @@
+/** `isokernel emit`: prints the kernels that a target would load. It needs no device, unless --on asks for one's abilities. */
+import { printPtx } from '../../interpreters/ptx/index.js';
+import { abilitiesOf as ptxAbilities, targetNamed } from '../../interpreters/ptx/target.js';
+import { printWgsl } from '../../interpreters/wgsl/index.js';
+import { kernelError } from '../../src/gpu/error.js';
+import { isWgsl, type Source } from '../../src/gpu/source.js';
+import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
+import { check } from '../../src/ir/check/index.js';
+import { kernelCodec } from '../../src/ir/codec.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import { findBackends } from '../backends.js';
+import { Status } from '../failure.js';
+import { orThrow } from '../files.js';
+import { abilitiesOf } from '../limits.js';
+import type { Options } from '../options.js';
+import { InputError, type Target } from '../target.js';
+import { print, printJson } from '../terminal.js';
+
+/** What every WebGPU device has, so that a family picks a tiling that runs on all of them. */
+const anyGpu: Abilities = {
+  limits: portableLimits,
+  f16: false,
+  matrices: [],
+  asyncCopy: false,
+  forwardProgress: false,
+  software: false,
+};
+
+function readingOf(source: Source): Kernel {
+  if (!isWgsl(source)) return source;
+  if (source.reading._tag === 'Left') throw kernelError('refused', source.name, source.reading.left);
+  return source.reading.right;
+}
+
+function jsonOf(kernel: Kernel): unknown {
+  const faults = check(kernel).filter(({ warning }) => warning !== true);
+  if (faults.length > 0) throw kernelError('refused', kernel.name, faults);
+  return kernelCodec.encode(kernel);
+}
+
+export async function emit(target: Target, options: Options): Promise<Status> {
+  const { to, on, arch } = options;
+  if (on !== undefined && on.length > 1) throw new InputError('emit prints for one back end at a time.');
+  if (arch !== undefined && to !== 'ptx') throw new InputError('--arch is an option of --to ptx only.');
+  // The oldest architecture's text runs on every card.
+  const architecture = targetNamed(arch ?? 'sm_75');
+  const device = on === undefined ? undefined : (await findBackends(options)).present[0]?.info.abilities;
+  const asked = await abilitiesOf(options);
+  const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : anyGpu)), ...asked };
+  const kernels = [...new Set(await target.sources(abilities))].map(readingOf);
+
+  if (to === 'json') {
+    const encoded = kernels.map(jsonOf);
+    printJson(encoded.length === 1 ? encoded[0] : encoded);
+    return Status.fine;
+  }
+  // With no device in mind, a kernel that uses f16 or subgroups is printed with them.
+  const wgslOptions = device === undefined ? {} : { abilities };
+  const printed = kernels.map((kernel) => ({
+    name: kernel.name,
+    text: orThrow(to === 'ptx' ? printPtx(kernel, { target: architecture.name }) : printWgsl(kernel, wgslOptions)),
+  }));
+  const heading = (index: number): string =>
+    printed.length === 1 ? '' : `// Module ${index + 1} of ${printed.length}\n`;
+  if (options.json === true) printJson({ ok: true, to, kernels: printed });
+  else print(printed.map(({ text }, index) => heading(index) + text).join('\n'));
+  return Status.fine;
+}

@@ -1,0 +1,134 @@
+/** The options that commands share, and the parsers of their arguments. A bad argument is refused before anything runs. */
+import { InvalidArgumentError, Option } from 'commander';
+import type { Choice, Point } from '../src/family/space.js';
+import type { TargetOptions } from './target.js';
+
+export const BACKENDS = ['cpu', 'webgpu', 'cuda'] as const;
+export type Backend = (typeof BACKENDS)[number];
+
+const ASSUMPTIONS = ['no-zeroing', 'no-robustness'] as const;
+
+/** Every command's options, parsed. Each command declares only those that it uses. */
+export interface Options extends TargetOptions {
+  readonly json?: true;
+  readonly on?: readonly Backend[];
+  readonly device?: number;
+  readonly install?: true;
+  readonly subgroupSize?: number;
+  readonly limits?: string;
+  readonly assume?: readonly (typeof ASSUMPTIONS)[number][];
+  readonly output?: string;
+  readonly buffer?: string;
+  readonly to?: 'wgsl' | 'ptx' | 'json';
+  readonly arch?: string;
+  readonly tilings?: number;
+  readonly cases?: number;
+  readonly seconds?: number;
+  readonly save?: string;
+}
+
+const wholeNumber =
+  (least: number, greatest = 2 ** 31 - 1) =>
+  (text: string): number => {
+    if (/^-?\d+$/.test(text) && Number(text) >= least && Number(text) <= greatest) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${greatest}.`);
+  };
+
+const listOf =
+  <T extends string>(known: readonly T[]) =>
+  (text: string, earlier: readonly T[] = []): T[] => {
+    const names = text.split(',').map((name) => known.find((each) => each === name.trim()));
+    if (names.includes(undefined))
+      throw new InvalidArgumentError(`Give some of ${known.join(', ')}, with commas between.`);
+    return [...new Set([...earlier, ...(names as T[])])];
+  };
+
+const choiceOf = (text: string): Choice =>
+  text === 'true' || text === 'false' ? text === 'true' : Number.isFinite(Number(text)) ? Number(text) : text;
+
+/** Spaces separate too, so that a shape or a tiling can be pasted from a report. */
+function point(text: string, earlier: Point): Point {
+  const pairs = text
+    .split(/[\s,]+/)
+    .filter((pair) => pair !== '')
+    .map((pair) => {
+      const [, name, value] = /^([^=]+)=([^=]+)$/.exec(pair) ?? [];
+      if (name === undefined || value === undefined)
+        throw new InvalidArgumentError('Give NAME=VALUE pairs, with commas between.');
+      return [name, choiceOf(value)] as const;
+    });
+  return { ...earlier, ...Object.fromEntries(pairs) };
+}
+
+function subgroupSize(text: string): number {
+  const sizes = ['4', '8', '16', '32', '64', '128'];
+  if (!sizes.includes(text)) throw new InvalidArgumentError(`Give one of ${sizes.join(', ')}.`);
+  return Number(text);
+}
+
+function seconds(text: string): number {
+  if (!(Number(text) > 0 && Number.isFinite(Number(text)))) throw new InvalidArgumentError('Give a number above 0.');
+  return Number(text);
+}
+
+const repeated = (flags: string, description: string): Option =>
+  new Option(flags, description).argParser((text, earlier: string[]) => [...earlier, text]).default([], 'none');
+
+const group = (heading: string, ...options: Option[]): Option[] => options.map((option) => option.helpGroup(heading));
+
+export const json = (): Option => new Option('--json', 'print one JSON value on stdout, and nothing else');
+
+export const backendOptions = (): Option[] =>
+  group(
+    'Back ends:',
+    new Option('--on <list>', `which of ${BACKENDS.join(', ')}; one that is missing is an error`).argParser(
+      listOf(BACKENDS),
+    ),
+    new Option('--device <n>', "which of a GPU back end's devices; 0 is the best").argParser(wholeNumber(0)),
+    new Option('--install', "put a software GPU in the user's cache, if WebGPU has no adapter"),
+  );
+
+export const abilityOptions = (): Option[] =>
+  group(
+    'The evaluator:',
+    new Option('--subgroup-size <n>', 'its subgroup size, 4 to 128').argParser(subgroupSize),
+    new Option('--limits <file>', "its limits, as JSON under our names or WebGPU's"),
+    new Option('--assume <list>', `guarantees that your engine turns off: ${ASSUMPTIONS.join(', ')}`).argParser(
+      listOf(ASSUMPTIONS),
+    ),
+  );
+
+export const targetOptions = (): Option[] => [
+  ...group(
+    'Any target:',
+    new Option('--seed <n>', 'the seed of generated inputs and shapes')
+      .argParser(wholeNumber(-(2 ** 31), 2 ** 32 - 1))
+      .default(1),
+    new Option('--shape <pairs>', 'fix sizes, as m=64,k=32').argParser(point).default({}, 'none'),
+    new Option('--tiling <pairs>', 'fix the tiling, or a part of it').argParser(point).default({}, 'none'),
+    new Option('--entry <name>', "a module's export, or a WGSL file's entry point"),
+  ),
+  ...group(
+    'matmul:',
+    new Option('--weights <file>', 'W, m by k, from a GGUF, safetensors or .npy file'),
+    new Option('--tensor <name>', 'which tensor of that file'),
+    new Option('--input <file>', 'X, n by k, from a .npy file'),
+  ),
+  ...group(
+    'A .wgsl file:',
+    new Option('--case <file>', 'the grid and the buffers, as JSON'),
+    repeated('-D, --define <name[=value]>', 'define a macro'),
+    repeated('-I, --include <folder>', 'look there for #include'),
+    repeated('--sweep <name=values>', 'the values of a define or an override, as TILE=4,8; sweeps multiply'),
+  ),
+];
+
+export const lawOptions = (): Option[] => [
+  new Option('--tilings <n>', 'how many tilings to try').argParser(wholeNumber(1)),
+  new Option('--cases <n>', 'how many shapes to draw for each').argParser(wholeNumber(1)),
+];
+
+export const tuneOptions = (): Option[] => [
+  new Option('--seconds <n>', 'how long to spend on timing').argParser(seconds),
+  new Option('--save <file>', 'add the winners to this tuning file'),
+];

@@ -1,0 +1,107 @@
+/** The commands and their options. A command's code loads only when it is chosen, so that help and errors come at once. */
+import { createRequire } from 'node:module';
+import { Command, CommanderError, Option } from 'commander';
+import { reportFailure, Status } from './failure.js';
+import {
+  abilityOptions,
+  backendOptions,
+  json,
+  lawOptions,
+  type Options,
+  targetOptions,
+  tuneOptions,
+} from './options.js';
+import { InputError, type Target } from './target.js';
+import { print, reserveStdout } from './terminal.js';
+
+const EPILOGUE = `
+A target is a library kernel's name, such as matmul; a .ts or .js module that exports a kernel or a family; or a .wgsl file.
+
+Exit status: 0 fine; 1 a finding, a refused kernel or a broken law; 2 bad usage or an unreadable input;
+3 a back end that was asked for is missing.`;
+
+type TargetCommand = (target: Target, options: Options) => Promise<Status>;
+
+function programWith(finish: (status: Status) => void): Command {
+  const { version } = createRequire(import.meta.url)('isokernel/package.json') as { version: string };
+  const program = new Command('isokernel')
+    .description('Runs GPU kernels, checks that every back end agrees at every tiling, and finds the fastest.')
+    .version(version)
+    .addOption(json())
+    .addHelpText('after', EPILOGUE)
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ writeOut: print, outputError: () => undefined })
+    .exitOverride();
+
+  const declare = (name: string, description: string, options: Option[]): Command =>
+    options.reduce((command, option) => command.addOption(option), program.command(name).description(description));
+
+  const onTarget = (
+    name: string,
+    description: string,
+    options: Option[],
+    load: () => Promise<TargetCommand>,
+  ): Command =>
+    declare(name, description, [...options, ...targetOptions(), ...backendOptions(), ...abilityOptions()])
+      .argument('<target>', 'a library kernel, a .ts or .js module, or a .wgsl file')
+      .action(async (target: string, _own: unknown, command: Command) => {
+        const given = command.optsWithGlobals<Options>();
+        const [{ targetOf }, perform] = await Promise.all([import('./targets/index.js'), load()]);
+        finish(await perform(await targetOf(target, given), given));
+      });
+
+  declare(
+    'doctor',
+    'list the back ends, their features and limits, and how to get those that are missing',
+    backendOptions(),
+  ).action(async (_own: unknown, command: Command) => {
+    finish(await (await import('./commands/doctor.js')).doctor(command.optsWithGlobals<Options>()));
+  });
+  onTarget(
+    'run',
+    'run a kernel once, and print or save its outputs',
+    [
+      new Option('--output <file>', 'save an output as .npy'),
+      new Option('--buffer <name>', 'which output to save, if there are several'),
+    ],
+    async () => (await import('./commands/run.js')).run,
+  );
+  onTarget(
+    'check',
+    'hold a kernel to the three laws of parity, over shapes and tilings',
+    lawOptions(),
+    async () => (await import('./commands/laws.js')).check,
+  );
+  onTarget(
+    'tune',
+    'check, then time the tilings that passed and name the fastest',
+    [...lawOptions(), ...tuneOptions()],
+    async () => (await import('./commands/laws.js')).tune,
+  );
+  onTarget(
+    'emit',
+    'print a kernel',
+    [
+      new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json']).default('wgsl'),
+      new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
+    ],
+    async () => (await import('./commands/emit.js')).emit,
+  );
+  return program;
+}
+
+/** Runs the command that these arguments name. It never rejects. */
+export async function runCommandLine(args: readonly string[]): Promise<Status> {
+  let status: Status = Status.fine;
+  reserveStdout();
+  try {
+    await programWith((result) => (status = result)).parseAsync(args, { from: 'user' });
+    return status;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) return reportFailure(error, args.includes('--json'));
+    if (error.exitCode === 0) return Status.fine;
+    const message =
+      error.code === 'commander.help' ? 'name one of the commands.' : error.message.replace(/^error: /, '');
+    return reportFailure(new InputError(message), args.includes('--json'));
+  }
+}

@@ -1,0 +1,81 @@
+/** A family as a target. `run` and `emit` need one shape and one tiling: the user's, filled in from the family's defaults. */
+import { drawInputs } from '../../laws/cases/inputs.js';
+import { settleShape } from '../../laws/cases/shapes.js';
+import { execute } from '../../laws/run/execute.js';
+import { describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
+import { sourcesOf } from '../../src/family/rehearse.js';
+import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
+import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
+import { fromBody } from '../../src/free/free.js';
+import type { Abilities } from '../../src/ir/abilities.js';
+import { runtimeLength } from '../../src/types/layout.js';
+import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
+
+const DEFAULT_SIZE = 64;
+
+function shapeOf(family: Family, pinned: Point, abilities: Abilities): Point {
+  const defaults = Object.entries(family.shape).map(([name, axis]) => [name, isChoices(axis) ? axis[0] : DEFAULT_SIZE]);
+  const shape = settleShape({ family, pinned }, {
+    ...Object.fromEntries(defaults),
+    ...family.typical?.(abilities),
+  } as Point);
+  if (shape !== undefined) return shape;
+  const tried = Object.keys(pinned).length === 0 ? 'its default shape' : showPoint(pinned);
+  throw new InputError(
+    `${family.name} does not accept ${tried}. Give --shape with ${Object.keys(family.shape).join(', ')}.`,
+  );
+}
+
+function tilingOf(family: Family, shape: Point, pinned: Point, abilities: Abilities): Point {
+  const preferred = { ...pickTiling(family, shape, abilities), ...pinned };
+  if (family.impossible?.(shape, preferred, abilities) === undefined) return preferred;
+  const rest = Object.entries(family.tiling).map(([name, choices]) => [
+    name,
+    name in pinned ? [pinned[name]] : choices,
+  ]);
+  const narrowed = { ...family, tiling: Object.fromEntries(rest) as Family['tiling'], shortlist: () => [] };
+  return possibleTilings(narrowed, shape, abilities).next().value ?? pickTiling(family, shape, abilities, preferred);
+}
+
+export function familyTarget(family: Family, options: TargetOptions, at?: Subject['at']): Target {
+  for (const part of ['shape', 'tiling'] as const) {
+    const fault = pointFault(family[part], options[part]);
+    if (fault !== undefined) throw new InputError(`--${part} does not suit ${family.name}: ${fault}.`);
+  }
+  function choose(abilities: Abilities): { shape: Point; tiling: Point } {
+    const shape = shapeOf(family, { ...options.shape, ...at?.shape }, abilities);
+    return { shape, tiling: tilingOf(family, shape, options.tiling, abilities) };
+  }
+  return {
+    name: family.name,
+    subjects: () => [
+      at === undefined
+        ? { family, shape: options.shape }
+        : { family, at: { ...at, shape: { ...options.shape, ...at.shape } } },
+    ],
+    sources(abilities) {
+      const { shape, tiling } = choose(abilities);
+      return sourcesOf(family, shape, tiling, abilities);
+    },
+    run: (device) =>
+      fromBody(function* () {
+        const { shape, tiling } = choose(device.abilities);
+        const descriptions = family.buffers(shape);
+        const inputs = drawInputs(descriptions, { seed: options.seed, given: at?.inputs });
+        // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
+        for (const [name, description] of describedIn(descriptions))
+          if (roleOf(description) === 'output') inputs[name]?.fill(0);
+        const results = yield* execute(device, family, shape, tiling, inputs);
+        const outputs: Record<string, Output> = {};
+        for (const [name, description] of describedIn(descriptions)) {
+          const [type, bytes] = [typeOf(description), results[name]];
+          if (bytes === undefined) continue;
+          const columns = 'columns' in description ? (description.columns ?? 0) : 0;
+          const rows = runtimeLength(type, bytes.length) / columns;
+          outputs[name] = { type, bytes, ...(Number.isInteger(rows) && { shape: [rows, columns] }) };
+        }
+        return outputs;
+      }),
+  };
+}

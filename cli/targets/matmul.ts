@@ -1,0 +1,66 @@
+/** matmul on the user's files: Y = X Wᵀ, with W (m by k) from --weights and X (n by k) from --input. */
+import type { Family } from '../../src/family/family.js';
+import type { Point } from '../../src/family/space.js';
+import { isBlockType } from '../../src/formats/blocks.js';
+import { openTensors } from '../../src/formats/open.js';
+import { showTensor, type Tensor } from '../../src/formats/tensor.js';
+import { mapResult } from '../../src/free/free.js';
+import { bytesOf } from '../../src/gpu/buffer.js';
+import { orThrow } from '../files.js';
+import { InputError, type Output, type Target, type TargetOptions } from '../target.js';
+import { familyTarget } from './family.js';
+
+interface Matrix {
+  readonly tensor: Tensor;
+  readonly rows: number;
+  readonly columns: number;
+  /** For messages. */
+  readonly title: string;
+}
+
+/** A vector counts as one row. */
+async function openMatrix(path: string, name?: string): Promise<Matrix> {
+  const file = orThrow(await openTensors(path)());
+  const found = file.tensor(name);
+  if (found._tag === 'Left' && name === undefined && file.tensors.length > 1) {
+    throw new InputError(`${found.left.message} --tensor names one of --weights.`);
+  }
+  const tensor = orThrow(found);
+  const title = `${showTensor(tensor)} of ${path}`;
+  const [columns, rows = 1, ...outer] = tensor.shape.toReversed();
+  if (columns === undefined || outer.some((size) => size !== 1)) throw new InputError(`${title} is not a matrix.`);
+  return { tensor, rows, columns, title };
+}
+
+const floatsOf = async ({ tensor }: Matrix): Promise<Uint8Array> => bytesOf(orThrow(await tensor.values()()));
+
+export async function matmulTarget(family: Family, options: TargetOptions): Promise<Target> {
+  if (options.weights === undefined && options.tensor !== undefined) throw new InputError('--tensor needs --weights.');
+  const w = options.weights === undefined ? undefined : await openMatrix(options.weights, options.tensor);
+  const x = options.input === undefined ? undefined : await openMatrix(options.input);
+  if (w === undefined && x === undefined) return familyTarget(family, options);
+  if (w !== undefined && x !== undefined && w.columns !== x.columns) {
+    throw new InputError(
+      `The input's rows must be as long as the weights', ${w.columns}, but ${x.title} has ${x.columns}. The weights are ${w.title}.`,
+    );
+  }
+
+  // Blocks go to the device as they are. Doubles and integers become f32.
+  const stored = w !== undefined && isBlockType(w.tensor.type) ? w.tensor.type : undefined;
+  const shape: Point = {
+    ...(w && { m: w.rows, k: w.columns, weights: stored ?? 'F32' }),
+    ...(x && { n: x.rows, k: x.columns }),
+  };
+  const clash = Object.keys(shape).find((name) => (options.shape[name] ?? shape[name]) !== shape[name]);
+  if (clash !== undefined)
+    throw new InputError(`--shape sets ${clash} to ${options.shape[clash]}, and the files to ${shape[clash]}.`);
+  const inputs = {
+    ...(w && { w: stored === undefined ? await floatsOf(w) : orThrow(await w.tensor.bytes()()) }),
+    ...(x && { x: await floatsOf(x) }),
+  };
+  const target = familyTarget(family, options, { shape, inputs });
+  if (w === undefined || x === undefined) return target;
+  // An empty Y has no rows to count.
+  const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });
+  return { ...target, run: (device) => mapResult(target.run(device), ({ y }) => ({ y: shaped(y as Output) })) };
+}

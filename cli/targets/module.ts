@@ -1,0 +1,63 @@
+/** A user's module as a target: the kernels and families that it exports. */
+import { realpath, stat } from 'node:fs/promises';
+import { register } from 'node:module';
+import { pathToFileURL } from 'node:url';
+import { familyOf, isKernel, type KernelCheckOptions } from '../../laws/subject.js';
+import { isFamily } from '../../src/family/family.js';
+import { isGpuError } from '../../src/gpu/error.js';
+import { describe } from '../failure.js';
+import { fileError } from '../files.js';
+import { InputError, type Target, type TargetOptions } from '../target.js';
+import { familyTarget } from './family.js';
+
+async function importModule(path: string): Promise<Record<string, unknown>> {
+  const file = await realpath(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));
+  if ((await stat(file)).isDirectory()) throw new InputError(`${path} is a folder, not a module.`);
+  register('./hooks.js', import.meta.url);
+  try {
+    return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
+  } catch (error) {
+    // A kernel that is refused as it is built is a fault in the kernel, not an unreadable file.
+    throw isGpuError(error) ? error : new InputError(`Cannot load ${path}: ${describe(error)}`, { cause: error });
+  }
+}
+
+/** The export that was asked for; or else the default one, all the families, or all the kernels, whichever comes first. */
+function chooseExports(
+  path: string,
+  exported: Record<string, unknown>,
+  entry: string | undefined,
+): [string, unknown][] {
+  const usable = Object.entries(exported).filter(([, value]) => isFamily(value) || isKernel(value));
+  const groups =
+    entry === undefined
+      ? [usable.filter(([name]) => name === 'default'), usable.filter(([, value]) => isFamily(value)), usable]
+      : [usable.filter(([name]) => name === entry)];
+  const chosen = groups.find((group) => group.length > 0);
+  if (chosen !== undefined) return chosen;
+  const names = (usable.length > 0 ? usable.map(([name]) => name) : Object.keys(exported)).join(', ');
+  const wanted = entry === undefined ? '' : ` called ${entry}`;
+  throw new InputError(`${path} exports no kernel or family${wanted}. It exports ${names === '' ? 'nothing' : names}.`);
+}
+
+export async function moduleTarget(path: string, options: TargetOptions): Promise<Target> {
+  const exported = await importModule(path);
+  const chosen = chooseExports(path, exported, options.entry);
+  const targets = chosen.map(([exportName, value]): Target => {
+    if (isFamily(value)) return familyTarget(value, options);
+    const { family } = familyOf(value, exported['options'] as KernelCheckOptions | undefined);
+    const name = family.name === 'kernel' && exportName !== 'default' ? exportName : family.name;
+    return { ...familyTarget({ ...family, name }, options), sources: () => (isKernel(value) ? [value] : []) };
+  });
+  const [first] = targets;
+  if (first !== undefined && targets.length === 1) return first;
+  const ambiguous = (): never => {
+    throw new InputError(`${path} exports ${chosen.map(([name]) => name).join(', ')}. Pick one with --entry.`);
+  };
+  return {
+    name: path,
+    subjects: async () => (await Promise.all(targets.map(async (target) => target.subjects()))).flat(),
+    run: ambiguous,
+    sources: ambiguous,
+  };
+}
