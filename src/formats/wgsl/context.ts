@@ -73,7 +73,6 @@ export interface Module {
   readonly resolve: (name: string, where: Positioned) => Meaning | undefined;
   readonly invoke: (callee: FnElem, args: readonly Argument[], where: Positioned, context: Context) => Meaning;
   readonly locate: (where: Positioned) => Location;
-  readonly lessThans: ReadonlySet<number>;
   readonly enabled: ReadonlySet<string>;
   /** Only those that have been used. */
   readonly globals: Global[];

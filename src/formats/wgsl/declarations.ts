@@ -100,7 +100,6 @@ export class Declarations {
       },
       invoke: (...call) => this.functions.invoke(...call),
       locate,
-      lessThans: syntax.lessThans,
       enabled,
       globals: [],
       functions: [],

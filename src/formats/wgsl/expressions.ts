@@ -74,7 +74,7 @@ function binary(context: Context, node: BinaryExpression): Value {
   const { value: symbol, span } = node.operator;
   if (symbol === '&&' || symbol === '||') return shortCircuit(context, node, symbol === '||');
   const [left, right] = [valueOf(context, node.left), valueOf(context, node.right)];
-  return applyBinary(context, { start: span[0] }, context.module.lessThans.has(span[0]) ? '<' : symbol, left, right);
+  return applyBinary(context, { start: span[0] }, symbol, left, right);
 }
 
 function unary(context: Context, node: UnaryExpression): Meaning {

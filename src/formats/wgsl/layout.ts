@@ -25,7 +25,7 @@ function reachableFrom({ byName }: Declarations, entry: FnElem): Set<Declaration
   return reached;
 }
 
-function slotFor(declarations: Declarations, node: GlobalVarElem): BindingSlot | undefined {
+export function slotFor(declarations: Declarations, node: GlobalVarElem): BindingSlot | undefined {
   attempt(() => declarations.meaningOf(node));
   const exact = declarations.module.globals.filter(isBinding).find(({ name }) => name === declaredName(node));
   if (exact !== undefined) return exact;

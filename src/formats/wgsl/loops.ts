@@ -107,15 +107,11 @@ const mayChange = (node: Syntax, name: string): boolean =>
   });
 
 /** The bound and the step of `for (var name = …; name < bound; name += step)`, if the loop has that form. */
-function countingOf(
-  { module }: Context,
-  node: ForElem,
-  name: string,
-): { bound: ExpressionElem; step?: ExpressionElem } | undefined {
+function countingOf(node: ForElem, name: string): { bound: ExpressionElem; step?: ExpressionElem } | undefined {
   const isCounter = (part: ExpressionElem): boolean => enumerantOf(unwrapped(part)) === name;
   const { update } = node;
   const condition = node.condition === undefined ? undefined : unwrapped(node.condition);
-  if (condition?.kind !== 'binary-expression' || !module.lessThans.has(condition.operator.span[0])) return undefined;
+  if (condition?.kind !== 'binary-expression' || condition.operator.value !== '<') return undefined;
   if (!isCounter(condition.left) || mayChange(node.body, name)) return undefined;
   const bound = condition.right;
   if (update?.kind === 'increment' && isCounter(update.target)) return { bound };
@@ -137,7 +133,7 @@ function readCounted(context: Context, node: ForElem, read: ReadStatements): boo
   if (node.init?.kind !== 'var' || declaration?.kind !== 'variable' || declaration.initial === undefined) return false;
   const { type, initial: from } = declaration;
   const name = node.init.name.decl.ident.originalName;
-  const counting = type === 'i32' || type === 'u32' ? countingOf(context, node, name) : undefined;
+  const counting = type === 'i32' || type === 'u32' ? countingOf(node, name) : undefined;
   if (counting === undefined) return false;
   const ahead = nested(context);
   const [to, step] = [counting.bound, counting.step].map((part) => {

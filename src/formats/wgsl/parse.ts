@@ -1,18 +1,17 @@
 /**
  * Text to a syntax tree, by the parser of `wesl`. That parser takes the `<` of `f(a < b) > c` for the start of a
- * template, and `--` in `a--1` for a decrement, so both are first respelt, at the same offsets. WESL's own
- * additions to WGSL are refused where the tree is read.
+ * template, and `--` in `a--1` for a decrement, so both are first respelt, at the same offsets; and its runs of
+ * operators are grouped again afterwards. WESL's own additions to WGSL are refused where the tree is read.
  */
 import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem } from 'wesl/core';
 import { parseSrcModule } from 'wesl/core';
+import { regroup } from './precedence.js';
 import type { Positioned } from './refusal.js';
 import { limits, Refusal, refuse } from './refusal.js';
 import { withoutComments, word } from './text.js';
 
 export interface Syntax {
   readonly declarations: readonly AbstractElem[];
-  /** The offsets of the `>` operators in the tree that stand for `<`. */
-  readonly lessThans: ReadonlySet<number>;
   /** The first fault. The declarations are then those that could be recovered. */
   readonly fault?: Refusal;
 }
@@ -56,17 +55,34 @@ function respell(code: string): { readonly text: string; readonly lessThans: Set
   return { text: characters.join(''), lessThans };
 }
 
+/** Puts back each `<`, and regroups each run of operators. The tree is ours to change. */
+function repair(root: AbstractElem, lessThans: ReadonlySet<number>): void {
+  const binaries = nodesIn(root).filter((node) => node.kind === 'binary-expression');
+  const inner = new Set(binaries.flatMap(({ left, right }) => [left, right]));
+  for (const { operator } of binaries) if (lessThans.has(operator.span[0])) operator.value = '<';
+  for (const node of binaries.sort((a, b) => a.start - b.start))
+    if (!inner.has(node)) Object.assign(node, regroup(node));
+}
+
 export function parse(source: string): Syntax {
   const { code, unclosed } = withoutComments(source);
   if (unclosed !== undefined) refuse({ start: unclosed }, 'this comment never ends');
   const { text, lessThans } = respell(code);
   const module = { modulePath: 'shader', debugFilePath: 'shader', src: text };
   const { moduleElem, diagnostics } = parseSrcModule(module, { keepComments: false });
-  const error = diagnostics.find(({ severity }) => severity === 'error');
-  if (error === undefined) return { declarations: moduleElem.decls, lessThans };
-  const message = error.message.charAt(0).toLowerCase() + error.message.slice(1);
-  const fault = new Refusal(lessThans.has(error.start) ? message.replace(/^'>'/, "'<'") : message, error);
-  return { declarations: moduleElem.decls, lessThans, fault };
+  const declarations = moduleElem.decls;
+  try {
+    const error = diagnostics.find(({ severity }) => severity === 'error');
+    if (error !== undefined) {
+      const message = error.message.charAt(0).toLowerCase() + error.message.slice(1);
+      refuse(error, lessThans.has(error.start) ? message.replace(/^'>'/, "'<'") : message);
+    }
+    repair(moduleElem, lessThans);
+    return { declarations };
+  } catch (fault) {
+    if (fault instanceof Refusal) return { declarations, fault };
+    throw fault;
+  }
 }
 
 /** A name, with or without template arguments. */

@@ -4,7 +4,7 @@ import type { FnElem } from 'wesl/core';
 import type { WgslSource } from '../../gpu/source.js';
 import { check } from '../../ir/check/index.js';
 import type { Finding } from '../../ir/finding.js';
-import type { Kernel } from '../../ir/kernel.js';
+import type { BindingSlot, Kernel } from '../../ir/kernel.js';
 import { bindingsOf } from '../../ir/kernel.js';
 import type { Location } from '../../ir/statement.js';
 import { isScalar } from '../../types/inspect.js';
@@ -12,7 +12,7 @@ import { moduleContext } from './context.js';
 import { Declarations, declaredName, isDeclaration, overrideKey } from './declarations.js';
 import { readEntry } from './entry.js';
 import { functionName, stageOf } from './functions.js';
-import { guessLayout, resourcesOf } from './layout.js';
+import { guessLayout, resourcesOf, slotFor } from './layout.js';
 import type { Macros } from './macros.js';
 import type { Syntax } from './parse.js';
 import { parse } from './parse.js';
@@ -44,6 +44,8 @@ export interface Shader {
   readonly macros?: Macros;
   /** The names of its overrides, and the ids of those that have one. */
   readonly overrides: readonly string[];
+  /** Every resource that it declares, used or not, whose type could be read. */
+  readonly resources: () => readonly BindingSlot[];
   /** The value of a scalar `const` or `override` at module scope. */
   readonly valueOf: (name: string) => number | undefined;
 }
@@ -116,7 +118,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     .filter(([, value]) => value !== false)
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
-  const nameless = { overrides: [], valueOf: () => undefined };
+  const nameless = { overrides: [], resources: () => [], valueOf: () => undefined };
 
   const unmapped = (line: number, column: number): Location => ({ file: name, line, column });
   const preprocessed = tried(
@@ -164,11 +166,12 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     ...(bindings === undefined ? {} : { bindings, unused }),
     locate,
   };
+  const resources = (): BindingSlot[] => resourcesOf(names).flatMap((node) => slotFor(names, node) ?? []);
   const valueOf = (constant: string): number | undefined => {
     const meaning = attempt(() => names.module.resolve(constant, start));
     return meaning?.kind === 'known' && isScalar(meaning.type) ? Number(meaning.scalars[0]) : undefined;
   };
-  return { source, macros, overrides: [...keys.keys()], valueOf };
+  return { source, macros, overrides: [...keys.keys()], resources, valueOf };
 }
 
 /**
