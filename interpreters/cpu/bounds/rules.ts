@@ -134,7 +134,9 @@ function approximation(op: Approximated, type: Float): Rule {
     const exact = real(a.value, b.value, 0);
     const inherited = pole ? Infinity : periodic ? Math.min(a.note, 2) : sway(real, exact, a, b);
     const farthest = exact + (exact < 0 ? -inherited : inherited);
-    const allowed = accuracyOf(op, type, farthest, a.value, b.value);
+    const error = accuracyOf(op, type, farthest, a.value, b.value);
+    // The ends of the permitted interval are themselves rounded outwards.
+    const allowed = error === 0 ? 0 : error + precision.ulp * (Math.abs(farthest) + error);
     settle(out, inherited + allowed + Math.abs(exact - out.value), a, b, precision);
   };
 }

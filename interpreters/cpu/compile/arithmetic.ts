@@ -14,6 +14,7 @@ import type { Assembler } from './assembler.js';
 import { Register } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
 import { viewOf } from './context.js';
+import { admitting, otherForm } from './other-forms.js';
 import { pickPart } from './locals.js';
 import type { Loop } from './loops.js';
 import { anyNonFinite, loopOf } from './loops.js';
@@ -185,7 +186,10 @@ function apply(statement: Apply, context: Context): Value {
   }
   const types = statement.args.map((id) => context.typeOf(id));
   const scalars = args.map((value, i) => (types[i] === 'u64' ? [value] : value.map((register) => [register])));
-  return scalarise(op, types, type, scalars, builderFor(context.assembler, statement)).flat();
+  const builder = builderFor(context.assembler, statement);
+  const value = scalarise(op, types, type, scalars, builder).flat();
+  const other = otherForm(op, types, type, scalars, builder)?.flat();
+  return other === undefined ? value : value.map((own, i) => admitting(context.assembler, own, other[i] as Register));
 }
 
 export const pureStatements: Compilers<'constant' | 'apply' | 'member'> = {
