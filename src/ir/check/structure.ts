@@ -1,0 +1,192 @@
+/**
+ * Checks what does not depend on a device or on uniformity: declarations, scopes, types, jumps and nesting.
+ * It is the one walk that may meet a malformed kernel, so it bounds its own depth and trusts no id.
+ */
+import { sameType } from '../../types/inspect.js';
+import type { Type } from '../../types/type.js';
+import { Exit, exitsOf, exitsOfBody } from '../exits.js';
+import type { Finding } from '../finding.js';
+import type { Declared, FunctionDefinition, Kernel } from '../kernel.js';
+import { visit, type Id, type Statement } from '../statement.js';
+import { blocksOf, rootType } from '../walk.js';
+import { checkGlobal } from './globals.js';
+import { attempt, expectCount, expectType, nameOf, record, refuse } from './refusal.js';
+import { Scope, type Region } from './scope.js';
+import { typingRules } from './statements.js';
+import { checkValueType } from './types.js';
+
+/**
+ * Dawn stops at 127 levels, and counts both a statement and its block, and a case or a `continuing` as well.
+ * The rest is kept for the loops and branches that lowering adds.
+ */
+const deepestNesting = 110;
+const nestingCost: Partial<Record<Statement['kind'], number>> = { block: 1, if: 2, for: 2, loop: 2, switch: 3 };
+const deepestCall = 64;
+
+interface Position {
+  readonly depth: number;
+  /** The jumps that are allowed here. */
+  readonly jumps: number;
+  readonly owner: FunctionDefinition | undefined;
+}
+
+const misplaced = {
+  break: 'A break must be inside a loop or a switch of its own function',
+  continue: 'A continue must be inside a loop of its own function',
+  return: 'A return must be inside a function or the entry point',
+};
+
+class Structure {
+  readonly findings: Finding[] = [];
+  readonly scope = new Scope();
+  private readonly callDepths = new Map<Id | undefined, number>();
+  /** Once true, no walk that follows the nesting is safe. */
+  private tooDeep = false;
+
+  /** Runs `inside` in a region of its own. */
+  private region(inside: () => void): void {
+    const outer = this.scope.region;
+    const inner: Region = { open: true };
+    this.scope.region = inner;
+    inside();
+    inner.open = false;
+    this.scope.region = outer;
+  }
+
+  private define(role: 'value' | 'variable', declared: Declared & { readonly type?: Type }, isUsable = true): void {
+    let usable: Type | undefined;
+    try {
+      if (declared.type !== undefined) checkValueType(declared.type);
+      if (isUsable) usable = declared.type;
+    } finally {
+      this.scope.define(role, declared, usable);
+    }
+  }
+
+  private flow(statement: Statement, { jumps, owner }: Position): void {
+    const { kind } = statement;
+    if (kind === 'call') {
+      const depth = (this.callDepths.get(statement.callee) ?? 0) + 1;
+      if (depth === deepestCall + 1) refuse(`Calls nest more than ${deepestCall} deep: merge some functions`);
+      this.callDepths.set(owner?.id, Math.max(depth, this.callDepths.get(owner?.id) ?? 0));
+    }
+    if (kind !== 'break' && kind !== 'continue' && kind !== 'return') return;
+    if ((jumps & Exit[kind]) === 0) refuse(`${misplaced[kind]}, and cannot leave a loop's continuing block`);
+    if (kind !== 'return') return;
+    const result = owner?.result;
+    if ((result === undefined) !== (statement.value === undefined))
+      refuse(result === undefined ? 'Only a function with a result returns a value' : 'This return needs a value');
+    if (result !== undefined) expectType('The result', this.scope.typeOf(statement.value as Id), result);
+  }
+
+  private statement(statement: Statement, position: Position): void {
+    const declared = 'type' in statement ? statement.type : undefined;
+    try {
+      if (declared !== undefined) checkValueType(declared);
+      const type = visit(typingRules, statement, this.scope);
+      if (type !== undefined && declared !== undefined && !sameType(type, declared))
+        expectType(`The type of this ${statement.kind}`, declared, type);
+      this.flow(statement, position);
+    } catch (thrown) {
+      record(this.findings, thrown, statement.at);
+    }
+    // Even a refused statement defines its id, so that one fault gives one finding.
+    try {
+      const cost = nestingCost[statement.kind];
+      if (cost !== undefined) this.blocks(statement, { ...position, depth: position.depth + cost });
+      else if ('id' in statement && statement.id !== undefined) {
+        const isUsable = statement.kind !== 'atomic' || statement.op !== 'store';
+        this.define(statement.kind === 'variable' ? 'variable' : 'value', statement as Declared, isUsable);
+      }
+    } catch (thrown) {
+      record(this.findings, thrown, statement.at);
+    }
+  }
+
+  private body(body: readonly Statement[], position: Position): void {
+    for (const statement of body) this.statement(statement, position);
+  }
+
+  private blocks(statement: Statement, position: Position): void {
+    if (position.depth > deepestNesting) {
+      this.tooDeep = true;
+      refuse(`Blocks nest too deep (the limit is ${deepestNesting / 2} branches or loops): move some into a function`);
+    }
+    const { kind } = statement;
+    const added = kind === 'loop' || kind === 'for' ? Exit.break | Exit.continue : kind === 'switch' ? Exit.break : 0;
+    const inner = { ...position, jumps: position.jumps | added };
+    for (const body of kind === 'loop' ? [statement.body] : blocksOf(statement))
+      this.region(() => {
+        if (kind === 'for') attempt(this.findings, statement.at, () => this.define('value', statement));
+        this.body(body, inner);
+      });
+    if (kind !== 'loop') return;
+    const { continuing, breakIf, at } = statement;
+    this.region(() => {
+      this.body(continuing, { ...position, depth: position.depth + 1, jumps: 0 });
+      if (breakIf !== undefined)
+        attempt(this.findings, at, () => expectType('A condition', this.scope.typeOf(breakIf), 'bool'));
+    });
+    if (!this.tooDeep && exitsOf(statement) === 0) refuse('This loop has no exit: give it a break or a return');
+  }
+
+  function(owner: FunctionDefinition): void {
+    const { parameters, result, body, at } = owner;
+    this.region(() => {
+      for (const parameter of parameters) attempt(this.findings, at, () => this.define('value', parameter));
+      this.body(body, { depth: 0, jumps: Exit.return, owner });
+    });
+    attempt(this.findings, at, () => {
+      this.scope.define('function', owner);
+      if (result !== undefined && !this.tooDeep && (exitsOfBody(body) & Exit.next) !== 0)
+        refuse(`${nameOf(owner, 'A function')} can reach its end without a result: return one on every path`);
+    });
+  }
+
+  entry({ body }: Kernel): void {
+    this.region(() => this.body(body, { depth: 0, jumps: Exit.return, owner: undefined }));
+  }
+}
+
+export interface Checked {
+  readonly findings: readonly Finding[];
+  /** The globals that some statement names. */
+  readonly used: ReadonlySet<Id>;
+}
+
+export function checkStructure(kernel: Kernel): Checked {
+  const structure = new Structure();
+  const { findings, scope } = structure;
+  const { workgroup, hints, globals, functions } = kernel;
+  attempt(findings, kernel.at, () => {
+    for (const size of workgroup) expectCount("A workgroup's size", size, 1, 65535);
+    expectCount('The hint maxRegisters', hints?.maxRegisters ?? 1, 1, 255);
+    expectCount('The hint minWorkgroups', hints?.minWorkgroups ?? 1, 1, 1024);
+  });
+  const taken = new Map<string | number, string>();
+  for (const global of globals)
+    attempt(findings, global.at ?? kernel.at, () => {
+      checkGlobal(global, taken);
+      scope.define('global', global, rootType(global));
+    });
+  for (const { result, parameters, at } of functions)
+    attempt(findings, at ?? kernel.at, () => {
+      expectCount('The number of parameters', parameters.length, 0, 240);
+      for (const { type } of parameters) checkValueType(type);
+      if (result !== undefined) checkValueType(result);
+    });
+  // Statements are judged against the declarations, so those must be sound first.
+  if (findings.length > 0) return { findings, used: scope.used };
+
+  for (const definition of functions) structure.function(definition);
+  structure.entry(kernel);
+  if (findings.length === 0)
+    for (const global of globals)
+      if ('access' in global && global.access === 'write' && !scope.written.has(global.id))
+        attempt(findings, global.at ?? kernel.at, () =>
+          refuse(`No statement writes the output '${global.name}': is a yield* missing before its store?`, {
+            buffer: global.name,
+          }),
+        );
+  return { findings, used: scope.used };
+}

@@ -1,0 +1,31 @@
+/** WGSL's behaviour analysis: the ways in which control can leave a statement, whatever its conditions are. */
+import type { Statement } from './statement.js';
+import { blocksOf } from './walk.js';
+
+/** The bits of a set of exits. */
+export const Exit = { next: 1, break: 2, continue: 4, return: 8 } as const;
+
+const cache = new WeakMap<readonly Statement[], number>();
+
+/** The exits of a list of statements. What follows one that never goes on to the next is not reached. */
+export function exitsOfBody(body: readonly Statement[]): number {
+  let exits = cache.get(body);
+  if (exits !== undefined) return exits;
+  exits = Exit.next;
+  for (const statement of body) if ((exits & Exit.next) !== 0) exits = (exits & ~Exit.next) | exitsOf(statement);
+  cache.set(body, exits);
+  return exits;
+}
+
+/** The exits of a statement: none for a loop that cannot end. */
+export function exitsOf(statement: Statement): number {
+  const { kind } = statement;
+  if (kind === 'break' || kind === 'continue' || kind === 'return') return Exit[kind];
+  if (kind !== 'if' && kind !== 'switch' && !('body' in statement)) return Exit.next;
+  const inner = blocksOf(statement).reduce((exits, body) => exits | exitsOfBody(body), 0);
+  if (kind === 'if' || kind === 'block') return inner;
+  const broken = (inner & Exit.break) === 0 ? 0 : Exit.next;
+  if (kind === 'switch') return (inner & ~Exit.break) | broken;
+  const stops = kind === 'for' || (statement.breakIf !== undefined && exitsOfBody(statement.body) !== Exit.return);
+  return (inner & Exit.return) | broken | (stops ? Exit.next : 0);
+}
