@@ -9,7 +9,7 @@ import { Memory } from './memory.js';
 import { Pipeline } from './pipeline.js';
 import { Recording } from './recording.js';
 import { Stream } from './stream.js';
-import { type CudaBuffer, type CudaTexture, type CudaWork, prepare, whole } from './work.js';
+import { type CudaBuffer, type CudaTexture, type CudaWork, frozen, prepare, whole } from './work.js';
 
 /** Work cut into graphs after each kernel that logs, since its log is read before anything else runs. */
 interface Recorded {
@@ -87,7 +87,7 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
     let steps: (() => void)[] = [];
     try {
       for (const work of list) {
-        steps.push(...stepsOf(work, owned));
+        steps.push(...stepsOf(frozen(work), owned));
         if (loggerOf(work) === undefined) continue;
         parts.push({ graph: new Recording(stream, steps), logging: loggerOf(work) });
         steps = [];

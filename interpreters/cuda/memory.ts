@@ -16,28 +16,29 @@ const keptShare = 1 / 8;
 
 const [pinned, onDevice, releaseThreshold] = [1, 1, 4];
 
-function createPool({ library, card }: Stream): bigint {
-  // A CUmemPoolProps: the kind of allocation, its handle types, its location, and then zeros.
-  const properties = new Int32Array(22);
-  properties.set([pinned, 0, onDevice, card.device]);
-  const pool = library.handle('cuMemPoolCreate', properties);
-  const kept = BigInt(Math.floor(card.info.abilities.limits.bufferSize * keptShare));
-  library.call('cuMemPoolSetAttribute', pool, releaseThreshold, BigUint64Array.of(kept));
-  return pool;
-}
-
 export class Memory {
   private pool: bigint | undefined;
   private readonly result = new BigUint64Array(1);
 
   constructor(private readonly stream: Stream) {}
 
+  private createPool(): bigint {
+    const { library, card } = this.stream;
+    // A CUmemPoolProps: the kind of allocation, its handle types, its location, and then zeros.
+    const properties = new Int32Array(22);
+    properties.set([pinned, 0, onDevice, card.device]);
+    this.pool = library.handle('cuMemPoolCreate', properties);
+    const kept = BigInt(Math.floor(card.info.abilities.limits.bufferSize * keptShare));
+    library.call('cuMemPoolSetAttribute', this.pool, releaseThreshold, BigUint64Array.of(kept));
+    return this.pool;
+  }
+
   /** Memory with any contents. An empty buffer has address 0, which no guard lets a kernel reach. */
   allocate(size: number): number {
     const { library, handle, card } = this.stream;
     if (size === 0) return 0;
     if (!card.hasMemoryPools) return Number(library.handle('cuMemAlloc_v2', size));
-    const pool = (this.pool ??= createPool(this.stream));
+    const pool = this.pool ?? this.createPool();
     let status = library.raw.cuMemAllocFromPoolAsync(this.result, size, pool, handle);
     if (status === statuses.outOfMemory) {
       // What the pool keeps may be in pieces too small to use.
@@ -49,20 +50,15 @@ export class Memory {
     return Number(this.result[0]);
   }
 
-  /** New memory that `fill` gives its contents. */
-  allocateWith(size: number, fill: (address: number) => void): number {
+  zeroed(size: number): number {
     const address = this.allocate(size);
     try {
-      fill(address);
+      this.clear(address, size);
     } catch (cause) {
       this.free(address);
       throw cause;
     }
     return address;
-  }
-
-  zeroed(size: number): number {
-    return this.allocateWith(size, (address) => this.clear(address, size));
   }
 
   /** Takes effect after the work before it, and never throws. */

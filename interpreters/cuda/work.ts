@@ -96,6 +96,17 @@ function launch({ library, handle }: Stream, variant: Variant, { pipeline, bindi
   library.check('cuLaunchKernel', status);
 }
 
+/** The work with its own copy of each uniform, whose bytes the caller may go on to change. */
+export const frozen = (work: CudaWork): CudaWork =>
+  work.tag !== 'dispatch'
+    ? work
+    : {
+        ...work,
+        bindings: work.bindings.map((given) =>
+          given.kind === 'inline' ? { ...given, bytes: new Uint8Array(given.bytes) } : given,
+        ),
+      };
+
 /** Uniforms too big for a parameter go to new memory, whose addresses are added to `owned`. */
 export function prepare(stream: Stream, memory: Memory, work: CudaWork, owned: number[]): () => void {
   if (work.tag === 'clear') return () => memory.clear(startOf(work.range), work.range.size);

@@ -78,10 +78,12 @@ function shareOf(
 ): { address: Address; leaves: Leaf[] }[] {
   const [group, pair] = [laneBits(printer, 2, 3), laneBits(printer, 0, 2, 2)];
   const leaves = range(2).map((step) => ({ scalar: type.element, offset: step * scalarSize(type.element) }));
-  const { length } = tile.elements;
-  // The last element of an odd array has no partner in bounds.
+  const { address, length } = tile.elements;
+  // The last element of an odd array has no partner in bounds. A buffer has whole words, so its f16 come in pairs.
   const evenLength =
-    typeof length === 'number' ? length % 2 === 0 : type.element === 'f16' || printer.kernel.unchecked === true;
+    typeof length === 'number'
+      ? length % 2 === 0
+      : (type.element === 'f16' && address.align >= 4) || printer.kernel.unchecked === true;
   if (tile.paired && tile.multiple >= 2 && evenLength)
     return [{ address: elementAt(printer, tile.elements, tile.at(block, group, pair), intent, 2), leaves }];
   return range(2).map((step) => {

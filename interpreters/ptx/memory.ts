@@ -75,7 +75,7 @@ const listed = (registers: Value): Operand => (registers.length === 1 ? nth(regi
 /** Runs an instruction that reads memory into new registers. They hold zeros where the guard fails. */
 export function readInto(code: Code, address: Address, opcode: string, bank: Bank, width = 1): Value {
   const registers = range(width).map(() => code.register(bank));
-  const operands = [listed(registers), bracket(code, address)];
+  const operands = [opcode.startsWith('ldmatrix') ? braces(registers) : listed(registers), bracket(code, address)];
   if (address.guard === undefined) code.define(registers, opcode, ...operands);
   else {
     for (const register of registers) code.define([register], `mov.${bank}`, register, '0');

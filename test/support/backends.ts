@@ -1,6 +1,7 @@
 /**
  * The back ends that shared tests run on. The evaluator and Dawn are always there. CUDA joins when ISOKERNEL_GPU is
- * set, as `npm run test:gpu` does; ISOKERNEL_BACKENDS narrows the list while debugging.
+ * set, as `npm run test:gpu` does; ISOKERNEL_BACKENDS narrows the list while debugging. With ISOKERNEL_SIMULATE=90,
+ * `cuda` is a simulated sm_90 card. Whatever the evaluator loads is also printed as PTX and assembled.
  */
 import type { Executor, ExecutorOptions } from 'isokernel';
 
@@ -13,10 +14,18 @@ export const onNvidia = process.env['ISOKERNEL_GPU'] !== undefined;
 
 const names = (process.env['ISOKERNEL_BACKENDS'] ?? (onNvidia ? 'cpu,webgpu,cuda' : 'cpu,webgpu')).split(',');
 
+const simulated = process.env['ISOKERNEL_SIMULATE'];
+
 const openers = {
-  cpu: async () => (await import('isokernel/cpu')).cpu,
+  async cpu() {
+    const [{ cpu }, { assembling }] = await Promise.all([import('isokernel/cpu'), import('../ptx/assembling.js')]);
+    return process.env['PTXAS'] ? (options?: ExecutorOptions) => assembling(cpu(options)) : cpu;
+  },
   webgpu: async () => (await import('isokernel/dawn')).dawn,
-  cuda: async () => (await import('isokernel/cuda')).cuda,
+  async cuda() {
+    if (simulated === undefined) return (await import('isokernel/cuda')).cuda;
+    return (await import('../cuda/stand-in.js')).standIn({ sm: Number(simulated) }).executor;
+  },
 };
 
 export const backends: Backend[] = await Promise.all(
