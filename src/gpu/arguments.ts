@@ -9,7 +9,7 @@ import type { ArrayType, Atomic, StructType, Type } from '../types/type.js';
 import { bytesOf, DeviceBuffer } from './buffer.js';
 import type { Bound, BufferRange, PipelineHandle } from './command.js';
 import { gpuError } from './error.js';
-import { isWgsl } from './source.js';
+import { isWgsl, type Source } from './source.js';
 import { DeviceTexture } from './texture.js';
 
 /** The type with its atomics made plain. The bytes are the same. */
@@ -26,7 +26,7 @@ type Plain<T extends Type> = Type extends T
 type BufferFor<T extends Type> = DeviceBuffer<T> | DeviceBuffer<Plain<T>>;
 type FormatsOf<S> = { [F in TextureFormat]: TexelOf<F> extends S ? F : never }[TextureFormat];
 
-type Argument<D> = D extends { readonly type: infer T extends Type }
+export type Argument<D> = D extends { readonly type: infer T extends Type }
   ? D extends { readonly count: number }
     ? readonly BufferFor<T>[]
     : D extends { readonly space: 'uniform' }
@@ -97,6 +97,30 @@ function bound(slot: BindingSlot, argument: unknown): Bound {
   return { kind: 'inline', bytes: packed.right.length % 4 === 0 ? packed.right : bytesOf(packed.right, true) };
 }
 
+/** What was given for each slot, by name or by position. A missing name gives undefined. */
+export function inOrder(source: Source, slots: readonly BindingSlot[], given: object): readonly unknown[] {
+  const refusal = (fault: string): Error =>
+    gpuError(
+      'binding',
+      `Kernel "${source.name}" ${fault}. Its bindings are: ${slots.map(({ name }) => name).join(', ')}.`,
+    );
+  if (Array.isArray(given)) {
+    if (given.length === slots.length) return given;
+    throw refusal(`has ${slots.length} bindings, and got ${given.length}`);
+  }
+  if (
+    typeof given !== 'object' ||
+    (given as unknown) === null ||
+    given instanceof DeviceBuffer ||
+    ArrayBuffer.isView(given)
+  )
+    throw refusal('takes a record or an array of its bindings');
+  for (const key in given)
+    if (!slots.some(({ name }) => name === key) && !(isWgsl(source) && source.unused?.includes(key) === true))
+      throw refusal(`has no binding "${key}"`);
+  return slots.map(({ name }) => (given as Record<string, unknown>)[name]);
+}
+
 /** The bindings of a `Dispatch`, in the pipeline's order. `slots` may leave out some that the caller adds. */
 export function bindArguments(
   { source }: PipelineHandle,
@@ -111,18 +135,6 @@ export function bindArguments(
       `The bindings of "${source.name}" could not be read. Pass an array of buffers, by position.`,
     );
   }
-  const names = (): string => slots.map(({ name }) => name).join(', ');
-  if (Array.isArray(given)) {
-    if (given.length === slots.length) return slots.map((slot, i) => bound(slot, given[i]));
-    throw gpuError(
-      'binding',
-      `Kernel "${source.name}" has ${slots.length} bindings (${names()}), and got ${given.length}.`,
-    );
-  }
-  if (typeof given !== 'object' || (given as unknown) === null || given instanceof DeviceBuffer)
-    throw gpuError('binding', `Kernel "${source.name}" takes a record or an array of its bindings (${names()}).`);
-  for (const key in given)
-    if (!slots.some(({ name }) => name === key) && !(isWgsl(source) && source.unused?.includes(key) === true))
-      throw gpuError('binding', `Kernel "${source.name}" has no binding "${key}". It has ${names()}.`);
-  return slots.map((slot) => bound(slot, (given as Record<string, unknown>)[slot.name]));
+  const values = inOrder(source, slots, given);
+  return slots.map((slot, i) => bound(slot, values[i]));
 }

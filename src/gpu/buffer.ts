@@ -34,7 +34,7 @@ interface Allocation {
 }
 
 /** Device memory that holds a `T`. It is freed when the region that made it ends. */
-export class DeviceBuffer<T extends Type = Type> {
+export class DeviceBuffer<out T extends Type = Type> {
   /** What a command takes to name this view. It includes the padding at a buffer's end. */
   readonly range: BufferRange;
 
@@ -57,12 +57,12 @@ export class DeviceBuffer<T extends Type = Type> {
   }
 
   /** The contents, once all earlier commands are done. */
-  read(): Gpu<Host<T>> {
+  read<U extends Type>(this: DeviceBuffer<U>): Gpu<Host<U>> {
     return mapResult(this.readBytes(), (bytes) => orInvalid(unpack(this.type, bytes), 'Cannot read the buffer'));
   }
 
   /** Overwrites the contents. A shorter run-time-sized array overwrites their start. */
-  write(value: HostInput<T>): Gpu<void> {
+  write<U extends Type>(this: DeviceBuffer<U>, value: NoInfer<HostInput<U>>): Gpu<void> {
     return defer(() => this.writeBytes(orInvalid(pack(this.type, value), 'Cannot write the buffer')));
   }
 

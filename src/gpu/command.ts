@@ -154,8 +154,8 @@ export interface Executor {
   readonly execute: (command: GpuF) => Outcome<unknown>;
 }
 
-/** A handler for any of the commands, and a fallback for the rest, later versions' included. */
-export type Handlers = { readonly [K in CommandTag]?: (command: Command<K>) => Outcome<Answer<K>> } & {
+/** A handler for any of the commands, which gives its `Answer` or another executor's, and a fallback for the rest. */
+export type Handlers = { readonly [K in CommandTag]?: (command: Command<K>) => Outcome<unknown> } & {
   readonly otherwise: Executor['execute'];
 };
 

@@ -66,6 +66,10 @@ export const withDevice = <A>(body: (device: Device) => GpuBlock<A>, { ordinal =
     }),
   );
 
+/** A region on `device` or, without one, on a device of its own. */
+export const inDevice = <A>(device: Device | undefined, body: (device: Device) => GpuBlock<A>): Gpu<A> =>
+  device === undefined ? withDevice(body) : region(defer(() => body(device)));
+
 const fail = (reason: unknown): Gpu<never> => raise(asGpuError('failed', reason));
 const fromEither = <A>(either: E.Either<unknown, A>): Gpu<A> =>
   either._tag === 'Left' ? fail(either.left) : pure(either.right);

@@ -32,6 +32,9 @@ export function abortBy(...given: (AbortSignal | undefined)[]): Abort | undefine
 
 const millisecondsBetweenTurns = 50;
 
+/** An abort unwinds generators, so that each `finally` runs. One that catches it and retries for ever is dropped. */
+const refusalsAfterAbort = 100;
+
 export interface Environment {
   readonly executor: Executor;
   /** Absent if nothing can abort the program. */
@@ -163,8 +166,8 @@ export async function interpret<A>(program: Gpu<A>, environment: Environment): P
   await Promise.resolve();
   const { abort } = environment;
   const cursor = new Cursor(program);
-  // Generators see an abort once, so that their `finally` runs, but cannot carry on past it.
   let aborted: GpuError | undefined;
+  let refusals = 0;
   let position = cursor.advance();
   while (position.tag === 'operation') {
     const { operation } = position;
@@ -174,8 +177,8 @@ export async function interpret<A>(program: Gpu<A>, environment: Environment): P
         abort === undefined ? answerTo(operation, environment) : answerUnlessAborted(operation, environment, abort);
       if (answer instanceof Promise) answer = await answer;
     } catch (error) {
-      if (aborted !== undefined) break;
-      if (isAbort(error, environment)) aborted = error;
+      if (isAbort(error, environment)) aborted ??= error;
+      if (aborted !== undefined && ++refusals > refusalsAfterAbort) break;
       position = cursor.fail(asGpuError('thrown', error));
       continue;
     }
