@@ -14,6 +14,9 @@ const usefulFeatures = [
   'texture-formats-tier2',
 ];
 
+/** Dawn lists matrix shapes in an adapter's description, and leaves them out of its device's. */
+const adapterInfos = new WeakMap<GPUDevice, GPUAdapterInfo>();
+
 /** The adapter's one device, with every useful feature and its full limits. Throws a `GpuError`. */
 export async function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
   const requiredLimits: Record<string, number> = {};
@@ -23,7 +26,9 @@ export async function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
   }
   const requiredFeatures = usefulFeatures.filter((name) => adapter.features.has(name)) as GPUFeatureName[];
   try {
-    return await adapter.requestDevice({ requiredFeatures, requiredLimits });
+    const device = await adapter.requestDevice({ requiredFeatures, requiredLimits });
+    adapterInfos.set(device, adapter.info);
+    return device;
   } catch (cause) {
     throw gpuError('no-device', `The WebGPU adapter gave no device: ${messageOf(cause)}`, cause);
   }
@@ -56,7 +61,9 @@ interface MatrixConfig {
   readonly K: number;
 }
 
-function matricesOf({ features, adapterInfo }: GPUDevice): MatrixShape[] {
+function matricesOf(device: GPUDevice): MatrixShape[] {
+  const { features } = device;
+  const adapterInfo = adapterInfos.get(device) ?? device.adapterInfo;
   const { subgroupMatrixConfigs = [] } = adapterInfo as { readonly subgroupMatrixConfigs?: Iterable<MatrixConfig> };
   const isUsable = (type: string): type is 'f32' | 'f16' =>
     type === 'f32' || (type === 'f16' && features.has('shader-f16'));
@@ -70,7 +77,8 @@ function matricesOf({ features, adapterInfo }: GPUDevice): MatrixShape[] {
 export function describeDevice(device: GPUDevice): DeviceInfo {
   const { vendor, architecture, device: model, description, isFallbackAdapter } = device.adapterInfo;
   const { subgroupMinSize: min = 4, subgroupMaxSize: max = 128 } = device.adapterInfo;
-  const name = model === '' ? `${vendor} ${architecture}`.trim() : model;
+  // Dawn spells a model as an identifier, with hyphens for all else.
+  const name = (model === '' ? `${vendor} ${architecture}` : model.replaceAll('-', ' ')).trim();
   return {
     backend: 'webgpu',
     name: name === '' ? 'WebGPU adapter' : name,

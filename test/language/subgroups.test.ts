@@ -139,37 +139,45 @@ onEveryBackend(({ compute, perInvocation }) => {
   });
 
   test.each([
-    [f16, f32, 16, 16, 16, 64],
-    [f16, f16, 32, 16, 16, 64],
-    [f32, f32, 8, 8, 8, 64],
-    [f32, f32, 3, 10, 5, 64],
-    [f16, f32, 8, 8, 8, 2],
-  ])('fragments: %s into %s, %i by %i by %i, in a workgroup %i wide', async (factor, result, m, n, k, width) => {
-    const [depth, padded] = [2 * k, n + 8];
-    const bindings = { a: input(array(factor)), b: input(array(factor)), c: output(array(result)) };
-    const product = kernel({ workgroup: [width, 64 / width], bindings }, function* ({ a, b, c }) {
-      const tile = yield* workgroupMemory(array(factor, m * depth));
-      yield* forRange({ from: localIndex, to: m * depth, step: 64 }, (i) => tile.at(i).store(a.at(i)));
-      yield* barrier();
-      const total = yield* fold(
-        { to: depth, step: k },
-        make(fragment('result', result, m, n), 1),
-        function* (partial, at) {
-          const left = yield* loadFragment(fragment('left', factor, m, k), tile.offset(at), { stride: depth });
-          const right = yield* loadFragment(fragment('right', factor, k, n), b.offset(at), {
-            stride: depth,
-            order: 'column-major',
-          });
-          return yield* multiplyFragments(left, right, partial);
-        },
-      );
-      yield* when(subgroupId.eq(0), storeFragment(c.offset(8), total, { stride: padded }));
-    });
-    const [a, b] = [range(m * depth).map((i) => ((i * 5) % 7) - 3), range(n * depth).map((i) => ((i * 3) % 5) - 1)];
-    const expected = range(m * padded).map((i) => {
-      const [row, column] = [Math.floor(i / padded), (i % padded) - 8];
-      return column < 0 ? 0 : 1 + sum(range(depth).map((j) => a[row * depth + j] * b[column * depth + j]));
-    });
-    expect((await compute(product, { a, b, c: m * padded })).c).toEqual(expected);
-  });
+    [f16, f32, 16, 16, 16, 64, 8],
+    [f16, f32, 16, 8, 8, 64, 3],
+    [f16, f16, 32, 8, 8, 64, 8],
+    [f32, f32, 8, 8, 8, 64, 8],
+    [f32, f32, 3, 10, 5, 64, 1],
+    [f16, f32, 8, 8, 8, 2, 8],
+  ])(
+    'fragments: %s into %s, %i by %i by %i, in a workgroup %i wide, with a margin of %i',
+    async (factor, result, m, n, k, width, margin) => {
+      const [depth, padded] = [2 * k + 2 * margin, n + margin];
+      const bindings = { a: input(array(factor)), b: input(array(factor)), c: output(array(result)) };
+      const product = kernel({ workgroup: [width, 64 / width], bindings }, function* ({ a, b, c }) {
+        const tile = yield* workgroupMemory(array(factor, m * depth));
+        yield* forRange({ from: localIndex.mul(2), to: m * depth, step: 128 }, (i) =>
+          tile.wide(i, 2).store(a.wide(i, 2)),
+        );
+        yield* barrier();
+        const total = yield* fold(
+          { from: margin, to: margin + 2 * k, step: k },
+          make(fragment('result', result, m, n), 1),
+          function* (partial, at) {
+            const left = yield* loadFragment(fragment('left', factor, m, k), tile.offset(at), { stride: depth });
+            const right = yield* loadFragment(fragment('right', factor, k, n), b.offset(at), {
+              stride: depth,
+              order: 'column-major',
+            });
+            return yield* multiplyFragments(left, right, partial);
+          },
+        );
+        yield* when(subgroupId.eq(0), storeFragment(c.offset(margin), total, { stride: padded }));
+      });
+      const [a, b] = [range(m * depth).map((i) => ((i * 5) % 7) - 3), range(n * depth).map((i) => ((i * 3) % 5) - 1)];
+      const expected = range(m * padded).map((i) => {
+        const [row, column] = [Math.floor(i / padded), (i % padded) - margin];
+        return column < 0
+          ? 0
+          : 1 + sum(range(2 * k).map((j) => a[row * depth + margin + j] * b[column * depth + margin + j]));
+      });
+      expect((await compute(product, { a, b, c: m * padded })).c).toEqual(expected);
+    },
+  );
 });

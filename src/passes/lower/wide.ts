@@ -10,7 +10,7 @@ import { isArray, numericOf, partCount } from '../../types/inspect.js';
 import { array, type Scalar, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { rewrite } from '../rewrite.js';
-import { elementAt, into, range, remembered, splitPlace, withU32 } from './toolkit.js';
+import { elementAt, into, isMultiple, range, remembered, splitPlace, withU32 } from './toolkit.js';
 
 export interface WideOptions {
   /** Whether a run-time-sized binding is known to hold a whole number of vectors. */
@@ -23,6 +23,8 @@ interface Usage {
   /** The widths of the loads and of the stores; 1 for a scalar's. */
   readonly load: Set<number>;
   readonly store: Set<number>;
+  /** Where fragments start, and their strides. */
+  readonly fragments: Id[];
   length: boolean;
   other: boolean;
 }
@@ -34,10 +36,13 @@ function usageOf(kernel: Kernel): Map<Id, Usage> {
       const usage = remembered(usages, root, () => ({
         load: new Set<number>(),
         store: new Set<number>(),
+        fragments: [],
         length: false,
         other: false,
       }));
       if (statement.kind === 'length') usage.length = true;
+      else if ('stride' in statement)
+        usage.fragments.push(statement.stride, (path.at(-1) as { readonly index: Id }).index);
       else if ((statement.kind !== 'load' && statement.kind !== 'store') || path.length === 0) usage.other = true;
       else {
         const type =
@@ -51,13 +56,14 @@ function usageOf(kernel: Kernel): Map<Id, Usage> {
 
 const widest = ({ load, store }: Usage): number => Math.max(1, ...load, ...store);
 
-function vectorised(global: Global, usage: Usage | undefined, options: WideOptions): Global {
+function vectorised(kernel: Kernel, global: Global, usage: Usage | undefined, options: WideOptions): Global {
   if ((global.space !== 'storage' && global.space !== 'workgroup') || usage === undefined || usage.other) return global;
   const [{ type }, width] = [global, widest(usage)];
   if (width === 1 || !isArray(type) || typeof type.element !== 'string' || type.stride !== undefined) return global;
   const hasNarrower = (widths: Set<number>): boolean => [...widths].some((each) => each < width);
   if (hasNarrower(usage.store) && options.componentStores !== true) return global;
-  const seesTail = usage.length || hasNarrower(usage.load) || hasNarrower(usage.store);
+  if (!usage.fragments.every((id) => isMultiple(kernel, id, width))) return global;
+  const seesTail = usage.length || usage.fragments.length > 0 || hasNarrower(usage.load) || hasNarrower(usage.store);
   const fits =
     type.length === undefined ? !seesTail || options.isWhole?.(global.id) === true : type.length % width === 0;
   if (!fits || !/^[fiu](16|32)$/.test(type.element)) return global;
@@ -85,16 +91,26 @@ function access(emit: Emitter, statement: Load | Store, packed: number): Id | nu
   return null;
 }
 
-/** Buffer arrays and narrow loads must have been lowered. */
+/** Buffer arrays and narrow loads must have been lowered. A fragment may end up in an array of vectors, as WGSL allows. */
 export function lowerWide(kernel: Kernel, options: WideOptions = {}): Kernel {
   const usages = usageOf(kernel);
   if ([...usages.values()].every((usage) => widest(usage) === 1)) return kernel;
-  const globals = kernel.globals.map((global) => vectorised(global, usages.get(global.id), options));
+  const globals = kernel.globals.map((global) => vectorised(kernel, global, usages.get(global.id), options));
   const packed = new Set(globals.filter((global, i) => global !== kernel.globals[i]).map(({ id }) => id));
   const widthOf = ({ root }: Place): number => (packed.has(root) ? widest(usages.get(root) as Usage) : 1);
   return rewrite({ ...kernel, globals }, (statement, emit) => {
     if (statement.kind === 'length' && widthOf(statement.place) > 1)
       return withU32(emit, 'mul', emit.length(statement.place), widthOf(statement.place));
+    if ('stride' in statement && widthOf(statement.place) > 1) {
+      const inVectors = (count: Id): Id => withU32(emit, 'div', emit.bitcast('u32', count), widthOf(statement.place));
+      const [memory, index] = splitPlace(emit, statement.place);
+      emit.keep({
+        ...statement,
+        place: into(memory, { index: inVectors(index) }),
+        stride: inVectors(statement.stride),
+      });
+      return null;
+    }
     if (statement.kind !== 'load' && statement.kind !== 'store') return undefined;
     const width = widthOf(statement.place);
     return width > 1 || statement.view === 'wide' ? access(emit, statement, width) : undefined;
