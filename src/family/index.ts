@@ -4,3 +4,4 @@ export { family, type Family } from './family.js';
 export type { Size } from './space.js';
 export type { Arithmetic, Real } from './specification.js';
 export { pickTiling } from './tilings.js';
+export { decodeTuning, tunedTiling, type Tuning } from './tuned.js';

@@ -1,0 +1,51 @@
+/** What a bound needs to know of a float format. WGSL lets a result round to either neighbour, and lets subnormals flush. */
+import { precisions as formats } from '../../interpreters/cpu/bounds/accuracy.js';
+import { roundF16 } from '../../src/types/half.js';
+import type { Float } from '../../src/types/type.js';
+
+export interface Precision {
+  /** Significant bits. */
+  readonly bits: number;
+  /** One unit in the last place is at most this share of a normal value. */
+  readonly epsilon: number;
+  readonly leastNormal: number;
+  readonly greatest: number;
+  readonly round: (x: number) => number;
+}
+
+function precisionOf(name: Float, round: Precision['round']): Precision {
+  const { ulp, normal, largest } = formats[name];
+  return { bits: 1 - Math.log2(ulp), epsilon: ulp, leastNormal: normal, greatest: largest, round };
+}
+
+export const precisions: Readonly<Record<Float, Precision>> = {
+  f32: precisionOf('f32', Math.fround),
+  f16: precisionOf('f16', roundF16),
+};
+
+/** Whether every device holds exactly this number. */
+export const isExact = (precision: Precision, x: number): boolean =>
+  precision.round(x) === x && (x === 0 || Math.abs(x) >= precision.leastNormal);
+
+/** The error after a result that was within `error` of `value` has lost `ulps` more, and may have flushed or overflowed. */
+export function rounded(precision: Precision, value: number, error: number, ulps: number): number {
+  const magnitude = Math.abs(value);
+  if (magnitude === Infinity && error === 0) return 0;
+  const total = error + ulps * precision.epsilon * (magnitude + error);
+  if (!(magnitude + total <= precision.greatest)) return Infinity;
+  return magnitude - total < precision.leastNormal ? total + Math.min(precision.leastNormal, magnitude + total) : total;
+}
+
+const double = new DataView(new ArrayBuffer(8));
+
+/** The greatest power of two that divides a finite number other than 0. */
+export function quantumOf(x: number): number {
+  double.setFloat64(0, x);
+  const high = double.getUint32(0);
+  const low = double.getUint32(4);
+  const top = high | 0x100000;
+  const bit = low === 0 ? 63 - Math.clz32(top & -top) : 31 - Math.clz32(low & -low);
+  double.setUint32(0, Math.max(1, ((high >>> 20) & 0x7ff) - 52 + bit) << 20);
+  double.setUint32(4, 0);
+  return double.getFloat64(0);
+}

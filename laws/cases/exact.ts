@@ -1,0 +1,56 @@
+/**
+ * Draws inputs on which every order of summation is exact, and as wide as that allows: too wide for f16 where the
+ * sums are of a few thousand terms. Only such inputs show one term dropped from thousands.
+ */
+import { type BufferDescriptions, describedIn, sizeOf, typeOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
+import type { Point } from '../../src/family/space.js';
+import { runtimeLength } from '../../src/types/layout.js';
+import { boundedArithmetic } from '../bounds/arithmetic.js';
+import { walkExpected } from '../compare/expected.js';
+import { type Bytes, drawInputs, type Filling } from './inputs.js';
+import { valuesOf } from './values.js';
+
+const [widest, pastHalf, sparsest] = [16, 12, -10];
+
+/** A kernel may factor a sum otherwise than the specification does, and reach a little further on the way. */
+const spareBits = 2;
+
+/** By how many bits the specification's sums and products of these inputs are too wide, at a few outputs. */
+function excessOf(family: Family, shape: Point, descriptions: BufferDescriptions, inputs: Bytes): number {
+  const { math, tally } = boundedArithmetic(family.precision ?? 'f32');
+  const expected: Record<string, unknown> = family.specification?.(math, valuesOf(descriptions, inputs), shape) ?? {};
+  for (const [name, description] of describedIn(descriptions)) {
+    if (typeof expected[name] !== 'function') continue;
+    const buffer = {
+      name,
+      type: typeOf(description),
+      length: runtimeLength(typeOf(description), inputs[name]?.length ?? 0),
+    };
+    walkExpected(
+      buffer,
+      expected[name],
+      { samples: 12, seed: 0 },
+      { expect: () => undefined, expectUntouched: () => undefined },
+    );
+  }
+  return Math.ceil(Math.log2(tally.fullness)) + spareBits;
+}
+
+export function drawExactInputs(family: Family, shape: Point, filling: Omit<Filling, 'width'>): Bytes {
+  const descriptions = family.buffers(shape);
+  const draw = (width: number): Bytes => drawInputs(descriptions, { ...filling, width });
+  if (family.specification === undefined) {
+    // With nothing to ask, suppose that the longest buffer is summed in products with another.
+    const terms = Math.max(1, ...describedIn(descriptions).map(([, description]) => sizeOf(description) / 4));
+    return draw(Math.min(pastHalf, 24 - Math.ceil(Math.log2(terms))));
+  }
+  for (let width = widest; width >= sparsest;) {
+    const inputs = draw(width);
+    const excess = excessOf(family, shape, descriptions, inputs);
+    if (excess <= 0) return inputs;
+    // Above `pastHalf` every buffer narrows at once, so a step there counts twice in a product.
+    width = width > pastHalf ? Math.max(pastHalf, width - Math.ceil(excess / 2)) : width - Math.min(excess, 6);
+  }
+  return draw(pastHalf);
+}

@@ -1,0 +1,54 @@
+/** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
+import { isArray, isAtomic, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
+import { layoutOf, offsetOf } from '../../src/types/layout.js';
+import type { Float, Scalar, Type } from '../../src/types/type.js';
+
+export const leafOf = (type: Type): Scalar | undefined =>
+  isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined;
+
+export const isFloat = (scalar: Scalar): scalar is Float => scalar === 'f32' || scalar === 'f16';
+
+export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
+  if (a.length !== b.length) return false;
+  for (let at = 0; at < a.length; at++) if (a[at] !== b[at]) return false;
+  return true;
+}
+
+/** Visits every scalar of a value at `offset` whose run-time-sized array has `length` elements. */
+export function eachLeaf(
+  type: Type,
+  length: number,
+  visit: (offset: number, scalar: Scalar) => void,
+  offset = 0,
+): void {
+  const leaf = leafOf(type);
+  if (leaf !== undefined) return visit(offset, leaf);
+  const count = partCount(type) ?? length;
+  if (isStruct(type))
+    return type.fields.forEach((field, index) => eachLeaf(field.type, length, visit, offset + offsetOf(type, index)));
+  const part = partType(type) as Type;
+  const partLeaf = leafOf(part);
+  const { stride } = layoutOf(type);
+  for (let index = 0; index < count; index++)
+    if (partLeaf === undefined) eachLeaf(part, length, visit, offset + index * stride);
+    else visit(offset + index * stride, partLeaf);
+}
+
+/** The way to the scalar at an offset, as `[3].position[1]`. */
+export function pathAt(type: Type, offset: number): string {
+  if (leafOf(type) !== undefined) return '';
+  const { offsets, stride } = layoutOf(type);
+  const index = isStruct(type) ? offsets.findLastIndex((start) => start <= offset) : Math.floor(offset / stride);
+  const step = isStruct(type) ? `.${type.fields[index]?.name ?? ''}` : `[${index}]`;
+  return step + pathAt(partType(type, index) as Type, offset - offsetOf(type, index));
+}
+
+/** Where a buffer's elements lie: those of the array that is, or ends, its type. Any other type is one element. */
+export function elementsOf(type: Type, bytes: number): { start: number; stride: number; count: number } {
+  const { size, stride, runtimeStride } = layoutOf(type);
+  if (runtimeStride > 0)
+    return { start: size, stride: runtimeStride, count: Math.floor((bytes - size) / runtimeStride) };
+  return isArray(type) ? { start: 0, stride, count: type.length ?? 0 } : { start: 0, stride: size, count: 1 };
+}

@@ -1,0 +1,8 @@
+/** `isokernel/laws`: property tests that hold a kernel to the three laws, and a tuner that times only what passed. */
+export { check } from './check.js';
+export * from './conformance/index.js';
+export type { CheckOptions, Progress } from './options.js';
+export type { Failure, Report, SavedCase } from './report.js';
+export { showReport } from './show.js';
+export type { KernelCheckOptions } from './subject.js';
+export { tune, type TuneOptions, type TuneReport } from './tune/tune.js';

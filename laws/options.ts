@@ -1,0 +1,136 @@
+/** The options of a check, and what is wrong with bad ones. */
+import type fc from 'fast-check';
+import type { EvaluatorOptions } from '../interpreters/cpu/settings.js';
+import type { Family } from '../src/family/family.js';
+import {
+  type Choice,
+  isChoices,
+  type Point,
+  pointFault,
+  rangeOf,
+  type ShapeSpace,
+  type Size,
+  spaceFault,
+} from '../src/family/space.js';
+import type { Executor } from '../src/gpu/command.js';
+import type { SavedCase } from './report.js';
+
+/** How far a check or a tuning has come. */
+export interface Progress {
+  readonly phase: 'check' | 'shrink' | 'time';
+  readonly done: number;
+  readonly total: number;
+  readonly tiling: Point;
+}
+
+/** Options that every check takes. */
+export interface CommonOptions<Shape = Point> {
+  /** The GPUs to hold to the laws. The evaluator always runs. By default, whatever is present; one named here must be. */
+  readonly on?: readonly Executor[];
+  /** The same seed gives the same cases. By default fast-check's global seed, or else a new one. */
+  readonly seed?: number;
+  /** How many shapes each tiling is tried at: from 8 to 24 by default, the fewer the more tilings there are. */
+  readonly cases?: number;
+  /** The work that the evaluator should do in all, in the family's unit; 2e8 by default, some ten seconds' worth. */
+  readonly budget?: number;
+  /** What the evaluator acts as, where that is not its default. */
+  readonly abilities?: EvaluatorOptions['abilities'];
+  /** The sizes that the evaluator tries where a kernel uses subgroups; 4 to 128 by default. */
+  readonly subgroupSizes?: readonly number[];
+  /** Guarantees that an engine turns off. Relying on one is then a finding. */
+  readonly assume?: EvaluatorOptions['assume'];
+  /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
+  readonly inputs?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
+  /** Cases to run first. Given a directory, it runs the cases in it, and saves each new failure there. */
+  readonly regressions?: string | readonly SavedCase[];
+  /** Runs one part of the sweep. `index` counts from 1, as in vitest's `--shard`. Every part needs the same seed. */
+  readonly shard?: { readonly index: number; readonly count: number };
+  readonly onProgress?: (progress: Progress) => void;
+  /** Makes the check reject with an `aborted` error, after closing its devices. */
+  readonly signal?: AbortSignal;
+}
+
+/** For each name: one value, a shorter list of choices, or for a size a shorter range. */
+export type Narrowing<P> = { readonly [K in keyof P]?: P[K] | readonly P[K][] | (number extends P[K] ? Size : never) };
+
+/** Options for checking a family. */
+export interface CheckOptions<Shape = Point, Tiling = Point> extends CommonOptions<Shape> {
+  readonly shape?: string extends keyof Shape
+    ? Readonly<Record<string, Choice | ShapeSpace[string]>>
+    : Narrowing<Shape>;
+  readonly tiling?: { readonly [K in keyof Tiling]?: Tiling[K] | readonly Tiling[K][] };
+  /** How many tilings to try, 12 by default; or the very ones, each of which must then fit some back end. */
+  readonly tilings?: number | readonly Tiling[];
+  /**
+   * One problem that matters, such as real weights. Every tiling is checked there too, and the other cases keep its
+   * choices. Sizes left out are the family's typical ones. `inputs` holds values or raw bytes.
+   */
+  readonly at?: { readonly shape?: Partial<Shape>; readonly inputs?: Readonly<Record<string, unknown>> };
+}
+
+export const refuse = (fault: string): never => {
+  throw new TypeError(`Bad options: ${fault}.`);
+};
+
+const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 1;
+
+export function assertOptions({
+  seed,
+  cases,
+  budget,
+  tilings,
+  shard,
+  subgroupSizes = [4],
+  on = [],
+}: CheckOptions): void {
+  if (seed !== undefined && !Number.isSafeInteger(seed)) refuse('seed must be a whole number');
+  if (cases !== undefined && !isCount(cases)) refuse('cases must be a whole number, 1 or more');
+  if (budget !== undefined && !(budget > 0)) refuse('budget must be more than 0');
+  if (tilings !== undefined && !isCount(typeof tilings === 'object' ? tilings.length : tilings))
+    refuse('tilings must be a whole number, 1 or more, or a list that is not empty');
+  if (shard !== undefined && !(isCount(shard.index) && isCount(shard.count) && shard.index <= shard.count))
+    refuse('shard must be { index, count }, with an index from 1 to count');
+  if (subgroupSizes.length === 0 || !subgroupSizes.every((size) => [4, 8, 16, 32, 64, 128].includes(size)))
+    refuse('subgroupSizes must be powers of two from 4 to 128');
+  if (
+    !Array.isArray(on) ||
+    !on.every((executor: Partial<Executor> | undefined) => typeof executor?.execute === 'function')
+  )
+    refuse('on must be a list of executors, such as [dawn()]');
+}
+
+/** The space with some names narrowed, and the names that were given one value. */
+export function narrow<Space extends ShapeSpace>(
+  what: 'shape' | 'tiling',
+  space: Space,
+  narrowing: Readonly<Record<string, Choice | ShapeSpace[string] | undefined>> = {},
+): { readonly space: Space; readonly pinned: Point } {
+  const narrowed: Record<string, ShapeSpace[string]> = { ...space };
+  const pinned: Record<string, Choice> = {};
+  const hold = (fault: string | undefined): void => void (fault === undefined || refuse(`in the ${what}, ${fault}`));
+  for (const [name, wanted] of Object.entries(narrowing)) {
+    if (wanted === undefined) continue;
+    hold(pointFault(space, { [name]: undefined }));
+    const axis = space[name] as ShapeSpace[string];
+    if (typeof wanted !== 'object' || isChoices(wanted)) {
+      const choices = typeof wanted === 'object' ? wanted : [wanted];
+      for (const choice of choices) hold(pointFault(space, { [name]: choice }));
+      narrowed[name] = choices;
+      if (typeof wanted !== 'object') pinned[name] = wanted;
+    } else if (isChoices(axis)) hold(`${name} is a choice, not a size`);
+    else {
+      const [own, asked] = [rangeOf(axis), rangeOf({ max: rangeOf(axis).max, ...wanted })];
+      const multipleOf = asked.multipleOf % own.multipleOf === 0 ? asked.multipleOf : asked.multipleOf * own.multipleOf;
+      narrowed[name] = { min: Math.max(own.min, asked.min), max: Math.min(own.max, asked.max), multipleOf };
+    }
+  }
+  hold(spaceFault(narrowed));
+  return { space: narrowed as Space, pinned };
+}
+
+/** Refuses a name in `given` that is not one of the family's buffers at this shape. */
+export function assertBufferNames(family: Family, shape: Point, given: object): void {
+  const names = Object.keys(family.buffers(shape));
+  const unknown = Object.keys(given).find((name) => !names.includes(name));
+  if (unknown !== undefined) refuse(`there is no buffer "${unknown}": ${family.name} has ${names.join(', ')}`);
+}

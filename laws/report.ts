@@ -1,0 +1,93 @@
+/** What a check reports. All of it is plain JSON. */
+import type { Point } from '../src/family/space.js';
+import type { Finding } from '../src/ir/finding.js';
+import type { Difference } from './compare/comparison.js';
+
+/**
+ * The three laws. `device`: each GPU agrees with the evaluator. `specification`: every tiling agrees with the
+ * specification, or without one with the first tiling. `findings`: the evaluator has none.
+ */
+export type Law = 'device' | 'specification' | 'findings';
+
+/** How a law fared, counting each run of a case on one back end at one subgroup size. */
+export interface LawCount {
+  readonly passed: number;
+  readonly undecided: number;
+  readonly failed: number;
+  /** Why the law could not be run at all, if so. */
+  readonly notRun?: string;
+}
+
+/** A case with its very inputs, in base64, so that it outlives any change to how cases are drawn. */
+export interface SavedCase {
+  readonly version: 1;
+  readonly family: string;
+  readonly shape: Point;
+  readonly tiling: Point;
+  /** Picks the evaluator's schedule. */
+  readonly seed: number;
+  readonly inputs: Readonly<Record<string, string>>;
+}
+
+/** A broken law, at the smallest case that was found to break it. */
+export interface Failure {
+  readonly law: Law;
+  readonly backend: string;
+  readonly message: string;
+  readonly tiling: Point;
+  readonly shape?: Point;
+  readonly subgroupSize?: number;
+  /** The evaluator's or the checker's, or one of kind `mismatch` or `unwritten`. */
+  readonly findings: readonly Finding[];
+  readonly difference?: Difference;
+  /** The start of each input, as text. */
+  readonly inputs?: Readonly<Record<string, string>>;
+  /** Where it first showed, before shrinking. */
+  readonly found?: { readonly shape: Point; readonly tiling: Point };
+  /** For the `regressions` option. Absent if its inputs take over a mebibyte. */
+  readonly case?: SavedCase;
+  /** The file that holds that case, if it was saved or read. */
+  readonly file?: string;
+}
+
+/** One tiling on one back end. It is `ok` only if the evaluator passed it too. */
+export interface TilingResult {
+  readonly tiling: Point;
+  readonly backend: string;
+  readonly ok: boolean;
+  readonly cases: number;
+  readonly undecided: number;
+}
+
+/** What a check covered. */
+export interface Coverage {
+  readonly cases: number;
+  /** Those in which every output was compared bit for bit with the specification's. */
+  readonly exact: number;
+  /** Those too large for the evaluator, which GPUs ran and which were checked at sampled outputs. */
+  readonly sampled: number;
+  /** What the evaluator did, in the family's unit. */
+  readonly work: number;
+  /** The least and the greatest value of each size. */
+  readonly sizes: Readonly<Record<string, readonly [number, number]>>;
+  /** Empty if no kernel uses subgroups. */
+  readonly subgroupSizes: readonly number[];
+}
+
+/** The result of a check. Later versions add fields. */
+export interface Report {
+  readonly ok: boolean;
+  readonly family: string;
+  /** Pass it as `seed` to run the same cases again. */
+  readonly seed: number;
+  readonly devices: readonly { readonly backend: string; readonly name: string; readonly driver: string }[];
+  readonly tilings: readonly TilingResult[];
+  /** Back ends that were left out, wholly or for a case, and why. */
+  readonly skipped: readonly { readonly backend: string; readonly reason: string }[];
+  /** Tilings that do not fit a back end, and why. */
+  readonly dropped: readonly { readonly tiling: Point; readonly backend: string; readonly reason: string }[];
+  readonly laws: Readonly<Record<Law, LawCount>>;
+  readonly coverage: Coverage;
+  readonly failures: readonly Failure[];
+  readonly warnings: readonly Finding[];
+}

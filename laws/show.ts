@@ -1,0 +1,102 @@
+/** A report as text. */
+import { pointKey, showPoint } from '../src/family/space.js';
+import { showFinding } from '../src/ir/finding.js';
+import type { Failure, Law, LawCount, Report } from './report.js';
+
+const titles: Readonly<Record<Law, string>> = {
+  device: 'each GPU agrees with the evaluator',
+  specification: 'every tiling agrees with the specification',
+  findings: 'the evaluator has no findings',
+};
+
+const shownInFull = 3;
+
+const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+const field = (name: string, text: string | undefined): string[] =>
+  text === undefined || text === ''
+    ? []
+    : text.split('\n').map((line, index) => `  ${(index === 0 ? name : '').padEnd(10)} ${line}`);
+
+function showFailure(failure: Failure, seed: number): string[] {
+  const {
+    law,
+    backend,
+    message,
+    tiling,
+    shape,
+    subgroupSize,
+    findings,
+    difference,
+    inputs = {},
+    found,
+    file,
+  } = failure;
+  const others = findings.filter((finding) => finding.message !== message && showFinding(finding) !== message);
+  const wasShrunk =
+    found !== undefined && pointKey(found.shape) + pointKey(found.tiling) !== pointKey(shape ?? {}) + pointKey(tiling);
+  return [
+    `Broken on ${backend}: ${titles[law]}.`,
+    `  ${message}`,
+    ...field('shape', shape && showPoint(shape)),
+    ...field('tiling', showPoint(tiling)),
+    ...field('subgroups', subgroupSize === undefined ? undefined : `of ${subgroupSize}`),
+    ...field(
+      'inputs',
+      Object.entries(inputs)
+        .map(([name, text]) => `${name} = ${text}`)
+        .join('\n'),
+    ),
+    ...field('also', others.slice(0, 4).map(showFinding).join('\n')),
+    ...field(
+      'wrong',
+      difference && [`${difference.wrong} of ${difference.of} in ${difference.buffer}`, ...difference.map].join('\n'),
+    ),
+    ...field('found at', wasShrunk ? `${showPoint(found.shape)} ${showPoint(found.tiling)}`.trim() : undefined),
+    ...field('seed', String(seed)),
+    ...field('case', file),
+  ];
+}
+
+const showCount = ({ passed, undecided, failed, notRun }: LawCount): string =>
+  notRun === undefined
+    ? [
+        `${passed} passed`,
+        ...(undecided > 0 ? [`${undecided} undecided`] : []),
+        ...(failed > 0 ? [`${failed} failed`] : []),
+      ].join(', ')
+    : `not run: ${notRun}`;
+
+/** The failures, each with its smallest case and its seed, and then what was covered and what was not. */
+export function showReport(report: Report): string {
+  const { ok, family, seed, devices, tilings, skipped, dropped, laws, coverage, failures, warnings } = report;
+  const distinct = (rows: readonly Pick<Failure, 'tiling'>[]): number =>
+    new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
+  const failing = distinct(tilings.filter((row) => !row.ok));
+  const verdict = ok
+    ? 'the laws hold'
+    : failing > 1 || (failing > 0 && distinct(tilings) > 1)
+      ? `${failing} of ${distinct(tilings)} tilings break a law`
+      : 'a law is broken';
+  const brief = ({ found, tiling, backend, message }: Failure): string =>
+    `Also broken on ${backend} at ${showPoint(found?.tiling ?? tiling)}: ${message}`;
+  const sizes = Object.entries(coverage.sizes).map(
+    ([name, [least, greatest]]) => `${name} ${least === greatest ? least : `${least} to ${greatest}`}`,
+  );
+  const cases = `${counted(coverage.cases, 'case')} (${coverage.exact} exact, ${coverage.sampled} sampled) over ${counted(distinct(tilings), 'tiling')}`;
+  return [
+    ...failures.slice(0, shownInFull).flatMap((failure) => [...showFailure(failure, seed), '']),
+    ...(failures.length > shownInFull ? [...failures.slice(shownInFull).map(brief), ''] : []),
+    `${family}: ${verdict} (seed ${seed})`,
+    ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
+    ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
+    ...field('covered', [cases, ...sizes].join('; ')),
+    ...field('subgroups', coverage.subgroupSizes.join(', ')),
+    ...field('skipped', skipped.map(({ backend, reason }) => `${backend}: ${reason.split('\n')[0] ?? ''}`).join('\n')),
+    ...field(
+      'dropped',
+      dropped[0] &&
+        `${counted(distinct(dropped), 'tiling')}, such as ${showPoint(dropped[0].tiling)} on ${dropped[0].backend}: ${dropped[0].reason}`,
+    ),
+    ...field('warnings', warnings.map(showFinding).join('\n')),
+  ].join('\n');
+}

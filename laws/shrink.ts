@@ -1,0 +1,171 @@
+/** Shrinks a failing case: its shape, then its tiling, then its inputs. Each step keeps the same law broken in the same way. */
+import fc from 'fast-check';
+import { describedIn, roleOf, typeOf } from '../src/family/buffers.js';
+import { isChoices, type Point, pointKey, rangeOf, type ShapeSpace } from '../src/family/space.js';
+import { inputsFor, ownInputs, type Recipe } from './cases/draw.js';
+import { isDerived } from './cases/inputs.js';
+import { settleShape, type ShapeRules, workOf } from './cases/shapes.js';
+import { elementsOf } from './compare/leaves.js';
+import type { Case, Rig } from './run/rig.js';
+import { failureOf, runTrial, type Scope, type Trial } from './trial.js';
+
+export type Broken = NonNullable<ReturnType<typeof failureOf>>;
+
+export interface Counterexample {
+  readonly tried: Case;
+  readonly broken: Broken;
+  readonly trial: Trial;
+}
+
+export interface Shrinking {
+  readonly rules: ShapeRules;
+  readonly scope: Scope;
+  readonly recipe: Recipe;
+  readonly shrinksTiling: boolean;
+  /** The most trials to spend. */
+  readonly attempts: number;
+  /** A shape that costs more is left to the GPUs. */
+  readonly affordable: (shape: Point) => boolean;
+}
+
+/** Values below this one on its axis, the simplest first. */
+function simpler(axis: ShapeSpace[string], value: unknown): Point[string][] {
+  if (isChoices(axis))
+    return axis.slice(
+      0,
+      Math.max(
+        0,
+        axis.findIndex((choice) => choice === value),
+      ),
+    );
+  const { min, max, multipleOf } = rangeOf(axis);
+  const steps = fc.integer({ min: min / multipleOf, max: Math.max(max, Number(value)) / multipleOf });
+  const halving = [...steps.shrink(Math.ceil(Number(value) / multipleOf), undefined)].map((each) => each.value);
+  return [...new Set([...halving.slice(0, 1), min / multipleOf + 1, ...halving])]
+    .map((count) => count * multipleOf)
+    .filter((size) => size < Number(value));
+}
+
+export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): Promise<Counterexample> {
+  const { family, options } = rig;
+  const { law, backend, subgroupSize, verdict } = start.broken;
+  const scope: Scope = {
+    reference: how.scope.reference,
+    subgroupSizes: subgroupSize === undefined ? [] : [subgroupSize],
+    gpus: how.scope.gpus.filter(({ device }) => device.handle.backend === backend),
+  };
+  const isAlike = (other: Broken): boolean =>
+    other.law === law && (law !== 'findings' || other.verdict.findings[0]?.kind === verdict.findings[0]?.kind);
+  let [best, recipe, spent] = [start, how.recipe, 0];
+
+  async function keeps(tried: Case): Promise<boolean> {
+    if (spent >= how.attempts) return false;
+    // A large case costs as much as many others.
+    spent += tried.large ? 4 : 1;
+    options.onProgress?.({
+      phase: 'shrink',
+      done: Math.min(spent, how.attempts),
+      total: how.attempts,
+      tiling: tried.tiling,
+    });
+    const trial = await runTrial(rig, tried, scope);
+    const broken = failureOf(trial);
+    if (broken === undefined || !(isAlike(broken) || (start.tried.large && !tried.large))) return false;
+    best = { tried, broken, trial };
+    return true;
+  }
+
+  const seen = new Set([pointKey(start.tried.shape) + pointKey(start.tried.tiling)]);
+  async function keepsAt(shape: Point | undefined, tiling: Point): Promise<boolean> {
+    const key = pointKey(shape ?? {}) + pointKey(tiling);
+    if (shape === undefined || seen.has(key) || spent >= how.attempts) return false;
+    seen.add(key);
+    if (shape === best.tried.shape) return keeps({ ...best.tried, tiling });
+    if (workOf(family, shape) > workOf(family, best.tried.shape)) return false;
+    const redrawn = { ...recipe, given: undefined };
+    const inputs = inputsFor(family, options, shape, redrawn);
+    const kept = await keeps({
+      ...best.tried,
+      shape,
+      tiling,
+      inputs,
+      large: best.tried.large && !how.affordable(shape),
+    });
+    if (kept) recipe = redrawn;
+    return kept;
+  }
+
+  async function descend(
+    space: ShapeSpace,
+    now: () => Point,
+    attempt: (point: Point) => Promise<boolean>,
+  ): Promise<void> {
+    for (const [name, axis] of Object.entries(space))
+      for (let values = simpler(axis, now()[name]); values.length > 0;) {
+        const value = values.shift() as Point[string];
+        // Whatever lies below a size that passed most likely passes too, so the search is a bisection.
+        if (await attempt({ ...now(), [name]: value })) {
+          const floor = isChoices(axis) ? Infinity : (failedBelow.get(name) ?? -1);
+          values = isChoices(axis)
+            ? []
+            : simpler({ ...axis, min: Math.max(axis.min ?? 0, Math.min(floor + 1, Number(value))) }, now()[name]);
+        } else if (typeof value === 'number') failedBelow.set(name, value);
+      }
+  }
+  const failedBelow = new Map<string, number>();
+
+  for (let before: Counterexample | undefined; before !== best;) {
+    before = best;
+    failedBelow.clear();
+    await descend(
+      family.shape,
+      () => best.tried.shape,
+      (shape) => keepsAt(settleShape(how.rules, shape), best.tried.tiling),
+    );
+    if (how.shrinksTiling)
+      await descend(
+        family.tiling,
+        () => best.tried.tiling,
+        (tiling) => keepsAt(best.tried.shape, tiling),
+      );
+  }
+  if (best.tried.large) return best;
+
+  if (options.inputs !== undefined) {
+    const { arbitrary, parameters } = ownInputs(options, best.tried.shape, recipe);
+    const withOwn = (own: object): Case => ({
+      ...best.tried,
+      inputs: inputsFor(family, options, best.tried.shape, { ...recipe, given: { ...own, ...recipe.given } }),
+    });
+    await fc.check(
+      fc.asyncProperty(arbitrary, async (own) => !(await keeps(withOwn(own)))),
+      parameters,
+    );
+  }
+
+  // Zeros go over ever smaller runs of each buffer whose values are the laws' own choice.
+  for (const [name, description] of describedIn(family.buffers(best.tried.shape))) {
+    const { range = [0, 0] } = description;
+    const takesZero = Array.isArray(range) && range[0] <= 0 && range[1] >= 0;
+    if (
+      !takesZero ||
+      roleOf(description) === 'output' ||
+      !isDerived(description, options.inputs?.[name] ?? recipe.given?.[name])
+    )
+      continue;
+    const { start: first, stride, count } = elementsOf(typeOf(description), best.tried.inputs[name]?.length ?? 0);
+    const stop = spent + Math.min(32, (how.attempts - spent) / 2);
+    const runs: [number, number][] = [[0, count]];
+    for (const [from, to] of runs) {
+      const bytes = Uint8Array.from(best.tried.inputs[name] ?? []).fill(0, first + from * stride, first + to * stride);
+      if (
+        spent >= stop ||
+        from === to ||
+        (await keeps({ ...best.tried, inputs: { ...best.tried.inputs, [name]: bytes } }))
+      )
+        continue;
+      if (to - from > 1) runs.push([from, (from + to) >> 1], [(from + to) >> 1, to]);
+    }
+  }
+  return best;
+}

@@ -1,0 +1,134 @@
+/** The tuner: it checks tilings, times only those that passed, and keeps the fastest on each device. */
+import { type Family, isFamily } from '../../src/family/family.js';
+import { type Point, pointKey } from '../../src/family/space.js';
+import { currentWinners, kernelsHash, shapeClassOf, type Winner } from '../../src/family/tuned.js';
+import { type Context, openContext } from '../../src/gpu/context.js';
+import { workOf } from '../cases/shapes.js';
+import { seedOf } from '../check.js';
+import { assertOptions, type CheckOptions, refuse } from '../options.js';
+import { type Effort, Plan, type Planned } from '../plan.js';
+import type { Report } from '../report.js';
+import { loadFiles } from '../run/present.js';
+import { Rig } from '../run/rig.js';
+import { sweep } from '../sweep.js';
+import { timeTilings } from './time.js';
+
+/** Options for tuning. Tilings are timed at `at`, or else at the family's typical shape; 24 are tried by default. */
+export interface TuneOptions<Shape = Point, Tiling = Point> extends CheckOptions<Shape, Tiling> {
+  /** The time to spend on timing, on each device; 10 by default. */
+  readonly seconds?: number;
+  /** A tuning file to add the winners to. It is made if it is missing. */
+  readonly file?: string;
+}
+
+/** How long a tiling that passed took on one back end. */
+export interface Timing {
+  readonly tiling: Point;
+  readonly backend: string;
+  /** The median of `runs`. */
+  readonly milliseconds: number;
+  readonly runs: number;
+  /** The report's `unit`s a second. */
+  readonly rate: number;
+}
+
+/** The report of the check, with the timings of the tilings that passed it. */
+export interface TuneReport extends Report {
+  /** Where they were timed. */
+  readonly shape: Point;
+  readonly unit: 'FLOP' | 'B';
+  /** The fastest first. */
+  readonly timings: readonly Timing[];
+  /** Tilings that passed, for which no time was left. */
+  readonly untimed: readonly { readonly tiling: Point; readonly backend: string }[];
+  /** The fastest of all. Absent if no tiling passed. */
+  readonly winner?: Timing;
+  /** The fastest on each device, as a tuning file holds them. */
+  readonly winners: readonly Winner[];
+}
+
+const tuneEffort: Effort = { tilings: 24, shortlisted: 1, cases: 3, budget: 5e7, tuning: true };
+
+async function keepWinner(file: string, family: Family, context: Context, winner: Winner): Promise<void> {
+  await (
+    await loadFiles()
+  ).updateTuning(file, async (tuning) => {
+    // A winner with other kernels stays: it may belong to another family of the same name, or to another branch.
+    const replaced = await context.keep(currentWinners(tuning, family, winner.shape, context.device.handle));
+    return { ...tuning, winners: [...tuning.winners.filter((old) => !replaced.includes(old)), winner] };
+  });
+}
+
+async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context[], seed: number): Promise<TuneReport> {
+  const { family } = rig;
+  const plan = new Plan(rig, tuneEffort, seed);
+  const report = (await sweep(rig, plan)).report(seed);
+  const { tried: at } = plan.focused({}) as Planned;
+  const [timings, untimed, winners]: [Timing[], TuneReport['untimed'][number][], Winner[]] = [[], [], []];
+  for (const context of contexts) {
+    const { backend, name, driver, abilities } = context.device.handle;
+    const passed = report.tilings.filter((row) => row.ok && row.backend === backend).map(({ tiling }) => tiling);
+    const fitting = passed.filter((tiling) => family.impossible?.(at.shape, tiling, abilities) === undefined);
+    const timed = await context.runPromise(
+      (device) => timeTilings(rig, device, at, fitting, options.seconds ?? 10),
+      options,
+    );
+    timings.push(
+      ...timed.map((each) => ({
+        ...each,
+        backend,
+        rate: (1000 * workOf(family, at.shape)) / Math.max(each.milliseconds, 1e-6),
+      })),
+    );
+    const wasTimed = new Set(timed.map(({ tiling }) => pointKey(tiling)));
+    untimed.push(...fitting.flatMap((tiling) => (wasTimed.has(pointKey(tiling)) ? [] : [{ tiling, backend }])));
+    if (timed[0] === undefined) continue;
+    const { tiling, milliseconds } = timed[0];
+    const kernel = await context.runPromise(kernelsHash(family, at.shape, tiling, context.device.handle));
+    const shapeClass = shapeClassOf(family, at.shape);
+    const winner = {
+      family: family.name,
+      kernel,
+      backend,
+      device: name,
+      driver,
+      shapeClass,
+      shape: at.shape,
+      tiling,
+      milliseconds,
+    };
+    winners.push(winner);
+    if (options.file !== undefined) await keepWinner(options.file, family, context, winner);
+  }
+  const [winner] = timings.sort((a, b) => a.milliseconds - b.milliseconds);
+  return {
+    ...report,
+    shape: at.shape,
+    unit: family.unit ?? 'B',
+    timings,
+    untimed,
+    ...(winner === undefined ? {} : { winner }),
+    winners,
+  };
+}
+
+/**
+ * Checks a family's tilings as `check` does, with fewer cases each, and times those that passed on each GPU, or with
+ * none on the evaluator. It rejects as `check` does, and before any work if the tuning file is damaged.
+ */
+export async function tune<Shape, Tiling, Buffers>(
+  typed: Family<Shape, Tiling, Buffers>,
+  given: NoInfer<TuneOptions<Shape, Tiling>> = {},
+): Promise<TuneReport> {
+  const [family, options] = [typed as unknown, given as TuneOptions];
+  if (!isFamily(family)) throw new TypeError('Only a family can be tuned: nothing else has tilings.');
+  assertOptions(options);
+  if (options.seconds !== undefined && !(options.seconds > 0)) refuse('seconds must be more than 0');
+  if (options.file !== undefined) await (await loadFiles()).readTuning(options.file);
+  const seed = seedOf(options);
+  return Rig.with(family, options, async (rig) => {
+    if (rig.gpus.length > 0) return tuneOn(rig, options, rig.gpus, seed);
+    const evaluator = await openContext(rig.evaluatorAs(rig.evaluator.abilities, seed, () => undefined));
+    return tuneOn(rig, options, [evaluator], seed).finally(() => evaluator.close());
+  });
+}
