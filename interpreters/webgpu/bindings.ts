@@ -2,8 +2,7 @@
 import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { isWgsl } from '../../src/gpu/source.js';
-import { DEBUG_LOG_BYTES } from '../../src/passes/lower/debug.js';
-import { remembered } from '../../src/passes/lower/toolkit.js';
+import { remembered } from '../../src/passes/remembered.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked } from './errors.js';
@@ -59,8 +58,8 @@ export class Binder {
   constructor(private readonly batch: Batch) {}
 
   /** Where kernels `print` and `assert`. */
-  get log(): Buffer {
-    return resource(this.spare('log', DEBUG_LOG_BYTES), DEBUG_LOG_BYTES);
+  log(bytes: number): Buffer {
+    return resource(this.spare('log', bytes), bytes);
   }
 
   bind(pipeline: Pipeline, args: readonly Argument[]): Eventually<BindSet> {
@@ -108,8 +107,8 @@ export class Binder {
     const singles = args.flatMap((argument): readonly Single[] =>
       argument.kind === 'ranges' ? argument.ranges : [argument],
     );
-    if (pipeline.decode !== undefined)
-      singles.push({ kind: 'range', buffer: this.log, offset: 0, size: DEBUG_LOG_BYTES });
+    const logBytes = pipeline.log?.bytes;
+    if (logBytes !== undefined) singles.push({ kind: 'range', buffer: this.log(logBytes), offset: 0, size: logBytes });
     const resources = singles.flatMap((each) =>
       each.kind === 'range' ? [each.buffer] : each.kind === 'texture' ? [each.texture] : ([] as (Buffer | Texture)[]),
     );

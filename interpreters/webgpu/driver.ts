@@ -8,7 +8,7 @@ import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice } from './device.js';
 import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
-import { Pipeline } from './pipeline.js';
+import { loadPipeline, type Pipeline } from './pipeline.js';
 import { GENERAL_USAGE, resource, TEXTURE_USAGE, Usage } from './resources.js';
 import { Timer } from './timer.js';
 import { Transfers } from './transfers.js';
@@ -29,7 +29,7 @@ const withOwnBytes = (work: Work<WebgpuResources>): Work<WebgpuResources> =>
         ),
       };
 
-const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.decode !== undefined;
+const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
   const info = describeDevice(device);
@@ -42,30 +42,30 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
 
   async function load(source: Source): Promise<Pipeline> {
     batch.assertAlive();
-    const pipeline = new Pipeline(device, target, source);
-    await pipeline.ready.finally(() => batch.assertAlive());
-    return pipeline;
+    return loadPipeline(device, target, source).finally(() => batch.assertAlive());
   }
 
   async function runLogged(
     work: Work<WebgpuResources>,
     set: BindSet | undefined,
-    { decode, source }: Pipeline,
+    name: string,
+    { bytes: size, decode }: NonNullable<Pipeline['log']>,
   ): Promise<void> {
-    const { log } = binder;
+    const log = binder.log(size);
     const verdict = batch.apart(() => {
       batch.transfers().clearBuffer(log.native);
       encode(batch, work, set);
     });
-    const [bytes] = await Promise.all([transfers.readBuffer(log, 0, log.bytes), verdict]);
-    const { lines = [], findings = [] } = decode?.(bytes) ?? {};
+    const [bytes] = await Promise.all([transfers.readBuffer(log, 0, size), verdict]);
+    const { lines, findings } = decode(bytes);
     for (const line of lines) (options.onPrint ?? console.log)(line);
-    reportFindings(options, source.name, findings);
+    reportFindings(options, name, findings);
   }
 
   function runBound(work: Work<WebgpuResources>, set: BindSet | undefined): Eventually<void> {
     batch.assertAlive();
-    if (work.tag === 'dispatch' && work.pipeline.decode !== undefined) return runLogged(work, set, work.pipeline);
+    if (work.tag === 'dispatch' && work.pipeline.log !== undefined)
+      return runLogged(work, set, work.pipeline.source.name, work.pipeline.log);
     if (mayFail(work, set)) return batch.apart(() => encode(batch, work, set)).then(() => batch.pace(0));
     encode(batch, work, set);
     return batch.pace(1);

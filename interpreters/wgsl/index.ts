@@ -4,7 +4,8 @@ import { kernelError, type GpuError } from '../../src/gpu/error.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { check } from '../../src/ir/check/index.js';
 import type { Kernel } from '../../src/ir/kernel.js';
-import { legalise, type Target } from './legalise.js';
+import type { Target } from './legal.js';
+import { legalise } from './legalise.js';
 import { textOf } from './text.js';
 
 /** Options for `printWgsl`. */

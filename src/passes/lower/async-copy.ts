@@ -5,7 +5,8 @@ import { numericOf } from '../../types/inspect.js';
 import type { Scalar } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { rewrite } from '../rewrite.js';
-import { elementAt, into, isMultiple, range, someStatement, splitPlace, withU32 } from './toolkit.js';
+import { isAsyncCopying, someStatement } from './search.js';
+import { elementAt, into, isMultiple, range, splitPlace, withU32 } from './toolkit.js';
 
 const WIDE = 4;
 const MOST_UNROLLED = 16;
@@ -43,13 +44,11 @@ function copy(emit: Emitter, { to, from, count, valid }: CopyAsync): void {
   else for (const i of range(count / width)) copyAt(emit.u32(i * width));
 }
 
-const kinds = ['copyAsync', 'commitCopies', 'waitCopies'];
-
 /** Copies that are provably aligned move four elements at a time, through `wide` views. */
 export function lowerAsyncCopies(kernel: Kernel): Kernel {
-  if (!someStatement(kernel, ({ kind }) => kinds.includes(kind))) return kernel;
+  if (!someStatement(kernel, isAsyncCopying)) return kernel;
   return rewrite(kernel, (statement, emit) => {
     if (statement.kind === 'copyAsync') copy(emit, statement);
-    return kinds.includes(statement.kind) ? null : undefined;
+    return isAsyncCopying(statement) ? null : undefined;
   });
 }

@@ -15,7 +15,8 @@ import { partCount } from '../../types/inspect.js';
 import { array, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
-import { range, someStatement, withU32 } from './toolkit.js';
+import { isDebugging, someStatement } from './search.js';
+import { range, withU32 } from './toolkit.js';
 
 /** The size of the buffer to bind as the log. */
 export const DEBUG_LOG_BYTES = 2 ** 20;
@@ -76,9 +77,8 @@ function decode(assertions: readonly Assert[], prints: readonly PrintSite[], log
 }
 
 export function lowerDebug(kernel: Kernel, debug: boolean): Debugged {
-  const isDebug = ({ kind }: { readonly kind: string }): boolean => kind === 'print' || kind === 'assert';
-  if (!someStatement(kernel, isDebug)) return { kernel };
-  if (!debug) return { kernel: rewrite(kernel, (statement) => (isDebug(statement) ? null : undefined)) };
+  if (!someStatement(kernel, isDebugging)) return { kernel };
+  if (!debug) return { kernel: rewrite(kernel, (statement) => (isDebugging(statement) ? null : undefined)) };
 
   const assertions: Assert[] = [];
   walkKernel(kernel, (statement) => statement.kind === 'assert' && assertions.push(statement));
@@ -122,7 +122,7 @@ export function lowerDebug(kernel: Kernel, debug: boolean): Debugged {
   const lowered = rewrite(kernel, (statement, emit) => {
     if (statement.kind === 'assert') assert(emit, statement);
     if (statement.kind === 'print') print(emit, statement);
-    return isDebug(statement) ? null : undefined;
+    return isDebugging(statement) ? null : undefined;
   });
   return { kernel: lowered, decode: (bytes) => decode(assertions, prints, bytes) };
 }

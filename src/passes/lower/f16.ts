@@ -5,15 +5,14 @@
 import type { FunctionDefinition, Kernel } from '../../ir/kernel.js';
 import type { Apply, Id } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
-import { isMatrix, isNumeric, partCount, scalarOf, withScalar } from '../../types/inspect.js';
+import { isMatrix, partCount, withScalar } from '../../types/inspect.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
+import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
 import { lowerPackedBuffers } from './packed.js';
-import { mapTypes, mentions, range, remembered, typeMapper } from './toolkit.js';
-
-const isHalf = (type: Type | undefined): type is Numeric =>
-  type !== undefined && isNumeric(type) && scalarOf(type) === 'f16';
+import { isHalf, mentions } from './search.js';
+import { mapTypes, range, typeMapper } from './toolkit.js';
 
 /** Operators, plain and subgroup, whose result is an f16 already. */
 const exact =
@@ -62,7 +61,7 @@ function bitcast(emit: Emitter, value: Id, fromHalves: boolean, type: Type): Id 
 /** Every other lowering must have been done. */
 export function lowerF16(original: Kernel): Kernel {
   if (!mentions(original, isHalf)) return original;
-  const kernel = lowerPackedBuffers(original, isHalf);
+  const kernel = lowerPackedBuffers(original);
   const { definitions, types } = symbolsOf(kernel);
   const functions = new Map<Type, FunctionDefinition>();
   const round = (emit: Emitter, value: Id): Id => {

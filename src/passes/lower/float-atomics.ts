@@ -1,7 +1,8 @@
 /** Atomic floats become atomic words, and their sums become compare-exchange loops. */
 import type { Kernel } from '../../ir/kernel.js';
 import { rewrite } from '../rewrite.js';
-import { mapTypes, mentions, typeMapper, updateAtomically } from './toolkit.js';
+import { mentions } from './search.js';
+import { mapTypes, typeMapper, updateAtomically } from './toolkit.js';
 
 export function lowerFloatAtomics(kernel: Kernel): Kernel {
   if (!mentions(kernel, (type) => type === 'atomic<f32>')) return kernel;

@@ -9,8 +9,9 @@ import { symbolsOf } from '../../ir/symbols.js';
 import { containsType, isFragment, showType } from '../../types/inspect.js';
 import { array, type FragmentType, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
+import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
-import { into, mapTypes, range, remembered, splitPlace, typeMapper, withU32 } from './toolkit.js';
+import { into, mapTypes, range, splitPlace, typeMapper, withU32 } from './toolkit.js';
 
 type Triple<A> = readonly [A, A, A];
 

@@ -2,7 +2,8 @@
 import type { Kernel } from '../../ir/kernel.js';
 import type { Load, Statement } from '../../ir/statement.js';
 import { rewrite } from '../rewrite.js';
-import { into, someStatement, splitPlace, withU32 } from './toolkit.js';
+import { someStatement } from './search.js';
+import { into, splitPlace, withU32 } from './toolkit.js';
 
 const isNarrow = (statement: Statement): statement is Load =>
   statement.kind === 'load' && (statement.view === 'u8' || statement.view === 'u16');

@@ -10,6 +10,7 @@ import { layoutOf, offsetOf } from '../../types/layout.js';
 import { array, type ArrayType, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
+import { isHalf } from './search.js';
 import { indexOfStep, into, range, updateAtomically, withU32 } from './toolkit.js';
 
 type Buffer = BufferSlot & Declared;
@@ -138,8 +139,8 @@ class Words {
   }
 }
 
-/** Afterwards no buffer has a part that `isHalf`. Values still do. */
-export function lowerPackedBuffers(kernel: Kernel, isHalf: (type: Type) => boolean): Kernel {
+/** Afterwards no buffer holds f16. Values still do. */
+export function lowerPackedBuffers(kernel: Kernel): Kernel {
   const buffers = new Map<Id, Buffer>();
   const globals = kernel.globals.map((global) => {
     if ((global.space !== 'storage' && global.space !== 'uniform') || !containsType(global.type, isHalf)) return global;

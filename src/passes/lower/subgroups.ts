@@ -6,7 +6,7 @@ import { scalarOf } from '../../types/inspect.js';
 import type { Numeric } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { rewrite } from '../rewrite.js';
-import { someStatement } from './toolkit.js';
+import { needsSubgroups, someStatement } from './search.js';
 
 const builtins: Partial<Record<BuiltinName, (emit: Emitter) => Id>> = {
   laneId: (emit) => emit.u32(0),
@@ -28,8 +28,7 @@ const operators: Partial<Record<SubgroupOperator, (emit: Emitter, statement: Sub
 };
 
 export function lowerSubgroups(kernel: Kernel): Kernel {
-  if (!someStatement(kernel, (each) => each.kind === 'subgroup' || (each.kind === 'builtin' && each.name in builtins)))
-    return kernel;
+  if (!someStatement(kernel, needsSubgroups)) return kernel;
   return rewrite(kernel, (statement, emit) => {
     if (statement.kind === 'builtin') return builtins[statement.name]?.(emit);
     return statement.kind === 'subgroup'

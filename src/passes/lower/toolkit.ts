@@ -3,20 +3,10 @@ import type { Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
-import { mapBlocks, walkKernel } from '../../ir/walk.js';
-import { containsType, isArray, isStruct } from '../../types/inspect.js';
+import { mapBlocks } from '../../ir/walk.js';
+import { isArray, isStruct } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
-
-export function someStatement(kernel: Kernel, test: (statement: Statement) => boolean): boolean {
-  let found = false;
-  walkKernel(kernel, (statement) => (found ||= test(statement)));
-  return found;
-}
-
-/** Whether any value or memory of the kernel has a part that passes the test. */
-export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
-  [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
 
 /**
  * Replaces the types inside arrays and structs. With `repack`, those that change lose their explicit strides, sizes and
@@ -119,10 +109,4 @@ export function updateAtomically(emit: Emitter, place: Place, change: (old: Id) 
     emit.store(seen, found);
   });
   return emit.load(seen);
-}
-
-/** The value under a key, made the first time. */
-export function remembered<K, A>(known: Map<K, A>, key: K, make: () => A): A {
-  if (!known.has(key)) known.set(key, make());
-  return known.get(key) as A;
 }

@@ -3,10 +3,11 @@ import type { FunctionDefinition, Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operators.js';
 import type { Apply, Id } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
-import { scalarsOf } from '../../ir/meaning/scalarise.js';
 import type { Emitter } from '../emitter.js';
+import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
-import { mapTypes, mentions, remembered, typeMapper, withU32 } from './toolkit.js';
+import { mentions } from './search.js';
+import { mapTypes, typeMapper, withU32 } from './toolkit.js';
 
 const PAIR = 'vec2<u32>';
 
@@ -93,8 +94,10 @@ export function lowerU64(kernel: Kernel): Kernel {
   const { definitions, types } = symbolsOf(kernel);
   const globals = kernel.globals.map((global) => {
     if (global.space !== 'constant') return global;
-    const scalars = scalarsOf(global.type);
-    return { ...global, values: global.values.flatMap((value, i) => (scalars[i] === 'u64' ? split(value) : [value])) };
+    return {
+      ...global,
+      values: global.values.flatMap((value) => (typeof value === 'bigint' ? split(value) : [value])),
+    };
   });
   const functions = new Map<Operator, FunctionDefinition>();
   const map = typeMapper((type) => (type === 'u64' ? PAIR : type));

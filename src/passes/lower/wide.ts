@@ -9,8 +9,9 @@ import { placesOf, walkKernel } from '../../ir/walk.js';
 import { isArray, numericOf, partCount } from '../../types/inspect.js';
 import { array, type Scalar, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
+import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
-import { elementAt, into, isMultiple, range, remembered, splitPlace, withU32 } from './toolkit.js';
+import { elementAt, into, isMultiple, range, splitPlace, withU32 } from './toolkit.js';
 
 export interface WideOptions {
   /** Whether a run-time-sized binding is known to hold a whole number of vectors. */

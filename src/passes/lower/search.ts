@@ -1,0 +1,28 @@
+/** Asks whether a kernel has something that a target may lack. */
+import type { Kernel } from '../../ir/kernel.js';
+import type { Statement } from '../../ir/statement.js';
+import { symbolsOf } from '../../ir/symbols.js';
+import { walkKernel } from '../../ir/walk.js';
+import { containsType, isNumeric, scalarOf } from '../../types/inspect.js';
+import type { Numeric, Type } from '../../types/type.js';
+
+export function someStatement(kernel: Kernel, test: (statement: Statement) => boolean): boolean {
+  let found = false;
+  walkKernel(kernel, (statement) => (found ||= test(statement)));
+  return found;
+}
+
+/** Whether any value or memory of the kernel has a part that passes the test. */
+export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
+  [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
+
+export const isHalf = (type: Type | undefined): type is Numeric =>
+  type !== undefined && isNumeric(type) && scalarOf(type) === 'f16';
+
+export const isDebugging = ({ kind }: Statement): boolean => kind === 'print' || kind === 'assert';
+
+export const isAsyncCopying = ({ kind }: Statement): boolean =>
+  kind === 'copyAsync' || kind === 'commitCopies' || kind === 'waitCopies';
+
+export const needsSubgroups = (statement: Statement): boolean =>
+  statement.kind === 'subgroup' || (statement.kind === 'builtin' && /^(lane|subgroup)/.test(statement.name));
