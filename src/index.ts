@@ -102,5 +102,6 @@ export type { Source, WgslSource } from './gpu/source.js';
 export type { DeviceTexture } from './gpu/texture.js';
 export { compute, type ComputeOptions } from './gpu/compute.js';
 export { type Context, type ContextOptions, openContext } from './gpu/context.js';
+export { type Elements, elements } from './gpu/elements.js';
 
 export * from './family/index.js';

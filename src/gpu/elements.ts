@@ -1,0 +1,199 @@
+/** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
+import { defer } from '../free/free.js';
+import { hashKernel } from '../ir/hash.js';
+import type { Kernel } from '../ir/kernel.js';
+import { input, output, uniform } from '../shader/bindings.js';
+import { when } from '../shader/control.js';
+import type { Exp } from '../shader/exp-types.js';
+import { isExp } from '../shader/exp.js';
+import { globalId } from '../shader/ids.js';
+import { kernel } from '../shader/kernel.js';
+import { make } from '../shader/make.js';
+import type { Ref } from '../shader/ref.js';
+import type { HostArray } from '../types/host.js';
+import { isArray } from '../types/inspect.js';
+import { layoutOf } from '../types/layout.js';
+import { unpack } from '../types/pack.js';
+import { array, type ArrayType, type Type } from '../types/type.js';
+import { DeviceBuffer, orInvalid } from './buffer.js';
+import type { Device } from './device.js';
+import { gpuError } from './error.js';
+import { inDevice } from './gpu.js';
+import { elementOf, type TypedArray } from './host-arrays.js';
+import { type Gpu, region } from './program.js';
+
+type Data = TypedArray | DeviceBuffer<ArrayType>;
+
+type ElementOf<D> =
+  D extends Elements<infer E>
+    ? E
+    : D extends DeviceBuffer<ArrayType<infer E>>
+      ? E
+      : D extends Float32Array
+        ? 'f32'
+        : D extends Int32Array
+          ? 'i32'
+          : D extends Uint32Array
+            ? 'u32'
+            : 'u64';
+
+type Step = { readonly depth: number } & (
+  { readonly data: Data } | { readonly operands: readonly Step[]; readonly apply: (...values: never[]) => unknown }
+);
+
+interface Plan {
+  readonly inputs: readonly Data[];
+  readonly length: number;
+  readonly result: ArrayType;
+  readonly kernel: Kernel;
+}
+
+function typeOf(data: Data): ArrayType {
+  const element = data instanceof DeviceBuffer ? (isArray(data.type) ? data.type.element : undefined) : elementOf(data);
+  if (element !== undefined) return array(element);
+  throw gpuError(
+    'invalid-argument',
+    'Elements come from a Float32Array, an Int32Array, a Uint32Array, a BigUint64Array or a buffer of an array.',
+  );
+}
+
+/** Every step that `last` depends on, once, each after its operands. */
+function stepsTo(last: Step): Step[] {
+  const steps = new Set([last]);
+  for (const step of steps) if ('operands' in step) for (const operand of step.operands) steps.add(operand);
+  return [...steps].sort((a, b) => a.depth - b.depth);
+}
+
+function evaluate(steps: readonly Step[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
+  const values = new Map<Step, unknown>();
+  let value: unknown;
+  for (const step of steps) {
+    value =
+      'data' in step
+        ? load(step.data)
+        : step.apply(...([...step.operands.map((operand) => values.get(operand)), index] as never[]));
+    if (!isExp(value))
+      throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
+    values.set(step, value);
+  }
+  return value as Exp;
+}
+
+function planOf(last: Step): Plan {
+  const steps = stepsTo(last);
+  const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
+  const { type } = evaluate(steps, (data) => make(typeOf(data).element), globalId.x);
+  const lengths = [...new Set(inputs.map((data) => data.length))];
+  if (lengths.length > 1) throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
+  const result = array(type);
+  const bindings = {
+    first: uniform('u32'),
+    result: output(result),
+    ...Object.fromEntries(inputs.map((data, i) => [`input${i}`, input(typeOf(data))])),
+  };
+  const fused = kernel({ name: 'elements', workgroup: [128], bindings }, (handles) => {
+    const load = (data: Data): Exp =>
+      (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(globalId.x);
+    const target: Ref<ArrayType> = handles.result;
+    return when(
+      globalId.x.lt(target.length),
+      target.at(globalId.x).store(evaluate(steps, load, handles.first.add(globalId.x))),
+    );
+  });
+  return { inputs, length: lengths[0] ?? 0, result, kernel: fused };
+}
+
+const kernels = new WeakMap<Device, Map<string, Kernel>>();
+const kernelsKept = 256;
+
+/** A device compiles a kernel once, by identity, and a one-liner in a loop builds an equal one each time. */
+function shared(device: Device, built: Kernel): Kernel {
+  const known = kernels.get(device) ?? new Map<string, Kernel>();
+  const hash = hashKernel(built);
+  const found = known.get(hash) ?? built;
+  known.delete(hash);
+  kernels.set(device, known.set(hash, found));
+  if (known.size > kernelsKept) known.delete(known.keys().next().value ?? hash);
+  return found;
+}
+
+/** Runs over pieces that each fit one binding, and start at a multiple of 256 bytes in every array. */
+const inPieces = (
+  device: Device,
+  plan: Plan,
+  fill: (dispatch: (target: DeviceBuffer) => Gpu<void>, from: number, to: number) => Gpu<unknown>,
+): Gpu<void> =>
+  defer(function* () {
+    const source = shared(device, plan.kernel);
+    const { storageBindingSize, bufferSize } = device.abilities.limits;
+    const stride = Math.max(...[plan.result, ...plan.inputs.map(typeOf)].map((type) => layoutOf(type).stride));
+    const most = 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));
+    yield* device.load(source);
+    for (let from = 0; from < plan.length; from += most) {
+      const to = Math.min(from + most, plan.length);
+      const dispatch = (target: DeviceBuffer): Gpu<void> =>
+        defer(function* () {
+          const args: unknown[] = [from, target];
+          for (const data of plan.inputs)
+            args.push(
+              data instanceof DeviceBuffer
+                ? data.slice(from, to)
+                : yield* device.fromBytes(typeOf(data), data.subarray(from, to)),
+            );
+          yield* device.dispatch(source, args, { invocations: to - from });
+        });
+      yield* region(fill(dispatch, from, to));
+    }
+  });
+
+/** An array of `E` that is yet to be computed. Make one with `elements`. */
+export class Elements<out E extends Type> {
+  /** @internal */
+  constructor(private readonly step: Step) {}
+
+  /** Applies an expression function to each element and its index. */
+  map<R extends Type>(f: (element: Exp<E>, index: Exp<'u32'>) => Exp<R>): Elements<R> {
+    return new Elements({ operands: [this.step], apply: f, depth: this.step.depth + 1 });
+  }
+
+  /** Combines each element with the one at its index in another array of the same length. */
+  zip<D extends Data | Elements<Type>, R extends Type>(
+    other: D,
+    f: (element: Exp<E>, other: Exp<ElementOf<D>>, index: Exp<'u32'>) => Exp<R>,
+  ): Elements<R> {
+    const { step } = other instanceof Elements ? other : elements(other as Data);
+    return new Elements({ operands: [this.step, step], apply: f, depth: Math.max(this.step.depth, step.depth) + 1 });
+  }
+
+  /** Computes it on `device`, or else on one opened for the purpose, and reads it. It may be larger than any buffer. */
+  read<U extends Type>(this: Elements<U>, device?: Device): Gpu<HostArray<U>> {
+    const { step } = this;
+    return inDevice(device, function* (on) {
+      const plan = planOf(step);
+      const { stride } = layoutOf(plan.result);
+      const bytes = new Uint8Array(plan.length * stride);
+      yield* inPieces(on, plan, (dispatch, from, to) =>
+        defer(function* () {
+          const piece = yield* on.zeros(plan.result, to - from);
+          yield* dispatch(piece);
+          bytes.set(yield* piece.readBytes(), from * stride);
+        }),
+      );
+      return orInvalid(unpack(plan.result, bytes), 'Cannot read the elements') as HostArray<U>;
+    });
+  }
+
+  /** Computes it into a new buffer. */
+  toBuffer(device: Device): Gpu<DeviceBuffer<ArrayType<E>>> {
+    const { step } = this;
+    return defer(function* () {
+      const plan = planOf(step);
+      const buffer = yield* device.zeros(plan.result as ArrayType<E>, plan.length);
+      yield* inPieces(device, plan, (dispatch, from, to) => dispatch(buffer.slice(from, to)));
+      return buffer;
+    });
+  }
+}
+
+/** The elements of a typed array or a buffer, to map and zip: `elements(x).map((x) => x.mul(2)).read()`. */
+export const elements = <D extends Data>(data: D): Elements<ElementOf<D>> => new Elements({ data, depth: 0 });
