@@ -35,6 +35,8 @@ export interface TargetOptions {
 export interface Subject {
   readonly family: Family;
   readonly shape?: Point;
+  /** How many tilings to try, unless --tilings says. */
+  readonly tilings?: number;
   /** A case from the user's own files, to check and time at besides the drawn ones. */
   readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
 }

@@ -24,12 +24,12 @@ async function reportsOf<R extends laws.Report>(
   if (gpus.length === 0 && options.on === undefined) notify('No GPU is present, so this runs on the evaluator alone.');
   const on = await Promise.all(gpus.map(({ backend }) => executorFor(backend, options)));
   const skipped = missing.map(({ backend, error }) => ({ backend, reason: error.message }));
-  const { seed, cases, tiling, tilings, assume, subgroupSize } = options;
+  const { seed, cases, tiling, assume, subgroupSize } = options;
 
   const reports: R[] = [];
-  for (const { family, shape, at } of subjects) {
+  for (const { family, shape, at, tilings } of subjects) {
     const report = await perform(family, {
-      ...{ on, seed, cases, tilings, assume, abilities, shape, tiling, at },
+      ...{ on, seed, cases, tilings: options.tilings ?? tilings, assume, abilities, shape, tiling, at },
       subgroupSizes: subgroupSize === undefined ? undefined : [subgroupSize],
       onProgress: ({ phase, done, total, tiling: current }) =>
         showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),

@@ -10,7 +10,7 @@ import { fileError } from '../files.js';
 import { InputError, type Target, type TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 
-async function importModule(path: string): Promise<Record<string, unknown>> {
+export async function importModule(path: string): Promise<Record<string, unknown>> {
   const file = await realpath(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));
   if ((await stat(file)).isDirectory()) throw new InputError(`${path} is a folder, not a module.`);
   register('./hooks.js', import.meta.url);

@@ -42,6 +42,8 @@ export interface Shader {
   readonly source: WgslSource;
   /** Absent if preprocessing failed. WebGPU cannot run the text then either. */
   readonly macros?: Macros;
+  /** Whether it has no syntax error, so that all of its names are known. */
+  readonly isParsed: boolean;
   /** The names of its overrides, and the ids of those that have one. */
   readonly overrides: readonly string[];
   /** Every resource that it declares, used or not, whose type could be read. */
@@ -118,7 +120,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     .filter(([, value]) => value !== false)
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
-  const nameless = { overrides: [], resources: () => [], valueOf: () => undefined };
+  const nameless = { isParsed: false, overrides: [], resources: () => [], valueOf: () => undefined };
 
   const unmapped = (line: number, column: number): Location => ({ file: name, line, column });
   const preprocessed = tried(
@@ -171,7 +173,14 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     const meaning = attempt(() => names.module.resolve(constant, start));
     return meaning?.kind === 'known' && isScalar(meaning.type) ? Number(meaning.scalars[0]) : undefined;
   };
-  return { source, macros, overrides: [...keys.keys()], resources, valueOf };
+  return {
+    source,
+    macros,
+    isParsed: syntax.right.fault === undefined,
+    overrides: [...keys.keys()],
+    resources,
+    valueOf,
+  };
 }
 
 /**

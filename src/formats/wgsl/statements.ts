@@ -44,9 +44,10 @@ export function constantOf(context: Context, node: ConstElem): Known {
   return typeRef === undefined ? value : coerce(value, typeOf(context, typeRef), node.init ?? node);
 }
 
+export const failedAssertion = 'this const_assert is false';
+
 export function assertConstant(context: Context, condition: ExpressionElem): void {
-  if (coerce(knownOf(context, condition), 'bool', condition).scalars[0] !== 1)
-    refuse(condition, 'this const_assert is false');
+  if (coerce(knownOf(context, condition), 'bool', condition).scalars[0] !== 1) refuse(condition, failedAssertion);
 }
 
 /** The type of a `var`, and its initial value if it has one. */

@@ -1,0 +1,155 @@
+/**
+ * The case file: its io-ts codec, and its cases with the file's own fields as their defaults. Buffers, outputs and
+ * expected values can only be judged against the shader's types, so they leave here undecoded, with their paths.
+ */
+import * as t from 'io-ts';
+import type { Choice } from '../../src/family/space.js';
+import { Field, isRecord, noSuch, type Placed } from './field.js';
+import type { Files } from './files.js';
+
+/** A codec that fails as a whole, so that a union gives one message and not one for each member. */
+const named = <A>(name: string, { is }: { readonly is: (value: unknown) => value is A }): t.Type<A> =>
+  new t.Type<A>(name, is, (value, context) => (is(value) ? t.success(value) : t.failure(value, context)), t.identity);
+
+/** An object with no keys but these. */
+function closed<P extends t.Props>(props: P): t.Type<t.TypeOf<t.PartialC<P>>, unknown> {
+  const codec = t.partial(props, 'an object');
+  const validate: typeof codec.validate = (value, context) => {
+    const stray = isRecord(value) ? Object.keys(value).find((key) => !Object.hasOwn(props, key)) : undefined;
+    return stray === undefined
+      ? codec.validate(value, context)
+      : t.failure(value, context, noSuch('field', stray, Object.keys(props)));
+  };
+  return new t.Type(codec.name, codec.is, validate, t.identity);
+}
+
+const text = named('a string', t.string);
+const byName = <C extends t.Mixed>(codec: C): t.RecordC<t.StringC, C> => t.record(t.string, codec, 'an object');
+const choice = t.union([t.string, t.number, t.boolean]);
+const count = t.union([t.number, t.string]);
+const amount = named(
+  'a number, 0 or more',
+  t.refinement(t.number, (value) => value >= 0),
+);
+
+const caseFields = {
+  name: text,
+  entry: text,
+  workgroups: named(
+    'one to three counts, each a number or a formula',
+    t.union([count, t.refinement(t.array(count), ({ length }) => length >= 1 && length <= 3)]),
+  ),
+  constants: byName(named('a number or a boolean', t.union([t.number, t.boolean]))),
+  defines: byName(named('a string, a number or a boolean', choice)),
+  include: named('a folder or a list of folders', t.union([t.string, t.array(t.string)])),
+  sweep: byName(
+    named(
+      'a list of one or more values',
+      t.refinement(t.array(choice), ({ length }) => length > 0),
+    ),
+  ),
+  buffers: byName(t.unknown),
+  outputs: named(
+    'a list of buffer names, or an object of ranges by name',
+    t.union([t.array(t.string), t.UnknownRecord]),
+  ),
+  expect: named('an object of values by buffer name, or the path of a module', t.union([t.string, t.UnknownRecord])),
+  tolerance: closed({ absolute: amount, relative: amount }),
+};
+
+const oneCase = closed(caseFields);
+const caseFile = closed({
+  version: named('1, the only version that this isokernel reads', t.literal(1)),
+  $schema: text,
+  description: text,
+  ...caseFields,
+  cases: t.array(oneCase, 'a list of cases'),
+});
+
+type Fields = t.TypeOf<typeof oneCase>;
+export type ByName<A = unknown> = ReadonlyMap<string, Placed<A>>;
+
+export interface Case {
+  readonly files: Files;
+  /** Absent if the file has one case, and does not name it. */
+  readonly name: string | undefined;
+  readonly field: Field;
+  readonly entry: string | undefined;
+  readonly workgroups: Placed<Fields['workgroups']>;
+  readonly constants: ByName<number | boolean>;
+  readonly defines: ByName<Choice>;
+  readonly include: readonly string[];
+  readonly sweep: ByName<readonly Choice[]>;
+  readonly buffers: ByName;
+  /** Ranges, or `true` for the whole buffer. */
+  readonly outputs: ByName;
+  readonly expect: ByName;
+  readonly specification: Placed<string> | undefined;
+  readonly tolerance: NonNullable<Fields['tolerance']>;
+}
+
+/** Later layers win, name by name. */
+function merge(name: string | undefined, layers: readonly Placed<Fields>[], files: Files): Case {
+  const own = (layers.at(-1) as Placed<Fields>).field;
+  const last = <K extends keyof Fields>(key: K): Placed<Fields[K]> => {
+    const layer = layers.findLast(({ value }) => value[key] !== undefined);
+    return { value: layer?.value[key], field: (layer?.field ?? own).at(key) };
+  };
+  const entries = <A>(
+    key: keyof Fields,
+    pick: (fields: Fields) => Readonly<Record<string, A>> | undefined,
+  ): ByName<A> =>
+    new Map(
+      layers.flatMap(({ value, field }) =>
+        Object.entries(pick(value) ?? {}).map(
+          ([entry, inner]) => [entry, { value: inner, field: field.at(key).at(entry) }] as const,
+        ),
+      ),
+    );
+  const expect = last('expect');
+  const isModule = typeof expect.value === 'string';
+  return {
+    name,
+    files,
+    field: own,
+    entry: last('entry').value,
+    workgroups: last('workgroups'),
+    constants: entries('constants', (fields) => fields.constants),
+    defines: entries('defines', (fields) => fields.defines),
+    include: layers.toReversed().flatMap(({ value }) => [value.include ?? []].flat()),
+    sweep: entries('sweep', (fields) => fields.sweep),
+    buffers: entries('buffers', (fields) => fields.buffers),
+    outputs: entries('outputs', ({ outputs }) =>
+      Array.isArray(outputs) ? Object.fromEntries(outputs.map((output) => [output, true])) : outputs,
+    ),
+    expect: entries('expect', (fields) => (isModule || typeof fields.expect === 'string' ? undefined : fields.expect)),
+    specification: isModule ? (expect as Placed<string>) : undefined,
+    tolerance: last('tolerance').value ?? {},
+  };
+}
+
+/** What stands in when no case file is given. It has no grid, so it can be emitted but not run. */
+export const noCase = (shader: string, files: Files): Case =>
+  merge(undefined, [{ value: {}, field: new Field(shader) }], files);
+
+export function decodeCases(path: string, json: unknown, files: Files): Case[] {
+  const root = new Field(path);
+  // A later version's new fields would otherwise be reported as misspellings.
+  const decoded = caseFile.decode(isRecord(json) && (json['version'] ?? 1) !== 1 ? { version: json['version'] } : json);
+  if (decoded._tag === 'Left') {
+    const { context, value, message } = decoded.left[0] as t.ValidationError;
+    const field = context.reduce(
+      (outer, { key }, depth) =>
+        depth === 0 ? outer : outer.at(Array.isArray(context[depth - 1]?.actual) ? Number(key) : key),
+      root,
+    );
+    return message === undefined ? field.expected(context.at(-1)?.type.name ?? '', value) : field.refuse(message);
+  }
+  const { cases, ...shared } = decoded.right;
+  const defaults = { value: shared, field: root };
+  if (cases === undefined) return [merge(shared.name, [defaults], files)];
+  if (cases.length === 0) root.at('cases').expected('one or more cases', cases);
+  return cases.map((value, index) =>
+    merge(value.name ?? `case ${index + 1}`, [defaults, { value, field: root.at('cases').at(index) }], files),
+  );
+}

@@ -1,0 +1,198 @@
+/** What a case file puts in a buffer, as the description from which the laws fill it. */
+import { either as E } from 'fp-ts';
+import { drawInputs } from '../../laws/cases/inputs.js';
+import { eachLeaf, isFloat, leafOf, pathAt, viewOf } from '../../laws/compare/leaves.js';
+import type { Draw, InputBuffer } from '../../src/family/buffers.js';
+import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
+import type { Tensor } from '../../src/formats/tensor.js';
+import { orInvalid } from '../../src/gpu/buffer.js';
+import { isRuntimeSized, isStruct, partCount, showType } from '../../src/types/inspect.js';
+import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
+import { fitsScalar, pack, unpack, writeScalar } from '../../src/types/pack.js';
+import type { Scalar, Type } from '../../src/types/type.js';
+import { type Field, noSuch, type Placed } from './field.js';
+import { hostValueOf, membersOf, rangeOf, scalarOf, type Scope, zerosOf } from './values.js';
+
+export type Contents = Omit<InputBuffer, 'input'>;
+
+const largest = 2 ** 31;
+
+const orThrow = E.getOrElseW((error: Error) => {
+  throw error;
+});
+
+/** A form such as `random:1024`: the text after its name, and what it is to fill. */
+interface Request {
+  readonly type: Type;
+  readonly rest: string;
+  readonly field: Field;
+  readonly scope: Scope;
+}
+
+const partsOf = ({ rest }: Request): string[] => (rest === '' ? [] : rest.split(':'));
+
+/** The count of run-time elements. A type of fixed size needs none, and may be given its own. */
+function lengthFor({ type, field, scope }: Request, counts: readonly string[]): number {
+  const [written, extra] = counts;
+  if (extra !== undefined) field.refuse(`cannot make sense of ":${extra}"`);
+  const count = written === undefined ? undefined : scope.count({ value: written, field });
+  if (!isRuntimeSized(type)) {
+    const own = isStruct(type) ? 1 : Math.max(1, partCount(type) ?? 1);
+    return (count ?? own) === own ? 0 : field.refuse(`${showType(type)} has ${own} elements, not ${count}`);
+  }
+  if (count === undefined) return field.refuse(`${showType(type)} needs a count of elements, as in "zeros:64"`);
+  return byteSize(type, count) <= largest ? count : field.refuse(`${count} elements take more than ${largest} bytes`);
+}
+
+/** The kinds of scalar in a type, and how many scalars it has with `length` run-time elements. */
+function scalarsIn(type: Type, length: number): { kinds: Scalar[]; count: number } {
+  const kinds = new Set<Scalar>();
+  let count = 0;
+  eachLeaf(type, length, (_, scalar) => (kinds.add(scalar), count++));
+  return { kinds: [...kinds], count };
+}
+
+/** Raw bytes. Blocks of weights need not end where an element does, so zeros complete the last one. */
+function raw({ type, field }: Request, bytes: Uint8Array): Contents {
+  const { size, runtimeStride } = layoutOf(type);
+  if (runtimeStride === 0 ? bytes.length !== size : bytes.length < size)
+    field.refuse(`${showType(type)} takes ${runtimeStride === 0 ? '' : 'at least '}${size} bytes, got ${bytes.length}`);
+  const values = new Uint8Array(runtimeStride === 0 ? size : size + roundUp(bytes.length - size, runtimeStride));
+  values.set(bytes);
+  return { values };
+}
+
+async function tensorIn({ rest, scope }: Request): Promise<Tensor> {
+  const [, path = '', name] = /^([^#]*)(?:#(.*))?$/s.exec(rest) ?? [];
+  return orThrow((await scope.files.tensors(path)).tensor(name));
+}
+
+/** A tensor's values go to the type's scalars in order, so `array<vec3<f32>>` takes three for each element. */
+async function fromTensor(request: Request): Promise<Contents> {
+  const { type, field } = request;
+  const tensor = await tensorIn(request);
+  const { kinds, count: withOne } = scalarsIn(type, 1);
+  const [scalar = 'f32'] = kinds;
+  const isQuantised = isBlockType(tensor.type) && blockFormats[tensor.type].elements > 1;
+  if (isQuantised && (kinds.length > 1 || !isFloat(scalar))) return raw(request, orThrow(await tensor.bytes()()));
+  if (kinds.length > 1)
+    field.refuse(`a tensor cannot fill ${showType(type)}, which mixes ${kinds.join(' and ')}: use "bytes:"`);
+  const numbers = orThrow(await tensor.values(scalar === 'u32' || scalar === 'i32' ? scalar : 'f32')());
+  const fixed = scalarsIn(type, 0).count;
+  const length = withOne === fixed ? 0 : Math.max(0, Math.floor((numbers.length - fixed) / (withOne - fixed)));
+  if (fixed + length * (withOne - fixed) !== numbers.length)
+    field.refuse(`the file's ${numbers.length} values do not make up ${showType(type)}`);
+  const values = new Uint8Array(byteSize(type, length));
+  const view = viewOf(values);
+  let next = 0;
+  eachLeaf(type, length, (offset) => {
+    const number = numbers[next++] as number;
+    if (!fitsScalar(scalar, number))
+      field.refuse(`the file's value for ${pathAt(type, offset)}, ${number}, does not fit ${scalar}`);
+    writeScalar(view, offset, scalar, number);
+  });
+  return { values };
+}
+
+const forms: Readonly<Record<string, (request: Request) => Contents | Promise<Contents>>> = {
+  zeros: (request) => ({ values: new Uint8Array(byteSize(request.type, lengthFor(request, partsOf(request)))) }),
+  fill: (request) => {
+    const { type, field, scope } = request;
+    const parts = partsOf(request);
+    const value = parts.splice(parts.at(-2) === 'bits' ? -2 : -1).join(':');
+    const length = lengthFor(request, parts);
+    const numbers = new Map(
+      scalarsIn(type, 1).kinds.map((scalar) => [scalar, scalarOf(scalar, { value, field }, scope)]),
+    );
+    const values = new Uint8Array(byteSize(type, length));
+    const view = viewOf(values);
+    eachLeaf(type, length, (offset, scalar) => writeScalar(view, offset, scalar, numbers.get(scalar) ?? 0));
+    return { values };
+  },
+  random: (request) => {
+    const { type, field, scope } = request;
+    const parts = partsOf(request);
+    const range = parts.at(-1)?.includes('..') === true ? rangeOf(parts.pop() as string, field, scope) : undefined;
+    const length = lengthFor(request, parts);
+    if (range === undefined) return { length };
+    const misfit = scalarsIn(type, 1).kinds.find((scalar) => !range.every((end) => fitsScalar(scalar, end)));
+    return misfit === undefined ? { length, range } : field.refuse(`${range.join('..')} is no range of ${misfit}`);
+  },
+  blocks: (request) => {
+    const { type, field, scope } = request;
+    const [written = '', count, extra] = partsOf(request);
+    const blocks = written.toUpperCase();
+    if (!isBlockType(blocks)) return field.refuse(noSuch('block type', written, blockTypes));
+    if (count === undefined || extra !== undefined)
+      field.expected('a type and a count of weights, as in "blocks:Q4_0:4096"', request.rest);
+    if (layoutOf(type).size > 0 || !isRuntimeSized(type))
+      field.refuse(`blocks need a run-time-sized array, not ${showType(type)}`);
+    const length = scope.count({ value: count, field });
+    const { elements, bytes } = blockFormats[blocks];
+    if (length % elements !== 0) field.refuse(`${length} weights are not whole ${blocks} blocks of ${elements}`);
+    return (length / elements) * bytes <= largest
+      ? { blocks, length }
+      : field.refuse(`${length} weights take more than ${largest} bytes`);
+  },
+  file: fromTensor,
+  bytes: async (request) => {
+    if (request.rest.includes('#')) return raw(request, orThrow(await (await tensorIn(request)).bytes()()));
+    return raw(request, await request.scope.files.bytes(request.rest));
+  },
+  hex: (request) => {
+    const digits = request.rest.replace(/\s/g, '');
+    if (digits.length % 2 !== 0 || /[^\da-f]/i.test(digits))
+      request.field.expected('pairs of hexadecimal digits', request.rest);
+    return raw(
+      request,
+      Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16)),
+    );
+  },
+};
+
+/** The contents that a form gives, unless the value is not one. A scalar's text may be a formula instead. */
+function fromForm(type: Type, { value, field }: Placed, scope: Scope): Contents | Promise<Contents> | undefined {
+  if (typeof value !== 'string') return undefined;
+  const [, name = '', rest = ''] = /^\s*([^:]*?)\s*(?::\s*(.*?)\s*)?$/s.exec(value) ?? [];
+  const form = Object.hasOwn(forms, name) ? forms[name] : undefined;
+  if (form !== undefined) return form({ type, rest, field, scope });
+  return leafOf(type) === undefined
+    ? field.refuse(noSuch('way to fill a buffer called', name, Object.keys(forms)))
+    : undefined;
+}
+
+export const bytesFor = (type: Type, contents: Contents, seed: number): Uint8Array =>
+  drawInputs({ buffer: { input: type, ...contents } }, { seed })['buffer'] as Uint8Array;
+
+export const hostValueIn = (type: Type, bytes: Uint8Array): unknown =>
+  orInvalid(unpack(type, bytes), 'Cannot read a buffer');
+
+const packed = (type: Type, value: unknown): Uint8Array => orInvalid(pack(type, value), 'Cannot fill a buffer');
+
+/** A struct's own members may each be a form. */
+export async function contentsOf(type: Type, placed: Placed, scope: Scope): Promise<Contents> {
+  const whole = await fromForm(type, placed, scope);
+  if (whole !== undefined) return whole;
+  if (!isStruct(type)) return { values: packed(type, hostValueOf(type, placed, scope)) };
+  const given = membersOf(type, placed);
+  const members: [name: string, type: Type, contents: Contents][] = [];
+  for (const { name, type: inner } of type.fields) {
+    const member = given.get(name);
+    members.push([
+      name,
+      inner,
+      member === undefined ? { values: packed(inner, zerosOf(inner)) } : await contentsOf(inner, member, scope),
+    ]);
+  }
+  const values = ({ random }: Draw): Uint8Array => {
+    const drawn = members.map(([name, inner, contents]) => [
+      name,
+      hostValueIn(inner, bytesFor(inner, contents, random() * 2 ** 32)),
+    ]);
+    return packed(type, Object.fromEntries(drawn));
+  };
+  const first = values({ random: () => 0 });
+  if (members.every(([, , contents]) => contents.values instanceof Uint8Array)) return { values: first };
+  const { size, runtimeStride } = layoutOf(type);
+  return { values, length: runtimeStride === 0 ? 0 : (first.length - size) / runtimeStride };
+}

@@ -1,0 +1,59 @@
+/** A place in a case file, so that whatever is wrong there is reported with its path. */
+import { InputError } from '../target.js';
+
+export class Field {
+  constructor(
+    readonly file: string,
+    readonly path = '',
+  ) {}
+
+  at(key: string | number): Field {
+    const step = typeof key === 'number' ? `[${key}]` : this.path === '' ? key : `.${key}`;
+    return new Field(this.file, this.path + step);
+  }
+
+  refuse(fault: string): never {
+    throw new InputError(`${this.file}: ${this.path === '' ? '' : `${this.path}: `}${fault}.`);
+  }
+
+  expected(what: string, got: unknown): never {
+    const shown = got === undefined ? 'nothing' : JSON.stringify(got);
+    return this.refuse(`expected ${what}, got ${shown.length > 60 ? `${shown.slice(0, 57)}...` : shown}`);
+  }
+}
+
+/** A value of a case file, and where it stands. */
+export interface Placed<A = unknown> {
+  readonly value: A;
+  readonly field: Field;
+}
+
+export const isRecord = (value: unknown): value is Readonly<Record<string, unknown>> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, column) => column);
+  for (let i = 1; i <= a.length; i++) {
+    const above = row;
+    row = [i];
+    for (let j = 1; j <= b.length; j++) {
+      const replaced = (above[j - 1] ?? 0) + Number(a[i - 1] !== b[j - 1]);
+      row.push(Math.min(replaced, (above[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1));
+    }
+  }
+  return row[b.length] ?? 0;
+}
+
+/** Says that there is no such `kind` of thing, and which is nearest. */
+export function noSuch(kind: string, name: string, known: readonly string[]): string {
+  const distance = (other: string): number =>
+    editDistance(name.slice(0, 64).toLowerCase(), other.slice(0, 64).toLowerCase());
+  const [nearest] = known.toSorted((a, b) => distance(a) - distance(b));
+  return `there is no ${kind} "${name}"${nearest === undefined ? '' : `; the nearest is "${nearest}"`}`;
+}
+
+/** The known name that `name` spells. Editors differ in how they compose accents, and that is not a misspelling. */
+export const matchName = (field: Field, kind: string, name: string, known: readonly string[]): string =>
+  known.find((other) => other === name) ??
+  known.find((other) => other.normalize() === name.normalize()) ??
+  field.refuse(noSuch(kind, name, known));

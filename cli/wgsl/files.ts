@@ -1,0 +1,17 @@
+/** How a shader and a case reach the files that they name. Nothing else here but the target itself needs Node. */
+import type { TensorFile } from '../../src/formats/tensor.js';
+import type { IncludeResolver } from '../../src/formats/wgsl/preprocess.js';
+import { InputError } from '../target.js';
+
+/** Paths and folders are as the case file wrote them. */
+export interface Files {
+  readonly include: (folders: readonly string[]) => IncludeResolver;
+  readonly tensors: (path: string) => Promise<TensorFile>;
+  readonly bytes: (path: string) => Promise<Uint8Array>;
+  readonly module: (path: string) => Promise<Readonly<Record<string, unknown>>>;
+}
+
+const absent = (path: string): Promise<never> =>
+  Promise.reject(new InputError(`Cannot read ${path}: there are no files here.`));
+
+export const noFiles: Files = { include: () => () => undefined, tensors: absent, bytes: absent, module: absent };

@@ -1,0 +1,113 @@
+/** A `.wgsl` file and its case file as a target of the command line. */
+import { drawInputs } from '../../laws/cases/inputs.js';
+import { countTilings, pointFault } from '../../src/family/space.js';
+import { defer } from '../../src/free/free.js';
+import type { DeviceBuffer } from '../../src/gpu/buffer.js';
+import type { Device } from '../../src/gpu/device.js';
+import { fromPromise, type Gpu } from '../../src/gpu/program.js';
+import { textureFormats } from '../../src/ir/texture.js';
+import { readJson } from '../files.js';
+import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
+import { notify } from '../terminal.js';
+import { type Case, decodeCases, noCase } from './case-file.js';
+import { filesOnDisk, readText } from './disk.js';
+import { familyOf } from './family.js';
+import type { Resource } from './resources.js';
+import { bind, dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
+import { Variants } from './variants.js';
+
+const runOnce = (device: Device, testCase: Case, variants: Variants, seed: number): Gpu<Record<string, Output>> =>
+  defer(function* () {
+    const shader = variants.at(variants.single);
+    const { source } = shader;
+    if (shader.macros === undefined) throw refusalOf(shader);
+    // First, so that on WebGPU a text that we cannot read gets the compiler's verdict and not ours.
+    yield* device.load(source);
+    if (source.bindings === undefined) throw refusalOf(shader);
+    const given = matchBindings(testCase.buffers, [shader]);
+    const idle = shader.resources().filter(({ name }) => source.unused?.includes(name) === true && given.has(name));
+    const resources = new Map<string, Resource>();
+    for (const slot of [...source.bindings, ...idle])
+      resources.set(slot.name, (yield* fromPromise(() => bind(testCase, given, slot, shader))).resource);
+    const workgroups = gridOf(testCase, shader);
+
+    const memories = [...resources].flatMap(([name, resource]) =>
+      'sampler' in resource ? [] : [{ name, ...resource }],
+    );
+    const inputs = drawInputs(
+      Object.fromEntries(memories.map(({ name, type, contents }) => [name, { input: type, ...contents }])),
+      { seed },
+    );
+    const buffers = new Map<string, DeviceBuffer>();
+    for (const { name, type } of memories)
+      buffers.set(name, yield* device.fromBytes(type, inputs[name] as Uint8Array, { label: name }));
+    yield* dispatch(device, { shader, workgroups, resources }, buffers);
+    const outputs: Record<string, Output> = {};
+    for (const { name, type, texture } of memories.filter(({ writable }) => writable)) {
+      const bytes = yield* (buffers.get(name) as DeviceBuffer).readBytes();
+      outputs[name] = {
+        type,
+        bytes,
+        ...(texture && { shape: [texture.height, texture.width, textureFormats[texture.format].channels] }),
+      };
+    }
+    return outputs;
+  });
+
+/** `--shape case=NAME` picks one of a file's cases, by its name or its number. */
+function chosenCases(cases: readonly Case[], { shape: { case: wanted, ...others } }: TargetOptions): readonly Case[] {
+  const [other] = Object.keys(others);
+  if (other !== undefined)
+    throw new InputError(
+      `--shape ${other}: a .wgsl file's sizes are in its case file, and --shape takes only case=NAME.`,
+    );
+  const chosen = cases.filter(
+    ({ name }, index) => wanted === undefined || name === String(wanted) || index + 1 === wanted,
+  );
+  if (chosen.length === 0)
+    throw new InputError(`There is no case ${String(wanted)} among the ${cases.length} of the case file.`);
+  return chosen;
+}
+
+export async function wgslTarget(path: string, options: TargetOptions): Promise<Target> {
+  const text = readText(path);
+  const files = filesOnDisk(options.case ?? path, options.include);
+  const all =
+    options.case === undefined ? [noCase(path, files)] : decodeCases(options.case, await readJson(options.case), files);
+  const cases = chosenCases(all, options);
+  const [first] = cases as [Case];
+  const needCase = (): void => {
+    if (options.case === undefined)
+      throw new InputError(`Running ${path} needs --case FILE, which gives its workgroups and buffers.`);
+  };
+  const single = (): Variants => {
+    if (cases.length > 1) notify(`Taking the first of ${cases.length} cases. --shape case=NAME picks another.`);
+    const variants = new Variants(path, text, first, options);
+    variants.assertNames([variants.single]);
+    return variants;
+  };
+  return {
+    name: path,
+    async subjects() {
+      needCase();
+      const subjects: Subject[] = [];
+      for (const testCase of cases) {
+        const variants = new Variants(path, text, testCase, options);
+        const fault = pointFault(variants.sweep, options.tiling);
+        if (fault !== undefined) throw new InputError(`--tiling must pick from the sweep: ${fault}.`);
+        const family = await familyOf(path, testCase, variants, options.seed);
+        subjects.push({ family, tilings: countTilings(variants.sweep) });
+      }
+      return subjects;
+    },
+    run: (device) =>
+      defer(() => {
+        needCase();
+        return runOnce(device, first, single(), options.seed);
+      }),
+    sources() {
+      const variants = single();
+      return [variants.at(variants.single).source];
+    },
+  };
+}

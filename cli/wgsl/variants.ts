@@ -1,0 +1,134 @@
+/** A shader file under one case: its defines, constants and sweeps, and its reading at each point of the sweep. */
+import { type Choice, countTilings, type Point, pointKey, tilingAt, type TilingSpace } from '../../src/family/space.js';
+import type { IncludeResolver } from '../../src/formats/wgsl/preprocess.js';
+import { readShader, type Shader } from '../../src/formats/wgsl/read.js';
+import { identifier, isIdentifier, linesOf, withoutComments } from '../../src/formats/wgsl/text.js';
+import { InputError, type TargetOptions } from '../target.js';
+import type { Case } from './case-file.js';
+import { noSuch } from './field.js';
+
+const mostTilings = 4096;
+
+export type Settings = Pick<TargetOptions, 'define' | 'sweep' | 'tiling' | 'entry'>;
+
+/** A value from the command line. It is a number only if that prints as it was typed: `1.0` is not `1` in WGSL. */
+const choiceOf = (text: string): Choice =>
+  String(Number(text)) === text && Number.isFinite(Number(text)) ? Number(text) : text;
+
+function assignment(option: string, argument: string): [name: string, value: string | undefined] {
+  const [, name = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(argument) ?? [];
+  if (!isIdentifier(name.trim()) && !/^\d+$/.test(name))
+    throw new InputError(`${option} ${argument}: expected a name first.`);
+  return [name.trim(), value?.trim()];
+}
+
+function sweepOf(argument: string): [string, Choice[]] {
+  const [name, list = ''] = assignment('--sweep', argument);
+  // A comma inside brackets belongs to its value, as in `array<f32, 4>`.
+  const values = list.split(/,(?![^<(]*[>)])/).map((value) => value.trim());
+  if (values.includes('')) throw new InputError(`--sweep ${argument}: expected NAME=VALUE,VALUE.`);
+  return [name, values.map(choiceOf)];
+}
+
+function overrideValue(name: string, choice: Choice): number {
+  const value =
+    choice === 'true' ? 1 : choice === 'false' ? 0 : Number(String(choice).replace(/^(?!0x)(.*\d\.?)[iufh]$/, '$1'));
+  if (typeof choice === 'boolean') return Number(choice);
+  if (choice === '' || !Number.isFinite(value))
+    throw new InputError(`The override ${name} takes a number, not "${choice}".`);
+  return value;
+}
+
+const overrideDeclaration = new RegExp(String.raw`\boverride\s+(${identifier})`, 'gu');
+
+export class Variants {
+  readonly sweep: TilingSpace;
+  /** For `run` and `emit`: each swept name's own value if it is given one, or else its first. */
+  readonly single: Point;
+  private readonly settings = new Map<string, Choice>();
+  private readonly overrides = new Set<string>();
+  private readonly include: IncludeResolver;
+  private readonly shaders = new Map<string, Shader>();
+
+  constructor(
+    private readonly file: string,
+    private readonly text: string,
+    private readonly testCase: Case,
+    private readonly options: Settings,
+  ) {
+    const texts = new Map([[file, text]]);
+    const find = testCase.files.include(testCase.include);
+    this.include = (name, from) => {
+      const found = find(name, from);
+      if (found !== undefined) texts.set(found.file, found.text);
+      return found;
+    };
+    const sweep = new Map([...testCase.sweep].map(([name, { value }]) => [name, value]));
+    for (const [name, { value }] of [...testCase.defines, ...testCase.constants]) this.settings.set(name, value);
+    for (const [name, value] of options.define.map((argument) => assignment('-D', argument))) {
+      this.settings.set(name, value === undefined ? true : choiceOf(value));
+      sweep.delete(name);
+    }
+    for (const [name, values] of options.sweep.map(sweepOf)) sweep.set(name, values);
+    this.sweep = Object.fromEntries([...sweep].map(([name, values]) => [name, [...new Set(values)]]));
+    if (countTilings(this.sweep) > mostTilings)
+      throw new InputError(
+        `The sweeps multiply to ${countTilings(this.sweep)} tilings, and the limit is ${mostTilings}.`,
+      );
+    const own = [...sweep].map(([name, [first]]) => [name, this.settings.get(name) ?? (first as Choice)]);
+    this.single = { ...(Object.fromEntries(own) as Point), ...options.tiling };
+
+    // Whether a name is a define or an override shows only in the files, and which files there are only in a reading.
+    for (const name of testCase.constants.keys()) this.overrides.add(name);
+    this.read(this.single);
+    for (const each of texts.values())
+      for (const [, name = ''] of withoutComments(linesOf(each).join('\n')).code.matchAll(overrideDeclaration))
+        if (!testCase.defines.has(name)) this.overrides.add(name);
+  }
+
+  private read(tiling: Point): Shader {
+    const settings = Object.entries({ ...Object.fromEntries(this.settings), ...tiling });
+    const isOverride = (name: string): boolean => this.overrides.has(name) || /^\d+$/.test(name);
+    const entry = this.options.entry ?? this.testCase.entry;
+    return readShader(this.text, {
+      file: this.file,
+      include: this.include,
+      defines: Object.fromEntries(settings.filter(([name]) => !isOverride(name))),
+      constants: Object.fromEntries(
+        settings.filter(([name]) => isOverride(name)).map(([name, value]) => [name, overrideValue(name, value)]),
+      ),
+      ...(entry === undefined ? {} : { entry }),
+    });
+  }
+
+  /** The same object each time, so that back ends compile it once. */
+  at(tiling: Point): Shader {
+    const shader = this.shaders.get(pointKey(tiling)) ?? this.read(tiling);
+    this.shaders.set(pointKey(tiling), shader);
+    return shader;
+  }
+
+  /** Every point of the sweep, led by the one that the case itself gives, which the others are compared with. */
+  tilings(): Point[] {
+    const all = Array.from({ length: countTilings(this.sweep) }, (_, position) => tilingAt(this.sweep, position));
+    const spelt = (value: Choice | undefined): string => String(value).replace(/(\d)[iu]$/, '$1');
+    const strangeness = (tiling: Point): number =>
+      Object.keys(tiling).filter((name) => spelt(tiling[name]) !== spelt(this.single[name])).length;
+    const first = all.reduce((best, tiling) => (strangeness(tiling) < strangeness(best) ? tiling : best));
+    return [first, ...all.filter((tiling) => tiling !== first)];
+  }
+
+  /** Refuses a constant that no override takes, and a sweep that would change nothing. */
+  assertNames(tilings: readonly Point[]): void {
+    const shaders = tilings.map((tiling) => this.at(tiling)).filter(({ isParsed }) => isParsed);
+    if (shaders.length === 0) return;
+    const overrides = [...new Set(shaders.flatMap((shader) => shader.overrides))];
+    for (const [name, { field }] of this.testCase.constants)
+      if (!overrides.includes(name))
+        field.refuse(`${noSuch('override', name, overrides)}. A macro's value goes in defines`);
+    const known = [...new Set([...overrides, ...shaders.flatMap(({ macros }) => [...(macros?.consulted ?? [])])])];
+    const idle = Object.keys(this.single).find((name) => !known.includes(name));
+    if (idle !== undefined)
+      throw new InputError(`Cannot vary ${idle}: in ${this.file} ${noSuch('macro or override', idle, known)}.`);
+  }
+}
