@@ -188,7 +188,7 @@ test('a race is found exactly when comparing every pair of accesses finds one', 
   const access = fc.record({
     writes: fc.boolean(),
     cell: fc.nat(cells - 1),
-    who: fc.uniqueArray(fc.nat(size * workgroups - 1), { minLength: 1, maxLength: 3 }),
+    who: fc.uniqueArray(fc.nat(size * workgroups - 1), { minLength: 1, maxLength: 4 }),
   });
   const step = fc.oneof(access, fc.constantFrom('workgroup', 'storage', 'subgroup'));
   const seen = new Set<boolean>();

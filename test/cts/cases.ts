@@ -1,9 +1,26 @@
 /** The WebGPU Conformance Test Suite's expected values, and kernels that compute many groups of them at once. */
 import { readFileSync } from 'node:fs';
-import { array, globalId, inout, input, kernel, make, when } from 'isokernel';
+import {
+  array,
+  define,
+  f32,
+  globalId,
+  input,
+  kernel,
+  make,
+  output,
+  switchOn,
+  u32,
+  unroll,
+  variable,
+  vec,
+  when,
+  workgroupId,
+} from 'isokernel';
 import type { Exp, Type } from 'isokernel';
 import { resultType } from '../../src/ir/operators.js';
 import type { Operator } from '../../src/ir/operators.js';
+import { f16ToBits } from '../../src/types/half.js';
 import { dimensionsOf, isMatrix, numericOf, withScalar } from '../../src/types/inspect.js';
 import type { Numeric, Scalar } from '../../src/types/type.js';
 import { dataPath, hasData } from '../support/data.js';
@@ -59,17 +76,12 @@ export const groups: Group[] = hasData
       .map((line) => groupOf(JSON.parse(line)))
   : [];
 
-/** Operands and results of each scalar type share a buffer. Booleans go as u32. */
-export const pools = ['f32', 'f16', 'i32', 'u32'] as const;
-export type Pool = (typeof pools)[number];
-
-const poolOf = (type: Numeric) => dimensionsOf(type).scalar.replace('bool', 'u32') as Pool;
 const widthOf = (type: Numeric) => dimensionsOf(type).rows * dimensionsOf(type).columns;
 const range = (count: number) => Array.from({ length: count }, (_, i) => i);
 
 function valueFrom(type: Numeric, scalarAt: (index: number) => Exp): Exp {
   const { scalar, rows, columns } = dimensionsOf(type);
-  if (rows === 1) return scalarAt(0).to(scalar);
+  if (rows === 1) return scalarAt(0);
   const part = (i: number) =>
     columns > 1 ? valueFrom(numericOf(scalar, rows), (k) => scalarAt(i * rows + k)) : scalarAt(i);
   return make(type as Type, ...range(columns > 1 ? columns : rows).map(part));
@@ -87,39 +99,80 @@ function applied({ operator, result, types }: Group, [first, ...rest]: Exp[]): E
   return first[isProduct ? 'matmul' : operator === 'length' ? 'magnitude' : operator](...rest);
 }
 
-/** One kernel for several groups: invocation `i` computes case `i` of each. */
+/** Every case has room for two 4 by 4 matrices, a word for each scalar, and for one as its result. */
+const [operandWords, resultWords] = [32, 16];
+
+const wordOf = (scalar: Scalar, value: Component) =>
+  scalar === 'f16'
+    ? f16ToBits(+value)
+    : scalar === 'f32'
+      ? new Uint32Array(Float32Array.of(+value).buffer)[0]!
+      : +value >>> 0;
+
+const fromWord = (scalar: Scalar, word: Exp<'u32'>) =>
+  scalar === 'f16' ? word.bitcast('vec2<f16>').x : scalar === 'f32' ? word.bitcast(f32) : word.to(scalar);
+
+export const isFloat = ({ result }: Group) => dimensionsOf(result).scalar.startsWith('f');
+
+/**
+ * One kernel for several groups: workgroup row `y` computes the cases of group `y`. All share its loads and
+ * stores, which are what a software GPU takes longest to compile.
+ */
 export function batchOf(members: readonly Group[]) {
-  const inputs: Record<Pool, number[]> = { f32: [0, 0], f16: [0, 0], i32: [0], u32: [0] };
-  const lengths: Record<Pool, number> = { f32: 2, f16: 2, i32: 1, u32: 1 };
-  const placed = members.map((group) => {
-    const starts = group.types.map((type, k) => {
-      const values = group.cases.flatMap(([operands]) => operands[k]!).map(Number);
-      return inputs[poolOf(type)].push(...values) - values.length;
-    });
-    const [pool, width] = [poolOf(group.result), widthOf(group.result)];
-    const start = lengths[pool];
-    lengths[pool] += width * group.cases.length;
-    return { group, starts, pool, width, start };
-  });
-  const bindings = Object.fromEntries(
-    pools.flatMap((pool) => [
-      [`${pool}In`, input(array(pool))],
-      [`${pool}Out`, inout(array(pool))],
-    ]),
+  const columns = Math.ceil(Math.max(...members.map(({ cases }) => cases.length)) / 32);
+  const placed = members.flatMap((group, row) =>
+    group.cases.map((each, i) => ({ group, each, slot: row * columns * 32 + i })),
   );
+  const slots = members.length * columns * 32;
+  const operands = new Uint32Array(slots * operandWords);
+  for (const { group, each, slot } of placed) {
+    const words = group.types.flatMap((type, k) =>
+      [each[0][k]!].flat().map((x) => wordOf(dimensionsOf(type).scalar, x)),
+    );
+    operands.set(words, slot * operandWords);
+  }
+  const bindings = { operands: input(array(u32)), floats: output(array(f32)), words: output(array(u32)) };
   const compute = kernel({ name: 'cts', workgroup: [32], bindings }, function* (buffers) {
-    const i = globalId.x;
-    for (const { group, starts, pool, width, start } of placed) {
-      const operands = group.types.map((type, k) =>
-        valueFrom(type, (part) => buffers[`${poolOf(type)}In`].at(i.mul(widthOf(type)).add(starts[k]! + part))),
-      );
-      yield* when(i.lt(group.cases.length), function* () {
-        for (const [part, scalar] of scalarsIn(applied(group, operands)).entries())
-          yield* buffers[`${pool}Out`].at(i.mul(width).add(start + part)).store(scalar.to(pool));
+    const slot = globalId.y.mul(columns * 32).add(globalId.x);
+    const quads = yield* unroll(operandWords / 4, (i) =>
+      define(buffers.operands.wide(slot.mul(operandWords).add(4 * i), 4)),
+    );
+    const floats = yield* unroll(resultWords / 4, () => variable(vec(4, f32)));
+    const words = yield* variable(vec(4, u32));
+    const arm = (group: Group) =>
+      when(globalId.x.lt(group.cases.length), function* () {
+        const scalars = quads.flatMap(scalarsIn);
+        const values = group.types.map((type) => {
+          const own = scalars.splice(0, widthOf(type));
+          return valueFrom(type, (part) => fromWord(dimensionsOf(type).scalar, own[part]));
+        });
+        for (const [i, scalar] of scalarsIn(applied(group, values)).entries())
+          yield* isFloat(group) ? floats[i >> 2]!.at(i & 3).store(scalar.to(f32)) : words.at(i).store(scalar.to(u32));
       });
-    }
+    yield* switchOn(
+      workgroupId.y,
+      members.map((group, row) => [row, arm(group)]),
+    );
+    const start = slot.mul(resultWords);
+    for (const [i, quad] of floats.entries()) yield* buffers.floats.wide(start.add(4 * i), 4).store(yield* quad.load());
+    yield* buffers.words.wide(start, 4).store(yield* words.load());
   });
-  return { compute, inputs, lengths, placed, invocations: Math.max(...members.map(({ cases }) => cases.length)) };
+
+  /** Each case with its result, and the position of that in its buffer. */
+  const resultsIn = (floats: Float32Array, words: Uint32Array) =>
+    placed.map(({ group, each: [inputs, alternatives], slot }) => {
+      const source = isFloat(group) ? floats : group.result.includes('i32') ? new Int32Array(words.buffer) : words;
+      const start = slot * resultWords;
+      const got = [...source.subarray(start, start + widthOf(group.result))];
+      return { group, operands: inputs.flat().map(Number), alternatives, start, got };
+    });
+  return {
+    compute,
+    operands,
+    length: slots * resultWords,
+    workgroups: [columns, members.length, 1] as const,
+    resultsIn,
+  };
 }
 
 const batchSize = 37;

@@ -1,8 +1,8 @@
-import { array, Gpu, runPromise } from 'isokernel';
+import { array, f32, Gpu, runPromise, u32 } from 'isokernel';
 import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
 import { hasData } from '../support/data.js';
-import { accepts, batches, batchOf, groups, pools } from './cases.js';
+import { accepts, batches, batchOf, groups } from './cases.js';
 import { isKnownDeviation } from './deviations.js';
 
 describe.skipIf(!hasData)("the WebGPU Conformance Test Suite's expected values", () => {
@@ -16,24 +16,16 @@ describe.skipIf(!hasData)("the WebGPU Conformance Test Suite's expected values",
   test.each(backends)('hold on $name', async ({ name, executor }) => {
     const wrong: string[] = [];
     const program = Gpu.withDevice(function* (device) {
-      for (const { compute, inputs, lengths, placed, invocations } of kernels) {
-        const args = {};
-        for (const pool of pools) {
-          args[`${pool}In`] = yield* device.buffer(array(pool), inputs[pool]);
-          args[`${pool}Out`] = yield* device.zeros(array(pool), lengths[pool]);
+      for (const { compute, length, workgroups, resultsIn, ...batch } of kernels) {
+        const operands = yield* device.buffer(array(u32), batch.operands);
+        const [floats, words] = [yield* device.zeros(array(f32), length), yield* device.zeros(array(u32), length)];
+        yield* device.dispatch(compute, { operands, floats, words }, { workgroups });
+        for (const { group, operands, alternatives, got } of resultsIn(yield* floats.read(), yield* words.read())) {
+          if (accepts(alternatives, got)) continue;
+          if (name === 'webgpu' && isKnownDeviation(device.handle.name, group, operands, got)) continue;
+          const expected = JSON.stringify(alternatives.slice(0, 2));
+          wrong.push(`${group.op} ${group.variant} (${operands.join()}): got ${got.join()}, not ${expected}`);
         }
-        yield* device.dispatch(compute, args, { invocations });
-        const outputs = {};
-        for (const pool of pools) outputs[pool] = yield* args[`${pool}Out`].read();
-        for (const { group, pool, width, start } of placed)
-          for (const [i, [operands, alternatives]] of group.cases.entries()) {
-            const got = [...outputs[pool].subarray(start + i * width, start + (i + 1) * width)];
-            if (accepts(alternatives, got)) continue;
-            if (name === 'webgpu' && isKnownDeviation(device.handle.name, group, operands.flat().map(Number), got))
-              continue;
-            const expected = JSON.stringify(alternatives.slice(0, 2));
-            wrong.push(`${group.op} ${group.variant} ${JSON.stringify(operands)}: got ${got.join()}, not ${expected}`);
-          }
       }
     });
     const findings: string[] = [];

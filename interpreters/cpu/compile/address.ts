@@ -8,7 +8,7 @@ import type { Memory } from '../machine/memory.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Context, Value } from './context.js';
 import type { Route, Turn } from './route.js';
-import { follow, hasSignedIndex, indicesOf, routeOf, selectActive, sharedOffset } from './route.js';
+import { follow, hasSignedIndex, indicesOf, locate, routeOf, selectActive, sharedOffset } from './route.js';
 
 /** The bytes that one register is kept in. */
 export interface Leaf {
@@ -62,8 +62,7 @@ export class Address {
   resolve(group: Workgroup, access: (group: Workgroup, memory: Memory) => void): void {
     const memory = this.sharedMemory(group);
     if (memory === undefined) return this.resolveApart(group, (this.choice as Route).turns, access);
-    selectActive(group, this.route.offset);
-    follow(group, this.route.turns, memory.length, this.site);
+    locate(group, this.route, memory.length, this.site);
     access(group, memory);
   }
 

@@ -8,8 +8,7 @@ import type { ScalarBuilder } from '../../../src/ir/meaning/scalarise.js';
 import { scalarise } from '../../../src/ir/meaning/scalarise.js';
 import type { Apply } from '../../../src/ir/statement.js';
 import type { Scalar } from '../../../src/types/type.js';
-import { Estimate } from '../machine/notes.js';
-import type { Workgroup } from '../machine/workgroup.js';
+import { annotate } from './annotate.js';
 import type { Assembler } from './assembler.js';
 import { Register } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
@@ -35,32 +34,6 @@ const generalLoop =
         third[c + (i & cSpread)] as number,
       );
   };
-
-const [result, first, second, third] = [new Estimate(), new Estimate(), new Estimate(), new Estimate()];
-
-function annotate(
-  group: Workgroup,
-  operation: Operation,
-  site: number,
-  to: number,
-  a: number,
-  b: number,
-  c: number,
-): void {
-  const { registers, lanes } = group;
-  const { views } = operation;
-  const { bounded } = group.dispatch;
-  const count = registers.spread(to) === 0 ? 1 : lanes.count;
-  for (let k = 0; k < count; k++) {
-    const lane = lanes.list[k] as number;
-    result.set(registers.view(views[3])[registers.cell(to, lane)] as number);
-    registers.read(a, lane, views[0], first);
-    registers.read(b, lane, views[1], second);
-    registers.read(c, lane, views[2], third);
-    operation.annotate(bounded, site, result, first, second, third);
-    registers.writeNote(to, lane, result);
-  }
-}
 
 /** A primitive over registers; neither type is u64. `site` is blamed if it overflows. */
 export function compute(

@@ -97,13 +97,13 @@ export class Assembler {
     return this.place();
   }
 
-  finish(entry: Label, invocations: number, subgroupSize: number): Program {
+  finish(): Pick<Program, 'code' | 'rows' | 'constants' | 'sites'> {
     this.allocate();
     const { rows, sites } = this;
     [...this.constants.values()].forEach((register, i) => (register.slot = rows + i));
     const constants = Int32Array.from(this.constants.keys());
     const code = this.makers.map((make) => make());
-    return { code, entry: entry.position, invocations, subgroupSize, rows, constants, sites };
+    return { code, rows, constants, sites };
   }
 
   private allocate(): void {

@@ -78,6 +78,9 @@ const [contents, operand] = [new Estimate(), new Estimate()];
 /** One storage atomic in this many lets another workgroup run. */
 const switchOdds = 3;
 
+/** An atomic takes as long as many operations, and a loop that spins on one should meet the step limit as soon. */
+const stepsPerAccess = 32;
+
 export const atomicStatements: Compilers<'atomic'> = {
   atomic(statement, context) {
     const { op, place } = statement;
@@ -154,6 +157,7 @@ export const atomicStatements: Compilers<'atomic'> = {
 
       return (group) => {
         group.registers.open(target.slot);
+        group.steps += stepsPerAccess * group.lanes.count;
         address.resolve(group, access);
         if (inStorage && group.dispatch.random(switchOdds) === 0) group.status = 'suspended';
       };

@@ -4,11 +4,16 @@ import { slotsOf } from './assembler.js';
 import type { Compilers } from './context.js';
 import { viewOf } from './context.js';
 
+/** So that an endless loop does not print millions of lines before it meets the step limit. */
+const stepsPerLine = 10_000;
+
 export const debugStatements: Compilers<'print' | 'assert'> = {
   print({ parts, args }, context) {
     const types = args.map((id) => context.typeOf(id));
     const values = args.flatMap((id) => context.value(id));
-    context.assembler.emit(values, () => ({ registers, lanes, dispatch }) => {
+    context.assembler.emit(values, () => (group) => {
+      const { registers, lanes, dispatch } = group;
+      group.steps += stepsPerLine * lanes.count;
       for (const lane of lanes.list.subarray(0, lanes.count)) {
         const cells = Array.from(slotsOf(values), (slot) => registers.cell(slot, lane));
         const word = (): bigint => BigInt(registers.words[cells.shift() as number] as number);

@@ -6,16 +6,7 @@ import type { Assembler } from './assembler.js';
 import { Register, slotsOf } from './assembler.js';
 import type { Context, Local, Value } from './context.js';
 import type { Route } from './route.js';
-import {
-  finishLoad,
-  follow,
-  hasSignedIndex,
-  indicesOf,
-  reportStrays,
-  routeOf,
-  selectActive,
-  sharedOffset,
-} from './route.js';
+import { finishLoad, locate, hasSignedIndex, indicesOf, reportStrays, routeOf, sharedOffset } from './route.js';
 
 /** Replaces whole registers, which no parked invocation needs. */
 export function move(assembler: Assembler, targets: Value, sources: Value): Value {
@@ -85,8 +76,7 @@ function gather(context: Context, whole: Value, route: Route, site: number): Val
         for (let i = 0; i < to.length; i++) registers.move(to[i] as number, from[offset + i] as number, group.lanes);
         return;
       }
-      selectActive(group, route.offset);
-      follow(group, route.turns, 0, site);
+      locate(group, route, 0, site);
       to.forEach((slot, i) => {
         registers.open(slot);
         for (let k = 0; k < places.count; k++) {
@@ -126,8 +116,7 @@ export function storeLocal(context: Context, local: Local, route: Route, site: n
       const { registers, places } = group;
       const offset = sharedOffset(group, route, 0);
       if (offset >= 0) return assignAt(group, owners.slot, to, offset, from);
-      selectActive(group, route.offset);
-      follow(group, route.turns, 0, site);
+      locate(group, route, 0, site);
       reportStrays(group, site, 'writes');
       if (places.undecided) group.undecide(site, 'the index');
       for (let k = 0; k < places.count; k++) {

@@ -39,9 +39,9 @@ export class Operation {
 
   /** Gives `out`, whose value is set, its note. Operands that the primitive lacks are clean zeros. */
   annotate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
-    const taint = Math.min(a.note, b.note, c.note);
     if (this.op === 'select') this.choose(out, a, b, c);
-    else if (taint < 0) out.note = this.absorbs(a) || this.absorbs(b) ? 0 : taint;
+    else if (a.note < 0 || b.note < 0 || c.note < 0)
+      out.note = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.note, b.note, c.note);
     else if (this.overflows && !Number.isFinite(out.value) && Number.isFinite(a.value + b.value + c.value))
       out.note = taintOf('non-finite', site);
     else if (bounded && this.rule !== undefined) {

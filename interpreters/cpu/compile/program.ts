@@ -68,7 +68,9 @@ function compile(kernel: Kernel, subgroupSize: number): Program {
 
   const entry = assembler.beginFunction();
   const builtins = new Map<BuiltinName, Value>();
+  let hasSubgroupBarriers = false;
   walkKernel(kernel, (statement) => {
+    if (statement.kind === 'barrier' && statement.scope === 'subgroup') hasSubgroupBarriers = true;
     if (statement.kind !== 'builtin') return;
     const { id, name } = statement;
     builtins.set(name, context.define(id, builtins.get(name) ?? compileBuiltin(context, name)));
@@ -83,7 +85,8 @@ function compile(kernel: Kernel, subgroupSize: number): Program {
   context.compile(kernel.body, { return: end });
   assembler.place(end);
   assembler.emit([], () => (group) => (group.status = 'finished'));
-  return assembler.finish(entry, invocationsOf(kernel), subgroupSize);
+  const invocations = invocationsOf(kernel);
+  return { ...assembler.finish(), entry: entry.position, invocations, subgroupSize, hasSubgroupBarriers };
 }
 
 const programs = new WeakMap<Kernel, Map<number, Program>>();

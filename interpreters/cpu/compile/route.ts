@@ -99,6 +99,36 @@ export function follow(group: Workgroup, turns: readonly Turn[], length: number,
   }
 }
 
+/** The usual case in one pass: one index, with no note, and in bounds everywhere. Answers whether it was that. */
+function followOne({ places, lanes, registers }: Workgroup, offset: number, turn: Turn, length: number): boolean {
+  const { slot } = turn.index;
+  const last = ((turn.count ?? length) - turn.span) | 0;
+  if (registers.isNoted(slot) || registers.spread(slot) === 0 || lanes.count !== lanes.high - lanes.low) return false;
+  const { ints } = registers;
+  const { offsets } = places;
+  const { count } = lanes;
+  const { stride } = turn;
+  const start = registers.start(slot) + lanes.low;
+  let signs = 0;
+  for (let k = 0; k < count; k++) {
+    const value = ints[start + k] as number;
+    signs |= value | (last - value);
+    offsets[k] = offset + Math.imul(value, stride);
+  }
+  places.lanes.set(lanes.list);
+  places.count = count;
+  places.strayCount = 0;
+  places.undecided = false;
+  return signs >= 0;
+}
+
+/** Sets the workgroup's `places` to where the route takes each active invocation. */
+export function locate(group: Workgroup, { offset, turns }: Route, length: number, site: number): void {
+  if (turns.length === 1 && followOne(group, offset, turns[0] as Turn, length)) return;
+  selectActive(group, offset);
+  follow(group, turns, length, site);
+}
+
 export function reportOutOfBounds(
   group: Workgroup,
   site: number,

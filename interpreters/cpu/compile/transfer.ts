@@ -5,6 +5,18 @@ import { undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Leaf } from './address.js';
 
+/** For consecutive invocations. */
+function copyWords(
+  target: Int32Array,
+  start: number,
+  source: Int32Array,
+  offsets: Int32Array,
+  extra: number,
+  count: number,
+): void {
+  for (let k = 0; k < count; k++) target[(start + k) | 0] = source[((offsets[k] as number) + extra) >> 2] as number;
+}
+
 /** The register must be open. If it is a shared cell, all places are the same. */
 export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
   const { registers, places } = group;
@@ -20,6 +32,8 @@ export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: num
       floats[start + ((lanes[k] as number) & spread)] = f16FromBits(
         halves[((offsets[k] as number) + offset) >> 1] as number,
       );
+  } else if (count > 0 && (lanes[count - 1] as number) - (lanes[0] as number) === count - 1) {
+    copyWords(registers.ints, start + ((lanes[0] as number) & spread), memory.ints, offsets, offset, count);
   } else {
     const target = registers.ints;
     const source = memory.ints;

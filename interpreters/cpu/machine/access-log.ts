@@ -11,6 +11,17 @@ const laneMask = (1 << laneBits) - 1;
 
 export const mostInvocations = 1 << laneBits;
 
+/** A statement's accesses take this many numbers in a backlog, then their invocations, then their offsets. */
+const header = 4;
+const longestBacklog = 2 ** 17;
+
+/** The accesses of several invocations by one statement: the first `count` entries. */
+export interface Accesses {
+  readonly lanes: Int32Array;
+  readonly offsets: Int32Array;
+  readonly count: number;
+}
+
 /** An earlier access. */
 export interface Entry {
   readonly workgroup: number;
@@ -22,6 +33,9 @@ export class AccessLog {
   private readonly entries: Int32Array;
   /** The time of the newest entry. */
   private latest = 0;
+  /** Reads of workgroup memory wait here, since mostly a barrier comes before any write asks about them. */
+  private backlog = new Int32Array();
+  private backlogSize = 0;
 
   constructor(
     cells: number,
@@ -37,6 +51,7 @@ export class AccessLog {
 
   /** The position of an entry that is not ordered before `lane`, or -1. */
   unordered(clock: Clock, cell: number, lane: number): number {
+    if (this.backlogSize > 0) this.catchUp(clock);
     const first = cell * 4;
     if (this.entries[first] === 0) return -1;
     return !this.precedes(clock, first, lane) ? first : !this.precedes(clock, first + 2, lane) ? first + 2 : -1;
@@ -74,30 +89,47 @@ export class AccessLog {
   }
 
   /** `add` for many invocations, whose cells are `(offsets[k] + extra) >> shift`. */
-  addAll(
-    clock: Clock,
-    { lanes, offsets, count }: { lanes: Int32Array; offsets: Int32Array; count: number },
-    extra: number,
-    shift: number,
-    site: number,
-  ): void {
-    if (this.space !== 'workgroup' || clock.subgroupsDiffer) {
+  addAll(clock: Clock, { lanes, offsets, count }: Accesses, extra: number, shift: number, site: number): void {
+    if (this.space !== 'workgroup' || clock.hasSubgroupBarriers) {
       for (let k = 0; k < count; k++)
         this.add(clock, ((offsets[k] as number) + extra) >> shift, lanes[k] as number, site);
       return;
     }
-    // With one kind of barrier, any two different invocations since the last one will do.
-    const { entries } = this;
+    if (this.isSettled(clock)) this.backlogSize = 0;
+    this.latest = clock.now;
+    const needed = header + 2 * lanes.length;
+    if (this.backlogSize + needed > this.backlog.length) {
+      this.catchUp(clock);
+      if (this.backlog.length < longestBacklog)
+        this.backlog = new Int32Array(4 * Math.max(needed, this.backlog.length));
+    }
+    const { backlog, backlogSize: start } = this;
+    backlog[start] = count;
+    backlog[start + 1] = extra;
+    backlog[start + 2] = shift;
+    backlog[start + 3] = site;
+    backlog.set(lanes, start + header);
+    backlog.set(offsets, start + header + count);
+    this.backlogSize += header + 2 * count;
+  }
+
+  /** Enters the backlog. With one kind of barrier, any two different invocations since the last one will do. */
+  private catchUp(clock: Clock): void {
+    const { entries, backlog, latest } = this;
     const fence = clock.fences.workgroup;
-    const now = (this.latest = clock.now);
-    for (let k = 0; k < count; k++) {
-      let position = (((offsets[k] as number) + extra) >> shift) << 2;
-      if ((entries[position + 2] as number) >= fence) continue;
-      const lane = lanes[k] as number;
-      if ((entries[position] as number) >= fence && ((entries[position + 1] as number) & laneMask) !== lane)
-        position += 2;
-      entries[position] = now;
-      entries[position + 1] = (site << laneBits) | lane;
+    const size = this.isSettled(clock) ? 0 : this.backlogSize;
+    this.backlogSize = 0;
+    for (let start = 0; start < size; start += header + 2 * (backlog[start] as number)) {
+      const [count = 0, extra = 0, shift = 0, site = 0] = backlog.subarray(start, start + header);
+      for (let k = start + header; k < start + header + count; k++) {
+        let position = (((backlog[k + count] as number) + extra) >> shift) << 2;
+        if ((entries[position + 2] as number) >= fence) continue;
+        const lane = backlog[k] as number;
+        if ((entries[position] as number) >= fence && ((entries[position + 1] as number) & laneMask) !== lane)
+          position += 2;
+        entries[position] = latest;
+        entries[position + 1] = (site << laneBits) | lane;
+      }
     }
   }
 

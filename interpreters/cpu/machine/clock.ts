@@ -20,8 +20,6 @@ export class Clock {
   now = 0;
   /** The time of the last barrier of each scope. */
   readonly fences = { workgroup: 0, storage: 0, texture: 0, subgroup: 0 };
-  /** Whether a subgroup barrier has ever ordered what the workgroup's barriers did not. */
-  subgroupsDiffer = false;
   /** Read from atomics, and in force from the next storage barrier. */
   private seen: Release[] = [];
   private acquired: readonly Release[] = [];
@@ -34,6 +32,7 @@ export class Clock {
   constructor(
     readonly owners: number[],
     private readonly subgroupSize: number,
+    readonly hasSubgroupBarriers: boolean,
   ) {}
 
   start(workgroup: number): void {
@@ -48,7 +47,6 @@ export class Clock {
 
   pass(scope: Barrier['scope']): void {
     this.fences[scope] = this.tick();
-    if (scope === 'subgroup') this.subgroupsDiffer = true;
     if (scope !== 'storage' || this.seen.length === 0) return;
     const all = { workgroup: this.workgroup, before: 0, earlier: [...this.acquired, ...this.seen] };
     this.acquired = [all];

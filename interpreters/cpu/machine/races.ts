@@ -1,16 +1,9 @@
 /** Finds races as WGSL's memory model has them: two unordered accesses to one scalar, of which one is a write. */
-import type { AccessLog } from './access-log.js';
+import type { Accesses, AccessLog } from './access-log.js';
 import type { Clock } from './clock.js';
 import type { Memory } from './memory.js';
 import type { Report } from './report.js';
 import { showInvocation, showSite } from './report.js';
-
-/** The accesses of several invocations by one statement. */
-interface Accesses {
-  readonly lanes: Int32Array;
-  readonly offsets: Int32Array;
-  readonly count: number;
-}
 
 /** How this access and the earlier one meet. The last two do no harm on most devices, and are warnings. */
 const clashes = {

@@ -1,6 +1,7 @@
 /** Counts the bytes that each line moves, and the bank conflicts that it would have on 32 banks of 4 bytes. */
 import { showLocation } from '../../../src/ir/finding.js';
 import type { Location } from '../../../src/ir/statement.js';
+import type { Accesses } from './access-log.js';
 import type { Memory } from './memory.js';
 import type { Site } from './report.js';
 
@@ -55,7 +56,7 @@ export class Traffic {
     site: number,
     memory: Memory,
     direction: 'Read' | 'Written',
-    { lanes, offsets, count }: { lanes: Int32Array; offsets: Int32Array; count: number },
+    { lanes, offsets, count }: Accesses,
     size: number,
   ): void {
     const counts = this.add(site, memory, direction, size * count);

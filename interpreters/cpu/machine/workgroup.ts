@@ -18,6 +18,7 @@ export interface Program {
   readonly entry: number;
   readonly invocations: number;
   readonly subgroupSize: number;
+  readonly hasSubgroupBarriers: boolean;
   /** How many registers can vary, and the bits of the constant ones. */
   readonly rows: number;
   readonly constants: Int32Array;
@@ -98,10 +99,10 @@ export class Workgroup {
     readonly dispatch: Dispatch,
     readonly memories: readonly Memory[],
   ) {
-    const { rows, constants, invocations, subgroupSize } = dispatch.program;
+    const { rows, constants, invocations, subgroupSize, hasSubgroupBarriers } = dispatch.program;
     this.registers = new Registers(rows, constants, invocations, dispatch.bounded);
     this.lanes = new Lanes(invocations);
-    this.clock = new Clock(dispatch.owners, subgroupSize);
+    this.clock = new Clock(dispatch.owners, subgroupSize, hasSubgroupBarriers);
     this.races = new Races(this.clock, dispatch.report);
     this.places = new Places(invocations);
   }
