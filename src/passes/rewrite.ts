@@ -18,7 +18,11 @@ export type Rule = (statement: Statement, emit: Rewriter) => Id | null | undefin
 export interface RewriteOptions {
   /** Runs at the start of each function and, with no `definition`, of the entry point. */
   readonly enter?: (emit: Rewriter, definition?: FunctionDefinition) => void;
+  /** Wraps the rewriting of each list that stays a scope of its own: a function's body, or a block of `owner`. */
+  readonly around?: (inside: () => void, owner?: Statement) => void;
 }
+
+const directly = (inside: () => void): void => inside();
 
 export class Rewriter extends Emitter {
   private readonly replacements = new Map<Id, Id>();
@@ -26,6 +30,7 @@ export class Rewriter extends Emitter {
   constructor(
     kernel: Kernel,
     private readonly rule: Rule,
+    private readonly around: NonNullable<RewriteOptions['around']>,
   ) {
     super(kernel);
   }
@@ -53,24 +58,26 @@ export class Rewriter extends Emitter {
   /** Appends a statement, changed or not, with its blocks rewritten. The rule that calls this answers `null`. */
   keep(statement: Statement): void {
     if (statement.kind === 'for') this.declare(statement.id, statement.type);
-    const kept = mapBlocks(statement, this.rewritten);
+    const kept = mapBlocks(statement, (body) => this.block(() => this.around(() => this.statements(body), statement)));
     this.push(
       kept.kind === 'loop' && kept.breakIf !== undefined ? { ...kept, breakIf: this.resolve(kept.breakIf) } : kept,
     );
   }
-
-  private readonly rewritten = (body: readonly Statement[]): Statement[] => this.block(() => this.statements(body));
 }
 
 /** The kernel with `rule` applied to every statement. Globals keep their order, and new ones follow. */
-export function rewrite<B>(kernel: Kernel<B>, rule: Rule, { enter }: RewriteOptions = {}): Kernel<B> {
-  const emit = new Rewriter(kernel, rule);
+export function rewrite<B>(
+  kernel: Kernel<B>,
+  rule: Rule,
+  { enter, around = directly }: RewriteOptions = {},
+): Kernel<B> {
+  const emit = new Rewriter(kernel, rule, around);
   const bodyOf = (definition?: FunctionDefinition): Statement[] =>
     emit.block(() => {
       for (const { id, type } of definition?.parameters ?? []) emit.declare(id, type);
       emit.at = (definition ?? kernel).at;
       enter?.(emit, definition);
-      emit.statements((definition ?? kernel).body);
+      around(() => emit.statements((definition ?? kernel).body));
     });
   for (const definition of kernel.functions) emit.functions.push({ ...definition, body: bodyOf(definition) });
   const body = bodyOf();
