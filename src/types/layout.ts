@@ -85,8 +85,8 @@ export function runtimeLength(type: Type, bytes: number): number {
 function paddedArray(type: ArrayType): ArrayType {
   const element = std140(type.element);
   const inner = element === type.element ? type : { ...type, element };
-  const { stride } = layoutOf(inner);
-  return stride % 16 === 0 ? inner : { ...inner, stride: roundUp(stride, 16) };
+  const stride = roundUp(Math.max(layoutOf(inner).stride, layoutOf(element).size), 16);
+  return stride === layoutOf(inner).stride ? inner : { ...inner, stride };
 }
 
 /**
@@ -101,6 +101,7 @@ export function std140<T extends Type>(type: T): T {
     const inner = std140(original.type);
     let field = inner === original.type ? original : { ...original, type: inner };
     const { align, size } = layoutOf(inner);
+    if (field.size !== undefined && field.size < size) field = { ...field, size };
     let offset = roundUp(end, field.align ?? align);
     if (offset < free || (typeof inner === 'object' && offset % 16 !== 0)) {
       field = { ...field, align: 16 };
