@@ -60,11 +60,10 @@ function candidatesOf(
 
 function addressFor(printer: Printer, { place, view }: Load | Store, type: Type, intent: Intent): Address {
   if (view === undefined) return pointerTo(printer, place, intent).address;
-  const { elements, index, id } = arrayAt(printer, place, intent);
+  const { elements, index } = arrayAt(printer, place, intent);
   if (view === 'wide') {
     const span = leavesOf(type).length;
-    const inBounds = printer.index(id, { root: place.root, path: place.path.slice(0, -1) }, span).inBounds;
-    return elementAt(printer, elements, { ...roundedDown(printer, index, span), inBounds }, intent, span);
+    return elementAt(printer, elements, roundedDown(printer, index, span), intent, span);
   }
   const { address, length } = elements;
   const bytes = {

@@ -1,9 +1,13 @@
 /** From a checked kernel to a PTX module: legalise, optimise, then print one entry point. */
+import { gpuError } from '../../src/gpu/error.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
+import type { Id, Statement } from '../../src/ir/statement.js';
+import { walk } from '../../src/ir/walk.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/async-copy.js';
 import { type Debugged, lowerDebug } from '../../src/passes/lower/debug.js';
 import { lowerFragments } from '../../src/passes/lower/fragments.js';
+import { optimise } from '../../src/passes/optimise.js';
 import { roundUp } from '../../src/types/layout.js';
 import { initialise } from './access.js';
 import { forEachWorkgroup, localIndex } from './grid.js';
@@ -22,14 +26,32 @@ export interface PtxModule {
   readonly dynamicBytes: number;
 }
 
-/** The kernel with only what the target has. */
+const mostStatements = 2_000_000;
+
+/** Calls are printed in place, so a few nested functions can stand for more text than any driver could compile. */
+function assertPrintable({ name, functions, body }: Kernel): void {
+  const sizes = new Map<Id, number>();
+  const sizeOf = (statements: readonly Statement[]): number => {
+    let size = 0;
+    walk(statements, (statement) => (size += statement.kind === 'call' ? 1 + (sizes.get(statement.callee) ?? 0) : 1));
+    return size;
+  };
+  for (const definition of functions) sizes.set(definition.id, sizeOf(definition.body));
+  if (sizeOf(body) > mostStatements)
+    throw gpuError(
+      'limit',
+      `Kernel "${name}" has over ${mostStatements} statements once its calls are written out. Call from a loop instead.`,
+    );
+}
+
+/** The kernel with only what the target has, optimised. */
 export function legalise(original: Kernel, target: Target, debug: boolean): Debugged {
   const { kernel, decode } = lowerDebug(original, debug);
   const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
   // The tensor cores need every lane of a warp.
   const wholeWarps = invocationsOf(kernel) % warpSize === 0;
   const lowered = lowerFragments(kernel, { matrices: wholeWarps ? matrices : [], subgroupSize });
-  return { kernel: asyncCopy ? lowered : lowerAsyncCopies(lowered), decode };
+  return { kernel: optimise(asyncCopy ? lowered : lowerAsyncCopies(lowered)), decode };
 }
 
 const widestFormats = { f32: 'rgba32float', i32: 'rgba32sint', u32: 'rgba32uint' } as const;
@@ -76,6 +98,7 @@ export function printModule(
   specifics: readonly Specific[] = usualSpecifics(kernel),
   indirect = false,
 ): PtxModule {
+  assertPrintable(kernel);
   const signature = signatureOf(bindingsOf(kernel), specifics, indirect);
   const printer = new Printer(kernel, target, signature, specifics);
   const { code, storage } = printer;

@@ -140,8 +140,8 @@ export function arrayAt(
   printer: Printer,
   { root, path }: Place,
   intent: Intent,
-): { readonly elements: Elements; readonly element: Type; readonly index: Index; readonly id: Id } {
+): { readonly elements: Elements; readonly element: Type; readonly index: Index } {
   const array = pointerTo(printer, { root, path: path.slice(0, -1) }, intent);
   const { index: id } = nth(path, path.length - 1) as { readonly index: Id };
-  return { elements: elementsOf(array), element: partType(array.type) as Type, index: printer.index(id), id };
+  return { elements: elementsOf(array), element: partType(array.type) as Type, index: printer.index(id) };
 }

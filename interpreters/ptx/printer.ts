@@ -4,7 +4,7 @@ import { bindingsOf } from '../../src/ir/kernel.js';
 import type { Id, Place, Statement } from '../../src/ir/statement.js';
 import { visit } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
-import { gpuError } from '../../src/gpu/error.js';
+import { type Ranges, rangesOf } from '../../src/passes/ranges.js';
 import type { Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';
 import { Code } from './code.js';
@@ -14,6 +14,7 @@ import { convergenceOf } from './convergence.js';
 import type { Grid } from './grid.js';
 import { launchedGrid, presentLanes } from './grid.js';
 import { Integers } from './integers.js';
+import { alignmentOf } from './memory.js';
 import type { Passing, Signature, Specific } from './parameters.js';
 import type { Index } from './pointers.js';
 import { fixedIndex, lastWord } from './pointers.js';
@@ -22,10 +23,7 @@ import { statements } from './statements.js';
 import { Storage } from './storage.js';
 import type { Target } from './target.js';
 import type { Value } from './values.js';
-import { nth } from './values.js';
-
-/** Calls are printed in place, so a few nested functions can stand for more text than any driver could compile. */
-const mostStatements = 2_000_000;
+import { nth, warpSize } from './values.js';
 
 export class Printer {
   readonly code = new Code();
@@ -36,7 +34,8 @@ export class Printer {
   readonly storage: Storage;
   readonly flow: Flow;
   grid: Grid;
-  private printed = 0;
+  private readonly ranges: Ranges;
+  private current: Statement | undefined;
 
   constructor(
     readonly kernel: Kernel,
@@ -44,6 +43,7 @@ export class Printer {
     private readonly signature: Signature,
     private readonly specifics: readonly Specific[],
   ) {
+    this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
     this.storage = new Storage(this.code, kernel, signature);
     this.flow = new Flow(this.code, presentLanes(this), kernel.body.some(this.convergence.usesLanes));
@@ -51,13 +51,8 @@ export class Printer {
   }
 
   statements(body: readonly Statement[]): void {
-    this.printed += body.length;
-    if (this.printed > mostStatements)
-      throw gpuError(
-        'limit',
-        `Kernel "${this.kernel.name}" has over ${mostStatements} statements once its calls are written out. Call from a loop instead.`,
-      );
     for (const statement of body) {
+      this.current = statement;
       const value = visit(statements, statement, this);
       if (value !== undefined && 'id' in statement && statement.id !== undefined) this.values.set(statement.id, value);
     }
@@ -84,12 +79,14 @@ export class Printer {
     return symbolsOf(this.kernel).functions.get(id) as FunctionDefinition;
   }
 
-  /** A value as an index. With `array`, also whether `span` elements from there are known to lie in it. */
-  index(id: Id, _array?: Place, _span = 1): Index {
+  /** An operand of the statement being printed, as an index; into `array`, if that is given. */
+  index(id: Id, array?: Place): Index {
     const operand = this.scalar(id);
     const known = this.integers.constant(operand);
-    if (known !== undefined) return fixedIndex(known);
-    return { operand, max: lastWord, multiple: 1 };
+    const inBounds = array !== undefined && this.current !== undefined && this.ranges.isWithin(id, array, this.current);
+    if (known !== undefined) return { ...fixedIndex(known), inBounds };
+    const { min = -1, max = lastWord, multiple = 1 } = this.ranges.of(id, this.current) ?? {};
+    return { operand, max: min < 0 ? lastWord : max, multiple: alignmentOf(multiple), inBounds };
   }
 
   /** A special register, such as `laneid`. */

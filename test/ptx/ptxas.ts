@@ -1,4 +1,4 @@
-/** Assembles PTX with NVIDIA's `ptxas`, which must be on the PATH. Modules go many to a run, since starting it is the cost. */
+/** Assembles PTX with NVIDIA's `ptxas`, if that is on the PATH. Modules go many to a run, since starting it is the cost. */
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -6,6 +6,9 @@ import { join } from 'node:path';
 import { either as E } from 'fp-ts';
 import type { Kernel } from 'isokernel';
 import { printPtx, type PtxOptions, type PtxTarget } from 'isokernel/ptx';
+
+/** CI installs it, and there a test that skips for want of it fails. */
+export const hasPtxas = spawnSync('ptxas', ['--version']).status === 0;
 
 export const testedTargets: PtxTarget[] = ['sm_75', 'sm_80', 'sm_90'];
 
@@ -21,8 +24,7 @@ export function ptxas(text: string, ...flags: string[]): string {
     writeFileSync(join(folder, 'in.ptx'), text);
     const args = [`-arch=${text.match(/\.target (\w+)/)![1]}`, ...flags, 'in.ptx'];
     const { status, stderr, error } = spawnSync('ptxas', args, { cwd: folder, encoding: 'utf8' });
-    if (error !== undefined)
-      throw new Error(`These tests need ptxas, from conda-forge's cuda-nvcc-tools: ${error.message}`);
+    if (error !== undefined) throw error;
     if (status === 0) return stderr;
     const lines = text.split('\n');
     throw new Error(stderr.replace(/line (\d+);.*/g, (message, line) => `${message}\n${lines[line - 1]}`));
@@ -49,3 +51,9 @@ export function assembleAll(texts: Iterable<string>) {
   }
   for (const [header, bodies] of batches) ptxas(header + bodies.join(''), '-O0');
 }
+
+/** A kernel's text for each tested target, but those whose limits it is over. */
+export const printAll = (kernel: Kernel): string[] =>
+  testedTargets
+    .map((target) => printPtx(kernel, { target, debug: target === 'sm_80' }))
+    .flatMap((printed) => (E.isRight(printed) ? [printed.right] : []));

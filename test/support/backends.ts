@@ -19,7 +19,7 @@ const simulated = process.env['ISOKERNEL_SIMULATE'];
 const openers = {
   async cpu() {
     const [{ cpu }, { assembling }] = await Promise.all([import('isokernel/cpu'), import('../ptx/assembling.js')]);
-    return process.env['PTXAS'] ? (options?: ExecutorOptions) => assembling(cpu(options)) : cpu;
+    return (options?: ExecutorOptions) => assembling(cpu(options));
   },
   webgpu: async () => (await import('isokernel/dawn')).dawn,
   async cuda() {
