@@ -1,5 +1,4 @@
 /** `isokernel check` and `isokernel tune`: the laws and the tuner over each subject of a target, and their reports. */
-import { readTuning } from '../../laws/files.js';
 import * as laws from '../../laws/index.js';
 import { type Point, showPoint } from '../../src/family/space.js';
 import { executorFor, findBackends } from '../backends.js';
@@ -100,6 +99,7 @@ function showTimings({ timings, untimed, winner, shape, unit }: laws.TuneReport)
 export async function tune(target: Target, options: Options): Promise<Status> {
   const { seconds, save: file } = options;
   if (file !== undefined) {
+    const { readTuning } = await import('../../laws/files.js');
     await readTuning(file).catch((error: Error) => {
       throw 'errno' in error ? fileError('read', file, error) : new InputError(error.message);
     });

@@ -49,7 +49,7 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   const stored = w !== undefined && isBlockType(w.tensor.type) ? w.tensor.type : undefined;
   const shape: Point = {
     ...(w && { m: w.rows, k: w.columns, weights: stored ?? 'F32' }),
-    ...(x && { n: x.rows, k: x.columns }),
+    ...(x && { n: x.rows, k: x.columns, xPadding: 0, yPadding: 0 }),
   };
   const clash = Object.keys(shape).find((name) => (options.shape[name] ?? shape[name]) !== shape[name]);
   if (clash !== undefined)

@@ -1,6 +1,6 @@
 /**
  * Installs a software GPU into the user's cache, without root. A driver is put together in a private folder and then
- * renamed into place, so the cache never holds half of one, and of two installs at once the first to finish stays.
+ * renamed into place under a lock, so the cache never holds half of one, and of two installs the first to finish stays.
  */
 import { execFile } from 'node:child_process';
 import { existsSync, rmSync } from 'node:fs';
@@ -14,6 +14,8 @@ import { cacheFolder, installableDrivers, softwareGpuIn, type DriverName } from 
 const STAGING = '.installing-';
 const COMMAND_LIMIT_MS = 10 * 60_000;
 const ABANDONED_AFTER_MS = 24 * 3_600_000;
+/** The lock is held for one probe of Dawn. A killed holder's goes stale well within the wait. */
+const LOCKING = { stale: 30_000, retries: { retries: 600, factor: 1, minTimeout: 100 } };
 
 class MissingProgram extends Error {}
 
@@ -98,6 +100,21 @@ async function sweep(cache: string): Promise<void> {
   }
 }
 
+/** Whatever must go is moved into `staging`, so that it too vanishes at once. */
+async function putInPlace(fetched: string, target: string, staging: string): Promise<Dawn> {
+  if (existsSync(target)) {
+    // Either another install has finished meanwhile, or this is a damaged copy.
+    const earlier = await findDawn({ again: true });
+    if (E.isRight(earlier)) return earlier.right;
+    await rename(target, join(staging, 'damaged'));
+  }
+  await rename(fetched, target);
+  const found = await findDawn({ again: true });
+  if (E.isRight(found)) return found.right;
+  await rename(target, join(staging, 'refused'));
+  throw new Error('it was installed, but Dawn refused it');
+}
+
 async function install(name: DriverName): Promise<Dawn> {
   const cache = cacheFolder();
   await mkdir(cache, { recursive: true });
@@ -106,21 +123,10 @@ async function install(name: DriverName): Promise<Dawn> {
   const clean = (): void => rmSync(staging, { recursive: true, force: true, maxRetries: 3 });
   process.once('exit', clean);
   try {
-    const target = join(cache, name);
     const fetched = await SOURCES[name].fetch(staging);
-    if (existsSync(target)) {
-      // Either another install has finished meanwhile, or this is a damaged copy.
-      const found = await findDawn({ again: true });
-      if (E.isRight(found)) return found.right;
-      await rename(target, join(staging, 'damaged')).catch(() => undefined);
-    }
-    await rename(fetched, target).catch((error: unknown) => {
-      if (!existsSync(target)) throw error;
-    });
-    const found = await findDawn({ again: true });
-    if (E.isRight(found)) return found.right;
-    await rename(target, join(staging, 'refused'));
-    throw new Error('it was installed, but Dawn refused it');
+    const { lock } = (await import('proper-lockfile')).default;
+    const unlock = await lock(cache, { lockfilePath: join(cache, '.lock'), ...LOCKING });
+    return await putInPlace(fetched, join(cache, name), staging).finally(unlock);
   } finally {
     process.off('exit', clean);
     clean();

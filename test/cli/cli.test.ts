@@ -1,0 +1,212 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { encodeNpy, openTensors } from 'isokernel/formats';
+import { npy, right, value } from '../formats/support.js';
+import { dataPath, hasData } from '../support/data.js';
+import { commandLine } from './support.js';
+
+const { bin, text, json, path, write } = commandLine();
+const noGpu = { VK_DRIVER_FILES: path('none.json'), ISOKERNEL_CUDA_LIBRARY: path('none.so') };
+const tensorOf = async (file: string, name?: string) => right((await value(openTensors(file))).tensor(name));
+
+describe('doctor', () => {
+  test('lists features and limits, and the remedy for what is missing', async () => {
+    const { status, stdout, stderr } = await text('doctor', { ISOKERNEL_CUDA_LIBRARY: path('none.so') });
+    expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
+    expect(stdout).toMatch(/^cpu: .*^webgpu: .*features .*\d+ invocations.*^cuda: missing\n {2}.*driver/ms);
+  });
+
+  test('fails with 3 only for a back end that was asked for', async () => {
+    expect(await json('doctor --on cpu,webgpu', noGpu)).toMatchObject({
+      status: 3,
+      backends: [
+        { available: true },
+        { backend: 'webgpu', available: false, reason: expect.stringMatching(/VK_DRIVER_FILES/) },
+      ],
+    });
+  });
+});
+
+describe('matmul', () => {
+  test('multiplies .npy files, converting doubles, on each back end', async () => {
+    write('w.npy', npy('<f8', '(2, 3)', new Uint8Array(Float64Array.of(1, 4, 2, 5, 3, 6).buffer), { fortran: true }));
+    write('x.npy', encodeNpy(Float32Array.of(1, 0, 0, 0, 1, 0, 1, 1, 1), [3, 3]));
+    const buffers = { y: [1, 4, 2, 5, 6, 15] };
+    expect(await json('run matmul --weights w.npy --input x.npy --output y.npy --on cpu,webgpu')).toMatchObject({
+      ...{ status: 0, stderr: '', backend: 'cpu', buffers, findings: [] },
+      others: [{ backend: 'webgpu', buffers }],
+    });
+    expect(readFileSync(path('y.npy')).equals(encodeNpy(Float32Array.from(buffers.y), [3, 2]))).toBe(true);
+  });
+
+  test.runIf(hasData).each([
+    ['models/stories260K-Q4_0.gguf', 'blk.0.ffn_up.weight'],
+    ['models/wide256-Q4_K_M.gguf', 'blk.0.attn_k.weight'],
+    ['files/phi-tiny-random.safetensors', 'lm_head.weight'],
+  ])('runs on %s', async (file, name) => {
+    const tensor = await tensorOf(dataPath(file), name);
+    const [m, k] = tensor.shape as [number, number];
+    // With rows of the identity as its input, each output is one weight, exactly.
+    const picked = [0, 17, k - 1];
+    write(
+      'picks.npy',
+      encodeNpy(
+        Float32Array.from({ length: 3 * k }, (_, at) => Number(at % k === picked[Math.floor(at / k)])),
+        [3, k],
+      ),
+    );
+    const ran = await text([
+      'run',
+      'matmul',
+      '--weights',
+      dataPath(file),
+      '--tensor',
+      name,
+      '--input=picks.npy',
+      '--output=y.npy',
+    ]);
+    expect(ran).toMatchObject({ status: 0, stdout: expect.stringContaining('Saved y to y.npy') });
+    const [weights, y] = [await value(tensor.values()), await tensorOf(path('y.npy'))];
+    expect(y.shape).toEqual([3, m]);
+    const expected = picked.flatMap((column) => Array.from({ length: m }, (_, row) => weights[row * k + column]! + 0));
+    expect(Array.from(await value(y.values()), (each) => each + 0)).toEqual(expected);
+  });
+
+  test.runIf(hasData)('tunes on real weights, and keeps the winner', async () => {
+    const weights = ['--weights', dataPath('models/stories260K-Q4_0.gguf'), '--tensor', 'blk.0.ffn_up.weight'];
+    const report = await json([
+      'tune',
+      'matmul',
+      ...weights,
+      ...'--on webgpu --shape n=4 --tilings 2 --cases 1 --seconds 0.5 --save t.json'.split(' '),
+    ]);
+    expect(report).toMatchObject({ status: 0, ok: true, skipped: [], shape: { m: 172, k: 64, n: 4, weights: 'Q4_0' } });
+    expect(report.tilings).toContainEqual(
+      expect.objectContaining({ tiling: report.winner.tiling, backend: 'webgpu', ok: true }),
+    );
+    expect(JSON.parse(readFileSync(path('t.json'), 'utf8')).winners).toMatchObject([{ tiling: report.winner.tiling }]);
+  });
+
+  test.each([
+    ['wgsl', /@compute/],
+    ['ptx', /\.target sm_75/],
+    ['json', /^\{.*"workgroup":\[/],
+  ])('is emitted as %s with no GPU', async (language, expected) => {
+    expect(await text(`emit matmul --to ${language}`, noGpu)).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(expected),
+    });
+  });
+});
+
+describe("a user's TypeScript", () => {
+  test('runs, with the same inputs for the same seed, and what it prints stays out of the JSON', async () => {
+    const command = 'run kernels.ts --entry scale --shape n=5';
+    const [first, again, other] = [
+      await json(command),
+      await json(`${command} --on webgpu`),
+      await json(`${command} --seed 2`),
+    ];
+    expect(first).toMatchObject({ status: 0, ok: true, backend: 'cpu', stderr: 'a module may print\n' });
+    expect(first.buffers.y).toHaveLength(5);
+    expect(again.buffers).toEqual(first.buffers);
+    expect(other.buffers).not.toEqual(first.buffers);
+  });
+
+  test('a finding has its line', async () => {
+    const line =
+      readFileSync(path('kernels.ts'), 'utf8')
+        .split('\n')
+        .findIndex((each) => each.includes('// the race')) + 1;
+    const { status, findings } = await json('run kernels.ts --entry racy');
+    expect(status).toBe(1);
+    expect(findings[0]).toMatchObject({ kind: 'race', file: expect.stringMatching(/kernels\.ts$/), line });
+  });
+
+  test("the evaluator takes a subgroup size, and limits under WebGPU's names from a Windows file", async () => {
+    expect((await json('run kernels.ts --entry lanes --subgroup-size 16')).buffers).toEqual({ y: [16] });
+    write(
+      'limits.json',
+      Buffer.from('\ufeff{\r\n"maxComputeInvocationsPerWorkgroup": 64, "maxVertexBuffers": 8}', 'utf16le'),
+    );
+    const { status, findings } = await json('run kernels.ts --entry lanes --limits limits.json');
+    expect({ status, findings }).toMatchObject({
+      status: 1,
+      findings: [{ kind: 'invalid', message: expect.stringMatching(/64/) }],
+    });
+  });
+
+  test('check names the tiling that is wrong, and lists what it skipped', async () => {
+    const { status, tilings, skipped, failures, stderr } = await json('check family.ts --seed 7', noGpu);
+    expect(status).toBe(1);
+    expect(
+      Object.fromEntries(tilings.map(({ tiling, ok }: { tiling: { each: number }; ok: boolean }) => [tiling.each, ok])),
+    ).toEqual({ 1: true, 2: true, 4: false });
+    expect(failures[0].shape).toEqual({ n: 3 });
+    expect(skipped).toMatchObject([{ backend: 'webgpu' }, { backend: 'cuda' }]);
+    expect(stderr).toMatch(/on the evaluator alone/);
+  });
+
+  test('check takes every kernel of a module', async () => {
+    const { status, reports } = await json('check kernels.ts --on cpu --cases 3');
+    expect(status).toBe(1);
+    expect(reports).toMatchObject([{ family: 'lanes' }, { family: 'racy', ok: false }, { family: 'scale', ok: true }]);
+  });
+
+  test('tune times only what passed', async () => {
+    const { status, stdout } = await text('tune family.ts --on cpu --shape n=200 --seconds 0.1');
+    expect(status).toBe(1);
+    expect(stdout).toMatch(/Timed 2 at n=200\n.*each\n.*[12]\n.*[12]\nWinner on cpu, at .*B\/s: each=[12]\n$/);
+  });
+});
+
+test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
+  ['chek matmul', 2, /unknown command 'chek'\s+\(Did you mean check/],
+  ['run', 2, /missing required argument/],
+  ['run matmul --on metal', 2, /some of cpu, webgpu, cuda/],
+  ['run matmul --seed x', 2, /whole number/],
+  ['run matmull', 2, /no library kernel. The library has .*matmul/],
+  ['run matmul --shape q=1', 2, /there is no q/],
+  ['run matmul --sweep A=1', 2, /an option of a .wgsl file only/],
+  ['check matmul --on cuda', 3, /driver/],
+  ['run matmul --on webgpu', 3, /no adapter/],
+  ['run matmul --weights cut.gguf', 2, /cut.gguf: it is truncated/, { 'cut.gguf': 'GGUF\x03\0\0\0' }],
+  [
+    'run matmul --weights a.npy --input b.npy',
+    2,
+    /as long as the weights', 2, but .* has 3/,
+    { 'a.npy': encodeNpy(new Float32Array(2)), 'b.npy': encodeNpy(new Float32Array(3)) },
+  ],
+  ['run matmul --shape m=1,k=1,n=1 --output no/y.npy', 2, /Cannot write no\/y.npy: no such file/],
+  ['tune matmul --save bad.json', 2, /tuning file bad.json cannot be used/, { 'bad.json': '{' }],
+  ['run matmul --limits typo.json', 2, /no limit "invocation"/, { 'typo.json': '{"invocation": 1}' }],
+  ['run absent.ts', 2, /Cannot read absent.ts/],
+  ['run kernels.ts', 2, /exports lanes, racy, scale. Pick one with --entry/],
+  ['run settings.ts', 2, /exports no kernel or family. It exports FACTOR/],
+  ['run syntax.ts', 2, /Cannot load syntax.ts: .*\(2:\d+\)/, { 'syntax.ts': '\nconst = 1;' }],
+  ['run throws.mjs', 2, /throws.mjs:2: no good/, { 'throws.mjs': '\nthrow new Error("no good");' }],
+])('`%s` exits with %i, and says why', async (command, status, message, files = {}) => {
+  for (const [name, contents] of Object.entries(files)) write(name, contents);
+  const reason = expect.stringMatching(message);
+  expect(await json(command, noGpu)).toMatchObject({ status, ok: false, error: reason, stderr: reason });
+});
+
+test('Ctrl-C ends a tuning at once, in silence, and writes no file', async () => {
+  write('slow.ts', `export { default } from './family.js';\nsetTimeout(() => console.error('started'), 200);`);
+  const child = spawn(process.execPath, [
+    bin,
+    'tune',
+    path('slow.ts'),
+    '--cases=100000',
+    `--save=${path('never.json')}`,
+  ]);
+  let printed = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (printed += chunk));
+  await once(child.stderr, 'data');
+  child.kill('SIGINT');
+  expect(await once(child, 'close')).toEqual([null, 'SIGINT']);
+  expect(printed).toBe('started\n');
+  expect(existsSync(path('never.json'))).toBe(false);
+});

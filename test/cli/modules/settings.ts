@@ -1,0 +1,6 @@
+/** An enum cannot be erased: it needs a real TypeScript compiler. */
+enum Factor {
+  Triple = 3,
+}
+
+export const FACTOR: number = Factor.Triple;
