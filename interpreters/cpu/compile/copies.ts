@@ -25,6 +25,18 @@ function reportOverwritten(group: Workgroup, site: number, lane: number, { memor
   report.blame(site, group.index, lane, { kind: 'race', message, buffer: memory.name, index });
 }
 
+function checkRun(
+  group: Workgroup,
+  site: number,
+  lane: number,
+  verb: 'reads' | 'writes',
+  run: Run,
+  count: number,
+): void {
+  if (count > 0 && run.first + count > run.length)
+    reportOutOfBounds(group, site, lane, verb, Math.max(run.first, run.length), `its length is ${run.length}`);
+}
+
 const activeLanes = ({ lanes }: Workgroup): Int32Array => lanes.list.subarray(0, lanes.count);
 
 export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopies'> = {
@@ -71,24 +83,8 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
       for (const lane of activeLanes(group)) {
         const [target, source] = [targets[lane] as Run, sources[lane] as Run];
         const wanted = Math.min(group.registers.word(valid.slot, lane), count);
-        if (target.first + count > target.length)
-          reportOutOfBounds(
-            group,
-            to.site,
-            lane,
-            'writes',
-            Math.max(target.first, target.length),
-            `its length is ${target.length}`,
-          );
-        if (!dispatch.robust && wanted > 0 && source.first + wanted > source.length)
-          reportOutOfBounds(
-            group,
-            from.site,
-            lane,
-            'reads',
-            Math.max(source.first, source.length),
-            `its length is ${source.length}`,
-          );
+        checkRun(group, to.site, lane, 'writes', target, count);
+        if (!dispatch.robust) checkRun(group, from.site, lane, 'reads', source, wanted);
         if (dispatch.checks)
           eachScalar(target, (offset, element) => {
             group.races.write(target.memory, offset, lane, to.site, false);

@@ -9,7 +9,7 @@ import { Estimate, taintOf, undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import { scramble } from './address.js';
 import { slotsOf } from './assembler.js';
-import type { Compilers, Context } from './context.js';
+import type { Compilers, Context, Value } from './context.js';
 import { viewOf } from './context.js';
 import { reportOutOfBounds } from './route.js';
 import { decodeChannel, encodeChannel, scaleOf } from './texels.js';
@@ -54,16 +54,15 @@ function storedRadius(layout: TexelLayout, value: number, radius: number, stored
   return radius + 2 * precisions.f16.ulp * (Math.abs(value) + radius) + precisions.f16.normal;
 }
 
-/** Compiles a statement that visits the texel at each invocation's coordinates; `texel` is -1 out of bounds. */
+/** Compiles a statement that visits the texel at each invocation's coordinates, to load or store `value`. */
 function eachTexel(
   context: Context,
   statement: TextureLoad | TextureStore,
-  values: readonly Id[],
+  value: Value,
   visit: (group: Workgroup, image: Image, lane: number, texel: number, site: number, unsure: boolean) => void,
 ): void {
   const verb = statement.kind === 'textureLoad' ? 'reads' : 'writes';
   const coordinates = context.value(statement.coordinates);
-  const value = values.flatMap((id) => context.value(id));
   const site = context.assembler.site(statement, context.nameOf(statement.texture), true);
   context.assembler.emit([...coordinates, ...value], () => (group) => {
     const { registers, lanes, dispatch } = group;
@@ -73,27 +72,18 @@ function eachTexel(
     for (const lane of lanes.list.subarray(0, lanes.count)) {
       const [x = 0, y = 0] = coordinates.map(({ slot }) => registers.word(slot, lane) | 0);
       const index = y * image.width + x;
-      if (x >= 0 && y >= 0 && x < image.width && y < image.height) visit(group, image, lane, index, site, unsure);
-      else if (verb === 'writes' || !dispatch.robust)
-        reportOutOfBounds(
-          group,
-          site,
-          lane,
-          verb,
-          index,
-          `(${x}, ${y}) is outside its ${image.width} by ${image.height} texels`,
-        );
-      else if (dispatch.checks)
-        for (const { slot } of value) registers.setNote(slot, lane, taintOf('out-of-bounds', site, index));
-      if (verb === 'reads' && !(x >= 0 && y >= 0 && x < image.width && y < image.height))
-        for (const { slot } of value) registers.ints[registers.cell(slot, lane)] = 0;
+      if (x >= 0 && y >= 0 && x < image.width && y < image.height) {
+        visit(group, image, lane, index, site, unsure);
+        continue;
+      }
+      const extent = `(${x}, ${y}) is outside its ${image.width} by ${image.height} texels`;
+      const isHarmless = verb === 'reads' && dispatch.robust;
+      if (!isHarmless) reportOutOfBounds(group, site, lane, verb, index, extent);
+      channel.set(0, isHarmless && dispatch.checks ? taintOf('out-of-bounds', site, index) : 0);
+      if (verb === 'reads') for (const { slot } of value) registers.write(slot, lane, 'ints', channel);
     }
-    dispatch.traffic?.add(
-      site,
-      image.memory,
-      verb === 'reads' ? 'Read' : 'Written',
-      lanes.count * texelSize(image.format),
-    );
+    const bytes = lanes.count * texelSize(image.format);
+    dispatch.traffic?.add(site, image.memory, verb === 'reads' ? 'Read' : 'Written', bytes);
   });
 }
 
@@ -144,7 +134,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
   textureLoad(statement, context) {
     const view = viewOf((context.symbols.globals.get(statement.texture) as TextureSlot).texel);
     const targets = context.define(statement.id, context.fresh(statement.type));
-    eachTexel(context, statement, [statement.id], (group, image, lane, texel, site, unsure) => {
+    eachTexel(context, statement, targets, (group, image, lane, texel, site, unsure) => {
       const { places, registers } = group;
       [places.lanes[0], places.offsets[0], places.count] = [lane, texel * texelSize(image.format), 1];
       if (group.dispatch.checks) group.races.read(image.memory, places, 0, site);
@@ -157,7 +147,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
   textureStore(statement, context) {
     const view = viewOf((context.symbols.globals.get(statement.texture) as TextureSlot).texel);
     const sources = context.value(statement.value);
-    eachTexel(context, statement, [statement.value], (group, image, lane, texel, site, unsure) => {
+    eachTexel(context, statement, sources, (group, image, lane, texel, site, unsure) => {
       const { memory, layout } = image;
       const start = texel * texelSize(image.format);
       const words = memory.ints.subarray(start >> 2, (start + texelSize(image.format)) >> 2);
