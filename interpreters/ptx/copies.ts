@@ -11,7 +11,7 @@ import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
 import type { Elements, Index } from './pointers.js';
 import { addressOf, arrayAt } from './pointers.js';
 import type { Printer } from './printer.js';
-import { both, choose, inRegister, leavesOf, range } from './values.js';
+import { both, inRegister, leavesOf, range } from './values.js';
 
 const narrowest = 4;
 
@@ -29,7 +29,7 @@ interface Copy {
 function validCount(
   printer: Printer,
   { valid, count }: CopyAsync,
-  { length, address }: Elements,
+  { length }: Elements,
   index: Index,
 ): Operand | undefined {
   const { code, kernel } = printer;
@@ -38,7 +38,6 @@ function validCount(
     const left = code.pure('b32', 'sub.s32', `${length}`, code.pure('b32', 'min.u32', index.operand, `${length}`));
     limits.push(left);
   }
-  if (address.guard !== undefined) limits.push(choose(code, 'u32', address.guard, `${count}`, '0'));
   return limits.length === 0
     ? undefined
     : limits.reduce((least, limit) => code.pure('b32', 'min.u32', limit, least), `${count}`);

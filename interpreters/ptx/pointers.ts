@@ -1,6 +1,7 @@
 /**
  * From a place to an address that never leaves its variable. An index that range analysis puts in bounds costs
- * nothing. Any other costs one instruction: a clamp when loading from an array of fixed length, and else a guard.
+ * nothing. Any other costs one instruction: a clamp for a load, and a guard for a store. Guarding loads too would need
+ * their registers zeroed first, which makes a tight matmul spill.
  */
 import type { Id, Place, Step } from '../../src/ir/statement.js';
 import { partCount, partType } from '../../src/types/inspect.js';
@@ -10,7 +11,7 @@ import type { Operand } from './code.js';
 import type { Address } from './memory.js';
 import { alignmentOf, offsetBy, widest } from './memory.js';
 import type { Printer } from './printer.js';
-import { both, inRegister, nth } from './values.js';
+import { both, choose, inRegister, nth } from './values.js';
 
 /** Typed memory. */
 export interface Pointer {
@@ -91,6 +92,21 @@ export function addressOf({ code, integers }: Printer, { address, stride, length
   };
 }
 
+/** The last index to load from. A buffer may turn out to have none, and then some spare zeros stand in for it. */
+function clamping(
+  { code, storage }: Printer,
+  { address, stride }: Elements,
+  end: number | Operand,
+  span: number,
+): { last: Operand; address: Address } {
+  if (typeof end === 'number') return { last: `${end - span}`, address };
+  const spare = code.pure('b64', 'sub.s64', storage.spare(stride * span), `${address.offset}`);
+  return {
+    last: code.pure('b32', 'sub.s32', code.pure('b32', 'max.u32', end, `${span}`), `${span}`),
+    address: { ...address, base: choose(code, 'u64', code.pure('pred', 'setp.eq.u32', end, '0'), spare, address.base) },
+  };
+}
+
 /** The address of `span` elements, at an index that is a multiple of `span`. */
 export function elementAt(printer: Printer, elements: Elements, index: Index, intent: Intent, span = 1): Address {
   const { code, integers, kernel } = printer;
@@ -98,9 +114,11 @@ export function elementAt(printer: Printer, elements: Elements, index: Index, in
   const end = typeof length === 'number' ? length - (length % span) : integers.roundDown(length, span);
   if (kernel.unchecked === true || index.inBounds === true || (typeof end === 'number' && index.max < end))
     return addressOf(printer, elements, index);
-  if (intent === 'read' && typeof end === 'number' && end > 0) {
-    const operand = code.pure('b32', 'min.u32', index.operand, `${end - span}`);
-    return addressOf(printer, elements, { operand, max: end - span, multiple: span });
+  if (intent === 'read' && end !== 0) {
+    const { last, address } = clamping(printer, elements, end, span);
+    const max = Math.min(index.max, typeof end === 'number' ? end - span : lastWord);
+    const operand = code.pure('b32', 'min.u32', index.operand, last);
+    return addressOf(printer, { ...elements, address }, { operand, max, multiple: span });
   }
   const inside = code.pure('pred', 'setp.lt.u32', index.operand, `${end}`);
   return { ...addressOf(printer, elements, index), guard: both(code, elements.address.guard, inside) };

@@ -115,6 +115,15 @@ export class Storage {
     return registers;
   }
 
+  /** The address of at least that many zero bytes, which nothing writes. */
+  spare(bytes: number): Operand {
+    const size = roundUp(bytes, widest);
+    const name = `spare${size}`;
+    const declaration = `.global .align ${widest} .b8 ${name}[${size}];`;
+    if (!this.declarations.module.includes(declaration)) this.declarations.module.push(declaration);
+    return this.code.atEntry(() => this.code.pure('b64', 'mov.u64', name));
+  }
+
   memoryOf(id: Id): Memory {
     const memory = this.memories.get(id) ?? this.declare(id);
     this.memories.set(id, memory);

@@ -222,7 +222,7 @@ describe.runIf(onNvidia)('on NVIDIA hardware', () => {
     });
     expect(await runPromise(cuda(), program)).toEqual([
       [0, 0x04030201],
-      [3, 0],
+      [3, 4],
     ]);
   });
 });

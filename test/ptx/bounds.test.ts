@@ -19,6 +19,7 @@ import {
   table,
   u32,
   uniform,
+  unroll,
   variable,
   waitCopies,
   workgroupMemory,
@@ -53,7 +54,7 @@ onEveryCard(({ withDevice, compute }) => {
   }
   const zeros = wild.map(() => 0);
 
-  test('loads past a binding give zeros, and stores are dropped', async () => {
+  test('loads past a binding give its last element, and stores are dropped', async () => {
     const seen = await probe(u32, function* (index, out, { from, to }) {
       yield* to.at(index).store(5);
       yield* to.wide(index, 4).store(make('vec4<u32>', 5));
@@ -67,7 +68,7 @@ onEveryCard(({ withDevice, compute }) => {
           .add(from.short(bytes)),
       );
     });
-    expect(seen).toEqual(zeros);
+    expect(seen).toEqual(wild.map(() => 3 * 8));
   });
 
   test('atomics past a binding change nothing', async () => {
@@ -83,11 +84,19 @@ onEveryCard(({ withDevice, compute }) => {
     expect(await compute(source, { at: wild, to: first })).toEqual({ to: first });
   });
 
-  test('an index that wraps back into bounds finds its element', async () => {
+  test('a store whose index wraps back into bounds finds its element', async () => {
+    const source = kernel(
+      { workgroup: [wild.length], bindings: { at: input(array(u32)), to: inout(array(u32)) } },
+      ({ at, to }) => unroll(2, (side) => to.at(at.at(localIndex).add(side === 0 ? 9 : 2 ** 32 - 9)).store(localIndex)),
+    );
+    expect(await compute(source, { at: wild, to: 8 })).toEqual({ to: [1, 7, 2, 0, 0, 0, 0, 0] });
+  });
+
+  test('a load whose index wraps back into bounds finds its element', async () => {
     const seen = await probe(u32, (index, out, { from }) =>
       out.store(from.at(index.add(9)).add(from.at(index.sub(9)).mul(10))),
     );
-    expect(seen).toEqual([0, 10, 30, 0, 0, 0, 0, 2, 0]);
+    expect(seen).toEqual([88, 18, 38, 88, 88, 88, 88, 82, 88]);
   });
 
   test('an async copy reads nothing past its binding, and writes nothing past its array', async () => {
@@ -102,7 +111,8 @@ onEveryCard(({ withDevice, compute }) => {
         (yield* tile.wide(localIndex.mul(4), 4).load()).dot(1).add(yield* next.at(localIndex.add(20)).load()),
       );
     });
-    expect(seen).toEqual(zeros);
+    // What was not there is zeros, or on Turing the binding's last element.
+    expect([0, 4 * 8]).toEqual(expect.arrayContaining(seen));
   });
 
   test('workgroup, local and constant arrays keep accesses inside themselves', async () => {
@@ -136,7 +146,8 @@ onEveryCard(({ withDevice, compute }) => {
     const source = kernel({ workgroup: [2], bindings }, ({ from, out }) =>
       out.at(localIndex).store(from.field('rest').wide(localIndex.mul(4), 4).z),
     );
-    expect(await compute(source, { from: { head: 9, rest: first.slice(0, 7) }, out: 2 })).toEqual({ out: [3, 0] });
+    const seen = (length) => compute(source, { from: { head: 9, rest: first.slice(0, length) }, out: 2 });
+    expect([await seen(8), await seen(7), await seen(3)]).toEqual([{ out: [3, 7] }, { out: [3, 3] }, { out: [0, 0] }]);
   });
 
   test.for(wild)('fragments at index and stride %i stay inside their arrays', async (far) => {

@@ -46,7 +46,7 @@ export function assembleAll(texts: Iterable<string>) {
   for (const text of new Set(texts)) {
     const [header, body] = text.split(/(?<=\.address_size 64)/) as [string, string];
     const batch = batches.get(header) ?? [];
-    batch.push(body.replace(/\b(\w+_kernel|\w+_table\d+|workgroup)\b/g, `$1_${batch.length}`));
+    batch.push(body.replace(/\b(\w+_kernel|\w+_table\d+|workgroup|spare\d+)\b/g, `$1_${batch.length}`));
     batches.set(header, batch);
   }
   for (const [header, bodies] of batches) ptxas(header + bodies.join(''), '-O0');

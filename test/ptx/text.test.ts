@@ -59,13 +59,14 @@ const tensor = kernel(
   },
 );
 
-test('wide accesses take one instruction and one guard each, and share their address', () => {
+test('wide accesses take one instruction and one guard or clamp each, and unclamped ones share their address', () => {
   const text = ptxOf(over(strided));
-  expect(['ld.global.nc.v4.b32', 'st.global.v4.b32', 'mul.wide', 'setp.'].map((opcode) => count(text, opcode))).toEqual(
-    [4, 4, 1, 8],
-  );
+  expect(
+    ['ld.global.nc.v4.b32', 'st.global.v4.b32', 'min.u32', 'setp.lt', 'mul.wide'].map((opcode) => count(text, opcode)),
+  ).toEqual([4, 4, 4, 4, 5]);
   expect(text).toContain('+12288]');
-  expect(count(ptxOf(over(strided, { unchecked: true })), 'setp.')).toBe(0);
+  const unchecked = ptxOf(over(strided, { unchecked: true }));
+  expect(['setp.', 'min.', 'mul.wide'].map((opcode) => count(unchecked, opcode))).toEqual([0, 0, 1]);
 });
 
 test('indices that are provably in bounds have no guard', () => {

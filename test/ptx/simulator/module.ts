@@ -80,6 +80,6 @@ export function parse(text: string): Module {
     else if (line.endsWith(':')) labels.set(line.slice(0, -1), instructions.length);
     else if (/^[@a-z].*;$/.test(line)) instructions.push(instruction(line));
   }
-  const tables = new Uint8Array(Uint32Array.from(words).buffer);
+  const tables = new Uint8Array(Uint32Array.from({ length: sizes['global']! / 4 }, (_, at) => words[at] ?? 0).buffer);
   return { instructions, labels, registers: BigUint64Array.from(initial), slots, parameters, workgroup, sizes, tables };
 }
