@@ -49,7 +49,7 @@ describe('the meaning of operators', () => {
     );
   });
 
-  test('fma rounds once', () => {
+  test('fma rounds once', async () => {
     const fma = (...args: number[]) =>
       applyConstant(
         'fma',
@@ -64,6 +64,11 @@ describe('the meaning of operators', () => {
       1 + 2 ** -11,
       1 + 2 ** -11,
     ]);
+    const source = kernel({ workgroup: [3], bindings: { x: inout(array(f32)) } }, ({ x }) =>
+      x.at(localIndex).update((addend) => make(f32, root).fma(root, addend)),
+    );
+    const addends = [2 ** -80, 0, -(2 ** -80)];
+    expect((await dispatch(source, { x: addends })).buffers.x).toEqual(addends.map((c) => fma(root, root, c)));
   });
 
   test('the bit operators agree with strings of bits', () => {

@@ -3,7 +3,6 @@ import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
 import { hasData } from '../support/data.js';
 import { accepts, batches, batchOf, groups } from './cases.js';
-import { isKnownDeviation } from './deviations.js';
 
 describe.skipIf(!hasData)("the WebGPU Conformance Test Suite's expected values", () => {
   const kernels = batches.map(batchOf);
@@ -13,7 +12,7 @@ describe.skipIf(!hasData)("the WebGPU Conformance Test Suite's expected values",
     expect(groups).toHaveLength(592);
   });
 
-  test.each(backends)('hold on $name', async ({ name, executor }) => {
+  test.each(backends)('hold on $name', async ({ executor }) => {
     const wrong: string[] = [];
     const program = Gpu.withDevice(function* (device) {
       for (const { compute, length, workgroups, resultsIn, ...batch } of kernels) {
@@ -22,7 +21,6 @@ describe.skipIf(!hasData)("the WebGPU Conformance Test Suite's expected values",
         yield* device.dispatch(compute, { operands, floats, words }, { workgroups });
         for (const { group, operands, alternatives, got } of resultsIn(yield* floats.read(), yield* words.read())) {
           if (accepts(alternatives, got)) continue;
-          if (name === 'webgpu' && isKnownDeviation(device.handle.name, group, operands, got)) continue;
           const expected = JSON.stringify(alternatives.slice(0, 2));
           wrong.push(`${group.op} ${group.variant} (${operands.join()}): got ${got.join()}, not ${expected}`);
         }

@@ -61,9 +61,12 @@ const f32: Loops = {
       const addend = x[c + (i & cSpread)] as number;
       const product = left * right;
       const sum = product + addend;
-      // Rounding twice is harmless if the first rounding lost nothing, as it mostly does not.
-      const isExact = sum - product === addend && sum - addend === product;
-      x[to + i] = isExact ? sum : fusedMultiplyAdd(left, right, addend, Math.fround);
+      x[to + i] = sum;
+      // Rounding twice is harmless unless the first rounding lost something and landed on a tie, which has 25 bits.
+      // Veltkamp's splitting keeps just those.
+      const scaled = sum * 0x10000001;
+      if (scaled - (scaled - sum) === sum && (sum - product !== addend || sum - addend !== product))
+        x[to + i] = fusedMultiplyAdd(left, right, addend, Math.fround);
     }
   },
 };
