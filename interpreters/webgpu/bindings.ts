@@ -26,7 +26,7 @@ export interface StandIn {
 /** An inline uniform: the index of its argument, and where its offset in the arena goes. */
 interface Inline {
   readonly argument: number;
-  readonly offsets: Uint32Array;
+  readonly offsets: number[];
   readonly slot: number;
 }
 
@@ -34,7 +34,7 @@ interface Inline {
 export interface BindSet {
   readonly signature: readonly number[];
   readonly pipeline: GPUComputePipeline;
-  readonly groups: readonly { readonly group: GPUBindGroup; readonly offsets: Uint32Array | undefined }[];
+  readonly groups: readonly { readonly group: GPUBindGroup; readonly offsets: number[] | undefined }[];
   readonly inlines: readonly Inline[];
   readonly arenaBytes: number;
   readonly resources: readonly (Buffer | Texture)[];
@@ -155,7 +155,7 @@ export class Binder {
     args: readonly Argument[],
   ): Pick<BindSet, 'groups' | 'inlines' | 'arenaBytes' | 'standIns'> {
     const { device, arena } = this.batch;
-    const offsets = dynamic.map(({ length }) => (length === 0 ? undefined : new Uint32Array(length)));
+    const offsets = dynamic.map(({ length }) => (length === 0 ? undefined : Array<number>(length).fill(0)));
     const inlines: Inline[] = [];
     const standIns: StandIn[] = [];
     const owners = args.flatMap((argument, i) => (argument.kind === 'ranges' ? argument.ranges.map(() => i) : [i]));
@@ -196,7 +196,7 @@ export class Binder {
       const index = dynamic[group]?.indexOf(position) ?? -1;
       arenaBytes += roundUp(size, 256);
       if (index < 0) return standIn(argument, size);
-      inlines.push({ argument, offsets: offsets[group] as Uint32Array, slot: index });
+      inlines.push({ argument, offsets: offsets[group] as number[], slot: index });
       return { buffer: arena, size };
     };
     const entries = singles.map((single, i) => ({

@@ -57,7 +57,7 @@ function dispatch(batch: Batch, { bindings, workgroups }: DispatchWork<WebgpuRes
     let index = 0;
     for (const { group, offsets } of set.groups)
       if (offsets === undefined) pass.setBindGroup(index++, group);
-      else pass.setBindGroup(index++, group, offsets, 0, offsets.length);
+      else pass.setBindGroup(index++, group, offsets);
   }
   if ('buffer' in workgroups) {
     workgroups.buffer.batch = batch.number;

@@ -6,7 +6,7 @@ import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
-import { needsLowering, polished, type Target } from '../wgsl/legal.js';
+import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
 import type { Legalised } from '../wgsl/legalise.js';
 import { textOf } from '../wgsl/text.js';
 import { compile, type Compiled, type Text } from './compile.js';
@@ -36,9 +36,9 @@ const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
 async function print(source: Kernel, target: Target): Promise<Printed> {
-  const { kernel, ...lowered } = needsLowering(source, target)
+  const { kernel, ...lowered } = needsPasses(source, target)
     ? (await import('../wgsl/legalise.js')).legalise(source, target)
-    : { kernel: polished(source) };
+    : { kernel: withLeastAccess(source) };
   return {
     ...lowered,
     text: { name: kernel.name, text: textOf(kernel), entry: 'main', constants: {}, bindings: bindingsOf(kernel) },

@@ -1,6 +1,7 @@
-/** What a kernel that WGSL can express looks like. It is apart from the lowerings, which most pages never need to load. */
+/** What a kernel that WGSL can express looks like. It is apart from the passes, which a simple page never loads. */
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Global, Kernel } from '../../src/ir/kernel.js';
+import { symbolsOf } from '../../src/ir/symbols.js';
 import {
   isAsyncCopying,
   isDebugging,
@@ -9,6 +10,7 @@ import {
   needsSubgroups,
   someStatement,
 } from '../../src/passes/lower/search.js';
+import { optimise } from '../../src/passes/optimise.js';
 import { isFragment } from '../../src/types/inspect.js';
 
 export interface Target {
@@ -23,7 +25,12 @@ export interface Target {
   readonly ragged?: ReadonlyMap<number, number>;
 }
 
-export const needsLowering = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
+/** Up to this many values, the driver's compiler does all that our passes would, as fast. */
+const SMALL = 100;
+
+/** Whether the kernel has something to lower, or is large enough to optimise. */
+export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
+  symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
   kernel.globals.some((global) => 'count' in global && global.count !== undefined) ||
   mentions(
@@ -40,14 +47,11 @@ export const needsLowering = (kernel: Kernel, { abilities, ragged }: Target): bo
   );
 
 /** Few formats can be both read and written, so a storage texture gets only the access that it uses. */
-function withLeastAccess(kernel: Kernel, global: Global): Global {
-  if (global.space !== 'texture' || global.access === 'read') return global;
-  const isRead = someStatement(kernel, (each) => each.kind === 'textureLoad' && each.texture === global.id);
-  return { ...global, access: isRead ? 'read-write' : 'write' };
-}
-
-/** The last steps before printing, for a kernel that needs no more lowering. */
-export function polished(kernel: Kernel): Kernel {
-  const optimised = kernel;
-  return { ...optimised, globals: optimised.globals.map((global) => withLeastAccess(optimised, global)) };
+export function withLeastAccess(kernel: Kernel): Kernel {
+  const globals = kernel.globals.map((global): Global => {
+    if (global.space !== 'texture' || global.access === 'read') return global;
+    const isRead = someStatement(kernel, (each) => each.kind === 'textureLoad' && each.texture === global.id);
+    return { ...global, access: isRead ? 'read-write' : 'write' };
+  });
+  return { ...kernel, globals };
 }

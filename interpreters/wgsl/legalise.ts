@@ -13,7 +13,9 @@ import { lowerNarrowLoads } from '../../src/passes/lower/narrow-loads.js';
 import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
 import { lowerU64 } from '../../src/passes/lower/u64.js';
 import { lowerWide } from '../../src/passes/lower/wide.js';
-import { polished, type Target } from './legal.js';
+import { optimise } from '../../src/passes/optimise.js';
+import { withLeastAccess, type Target } from './legal.js';
+import { suitsMatrices } from './matrices.js';
 
 export interface Legalised {
   readonly kernel: Kernel;
@@ -26,8 +28,7 @@ export interface Legalised {
 
 export function legalise(original: Kernel, { abilities, debug, componentStores, ragged }: Target): Legalised {
   const { f16, subgroupSize } = abilities;
-  // Subgroup matrices need every subgroup to be full, which WGSL knows only from the workgroup's width.
-  const matrices = original.workgroup[0] % (subgroupSize?.max ?? Infinity) === 0 ? abilities.matrices : [];
+  const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(original, debug === true);
   let kernel = lowerFragments(lowerAsyncCopies(debugged), { matrices, subgroupSize });
   kernel = lowerBufferArrays(subgroupSize === undefined ? lowerSubgroups(kernel) : kernel);
@@ -37,5 +38,5 @@ export function legalise(original: Kernel, { abilities, debug, componentStores, 
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  return { kernel: polished(f16 ? kernel : lowerF16(kernel)), log, given, vectorised };
+  return { kernel: withLeastAccess(optimise(f16 ? kernel : lowerF16(kernel))), log, given, vectorised };
 }

@@ -304,17 +304,17 @@ describe('fast forms', () => {
   });
 
   test("fragments use the device's shape, as they are or as tiles, and otherwise loops", async () => {
-    const product = (side) =>
+    const product = (side, stride = side) =>
       kernel({ workgroup: [128], bindings: { a: input(array(f16)), c: output(array(f32)) } }, function* ({ a, c }) {
-        const left = yield* loadFragment(fragment('left', f16, side, side), a, { stride: side });
+        const left = yield* loadFragment(fragment('left', f16, side, side), a, { stride });
         const right = yield* loadFragment(fragment('right', f16, side, side), a, { stride: side });
         yield* storeFragment(c, yield* multiplyFragments(left, right, make(fragment('result', f32, side, side))), {
           stride: side,
         });
       });
     const eights = { ...abilities, f16: true, matrices: [{ input: f16, result: f32, m: 8, n: 8, k: 8 }] };
-    const products = (side) =>
-      printWgsl(product(side), { abilities: eights }).right.match(/MultiplyAccumulate/g)?.length;
-    expect([8, 16, 12].map(products)).toEqual([1, 8, undefined]);
+    const products = (...sizes) =>
+      printWgsl(product(...sizes), { abilities: eights }).right.match(/MultiplyAccumulate/g)?.length;
+    expect([products(8), products(16), products(12), products(8, 12)]).toEqual([1, 8, undefined, undefined]);
   });
 });

@@ -6,15 +6,15 @@ import type { Scalar } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { rewrite } from '../rewrite.js';
 import { isAsyncCopying, someStatement } from './search.js';
-import { elementAt, into, isMultiple, range, splitPlace, withU32 } from './toolkit.js';
+import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from './toolkit.js';
 
 const WIDE = 4;
 const MOST_UNROLLED = 16;
 
-function copy(emit: Emitter, { to, from, count, valid }: CopyAsync): void {
+function copy(emit: Emitter, { to, from, count, valid }: CopyAsync, isMultiple: ReturnType<typeof multiplesIn>): void {
   const element = emit.typeOf(from);
   const isAligned = ({ path }: Place): boolean =>
-    path.slice(-1).every((step) => 'index' in step && isMultiple(emit.kernel, step.index, WIDE));
+    path.slice(-1).every((step) => 'index' in step && isMultiple(step.index, WIDE));
   const isWide =
     ['f32', 'f16', 'i32', 'u32'].includes(element as string) && count % WIDE === 0 && isAligned(to) && isAligned(from);
   const width = isWide ? WIDE : 1;
@@ -47,8 +47,9 @@ function copy(emit: Emitter, { to, from, count, valid }: CopyAsync): void {
 /** Copies that are provably aligned move four elements at a time, through `wide` views. */
 export function lowerAsyncCopies(kernel: Kernel): Kernel {
   if (!someStatement(kernel, isAsyncCopying)) return kernel;
+  const isMultiple = multiplesIn(kernel);
   return rewrite(kernel, (statement, emit) => {
-    if (statement.kind === 'copyAsync') copy(emit, statement);
+    if (statement.kind === 'copyAsync') copy(emit, statement, isMultiple);
     return isAsyncCopying(statement) ? null : undefined;
   });
 }

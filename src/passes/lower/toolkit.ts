@@ -2,11 +2,11 @@
 import type { Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
-import { symbolsOf } from '../../ir/symbols.js';
 import { mapBlocks } from '../../ir/walk.js';
 import { isArray, isStruct } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
+import { rangesOf, type Ranges } from '../ranges.js';
 
 /**
  * Replaces the types inside arrays and structs. With `repack`, those that change lose their explicit strides, sizes and
@@ -69,33 +69,10 @@ export const elementAt = (emit: Emitter, array: Place, index: Id, offset: number
 
 export const range = (count: number): number[] => Array.from({ length: count }, (_, i) => i);
 
-/** Whether a few steps back through its definition show that an integer is a multiple of a power of two. */
-export function isMultiple(kernel: Kernel, id: Id, of: number): boolean {
-  const { definitions } = symbolsOf(kernel);
-  const factor = (value: Id, depth: number): number => {
-    const definition = depth === 0 ? undefined : definitions.get(value);
-    const factors = (ids: readonly Id[]): number[] => ids.map((each) => factor(each, depth - 1));
-    if (definition?.kind === 'constant') {
-      const word = Number(definition.value) | 0;
-      return word === 0 ? of : Math.min(of, (word & -word) >>> 0);
-    }
-    if (definition?.kind === 'for') return Math.min(...factors([definition.from, definition.step]));
-    if (definition?.kind !== 'apply' || !definition.args.every(isWord)) return 1;
-    const { op, args } = definition;
-    const count = op === 'shl' ? definitions.get(args[1] as Id) : undefined;
-    if (count?.kind === 'constant')
-      return Math.min(of, factor(args[0] as Id, depth - 1) * 2 ** (Number(count.value) % 32));
-    if (op === 'mul')
-      return Math.min(
-        of,
-        factors(args).reduce((a, b) => a * b),
-      );
-    if (op === 'and') return Math.max(...factors(args));
-    const keeps = ['add', 'sub', 'or', 'xor', 'min', 'max', 'rem', 'convert', 'bitcast'].includes(op);
-    return keeps ? Math.min(...factors(args)) : 1;
-  };
-  const isWord = (value: Id): boolean => ['u32', 'i32'].includes(symbolsOf(kernel).types.get(value) as string);
-  return factor(id, 10) >= of;
+/** Tells whether an integer of the kernel is provably a multiple of a power of two. The analysis runs on first use. */
+export function multiplesIn(kernel: Kernel): (id: Id, of: number) => boolean {
+  let ranges: Ranges | undefined;
+  return (id, of) => ((ranges ??= rangesOf(kernel)).of(id)?.multiple ?? 1) % of === 0;
 }
 
 /** Replaces the u32 in an atomic with `change` of it, and answers with what was there. */

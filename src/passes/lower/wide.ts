@@ -11,7 +11,7 @@ import { array, type Scalar, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
-import { elementAt, into, isMultiple, range, splitPlace, withU32 } from './toolkit.js';
+import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from './toolkit.js';
 
 export interface WideOptions {
   /** Whether a run-time-sized binding is known to hold a whole number of vectors. */
@@ -57,13 +57,18 @@ function usageOf(kernel: Kernel): Map<Id, Usage> {
 
 const widest = ({ load, store }: Usage): number => Math.max(1, ...load, ...store);
 
-function vectorised(kernel: Kernel, global: Global, usage: Usage | undefined, options: WideOptions): Global {
+function vectorised(
+  isMultiple: ReturnType<typeof multiplesIn>,
+  global: Global,
+  usage: Usage | undefined,
+  options: WideOptions,
+): Global {
   if ((global.space !== 'storage' && global.space !== 'workgroup') || usage === undefined || usage.other) return global;
   const [{ type }, width] = [global, widest(usage)];
   if (width === 1 || !isArray(type) || typeof type.element !== 'string' || type.stride !== undefined) return global;
   const hasNarrower = (widths: Set<number>): boolean => [...widths].some((each) => each < width);
   if (hasNarrower(usage.store) && options.componentStores !== true) return global;
-  if (!usage.fragments.every((id) => isMultiple(kernel, id, width))) return global;
+  if (!usage.fragments.every((id) => isMultiple(id, width))) return global;
   const seesTail = usage.length || usage.fragments.length > 0 || hasNarrower(usage.load) || hasNarrower(usage.store);
   const fits =
     type.length === undefined ? !seesTail || options.isWhole?.(global.id) === true : type.length % width === 0;
@@ -96,7 +101,8 @@ function access(emit: Emitter, statement: Load | Store, packed: number): Id | nu
 export function lowerWide(kernel: Kernel, options: WideOptions = {}): Kernel {
   const usages = usageOf(kernel);
   if ([...usages.values()].every((usage) => widest(usage) === 1)) return kernel;
-  const globals = kernel.globals.map((global) => vectorised(kernel, global, usages.get(global.id), options));
+  const isMultiple = multiplesIn(kernel);
+  const globals = kernel.globals.map((global) => vectorised(isMultiple, global, usages.get(global.id), options));
   const packed = new Set(globals.filter((global, i) => global !== kernel.globals[i]).map(({ id }) => id));
   const widthOf = ({ root }: Place): number => (packed.has(root) ? widest(usages.get(root) as Usage) : 1);
   return rewrite({ ...kernel, globals }, (statement, emit) => {
