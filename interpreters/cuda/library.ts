@@ -2,7 +2,9 @@
  * The CUDA driver's functions, bound through koffi the first time that a device is opened. Each is bound by its exact
  * symbol, since an unsuffixed twin is an older ABI. Handles and device addresses go as 64-bit integers.
  */
+import type { KoffiFunc } from 'koffi';
 import { gpuError, messageOf } from '../../src/gpu/error.js';
+import { importKoffi, type Koffi, roomyStack } from '../native/koffi.js';
 import { failure } from './errors.js';
 
 const [int, uint, word, memory] = ['int', 'unsigned int', 'uint64_t', 'void *'];
@@ -34,9 +36,10 @@ const signatures = {
   cuMemcpyHtoDAsync_v2: [word, memory, word, word],
   cuMemcpyDtoHAsync_v2: [memory, word, word, word],
   cuMemcpyDtoDAsync_v2: [word, word, word, word],
-  cuModuleLoadDataEx: [memory, 'const char *', uint, memory, memory],
+  cuLibraryLoadData: [memory, memory, memory, memory, uint, memory, memory, uint],
+  cuLibraryGetModule: [memory, word],
+  cuLibraryUnload: [word],
   cuModuleGetFunction: [memory, word, 'const char *'],
-  cuModuleUnload: [word],
   cuFuncSetAttribute: [word, int, int],
   cuOccupancyMaxActiveBlocksPerMultiprocessor: [memory, word, int, word],
   cuLaunchKernel: [word, uint, uint, uint, uint, uint, uint, uint, word, memory, memory],
@@ -54,16 +57,16 @@ const signatures = {
 
 export type Call = keyof typeof signatures;
 export type Argument = number | bigint | string | ArrayBufferView | null;
-type Functions = Readonly<Record<Call, (...args: Argument[]) => number>>;
+type Functions = Readonly<Record<Call, KoffiFunc<(...args: Argument[]) => number>>>;
 
-/** CUDA 11.4, the first with every function above. */
-const oldestVersion = 11040;
+/** CUDA 12.0, the first with every function above. */
+const oldestVersion = 12000;
 
 const showVersion = (version: number): string => `CUDA ${Math.floor(version / 1000)}.${(version % 1000) / 10}`;
 
-async function importKoffi(): Promise<typeof import('koffi')> {
+async function requireKoffi(): Promise<Koffi> {
   try {
-    return await import('koffi');
+    return await importKoffi();
   } catch (cause) {
     const remedy = 'Install it with `npm install koffi`.';
     throw gpuError(
@@ -79,11 +82,11 @@ export class Library {
     /** Each answers with a status, 0 for success. */
     readonly raw: Functions,
     readonly version: string,
-    private readonly koffi: typeof import('koffi'),
+    private readonly koffi: Koffi,
   ) {}
 
   static async open(path: string): Promise<Library> {
-    const koffi = await importKoffi();
+    const koffi = await requireKoffi();
     const missing = (cause: unknown): Error =>
       gpuError(
         'no-driver',
@@ -105,7 +108,7 @@ export class Library {
     if (version < oldestVersion)
       throw gpuError(
         'old-driver',
-        `The NVIDIA driver has ${showVersion(version)}, and ${showVersion(oldestVersion)} is needed. Update it to release 470 or later.`,
+        `The NVIDIA driver has ${showVersion(version)}, and ${showVersion(oldestVersion)} is needed. Update it to release 525 or later.`,
       );
     const raw = Object.fromEntries(Object.keys(signatures).map((name) => [name, bind(name as Call)])) as Functions;
     const library = new Library(raw, showVersion(version), koffi);
@@ -123,6 +126,16 @@ export class Library {
 
   call(name: Call, ...args: Argument[]): void {
     this.check(name, this.raw[name](...args));
+  }
+
+  /** The status of a call on another thread, which has no context; or on this one, if that has too little stack. */
+  async inBackground(name: Call, ...args: Argument[]): Promise<number> {
+    if ((this.koffi.config().async_stack_size ?? 0) < roomyStack) return this.raw[name](...args);
+    return new Promise((resolve, reject) =>
+      this.raw[name].async(...args, (error: Error | null, status) =>
+        error === null ? resolve(status) : reject(error),
+      ),
+    );
   }
 
   /** Calls a function that writes a handle, an address or a size through its first argument. */

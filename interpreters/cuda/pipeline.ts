@@ -2,19 +2,20 @@
  * A loaded kernel. It has one module for each way in which it has been dispatched: with a uniform by value or in a
  * buffer, with each texture format and sampler, directly or indirectly. The usual one is compiled on loading.
  */
+import type { Bound, TextureDescription } from '../../src/gpu/command.js';
 import { kernelError } from '../../src/gpu/error.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { invocationsOf } from '../../src/ir/kernel.js';
 import type { Debugged } from '../../src/passes/lower/debug.js';
 import { legalise, printModule, type PtxModule, usualSpecifics } from '../ptx/module.js';
 import type { Signature, Specific } from '../ptx/parameters.js';
-import type { Card } from './card.js';
 import { statuses } from './errors.js';
 import { textOf } from './library.js';
+import type { Stream } from './stream.js';
 
 /** A compiled module, and the memory through which its launches pass their arguments. */
 export interface Variant {
-  readonly module: bigint;
+  readonly specifics: readonly Specific[];
   readonly function: bigint;
   readonly signature: Signature;
   readonly dynamicBytes: number;
@@ -22,92 +23,117 @@ export interface Variant {
   readonly bytes: Uint8Array;
   readonly words: Uint32Array;
   /** Where each of them is. */
-  readonly pointers: BigUint64Array;
-  /** For an indirect module, how many workgroups the card runs at once. */
+  readonly pointers: BigUint64Array | null;
+  /** For an indirect module, how many workgroups the card runs at once; else 0. */
   readonly resident: number;
 }
+
+type Given = Bound<unknown, TextureDescription>;
 
 const jitOptions = { errorLog: 5, errorLogSize: 6 };
 const logSize = 16384;
 const maxDynamicSharedBytes = 8;
 
-const keyOf = (specific: Specific): string =>
-  typeof specific === 'object' ? `${specific.filter} ${specific.address}` : (specific ?? '');
+const isSame = (a: Specific, b: Specific): boolean =>
+  a === b || (typeof a === 'object' && typeof b === 'object' && a.filter === b.filter && a.address === b.address);
 
 export class Pipeline {
   readonly kernel: Kernel;
   readonly decode: Debugged['decode'];
   readonly usual: readonly Specific[];
-  private readonly variants = new Map<string, Variant>();
-  private readonly usualVariant: Variant;
+  private readonly variants: Variant[] = [];
+  /** The driver may read its options and write its log until the code is unloaded. */
+  private readonly loaded: { readonly handle: bigint; readonly held: readonly unknown[] }[] = [];
 
   constructor(
-    private readonly card: Card,
+    private readonly stream: Stream,
     kernel: Kernel,
     debug: boolean,
   ) {
-    ({ kernel: this.kernel, decode: this.decode } = legalise(kernel, card.target, debug));
+    ({ kernel: this.kernel, decode: this.decode } = legalise(kernel, stream.card.target, debug));
     this.usual = usualSpecifics(this.kernel);
-    this.usualVariant = this.compiled(this.usual, false);
   }
 
-  variant(specifics: readonly Specific[], indirect: boolean): Variant {
-    const isUsual = !indirect && specifics.every((specific, position) => specific === this.usual[position]);
-    return isUsual ? this.usualVariant : this.compiled(specifics, indirect);
+  specificOf(given: Given | undefined, position: number): Specific {
+    if (given?.kind === 'inline') return this.usual[position];
+    return given?.kind === 'texture' ? given.texture.format : given?.kind === 'sampler' ? given.sampler : undefined;
+  }
+
+  /** The variant for these bindings, if it has been compiled. Every dispatch comes here, so nothing is allocated. */
+  find(bindings: readonly Given[], indirect: boolean): Variant | undefined {
+    for (const variant of this.variants) {
+      let fits = variant.resident > 0 === indirect;
+      for (let position = 0; fits && position < bindings.length; position++)
+        fits = isSame(variant.specifics[position], this.specificOf(bindings[position], position));
+      if (fits) return variant;
+    }
+    return undefined;
+  }
+
+  async compile(specifics: readonly Specific[], indirect: boolean): Promise<Variant> {
+    const printed = printModule(this.kernel, this.stream.card.target, specifics, indirect);
+    const module = await this.jit(printed.text);
+    this.stream.enter();
+    const variant = { specifics, ...this.describe(module, printed) };
+    this.variants.push(variant);
+    return variant;
   }
 
   unload(): void {
-    for (const { module } of this.variants.values()) this.card.library.raw.cuModuleUnload(module);
+    for (const { handle } of this.loaded) this.stream.library.raw.cuLibraryUnload(handle);
   }
 
-  private compiled(specifics: readonly Specific[], indirect: boolean): Variant {
-    const key = [indirect, ...specifics.map(keyOf)].join();
-    const known = this.variants.get(key);
-    if (known !== undefined) return known;
-    const printed = printModule(this.kernel, this.card.target, specifics, indirect);
-    const module = this.jit(printed.text);
-    try {
-      const variant = this.describe(module, printed);
-      this.variants.set(key, variant);
-      return variant;
-    } catch (cause) {
-      this.card.library.raw.cuModuleUnload(module);
-      throw cause;
-    }
-  }
-
-  private jit(text: string): bigint {
-    const { library } = this.card;
-    const [module, log] = [new BigUint64Array(1), new Uint8Array(new ArrayBuffer(logSize))];
+  /** Loading a library needs no context, so the compiler can run on another thread. */
+  private async jit(text: string): Promise<bigint> {
+    const { library } = this.stream;
+    const [result, log] = [new BigUint64Array(new ArrayBuffer(8)), new Uint8Array(new ArrayBuffer(logSize))];
+    const code = new TextEncoder().encode(`${text}\0`);
     const options = Int32Array.of(jitOptions.errorLog, jitOptions.errorLogSize);
     const values = BigUint64Array.of(library.addressOf(log.buffer), BigInt(logSize));
-    const status = library.raw.cuModuleLoadDataEx(module, text, options.length, options, values);
-    if (status === statuses.invalidPtx) {
-      const message = `${textOf(log).trim()}\n  The lines are those of the kernel's PTX. This is a fault in isokernel: please report it.`;
-      throw kernelError('compile', this.kernel.name, [{ kind: 'invalid', message }]);
-    }
-    library.check('cuModuleLoadDataEx', status);
-    return module[0] as bigint;
+    const check = (name: 'cuLibraryLoadData' | 'cuLibraryGetModule', status: number): bigint => {
+      if (status === statuses.invalidPtx) {
+        const message = `${textOf(log).trim()}\n  The lines are those of the kernel's PTX. This is a fault in isokernel: please report it.`;
+        throw kernelError('compile', this.kernel.name, [{ kind: 'invalid', message }]);
+      }
+      library.check(name, status);
+      return result[0] as bigint;
+    };
+    const status = await library.inBackground(
+      'cuLibraryLoadData',
+      result,
+      code,
+      options,
+      values,
+      options.length,
+      null,
+      null,
+      0,
+    );
+    const handle = check('cuLibraryLoadData', status);
+    this.loaded.push({ handle, held: [options, values, log] });
+    this.stream.enter();
+    return check('cuLibraryGetModule', library.raw.cuLibraryGetModule(result, handle));
   }
 
-  private describe(module: bigint, { entry, signature, dynamicBytes }: PtxModule): Variant {
-    const { library, multiprocessors } = this.card;
+  private describe(module: bigint, { entry, signature, dynamicBytes }: PtxModule): Omit<Variant, 'specifics'> {
+    const { library, multiprocessors } = this.stream.card;
+    const { parameters, counts } = signature;
     const handle = library.handle('cuModuleGetFunction', module, entry);
     if (dynamicBytes > 0) library.call('cuFuncSetAttribute', handle, maxDynamicSharedBytes, dynamicBytes);
     const fitting = (): number =>
       library.integer('cuOccupancyMaxActiveBlocksPerMultiprocessor', handle, invocationsOf(this.kernel), dynamicBytes);
-    const end = Math.max(1, ...signature.parameters.map(({ offset, size }) => offset + size));
+    const end = Math.max(1, ...parameters.map(({ offset, size }) => offset + size));
     const words = new Uint32Array(new ArrayBuffer(4 * Math.ceil(end / 4)));
     const start = library.addressOf(words.buffer);
     return {
-      module,
       function: handle,
       signature,
       dynamicBytes,
       words,
       bytes: new Uint8Array(words.buffer),
-      pointers: BigUint64Array.from(signature.parameters, ({ offset }) => start + BigInt(offset)),
-      resident: signature.counts === undefined ? 0 : multiprocessors * Math.max(1, fitting()),
+      pointers:
+        parameters.length === 0 ? null : BigUint64Array.from(parameters, ({ offset }) => start + BigInt(offset)),
+      resident: counts === undefined ? 0 : multiprocessors * Math.max(1, fitting()),
     };
   }
 }

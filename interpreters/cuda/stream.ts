@@ -30,18 +30,26 @@ export class Stream {
     this.library.check('cuCtxSetCurrent', this.library.raw.cuCtxSetCurrent(this.card.context));
   }
 
-  inOrder<A>(command: () => Eventually<A>): Eventually<A> {
-    const start = (): Eventually<A> => {
-      this.enter();
-      return command();
-    };
-    const answer = this.tail === undefined ? start() : this.tail.then(start);
-    if (!(answer instanceof Promise)) return answer;
+  /** Runs `command(operand)` in its turn. */
+  inOrder<A, B = undefined>(command: (operand: B) => Eventually<A>, operand?: B): Eventually<A> {
+    const answer =
+      this.tail === undefined
+        ? this.start(command, operand as B)
+        : this.tail.then(() => this.start(command, operand as B));
+    if (answer instanceof Promise) this.holdUntil(answer);
+    return answer;
+  }
+
+  private start<A, B>(command: (operand: B) => A, operand: B): A {
+    this.enter();
+    return command(operand);
+  }
+
+  private holdUntil(answer: Promise<unknown>): void {
     const settle = (): void => {
       if (this.tail === tail) this.tail = undefined;
     };
     const tail = (this.tail = answer.then(settle, settle));
-    return answer;
   }
 
   /** Gives something back. That fails only on a lost device, which the next command that can fail reports. */
@@ -58,12 +66,12 @@ export class Stream {
     const { library, handle } = this;
     const start = performance.now();
     for (;;) {
+      this.enter();
       const status = library.raw.cuStreamQuery(handle);
       if (status !== statuses.notReady) return library.check('cuStreamQuery', status);
       const waited = performance.now() - start;
       if (waited < patience.spin) continue;
       await (waited < patience.turn ? setImmediate() : setTimeout(1));
-      this.enter();
     }
   }
 }

@@ -1,124 +1,176 @@
-/**
- * Dispatches, copies and clears. `prepare` does whatever may compile or allocate, and what it answers with only
- * enqueues, so that it can also run while a graph is being captured.
- */
-import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
-import type { DispatchWork, Work } from '../../src/gpu/driver.js';
-import type { Parameter, Passing, Specific } from '../ptx/parameters.js';
+/** Runs and records dispatches, copies and clears on one stream. The caller sees to their order. */
+import type { BufferRange, Eventually } from '../../src/gpu/command.js';
+import { type ExecutorOptions, reportFindings, type Work } from '../../src/gpu/driver.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import { DEBUG_LOG_BYTES } from '../../src/passes/lower/debug.js';
+import { copyDispatches, copyKernel, suitsKernel } from './copy.js';
+import { Graph } from './graph.js';
+import { type CudaBuffer, type CudaResources, type Dispatch, type Given, launch, startOf } from './launch.js';
 import type { Memory } from './memory.js';
-import type { Pipeline, Variant } from './pipeline.js';
+import { Pipeline } from './pipeline.js';
 import type { Stream } from './stream.js';
 
-export interface CudaBuffer {
-  readonly address: number;
-  readonly size: number;
-  /** Someone else allocated it, and frees it. */
-  readonly adopted?: true;
+type CudaWork = Work<CudaResources>;
+
+/** Only enqueues, so it can run while a graph is being captured. */
+type Step = () => void;
+
+/** Work cut into graphs after each kernel that logs, since its log is read before anything else runs. */
+export interface Recording {
+  readonly parts: { readonly graph: Graph; readonly logging?: Pipeline }[];
+  /** The memory of uniforms that are too big to be parameters. */
+  readonly owned: number[];
 }
 
-export interface CudaTexture extends CudaBuffer, TextureDescription {}
-
-interface WorkResources {
-  readonly buffer: CudaBuffer;
-  readonly texture: CudaTexture;
-  readonly pipeline: Pipeline;
-  readonly recording: unknown;
-}
-
-export type CudaWork = Work<WorkResources>;
-export type Dispatch = DispatchWork<WorkResources>;
-type Given = Bound<CudaBuffer, CudaTexture>;
-
-export const whole = (buffer: CudaBuffer): BufferRange<CudaBuffer> => ({
+const whole = (buffer: CudaBuffer): BufferRange<CudaBuffer> => ({
   kind: 'range',
   buffer,
   offset: 0,
   size: buffer.size,
 });
-const startOf = ({ buffer, offset }: BufferRange<CudaBuffer>): number => buffer.address + offset;
 
-function specificOf(given: Given): Specific {
-  if (given.kind === 'inline') return 'by-value';
-  return given.kind === 'texture' ? given.texture.format : given.kind === 'sampler' ? given.sampler : undefined;
+const loggerOf = (work: CudaWork): Pipeline | undefined =>
+  work.tag === 'dispatch' && work.pipeline.decode !== undefined ? work.pipeline : undefined;
+
+function needsMemory({ pipeline, bindings }: Dispatch): boolean {
+  for (let position = 0; position < bindings.length; position++)
+    if (bindings[position]?.kind === 'inline' && pipeline.usual[position] === undefined) return true;
+  return pipeline.decode !== undefined;
 }
 
-function putAddress({ words }: Variant, parameter: Parameter | undefined, slot: number, address: number): void {
-  if (parameter === undefined) return;
-  words[parameter.offset / 4 + 2 * slot] = address;
-  words[parameter.offset / 4 + 2 * slot + 1] = address / 2 ** 32;
-}
+export class Runner {
+  private readonly pipelines: Pipeline[] = [];
+  private readonly loads: Promise<unknown>[] = [];
+  private copier: Pipeline | undefined;
+  private log: CudaBuffer | undefined;
 
-function putRange(
-  variant: Variant,
-  { address, extent, lengthOf }: Passing,
-  slot: number,
-  range: BufferRange<CudaBuffer>,
-): void {
-  putAddress(variant, address, slot, startOf(range));
-  if (extent !== undefined && lengthOf !== undefined) variant.words[extent.offset / 4 + slot] = lengthOf(range.size);
-}
+  constructor(
+    private readonly stream: Stream,
+    private readonly memory: Memory,
+    private readonly options: ExecutorOptions,
+  ) {}
 
-function put(variant: Variant, passing: Passing, given: Given): void {
-  const { value, address, extent } = passing;
-  if (given.kind === 'range') putRange(variant, passing, 0, given);
-  else if (given.kind === 'ranges') given.ranges.forEach((range, slot) => putRange(variant, passing, slot, range));
-  else if (given.kind === 'inline' && value !== undefined)
-    variant.bytes.set(
-      given.bytes.length > value.size ? given.bytes.subarray(0, value.size) : given.bytes,
-      value.offset,
-    );
-  else if (given.kind === 'texture' && extent !== undefined) {
-    putAddress(variant, address, 0, given.texture.address);
-    variant.words.set([given.texture.width, given.texture.height], extent.offset / 4);
+  /** Needs no place in the stream's order, so several kernels can compile at once. */
+  async load(kernel: Kernel): Promise<Pipeline> {
+    const pipeline = new Pipeline(this.stream, kernel, this.options.debug === true);
+    const compiling = pipeline.compile(pipeline.usual, false);
+    this.pipelines.push(pipeline);
+    this.loads.push(compiling);
+    await compiling;
+    return pipeline;
   }
-}
 
-function launch({ library, handle }: Stream, variant: Variant, { pipeline, bindings, workgroups }: Dispatch): void {
-  const { signature, dynamicBytes, pointers } = variant;
-  bindings.forEach((given, position) => put(variant, signature.bindings[position] as Passing, given));
-  if ('buffer' in workgroups) putAddress(variant, signature.counts, 0, startOf(workgroups));
-  const [x, y, z] = 'buffer' in workgroups ? [variant.resident, 1, 1] : workgroups;
-  const [width, height, depth] = pipeline.kernel.workgroup;
-  const parameters = pointers.length === 0 ? null : pointers;
-  const status = library.raw.cuLaunchKernel(
-    variant.function,
-    x,
-    y,
-    z,
-    width,
-    height,
-    depth,
-    dynamicBytes,
-    handle,
-    parameters,
-    null,
-  );
-  library.check('cuLaunchKernel', status);
-}
+  readonly run = (work: CudaWork): Eventually<void> => {
+    if (work.tag !== 'dispatch') return this.move(work);
+    const variant = needsMemory(work) ? undefined : work.pipeline.find(work.bindings, 'buffer' in work.workgroups);
+    return variant === undefined ? this.prepareAndRun(work) : launch(this.stream, variant, work);
+  };
 
-/** The work with its own copy of each uniform, whose bytes the caller may go on to change. */
-export const frozen = (work: CudaWork): CudaWork =>
-  work.tag !== 'dispatch'
-    ? work
-    : {
-        ...work,
-        bindings: work.bindings.map((given) =>
-          given.kind === 'inline' ? { ...given, bytes: new Uint8Array(given.bytes) } : given,
-        ),
-      };
+  async record(list: readonly CudaWork[]): Promise<Recording> {
+    const recording: Recording = { parts: [], owned: [] };
+    let steps: Step[] = [];
+    try {
+      for (const work of list) {
+        steps.push(...(await this.prepare(work, recording.owned)));
+        if (loggerOf(work) === undefined) continue;
+        recording.parts.push({ graph: new Graph(this.stream, steps), logging: loggerOf(work) });
+        steps = [];
+      }
+    } catch (cause) {
+      this.free(recording);
+      throw cause;
+    }
+    if (steps.length > 0) recording.parts.push({ graph: new Graph(this.stream, steps) });
+    return recording;
+  }
 
-/** Uniforms too big for a parameter go to new memory, whose addresses are added to `owned`. */
-export function prepare(stream: Stream, memory: Memory, work: CudaWork, owned: number[]): () => void {
-  if (work.tag === 'clear') return () => memory.clear(startOf(work.range), work.range.size);
-  if (work.tag === 'copy') return () => memory.copy(startOf(work.to), startOf(work.from), work.from.size);
-  const { pipeline } = work;
-  const bindings = work.bindings.map((given, position): Given => {
-    if (given.kind !== 'inline' || pipeline.usual[position] === 'by-value') return given;
-    const address = memory.allocate(given.bytes.length);
-    owned.push(address);
-    memory.writeSmall(address, given.bytes);
-    return whole({ address, size: given.bytes.length });
-  });
-  const variant = pipeline.variant(bindings.map(specificOf), 'buffer' in work.workgroups);
-  return () => launch(stream, variant, { ...work, bindings });
+  replay(recording: Recording): Eventually<void> {
+    const [first] = recording.parts;
+    return first?.logging === undefined ? first?.graph.replay() : this.time(recording).then(() => undefined);
+  }
+
+  async time({ parts }: Recording): Promise<number> {
+    let total = 0;
+    await this.stream.idle();
+    for (const { graph, logging } of parts) {
+      this.stream.enter();
+      total += await graph.time();
+      await this.report(logging);
+    }
+    return total;
+  }
+
+  free({ parts, owned }: Recording): void {
+    this.stream.enter();
+    for (const { graph } of parts) graph.free();
+    for (const address of owned) this.memory.free(address);
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.loads);
+    this.free({ parts: [], owned: this.log === undefined ? [] : [this.log.address] });
+    for (const pipeline of this.pipelines) pipeline.unload();
+  }
+
+  private move(work: Exclude<CudaWork, Dispatch>): void {
+    if (work.tag === 'clear') this.memory.clear(startOf(work.range), work.range.size);
+    else this.memory.copy(startOf(work.to), startOf(work.from), work.from.size);
+  }
+
+  private async prepareAndRun(work: Dispatch): Promise<void> {
+    const owned: number[] = [];
+    try {
+      const steps = await this.prepare(work, owned);
+      this.stream.enter();
+      for (const step of steps) step();
+    } finally {
+      this.free({ parts: [], owned });
+    }
+    await this.report(loggerOf(work));
+  }
+
+  /** Compiles and allocates what the work needs. New memory is added to `owned`. */
+  private async prepare(work: CudaWork, owned: number[]): Promise<Step[]> {
+    if (work.tag === 'dispatch') return this.prepareDispatch(work, owned);
+    if (work.tag === 'clear' || !suitsKernel(work.from, work.to)) return [() => this.move(work)];
+    this.copier ??= await this.load(copyKernel());
+    return copyDispatches(this.copier, work.from, work.to).map((dispatch) => () => void this.run(dispatch));
+  }
+
+  private async prepareDispatch(work: Dispatch, owned: number[]): Promise<Step[]> {
+    const { stream, memory } = this;
+    const { pipeline } = work;
+    stream.enter();
+    const bindings = work.bindings.map((given, position): Given => {
+      if (given.kind !== 'inline') return given;
+      // The caller may go on to change the bytes.
+      if (pipeline.usual[position] === 'by-value') return { ...given, bytes: new Uint8Array(given.bytes) };
+      const address = memory.allocate(given.bytes.length);
+      owned.push(address);
+      memory.writeSmall(address, given.bytes);
+      return whole({ address, size: given.bytes.length });
+    });
+    const steps: Step[] = [];
+    if (pipeline.decode !== undefined) {
+      const range = whole((this.log ??= { address: memory.allocate(DEBUG_LOG_BYTES), size: DEBUG_LOG_BYTES }));
+      bindings.push(range);
+      steps.push(() => this.move({ tag: 'clear', range }));
+    }
+    const indirect = 'buffer' in work.workgroups;
+    const variant =
+      pipeline.find(bindings, indirect) ??
+      (await pipeline.compile(
+        bindings.map((given, position) => pipeline.specificOf(given, position)),
+        indirect,
+      ));
+    return [...steps, () => launch(stream, variant, { ...work, bindings })];
+  }
+
+  private async report(pipeline: Pipeline | undefined): Promise<void> {
+    const { log, options } = this;
+    if (pipeline?.decode === undefined || log === undefined) return;
+    const { lines, findings } = pipeline.decode(await this.memory.read(log.address, log.size));
+    for (const line of lines) (options.onPrint ?? console.log)(line);
+    reportFindings(options, pipeline.kernel.name, findings);
+  }
 }

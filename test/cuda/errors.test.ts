@@ -69,8 +69,8 @@ test.for([
   ['cuInit', 34, 'no-driver', /stub/],
   ['cuInit', 803, 'old-driver', /different releases.*Restart/],
   ['cuDevicePrimaryCtxRetain', 46, 'no-device', /another process/],
-  ['cuModuleLoadDataEx', 222, 'old-driver', /Update the driver/],
-  ['cuModuleLoadDataEx', 218, 'compile', /line 12; error : Unknown symbol/],
+  ['cuLibraryGetModule', 222, 'old-driver', /Update the driver/],
+  ['cuLibraryLoadData', 218, 'compile', /line 12; error : Unknown symbol/],
   ['cuLaunchKernel', 701, 'limit', /maxRegisters/],
   ['cuStreamQuery', 702, 'device-lost', /time limit.*restart/],
   ['cuStreamQuery', 4321, 'driver', /cuStreamQuery gave error \(4321\)/],
@@ -83,7 +83,7 @@ test.for([
 
 test('whichever call fails, the program says so and nothing stays held', async () => {
   const calls = `cuStreamCreate cuStreamQuery cuStreamSynchronize cuMemPoolCreate cuMemPoolSetAttribute cuMemAllocFromPoolAsync
-    cuMemsetD32Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuModuleLoadDataEx cuModuleGetFunction
+    cuMemsetD32Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuLibraryLoadData cuLibraryGetModule cuModuleGetFunction
     cuOccupancyMaxActiveBlocksPerMultiprocessor cuLaunchKernel cuEventCreate cuEventRecordWithFlags cuEventElapsedTime
     cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch`;
   const driver = standIn();

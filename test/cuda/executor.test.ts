@@ -66,6 +66,16 @@ describe.for([
     expect(Buffer.compare(bytes, new Uint8Array(words.buffer))).toBe(0);
   });
 
+  test('a large copy in a recording moves exactly its range', async () => {
+    const words = new Uint32Array(2 ** 18 + 12).map((_, at) => at + 1);
+    const bytes = await withDevice(function* (device) {
+      const [from, to] = [yield* device.fromBytes(array(u32), words), yield* device.zeros(array(u32), words.length)];
+      yield* device.time(from.slice(4, words.length - 4).copyTo(to.slice(4, words.length - 4)));
+      return yield* to.readBytes();
+    });
+    expect(Buffer.compare(bytes, new Uint8Array(words.fill(0, 0, 4).fill(0, -4).buffer))).toBe(0);
+  });
+
   test('a uniform goes by value, in a buffer, or through memory when it is big', async () => {
     const bindings = { steps: uniform(array(vec(4, u32), 300)), data: inout(array(u32)) };
     const big = kernel({ workgroup: [1], bindings }, ({ steps, data }) =>

@@ -15,7 +15,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_PTX 
 
 typedef uint64_t Word;
 typedef struct Block { char *start; size_t size; struct Block *next; } Block;
-typedef struct { int card, id, dynamic; } Module;
+typedef struct { int card, id, dynamic; char text[]; } Module;
 typedef struct Step {
   enum { SET, COPY, MARK, LAUNCH } kind;
   void *to;
@@ -32,7 +32,8 @@ static struct {
   void (*pack)(int module, void **pointers, char *parameters);
   int (*launch)(int module, const unsigned *grid, size_t dynamic, const char *parameters);
 } host;
-static int current = -1, held, sticky, failing_status, failing_after, capability = 90, pools = 1;
+static _Atomic int held;
+static int current = -1, sticky, failing_status, failing_after, capability = 90, pools = 1;
 static char failing[64];
 static double busy_until;
 static size_t memory = (size_t)1 << 33, used;
@@ -165,16 +166,20 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, Stream *stream
   return inside(from, size) ? (memcpy(to, from, size), 0) : INVALID_VALUE;
 }
 
-int cuModuleLoadDataEx(Module **module, const char *text, unsigned count, const int *options, void **values) {
+/* This one comes on any thread, so the host sees the text only when a context asks for the module. */
+int cuLibraryLoadData(Module **library, const char *text, const int *options, void **values, unsigned count) {
   int status = refusal(__func__);
   if (status == INVALID_PTX && count == 2 && options[0] == 5 && options[1] == 6)
     strncpy(values[0], "ptxas application ptx input, line 12; error : Unknown symbol", (size_t)values[1]);
   if (status) return status;
-  **(*module = acquire(sizeof **module), module) = (Module){current, host.load(text), 0};
-  return 0;
+  return strcpy((*library = acquire(sizeof **library + strlen(text) + 1))->text, text), 0;
+}
+int cuLibraryGetModule(Module **module, Module *library) {
+  CALL();
+  return library->card = current, library->id = host.load(library->text), *module = library, 0;
 }
 int cuModuleGetFunction(Module **function, Module *module, const char *name) { ON(module); return *function = module, 0; }
-int cuModuleUnload(Module *module) { return release(module); }
+int cuLibraryUnload(Module *library) { return release(library); }
 int cuFuncSetAttribute(Module *function, int attribute, int value) { ON(function); return function->dynamic = value, attribute != 8; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, Module *function, int threads, size_t dynamic) {
   ON(function);

@@ -4,12 +4,13 @@ import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import koffi from 'koffi';
 import { cuda, type CudaOptions } from 'isokernel/cuda';
+import { importKoffi } from '../../interpreters/native/koffi.js';
 import { launch } from '../ptx/simulator/launch.js';
 import { type Space, within } from '../ptx/simulator/memory.js';
 import { type Module, parse } from '../ptx/simulator/module.js';
 
+const koffi = await importKoffi();
 const source = fileURLToPath(new URL('stand-in.c', import.meta.url));
 const folder = fileURLToPath(new URL('../../node_modules/.cache/stand-in', import.meta.url));
 

@@ -8,7 +8,7 @@ const relaxedCapture = 2;
 /** Makes a captured event a node that is really recorded, and not a mere dependency. */
 const externalEvent = 1;
 
-export class Recording {
+export class Graph {
   private plain: bigint | undefined;
   private timed: bigint | undefined;
   private readonly events: bigint[] = [];

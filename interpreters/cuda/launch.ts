@@ -1,0 +1,84 @@
+/** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates nothing. */
+import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
+import type { DispatchWork, Resources } from '../../src/gpu/driver.js';
+import type { Parameter, Passing } from '../ptx/parameters.js';
+import type { Pipeline, Variant } from './pipeline.js';
+import type { Stream } from './stream.js';
+
+export interface CudaBuffer {
+  readonly address: number;
+  readonly size: number;
+  /** Someone else allocated it, and frees it. */
+  readonly adopted?: true;
+}
+
+export interface CudaResources extends Resources {
+  readonly buffer: CudaBuffer;
+  readonly texture: CudaBuffer & TextureDescription;
+  readonly pipeline: Pipeline;
+}
+
+export type Dispatch = DispatchWork<CudaResources>;
+export type Given = Bound<CudaBuffer, CudaResources['texture']>;
+
+export const startOf = ({ buffer, offset }: BufferRange<CudaBuffer>): number => buffer.address + offset;
+
+function putAddress({ words }: Variant, parameter: Parameter | undefined, slot: number, address: number): void {
+  if (parameter === undefined) return;
+  words[parameter.offset / 4 + 2 * slot] = address;
+  words[parameter.offset / 4 + 2 * slot + 1] = address / 2 ** 32;
+}
+
+function putRange(
+  variant: Variant,
+  { address, extent, lengthOf }: Passing,
+  slot: number,
+  range: BufferRange<CudaBuffer>,
+): void {
+  putAddress(variant, address, slot, startOf(range));
+  if (extent !== undefined && lengthOf !== undefined) variant.words[extent.offset / 4 + slot] = lengthOf(range.size);
+}
+
+function put(variant: Variant, passing: Passing, given: Given): void {
+  const { value, address, extent } = passing;
+  if (given.kind === 'range') putRange(variant, passing, 0, given);
+  else if (given.kind === 'ranges')
+    for (const [slot, range] of given.ranges.entries()) putRange(variant, passing, slot, range);
+  else if (given.kind === 'inline' && value !== undefined)
+    variant.bytes.set(
+      given.bytes.length > value.size ? given.bytes.subarray(0, value.size) : given.bytes,
+      value.offset,
+    );
+  else if (given.kind === 'texture' && extent !== undefined) {
+    putAddress(variant, address, 0, given.texture.address);
+    variant.words[extent.offset / 4] = given.texture.width;
+    variant.words[extent.offset / 4 + 1] = given.texture.height;
+  }
+}
+
+export function launch(
+  { library, handle }: Stream,
+  variant: Variant,
+  { pipeline, bindings, workgroups }: Dispatch,
+): void {
+  const { signature, dynamicBytes, pointers } = variant;
+  for (let position = 0; position < bindings.length; position++)
+    put(variant, signature.bindings[position] as Passing, bindings[position] as Given);
+  if ('buffer' in workgroups) putAddress(variant, signature.counts, 0, startOf(workgroups));
+  const [x, y, z] = 'buffer' in workgroups ? [variant.resident, 1, 1] : workgroups;
+  const [width, height, depth] = pipeline.kernel.workgroup;
+  const status = library.raw.cuLaunchKernel(
+    variant.function,
+    x,
+    y,
+    z,
+    width,
+    height,
+    depth,
+    dynamicBytes,
+    handle,
+    pointers,
+    null,
+  );
+  library.check('cuLaunchKernel', status);
+}
