@@ -61,5 +61,8 @@ export async function findBackends(options: Options): Promise<{ present: Present
     else if (options.on === undefined) missing.push(opened);
     else throw opened.error;
   }
+  const [firstMissing] = missing;
+  // Naming a device asks for a GPU.
+  if (options.device !== undefined && firstMissing !== undefined && present.length === 1) throw firstMissing.error;
   return { present, missing };
 }

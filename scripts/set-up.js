@@ -34,7 +34,7 @@ function isBuilt(folder) {
 }
 
 if (!Object.entries(readJson('package-lock.json').packages).every(isInstalled)) {
-  step('Installing the dependencies', 'npm ci --include=dev --ignore-scripts --no-audit --no-fund');
+  step('Installing the dependencies', 'npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error');
 }
 if (process.argv.includes('--build') && !readJson('tsconfig.build.json').include.every(isBuilt)) {
   // Running needs no type declarations, and they take most of a build's time.

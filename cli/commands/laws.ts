@@ -33,6 +33,11 @@ async function reportsOf<R extends laws.Report>(
       onProgress: ({ phase, done, total, tiling: current }) =>
         showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
     });
+    const fixed = showPoint({ ...options.shape, ...tiling });
+    if (fixed !== '' && report.failures.some(({ message }) => message.startsWith('nothing could be run'))) {
+      const reason = report.dropped[0]?.reason ?? 'it has no such shape with a possible tiling';
+      throw new InputError(`${family.name} cannot run with ${fixed}: ${reason}.`);
+    }
     reports.push({ ...report, skipped: [...skipped, ...report.skipped] });
   }
   return reports;

@@ -2,12 +2,13 @@
 import { drawInputs } from '../../laws/cases/inputs.js';
 import { settleShape } from '../../laws/cases/shapes.js';
 import { execute } from '../../laws/run/execute.js';
-import { describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
+import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
 import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
 import { fromBody } from '../../src/free/free.js';
+import { assertWithin } from '../../src/gpu/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
@@ -62,6 +63,9 @@ export function familyTarget(family: Family, options: TargetOptions, at?: Subjec
       fromBody(function* () {
         const { shape, tiling } = choose(device.abilities);
         const descriptions = family.buffers(shape);
+        // The executor would refuse it too, but only after it had been filled.
+        for (const [name, description] of describedIn(descriptions))
+          assertWithin(device.abilities.limits, 'bufferSize', sizeOf(description), `The size of ${name}`);
         const inputs = drawInputs(descriptions, { seed: options.seed, given: at?.inputs });
         // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
         for (const [name, description] of describedIn(descriptions))

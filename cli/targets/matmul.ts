@@ -2,6 +2,7 @@
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { isBlockType } from '../../src/formats/blocks.js';
+import { someOf } from '../../src/formats/error.js';
 import { openTensors } from '../../src/formats/open.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { mapResult } from '../../src/free/free.js';
@@ -19,13 +20,13 @@ interface Matrix {
 }
 
 /** A vector counts as one row. */
-async function openMatrix(path: string, name?: string): Promise<Matrix> {
+async function openMatrix(path: string, remedy: string, name?: string): Promise<Matrix> {
   const file = orThrow(await openTensors(path)());
-  const found = file.tensor(name);
-  if (found._tag === 'Left' && name === undefined && file.tensors.length > 1) {
-    throw new InputError(`${found.left.message} --tensor names one of --weights.`);
+  if (name === undefined && file.tensors.length > 1) {
+    const held = `${path} holds ${file.tensors.length} tensors: ${someOf(file.tensors.map(showTensor))}.`;
+    throw new InputError(`${held} ${remedy}`);
   }
-  const tensor = orThrow(found);
+  const tensor = orThrow(file.tensor(name));
   const title = `${showTensor(tensor)} of ${path}`;
   const [columns, rows = 1, ...outer] = tensor.shape.toReversed();
   if (columns === undefined || outer.some((size) => size !== 1)) throw new InputError(`${title} is not a matrix.`);
@@ -34,10 +35,24 @@ async function openMatrix(path: string, name?: string): Promise<Matrix> {
 
 const floatsOf = async ({ tensor }: Matrix): Promise<Uint8Array> => bytesOf(orThrow(await tensor.values()()));
 
+/** Large weights get fewer rows of generated input, so that a run takes about as long as a typical one. */
+const sizedFor = (family: Family, { rows, columns }: Matrix): Family => ({
+  ...family,
+  typical(abilities) {
+    const typical = family.typical?.(abilities) ?? {};
+    const [m = 1, k = 1, n = 1] = ['m', 'k', 'n'].map((name) => Number(typical[name]));
+    const affordable = 2 ** Math.floor(Math.log2((m * k * n) / (rows * columns)));
+    return { ...typical, n: Math.min(n, Math.max(4, affordable)) };
+  },
+});
+
 export async function matmulTarget(family: Family, options: TargetOptions): Promise<Target> {
   if (options.weights === undefined && options.tensor !== undefined) throw new InputError('--tensor needs --weights.');
-  const w = options.weights === undefined ? undefined : await openMatrix(options.weights, options.tensor);
-  const x = options.input === undefined ? undefined : await openMatrix(options.input);
+  const w =
+    options.weights === undefined
+      ? undefined
+      : await openMatrix(options.weights, 'Pick one with --tensor.', options.tensor);
+  const x = options.input === undefined ? undefined : await openMatrix(options.input, '--input takes a file with one.');
   if (w === undefined && x === undefined) return familyTarget(family, options);
   if (w !== undefined && x !== undefined && w.columns !== x.columns) {
     throw new InputError(
@@ -58,7 +73,7 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
     ...(w && { w: stored === undefined ? await floatsOf(w) : orThrow(await w.tensor.bytes()()) }),
     ...(x && { x: await floatsOf(x) }),
   };
-  const target = familyTarget(family, options, { shape, inputs });
+  const target = familyTarget(w === undefined ? family : sizedFor(family, w), options, { shape, inputs });
   if (w === undefined || x === undefined) return target;
   // An empty Y has no rows to count.
   const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });

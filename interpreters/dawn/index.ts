@@ -6,11 +6,19 @@ import { executorOf } from '../../src/gpu/executor-of.js';
 import { requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
 import { findGpu, noAdapterError, requestAdapter } from './gpu.js';
+import { loadLibc, quietly } from './libc.js';
 
 /** Options for `dawn`. */
 export interface DawnOptions extends ExecutorOptions {
   /** A device of your own to run on. Closing leaves it alive, and its features and limits are the ones you asked for. */
   readonly device?: GPUDevice;
+}
+
+/** Dawn prints a shader's warnings on stdout, where they would spoil the program's own output. */
+async function silenced(device: GPUDevice): Promise<GPUDevice> {
+  const [libc, create] = [await loadLibc(), device.createShaderModule.bind(device)];
+  const value = (descriptor: GPUShaderModuleDescriptor): GPUShaderModule => quietly(libc, () => create(descriptor));
+  return Object.defineProperty(device, 'createShaderModule', { value });
 }
 
 /**
@@ -28,5 +36,5 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
     const adapter = await requestAdapter(gpu.right);
     if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
-    return webgpuDriver(await requestDevice(adapter), options);
+    return webgpuDriver(await silenced(await requestDevice(adapter)), options);
   });

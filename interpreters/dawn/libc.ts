@@ -1,13 +1,15 @@
 /**
  * The few C library calls that Node lacks and a quiet Dawn needs. They come through `koffi`, which is optional:
- * without it everything still runs, and the drivers' warnings show.
+ * without it everything still runs, and Dawn's and the drivers' warnings show.
  */
-import { closeSync, fstatSync, openSync } from 'node:fs';
+import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
+import { isMainThread } from 'node:worker_threads';
 
 export interface Libc {
   readonly dup: (descriptor: number) => number;
   readonly dup2: (from: number, to: number) => number;
+  readonly fflush: (stream: null) => number;
   readonly setenv: (name: string, value: string, overwrite: number) => number;
 }
 
@@ -21,6 +23,7 @@ async function load(): Promise<Libc | undefined> {
     return {
       dup: library.func('int dup(int)'),
       dup2: library.func('int dup2(int, int)'),
+      fflush: library.func('int fflush(void *)'),
       setenv: library.func('int setenv(const char *, const char *, int)'),
     };
   } catch {
@@ -31,22 +34,28 @@ async function load(): Promise<Libc | undefined> {
 let loaded: Promise<Libc | undefined> | undefined;
 export const loadLibc = (): Promise<Libc | undefined> => (loaded ??= load());
 
-const STDERR = 2;
+const [STDOUT, STDERR] = [1, 2];
 
-/** Runs a synchronous call with what native code writes to stderr discarded. ISOKERNEL_DEBUG keeps it. */
+/**
+ * Runs a synchronous call with what native code prints discarded, unless ISOKERNEL_DEBUG is set. A worker leaves the
+ * streams alone: they are the whole process's, and the main thread's own output would be lost.
+ */
 export function quietly<A>(libc: Libc | undefined, call: () => A): A {
-  if (libc === undefined || process.env['ISOKERNEL_DEBUG'] !== undefined) return call();
-  const saved = libc.dup(STDERR);
-  if (saved < 0) return call();
+  if (libc === undefined || !isMainThread || process.env['ISOKERNEL_DEBUG'] !== undefined) return call();
   const sink = openSync(devNull, 'w');
-  // Another thread may be in here too. Restoring what it put in place would silence the process for good.
-  const alreadyQuiet = fstatSync(saved).rdev === fstatSync(sink).rdev;
+  const streams = [STDOUT, STDERR]
+    .map((stream) => ({ stream, saved: libc.dup(stream) }))
+    .filter(({ saved }) => saved >= 0);
+  libc.fflush(null);
+  for (const { stream } of streams) libc.dup2(sink, stream);
   try {
-    if (!alreadyQuiet) libc.dup2(sink, STDERR);
     return call();
   } finally {
-    if (!alreadyQuiet) libc.dup2(saved, STDERR);
-    closeSync(saved);
+    libc.fflush(null);
+    for (const { stream, saved } of streams) {
+      libc.dup2(saved, stream);
+      closeSync(saved);
+    }
     closeSync(sink);
   }
 }

@@ -162,6 +162,17 @@ describe("a user's TypeScript", () => {
   });
 });
 
+test("a WGSL file runs from its case, and Dawn's warnings about it stay out of the JSON", async () => {
+  write(
+    'twice.wgsl',
+    `@group(0) @binding(0) var<storage, read_write> data: array<f32>;
+     @compute @workgroup_size(3) fn main(@builtin(local_invocation_index) i: u32) { data[i] *= TIMES; return; _ = 1; }`,
+  );
+  write('twice.json', JSON.stringify({ workgroups: [1, 1, 1], buffers: { data: [1, 2, 3] } }));
+  const ran = await json('run twice.wgsl --case twice.json -D TIMES=2 --on webgpu');
+  expect(ran).toMatchObject({ status: 0, stderr: '', buffers: { data: [2, 4, 6] } });
+});
+
 test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
   ['chek matmul', 2, /unknown command 'chek'\s+\(Did you mean check/],
   ['run', 2, /missing required argument/],
@@ -170,6 +181,9 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
   ['run matmull', 2, /no library kernel. The library has .*matmul/],
   ['run matmul --shape q=1', 2, /there is no q/],
   ['run matmul --sweep A=1', 2, /an option of a .wgsl file only/],
+  ['check matmul --shape weights=Q4_0,k=5', 2, /cannot run with weights=Q4_0 k=5/],
+  ['run matmul --shape m=100000,k=100000', 1, /size of w .*bufferSize/],
+  ['run matmul --device 1', 3, /no adapter/],
   ['check matmul --on cuda', 3, /driver/],
   ['run matmul --on webgpu', 3, /no adapter/],
   ['run matmul --weights cut.gguf', 2, /cut.gguf: it is truncated/, { 'cut.gguf': 'GGUF\x03\0\0\0' }],
