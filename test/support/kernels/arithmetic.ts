@@ -1,0 +1,154 @@
+/** Random uses of every pure operator, with float operands moved into the domain where WGSL defines the result. */
+import { builtinTypes } from '../../../src/ir/effects.js';
+import { resultType, signatures, type Operator } from '../../../src/ir/operators.js';
+import type { Id } from '../../../src/ir/statement.js';
+import * as T from '../../../src/types/inspect.js';
+import type { Numeric, Type } from '../../../src/types/type.js';
+import { isFloat, range, type Writer } from './writer.js';
+
+const overloads = new Map<Operator, { args: Type[]; type: Type }[]>();
+
+function overloadsOf(op: Operator) {
+  if (!overloads.has(op)) {
+    const types = T.numericTypes();
+    const isCast = op === 'convert' || op === 'bitcast';
+    const found = types.flatMap((a) =>
+      (isCast
+        ? types.map((to) => [[a], to] as const)
+        : [
+            [a],
+            [a, 'u32', 'u32'],
+            [a, a, 'u32', 'u32'],
+            ...types.flatMap((b) => [
+              [a, b],
+              [a, a, b],
+            ]),
+          ].map((args) => [args] as const)
+      ).map(([args, to]) => ({ args: args as Type[], type: resultType(op, args as Type[], to)! })),
+    );
+    overloads.set(
+      op,
+      found.filter(({ type }) => type !== undefined),
+    );
+  }
+  return overloads.get(op)!;
+}
+
+const words = (list: string) => new Set(list.split(' '));
+
+/** With tame operands, these give the same floats on every device. */
+const exact = words(
+  'add sub mul neg select abs sign min max clamp ceil floor round trunc fract saturate fma step modfFract modfWhole ' +
+    'dot cross transpose quantizeToF16',
+);
+
+const positive = (w: Writer, x: Id) => w.op('add', w.apply('abs', x), 0.5);
+const small = (w: Writer, x: Id) => w.op('mul', x, 0.125);
+/** Sets the exponent of each float in these bits, so that it is from 1 to 2 in size. */
+const normal = (w: Writer, bits: Id, isHalf: boolean) =>
+  w.op('or', w.op('and', bits, isHalf ? 0x83ff83ff : 0x807fffff), isHalf ? 0x3c003c00 : 0x3f800000);
+
+function inDomain(w: Writer, op: Operator, args: Id[], result: Type): Id[] {
+  const [a, b, c] = args as [Id, Id, Id];
+  const from = w.typeOf(a);
+  if (op === 'unpack2x16float') return [normal(w, a, true)];
+  if (op === 'bitcast' && isFloat(result) && from !== result) {
+    const bits = isFloat(from) ? w.any(result === 'f32' || result === 'vec2<f16>' ? 'u32' : 'vec2<u32>') : a;
+    return [normal(w, bits, T.scalarOf(result as Numeric) === 'f16')];
+  }
+  if (
+    op === 'convert' &&
+    !isFloat(from) &&
+    T.scalarOf(result as Numeric) === 'f16' &&
+    T.scalarOf(from as Numeric) !== 'bool'
+  )
+    return [w.op('rem', a, 5000)];
+  if (op === 'extractBits' || op === 'insertBits')
+    return args.map((arg, i) => (i >= args.length - 2 && w.chance(0.7) ? w.op('rem', arg, 36) : arg));
+  if (!isFloat(from)) return args;
+  if (words('log log2 sqrt inverseSqrt normalize bitcast pack2x16float frexpFract frexpExp').has(op))
+    return [positive(w, a)];
+  if (words('acos asin atanh sin cos tan').has(op)) return [small(w, a)];
+  // Halfway between two codes, devices round either way.
+  if (op.endsWith('norm')) return [w.op('add', w.op('mul', a, 0.25), 1 / 64)];
+  if (op === 'acosh') return [w.op('add', positive(w, a), 1)];
+  if (op === 'div' || op === 'rem') return [a, positive(w, b)];
+  if (op === 'pow') return [positive(w, a), b];
+  if (op === 'atan2') return [positive(w, a), w.op('add', b, 0.25)];
+  if (op === 'ldexp') return [a, w.op('rem', b, 6)];
+  if (op === 'clamp') return [a, w.apply('min', b, c), w.apply('max', b, c)];
+  if (op === 'smoothstep') return [a, w.apply('add', a, positive(w, b)), c];
+  return op === 'refract' ? [small(w, a), small(w, b), small(w, positive(w, c))] : args;
+}
+
+const operators = (Object.keys(signatures) as Operator[]).filter((op) => op !== 'construct' && op !== 'index');
+
+export function operator(w: Writer) {
+  const op = w.chance(0.15) ? w.pick(['convert', 'bitcast', 'mul', 'select', 'div', 'shr']) : w.pick(operators);
+  const { args, type } = w.pick(overloadsOf(op));
+  const operands = inDomain(
+    w,
+    op,
+    args.map((arg) => w.any(arg)),
+    type,
+  );
+  const value = w.node({ kind: 'apply', op, args: operands, type });
+  if (!isFloat(type) || exact.has(op)) w.yieldExact(value);
+  else w.yieldInexact(value);
+}
+
+const addressOperators = [
+  'add',
+  'add',
+  'sub',
+  'mul',
+  'div',
+  'rem',
+  'and',
+  'or',
+  'xor',
+  'min',
+  'max',
+  'shl',
+  'shr',
+] as const;
+
+export const comparison = (w: Writer, type: Type = w.pick(['u32', 'u32', 'i32'])) =>
+  w.apply(w.pick(['lt', 'le', 'gt', 'ge', 'eq', 'ne']), w.any(type), w.any(type));
+
+/** Chains of the integer arithmetic that addresses are made of, which folding and range analysis feed on. */
+export function addressing(w: Writer) {
+  const type = w.pick(['u32', 'u32', 'i32']);
+  let value = w.chance(0.4) ? w.convert(type, w.builtin('localIndex')) : w.any(type);
+  for (let links = 1 + w.roll(5); links > 0; links--) {
+    const op = w.pick(addressOperators);
+    const rightType = op.startsWith('sh') ? 'u32' : type;
+    const right = w.chance(0.6) ? w.constant(rightType, w.scalarValue(rightType)) : w.any(rightType);
+    value = w.keep(rightType === type && w.chance(0.2) ? w.apply(op, right, value) : w.apply(op, value, right));
+    if (w.chance(0.15)) value = w.apply('select', value, w.any(type), w.keep(comparison(w)));
+  }
+  w.yield(value);
+}
+
+export function builtin(w: Writer) {
+  const names = Object.keys(builtinTypes).filter((name) => w.usesSubgroups || !/^(lane|subgroup)/.test(name));
+  const value = w.yield(w.builtin(w.pick(names) as 'localId'));
+  if (w.typeOf(value) !== 'u32') w.keep(w.member(value, w.roll(3)));
+}
+
+/** Builds a value of any type, and takes it apart again. */
+export function composite(w: Writer) {
+  const type = w.randomType(false);
+  let value = w.chance(0.1) ? w.construct(type) : w.any(type);
+  if (T.isVector(type) && T.partCount(type)! > 2 && w.chance(0.5)) {
+    const scalar = T.scalarOf(type);
+    const rest = range(T.partCount(type)! - 2).map(() => w.any(scalar));
+    value = w.construct(type, [...rest, w.any(T.numericOf(scalar, 2))]);
+  }
+  for (let count; (count = T.partCount(w.typeOf(w.keep(value)))!) > 0 && w.chance(0.8);)
+    value =
+      T.isStruct(w.typeOf(value)) || w.chance(0.4)
+        ? w.member(value, w.roll(count))
+        : w.apply('index', value, w.below(count));
+  w.yield(value);
+}

@@ -1,0 +1,173 @@
+/** What must hold of every random kernel. Each law throws with the first difference. */
+import { evaluateBounded, type BoundedResult } from '../../../interpreters/cpu/bounded.js';
+import type { Bound, DeviceHandle, Executor, GpuF } from '../../../src/gpu/command.js';
+import { check } from '../../../src/ir/check/index.js';
+import { kernelCodec } from '../../../src/ir/codec.js';
+import { showFinding } from '../../../src/ir/finding.js';
+import { hashKernel } from '../../../src/ir/hash.js';
+import { bindingsOf, type Kernel } from '../../../src/ir/kernel.js';
+import type { Id } from '../../../src/ir/statement.js';
+import { operandsOf, placesOf } from '../../../src/ir/walk.js';
+import { dropDeadCode } from '../../../src/passes/dead-code.js';
+import { fold } from '../../../src/passes/fold.js';
+import { hoist } from '../../../src/passes/hoist.js';
+import { optimise } from '../../../src/passes/optimise.js';
+import { rangesOf } from '../../../src/passes/ranges.js';
+import { rewrite } from '../../../src/passes/rewrite.js';
+import { share } from '../../../src/passes/share.js';
+import { runtimeLength } from '../../../src/types/layout.js';
+import { readScalar } from '../../../src/types/pack.js';
+import { array } from '../../../src/types/type.js';
+import type { Case } from './index.js';
+import { eachScalar } from './writer.js';
+
+/** The evaluator's result, once the checker and the evaluator have found no fault. */
+export function expected(each: Case, subgroupSize = 8): BoundedResult {
+  // A pass may prove that the only store to an output is never reached.
+  const refusals = check(each.kernel).filter(({ message }) => !message.startsWith('No statement writes'));
+  const result = refusals.length > 0 ? undefined : evaluateBounded({ ...each, subgroupSize });
+  const findings = result?.findings ?? refusals;
+  if (findings.length > 0) throw new Error(findings.map(showFinding).join('\n'));
+  return result!;
+}
+
+/** Throws unless the bytes of each output are as expected. Answers how many scalars the bounds left undecided. */
+export function compare(kernel: Kernel, { outputs }: BoundedResult, actual: readonly Uint8Array[], isExact = false) {
+  let undecided = 0;
+  for (const [i, { binding, name, bytes, radiusAt }] of outputs.entries()) {
+    const slot = bindingsOf(kernel)[binding]!;
+    const type = 'type' in slot ? slot.type : array('u32');
+    const [wanted, got] = [bytes, actual[i]!].map((each) => new DataView(each.buffer, each.byteOffset, each.length));
+    eachScalar(type, runtimeLength(type, bytes.length), (offset, scalar) => {
+      const [a, b] = [readScalar(wanted!, offset, scalar), readScalar(got!, offset, scalar)];
+      const radius = isExact ? 0 : radiusAt(offset);
+      if (radius === Infinity) undecided++;
+      else if (a !== b && !(radius > 0 && Math.abs(Number(a) - Number(b)) <= radius))
+        throw new Error(`${name} at byte ${offset}: expected ${scalar} ${a} within ${radius}, got ${b}`);
+    });
+  }
+  return undecided;
+}
+
+export function throughJson(kernel: Kernel): Kernel {
+  const decoded = kernelCodec.decode(JSON.parse(JSON.stringify(kernelCodec.encode(kernel))));
+  if (decoded._tag === 'Left')
+    throw new Error(decoded.left[0]!.message ?? decoded.left[0]!.context.map(({ key }) => key).join('.'));
+  if (hashKernel(decoded.right) !== hashKernel(kernel)) throw new Error('the hash changed');
+  return decoded.right;
+}
+
+/** The kernel with an assertion of all that range analysis claims, at each use of a value. */
+export function assertingRanges(kernel: Kernel, subgroupSize = 8): Kernel {
+  const ranges = rangesOf(kernel, subgroupSize);
+  // A value that was loaded out of bounds may not reach an assertion, and nothing is claimed of a load.
+  return rewrite(kernel, (statement, emit) => {
+    const claim = (id: Id, message: string, condition: Id) =>
+      emit.effect({ kind: 'assert', condition, message: `value ${id} is ${message}` });
+    for (const id of statement.kind === 'loop' ? [] : operandsOf(statement)) {
+      const range = ranges.of(id, statement);
+      if (range === undefined || emit.constantOf(id) !== undefined) continue;
+      const { min, max, multiple, below = [] } = range;
+      const type = emit.typeOf(id) === 'i32' ? 'i32' : 'u32';
+      const value = emit.convert(type, id);
+      if (max - min < 2 ** 32 - 1)
+        claim(
+          id,
+          `from ${min} to ${max}`,
+          emit.apply('eq', value, emit.apply('clamp', value, emit.constant(type, min), emit.constant(type, max))),
+        );
+      if (multiple > 1)
+        claim(
+          id,
+          `a multiple of ${multiple}`,
+          emit.apply('eq', emit.apply('rem', emit.convert('u32', id), emit.u32(multiple)), emit.u32(0)),
+        );
+      for (const bound of below) claim(id, `below value ${bound}`, emit.apply('lt', id, bound));
+    }
+    for (const { root, path } of placesOf(statement))
+      for (const [depth, step] of path.entries()) {
+        const outer = { root, path: path.slice(0, depth) };
+        if ('index' in step && ranges.isWithin(step.index, outer, statement))
+          claim(step.index, 'in bounds', emit.apply('lt', step.index, emit.length(outer)));
+      }
+    return undefined;
+  });
+}
+
+export const transformations = { fold, share, hoist, dropDeadCode, optimise, throughJson, assertingRanges };
+
+/** Each pass, a trip through JSON, and asserting the ranges leave the evaluator's result exactly as it was. */
+export function keepsResult(each: Case, before = expected(each)) {
+  for (const [name, transform] of Object.entries(transformations))
+    try {
+      const after = expected({ ...each, kernel: transform(each.kernel) });
+      compare(
+        each.kernel,
+        before,
+        after.outputs.map(({ bytes }) => bytes),
+        true,
+      );
+    } catch (cause) {
+      throw new Error(`after ${name}: ${(cause as Error).message}`, { cause });
+    }
+}
+
+export async function openDevice({ execute }: Executor) {
+  const ask = async (command: GpuF) => {
+    const answer = await execute(command);
+    if (answer._tag === 'Left') throw answer.left;
+    return answer.right as never;
+  };
+  const device: DeviceHandle = await ask({ tag: 'Open', ordinal: 0 });
+
+  /** The bytes of each writable binding after the dispatch. */
+  async function run({ kernel, workgroups, bindings: resources }: Case, source: unknown = kernel) {
+    const releases: GpuF[] = [];
+    const reads: GpuF[] = [];
+    async function bind(resource, isWritten: boolean): Promise<Bound> {
+      if ('filter' in resource) return { kind: 'sampler', sampler: resource };
+      const { bytes, ...description } = resource;
+      if ('format' in resource) {
+        const texture = await ask({ tag: 'NewTexture', device, ...description });
+        releases.push({ tag: 'FreeTexture', texture });
+        await ask({ tag: 'WriteTexture', texture, bytes });
+        if (isWritten) reads.push({ tag: 'ReadTexture', texture });
+        return { kind: 'texture', texture };
+      }
+      const buffer = await ask({ tag: 'NewBuffer', device, size: bytes.length });
+      releases.push({ tag: 'FreeBuffer', buffer });
+      await ask({ tag: 'WriteBuffer', buffer, offset: 0, bytes });
+      if (isWritten) reads.push({ tag: 'ReadBuffer', buffer, offset: 0, size: bytes.length });
+      return { kind: 'range', buffer, offset: 0, size: bytes.length };
+    }
+    try {
+      const bindings = [];
+      for (const [i, slot] of bindingsOf(kernel).entries()) {
+        const ranges = [];
+        for (const resource of [resources[i]].flat())
+          ranges.push(await bind(resource, 'access' in slot && slot.access !== 'read'));
+        bindings.push('count' in slot ? { kind: 'ranges', ranges } : ranges[0]);
+      }
+      const pipeline = await ask({ tag: 'Load', device, source: source as Kernel });
+      await ask({ tag: 'Dispatch', pipeline, bindings, workgroups });
+      return (await Promise.all(reads.map(ask))) as Uint8Array[];
+    } finally {
+      for (const release of releases) await execute(release);
+    }
+  }
+
+  const subgroupSize = device.abilities.subgroupSize?.min;
+  return {
+    device,
+    run,
+    close: () => ask({ tag: 'Close', device }),
+    /** Whether the evaluator can know how this device makes the kernel's subgroups. */
+    suits: ({ usesSubgroups }: Case) =>
+      !usesSubgroups || (subgroupSize === device.abilities.subgroupSize?.max && subgroupSize! <= 32),
+    /** Throws unless the device agrees with the evaluator. Answers whether the bounds decided every scalar. */
+    async agrees(each: Case) {
+      const wanted = expected(each, subgroupSize);
+      return compare(each.kernel, wanted, await run(each)) === 0;
+    },
+  };
+}

@@ -1,0 +1,54 @@
+/** One process of a long run of random kernels: scripts/fuzz.ts starts several. It prints each failure, shrunk. */
+import { either as E } from 'fp-ts';
+import fc from 'fast-check';
+import { printWgsl } from '../../../interpreters/wgsl/index.js';
+import { assembleAll, printAll } from '../../ptx/ptxas.js';
+import { keepsResult, openDevice } from './compare.js';
+import { genomes, grow, type Case, type Genome } from './index.js';
+
+const { on, seed, count, deadline, genome, shrinkSeconds } = JSON.parse(process.argv[2]!);
+
+const executors = {
+  webgpu: async () => (await import('../../../interpreters/dawn/index.js')).dawn(),
+  'webgpu-plain': async () => (await import('../../webgpu/support.js')).plainDawn(),
+  cuda: async () => (await import('../../../interpreters/cuda/index.js')).cuda(),
+  'cuda-simulated': async () => (await import('../../cuda/stand-in.js')).standIn({ sm: 90 }).executor(),
+};
+
+const open = async () => (on in executors ? openDevice(await executors[on]()) : undefined);
+let gpu = await open();
+let loads = 0;
+
+/** Answers whether every scalar was decided. */
+async function law(each: Case) {
+  if (gpu === undefined) return (on === 'ptxas' ? assembleAll(printAll(each.kernel)) : keepsResult(each), true);
+  // A device keeps its pipelines until it is closed.
+  if (++loads % 500 === 0) gpu = await gpu.close().then(open);
+  return gpu!.agrees(each);
+}
+
+async function report(failing: Genome) {
+  const property = fc.asyncProperty(genomes, async (each) => void (await law(grow(each))));
+  const options = { examples: [[failing]], numRuns: 1, interruptAfterTimeLimit: shrinkSeconds * 1000 };
+  const { counterexample, errorInstance } = await fc.check(property, options as never);
+  const smallest = counterexample?.[0] ?? failing;
+  const text = E.getOrElseW(() => '')(printWgsl(grow(smallest).kernel, { abilities: gpu?.device.abilities }));
+  return `shrunk: ${(errorInstance as Error)?.message}\n--on ${on} --genome '${JSON.stringify(smallest)}'\n${text.slice(0, 5000)}`;
+}
+
+const tally = { device: gpu?.device.name ?? on, passed: 0, partly: 0, failed: 0 };
+for (let i = 0; tally.passed + tally.failed < count && Date.now() < deadline; i++) {
+  const next: Genome = genome ?? fc.sample(genomes, { seed: seed + i, numRuns: 1 })[0];
+  try {
+    const each = grow(next);
+    if (gpu?.suits(each) === false && genome === undefined) continue;
+    if (!(await law(each))) tally.partly++;
+    tally.passed++;
+  } catch (error) {
+    console.log(`FAILED on ${on} at seed ${seed + i}: ${(error as Error).message.slice(0, 600)}`);
+    if (++tally.failed <= 3 && shrinkSeconds > 0) console.log(await report(next));
+  }
+  process.send!({ ...tally, next: seed + i + 1 });
+}
+await gpu?.close();
+process.disconnect();
