@@ -1,0 +1,52 @@
+/** How our side is timed: record enough calls to last a few milliseconds, warm up, and take the median of replays on the device. */
+import { type Device, type Family, Gpu, type GpuBlock, pickTiling, runPromise } from 'isokernel';
+import { fillBuffers, type SampledOptions } from '../laws/sampled.js';
+import type { Bench } from './case.js';
+
+export const median = (values: readonly number[]): number =>
+  [...values].sort((a, b) => a - b)[values.length >> 1] as number;
+
+/** The median milliseconds of one run of a program. */
+export const timeProgram = (device: Device, program: () => GpuBlock<unknown>): Gpu<number> =>
+  Gpu.region(function* () {
+    const once = yield* device.record(program);
+    yield* once.time();
+    const count = Math.min(200, Math.ceil(4 / Math.max(yield* once.time(), 1e-3)));
+    const many = yield* device.record(Gpu.traverseArray(() => program())(Array.from({ length: count })));
+    const times = yield* Gpu.traverseArray(() => many.time())(Array.from({ length: 14 }));
+    return median(times.slice(3)) / count;
+  });
+
+/** The median milliseconds of a family at its default tiling, on random inputs. The result is checked at sampled outputs. */
+export const timeFamily = <S, T, B>(
+  { executor }: Bench,
+  family: Family<S, T, B>,
+  shape: NoInfer<S>,
+  options?: SampledOptions,
+): Promise<number> =>
+  runPromise(
+    executor,
+    Gpu.withDevice(function* (device) {
+      const tiling = pickTiling(family, shape, device.abilities);
+      const { buffers, verify } = yield* fillBuffers(device, family, shape, options);
+      const program = (): GpuBlock<unknown> => family.program(device, buffers, shape, tiling);
+      yield* Gpu.gen(program);
+      const verdict = yield* verify;
+      if (verdict.outcome !== 'passed')
+        yield* Gpu.fail(
+          new Error(`${family.name} was not shown right at ${JSON.stringify(shape)}: ${JSON.stringify(verdict)}`),
+        );
+      return yield* timeProgram(device, program);
+    }),
+  );
+
+/** The median milliseconds of a task by the wall clock, after `warmUps` runs. */
+export async function timeOnHost(task: () => unknown, runs = 9, warmUps = 3): Promise<number> {
+  const times: number[] = [];
+  for (let run = 0; run < warmUps + runs; run++) {
+    const start = performance.now();
+    await task();
+    times.push(performance.now() - start);
+  }
+  return median(times.slice(warmUps));
+}

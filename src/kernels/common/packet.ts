@@ -1,0 +1,26 @@
+/** One, two or four f32 that move and compute together, so that a kernel can be written once for any of those widths. */
+import { type Exp, f32, make, vec } from '../../index.js';
+
+export type Packet = 'f32' | 'vec2<f32>' | 'vec4<f32>';
+export type PacketWidth = 1 | 2 | 4;
+
+/** The widest packet whose width divides all of these. */
+export const widthFor = (...counts: number[]): PacketWidth =>
+  ([4, 2] as const).find((width) => counts.every((count) => count % width === 0)) ?? 1;
+
+export const packetType = (width: PacketWidth): Packet => (width === 1 ? f32 : vec(width, f32));
+
+export const packet = (values: readonly Exp<'f32'>[]): Exp<Packet> =>
+  values.length === 1 ? (values[0] as Exp<'f32'>) : make(vec(values.length as 2 | 4, f32), ...values);
+
+export const componentsOf = (value: Exp<Packet>): Exp<'f32'>[] =>
+  value.type === f32
+    ? [value as Exp<'f32'>]
+    : times(value.type === 'vec2<f32>' ? 2 : 4, (i) => (value as Exp<'vec4<f32>'>).at(i));
+
+export const times = <A>(count: number, make: (index: number) => A): A[] =>
+  Array.from({ length: count }, (_, index) => make(index));
+
+/** `value + offset`, leaving no `+ 0` in the kernel. */
+export const plus = (value: Exp<'u32'>, offset: Exp<'u32'> | number): Exp<'u32'> =>
+  offset === 0 ? value : value.add(offset);

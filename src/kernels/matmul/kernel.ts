@@ -1,0 +1,217 @@
+/**
+ * The register-tiled matmul. Each invocation keeps `tileM` by `tileN` sums in named values, and the workgroup walks
+ * k one staged tile at a time, loading the next from the buffers while it multiplies this one. The ragged last tile
+ * goes first, so the loop itself has no edge to check.
+ */
+import {
+  array,
+  type ArrayType,
+  barrier,
+  define,
+  type Exp,
+  fold,
+  input,
+  kernel,
+  localIndex,
+  make,
+  output,
+  type Ref,
+  Shader,
+  struct,
+  u32,
+  uniform,
+  unroll,
+  when,
+  workgroupId,
+} from '../../index.js';
+import { decodeRun, type Run } from '../common/decode.js';
+import { memoised } from '../common/memo.js';
+import { componentsOf, type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
+import { stagedTile } from './stage.js';
+import type { MatmulPlan } from './tiling.js';
+
+type Index = Exp<'u32'>;
+/** For each of an invocation's rows of `x`, its packets along m. */
+type Sums = readonly (readonly Exp<Packet>[])[];
+/** An invocation's packets of both tiles at one k. */
+type Factors = { readonly w: readonly Exp<Packet>[]; readonly x: readonly Exp<Packet>[] };
+
+/** Workgroup z takes `chunk` columns of k, and writes its sums `z * n` rows further on. */
+export const matmulSizes = struct(
+  { m: u32, k: u32, n: u32, xStride: u32, yStride: u32, chunk: u32 },
+  { label: 'Sizes' },
+);
+
+/** The element types of a plan's bindings. */
+export const elementsOf = ({
+  weights,
+  w,
+  x,
+  store,
+}: MatmulPlan): Record<'x' | 'y', Packet> & { w: Packet | 'u32' } => ({
+  w: weights === 'F32' ? packetType(w.run as PacketWidth) : u32,
+  x: packetType(x.run as PacketWidth),
+  y: packetType(store),
+});
+
+const packetsOf =
+  (buffer: Exp<ArrayType<Packet>>, run: number) =>
+  (index: Index): Run => {
+    const load = buffer.at(run === 1 ? index : index.div(run));
+    return { loads: [load], values: componentsOf(load) };
+  };
+
+/**
+ * An invocation's place among the sums. 32 neighbours take 8 by 4 places in Z order, so that in both tiles pairs of
+ * them read the same packet, which NVIDIA's workgroup memory serves at twice the rate.
+ */
+function placeOf({ groupM, groupN }: MatmulPlan): { m: Index; n: Index } {
+  if (groupM % 8 !== 0 || groupN % 4 !== 0) return { m: localIndex.rem(groupM), n: localIndex.div(groupM) };
+  const block = localIndex.shr(5);
+  return {
+    m: block
+      .rem(groupM / 8)
+      .mul(8)
+      .add(localIndex.shr(1).and(7)),
+    n: block
+      .div(groupM / 8)
+      .mul(4)
+      .add(localIndex.shr(3).and(2))
+      .add(localIndex.and(1)),
+  };
+}
+
+/** Adds the outer product of the factors to the sums. */
+const accumulate = (sums: Sums, { w, x }: Factors): Shader<Sums> => {
+  const scalars = x.flatMap(componentsOf);
+  return unroll([scalars.length, w.length], (j, i) =>
+    define((w[i] as Exp<Packet>).fma(scalars[j] as Exp<'f32'>, sums[j]?.[i] as Exp<Packet>)),
+  );
+};
+
+interface Target {
+  readonly y: Ref<ArrayType<Packet>>;
+  /** The invocation's first column and row, and the sizes that bound them. */
+  readonly first: { readonly m: Index; readonly n: Index };
+  readonly size: { readonly m: Index; readonly n: Index };
+  readonly startOf: (row: Index) => Index;
+}
+
+const storeSums = (
+  { groupM, groupN, w, x, store }: MatmulPlan,
+  sums: Sums,
+  { y, first, size, startOf }: Target,
+): Shader<unknown> =>
+  unroll(sums.length, (j) => {
+    const row = plus(first.n, Math.floor(j / x.width) * groupN * x.width + (j % x.width));
+    return when(row.lt(size.n), function* () {
+      const start = yield* define(startOf(row));
+      for (const [i, sum] of (sums[j] ?? []).entries()) {
+        const values = componentsOf(sum);
+        for (let part = 0; part < w.width; part += store) {
+          const column = plus(first.m, i * groupM * w.width + part);
+          const value = store === w.width ? sum : packet(values.slice(part, part + store));
+          yield* when(column.lt(size.m), y.at(start.add(column).div(store)).store(value));
+        }
+      }
+    });
+  });
+
+export const matmulKernel = memoised((plan: MatmulPlan) => {
+  const { groupM, groupN, tileM, tileN, weights } = plan;
+  const { columns: tileK, stages } = plan.w;
+  const invocations = groupM * groupN;
+  const elements = elementsOf(plan);
+  const bindings = {
+    sizes: uniform(matmulSizes),
+    w: input(array(elements.w)),
+    x: input(array(elements.x)),
+    y: output(array(elements.y)),
+  };
+  // 64 sums fit in 128 registers, which leaves room for 512 invocations on a multiprocessor.
+  const hints = { minWorkgroups: tileM * tileN <= 64 ? Math.min(8, Math.max(1, Math.floor(512 / invocations))) : 1 };
+
+  return kernel({ name: 'matmul', workgroup: [invocations], bindings, hints }, function* ({ sizes, w, x, y }) {
+    const [m, k, n] = [sizes.field('m'), sizes.field('k'), sizes.field('n')];
+    const corner = { m: workgroupId.x.mul(plan.w.rows), n: workgroupId.y.mul(plan.x.rows) };
+    const place = placeOf(plan);
+    const readWeights =
+      weights === 'F32'
+        ? packetsOf(w as Exp<ArrayType<Packet>>, plan.w.run)
+        : (index: Index) => decodeRun(w as Exp<ArrayType<'u32'>>, weights, index, plan.w.run);
+    const wTile = yield* stagedTile(
+      'wTile',
+      plan.w,
+      { firstRow: corner.m, rows: m, stride: k, read: readWeights },
+      invocations,
+    );
+    const xTile = yield* stagedTile(
+      'xTile',
+      plan.x,
+      { firstRow: corner.n, rows: n, stride: sizes.field('xStride'), read: packetsOf(x, plan.x.run) },
+      invocations,
+    );
+
+    /** Starts to load both tiles, and gives the program that puts them in a stage for all to read. */
+    function* fetch(column: Index, end?: Index): Generator<Shader<unknown>, (stage: Index) => Shader<unknown>> {
+      const stores = [yield* wTile.fetch(column, end), yield* xTile.fetch(column, end)];
+      return (stage) =>
+        Shader.gen(function* () {
+          if (stages === 1 && end === undefined) yield* barrier();
+          for (const store of stores) yield* store(stage);
+          yield* barrier();
+        });
+    }
+    const factorsAt = (stage: Index, step: Index | number): Shader<Factors> =>
+      Shader.gen(function* () {
+        return {
+          w: yield* unroll(tileM / plan.w.width, (i) => wTile.load(stage, step, place.m, i * groupM)),
+          x: yield* unroll(tileN / plan.x.width, (j) => xTile.load(stage, step, place.n, j * groupN)),
+        };
+      });
+    const multiplyTile = (sums: Sums, stage: Index): Shader<Sums> =>
+      fold(
+        { to: tileK, label: 'step' },
+        sums,
+        function* (before, step) {
+          return yield* accumulate(before, yield* factorsAt(stage, step));
+        },
+        { label: 'sum' },
+      );
+
+    const start = yield* define(workgroupId.z.mul(sizes.field('chunk')), { label: 'start' });
+    const end = yield* define(start.add(sizes.field('chunk')).min(k), { label: 'end' });
+    const wholeTiles = yield* define(end.sub(start).sub(1).div(tileK), { label: 'wholeTiles' });
+    const firstStage = make(u32, 0);
+    yield* (yield* fetch(start.add(wholeTiles.mul(tileK)), end))(firstStage);
+
+    const zeros: Sums = times(tileN, () => times(tileM / plan.w.width, () => make(packetType(plan.w.width))));
+    const initial = { sums: zeros, ahead: plan.unroll ? yield* factorsAt(firstStage, 0) : { w: [], x: [] } };
+    const last = yield* fold(
+      { to: wholeTiles, label: 'tile' },
+      initial,
+      function* ({ sums, ahead }, tile) {
+        const [stage, nextStage] = [tile.and(1), tile.and(1).xor(1)];
+        const stageNext = yield* fetch(start.add(tile.mul(tileK)));
+        if (!plan.unroll) {
+          sums = yield* multiplyTile(sums, stage);
+          yield* stageNext(nextStage);
+        }
+        for (let step = 1; plan.unroll && step <= tileK; step++) {
+          if (step === tileK) yield* stageNext(nextStage);
+          const following = yield* factorsAt(step === tileK ? nextStage : stage, step % tileK);
+          [sums, ahead] = [yield* accumulate(sums, ahead), following];
+        }
+        return { sums, ahead };
+      },
+      { label: 'carried' },
+    );
+
+    yield* storeSums(plan, yield* multiplyTile(last.sums, wholeTiles.and(1)), {
+      y,
+      first: { m: corner.m.add(place.m.mul(plan.w.width)), n: corner.n.add(place.n.mul(plan.x.width)) },
+      size: { m, n },
+      startOf: (row) => workgroupId.z.mul(n).add(row).mul(sizes.field('yStride')),
+    });
+  });
+});

@@ -1,0 +1,111 @@
+/**
+ * One operand's tile in workgroup memory. In its buffer a row's elements are neighbours; here it is transposed, so
+ * that one packet holds neighbouring rows at one k. An invocation moves `width` rows by `run` columns at a time and
+ * transposes them in registers, so every access to workgroup memory is a whole packet.
+ */
+import { array, define, type Exp, localIndex, make, Shader, u32, unroll, when, workgroupMemory } from '../../index.js';
+import type { Run } from '../common/decode.js';
+import { type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
+
+type Index = Exp<'u32'>;
+
+export interface TileShape {
+  readonly rows: number;
+  readonly columns: number;
+  /** Rows in a packet. */
+  readonly width: PacketWidth;
+  /** Neighbouring columns that one invocation reads from a row. */
+  readonly run: number;
+  /** Copies of the tile: with two, one is filled while the other is read. */
+  readonly stages: number;
+}
+
+/** Packets from one k to the next. The padding puts the stores of any eight neighbouring invocations in different banks. */
+const pitchOf = ({ rows, columns, width, run }: TileShape): number =>
+  rows / width + (run >= columns ? 0 : Math.max(1, (8 * run) / columns));
+
+export const tileBytes = (shape: TileShape): number => shape.stages * shape.columns * pitchOf(shape) * shape.width * 4;
+
+/** The matrix that a tile is taken from. */
+export interface TileSource {
+  /** The tile's first row. */
+  readonly firstRow: Index;
+  /** Rows past the last are read as the last: their sums are never stored. */
+  readonly rows: Index;
+  readonly stride: Index;
+  /** The run that starts at an element. */
+  readonly read: (index: Index) => Run;
+}
+
+export interface StagedTile {
+  /** Starts to load the tile at `column`, with zeros from column `end` on, and gives the program that stores it in a stage. */
+  fetch(column: Index, end?: Index): Shader<(stage: Index) => Shader<unknown>>;
+  /** Loads packet `first + offset` of column `k` of a stage. */
+  load(stage: Index, k: Index | number, first: Index, offset: number): Shader<Exp<Packet>>;
+}
+
+export const stagedTile = (
+  label: string,
+  shape: TileShape,
+  source: TileSource,
+  invocations: number,
+): Shader<StagedTile> =>
+  Shader.gen(function* () {
+    const { rows, columns, width, run, stages } = shape;
+    const [runs, pitch] = [columns / run, pitchOf(shape)];
+    const memory = yield* workgroupMemory(array(packetType(width), stages * columns * pitch), {
+      label,
+      uninitialized: true,
+    });
+    const startOf = (stage: Index, index: Index): Index =>
+      stages === 1 ? index : index.add(stage.mul(columns * pitch));
+
+    const total = (rows / width) * runs;
+    const shares = yield* unroll(Math.ceil(total / invocations), function* (round) {
+      const mine = plus(localIndex, round * invocations);
+      const partial = (round + 1) * invocations > total;
+      const [group, piece] = [(partial ? mine.min(total - 1) : mine).div(runs), mine.rem(runs)];
+      const row = source.firstRow.add(group.mul(width));
+      const starts = yield* unroll(width, (i) => define(plus(row, i).min(source.rows.sub(1)).mul(source.stride)));
+      return {
+        starts,
+        column: piece.mul(run),
+        slot: yield* define(piece.mul(pitch).add(group)),
+        active: partial ? mine.lt(total) : undefined,
+      };
+    });
+
+    return {
+      fetch: (firstColumn, end) =>
+        Shader.gen(function* () {
+          const fetched = shares.map((share) => {
+            const column = firstColumn.add(share.column);
+            // A run is whole or absent, since its length divides the rows'. An absent one reads the row's first.
+            const present = end === undefined ? undefined : column.lt(end);
+            const read = share.starts.map((start) => source.read(start.add(present?.select(column, 0) ?? column)));
+            const packets = times(run, (j) => packet(read.map(({ values }) => values[j] as Exp<'f32'>)));
+            return {
+              ...share,
+              loads: read.flatMap(({ loads }) => loads),
+              packets: packets.map((value) => present?.select(value, 0) ?? value),
+            };
+          });
+          for (const { loads } of fetched) for (const load of loads) yield* define(load);
+          return (stage) =>
+            Shader.traverseArray(({ slot, packets, active }: (typeof fetched)[number]): Shader<unknown> => {
+              const start = startOf(stage, slot);
+              const stores = Shader.traverseArray((value: Exp<Packet>, j) =>
+                memory.at(plus(start, j * runs * pitch)).store(value),
+              )(packets);
+              return active === undefined ? stores : when(active, stores);
+            })(fetched);
+        }),
+      load(stage, k, first, offset) {
+        const line =
+          typeof k === 'number'
+            ? make(u32, ((k % run) * runs + Math.floor(k / run)) * pitch + offset)
+            : plus(k.rem(run).mul(runs).add(k.div(run)).mul(pitch), offset);
+        return memory.at(startOf(stage, first).add(line)).load();
+      },
+    };
+  });

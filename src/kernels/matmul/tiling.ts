@@ -1,0 +1,100 @@
+/** A matmul's shapes and tilings, and the plan that both its kernel and its grid come from. */
+import { blockFormats, type BlockType } from '../../formats/blocks.js';
+import type { Abilities } from '../../index.js';
+import { type PacketWidth, widthFor } from '../common/packet.js';
+import { tileBytes, type TileShape } from './stage.js';
+
+/** `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
+export interface MatmulShape {
+  readonly m: number;
+  readonly k: number;
+  readonly n: number;
+  readonly weights: BlockType;
+  /** Unused elements after each row of `x`. */
+  readonly xPadding: number;
+  /** Elements after each row of `y`, which are left as they are. */
+  readonly yPadding: number;
+}
+
+/** How a matmul is cut up. A workgroup makes `groupM * tileM` by `groupN * tileN` sums. */
+export interface MatmulTiling {
+  /** Invocations along m. */
+  readonly groupM: number;
+  /** Invocations along n. */
+  readonly groupN: number;
+  /** One invocation's sums along m. */
+  readonly tileM: number;
+  /** One invocation's sums along n. */
+  readonly tileN: number;
+  /** Columns staged in workgroup memory at a time: a power of two. */
+  readonly tileK: number;
+  /** 2 fills one copy of the tiles while reading another, and saves a barrier. */
+  readonly stages: number;
+  /** Whether the loop over `tileK` is unrolled, with its loads one step ahead. */
+  readonly unroll: boolean;
+  /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
+  readonly split: number;
+}
+
+export const tilings = {
+  groupM: [4, 8, 16, 32],
+  groupN: [1, 2, 4, 8, 16, 32],
+  tileM: [1, 2, 4, 8, 12, 16],
+  tileN: [1, 2, 3, 4, 8, 12, 16],
+  tileK: [4, 8, 16, 32],
+  stages: [1, 2],
+  unroll: [false, true],
+  split: [1, 2, 4, 8, 16],
+} as const;
+
+/** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
+export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'tileK'> {
+  readonly weights: BlockType;
+  readonly w: TileShape;
+  readonly x: TileShape;
+  /** The width of a store to the output. */
+  readonly store: PacketWidth;
+}
+
+export function planOf(
+  { m, k, weights, xPadding, yPadding }: MatmulShape,
+  { split, stages, tileK, ...tiling }: MatmulTiling,
+): MatmulPlan {
+  const { groupM, groupN, tileM, tileN } = tiling;
+  /** The longest run that the data's alignment allows and that leaves no invocation idle. */
+  const tileOf = (group: number, each: number, longest: number): TileShape => {
+    const [rows, width] = [group * each, widthFor(each)];
+    let run = Math.min(longest, tileK);
+    while (run > 1 && (rows / width) * (tileK / run) < groupM * groupN) run /= 2;
+    return { rows, columns: tileK, width, run, stages };
+  };
+  return {
+    ...tiling,
+    weights,
+    w: tileOf(groupM, tileM, blockFormats[weights].elements > 1 ? 8 : widthFor(k)),
+    x: tileOf(groupN, tileN, widthFor(k, xPadding)),
+    store: widthFor(tileM, m, split > 1 ? 0 : yPadding),
+  };
+}
+
+export function impossible(shape: MatmulShape, tiling: MatmulTiling, { limits }: Abilities): string | undefined {
+  const { groupM, groupN, tileM, tileN, tileK, stages, split } = tiling;
+  const unfit = Object.entries({ groupM, groupN, tileM, tileN, tileK, split }).find(
+    ([, value]) => !Number.isInteger(value) || value < 1,
+  );
+  if (unfit !== undefined) return `${unfit[0]} must be a whole number, 1 or more`;
+  if (!Number.isInteger(Math.log2(tileK))) return 'tileK must be a power of two';
+  if (stages !== 1 && stages !== 2) return 'stages must be 1 or 2';
+  if (tileM * tileN > 192) return `${tileM * tileN} sums do not fit in an invocation's registers, and the most is 192`;
+  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  if (groupM * groupN > most) return `it needs ${groupM * groupN} invocations, and the device's limit is ${most}`;
+  const { w, x } = planOf(shape, tiling);
+  const staged = ((w.rows + x.rows) * tileK) / (groupM * groupN);
+  if (staged > 64) return `each invocation would hold ${staged} staged elements in registers, and the most is 64`;
+  const bytes = tileBytes(w) + tileBytes(x) + 16;
+  if (bytes > limits.workgroupMemory)
+    return `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${limits.workgroupMemory}`;
+  if (split > 1 && 4 * split * shape.m * shape.n > limits.storageBindingSize)
+    return "its partial sums are over the device's storageBindingSize limit";
+  return undefined;
+}
