@@ -72,8 +72,9 @@ const loads = {
   programs: [programs, 2000],
 } as const;
 
+/** Native objects are let go by finalizers, a layer at each collection. */
 async function settledMemory(): Promise<{ heap: number; resident: number }> {
-  for (let pass = 0; pass < 2; pass++) {
+  for (let pass = 0; pass < 6; pass++) {
     globalThis.gc?.();
     await sleep(10);
   }

@@ -21,6 +21,7 @@ import {
 import { expectTypeOf } from 'vitest';
 
 declare const executor: Executor;
+declare function runs(program: Gpu<unknown>): void;
 declare const context: Context;
 declare const device: Device;
 declare const floats: DeviceBuffer<ArrayType<'f32'>>;
@@ -39,33 +40,24 @@ expectTypeOf(context.runPromise(() => holding(({ size }) => ({ size, name: 'a' }
   Promise<{ size: number; name: string }>
 >();
 expectTypeOf(context.keep(fresh)).toEqualTypeOf<Promise<typeof floats>>();
-void runPromise(executor, Gpu.region(Gpu.attempt(floats.read())));
+runs(Gpu.region(Gpu.attempt(floats.read())));
 
 // @ts-expect-error A device cannot leave its region.
-void runPromise(
-  executor,
-  Gpu.withDevice((opened) => Gpu.of(opened)),
-);
+runs(Gpu.withDevice((opened) => Gpu.of(opened)));
 // @ts-expect-error Nor can a buffer,
-void runPromise(
-  executor,
-  Gpu.withDevice(() => fresh),
-);
+runs(Gpu.withDevice(() => fresh));
 // @ts-expect-error from any kind of region,
-void runPromise(
-  executor,
-  Gpu.withBuffer(device, f32, 1, (buffer) => Gpu.of(buffer)),
-);
+runs(Gpu.withBuffer(device, f32, 1, (buffer) => Gpu.of(buffer)));
 // @ts-expect-error inside records and arrays,
-void runPromise(executor, Gpu.region(holding((buffer) => ({ all: [{ buffer }] }))));
+runs(Gpu.region(holding((buffer) => ({ all: [{ buffer }] }))));
 // @ts-expect-error inside a map,
-void runPromise(executor, Gpu.region(holding((buffer) => new Map([['key', buffer]]))));
+runs(Gpu.region(holding((buffer) => new Map([['key', buffer]]))));
 // @ts-expect-error or inside an Either.
-void runPromise(executor, Gpu.region(Gpu.attempt(fresh)));
+runs(Gpu.region(Gpu.attempt(fresh)));
 // @ts-expect-error Nor can a texture,
-void runPromise(executor, Gpu.region(device.texture({ width: 1, height: 1, format: 'r32uint' })));
+runs(Gpu.region(device.texture({ width: 1, height: 1, format: 'r32uint' })));
 // @ts-expect-error or a recording.
-void runPromise(executor, Gpu.region(device.record(floats.clear())));
+runs(Gpu.region(device.record(floats.clear())));
 // @ts-expect-error A run on a context is a region too.
 void context.run(fresh)();
 

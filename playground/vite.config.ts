@@ -1,0 +1,12 @@
+import { defineConfig } from 'vite';
+
+/** No `eval`, no inline script and no other origin. The editor adds its styles as elements. */
+export const policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:";
+
+export default defineConfig({
+  base: './',
+  resolve: { tsconfigPaths: true },
+  worker: { format: 'es' },
+  build: { chunkSizeWarningLimit: 1000 },
+  preview: { headers: { 'Content-Security-Policy': policy } },
+});
