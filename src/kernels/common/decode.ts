@@ -68,19 +68,23 @@ function formatOf(type: BlockType, length: number): BlockFormat {
 }
 
 /**
- * The `length` weights from element `index` on. `length` is a power of two, up to a block if the type has blocks,
- * and `index` is a multiple of it. The values equal the host's decoding.
+ * The `length` weights from element `index` on, of the row that starts at element `row`. `length` is a power of two,
+ * up to a block if the type has blocks. Both positions are multiples of it, and a row starts a block. They come
+ * apart so that rows can share the work on `index`. The values equal the host's decoding.
  */
-export function decodeRun(words: Exp<ArrayType<'u32'>>, type: BlockType, index: Word, length: number): Run {
+export function decodeRun(words: Exp<ArrayType<'u32'>>, type: BlockType, row: Word, index: Word, length: number): Run {
   const format = formatOf(type, length);
-  const block = index.div(format.elements).mul(format.bytes);
+  const [rowStart, block] = [row, index].map((element) => element.div(format.elements).mul(format.bytes)) as [
+    Word,
+    Word,
+  ];
   const loads: Word[] = [];
 
   /** For each element: a word, and where in it the element's bits are. */
   function locate(bits: Bits): { word: Word; bit: number }[] {
     const start = startOf(bits, index, length);
     const unit = alignmentOf(start.alignment, format.bytes);
-    const base = start.bytes === undefined ? block : block.add(start.bytes);
+    const base = rowStart.add(start.bytes === undefined ? block : block.add(start.bytes));
     const loaded = new Map<number, Word>();
     return times(length, (element) => {
       const position = bitPosition(bits, element);

@@ -56,8 +56,8 @@ export const elementsOf = ({
 
 const packetsOf =
   (buffer: Exp<ArrayType<Packet>>, run: number) =>
-  (index: Index): Run => {
-    const load = buffer.at(run === 1 ? index : index.div(run));
+  (start: Index, column: Index): Run => {
+    const load = buffer.at(start.div(run).add(column.div(run)));
     return { loads: [load], values: componentsOf(load) };
   };
 
@@ -138,7 +138,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     const readWeights =
       weights === 'F32'
         ? packetsOf(w as Exp<ArrayType<Packet>>, plan.w.run)
-        : (index: Index) => decodeRun(w as Exp<ArrayType<'u32'>>, weights, index, plan.w.run);
+        : (start: Index, column: Index) => decodeRun(w as Exp<ArrayType<'u32'>>, weights, start, column, plan.w.run);
     const wTile = yield* stagedTile(
       'wTile',
       plan.w,

@@ -33,8 +33,8 @@ export interface TileSource {
   /** Rows past the last are read as the last: their sums are never stored. */
   readonly rows: Index;
   readonly stride: Index;
-  /** The run that starts at an element. */
-  readonly read: (index: Index) => Run;
+  /** The run at a column of the row that starts at an element. */
+  readonly read: (start: Index, column: Index) => Run;
 }
 
 export interface StagedTile {
@@ -82,7 +82,7 @@ export const stagedTile = (
             const column = firstColumn.add(share.column);
             // A run is whole or absent, since its length divides the rows'. An absent one reads the row's first.
             const present = end === undefined ? undefined : column.lt(end);
-            const read = share.starts.map((start) => source.read(start.add(present?.select(column, 0) ?? column)));
+            const read = share.starts.map((start) => source.read(start, present?.select(column, 0) ?? column));
             const packets = times(run, (j) => packet(read.map(({ values }) => values[j] as Exp<'f32'>)));
             return {
               ...share,
