@@ -5,6 +5,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { isMainThread } from 'node:worker_threads';
+import { importKoffi } from '../native/koffi.js';
 
 export interface Libc {
   readonly dup: (descriptor: number) => number;
@@ -19,7 +20,7 @@ async function load(): Promise<Libc | undefined> {
   const name = LIBRARIES[process.platform];
   if (name === undefined) return undefined;
   try {
-    const library = (await import('koffi')).default.load(name);
+    const library = (await importKoffi()).load(name);
     return {
       dup: library.func('int dup(int)'),
       dup2: library.func('int dup2(int, int)'),
