@@ -1,6 +1,9 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { tsImport } from 'tsx/esm/api';
 import ts from 'typescript-eslint';
+
+const isokernel = await tsImport('./lint/index.ts', import.meta.url);
 
 const node = { regex: '^(node:|koffi$|webgpu$)', message: 'This layer runs anywhere: it imports nothing from Node.' };
 const fastCheck = { regex: '^fast-check$', message: 'Only laws/ imports fast-check.' };
@@ -23,6 +26,7 @@ export default defineConfig(
   {
     files: ['{src,interpreters,laws,cli,lint,examples,bench,playground,scripts}/**/*.ts'],
     ignores: ['**/*.test.ts'],
+    extends: [isokernel.recommended],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',

@@ -15,10 +15,13 @@ export type {
 } from './types/type.js';
 export type { Host, HostInput } from './types/host.js';
 export { type Layout, layoutOf, std140 } from './types/layout.js';
+export { codecOf } from './types/codec.js';
 export { pack, unpack } from './types/pack.js';
 
 export type { Abilities, Limits, MatrixShape } from './ir/abilities.js';
 export { check as checkKernel } from './ir/check/index.js';
+export { kernelCodec } from './ir/codec.js';
+export { hashKernel } from './ir/hash.js';
 export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
 export { bindingsOf, type BindingSlot, type Hints, type Kernel } from './ir/kernel.js';
 export type { Location } from './ir/statement.js';

@@ -113,7 +113,7 @@ export function jump(w: Writer) {
   const { jumps, jumpsUniformly, isUniform, leave } = w.context;
   const ways = jumps.map((kind) => () => w.effect({ kind }));
   if (leave !== undefined) ways.push(leave);
-  if (ways.length > 0) w.if(condition(w, jumpsUniformly && isUniform), w.pick(ways));
+  if (ways.length > 0) w.if(condition(w, jumpsUniformly && isUniform), () => w.within({}, w.pick(ways)));
 }
 
 export function call(w: Writer, genes: readonly Gene[], grow: Grow) {
