@@ -37,7 +37,7 @@ function verify(who: string, problem: Problem, y: Float32Array): void {
   if (wrong >= 0) throw new Error(`${who} is wrong at element ${wrong}`);
 }
 
-/** The median milliseconds of a product, after two runs to warm up. */
+/** The median milliseconds of a product, after four runs to warm up. */
 const timeEvaluator = (
   executor: Executor,
   problem: Problem,
@@ -49,9 +49,9 @@ const timeEvaluator = (
       const [w, x] = [yield* device.buffer(array(f32), problem.w), yield* device.buffer(array(f32), problem.x)];
       const y = yield* device.zeros(array(f32), problem.side ** 2);
       const times: number[] = [];
-      while (times.length < 9) times.push(yield* device.time(() => product(device, { w, x, y })));
+      while (times.length < 11) times.push(yield* device.time(() => product(device, { w, x, y })));
       verify('The evaluator', problem, yield* y.read());
-      return median(times.slice(2));
+      return median(times.slice(4));
     }),
   );
 

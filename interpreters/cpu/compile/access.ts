@@ -15,7 +15,7 @@ import { barrier } from './control.js';
 import { declare, loadLocal, localRoute, storeLocal } from './locals.js';
 import type { Route, Turn } from './route.js';
 import { finishLoad, hasSignedIndex, reportStrays, sharedOffset } from './route.js';
-import { readLeaf, writeLeaf } from './transfer.js';
+import { readLeaf, readPlainly, writeLeaf } from './transfer.js';
 
 function checkAlignment({ assembler }: Context, index: Register, multiple: number, site: number): void {
   assembler.emit([index], () => (group) => {
@@ -71,6 +71,7 @@ function loadMemory(context: Context, statement: Load | UniformLoad, view: Load[
   const { size } = layoutOf(route.type);
   const counted = context.symbols.globals.get(statement.place.root)?.space !== 'constant';
   const targets = context.fresh(route.type);
+  const isOneWord = route.turns.length === 1 && leaves.length === 1 && size === 4;
   context.assembler.emit([...address.indices, ...targets], () => {
     const to = slotsOf(targets);
     const read = (group: Workgroup, memory: Memory): void => {
@@ -83,6 +84,7 @@ function loadMemory(context: Context, statement: Load | UniformLoad, view: Load[
       const memory = group.dispatch.traffic === undefined ? address.sharedMemory(group) : undefined;
       const offset = memory === undefined ? -1 : sharedOffset(group, route, memory.length);
       for (let i = 0; i < to.length; i++) registers.open(to[i] as number, offset >> 31);
+      if (isOneWord && memory !== undefined && offset < 0 && readPlainly(group, memory, route, to[0] as number)) return;
       if (memory === undefined || offset < 0) return address.resolve(group, read);
       // The two invocations that are farthest apart race with whatever any of the others would.
       places.lanes[0] = lanes.low;

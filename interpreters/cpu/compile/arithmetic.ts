@@ -64,10 +64,25 @@ export function compute(
       const start = heap.open(to, spread);
       const low = lanes.low & spread;
       const high = spread === 0 ? 1 : lanes.high;
-      loop(heap, low, high, start, heap.start(a), aSpread, heap.start(b), bSpread, heap.start(c), cSpread);
+      const finite = loop(
+        heap,
+        low,
+        high,
+        start,
+        heap.start(a),
+        aSpread,
+        heap.start(b),
+        bSpread,
+        heap.start(c),
+        cSpread,
+      );
       if (!dispatch.checks) return;
       const noted = heap.isNoted(a) || heap.isNoted(b) || heap.isNoted(c);
-      if (noted || (rounds && dispatch.bounded) || (overflows && anyNonFinite(heap.ints, start + low, start + high)))
+      if (
+        noted ||
+        (rounds && dispatch.bounded) ||
+        (overflows && finite !== true && anyNonFinite(heap.ints, start + low, start + high))
+      )
         annotate(group, operation, site, to, a, b, c);
     };
   });

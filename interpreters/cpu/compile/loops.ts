@@ -7,7 +7,10 @@ import { fusedMultiplyAdd } from '../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Registers } from '../machine/registers.js';
 
-/** Sets the cells `to + i`, for `i` in [`low`, `high`), from the cells `a + (i & aSpread)` and so on. */
+/**
+ * Sets the cells `to + i`, for `i` in [`low`, `high`), from the cells `a + (i & aSpread)` and so on. One that answers
+ * `true` has seen that all are finite.
+ */
 export type Loop = (
   heap: Registers,
   low: number,
@@ -19,7 +22,7 @@ export type Loop = (
   bSpread: number,
   c: number,
   cSpread: number,
-) => void;
+) => unknown;
 
 type Loops = Partial<Record<Primitive, Loop>>;
 
@@ -43,16 +46,40 @@ const floatComparisons: Loops = {
 
 const f32: Loops = {
   add({ floats: x }, low, high, to, a, aSpread, b, bSpread) {
-    for (let i = low; i < high; i++) x[to + i] = (x[a + (i & aSpread)] as number) + (x[b + (i & bSpread)] as number);
+    let finite = true;
+    for (let i = low; i < high; i++) {
+      const result = (x[a + (i & aSpread)] as number) + (x[b + (i & bSpread)] as number);
+      x[to + i] = result;
+      if (!(Math.abs(result) < 3.4e38)) finite = false;
+    }
+    return finite;
   },
   sub({ floats: x }, low, high, to, a, aSpread, b, bSpread) {
-    for (let i = low; i < high; i++) x[to + i] = (x[a + (i & aSpread)] as number) - (x[b + (i & bSpread)] as number);
+    let finite = true;
+    for (let i = low; i < high; i++) {
+      const result = (x[a + (i & aSpread)] as number) - (x[b + (i & bSpread)] as number);
+      x[to + i] = result;
+      if (!(Math.abs(result) < 3.4e38)) finite = false;
+    }
+    return finite;
   },
   mul({ floats: x }, low, high, to, a, aSpread, b, bSpread) {
-    for (let i = low; i < high; i++) x[to + i] = (x[a + (i & aSpread)] as number) * (x[b + (i & bSpread)] as number);
+    let finite = true;
+    for (let i = low; i < high; i++) {
+      const result = (x[a + (i & aSpread)] as number) * (x[b + (i & bSpread)] as number);
+      x[to + i] = result;
+      if (!(Math.abs(result) < 3.4e38)) finite = false;
+    }
+    return finite;
   },
   div({ floats: x }, low, high, to, a, aSpread, b, bSpread) {
-    for (let i = low; i < high; i++) x[to + i] = (x[a + (i & aSpread)] as number) / (x[b + (i & bSpread)] as number);
+    let finite = true;
+    for (let i = low; i < high; i++) {
+      const result = (x[a + (i & aSpread)] as number) / (x[b + (i & bSpread)] as number);
+      x[to + i] = result;
+      if (!(Math.abs(result) < 3.4e38)) finite = false;
+    }
+    return finite;
   },
   fma({ floats: x }, low, high, to, a, aSpread, b, bSpread, c, cSpread) {
     for (let i = low; i < high; i++) {

@@ -4,6 +4,7 @@ import type { Memory } from '../machine/memory.js';
 import { undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Leaf } from './address.js';
+import type { Route, Turn } from './route.js';
 
 /** For consecutive invocations. */
 function copyWords(
@@ -15,6 +16,29 @@ function copyWords(
   count: number,
 ): void {
   for (let k = 0; k < count; k++) target[(start + k) | 0] = source[((offsets[k] as number) + extra) >> 2] as number;
+}
+
+/**
+ * The commonest load in one pass: a word for each of a run of invocations, at one clean index into memory that nothing
+ * writes. Answers whether it was that, and in bounds everywhere. The register must be open as a row.
+ */
+export function readPlainly({ registers, lanes }: Workgroup, memory: Memory, route: Route, slot: number): boolean {
+  const { index, stride, count = memory.length } = route.turns[0] as Turn;
+  const { low, high } = lanes;
+  if (memory.space !== undefined || memory.notes !== undefined) return false;
+  if (registers.isNoted(index.slot) || registers.spread(index.slot) === 0 || lanes.count !== high - low) return false;
+  const { ints } = registers;
+  const source = memory.ints;
+  const from = registers.start(index.slot);
+  const to = registers.start(slot);
+  const first = route.offset >> 2;
+  const step = stride >> 2;
+  for (let lane = low; lane < high; lane++) {
+    const element = ints[from + lane] as number;
+    if (element < 0 || element >= count) return false;
+    ints[to + lane] = source[first + Math.imul(element, step)] as number;
+  }
+  return true;
 }
 
 /** The register must be open. If it is a shared cell, all places are the same. */
