@@ -29,7 +29,7 @@ export interface CommonOptions<Shape = Point> {
   readonly on?: readonly Executor[];
   /** The same seed gives the same cases. By default fast-check's global seed, or else a new one. */
   readonly seed?: number;
-  /** How many shapes each tiling is tried at: from 8 to 24 by default, the fewer the more tilings there are. */
+  /** How many shapes each tiling is tried at: from 10 to 24 by default, the fewer the more tilings there are. */
   readonly cases?: number;
   /** The work that the evaluator should do in all, in the family's unit; 2e8 by default, some ten seconds' worth. */
   readonly budget?: number;

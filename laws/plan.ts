@@ -100,7 +100,7 @@ export class Plan {
     const expected = typeof tilings === 'number' ? Math.min(tilings, countTilings(family.tiling)) : tilings.length;
     this.count = this.splitsCases ? expected : Math.ceil((expected - (shard?.index ?? 1) + 1) / (shard?.count ?? 1));
     const everyChoice = Math.max(4, 2 * countTilings(freeChoices(this.rules)));
-    const usual = effort.cases ?? Math.min(24, Math.max(8, Math.ceil(96 / expected)));
+    const usual = effort.cases ?? Math.min(24, Math.max(10, Math.ceil(96 / expected)));
     this.cases = options.cases ?? (freeSizes(this.rules).length === 0 ? Math.min(everyChoice, 256) : usual);
     const share = (options.budget ?? effort.budget) / (expected * this.cases);
     this.limit = options.budget === undefined ? Math.min(mostWork, share) : share;

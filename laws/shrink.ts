@@ -54,8 +54,9 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
     subgroupSizes: subgroupSize === undefined ? [] : [subgroupSize],
     gpus: how.scope.gpus.filter(({ device }) => device.handle.backend === backend),
   };
+  const kinds = new Set([verdict.findings[0]?.kind, ...verdict.findings.map(({ kind }) => kind)]);
   const isAlike = (other: Broken): boolean =>
-    other.law === law && (law !== 'findings' || other.verdict.findings[0]?.kind === verdict.findings[0]?.kind);
+    other.law === law && (law !== 'findings' || kinds.has(other.verdict.findings[0]?.kind));
   let [best, recipe, spent] = [start, how.recipe, 0];
 
   async function keeps(tried: Case): Promise<boolean> {

@@ -21,7 +21,6 @@ class Sweep {
   constructor(
     private readonly rig: Rig,
     private readonly plan: Plan,
-    private readonly attempts: (failuresSoFar: number) => number,
   ) {
     this.ledger = new Ledger(rig, sizeNames(rig.family.shape));
   }
@@ -59,7 +58,7 @@ class Sweep {
         scope,
         recipe,
         shrinksTiling: ledger.failures.length === 0 && typeof rig.options.tilings !== 'object',
-        attempts: this.attempts(ledger.failures.length),
+        attempts: shrinkingAttempts(ledger.failures.length),
         affordable: (shape) => workOf(rig.family, shape) <= plan.limit,
       },
     );
@@ -134,8 +133,8 @@ class Sweep {
   }
 }
 
-export async function sweep(rig: Rig, plan: Plan, attempts = shrinkingAttempts): Promise<Ledger> {
-  const running = new Sweep(rig, plan, attempts);
+export async function sweep(rig: Rig, plan: Plan): Promise<Ledger> {
+  const running = new Sweep(rig, plan);
   const { regressions = [] } = rig.options;
   const { failures } = running.ledger;
   if (typeof regressions !== 'string') for (const saved of regressions) await running.replay(saved);

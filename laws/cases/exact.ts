@@ -14,7 +14,7 @@ import { valuesOf } from './values.js';
 const [widest, pastHalf, sparsest] = [16, 12, -10];
 
 /** A kernel may factor a sum otherwise than the specification does, and reach a little further on the way. */
-const spareBits = 2;
+const headroom = 3;
 
 /** By how many bits the specification's sums and products of these inputs are too wide, at a few outputs. */
 function excessOf(family: Family, shape: Point, descriptions: BufferDescriptions, inputs: Bytes): number {
@@ -34,7 +34,7 @@ function excessOf(family: Family, shape: Point, descriptions: BufferDescriptions
       { expect: () => undefined, expectUntouched: () => undefined },
     );
   }
-  return Math.ceil(Math.log2(tally.fullness)) + spareBits;
+  return Math.ceil(Math.log2(headroom * tally.fullness));
 }
 
 export function drawExactInputs(family: Family, shape: Point, filling: Omit<Filling, 'width'>): Bytes {

@@ -147,7 +147,8 @@ function givenBytes(description: BufferDescription, value: unknown): Uint8Array 
 
 function drawOne(description: BufferDescription, given: unknown, style: Style): Uint8Array {
   const [type, size, blocks] = [typeOf(description), sizeOf(description), blocksOf(description)];
-  if (!Number.isSafeInteger(size) || size < 0) throw new TypeError('its length must be a whole number, 0 or more');
+  const length = 'length' in description ? (description.length ?? 0) : 0;
+  if (!Number.isSafeInteger(length) || length < 0) throw new TypeError('its length must be a whole number, 0 or more');
   const written = 'output' in description ? description.written : undefined;
   if (roleOf(description) === 'output' && written === undefined) return sentinels(size);
   const { values, range } = description;
@@ -157,7 +158,7 @@ function drawOne(description: BufferDescription, given: unknown, style: Style): 
       ? givenBytes(description, value)
       : blocks === undefined
         ? drawTyped(type, size, range, style)
-        : drawBlocks(blocks, 'length' in description ? (description.length ?? 0) : 0, size, style);
+        : drawBlocks(blocks, length, size, style);
   if (written === undefined) return bytes;
   const marked = Uint8Array.from(bytes);
   const { start, stride, count } = elementsOf(type, bytes.length);

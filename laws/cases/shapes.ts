@@ -17,6 +17,7 @@ import {
   tilingAt,
   type TilingSpace,
 } from '../../src/family/space.js';
+import { roundUp } from '../../src/types/layout.js';
 import { seedFor } from '../random.js';
 
 /** The lengths at which a tiling's behaviour changes along each size, and whether work comes in whole ones of them. */
@@ -27,7 +28,14 @@ export interface Tiles {
 
 /** `only` names the one size that is long, or that is 0. `large` is for GPUs alone. */
 export type Lean =
-  'ragged' | 'wide' | 'whole' | 'ones' | 'edges' | 'large' | { readonly only: string; readonly is: 'long' | 'empty' };
+  | 'ragged'
+  | 'wide'
+  | 'aligned'
+  | 'whole'
+  | 'ones'
+  | 'edges'
+  | 'large'
+  | { readonly only: string; readonly is: 'long' | 'empty' };
 
 export interface Slot {
   readonly lean: Lean;
@@ -50,13 +58,15 @@ export function slotsFor(rules: ShapeRules, count: number, turn: number): Slot[]
   const opening: Slot[] = [
     { lean: 'ragged', exact: true },
     { lean: 'wide', exact: false },
-    { lean: 'whole', exact: true },
+    { lean: 'aligned', exact: true },
+    { lean: 'whole', exact: false },
     ...[...long.slice(0, 1), ...empty.slice(0, 1)].map((lean) => ({ lean, exact: true })),
     { lean: 'ones', exact: false },
-    ...[...long.slice(1), ...empty.slice(1)].map((lean) => ({ lean, exact: true })),
   ];
+  const special = [...long.slice(1), ...empty.slice(1), ...long.slice(0, 1), 'aligned' as const];
   return Array.from({ length: count }, (_, slot) => {
-    const lean = slot % 8 === 7 ? long[Math.floor(slot / 8) % long.length] : undefined;
+    const later = slot - opening.length;
+    const lean = later % 3 === 2 ? special[Math.floor(later / 3) % special.length] : undefined;
     return opening[slot] ?? { lean: lean ?? 'edges', exact: slot % 2 === 0 };
   });
 }
@@ -84,6 +94,9 @@ function sizeArbitrary(name: string, size: Size, lengths: readonly number[], lea
       return between(0, Math.min(3, tile / 2 - 1) | 0).map((odd) => tile + 2 * odd + 1);
     case 'wide':
       return between(tile + 1, 3 * tile + 2);
+    case 'aligned':
+      // Kernels that load four at a time take another path here, with edges of its own.
+      return between(0, Math.min(3, tile / 4 - 2) | 0).map((more) => roundUp(tile + 1, 4) + 4 * more);
     case 'whole':
       return fc.constantFrom(tile, 2 * tile, 2 * tile);
     case 'ones':
@@ -129,15 +142,16 @@ export const freeChoices = ({ family, pinned }: ShapeRules): TilingSpace =>
     ),
   );
 
-/** What a shape costs the evaluator, which runs whole tiles. */
+/** What a shape costs the evaluator, which runs whole tiles. Bytes count too: an empty sum is no work, but is still written. */
 export function costOf(family: Family, shape: Point, { lengths, padded }: Tiles): number {
-  if (!padded) return workOf(family, shape);
+  const bytes = bytesOf(family, shape);
+  if (!padded) return Math.max(bytes, workOf(family, shape));
   const whole = Object.entries(lengths).map(([name, own]) => [
     name,
     Math.ceil(Number(shape[name]) / mainTile(own)) * mainTile(own),
   ]);
   const rounded = { ...shape, ...Object.fromEntries(whole) } as Point;
-  return workOf(family, family.adjust?.(rounded) ?? rounded);
+  return Math.max(bytes, workOf(family, family.adjust?.(rounded) ?? rounded));
 }
 
 export interface Drawing extends ShapeRules {
@@ -156,7 +170,8 @@ function afford(drawing: Drawing, drawn: Point, lean: Lean, seed: number): Point
   const sizes: Record<string, Choice> = { ...drawn };
   const free = freeSizes(drawing);
   const least = settleShape(drawing, { ...drawn, ...Object.fromEntries(free.map((name) => [name, 1])) });
-  const floor = least === undefined ? 0 : costOf(family, least, tiles) * (lean === 'ragged' ? 8 : 2);
+  const floor =
+    least === undefined ? 0 : costOf(family, least, tiles) * (lean === 'ragged' || lean === 'aligned' ? 8 : 2);
   for (let round = 0; ; round++) {
     const shape = settleShape(drawing, sizes);
     if (shape === undefined) return undefined;
@@ -172,7 +187,8 @@ function afford(drawing: Drawing, drawn: Point, lean: Lean, seed: number): Point
       count * (1 + (seedFor(seed, round, name) % 8));
     const [next] = (others.length > 0 ? others : reducible).sort((a, b) => weight(b) - weight(a));
     if (next === undefined) return shape;
-    sizes[next.name] = Number(sizes[next.name]) - Math.floor(next.count / 2) * (tiles.padded ? tileOf(next.name) : 1);
+    const reduced = Number(sizes[next.name]) - Math.floor(next.count / 2) * (tiles.padded ? tileOf(next.name) : 1);
+    sizes[next.name] = lean === 'aligned' && reduced > 4 ? reduced - (reduced % 4) : reduced;
   }
 }
 

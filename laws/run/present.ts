@@ -1,4 +1,5 @@
 /** Finds the back ends that are present, and loads what needs Node, without a bundler ever seeing either. */
+import { browser } from '../../interpreters/browser/browser.js';
 import type { Executor } from '../../src/gpu/command.js';
 
 const inNode =
@@ -28,7 +29,7 @@ export const candidates: readonly Candidate[] = inNode
       },
     ]
   : [
-      { backend: 'webgpu', executor: async () => (await import('../../interpreters/browser/index.js')).browser() },
+      { backend: 'webgpu', executor: () => Promise.resolve(browser()) },
       { backend: 'cuda', executor: () => Promise.reject(new Error('CUDA needs Node.')) },
     ];
 

@@ -1,0 +1,101 @@
+import fc from 'fast-check';
+import type { Real } from 'isokernel';
+import { expect, test } from 'vitest';
+import { boundedArithmetic, heldError, valueOf } from '../../laws/bounds/arithmetic.js';
+import { precisions, quantumOf } from '../../laws/bounds/precision.js';
+
+const errorOf = (x: Real) => (typeof x === 'number' ? 0 : x.error);
+const float = fc.float({ min: -100, max: 100, noNaN: true });
+const single = Math.fround;
+
+/** Adds two of the terms at a time, picked by `picks`, so that every tree of additions can be reached. */
+function sumInOrder(terms: number[], picks: number[], round: (x: number) => number) {
+  const pool = [...terms];
+  for (let step = 0; pool.length > 1; step++) {
+    const take = (turn: number) => pool.splice(picks[(2 * step + turn) % picks.length]! % pool.length, 1)[0]!;
+    pool.push(round(take(0) + take(1)));
+  }
+  return pool[0] ?? 0;
+}
+
+test.each(['f32', 'f16'] as const)('every order of a sum of %s products lies within its bound', (name) => {
+  const { round } = precisions[name];
+  const operand = fc.oneof(float, fc.integer({ min: -40, max: 40 })).map((x) => round(x / 8));
+  const pairs = fc.array(fc.tuple(operand, operand), { maxLength: 60, size: 'max' });
+  const property = fc.property(pairs, fc.array(fc.nat(), { minLength: 1 }), (pairs, picks) => {
+    const { math } = boundedArithmetic(name);
+    const terms = pairs.map(([a, b]) => math.mul(a, b));
+    const got = sumInOrder(
+      pairs.map(([a, b]) => round(a * b)),
+      picks,
+      round,
+    );
+    for (const bound of [math.sum(terms.length, (i) => terms[i]!), terms.reduce(math.add, 0)])
+      expect(Math.abs(got - valueOf(bound))).toBeLessThanOrEqual(errorOf(bound));
+  });
+  fc.assert(property, { numRuns: 500 });
+});
+
+test('a sum is exact only if it is in every order', () => {
+  const { math } = boundedArithmetic('f32');
+  const sumOf = (...terms: number[]) => math.sum(terms.length, (i) => terms[i]!);
+  expect(errorOf(sumOf(2 ** 23, 2 ** 23 - 1, 1, -(2 ** 24)))).toBe(0);
+  expect(errorOf(sumOf(2 ** 24, -(2 ** 24), 1))).toBeGreaterThanOrEqual(1);
+  expect(errorOf(math.add(math.sub(2 ** 24, 2 ** 24 - 2), 1))).toBeGreaterThan(0);
+});
+
+test('errors pass through functions', () => {
+  const property = fc.property(fc.float({ min: 0.125, max: 20, noNaN: true }), (x) => {
+    const { math } = boundedArithmetic('f32');
+    const [third, rounded] = [math.div(x, 3), single(x / 3)];
+    const pairs: [Real, number][] = [
+      [math.exp(third), Math.exp(rounded)],
+      [math.exp2(math.neg(third)), 2 ** -rounded],
+      [math.log(third), Math.log(rounded)],
+      [math.sqrt(third), Math.sqrt(rounded)],
+      [math.inverseSqrt(third), 1 / Math.sqrt(rounded)],
+      [math.pow(third, 2.5), rounded ** 2.5],
+      [math.sin(third), Math.sin(rounded)],
+      [math.cos(third), Math.cos(rounded)],
+      [math.tanh(third), Math.tanh(rounded)],
+      [math.abs(math.mul(third, -0.1)), rounded * single(0.1)],
+    ];
+    for (const [bound, got] of pairs) {
+      expect(Math.abs(single(got) - valueOf(bound))).toBeLessThanOrEqual(errorOf(bound));
+      expect(errorOf(bound)).toBeLessThan(1e-3 * Math.max(1, Math.abs(got)));
+    }
+  });
+  fc.assert(property);
+});
+
+test('a decided max is its operand, x - x is exact, and a mask of minus infinity weighs nothing', () => {
+  const { math, tally } = boundedArithmetic('f32');
+  const [small, large] = [math.div(1, 3), math.div(2, 3)];
+  expect(math.sub(large, math.max(small, large))).toBe(0);
+  expect(math.min(small, large)).toBe(small);
+  expect(math.exp(math.sub(-Infinity, large))).toBe(0);
+  expect(math.lt(small, large)).toBe(true);
+  expect(tally.straddled).toBe(false);
+  math.lt(math.mul(small, 2), large);
+  expect(tally.straddled).toBe(true);
+});
+
+test('what no device can be held to has no bound', () => {
+  const { math } = boundedArithmetic('f32');
+  expect(errorOf(math.exp(100))).toBe(Infinity);
+  expect(errorOf(math.div(1, math.sub(math.div(1, 3), math.div(2, 6))))).toBe(Infinity);
+  expect(errorOf(math.log(-1))).toBe(Infinity);
+  expect(heldError(precisions.f16, 70000)).toBe(Infinity);
+  expect(heldError(precisions.f16, 2 ** -20)).toBeGreaterThanOrEqual(2 ** -20);
+  expect(errorOf(math.at('f16').held(2049))).toBeGreaterThanOrEqual(2);
+});
+
+test('quantumOf is the lowest set bit', () => {
+  fc.assert(
+    fc.property(
+      fc.integer({ min: -(2 ** 50), max: 2 ** 50 }),
+      fc.integer({ min: -300, max: 300 }),
+      (half, power) => quantumOf((2 * half + 1) * 2 ** power) === 2 ** power,
+    ),
+  );
+});
