@@ -13,6 +13,9 @@ import type { Module } from './module.js';
 /** Longer text gets a name. This also keeps expressions far inside WGSL's nesting limit. */
 const LONGEST_INLINE = 72;
 
+/** More values than this are a tile of sums, whose order among the loads is the author's schedule. */
+const MOST_DELAYED = 6;
+
 /** Stands for every waiting value that is not cheap, among the keys of `waiting`. */
 const WORK: Id = -2;
 
@@ -72,7 +75,8 @@ export class Body {
 
   /** Evaluates an expression here, under a name. The compiler takes the result for a run-time value. */
   bind(expression: Expression, label?: string): Expression {
-    if (expression.reads.includes(MEMORY)) this.settle(MEMORY);
+    if (expression.reads.includes(MEMORY))
+      this.settle((this.waiting.get(WORK)?.size ?? 0) > MOST_DELAYED ? WORK : MEMORY);
     return this.let(expression, label);
   }
 

@@ -106,6 +106,7 @@ export class Module {
     const isConstant = parts.every(({ constant }) => constant !== undefined);
     return {
       ...call(this.type(type), args),
+      cheap: isConstant && isVector(type) && parts.length < 2,
       constant: !isConstant ? undefined : parts.length === 0 ? [0] : parts.flatMap(({ constant }) => constant ?? []),
     };
   }

@@ -169,7 +169,10 @@ describe('what WGSL would refuse', () => {
       f32: [3.4028234663852886e38, -2, 0],
       f16: [65504, -2, 0],
     };
-    const types = numericTypes().filter((type) => /^(.32|f16|bool|vec[34]<.32>|vec2<f..>|mat2x2<f32>)$/.test(type));
+    const types = numericTypes().filter(
+      (type) =>
+        /^(.32|f16|bool|vec[34]<.32>|vec2<f..>|mat2x2<f32>)$/.test(type) && (abilities.f16 || !type.includes('f16')),
+    );
     const overloads = (op) => {
       const found = [];
       const grow = (args) => {
