@@ -7,7 +7,7 @@ import { requestDevice } from '../../interpreters/webgpu/device.js';
 import { Usage } from '../../interpreters/webgpu/resources.js';
 import { openContext } from '../../src/gpu/context.js';
 import { unwrap } from '../../src/gpu/run.js';
-import type { Case, Measurement } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { median, timeOnHost } from '../measure.js';
 
 const COUNT = 2000;
@@ -116,7 +116,7 @@ export const cases: Case[] = [
   {
     name: 'dispatch',
     backends: ['webgpu'],
-    async measure({ neighbours }) {
+    async measure({ neighbours }: Bench): Promise<Measurement[]> {
       const gpu = await findGpu();
       if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
       const device = await requestDevice((await requestAdapter(gpu.right)) as GPUAdapter);

@@ -10,7 +10,6 @@ import {
   needsSubgroups,
   someStatement,
 } from '../../src/passes/lower/search.js';
-import { optimise } from '../../src/passes/optimise.js';
 import { isFragment } from '../../src/types/inspect.js';
 
 export interface Target {

@@ -40,7 +40,7 @@ export function mapTypes(kernel: Kernel, map: (type: Type) => Type): Kernel {
     functions: kernel.functions.map((definition) => ({
       ...definition,
       parameters: definition.parameters.map(typed),
-      result: definition.result && map(definition.result),
+      result: definition.result === undefined ? undefined : map(definition.result),
       body: body(definition.body),
     })),
     body: body(kernel.body),

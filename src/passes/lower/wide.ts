@@ -73,7 +73,10 @@ function vectorised(
   const fits =
     type.length === undefined ? !seesTail || options.isWhole?.(global.id) === true : type.length % width === 0;
   if (!fits || !/^[fiu](16|32)$/.test(type.element)) return global;
-  return { ...global, type: array(numericOf(type.element as Scalar, width), type.length && type.length / width) };
+  return {
+    ...global,
+    type: array(numericOf(type.element as Scalar, width), type.length === undefined ? undefined : type.length / width),
+  };
 }
 
 /** `packed` is the width of the vectors that the array now holds. */
