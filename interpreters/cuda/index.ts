@@ -4,17 +4,12 @@ import type { ExecutorOptions } from '../../src/gpu/driver.js';
 import { executorOf } from '../../src/gpu/executor-of.js';
 import { cardAt } from './card.js';
 import { cudaDriver } from './driver.js';
-import { libraryAt } from './library.js';
+import { defaultLibrary, libraryAt } from './library.js';
 
 /** How to reach the driver, and what to do with `print` and `assert`. */
 export interface CudaOptions extends ExecutorOptions {
   /** The name or path of the driver's library. The default is `ISOKERNEL_CUDA_LIBRARY`, or else the system's. */
   readonly library?: string;
-}
-
-function defaultLibrary(): string {
-  const named = process.env['ISOKERNEL_CUDA_LIBRARY'] ?? '';
-  return named !== '' ? named : process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1';
 }
 
 /** The executor for NVIDIA cards of sm_75 (Turing) and later. */

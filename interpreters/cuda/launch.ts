@@ -64,17 +64,18 @@ export function launch(
   const { signature, dynamicBytes, pointers } = variant;
   for (let position = 0; position < bindings.length; position++)
     put(variant, signature.bindings[position] as Passing, bindings[position] as Given);
-  if ('buffer' in workgroups) putAddress(variant, signature.counts, 0, startOf(workgroups));
-  const [x, y, z] = 'buffer' in workgroups ? [variant.resident, 1, 1] : workgroups;
-  const [width, height, depth] = pipeline.kernel.workgroup;
+  const indirect = 'buffer' in workgroups;
+  if (indirect) putAddress(variant, signature.counts, 0, startOf(workgroups));
+  const grid = indirect ? variant.resident : workgroups;
+  const size = pipeline.kernel.workgroup;
   const status = library.raw.cuLaunchKernel(
     variant.function,
-    x,
-    y,
-    z,
-    width,
-    height,
-    depth,
+    grid[0],
+    grid[1],
+    grid[2],
+    size[0],
+    size[1],
+    size[2],
     dynamicBytes,
     handle,
     pointers,

@@ -158,6 +158,11 @@ export class Library {
   }
 }
 
+export function defaultLibrary(): string {
+  const named = process.env['ISOKERNEL_CUDA_LIBRARY'] ?? '';
+  return named !== '' ? named : process.platform === 'win32' ? 'nvcuda.dll' : 'libcuda.so.1';
+}
+
 const opened = new Map<string, Library>();
 
 /** A failure is not remembered, so a driver that is installed meanwhile is found. */

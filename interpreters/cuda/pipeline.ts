@@ -2,7 +2,7 @@
  * A loaded kernel. It has one module for each way in which it has been dispatched: with a uniform by value or in a
  * buffer, with each texture format and sampler, directly or indirectly. The usual one is compiled on loading.
  */
-import type { Bound, TextureDescription } from '../../src/gpu/command.js';
+import type { Bound, TextureDescription, Workgroups } from '../../src/gpu/command.js';
 import { kernelError } from '../../src/gpu/error.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { invocationsOf } from '../../src/ir/kernel.js';
@@ -24,8 +24,8 @@ export interface Variant {
   readonly words: Uint32Array;
   /** Where each of them is. */
   readonly pointers: BigUint64Array | null;
-  /** For an indirect module, how many workgroups the card runs at once; else 0. */
-  readonly resident: number;
+  /** For an indirect module, how many workgroups the card runs at once. */
+  readonly resident: Workgroups;
 }
 
 type Given = Bound<unknown, TextureDescription>;
@@ -62,7 +62,7 @@ export class Pipeline {
   /** The variant for these bindings, if it has been compiled. Every dispatch comes here, so nothing is allocated. */
   find(bindings: readonly Given[], indirect: boolean): Variant | undefined {
     for (const variant of this.variants) {
-      let fits = variant.resident > 0 === indirect;
+      let fits = (variant.signature.counts !== undefined) === indirect;
       for (let position = 0; fits && position < bindings.length; position++)
         fits = isSame(variant.specifics[position], this.specificOf(bindings[position], position));
       if (fits) return variant;
@@ -133,7 +133,7 @@ export class Pipeline {
       bytes: new Uint8Array(words.buffer),
       pointers:
         parameters.length === 0 ? null : BigUint64Array.from(parameters, ({ offset }) => start + BigInt(offset)),
-      resident: counts === undefined ? 0 : multiprocessors * Math.max(1, fitting()),
+      resident: [counts === undefined ? 0 : multiprocessors * Math.max(1, fitting()), 1, 1],
     };
   }
 }

@@ -4,10 +4,11 @@ import type { AtomicAccess, Id, Load, Place, Store } from '../../src/ir/statemen
 import { partCount, partType } from '../../src/types/inspect.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';
-import type { Address } from './memory.js';
+import { roundedDown } from './indices.js';
+import type { Address, Pointer } from './memory.js';
 import { bracket, clear, load, loadOpcode, readInto, store } from './memory.js';
-import type { Intent, Pointer } from './pointers.js';
-import { arrayAt, elementAt, indexOfStep, pointerTo, roundedDown } from './pointers.js';
+import type { Intent } from './pointers.js';
+import { arrayAt, elementAt, indexOfStep, pointerTo } from './pointers.js';
 import type { Printer } from './printer.js';
 import { paddedSize } from './storage.js';
 import type { Value } from './values.js';
@@ -44,7 +45,7 @@ function candidatesOf(
   let found: { readonly start: number; readonly guard?: Operand }[] = [{ start: 0 }];
   path.forEach((step, depth) => {
     const span = wide && depth === path.length - 1 ? leavesOf(accessed).length : 1;
-    const { operand } = roundedDown(printer, indexOfStep(printer, step), span);
+    const { operand } = roundedDown(printer.integers, indexOfStep(printer, step), span);
     const [known, slots] = [integers.constant(operand), Math.floor((partCount(type) ?? 0) / span)];
     const parts = known === undefined ? range(slots).map((slot) => slot * span) : known < slots * span ? [known] : [];
     found = found.flatMap(({ start, guard }) =>
@@ -63,7 +64,7 @@ function addressFor(printer: Printer, { place, view }: Load | Store, type: Type,
   const { elements, index } = arrayAt(printer, place, intent);
   if (view === 'wide') {
     const span = leavesOf(type).length;
-    return elementAt(printer, elements, roundedDown(printer, index, span), intent, span);
+    return elementAt(printer, elements, roundedDown(printer.integers, index, span), intent, span);
   }
   const { address, length } = elements;
   const bytes = {
@@ -72,7 +73,7 @@ function addressFor(printer: Printer, { place, view }: Load | Store, type: Type,
     length: typeof length === 'number' ? 4 * length : printer.integers.scale(length, 4),
   };
   const span = view === 'u16' ? 2 : 1;
-  return elementAt(printer, bytes, roundedDown(printer, index, span), intent, span);
+  return elementAt(printer, bytes, roundedDown(printer.integers, index, span), intent, span);
 }
 
 export function printLoad(statement: Load, printer: Printer): Value {

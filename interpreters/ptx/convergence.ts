@@ -31,9 +31,20 @@ const jumps = { break: 1, continue: 2, return: 4 };
 const none: Exits = { any: 0, partial: 0 };
 
 const varyingBuiltins: readonly BuiltinName[] = ['globalId', 'localId', 'localIndex', 'laneId'];
-const agreeing = new Set<SubgroupOperator>(
-  ['all', 'any', 'ballot', 'add', 'mul', 'min', 'max', 'and', 'or', 'xor', 'broadcast', 'broadcastFirst'], //
-);
+const agreeing = new Set<SubgroupOperator>([
+  'all',
+  'any',
+  'ballot',
+  'add',
+  'mul',
+  'min',
+  'max',
+  'and',
+  'or',
+  'xor',
+  'broadcast',
+  'broadcastFirst',
+]);
 
 function laneUsers(kernel: Kernel): Convergence['usesLanes'] {
   const { functions } = symbolsOf(kernel);

@@ -6,9 +6,10 @@
 import type { CopyAsync } from '../../src/ir/statement.js';
 import type { Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';
+import type { Index } from './indices.js';
 import type { Address } from './memory.js';
 import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
-import type { Elements, Index } from './pointers.js';
+import type { Elements } from './pointers.js';
 import { addressOf, arrayAt } from './pointers.js';
 import type { Printer } from './printer.js';
 import { both, inRegister, leavesOf, range } from './values.js';

@@ -8,10 +8,11 @@ import type { FragmentType } from '../../src/types/type.js';
 import { scalarSize } from '../../src/types/layout.js';
 import type { Operand } from './code.js';
 import { braces } from './code.js';
+import { fixedIndex, type Index, productOf, sumOf } from './indices.js';
 import type { Address } from './memory.js';
 import { load, readInto, store, widest } from './memory.js';
-import type { Elements, Index, Intent } from './pointers.js';
-import { arrayAt, elementAt, fixedIndex, productOf, sumOf } from './pointers.js';
+import type { Elements, Intent } from './pointers.js';
+import { arrayAt, elementAt } from './pointers.js';
 import type { Printer } from './printer.js';
 import type { Leaf, Value } from './values.js';
 import { halvesOf, inRegister, joinHalves, nth, range } from './values.js';
@@ -46,16 +47,17 @@ interface Tile {
 }
 
 function tileOf(printer: Printer, { place, stride, order }: FragmentAddress, type: FragmentType, intent: Intent): Tile {
+  const { integers } = printer;
   const { elements, index } = arrayAt(printer, place, intent);
   const [pitch, byRows] = [printer.index(stride), order === 'row-major'];
-  const offsetOf = (line: Index, position: Index): Index => sumOf(printer, productOf(printer, line, pitch), position);
+  const offsetOf = (line: Index, position: Index): Index => sumOf(integers, productOf(integers, line, pitch), position);
   return {
     elements,
     paired: byRows === (type.use !== 'right'),
     multiple: Math.min(index.multiple, pitch.multiple),
     at: ({ row, column }, line, position) => {
       const corner = offsetOf(fixedIndex(side * (byRows ? row : column)), fixedIndex(side * (byRows ? column : row)));
-      return sumOf(printer, sumOf(printer, index, offsetOf(line, position)), corner);
+      return sumOf(integers, sumOf(integers, index, offsetOf(line, position)), corner);
     },
   };
 }
@@ -76,6 +78,7 @@ function shareOf(
   block: Block,
   intent: Intent,
 ): { address: Address; leaves: Leaf[] }[] {
+  const { integers, kernel } = printer;
   const [group, pair] = [laneBits(printer, 2, 3), laneBits(printer, 0, 2, 2)];
   const leaves = range(2).map((step) => ({ scalar: type.element, offset: step * scalarSize(type.element) }));
   const { address, length } = tile.elements;
@@ -83,11 +86,11 @@ function shareOf(
   const evenLength =
     typeof length === 'number'
       ? length % 2 === 0
-      : (type.element === 'f16' && address.align >= 4) || printer.kernel.unchecked === true;
+      : (type.element === 'f16' && address.align >= 4) || kernel.unchecked === true;
   if (tile.paired && tile.multiple >= 2 && evenLength)
     return [{ address: elementAt(printer, tile.elements, tile.at(block, group, pair), intent, 2), leaves }];
   return range(2).map((step) => {
-    const along = sumOf(printer, pair, fixedIndex(step));
+    const along = sumOf(integers, pair, fixedIndex(step));
     const index = tile.paired ? tile.at(block, group, along) : tile.at(block, along, group);
     return { address: elementAt(printer, tile.elements, index, intent), leaves: leaves.slice(0, 1) };
   });
@@ -95,11 +98,11 @@ function shareOf(
 
 /** One `ldmatrix` takes all of a fragment's blocks. Each group of 8 lanes gives the addresses of one block's lines. */
 function loadMatrices(printer: Printer, tile: Tile, type: FragmentType, order: FragmentAddress['order']): Value {
-  const { code } = printer;
+  const { code, integers } = printer;
   const [down, across] = [Math.log2(type.rows / side), Math.log2(type.columns / side)];
   const [row, column] = [laneBits(printer, 3, down, side), laneBits(printer, 3 + down, across, side)];
   const [line, position] = order === 'row-major' ? [row, column] : [column, row];
-  const index = tile.at({ row: 0, column: 0 }, sumOf(printer, laneBits(printer, 0, 3), line), position);
+  const index = tile.at({ row: 0, column: 0 }, sumOf(integers, laneBits(printer, 0, 3), line), position);
   const count = blocksOf(type).length;
   code.requireVersion(65);
   const opcode = `ldmatrix.sync.aligned.m8n8.x${count}${tile.paired ? '' : '.trans'}.shared.b16`;

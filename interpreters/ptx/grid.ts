@@ -1,60 +1,25 @@
 /** An invocation's place in the dispatch: the builtin values, and the loop that stands in for an indirect launch. */
 import type { BuiltinName } from '../../src/ir/effects.js';
 import { invocationsOf } from '../../src/ir/kernel.js';
-import type { Operand } from './code.js';
 import { load } from './memory.js';
 import type { Parameter } from './parameters.js';
 import type { Printer } from './printer.js';
 import { readParameter } from './storage.js';
-import { wholeWarp } from './subgroups.js';
 import { limitsOf } from './target.js';
 import type { Value } from './values.js';
-import { allocate, assign, choose, leavesOf, nth, snapshot, warpSize } from './values.js';
+import { allocate, assign, leavesOf, nth, snapshot, warpSize } from './values.js';
 
-/** Which workgroup this is, and how many there are. */
-export interface Grid {
-  readonly id: Value;
-  readonly count: Value;
-}
-
-const axes = ['x', 'y', 'z'];
 const triple = 'vec3<u32>';
-
-export const launchedGrid = (printer: Printer): Grid => ({
-  id: axes.map((axis) => printer.special(`ctaid.${axis}`)),
-  count: axes.map((axis) => printer.special(`nctaid.${axis}`)),
-});
-
-const localId = (printer: Printer): Value =>
-  axes.map((axis, index) => (printer.kernel.workgroup[index] === 1 ? '0' : printer.special(`tid.${axis}`)));
-
-export const localIndex = (printer: Printer): Operand =>
-  printer.code.atEntry(() =>
-    localId(printer).reduceRight((outer, id, axis) =>
-      printer.integers.add(printer.integers.scale(outer, nth(printer.kernel.workgroup, axis)), id),
-    ),
-  );
-
-/** The lanes of this warp that exist. Only a workgroup's last warp can be short. */
-export function presentLanes(printer: Printer): Operand {
-  const { code, kernel } = printer;
-  const spare = invocationsOf(kernel) % warpSize;
-  const [full, short] = [invocationsOf(kernel) - spare, `0x${(2 ** spare - 1).toString(16)}`];
-  if (spare === 0 || full === 0) return spare === 0 ? wholeWarp : short;
-  return code.atEntry(() =>
-    choose(code, 'u32', code.pure('pred', 'setp.lt.u32', localIndex(printer), `${full}`), wholeWarp, short),
-  );
-}
 
 export const builtins: Record<BuiltinName, (printer: Printer) => Value> = {
   globalId: (printer) => {
     const { integers, kernel, grid } = printer;
-    return localId(printer).map((id, axis) =>
-      integers.add(integers.scale(nth(grid.id, axis), nth(kernel.workgroup, axis)), id),
-    );
+    return printer
+      .localId()
+      .map((id, axis) => integers.add(integers.scale(nth(grid.id, axis), nth(kernel.workgroup, axis)), id));
   },
-  localId,
-  localIndex: (printer) => [localIndex(printer)],
+  localId: (printer) => printer.localId(),
+  localIndex: (printer) => [printer.localIndex()],
   workgroupId: ({ grid }) => grid.id,
   workgroupCount: ({ grid }) => grid.count,
   laneId: (printer) => [printer.special('laneid')],
@@ -62,16 +27,10 @@ export const builtins: Record<BuiltinName, (printer: Printer) => Value> = {
     const { code, kernel } = printer;
     if (invocationsOf(kernel) <= warpSize) return ['0'];
     // The shuffle changes nothing, but shows ptxas that the value is the same across the warp.
-    return code.atEntry(() => [
-      code.pure(
-        'b32',
-        'shfl.sync.idx.b32',
-        code.pure('b32', 'shr.u32', localIndex(printer), '5'),
-        '0',
-        '31',
-        presentLanes(printer),
-      ),
-    ]);
+    return code.atEntry(() => {
+      const warp = code.pure('b32', 'shr.u32', printer.localIndex(), '5');
+      return [code.pure('b32', 'shfl.sync.idx.b32', warp, '0', '31', printer.presentLanes())];
+    });
   },
   subgroupSize: () => [`${warpSize}`],
   subgroupCount: ({ kernel }) => [`${Math.ceil(invocationsOf(kernel) / warpSize)}`],

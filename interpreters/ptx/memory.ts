@@ -1,5 +1,6 @@
 /** Loads and stores at an address, each as wide as the address's alignment allows, up to 128 bits. */
 import { scalarSize } from '../../src/types/layout.js';
+import type { Type } from '../../src/types/type.js';
 import type { Bank, Code, Operand } from './code.js';
 import { braces } from './code.js';
 import type { Leaf, Value } from './values.js';
@@ -17,6 +18,14 @@ export interface Address {
   readonly readOnly?: boolean;
   /** Where this is false the address is out of bounds: loads give zeros, and stores are dropped. */
   readonly guard?: Operand;
+}
+
+/** Typed memory. */
+export interface Pointer {
+  readonly type: Type;
+  readonly address: Address;
+  /** Of the run-time-sized array that is, or ends, the type. */
+  readonly length?: Operand;
 }
 
 export const widest = 16;

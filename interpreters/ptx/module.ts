@@ -10,11 +10,12 @@ import { lowerFragments } from '../../src/passes/lower/fragments.js';
 import { optimise } from '../../src/passes/optimise.js';
 import { roundUp } from '../../src/types/layout.js';
 import { initialise } from './access.js';
-import { forEachWorkgroup, localIndex } from './grid.js';
+import { forEachWorkgroup } from './grid.js';
 import { clear } from './memory.js';
 import type { Signature, Specific } from './parameters.js';
 import { declareParameter, fitByValue, signatureOf, symbol } from './parameters.js';
 import { Printer } from './printer.js';
+import { statements } from './statements.js';
 import { abilitiesOf, type Target } from './target.js';
 import { warpSize } from './values.js';
 
@@ -31,9 +32,9 @@ const mostStatements = 2_000_000;
 /** Calls are printed in place, so a few nested functions can stand for more text than any driver could compile. */
 function assertPrintable({ name, functions, body }: Kernel): void {
   const sizes = new Map<Id, number>();
-  const sizeOf = (statements: readonly Statement[]): number => {
+  const sizeOf = (list: readonly Statement[]): number => {
     let size = 0;
-    walk(statements, (statement) => (size += statement.kind === 'call' ? 1 + (sizes.get(statement.callee) ?? 0) : 1));
+    walk(list, (statement) => (size += statement.kind === 'call' ? 1 + (sizes.get(statement.callee) ?? 0) : 1));
     return size;
   };
   for (const definition of functions) sizes.set(definition.id, sizeOf(definition.body));
@@ -84,7 +85,7 @@ function directives(kernel: Kernel): string[] {
 function printWorkgroup(printer: Printer): void {
   const { code, flow, kernel, storage } = printer;
   if (storage.zeroed.bytes > 0) {
-    clear(code, storage.zeroed.address, storage.zeroed.bytes, localIndex(printer), invocationsOf(kernel));
+    clear(code, storage.zeroed.address, storage.zeroed.bytes, printer.localIndex(), invocationsOf(kernel));
     code.emit('bar.sync', '0');
   }
   for (const { id, space } of storage.used()) if (space === 'private') initialise(printer, id);
@@ -100,7 +101,7 @@ export function printModule(
 ): PtxModule {
   assertPrintable(kernel);
   const signature = signatureOf(bindingsOf(kernel), specifics, indirect);
-  const printer = new Printer(kernel, target, signature, specifics);
+  const printer = new Printer(kernel, target, signature, specifics, statements);
   const { code, storage } = printer;
   if (signature.counts === undefined) printWorkgroup(printer);
   else forEachWorkgroup(printer, signature.counts, () => printWorkgroup(printer));

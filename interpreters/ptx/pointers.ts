@@ -8,28 +8,11 @@ import { partCount, partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';
-import type { Address } from './memory.js';
-import { alignmentOf, offsetBy, widest } from './memory.js';
+import { fixedIndex, type Index, lastWord } from './indices.js';
+import type { Address, Pointer } from './memory.js';
+import { alignmentOf, offsetBy } from './memory.js';
 import type { Printer } from './printer.js';
 import { both, choose, inRegister, nth } from './values.js';
-
-/** Typed memory. */
-export interface Pointer {
-  readonly type: Type;
-  readonly address: Address;
-  /** Of the run-time-sized array that is, or ends, the type. */
-  readonly length?: Operand;
-}
-
-/** An index as a u32, and what is known of it. */
-export interface Index {
-  readonly operand: Operand;
-  readonly max: number;
-  /** A power of two that divides it. */
-  readonly multiple: number;
-  /** Known to be below the length of the array at hand. */
-  readonly inBounds?: boolean;
-}
 
 /** Evenly spaced elements. */
 export interface Elements {
@@ -39,31 +22,6 @@ export interface Elements {
 }
 
 export type Intent = 'read' | 'write';
-
-export const lastWord = 2 ** 32 - 1;
-
-export const fixedIndex = (value: number): Index => ({
-  operand: `${value | 0}`,
-  max: value,
-  multiple: alignmentOf(value),
-});
-
-export const sumOf = ({ integers }: Printer, a: Index, b: Index): Index => ({
-  operand: integers.add(a.operand, b.operand),
-  max: Math.min(a.max + b.max, lastWord),
-  multiple: Math.min(a.multiple, b.multiple),
-});
-
-export const productOf = ({ integers }: Printer, a: Index, b: Index): Index => ({
-  operand: integers.mul(a.operand, b.operand),
-  max: Math.min(a.max * b.max, lastWord),
-  multiple: Math.min(a.multiple * b.multiple, widest),
-});
-
-export const roundedDown = ({ integers }: Printer, index: Index, multiple: number): Index =>
-  index.multiple >= multiple
-    ? index
-    : { operand: integers.roundDown(index.operand, multiple), max: index.max - (index.max % multiple), multiple };
 
 /** The address of an element, right whenever the index is in bounds. */
 export function addressOf({ code, integers }: Printer, { address, stride, length }: Elements, index: Index): Address {

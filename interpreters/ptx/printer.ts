@@ -1,29 +1,33 @@
-/** The state of printing one kernel, which every table of rules takes. Rules import it as a type alone. */
+/** The state of printing one kernel, which every table of rules takes. */
 import type { Binding, FunctionDefinition, Kernel } from '../../src/ir/kernel.js';
-import { bindingsOf } from '../../src/ir/kernel.js';
-import type { Id, Place, Statement } from '../../src/ir/statement.js';
+import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
+import type { Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
 import { visit } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import { type Ranges, rangesOf } from '../../src/passes/ranges.js';
 import type { Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';
 import { Code } from './code.js';
-import { Flow } from './control.js';
 import type { Convergence } from './convergence.js';
 import { convergenceOf } from './convergence.js';
-import type { Grid } from './grid.js';
-import { launchedGrid, presentLanes } from './grid.js';
+import { Flow, wholeWarp } from './flow.js';
+import { fixedIndex, type Index, lastWord } from './indices.js';
 import { Integers } from './integers.js';
 import { alignmentOf } from './memory.js';
 import type { Passing, Signature, Specific } from './parameters.js';
-import type { Index } from './pointers.js';
-import { fixedIndex, lastWord } from './pointers.js';
 import { Scalars } from './scalars.js';
-import { statements } from './statements.js';
 import { Storage } from './storage.js';
 import type { Target } from './target.js';
 import type { Value } from './values.js';
-import { nth, warpSize } from './values.js';
+import { choose, nth, warpSize } from './values.js';
+
+/** Which workgroup this is, and how many there are. */
+interface Grid {
+  readonly id: Value;
+  readonly count: Value;
+}
+
+const axes = ['x', 'y', 'z'];
 
 export class Printer {
   readonly code = new Code();
@@ -42,18 +46,20 @@ export class Printer {
     readonly target: Target,
     private readonly signature: Signature,
     private readonly specifics: readonly Specific[],
+    private readonly rules: StatementTable<Value | undefined, [Printer]>,
   ) {
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
     this.storage = new Storage(this.code, kernel, signature);
-    this.flow = new Flow(this.code, presentLanes(this), kernel.body.some(this.convergence.usesLanes));
-    this.grid = launchedGrid(this);
+    this.flow = new Flow(this.code, this.presentLanes(), kernel.body.some(this.convergence.usesLanes));
+    const along = (name: string): Value => axes.map((axis) => this.special(`${name}.${axis}`));
+    this.grid = { id: along('ctaid'), count: along('nctaid') };
   }
 
   statements(body: readonly Statement[]): void {
     for (const statement of body) {
       this.current = statement;
-      const value = visit(statements, statement, this);
+      const value = visit(this.rules, statement, this);
       if (value !== undefined && 'id' in statement && statement.id !== undefined) this.values.set(statement.id, value);
     }
   }
@@ -92,6 +98,30 @@ export class Printer {
   /** A special register, such as `laneid`. */
   special(name: string): Operand {
     return this.code.atEntry(() => this.code.pure('b32', 'mov.u32', `%${name}`));
+  }
+
+  localId(): Value {
+    return axes.map((axis, index) => (this.kernel.workgroup[index] === 1 ? '0' : this.special(`tid.${axis}`)));
+  }
+
+  localIndex(): Operand {
+    const { code, integers, kernel } = this;
+    return code.atEntry(() =>
+      this.localId().reduceRight((outer, id, axis) =>
+        integers.add(integers.scale(outer, nth(kernel.workgroup, axis)), id),
+      ),
+    );
+  }
+
+  /** The lanes of this warp that exist. Only a workgroup's last warp can be short. */
+  presentLanes(): Operand {
+    const { code, kernel } = this;
+    const spare = invocationsOf(kernel) % warpSize;
+    const [full, short] = [invocationsOf(kernel) - spare, `0x${(2 ** spare - 1).toString(16)}`];
+    if (spare === 0 || full === 0) return spare === 0 ? wholeWarp : short;
+    return code.atEntry(() =>
+      choose(code, 'u32', code.pure('pred', 'setp.lt.u32', this.localIndex(), `${full}`), wholeWarp, short),
+    );
   }
 
   bound(id: Id): { readonly binding: Binding; readonly passing: Passing; readonly specific: Specific } {

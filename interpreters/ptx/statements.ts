@@ -4,7 +4,7 @@ import { initialise, printAtomic, printLoad, printStore } from './access.js';
 import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control.js';
 import { printCopy } from './copies.js';
 import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './fragments.js';
-import { builtins, presentLanes } from './grid.js';
+import { builtins } from './grid.js';
 import { applyOperator } from './operators.js';
 import { elementsOf, pointerTo } from './pointers.js';
 import type { Printer } from './printer.js';
@@ -21,7 +21,7 @@ const effect =
 
 function printBarrier({ scope }: Barrier, printer: Printer): void {
   const { code, kernel } = printer;
-  if (scope === 'subgroup') return code.emit('bar.warp.sync', presentLanes(printer));
+  if (scope === 'subgroup') return code.emit('bar.warp.sync', printer.presentLanes());
   // Workgroups that wait for each other publish plain stores with a storage barrier and then an atomic.
   const publishes = scope === 'storage' && kernel.waitsOnWorkgroups === true;
   if (publishes) code.emit('fence.acq_rel.gpu');

@@ -12,11 +12,11 @@ import { layoutOf, roundUp } from '../../src/types/layout.js';
 import { writeScalar } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';
 import type { Code, Operand } from './code.js';
-import type { Address } from './memory.js';
+import type { Index } from './indices.js';
+import type { Address, Pointer } from './memory.js';
 import { bracket, widest } from './memory.js';
 import type { Parameter, Passing, Signature } from './parameters.js';
 import { symbol } from './parameters.js';
-import type { Index, Pointer } from './pointers.js';
 import type { Value } from './values.js';
 import { allocate, leavesOf, literal, nth } from './values.js';
 

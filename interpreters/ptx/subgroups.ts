@@ -8,11 +8,10 @@ import type { Subgroup } from '../../src/ir/statement.js';
 import { scalarOf } from '../../src/types/inspect.js';
 import type { Numeric, Scalar } from '../../src/types/type.js';
 import type { Operand } from './code.js';
+import { wholeWarp } from './flow.js';
 import type { Printer } from './printer.js';
 import type { Value } from './values.js';
 import { choose, inRegister, literal, nth, suffixes } from './values.js';
-
-export const wholeWarp: Operand = '0xffffffff';
 
 const distances = [1, 2, 4, 8, 16];
 
