@@ -13,7 +13,7 @@ import {
 import { isFragment } from '../../src/types/inspect.js';
 
 export interface Target {
-  readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices'>;
+  readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices'> & Partial<Pick<Abilities, 'limits'>>;
   readonly debug?: boolean | undefined;
   /** See `WideOptions`. */
   readonly componentStores?: boolean;

@@ -38,5 +38,10 @@ export function legalise(original: Kernel, { abilities, debug, componentStores, 
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  return { kernel: withLeastAccess(optimise(f16 ? kernel : lowerF16(kernel))), log, given, vectorised };
+  return {
+    kernel: withLeastAccess(optimise(f16 ? kernel : lowerF16(kernel, abilities.limits?.workgroupMemory))),
+    log,
+    given,
+    vectorised,
+  };
 }

@@ -7,6 +7,7 @@ import { array, bindingsOf, executor, input, kernel, localIndex, output, type Ex
 import { afterAll, describe } from 'vitest';
 import { legalise } from '../../interpreters/wgsl/legalise.js';
 import { openContext } from '../../src/gpu/context.js';
+import { portableLimits } from '../../src/ir/abilities.js';
 import { isRuntimeSized } from '../../src/types/inspect.js';
 import { backends } from '../support/backends.js';
 import { plainDawn } from '../webgpu/support.js';
@@ -17,7 +18,10 @@ function lowering({ name, execute }: Executor): Executor {
   const inner = new WeakMap();
   return executor(name, {
     async Load(command) {
-      const { kernel: source } = legalise(command.source, { abilities: { f16: false, matrices: [] }, debug: false });
+      const { kernel: source } = legalise(command.source, {
+        abilities: { f16: false, matrices: [], limits: portableLimits },
+        debug: false,
+      });
       const loaded = await execute({ ...command, source });
       const handle = { kind: 'pipeline', source: command.source, bindings: bindingsOf(command.source) } as const;
       return E.map((pipeline) => (inner.set(handle, pipeline), handle))(loaded);

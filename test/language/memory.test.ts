@@ -113,6 +113,16 @@ onEveryBackend(({ compute, perInvocation }) => {
     expect(got).toEqual(range(128).map((i) => i / 2 - 3));
   });
 
+  test('f16 takes two bytes of workgroup memory on every device', async () => {
+    const got = await perInvocation(64, f16, function* (i, out) {
+      const tile = yield* workgroupMemory(array(f16, 8192));
+      yield* tile.at(i.add(8128)).store(i.to(f16).add(0.5));
+      yield* barrier();
+      yield* out.store((yield* tile.at(i.xor(8191)).load()).add(yield* tile.at(i).load()));
+    });
+    expect(got).toEqual(range(64).map((i) => 63.5 - i));
+  });
+
   test('tables and arrays that are values take run-time indices', async () => {
     const got = await perInvocation(3, f32, (i, out) => {
       const pair = table(vec(2, f32), [

@@ -6,6 +6,7 @@ import type { FunctionDefinition, Kernel } from '../../ir/kernel.js';
 import type { Apply, Id } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
 import { isMatrix, partCount, withScalar } from '../../types/inspect.js';
+import { layoutOf, roundUp } from '../../types/layout.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { remembered } from '../remembered.js';
@@ -58,10 +59,14 @@ function bitcast(emit: Emitter, value: Id, fromHalves: boolean, type: Type): Id 
   );
 }
 
-/** Every other lowering must have been done. */
-export function lowerF16(original: Kernel): Kernel {
+/** Every other lowering must have been done. Workgroup memory is packed too if, widened, it would pass `workgroupMemory` bytes. */
+export function lowerF16(original: Kernel, workgroupMemory = Infinity): Kernel {
   if (!mentions(original, isHalf)) return original;
-  const kernel = lowerPackedBuffers(original);
+  const map = typeMapper((type) => (isHalf(type) ? withScalar(type, 'f32') : type), true);
+  let widened = 0;
+  for (const global of original.globals)
+    if (global.space === 'workgroup') widened += roundUp(layoutOf(map(global.type)).size, 16);
+  const kernel = lowerPackedBuffers(original, widened > workgroupMemory);
   const { definitions, types } = symbolsOf(kernel);
   const functions = new Map<Type, FunctionDefinition>();
   const round = (emit: Emitter, value: Id): Id => {
@@ -74,7 +79,7 @@ export function lowerF16(original: Kernel): Kernel {
     const make = (): FunctionDefinition => emit.function('round_to_f16', [type], (x) => nearest(emit, x as Id));
     return emit.call(remembered(functions, type, make), value);
   };
-  const map = typeMapper((type) => (isHalf(type) ? withScalar(type, 'f32') : type), true);
+
   return rewrite(mapTypes(kernel, map), (statement, emit) => {
     if (statement.kind !== 'apply' && statement.kind !== 'subgroup') return undefined;
     const toHalf = isHalf(types.get(statement.id));

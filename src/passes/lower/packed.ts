@@ -3,24 +3,36 @@
  * The words of a writable one are atomic, so that stores to the two halves of a word do not undo each other.
  */
 import type { AtomicOperator } from '../../ir/effects.js';
-import type { BufferSlot, Declared, Kernel } from '../../ir/kernel.js';
+import { isReadOnly, type BufferSlot, type Declared, type Kernel, type Variable } from '../../ir/kernel.js';
 import type { AtomicAccess, Id, Place } from '../../ir/statement.js';
-import { containsType, isArray, isVector, partCount, partType, scalarOf } from '../../types/inspect.js';
+import {
+  containsType,
+  isArray,
+  isHostShareable,
+  isVector,
+  partCount,
+  partType,
+  scalarOf,
+} from '../../types/inspect.js';
 import { layoutOf, offsetOf } from '../../types/layout.js';
 import { array, type ArrayType, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
-import { isHalf } from './search.js';
+import { isHalf, someStatement } from './search.js';
 import { indexOfStep, into, range, updateAtomically, withU32 } from './toolkit.js';
 
-type Buffer = BufferSlot & Declared;
+type Buffer = (BufferSlot & Declared) | Variable;
 
 const HALVES = 'vec2<f16>';
 
-const wordsFor = ({ space, access, type }: Buffer): Type =>
-  space === 'uniform'
-    ? array('vec4<u32>', Math.ceil(layoutOf(type).size / 16))
-    : array(access === 'read' ? 'u32' : 'atomic<u32>');
+function wordsFor(buffer: Buffer): Type {
+  const { size } = layoutOf(buffer.type);
+  if (buffer.space === 'uniform') return array('vec4<u32>', Math.ceil(size / 16));
+  return array(
+    isReadOnly(buffer) ? 'u32' : 'atomic<u32>',
+    buffer.space === 'storage' ? undefined : Math.ceil(size / 4),
+  );
+}
 
 /** One buffer's accesses. Every `offset` is a u32 value that counts bytes. */
 class Words {
@@ -46,10 +58,7 @@ class Words {
     const { emit } = this;
     if (type === 'f16') return emit.apply('index', this.load(offset, HALVES), this.half(offset));
     if (type === HALVES || partCount(type) === 0)
-      return emit.bitcast(
-        type,
-        this.buffer.access === 'read' ? emit.load(this.word(offset)) : this.atomic('load', offset),
-      );
+      return emit.bitcast(type, isReadOnly(this.buffer) ? emit.load(this.word(offset)) : this.atomic('load', offset));
     if (!isArray(type))
       return emit.construct(
         type,
@@ -139,11 +148,19 @@ class Words {
   }
 }
 
-/** Afterwards no buffer holds f16. Values still do. */
-export function lowerPackedBuffers(kernel: Kernel): Kernel {
+/** Afterwards no buffer holds f16, and with `alsoWorkgroup` little workgroup memory does. Values still do. */
+export function lowerPackedBuffers(kernel: Kernel, alsoWorkgroup: boolean): Kernel {
+  const isPackable = ({ id, space, type }: Buffer): boolean =>
+    space === 'storage' ||
+    space === 'uniform' ||
+    (alsoWorkgroup &&
+      space === 'workgroup' &&
+      isHostShareable(type) &&
+      !someStatement(kernel, (each) => each.kind === 'uniformLoad' && each.place.root === id));
   const buffers = new Map<Id, Buffer>();
   const globals = kernel.globals.map((global) => {
-    if ((global.space !== 'storage' && global.space !== 'uniform') || !containsType(global.type, isHalf)) return global;
+    if (!('type' in global) || global.space === 'constant' || !containsType(global.type, isHalf) || !isPackable(global))
+      return global;
     buffers.set(global.id, global);
     return { ...global, type: wordsFor(global) };
   });
