@@ -1,4 +1,4 @@
-import { array, f32, u32 } from 'isokernel';
+import { array, f16, f32, u32 } from 'isokernel';
 import { readWgsl } from 'isokernel/formats';
 import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
@@ -76,15 +76,15 @@ describe.each(backends)('on $name', (backend) => {
   test('subgroup matrices, in both spellings', async ({ skip }) => {
     const { matrices, subgroupSize } = context().device.abilities;
     // WebGPU runs the text as it is, so there the device must have this very shape.
-    const isNative = matrices.some(({ input, result, m, n, k }) => [input, result, m, n, k].join() === 'f32,f32,8,8,8');
-    skip(backend.name === 'webgpu' && !isNative, 'NVIDIA has no 8x8x8 f32 matrices');
+    const isNative = matrices.some(({ input, result, m, n, k }) => [input, result, m, n, k].join() === 'f16,f32,8,8,8');
+    skip(backend.name === 'webgpu' && !isNative, 'NVIDIA has no 8x8x8 matrices');
     const source = readWgsl(`
-      enable chromium_experimental_subgroup_matrix;
-      @group(0) @binding(0) var<storage> a: array<f32>;
+      enable f16; enable chromium_experimental_subgroup_matrix;
+      @group(0) @binding(0) var<storage> a: array<f16>;
       @group(0) @binding(1) var<storage, read_write> c: array<f32>;
       @compute @workgroup_size(${subgroupSize?.max}) fn main() {
-        let left = subgroupMatrixLoad<subgroup_matrix_left<f32, 8, 8>, row_major>(&a, 0, 8);
-        let right = subgroupMatrixLoad<subgroup_matrix_right<f32, 8, 8>, col_major>(&a, 0, 8);
+        let left = subgroupMatrixLoad<subgroup_matrix_left<f16, 8, 8>, row_major>(&a, 0, 8);
+        let right = subgroupMatrixLoad<subgroup_matrix_right<f16, 8, 8>, col_major>(&a, 0, 8);
         var sum = subgroupMatrixMultiplyAccumulate(left, right, subgroup_matrix_result<f32, 8, 8>(1));
         subgroupMatrixStore<row_major>(&c, 0, sum, 8);
         subgroupMatrixStore(&c, 64, subgroupMatrixMultiply<f32>(left, right), true, 8);
@@ -95,7 +95,7 @@ describe.each(backends)('on $name', (backend) => {
     );
     const c = await context().runPromise(function* (device) {
       const out = yield* device.zeros(array(f32), 128);
-      yield* device.dispatch(source, [yield* device.buffer(array(f32), a), out], { workgroups: 1 });
+      yield* device.dispatch(source, [yield* device.buffer(array(f16), a), out], { workgroups: 1 });
       return [...(yield* out.read())];
     });
     expect(c).toEqual([...product.map((value) => value + 1), ...product]);

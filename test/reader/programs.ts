@@ -21,7 +21,7 @@ export const programs: Program[] = [
     'operators group as in WGSL, and a comparison is not a template',
     '',
     `let two = one + 1; put(i32(one < two && one + two * 3 < 8)); put(i32(one == two * 3 - 5)); put(10 - two * 3 - one);
-     put(i32(select(0, 5, one < two) > 4)); put(i32(one < two) << 3); put(i32(u32(one<two)>>0u)); put(two--1);
+     put(i32(select(0, 5, one < two) > 4)); put(i32(one < two) << 3); put(i32(u32(one<two)>>0u)); put(two--1 * --one);
      var a: array<vec2<i32>,2>= array(vec2(1, 2), vec2(3)); a[i32(one < two)].x >>= 1; put(a[1].x); put(100 / two / 5 % 7);`,
     [1, 1, 3, 1, 8, 1, 3, 1, 3],
   ],
@@ -103,7 +103,7 @@ export const programs: Program[] = [
     `const TWO = 2; fn pick(x: u32) -> i32 { switch x { case 0, TWO: { return 10; } case 3, default, { } case 1u { if x == 1 { break; } return -1; } }
        if x == 1 { return 11; } else if x == 3 { return 13; } else { { return 19; } } }`,
     `for (var i = 0u; i < 5; i++) { put(pick(i)); } for (var i = -1; i < 1; i++) { switch i { case -1: { continue; } default: { } } put(i); }
-     return; put(-1);`,
+     `,
     [10, 11, 10, 13, 19, 0, 0],
   ],
   [

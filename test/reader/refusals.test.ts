@@ -34,6 +34,8 @@ const invalid: [declarations: string, body: string, message: RegExp][] = [
   ['const_assert §1 > 2;', '', /const_assert is false/],
   ['', '§put(1, 2);', /takes 1 arguments/],
   ['fn f(p: ptr<function, u32>) {}', 'var a = 1; f(§&a);', /expected ptr<function, u32>/],
+  ['', '§max(one, 2);', /must be used/],
+  ['@group(0) §@group(1) @binding(1) var<storage> x: i32;', '', /given twice/],
   ['', 'let a = §1h;', /enable f16/],
   ['', 'put(§subgroupAdd(1));', /enable subgroups/],
   ['', 'switch one { case 1 {} case §1 {} default {} }', /twice/],
@@ -140,6 +142,7 @@ describe('limits', () => {
     Array.from({ length: count }, (_, i) => line(i + 1)).join('\n');
   test.each([
     ['size', ' '.repeat(2 ** 22), '', /longer than/],
+    ['tokens', ';'.repeat(2 ** 19), '', /tokens/],
     ['brackets', '', `put(${'('.repeat(5000)}1${')'.repeat(5000)});`, /brackets nest/],
     ['unary operators', '', `put(${'~'.repeat(5000)}1);`, /too deeply/],
     ['binary operators', '', `put(1${'+1'.repeat(20000)});`, /nest more than/],

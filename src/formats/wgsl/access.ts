@@ -4,7 +4,7 @@ import { isArray, isStruct, isVector, numericOf, partCount, partType, scalarOf }
 import type { Type } from '../../types/type.js';
 import { assemble } from './construct.js';
 import type { Context, Meaning, Memory, Value } from './context.js';
-import { define } from './context.js';
+import { define, spend } from './context.js';
 import { concrete, partOf } from './numbers.js';
 import type { Positioned } from './refusal.js';
 import { refuse } from './refusal.js';
@@ -41,6 +41,7 @@ export function member(context: Context, where: Positioned, base: Meaning, name:
   if (!isMemory(base) && !isValue(base)) refuse(where, `${describe(base)} has no member '${name}'`);
   const { type } = base;
   if (isStruct(type)) {
+    spend(context.module, where, type.fields.length >> 5);
     const index = type.fields.findIndex((field) => field.name === name);
     return index >= 0 ? part(context, where, base, index) : refuse(where, `${typeName(type)} has no member '${name}'`);
   }

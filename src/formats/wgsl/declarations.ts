@@ -1,6 +1,6 @@
 /** Module-scope declarations, each read once, when it is first named. */
 import type { AbstractElem, GlobalVarElem, OverrideElem } from 'wesl/core';
-import type { BindingSlot } from '../../ir/kernel.js';
+import { type BindingSlot, isBinding } from '../../ir/kernel.js';
 import type { Location } from '../../ir/statement.js';
 import { isScalar } from '../../types/inspect.js';
 import type { Context, Known, Meaning, Memory, Module } from './context.js';
@@ -78,6 +78,8 @@ export class Declarations {
   readonly byName = new Map<string, Declaration>();
   readonly module: Module;
   readonly functions: Functions;
+  /** The resources that have been read. */
+  readonly bindings = new Map<Declaration, BindingSlot>();
   private readonly meanings = new Map<Declaration, Meaning>();
   private readonly open = new Set<Declaration>();
 
@@ -134,7 +136,12 @@ export class Declarations {
     const context = moduleContext(this.module);
     if (node.kind === 'fn') return { kind: 'function', declaration: node };
     allowAttributes(node, ...(node.kind === 'gvar' ? ['group', 'binding'] : node.kind === 'override' ? ['id'] : []));
-    if (node.kind === 'gvar') return readVariable(context, node);
+    if (node.kind === 'gvar') {
+      const meaning = readVariable(context, node);
+      const global = this.module.globals.at(-1);
+      if (global !== undefined && isBinding(global)) this.bindings.set(node, global);
+      return meaning;
+    }
     if (node.kind === 'override') return this.readOverride(context, node);
     if (node.kind === 'const') return constantOf(context, node);
     return node.kind === 'alias' ? typeNameOf(context, node.typeRef) : { kind: 'type', type: structOf(context, node) };

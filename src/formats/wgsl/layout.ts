@@ -1,7 +1,7 @@
 /** The binding layout of a shader that could not be read, so that WebGPU can still run its text. */
 import type { FnElem, GlobalVarElem } from 'wesl/core';
 import type { BindingSlot } from '../../ir/kernel.js';
-import { isBinding } from '../../ir/kernel.js';
+
 import { array } from '../../types/type.js';
 import { moduleContext } from './context.js';
 import type { Declaration, Declarations } from './declarations.js';
@@ -27,7 +27,7 @@ function reachableFrom({ byName }: Declarations, entry: FnElem): Set<Declaration
 
 export function slotFor(declarations: Declarations, node: GlobalVarElem): BindingSlot | undefined {
   attempt(() => declarations.meaningOf(node));
-  const exact = declarations.module.globals.filter(isBinding).find(({ name }) => name === declaredName(node));
+  const exact = declarations.bindings.get(node);
   if (exact !== undefined) return exact;
   // A buffer whose type we cannot read is still bound as words.
   const [space, access] = (node.template ?? []).map(({ name }) => name);

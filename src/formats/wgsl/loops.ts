@@ -9,7 +9,7 @@ import { mapBlocks, mapOperands, operandsOf, placesOf, walk } from '../../ir/wal
 import type { Type } from '../../types/type.js';
 import { assemble } from './construct.js';
 import type { Context, Memory, Value } from './context.js';
-import { declare, emit, freshId, nested } from './context.js';
+import { declare, emit, freshId, nested, spend } from './context.js';
 import { test } from './expressions.js';
 import { concrete, known } from './numbers.js';
 import { enumerantOf, nodesIn } from './parse.js';
@@ -93,8 +93,10 @@ export function readWhile(context: Context, node: WhileElem | ForElem, read: Rea
 const unwrapped = (node: ExpressionElem): ExpressionElem =>
   node.kind === 'parenthesized-expression' ? unwrapped(node.expression) : node;
 
-const mayChange = (node: Syntax, name: string): boolean =>
-  nodesIn(node).some((inner) => {
+function mayChange({ module }: Context, node: Syntax, name: string): boolean {
+  const nodes = nodesIn(node);
+  spend(module, node, nodes.length >> 2);
+  return nodes.some((inner) => {
     const target =
       inner.kind === 'assign'
         ? inner.lhs
@@ -105,6 +107,7 @@ const mayChange = (node: Syntax, name: string): boolean =>
             : undefined;
     return target !== undefined && target.kind !== 'phony' && enumerantOf(unwrapped(target)) === name;
   });
+}
 
 /** The bound and the step of `for (var name = …; name < bound; name += step)`, if the loop has that form. */
 function countingOf(node: ForElem, name: string): { bound: ExpressionElem; step?: ExpressionElem } | undefined {
@@ -112,7 +115,7 @@ function countingOf(node: ForElem, name: string): { bound: ExpressionElem; step?
   const { update } = node;
   const condition = node.condition === undefined ? undefined : unwrapped(node.condition);
   if (condition?.kind !== 'binary-expression' || condition.operator.value !== '<') return undefined;
-  if (!isCounter(condition.left) || mayChange(node.body, name)) return undefined;
+  if (!isCounter(condition.left)) return undefined;
   const bound = condition.right;
   if (update?.kind === 'increment' && isCounter(update.target)) return { bound };
   if (update?.kind !== 'assign' || update.lhs.kind === 'phony' || !isCounter(update.lhs)) return undefined;
@@ -134,7 +137,7 @@ function readCounted(context: Context, node: ForElem, read: ReadStatements): boo
   const { type, initial: from } = declaration;
   const name = node.init.name.decl.ident.originalName;
   const counting = type === 'i32' || type === 'u32' ? countingOf(node, name) : undefined;
-  if (counting === undefined) return false;
+  if (counting === undefined || mayChange(context, node.body, name)) return false;
   const ahead = nested(context);
   const [to, step] = [counting.bound, counting.step].map((part) => {
     const value = part === undefined ? known(type, [1]) : concrete(valueOf(ahead, part), part, type as 'u32');

@@ -19,6 +19,8 @@ export interface Syntax {
 const tokens = new RegExp(String.raw`${word}|<<=?|<=|[=!]=|&&|\|\||--(?=\s*[^\s;)])|\S`, 'gu');
 const closers: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };
 
+const endsOperand = (token: string): boolean => token !== 'return' && /^[)\]\p{XID_Continue}]/u.test(token);
+
 /** WGSL's template list discovery, which also sees to it that brackets match and names are legal. */
 function respell(code: string): { readonly text: string; readonly lessThans: Set<number> } {
   const lessThans = new Set<number>();
@@ -28,7 +30,7 @@ function respell(code: string): { readonly text: string; readonly lessThans: Set
   const dropInner = (): void => {
     while ((pending.at(-1)?.depth ?? -1) >= brackets.length) pending.pop();
   };
-  let previous = '';
+  let [previous, count] = ['', 0];
   for (const { 0: symbol, index: start } of code.matchAll(tokens)) {
     if (symbol === '<' && /^[_\p{XID_Start}]/u.test(previous)) {
       lessThans.add(start);
@@ -36,8 +38,7 @@ function respell(code: string): { readonly text: string; readonly lessThans: Set
     } else if (symbol === '>' && pending.at(-1)?.depth === brackets.length)
       lessThans.delete(pending.pop()?.start ?? -1);
     else if (symbol === '&&' || symbol === '||') dropInner();
-    else if (symbol === '--' && previous !== 'return' && /^[)\]\p{XID_Continue}]/u.test(previous))
-      [characters[start], characters[start + 1]] = ['+', ' '];
+    else if (symbol === '--') [characters[start], characters[start + 1]] = [endsOperand(previous) ? '+' : ' ', ' '];
     else if (symbol.startsWith('__'))
       refuse({ start }, `'${symbol}' is not a legal name: it starts with two underscores`);
     else if (symbol.length === 1 && ')]}'.includes(symbol)) {
@@ -47,6 +48,9 @@ function respell(code: string): { readonly text: string; readonly lessThans: Set
     } else if (symbol.length === 1 && '([{'.includes(symbol)) brackets.push({ start, symbol });
     if (symbol.length === 1 && ';{:='.includes(symbol) && previous !== '>') pending = [];
     if (brackets.length > limits.brackets) refuse({ start }, `brackets nest more than ${limits.brackets} deep`);
+    // No type nests this deep, so the older ones are comparisons.
+    if (pending.length > limits.brackets) pending = pending.slice(-limits.typeDepth);
+    if (++count > limits.tokens) refuse({ start }, `the shader has more than ${limits.tokens} tokens`);
     previous = symbol;
   }
   const open = brackets.at(-1);
@@ -111,9 +115,13 @@ export function attributeOf(node: Attributed, name: string): readonly Expression
 }
 
 export function allowAttributes(node: Attributed, ...allowed: readonly string[]): void {
-  for (const attribute of node.attributes ?? [])
-    if (!allowed.includes(attributeName(attribute)))
-      refuse(attribute, `the attribute @${attributeName(attribute)} is not valid here`);
+  const seen = new Set<string>();
+  for (const attribute of node.attributes ?? []) {
+    const name = attributeName(attribute);
+    if (!allowed.includes(name)) refuse(attribute, `the attribute @${name} is not valid here`);
+    if (seen.has(name) && name !== 'diagnostic') refuse(attribute, `the attribute @${name} is given twice`);
+    seen.add(name);
+  }
 }
 
 /** Fields that lead out of a node's own text, to scopes and to the module. */

@@ -29,6 +29,8 @@ export function unsupported(where: Positioned, what: string): never {
 export const limits = {
   /** In all files read, and again after macros are expanded. */
   characters: 2 ** 22,
+  /** After preprocessing. */
+  tokens: 2 ** 19,
   includes: 4096,
   includeDepth: 64,
   macroDepth: 64,
@@ -41,7 +43,7 @@ export const limits = {
   /** In one constant. */
   scalars: 2 ** 18,
   /** Members and elements in one type, written out in full, an array's element counting once. */
-  typeParts: 2 ** 14,
+  typeParts: 2 ** 12,
   typeDepth: 64,
 } as const;
 

@@ -3,6 +3,7 @@ import type {
   AssignElem,
   ConstElem,
   ExpressionElem,
+  FunctionCallExpression,
   IfElem,
   LetElem,
   ReturnElem,
@@ -15,12 +16,12 @@ import type { Statement } from '../../ir/statement.js';
 import type { Type } from '../../types/type.js';
 import { isMemory, member, partOfValue, stepInto, swizzleOf } from './access.js';
 import type { Computed, Context, Known, Meaning, Memory, Value } from './context.js';
-import { declare, deeper, emit, nested } from './context.js';
+import { declare, deeper, emit, lookUp, nested } from './context.js';
 import type { BinarySymbol } from './expressions.js';
 import { applyBinary, evaluate, test } from './expressions.js';
 import { readFor, readLoop, readWhile } from './loops.js';
 import { concrete, known, unify } from './numbers.js';
-import { allowAttributes } from './parse.js';
+import { allowAttributes, attributeOf, nameOf } from './parse.js';
 import type { Positioned } from './refusal.js';
 import { refuse, unsupported } from './refusal.js';
 import { typeNameOf, typeOf } from './types.js';
@@ -149,6 +150,15 @@ function readStep(context: Context, node: Positioned, target: ExpressionElem, sy
   );
 }
 
+/** Only the result of an atomic, or of a function without `@must_use`, may be dropped. */
+function readCall(context: Context, call: FunctionCallExpression): void {
+  const name = nameOf(call.function);
+  const callee = lookUp(context, name, call);
+  const mayDrop =
+    callee?.kind === 'function' ? attributeOf(callee.declaration, 'must_use') === undefined : name.startsWith('atomic');
+  if (evaluate(call, context).kind !== 'nothing' && !mayDrop) refuse(call, `the result of ${name} must be used`);
+}
+
 function blockOf(outer: Context, statements: readonly Syntax[]): Statement[] {
   const context = nested(outer);
   readStatements(context, statements);
@@ -240,7 +250,7 @@ function readStatement(context: Context, node: Syntax): boolean {
       readStep(context, node, node.target, node.kind === 'increment' ? '+' : '-');
       return false;
     case 'call':
-      evaluate(node.call, context);
+      readCall(context, node.call);
       return false;
     case 'assert':
       assertConstant(context, node.expression);

@@ -4,7 +4,7 @@ import type { Id } from '../../ir/statement.js';
 import { isArray, isConstructible, isScalar, isStruct, partCount, sameType, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Argument, Computed, Context, Known, Meaning, Memory, Value } from './context.js';
-import { define, emit, freshId } from './context.js';
+import { define, emit, freshId, spend } from './context.js';
 import { concrete, isAbstract, leafOf, partOf } from './numbers.js';
 import type { Positioned } from './refusal.js';
 import { refuse } from './refusal.js';
@@ -68,6 +68,7 @@ export function idOf(context: Context, where: Positioned, given: Value): Id {
   if (value.kind === 'computed') return value.id;
   const { type, scalars } = value;
   if (isScalar(type)) return define(context, where, { kind: 'constant', type, value: scalars[0] ?? 0 }).id;
+  spend(context.module, where, scalars.length >> 8);
   const isZero = scalars.every((scalar) => Object.is(scalar, 0));
   if (!isZero && isArray(type) && scalars.length > largestBuilt)
     return load(context, where, tableOf(context, where, value)).id;

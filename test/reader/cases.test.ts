@@ -1,0 +1,334 @@
+import { execFile } from 'node:child_process';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { unpack } from 'isokernel';
+import { decodeBlocks, encodeNpy, openTensors } from 'isokernel/formats';
+import { check, tune } from 'isokernel/laws';
+import { afterAll, describe, expect, test } from 'vitest';
+import { orThrow } from '../../cli/files.js';
+import { InputError, type Target, type TargetOptions } from '../../cli/target.js';
+import { filesOnDisk, readText } from '../../cli/wgsl/disk.js';
+import { wgslCases } from '../../cli/wgsl/family.js';
+import { wgslTarget } from '../../cli/wgsl/index.js';
+import { backends, gpus } from '../support/backends.js';
+import { dataPath, hasData } from '../support/data.js';
+import { deviceFor } from './support.js';
+
+const folder = mkdtempSync(join(tmpdir(), 'isokernel-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function write(name: string, contents: string | Uint8Array) {
+  writeFileSync(join(folder, name), contents);
+  return join(folder, name);
+}
+
+const defaults: TargetOptions = { seed: 1, shape: {}, tiling: {}, define: [], include: [], sweep: [] };
+const targetOf = (shader: string, json: unknown, options: Partial<TargetOptions> = {}) =>
+  wgslTarget(write('shader.wgsl', shader), { ...defaults, case: write('case.json', JSON.stringify(json)), ...options });
+
+const evaluator = deviceFor(backends[0]!);
+
+async function run(shader: string, json: unknown, options?: Partial<TargetOptions>, context = evaluator()) {
+  const target = await targetOf(shader, json, options);
+  const outputs = await context
+    .runPromise((device) => target.run(device))
+    .catch((error) => Promise.reject(error.cause ?? error));
+  const plain = (_: string, value: unknown) =>
+    ArrayBuffer.isView(value)
+      ? [...(value as Float32Array)]
+      : typeof value === 'number' && !Number.isFinite(value)
+        ? String(value)
+        : value;
+  return Object.fromEntries(
+    Object.entries(outputs).map(([name, { type, bytes }]) => [
+      name,
+      JSON.parse(JSON.stringify(orThrow(unpack(type, bytes) as never), plain)),
+    ]),
+  );
+}
+
+async function verdicts(target: Pick<Target, 'subjects'>, on = gpus.slice(0, 0)) {
+  const reports = [];
+  for (const { family, tilings } of await target.subjects())
+    reports.push(await check(family, { on: on.map(({ executor }) => executor()), tilings, seed: 1, cases: 2 }));
+  const passing = reports.map(({ tilings }) =>
+    tilings.filter(({ ok }) => ok).map(({ tiling, backend }) => `${Object.values(tiling).join()} ${backend}`),
+  );
+  return { passing, failures: reports.flatMap(({ failures }) => failures) };
+}
+
+const holding = (type: string) => `enable f16;
+  struct P { n: u32, scale: f32, _pad: u32 } struct List { count: atomic<u32>, items: array<vec2f> }
+  #define K 3
+  override TILE = 4u; const AREA = 2 * K;
+  @group(0) @binding(0) var<storage, read_write> données: ${type};
+  @compute @workgroup_size(1) fn main() { _ = &données; }`;
+const filled = async (type: string, value: unknown, options?: Partial<TargetOptions>) =>
+  (await run(holding(type), { workgroups: [1], buffers: { données: value } }, options))['données'];
+
+describe('buffers', () => {
+  write('x.npy', encodeNpy(Float32Array.of(1, 2, 3, 4, 5, 6), [2, 3]));
+  write('half.npy', encodeNpy(Float32Array.of(0.5, 1e6), [2]));
+  write('raw.bin', Uint8Array.of(1, 0, 0, 0, 2));
+
+  test.each([
+    ['array<i32>', [1, -2, 'TILE * K + AREA', '0x10'], [1, -2, 18, 16]],
+    ['array<f16>', ['inf', '-inf', 'nan', 0.5], ['Infinity', '-Infinity', 'NaN', 0.5]],
+    ['vec2u', ['bits:1', 'bits:-inf'], [0x3f800000, 0xff800000]],
+    [
+      'mat2x2f',
+      [
+        [1, 2],
+        [3, 4],
+      ],
+      [
+        [1, 2],
+        [3, 4],
+      ],
+    ],
+    ['P', { n: 3, scale: '1 / TILE' }, { n: 3, scale: 0.25, _pad: 0 }],
+    ['P', undefined, { n: 0, scale: 0, _pad: 0 }],
+    [
+      'List',
+      { count: 2, items: 'fill:2:1.5' },
+      {
+        count: 2,
+        items: [
+          [1.5, 1.5],
+          [1.5, 1.5],
+        ],
+      },
+    ],
+    ['List', 'zeros:1', { count: 0, items: [[0, 0]] }],
+    [
+      'array<vec3f>',
+      'zeros:ceil(K / 2)',
+      [
+        [0, 0, 0],
+        [0, 0, 0],
+      ],
+    ],
+    [
+      'array<vec3f>',
+      'file:x.npy',
+      [
+        [1, 2, 3],
+        [4, 5, 6],
+      ],
+    ],
+    ['array<u32, 6>', 'file:.\\x.npy', [1, 2, 3, 4, 5, 6]],
+    ['array<u32>', 'bytes:raw.bin', [1, 2]],
+    ['array<u32>', 'hex:ff000000 00010000', [255, 256]],
+  ])('%s from %j', async (type, value, expected) => expect(await filled(type, value)).toEqual(expected));
+
+  test('random values keep to their range, and to the seed', async () => {
+    const floats: number[] = await filled('array<f32>', 'random:500');
+    expect([Math.floor(Math.min(...floats)), Math.ceil(Math.max(...floats)), floats.length]).toEqual([-1, 1, 500]);
+    expect(await filled('array<f32>', 'random:500')).toEqual(floats);
+    expect(await filled('array<f32>', 'random:500', { seed: 2 })).not.toEqual(floats);
+    expect(new Set(await filled('array<i32>', 'random:200:-1..K'))).toEqual(new Set([-1, 0, 1, 2, 3]));
+    expect(await filled('P', { n: 'random:7..7', scale: 1 })).toMatchObject({ n: 7, scale: 1 });
+    const words = Uint32Array.from(await filled('array<u32>', 'blocks:q4_0:96'));
+    expect(words.length).toBe(Math.ceil((3 * 18) / 4));
+    expect(decodeBlocks('Q4_0', new Uint8Array(words.buffer, 0, 54)).every((weight) => Math.abs(weight) <= 1)).toBe(
+      true,
+    );
+  });
+
+  test.runIf(hasData)('a quantised GGUF tensor is its blocks in words, and its values in floats', async () => {
+    const path = dataPath('models', 'stories260K-Q8_0.gguf');
+    const tensor = orThrow(orThrow(await openTensors(path)()).tensor('blk.0.attn_k.weight'));
+    const form = `file:${path}#${tensor.name}`;
+    expect(new Uint8Array(Uint32Array.from(await filled('array<u32>', form)).buffer)).toEqual(
+      new Uint8Array(orThrow(await tensor.bytes()())),
+    );
+    expect(await filled('array<f32>', form)).toEqual([...orThrow(await tensor.values()())].map((value) => value + 0));
+  });
+
+  test.each([
+    ['array<u32>', undefined, 'buffers.données: this is missing'],
+    ['array<u32>', [1, -1], 'buffers.données[1]: expected u32, got -1'],
+    ['array<u32>', [], 'cannot be empty'],
+    ['array<vec2f>', [[1, 2], [3]], 'buffers.données[1]: expected vec2<f32>, as a list of 2, got [3]'],
+    ['P', { n: 1 }, 'buffers.données.scale: expected f32, got nothing'],
+    ['P', { n: 1, scael: 1 }, 'no member "scael"; the nearest is "scale"'],
+    ['array<f32>', 'zeroes:4', 'the nearest is "zeros"'],
+    ['array<f32>', 'zeros', 'needs a count'],
+    ['array<f32>', 'zeros:K / 2', 'round it with ceil()'],
+    ['array<f32>', 'zeros:N', '"N" is no define'],
+    ['array<f32>', 'zeros:1e12', 'more than'],
+    ['array<f32, 2>', 'zeros:3', 'has 2 elements, not 3'],
+    ['array<u32>', 'random:4:-1..1', 'no range of u32'],
+    ['array<u32>', 'blocks:Q4_0:33', 'not whole Q4_0 blocks'],
+    ['array<vec4f>', 'file:x.npy', '6 values do not make up'],
+    ['array<f16>', 'file:half.npy', '1000000, does not fit f16'],
+    ['array<u32>', 'file:half.npy', '0.5, does not fit u32'],
+    ['array<u32>', 'bytes:absent.bin', 'absent.bin'],
+  ])('%s refuses %j', (type, value, message) => expect(filled(type, value)).rejects.toThrow(message));
+});
+
+const doubling = `
+  #ifndef STEP
+  #define STEP 1
+  #endif
+  override TILE = 2u;
+  const_assert STEP < 3;
+  @group(0) @binding(0) var<storage, read_write> src: array<f32>;
+  @group(0) @binding(1) var<storage, read_write> dst: array<f32>;
+  @group(0) @binding(2) var<uniform> tile: u32;
+  @compute @workgroup_size(TILE) fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let i = (group.x * tile + local) * STEP;
+    if i < arrayLength(&src) { dst[i] = src[i] * 2.0 / 3.0; }
+  }`;
+const doubled = { workgroups: ['ceil(3 / TILE)', 1, 1], buffers: { src: [3, 6, 9], dst: 'zeros:4', tile: 'TILE' } };
+
+describe('case files', () => {
+  test.each([
+    [[], 'case.json: expected an object, got []'],
+    [{ ...doubled, version: 2, novelty: 1 }, 'version: expected 1'],
+    [{ ...doubled, workgroup: 1 }, 'no field "workgroup"; the nearest is "workgroups"'],
+    [{ buffers: doubled.buffers }, 'workgroups: expected one to three counts, got nothing'],
+    [{ ...doubled, workgroups: [1, -1] }, 'workgroups[1]: expected a whole number'],
+    [
+      { ...doubled, cases: [{}, { constants: { TILE: '8' } }] },
+      'cases[1].constants.TILE: expected a number or a boolean, got "8"',
+    ],
+    [{ ...doubled, constants: { TILES: 8 } }, 'constants.TILES: there is no override "TILES"; the nearest is "TILE"'],
+    [
+      { ...doubled, buffers: { ...doubled.buffers, dts: [] } },
+      'buffers.dts: there is no binding "dts"; the nearest is "dst"',
+    ],
+    [{ ...doubled, sweep: { STPE: [1] } }, 'the nearest is "STEP"'],
+    [{ ...doubled, outputs: ['tile'] }, 'outputs.tile: tile is not something that the entry point can write'],
+    [{ ...doubled, outputs: { dst: [[0, 5]] } }, "outputs.dst[0]: elements 0 to 5 are not among the buffer's 4"],
+    [{ ...doubled, expect: { dst: [1] } }, 'expect.dst: expected 4 elements'],
+  ])('refuses %j', async (json, message) => {
+    const subjects = targetOf(doubling, json).then((target) => target.subjects());
+    await expect(subjects).rejects.toThrow(message);
+    await expect(subjects).rejects.toBeInstanceOf(InputError);
+  });
+
+  test('the command line wins over the case, and a case over the file', async () => {
+    const json = { ...doubled, defines: { STEP: 2 }, cases: [{}, { name: 'other', buffers: { src: [0, 0, 3] } }] };
+    expect(await run(doubling, json, { shape: { case: 1 } })).toEqual({ src: [3, 6, 9], dst: [2, 0, 6, 0] });
+    expect((await run(doubling, json, { shape: { case: 1 }, define: ['STEP', 'TILE=1u'] }))['dst']).toEqual([
+      2, 4, 6, 0,
+    ]);
+    expect((await run(doubling, json, { shape: { case: 'other' } }))['dst']).toEqual([0, 0, 2, 0]);
+  });
+
+  test('includes are found by -I, and UTF-16 is read', async () => {
+    mkdirSync(join(folder, 'lib'));
+    write('lib/body.wgsl', Buffer.from(`\uFEFF${doubling.replaceAll('\n', '\r\n')}`, 'utf16le'));
+    expect((await run('#include "body.wgsl"', doubled, { include: [join(folder, 'lib')] }))['dst']).toEqual([
+      2, 4, 6, 0,
+    ]);
+  });
+
+  test('sweeps multiply, a buffer may follow them, and a const_assert rules tilings out', async () => {
+    const { passing, failures } = await verdicts(
+      await targetOf(doubling, doubled, { sweep: ['TILE=1,2', 'STEP=1,2,3'] }),
+    );
+    expect(passing[0]?.sort()).toEqual(['1,1 cpu', '2,1 cpu']);
+    expect(failures.map(({ tiling }) => tiling['STEP'])).toEqual([2, 2]);
+  });
+
+  test.each([
+    [{ outputs: { dst: [0, 3] } }, undefined],
+    [{ outputs: ['dst'] }, /dst\[3\] was not written/],
+    [{ expect: { dst: [2, 4, 6, null] } }, undefined],
+    [{ expect: { dst: [2, 4.001, 6, 0] } }, /dst\[1\] is 4/],
+    [{ expect: { dst: [2, 4.001, 6, 0] }, tolerance: { relative: 1e-3 } }, undefined],
+    [{ expect: { dst: 'file:y.npy' } }, /dst\[2\] is 6/],
+  ])('checks %j', async (more, message) => {
+    write('y.npy', encodeNpy(Float32Array.of(2, 4, 7, 0), [4]));
+    const { failures } = await verdicts(await targetOf(doubling, { ...doubled, ...more }));
+    expect(failures.map((failure) => failure.message)).toEqual(
+      message === undefined ? [] : [expect.stringMatching(message)],
+    );
+  });
+
+  test('tune times the tilings that pass', async () => {
+    const [subject] = await (await targetOf(doubling, doubled, { sweep: ['TILE=1,2', 'STEP=1,2'] })).subjects();
+    const { timings } = await tune(subject!.family, {
+      on: gpus.map(({ executor }) => executor()),
+      seed: 1,
+      seconds: 0.2,
+    });
+    expect(new Set(timings.map(({ tiling }) => Object.values(tiling).join()))).toEqual(new Set(['1,1', '2,1']));
+  });
+});
+
+describe.each(backends)('on $name', (backend) => {
+  const context = deviceFor(backend);
+  test('textures and samplers', async () => {
+    const shader = `
+      @group(0) @binding(0) var picture: texture_2d<f32>;
+      @group(0) @binding(1) var wrapped: sampler;
+      @group(0) @binding(2) var result: texture_storage_2d<rgba8uint, write>;
+      @compute @workgroup_size(1) fn main() {
+        textureStore(result, vec2(0, 1), vec4u(textureSampleLevel(picture, wrapped, vec2(1.25, 0.5), 0) * 9.5));
+      }`;
+    const picture = {
+      width: 2,
+      height: 1,
+      texels: [
+        [1, 0, 1, 0],
+        [0, 0, 0, 0],
+      ],
+    };
+    const json = {
+      workgroups: 1,
+      buffers: { picture, wrapped: { address: 'repeat' }, result: { width: 1, height: 2 } },
+    };
+    expect(await run(shader, json, {}, context())).toEqual({ result: [0, 0, 0, 0, 9, 0, 9, 0] });
+  });
+});
+
+test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed at 2 and 8', async () => {
+  const [shader, caseFile] = [dataPath('../reference/matmul.wgsl'), 'test/reader/include/matmul.json'];
+  const json = JSON.parse(readText(caseFile));
+  // The command line's own loader of modules needs the built package.
+  const files = { ...filesOnDisk(caseFile, []), module: () => import('./include/product.mjs') };
+  const { passing, failures } = await verdicts(
+    { subjects: () => wgslCases(readText(shader), shader, json, { files }) },
+    gpus,
+  );
+  const everywhere = backends.map(({ name }) => `4 ${name}`);
+  expect(passing).toEqual([everywhere, everywhere]);
+  const exposed = [
+    [2, expect.stringMatching(/matmul\.wgsl:\d+:\d+: race/)],
+    [8, expect.stringMatching(/was not written/)],
+  ];
+  expect(failures.map(({ tiling, message }) => [tiling['TILE_M'], message])).toEqual([...exposed, ...exposed]);
+});
+
+test('the command line exposes the trap of the example', async () => {
+  const example = 'examples/wgsl/column-sums';
+  const args = [
+    '--import',
+    'tsx',
+    'cli/main.ts',
+    'check',
+    `${example}.wgsl`,
+    '--case',
+    `${example}.json`,
+    '--sweep',
+    'TILE=4,8',
+    '--on',
+    'cpu',
+    '--json',
+  ];
+  const [status, report] = await new Promise<unknown[]>((done) =>
+    execFile(process.execPath, args, (error, stdout) => done([error?.code, JSON.parse(stdout)])),
+  );
+  expect(status).toBe(1);
+  expect(report).toMatchObject({
+    tilings: [
+      { tiling: { TILE: 4 }, ok: true },
+      { tiling: { TILE: 8 }, ok: false },
+    ],
+    findings: [{ kind: 'unwritten' }],
+  });
+});
