@@ -44,6 +44,8 @@ const operandFields: { readonly [K in Statement['kind']]: Keys<K> } = {
   assert: ['condition'],
 };
 
+export const statementKinds = Object.keys(operandFields);
+
 type Operand = Id | readonly Id[] | Place | undefined;
 const fieldsOf = (statement: Statement): Record<string, Operand> => statement as unknown as Record<string, Operand>;
 

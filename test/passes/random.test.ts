@@ -1,0 +1,94 @@
+/** Random kernels through the passes, JSON, ptxas and every GPU. scripts/fuzz.ts runs the same laws for longer. */
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { atomicArity, builtinTypes, subgroupSignatures } from '../../src/ir/effects.js';
+import { signatures } from '../../src/ir/operators.js';
+import type { Statement } from '../../src/ir/statement.js';
+import { statementKinds, walkKernel } from '../../src/ir/walk.js';
+import { rewrite } from '../../src/passes/rewrite.js';
+import { assembleAll, hasPtxas, printAll } from '../ptx/ptxas.js';
+import { gpus } from '../support/backends.js';
+import { compare, expected, keepsResult, openDevice } from '../support/kernels/compare.js';
+import { genomes, grow, kernels, type Case } from '../support/kernels/index.js';
+import { plainDawn } from '../webgpu/support.js';
+
+const uses = (kernel: Case['kernel'], test: (statement: Statement) => boolean) => {
+  let found = false;
+  walkKernel(kernel, (statement) => (found ||= test(statement)));
+  return found;
+};
+
+describe('the generator', () => {
+  test('reaches every statement, operator and builtin', () => {
+    const prefixed = (kind: string, names: string[]) => names.map((name) => `${kind} ${name}`);
+    const missing = new Set([
+      ...statementKinds,
+      ...prefixed('apply', Object.keys(signatures)),
+      ...prefixed('atomic', Object.keys(atomicArity)),
+      ...prefixed('subgroup', Object.keys(subgroupSignatures)),
+      ...prefixed('builtin', Object.keys(builtinTypes)),
+      ...prefixed('barrier', ['workgroup', 'storage', 'texture', 'subgroup']),
+      ...prefixed('load', ['u8', 'u16', 'wide']),
+      'store wide',
+    ]);
+    for (const kernel of fc.sample(kernels, 600))
+      walkKernel(kernel, ({ kind, op, name, scope, view }) => {
+        missing.delete(kind);
+        missing.delete(`${kind} ${op ?? name ?? scope ?? view}`);
+      });
+    expect([...missing]).toEqual([]);
+  });
+
+  test('catches a wrong pass, and shrinks the kernel that shows it', () => {
+    const swapped = (kernel: Case['kernel']) =>
+      rewrite(kernel, (each, emit) =>
+        each.kind === 'apply' && each.op === 'xor' ? emit.apply('or', ...each.args) : undefined,
+      );
+    const { counterexample } = fc.check(
+      fc.property(genomes, (genome) => {
+        const each = grow(genome);
+        if (!uses(each.kernel, ({ op }) => op === 'xor')) return;
+        const { outputs } = expected({ ...each, kernel: swapped(each.kernel) });
+        compare(
+          each.kernel,
+          expected(each),
+          outputs.map(({ bytes }) => bytes),
+        );
+      }),
+    );
+    const size = (genes): number => genes.reduce((sum, { inside }) => sum + 1 + size(inside), 0);
+    expect(size(counterexample![0].genes)).toBeLessThan(5);
+  });
+});
+
+test('each pass and a trip through JSON keep the result, and ranges hold', () => {
+  fc.assert(
+    fc.property(genomes, (genome) => keepsResult(grow(genome))),
+    { numRuns: 200 },
+  );
+});
+
+test.skipIf(!hasPtxas)('ptxas assembles them', () => {
+  const texts = fc.sample(kernels, 20).flatMap(printAll);
+  expect(texts).toHaveLength(60);
+  assembleAll(texts);
+});
+
+test.each([
+  ...gpus.map((gpu) => ({ ...gpu, numRuns: 100 })),
+  { name: 'webgpu with no optional features', executor: plainDawn, numRuns: 30 },
+])('$name agrees with the evaluator', async ({ executor, numRuns }) => {
+  const gpu = await openDevice(executor());
+  let decided = 0;
+  try {
+    const law = fc.asyncProperty(genomes, async (genome) => {
+      const each = grow(genome);
+      fc.pre(gpu.suits(each));
+      if (await gpu.agrees(each)) decided++;
+    });
+    await fc.assert(law, { numRuns, seed: fc.readConfigureGlobal().seed! + numRuns });
+  } finally {
+    await gpu.close();
+  }
+  expect(decided).toBeGreaterThan(0.8 * numRuns);
+});
