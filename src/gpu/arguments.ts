@@ -97,16 +97,17 @@ function bound(slot: BindingSlot, argument: unknown): Bound {
   return { kind: 'inline', bytes: packed.right.length % 4 === 0 ? packed.right : bytesOf(packed.right, true) };
 }
 
+const refusal = (source: Source, slots: readonly BindingSlot[], fault: string): Error =>
+  gpuError(
+    'binding',
+    `Kernel "${source.name}" ${fault}. Its bindings are: ${slots.map(({ name }) => name).join(', ')}.`,
+  );
+
 /** What was given for each slot, by name or by position. A missing name gives undefined. */
 export function inOrder(source: Source, slots: readonly BindingSlot[], given: object): readonly unknown[] {
-  const refusal = (fault: string): Error =>
-    gpuError(
-      'binding',
-      `Kernel "${source.name}" ${fault}. Its bindings are: ${slots.map(({ name }) => name).join(', ')}.`,
-    );
   if (Array.isArray(given)) {
     if (given.length === slots.length) return given;
-    throw refusal(`has ${slots.length} bindings, and got ${given.length}`);
+    throw refusal(source, slots, `has ${slots.length} bindings, and got ${given.length}`);
   }
   if (
     typeof given !== 'object' ||
@@ -114,10 +115,10 @@ export function inOrder(source: Source, slots: readonly BindingSlot[], given: ob
     given instanceof DeviceBuffer ||
     ArrayBuffer.isView(given)
   )
-    throw refusal('takes a record or an array of its bindings');
+    throw refusal(source, slots, 'takes a record or an array of its bindings');
   for (const key in given)
     if (!slots.some(({ name }) => name === key) && !(isWgsl(source) && source.unused?.includes(key) === true))
-      throw refusal(`has no binding "${key}"`);
+      throw refusal(source, slots, `has no binding "${key}"`);
   return slots.map(({ name }) => (given as Record<string, unknown>)[name]);
 }
 

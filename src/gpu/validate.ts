@@ -112,14 +112,15 @@ interface Use {
   readonly range?: BufferRange;
 }
 
+const use = (name: string, range: BufferRange, writes: boolean): Use => ({
+  name,
+  resource: range.buffer,
+  writes,
+  range,
+});
+
 /** The buffers and textures that a command touches. */
 export function usesOf(command: Recordable): Use[] {
-  const use = (name: string, range: BufferRange, writes: boolean): Use => ({
-    name,
-    resource: range.buffer,
-    writes,
-    range,
-  });
   if (command.tag === 'ClearBuffer') return [use('the target', command.range, true)];
   if (command.tag === 'CopyBuffer')
     return [use('the source', command.from, false), use('the target', command.to, true)];

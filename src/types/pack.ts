@@ -112,6 +112,8 @@ function write(view: DataView, offset: number, type: Type, value: unknown): stri
   return undefined;
 }
 
+const scratch = new DataView(new ArrayBuffer(64));
+
 /**
  * The bytes of a value, with zeros for padding, or what is wrong with it. A typed array that already
  * has the layout is viewed, not copied.
@@ -123,7 +125,11 @@ export function pack<T extends Type>(type: T, value: NoInfer<HostInput<T>>): E.E
   if (Typed !== undefined && isVerbatim(type) && value instanceof Typed && value.byteLength === size)
     return { _tag: 'Right', right: new Uint8Array(value.buffer, value.byteOffset, size) };
   const bytes = new Uint8Array(size);
-  const fault = write(new DataView(bytes.buffer), 0, type, value);
+  // Asking a small typed array for its buffer moves it off the heap, which costs more than the rest of a dispatch.
+  const isSmall = size <= scratch.byteLength;
+  if (isSmall) for (let i = 0; i < size; i++) scratch.setUint8(i, 0);
+  const fault = write(isSmall ? scratch : new DataView(bytes.buffer), 0, type, value);
+  if (isSmall) for (let i = 0; i < size; i++) bytes[i] = scratch.getUint8(i);
   return fault === undefined ? { _tag: 'Right', right: bytes } : { _tag: 'Left', left: `value${fault}` };
 }
 
