@@ -27,14 +27,22 @@ const forCards: readonly Entry[] = [
   [32, 2, 1, 1, 32, 1, 0.05],
 ];
 
-const forSoftware: readonly Entry[] = [
-  [8, 8, 8, 8, 16, 1, 1],
-  [8, 8, 8, 4, 16, 1, 0.9],
-  [8, 8, 4, 4, 16, 1, 0.8],
-  [8, 4, 4, 4, 8, 1, 0.7],
-  [8, 2, 4, 2, 8, 1, 0.4],
-  [8, 1, 4, 1, 8, 1, 0.25],
-];
+/** Small tiles, which a software GPU also compiles quickly. */
+const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
+  [2, 4, 8].flatMap((groupN) =>
+    [4, 8].flatMap((tileM) =>
+      [2, 4].map((tileN): Entry => [
+        groupM,
+        groupN,
+        tileM,
+        tileN,
+        groupN === 8 ? 8 : 4,
+        1,
+        (tileM * tileN) / (tileM + tileN) + groupM / 16 + groupN / 16,
+      ]),
+    ),
+  ),
+);
 
 export function shortlist(
   { m, k, n }: MatmulShape,

@@ -1,0 +1,73 @@
+/** Our matmul beside those of tfjs and jax-js, on the same adapter. They have no device timers, so all three are timed by the wall clock. */
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { Gpu, runPromise } from 'isokernel';
+import { matmul } from 'isokernel/kernels';
+import { fillBuffers } from '../../laws/sampled.js';
+import type { Bench, Case } from '../case.js';
+import { median } from '../measure.js';
+
+/** Products between two waits for the device. */
+const batch = 8;
+
+const ours = ({ executor }: Bench, side: number): Promise<number> =>
+  runPromise(
+    executor,
+    Gpu.withDevice(function* (device) {
+      const sizes = { m: side, k: side, n: side };
+      const { buffers, verify } = yield* fillBuffers(
+        device,
+        matmul.family,
+        { ...sizes, weights: 'F32', xPadding: 0, yPadding: 0 },
+        { samples: 128 },
+      );
+      const times: number[] = [];
+      for (let run = 0; run < 7; run++) {
+        const start = performance.now();
+        for (let i = 0; i < batch; i++) yield* matmul(device, buffers, sizes);
+        yield* buffers.y.slice(0, 1).read();
+        times.push((performance.now() - start) / batch);
+      }
+      if ((yield* verify).outcome !== 'passed') yield* Gpu.fail(new Error('The product is wrong.'));
+      return median(times.slice(2));
+    }),
+  );
+
+/** Each library wants WebGPU's globals, so each gets a process of its own. */
+async function theirs(library: string, side: number): Promise<number | null> {
+  const script = fileURLToPath(new URL('../baselines/javascript.ts', import.meta.url));
+  try {
+    const { stdout } = await promisify(execFile)(process.execPath, [
+      ...process.execArgv,
+      script,
+      library,
+      String(side),
+      String(batch),
+    ]);
+    return Number(stdout.trim().split('\n').at(-1));
+  } catch (error) {
+    console.error(`baseline ${library}: ${String(error)}`);
+    return null;
+  }
+}
+
+export const cases: Case[] = [
+  {
+    name: 'matmul-f32-js',
+    backends: ['webgpu'],
+    async measure(bench) {
+      const side = bench.software ? 256 : 4096;
+      const work = (2 * side ** 3) / 1e9;
+      const value = work / (await ours(bench, side));
+      const rows = [];
+      for (const baseline of ['tfjs', 'jax-js']) {
+        const time = await theirs(baseline, side);
+        rows.push({ value, unit: 'TFLOP/s', baseline, baselineValue: time === null ? null : work / time });
+      }
+      return rows
+        .sort((a, b) => (b.baselineValue ?? 0) - (a.baselineValue ?? 0))
+        .map((row, i) => (i === 0 ? row : { ...row, variant: 'slower' }));
+    },
+  },
+];

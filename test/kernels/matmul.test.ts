@@ -1,0 +1,112 @@
+import { readFileSync } from 'node:fs';
+import { array, f32, Gpu, globalId, input, kernel, output, run, runPromise, u32, unroll, make } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { matmul } from 'isokernel/kernels';
+import 'isokernel/vitest';
+import { describe, expect, test } from 'vitest';
+import { blockTypes } from '../../src/formats/blocks.js';
+import { decodeRun } from '../../src/kernels/common/decode.js';
+import { backends, gpus, onNvidia } from '../support/backends.js';
+import { dataPath, hasData } from '../support/data.js';
+
+const on = gpus.map(({ executor }) => executor());
+const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, tileK: 8, stages: 2, unroll: true, split: 1 };
+
+// A software GPU takes many seconds to compile a large unrolled tiling, so the whole space is drawn from for the evaluator and real cards.
+test('matmul holds parity over random shapes and tilings', () =>
+  expect(matmul.family).toHoldParity({ on: onNvidia ? on : [], tilings: onNvidia ? 20 : 10, cases: 4, budget: 5e5 }));
+
+test.each(['F32', 'F16', 'Q4_0', 'Q8_0'] as const)('matmul holds parity on %s weights', (weights) =>
+  expect(matmul.family).toHoldParity({
+    on,
+    shape: { weights },
+    tilings: [small, { ...small, tileM: 1, stages: 1, unroll: false, split: 2 }],
+    cases: 3,
+    budget: 1e5,
+  }),
+);
+
+test("the tiling that cards get is right on the evaluator's model of one", () =>
+  expect(matmul.family).toHoldParity({
+    on: onNvidia ? on : [],
+    shape: { weights: 'F32' },
+    tilings: [{ groupM: 16, groupN: 16, tileM: 8, tileN: 8, tileK: 16, stages: 2, unroll: true, split: 1 }],
+    cases: 3,
+  }));
+
+const product = (w: number[], x: ArrayLike<number>, y: ArrayLike<number>, options: Parameters<typeof matmul>[2]) =>
+  Gpu.withDevice(function* (device) {
+    const buffers = {
+      w: yield* device.buffer(array(f32), w),
+      x: yield* device.buffer(array(f32), x),
+      y: yield* device.buffer(array(f32), y),
+    };
+    yield* matmul(device, buffers, options);
+    return yield* buffers.y.read();
+  });
+
+describe.each(backends)('on $name', ({ name, executor }) => {
+  test('strides leave the padding alone', async () => {
+    const y = await runPromise(
+      executor(),
+      product([1, 2, 3, 4], [1, 10, NaN, 100, 1000], [7, 7, 7, 7, 7], { m: 2, k: 2, n: 2, xStride: 3, yStride: 3 }),
+    );
+    expect([...y]).toEqual([21, 43, 7, 2100, 4300]);
+  });
+
+  test('empty sizes give an empty product, or zeros', async () => {
+    expect([...(await runPromise(executor(), product([], [1, 2], [], { m: 0, k: 2, n: 1 })))]).toEqual([]);
+    expect([...(await runPromise(executor(), product([], [], [7, 7], { m: 2, k: 0, n: 1 })))]).toEqual([0, 0]);
+  });
+
+  test('a grid of more than 65535 workgroups along an axis', async () => {
+    const n = 66_000;
+    const x = Float32Array.from({ length: n }, (_, i) => i);
+    const tiling = { groupM: 1, groupN: 1, tileM: 1, tileN: 1, tileK: 1, stages: 1, unroll: true, split: 1 };
+    const y = await runPromise(executor(), product([3], x, new Float32Array(n), { m: 1, k: 1, n, tiling }));
+    expect(y.findIndex((value, i) => value !== 3 * i)).toBe(-1);
+  });
+
+  test.skipIf(!hasData).each(blockTypes.filter((type) => type !== 'F32'))(
+    "a kernel decodes %s to llama.cpp's values",
+    async (type) => {
+      const expected = new Float32Array(Uint8Array.from(readFileSync(dataPath('quant', `${type}.f32`))).buffer);
+      for (const length of name === 'cpu' ? [1, 2, 4, 8, 16, 32] : [8]) {
+        const decoder = kernel(
+          { workgroup: [32], bindings: { words: input(array(u32)), values: output(array(f32)) } },
+          ({ words, values }) => {
+            const first = globalId.x.mul(length);
+            const decoded = decodeRun(words, type, make(u32, 0), first, length).values;
+            return unroll(length, (i) => values.at(first.add(i)).store(decoded[i]!));
+          },
+        );
+        const got = await runPromise(
+          executor(),
+          Gpu.withDevice(function* (device) {
+            const words = yield* device.fromBytes(array(u32), readFileSync(dataPath('quant', `${type}.bin`)));
+            const values = yield* device.zeros(array(f32), expected.length);
+            yield* device.dispatch(decoder, { words, values }, { invocations: expected.length / length });
+            return yield* values.read();
+          }),
+        );
+        expect(
+          got.findIndex((value, i) => value !== expected[i]),
+          `runs of ${length}`,
+        ).toBe(-1);
+      }
+    },
+  );
+});
+
+test.each([
+  [{ tiling: { ...small, tileK: 12 } }, /tileK must be a power of two/],
+  [{ tiling: { ...small, groupM: 64, groupN: 64 } }, /4096 invocations.*limit is 1024/],
+  [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, tileK: 32 } }, /bytes of workgroup memory/],
+  [{ weights: 'Q4_0' as const }, /k must be a multiple of 32/],
+  [{ xStride: 1 }, /stride cannot be shorter/],
+  [{ n: 2 }, /x needs 16 bytes at this shape, and has 8/],
+  [{ m: 1.5 }, /m must be a whole number/],
+])('matmul refuses %j', async (options, message) => {
+  const outcome = await run(cpu())(product([1, 2], [3, 4], [0], { m: 1, k: 2, n: 1, ...options }))();
+  expect(outcome).toMatchObject({ left: { tag: 'invalid-argument', message: expect.stringMatching(message) } });
+});
