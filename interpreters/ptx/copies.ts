@@ -12,7 +12,7 @@ import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
 import type { Elements } from './pointers.js';
 import { addressOf, arrayAt } from './pointers.js';
 import type { Printer } from './printer.js';
-import { both, inRegister, leavesOf, range } from './values.js';
+import { both, choose, inRegister, leavesOf, range } from './values.js';
 
 const narrowest = 4;
 
@@ -48,6 +48,8 @@ function inPieces({ code, integers }: Printer, { to, from, count, strides, valid
   const bytes = count * strides.from;
   const opcode = `cp.async.${size === 16 && cache !== 'all' ? 'cg' : 'ca'}.shared.global`;
   const validIn = (start: number, elements: Operand): Operand => {
+    // ptxas turns all or nothing into a predicate, where any other size costs several instructions.
+    if (count === 1) return choose(code, 'u32', code.pure('pred', 'setp.ne.u32', elements, '0'), `${size}`, '0');
     const total = integers.scale(elements, strides.from);
     const rest = start === 0 ? total : code.pure('b32', 'max.s32', integers.sub(total, `${start}`), '0');
     return start + size === bytes ? rest : code.pure('b32', 'min.u32', rest, `${size}`);

@@ -62,6 +62,22 @@ export class Integers {
     return this.join(scaled, Math.imul(offset, factor));
   }
 
+  /** A u32 over a positive constant, as a product with its scaled reciprocal. ptxas does not do this itself. */
+  divide(dividend: Operand, divisor: number): Operand {
+    const { code } = this;
+    const shifted = (operand: Operand, count: number): Operand =>
+      count === 0 ? operand : code.pure('b32', 'shr.u32', operand, `${count}`);
+    const shift = 31 - Math.clz32(divisor);
+    if (divisor === 2 ** shift) return shifted(dividend, shift);
+    const reciprocal = (bits: number): bigint => (1n << BigInt(bits)) / BigInt(divisor) + 1n;
+    const high = (factor: bigint): Operand => code.pure('b32', 'mul.hi.u32', dividend, `${BigInt.asIntN(32, factor)}`);
+    const excess = reciprocal(32 + shift) * BigInt(divisor) - (1n << BigInt(32 + shift));
+    if (excess <= 2 ** shift) return shifted(high(reciprocal(32 + shift)), shift);
+    // The reciprocal needs 33 bits. Its top one adds the dividend, which is done as an average so as not to overflow.
+    const rest = high(reciprocal(33 + shift));
+    return shifted(code.pure('b32', 'add.s32', rest, shifted(code.pure('b32', 'sub.s32', dividend, rest), 1)), shift);
+  }
+
   /** The next multiple of a power of two at or below the operand. */
   roundDown(operand: Operand, multiple: number): Operand {
     const { base, offset } = this.split(operand);

@@ -54,19 +54,37 @@ const comparison =
     return test === 'ne' ? differ : code.pure('pred', 'not.pred', differ);
   };
 
+function byConstant(
+  { code, integers }: Scalars,
+  op: 'div' | 'rem',
+  type: Scalar,
+  dividend: Operand,
+  divisor: number,
+): Operand {
+  if (op === 'rem' && type === 'u32' && (divisor & (divisor - 1)) === 0)
+    return code.pure('b32', 'and.b32', dividend, `${divisor - 1}`);
+  let quotient = integers.divide(type === 'u32' ? dividend : code.pure('b32', 'abs.s32', dividend), divisor);
+  if (type === 'i32')
+    quotient = choose(
+      code,
+      type,
+      code.pure('pred', 'setp.lt.s32', dividend, '0'),
+      integers.sub('0', quotient),
+      quotient,
+    );
+  return op === 'div' ? quotient : code.pure('b32', 'sub.s32', dividend, integers.scale(quotient, divisor));
+}
+
 /** Dividing by 1 instead gives WGSL's quotient and remainder both for a divisor of 0 and for the one overflow. */
 const division =
   (op: 'div' | 'rem'): Rule =>
-  ({ code, integers }, type, [dividend, divisor]) => {
+  (scalars, type, [dividend, divisor]) => {
+    const { code, integers } = scalars;
     const suffix = suffixes[type];
     if (type === 'f32') return code.pure('b32', 'div.full.f32', dividend, divisor);
     const known = isWord(type) ? integers.constant(divisor) : undefined;
-    if (type === 'u32' && known !== undefined && Number.isInteger(Math.log2(known)))
-      return op === 'div'
-        ? code.pure('b32', 'shr.u32', dividend, `${Math.log2(known)}`)
-        : code.pure('b32', 'and.b32', dividend, `${known - 1}`);
-    if (known !== undefined && known !== 0 && known !== 0xffffffff)
-      return code.pure('b32', `${op}.${suffix}`, dividend, divisor);
+    if (known !== undefined && known > 0 && (type === 'u32' || known < 2 ** 31))
+      return byConstant(scalars, op, type, dividend, known);
     const equals = (operand: Operand, value: number): Operand =>
       code.pure('pred', `setp.eq.${suffix}`, operand, `${value}`);
     let undefinedResult = equals(divisor, 0);

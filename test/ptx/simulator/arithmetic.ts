@@ -65,6 +65,7 @@ const roundings: Record<string, (x: number) => number> = {
 };
 
 const bitsOf = (word: number) => (word >>> 0).toString(2).padStart(32, '0');
+const highProduct = (a: number, b: number) => Number((BigInt(a) * BigInt(b)) >> 32n);
 const flushed = (x: number) => (x < 2 ** -126 ? 0 : x);
 
 function divisor(a: number, b: number): number {
@@ -90,7 +91,7 @@ function operationOf(parts: readonly string[]): Operation | undefined {
     add: mode === 'sat' ? (a, b) => Math.min(Math.max(a + b, 0), 1) || 0 : combining['add'],
     mov: (a) => a,
     sub: (a, b) => a - b,
-    mul: isFloat || isLong || mode === 'wide' ? (a, b) => a * b : Math.imul,
+    mul: isFloat || isLong || mode === 'wide' ? (a, b) => a * b : mode === 'hi' ? highProduct : Math.imul,
     mad: (a, b, c) => Number(c) + a * b,
     fma: (a, b, c) => fusedMultiplyAdd(a, b, c, type === 'f16' ? roundF16 : Math.fround),
     div: isFloat ? (a, b) => a / b : (a, b) => a / divisor(a, b),
