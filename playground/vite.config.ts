@@ -6,6 +6,8 @@ export const policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img
 export default defineConfig({
   base: './',
   resolve: { tsconfigPaths: true },
+  // The scan does not follow `new Worker`, and a dependency that is found late reloads the page.
+  optimizeDeps: { entries: ['index.html', 'engine/worker.ts'] },
   worker: { format: 'es' },
   build: { chunkSizeWarningLimit: 1000 },
   preview: { headers: { 'Content-Security-Policy': policy } },

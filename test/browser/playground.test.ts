@@ -1,4 +1,5 @@
 import type { Browser, Page } from 'playwright-core';
+import { createServer } from 'vite';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { hasChromium, launch, open, serve, type Site } from './support.js';
 
@@ -93,10 +94,17 @@ describe.runIf(hasChromium)('the playground', () => {
     expect(shown.problems).toEqual([]);
   });
 
-  test('with no GPU it says so, runs pasted text, keeps it as text, and can stop a kernel that never ends', async () => {
+  test('from the development server, with no GPU, it says so, runs pasted text, keeps it as text, and can stop a kernel that never ends', async () => {
     const plain = await launch({ gpu: false });
     onTestFinished(() => plain.close());
-    const { page, problems } = await open(plain, site.url);
+    const server = await createServer({
+      root: 'playground',
+      logLevel: 'error',
+      cacheDir: `${site.outDir}/cache`,
+      server: { host: '127.0.0.1', port: 0, hmr: false, watch: null },
+    });
+    onTestFinished(() => server.close());
+    const { page, problems } = await open(plain, (await server.listen()).resolvedUrls!.local[0]!);
     await settled(page);
     expect(await page.locator('#verdict').innerText()).toMatch(/12 of 12 tilings fail.*offers no adapter/s);
 
