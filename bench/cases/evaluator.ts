@@ -4,7 +4,7 @@ import type { Device, Executor, GpuBlock } from 'isokernel';
 import { matmul, type MatmulBuffers } from 'isokernel/kernels';
 import { printWgsl } from 'isokernel/wgsl';
 import { WgslExec, WgslParser } from 'wgsl_reflect/wgsl_reflect.module.js';
-import type { Case, Measurement } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { median, timeOnHost } from '../measure.js';
 
 /** Square matrices for `y = x * transpose(w)`. */
@@ -111,7 +111,7 @@ export const cases: Case[] = [
   {
     name: 'evaluator',
     backends: ['cpu'],
-    async measure({ executor, neighbours }) {
+    async measure({ executor, neighbours }: Bench): Promise<Measurement[]> {
       const rows: Measurement[] = [];
       for (const side of neighbours ? [256, 128, 257] : [256]) rows.push(await tiled(executor, side));
       return rows;
