@@ -5,7 +5,7 @@ import { workOf } from './cases/shapes.js';
 import { Reference } from './judge/reference.js';
 import { failureFrom, Ledger } from './ledger.js';
 import type { Plan, Planned } from './plan.js';
-import type { Failure, SavedCase } from './report.js';
+import type { SavedCase } from './report.js';
 import { loadFiles } from './run/present.js';
 import type { Rig } from './run/rig.js';
 import { shrink } from './shrink.js';
@@ -41,7 +41,7 @@ class Sweep {
       });
   }
 
-  private async tryCase({ tried, recipe, subgroupSizes }: Planned, reference: Reference): Promise<Failure | undefined> {
+  private async tryCase({ tried, recipe, subgroupSizes }: Planned, reference: Reference): Promise<void> {
     const { rig, plan, ledger } = this;
     // After a failure on one GPU, the tiling's other cases still run on the rest.
     const gpus = rig.gpus.filter(({ device }) => ledger.isOk(tried.tiling, device.handle.backend));
@@ -49,7 +49,7 @@ class Sweep {
     const trial = await runTrial(rig, tried, scope);
     ledger.record(tried, trial);
     const broken = failureOf(trial);
-    if (broken === undefined) return undefined;
+    if (broken === undefined) return;
     const smallest = await shrink(
       rig,
       { tried, broken, trial },
@@ -62,9 +62,7 @@ class Sweep {
         affordable: (shape) => workOf(rig.family, shape) <= plan.limit,
       },
     );
-    const failure = failureFrom(rig.family, tried, smallest);
-    ledger.failures.push(failure);
-    return failure;
+    ledger.failures.push(failureFrom(rig.family, tried, smallest));
   }
 
   /** Whether any back end could run it. */
@@ -76,21 +74,21 @@ class Sweep {
       if (reason !== undefined) ledger.drop(tiling, backend, reason);
     }
     const reference = this.reference ?? new Reference(rig, tiling);
-    let hasFindings = false;
+
     for await (const planned of plan.casesOf(tiling)) {
       if (planned.tried.large && rig.gpus.length === 0) {
         const reason = `${showPoint(planned.tried.shape)} is over the evaluator's budget, and there is no GPU to run it`;
         if (!ledger.skipped.some((each) => each.reason === reason)) ledger.skipped.push({ backend: 'cpu', reason });
         continue;
       }
-      const failure = await this.tryCase(planned, reference);
-      hasFindings ||= failure?.law === 'findings';
+      await this.tryCase(planned, reference);
       if (!ledger.isOk(tiling, 'cpu')) break;
     }
     if (ledger.rowsOf(tiling).length === 0) return false;
+    if (ledger.isOk(tiling, 'cpu')) this.reference = reference;
     ledger.requireDecided(tiling);
     if (!ledger.isOk(tiling, 'cpu')) for (const { backend } of backends) ledger.listOn(tiling, backend);
-    if (!hasFindings) this.reference = reference;
+
     return true;
   }
 

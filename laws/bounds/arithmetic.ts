@@ -118,7 +118,12 @@ function arithmeticAt(name: Float, tally: Tally): Arithmetic {
     div,
     sum(count, term) {
       const sum = new Sum(precision);
-      for (let index = 0; index < count; index++) include(sum, term(index), 1);
+      for (let index = 0; index < count; index++) {
+        const next = term(index);
+        // Sums of many millions have mostly zeros, and no estimates.
+        if (typeof next !== 'number') include(sum, next, 1);
+        else if (next !== 0) sum.include(next, heldError(precision, next));
+      }
       return close(sum);
     },
     neg,

@@ -39,18 +39,26 @@ function excessOf(family: Family, shape: Point, descriptions: BufferDescriptions
 
 export function drawExactInputs(family: Family, shape: Point, filling: Omit<Filling, 'width'>): Bytes {
   const descriptions = family.buffers(shape);
+  const sizes = describedIn(descriptions).map(([, description]) => sizeOf(description));
   const draw = (width: number): Bytes => drawInputs(descriptions, { ...filling, width });
   if (family.specification === undefined) {
     // With nothing to ask, suppose that the longest buffer is summed in products with another.
-    const terms = Math.max(1, ...describedIn(descriptions).map(([, description]) => sizeOf(description) / 4));
+    const terms = Math.max(4, ...sizes) / 4;
     return draw(Math.min(pastHalf, 24 - Math.ceil(Math.log2(terms))));
   }
-  for (let width = widest; width >= sparsest;) {
+  // Each try at a huge input costs seconds, so that one starts lower.
+  let width = Math.max(...sizes) > 2 ** 26 ? pastHalf : widest;
+  for (let last: { width: number; excess: number } | undefined; width >= sparsest;) {
     const inputs = draw(width);
     const excess = excessOf(family, shape, descriptions, inputs);
     if (excess <= 0) return inputs;
-    // Above `pastHalf` every buffer narrows at once, so a step there counts twice in a product.
-    width = width > pastHalf ? Math.max(pastHalf, width - Math.ceil(excess / 2)) : width - Math.min(excess, 6);
+    // A bit of width costs one in a sum and two in a sum of squares. The last step shows which.
+    const slope =
+      last === undefined || last.width > pastHalf
+        ? 2
+        : Math.max(1, Math.round((last.excess - excess) / (last.width - width)));
+    last = { width, excess };
+    width = Math.max(width > pastHalf ? pastHalf : -Infinity, width - Math.ceil(excess / slope));
   }
   return draw(pastHalf);
 }

@@ -44,7 +44,7 @@ const showNumber = (value: number | string): string =>
 function describe({ element, got, expected, cause }: Difference, authority: string): string {
   const [least, greatest] = expected.map(showNumber);
   const wanted = least === greatest ? least : `a value in [${least}, ${greatest}]`;
-  if (cause === 'stray') return `${element} must stay untouched, and is ${showNumber(got)}`;
+  if (cause === 'stray') return `${element} is ${showNumber(got)}, where ${authority} leaves it untouched`;
   if (cause === 'value') return `${element} is ${showNumber(got)}, where ${authority} has ${wanted}`;
   return `${element} was not written${least === '-Infinity' && greatest === 'Infinity' ? '' : `, where ${authority} has ${wanted}`}`;
 }

@@ -36,7 +36,7 @@ export interface Timed {
 
 /**
  * Each tiling gets an equal share of the time that is left, and at least one run. Once none is left, the rest are not
- * timed. Every one has run at this shape already, so nothing is compiled here.
+ * timed. Loading a kernel is no part of a run.
  */
 export const timeTilings = (
   rig: Rig,
@@ -66,7 +66,10 @@ export const timeTilings = (
         do times.push(yield* time);
         while (times.length <= mostRuns && performance.now() < until && !hasLost());
       });
-      yield* region(measure);
+      const measured = yield* attempt(region(measure));
+      // A tiling that passed at small shapes may still not fit at this one, as with too much scratch memory.
+      if (measured._tag === 'Left' && ['limit', 'refused', 'out-of-memory'].includes(measured.left.tag)) continue;
+      if (measured._tag === 'Left') yield* raise(measured.left);
       // The first run warms the caches and the clocks, so it counts only if it is alone.
       const kept = times.length > 1 ? times.slice(1) : times;
       timed.push({ tiling, milliseconds: median(kept), runs: kept.length });

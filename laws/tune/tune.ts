@@ -39,7 +39,7 @@ export interface TuneReport extends Report {
   readonly unit: 'FLOP' | 'B';
   /** The fastest first. */
   readonly timings: readonly Timing[];
-  /** Tilings that passed, for which no time was left. */
+  /** Tilings that passed, for which no time or no memory was left. */
   readonly untimed: readonly { readonly tiling: Point; readonly backend: string }[];
   /** The fastest of all. Absent if no tiling passed. */
   readonly winner?: Timing;
