@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { either as E } from 'fp-ts';
-import fc from 'fast-check';
 import { PathReporter } from 'io-ts/lib/PathReporter.js';
 import {
   array,
@@ -15,12 +14,9 @@ import {
   vec,
   type Kernel,
 } from 'isokernel';
-import { printPtx } from 'isokernel/ptx';
-import { printWgsl } from 'isokernel/wgsl';
 import { describe, expect, test } from 'vitest';
 import { placeAt } from '../../src/passes/emitter.js';
 import { throughJson } from '../support/kernels/compare.js';
-import { kernels } from '../support/kernels/index.js';
 import { build, out } from './build.js';
 
 const stored = () => JSON.parse(readFileSync(new URL('kernel-v1.json', import.meta.url), 'utf8'));
@@ -60,32 +56,6 @@ describe('kernel JSON', () => {
   test('deep nesting is refused before it can overflow the stack', () => {
     const body = Array.from({ length: 100_000 }).reduce((inner) => [{ kind: 'block', body: inner }], []);
     expect(faultOf({ ...stored(), body })).toMatch(/nests more than/);
-  });
-
-  test('a damaged file is refused or else printed, and nothing throws', () => {
-    let accepted = 0;
-    const damages = fc.array(fc.tuple(fc.nat(), fc.nat()), { minLength: 12, maxLength: 12 });
-    fc.assert(
-      fc.property(kernels, fc.noBias(damages), (kernel, picks) => {
-        const json = JSON.parse(JSON.stringify(kernelCodec.encode(kernel)));
-        const fieldsOf = (item) =>
-          typeof item === 'object' ? Object.keys(item).flatMap((key) => [[item, key], ...fieldsOf(item[key])]) : [];
-        const fields = fieldsOf(json);
-        for (const [target, source] of picks) {
-          const [item, key] = fields[target % fields.length];
-          const before = item[key];
-          const alike = fields.filter(([, other]) => other === key).map(([each]) => each[key]);
-          const choices = source % 4 === 0 ? [undefined, null, 0, -1, 2 ** 32 - 1, 0.5, 'constructor', [], {}] : alike;
-          item[key] = structuredClone(choices[(source >>> 2) % choices.length]);
-          const decoded = kernelCodec.decode(json);
-          if (E.isRight(decoded) && ++accepted % 4 === 0)
-            expect([printWgsl(decoded.right)._tag, printPtx(decoded.right)._tag]).toContain('Right');
-          item[key] = before;
-        }
-      }),
-      { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? 30) },
-    );
-    expect(accepted).toBeGreaterThan(30);
   });
 });
 

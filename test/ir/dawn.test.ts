@@ -1,15 +1,22 @@
 /** The checker against Dawn's own compiler: the same verdict on uniformity and exits, and room under its limits. */
 import { either as E } from 'fp-ts';
 import fc from 'fast-check';
-import { checkKernel } from 'isokernel';
+import { checkKernel, kernelCodec } from 'isokernel';
+import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import { afterAll, expect, test } from 'vitest';
+import { webgpuDriver } from '../../interpreters/webgpu/driver.js';
 import { readWgsl } from '../../src/formats/wgsl/read.js';
 import { placeAt } from '../../src/passes/emitter.js';
+import { kernels } from '../support/kernels/index.js';
 import { dawnAdapter } from '../webgpu/support.js';
 import { build, data, out } from './build.js';
 
-const device = await (await dawnAdapter()).requestDevice();
+const adapter = await dawnAdapter();
+const device = await adapter.requestDevice({
+  requiredFeatures: [...adapter.features].filter((name) => /^(shader-f16|subgroups)$/.test(name)),
+});
+const { abilities } = (await webgpuDriver(device)).info;
 afterAll(() => device.destroy());
 
 async function dawnError(code: string) {
@@ -98,4 +105,37 @@ test.each<[string, number, (e, depth: number, inside: () => void) => void]>([
   expect(checkKernel(build((e) => nest(e, deepest + 1)))[0]?.message).toMatch(/too deep/);
   const text = printWgsl(build((e) => nest(e, deepest)));
   expect(E.isRight(text) ? await dawnError(text.right) : text.left.message).toBeUndefined();
+});
+
+const fieldsOf = (item) =>
+  typeof item === 'object' ? Object.keys(item).flatMap((key) => [[item, key], ...fieldsOf(item[key])]) : [];
+
+test('damaged kernel JSON is refused, or else Dawn compiles it, and nothing throws', async () => {
+  const verdicts = { accepted: 0, refused: 0 };
+  const damages = fc.noBias(fc.noShrink(fc.array(fc.tuple(fc.nat(), fc.nat()), { minLength: 12, maxLength: 12 })));
+  await fc.assert(
+    fc.asyncProperty(fc.noShrink(kernels), damages, async (kernel, picks) => {
+      let json = kernelCodec.encode(kernel);
+      let survivor = kernel;
+      // Each field takes junk, or what a field of that name holds elsewhere. Damage that is accepted adds up.
+      for (const [target, source] of picks) {
+        const fields = fieldsOf(json);
+        const [item, key] = fields[target % fields.length];
+        const before = item[key];
+        const alike = fields.filter(([, other]) => other === key).map(([each]) => each[key]);
+        const choices = source % 4 === 0 ? [undefined, null, 0, -1, 2 ** 32 - 1, 0.5, 'constructor', [], {}] : alike;
+        item[key] = structuredClone(choices[(source >>> 2) % choices.length]);
+        const decoded = kernelCodec.decode(json);
+        verdicts[E.isRight(decoded) ? 'accepted' : 'refused']++;
+        if (E.isRight(decoded)) json = kernelCodec.encode((survivor = decoded.right));
+        else item[key] = before;
+      }
+      const text = printWgsl(survivor, { abilities });
+      fc.pre(checkKernel(survivor, abilities).length === 0);
+      expect(E.isRight(text) ? await dawnError(text.right) : text.left.message).toBeUndefined();
+      expect(printPtx(survivor)._tag).toBe('Right');
+    }),
+    { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? 30) },
+  );
+  expect(Math.min(verdicts.accepted, verdicts.refused)).toBeGreaterThan(60);
 });
