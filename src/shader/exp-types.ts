@@ -39,7 +39,7 @@ import type {
 import type { Term } from './term.js';
 
 /** What can stand beside an `Exp<T>`: another, a scalar that is repeated for each component, or a JavaScript number. */
-export type Operand<T extends Type> = NoInfer<Exp<T> | Exp<ScalarOf<T>>> | number | bigint;
+export type Operand<T extends Type> = Exp<NoInfer<T | ScalarOf<T>>> | number | bigint;
 
 /** An index into an array, a vector or a matrix. */
 export type Index = Exp<'u32'> | Exp<'i32'> | number;
