@@ -1,7 +1,9 @@
 /** Linted by forgotten-yield.test.ts: each line that the rule must report ends with the id of its message. */
 import { array, barrier, f32, globalId, Gpu, kernel, output, when } from 'isokernel';
 
-class Free {}
+class Free {
+  ours = false;
+}
 
 function* twice() {
   yield* barrier();
