@@ -3,8 +3,8 @@
  * template, and `--` in `a--1` for a decrement, so both are first respelt, at the same offsets; and its runs of
  * operators are grouped again afterwards. WESL's own additions to WGSL are refused where the tree is read.
  */
-import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem } from 'wesl/core';
-import { parseSrcModule } from 'wesl/core';
+import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem, WeslAST } from 'wesl/core';
+import { parseSrcModule, WeslParseError } from 'wesl/core';
 import { regroup } from './precedence.js';
 import type { Positioned } from './refusal.js';
 import { limits, Refusal, refuse } from './refusal.js';
@@ -68,12 +68,22 @@ function repair(root: AbstractElem, lessThans: ReadonlySet<number>): void {
     if (!inner.has(node)) Object.assign(node, regroup(node));
 }
 
+/** The parser recovers from most faults, and throws on the rest. */
+function treeOf(src: string): WeslAST {
+  try {
+    return parseSrcModule({ modulePath: 'shader', debugFilePath: 'shader', src }, { keepComments: false });
+  } catch (error) {
+    const [first] = error instanceof WeslParseError ? error.diagnostics : [];
+    if (first === undefined) throw error;
+    return refuse(first, first.message);
+  }
+}
+
 export function parse(source: string): Syntax {
   const { code, unclosed } = withoutComments(source);
   if (unclosed !== undefined) refuse({ start: unclosed }, 'this comment never ends');
   const { text, lessThans } = respell(code);
-  const module = { modulePath: 'shader', debugFilePath: 'shader', src: text };
-  const { moduleElem, diagnostics } = parseSrcModule(module, { keepComments: false });
+  const { moduleElem, diagnostics } = treeOf(text);
   const declarations = moduleElem.decls;
   try {
     const error = diagnostics.find(({ severity }) => severity === 'error');
