@@ -1,3 +1,12 @@
 /** `isokernel/kernels`: the kernel library. Each kernel is a function that gives a `Gpu` program, with its `family`. */
 export { matmul, type MatmulBuffers, type MatmulOptions } from './matmul/matmul.js';
 export type { MatmulShape, MatmulTiling } from './matmul/tiling.js';
+export type { Monoid, Operator } from './collective/operator.js';
+export { argmax, type AxisOptions, reduce, type ReduceOptions } from './reduce.js';
+export { scan, type ScanOptions } from './scan.js';
+export { type ActivationOptions, gelu, swiglu } from './model/activation.js';
+export { embed, type EmbedOptions } from './model/embed.js';
+export { matvec, type MatvecOptions, type MatvecTiling } from './model/matvec.js';
+export { layerNorm, type NormOptions, rmsNorm } from './model/norm.js';
+export { rope, type RopeOptions, ropeTable, type RopeTableOptions } from './model/rope.js';
+export { type RowOptions, softmax } from './model/softmax.js';

@@ -10,12 +10,12 @@ import {
   type BlockType,
   type Field,
 } from '../../formats/blocks.js';
-import { type ArrayType, type Exp, f32, i32 } from '../../index.js';
+import { type ArrayType, type Exp, f32 } from '../../index.js';
 import { plus, times } from './packet.js';
 
 type Word = Exp<'u32'>;
 
-/** Neighbouring elements. To start their loads early and decode later, `define` the `loads` first. */
+/** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
 export interface Run {
   readonly loads: readonly Exp[];
   readonly values: readonly Exp<'f32'>[];
@@ -25,20 +25,21 @@ export interface Run {
 interface Start {
   readonly bytes?: Word;
   readonly shift?: Word;
-  /** What `bytes` is a multiple of, up to 4. */
+  /** What `bytes` is a multiple of, up to 16. */
   readonly alignment: number;
 }
 
 const alignmentOf = (...bytes: number[]): number =>
-  [4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
+  [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
 const sum = (a: Word | undefined, b: Word): Word => (a === undefined ? b : a.add(b));
 
-/** The digits of an index below `length` are known on the host. The others come from `first`. */
-function startOf({ steps }: Bits, first: Word, length: number): Start {
-  let start: Start = { alignment: 4 };
+/** The bits of an index that are set in `spread` are known on the host, and 0 in `first`, which gives the others. */
+function startOf({ steps }: Bits, first: Word, spread: number): Start {
+  let start: Start = { alignment: 16 };
   let unit = 1;
   for (const step of steps) {
-    const known = Math.min(step.count, Math.max(1, length / unit));
+    let known = 1;
+    while (known < step.count && (spread & (known * unit)) !== 0) known *= 2;
     const [count, stride] = [step.count / known, step.stride * known];
     const digit = first.div(unit * known).rem(count);
     unit *= step.count;
@@ -67,75 +68,116 @@ function formatOf(type: BlockType, length: number): BlockFormat {
   return { ...format, elements: length, bytes: format.bytes * length, quant: { ...format.quant, parts } };
 }
 
+/** Some bits of a word. */
+interface Piece {
+  readonly word: Word;
+  readonly bit: number;
+  readonly width: number;
+}
+
 /**
- * The `length` weights from element `index` on, of the row that starts at element `row`. `length` is a power of two,
- * up to a block if the type has blocks. Both positions are multiples of it, and a row starts a block. They come
- * apart so that rows can share the work on `index`. The values equal the host's decoding.
+ * An integer field as a float, without a conversion, which GPUs do slowly. Its bits stay where they are, in the fraction
+ * of a float whose exponent makes the lowest of them worth 1; that float's leading 1 is then subtracted, exactly.
  */
-export function decodeRun(words: Exp<ArrayType<'u32'>>, type: BlockType, row: Word, index: Word, length: number): Run {
-  const format = formatOf(type, length);
+function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> {
+  const lowest = (pieces[0]?.bit ?? 0) % 16;
+  let top = lowest;
+  const placed = pieces.map(({ word, bit, width }) => {
+    const moved = bit === top ? word : bit > top ? word.shr(bit - top) : word.shl(top - bit);
+    top += width;
+    return moved.and(2 ** top - 2 ** (top - width));
+  });
+  // Flipping a signed field's top bit adds half its range.
+  const bias = kind === 'signed' ? 2 ** (top - lowest - 1) : 0;
+  const bits = placed.reduce((left, right) => left.or(right)).xor((150 - lowest) * 2 ** 23 + bias * 2 ** lowest);
+  return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
+}
+
+/** The numbers that have no bit outside `spread`, in order. */
+export const offsetsIn = (spread: number): number[] =>
+  times(spread + 1, (offset) => offset).filter((offset) => (offset & ~spread) === 0);
+
+/**
+ * The weights at `index` plus each of `offsetsIn(spread)`, of the row that starts at element `row`. `index` has none of
+ * `spread`'s bits. For a type with blocks they lie in one block, and a row starts one; for floats they are neighbours, and
+ * `row` is a multiple of their number. The positions come apart so that rows can share the work on `index`. The values
+ * equal the host's decoding.
+ */
+export function decodeSpread(
+  words: Exp<ArrayType<'u32'>>,
+  type: BlockType,
+  row: Word,
+  index: Word,
+  spread: number,
+): Run {
+  const format = formatOf(type, spread + 1);
+  const elements = offsetsIn(spread);
   const [rowStart, block] = [row, index].map((element) => element.div(format.elements).mul(format.bytes)) as [
     Word,
     Word,
   ];
-  const loads: Word[] = [];
+  const loads: Exp[] = [];
 
-  /** For each element: a word, and where in it the element's bits are. */
-  function locate(bits: Bits): { word: Word; bit: number }[] {
-    const start = startOf(bits, index, length);
-    const unit = alignmentOf(start.alignment, format.bytes);
+  function locate(bits: Bits): Piece[] {
+    const start = startOf(bits, index, spread);
     const base = rowStart.add(start.bytes === undefined ? block : block.add(start.bytes));
-    const loaded = new Map<number, Word>();
-    return times(length, (element) => {
-      const position = bitPosition(bits, element);
-      const offset = (position >> 3) - ((position >> 3) % unit);
-      let word = loaded.get(offset);
-      if (word === undefined) {
-        const load =
-          unit === 4
+    const aligned = alignmentOf(start.alignment, format.bytes);
+    const unit = Math.min(4, aligned);
+    const positions = elements.map((element) => bitPosition(bits, element));
+    const offsetOf = (position: number, size: number): number => (position >> 3) - ((position >> 3) % size);
+    const count = (size: number): number => new Set(positions.map((position) => offsetOf(position, size))).size;
+    // A load is wider than a word only if all its words are wanted.
+    const size = [16, 8].find((bytes) => bytes <= aligned && count(bytes) * bytes === count(4) * 4) ?? unit;
+    const load = (offset: number): Word[] => {
+      const loaded: Exp =
+        size > 4
+          ? words.wide(plus(base.shr(2), offset / 4), (size / 4) as 2 | 4)
+          : size === 4
             ? words.at(plus(base.shr(2), offset / 4))
-            : unit === 2
+            : size === 2
               ? words.short(plus(base, offset))
               : words.byte(plus(base, offset));
-        loads.push(load);
-        loaded.set(offset, (word = start.shift === undefined ? load : load.shr(start.shift)));
-      }
-      return { word, bit: position - 8 * offset };
+      loads.push(loaded);
+      const parts = size > 4 ? times(size / 4, (i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
+      return parts.map((word) => (start.shift === undefined ? word : word.shr(start.shift)));
+    };
+    const loaded = new Map<number, Word[]>();
+    return positions.map((position) => {
+      const [first, offset] = [offsetOf(position, size), offsetOf(position, unit)];
+      if (!loaded.has(first)) loaded.set(first, load(first));
+      return { word: loaded.get(first)?.[(offset - first) / 4] as Word, bit: position - 8 * offset, width: bits.width };
     });
   }
 
-  function decode({ kind, parts, zero }: Field): Exp<'f32'>[] {
+  function decode(field: Field): Exp<'f32'>[] {
+    const { kind, parts } = field;
     const located = parts.map(locate);
-    const valueOf = (element: number): Exp<'f32'> => {
-      const pieces = parts.map(({ width }, i) => ({
-        width,
-        ...(located[i]?.[element] as { word: Word; bit: number }),
-      }));
-      const [{ word, bit, width }] = pieces as [(typeof pieces)[number]];
+    const valueOf = (pieces: readonly Piece[]): Exp<'f32'> => {
+      const [{ word, bit }] = pieces as [Piece];
       if (kind === 'f32') return word.bitcast(f32);
       if (kind === 'f16') return word.unpack2x16float().at(bit / 16);
       if (kind === 'bf16') return (bit === 0 ? word.shl(16) : word.and(0xffff0000)).bitcast(f32);
-      if (kind === 'signed') return word.bitcast(i32).extractBits(bit, width).to(f32);
-      const whole = pieces
-        .map((piece) => (piece.bit === 0 ? piece.word : piece.word.shr(piece.bit)).and(2 ** piece.width - 1))
-        .reduceRight((higher, lower, i) => lower.or(higher.shl(pieces[i]?.width ?? 0)));
-      return zero === 0 ? whole.to(f32) : whole.to(f32).sub(zero);
+      return integerOf(field, pieces);
     };
     const shared = new Map<string, Exp<'f32'>>();
-    return times(length, (element) => {
+    return elements.map((element, i) => {
       const key = parts.map((part) => bitPosition(part, element)).join();
-      if (!shared.has(key)) shared.set(key, valueOf(element));
+      if (!shared.has(key)) shared.set(key, valueOf(located.map((pieces) => pieces[i] as Piece)));
       return shared.get(key) as Exp<'f32'>;
     });
   }
 
   const product = (fields: readonly Field[]): Exp<'f32'>[] =>
     fields.map(decode).reduce((left, right) => left.map((value, i) => value.mul(right[i] as Exp<'f32'>)));
-  const scaled = product([...format.scale, format.quant]);
-  if (format.offset === undefined) return { loads, values: scaled };
-  const { sign, factors } = format.offset;
-  return {
-    loads,
-    values: product(factors).map((offset, i) => (scaled[i] as Exp<'f32'>)[sign > 0 ? 'add' : 'sub'](offset)),
-  };
+  if (format.offset === undefined) return { loads, values: product([...format.scale, format.quant]) };
+  // Every format's product fits an f32's 24 bits, so fusing it with the sum changes nothing.
+  const [scales, quants, { sign, factors }] = [product(format.scale), decode(format.quant), format.offset];
+  const values = product(factors).map((offset, i) =>
+    (scales[i] as Exp<'f32'>).fma(quants[i] as Exp<'f32'>, sign > 0 ? offset : offset.neg()),
+  );
+  return { loads, values };
 }
+
+/** The `length` neighbours from `index` on. `length` is a power of two, and both positions are multiples of it. */
+export const decodeRun = (words: Exp<ArrayType<'u32'>>, type: BlockType, row: Word, index: Word, length: number): Run =>
+  decodeSpread(words, type, row, index, length - 1);

@@ -1,0 +1,176 @@
+/** The activations of feed-forward layers: SwiGLU and GELU. Neither overflows inside, whatever its input. */
+import {
+  array,
+  type Device,
+  type Exp,
+  f32,
+  family,
+  type Family,
+  globalId,
+  Gpu,
+  input,
+  kernel,
+  output,
+  pickTiling,
+  u32,
+  uniform,
+  when,
+} from '../../index.js';
+import { memoised } from '../common/memo.js';
+import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
+import { flatFamily, type FlatTiling } from './flat.js';
+import { assertBytes, assertCounts, type Floats } from './sizes.js';
+
+/** The logistic function, with an exponent that is never positive. */
+function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
+  const decay = x.abs().min(200).neg().exp();
+  return x.ge(0).select(1, decay).div(decay.add(1));
+}
+
+const [SLOPE, CUBIC] = [Math.sqrt(2 / Math.PI), 0.044715];
+
+/** `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its accuracy where it is small. Past 20 it is 0 or 1. */
+function geluOf(x: Exp<'f32'>): Exp<'f32'> {
+  const near = x.clamp(-20, 20);
+  return x.mul(
+    sigmoid(
+      near
+        .mul(near)
+        .fma(2 * SLOPE * CUBIC, 2 * SLOPE)
+        .mul(near),
+    ),
+  );
+}
+
+const mapPacket = (value: Exp<Packet>, each: (x: Exp<'f32'>) => Exp<'f32'>): Exp<Packet> =>
+  packet(componentsOf(value).map(each));
+
+interface Plan extends FlatTiling {
+  readonly width: PacketWidth;
+}
+
+const swigluKernel = memoised(({ invocations, width }: Plan) => {
+  const packets = array(packetType(width));
+  const bindings = { count: uniform(u32), gate: input(packets), up: input(packets), y: output(packets) };
+  return kernel({ name: 'swiglu', workgroup: [invocations], bindings }, ({ count, gate, up, y }) => {
+    const i = globalId.x;
+    return when(i.lt(count), y.at(i).store(mapPacket(gate.at(i), (x) => x.mul(sigmoid(x))).mul(up.at(i))));
+  });
+});
+
+const geluKernel = memoised(({ invocations, width }: Plan) => {
+  const packets = array(packetType(width));
+  const bindings = { count: uniform(u32), x: input(packets), y: output(packets) };
+  return kernel({ name: 'gelu', workgroup: [invocations], bindings }, ({ count, x, y }) =>
+    when(globalId.x.lt(count), y.at(globalId.x).store(mapPacket(x.at(globalId.x), geluOf))),
+  );
+});
+
+interface Shape {
+  readonly length: number;
+}
+
+/** The program that runs a kernel over buffers of one length, as the widest packets that divide it. */
+const elementwise =
+  (build: typeof swigluKernel | typeof geluKernel) =>
+  (
+    device: Device,
+    buffers: Readonly<Record<string, Floats>>,
+    { length }: Shape,
+    { invocations }: FlatTiling,
+  ): Gpu<void> => {
+    if (length === 0) return Gpu.of(undefined);
+    const width = widthFor(length);
+    const packets = Object.entries(buffers).map(([name, buffer]) => [name, buffer.as(array(packetType(width)))]);
+    const count = length / width;
+    return device.dispatch<unknown>(
+      build({ invocations, width }),
+      { count, ...Object.fromEntries(packets) },
+      { invocations: count },
+    );
+  };
+
+const common = {
+  ...flatFamily,
+  shape: { length: {} },
+  tiles: (_: Shape, { invocations }: FlatTiling) => ({ length: [invocations, 4 * invocations] }),
+  typical: (): Shape => ({ length: 2 ** 20 }),
+} as const;
+
+const swigluFamily = family({
+  name: 'swiglu',
+  ...common,
+  buffers: ({ length }) => ({
+    gate: { input: array(f32), length, range: [-8, 8] },
+    up: { input: array(f32), length },
+    y: { output: array(f32), length },
+  }),
+  program: elementwise(swigluKernel),
+  specification: (math, { gate, up }) => ({
+    y: (i) =>
+      math.mul(math.div(gate[i] as number, math.add(1, math.exp(math.neg(gate[i] as number)))), up[i] as number),
+  }),
+});
+
+const geluFamily = family({
+  name: 'gelu',
+  ...common,
+  buffers: ({ length }) => ({ x: { input: array(f32), length, range: [-4, 4] }, y: { output: array(f32), length } }),
+  program: elementwise(geluKernel),
+  specification: (math, inputs) => ({
+    y(i) {
+      const x = inputs.x[i] as number;
+      const inner = math.mul(SLOPE, math.add(x, math.mul(CUBIC, math.mul(x, math.mul(x, x)))));
+      return math.mul(math.mul(0.5, x), math.add(1, math.tanh(inner)));
+    },
+  }),
+});
+
+/** How much of the buffers an activation takes, and how to run it. */
+export interface ActivationOptions {
+  /** By default, all of `y`. */
+  readonly length?: number;
+  readonly tiling?: FlatTiling;
+}
+
+function activate<K extends string>(
+  device: Device,
+  { name, program }: { readonly name: string; readonly program: ReturnType<typeof elementwise> },
+  buffers: Readonly<Record<K | 'y', Floats>>,
+  { length = buffers.y.length, tiling }: ActivationOptions,
+): Gpu<void> {
+  assertCounts(name, { length });
+  assertBytes<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, 4 * length])));
+  return program(
+    device,
+    buffers,
+    { length },
+    pickTiling({ ...geluFamily, name }, { length }, device.abilities, tiling),
+  );
+}
+
+/** `y = gate * sigmoid(gate) * up`, element by element. */
+export function swiglu(
+  device: Device,
+  { gate, up, y }: Readonly<Record<'gate' | 'up' | 'y', Floats>>,
+  options: ActivationOptions = {},
+): Gpu<void> {
+  return Gpu.gen(() =>
+    activate(device, { name: 'swiglu', program: elementwise(swigluKernel) }, { gate, up, y }, options),
+  );
+}
+
+/** Every tiling of `swiglu`, for the laws and the tuner. */
+swiglu.family = swigluFamily as Family<Shape, FlatTiling, ReturnType<typeof swigluFamily.buffers>>;
+
+/** GELU of each element, in the form with `tanh` that GPT-2 and Gemma use. */
+export function gelu(
+  device: Device,
+  { x, y }: Readonly<Record<'x' | 'y', Floats>>,
+  options: ActivationOptions = {},
+): Gpu<void> {
+  return Gpu.gen(() => activate(device, { name: 'gelu', program: elementwise(geluKernel) }, { x, y }, options));
+}
+
+/** Every tiling of `gelu`, for the laws and the tuner. */
+gelu.family = geluFamily as Family<Shape, FlatTiling, ReturnType<typeof geluFamily.buffers>>;

@@ -1,0 +1,124 @@
+/** Embedding lookup: decodes the rows of a table of weights that a list of ids names. */
+import { type BlockType, blockTypes } from '../../formats/blocks.js';
+import {
+  array,
+  type ArrayType,
+  type Device,
+  type DeviceBuffer,
+  f32,
+  family,
+  type Family,
+  globalId,
+  Gpu,
+  input,
+  kernel,
+  make,
+  output,
+  pickTiling,
+  struct,
+  u32,
+  uniform,
+  when,
+} from '../../index.js';
+import { decodeRun } from '../common/decode.js';
+import { memoised } from '../common/memo.js';
+import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
+import { flatFamily, type FlatTiling } from './flat.js';
+import { assertBytes, assertCounts, type Floats, weightBytes, wholeBlocks } from './sizes.js';
+
+/** The table is `rows` by `columns`, and `y` is `count` by `columns`. */
+export interface EmbedShape {
+  readonly count: number;
+  readonly rows: number;
+  readonly columns: number;
+  readonly weights: BlockType;
+}
+
+const sizes = struct({ total: u32, rows: u32, packets: u32 }, { label: 'Sizes' });
+
+const embedKernel = memoised(
+  ({ invocations, width, weights }: FlatTiling & { width: PacketWidth; weights: BlockType }) => {
+    const element = packetType(width);
+    const bindings = {
+      sizes: uniform(sizes),
+      table: input(array(u32)),
+      ids: input(array(u32)),
+      y: output(array(element)),
+    };
+    return kernel({ name: 'embed', workgroup: [invocations], bindings }, ({ sizes, table, ids, y }) => {
+      const [i, packets] = [globalId.x, sizes.field('packets')];
+      const id = ids.at(i.div(packets));
+      const { values } = decodeRun(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
+      return when(
+        i.lt(sizes.field('total')),
+        when(id.lt(sizes.field('rows')), y.at(i).store(packet(values)), y.at(i).store(make(element))),
+      );
+    });
+  },
+);
+
+interface Buffers {
+  /** The weights' bytes, whatever its type says. */
+  readonly table: DeviceBuffer;
+  readonly ids: DeviceBuffer<ArrayType<'u32'>>;
+  readonly y: Floats;
+}
+
+function* program(
+  device: Device,
+  { table, ids, y }: Buffers,
+  shape: EmbedShape,
+  { invocations }: FlatTiling,
+): Generator<Gpu<unknown>, void> {
+  const { count, rows, columns, weights } = shape;
+  const width = widthFor(columns);
+  const sizes = { total: (count * columns) / width, rows, packets: columns / width };
+  if (sizes.total === 0) return;
+  const bound = { sizes, table: table.as(array(u32)), ids, y: y.as(array(packetType(width))) };
+  yield* device.dispatch(embedKernel({ invocations, width, weights }), bound, { invocations: sizes.total });
+}
+
+const embedFamily = family({
+  name: 'embed',
+  ...flatFamily,
+  shape: { count: {}, rows: { min: 1 }, columns: {}, weights: blockTypes },
+  buffers: ({ count, rows, columns, weights }) => ({
+    table: { input: array(u32), blocks: weights, length: rows * columns },
+    ids: { input: array(u32), length: count, range: [0, rows] },
+    y: { output: array(f32), length: count * columns, columns },
+  }),
+  adjust: (shape) => ({ ...shape, columns: wholeBlocks(shape.weights, shape.columns) }),
+  program,
+  specification: (_, { table, ids }, { columns }) => ({
+    y: (index) => table[(ids[Math.floor(index / columns)] as number) * columns + (index % columns)] ?? 0,
+  }),
+  tiles: (_, { invocations }) => ({ count: 2, rows: 4, columns: invocations }),
+  typical: () => ({ count: 128, rows: 1024, columns: 4096, weights: 'Q4_K' as const }),
+});
+
+/** The sizes of a lookup, and how to run it. */
+export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
+  /** By default, all of `ids`. */
+  readonly count?: number;
+  /** How the table is stored; `F32` by default. */
+  readonly weights?: BlockType;
+  readonly tiling?: FlatTiling;
+}
+
+/** Row `i` of `y` is row `ids[i]` of the table, decoded. An id past the table gives zeros. */
+export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
+  return Gpu.gen(() => {
+    const { count = buffers.ids.length, rows, columns, weights = 'F32', tiling } = options;
+    assertCounts('embed', { count, rows, columns });
+    assertBytes('embed', buffers, {
+      table: weightBytes('embed', weights, rows, columns),
+      ids: 4 * count,
+      y: 4 * count * columns,
+    });
+    const shape = { count, rows, columns, weights };
+    return program(device, buffers, shape, pickTiling(embedFamily, shape, device.abilities, tiling));
+  });
+}
+
+/** Every tiling of `embed`, for the laws and the tuner. */
+embed.family = embedFamily as Family<EmbedShape, FlatTiling, ReturnType<typeof embedFamily.buffers>>;

@@ -1,0 +1,111 @@
+/**
+ * The matrix-vector product. A workgroup takes a few rows, and its invocations stride along them. Each takes a piece of
+ * a block at a time, chosen so that it uses every bit that it loads, and multiplies it into all the rows with one load of `x`.
+ */
+import { bitPosition, blockFormats, type BlockType } from '../../formats/blocks.js';
+import {
+  array,
+  define,
+  type Exp,
+  f32,
+  fold,
+  inout,
+  input,
+  kernel,
+  localIndex,
+  make,
+  output,
+  struct,
+  u32,
+  uniform,
+  unroll,
+  when,
+  workgroupId,
+  workgroupReduce,
+} from '../../index.js';
+import { decodeSpread, offsetsIn } from '../common/decode.js';
+import { memoised } from '../common/memo.js';
+import { componentsOf, packet, packetType, type PacketWidth, plus, times, widthFor } from '../common/packet.js';
+
+/** All that a kernel is specialised on. */
+export interface MatvecPlan {
+  readonly invocations: number;
+  readonly rows: number;
+  readonly weights: BlockType;
+  /** The bits of a column's index that vary within an invocation's piece. */
+  readonly spread: number;
+  readonly accumulate: boolean;
+}
+
+/** A piece of up to `size` weights: neighbours, and with them the weights whose bits share their bytes. */
+export function spreadOf(weights: BlockType, k: number, size: number): number {
+  const { elements, bytes, quant } = blockFormats[weights];
+  if (elements === 1) return ([8, 4, 2].find((run) => run <= size && run * bytes <= 16 && k % run === 0) ?? 1) - 1;
+  const bits = times(Math.log2(elements), (bit) => 2 ** bit);
+  const sharesByte = (bit: number): boolean =>
+    quant.parts.slice(0, 1).some((part) => bitPosition(part, bit) >> 3 === part.bit >> 3);
+  const order = [1, 2, ...bits.filter(sharesByte), ...bits.slice(2).filter((bit) => !sharesByte(bit))];
+  return order.slice(0, Math.log2(size)).reduce((spread, bit) => spread | bit, 0);
+}
+
+/** The first column of a piece: its number's bits, moved apart to leave the spread's bits clear. */
+function firstColumn(piece: Exp<'u32'>, spread: number): Exp<'u32'> {
+  let column = piece;
+  for (let bit = 1; bit <= spread; bit *= 2)
+    if ((spread & bit) !== 0)
+      column = (spread & (bit - 1)) === bit - 1 ? column.mul(2) : column.add(column.and(~(bit - 1) >>> 0));
+  return column;
+}
+
+/** How many of a piece's `x` one load takes. */
+export const xWidth = (spread: number): PacketWidth => widthFor(spread + 1);
+
+const sizes = struct({ m: u32, k: u32 }, { label: 'Sizes' });
+
+export const matvecKernel = memoised(({ invocations, rows, weights, spread, accumulate }: MatvecPlan) => {
+  const [offsets, width] = [offsetsIn(spread), xWidth(spread)];
+  const y = accumulate ? inout(array(f32)) : output(array(f32));
+  const bindings = { sizes: uniform(sizes), w: input(array(u32)), x: input(array(packetType(width))), y };
+
+  return kernel({ name: 'matvec', workgroup: [invocations], bindings }, function* ({ sizes, w, x, y }) {
+    const [m, k] = [sizes.field('m'), sizes.field('k')];
+    const firstRow = workgroupId.x.mul(rows);
+    // Rows past the last repeat it, and are not stored.
+    const starts = yield* unroll(rows, (row) => define(plus(firstRow, row).min(m.sub(1)).mul(k)));
+    const strides = k
+      .div(offsets.length)
+      .add(invocations - 1)
+      .sub(localIndex)
+      .div(invocations);
+
+    const sums = yield* fold(
+      { to: strides, label: 'stride' },
+      times(rows, () => make(f32, 0)),
+      function* (before, stride) {
+        const column = yield* define(firstColumn(stride.mul(invocations).add(localIndex), spread), { label: 'column' });
+        const runs = starts.map((start) => decodeSpread(w, weights, start, column, spread));
+        // All loads start before the first is needed.
+        for (const load of runs.flatMap(({ loads }) => loads)) yield* define(load);
+        const packets = yield* unroll(offsets.length / width, (i) =>
+          define(x.at(plus(column.div(width), (offsets[i * width] as number) / width))),
+        );
+        const factors = packets.flatMap(componentsOf);
+        return runs.map(({ values }, row) =>
+          values.reduce((sum, value, i) => value.fma(factors[i] as Exp<'f32'>, sum), before[row] as Exp<'f32'>),
+        );
+      },
+      { label: 'sum' },
+    );
+
+    const together = widthFor(rows);
+    const totals = yield* unroll(rows / together, (i) =>
+      workgroupReduce(packet(sums.slice(i * together, (i + 1) * together)), 'add'),
+    );
+    const own = totals.flatMap(componentsOf).reduce((chosen, total, row) => localIndex.eq(row).select(total, chosen));
+    const row = firstRow.add(localIndex);
+    yield* when(
+      localIndex.lt(rows).and(row.lt(m)),
+      accumulate ? y.at(row).update((old) => old.add(own)) : y.at(row).store(own),
+    );
+  });
+});

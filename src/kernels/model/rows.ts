@@ -1,0 +1,200 @@
+/**
+ * Kernels that reduce each row and then rewrite it, as softmax and the norms do. A team of invocations takes a row. If
+ * the row fits their registers it is read once; otherwise every pass reads it again.
+ */
+import {
+  type Abilities,
+  array,
+  type ArrayType,
+  define,
+  type Exp,
+  f32,
+  fold,
+  forRange,
+  input,
+  laneId,
+  localIndex,
+  make,
+  output,
+  type Ref,
+  Shader,
+  type ShaderBlock,
+  struct,
+  subgroupId,
+  subgroupReduce,
+  subgroupSize,
+  u32,
+  uniform,
+  unroll,
+  when,
+  workgroupId,
+  workgroupReduce,
+} from '../../index.js';
+import { componentsOf, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
+
+export interface RowShape {
+  readonly rows: number;
+  readonly columns: number;
+}
+
+/** How a row is shared out. */
+export interface RowTiling {
+  /** The invocations that take one row: a power of two. */
+  readonly team: number;
+  /** The packets, of up to four values, that each keeps in registers. With 0, rows may have any length. */
+  readonly held: number;
+}
+
+export const rowTilings = { team: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024], held: [0, 1, 2, 4, 8, 16] } as const;
+
+/** All that a kernel is specialised on. */
+export interface RowPlan extends RowTiling {
+  readonly width: PacketWidth;
+  /** More than `team` where teams fit in a subgroup, so that a workgroup takes several rows. */
+  readonly invocations: number;
+}
+
+/** A multiple of every subgroup size, so that all subgroups are full. */
+const SHARED_WORKGROUP = 128;
+
+export function rowPlan(
+  { columns }: RowShape,
+  { team, held }: RowTiling,
+  { subgroupSize, limits }: Abilities,
+): RowPlan {
+  const shares = subgroupSize !== undefined && team <= subgroupSize.min && limits.invocations >= SHARED_WORKGROUP;
+  return { team, held, width: widthFor(columns), invocations: shares ? SHARED_WORKGROUP : team };
+}
+
+export function impossibleRows(
+  { columns }: RowShape,
+  { team, held }: RowTiling,
+  { limits }: Abilities,
+): string | undefined {
+  if (!Number.isInteger(Math.log2(team)) || team < 1) return 'team must be a power of two';
+  if (!Number.isInteger(held) || held < 0 || held > 32) return 'held must be a whole number from 0 to 32';
+  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  if (team > most) return `it needs ${team} invocations, and the device's limit is ${most}`;
+  const room = team * held * widthFor(columns);
+  return held > 0 && columns > room ? `its registers hold rows of up to ${room}` : undefined;
+}
+
+/** Four packets in flight for each invocation fill the memory system. A few rows are spread wider, to end sooner. */
+export function rowShortlist({ rows, columns }: RowShape, { limits, software }: Abilities): RowTiling[] {
+  const packets = Math.max(1, columns / widthFor(columns));
+  const most = 2 ** Math.floor(Math.log2(Math.min(limits.invocations, limits.workgroupSize[0], software ? 32 : 1024)));
+  const teamFor = (held: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(packets / held)));
+  const order = packets <= 32 ? [1, 2] : rows < 128 ? [2, 4, 8, 16] : [4, 8, 16, 2];
+  const fitting = order.map((held) => ({ team: teamFor(held), held })).filter(({ team }) => team <= most);
+  return [...fitting, { team: Math.min(most, teamFor(4)), held: 0 }];
+}
+
+/** What a family of row kernels has in common. */
+export const rowFamily = {
+  shape: { rows: {}, columns: {} },
+  tiling: rowTilings,
+  impossible: impossibleRows,
+  shortlist: rowShortlist,
+  tiles: (_: RowShape, { team }: RowTiling) => ({
+    rows: Math.min(4, Math.ceil(SHARED_WORKGROUP / team)),
+    columns: [team, 4 * team],
+  }),
+  typical: ({ software }: Abilities): RowShape => ({ rows: software ? 64 : 8192, columns: software ? 1024 : 4096 }),
+} as const;
+
+const sizes = struct({ rows: u32, packets: u32 }, { label: 'Sizes' });
+
+const bindingsFor = (element: Packet) => ({
+  sizes: uniform(sizes),
+  x: input(array(element)),
+  y: output(array(element)),
+});
+export const rowBindings = ({ width }: RowPlan): ReturnType<typeof bindingsFor> => bindingsFor(packetType(width));
+
+export const rowGrid = ({ rows }: RowShape, { team, invocations }: RowPlan): { workgroups: number } => ({
+  workgroups: Math.ceil((rows * team) / invocations),
+});
+
+type Value = Exp<Packet>;
+
+/** The row of this invocation's team. */
+export interface Row {
+  readonly columns: Exp<'f32'>;
+  /** The sum or the greatest of a function of its values. The whole workgroup must reach it. */
+  reduce(operator: 'add' | 'max', term: (value: Value) => Value): Shader<Exp<'f32'>>;
+  /** Writes the output's row. `place` counts packets from its start. */
+  write(result: (value: Value, place: Exp<'u32'>) => Value): Shader<unknown>;
+}
+
+/** The lowest finite f32. */
+export const LOWEST = -(2 - 2 ** -23) * 2 ** 127;
+
+interface RowHandles {
+  readonly sizes: Exp<typeof sizes>;
+  readonly x: Exp<ArrayType<Packet>>;
+  readonly y: Ref<ArrayType<Packet>>;
+}
+
+export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: RowHandles): Shader<Row> =>
+  Shader.gen(function* () {
+    const [rows, packets] = [sizes.field('rows'), sizes.field('packets')];
+    const shares = invocations > team;
+    const position = shares ? subgroupId.mul(subgroupSize).add(laneId) : localIndex;
+    const row = shares ? workgroupId.x.mul(invocations / team).add(position.div(team)) : workgroupId.x;
+    const lane = yield* define(position.rem(team), { label: 'lane' });
+    // Teams past the last row repeat it, so that every lane of a subgroup takes part, and store nothing.
+    const start = yield* define(row.min(rows.sub(1)).mul(packets), { label: 'start' });
+    const kept = yield* unroll(held, function* (i) {
+      const place = plus(lane, i * team);
+      return { place, value: yield* define(x.at(start.add(place.min(packets.sub(1))))) };
+    });
+    const strides = {
+      to: packets
+        .add(team - 1)
+        .sub(lane)
+        .div(team),
+      label: 'stride',
+    };
+    const placeAt = (stride: Exp<'u32'>): Exp<'u32'> => stride.mul(team).add(lane);
+
+    return {
+      columns: packets.mul(width).to(f32),
+      reduce: (operator, term) =>
+        Shader.gen(function* () {
+          const identity = make(f32, operator === 'add' ? 0 : LOWEST);
+          const termOf = (value: Value): Exp<'f32'> =>
+            componentsOf(term(value)).reduce((left, right) => left[operator](right));
+          const own =
+            held === 0
+              ? yield* fold(strides, identity, (total, stride) =>
+                  total[operator](termOf(x.at(start.add(placeAt(stride))))),
+                )
+              : kept.reduce(
+                  (total, { place, value }) => total[operator](place.lt(packets).select(termOf(value), identity)),
+                  identity,
+                );
+          if (team === 1) return own;
+          return yield* shares ? subgroupReduce(own, operator, { width: team }) : workgroupReduce(own, operator);
+        }),
+      write(result) {
+        const store = (value: Value, place: Exp<'u32'>): ShaderBlock<unknown> =>
+          y.at(start.add(place)).store(result(value, place));
+        return when(row.lt(rows), function* () {
+          if (held === 0)
+            yield* forRange(strides, (stride) => store(x.at(start.add(placeAt(stride))), placeAt(stride)));
+          for (const { place, value } of kept) yield* when(place.lt(packets), () => store(value, place));
+        });
+      },
+    };
+  });
+
+/** A specification that does its work on a row once, however many of that row's outputs are asked for. */
+export function byRow<A>(columns: number, prepare: (start: number) => (column: number) => A): (index: number) => A {
+  const prepared = new Map<number, (column: number) => A>();
+  return (index) => {
+    const start = index - (index % columns);
+    const row = prepared.get(start) ?? prepare(start);
+    prepared.set(start, row);
+    return row(index - start);
+  };
+}

@@ -1,0 +1,42 @@
+/** What the model kernels check before they run, and how they view weights. Failures are thrown `GpuError`s. */
+import { blockFormats, type BlockType, blockTypes, isBlockType } from '../../formats/blocks.js';
+import { type ArrayType, type DeviceBuffer, gpuError } from '../../index.js';
+
+export type Floats = DeviceBuffer<ArrayType<'f32'>>;
+
+export function refuse(kernel: string, why: string): never {
+  throw gpuError('invalid-argument', `${kernel}: ${why}.`);
+}
+
+export function assertCounts(kernel: string, counts: Readonly<Record<string, number>>): void {
+  for (const [name, count] of Object.entries(counts))
+    if (!Number.isInteger(count) || count < 0)
+      refuse(kernel, `${name} must be a whole number, 0 or more; got ${String(count)}`);
+}
+
+/** Each buffer has at least so many bytes, and all of them can be reached by a u32. */
+export function assertBytes<K extends string>(
+  kernel: string,
+  buffers: Readonly<Record<NoInfer<K>, DeviceBuffer | undefined>>,
+  needed: Readonly<Record<K, number>>,
+): void {
+  for (const [name, bytes] of Object.entries<number>(needed)) {
+    const size = buffers[name as K]?.size ?? refuse(kernel, `the buffer ${name} is missing`);
+    if (size < bytes) refuse(kernel, `${name} needs ${bytes} bytes at this shape, and has ${size}`);
+    if (bytes >= 2 ** 32) refuse(kernel, `${name} would take ${bytes} bytes, and the limit is 4 GiB`);
+  }
+}
+
+/** The bytes of `rows` rows of weights, which must be whole blocks. */
+export function weightBytes(kernel: string, weights: BlockType, rows: number, columns: number): number {
+  if (!isBlockType(weights)) refuse(kernel, `weights must be one of ${blockTypes.join(', ')}; got ${String(weights)}`);
+  const { elements, bytes } = blockFormats[weights];
+  if (columns % elements !== 0)
+    refuse(kernel, `a row of ${weights} must be a multiple of ${elements} long; got ${columns}`);
+  if (rows * columns >= 2 ** 32) refuse(kernel, `${rows} by ${columns} weights are over the limit of 2^32`);
+  return ((rows * columns) / elements) * bytes;
+}
+
+/** The least length from `columns` up that is whole blocks. */
+export const wholeBlocks = (weights: BlockType, columns: number): number =>
+  Math.ceil(columns / blockFormats[weights].elements) * blockFormats[weights].elements;
