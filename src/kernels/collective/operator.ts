@@ -1,0 +1,93 @@
+/** The associative operators that reductions and scans take, and the maps that are fused into their loads. */
+import type { Exp, Type, Value } from '../../index.js';
+import { array, gpuError, hashKernel, input, kernel, make, output, u32 } from '../../index.js';
+
+/** An associative operator with an identity. It need not commute. */
+export interface Monoid<T extends Type> {
+  readonly identity: Value<T>;
+  readonly combine: (earlier: Exp<T>, later: Exp<T>) => Exp<T>;
+  /** Promises that the order of the operands does not matter, which saves some work. */
+  readonly commutes?: boolean;
+}
+
+/** A monoid, or the name of one over scalars or vectors. `and`, `or` and `xor` are for integers. */
+export type Operator<T extends Type> = 'add' | 'mul' | 'min' | 'max' | 'and' | 'or' | 'xor' | Monoid<T>;
+
+/** A function of an element and its index. */
+export type ElementMap<E extends Type, T extends Type> = (element: Exp<E>, index: Exp<'u32'>) => Exp<T>;
+
+/** An operator and its map, ready for a kernel. As JSON it is what tells one kernel from another. */
+export interface Fold {
+  readonly element: Type;
+  readonly type: Type;
+  readonly commutes: boolean;
+  readonly key: string;
+  identity(): Exp;
+  combine(earlier: Exp, later: Exp): Exp;
+  lift(element: Exp, index: Exp<'u32'>): Exp;
+}
+
+/** Equal for functions that build the same expression, so that a lambda written in a loop compiles once. */
+export function keyOf(element: Type, build: (element: Exp, index: Exp<'u32'>) => Exp): string {
+  const result = build(make(element), make(u32));
+  if (typeof (result as unknown) !== 'object' || !('type' in result))
+    throw gpuError('invalid-argument', 'An operator or a map must return an expression, such as x.mul(2).');
+  const bindings = { x: input(array(element)), index: input(u32), y: output(array(result.type)) };
+  return hashKernel(kernel({ workgroup: [1], bindings }, ({ x, index, y }) => y.at(0).store(build(x.at(0), index))));
+}
+
+const extremes = {
+  f32: [-Infinity, Infinity],
+  f16: [-Infinity, Infinity],
+  i32: [-(2 ** 31), 2 ** 31 - 1],
+  u32: [0, 2 ** 32 - 1],
+  u64: [0n, 2n ** 64n - 1n],
+} as const;
+
+function named(who: string, name: string, type: Type): Monoid<Type> {
+  const scalar = typeof type === 'string' ? /^(?:vec\d<)?(f32|f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
+  const [least, greatest] = extremes[(scalar ?? 'u32') as keyof typeof extremes];
+  const bitwise = scalar?.startsWith('f') === true ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
+  const identities = new Map(Object.entries({ add: 0, mul: 1, min: greatest, max: least, ...bitwise }));
+  const identity = identities.get(name);
+  if (scalar === undefined || identity === undefined) {
+    const choices = scalar === undefined ? '' : `${[...identities.keys()].join(', ')} or `;
+    throw gpuError(
+      'invalid-argument',
+      `${who}: the operator for these results is ${choices}{ identity, combine }; got ${name}.`,
+    );
+  }
+  return { identity, combine: (a, b) => (a as Exp<'u32'>)[name as 'add'](b as Exp<'u32'>), commutes: true };
+}
+
+/** With no `map`, a number is converted to the result's type, so f16 can be summed in f32. */
+export function foldOf<E extends Type, T extends Type>(
+  who: string,
+  element: E,
+  type: T,
+  operator: Operator<T> = 'add',
+  map?: ElementMap<E, T>,
+): Fold {
+  const monoid = (typeof operator === 'string' ? named(who, operator, type) : operator) as Monoid<Type>;
+  const { identity: given, combine } = monoid;
+  const converts =
+    (element as Type) !== type && [element, type].every((each) => typeof each === 'string' && each in extremes);
+  const lift = (map ?? ((value: Exp<'u32'>) => (converts ? value.to(type as 'f32') : value))) as Fold['lift'];
+  const identity = (): Exp => (typeof given === 'object' ? given : make(type as 'u32', given));
+  const lifted = lift(make(element as Type), make(u32)) as Exp | undefined;
+  if (JSON.stringify(lifted?.type) !== JSON.stringify(type))
+    throw gpuError('invalid-argument', `${who}: give a map from the input's elements to the type of the output's.`);
+  const key =
+    typeof operator === 'string' && map === undefined
+      ? operator
+      : keyOf(element, (value, index) => combine(combine(lift(value, index), identity()), lift(value, index.add(1))));
+  return { element, type, commutes: monoid.commutes === true, key, identity, combine, lift };
+}
+
+/** The same operator over its own results, for the later passes. */
+export const overResults = (fold: Fold): Fold => ({
+  ...fold,
+  element: fold.type,
+  key: `${fold.key} again`,
+  lift: (value) => value,
+});

@@ -1,0 +1,122 @@
+/**
+ * A workgroup as teams: runs of lanes no longer than the device's smallest subgroup, which exchange values by shuffles.
+ * On a device with no subgroups each invocation is a team. An invocation's `rank` comes from its lane, since nothing
+ * ties lanes to `localIndex`.
+ */
+import type { Abilities, Exp, ShaderBlock, Type } from '../../index.js';
+import {
+  array,
+  barrier,
+  laneId,
+  localIndex,
+  make,
+  subgroup,
+  subgroupId,
+  subgroupSize,
+  u32,
+  when,
+  workgroupMemory,
+} from '../../index.js';
+import { times } from '../common/packet.js';
+import type { Fold } from './operator.js';
+
+/** `size` invocations in teams of `width`. `whole` says that a team is exactly a subgroup. */
+export interface TeamShape {
+  readonly size: number;
+  readonly width: number;
+  readonly whole: boolean;
+}
+
+export function teamShape({ subgroupSize: range }: Abilities, size: number): TeamShape {
+  const width = Math.min(range?.min ?? 1, 32, size);
+  return { size, width, whole: range?.min === width && range.max === width };
+}
+
+/** Applies a subgroup operation to each part of a value that one can take. */
+function* byParts(value: Exp, move: (part: Exp<'u32'>) => ShaderBlock<Exp>): ShaderBlock<Exp> {
+  const type: Type = value.type;
+  if (type === 'u64')
+    return ((yield* move((value as Exp<'u64'>).bitcast('vec2<u32>') as never)) as Exp<'u32'>).bitcast('u64');
+  if (typeof type === 'string' && !type.startsWith('mat')) return yield* move(value as Exp<'u32'>);
+  if (typeof type === 'object' && type.kind === 'struct') {
+    const members: Record<string, Exp> = {};
+    for (const { name } of type.fields) members[name] = yield* byParts((value as Exp<typeof type>).field(name), move);
+    return make(type, members);
+  }
+  const count = typeof type === 'string' ? Number(type[3]) : type.kind === 'array' ? (type.length ?? 0) : 0;
+  const parts: Exp[] = [];
+  for (const part of times(count, (i) => (value as Exp<'vec4<u32>'>).at(i))) parts.push(yield* byParts(part, move));
+  return make(type as 'vec4<u32>', ...(parts as Exp<'u32'>[]));
+}
+
+export class Teams {
+  readonly width: number;
+  readonly count: number;
+  readonly rank: Exp<'u32'>;
+  readonly team: Exp<'u32'>;
+  readonly lane: Exp<'u32'>;
+
+  constructor(private readonly shape: TeamShape) {
+    const { size, width, whole } = shape;
+    this.width = width;
+    this.count = size / width;
+    this.rank = width === 1 ? localIndex : subgroupId.mul(subgroupSize).add(laneId);
+    this.team = whole ? subgroupId : this.rank.div(width);
+    this.lane = whole ? laneId : width === 1 ? make(u32, 0) : laneId.rem(width);
+  }
+
+  /** The value that a lane of this team has. */
+  *from(lane: Exp<'u32'> | number, value: Exp): ShaderBlock<Exp> {
+    if (this.width === 1) return value;
+    return yield* byParts(value, (part) =>
+      subgroup.shuffle(part, this.shape.whole ? lane : laneId.sub(this.lane).add(lane)),
+    );
+  }
+
+  /** The value of the lane `distance` before this one, or else the identity. */
+  *before(fold: Fold, value: Exp, distance = 1): ShaderBlock<Exp> {
+    if (this.width === 1) return fold.identity();
+    return this.lane
+      .ge(distance)
+      .select(yield* byParts(value, (part) => subgroup.shuffleUp(part, distance)), fold.identity());
+  }
+
+  /** The fold of the team's values up to this lane's. */
+  *scan(fold: Fold, value: Exp, lanes = this.width): ShaderBlock<Exp> {
+    let sum = value;
+    for (let distance = 1; distance < lanes; distance *= 2)
+      sum = fold.combine(yield* this.before(fold, sum, distance), sum);
+    return sum;
+  }
+
+  /** A bit for each lane of the team where the condition holds. Bits from `width` on mean nothing. */
+  *ballot(condition: Exp<'bool'>): ShaderBlock<Exp<'u32'>> {
+    if (this.width === 1) return condition.to(u32);
+    const votes = yield* subgroup.ballot(condition);
+    return this.shape.whole ? votes.x : votes.at(laneId.shr(5)).shr(laneId.sub(this.lane).and(31));
+  }
+
+  /** From each team's total, which its last lane has: the fold of the earlier teams', and of all. It has barriers. */
+  *across(fold: Fold, total: Exp): ShaderBlock<{ readonly earlier: Exp; readonly all: Exp }> {
+    const { count, width, team, lane } = this;
+    const totals = yield* workgroupMemory(array(fold.type, count), { label: 'totals', uninitialized: true });
+    const isLast = lane.eq(width - 1);
+    const previous = team.max(1).sub(1);
+    const unlessFirst = (value: Exp): Exp => team.gt(0).select(value, fold.identity());
+    yield* when(isLast, totals.at(team).store(total));
+    yield* barrier();
+    if (count <= width) {
+      const sums = yield* this.scan(fold, yield* totals.at(lane.min(count - 1)).load(), count);
+      return { earlier: unlessFirst(yield* this.from(previous, sums)), all: yield* this.from(count - 1, sums) };
+    }
+    let sum = total;
+    for (let distance = 1; distance < count; distance *= 2) {
+      const left = yield* totals.at(team.max(distance).sub(distance)).load();
+      sum = fold.combine(team.ge(distance).select(left, fold.identity()), sum);
+      yield* barrier();
+      yield* when(isLast, totals.at(team).store(sum));
+      yield* barrier();
+    }
+    return { earlier: unlessFirst(yield* totals.at(previous).load()), all: yield* totals.at(count - 1).load() };
+  }
+}

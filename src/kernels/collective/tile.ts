@@ -1,0 +1,156 @@
+/**
+ * The part of an array that one workgroup holds in registers. Each team has a run of it, which it takes in `rounds`;
+ * in a round each lane takes a packet of neighbouring elements. So accesses are coalesced, and order is kept.
+ */
+import type { Abilities, ArrayType, Exp, Ref, ShaderBlock, Type } from '../../index.js';
+import { choose, make, vec, when } from '../../index.js';
+import { plus, times } from '../common/packet.js';
+import type { Fold } from './operator.js';
+import { type TeamShape, Teams, teamShape } from './teams.js';
+
+/** Invocations in a workgroup, and the packets that each takes. */
+export interface TileTiling {
+  readonly size: number;
+  readonly rounds: number;
+}
+
+export const tileTilings = { size: [4, 32, 64, 128, 256, 512], rounds: [1, 2, 4, 8, 16] } as const;
+
+/** A software GPU compiles long kernels slowly, and gains nothing from them. */
+export const tileShortlist = ({ software }: Abilities): TileTiling[] =>
+  software
+    ? [{ size: 64, rounds: 2 }]
+    : [
+        { size: 256, rounds: 4 },
+        { size: 256, rounds: 8 },
+        { size: 128, rounds: 4 },
+      ];
+
+export function tileFault({ size, rounds }: TileTiling, { limits }: Abilities): string | undefined {
+  if (size < 2 || !Number.isInteger(Math.log2(size))) return 'size must be a power of two, 2 or more';
+  if (rounds < 1 || !Number.isInteger(rounds)) return 'rounds must be a whole number, 1 or more';
+  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  return size > most ? `it needs ${size} invocations, and the limit is ${most}` : undefined;
+}
+
+export interface TileShape extends TeamShape {
+  readonly rounds: number;
+  readonly packet: 1 | 4;
+}
+
+/** Whether four of them make a vector. */
+export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'i32', 'u32'].includes(type as string);
+
+export const tileShape = (abilities: Abilities, { size, rounds }: TileTiling, element: Type): TileShape => ({
+  ...teamShape(abilities, size),
+  rounds,
+  packet: isComponent(element) ? 4 : 1,
+});
+
+export const tileLength = ({ size, rounds, packet }: TileShape): number => size * rounds * packet;
+
+/** Something for each element of each of an invocation's packets. */
+export type Packets<A = Exp> = A[][];
+
+export class Tile {
+  readonly teams: Teams;
+  /** The index in the array of each element. */
+  readonly indices: Packets<Exp<'u32'>>;
+  private readonly isFull: Exp<'bool'>;
+
+  /** Tile `position` of an array of `length` elements, at least one of which is in it. */
+  constructor(
+    private readonly shape: TileShape,
+    position: Exp<'u32'>,
+    private readonly length: Exp<'u32'>,
+  ) {
+    const { rounds, packet, width } = shape;
+    const { team, lane } = (this.teams = new Teams(shape));
+    const start = position.mul(tileLength(shape));
+    const first = start.add(
+      team
+        .mul(rounds * width)
+        .add(lane)
+        .mul(packet),
+    );
+    this.indices = times(rounds, (round) => times(packet, (k) => plus(first, round * width * packet + k)));
+    this.isFull = length.sub(start).ge(tileLength(shape));
+  }
+
+  /** Past the array's end, its last element stands in. `aligned` says that it starts at a multiple of 4 elements. */
+  *load(source: Exp<ArrayType>, aligned = true): ShaderBlock<Packets> {
+    const singly = this.each(this.indices, (_, index) => source.at(index.min(this.length.sub(1))));
+    if (this.shape.packet === 1 || !aligned) return singly;
+    const quads = this.indices.map(([first]) => (source as Exp<ArrayType<'f32'>>).wide(first as Exp<'u32'>, 4));
+    const widely = quads.map((quad): Exp[] => times(4, (k) => quad.at(k)));
+    return yield* choose(this.isFull, widely, singly);
+  }
+
+  /** The elements through the fold's map, and its identity past the array's end. */
+  lift(fold: Fold, elements: Packets): Packets {
+    const last = this.length.sub(1);
+    return this.each(elements, (element, index) =>
+      index.le(last).select(fold.lift(element, index.min(last)), fold.identity()),
+    );
+  }
+
+  *store(target: Ref<ArrayType>, values: Packets): ShaderBlock<void> {
+    const singly = this.each(values, (value, index) =>
+      when(index.lt(this.length), target.at(index).store(value)),
+    ).flat();
+    const all = (stores: readonly ShaderBlock<void>[]) =>
+      function* (): ShaderBlock<void> {
+        for (const store of stores) yield* store;
+      };
+    const { element } = target.type;
+    if (this.shape.packet === 1 || !isComponent(element)) return yield* all(singly)();
+    const widely = values.map((packet, round) =>
+      (target as Ref<ArrayType<'f32'>>)
+        .wide(this.indices[round]?.[0] as Exp<'u32'>, 4)
+        .store(make(vec(4, element), ...(packet as Exp<'f32'>[]))),
+    );
+    yield* when(this.isFull, all(widely), all(singly));
+  }
+
+  each<A, B>(values: Packets<A>, f: (value: A, index: Exp<'u32'>) => B): Packets<B> {
+    return values.map((packet, round) => packet.map((value, k) => f(value, this.indices[round]?.[k] as Exp<'u32'>)));
+  }
+
+  /** The fold of the whole tile. */
+  *reduce(fold: Fold, values: Packets): ShaderBlock<Exp> {
+    const join = (parts: readonly Exp[]): Exp => parts.reduce((a, b) => fold.combine(a, b));
+    const own = values.map(join);
+    const sums: Exp[] = [];
+    for (const part of fold.commutes ? [join(own)] : own) sums.push(yield* this.teams.scan(fold, part));
+    return (yield* this.teams.across(fold, join(sums))).all;
+  }
+
+  /**
+   * For each element, the fold of all before it, and of itself unless `exclusive`. `carry` is given the fold of this
+   * tile, and answers with that of the tiles before it.
+   */
+  *scan(
+    fold: Fold,
+    values: Packets,
+    exclusive: boolean,
+    carry: (total: Exp) => ShaderBlock<Exp>,
+  ): ShaderBlock<Packets> {
+    const { teams } = this;
+    const withinTeam: Packets = [];
+    let total: Exp | undefined;
+    for (const packet of values) {
+      const sums = yield* teams.scan(
+        fold,
+        packet.reduce((a, b) => fold.combine(a, b)),
+      );
+      const after = (value: Exp): Exp => (total === undefined ? value : fold.combine(total, value));
+      const running = [after(yield* teams.before(fold, sums))];
+      for (const value of packet) running.push(fold.combine(running.at(-1) as Exp, value));
+      withinTeam.push(exclusive ? running.slice(0, -1) : running.slice(1));
+      total = after(yield* teams.from(teams.width - 1, sums));
+    }
+    const { earlier, all } = yield* teams.across(fold, total as Exp);
+    const start = fold.combine(yield* carry(all), earlier);
+    return this.each(withinTeam, (value) => fold.combine(start, value));
+  }
+}

@@ -1,0 +1,310 @@
+/**
+ * Reductions along one axis of an array, in order. Each pass folds pieces of the axis into a shorter one, until it has
+ * length 1. A long last axis is folded a tile to a workgroup; any other by invocations that each walk along a piece.
+ */
+import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
+import {
+  array,
+  family,
+  fold as foldRange,
+  globalId,
+  Gpu,
+  input,
+  kernel,
+  localIndex,
+  make,
+  output,
+  pickTiling,
+  struct,
+  u32,
+  uniform,
+  vec,
+  when,
+  workgroupCount,
+  workgroupId,
+} from '../index.js';
+import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
+import { sampleNames, samples } from './collective/samples.js';
+import { demandCounts, demandLengths, type DeviceArray, elementOf, refuse } from './collective/sizes.js';
+import {
+  isComponent,
+  Tile,
+  tileFault,
+  tileLength,
+  type TileShape,
+  tileShape,
+  tileShortlist,
+  type TileTiling,
+  tileTilings,
+} from './collective/tile.js';
+import { memoised } from './common/memo.js';
+import { orderedBits } from './sort/keys.js';
+
+/** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
+interface Axes {
+  readonly outer: number;
+  readonly length: number;
+  readonly inner: number;
+}
+
+/** `indexOnly` keeps just the second component of each result. */
+interface Pass {
+  readonly fold: Fold;
+  readonly indexOnly: boolean;
+}
+
+const resultType = ({ fold, indexOnly }: Pass): Type => (indexOnly ? u32 : fold.type);
+const resultOf = ({ indexOnly }: Pass, total: Exp): Exp => (indexOnly ? (total as Exp<'vec2<u32>'>).y : total);
+
+/** One result for each tile of each row. */
+export const tileTotals = /* @__PURE__ */ memoised(
+  (pass: Pass & { readonly shape: TileShape; readonly aligned: boolean }) => {
+    const { fold, shape, aligned } = pass;
+    const bindings = { length: uniform(u32), x: input(array(fold.element)), y: output(array(resultType(pass))) };
+    return kernel({ name: 'reduce_tiles', workgroup: [shape.size], bindings }, function* ({ length, x, y }) {
+      const tile = new Tile(shape, workgroupId.x, length);
+      const elements = yield* tile.load(x.offset(workgroupId.y.mul(length)), aligned);
+      const total = yield* tile.reduce(fold, tile.lift(fold, elements));
+      yield* when(
+        localIndex.eq(0),
+        y.at(workgroupId.y.mul(workgroupCount.x).add(workgroupId.x)).store(resultOf(pass, total)),
+      );
+    });
+  },
+);
+
+/** One result for each piece of each line along the axis. */
+const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly size: number }) => {
+  const { fold, size } = pass;
+  const sizes = uniform(struct({ results: u32, length: u32, inner: u32, piece: u32, pieces: u32 }));
+  const bindings = { sizes, x: input(array(fold.element)), y: output(array(resultType(pass))) };
+  return kernel({ name: 'reduce_pieces', workgroup: [size], bindings }, ({ sizes, x, y }) =>
+    when(globalId.x.lt(sizes.field('results')), function* () {
+      const [length, inner, piece, pieces] = [
+        sizes.field('length'),
+        sizes.field('inner'),
+        sizes.field('piece'),
+        sizes.field('pieces'),
+      ];
+      const position = globalId.x.div(inner);
+      const line = x.offset(position.div(pieces).mul(length).mul(inner).add(globalId.x.rem(inner)));
+      const from = position.rem(pieces).mul(piece);
+      const total = yield* foldRange({ from, to: from.add(piece).min(length) }, fold.identity(), (sum, index) =>
+        fold.combine(sum, fold.lift(line.at(index.mul(inner)), index)),
+      );
+      yield* y.at(globalId.x).store(resultOf(pass, total));
+    }),
+  );
+});
+
+/** How many invocations keep a large GPU busy. */
+const plenty = 2 ** 18;
+
+function* passes(
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  last: Pass,
+  axes: Axes,
+  tiling: TileTiling,
+): GpuBlock<void> {
+  const { outer, length, inner } = axes;
+  const { fold } = last;
+  if (outer * inner === 0) return;
+  const full = tileShape(device.abilities, tiling, fold.element);
+  const isTiled = inner === 1 && length > Math.min(32, tiling.size);
+  // Many short rows get a smaller tile, or most of it would be idle.
+  const needed = 2 ** Math.ceil(Math.log2(length / full.packet));
+  const size = Math.min(tiling.size, Math.max(32, needed / tiling.rounds));
+  const rounds = Math.max(1, Math.min(tiling.rounds, needed / size));
+  const shape =
+    outer > 1 ? tileShape(device.abilities, { size: 2 ** Math.ceil(Math.log2(size)), rounds }, fold.element) : full;
+  const piece = isTiled ? tileLength(shape) : Math.max(8 * tiling.rounds, Math.ceil((outer * inner * length) / plenty));
+  const pieces = Math.max(1, Math.ceil(length / piece));
+  const results = outer * pieces * inner;
+  const target = pieces === 1 ? y : yield* device.zeros(array(fold.type), results, { label: 'partial results' });
+  const pass = pieces === 1 ? last : { fold, indexOnly: false };
+  if (isTiled) {
+    const aligned = outer === 1 || length % 4 === 0;
+    yield* device.dispatch(
+      tileTotals({ ...pass, shape, aligned }),
+      { length, x, y: target },
+      { workgroups: [pieces, outer] },
+    );
+  } else {
+    const sizes = { results, length, inner, piece, pieces };
+    yield* device.dispatch(
+      pieceTotals({ ...pass, size: tiling.size }),
+      { sizes, x, y: target },
+      { invocations: results },
+    );
+  }
+  if (pieces > 1)
+    yield* passes(device, target, y, { ...last, fold: overResults(fold) }, { outer, length: pieces, inner }, tiling);
+}
+
+/** What the two families share. */
+const common = {
+  tiling: tileTilings,
+  impossible: (_: unknown, tiling: TileTiling, abilities: Device['abilities']) => tileFault(tiling, abilities),
+  shortlist: (_: unknown, abilities: Device['abilities']) => tileShortlist(abilities),
+  tiles: (_: unknown, { size, rounds }: TileTiling) => ({
+    length: [size * rounds, 4 * size * rounds],
+    inner: size,
+    outer: 2,
+  }),
+};
+
+/** Most shapes that are drawn reduce the last axis, since that has a kernel of its own. */
+const axisShapes = {
+  outer: { max: 2 ** 24 },
+  length: { max: 2 ** 30 },
+  inner: { max: 2 ** 24 },
+  axis: ['last', 'only', 'middle'],
+} as const;
+
+const alongAxis = <S extends Axes & { readonly axis: string }>(shape: S): S =>
+  shape.axis === 'middle' ? shape : { ...shape, inner: 1, outer: shape.axis === 'only' ? 1 : shape.outer };
+
+const typicalAxes = ({ software }: Device['abilities']) =>
+  ({ outer: 1, length: software ? 2 ** 18 : 2 ** 26, inner: 1, axis: 'only' }) as const;
+
+/** The elements along the axis that give one result. */
+const lineOf = <A>(x: ArrayLike<A>, { length, inner }: Axes, result: number): A[] =>
+  Array.from({ length }, (_, i) => x[(Math.floor(result / inner) * length + i) * inner + (result % inner)] as A);
+
+const reduceFamily = /* @__PURE__ */ family({
+  name: 'reduce',
+  shape: { ...axisShapes, operator: sampleNames },
+  ...common,
+  buffers: ({ outer, length, inner, operator }) => ({
+    x: { input: array(samples[operator].element), length: outer * length * inner },
+    y: { output: array(samples[operator].type), length: outer * inner },
+  }),
+  adjust: alongAxis,
+  program: (device, { x, y }, shape, tiling) =>
+    passes(device, x, y, { fold: samples[shape.operator].fold(), indexOnly: false }, shape, tiling),
+  specification(math, { x }, shape) {
+    const { identity, step } = samples[shape.operator];
+    const total = (result: number): unknown =>
+      lineOf(x as ArrayLike<unknown>, shape, result).reduce((sum, value, i) => step(math, sum, value, i), identity);
+    return { y: total };
+  },
+  typical: (abilities) => ({ ...typicalAxes(abilities), operator: 'sum' as const }),
+});
+
+/** Which axis of an array is folded. */
+export interface AxisOptions {
+  /** The lengths of the axes, the last one fastest. By default there is one, as long as the buffer. */
+  readonly dimensions?: readonly number[];
+  /** By default the last. A negative one counts from the end. */
+  readonly axis?: number;
+  /** By default, one is picked for the device. */
+  readonly tiling?: TileTiling;
+}
+
+function axesOf(
+  who: string,
+  x: DeviceArray,
+  y: DeviceArray,
+  { dimensions = [x.length], axis = -1 }: AxisOptions,
+): Axes {
+  demandCounts(who, Object.fromEntries(dimensions.map((side, i) => [`dimensions[${i}]`, side])));
+  const position = axis < 0 ? axis + dimensions.length : axis;
+  const length = dimensions[position] ?? refuse(who, `there is no axis ${axis} among ${dimensions.length} dimensions`);
+  const product = (sides: readonly number[]): number => sides.reduce((a, b) => a * b, 1);
+  const [outer, inner] = [product(dimensions.slice(0, position)), product(dimensions.slice(position + 1))];
+  demandLengths(who, { x: [x, outer * length * inner], y: [y, outer * inner] });
+  return { outer, length, inner };
+}
+
+const tilingFor = (device: Device, axes: Axes, forced?: TileTiling): TileTiling =>
+  pickTiling(reduceFamily, { ...axes, axis: 'middle', operator: 'sum' }, device.abilities, forced);
+
+/** What `reduce` folds with. */
+export interface ReduceOptions<E extends Type, T extends Type> extends AxisOptions {
+  /** `add` by default. */
+  readonly operator?: Operator<T>;
+  /** Applied to each element, with its index along the axis, as it is loaded. */
+  readonly map?: ElementMap<E, T>;
+}
+
+/** Folds `x` along an axis into `y`, which has the other axes: for a whole array, `y[0]`. An empty axis gives the identity. */
+export function reduce<E extends Type, T extends Type>(
+  device: Device,
+  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+  options: NoInfer<ReduceOptions<E, T>> = {},
+): Gpu<void> {
+  return Gpu.region(() => {
+    const fold = foldOf(
+      'reduce',
+      elementOf('reduce', 'x', x),
+      elementOf('reduce', 'y', y),
+      options.operator,
+      options.map,
+    );
+    const axes = axesOf('reduce', x, y, options);
+    return passes(device, x, y, { fold, indexOnly: false }, axes, tilingFor(device, axes, options.tiling));
+  });
+}
+
+/** Tilings of `reduce` over a few operators, for the laws and the tuner. */
+reduce.family = reduceFamily as unknown as Family;
+
+/** The greatest of pairs of an ordered key and an index; among equal keys, the lowest index. */
+const greatest = /* @__PURE__ */ memoised((element: 'f32' | 'f16' | 'i32' | 'u32'): Pass => {
+  const pair = vec(2, u32);
+  const keyOf = (value: Exp<'f32'>): Exp<'u32'> => {
+    const type = element === 'f16' ? 'f32' : element;
+    const bits = value.to(type).bitcast(u32);
+    // The two zeros are equal.
+    return orderedBits(type === 'f32' ? bits.eq(2 ** 31).select(0, bits) : bits, type);
+  };
+  const combine = (a: Exp<typeof pair>, b: Exp<typeof pair>): Exp<typeof pair> =>
+    b.x
+      .gt(a.x)
+      .or(b.x.eq(a.x).and(b.y.lt(a.y)))
+      .select(b, a);
+  const operator = { identity: make(pair, 0, 2 ** 32 - 1), combine, commutes: true };
+  return {
+    fold: foldOf('argmax', element as 'f32', pair, operator, (value, index) => make(pair, keyOf(value), index)),
+    indexOnly: true,
+  };
+});
+
+const argmaxFamily = /* @__PURE__ */ family({
+  name: 'argmax',
+  shape: { ...axisShapes, element: ['f32', 'i32', 'u32'] },
+  ...common,
+  buffers: ({ outer, length, inner, element }) => ({
+    // Few values, so that the greatest comes more than once.
+    x: { input: array(element), length: outer * length * inner, range: element === 'u32' ? undefined : [-50, 20] },
+    y: { output: array(u32), length: outer * inner },
+  }),
+  adjust: alongAxis,
+  program: (device, { x, y }, shape, tiling) => passes(device, x, y, greatest(shape.element), shape, tiling),
+  specification: (_, { x }, shape) => ({
+    y(result) {
+      const line = lineOf(x as ArrayLike<number>, shape, result);
+      return line.indexOf(line.reduce((a, b) => Math.max(a, b), -Infinity)) >>> 0;
+    },
+  }),
+  typical: (abilities) => ({ ...typicalAxes(abilities), element: 'f32' as const }),
+});
+
+/** Writes to `y` the index, along an axis, of the first greatest element of `x`. An empty axis gives 2^32 - 1. */
+export function argmax(
+  device: Device,
+  { x, y }: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
+  options: AxisOptions = {},
+): Gpu<void> {
+  return Gpu.region(() => {
+    const element = elementOf('argmax', 'x', x);
+    if (!isComponent(element)) refuse('argmax', 'x must be an array of f32, f16, i32 or u32');
+    const axes = axesOf('argmax', x, y, options);
+    return passes(device, x, y, greatest(element), axes, tilingFor(device, axes, options.tiling));
+  });
+}
+
+/** Every tiling of `argmax`, for the laws and the tuner. */
+argmax.family = argmaxFamily as unknown as Family;

@@ -1,0 +1,189 @@
+/**
+ * Prefix scans. Everywhere, one pass folds each tile, those totals are scanned in the same way, and a second pass scans
+ * each tile from its carry. Where a workgroup may wait for another, one pass can do it all, and reads the input once.
+ */
+import type { Abilities, ArrayType, Device, Exp, Family, GpuBlock, Kernel, Ref, ShaderBlock, Type } from '../index.js';
+import {
+  array,
+  atomic,
+  family,
+  Gpu,
+  inout,
+  input,
+  kernel,
+  output,
+  pickTiling,
+  Shader,
+  u32,
+  uniform,
+  workgroupId,
+} from '../index.js';
+import { lookBack } from './collective/look-back.js';
+import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
+import { sampleNames, samples } from './collective/samples.js';
+import { type Counted, demandLengths, type DeviceArray, elementOf, lengthOf } from './collective/sizes.js';
+import { teamShape, type Teams } from './collective/teams.js';
+import {
+  Tile,
+  tileFault,
+  tileLength,
+  type TileShape,
+  tileShape,
+  tileShortlist,
+  type TileTiling,
+  tileTilings,
+} from './collective/tile.js';
+import { memoised } from './common/memo.js';
+import { tileTotals } from './reduce.js';
+
+/** With `singlePass`, workgroups wait for each other, and the rounding of floats can differ from run to run. */
+export interface ScanTiling extends TileTiling {
+  readonly singlePass: boolean;
+}
+
+interface Pass {
+  readonly fold: Fold;
+  readonly shape: TileShape;
+  readonly exclusive: boolean;
+  /** Where a tile gets the fold of those before it. */
+  readonly carry: 'none' | 'buffer' | 'look-back';
+}
+
+const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: Pass): Kernel => {
+  const waitsOnWorkgroups = carry === 'look-back';
+  const carries = waitsOnWorkgroups ? inout(array(atomic(u32))) : input(array(fold.type));
+  const bindings = {
+    length: uniform(u32),
+    x: input(array(fold.element)),
+    y: output(array(fold.type)),
+    ...(carry === 'none' ? {} : { carries }),
+  };
+  return kernel({ name: 'scan_tiles', workgroup: [shape.size], bindings, waitsOnWorkgroups }, function* (handles) {
+    const tile = new Tile(shape, workgroupId.x, handles.length);
+    const source: unknown = Reflect.get(handles, 'carries');
+    const carryInto =
+      (teams: Teams) =>
+      (total: Exp): ShaderBlock<Exp> =>
+        waitsOnWorkgroups
+          ? lookBack(fold, teams, source as Ref<ArrayType<'atomic<u32>'>>, workgroupId.x, total)
+          : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(workgroupId.x));
+    const values = tile.lift(fold, yield* tile.load(handles.x));
+    yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
+  });
+});
+
+/** For each tile of `x`, the fold of the tiles before it. */
+export function* carriesOf(
+  device: Device,
+  x: DeviceArray,
+  length: number,
+  fold: Fold,
+  tiling: TileTiling,
+): GpuBlock<DeviceArray> {
+  const shape = tileShape(device.abilities, tiling, fold.element);
+  const tiles = Math.ceil(length / tileLength(shape));
+  const totals = yield* device.zeros(array(fold.type), tiles, { label: 'tile totals' });
+  const carries = yield* device.zeros(array(fold.type), tiles, { label: 'carries' });
+  yield* device.dispatch(
+    tileTotals({ fold, indexOnly: false, shape, aligned: true }),
+    { length, x, y: totals },
+    { workgroups: tiles },
+  );
+  yield* scanPasses(device, totals, carries, tiles, overResults(fold), true, { ...tiling, singlePass: false });
+  return carries;
+}
+
+export function* scanPasses(
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  length: number,
+  fold: Fold,
+  exclusive: boolean,
+  tiling: ScanTiling,
+): GpuBlock<void> {
+  const shape = tileShape(device.abilities, tiling, fold.element);
+  const workgroups = Math.ceil(length / tileLength(shape));
+  const run = (carry: Pass['carry'], more: object = {}): Gpu<void> =>
+    device.dispatch(scanTiles({ fold, shape, exclusive, carry }), { length, x, y, ...more }, { workgroups });
+  if (workgroups === 1) yield* run('none');
+  else if (workgroups === 0) return;
+  else if (tiling.singlePass)
+    yield* run('look-back', { carries: yield* device.zeros(array(u32), 2 * workgroups, { label: 'posts' }) });
+  else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
+}
+
+const isWord = (type: Type): boolean => type === 'f32' || type === 'i32' || type === 'u32';
+
+function singlePassFault(isOverWords: boolean, { size }: TileTiling, abilities: Abilities): string | undefined {
+  if (!abilities.forwardProgress) return 'a single pass needs a device on which workgroups may wait for each other';
+  if (!teamShape(abilities, size).whole) return 'a single pass needs whole subgroups of one size, at most 32';
+  return isOverWords ? undefined : 'a single pass needs results of type f32, i32 or u32';
+}
+
+const scanFamily = /* @__PURE__ */ family({
+  name: 'scan',
+  shape: { length: { max: 2 ** 30 }, operator: sampleNames, exclusive: [false, true] },
+  tiling: { ...tileTilings, singlePass: [false, true] },
+  buffers: ({ length, operator }) => ({
+    x: { input: array(samples[operator].element), length },
+    y: { output: array(samples[operator].type), length },
+  }),
+  program: (device, { x, y }, { length, operator, exclusive }, tiling) =>
+    scanPasses(device, x, y, length, samples[operator].fold(), exclusive, tiling),
+  specification(math, { x }, { length, operator, exclusive }) {
+    const { identity, step } = samples[operator];
+    const totals = [identity];
+    for (let i = 0; i < length; i++) totals.push(step(math, totals[i], (x as ArrayLike<unknown>)[i], i));
+    return { y: (index: number) => totals[exclusive ? index : index + 1] };
+  },
+  impossible: ({ operator }, tiling, abilities) =>
+    tileFault(tiling, abilities) ??
+    (tiling.singlePass ? singlePassFault(isWord(samples[operator].type), tiling, abilities) : undefined),
+  shortlist: ({ length }, abilities) => [
+    // Below this length the second reading comes from the cache, and waiting gains nothing.
+    ...(abilities.software || length < 2 ** 22 ? [] : [{ size: 512, rounds: 8, singlePass: true }]),
+    ...tileShortlist(abilities).map((tiling) => ({ ...tiling, singlePass: false })),
+  ],
+  tiles: (_, { size, rounds }) => ({ length: [size * rounds, 4 * size * rounds] }),
+  typical: ({ software }) => ({ length: software ? 2 ** 18 : 2 ** 26, operator: 'sum' as const, exclusive: false }),
+});
+
+/** What `scan` folds with. */
+export interface ScanOptions<E extends Type, T extends Type> extends Counted {
+  /** `add` by default. */
+  readonly operator?: Operator<T>;
+  /** Applied to each element, with its index, as it is loaded. */
+  readonly map?: ElementMap<E, T>;
+  /** Leaves each element out of its own result, so that the first is the identity. */
+  readonly exclusive?: boolean;
+  /** By default, one is picked for the length and the device. */
+  readonly tiling?: ScanTiling;
+}
+
+/** Writes to each `y[i]` the fold of `x[0]` to `x[i]`. */
+export function scan<E extends Type, T extends Type>(
+  device: Device,
+  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+  options: NoInfer<ScanOptions<E, T>> = {},
+): Gpu<void> {
+  return Gpu.region(() => {
+    const { exclusive = false } = options;
+    const length = lengthOf('scan', 'x', x, options);
+    demandLengths('scan', { y: [y, length] });
+    const fold = foldOf('scan', elementOf('scan', 'x', x), elementOf('scan', 'y', y), options.operator, options.map);
+    const like = { length, exclusive, operator: isWord(fold.type) ? 'sum' : 'composition' } as const;
+    return scanPasses(
+      device,
+      x,
+      y,
+      length,
+      fold,
+      exclusive,
+      pickTiling(scanFamily, like, device.abilities, options.tiling),
+    );
+  });
+}
+
+/** Tilings of `scan` over a few operators, for the laws and the tuner. */
+scan.family = scanFamily as unknown as Family;
