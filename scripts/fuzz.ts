@@ -51,7 +51,7 @@ async function shard(index: number): Promise<Tally> {
   child.on('message', (message: Tally) => (tally = message));
   const [status, signal] = (await once(child, 'exit')) as [number | null, string | null];
   if (status === 0) return tally;
-  console.log(`CRASHED on ${options.on} at or after seed ${tally.next}: ${signal ?? status}`);
+  console.log(`CRASHED on ${options.on} shortly before seed ${tally.next}: ${signal ?? status}`);
   return { ...tally, failed: tally.failed + 1 };
 }
 

@@ -15,16 +15,19 @@ const executors = {
   'cuda-simulated': async () => (await import('../../cuda/stand-in.js')).standIn({ sm: 90 }).executor(),
 };
 
-const open = async () => (on in executors ? openDevice(await executors[on]()) : undefined);
-let gpu = await open();
-let loads = 0;
+/** A device keeps its pipelines until it is closed, so each round has a new one. */
+const round = 500;
+/** While a driver compiles one kernel, the next is grown and evaluated. */
+const inFlight = 3;
+
+let gpu: Awaited<ReturnType<typeof openDevice>> | undefined;
 
 /** Answers whether every scalar was decided. */
 async function law(each: Case) {
-  if (gpu === undefined) return (on === 'ptxas' ? assembleAll(printAll(each.kernel)) : keepsResult(each), true);
-  // A device keeps its pipelines until it is closed.
-  if (++loads % 500 === 0) gpu = await gpu.close().then(open);
-  return gpu!.agrees(each);
+  if (gpu !== undefined) return gpu.agrees(each);
+  if (on === 'ptxas') assembleAll(printAll(each.kernel));
+  else keepsResult(each);
+  return true;
 }
 
 async function report(failing: Genome) {
@@ -36,19 +39,32 @@ async function report(failing: Genome) {
   return `shrunk: ${(errorInstance as Error)?.message}\n--on ${on} --genome '${JSON.stringify(smallest)}'\n${text.slice(0, 5000)}`;
 }
 
-const tally = { device: gpu?.device.name ?? on, passed: 0, partly: 0, failed: 0 };
-for (let i = 0; tally.passed + tally.failed < count && Date.now() < deadline; i++) {
-  const next: Genome = genome ?? fc.sample(genomes, { seed: seed + i, numRuns: 1 })[0];
-  try {
+const tally = { device: on, passed: 0, partly: 0, failed: 0, next: seed };
+let started = 0;
+
+async function runUntil(end: number) {
+  while (started < end && Date.now() < deadline) {
+    const own = tally.next++;
+    const next: Genome = genome ?? fc.sample(genomes, { seed: own, numRuns: 1 })[0];
     const each = grow(next);
     if (gpu?.suits(each) === false && genome === undefined) continue;
-    if (!(await law(each))) tally.partly++;
-    tally.passed++;
-  } catch (error) {
-    console.log(`FAILED on ${on} at seed ${seed + i}: ${(error as Error).message.slice(0, 600)}`);
-    if (++tally.failed <= 3 && shrinkSeconds > 0) console.log(await report(next));
+    started++;
+    try {
+      if (!(await law(each))) tally.partly++;
+      tally.passed++;
+    } catch (error) {
+      console.log(`FAILED on ${on} at seed ${own}: ${(error as Error).message.slice(0, 600)}`);
+      if (++tally.failed <= 3 && shrinkSeconds > 0) console.log(await report(next));
+    }
+    process.send!(tally);
   }
-  process.send!({ ...tally, next: seed + i + 1 });
 }
-await gpu?.close();
+
+while (started < count && Date.now() < deadline) {
+  gpu = on in executors ? await openDevice(await executors[on]()) : undefined;
+  tally.device = gpu?.device.name ?? on;
+  const end = Math.min(count, started + round);
+  await Promise.all(Array.from({ length: inFlight }, () => runUntil(end)));
+  await gpu?.close();
+}
 process.disconnect();
