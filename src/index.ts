@@ -88,6 +88,16 @@ export { Shader, type ShaderBlock, type ShaderBody, workgroupSize } from './shad
 export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/reduce.js';
 export type { Ref } from './shader/ref.js';
 export { subgroup } from './shader/subgroup.js';
+export type { Accumulator, Held, ProductOptions, Sums } from './shader/tiles/accumulator.js';
+export {
+  accumulator,
+  tileBytes,
+  type TileMethod,
+  tileMethod,
+  type TileOptions,
+  workgroupTile,
+} from './shader/tiles/index.js';
+export type { Corner, MatrixIn, Tile } from './shader/tiles/tile.js';
 export type { SampledTexture, StorageTexture } from './shader/textures.js';
 
 export type { Arguments } from './gpu/arguments.js';

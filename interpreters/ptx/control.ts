@@ -118,6 +118,9 @@ export function printFor(statement: For, printer: Printer): void {
     Operand,
   ];
   const less = `setp.lt.${suffixes[statement.type as 'i32' | 'u32']}`;
+  const isSigned = statement.type === 'i32';
+  const [end = NaN, stride = NaN] = [to, step].map((operand) => printer.integers.constant(operand));
+  const wraps = isSigned ? (stride | 0) < 0 || (end | 0) - 1 + stride >= 2 ** 31 : end - 1 + stride >= 2 ** 32;
   const counter = code.register('b32');
   code.emit('mov.b32', counter, from);
   repeat(printer, statement, {
@@ -128,7 +131,10 @@ export function printFor(statement: For, printer: Printer): void {
     },
     next: () => {
       code.emit('add.s32', counter, counter, step);
-      return code.fresh('pred', less, counter, to);
+      if (!wraps) return code.fresh('pred', less, counter, to);
+      // ptxas counts the passes of a constant loop as if it never wrapped. The same test in the other signedness hides them.
+      const flipped = [counter, to].map((operand) => code.fresh('b32', 'xor.b32', operand, `${-(2 ** 31)}`));
+      return code.fresh('pred', `setp.lt.${isSigned ? 'u32' : 's32'}`, ...flipped);
     },
   });
 }

@@ -112,6 +112,7 @@ export function convergenceOf(kernel: Kernel): Convergence {
       case 'atomic':
       case 'textureLoad':
       case 'fragmentLoad':
+      case 'tileProduct':
         return true;
       default:
         return readsVarying(statement);

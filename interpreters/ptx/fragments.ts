@@ -4,7 +4,7 @@
  * operand along a column. Lane `l` has line `l / 4` of the block, from position `2 * (l % 4)`.
  */
 import type { FragmentAddress, FragmentLoad, FragmentMultiply, FragmentStore } from '../../src/ir/statement.js';
-import type { FragmentType } from '../../src/types/type.js';
+import type { Float, FragmentType } from '../../src/types/type.js';
 import { scalarSize } from '../../src/types/layout.js';
 import type { Operand } from './code.js';
 import { braces } from './code.js';
@@ -63,7 +63,7 @@ function tileOf(printer: Printer, { place, stride, order }: FragmentAddress, typ
 }
 
 /** `width` bits of the lane's number from bit `from`, times a power of two. */
-function laneBits(printer: Printer, from: number, width: number, scale = 1): Index {
+export function laneBits(printer: Printer, from: number, width: number, scale = 1): Index {
   if (width === 0) return fixedIndex(0);
   const { code, integers } = printer;
   const bits = code.pure('b32', 'bfe.u32', printer.special('laneid'), `${from}`, `${width}`);
@@ -98,15 +98,29 @@ function shareOf(
 
 /** One `ldmatrix` takes all of a fragment's blocks. Each group of 8 lanes gives the addresses of one block's lines. */
 function loadMatrices(printer: Printer, tile: Tile, type: FragmentType, order: FragmentAddress['order']): Value {
-  const { code, integers } = printer;
+  const { integers } = printer;
   const [down, across] = [Math.log2(type.rows / side), Math.log2(type.columns / side)];
   const [row, column] = [laneBits(printer, 3, down, side), laneBits(printer, 3 + down, across, side)];
   const [line, position] = order === 'row-major' ? [row, column] : [column, row];
   const index = tile.at({ row: 0, column: 0 }, sumOf(integers, laneBits(printer, 0, 3), line), position);
-  const count = blocksOf(type).length;
+  return loadBlocks(
+    printer,
+    elementAt(printer, tile.elements, index, 'read', side),
+    blocksOf(type).length,
+    !tile.paired,
+  );
+}
+
+/** `count` blocks, for each of which 8 lanes give the addresses of its lines. */
+export function loadBlocks({ code }: Printer, address: Address, count: number, transposing: boolean): Value {
   code.requireVersion(65);
-  const opcode = `ldmatrix.sync.aligned.m8n8.x${count}${tile.paired ? '' : '.trans'}.shared.b16`;
-  return readInto(code, elementAt(printer, tile.elements, index, 'read', side), opcode, 'b32', count);
+  return readInto(
+    code,
+    address,
+    `ldmatrix.sync.aligned.m8n8.x${count}${transposing ? '.trans' : ''}.shared.b16`,
+    'b32',
+    count,
+  );
 }
 
 export function printFragmentLoad(statement: FragmentLoad, printer: Printer): Value {
@@ -136,8 +150,24 @@ export function printFragmentStore(statement: FragmentStore, printer: Printer): 
   }
 }
 
-export function printFragmentMultiply({ left, right, addend }: FragmentMultiply, printer: Printer): Value {
+/** 16 by 8 sums, plus a product that is 8 deep for each register of `right`. Turing multiplies 8 deep at a time. */
+export function multiplyBlocks(printer: Printer, element: Float, left: Value, right: Value, sums: Value): Value {
   const { code, target } = printer;
+  if (target.sm < 80 && right.length > 1)
+    return right.reduce(
+      (partial, factor, depth) =>
+        multiplyBlocks(printer, element, left.slice(2 * depth, 2 * depth + 2), [factor], partial),
+      sums,
+    );
+  code.requireVersion(65);
+  const results = sums.map(() => code.register('b32'));
+  const opcode = `mma.sync.aligned.m16n8k${side * right.length}.row.col.${element}.f16.f16.${element}`;
+  code.define(results, opcode, ...[results, left, right, sums].map(braces));
+  return results;
+}
+
+export function printFragmentMultiply({ left, right, addend }: FragmentMultiply, printer: Printer): Value {
+  const { code } = printer;
   const typeOf = (id: number): FragmentType => printer.typeOf(id) as FragmentType;
   const operand = (id: number, rows: readonly number[], columns: readonly number[]): Operand[] =>
     registersOf(
@@ -147,18 +177,12 @@ export function printFragmentMultiply({ left, right, addend }: FragmentMultiply,
     ).map((register) => inRegister(code, id === addend && typeOf(id).element === 'f32' ? 'f32' : 'u32', register));
   const { element, columns } = typeOf(addend);
   const inner = range(typeOf(left).columns / side);
-  // Turing multiplies 8 deep, and later cards 16.
-  const steps = target.sm >= 80 ? [inner] : inner.map((depth) => [depth]);
-  code.requireVersion(65);
   return range(columns / side).flatMap((column) =>
-    steps.reduce(
-      (sums, depths) => {
-        const results = sums.map(() => code.register('b32'));
-        const opcode = `mma.sync.aligned.m16n8k${side * depths.length}.row.col.${element}.f16.f16.${element}`;
-        const factors = [operand(left, [0, 1], depths), operand(right, depths, [column])];
-        code.define(results, opcode, ...[results, ...factors, sums].map(braces));
-        return results;
-      },
+    multiplyBlocks(
+      printer,
+      element,
+      operand(left, [0, 1], inner),
+      operand(right, inner, [column]),
       operand(addend, [0, 1], [column]),
     ),
   );

@@ -9,7 +9,9 @@ import { applyOperator } from './operators.js';
 import { elementsOf, pointerTo } from './pointers.js';
 import type { Printer } from './printer.js';
 import { printSubgroup } from './subgroups.js';
+import { hasWarpgroups } from './target.js';
 import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './textures.js';
+import { printTileProduct, printTileWait } from './tiles.js';
 import type { Value } from './values.js';
 import { partOf } from './values.js';
 
@@ -20,7 +22,10 @@ const effect =
   };
 
 function printBarrier({ scope }: Barrier, printer: Printer): void {
-  const { code, kernel } = printer;
+  const { code, kernel, storage, target } = printer;
+  // `wgmma` reads by a path of its own, which sees a thread's stores only after this fence.
+  if (scope === 'workgroup' && storage.hasTiles && hasWarpgroups(target, kernel))
+    code.emit('fence.proxy.async.shared::cta');
   if (scope === 'subgroup') return code.emit('bar.warp.sync', printer.presentLanes());
   // Workgroups that wait for each other publish plain stores with a storage barrier and then an atomic.
   const publishes = scope === 'storage' && kernel.waitsOnWorkgroups === true;
@@ -56,7 +61,7 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   subgroup: printSubgroup,
   barrier: effect(printBarrier),
   uniformLoad: (statement, printer) => {
-    printer.code.emit('bar.sync', '0');
+    printBarrier({ kind: 'barrier', scope: 'workgroup' }, printer);
     const value = printLoad({ ...statement, kind: 'load' }, printer);
     printer.code.emit('bar.sync', '0');
     return value;
@@ -77,6 +82,8 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   fragmentLoad: printFragmentLoad,
   fragmentStore: effect(printFragmentStore),
   fragmentMultiply: printFragmentMultiply,
+  tileProduct: printTileProduct,
+  tileWait: printTileWait,
   copyAsync: effect(printCopy),
   commitCopies: effect((_, { code }) => code.emit('cp.async.commit_group')),
   waitCopies: effect(({ pending }, { code }) => code.emit('cp.async.wait_group', `${pending}`)),

@@ -2,7 +2,7 @@
  * Where each variable lives. A local or private variable or a table is in registers, unless some access could land on
  * more parts of it than are worth a select each. All workgroup variables share one block, the zeroed ones first.
  */
-import type { Binding, Global, Kernel, Table } from '../../src/ir/kernel.js';
+import type { Binding, Global, Kernel, Table, Variable } from '../../src/ir/kernel.js';
 import { bindingsOf, isReadOnly } from '../../src/ir/kernel.js';
 import type { Id, Place } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
@@ -25,6 +25,8 @@ type Memory = Pointer | ((index: Index) => Pointer);
 
 const mostSelects = 8;
 const staticWorkgroupMemory = 48 * 1024;
+/** `wgmma` swizzles by address bits, so a tile starts at a multiple of this. */
+const swizzlePeriod = 1024;
 const arena = 'workgroup';
 
 export const paddedSize = (type: Type): number => roundUp(layoutOf(type).size, widest);
@@ -49,6 +51,14 @@ function survey(kernel: Kernel): Map<Id, boolean> {
   return addressed;
 }
 
+function tilesIn(kernel: Kernel): Set<Id> {
+  const roots = new Set<Id>();
+  walkKernel(kernel, (statement) => {
+    if (statement.kind === 'tileProduct') for (const { root } of placesOf(statement)) roots.add(root);
+  });
+  return roots;
+}
+
 function wordsOf({ type, values }: Table): Uint32Array {
   const view = new DataView(new ArrayBuffer(paddedSize(type)));
   leavesOf(type).forEach(({ scalar, offset }, index) =>
@@ -64,6 +74,7 @@ export class Storage {
   readonly zeroed: { readonly address: Address; readonly bytes: number };
   /** What the launch must ask for, when the block is too big to declare. */
   readonly dynamicBytes: number;
+  readonly hasTiles: boolean;
   private readonly addressed: ReadonlyMap<Id, boolean>;
   private readonly memories = new Map<Id, Memory>();
   private readonly registers = new Map<Id, Value>();
@@ -77,19 +88,25 @@ export class Storage {
     bindingsOf(kernel).forEach((binding, position) => this.bind(binding, nth(signature.bindings, position)));
     const start: Address = { space: 'shared', base: arena, offset: 0, align: widest };
     let bytes = 0;
+    const tiles = tilesIn(kernel);
+    this.hasTiles = tiles.size > 0;
     const place = (uninitialized: true | undefined): void => {
-      for (const global of this.used())
-        if (global.space === 'workgroup' && global.uninitialized === uninitialized) {
-          this.memories.set(global.id, { type: global.type, address: { ...start, offset: bytes } });
-          bytes += paddedSize(global.type);
-        }
+      const variables = this.used().filter(
+        (global) => global.space === 'workgroup' && global.uninitialized === uninitialized,
+      ) as Variable[];
+      for (const { id, type } of variables.sort((a, b) => Number(tiles.has(b.id)) - Number(tiles.has(a.id)))) {
+        if (tiles.has(id)) bytes = roundUp(bytes, swizzlePeriod);
+        this.memories.set(id, { type, address: { ...start, offset: bytes } });
+        bytes += paddedSize(type);
+      }
     };
     place(undefined);
     this.zeroed = { address: start, bytes };
     place(true);
+    const align = this.hasTiles ? swizzlePeriod : 128;
     this.dynamicBytes = bytes > staticWorkgroupMemory ? bytes : 0;
-    if (this.dynamicBytes > 0) this.declarations.module.push(`.extern .shared .align 128 .b8 ${arena}[];`);
-    else if (bytes > 0) this.declarations.entry.push(`  .shared .align 128 .b8 ${arena}[${bytes}];`);
+    if (this.dynamicBytes > 0) this.declarations.module.push(`.extern .shared .align ${align} .b8 ${arena}[];`);
+    else if (bytes > 0) this.declarations.entry.push(`  .shared .align ${align} .b8 ${arena}[${bytes}];`);
   }
 
   /** The globals that some place names. */

@@ -1,6 +1,7 @@
 /** The architectures that the printer writes for, and what each can do. */
 import type { Abilities, Limits, MatrixShape } from '../../src/ir/abilities.js';
 import { gpuError } from '../../src/gpu/error.js';
+import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import { warpSize } from './values.js';
 
 /** An architecture, as `.target` spells it: `sm_75`, `sm_80`, `sm_90a` and so on. */
@@ -47,7 +48,7 @@ export function targetNamed(name: string): Target {
 
 /** The newest target that a card runs, if it runs any. */
 export const targetFor = (sm: number): Target | undefined =>
-  targets.findLast((target) => target.sm <= sm && !target.name.endsWith('a'));
+  targets.findLast((target) => (target.name.endsWith('a') ? target.sm === sm : target.sm <= sm));
 
 /**
  * A binding stays under 4 GiB, so that its length in bytes is a u32 and every index in bounds is also an i32.
@@ -75,11 +76,18 @@ const matrices = (['f32', 'f16'] as const).flatMap((result): MatrixShape[] => [
   { input: 'f16', result, m: 16, n: 8, k: 8 },
 ]);
 
+export const warpgroupSize = 128;
+
+/** Whether the kernel's tile products can be `wgmma`. */
+export const hasWarpgroups = ({ name }: Target, kernel: Kernel): boolean =>
+  name === 'sm_90a' && invocationsOf(kernel) % warpgroupSize === 0;
+
 export const abilitiesOf = (target: Target): Abilities => ({
   limits: limitsOf(target),
   f16: true,
   subgroupSize: { min: warpSize, max: warpSize },
   matrices,
+  tileInvocations: target.name === 'sm_90a' ? warpgroupSize : warpSize,
   asyncCopy: target.sm >= 80,
   forwardProgress: true,
   software: false,

@@ -11,6 +11,7 @@ import { lowerFragments } from '../../src/passes/lower/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/narrow-loads.js';
 import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
+import { lowerTiles } from '../../src/passes/lower/tiles.js';
 import { lowerU64 } from '../../src/passes/lower/u64.js';
 import { lowerWide } from '../../src/passes/lower/wide.js';
 import { optimise } from '../../src/passes/optimise.js';
@@ -30,7 +31,7 @@ export function legalise(original: Kernel, { abilities, debug, componentStores, 
   const { f16, subgroupSize } = abilities;
   const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(original, debug === true);
-  let kernel = lowerFragments(lowerAsyncCopies(debugged), { matrices, subgroupSize });
+  let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(debugged)), { matrices, subgroupSize });
   kernel = lowerBufferArrays(subgroupSize === undefined ? lowerSubgroups(kernel) : kernel);
   const given = bindingsOf(kernel);
   const excess = new Map([...(ragged ?? [])].map(([position, count]) => [given[position]?.id as Id, count]));

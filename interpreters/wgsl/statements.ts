@@ -179,6 +179,8 @@ const rules: StatementTable<number, [Body]> = {
   copyAsync: legalised,
   commitCopies: legalised,
   waitCopies: legalised,
+  tileProduct: legalised,
+  tileWait: legalised,
   print: legalised,
   assert: legalised,
 };

@@ -38,6 +38,8 @@ export interface Abilities {
   /** The subgroup sizes that a dispatch may get; absent if the device has no subgroups. */
   readonly subgroupSize?: { readonly min: number; readonly max: number };
   readonly matrices: readonly MatrixShape[];
+  /** Present if tile products run on matrix hardware, which is fastest in workgroups of a multiple of this many. */
+  readonly tileInvocations?: number;
   /** Whether async copies really overlap other work. */
   readonly asyncCopy: boolean;
   /** Whether a workgroup that has started keeps running, so that a later one may wait for it. */

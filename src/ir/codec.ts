@@ -153,6 +153,16 @@ const statement: t.Mixed = tagged('statement', 'kind', {
   fragmentLoad: value(address),
   fragmentStore: [{ ...address, value: id }],
   fragmentMultiply: value({ left: id, right: id, addend: id }),
+  tileProduct: value(
+    {
+      shape: record('shape', { rows: whole, columns: whole, depth: whole }),
+      left: choice('factor', (input) => (isObject(input) ? place : id)),
+      right: place,
+      transposed: record('transposed', { left: t.boolean, right: t.boolean }),
+    },
+    { addend: id, overlap: yes },
+  ),
+  tileWait: value({ sums: id }),
   copyAsync: [
     { to: place, from: place, count: whole },
     { valid: id, cache: named('all', 'global') },

@@ -2,6 +2,7 @@
 import type { Scalar, Type } from '../types/type.js';
 import type { AtomicOperator, BuiltinName, SubgroupOperator } from './effects.js';
 import type { Operator } from './operators.js';
+import type { Side, TileShape } from './tiles.js';
 
 export type Id = number;
 
@@ -215,6 +216,27 @@ export interface FragmentMultiply extends Value<'fragmentMultiply'> {
 }
 
 /**
+ * `left * right + addend` by the whole workgroup, summed in f32 in any order, in the layouts of tiles.ts. The value and the
+ * addend are each invocation's array of f32. A factor is the `index` of a tile in a workgroup array of f16: the same
+ * across the workgroup, and a multiple of the tile's size. The left one may be each invocation's array of f16 instead.
+ */
+export interface TileProduct extends Value<'tileProduct'> {
+  readonly shape: TileShape;
+  readonly left: Place | Id;
+  readonly right: Place;
+  /** Whether a factor lies in memory with its rows as columns. */
+  readonly transposed: Readonly<Record<Side, boolean>>;
+  readonly addend?: Id;
+  /** It reads its tiles until the next product or wait ends, and its value is only for one of those. */
+  readonly overlap?: true;
+}
+
+/** Waits for every product that overlaps, and gives `sums`. */
+export interface TileWait extends Value<'tileWait'> {
+  readonly sums: Id;
+}
+
+/**
  * One invocation starts to copy `count` elements from a read-only storage array to a workgroup array of the
  * same element type. Both places end in the `index` of the first element. Elements from `valid` (a u32) on
  * are not read, and become zeros. The target is undefined until the invocation has waited for the copy, and
@@ -278,6 +300,8 @@ export type Statement =
   | FragmentLoad
   | FragmentStore
   | FragmentMultiply
+  | TileProduct
+  | TileWait
   | CopyAsync
   | CommitCopies
   | WaitCopies

@@ -37,6 +37,8 @@ const operandFields: { readonly [K in Statement['kind']]: Keys<K> } = {
   fragmentLoad: ['place', 'stride'],
   fragmentStore: ['place', 'stride', 'value'],
   fragmentMultiply: ['left', 'right', 'addend'],
+  tileProduct: ['left', 'right', 'addend'],
+  tileWait: ['sums'],
   copyAsync: ['to', 'from', 'valid'],
   commitCopies: [],
   waitCopies: [],
@@ -84,7 +86,13 @@ export function mapOperands<S extends Statement>(statement: S, replace: (id: Id)
 
 /** The memory that a statement itself names. */
 export const placesOf = (statement: Statement): Place[] =>
-  statement.kind === 'copyAsync' ? [statement.to, statement.from] : 'place' in statement ? [statement.place] : [];
+  statement.kind === 'tileProduct'
+    ? [statement.left, statement.right].filter((factor) => typeof factor !== 'number')
+    : statement.kind === 'copyAsync'
+      ? [statement.to, statement.from]
+      : 'place' in statement
+        ? [statement.place]
+        : [];
 
 type Body = readonly Statement[];
 

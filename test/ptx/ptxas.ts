@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { either as E } from 'fp-ts';
 import type { Kernel } from 'isokernel';
 import { printPtx, type PtxOptions, type PtxTarget } from 'isokernel/ptx';
+import { someStatement } from '../../src/passes/lower/search.js';
 
 /** CI installs it, and there a test that skips for want of it fails. */
 export const hasPtxas = spawnSync('ptxas', ['--version']).status === 0;
@@ -54,6 +55,6 @@ export function assembleAll(texts: Iterable<string>) {
 
 /** A kernel's text for each tested target, but those whose limits it is over. */
 export const printAll = (kernel: Kernel): string[] =>
-  testedTargets
+  [...testedTargets, ...(someStatement(kernel, ({ kind }) => kind === 'tileProduct') ? ['sm_90a' as const] : [])]
     .map((target) => printPtx(kernel, { target, debug: target === 'sm_80' }))
     .flatMap((printed) => (E.isRight(printed) ? [printed.right] : []));

@@ -9,7 +9,7 @@ import { byteSize, layoutOf, runtimeLength } from '../../src/types/layout.js';
 import { unpack } from '../../src/types/pack.js';
 import { hasPtxas, ptxOf, resourcesOf } from './ptxas.js';
 
-const target = 'sm_90';
+const target = 'sm_90a';
 const abilities = { ...abilitiesOf(targetNamed(target)), multiprocessors: 132 };
 
 /** The kernels that a family picks for a shape on an H100. Nothing is allocated, and nothing runs. */

@@ -5,6 +5,7 @@ import { invocationsOf } from '../../../src/ir/kernel.js';
 import type { Id, StatementTable } from '../../../src/ir/statement.js';
 import { visit } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
+import { lowerTiles } from '../../../src/passes/lower/tiles.js';
 import { taintOf } from '../machine/notes.js';
 import type { Program } from '../machine/workgroup.js';
 import { accessStatements } from './access.js';
@@ -34,6 +35,9 @@ const statements: StatementTable<void, [Context, Exits]> = {
   ...debugStatements,
   /** The prologue has set it. */
   builtin: () => undefined,
+  /** These two have become the loops that define them. */
+  tileProduct: () => undefined,
+  tileWait: () => undefined,
 };
 
 /** How many entries a global has in a workgroup's list of memories, which follows the order of the globals. */
@@ -93,7 +97,7 @@ const programs = new WeakMap<Kernel, Map<number, Program>>();
 
 export function programOf(kernel: Kernel, subgroupSize: number): Program {
   const bySize = programs.get(kernel) ?? new Map<number, Program>();
-  const program = bySize.get(subgroupSize) ?? compile(kernel, subgroupSize);
+  const program = bySize.get(subgroupSize) ?? compile(lowerTiles(kernel, { watch: true }), subgroupSize);
   programs.set(kernel, bySize.set(subgroupSize, program));
   return program;
 }

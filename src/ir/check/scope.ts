@@ -34,6 +34,9 @@ export class Scope {
   readonly written = new Set<Id>();
   private readonly entries = new Map<Id, Entry>();
 
+  /** `invocations` counts those of a workgroup. */
+  constructor(readonly invocations: number) {}
+
   define(role: Entry['role'], declared: Declared, type?: Type): void {
     const earlier = this.entries.get(declared.id);
     if (earlier !== undefined) refuse(`Id ${declared.id} is defined twice`, { related: earlier.declared.at });

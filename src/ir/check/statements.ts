@@ -17,6 +17,7 @@ import type { FragmentAddress, Id, Load, Statement, StatementTable } from '../st
 import { isReadWriteFormat } from './globals.js';
 import { expectCount, expectType, nameOf, refuse } from './refusal.js';
 import { memberType, type Memory, type Scope } from './scope.js';
+import { checkTileProduct } from './tiles.js';
 import { checkConstant } from './types.js';
 
 const noOverload = (op: string, args: readonly Type[], target?: Type): never =>
@@ -190,6 +191,8 @@ export const typingRules: StatementTable<Type | undefined, [Scope]> = {
     const fits = left.columns === right.rows && left.rows === addend.rows && right.columns === addend.columns;
     return fits && left.element === right.element ? addend : noOverload('product', [left, right, addend]);
   },
+  tileProduct: checkTileProduct,
+  tileWait: ({ sums }, scope) => scope.typeOf(sums),
   copyAsync({ to, from, count, valid }, scope) {
     const [target, source] = [scope.memory(to, true), scope.memory(from)];
     if (target.within === undefined || target.global?.space !== 'workgroup')

@@ -6,7 +6,7 @@ import { sameType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import type { Finding } from '../finding.js';
-import type { Declared, FunctionDefinition, Kernel } from '../kernel.js';
+import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
 import { blocksOf, rootType } from '../walk.js';
 import { checkGlobal } from './globals.js';
@@ -38,10 +38,11 @@ const misplaced = {
 
 class Structure {
   readonly findings: Finding[] = [];
-  readonly scope = new Scope();
   private readonly callDepths = new Map<Id | undefined, number>();
   /** Once true, no walk that follows the nesting is safe. */
   private tooDeep = false;
+
+  constructor(readonly scope: Scope) {}
 
   /** Runs `inside` in a region of its own. */
   private region(inside: () => void): void {
@@ -155,7 +156,7 @@ export interface Checked {
 }
 
 export function checkStructure(kernel: Kernel): Checked {
-  const structure = new Structure();
+  const structure = new Structure(new Scope(invocationsOf(kernel)));
   const { findings, scope } = structure;
   const { workgroup, hints, globals, functions } = kernel;
   attempt(findings, kernel.at, () => {

@@ -8,7 +8,7 @@ import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import type { Finding } from '../finding.js';
 import { isReadOnly, type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
 import type { Call, For, Id, Loop, Statement } from '../statement.js';
-import { blocksOf, operandsOf, walk, walkKernel } from '../walk.js';
+import { blocksOf, operandsOf, placesOf, walk, walkKernel } from '../walk.js';
 import { nodeOn, search, Spread, Variables, type FlowNode, type Join } from './flow.js';
 import { attempt, nameOf, refuse } from './refusal.js';
 
@@ -32,13 +32,20 @@ const sameAcrossSubgroup = /^(all|any|ballot|add|mul|min|max|and|or|xor|broadcas
 
 function demandOf(statement: Statement): number | undefined {
   const { kind } = statement;
-  if (kind === 'barrier' || kind === 'uniformLoad') return Spread.workgroup;
+  if (kind === 'barrier' || kind === 'uniformLoad' || kind === 'tileProduct' || kind === 'tileWait')
+    return Spread.workgroup;
   const isCollective =
     kind === 'apply'
       ? statement.op === 'construct' && statement.args.length > 0 && isFragment(statement.type)
       : kind === 'fragmentLoad' || kind === 'fragmentStore' || kind === 'fragmentMultiply';
   return isCollective ? Spread.subgroup : undefined;
 }
+
+/** The operands that must be the same wherever a statement is reached. Sums are each invocation's own. */
+const alikeIn = (statement: Statement): Id[] =>
+  statement.kind === 'tileProduct' || statement.kind === 'tileWait'
+    ? placesOf(statement).flatMap(({ path }) => path.flatMap((step) => ('index' in step ? [step.index] : [])))
+    : operandsOf(statement);
 
 const memoryOf = (statement: Statement): Id | undefined =>
   statement.kind === 'load' ? statement.place.root : statement.kind === 'textureLoad' ? statement.texture : undefined;
@@ -66,7 +73,8 @@ class Analysis {
     if (statement.kind === 'subgroup')
       return sameAcrossSubgroup.test(statement.op) ? Spread.subgroup : Spread.invocation;
     const global = this.globals.get(memoryOf(statement));
-    const varies = statement.kind === 'atomic' || (global !== undefined && !isReadOnly(global));
+    const varies =
+      statement.kind === 'atomic' || statement.kind === 'tileProduct' || (global !== undefined && !isReadOnly(global));
     return varies ? Spread.invocation : Spread.workgroup;
   }
 
@@ -90,7 +98,12 @@ class Analysis {
 
     const node: FlowNode = { on: operands };
     const spread = demandOf(statement);
-    if (spread !== undefined) this.demands.push({ node, spread, statement });
+    if (spread !== undefined)
+      this.demands.push({
+        node: { on: [control, ...alikeIn(statement).map((id) => this.value(id))] },
+        spread,
+        statement,
+      });
     if (kind === 'break' || kind === 'continue') this.variables.arrive(this.targets[kind] as Join);
     else if (kind === 'return') this.result.on.push(node);
     else if (kind === 'variable') this.variables.set(statement.id, node);
@@ -176,7 +189,14 @@ class Analysis {
 
 function refuseDivergence(demand: Demand, source: Statement, branch: Statement | undefined, global?: Global): never {
   const { kind } = demand.statement;
-  const what = kind === 'barrier' ? 'barrier' : kind === 'uniformLoad' ? 'uniform load' : 'fragment operation';
+  const what =
+    kind === 'barrier'
+      ? 'barrier'
+      : kind === 'uniformLoad'
+        ? 'uniform load'
+        : kind.startsWith('tile')
+          ? 'tile product'
+          : 'fragment operation';
   const group = demand.spread === Spread.workgroup ? 'workgroup' : 'subgroup';
   const cause =
     source.kind === 'builtin'

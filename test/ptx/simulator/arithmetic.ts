@@ -134,6 +134,8 @@ function typesOf(parts: readonly string[]): string[] {
 export function arithmetic({ parts, operands, text }: Instruction): (registers: Registers) => void {
   const [targets, sources] = operands as [number[], number[]];
   const [half, whole] = [reader('b16'), writer('b32')];
+  if (sources?.length === 2 && parts.at(-1) === 'b64')
+    return ({ words }) => sources.forEach((slot, high) => (words[2 * targets[0]! + high] = words[2 * slot]!));
   if (sources?.length === 2)
     return (at) => whole(at, targets[0]!, half(at, sources[0]!) | (half(at, sources[1]!) << 16));
   if (targets?.length === 2)

@@ -111,6 +111,7 @@ export function launch(module: Module, { grid, dynamicBytes, parameters, global 
       set('laneid', index % 32);
       set('lanemask_lt', 2 ** (index % 32) - 1);
       return {
+        index,
         registers,
         spaces: { ...spaces, local: memory(module.sizes['local']!) },
         copies: [[]],

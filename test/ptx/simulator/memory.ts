@@ -6,6 +6,7 @@ import type { Instruction } from './module.js';
 export type Space = (address: number, size: number) => Uint8Array;
 
 export interface Thread {
+  readonly index: number;
   readonly registers: Registers;
   readonly spaces: Readonly<Record<string, Space>>;
   /** Groups of copies that have not landed, the open one last. A copy lands as late as it may. */

@@ -58,7 +58,7 @@ export function parse(text: string): Module {
   }
 
   function instruction(line: string): Instruction {
-    const [, negated, guard, opcode, rest] = line.match(/^(?:@(!?)(\S+) )?([\w.]+) ?(.*);$/)!;
+    const [, negated, guard, opcode, rest] = line.match(/^(?:@(!?)(\S+) )?([\w.:]+) ?(.*);$/)!;
     const tokens = opcode === 'bra' ? [] : (rest!.match(/\{[^}]*\}|[^, ]+/g) ?? []);
     const names = tokens.map((token) => token.replace(/[[\]{}]/g, '').split(token.startsWith('[') ? '+' : ', '));
     return {

@@ -63,7 +63,61 @@ const mma: Collective = (instruction, lanes, lane) => {
   return [...new Uint32Array(Float32Array.from(sums).buffer)];
 };
 
-export const collectives: Record<string, Collective> = { shfl, vote, redux, ldmatrix, mma, bar: () => [] };
+/** Reads a factor through a descriptor, by the manual's canonical layouts. */
+function described(thread: Thread, low: number, high: number, isTransposed: boolean) {
+  const [start, leading, stride] = [low, low >>> 16, high].map((field) => 16 * (field & 0x3fff)) as [
+    number,
+    number,
+    number,
+  ];
+  const span = 256 >> (high >>> 30);
+  return (across: number, depth: number) => {
+    const [line, along] = isTransposed ? [depth, across] : [across, depth];
+    const plain =
+      start +
+      (line >> 3) * stride +
+      (line & 7) * span +
+      ((2 * along) % span) +
+      Math.floor((2 * along) / span) * leading;
+    const bytes = thread.spaces['shared']!(plain ^ (((plain >> 7) % (span / 16)) << 4), 2);
+    return f16FromBits(bytes[0]! | (bytes[1]! << 8));
+  };
+}
+
+/** Runs at once, and each warp for itself. */
+const wgmma: Collective = (instruction, lanes, lane) => {
+  const { parts, operands } = instruction;
+  if (parts[1] !== 'mma_async') return [];
+  const thread = lanes[lane]!;
+  const through = (operand: number, flag: number) =>
+    described(
+      thread,
+      wordOf(instruction, thread, operand),
+      thread.registers.words[2 * operands[operand]![0]! + 1]!,
+      wordOf(instruction, thread, flag) === 1,
+    );
+  const stored = operands[1]!.length === 1 ? through(1, 6) : undefined;
+  const right = through(2, operands.length - 1);
+  const left = [0, 1].map((lower) =>
+    Array.from({ length: 16 }, (_, k) =>
+      stored === undefined
+        ? f16FromBits(
+            (wordOf(instruction, lanes[(lane & ~3) + ((k % 8) >> 1)]!, 1, lower + 2 * (k >> 3)) >>> (16 * (k & 1))) &
+              0xffff,
+          )
+        : stored(16 * ((thread.index >> 5) % 4) + (lane >> 2) + 8 * lower, k),
+    ),
+  );
+  const sums = operands[0]!.map((slot, element) =>
+    left[(element >> 1) & 1]!.reduce(
+      (sum, factor, k) => sum + factor * right(8 * (element >> 2) + 2 * (lane & 3) + (element & 1), k),
+      wordOf(instruction, thread, 3) === 1 ? thread.registers.floats[2 * slot]! : 0,
+    ),
+  );
+  return [...new Uint32Array(Float32Array.from(sums).buffer)];
+};
+
+export const collectives: Record<string, Collective> = { shfl, vote, redux, ldmatrix, mma, wgmma, bar: () => [] };
 
 export const maskOf = (instruction: Instruction, thread: Thread): number =>
   instruction.parts.includes('aligned') ? 0xffffffff : wordOf(instruction, thread, instruction.operands.length - 1);

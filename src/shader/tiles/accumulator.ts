@@ -1,0 +1,149 @@
+/** Sums of tile products, spread over the invocations of a workgroup; and what a method must give to hold them. */
+import { defer, each } from '../../free/free.js';
+import { type ArrayType, type Float, vec } from '../../types/type.js';
+import type { Bundle } from '../bundle.js';
+import { when } from '../control.js';
+import type { Exp } from '../exp-types.js';
+import { make } from '../make.js';
+import { located, type Shader } from '../program.js';
+import type { Ref } from '../ref.js';
+import { siteOf } from '../site.js';
+import { type Corner, type MatrixIn, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+
+/** An accumulator's contents, in its method's own form. Loops can carry them. */
+export type Sums = Bundle;
+
+/** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
+export type Held = readonly (readonly Exp<'f32'>[])[];
+
+/** Options for a product. */
+export interface ProductOptions {
+  /**
+   * Lets the product go on in the background. Its tiles are then being read until this invocation has finished another
+   * product or has taken the `values`, and only after a further barrier may they be filled again.
+   */
+  readonly overlap?: boolean;
+}
+
+/** Neighbours in a row, from `column` on. */
+export interface Run<S extends Float> {
+  readonly column: Exp<'u32'>;
+  readonly values: readonly Exp<S>[];
+}
+
+/** One way to spread sums. Accumulators of as many rows give an invocation the same ones. */
+export interface Spread {
+  readonly rows: readonly Exp<'u32'>[];
+  readonly columns: readonly Exp<'u32'>[];
+  readonly zeros: Sums;
+  multiply(left: Tile | Held, right: Tile, sums: Sums, options: ProductOptions): Shader<Sums>;
+  values(sums: Sums): Shader<Held>;
+  from(values: Held): Shader<Sums>;
+  acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
+  /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
+  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<Run<S>[]>;
+}
+
+/** A way to multiply tiles. */
+export interface Strategy {
+  layout(sides: Sides, element: Float): TileLayout;
+  spread(sides: Sides, invocations: number): Shader<Spread>;
+}
+
+/** An invocation's own values, cut into runs of `length`. */
+export const runsOf = <S extends Float>(
+  columns: Spread['columns'],
+  values: readonly Exp<S>[],
+  length: number,
+): Run<S>[] =>
+  upTo(values.length / length).map((run) => ({
+    column: columns[run * length] as Exp<'u32'>,
+    values: values.slice(run * length, (run + 1) * length),
+  }));
+
+/**
+ * Describes a matrix of f32 sums, of which each invocation holds some `rows` by some `columns`. The sums themselves are
+ * values that its methods take and give. The whole workgroup must reach each method.
+ */
+export class Accumulator {
+  /** This invocation's own rows. They are the same in all accumulators with as many rows. */
+  readonly rows: readonly Exp<'u32'>[];
+  /** This invocation's own columns. */
+  readonly columns: readonly Exp<'u32'>[];
+  /** Sums of nothing. */
+  readonly zeros: Sums;
+
+  /** @internal */
+  constructor(
+    private readonly sides: Sides,
+    private readonly spread: Spread,
+  ) {
+    ({ rows: this.rows, columns: this.columns, zeros: this.zeros } = spread);
+  }
+
+  /** `sums + left * right`. `left` may be the values of an accumulator with as many rows, rounded to `right`'s element type. */
+  multiply<S extends Float>(
+    left: Tile<S> | Held,
+    right: Tile<S>,
+    sums: Sums = this.zeros,
+    options: ProductOptions = {},
+  ): Shader<Sums> {
+    const { rows, columns } = this.sides;
+    const depth = left instanceof Tile ? left.columns : ((left[0]?.length ?? 0) * columns) / this.columns.length;
+    const height = left instanceof Tile ? left.rows : (left.length * rows) / this.rows.length;
+    if (height !== rows || depth !== right.rows || right.columns !== columns)
+      throw new TypeError(
+        `A product of ${height} by ${depth} and ${right.rows} by ${right.columns} does not give ${rows} by ${columns} sums.`,
+      );
+    return located(siteOf(this.multiply), this.spread.multiply(left, right, sums, options));
+  }
+
+  /** This invocation's share of the sums, to compute with. */
+  values(sums: Sums): Shader<Held> {
+    return located(siteOf(this.values), this.spread.values(sums));
+  }
+
+  /** The sums that have these values. */
+  from(values: Held): Shader<Sums> {
+    return located(siteOf(this.from), this.spread.from(values));
+  }
+
+  /** Takes one value for each own row, and combines it with those of the other invocations that share the row. */
+  acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]> {
+    return located(siteOf(this.acrossRows), this.spread.acrossRows(partials, op));
+  }
+
+  /**
+   * Writes values to a piece of a matrix, converted to its element type, and leaves out what is past its edges. `width`
+   * must divide the matrix's start, stride and columns, and the corner's column; the wider, the faster.
+   */
+  store<S extends Float>(
+    to: MatrixIn<Ref<ArrayType<S>>>,
+    corner: Corner,
+    values: Held,
+    { width = 1 }: { readonly width?: 1 | 2 | 4 } = {},
+  ): Shader<unknown> {
+    const { spread } = this;
+    const data = to.data as unknown as Ref<ArrayType<'f32'>>;
+    const { element } = data.type;
+    const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
+      defer(function* () {
+        const row = plus(own, corner.row);
+        const runs = yield* spread.runs(
+          (values[position] ?? []).map((value) => value.to(element)),
+          width,
+        );
+        const storeRun = ({ column: start, values: run }: Run<'f32'>): Shader<void> => {
+          const column = plus(start, corner.column);
+          const [index, length] = [row.mul(to.stride).add(column), run.length as 2 | 4];
+          const store =
+            run.length === 1
+              ? data.at(index).store(run[0] as Exp<'f32'>)
+              : data.wide(index, length).store(make(vec(length, element), ...run));
+          return when(column.lt(to.columns), store);
+        };
+        yield* when(row.lt(to.rows), each(runs, storeRun));
+      });
+    return located(siteOf(this.store), each(this.rows, storeRow));
+  }
+}

@@ -1,0 +1,78 @@
+/** Matrix products over a whole workgroup, written once and run on whatever matrix hardware the device has. */
+import { defer } from '../../free/free.js';
+import type { Abilities } from '../../ir/abilities.js';
+import { invocationsOf } from '../../ir/kernel.js';
+import { bandRows, teamSize } from '../../ir/tiles.js';
+import { layoutOf, roundUp } from '../../types/layout.js';
+import type { Float } from '../../types/type.js';
+import { type Labelled, workgroupMemory } from '../memory.js';
+import { located, type Shader, workgroupSize } from '../program.js';
+import { siteOf } from '../site.js';
+import { Accumulator, type Strategy } from './accumulator.js';
+import { plain } from './plain.js';
+import { products } from './products.js';
+import { arrayOf, type Sides, Tile } from './tile.js';
+
+/** How a kernel multiplies tiles of `S`. It is plain data, and only `tileMethod` makes one. */
+export interface TileMethod<S extends Float = Float> {
+  readonly element: S;
+  /** `products` and `fragments` use matrix hardware. The union is open. */
+  readonly kind: 'plain' | 'products';
+}
+
+/** The fastest way for a device to multiply tiles of that element type. */
+export const tileMethod = <const S extends Float>(abilities: Abilities, element: S): TileMethod<S> => ({
+  element,
+  kind: element === 'f16' && abilities.tileInvocations !== undefined ? 'products' : 'plain',
+});
+
+const strategyOf = ({ kind }: TileMethod): Strategy => (kind === 'products' ? products : plain);
+
+/** A tile's sides, and how many copies it has: with more than one, some can be filled while another is multiplied. */
+export interface TileOptions extends Sides, Labelled {
+  readonly stages?: number;
+}
+
+const invocationsFor = (what: string, { rows, columns }: Sides): Shader<number> =>
+  defer(function* () {
+    const invocations = invocationsOf({ workgroup: yield* workgroupSize });
+    if (invocations % teamSize !== 0)
+      throw new TypeError(`${what} needs a workgroup of a multiple of ${teamSize} invocations; got ${invocations}.`);
+    if (![rows, columns].every((side) => side > 0 && side % 16 === 0))
+      throw new TypeError(`${what} needs sides that are multiples of 16; got ${rows} by ${columns}.`);
+    return invocations;
+  });
+
+/** The bytes of workgroup memory that a tile takes. */
+export const tileBytes = (method: TileMethod, { stages = 1, ...sides }: TileOptions): number =>
+  roundUp(layoutOf(arrayOf(method.element, strategyOf(method).layout(sides, method.element), stages)).size, 16);
+
+/** Declares a tile in workgroup memory. It starts with no contents. */
+export function workgroupTile<S extends Float>(
+  method: TileMethod<S>,
+  { rows, columns, stages = 1, label }: TileOptions,
+): Shader<Tile<S>> {
+  const program = defer(function* () {
+    const [{ element }, sides] = [method, { rows, columns }];
+    const invocations = yield* invocationsFor('A tile', sides);
+    const layout = strategyOf(method).layout(sides, element);
+    const array = yield* workgroupMemory(arrayOf(element, layout, stages), { label, uninitialized: true });
+    return new Tile({ ...sides, element, array, layout, stages, invocations });
+  });
+  return located(siteOf(workgroupTile), program);
+}
+
+/** Spreads a matrix of sums over the workgroup. Its rows are a multiple of half the number of invocations. */
+export function accumulator(method: TileMethod, { rows, columns }: Sides): Shader<Accumulator> {
+  const program = defer(function* () {
+    const sides = { rows, columns };
+    const invocations = yield* invocationsFor('An accumulator', sides);
+    const least = (invocations / teamSize) * bandRows;
+    if (rows % least !== 0)
+      throw new TypeError(
+        `An accumulator over ${invocations} invocations needs a multiple of ${least} rows; got ${rows}.`,
+      );
+    return new Accumulator(sides, yield* strategyOf(method).spread(sides, invocations));
+  });
+  return located(siteOf(accumulator), program);
+}

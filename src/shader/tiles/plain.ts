@@ -1,0 +1,143 @@
+/**
+ * Tiles with no matrix hardware. The invocations form a grid, each keeps its sums in named values, and a product walks
+ * the depth four at a time. Whatever passes between invocations goes through workgroup memory.
+ */
+import { defer, each, pure } from '../../free/free.js';
+import { array, type Float } from '../../types/type.js';
+import { fold } from '../control.js';
+import type { Exp } from '../exp-types.js';
+import { localIndex } from '../ids.js';
+import { make } from '../make.js';
+import { barrier, workgroupMemory } from '../memory.js';
+import type { Shader } from '../program.js';
+import { type Held, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+
+type Real = Exp<'f32'>;
+const step = 4;
+
+/** Rows are padded by 16 bytes, so that neighbouring ones start in different banks. */
+export function paddedLayout({ rows, columns }: Sides, element: Float): TileLayout {
+  const pitch = columns + (element === 'f16' ? 8 : 4);
+  return { length: rows * pitch, pitch, indexOf: (row, column) => row.mul(pitch).add(column) };
+}
+
+/** An invocation's positions along one side, in runs of neighbours. */
+export interface Own {
+  readonly positions: readonly Exp<'u32'>[];
+  readonly run: number;
+}
+
+function ownOf(side: number, sharers: number, rank: Exp<'u32'>): Own {
+  const count = side / sharers;
+  const run = [4, 2].find((length) => count % length === 0) ?? 1;
+  const first = rank.mul(run);
+  return { run, positions: upTo(count).map((own) => plus(first, (own - (own % run)) * sharers + (own % run))) };
+}
+
+const loadRun = (tile: Tile, row: Exp<'u32'>, column: Exp<'u32'>, length: number): Shader<Real[]> =>
+  defer(function* () {
+    const [{ array: memory }, index] = [tile.memory, tile.indexOf(row, column)];
+    if (length === 1) return [(yield* memory.at(index).load()).to('f32')];
+    const packet = (yield* memory.wide(index, length as 4).load()).to('f32');
+    return upTo(length).map((part) => packet.at(part));
+  });
+
+/** For each own position, the factors at `step` depths from `depth` on. */
+const loadFactors = (
+  tile: Tile,
+  depthIsContiguous: boolean,
+  { positions, run }: Own,
+  depth: Exp<'u32'>,
+): Shader<Real[][]> =>
+  defer(function* () {
+    if (depthIsContiguous) return yield* each(positions, (position) => loadRun(tile, position, depth, step));
+    const starts = positions.filter((_, own) => own % run === 0);
+    const lines = yield* each(upTo(step), (further) =>
+      each(starts, (start) => loadRun(tile, plus(depth, further), start, run)),
+    );
+    return positions.map((_, own) => lines.map((line) => line.flat()[own] as Real));
+  });
+
+/** The grid of invocations, which depends on their number alone. */
+export interface Grid {
+  readonly across: number;
+  readonly rowsOf: (rows: number) => Own;
+  readonly columnsOf: (columns: number) => Own;
+}
+
+export function gridOf(invocations: number): Grid {
+  const across = Math.min(16, 2 ** Math.floor(Math.log2(invocations & -invocations) / 2));
+  return {
+    across,
+    rowsOf: (rows) => ownOf(rows, invocations / across, localIndex.div(across)),
+    columnsOf: (columns) => ownOf(columns, across, localIndex.rem(across)),
+  };
+}
+
+/** Puts held values where every invocation can read them. Each call has memory of its own. */
+export const spilled = (values: Held, sides: Sides, element: Float, invocations: number): Shader<Tile> =>
+  defer(function* () {
+    const [layout, grid] = [paddedLayout(sides, element), gridOf(invocations)];
+    const memory = yield* workgroupMemory(arrayOf(element, layout, 1), { label: 'factors', uninitialized: true });
+    const tile = new Tile({ ...sides, element, array: memory, layout, stages: 1, invocations });
+    // In a loop, some may still be reading the last pass's.
+    yield* barrier();
+    for (const [own, row] of grid.rowsOf(sides.rows).positions.entries())
+      for (const [position, column] of grid.columnsOf(sides.columns).positions.entries())
+        yield* memory.at(tile.indexOf(row, column)).store((values[own]?.[position] as Real).to(element));
+    yield* barrier();
+    return tile;
+  });
+
+export function plainSpread(sides: Sides, invocations: number): Spread {
+  const { across, rowsOf, columnsOf } = gridOf(invocations);
+  const [rows, columns] = [rowsOf(sides.rows), columnsOf(sides.columns)];
+  const multiply: Spread['multiply'] = (given, right, sums) =>
+    defer(function* () {
+      const left =
+        given instanceof Tile
+          ? given
+          : yield* spilled(given, { rows: sides.rows, columns: right.rows }, right.memory.element, invocations);
+      return yield* fold({ to: right.rows / step, label: 'depth' }, sums as Held, function* (before, pass) {
+        const a = yield* loadFactors(left, !left.isTransposed, rows, pass.mul(step));
+        const b = yield* loadFactors(right, right.isTransposed, columns, pass.mul(step));
+        return before.map((line, i) =>
+          line.map((sum, j) =>
+            (a[i] as Real[]).reduce((total, factor, k) => factor.fma(b[j]?.[k] as Real, total), sum),
+          ),
+        );
+      });
+    });
+  const acrossRows: Spread['acrossRows'] = (partials, op) =>
+    defer(function* () {
+      const memory = yield* workgroupMemory(array('f32', sides.rows * across), {
+        label: 'partials',
+        uninitialized: true,
+      });
+      yield* barrier();
+      yield* each(rows.positions, (row, own) =>
+        memory.at(row.mul(across).add(localIndex.rem(across))).store(partials[own] as Real),
+      );
+      yield* barrier();
+      const shared = yield* each(rows.positions, (row) =>
+        each(upTo(across), (rank) => memory.at(plus(row.mul(across), rank)).load()),
+      );
+      return shared.map((line) => line.reduce((total, value) => total[op as 'add'](value)));
+    });
+  return {
+    rows: rows.positions,
+    columns: columns.positions,
+    zeros: rows.positions.map(() => columns.positions.map(() => make('f32', 0))),
+    multiply,
+    values: (sums) => pure(sums as Held),
+    from: (values) => pure(values),
+    acrossRows,
+    runs: (values, width) => pure(runsOf(columns.positions, values, Math.min(width, columns.run))),
+  };
+}
+
+export const plain: Strategy = {
+  layout: paddedLayout,
+  spread: (sides, invocations) => pure(plainSpread(sides, invocations)),
+};

@@ -1,0 +1,102 @@
+/** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/tiles.ts says. */
+import { defer, each, mapResult, pure } from '../../free/free.js';
+import { bandRows, heldAt, panelWidth, teamSize } from '../../ir/tiles.js';
+import { array, type ArrayType, type Float, vec } from '../../types/type.js';
+import { indexed } from '../address.js';
+import type { Exp } from '../exp-types.js';
+import { localIndex } from '../ids.js';
+import { make } from '../make.js';
+import { effectValue, type Shader } from '../program.js';
+import { subgroup } from '../subgroup.js';
+import type { Operands } from '../term.js';
+import { type Held, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+
+type Packed = Exp<ArrayType<'f32'>>;
+
+function swizzledLayout({ rows, columns }: Sides): TileLayout {
+  const width = panelWidth(columns);
+  const indexOf: TileLayout['indexOf'] = (row, column) => {
+    const piece = column
+      .div(8)
+      .xor(row.div(64 / width))
+      .rem(width / 8);
+    return column.div(width).mul(rows).add(row).mul(width).add(piece.mul(8)).add(column.rem(8));
+  };
+  return { length: rows * columns, pitch: width, indexOf };
+}
+
+function packed<S extends Float>(values: Held, element: S): Exp<ArrayType<S>> {
+  const parts: Exp<'f32'>[] = [];
+  values.forEach((line, row) =>
+    line.forEach((value, column) => (parts[heldAt(row, column, line.length)] = value.to(element as 'f32'))),
+  );
+  return make(array(element as 'f32', parts.length), ...parts) as unknown as Exp<ArrayType<S>>;
+}
+
+/** Neighbouring lanes swap a pair each, so that two pairs 8 columns apart become four neighbours. */
+const runsOfFour = (columns: Spread['columns'], values: readonly Exp<'f16'>[]): Shader<Run<'f16'>[]> =>
+  each(runsOf(columns, values, 4), function* ({ column, values: four }) {
+    const isOdd = localIndex.and(1).eq(1);
+    const [near, far] = [0, 2].map((first) => make(vec(2, 'f16'), ...four.slice(first, first + 2)).bitcast('u32')) as [
+      Exp<'u32'>,
+      Exp<'u32'>,
+    ];
+    const traded = yield* subgroup.shuffleXor(isOdd.select(near, far), 1);
+    const run = make(vec(2, 'u32'), isOdd.select(traded, near), isOdd.select(far, traded)).bitcast(vec(4, 'f16'));
+    return { column: column.add(localIndex.and(1).mul(6)), values: upTo(4).map((part) => run.at(part)) };
+  });
+
+function spread(sides: Sides, invocations: number): Spread {
+  const teams = invocations / teamSize;
+  const firstRow = localIndex.div(teamSize).mul(bandRows).add(localIndex.div(4).rem(8));
+  const rows = upTo(sides.rows / teams / 8).map((own) => plus(firstRow, (own >> 1) * teams * bandRows + 8 * (own & 1)));
+  const firstColumn = localIndex.rem(4).mul(2);
+  const columns = upTo(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
+  const type = array('f32', rows.length * columns.length);
+  const zeros = make(type);
+  const placeOf = ({ memory, start }: Tile): Operands[string] => indexed(memory.array.address, start);
+  return {
+    rows,
+    columns,
+    zeros,
+    multiply: (left, right, sums, { overlap }) =>
+      effectValue({
+        kind: 'tileProduct',
+        type,
+        operands: {
+          left: left instanceof Tile ? placeOf(left) : packed(left, 'f16').term,
+          right: placeOf(right),
+          addend: sums === zeros ? undefined : (sums as Packed).term,
+        },
+        fields: {
+          shape: { ...sides, depth: right.rows },
+          transposed: { left: left instanceof Tile && left.isTransposed, right: right.isTransposed },
+          overlap: overlap === true ? overlap : undefined,
+        },
+      }),
+    values: (sums) =>
+      mapResult(
+        effectValue<ArrayType<'f32'>>({ kind: 'tileWait', type, operands: { sums: (sums as Packed).term } }),
+        (done) => rows.map((_, row) => columns.map((_, column) => done.at(heldAt(row, column, columns.length)))),
+      ),
+    from: (values) => pure(packed(values, 'f32')),
+    acrossRows: (partials, op) =>
+      each(partials, (partial) =>
+        defer(function* () {
+          const pair = partial[op as 'add'](yield* subgroup.shuffleXor(partial, 1));
+          return pair[op as 'add'](yield* subgroup.shuffleXor(pair, 2));
+        }),
+      ),
+    // Four lanes' pairs of f32 already fill a 32-byte sector of memory.
+    runs: (values, width) =>
+      width === 4 && values[0]?.type === 'f16'
+        ? (runsOfFour(columns, values as never) as never)
+        : pure(runsOf(columns, values, Math.min(width, 2))),
+  };
+}
+
+export const products: Strategy = {
+  layout: swizzledLayout,
+  spread: (sides, invocations) => pure(spread(sides, invocations)),
+};

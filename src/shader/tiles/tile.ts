@@ -1,0 +1,160 @@
+/** A matrix in workgroup memory, whose layout is its method's own. The whole workgroup fills it together. */
+import { defer, each } from '../../free/free.js';
+import { array, type ArrayType, type Float, vec } from '../../types/type.js';
+import { when } from '../control.js';
+import type { Exp } from '../exp-types.js';
+import { localIndex } from '../ids.js';
+import { make } from '../make.js';
+import { copyAsync, define } from '../memory.js';
+import { located, type Shader } from '../program.js';
+import type { Ref } from '../ref.js';
+import { siteOf } from '../site.js';
+
+/** A position or a count. */
+export type Count = Exp<'u32'> | number;
+
+/** A matrix that lies row by row in an array, from its element 0. */
+export interface MatrixIn<A> {
+  readonly data: A;
+  /** Elements from one row to the next. */
+  readonly stride: Count;
+  readonly rows: Count;
+  readonly columns: Count;
+}
+
+/** Where a tile's first element is in a matrix. */
+export interface Corner {
+  readonly row: Count;
+  readonly column: Count;
+}
+
+/** The sides of a tile or of an accumulator: multiples of 16. */
+export interface Sides {
+  readonly rows: number;
+  readonly columns: number;
+}
+
+/** How one stage of a tile lies in its array. Each 16 aligned bytes of a row stay together. */
+export interface TileLayout {
+  readonly length: number;
+  /** Going down a multiple of 8 rows adds that many of this to an index. */
+  readonly pitch: number;
+  readonly indexOf: (row: Exp<'u32'>, column: Exp<'u32'>) => Exp<'u32'>;
+}
+
+export interface TileMemory<S extends Float> extends Sides {
+  readonly element: S;
+  readonly array: Ref<ArrayType<S>>;
+  readonly layout: TileLayout;
+  readonly stages: number;
+  readonly invocations: number;
+}
+
+export const word = (count: Count): Exp<'u32'> => (typeof count === 'number' ? make('u32', count) : count);
+export const plus = (value: Exp<'u32'>, more: Count): Exp<'u32'> => (more === 0 ? value : value.add(more));
+export const upTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
+
+export const arrayOf = <S extends Float>(element: S, { length }: TileLayout, stages: number): ArrayType<S> =>
+  array(element, length * stages);
+
+/** A run of a row that one invocation fills. */
+interface Share {
+  readonly row: Exp<'u32'>;
+  readonly column: Exp<'u32'>;
+  readonly index: Exp<'u32'>;
+  /** Absent if every invocation has one. */
+  readonly exists?: Exp<'bool'>;
+}
+
+const onlyIf = ({ exists }: Share, program: Shader<unknown>): Shader<unknown> =>
+  exists === undefined ? program : when(exists, program);
+
+/** A matrix in workgroup memory, as a factor of products. What fills it needs a barrier before it is multiplied. */
+export class Tile<S extends Float = Float> {
+  /** @internal */
+  constructor(
+    /** @internal */
+    readonly memory: TileMemory<S>,
+    /** @internal */
+    readonly start: Exp<'u32'> = word(0),
+    /** @internal */
+    readonly isTransposed = false,
+  ) {}
+
+  get rows(): number {
+    return this.isTransposed ? this.memory.columns : this.memory.rows;
+  }
+
+  get columns(): number {
+    return this.isTransposed ? this.memory.rows : this.memory.columns;
+  }
+
+  /** The same memory with rows as columns, to multiply by. Fill the tile itself. */
+  get transposed(): Tile<S> {
+    return new Tile(this.memory, this.start, !this.isTransposed);
+  }
+
+  /** One of its copies. `step` is taken modulo their number, and is the same across the workgroup. */
+  stage(step: Count): Tile<S> {
+    const { stages, layout } = this.memory;
+    return new Tile(this.memory, word(step).rem(stages).mul(layout.length), this.isTransposed);
+  }
+
+  /**
+   * Starts to copy a piece of a matrix, with zeros past the matrix's edges. These are async copies: commit them and wait
+   * for them. It is fastest when the matrix's start, its stride and the corner's column are provably multiples of 16 bytes.
+   */
+  fill({ data, stride, rows, columns }: MatrixIn<Exp<ArrayType<S>>>, corner: Corner): Shader<unknown> {
+    const count = this.memory.element === 'f16' ? 8 : 4;
+    const copies = each(this.shares(count), (share) => {
+      const [row, column] = [plus(share.row, corner.row), plus(share.column, corner.column)];
+      const valid = row.lt(rows).select(word(columns).sub(column.min(columns)), 0);
+      const from = data.offset(row.mul(stride).add(column));
+      return onlyIf(share, copyAsync(this.memory.array.offset(share.index), from, { count, valid }));
+    });
+    return located(siteOf(this.fill), copies);
+  }
+
+  /**
+   * Stores what `compute` gives for each run of 8 neighbours in a row of the tile, converted to its element type. The
+   * column is a multiple of 8. All runs are computed before any is stored, so their loads overlap.
+   */
+  fillWith(compute: (row: Exp<'u32'>, column: Exp<'u32'>) => readonly Exp<Float>[]): Shader<unknown> {
+    const { array, element } = this.memory;
+    const shares = this.shares(8);
+    const program = defer(function* () {
+      const runs = yield* each(shares, ({ row, column }) => {
+        const values = compute(row, column).map((value) => value.to(element as 'f32'));
+        if (values.length !== 8) throw new TypeError(`fillWith takes 8 values at a time; got ${values.length}.`);
+        return each([0, 4], (first) => define(make(vec(4, element as 'f32'), ...values.slice(first, first + 4))));
+      });
+      const storeRun = ({ index }: Share, halves: readonly Exp[] = []): Shader<unknown> =>
+        each(halves, (half, which) => array.wide(plus(index, 4 * which), 4).store(half as never));
+      yield* each(shares, (share, position) => onlyIf(share, storeRun(share, runs[position])));
+    });
+    return located(siteOf(this.fillWith), program);
+  }
+
+  /** @internal The index of an element of the tile as it was declared. */
+  indexOf(row: Exp<'u32'>, column: Exp<'u32'>): Exp<'u32'> {
+    return this.memory.layout.indexOf(row, column).add(this.start);
+  }
+
+  /** Neighbouring invocations take neighbouring runs. Where their shares differ by whole rows, they share their index. */
+  private shares(run: number): Share[] {
+    if (this.isTransposed) throw new TypeError('A transposed tile cannot be filled. Fill the tile itself.');
+    const { rows, columns, invocations, layout } = this.memory;
+    const [across, total] = [columns / run, (rows * columns) / run];
+    const shareAt = (position: Exp<'u32'>): Share => {
+      const [row, column] = [position.div(across), position.rem(across).mul(run)];
+      return { row, column, index: this.indexOf(row, column) };
+    };
+    const first = shareAt(localIndex);
+    return upTo(Math.ceil(total / invocations)).map((round) => {
+      const [position, down] = [plus(localIndex, round * invocations), (round * invocations) / across];
+      if ((round + 1) * invocations > total) return { ...shareAt(position.min(total - 1)), exists: position.lt(total) };
+      if (down % 8 !== 0) return shareAt(position);
+      return { row: plus(first.row, down), column: first.column, index: plus(first.index, down * layout.pitch) };
+    });
+  }
+}
