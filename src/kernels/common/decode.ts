@@ -82,14 +82,17 @@ interface Piece {
 function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> {
   const lowest = (pieces[0]?.bit ?? 0) % 16;
   let top = lowest;
-  const placed = pieces.map(({ word, bit, width }) => {
+  const placed = pieces.map(({ word, bit, width }, i) => {
     const moved = bit === top ? word : bit > top ? word.shr(bit - top) : word.shl(top - bit);
+    const mask = (2 ** width - 1) * 2 ** top;
     top += width;
-    return moved.and(2 ** top - 2 ** (top - width));
+    // With the exponent's bits set once for the whole word, one `and` picks both a field and its exponent.
+    return i === 0 ? moved.or(0x7f800000).and((150 - lowest) * 2 ** 23 + mask) : moved.and(mask);
   });
+  const unsigned = placed.reduce((left, right) => left.or(right));
   // Flipping a signed field's top bit adds half its range.
   const bias = kind === 'signed' ? 2 ** (top - lowest - 1) : 0;
-  const bits = placed.reduce((left, right) => left.or(right)).xor((150 - lowest) * 2 ** 23 + bias * 2 ** lowest);
+  const bits = bias === 0 ? unsigned : unsigned.xor(bias * 2 ** lowest);
   return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
 }
 

@@ -16,10 +16,11 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { demandCounts } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { assertBytes, assertCounts, type Floats } from './sizes.js';
+import { demandBytes, type Floats } from './sizes.js';
 
 /** The logistic function, with an exponent that is never positive. */
 function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
@@ -139,8 +140,8 @@ function activate<K extends string>(
   buffers: Readonly<Record<K | 'y', Floats>>,
   { length = buffers.y.length, tiling }: ActivationOptions,
 ): Gpu<void> {
-  assertCounts(name, { length });
-  assertBytes<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, 4 * length])));
+  demandCounts(name, { length });
+  demandBytes<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, 4 * length])));
   return program(
     device,
     buffers,

@@ -20,11 +20,12 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { demandCounts } from '../collective/sizes.js';
 import { decodeRun } from '../common/decode.js';
 import { memoised } from '../common/memo.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { assertBytes, assertCounts, type Floats, weightBytes, wholeBlocks } from './sizes.js';
+import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
 
 /** The table is `rows` by `columns`, and `y` is `count` by `columns`. */
 export interface EmbedShape {
@@ -109,8 +110,8 @@ export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
 export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
   return Gpu.gen(() => {
     const { count = buffers.ids.length, rows, columns, weights = 'F32', tiling } = options;
-    assertCounts('embed', { count, rows, columns });
-    assertBytes('embed', buffers, {
+    demandCounts('embed', { count, rows, columns });
+    demandBytes('embed', buffers, {
       table: weightBytes('embed', weights, rows, columns),
       ids: 4 * count,
       y: 4 * count * columns,

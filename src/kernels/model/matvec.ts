@@ -12,10 +12,11 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
+import { demandCounts } from '../collective/sizes.js';
 import { offsetsIn } from '../common/decode.js';
 import { packetType } from '../common/packet.js';
 import { matvecKernel, spreadOf, xWidth } from './matvec-kernel.js';
-import { assertBytes, assertCounts, type Floats, weightBytes, wholeBlocks } from './sizes.js';
+import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
 
 /** `w` is `m` by `k`, `x` has `k` elements and `y` has `m`. */
 export interface MatvecShape {
@@ -129,8 +130,8 @@ export interface MatvecOptions
 export function matvec(device: Device, buffers: Buffers, options: MatvecOptions): Gpu<void> {
   return Gpu.gen(() => {
     const { m, k, weights = 'F32', accumulate = false, tiling } = options;
-    assertCounts('matvec', { m, k });
-    assertBytes('matvec', buffers, { w: weightBytes('matvec', weights, m, k), x: 4 * k, y: 4 * m });
+    demandCounts('matvec', { m, k });
+    demandBytes('matvec', buffers, { w: weightBytes('matvec', weights, m, k), x: 4 * k, y: 4 * m });
     const shape = { m, k, weights, accumulate };
     return program(device, buffers, shape, pickTiling(matvecFamily, shape, device.abilities, tiling));
   });

@@ -14,6 +14,7 @@ import {
   uniform,
 } from '../../index.js';
 import type { Arithmetic } from '../../index.js';
+import { demandCounts, refuse } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { type Packet, packetType } from '../common/packet.js';
 import {
@@ -28,7 +29,7 @@ import {
   type RowShape,
   type RowTiling,
 } from './rows.js';
-import { assertBytes, assertCounts, type Floats, refuse } from './sizes.js';
+import { demandBytes, type Floats } from './sizes.js';
 import type { RowOptions } from './softmax.js';
 
 const normBindings = (plan: RowPlan) => ({
@@ -149,10 +150,10 @@ function norm(
   options: NormOptions,
 ): Generator<Gpu<unknown>, void> {
   const { rows, columns, epsilon = 1e-5, tiling } = options;
-  assertCounts(name, { rows, columns });
+  demandCounts(name, { rows, columns });
   if (!(epsilon >= 0 && Number.isFinite(epsilon)))
     refuse(name, `epsilon must be a number, 0 or more; got ${String(epsilon)}`);
-  assertBytes(name, buffers, { x: 4 * rows * columns, gain: 4 * columns, y: 4 * rows * columns });
+  demandBytes(name, buffers, { x: 4 * rows * columns, gain: 4 * columns, y: 4 * rows * columns });
   const picked = pickTiling({ ...rmsFamily, name }, { rows, columns }, device.abilities, tiling);
   return program(device, { ...buffers, epsilon }, { rows, columns }, picked);
 }
@@ -172,7 +173,7 @@ export function layerNorm(
   options: NormOptions,
 ): Gpu<void> {
   return Gpu.gen(() => {
-    assertBytes('layerNorm', { bias: buffers.bias }, { bias: 4 * options.columns });
+    demandBytes('layerNorm', { bias: buffers.bias }, { bias: 4 * options.columns });
     return norm(device, 'layerNorm', buffers, options);
   });
 }

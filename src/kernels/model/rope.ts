@@ -22,9 +22,10 @@ import {
   vec,
   when,
 } from '../../index.js';
+import { demandCounts, refuse } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { assertBytes, assertCounts, type Floats, refuse } from './sizes.js';
+import { demandBytes, type Floats } from './sizes.js';
 
 /** `x` is `tokens` by `heads` by `headSize`. */
 export interface RopeShape {
@@ -138,11 +139,11 @@ export interface RopeOptions
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
   return Gpu.gen(() => {
     const { tokens = 1, heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
-    assertCounts('rope', { tokens, heads, headSize, rotated });
+    demandCounts('rope', { tokens, heads, headSize, rotated });
     if (rotated % 2 !== 0 || rotated > headSize)
       refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
     if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
-    assertBytes('rope', buffers, {
+    demandBytes('rope', buffers, {
       x: 4 * tokens * heads * headSize,
       positions: 4 * tokens,
       turns: tokens === 0 ? 0 : 4 * rotated,
@@ -169,7 +170,7 @@ export interface RopeTableOptions {
 /** For each position and pair, the cosine and sine of `position * base ** (-2 * pair / rotated)`. Bad sizes throw a `GpuError`. */
 export function ropeTable({ positions, rotated, base = 10000, factors }: RopeTableOptions): Float32Array<ArrayBuffer> {
   const pairs = rotated / 2;
-  assertCounts('ropeTable', { positions, 'half of rotated': pairs });
+  demandCounts('ropeTable', { positions, 'half of rotated': pairs });
   if (!(base > 0)) refuse('ropeTable', `base must be above 0; got ${base}`);
   if ((factors?.length ?? pairs) !== pairs)
     refuse('ropeTable', `it needs ${pairs} factors, and got ${factors?.length}`);

@@ -1,21 +1,12 @@
 /** What the model kernels check before they run, and how they view weights. Failures are thrown `GpuError`s. */
 import { blockFormats, type BlockType, blockTypes, isBlockType } from '../../formats/blocks.js';
-import { type ArrayType, type DeviceBuffer, gpuError } from '../../index.js';
+import type { ArrayType, DeviceBuffer } from '../../index.js';
+import { refuse } from '../collective/sizes.js';
 
 export type Floats = DeviceBuffer<ArrayType<'f32'>>;
 
-export function refuse(kernel: string, why: string): never {
-  throw gpuError('invalid-argument', `${kernel}: ${why}.`);
-}
-
-export function assertCounts(kernel: string, counts: Readonly<Record<string, number>>): void {
-  for (const [name, count] of Object.entries(counts))
-    if (!Number.isInteger(count) || count < 0)
-      refuse(kernel, `${name} must be a whole number, 0 or more; got ${String(count)}`);
-}
-
 /** Each buffer has at least so many bytes, and all of them can be reached by a u32. */
-export function assertBytes<K extends string>(
+export function demandBytes<K extends string>(
   kernel: string,
   buffers: Readonly<Record<NoInfer<K>, DeviceBuffer | undefined>>,
   needed: Readonly<Record<K, number>>,

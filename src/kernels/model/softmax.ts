@@ -1,5 +1,6 @@
 /** Softmax along rows. */
 import { array, type Device, f32, family, type Family, Gpu, kernel, make, pickTiling, type Real } from '../../index.js';
+import { demandCounts } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { packetType, times } from '../common/packet.js';
 import {
@@ -13,7 +14,7 @@ import {
   type RowShape,
   type RowTiling,
 } from './rows.js';
-import { assertBytes, assertCounts, type Floats } from './sizes.js';
+import { demandBytes, type Floats } from './sizes.js';
 
 const softmaxKernel = memoised((plan: RowPlan) =>
   kernel({ name: 'softmax', workgroup: [plan.invocations], bindings: rowBindings(plan) }, function* (handles) {
@@ -72,8 +73,8 @@ export interface RowOptions extends RowShape {
 /** Each row of `y` is the softmax of that row of `x`. Minus infinity masks a score, and a wholly masked row gives zeros. */
 export function softmax(device: Device, buffers: Buffers, { rows, columns, tiling }: RowOptions): Gpu<void> {
   return Gpu.gen(() => {
-    assertCounts('softmax', { rows, columns });
-    assertBytes('softmax', buffers, { x: 4 * rows * columns, y: 4 * rows * columns });
+    demandCounts('softmax', { rows, columns });
+    demandBytes('softmax', buffers, { x: 4 * rows * columns, y: 4 * rows * columns });
     return program(
       device,
       buffers,
