@@ -39,6 +39,8 @@ export interface CommonOptions<Shape = Point> {
   readonly subgroupSizes?: readonly number[];
   /** Guarantees that an engine turns off. Relying on one is then a finding. */
   readonly assume?: EvaluatorOptions['assume'];
+  /** The evaluator's limit on one workgroup's steps, past which a kernel is taken not to end; 2e8 by default. */
+  readonly stepLimit?: number;
   /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
   readonly inputs?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
   /** Cases to run first. Given a directory, it runs the cases in it, and saves each new failure there. */

@@ -71,6 +71,8 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
     });
     const trial = await runTrial(rig, tried, scope);
     const broken = failureOf(trial);
+    // One that does not end costs far more.
+    if (broken?.verdict.findings.some(({ kind }) => kind === 'step-limit') === true) spent += 50;
     if (broken === undefined || !(isAlike(broken) || (start.tried.large && !tried.large))) return false;
     best = { tried, broken, trial };
     return true;

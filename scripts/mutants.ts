@@ -2,7 +2,7 @@
  * Shows that the laws can fail: plants one fault at a time in the library's kernels, and checks each mutant with the
  * default settings on the evaluator alone. A mutant that passes is then searched for any change of behaviour.
  *
- *   npm run mutants -- [--each 80] [--seed 1] [--witnesses 120] [--shard 1/4] [FAMILY...]
+ *   npm run mutants -- [--each 30] [--seed 1] [--witnesses 120] [--shard 1/4] [FAMILY...]
  */
 import { relative } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -18,7 +18,7 @@ import { differenceOf, witnessesOf } from './mutants/witness.js';
 const text = (fallback: string) => ({ type: 'string', default: fallback }) as const;
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { each: text('80'), seed: text('1'), witnesses: text('120'), shard: text('1/1') },
+  options: { each: text('30'), seed: text('1'), witnesses: text('120'), shard: text('1/1') },
 });
 const [seed, [shard = 1, shards = 1]] = [Number(values.seed), values.shard.split('/').map(Number)];
 

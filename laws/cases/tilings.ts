@@ -48,7 +48,7 @@ export function* candidateTilings({
   const isPossible = (tiling: Point): boolean =>
     shapes.some((shape) => devices.some((abilities) => family.impossible?.(shape, tiling, abilities) === undefined));
   const isAllowed = (tiling: Point): boolean =>
-    narrowed.every((name) => family.tiling[name]?.some((choice) => choice === tiling[name]));
+    narrowed.every((name) => (family.tiling[name] ?? []).some((choice) => choice === tiling[name]));
 
   const lists = devices.flatMap((abilities) => shapes.map((shape) => family.shortlist?.(shape, abilities) ?? []));
   const good = interleave(lists)

@@ -62,7 +62,7 @@ export interface DeviceVerdict {
 }
 
 function judgeDispatch(rig: Rig, dispatch: LoggedDispatch, abilities: Abilities): DeviceVerdict {
-  const result = evaluateAgain(dispatch, { abilities, assume: rig.options.assume });
+  const result = evaluateAgain(dispatch, rig.settingsAs(abilities));
   const verdict = worstOf(
     result.outputs.map((output) => compareOutput(output, dispatch.bindings[output.binding] as Snapshot)),
   );

@@ -2,6 +2,7 @@
  * The second law where the family does not specify an output: every tiling, at every subgroup size, agrees with the
  * first tiling that has no findings. The bound is that tiling's alone, so no other can excuse itself with a wide one.
  */
+import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import { describedIn, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import type { BufferRange } from '../../src/gpu/command.js';
@@ -17,7 +18,7 @@ import { canonicalOf, columnsOf } from './outputs.js';
 import { empty, passed, varies, type Verdict, worstOf } from './verdict.js';
 
 /** The bounds that a whole program leaves in any range, carried from each dispatch to the next. */
-function boundsAfter(log: readonly Logged[], abilities: Abilities): (range: BufferRange) => RadiusAt {
+function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions): (range: BufferRange) => RadiusAt {
   const written: { readonly range: BufferRange; readonly radiusAt: RadiusAt }[] = [];
   const radiiOf = ({ buffer, offset: start }: BufferRange): RadiusAt => {
     const latestFirst = written.filter(({ range }) => range.buffer === buffer).reverse();
@@ -31,7 +32,7 @@ function boundsAfter(log: readonly Logged[], abilities: Abilities): (range: Buff
     if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, radiusAt: () => 0 });
     else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, radiusAt: radiiOf(entry.from) });
     else
-      for (const { binding, element, radiusAt } of evaluateAgain(entry, { abilities }, radiiOf).outputs) {
+      for (const { binding, element, radiusAt } of evaluateAgain(entry, settings, radiiOf).outputs) {
         const range = rangesOf((entry.bindings[binding] as Snapshot).bound)[element];
         if (range !== undefined) written.push({ range, radiusAt });
       }
@@ -106,7 +107,7 @@ export class Reference {
       )
         return empty;
       if (sameBytes(after, expected)) return after.length === 0 ? empty : passed;
-      const own = (known.bounds ??= boundsAfter(known.run.log, known.abilities))(range);
+      const own = (known.bounds ??= boundsAfter(known.run.log, this.rig.settingsAs(known.abilities)))(range);
       const radiusAt = expected === first.outputs[name] ? own : widestOf(own, expected.length);
       const buffer = { name, type: typeOf(description), before, after, columns: columnsOf(description) };
       // Both results may lie a whole bound from the true one, on opposite sides.

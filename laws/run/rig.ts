@@ -1,7 +1,7 @@
 /** The evaluator and the open GPUs of one check, and how a case is run on each. */
 import type { either as E } from 'fp-ts';
 import { cpu } from '../../interpreters/cpu/index.js';
-import { settingsOf } from '../../interpreters/cpu/settings.js';
+import { type EvaluatorOptions, settingsOf } from '../../interpreters/cpu/settings.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { defer } from '../../src/free/free.js';
@@ -87,6 +87,7 @@ export class Rig {
         abilities: { ...own, ...options.abilities, limits: { ...own.limits, ...options.abilities?.limits } },
         subgroupSize: options.subgroupSizes?.[0],
         assume: options.assume,
+        stepLimit: options.stepLimit,
       });
       const gpus = opened.filter((context) => !isEvaluator(context));
       return await body(new Rig(family, options, { backend: 'cpu', name, driver, abilities }, gpus, skipped));
@@ -109,8 +110,14 @@ export class Rig {
     });
   }
 
+  /** How the evaluator is set up to act as a device. */
+  settingsAs(abilities: Abilities): EvaluatorOptions {
+    const { assume, stepLimit = 2e8 } = this.options;
+    return { abilities, assume, stepLimit };
+  }
+
   evaluatorAs(abilities: Abilities, seed: number, onFinding: (finding: Finding) => void): Executor {
-    return cpu({ abilities, seed, assume: this.options.assume, onFinding, onPrint: () => undefined });
+    return cpu({ ...this.settingsAs(abilities), seed, onFinding, onPrint: () => undefined });
   }
 
   private runOn(device: Device, tried: Case, findings: readonly Finding[]): Gpu<Run> {

@@ -10,12 +10,13 @@ import { isSweep } from './shards.js';
 
 export { shardSweeps } from './shards.js';
 
-type OptionsFor<Subject, S extends KernelShapes> =
-  Subject extends Family<infer Shape, infer Tiling, infer _Buffers>
-    ? CheckOptions<Shape, Tiling>
-    : Subject extends Kernel<infer B>
-      ? KernelCheckOptions<S, B>
-      : CommonOptions;
+type OptionsFor<Subject, S extends KernelShapes> = Subject extends {
+  program(device: never, buffers: never, shape: infer Shape, tiling: infer Tiling): unknown;
+}
+  ? CheckOptions<Shape, Tiling>
+  : Subject extends Kernel<infer B>
+    ? KernelCheckOptions<S, B>
+    : CommonOptions;
 
 declare module 'vitest' {
   // The type parameter must be spelt as vitest spells it.

@@ -1,4 +1,4 @@
-import { array, f32, Gpu, globalId, inout, input, kernel, output, u32, uniform, when } from 'isokernel';
+import { array, f32, forRange, Gpu, globalId, inout, input, kernel, output, u32, uniform, when } from 'isokernel';
 import { check, showReport } from 'isokernel/laws';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
@@ -150,6 +150,20 @@ describe('bare kernels and programs', () => {
     await expect(expect(unguarded).toHoldParity({ on, seed: 5 })).rejects.toThrow(
       /laws\.test\.ts:\d+:\d+: out-of-bounds[^]*shape +n=1\n[^]*n = 1\n[^]*seed +5/,
     );
+  });
+
+  test('a kernel that does not end is stopped, and never reaches a GPU', async () => {
+    const endless = kernel({ workgroup: [8], bindings: { y: output(array(u32)) } }, ({ y }) =>
+      forRange(y.length.sub(1), () => when(globalId.x.eq(0), y.at(0).store(1))),
+    );
+    const { failures, laws } = await check(endless, {
+      on,
+      shape: { n: 0 },
+      grid: () => ({ workgroups: 1 }),
+      stepLimit: 1e4,
+    });
+    expect(failures[0]!.findings.map(({ kind }) => kind)).toContain('step-limit');
+    expect(laws.device.notRun).toBeDefined();
   });
 
   test('every dispatch of a program is checked, recorded ones too', async () => {
