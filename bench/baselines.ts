@@ -1,7 +1,8 @@
 /** Baselines in PyTorch and Triton, timed on the same card by one Python process that lasts for the whole run. */
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 
 export interface Baselines {
   /** The median milliseconds of the function of that name in baselines/, or null if it cannot run here. */
@@ -37,3 +38,21 @@ export function startBaselines(): Baselines {
 /** `work` for each millisecond, scaled; null stays null. */
 export const rateOf = (work: number, milliseconds: number | null): number | null =>
   milliseconds === null ? null : work / milliseconds;
+
+/** The milliseconds that baselines/javascript.ts prints, or null. Each library wants WebGPU's globals, so each gets a process of its own. */
+export async function timeJavaScript(
+  library: string,
+  side: number,
+  batch: number,
+  operation = 'matmul',
+): Promise<number | null> {
+  const script = fileURLToPath(new URL('baselines/javascript.ts', import.meta.url));
+  try {
+    const args = [...process.execArgv, script, library, String(side), String(batch), operation];
+    const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: 120_000 });
+    return Number(stdout.trim().split('\n').at(-1));
+  } catch (error) {
+    console.error(`baseline ${library}: ${String(error)}`);
+    return null;
+  }
+}

@@ -1,4 +1,4 @@
-/** `javascript.ts LIBRARY SIDE BATCH`: prints the median milliseconds of one square f32 matmul in tfjs or jax-js, on Dawn. */
+/** `javascript.ts LIBRARY SIDE BATCH OPERATION`: prints the median milliseconds, on Dawn, of a square f32 matmul in tfjs or jax-js, or of a primitive in jax-js. */
 import { createRequire } from 'node:module';
 import { globals } from 'webgpu';
 import { findGpu } from '../../interpreters/dawn/gpu.js';
@@ -31,10 +31,19 @@ async function jax(): Promise<() => Promise<unknown>> {
   await init('webgpu');
   defaultDevice('webgpu');
   const [a, b] = [numpy.array(random(), { shape: [side, side] }), numpy.array(random(), { shape: [side, side] })];
+  const operations = {
+    matmul: () => numpy.matmul(a.ref, b.ref),
+    map: () => a.ref.mul(2),
+    sum: () => a.ref.sum(),
+    // A bare transpose is a view, which moves nothing.
+    transpose: () => a.ref.transpose().mul(2),
+    scan: () => numpy.cumsum(a.ref),
+    sort: () => numpy.argsort(a.ref.reshape([-1])),
+  };
   return async () => {
-    const products = Array.from({ length: batch }, () => numpy.matmul(a.ref, b.ref));
+    const products = Array.from({ length: batch }, operations[process.argv[5] as keyof typeof operations]);
     await Promise.all(products.map((product) => product.blockUntilReady()));
-    await Promise.all(products.map((product) => product.slice(0, 0).data()));
+    await Promise.all(products.map((product) => product.reshape([-1]).slice(0).data()));
   };
 }
 

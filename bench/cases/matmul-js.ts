@@ -1,10 +1,8 @@
 /** Our matmul beside those of tfjs and jax-js, on the same adapter. They have no device timers, so all three are timed by the wall clock. */
-import { execFile } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { Gpu, runPromise } from 'isokernel';
 import { matmul } from 'isokernel/kernels';
 import { fillBuffers } from '../../laws/sampled.js';
+import { timeJavaScript } from '../baselines.js';
 import type { Bench, Case } from '../case.js';
 import { median } from '../measure.js';
 
@@ -34,24 +32,6 @@ const ours = ({ executor }: Bench, side: number): Promise<number> =>
     }),
   );
 
-/** Each library wants WebGPU's globals, so each gets a process of its own. */
-async function theirs(library: string, side: number): Promise<number | null> {
-  const script = fileURLToPath(new URL('../baselines/javascript.ts', import.meta.url));
-  try {
-    const { stdout } = await promisify(execFile)(process.execPath, [
-      ...process.execArgv,
-      script,
-      library,
-      String(side),
-      String(batch),
-    ]);
-    return Number(stdout.trim().split('\n').at(-1));
-  } catch (error) {
-    console.error(`baseline ${library}: ${String(error)}`);
-    return null;
-  }
-}
-
 export const cases: Case[] = [
   {
     name: 'matmul-f32-js',
@@ -62,7 +42,7 @@ export const cases: Case[] = [
       const value = work / (await ours(bench, side));
       const rows = [];
       for (const baseline of ['tfjs', 'jax-js']) {
-        const time = await theirs(baseline, side);
+        const time = await timeJavaScript(baseline, side, batch);
         rows.push({ value, unit: 'TFLOP/s', baseline, baselineValue: time === null ? null : work / time });
       }
       return rows

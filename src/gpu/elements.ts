@@ -1,14 +1,15 @@
 /** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
-import { defer } from '../free/free.js';
+import { defer, each } from '../free/free.js';
 import { hashKernel } from '../ir/hash.js';
 import type { Kernel } from '../ir/kernel.js';
 import { input, output, uniform } from '../shader/bindings.js';
 import { when } from '../shader/control.js';
 import type { Exp } from '../shader/exp-types.js';
 import { isExp } from '../shader/exp.js';
-import { globalId } from '../shader/ids.js';
+import { globalId, localIndex, workgroupId } from '../shader/ids.js';
 import { kernel } from '../shader/kernel.js';
 import { make } from '../shader/make.js';
+import { define } from '../shader/memory.js';
 import type { Ref } from '../shader/ref.js';
 import type { HostArray } from '../types/host.js';
 import { isArray } from '../types/inspect.js';
@@ -45,6 +46,7 @@ interface Plan {
   readonly inputs: readonly Data[];
   readonly length: number;
   readonly result: ArrayType;
+  readonly share: number;
   readonly kernel: Kernel;
 }
 
@@ -79,6 +81,11 @@ function evaluate(steps: readonly Step[], load: (data: Data) => Exp, index: Exp<
   return value as Exp;
 }
 
+const workgroupSize = 256;
+
+/** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
+const shareOf = (steps: readonly Step[]): number => (steps.length <= 32 ? 4 : 1);
+
 function planOf(last: Step): Plan {
   const steps = stepsTo(last);
   const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
@@ -86,21 +93,28 @@ function planOf(last: Step): Plan {
   const lengths = [...new Set(inputs.map((data) => data.length))];
   if (lengths.length > 1) throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
   const result = array(type);
+  const share = shareOf(steps);
   const bindings = {
     first: uniform('u32'),
     result: output(result),
     ...Object.fromEntries(inputs.map((data, i) => [`input${i}`, input(typeOf(data))])),
   };
-  const fused = kernel({ name: 'elements', workgroup: [128], bindings }, (handles) => {
-    const load = (data: Data): Exp =>
-      (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(globalId.x);
+  const fused = kernel({ name: 'elements', workgroup: [workgroupSize], bindings }, function* (handles) {
     const target: Ref<ArrayType> = handles.result;
-    return when(
-      globalId.x.lt(target.length),
-      target.at(globalId.x).store(evaluate(steps, load, handles.first.add(globalId.x))),
+    const first = workgroupId.x.mul(workgroupSize * share).add(localIndex);
+    const positions = Array.from({ length: share }, (_, round) => first.add(round * workgroupSize));
+    // All loads come before any store, so that they are in flight together. Past the end, the last element stands in.
+    const values = yield* each(positions, (position) => {
+      const index = position.min(target.length.sub(1));
+      const load = (data: Data): Exp =>
+        (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(index);
+      return define(evaluate(steps, load, handles.first.add(index)));
+    });
+    yield* each(positions, (position, i) =>
+      when(position.lt(target.length), target.at(position).store(values[i] as Exp)),
     );
   });
-  return { inputs, length: lengths[0] ?? 0, result, kernel: fused };
+  return { inputs, length: lengths[0] ?? 0, result, share, kernel: fused };
 }
 
 const kernels = new WeakMap<Device, Map<string, Kernel>>();
@@ -140,7 +154,7 @@ const inPieces = (
                 ? data.slice(from, to)
                 : yield* device.fromBytes(typeOf(data), data.subarray(from, to)),
             );
-          yield* device.dispatch(source, args, { invocations: to - from });
+          yield* device.dispatch(source, args, { workgroups: Math.ceil((to - from) / (workgroupSize * plan.share)) });
         });
       yield* region(fill(dispatch, from, to));
     }
@@ -192,6 +206,11 @@ export class Elements<out E extends Type> {
       yield* inPieces(device, plan, (dispatch, from, to) => dispatch(buffer.slice(from, to)));
       return buffer;
     });
+  }
+
+  /** Computes it into the start of a buffer that is not one of its inputs. */
+  into<U extends Type>(this: Elements<U>, device: Device, target: NoInfer<DeviceBuffer<ArrayType<U>>>): Gpu<void> {
+    return defer(() => inPieces(device, planOf(this.step), (dispatch, from, to) => dispatch(target.slice(from, to))));
   }
 }
 

@@ -10,3 +10,9 @@ export { matvec, type MatvecOptions, type MatvecTiling } from './model/matvec.js
 export { layerNorm, type NormOptions, rmsNorm } from './model/norm.js';
 export { rope, type RopeOptions, ropeTable, type RopeTableOptions } from './model/rope.js';
 export { type RowOptions, softmax } from './model/softmax.js';
+export { sort, type SortOptions } from './sort/sort.js';
+export { histogram, type HistogramOptions } from './histogram.js';
+export { compact, type CompactOptions } from './compact.js';
+export { gather, scatter, type ScatterOptions } from './gather.js';
+export { transpose, type TransposeOptions } from './transpose.js';
+export { random, randomBits, type RandomOptions } from './random.js';

@@ -26,17 +26,8 @@ import {
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
 import { demandCounts, demandLengths, type DeviceArray, elementOf, refuse } from './collective/sizes.js';
-import {
-  isComponent,
-  Tile,
-  tileFault,
-  tileLength,
-  type TileShape,
-  tileShape,
-  tileShortlist,
-  type TileTiling,
-  tileTilings,
-} from './collective/tile.js';
+import { type Tiled, tiledAlongLength } from './collective/spread.js';
+import { isComponent, Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
 import { orderedBits } from './sort/keys.js';
 
@@ -143,14 +134,11 @@ function* passes(
     yield* passes(device, target, y, { ...last, fold: overResults(fold) }, { outer, length: pieces, inner }, tiling);
 }
 
-/** What the two families share. */
 const common = {
-  tiling: tileTilings,
-  impossible: (_: unknown, tiling: TileTiling, abilities: Device['abilities']) => tileFault(tiling, abilities),
-  shortlist: (_: unknown, abilities: Device['abilities']) => tileShortlist(abilities),
-  tiles: (_: unknown, { size, rounds }: TileTiling) => ({
-    length: [size * rounds, 4 * size * rounds],
-    inner: size,
+  ...tiledAlongLength,
+  tiles: (shape: unknown, tiling: TileTiling) => ({
+    ...tiledAlongLength.tiles(shape, tiling),
+    inner: tiling.size,
     outer: 2,
   }),
 };
@@ -194,13 +182,11 @@ const reduceFamily = /* @__PURE__ */ family({
 });
 
 /** Which axis of an array is folded. */
-export interface AxisOptions {
+export interface AxisOptions extends Tiled {
   /** The lengths of the axes, the last one fastest. By default there is one, as long as the buffer. */
   readonly dimensions?: readonly number[];
   /** By default the last. A negative one counts from the end. */
   readonly axis?: number;
-  /** By default, one is picked for the device. */
-  readonly tiling?: TileTiling;
 }
 
 function axesOf(

@@ -1,0 +1,32 @@
+/** The grid of a kernel in which elements are independent: each invocation takes a few, a workgroup's width apart. */
+import type { Abilities, Exp } from '../../index.js';
+import { localIndex, workgroupId } from '../../index.js';
+import { plus, times } from '../common/packet.js';
+import { tileFault, tileShortlist, type TileTiling, tileTilings } from './tile.js';
+
+/** An invocation's indices. Several loads in flight at once are what keeps a GPU's memory busy. */
+export const spreadIndices = ({ size, rounds }: TileTiling): Exp<'u32'>[] =>
+  times(rounds, (round) => plus(workgroupId.x.mul(size * rounds).add(localIndex), round * size));
+
+export const spreadGrid = (length: number, { size, rounds }: TileTiling): { readonly workgroups: number } => ({
+  workgroups: Math.ceil(length / (size * rounds)),
+});
+
+/** The part of a family that says how it is tiled, if that is by a `TileTiling` along its `length`. */
+export const tiledAlongLength = {
+  tiling: tileTilings,
+  impossible: (_: unknown, tiling: TileTiling, abilities: Abilities): string | undefined =>
+    tileFault(tiling, abilities),
+  shortlist: (_: unknown, abilities: Abilities): TileTiling[] => tileShortlist(abilities),
+  tiles: (_: unknown, { size, rounds }: TileTiling): { length: number[] } => ({
+    length: [size * rounds, 4 * size * rounds],
+  }),
+};
+
+/** A primitive that takes a `TileTiling`. */
+export interface Tiled {
+  /** By default, one is picked for the device. */
+  readonly tiling?: TileTiling;
+}
+
+export const typicalLength = ({ software }: Abilities): number => (software ? 2 ** 18 : 2 ** 24);

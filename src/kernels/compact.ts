@@ -1,0 +1,130 @@
+/** Stream compaction. It is an exclusive scan of the predicate, whose last pass stores each kept element at its count. */
+import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
+import {
+  array,
+  family,
+  Gpu,
+  input,
+  kernel,
+  output,
+  pickTiling,
+  Shader,
+  u32,
+  uniform,
+  vec,
+  when,
+  workgroupId,
+} from '../index.js';
+import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
+import { type Counted, demandAlike, demandLengths, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
+import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
+import { Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
+import { memoised } from './common/memo.js';
+import { carriesOf } from './scan.js';
+
+/** The buffers of a compaction. `count[0]` gets the number of elements that were kept. */
+export interface CompactBuffers<E extends Type> {
+  readonly x: DeviceArray<E>;
+  readonly y: DeviceArray<E>;
+  readonly count: DeviceArray<'u32'>;
+}
+
+const keepKernel = /* @__PURE__ */ memoised(({ kept, shape }: { readonly kept: Fold; readonly shape: TileShape }) => {
+  const elements = array(kept.element);
+  const bindings = {
+    length: uniform(u32),
+    x: input(elements),
+    carries: input(array(u32)),
+    y: output(elements),
+    count: output(array(u32)),
+  };
+  return kernel({ name: 'compact', workgroup: [shape.size], bindings }, function* ({ length, x, carries, y, count }) {
+    const tile = new Tile(shape, workgroupId.x, length);
+    const own = yield* tile.load(x);
+    const flags = tile.lift(kept, own);
+    const places = (yield* tile.scan(kept, flags, true, () =>
+      Shader.of(carries.at(workgroupId.x)),
+    )).flat() as Exp<'u32'>[];
+    const [values, indices] = [own.flat(), tile.indices.flat()];
+    for (const [i, flag] of (flags.flat() as Exp<'u32'>[]).entries()) {
+      const place = places[i] as Exp<'u32'>;
+      yield* when(flag.eq(1).and(place.lt(y.length)), y.at(place).store(values[i] as Exp));
+      yield* when(length.sub(1).eq(indices[i] as Exp<'u32'>), count.at(0).store(place.add(flag)));
+    }
+  });
+});
+
+function* program<E extends Type>(
+  device: Device,
+  { x, y, count }: CompactBuffers<E>,
+  length: number,
+  keep: ElementMap<E, 'bool'>,
+  tiling: TileTiling,
+): GpuBlock<void> {
+  if (length === 0) return yield* count.slice(0, 1).clear();
+  const kept = foldOf('compact', x.type.element, u32, 'add', (element, index) => {
+    const verdict = keep(element, index) as Exp<'bool'> | undefined;
+    return verdict?.type === 'bool'
+      ? verdict.to(u32)
+      : refuse('compact', 'keep must return a bool expression, such as x.gt(0)');
+  });
+  const shape = tileShape(device.abilities, tiling, kept.element);
+  const carries = (yield* carriesOf(device, x, length, kept, tiling)) as DeviceArray<'u32'>;
+  yield* device.dispatch(
+    keepKernel({ kept, shape }),
+    { length, x, carries, y, count },
+    { workgroups: Math.ceil(length / tileLength(shape)) },
+  );
+}
+
+const elementTypes = { u32, vec2: /* @__PURE__ */ vec(2, u32) } as const;
+
+const compactFamily = /* @__PURE__ */ family({
+  name: 'compact',
+  shape: { length: { max: 2 ** 30 }, element: ['u32', 'vec2'], oneIn: [3, 1, 500] },
+  ...tiledAlongLength,
+  buffers: ({ length, element }) => ({
+    x: { input: array(elementTypes[element] as Type), length },
+    y: { output: array(elementTypes[element] as Type), length },
+    count: { output: array(u32), length: 1 },
+  }),
+  program: (device, buffers, { length, element, oneIn }, tiling) =>
+    program(
+      device,
+      buffers,
+      length,
+      (value, index) =>
+        (element === 'u32' ? (value as Exp<'u32'>) : (value as Exp<'vec2<u32>'>).x).xor(index).rem(oneIn).eq(0),
+      tiling,
+    ),
+  specification(_, { x }, { oneIn }) {
+    const kept = Array.from(x as ArrayLike<number | number[]>).filter(
+      (value, i) => ((([value].flat()[0] as number) ^ i) >>> 0) % oneIn === 0,
+    );
+    return { y: (i: number) => kept[i], count: [kept.length] };
+  },
+  typical: (abilities) => ({ length: typicalLength(abilities), element: 'u32' as const, oneIn: 3 }),
+});
+
+/** What a compaction keeps. */
+export interface CompactOptions<E extends Type> extends Counted, Tiled {
+  readonly keep: ElementMap<E, 'bool'>;
+}
+
+/** Copies the elements that pass `keep`, in order, to the start of `y`, and counts them. Those that do not fit are counted too. */
+export function compact<E extends Type>(
+  device: Device,
+  buffers: CompactBuffers<E>,
+  options: NoInfer<CompactOptions<E>>,
+): Gpu<void> {
+  return Gpu.region(() => {
+    const length = lengthOf('compact', 'x', buffers.x, options);
+    demandAlike('compact', buffers.x, buffers.y);
+    demandLengths('compact', { count: [buffers.count, 1] });
+    const tiling = pickTiling(compactFamily, { length, element: 'u32', oneIn: 1 }, device.abilities, options.tiling);
+    return program(device, buffers, length, options.keep, tiling);
+  });
+}
+
+/** Every tiling of `compact`, for the laws and the tuner. */
+compact.family = compactFamily as unknown as Family;

@@ -1,0 +1,140 @@
+/** Counts elements by bin. A workgroup counts a long stretch in its own memory, if the bins fit there, and then adds its counts to the buffer's. */
+import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
+import {
+  array,
+  atomic,
+  barrier,
+  define,
+  family,
+  forRange,
+  Gpu,
+  inout,
+  input,
+  kernel,
+  localIndex,
+  pickTiling,
+  struct,
+  u32,
+  uniform,
+  unroll,
+  when,
+  workgroupId,
+  workgroupMemory,
+} from '../index.js';
+import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
+import { type Counted, type DeviceArray, elementOf, lengthOf, refuse } from './collective/sizes.js';
+import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
+import type { TileTiling } from './collective/tile.js';
+import { memoised } from './common/memo.js';
+import { plus, times } from './common/packet.js';
+
+/** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */
+const countKernel = /* @__PURE__ */ memoised(
+  ({ bin, room, size, rounds }: TileTiling & { readonly bin: Fold; readonly room: number }) => {
+    const bindings = {
+      sizes: uniform(struct({ length: u32, steps: u32 })),
+      x: input(array(bin.element)),
+      counts: inout(array(atomic(u32))),
+    };
+    return kernel({ name: 'histogram', workgroup: [size], bindings }, function* ({ sizes, x, counts }) {
+      const tally = room === 0 ? counts : yield* workgroupMemory(array(atomic(u32), room), { label: 'tally' });
+      const last = sizes.field('length').sub(1);
+      yield* forRange(sizes.field('steps'), function* (step) {
+        const first = workgroupId.x
+          .mul(sizes.field('steps'))
+          .add(step)
+          .mul(size * rounds)
+          .add(localIndex);
+        const indices = times(rounds, (round) => plus(first, round * size));
+        const bins = yield* unroll(rounds, (round) => {
+          const index = (indices[round] as Exp<'u32'>).min(last);
+          return define(bin.lift(x.at(index), index) as Exp<'u32'>);
+        });
+        for (const [round, own] of bins.entries())
+          yield* when((indices[round] as Exp<'u32'>).le(last).and(own.lt(counts.length)), tally.at(own).atomicAdd(1));
+      });
+      if (room === 0) return;
+      yield* barrier();
+      yield* forRange({ from: localIndex, to: counts.length, step: size }, function* (own) {
+        const count = yield* tally.at(own).atomicLoad();
+        yield* when(count.gt(0), counts.at(own).atomicAdd(count));
+      });
+    });
+  },
+);
+
+/** More workgroups than this would spend their time adding up each other's counts. */
+const mostWorkgroups = 2048;
+
+function* program(
+  device: Device,
+  x: DeviceArray,
+  counts: DeviceArray<'u32'>,
+  length: number,
+  bin: Fold,
+  tiling: TileTiling,
+): GpuBlock<void> {
+  yield* counts.clear();
+  if (length === 0 || counts.length === 0) return;
+  const room = Math.max(64, 2 ** Math.ceil(Math.log2(counts.length)));
+  const fits = 4 * room <= device.abilities.limits.workgroupMemory;
+  const tile = tiling.size * tiling.rounds;
+  const steps = fits ? Math.ceil(Math.max(length / mostWorkgroups, Math.min(length, 2 * room)) / tile) : 1;
+  const workgroups = Math.ceil(length / (steps * tile));
+  yield* device.dispatch(
+    countKernel({ ...tiling, bin, room: fits ? room : 0 }),
+    { sizes: { length, steps }, x, counts },
+    { workgroups },
+  );
+}
+
+const histogramFamily = /* @__PURE__ */ family({
+  name: 'histogram',
+  shape: { length: { max: 2 ** 30 }, bins: {} },
+  ...tiledAlongLength,
+  buffers: ({ length, bins }) => ({
+    x: { input: array('i32'), length, range: [-2, 2 * bins + 2] },
+    counts: { output: array(u32), length: bins },
+  }),
+  program: (device, { x, counts }, { length }, tiling) =>
+    program(
+      device,
+      x,
+      counts,
+      length,
+      foldOf('histogram', 'i32', u32, 'add', (value) => value.shr(1).to(u32)),
+      tiling,
+    ),
+  specification(_, { x }, { bins }) {
+    const counts = new Uint32Array(bins);
+    for (const value of x) if (value >= 0 && value >> 1 < bins) counts[value >> 1] = (counts[value >> 1] as number) + 1;
+    return { counts };
+  },
+  typical: (abilities) => ({ length: typicalLength(abilities), bins: 256 }),
+});
+
+/** What a histogram counts. */
+export interface HistogramOptions<E extends Type> extends Counted, Tiled {
+  /** The bin of an element. By default an integer is its own bin. */
+  readonly bin?: ElementMap<E, 'u32'>;
+}
+
+/** Sets each of `counts` to the number of elements in that bin. An element whose bin is out of range is not counted. */
+export function histogram<E extends Type>(
+  device: Device,
+  { x, counts }: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
+  options: NoInfer<HistogramOptions<E>> = {},
+): Gpu<void> {
+  return Gpu.region(() => {
+    const length = lengthOf('histogram', 'x', x, options);
+    const { element } = x.type;
+    if (elementOf('histogram', 'counts', counts) !== u32) refuse('histogram', 'counts must be an array of u32');
+    if (options.bin === undefined && element !== 'u32' && element !== 'i32')
+      refuse('histogram', 'give a bin function for elements that are not integers');
+    const tiling = pickTiling(histogramFamily, { length, bins: counts.length }, device.abilities, options.tiling);
+    return program(device, x, counts, length, foldOf('histogram', element, u32, 'add', options.bin), tiling);
+  });
+}
+
+/** Every tiling of `histogram`, for the laws and the tuner. */
+histogram.family = histogramFamily as unknown as Family;

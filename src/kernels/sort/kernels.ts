@@ -1,0 +1,191 @@
+/**
+ * One pass of a radix sort. `countDigits` counts each tile's digits, digit by digit, so that an exclusive scan of the
+ * counts says where each tile's run of each digit goes. `moveKeys` sorts a tile in workgroup memory and writes those runs.
+ */
+import type { ArrayType, Exp, Kernel, Ref, ShaderBlock } from '../../index.js';
+import {
+  array,
+  atomic,
+  barrier,
+  define,
+  input,
+  kernel,
+  localIndex,
+  make,
+  output,
+  struct,
+  u32,
+  uniform,
+  unroll,
+  when,
+  workgroupCount,
+  workgroupId,
+  workgroupMemory,
+} from '../../index.js';
+import { foldOf } from '../collective/operator.js';
+import { type TeamShape, Teams } from '../collective/teams.js';
+import { memoised } from '../common/memo.js';
+import { plus, times } from '../common/packet.js';
+import { flipped } from './keys.js';
+
+/** Each invocation takes `items` keys, and a pass sorts by `bits` of them. */
+export interface SortShape extends TeamShape {
+  readonly items: number;
+  readonly bits: number;
+}
+
+const passType = /* @__PURE__ */ struct({ length: u32, shift: u32, always: u32, ifNegative: u32 });
+const words = /* @__PURE__ */ array(u32);
+type Word = Exp<'u32'>;
+
+const digitOf = (pass: Exp<typeof passType>, key: Word, bits: number): Word =>
+  flipped(key, { always: pass.field('always'), ifNegative: pass.field('ifNegative') })
+    .shr(pass.field('shift'))
+    .and(2 ** bits - 1);
+
+const countOf = (digit: Word): Word => digit.mul(workgroupCount.x).add(workgroupId.x);
+
+export const countDigits = /* @__PURE__ */ memoised(({ size, items, bits }: SortShape): Kernel => {
+  const bindings = { pass: uniform(passType), keys: input(words), counts: output(words) };
+  return kernel({ name: 'sort_count', workgroup: [size], bindings }, function* ({ pass, keys, counts }) {
+    const tally = yield* workgroupMemory(array(atomic(u32), 2 ** bits), { label: 'tally' });
+    const last = pass.field('length').sub(1);
+    const indices = times(items, (item) => plus(workgroupId.x.mul(size * items).add(localIndex), item * size));
+    const own = yield* unroll(items, (item) => define(keys.at((indices[item] as Word).min(last))));
+    for (const [item, index] of indices.entries())
+      yield* when(index.le(last), tally.at(digitOf(pass, own[item] as Word, bits)).atomicAdd(1));
+    yield* barrier();
+    for (const digit of times(Math.ceil(2 ** bits / size), (round) => plus(localIndex, round * size)))
+      yield* when(digit.lt(2 ** bits), function* () {
+        yield* counts.at(countOf(digit)).store(yield* tally.at(digit).atomicLoad());
+      });
+  });
+});
+
+/** For each key, how many of its team's earlier keys have its digit. `tally` ends with the team's count of each digit. */
+function* rankInTeam(
+  teams: Teams,
+  tally: Ref<ArrayType<'u32'>>,
+  digits: readonly Word[],
+  bits: number,
+): ShaderBlock<Word[]> {
+  const { lane, width } = teams;
+  const ranks: Word[] = [];
+  for (const digit of digits) {
+    let peers = make(u32, 2 ** width - 1);
+    for (let bit = 0; bit < bits && width > 1; bit++) {
+      const isSet = digit.and(1 << bit).ne(0);
+      peers = peers.and((yield* teams.ballot(isSet)).xor(isSet.select(make(u32, 0), 2 ** 32 - 1)));
+    }
+    const ahead = peers.and(make(u32, 1).shl(lane).sub(1)).countOneBits();
+    const before = yield* tally.at(digit).load();
+    ranks.push(yield* define(before.add(ahead)));
+    if (width > 1) yield* barrier('subgroup');
+    yield* when(ahead.eq(0), tally.at(digit).store(before.add(peers.countOneBits())));
+    if (width > 1) yield* barrier('subgroup');
+  }
+  return ranks;
+}
+
+/**
+ * Turns each team's counts into where its run of each digit starts in the sorted tile, and gives each digit's
+ * `shifts`: from a place in the tile to one in the array.
+ */
+function* placeRuns(
+  teams: Teams,
+  tallies: Ref<ArrayType<'u32'>>,
+  shifts: Ref<ArrayType<'u32'>>,
+  starts: Exp<ArrayType<'u32'>>,
+  { size, bits }: SortShape,
+): ShaderBlock<void> {
+  const radix = 2 ** bits;
+  const share = Math.ceil(radix / size);
+  const hasDigits = teams.rank.lt(radix / share);
+  const digits = times(share, (k) => plus(teams.rank.min(radix / share - 1).mul(share), k));
+  const cell = (digit: Word, team: number): Ref<'u32'> => tallies.at(plus(digit, team * radix));
+  const inArray = yield* unroll(share, (k) => define(starts.at(countOf(digits[k] as Word))));
+  const counts = yield* unroll([share, teams.count], (k, team) => cell(digits[k] as Word, team).load());
+  const own = hasDigits.select(
+    counts.flat().reduce((a, b) => a.add(b)),
+    0,
+  );
+  const sum = foldOf('sort', u32, u32);
+  const upToHere = (yield* teams.scan(sum, own)) as Word;
+  const { earlier } = yield* teams.across(sum, upToHere);
+  yield* when(hasDigits, function* () {
+    let place = upToHere.sub(own).add(earlier as Word);
+    for (const [k, digit] of digits.entries()) {
+      yield* shifts.at(digit).store((inArray[k] as Word).sub(place));
+      for (const [team, count] of (counts[k] as Word[]).entries()) {
+        yield* cell(digit, team).store(place);
+        place = place.add(count);
+      }
+    }
+  });
+}
+
+export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly withValues: boolean }): Kernel => {
+  const { size, items, bits, width, withValues } = shape;
+  const [radix, tileLength] = [2 ** bits, size * items];
+  const valueBindings = { values: input(words), sortedValues: output(words) };
+  const bindings = {
+    pass: uniform(passType),
+    starts: input(words),
+    keys: input(words),
+    sortedKeys: output(words),
+    ...((withValues ? valueBindings : {}) as typeof valueBindings),
+  };
+  return kernel(
+    { name: 'sort_move', workgroup: [size], bindings },
+    function* ({ pass, starts, keys, sortedKeys, values, sortedValues }) {
+      const teams = new Teams(shape);
+      const tallies = yield* workgroupMemory(array(u32, teams.count * radix), { label: 'tallies' });
+      const scratch = (label: string, length: number): ShaderBlock<Ref<ArrayType<'u32'>>> =>
+        workgroupMemory(array(u32, length), { label, uninitialized: true });
+      const shifts = yield* scratch('shifts', radix);
+      const staged = yield* scratch('staged', tileLength);
+      const tally = tallies.offset(teams.team.mul(radix));
+
+      const start = workgroupId.x.mul(tileLength);
+      const last = pass.field('length').sub(1);
+      const indices = times(items, (item) =>
+        plus(start.add(teams.team.mul(items * width)).add(teams.lane), item * width),
+      );
+      const load = (source: Exp<ArrayType<'u32'>>): ShaderBlock<Word[]> =>
+        unroll(items, (item) => define(source.at((indices[item] as Word).min(last))));
+      const own = yield* load(keys);
+      // Places past the array's end take the last digit, so they end up last in the tile too.
+      const digits = own.map((key, item) =>
+        (indices[item] as Word).le(last).select(digitOf(pass, key, bits), radix - 1),
+      );
+      const ranks = yield* rankInTeam(teams, tally, digits, bits);
+      yield* barrier();
+      yield* placeRuns(teams, tallies, shifts, starts, shape);
+      yield* barrier();
+      const places = yield* unroll(items, function* (item) {
+        const place = yield* define((yield* tally.at(digits[item] as Word).load()).add(ranks[item] as Word));
+        yield* staged.at(place).store(own[item] as Word);
+        return place;
+      });
+      const ownValues = withValues ? yield* load(values) : [];
+      yield* barrier();
+
+      const sorted = times(items, (item) => plus(localIndex, item * size));
+      const targets = yield* unroll(items, function* (item) {
+        const place = sorted[item] as Word;
+        const key = yield* staged.at(place).load();
+        const target = yield* define(place.add(yield* shifts.at(digitOf(pass, key, bits)).load()));
+        yield* when(start.add(place).le(last), sortedKeys.at(target).store(key));
+        return target;
+      });
+      if (!withValues) return;
+      yield* barrier();
+      yield* unroll(items, (item) => staged.at(places[item] as Word).store(ownValues[item] as Word));
+      yield* barrier();
+      for (const [item, place] of sorted.entries()) {
+        const value = yield* staged.at(place).load();
+        yield* when(start.add(place).le(last), sortedValues.at(targets[item] as Word).store(value));
+      }
+    },
+  );
+});

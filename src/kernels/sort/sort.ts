@@ -1,0 +1,150 @@
+/** A stable radix sort, from the lowest digit up, between the caller's buffers and a scratch copy. No workgroup waits for another. */
+import type { Abilities, Device, Family, GpuBlock } from '../../index.js';
+import { array, family, Gpu, pickTiling, u32 } from '../../index.js';
+import { foldOf } from '../collective/operator.js';
+import { type Counted, demandLengths, type DeviceArray, elementOf, lengthOf, refuse } from '../collective/sizes.js';
+import { teamShape } from '../collective/teams.js';
+import { tileFault, tileShortlist, type TileTiling } from '../collective/tile.js';
+import { scanPasses } from '../scan.js';
+import { countDigits, moveKeys, type SortShape } from './kernels.js';
+import { flipsOf, type KeyType } from './keys.js';
+
+/** Invocations in a workgroup, the keys that each takes, and the bits of a key that one pass sorts by. */
+export interface SortTiling {
+  readonly size: number;
+  readonly items: number;
+  readonly bits: number;
+}
+
+/** The buffers of a sort, both changed in place. Each value goes with the key at its index. */
+export interface SortBuffers {
+  readonly keys: DeviceArray<KeyType>;
+  readonly values?: DeviceArray<KeyType>;
+}
+
+const shapeOf = (abilities: Abilities, { size, items, bits }: SortTiling): SortShape => ({
+  ...teamShape(abilities, size),
+  items,
+  bits,
+});
+
+function* passes(
+  device: Device,
+  { keys, values }: SortBuffers,
+  length: number,
+  descending: boolean,
+  tiling: SortTiling,
+): GpuBlock<void> {
+  if (length < 2) return;
+  const { abilities } = device;
+  const shape = shapeOf(abilities, tiling);
+  const workgroups = Math.ceil(length / (tiling.size * tiling.items));
+  const runs = workgroups * 2 ** tiling.bits;
+  const words = (count: number, label: string): Gpu<DeviceArray<'u32'>> => device.zeros(array(u32), count, { label });
+  const [counts, starts] = [yield* words(runs, 'digit counts'), yield* words(runs, 'run starts')];
+  let from = { keys: keys.as(array(u32)), values: values?.as(array(u32)) };
+  let to = {
+    keys: yield* words(length, 'keys'),
+    values: values === undefined ? undefined : yield* words(length, 'values'),
+  };
+  const scanTiling = { ...(tileShortlist(abilities)[0] as TileTiling), singlePass: false };
+  const move = moveKeys({ ...shape, withValues: values !== undefined });
+  for (let shift = 0; shift < 32; shift += tiling.bits, [from, to] = [to, from]) {
+    const pass = { length, shift, ...flipsOf(keys.type.element, descending) };
+    yield* device.dispatch(countDigits(shape), { pass, keys: from.keys, counts }, { workgroups });
+    yield* scanPasses(device, counts, starts, runs, foldOf('sort', u32, u32), true, scanTiling);
+    const moved = values === undefined ? {} : { values: from.values, sortedValues: to.values };
+    yield* device.dispatch(move, { pass, starts, keys: from.keys, sortedKeys: to.keys, ...moved }, { workgroups });
+  }
+}
+
+function impossible(_: unknown, tiling: SortTiling, abilities: Abilities): string | undefined {
+  const { size, items, bits } = tiling;
+  // An even number of passes ends in the caller's buffers.
+  if (![1, 2, 4, 8].includes(bits)) return 'bits must be 1, 2, 4 or 8';
+  const fault = tileFault({ size, rounds: items }, abilities)?.replace('rounds', 'items');
+  if (fault !== undefined) return fault;
+  const teams = size / teamShape(abilities, size).width;
+  const bytes = 4 * (size * items + (teams + 1) * 2 ** bits + teams) + 64;
+  if (bytes > abilities.limits.workgroupMemory)
+    return `it needs ${bytes} bytes of workgroup memory, and the limit is ${abilities.limits.workgroupMemory}`;
+  return teams * Math.ceil(2 ** bits / size) > 64
+    ? 'its teams are too narrow: each invocation would add up more than 64 counts'
+    : undefined;
+}
+
+const sortFamily = /* @__PURE__ */ family({
+  name: 'sort',
+  shape: {
+    length: { max: 2 ** 29 },
+    key: ['u32', 'i32', 'f32'],
+    withValues: [true, false],
+    descending: [false, true],
+    ties: [false, true],
+  },
+  tiling: { size: [4, 32, 64, 128, 256, 512], items: [1, 2, 4, 8, 12, 16, 24], bits: [8, 4] },
+  buffers: ({ length, key, withValues, ties }) => ({
+    keys: { inout: array(key), length, range: ties && key !== 'f32' ? [key === 'u32' ? 250 : -5, 260] : undefined },
+    values: withValues ? { inout: array(u32), length } : undefined,
+  }),
+  program: (device, buffers, { length, descending }, tiling) => passes(device, buffers, length, descending, tiling),
+  specification(_, inputs, { length, descending }) {
+    const { keys, values } = inputs as { keys: ArrayLike<number>; values?: Uint32Array };
+    const compare = (a: number, b: number): number => (keys[a] as number) - (keys[b] as number);
+    const order = Array.from({ length }, (_, i) => i).sort((a, b) => (descending ? compare(b, a) : compare(a, b)));
+    return {
+      keys: order.map((i) => keys[i] as number),
+      ...(values === undefined ? {} : { values: order.map((i) => values[i] as number) }),
+    };
+  },
+  impossible,
+  shortlist: (_, { software }) =>
+    software
+      ? [
+          { size: 64, items: 4, bits: 8 },
+          { size: 64, items: 4, bits: 4 },
+        ]
+      : [
+          { size: 256, items: 16, bits: 8 },
+          { size: 256, items: 8, bits: 8 },
+          { size: 128, items: 8, bits: 8 },
+          { size: 64, items: 16, bits: 4 },
+        ],
+  tiles: (_, { size, items }) => ({ length: size * items }),
+  // Every pass reads and writes it all, and a key costs far more than a multiplication.
+  work: ({ length }) => 256 * length,
+  typical: ({ software }) => ({
+    length: software ? 2 ** 16 : 2 ** 22,
+    key: 'i32' as const,
+    withValues: true,
+    descending: false,
+    ties: false,
+  }),
+});
+
+/** How to sort. */
+export interface SortOptions extends Counted {
+  /** Greatest first. Equal keys keep their order all the same. */
+  readonly descending?: boolean;
+  /** By default, one is picked for the device. */
+  readonly tiling?: SortTiling;
+}
+
+/** Sorts keys, with their values, stably and in place. Among floats -0 comes before 0, and a NaN beyond the infinity of its sign. */
+export function sort(device: Device, buffers: SortBuffers, options: SortOptions = {}): Gpu<void> {
+  return Gpu.region(() => {
+    const { keys, values } = buffers;
+    const { descending = false } = options;
+    const length = lengthOf('sort', 'keys', keys, options);
+    for (const [name, buffer] of Object.entries(values === undefined ? { keys } : { keys, values })) {
+      demandLengths('sort', { [name]: [buffer, length] });
+      if (!['u32', 'i32', 'f32'].includes(elementOf('sort', name, buffer)))
+        refuse('sort', `${name} must be an array of u32, i32 or f32`);
+    }
+    const shape = { length, key: keys.type.element, withValues: values !== undefined, descending, ties: false };
+    return passes(device, buffers, length, descending, pickTiling(sortFamily, shape, device.abilities, options.tiling));
+  });
+}
+
+/** Every tiling of `sort`, for the laws and the tuner. */
+sort.family = sortFamily as unknown as Family;

@@ -1,0 +1,182 @@
+/** Transposes matrices. A tile goes through workgroup memory, so that both its reads and its writes are along rows. */
+import type { Abilities, Device, Exp, Family, GpuBlock, Type } from '../index.js';
+import {
+  array,
+  barrier,
+  define,
+  family,
+  Gpu,
+  input,
+  kernel,
+  layoutOf,
+  localId,
+  output,
+  pickTiling,
+  struct,
+  u32,
+  uniform,
+  unroll,
+  vec,
+  when,
+  workgroupId,
+  workgroupMemory,
+} from '../index.js';
+import { demandAlike, demandCounts, demandLengths, type DeviceArray } from './collective/sizes.js';
+import { memoised } from './common/memo.js';
+import { plus } from './common/packet.js';
+
+/** A workgroup of `across` by `down` invocations moves a square tile of that `side`. */
+export interface TransposeTiling {
+  readonly side: number;
+  readonly across: number;
+  readonly down: number;
+}
+
+/** `x` holds `batches` matrices of `rows` by `columns`, row by row. */
+interface TransposeShape {
+  readonly batches: number;
+  readonly rows: number;
+  readonly columns: number;
+}
+
+/** Consecutive workgroups go down a column of tiles, so that together they write whole rows. */
+const transposeTiles = /* @__PURE__ */ memoised(
+  ({ element, side, across, down }: TransposeTiling & { readonly element: Type }) => {
+    const bindings = {
+      sizes: uniform(struct({ rows: u32, columns: u32 })),
+      x: input(array(element)),
+      y: output(array(element)),
+    };
+    return kernel({ name: 'transpose', workgroup: [across, down], bindings }, function* ({ sizes, x, y }) {
+      // A spare column keeps the invocations that read down the tile in different banks.
+      const pitch = side + 1;
+      const tile = yield* workgroupMemory(array(element, side * pitch), { label: 'tile', uninitialized: true });
+      const [rows, columns] = [sizes.field('rows'), sizes.field('columns')];
+      const matrix = workgroupId.z.mul(rows).mul(columns);
+      const [top, left] = [workgroupId.x.mul(side), workgroupId.y.mul(side)];
+      const steps = [side / down, side / across] as const;
+      const slow = (step: number): Exp<'u32'> => plus(localId.y, step * down);
+      const fast = (step: number): Exp<'u32'> => plus(localId.x, step * across);
+      const elements = yield* unroll(steps, (i, j) => {
+        const row = top.add(slow(i)).min(rows.sub(1));
+        return define(x.at(matrix.add(row.mul(columns)).add(left.add(fast(j)).min(columns.sub(1)))));
+      });
+      yield* unroll(steps, (i, j) => tile.at(slow(i).mul(pitch).add(fast(j))).store(elements[i]?.[j] as Exp));
+      yield* barrier();
+      yield* unroll(steps, function* (i, j) {
+        const [column, row] = [left.add(slow(i)), top.add(fast(j))];
+        const value = yield* tile.at(fast(j).mul(pitch).add(slow(i))).load();
+        yield* when(column.lt(columns).and(row.lt(rows)), y.at(matrix.add(column.mul(rows)).add(row)).store(value));
+      });
+    });
+  },
+);
+
+function* program(
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  { batches, rows, columns }: TransposeShape,
+  tiling: TransposeTiling,
+): GpuBlock<void> {
+  if (batches * rows * columns === 0) return;
+  const workgroups = [Math.ceil(rows / tiling.side), Math.ceil(columns / tiling.side), batches] as const;
+  yield* device.dispatch(
+    transposeTiles({ ...tiling, element: x.type.element }),
+    { sizes: { rows, columns }, x, y },
+    { workgroups },
+  );
+}
+
+function fault(stride: number, { side, across, down }: TransposeTiling, { limits }: Abilities): string | undefined {
+  if (![side, side / across, side / down, across, down].every((count) => Number.isInteger(count) && count > 0))
+    return 'across and down must divide side';
+  if (side * side > 32 * across * down) return 'an invocation would move more than 32 elements';
+  if (across * down > limits.invocations)
+    return `it needs ${across * down} invocations, and the limit is ${limits.invocations}`;
+  const bytes = stride * side * (side + 1);
+  return bytes > limits.workgroupMemory
+    ? `it needs ${bytes} bytes of workgroup memory, and the limit is ${limits.workgroupMemory}`
+    : undefined;
+}
+
+/** Tiles no larger than the matrix's shorter side needs come first. */
+function shortlist({ rows, columns }: TransposeShape, { software }: Abilities): TransposeTiling[] {
+  const all = [
+    { side: 64, across: 32, down: 8 },
+    { side: 32, across: 32, down: 4 },
+    { side: 16, across: 16, down: 4 },
+    { side: 8, across: 8, down: 4 },
+    { side: 2, across: 2, down: 2 },
+  ];
+  return all.filter(({ side }) => side <= (software ? 16 : Math.max(16, 2 * Math.min(rows, columns) - 1)));
+}
+
+const elementTypes = { f32: 'f32', f16: 'f16', vec3: /* @__PURE__ */ vec(3, u32) } as const;
+
+const transposeFamily = /* @__PURE__ */ family({
+  name: 'transpose',
+  shape: { rows: {}, columns: {}, batches: {}, element: ['f32', 'f16', 'vec3'] },
+  tiling: { side: [2, 8, 16, 32, 64], across: [2, 8, 16, 32, 64], down: [1, 2, 4, 8, 16] },
+  buffers: ({ batches, rows, columns, element }) => ({
+    x: { input: array(elementTypes[element] as Type), length: batches * rows * columns },
+    y: { output: array(elementTypes[element] as Type), length: batches * rows * columns, columns: rows },
+  }),
+  program: (device, { x, y }, shape, tiling) => program(device, x, y, shape, tiling),
+  specification: (_, { x }, { rows, columns }) => ({
+    y(index: number) {
+      const within = index % (rows * columns);
+      return (x as ArrayLike<unknown>)[index - within + (within % rows) * columns + Math.floor(within / rows)];
+    },
+  }),
+  impossible: ({ element }, tiling, abilities) =>
+    fault(layoutOf(array(elementTypes[element])).stride, tiling, abilities),
+  shortlist,
+  tiles: (_, { side }) => ({ rows: side, columns: side, batches: 1 }),
+  typical: ({ software }) => ({
+    rows: software ? 512 : 8192,
+    columns: software ? 512 : 8192,
+    batches: 1,
+    element: 'f32' as const,
+  }),
+});
+
+/** The sizes of a transposition. */
+export interface TransposeOptions {
+  /** Of each matrix in `x`. */
+  readonly rows: number;
+  readonly columns: number;
+  /** How many matrices there are, one after another; 1 by default. */
+  readonly batches?: number;
+  /** By default, one is picked for the shape and the device. */
+  readonly tiling?: TransposeTiling;
+}
+
+/** Writes to `y` the transpose of each matrix in `x`. Both go row by row, with elements of any type. */
+export function transpose<E extends Type>(
+  device: Device,
+  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<E> },
+  options: TransposeOptions,
+): Gpu<void> {
+  return Gpu.region(() => {
+    const { rows, columns, batches = 1 } = options;
+    const shape = { rows, columns, batches };
+    demandCounts('transpose', shape);
+    demandLengths('transpose', { x: [x, batches * rows * columns], y: [y, batches * rows * columns] });
+    const { stride } = layoutOf(array(demandAlike('transpose', x, y)));
+    const sized = {
+      ...transposeFamily,
+      impossible: (_: unknown, tiling: TransposeTiling, abilities: Abilities) => fault(stride, tiling, abilities),
+    };
+    return program(
+      device,
+      x,
+      y,
+      shape,
+      pickTiling(sized, { ...shape, element: 'f32' }, device.abilities, options.tiling),
+    );
+  });
+}
+
+/** Every tiling of `transpose`, for the laws and the tuner. */
+transpose.family = transposeFamily as unknown as Family;

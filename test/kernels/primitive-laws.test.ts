@@ -1,0 +1,38 @@
+import * as kernels from 'isokernel/kernels';
+import 'isokernel/vitest';
+import { expect, test } from 'vitest';
+import { gpus, onNvidia } from '../support/backends.js';
+
+const on = gpus.map(({ executor }) => executor());
+const names = ['reduce', 'argmax', 'scan', 'sort', 'histogram', 'compact', 'gather', 'scatter', 'transpose', 'random'];
+
+// A software GPU is slow to compile, so the whole space is drawn from for the evaluator and real cards.
+test.each(names)('%s holds parity', (name) =>
+  expect(kernels[name].family).toHoldParity({ on: onNvidia ? on : [], tilings: 4, cases: 5, budget: 5e5 }),
+);
+
+const tiny = { size: 4, rounds: 1 };
+
+test.each([
+  ['reduce', tiny, { operator: 'composition', axis: 'only' }],
+  ['scan', { ...tiny, singlePass: false }, { operator: 'composition' }],
+  ['scan', { size: 32, rounds: 1, singlePass: false }, { operator: 'sum' }],
+  ['compact', tiny, { element: 'vec2', oneIn: 3 }],
+  ['sort', { size: 32, items: 2, bits: 8 }, { ties: true, withValues: true, key: 'i32' }],
+])('%s holds parity through many passes of small tiles', (name, tiling, shape) =>
+  expect(kernels[name].family).toHoldParity({ on, tilings: [tiling], shape, cases: 4, budget: 2e5 }),
+);
+
+test.each([
+  ['reduce', { size: 32, rounds: 2 }],
+  ['scan', { size: 32, rounds: 2, singlePass: false }],
+  ['sort', { size: 32, items: 4, bits: 4 }],
+])('%s holds parity on a device with no subgroups', (name, tiling) =>
+  expect(kernels[name].family).toHoldParity({
+    on: [],
+    abilities: { subgroupSize: undefined },
+    tilings: [tiling],
+    cases: 4,
+    budget: 2e5,
+  }),
+);
