@@ -62,10 +62,10 @@ export class Ref<V extends Type = Type> {
   }
 
   /** Loads workgroup memory between two barriers. The value is uniform, so it may guard other barriers. */
-  uniformLoad<T extends Type>(this: Ref<T>): Shader<Exp<T>> {
+  uniformLoad<T extends Type>(this: Ref<T>): Shader<Exp<T extends Atomic<infer S> ? S : T>> {
     return effectValue({
       kind: 'uniformLoad',
-      type: this.type,
+      type: isAtomic(this.type) ? scalarOf(this.type) : this.type,
       at: siteOf(this.uniformLoad),
       operands: { place: this.address.place },
     });

@@ -1,6 +1,11 @@
-/** Async copies become plain ones, so commits and waits have nothing left to do. */
+/**
+ * Async copies become plain ones. A short copy loads where it starts and stores as late as it may, just before the next
+ * wait or the end of its block, so that the work between still hides the load.
+ */
+import { Exit, exitsOf } from '../../ir/exits.js';
 import type { Kernel } from '../../ir/kernel.js';
-import type { CopyAsync, Id, Place } from '../../ir/statement.js';
+import type { CopyAsync, Id, Place, Statement } from '../../ir/statement.js';
+import { mapBlocks, mapBodies, walk } from '../../ir/walk.js';
 import { numericOf } from '../../types/inspect.js';
 import type { Scalar } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
@@ -11,7 +16,12 @@ import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from './tool
 const WIDE = 4;
 const MOST_UNROLLED = 16;
 
-function copy(emit: Emitter, { to, from, count, valid }: CopyAsync, isMultiple: ReturnType<typeof multiplesIn>): void {
+/** Writes the loads, and answers with the stores that are still to be written. */
+function copy(
+  emit: Emitter,
+  { to, from, count, valid }: CopyAsync,
+  isMultiple: ReturnType<typeof multiplesIn>,
+): Statement[] {
   const element = emit.typeOf(from);
   const isAligned = ({ path }: Place): boolean =>
     path.slice(-1).every((step) => 'index' in step && isMultiple(step.index, WIDE));
@@ -22,14 +32,14 @@ function copy(emit: Emitter, { to, from, count, valid }: CopyAsync, isMultiple: 
   const view = isWide ? 'wide' : undefined;
   const [[target, targetStart], [source, sourceStart]] = [splitPlace(emit, to), splitPlace(emit, from)];
 
-  const copyAt = (offset: Id): void => {
+  const loadAt = (offset: Id): Statement => {
     const index = emit.apply('add', sourceStart, offset);
     const load = (): Id => emit.value({ kind: 'load', type, place: into(source, { index }), view });
     const guarded = (limit: Id): Id => {
       const copied = emit.variable(type, undefined, 'copied');
       const exists = (i: number): Id => emit.apply('lt', withU32(emit, 'add', offset, i), limit);
       const partly = (): void => {
-        for (const i of range(width - 1))
+        for (const i of range(isMultiple(limit, width) ? 0 : width - 1))
           emit.if(exists(i), () =>
             emit.store(into(copied, { member: i }), emit.load(elementAt(emit, source, index, i))),
           );
@@ -38,18 +48,52 @@ function copy(emit: Emitter, { to, from, count, valid }: CopyAsync, isMultiple: 
       return emit.load(copied);
     };
     const value = valid === undefined ? load() : guarded(valid);
-    emit.effect({ kind: 'store', place: into(target, { index: emit.apply('add', targetStart, offset) }), value, view });
+    return {
+      kind: 'store',
+      at: emit.at,
+      place: into(target, { index: emit.apply('add', targetStart, offset) }),
+      value,
+      view,
+    };
   };
-  if (count > MOST_UNROLLED) emit.for(emit.u32(0), emit.u32(count), copyAt, emit.u32(width));
-  else for (const i of range(count / width)) copyAt(emit.u32(i * width));
+  if (count <= MOST_UNROLLED) return range(count / width).map((i) => loadAt(emit.u32(i * width)));
+  emit.for(emit.u32(0), emit.u32(count), (offset) => emit.push(loadAt(offset)), emit.u32(width));
+  return [];
+}
+
+/** Whether copies that started before it must be done first: it may wait for them, or leave their block. */
+function endsCopies(statement: Statement): boolean {
+  let waits = false;
+  walk([statement], ({ kind }) => (waits ||= kind === 'waitCopies' || kind === 'call'));
+  return waits || exitsOf(statement) !== Exit.next;
 }
 
 /** Copies that are provably aligned move four elements at a time, through `wide` views. */
 export function lowerAsyncCopies(kernel: Kernel): Kernel {
   if (!someStatement(kernel, isAsyncCopying)) return kernel;
+  // Each copy shares a list of stores with a wait of our own, which stands where they belong.
+  const stores = new Map<Statement, Statement[]>();
+  const marked = (body: readonly Statement[]): Statement[] => {
+    const list: Statement[] = [];
+    let pending: Statement[] | undefined;
+    const add = (statement: Statement): void =>
+      void stores.set(list[list.push(statement) - 1] as Statement, (pending ??= []));
+    const finish = (): void => {
+      add({ kind: 'waitCopies', pending: 0 });
+      pending = undefined;
+    };
+    for (const statement of body) {
+      if (pending !== undefined && endsCopies(statement)) finish();
+      if (statement.kind === 'copyAsync') add({ ...statement });
+      else list.push(mapBlocks(statement, marked));
+    }
+    if (pending !== undefined) finish();
+    return list;
+  };
   const isMultiple = multiplesIn(kernel);
-  return rewrite(kernel, (statement, emit) => {
-    if (statement.kind === 'copyAsync') copy(emit, statement, isMultiple);
+  return rewrite(mapBodies(kernel, marked), (statement, emit) => {
+    if (statement.kind === 'copyAsync') stores.get(statement)?.push(...copy(emit, statement, isMultiple));
+    else for (const store of stores.get(statement) ?? []) emit.push(store);
     return isAsyncCopying(statement) ? null : undefined;
   });
 }

@@ -9,6 +9,7 @@ import { type Labelled, workgroupMemory } from '../memory.js';
 import { located, type Shader, workgroupSize } from '../program.js';
 import { siteOf } from '../site.js';
 import { Accumulator, type Strategy } from './accumulator.js';
+import { fragmentLanes, fragments } from './fragments.js';
 import { plain } from './plain.js';
 import { products } from './products.js';
 import { arrayOf, type Sides, Tile } from './tile.js';
@@ -17,16 +18,21 @@ import { arrayOf, type Sides, Tile } from './tile.js';
 export interface TileMethod<S extends Float = Float> {
   readonly element: S;
   /** `products` and `fragments` use matrix hardware. The union is open. */
-  readonly kind: 'plain' | 'products';
+  readonly kind: 'plain' | 'products' | 'fragments';
+  /** @internal The size of a subgroup, for fragments. */
+  readonly lanes?: number;
 }
 
 /** The fastest way for a device to multiply tiles of that element type. */
-export const tileMethod = <const S extends Float>(abilities: Abilities, element: S): TileMethod<S> => ({
-  element,
-  kind: element === 'f16' && abilities.tileInvocations !== undefined ? 'products' : 'plain',
-});
+export function tileMethod<const S extends Float>(abilities: Abilities, element: S): TileMethod<S> {
+  if (element !== 'f16') return { element, kind: 'plain' };
+  if (abilities.tileInvocations !== undefined) return { element, kind: 'products' };
+  const lanes = fragmentLanes(abilities);
+  return lanes === undefined ? { element, kind: 'plain' } : { element, kind: 'fragments', lanes };
+}
 
-const strategyOf = ({ kind }: TileMethod): Strategy => (kind === 'products' ? products : plain);
+const strategyOf = ({ kind, lanes }: TileMethod): Strategy =>
+  kind === 'products' ? products : lanes === undefined ? plain : fragments(lanes);
 
 /** A tile's sides, and how many copies it has: with more than one, some can be filled while another is multiplied. */
 export interface TileOptions extends Sides, Labelled {

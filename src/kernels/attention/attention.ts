@@ -1,0 +1,116 @@
+/** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
+import { array, type Device, family, type Family, Gpu, pickTiling } from '../../index.js';
+import { demandCounts } from '../collective/sizes.js';
+import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
+import { flashKernel } from './flash.js';
+import { attended, type AttentionShape, MOST_HEAD_SIZE, sizesOf } from './shape.js';
+import { stream } from './streaming.js';
+import { type AttentionTiling, impossible, planOf, shortlist, tilings } from './tiling.js';
+
+function* program(
+  device: Device,
+  { q, k, v, out }: Buffers,
+  shape: AttentionShape,
+  tiling: AttentionTiling,
+  scale?: number,
+): Generator<Gpu<unknown>, void> {
+  const { batch, queries, kvHeads, group, headSize } = shape;
+  if (batch * queries * kvHeads * group * headSize === 0) return;
+  if (tiling.rows === 1) return yield* stream(device, { q, k, v, out }, shape, tiling.parts, scale);
+  const workgroups = [Math.ceil(queries / tiling.rows), kvHeads * group, batch] as const;
+  yield* device.dispatch(
+    flashKernel(planOf(shape, tiling, device.abilities)),
+    { sizes: sizesOf(shape, scale), q, k, v, out },
+    { workgroups },
+  );
+}
+
+const attentionFamily = family({
+  name: 'attention',
+  shape: {
+    batch: {},
+    queries: {},
+    keys: {},
+    kvHeads: {},
+    group: { min: 1, max: 64 },
+    headSize: { min: 1, max: MOST_HEAD_SIZE },
+    element: ['f16', 'f32'],
+    causal: [false, true],
+  },
+  tiling: tilings,
+  buffers: ({ batch, queries, keys, kvHeads, group, headSize, element }) => {
+    const [type, length] = [array(element), batch * queries * kvHeads * group * headSize];
+    const shared = { input: type, length: batch * keys * kvHeads * headSize };
+    return { q: { input: type, length }, k: shared, v: shared, out: { output: type, length, columns: headSize } };
+  },
+  program,
+  specification(math, inputs, shape) {
+    const { queries, keys, causal, element } = shape;
+    return {
+      out: attended(
+        math,
+        inputs,
+        shape,
+        (_, query) => (causal ? Math.max(0, query + 1 + keys - queries) : keys),
+        element,
+      ),
+    };
+  },
+  impossible,
+  shortlist,
+  tiles: (_, { rows, keys, parts }) => ({
+    batch: 1,
+    queries: rows,
+    keys: [keys, 2 * keys * parts],
+    kvHeads: 1,
+    group: 2,
+    headSize: [8, 16],
+  }),
+  typical({ software }) {
+    const [length, headSize] = software ? [64, 32] : [2048, 128];
+    return {
+      batch: 1,
+      queries: length,
+      keys: length,
+      kvHeads: software ? 1 : 8,
+      group: 4,
+      headSize,
+      element: 'f16' as const,
+      causal: false,
+    };
+  },
+  work: ({ batch, queries, keys, kvHeads, group, headSize }) =>
+    4 * batch * kvHeads * group * (queries + 8) * (keys + 8) * (headSize + 8),
+  unit: 'FLOP',
+});
+
+/** The sizes of an `attention`, and how to run it. */
+export interface AttentionOptions extends HeadOptions {
+  readonly queries: number;
+  /** By default, as many as `queries`. */
+  readonly keys?: number;
+  /** Hides each query's later keys, where the last query and the last key are the same token. */
+  readonly causal?: boolean;
+  /** By default, one is picked for the shape and the device. */
+  readonly tiling?: AttentionTiling;
+}
+
+/**
+ * `out = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
+ * `batch` by tokens by heads by `headSize`. A query that sees no key gives zeros.
+ */
+export function attention(device: Device, buffers: Buffers, options: AttentionOptions): Gpu<void> {
+  return Gpu.region(() => {
+    const { queries, keys = queries, causal = false, scale, tiling } = options;
+    demandCounts('attention', { queries, keys });
+    const shape = { ...headShapeOf('attention', buffers, options, [queries, keys]), queries, causal };
+    return program(device, buffers, shape, pickTiling(attentionFamily, shape, device.abilities, tiling), scale);
+  });
+}
+
+/** Every tiling of `attention`, for the laws and the tuner. */
+attention.family = attentionFamily as Family<
+  AttentionShape,
+  AttentionTiling,
+  ReturnType<typeof attentionFamily.buffers>
+>;

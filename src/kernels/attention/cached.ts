@@ -1,0 +1,115 @@
+/** Attention for one new token over a cache, whose length is read on the device: the family, and the call that runs it. */
+import {
+  array,
+  type ArrayType,
+  type Device,
+  type DeviceBuffer,
+  f32,
+  family,
+  type Family,
+  Gpu,
+  pickTiling,
+  u32,
+} from '../../index.js';
+import { demandCounts, demandLengths } from '../collective/sizes.js';
+import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
+import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
+import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
+
+/** How many parts the keys are split into. */
+export interface CachedAttentionTiling {
+  readonly parts: number;
+}
+
+function* program(
+  device: Device,
+  buffers: Streamed,
+  shape: HeadShape,
+  { parts }: CachedAttentionTiling,
+  scale?: number,
+): Generator<Gpu<unknown>, void> {
+  if (shape.batch * shape.kvHeads * shape.group * shape.headSize > 0)
+    yield* stream(device, buffers, { ...shape, queries: 1, causal: false }, parts, scale);
+}
+
+const cachedFamily = family({
+  name: 'cachedAttention',
+  shape: {
+    batch: {},
+    keys: {},
+    kvHeads: {},
+    group: { min: 1, max: 64 },
+    headSize: { min: 1, max: MOST_HEAD_SIZE },
+    element: ['f16', 'f32'],
+  },
+  tiling: { parts: partCounts },
+  buffers: ({ batch, keys, kvHeads, group, headSize, element }: HeadShape) => {
+    const [length, cache] = [
+      batch * kvHeads * group * headSize,
+      { input: array(element), length: batch * keys * kvHeads * headSize },
+    ];
+    return {
+      q: { input: array(f32), length },
+      k: cache,
+      v: cache,
+      positions: { input: array(u32), length: batch, range: [0, keys] as const },
+      out: { output: array(f32), length, columns: headSize },
+    };
+  },
+  program,
+  specification: (math, inputs, shape) => ({
+    out: attended(
+      math,
+      inputs,
+      { ...shape, queries: 1 },
+      (batch) => Math.min(shape.keys, (inputs.positions[batch] as number) + 1),
+      f32,
+    ),
+  }),
+  shortlist: (shape, abilities) => [{ parts: partsFor({ ...shape, queries: 1 }, abilities) }],
+  tiles: (_, { parts }) => ({ batch: 1, keys: [parts, 4 * parts], kvHeads: 1, group: 4, headSize: [4, 32] }),
+  typical: ({ software }) => ({
+    batch: 1,
+    keys: software ? 256 : 4096,
+    kvHeads: 8,
+    group: 4,
+    headSize: 128,
+    element: 'f16' as const,
+  }),
+  work: ({ batch, keys, kvHeads, group, headSize }) => 4 * batch * (keys + 64) * kvHeads * group * (headSize + 16),
+  unit: 'FLOP',
+});
+
+/** The sizes of a `cachedAttention`, and how to run it. */
+export interface CachedAttentionOptions extends HeadOptions {
+  /** How many tokens each sequence's cache has room for. */
+  readonly capacity: number;
+  /** By default, one is picked for the shape and the device. */
+  readonly tiling?: CachedAttentionTiling;
+}
+
+/**
+ * Attention for one token of each sequence, over the rows of its cache up to and including `positions[sequence]`. `q` and
+ * `out` are f32, `batch` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batch` by `capacity` by `kvHeads` by
+ * `headSize`. Positions are read on the device, so one recording serves every token.
+ */
+export function cachedAttention(
+  device: Device,
+  buffers: Buffers & { readonly positions: DeviceBuffer<ArrayType<'u32'>> },
+  options: CachedAttentionOptions,
+): Gpu<void> {
+  return Gpu.region(() => {
+    const { capacity, scale, tiling } = options;
+    demandCounts('cachedAttention', { capacity });
+    const shape = headShapeOf('cachedAttention', buffers, options, [1, capacity], f32);
+    demandLengths('cachedAttention', { positions: [buffers.positions, shape.batch] });
+    return program(device, buffers, shape, pickTiling(cachedFamily, shape, device.abilities, tiling), scale);
+  });
+}
+
+/** Every tiling of `cachedAttention`, for the laws and the tuner. */
+cachedAttention.family = cachedFamily as Family<
+  HeadShape,
+  CachedAttentionTiling,
+  ReturnType<typeof cachedFamily.buffers>
+>;

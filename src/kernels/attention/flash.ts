@@ -1,0 +1,240 @@
+/**
+ * Flash attention. A workgroup takes a tile of one head's queries, and walks its keys and values a tile at a time with an
+ * online softmax, so the scores never leave the chip. The next tile is copied in while this one is multiplied.
+ */
+import {
+  type Accumulator,
+  accumulator,
+  array,
+  atomic,
+  barrier,
+  choose,
+  commitCopies,
+  define,
+  type Exp,
+  f32,
+  fold,
+  type Held,
+  input,
+  kernel,
+  make,
+  output,
+  Shader,
+  type Sums,
+  type TileMethod,
+  u32,
+  uniform,
+  unroll,
+  waitCopies,
+  when,
+  workgroupId,
+  workgroupMemory,
+  workgroupTile,
+} from '../../index.js';
+import { memoised } from '../common/memo.js';
+import { widthFor } from '../common/packet.js';
+import { MASKED, NO_SCORE, sizesType, visibleTo } from './shape.js';
+
+export interface FlashPlan {
+  readonly method: TileMethod;
+  readonly headSize: number;
+  readonly causal: boolean;
+  readonly invocations: number;
+  /** The sides of a tile of scores. */
+  readonly rows: number;
+  readonly keys: number;
+  /** `single`: keys and values take turns to be copied. `double`: both have two stages. `ahead`: so too, and the next scores are multiplied during the softmax. */
+  readonly schedule: 'single' | 'double' | 'ahead';
+}
+
+type Real = Exp<'f32'>;
+/** One value for each of an invocation's rows. */
+type PerRow = readonly Real[];
+
+/** For each row, what its scores are measured from, and this invocation's part of the sum of its weights. */
+type Running = { readonly origins: PerRow; readonly totals: PerRow; readonly sums: Sums };
+
+const eachOf = (values: Held, change: (value: Real, row: number, column: number) => Real): Held =>
+  values.map((line, row) => line.map((value, column) => change(value, row, column)));
+
+/** Pairwise, so that the steps do not wait for each other. */
+const combined = (values: readonly Real[], op: 'add' | 'max'): Real =>
+  values.length === 1
+    ? (values[0] as Real)
+    : combined(values.slice(0, values.length >> 1), op)[op as 'add'](combined(values.slice(values.length >> 1), op));
+
+const weightsOf = (scores: Held, origins: PerRow, scale: Real): Shader<Held> =>
+  unroll([scores.length, scores[0]?.length ?? 0], (row, column) =>
+    define((scores[row]?.[column] as Real).fma(scale, (origins[row] as Real).mul(scale).neg()).exp2()),
+  );
+
+/** Measures all that is summed so far from new origins. */
+const rescaled = (
+  outputs: Accumulator,
+  { origins, totals, sums }: Running,
+  raised: PerRow,
+  scale: Real,
+): Shader<Running> =>
+  Shader.gen(function* () {
+    const factors = origins.map((origin, row) =>
+      origin
+        .sub(raised[row] as Real)
+        .mul(scale)
+        .exp2(),
+    );
+    const values = eachOf(yield* outputs.values(sums), (value, row) => value.mul(factors[row] as Real));
+    return {
+      origins: raised,
+      totals: totals.map((total, row) => total.mul(factors[row] as Real)),
+      sums: yield* outputs.from(values),
+    };
+  });
+
+/** Weights up to 2 to this power are safe in f16. */
+const HEADROOM = 8;
+
+/** Whether any invocation of the workgroup says so. `turn` counts the calls, from 1. */
+const anyOf = (condition: Exp<'bool'>, turn: Exp<'u32'>): Shader<Exp<'bool'>> =>
+  Shader.gen(function* () {
+    const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
+    yield* when(condition, latest.atomicMax(turn));
+    return (yield* latest.uniformLoad()).eq(turn);
+  });
+
+export const flashKernel = memoised(({ method, headSize, causal, invocations, rows, keys, schedule }: FlashPlan) => {
+  const elements = array(method.element);
+  const bindings = {
+    sizes: uniform(sizesType),
+    q: input(elements),
+    k: input(elements),
+    v: input(elements),
+    out: output(elements),
+  };
+  const width = Math.ceil(headSize / 16) * 16;
+  const [stages, lead] = [schedule === 'single' ? 1 : 2, schedule === 'ahead' ? 1 : 0];
+  // The sums, the scores and the weights, and some to spare. A multiprocessor has 65536.
+  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + 24;
+  const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
+
+  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, out }) {
+    const [queryCount, keyCount, scale] = [sizes.field('queries'), sizes.field('keys'), sizes.field('scale')];
+    const [head, batch] = [workgroupId.y, workgroupId.z];
+    const headOf = <A extends { offset(count: Exp<'u32'>): A }>(
+      data: A,
+      tokens: Exp<'u32'>,
+      heads: Exp<'u32'>,
+      own: Exp<'u32'>,
+    ) => ({
+      data: data.offset(batch.mul(tokens).mul(heads).add(own).mul(headSize)),
+      stride: heads.mul(headSize),
+      rows: tokens,
+      columns: headSize,
+    });
+    const heads = sizes.field('kvHeads').mul(sizes.field('group'));
+    const [keyRows, valueRows] = [k, v].map((data) =>
+      headOf(data, keyCount, sizes.field('kvHeads'), head.div(sizes.field('group'))),
+    );
+
+    // Under a mask the last queries have the most keys, so they start first.
+    const corner = {
+      row: yield* define(queryCount.sub(1).div(rows).sub(workgroupId.x).mul(rows), { label: 'firstQuery' }),
+      column: 0,
+    };
+    const visible = (row: Exp<'u32'> | number): Exp<'u32'> =>
+      causal ? visibleTo(corner.row.add(row), sizes) : keyCount;
+    const steps = yield* define(
+      visible(rows - 1)
+        .add(keys - 1)
+        .div(keys),
+      { label: 'steps' },
+    );
+
+    const queryTile = yield* workgroupTile(method, { rows, columns: width, label: 'queries' });
+    const keyTile = yield* workgroupTile(method, { rows: keys, columns: width, stages, label: 'keys' });
+    const valueTile = yield* workgroupTile(method, { rows: keys, columns: width, stages, label: 'values' });
+    const scores = yield* accumulator(method, { rows, columns: keys });
+    const outputs = yield* accumulator(method, { rows, columns: width });
+
+    const fetchKeys = (step: Exp<'u32'>) =>
+      keyTile.stage(step).fill(keyRows as never, { row: step.mul(keys), column: 0 });
+    const fetchValues = (step: Exp<'u32'>) =>
+      valueTile.stage(step).fill(valueRows as never, { row: step.mul(keys), column: 0 });
+    const scoresAt = (step: Exp<'u32'>, overlap = false) =>
+      scores.multiply(queryTile, keyTile.stage(step).transposed, scores.zeros, { overlap });
+    /** Waits for the copies in flight and for all who read what the next ones overwrite, and starts those. */
+    const turn = (...copies: Shader<unknown>[]): Shader<void> =>
+      Shader.gen(function* () {
+        yield* commitCopies();
+        yield* waitCopies();
+        yield* barrier();
+        for (const copy of copies) yield* copy;
+      });
+
+    const masked = (values: Held, step: Exp<'u32'>): Shader<Held> => {
+      const first = step.mul(keys);
+      const limits = scores.rows.map((row) => visible(row).max(first).sub(first));
+      const cut = eachOf(values, (value, row, column) =>
+        (scores.columns[column] as Exp<'u32'>).lt(limits[row] as Exp<'u32'>).select(value, MASKED),
+      );
+      return choose(first.add(keys).gt(visible(0)), cut, values);
+    };
+
+    /** Fragments are costly to rescale, so there the origins move only when a weight would grow too large. */
+    function* weigh(before: Running, values: Held, step: Exp<'u32'>): Generator<Shader<unknown>, [Running, Held]> {
+      const greatest = yield* scores.acrossRows(
+        values.map((line) => combined(line, 'max')),
+        'max',
+      );
+      const raised = before.origins.map((origin, row) => origin.max(greatest[row] as Real));
+      const moved = rescaled(outputs, before, raised, scale);
+      if (method.kind !== 'fragments') {
+        // The weights come first, since rescaling waits for a product that is under way.
+        const weights = yield* weightsOf(values, raised, scale);
+        return [yield* moved, weights];
+      }
+      const rise = combined(
+        before.origins.map((origin, row) => (raised[row] as Real).sub(origin)),
+        'max',
+      );
+      const after = yield* choose<Running>(yield* anyOf(rise.mul(scale).gt(HEADROOM), step.add(1)), moved, before);
+      return [after, yield* weightsOf(values, after.origins, scale)];
+    }
+
+    const zero = make(u32, 0);
+    yield* queryTile.fill(headOf(q, queryCount, heads, head), corner);
+    yield* fetchKeys(zero);
+    if (stages > 1) yield* fetchValues(zero);
+    if (lead > 0) yield* turn(fetchKeys(zero.add(1)));
+    const start = {
+      running: {
+        origins: scores.rows.map(() => make(f32, NO_SCORE)),
+        totals: scores.rows.map(() => make(f32, 0)),
+        sums: outputs.zeros,
+      } as Running,
+      ready: lead > 0 ? yield* scores.values(yield* scoresAt(zero)) : [],
+    };
+
+    const { running } = yield* fold({ to: steps, label: 'step' }, start, function* ({ running, ready }, step) {
+      yield* stages > 1 ? turn(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1))) : turn(fetchValues(step));
+      const product = yield* scoresAt(step.add(lead), lead > 0);
+      const values = yield* masked(lead > 0 ? ready : yield* scores.values(product), step);
+      if (stages === 1) yield* turn(fetchKeys(step.add(1)));
+      const [{ origins, totals, sums }, weights] = yield* weigh(running, values, step);
+      return {
+        running: {
+          origins,
+          totals: totals.map((total, row) => total.add(combined(weights[row] ?? [], 'add'))),
+          sums: yield* outputs.multiply(weights, valueTile.stage(step), sums),
+        },
+        ready: lead > 0 ? yield* scores.values(product) : [],
+      };
+    });
+    yield* commitCopies();
+    yield* waitCopies();
+
+    // A total is about 1 or more, unless the query sees no key.
+    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => make(f32, 1).div(total.max(0.5)));
+    const results = eachOf(yield* outputs.values(running.sums), (value, row) => value.mul(shares[row] as Real));
+    yield* outputs.store(headOf(out, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
+  });
+});
