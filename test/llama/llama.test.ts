@@ -1,0 +1,114 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { Gpu, run, runPromise } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { openTensors, type TensorFile } from 'isokernel/formats';
+import { describe, expect, test } from 'vitest';
+import { generate } from '../../examples/llama/generate.js';
+import { loadModel } from '../../examples/llama/model.js';
+import { tokenizerOf } from '../../examples/llama/tokenizer.js';
+import { value } from '../formats/support.js';
+import { backends } from '../support/backends.js';
+import { dataPath, hasData } from '../support/data.js';
+
+const open = (...path: string[]) => value(openTensors(dataPath(...path)));
+const referenceFor = (name: string) => JSON.parse(readFileSync(dataPath('decode', `${name}.json`), 'utf8'));
+const models = ['stories260K-F32', 'stories260K-F16', 'stories260K-Q8_0', 'stories260K-Q4_0', 'wide256-Q4_K_M'];
+
+/** The evaluator takes minutes for all 60 tokens of every model. ISOKERNEL_LONG asks for that. */
+const isLong = process.env['ISOKERNEL_LONG'] !== undefined;
+
+describe.runIf(hasData)('llama', () => {
+  describe.each(backends)('on $name', ({ name, executor }) => {
+    const isWhole = name !== 'cpu' || isLong;
+
+    test.each(isWhole ? models : ['stories260K-Q4_0'])(
+      "%s gives llama.cpp's tokens, and its logits within 1e-3",
+      async (model) => {
+        const reference = referenceFor(model);
+        const file = await open(reference.model);
+        const prompt = tokenizerOf(file).encode(reference.prompt);
+        const count = isWhole ? 60 : 2;
+        const logits: number[] = [];
+        const program = Gpu.withDevice(function* (device) {
+          return yield* generate(device, yield* loadModel(device, file), {
+            prompt,
+            count,
+            onLogits: (row) => logits.push(...row),
+          });
+        });
+        expect(await runPromise(executor(), program)).toEqual(
+          reference.tokens.slice(0, reference.promptTokens + count),
+        );
+        const expected = new Float32Array(
+          Uint8Array.from(readFileSync(dataPath('decode', `${model}.logits.f32`))).buffer,
+        );
+        expect(logits).toHaveLength((prompt.length + count - 1) * 512);
+        expect(logits.reduce((worst, logit, i) => Math.max(worst, Math.abs(logit - expected[i]!)), 0)).toBeLessThan(
+          1e-3,
+        );
+      },
+      isLong ? 3_600_000 : undefined,
+    );
+  });
+
+  // The ids are those of llama.cpp 9222's llama-tokenize, with --no-parse-special.
+  test.each([
+    ['  two  spaces\n\tand a tab ', '1 259 1023 29871 8162 13 12 392 263 4434 29871'],
+    ['größe 🦙 日本語 12', '1 867 29997 5831 29871 243 162 169 156 29871 30325 30346 30968 29871 29896 29906'],
+    ['aaaaaaa <s> x', '1 263 27137 7340 529 29879 29958 921'],
+  ])('%j is tokenised as llama.cpp does it, and comes back', async (text, ids) => {
+    const { encode, bytesOf } = tokenizerOf(await open('files', 'ggml-vocab-phi-3.gguf'));
+    expect(encode(text).join(' ')).toBe(ids);
+    expect(Buffer.concat(encode(text).map(bytesOf)).toString()).toBe(` ${text}`);
+  });
+
+  const llama = (...args: string[]) =>
+    new Promise<{ status: unknown; stdout: string; stderr: string }>((done) =>
+      execFile(process.execPath, ['--import=tsx', 'examples/llama/main.ts', ...args], (error, stdout, stderr) =>
+        done({ status: error?.code ?? 0, stdout, stderr }),
+      ),
+    );
+
+  test('the command prints tokens and text as JSON, and its speed', async () => {
+    const { model, prompt, tokens } = referenceFor('stories260K-F32');
+    const { status, stdout, stderr } = await llama(
+      dataPath(model),
+      '--prompt',
+      prompt,
+      '--tokens=5',
+      '--on=webgpu',
+      '--json',
+    );
+    expect({ status, ...JSON.parse(stdout) }).toEqual({
+      status: 0,
+      tokens: tokens.slice(0, 10),
+      text: ' Once upon a time, there was a little',
+    });
+    expect(stderr).toMatch(/^On webgpu: .*new tokens at [\d.]+ tokens\/s\n$/);
+  });
+
+  test('the command names an architecture that it does not run', async () => {
+    expect(await llama(dataPath('files', 'ggml-vocab-phi-3.gguf'), '--on=cpu')).toEqual({
+      status: 2,
+      stdout: '',
+      stderr: 'llama: The architecture is phi3, and this runs llama only.\n',
+    });
+  });
+
+  test.each<[string, unknown, RegExp]>([
+    ['tokenizer.ggml.model', 'gpt2', /tokenizer is gpt2/],
+    ['llama.rope.scaling.type', 'yarn', /scales RoPE by yarn/],
+    ['llama.block_count', undefined, /llama.block_count is missing/],
+    ['llama.feed_forward_length', 100, /ffn_gate.weight is 172x64, and should be 100x64/],
+    ['llama.block_count', 6, /no tensor "blk.5.attn_norm.weight"/],
+  ])('a model whose %s is %s is refused by name', async (key, changed, message) => {
+    const original = await open('models', 'stories260K-Q4_0.gguf');
+    const file = { ...original, metadata: new Map([...original.metadata, [key, changed]]) } as TensorFile;
+    const program = Gpu.withDevice(function* (device) {
+      tokenizerOf(file);
+      yield* loadModel(device, file);
+    });
+    expect(await run(cpu())(program)()).toMatchObject({ left: { message: expect.stringMatching(message) } });
+  });
+});
