@@ -23,7 +23,8 @@ type Plain<T extends Type> = Type extends T
         ? StructType<{ readonly [K in keyof M]: Plain<M[K]> }>
         : T;
 
-type BufferFor<T extends Type> = DeviceBuffer<T> | DeviceBuffer<Plain<T>>;
+type Atomised<T extends Type> = T extends ArrayType<infer S extends 'u32' | 'i32' | 'f32'> ? ArrayType<Atomic<S>> : T;
+type BufferFor<T extends Type> = DeviceBuffer<T> | DeviceBuffer<Plain<T>> | DeviceBuffer<Atomised<T>>;
 type FormatsOf<S> = { [F in TextureFormat]: TexelOf<F> extends S ? F : never }[TextureFormat];
 
 export type Argument<D> = D extends { readonly type: infer T extends Type }
