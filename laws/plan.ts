@@ -11,6 +11,7 @@ import {
 } from '../src/family/space.js';
 import type { Abilities } from '../src/ir/abilities.js';
 import { inputsFor, type Recipe } from './cases/draw.js';
+import { hostCostOf } from './cases/host-cost.js';
 import type { Bytes } from './cases/inputs.js';
 import {
   costOf,
@@ -47,6 +48,8 @@ export interface Planned {
 
 /** No case needs more than this to reach a long axis and every edge. */
 const mostWork = 2e6;
+/** Operations of a specification for one large case: a few tenths of a second. */
+const mostJudging = 5e5;
 const noTiles: Tiles = { lengths: {}, padded: false };
 
 export class Plan {
@@ -132,8 +135,24 @@ export class Plan {
       accepts: () => true,
     };
     const shape =
-      typical === undefined ? drawShape(drawing, 'large', 0, 0) : settleShape({ ...rules, pinned }, typical);
+      typical === undefined
+        ? drawShape(
+            { ...drawing, limit: Math.min(drawing.limit, this.judgeable(drawing, 10 * mostJudging)) },
+            'large',
+            0,
+            0,
+          )
+        : settleShape({ ...rules, pinned }, typical);
     return shape ?? refuse(`${family.name} has no valid shape with ${showPoint(pinned) || 'its typical sizes'}`);
+  }
+
+  /** The most work of a shape whose judging takes so many operations, going by a small one. */
+  private judgeable(drawing: Drawing, operations: number): number {
+    const { family, options } = this.rig;
+    const small = drawShape({ ...drawing, tiles: noTiles, limit: 2e4 }, 'large', 0, 0);
+    if (small === undefined) return Infinity;
+    const inputs = inputsFor(family, options, small, { seed: 0, exact: false, repetitive: false });
+    return (costOf(family, small, noTiles) * operations) / hostCostOf(family, small, inputs) || Infinity;
   }
 
   /** Every shard's tilings, in order. */
@@ -235,7 +254,8 @@ export class Plan {
     if (focused !== undefined) return yield focused;
     if (gpus.length === 0 || sizes.length === 0 || (family.specification ?? family.holds) === undefined) return;
     const limit = Math.min(this.limit, mostWork) * (gpus.some(({ device }) => device.abilities.software) ? 2 : 500);
-    const shape = drawShape({ ...drawing, limit }, 'large', 0, seedFor(this.seed, pointKey(tiling), 'large'));
+    const affordable = { ...drawing, limit: Math.min(limit, this.judgeable(drawing, mostJudging)) };
+    const shape = drawShape(affordable, 'large', 0, seedFor(this.seed, pointKey(tiling), 'large'));
     if (shape !== undefined)
       yield this.planned(
         shape,

@@ -6,8 +6,9 @@ import type { Context } from '../src/gpu/context.js';
 import type { GpuError } from '../src/gpu/error.js';
 import type { Abilities } from '../src/ir/abilities.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
+import type { Bytes } from './cases/inputs.js';
 import { judgeDispatches } from './judge/device.js';
-import { outputJudge } from './judge/outputs.js';
+import { type OutputJudge, outputJudge } from './judge/outputs.js';
 import type { Reference } from './judge/reference.js';
 import { type Fault, passed, varies, type Verdict, worstOf } from './judge/verdict.js';
 import type { Law } from './report.js';
@@ -56,11 +57,15 @@ const errorVerdict = (error: GpuError): Fault => ({
   findings: 'findings' in error ? error.findings : [],
 });
 
+/** Tilings that share their inputs share one run of the specification. */
+const judges = new WeakMap<Bytes, OutputJudge>();
+
 export async function runTrial(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   const { family } = rig;
   const { shape, tiling, inputs, seed, large } = tried;
   const trial: Trial = { judged: [], unfit: [], warnings: [] };
-  const outputs = outputJudge(family, shape, inputs, large ? defaultSamples : Infinity, seed);
+  const outputs = judges.get(inputs) ?? outputJudge(family, shape, inputs, large ? defaultSamples : Infinity, seed);
+  judges.set(inputs, outputs);
   const evaluated: Run[] = [];
 
   /** The run, unless the tiling does not fit. */

@@ -144,6 +144,25 @@ describe('large runs', () => {
     );
   });
 
+  test('the larger case is only as large as the specification can afford', async () => {
+    const copying = kernel({ workgroup: [64], bindings: { x: input(array(f32)), y: output(array(f32)) } }, ({ x, y }) =>
+      when(globalId.x.lt(y.length), y.at(globalId.x).store(x.at(globalId.x))),
+    );
+    const longest = async (isEager: boolean) => {
+      const { coverage } = await check(copying, {
+        on: [pretendGpu()],
+        cases: 1,
+        specification(math, { x }) {
+          const slowly = (i: number) => Array<number>(200).fill(1).reduce(math.mul, x[i]!);
+          return { y: isEager ? [...x.keys()].map(slowly) : slowly };
+        },
+      });
+      return coverage.sizes['n']![1];
+    };
+    expect(await longest(false)).toBeGreaterThan(100_000);
+    expect(await longest(true)).toBeLessThan(2500);
+  });
+
   test.each(backends)('given buffers are judged at their edges on $name', async ({ executor }) => {
     const shape = { m: 67, k: 9, n: 45, pad: 1 };
     const verdictOf = (family: ReturnType<typeof product>) =>

@@ -1,0 +1,48 @@
+/**
+ * How large a case the host can judge. A specification that is asked for single elements costs little at any size, but
+ * one that computes whole outputs, or takes arrays of objects, costs in proportion. The cost is counted and not timed,
+ * so that a seed gives the same shapes on any machine.
+ */
+import { blocksOf, describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
+import type { Point } from '../../src/family/space.js';
+import type { Arithmetic } from '../../src/family/specification.js';
+import { typedArrayOf } from '../../src/types/pack.js';
+import { boundedArithmetic } from '../bounds/arithmetic.js';
+import { elementsOf } from '../compare/leaves.js';
+import type { Bytes } from './inputs.js';
+import { valuesOf } from './values.js';
+
+/** What decoding one struct or vector costs, in operations of the arithmetic. */
+const objectCost = 4;
+
+/** A term of a sum allocates nothing. */
+const termCost = 0.25;
+
+function counting(math: Arithmetic, spend: (cost: number) => void): Arithmetic {
+  const counted = Object.entries(math).map(([name, operation]: [string, (...operands: unknown[]) => unknown]) => [
+    name,
+    (...operands: unknown[]) => {
+      spend(name === 'sum' ? termCost * Number(operands[0]) : 1);
+      return name === 'at' ? counting(operation(...operands) as Arithmetic, spend) : operation(...operands);
+    },
+  ]);
+  return Object.fromEntries(counted) as Arithmetic;
+}
+
+/** The operations that judging this shape takes before any element is sampled. */
+export function hostCostOf(family: Family, shape: Point, inputs: Bytes): number {
+  const descriptions = family.buffers(shape);
+  let cost = 0;
+  const math = counting(boundedArithmetic(family.precision ?? 'f32').math, (spent) => (cost += spent));
+  const expected: Record<string, unknown> = family.specification?.(math, valuesOf(descriptions, inputs), shape) ?? {};
+  for (const [name, description] of describedIn(descriptions)) {
+    const { count } = elementsOf(typeOf(description), sizeOf(description));
+    const isTyped = blocksOf(description) !== undefined || typedArrayOf(typeOf(description)) !== undefined;
+    const isSampled = typeof expected[name] === 'function' && (family.canonical ?? family.holds) === undefined;
+    if (roleOf(description) === 'input') cost += isTyped ? 0 : objectCost * count;
+    else if (!isSampled || (!isTyped && roleOf(description) === 'inout'))
+      cost += (isTyped ? termCost : objectCost) * count;
+  }
+  return cost;
+}
