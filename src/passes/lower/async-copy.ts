@@ -4,12 +4,12 @@
  */
 import { Exit, exitsOf } from '../../ir/exits.js';
 import type { Kernel } from '../../ir/kernel.js';
-import type { CopyAsync, Id, Place, Statement } from '../../ir/statement.js';
-import { mapBlocks, mapBodies, walk } from '../../ir/walk.js';
+import type { CopyAsync, Id, If, Place, Statement } from '../../ir/statement.js';
+import { mapBlocks, mapBodies, mapOperands, operandsOf, walk } from '../../ir/walk.js';
 import { numericOf } from '../../types/inspect.js';
 import type { Scalar } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
-import { rewrite } from '../rewrite.js';
+import { rewrite, type Rewriter } from '../rewrite.js';
 import { isAsyncCopying, someStatement } from './search.js';
 import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from './toolkit.js';
 
@@ -68,16 +68,43 @@ function endsCopies(statement: Statement): boolean {
   return waits || exitsOf(statement) !== Exit.next;
 }
 
+/** Carries a branch's stores out of it in variables, and answers with a second branch that makes them. */
+function postponed(emit: Rewriter, branch: If, stores: readonly Statement[]): Statement {
+  const then = emit.block(() => emit.statements(branch.then));
+  const carriers = new Map<Id, Place>();
+  for (const id of stores.flatMap(operandsOf).filter((id) => definedIn(then, id)))
+    carriers.set(id, emit.variable(emit.typeOf(id), undefined, 'carried'));
+  emit.push({
+    ...branch,
+    then: [...then, ...emit.block(() => carriers.forEach((place, id) => emit.store(place, id)))],
+  });
+  const carried = (id: Id): Id => (carriers.has(id) ? emit.load(carriers.get(id) as Place) : id);
+  return { ...branch, then: emit.block(() => stores.forEach((store) => emit.push(mapOperands(store, carried)))) };
+}
+
+const definedIn = (body: readonly Statement[], id: Id): boolean =>
+  body.some((statement) => 'id' in statement && statement.id === id);
+
+/** Only the innermost branch round a copy. */
+const isGuardedCopy = (statement: Statement): boolean =>
+  statement.kind === 'if' &&
+  statement.otherwise.length === 0 &&
+  statement.then.some(({ kind }) => kind === 'copyAsync') &&
+  !statement.then.some(isGuardedCopy) &&
+  !endsCopies(statement);
+
 /** Copies that are provably aligned move four elements at a time, through `wide` views. */
 export function lowerAsyncCopies(kernel: Kernel): Kernel {
   if (!someStatement(kernel, isAsyncCopying)) return kernel;
-  // Each copy shares a list of stores with a wait of our own, which stands where they belong.
+  // Copies share their list of stores with a wait of our own, which stands where those belong.
   const stores = new Map<Statement, Statement[]>();
   const marked = (body: readonly Statement[]): Statement[] => {
     const list: Statement[] = [];
     let pending: Statement[] | undefined;
-    const add = (statement: Statement): void =>
-      void stores.set(list[list.push(statement) - 1] as Statement, (pending ??= []));
+    const add = (statement: Statement): void => {
+      list.push(statement);
+      stores.set(statement, (pending ??= []));
+    };
     const finish = (): void => {
       add({ kind: 'waitCopies', pending: 0 });
       pending = undefined;
@@ -85,6 +112,7 @@ export function lowerAsyncCopies(kernel: Kernel): Kernel {
     for (const statement of body) {
       if (pending !== undefined && endsCopies(statement)) finish();
       if (statement.kind === 'copyAsync') add({ ...statement });
+      else if (isGuardedCopy(statement)) add(mapBlocks(statement, marked));
       else list.push(mapBlocks(statement, marked));
     }
     if (pending !== undefined) finish();
@@ -92,8 +120,14 @@ export function lowerAsyncCopies(kernel: Kernel): Kernel {
   };
   const isMultiple = multiplesIn(kernel);
   return rewrite(mapBodies(kernel, marked), (statement, emit) => {
-    if (statement.kind === 'copyAsync') stores.get(statement)?.push(...copy(emit, statement, isMultiple));
-    else for (const store of stores.get(statement) ?? []) emit.push(store);
-    return isAsyncCopying(statement) ? null : undefined;
+    const pending = stores.get(statement);
+    if (pending === undefined) return isAsyncCopying(statement) ? null : undefined;
+    if (statement.kind === 'copyAsync') pending.push(...copy(emit, statement, isMultiple));
+    else if (statement.kind !== 'if') for (const store of pending) emit.push(store);
+    else {
+      const inner = stores.get(statement.then.at(-1) as Statement) as Statement[];
+      pending.push(postponed(emit, { ...statement, then: statement.then.slice(0, -1) }, inner));
+    }
+    return null;
   });
 }
