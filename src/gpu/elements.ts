@@ -3,7 +3,7 @@ import { defer, each } from '../free/free.js';
 import { hashKernel } from '../ir/hash.js';
 import type { Kernel } from '../ir/kernel.js';
 import { input, output, uniform } from '../shader/bindings.js';
-import { when } from '../shader/control.js';
+import { forRange, when } from '../shader/control.js';
 import type { Exp } from '../shader/exp-types.js';
 import { isExp } from '../shader/exp.js';
 import { globalId, localIndex, workgroupId } from '../shader/ids.js';
@@ -103,15 +103,23 @@ function planOf(last: Step): Plan {
     const target: Ref<ArrayType> = handles.result;
     const first = workgroupId.x.mul(workgroupSize * share).add(localIndex);
     const positions = Array.from({ length: share }, (_, round) => first.add(round * workgroupSize));
-    // All loads come before any store, so that they are in flight together. Past the end, the last element stands in.
-    const values = yield* each(positions, (position) => {
-      const index = position.min(target.length.sub(1));
+    const valueAt = (index: Exp<'u32'>): Exp => {
       const load = (data: Data): Exp =>
         (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(index);
-      return define(evaluate(steps, load, handles.first.add(index)));
-    });
-    yield* each(positions, (position, i) =>
-      when(position.lt(target.length), target.at(position).store(values[i] as Exp)),
+      return evaluate(steps, load, handles.first.add(index));
+    };
+    yield* when(
+      (positions.at(-1) as Exp<'u32'>).lt(target.length),
+      function* () {
+        // All loads come before any store, so that they are in flight together.
+        const values = yield* each(positions, (position) => define(valueAt(position)));
+        yield* each(positions, (position, i) => target.at(position).store(values[i] as Exp));
+      },
+      share === 1
+        ? undefined
+        : forRange({ from: first, to: target.length, step: workgroupSize }, (index) =>
+            target.at(index).store(valueAt(index)),
+          ),
     );
   });
   return { inputs, length: lengths[0] ?? 0, result, share, kernel: fused };

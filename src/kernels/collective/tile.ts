@@ -56,6 +56,8 @@ export class Tile {
   readonly teams: Teams;
   /** The index in the array of each element. */
   readonly indices: Packets<Exp<'u32'>>;
+  /** Whether each is in the array. */
+  private readonly present: Packets<Exp<'bool'>>;
   private readonly isFull: Exp<'bool'>;
 
   /** Tile `position` of an array of `length` elements, at least one of which is in it. */
@@ -73,7 +75,11 @@ export class Tile {
         .add(lane)
         .mul(packet),
     );
-    this.indices = times(rounds, (round) => times(packet, (k) => plus(first, round * width * packet + k)));
+    const offsets = times(rounds, (round) => times(packet, (k) => round * width * packet + k));
+    this.indices = offsets.map((own) => own.map((offset) => plus(first, offset)));
+    // Comparing one value with constants keeps the indices out of registers.
+    const remaining = length.max(first).sub(first);
+    this.present = offsets.map((own) => own.map((offset) => remaining.gt(offset)));
     this.isFull = length.sub(start).ge(tileLength(shape));
   }
 
@@ -89,14 +95,14 @@ export class Tile {
   /** The elements through the fold's map, and its identity past the array's end. */
   lift(fold: Fold, elements: Packets): Packets {
     const last = this.length.sub(1);
-    return this.each(elements, (element, index) =>
-      index.le(last).select(fold.lift(element, index.min(last)), fold.identity()),
+    return this.each(elements, (element, index, isPresent) =>
+      isPresent.select(fold.lift(element, index.min(last)), fold.identity()),
     );
   }
 
   *store(target: Ref<ArrayType>, values: Packets): ShaderBlock<void> {
-    const singly = this.each(values, (value, index) =>
-      when(index.lt(this.length), target.at(index).store(value)),
+    const singly = this.each(values, (value, index, isPresent) =>
+      when(isPresent, target.at(index).store(value)),
     ).flat();
     const all = (stores: readonly ShaderBlock<void>[]) =>
       function* (): ShaderBlock<void> {
@@ -112,8 +118,11 @@ export class Tile {
     yield* when(this.isFull, all(widely), all(singly));
   }
 
-  each<A, B>(values: Packets<A>, f: (value: A, index: Exp<'u32'>) => B): Packets<B> {
-    return values.map((packet, round) => packet.map((value, k) => f(value, this.indices[round]?.[k] as Exp<'u32'>)));
+  private each<A, B>(values: Packets<A>, f: (value: A, index: Exp<'u32'>, isPresent: Exp<'bool'>) => B): Packets<B> {
+    const { indices, present } = this;
+    return values.map((packet, round) =>
+      packet.map((value, k) => f(value, indices[round]?.[k] as Exp<'u32'>, present[round]?.[k] as Exp<'bool'>)),
+    );
   }
 
   /** The fold of the whole tile. */

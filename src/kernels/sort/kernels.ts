@@ -127,6 +127,8 @@ function* placeRuns(
 export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly withValues: boolean }): Kernel => {
   const { size, items, bits, width, withValues } = shape;
   const [radix, tileLength] = [2 ** bits, size * items];
+  // Left alone, the compiler spends registers that other workgroups could use to hide this one's barriers.
+  const hints = { minWorkgroups: Math.max(1, Math.min(16, Math.floor(65536 / size / (32 + 3 * items)))) };
   const valueBindings = { values: input(words), sortedValues: output(words) };
   const bindings = {
     pass: uniform(passType),
@@ -136,7 +138,7 @@ export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly 
     ...((withValues ? valueBindings : {}) as typeof valueBindings),
   };
   return kernel(
-    { name: 'sort_move', workgroup: [size], bindings },
+    { name: 'sort_move', workgroup: [size], bindings, hints },
     function* ({ pass, starts, keys, sortedKeys, values, sortedValues }) {
       const teams = new Teams(shape);
       const tallies = yield* workgroupMemory(array(u32, teams.count * radix), { label: 'tallies' });
