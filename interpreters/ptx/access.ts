@@ -87,6 +87,7 @@ export function printLoad(statement: Load, printer: Printer): Value {
       ? readInto(code, address, `${loadOpcode(address)}.${view}`, 'b32')
       : load(code, address, leavesOf(type));
   }
+  if (printer.inPlace.has(statement.id)) return whole;
   const value = candidatesOf(printer, whole, place, type, view === 'wide').reduce<Value | undefined>(
     (chosen, { registers, guard }) => {
       const held = snapshot(code, type, registers);
@@ -103,6 +104,7 @@ export function printStore(statement: Store, printer: Printer): void {
   const [type, value] = [printer.typeOf(statement.value), printer.value(statement.value)];
   const whole = storage.registersOf(place.root);
   if (whole === undefined) return store(code, addressFor(printer, statement, type, 'write'), leavesOf(type), value);
+  if (value === whole) return;
   for (const { registers, guard } of candidatesOf(printer, whole, place, type, view === 'wide'))
     assign(code, type, registers, value, guard);
 }

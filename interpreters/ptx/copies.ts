@@ -24,6 +24,8 @@ interface Copy {
   readonly strides: { readonly to: number; readonly from: number };
   /** How many elements to read, up to `count`; absent if all. */
   readonly valid?: Operand;
+  /** Present if it reads all of them or none, and then says which. */
+  readonly reads?: Operand;
   readonly cache: CopyAsync['cache'];
 }
 
@@ -44,12 +46,31 @@ function validCount(
     : limits.reduce((least, limit) => code.pure('b32', 'min.u32', limit, least), `${count}`);
 }
 
-function inPieces({ code, integers }: Printer, { to, from, count, strides, valid, cache }: Copy, size: number): void {
+/** Whether a copy reads its elements, if it is known to read all or none. */
+function readsAll(
+  printer: Printer,
+  { valid, count }: CopyAsync,
+  { length }: Elements,
+  index: Index,
+): Operand | undefined {
+  const { code, integers, kernel } = printer;
+  if (index.multiple % count !== 0 || (valid !== undefined && printer.index(valid).multiple % count !== 0))
+    return undefined;
+  const wanted = valid === undefined ? undefined : code.pure('pred', 'setp.ne.u32', printer.scalar(valid), '0');
+  if (kernel.unchecked === true) return wanted;
+  return both(code, wanted, code.pure('pred', 'setp.lt.u32', index.operand, integers.roundDown(`${length}`, count)));
+}
+
+function inPieces(
+  { code, integers }: Printer,
+  { to, from, count, strides, valid, reads, cache }: Copy,
+  size: number,
+): void {
   const bytes = count * strides.from;
   const opcode = `cp.async.${size === 16 && cache !== 'all' ? 'cg' : 'ca'}.shared.global`;
   const validIn = (start: number, elements: Operand): Operand => {
     // ptxas turns all or nothing into a predicate, where any other size costs several instructions.
-    if (count === 1) return choose(code, 'u32', code.pure('pred', 'setp.ne.u32', elements, '0'), `${size}`, '0');
+    if (reads !== undefined) return choose(code, 'u32', reads, `${size}`, '0');
     const total = integers.scale(elements, strides.from);
     const rest = start === 0 ? total : code.pure('b32', 'max.s32', integers.sub(total, `${start}`), '0');
     return start + size === bytes ? rest : code.pure('b32', 'min.u32', rest, `${size}`);
@@ -91,6 +112,7 @@ export function printCopy(statement: CopyAsync, printer: Printer): void {
     count,
     strides: { to: target.elements.stride, from: source.elements.stride },
     valid: validCount(printer, statement, source.elements, source.index),
+    reads: readsAll(printer, statement, source.elements, source.index),
     cache,
   };
   const size = alignmentOf(count * copy.strides.from);

@@ -11,13 +11,14 @@ import { Code } from './code.js';
 import type { Convergence } from './convergence.js';
 import { convergenceOf } from './convergence.js';
 import { Flow, wholeWarp } from './flow.js';
+import { sumsInPlace } from './in-place.js';
 import { fixedIndex, type Index, lastWord } from './indices.js';
 import { Integers } from './integers.js';
 import { alignmentOf } from './memory.js';
 import type { Passing, Signature, Specific } from './parameters.js';
 import { Scalars } from './scalars.js';
 import { Storage } from './storage.js';
-import type { Target } from './target.js';
+import { hasWarpgroups, type Target } from './target.js';
 import type { Value } from './values.js';
 import { choose, nth, warpSize } from './values.js';
 
@@ -37,6 +38,7 @@ export class Printer {
   readonly convergence: Convergence;
   readonly storage: Storage;
   readonly flow: Flow;
+  readonly inPlace: ReadonlySet<Id>;
   grid: Grid;
   private readonly ranges: Ranges;
   private current: Statement | undefined;
@@ -51,6 +53,7 @@ export class Printer {
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
     this.storage = new Storage(this.code, kernel, signature);
+    this.inPlace = this.storage.hasTiles && hasWarpgroups(target, kernel) ? sumsInPlace(kernel) : new Set();
     this.flow = new Flow(this.code, this.presentLanes(), kernel.body.some(this.convergence.usesLanes));
     const along = (name: string): Value => axes.map((axis) => this.special(`${name}.${axis}`));
     this.grid = { id: along('ctaid'), count: along('nctaid') };

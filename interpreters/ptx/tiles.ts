@@ -13,7 +13,7 @@ import { addressOf, arrayAt } from './pointers.js';
 import type { Printer } from './printer.js';
 import { hasWarpgroups, warpgroupSize } from './target.js';
 import type { Value } from './values.js';
-import { allocate, assign, inRegister, joinHalves, nth, range, warpSize, zeros } from './values.js';
+import { allocate, assign, inRegister, joinHalves, nth, range, snapshot, warpSize, zeros } from './values.js';
 
 const [step, half] = [16, 2];
 const mostColumns = 256;
@@ -91,8 +91,9 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
   const stored = typeof left === 'number' ? undefined : storedOf(printer, product, 'left');
   const right = storedOf(printer, product, 'right');
   const firstRow = integers.scale(integers.divide(warpOf(printer), warpgroupSize / warpSize), 4 * bandRows);
-  const sums = allocate(code, type);
-  if (addend !== undefined) assign(code, type, sums, printer.value(addend));
+  const inPlace = printer.inPlace.has(product.id);
+  const sums = inPlace ? printer.value(addend as number) : allocate(code, type);
+  if (addend !== undefined && !inPlace) assign(code, type, sums, printer.value(addend));
   // Every operand is ready before the fence: a register written after it would stall the tensor cores.
   const instructions = range(shape.depth / step).flatMap((pass) =>
     range(shape.rows / round).flatMap((band) =>
@@ -175,7 +176,7 @@ function byWarps(product: TileProduct, printer: Printer): Value {
 export const printTileProduct = (product: TileProduct, printer: Printer): Value =>
   (hasWarpgroups(printer.target, printer.kernel) ? byWarpgroups : byWarps)(product, printer);
 
-export function printTileWait({ sums }: TileWait, printer: Printer): Value {
+export function printTileWait({ sums, type }: TileWait, printer: Printer): Value {
   if (hasWarpgroups(printer.target, printer.kernel)) printer.code.emit('wgmma.wait_group.sync.aligned', '0');
-  return printer.value(sums);
+  return printer.inPlace.has(sums) ? snapshot(printer.code, type, printer.value(sums)) : printer.value(sums);
 }

@@ -239,7 +239,8 @@ export interface TileWait extends Value<'tileWait'> {
 /**
  * One invocation starts to copy `count` elements from a read-only storage array to a workgroup array of the
  * same element type. Both places end in the `index` of the first element. Elements from `valid` (a u32) on
- * are not read, and become zeros. The target is undefined until the invocation has waited for the copy, and
+ * are not read, and become zeros. The others are in bounds only if all of them are.
+ * The target is undefined until the invocation has waited for the copy, and
  * other invocations need a barrier after that.
  */
 export interface CopyAsync extends Node<'copyAsync'> {

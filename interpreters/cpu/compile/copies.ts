@@ -63,7 +63,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
       const { checks, robust } = group.dispatch;
       eachScalar(target, (offset, element, leaf, isHalf) => {
         const index = source.first + element;
-        const isRead = element < wanted && index < source.length;
+        const isRead = element < wanted && source.first + wanted <= source.length;
         const origin = source.offset + index * from.stride + leaf;
         if (isHalf) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
         else memory.ints[offset >> 2] = isRead ? (source.memory.ints[origin >> 2] as number) : 0;

@@ -89,7 +89,8 @@ export function checkGlobal(global: Global, taken: Map<string | number, string>)
   }
   if (global.space === 'workgroup') {
     checkType(global.type);
-    checkArrayLengths(global.type);
+    // An array that is too long for WGSL is also over any WebGPU device's workgroupMemory limit.
+    if (global.space !== 'workgroup') checkArrayLengths(global.type);
     if (isRuntimeSized(global.type))
       refuse(`Workgroup memory needs a fixed size: give ${showType(global.type)} a length`);
   } else checkValueType(global.type);

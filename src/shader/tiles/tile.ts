@@ -106,10 +106,12 @@ export class Tile<S extends Float = Float> {
    */
   fill({ data, stride, rows, columns }: MatrixIn<Exp<ArrayType<S>>>, corner: Corner): Shader<unknown> {
     const count = this.memory.element === 'f16' ? 8 : 4;
+    const origin = word(corner.row).mul(stride).add(corner.column);
     const copies = each(this.shares(count), (share) => {
       const [row, column] = [plus(share.row, corner.row), plus(share.column, corner.column)];
       const valid = row.lt(rows).select(word(columns).sub(column.min(columns)), 0);
-      const from = data.offset(row.mul(stride).add(column));
+      // The part that changes from tile to tile is the same for all of an invocation's shares.
+      const from = data.offset(share.row.mul(stride).add(share.column).add(origin));
       return onlyIf(share, copyAsync(this.memory.array.offset(share.index), from, { count, valid }));
     });
     return located(siteOf(this.fill), copies);

@@ -1,0 +1,209 @@
+/** Matrix multiplication of f16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
+import { blockFormats, blockTypes, type BlockType, isBlockType } from '../../formats/blocks.js';
+import {
+  array,
+  type ArrayType,
+  type Device,
+  type DeviceBuffer,
+  f16,
+  f32,
+  family,
+  type Family,
+  type Float,
+  Gpu,
+  gpuError,
+  pickTiling,
+  u32,
+} from '../../index.js';
+import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
+import { tensorMatmulKernel } from './kernel.js';
+import { padded } from './pad.js';
+import { shortlist } from './shortlist.js';
+import {
+  impossible,
+  paddedLength,
+  planOf,
+  type TensorMatmulShape,
+  type TensorMatmulTiling,
+  tilings,
+} from './tiling.js';
+
+/** The buffers of a matmul on tiles. Batches follow each other in each. `w` holds the weights' bytes, whatever its type says. */
+export interface TensorMatmulBuffers {
+  readonly w: DeviceBuffer;
+  readonly x: DeviceBuffer<ArrayType<'f16'>>;
+  readonly y: DeviceBuffer<ArrayType<Float>>;
+  /** One for each of the `m` columns, added to the sums of every row and batch. */
+  readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+}
+
+const rectified: Epilogue = (sum) => sum.max(0);
+
+function* program(
+  device: Device,
+  buffers: TensorMatmulBuffers,
+  shape: TensorMatmulShape,
+  tiling: TensorMatmulTiling,
+  epilogue = shape.relu ? rectified : unchanged,
+): Generator<Gpu<unknown>, void> {
+  const { m, k, n, batches, output } = shape;
+  const count = batches * n * m;
+  if (count === 0) return;
+  const [[xRows, xLength], [wRows, wLength]] = [
+    shape.xTransposed ? [k, n] : [n, k],
+    shape.wTransposed ? [k, m] : [m, k],
+  ] as const;
+  const x = yield* padded(device, buffers.x, batches * xRows, xLength);
+  const w =
+    shape.weights === 'F16'
+      ? yield* padded(device, buffers.w.as(array(f16)), batches * wRows, wLength)
+      : buffers.w.as(array(u32));
+
+  const products = Math.max(1, Math.ceil(k / tiling.depth));
+  const steps = Math.ceil(products / tiling.split);
+  const parts = Math.ceil(products / steps);
+  const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
+  const sizes = { m, k, n, batches, steps, xEighths: paddedLength(xLength) / 8, wEighths: paddedLength(wLength) / 8 };
+  const workgroups = [Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns), batches, parts] as const;
+  const results = { y: buffers.y, ...(shape.bias ? { bias: buffers.bias } : {}) };
+  if (parts === 1)
+    return yield* device.dispatch(tensorMatmulKernel(plan, epilogue), { sizes, w, x, ...results }, { workgroups });
+
+  const partials = yield* device.zeros(array(f32), parts * count, { label: 'partial sums' });
+  yield* device.dispatch(tensorMatmulKernel(plan, unchanged), { sizes, w, x, y: partials }, { workgroups });
+  const gather = gatherKernel({ output, bias: shape.bias }, epilogue);
+  yield* device.dispatch(gather, { sizes: { m, n, count, parts }, partials, ...results }, { invocations: count });
+}
+
+const either = [false, true] as const;
+
+const tensorMatmulFamily = family({
+  name: 'tensorMatmul',
+  shape: {
+    m: {},
+    k: {},
+    n: {},
+    batches: {},
+    weights: ['F16', ...blockTypes.filter((type) => type !== 'F16')],
+    wTransposed: either,
+    xTransposed: either,
+    output: [f16, f32],
+    bias: either,
+    relu: either,
+  },
+  tiling: tilings,
+  buffers: ({ m, k, n, batches, weights, output, bias }: TensorMatmulShape) => ({
+    w: { input: array(u32), blocks: weights, length: batches * m * k },
+    x: { input: array(f16), length: batches * n * k },
+    y: { output: array(output), length: batches * n * m, columns: m },
+    bias: bias ? { input: array(f32), length: m } : undefined,
+  }),
+  adjust(shape) {
+    const { elements } = blockFormats[shape.weights];
+    return {
+      ...shape,
+      k: Math.ceil(shape.k / elements) * elements,
+      wTransposed: shape.wTransposed && shape.weights === 'F16',
+    };
+  },
+  program,
+  specification: (math, { w, x, bias }, { m, k, n, weights, wTransposed, xTransposed, relu }) => ({
+    y(index: number) {
+      const [batch, row, column] = [Math.floor(index / m / n), Math.floor(index / m) % n, index % m];
+      const sum = math.sum(k, (i) => {
+        const weight = w[batch * m * k + (wTransposed ? i * m + column : column * k + i)] as number;
+        const value = x[batch * n * k + (xTransposed ? i * n + row : row * k + i)] as number;
+        return math.mul(weights === 'F16' ? weight : math.at(f16).held(weight), value);
+      });
+      const biased = bias === undefined ? sum : math.add(sum, bias[column] as number);
+      return relu ? math.max(biased, 0) : biased;
+    },
+  }),
+  impossible,
+  shortlist,
+  tiles: (_, { rows, columns, depth, stages, split }) => ({
+    m: [8, columns],
+    n: [8, rows],
+    k: [8, depth, depth * Math.max(stages, split)],
+    batches: 1,
+  }),
+  typical({ software }): TensorMatmulShape {
+    const size = software ? 128 : 4096;
+    return {
+      m: size,
+      k: size,
+      n: size,
+      batches: 1,
+      weights: 'F16',
+      wTransposed: false,
+      xTransposed: false,
+      output: f16,
+      bias: false,
+      relu: false,
+    };
+  },
+  work: ({ m, k, n, batches }) => 2 * m * k * n * batches,
+  unit: 'FLOP',
+});
+
+/** The sizes of a matmul on tiles, and how to run it. */
+export interface TensorMatmulOptions
+  extends
+    Pick<TensorMatmulShape, 'm' | 'k' | 'n'>,
+    Partial<Pick<TensorMatmulShape, 'batches' | 'wTransposed' | 'xTransposed'>> {
+  /** How `w` is stored; `F16` by default. Others are decoded and rounded to f16, and `k` is a whole number of their blocks. */
+  readonly weights?: BlockType;
+  /** Is fused into the store. Pass the same function each time: each one is a kernel to compile. */
+  readonly epilogue?: Epilogue;
+  /** By default, one is picked for the shape and the device. */
+  readonly tiling?: TensorMatmulTiling;
+}
+
+function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): TensorMatmulShape {
+  const { m, k, n, batches = 1, weights = 'F16', wTransposed = false, xTransposed = false } = options;
+  const refuse = (why: string): never => {
+    throw gpuError('invalid-argument', `tensorMatmul: ${why}.`);
+  };
+  for (const [name, size] of Object.entries({ m, k, n, batches }))
+    if (!Number.isInteger(size) || size < 0) refuse(`${name} must be a whole number, 0 or more; got ${String(size)}`);
+  if (!isBlockType(weights)) refuse(`weights must be one of ${blockTypes.join(', ')}; got ${weights}`);
+  const { elements, bytes } = blockFormats[weights];
+  if (k % elements !== 0) refuse(`k must be a multiple of ${elements} for ${weights}; got ${k}`);
+  if (wTransposed && weights !== 'F16') refuse(`only F16 weights can be transposed, and these are ${weights}`);
+  const output = buffers.y.type.element;
+  if (buffers.x.type.element !== f16 || ![f16, f32].includes(output))
+    refuse('x must be an array of f16, and y one of f16 or f32');
+  const counts = { w: batches * m * k, x: batches * n * k, y: batches * n * m, bias: m };
+  const each = { w: bytes / elements, x: 2, y: output === f16 ? 2 : 4, bias: 4 };
+  for (const name of ['w', 'x', 'y', 'bias'] as const) {
+    const [needed, { size } = { size: Infinity }] = [counts[name] * each[name], buffers[name]];
+    if (size < needed) refuse(`${name} needs ${needed} bytes at this shape, and has ${size}`);
+    if (counts[name] >= 2 ** 32)
+      refuse(`${name} would have ${counts[name]} elements, and the limit is 2^32. Multiply it in slices`);
+  }
+  return { m, k, n, batches, weights, wTransposed, xTransposed, output, bias: buffers.bias !== undefined, relu: false };
+}
+
+/**
+ * `y = epilogue(x * transpose(w) + bias)` for each batch, from f16 factors and summed in f32: `w` is `m` by `k`, `x` is
+ * `n` by `k`, and `y` is `n` by `m`, all row by row unless transposed.
+ */
+export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Gpu<void> {
+  return Gpu.region(() => {
+    const shape = shapeOf(buffers, options);
+    return program(
+      device,
+      buffers,
+      shape,
+      pickTiling(tensorMatmulFamily, shape, device.abilities, options.tiling),
+      options.epilogue,
+    );
+  });
+}
+
+/** Every tiling of `tensorMatmul`, for the laws and the tuner. */
+tensorMatmul.family = tensorMatmulFamily as Family<
+  TensorMatmulShape,
+  TensorMatmulTiling,
+  ReturnType<typeof tensorMatmulFamily.buffers>
+>;

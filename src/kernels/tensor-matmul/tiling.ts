@@ -1,0 +1,135 @@
+/** The shapes and tilings of a matmul on tiles, and the plan that both its kernel and its grid come from. */
+import type { BlockType } from '../../formats/blocks.js';
+import {
+  type Abilities,
+  f16,
+  type Float,
+  tileBytes,
+  type TileMethod,
+  tileMethod,
+  type TileOptions,
+} from '../../index.js';
+import { type PacketWidth, widthFor } from '../common/packet.js';
+
+/** For each batch, `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
+export interface TensorMatmulShape {
+  readonly m: number;
+  readonly k: number;
+  readonly n: number;
+  readonly batches: number;
+  readonly weights: BlockType;
+  /** Whether `w` lies as `k` rows of `m`. Only F16 weights can. */
+  readonly wTransposed: boolean;
+  /** Whether `x` lies as `k` rows of `n`. */
+  readonly xTransposed: boolean;
+  readonly output: Float;
+  /** Whether one f32 for each of the `m` columns is added to the sums. */
+  readonly bias: boolean;
+  /** The family's own epilogue, which stands for any. */
+  readonly relu: boolean;
+}
+
+/** How a matmul on tiles is cut up. */
+export interface TensorMatmulTiling {
+  readonly invocations: number;
+  /** A workgroup's sums along n. */
+  readonly rows: number;
+  /** A workgroup's sums along m. */
+  readonly columns: number;
+  /** How much of k one product covers. */
+  readonly depth: number;
+  /** Copies of each tile. Those that are not being multiplied are being filled. */
+  readonly stages: number;
+  /** Whether a product goes on while the next is prepared, which holds one more stage. */
+  readonly overlap: boolean;
+  /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
+  readonly split: number;
+}
+
+export const tilings = {
+  invocations: [32, 64, 128, 256],
+  rows: [16, 32, 64, 128, 256],
+  columns: [16, 32, 48, 64, 128, 192, 256],
+  depth: [16, 32, 64, 128],
+  stages: [1, 2, 3, 4, 5, 6],
+  overlap: [false, true],
+  split: [1, 2, 4, 8, 16],
+} as const;
+
+/** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
+export interface Plan
+  extends
+    Omit<TensorMatmulTiling, 'split'>,
+    Pick<TensorMatmulShape, 'weights' | 'wTransposed' | 'xTransposed' | 'output' | 'bias'> {
+  readonly method: TileMethod<'f16'>;
+  /** How many weights are decoded together. */
+  readonly run: number;
+  /** The width of a store to the output. */
+  readonly store: PacketWidth;
+  /** How many workgroups should share a multiprocessor. */
+  readonly resident: number;
+}
+
+/** The tiles of `x` and `w`, each lying as its matrix does. */
+export function tilesOf(
+  { rows, columns, depth, stages }: Omit<TensorMatmulTiling, 'split'>,
+  shape: Pick<Plan, 'wTransposed' | 'xTransposed'>,
+): Record<'x' | 'w', TileOptions> {
+  const tile = (label: string, side: number, transposed: boolean): TileOptions =>
+    transposed ? { label, stages, rows: depth, columns: side } : { label, stages, rows: side, columns: depth };
+  return { x: tile('xTile', rows, shape.xTransposed), w: tile('wTile', columns, shape.wTransposed) };
+}
+
+const bytesOf = (shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number =>
+  Object.values(tilesOf(tiling, shape)).reduce((sum, tile) => sum + tileBytes(tileMethod(abilities, f16), tile), 0);
+
+/** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
+const registers = { all: 65536, spare: 64 };
+
+export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
+  const { weights, wTransposed, xTransposed, output, bias } = shape;
+  const { split, ...rest } = tiling;
+  const fitting = [
+    abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
+    registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
+  ];
+  return {
+    ...rest,
+    ...{ weights, wTransposed, xTransposed, output: split > 1 ? 'f32' : output, bias: bias && split === 1 },
+    method: tileMethod(abilities, f16),
+    run: weights === 'F16' || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
+    store: widthFor(shape.m),
+    resident: weights === 'F16' ? Math.max(1, Math.floor(Math.min(2, ...fitting))) : 1,
+  };
+}
+
+/** A row of f16, padded to whole 16 bytes. */
+export const paddedLength = (length: number): number => 8 * Math.ceil(length / 8);
+
+export function impossible(
+  shape: TensorMatmulShape,
+  tiling: TensorMatmulTiling,
+  abilities: Abilities,
+): string | undefined {
+  const { invocations, rows, columns, depth, stages, overlap, split } = tiling;
+  const { limits } = abilities;
+  const unfit = Object.entries({ invocations, rows, columns, depth, stages, split }).find(
+    ([, value]) => !Number.isInteger(value) || value < 1,
+  );
+  if (unfit !== undefined) return `${unfit[0]} must be a whole number, 1 or more`;
+  if (invocations % 32 !== 0 || columns % 16 !== 0 || depth % 16 !== 0)
+    return 'invocations must be a multiple of 32, and columns and depth of 16';
+  if (rows % (invocations / 2) !== 0) return 'rows must be a multiple of half the invocations';
+  if (overlap && stages < 3) return 'overlap needs at least 3 stages';
+  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  if (invocations > most) return `it needs ${invocations} invocations, and the device's limit is ${most}`;
+  const [sums, staged] = [(rows * columns) / invocations, ((rows + columns) * depth) / invocations];
+  if (sums > 192 || staged > 256)
+    return `each invocation would hold ${sums} sums and fill ${staged} elements, and the most are 192 and 256`;
+  const bytes = bytesOf(shape, tiling, abilities);
+  if (bytes > limits.workgroupMemory)
+    return `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${limits.workgroupMemory}`;
+  if (split > 1 && 4 * split * shape.batches * shape.m * shape.n > limits.storageBindingSize)
+    return "its partial sums are over the device's storageBindingSize limit";
+  return undefined;
+}
