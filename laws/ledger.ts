@@ -175,7 +175,9 @@ export class Ledger {
     const total = (outcome: 'passed' | 'undecided' | 'failed'): number =>
       [...this.rows.values()].reduce((sum, { counts }) => sum + counts[law][outcome], 0);
     const counted = { passed: total('passed'), undecided: total('undecided'), failed: total('failed') };
-    return counted.passed + counted.undecided + counted.failed > 0 ? counted : { ...counted, notRun };
+    if (counted.passed + counted.undecided + counted.failed === 0) return { ...counted, notRun };
+    const whyUndecided = [...this.rows.values()].find(({ counts }) => counts[law].why !== undefined)?.counts[law].why;
+    return whyUndecided === undefined ? counted : { ...counted, whyUndecided };
   }
 
   report(seed: number): Report {

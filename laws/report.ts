@@ -14,6 +14,8 @@ export interface LawCount {
   readonly passed: number;
   readonly undecided: number;
   readonly failed: number;
+  /** Why the first undecided case was so. */
+  readonly whyUndecided?: string;
   /** Why the law could not be run at all, if so. */
   readonly notRun?: string;
 }

@@ -57,11 +57,11 @@ function showFailure(failure: Failure, seed: number): string[] {
   ];
 }
 
-const showCount = ({ passed, undecided, failed, notRun }: LawCount): string =>
+const showCount = ({ passed, undecided, failed, notRun, whyUndecided = '' }: LawCount): string =>
   notRun === undefined
     ? [
         `${passed} passed`,
-        ...(undecided > 0 ? [`${undecided} undecided`] : []),
+        ...(undecided > 0 ? [`${undecided} undecided (${whyUndecided})`] : []),
         ...(failed > 0 ? [`${failed} failed`] : []),
       ].join(', ')
     : `not run: ${notRun}`;
