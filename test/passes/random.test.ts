@@ -5,9 +5,11 @@ import { atomicArity, builtinTypes, subgroupSignatures } from '../../src/ir/effe
 import { signatures } from '../../src/ir/operators.js';
 import type { Statement } from '../../src/ir/statement.js';
 import { statementKinds, walkKernel } from '../../src/ir/walk.js';
+import { placeAt } from '../../src/passes/emitter.js';
 import { rewrite } from '../../src/passes/rewrite.js';
+import { build, out } from '../ir/build.js';
 import { assembleAll, hasPtxas, printAll } from '../ptx/ptxas.js';
-import { gpus } from '../support/backends.js';
+import { backends, gpus } from '../support/backends.js';
 import { compare, expected, keepsResult, openDevice } from '../support/kernels/compare.js';
 import { genomes, grow, kernels, type Case } from '../support/kernels/index.js';
 import { plainDawn } from '../webgpu/support.js';
@@ -91,4 +93,33 @@ test.each([
     await gpu.close();
   }
   expect(decided).toBeGreaterThan(0.8 * numRuns);
+});
+
+// ptxas counts the passes of a loop with constant bounds as if its counter could not wrap.
+test.each(backends)('a counter wraps on $name', async ({ executor }) => {
+  const kernel = build(
+    (emit) => {
+      for (const [slot, [type, from]] of (
+        [
+          ['i32', 2 ** 31 - 4],
+          ['u32', 2 ** 32 - 4],
+        ] as const
+      ).entries()) {
+        const passes = emit.variable('u32');
+        const count = () => {
+          emit.store(passes, emit.apply('add', emit.load(passes), emit.u32(1)));
+          emit.if(emit.apply('eq', emit.load(passes), emit.u32(5)), () => emit.effect({ kind: 'break' }));
+        };
+        emit.for(emit.constant(type, from), emit.constant(type, from + 1), count, emit.constant(type, 4));
+        emit.store(placeAt(out, emit.u32(slot)), emit.load(passes));
+      }
+    },
+    { workgroup: [1, 1, 1] },
+  );
+  const bindings = [{ bytes: new Uint8Array(8) }, { bytes: new Uint8Array(8) }];
+  const device = await openDevice(executor());
+  const [bytes] = await device
+    .run({ kernel, workgroups: [1, 1, 1], bindings, usesSubgroups: false })
+    .finally(device.close);
+  expect([...new Uint32Array(bytes!.slice().buffer)]).toEqual([5, 5]);
 });

@@ -144,3 +144,29 @@ export function matrixProduct(w: Writer) {
   w.for(w.builtin('localIndex'), w.u32(24 * 16), (i) => w.observe(w.load(placeAt(product, i))), w.u32(w.invocations));
   w.barrier();
 }
+
+/** Any f16 values make a tile, so this need not know how one is laid out. */
+export function tileProduct(w: Writer) {
+  const shape = { rows: w.invocations / 2, columns: w.pick([16, 32]), depth: 16 };
+  const root = w.shared(array('f16', 2 * inputLength));
+  if (root === undefined) return;
+  const fill = (i: Id) =>
+    w.store(placeAt(root, i), w.convert('f16', w.load(placeAt(w.input('f32'), w.op('rem', i, 509)))));
+  w.for(w.builtin('localIndex'), w.u32(2 * inputLength), fill, w.u32(w.invocations));
+  w.barrier();
+  const tile = () => placeAt(root, w.u32(w.roll(2) * inputLength));
+  const [isHeld, overlaps] = [w.chance(0.3), w.chance(0.5)];
+  const type = array('f32', shape.columns / 2);
+  const sums = w.node({
+    kind: 'tileProduct',
+    type,
+    shape,
+    left: isHeld ? w.any(array('f16', 8)) : tile(),
+    right: tile(),
+    transposed: { left: !isHeld && w.chance(0.5), right: w.chance(0.5) },
+    ...(w.chance(0.5) && { addend: w.any(type) }),
+    ...(overlaps && { overlap: true }),
+  });
+  w.observe(overlaps ? w.node({ kind: 'tileWait', type, sums }) : sums);
+  w.barrier();
+}

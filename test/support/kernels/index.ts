@@ -6,7 +6,16 @@ import fc from 'fast-check';
 import type { BoundedDispatch } from '../../../interpreters/cpu/bounded.js';
 import { placeAt } from '../../../src/passes/emitter.js';
 import { addressing, builtin, composite, operator } from './arithmetic.js';
-import { asyncCopy, exchange, exchangeInStorage, matrixProduct, subgroup, tally, uniformLoad } from './collective.js';
+import {
+  asyncCopy,
+  exchange,
+  exchangeInStorage,
+  matrixProduct,
+  subgroup,
+  tally,
+  tileProduct,
+  uniformLoad,
+} from './collective.js';
 import { block, branch, call, choice, countedLoop, jump, loop, type Grow } from './control.js';
 import * as memory from './memory.js';
 import { mix, Writer, type Gene } from './writer.js';
@@ -53,6 +62,7 @@ const pieces: [Piece, number, (w: Writer) => boolean][] = [
   [asyncCopy, 2, together],
   [subgroup, 20, (w) => w.usesSubgroups && w.context.isConvergent && acts(w)],
   [matrixProduct, 2, (w) => w.usesSubgroups && together(w)],
+  [tileProduct, 1, (w) => w.usesSubgroups && together(w)],
   [branch, 6, nests],
   [choice, 2, nests],
   [countedLoop, 4, nests],
