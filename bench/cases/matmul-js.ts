@@ -3,7 +3,7 @@ import { Gpu, runPromise } from 'isokernel';
 import { matmul } from 'isokernel/kernels';
 import { fillBuffers } from '../../laws/sampled.js';
 import { timeJavaScript } from '../baselines.js';
-import type { Bench, Case } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { median } from '../measure.js';
 
 /** Products between two waits for the device. */
@@ -36,7 +36,7 @@ export const cases: Case[] = [
   {
     name: 'matmul-f32-js',
     backends: ['webgpu'],
-    async measure(bench) {
+    async measure(bench: Bench): Promise<Measurement[]> {
       const side = bench.software ? 256 : 4096;
       const work = (2 * side ** 3) / 1e9;
       const value = work / (await ours(bench, side));

@@ -62,7 +62,10 @@ export const countDigits = /* @__PURE__ */ memoised(({ size, items, bits }: Sort
   });
 });
 
-/** For each key, how many of its team's earlier keys have its digit. `tally` ends with the team's count of each digit. */
+/**
+ * For each key, how many of its team's earlier keys have its digit, and in the low bits that digit: one register for both.
+ * `tally` ends with the team's count of each digit.
+ */
 function* rankInTeam(
   teams: Teams,
   tally: Ref<ArrayType<'u32'>>,
@@ -79,7 +82,7 @@ function* rankInTeam(
     }
     const ahead = peers.and(make(u32, 1).shl(lane).sub(1)).countOneBits();
     const before = yield* tally.at(digit).load();
-    ranks.push(yield* define(before.add(ahead)));
+    ranks.push(yield* define(before.add(ahead).shl(bits).or(digit)));
     if (width > 1) yield* barrier('subgroup');
     yield* when(ahead.eq(0), tally.at(digit).store(before.add(peers.countOneBits())));
     if (width > 1) yield* barrier('subgroup');
@@ -165,7 +168,8 @@ export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly 
       yield* placeRuns(teams, tallies, shifts, starts, shape);
       yield* barrier();
       const places = yield* unroll(items, function* (item) {
-        const place = yield* define((yield* tally.at(digits[item] as Word).load()).add(ranks[item] as Word));
+        const rank = ranks[item] as Word;
+        const place = yield* define((yield* tally.at(rank.and(radix - 1)).load()).add(rank.shr(bits)));
         yield* staged.at(place).store(own[item] as Word);
         return place;
       });
