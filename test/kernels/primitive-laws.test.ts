@@ -36,3 +36,9 @@ test.each([
     budget: 2e5,
   }),
 );
+
+test('a scan holds parity in one pass where it may, beside one in several', () => {
+  const tilings = [true, false].map((singlePass) => ({ size: 32, rounds: 1, singlePass }));
+  const options = { tilings, shape: { operator: ['sum', 'weighted'] }, cases: 5, budget: 2e5 };
+  return expect(kernels.scan.family).toHoldParity({ on: onNvidia ? on : [], ...options });
+});
