@@ -118,3 +118,12 @@ export { type Context, type ContextOptions, openContext } from './gpu/context.js
 export { type Elements, elements } from './gpu/elements.js';
 
 export * from './family/index.js';
+
+// Inferred types mention these, so a project that emits declarations must be able to name them.
+export type { Choice, PointOf } from './family/space.js';
+export type { Free } from './free/free.js';
+export type { DeviceHandle, MemoryUsage } from './gpu/command.js';
+export type { GpuOperation } from './gpu/program.js';
+export type { BufferBinding, SamplerBinding, TextureBinding } from './shader/bindings.js';
+export type { Pointer } from './shader/memory.js';
+export type { ShaderF } from './shader/program.js';
