@@ -1,0 +1,5 @@
+import 'isokernel/vitest';
+import { expect, test } from 'vitest';
+import { double } from './double.js';
+
+test('double', () => expect(double).toHoldParity({ cases: 4 }), 60_000);
