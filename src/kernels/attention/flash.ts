@@ -214,21 +214,31 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
       ready: lead > 0 ? yield* scores.values(yield* scoresAt(zero)) : [],
     };
 
-    const { running } = yield* fold({ to: steps, label: 'step' }, start, function* ({ running, ready }, step) {
-      yield* stages > 1 ? turn(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1))) : turn(fetchValues(step));
-      const product = yield* scoresAt(step.add(lead), lead > 0);
-      const values = yield* masked(lead > 0 ? ready : yield* scores.values(product), step);
-      if (stages === 1) yield* turn(fetchKeys(step.add(1)));
-      const [{ origins, totals, sums }, weights] = yield* weigh(running, values, step);
-      return {
-        running: {
-          origins,
-          totals: totals.map((total, row) => total.add(combined(weights[row] ?? [], 'add'))),
-          sums: yield* outputs.multiply(weights, valueTile.stage(step), sums),
-        },
-        ready: lead > 0 ? yield* scores.values(product) : [],
-      };
-    });
+    const walk = (from: Exp<'u32'>, to: Exp<'u32'>, initial: typeof start, mayMask: boolean): Shader<typeof start> =>
+      fold({ from, to, label: 'step' }, initial, function* ({ running, ready }, step) {
+        yield* stages > 1 ? turn(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1))) : turn(fetchValues(step));
+        const product = yield* scoresAt(step.add(lead), lead > 0);
+        const raw = lead > 0 ? ready : yield* scores.values(product);
+        const values = mayMask ? yield* masked(raw, step) : raw;
+        if (stages === 1) yield* turn(fetchKeys(step.add(1)));
+        const [{ origins, totals, sums }, weights] = yield* weigh(running, values, step);
+        return {
+          running: {
+            origins,
+            totals: totals.map((total, row) => total.add(combined(weights[row] ?? [], 'add'))),
+            sums: yield* outputs.multiply(weights, valueTile.stage(step), sums),
+          },
+          ready: lead > 0 ? yield* scores.values(product) : [],
+        };
+      });
+    // Where products are so fast that masking shows, the tiles that need none have a loop of their own.
+    const whole = method.kind === 'products' ? visible(0).div(keys) : undefined;
+    const { running } = yield* walk(
+      whole ?? zero,
+      steps,
+      whole === undefined ? start : yield* walk(zero, whole, start, false),
+      true,
+    );
     yield* commitCopies();
     yield* waitCopies();
 

@@ -80,8 +80,12 @@ export function tilesOf(
   return { x: tile('xTile', rows, shape.xTransposed), w: tile('wTile', columns, shape.wTransposed) };
 }
 
-const bytesOf = (shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number =>
-  Object.values(tilesOf(tiling, shape)).reduce((sum, tile) => sum + tileBytes(tileMethod(abilities, f16), tile), 0);
+function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
+  const method = tileMethod(abilities, f16);
+  // Sums leave fragments through 32 bytes of workgroup memory an invocation.
+  const exchange = method.kind === 'fragments' ? 32 * tiling.invocations : 0;
+  return Object.values(tilesOf(tiling, shape)).reduce((sum, tile) => sum + tileBytes(method, tile), exchange);
+}
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
 const registers = { all: 65536, spare: 64 };
