@@ -5,4 +5,4 @@ export type { CheckOptions, Progress } from './options.js';
 export type { Failure, Report, SavedCase } from './report.js';
 export { showReport } from './show.js';
 export type { KernelCheckOptions } from './subject.js';
-export { tune, type TuneOptions, type TuneReport } from './tune/tune.js';
+export { type Timing, tune, type TuneOptions, type TuneReport } from './tune/tune.js';

@@ -52,6 +52,8 @@ export function saveCase({ name }: Family, { shape, tiling, seed, inputs }: Case
 
 export function restoreCase(family: Family, saved: SavedCase, origin = 'a regression case'): Case {
   const { version, shape, tiling, seed, inputs: encoded } = saved as Partial<SavedCase>;
+  if (Number(version) > 1)
+    refuse(`${origin} has version ${Number(version)}, and this isokernel reads version 1: upgrade it`);
   if (
     version !== 1 ||
     typeof shape !== 'object' ||

@@ -212,6 +212,9 @@ describe('failures', () => {
     ]);
     expect((await check(product('no barrier'), { ...blind, regressions: [saved!.case!] })).ok).toBe(false);
     expect((await check(product(), { ...blind, regressions })).ok).toBe(true);
+    await expect(check(product(), { ...blind, regressions: [{ ...saved!.case!, version: 2 as 1 }] })).rejects.toThrow(
+      /has version 2/,
+    );
     writeFileSync(join(regressions, 'torn.json'), '{"fam');
     await expect(check(product(), { ...blind, regressions })).rejects.toThrow(/torn\.json is not a saved case/);
   });
