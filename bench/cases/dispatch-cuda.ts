@@ -2,7 +2,7 @@
 import { defaultLibrary, libraryAt } from '../../interpreters/cuda/library.js';
 import { cardAt } from '../../interpreters/cuda/card.js';
 import { printModule } from '../../interpreters/ptx/module.js';
-import type { Case, Measurement } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { add, compare, count, COUNT, workloads } from '../dispatches.js';
 
 const NON_BLOCKING = 1;
@@ -11,7 +11,7 @@ export const cases: Case[] = [
   {
     name: 'dispatch',
     backends: ['cuda'],
-    async measure({ executor, neighbours }) {
+    async measure({ executor, neighbours }: Bench): Promise<Measurement[]> {
       const library = await libraryAt(defaultLibrary());
       const { context, target } = cardAt(library, 0);
       const { cuLaunchKernel } = library.raw;

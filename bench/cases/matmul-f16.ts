@@ -42,7 +42,7 @@ export const cases: Case[] = [
   {
     name: 'matmul-f16',
     backends: ['webgpu', 'cuda'],
-    async measure(bench) {
+    async measure(bench: Bench): Promise<Measurement[]> {
       if (bench.software) return [await measure(bench, cube(256), '256')];
       const main = await measure(bench, cube(4096));
       if (!bench.neighbours) return [main];

@@ -7,8 +7,17 @@ import { standIn } from '../cuda/stand-in.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 
 const on = gpus.map(({ executor }) => executor());
-const small = { invocations: 32, rows: 16, columns: 16, depth: 16, stages: 1, overlap: false, split: 1 };
-const pipelined = { ...small, stages: 3, overlap: true, split: 2 };
+const small = {
+  invocations: 32,
+  rows: 16,
+  columns: 16,
+  depth: 16,
+  stages: 1,
+  overlap: false,
+  persistent: false,
+  split: 1,
+};
+const pipelined = { ...small, stages: 3, overlap: true, persistent: true, split: 2 };
 
 test('tensorMatmul holds parity over random shapes and tilings', () =>
   expect(tensorMatmul.family).toHoldParity({

@@ -65,7 +65,7 @@ export function shortlist({ m, k, n, batches }: TensorMatmulShape, abilities: Ab
       const gather = split === 1 ? 0 : costs.dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
       return {
         time: multiply + gather,
-        tiling: { invocations, rows, columns, depth, stages, overlap: kind === 'warpgroups', split },
+        tiling: { invocations, rows, columns, depth, stages, overlap: kind === 'warpgroups', persistent: false, split },
       };
     }),
   );

@@ -64,7 +64,9 @@ function* program(
   const parts = Math.ceil(products / steps);
   const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
   const sizes = { m, k, n, batches, steps, xEighths: paddedLength(xLength) / 8, wEighths: paddedLength(wLength) / 8 };
-  const workgroups = [Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns), batches, parts] as const;
+  const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);
+  const fitting = Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / batches / parts);
+  const workgroups = [plan.persistent ? Math.min(tiles, Math.max(1, fitting)) : tiles, batches, parts] as const;
   const results = { y: buffers.y, ...(shape.bias ? { bias: buffers.bias } : {}) };
   if (parts === 1)
     return yield* device.dispatch(tensorMatmulKernel(plan, epilogue), { sizes, w, x, ...results }, { workgroups });

@@ -42,6 +42,8 @@ export interface TensorMatmulTiling {
   readonly stages: number;
   /** Whether a product goes on while the next is prepared, which holds one more stage. */
   readonly overlap: boolean;
+  /** Whether only as many workgroups start as fit on the device at once, and each takes several tiles. */
+  readonly persistent: boolean;
   /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
   readonly split: number;
 }
@@ -53,6 +55,7 @@ export const tilings = {
   depth: [16, 32, 64, 128],
   stages: [1, 2, 3, 4, 5, 6],
   overlap: [false, true],
+  persistent: [false, true],
   split: [1, 2, 4, 8, 16],
 } as const;
 
