@@ -4,6 +4,7 @@ import { attention, cachedAttention } from 'isokernel/kernels';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
 import { backends, gpus, onNvidia } from '../support/backends.js';
+import { hardwareDawn } from '../webgpu/support.js';
 
 const on = gpus.map(({ executor }) => executor());
 const tiled = (invocations, rows, keys, schedule = 'single') => ({ invocations, rows, keys, schedule, parts: 1 });
@@ -22,9 +23,9 @@ test.each([f16, f32])('attention in %s holds parity', (element) =>
   }),
 );
 
-test('attention holds parity on every device that is present', () =>
+test('attention holds parity on every device that is present, on its subgroup matrices if it has them', () =>
   expect(attention.family).toHoldParity({
-    on,
+    on: onNvidia ? on : [hardwareDawn()],
     shape: { ...few, element: f16, headSize: 8, causal: true },
     tilings: [tiled(32, 16, 16), streaming(2)],
     cases: 3,
@@ -58,7 +59,7 @@ const attend = (element, q, k, v, options) =>
     return [...(yield* buffers.out.read())];
   });
 
-describe.each(backends)('on $name', ({ executor }) => {
+describe.each(backends)('on $name', ({ name, executor }) => {
   test('scores that rise steeply do not overflow, and a query with no key gives zeros', async () => {
     // Each key outscores all before it by 64, so a query takes the value of the last that it sees.
     const [queries, keys] = [43, 40];
@@ -69,7 +70,7 @@ describe.each(backends)('on $name', ({ executor }) => {
     ];
     for (const tiling of [tiled(32, 16, 16), streaming(2)]) {
       const out = await runPromise(
-        executor(),
+        name === 'webgpu' ? hardwareDawn() : executor(),
         attend(f16, q, k, v, { queries, keys, heads: 1, headSize: 8, causal: true, scale: 2, tiling }),
       );
       const wanted = [...counting(24, () => 0), ...v];

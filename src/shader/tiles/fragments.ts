@@ -30,7 +30,9 @@ const run = 8;
 const pieceOf = (lanes: number): Sides => ({ rows: lanes < 32 ? 8 : side, columns: lanes < 16 ? 8 : side });
 
 /** The size of the device's subgroups, if it is fixed and they can multiply such pieces of f16 tiles. */
-export function fragmentLanes({ subgroupSize, matrices }: Abilities): number | undefined {
+export function fragmentLanes({ subgroupSize, matrices, software }: Abilities): number | undefined {
+  // Emulated matrices are no faster than plain tiles, and take many times as long to compile.
+  if (software) return undefined;
   const lanes = subgroupSize?.min ?? 0;
   const { rows, columns } = pieceOf(lanes);
   const fits = matrices.some(
