@@ -34,6 +34,17 @@ const withProducts = (options?) => cpu({ ...options, abilities: { tileInvocation
 const devices = [
   ...backends.map(({ name, executor }) => ({ name, executor })),
   { name: 'cpu, as tile products', executor: withProducts },
+  ...[8, 16, 32].map((size) => ({
+    name: `cpu, as fragments in subgroups of ${size}`,
+    executor: () =>
+      cpu({
+        abilities: {
+          software: false,
+          subgroupSize: { min: size, max: size },
+          matrices: [{ input: f16, result: f32, m: 8, n: 8, k: 8 }],
+        },
+      }),
+  })),
   ...(onNvidia ? [] : [75, 90]).map((sm) => ({
     name: `a simulated sm_${sm}`,
     executor: () => standIn({ sm }).executor(),
