@@ -89,8 +89,10 @@ function fragmentAddress({ place, stride, order }: FragmentAddress, type: Fragme
   const array = { root: place.root, path: place.path.slice(0, -1) };
   const last = place.path.at(-1) as { readonly index: Id };
   const [pointer, offset, step] = [unary('&', reference(array, body)), body.use(last.index), body.use(stride)];
-  const [lines, width] = order === 'row-major' ? [type.rows, type.columns] : [type.columns, type.rows];
-  const length = partCount(placeType(body.module.typeOf(place.root), array) as Type);
+  const [lines, scalars] = order === 'row-major' ? [type.rows, type.columns] : [type.columns, type.rows];
+  const memory = placeType(body.module.typeOf(place.root), array) as Type;
+  // The array's elements may be vectors.
+  const [length, width] = [partCount(memory), scalars / Math.max(1, partCount(partType(memory) as Type) ?? 1)];
   const [first, gap] = [offset.constant?.[0] ?? 0, step.constant?.[0] ?? width];
   const fits = length !== undefined && first >= 0 && gap >= width && first + gap * (lines - 1) + width <= length;
   return [pointer, ...[offset, step].map((value) => (fits || value.constant === undefined ? value : body.bind(value)))];

@@ -57,11 +57,13 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
   const [bands, blocks] = [upTo(sides.rows / teams / bandRows), upTo(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const piecesAcross = side / piece.columns;
+  // The remainder changes nothing, but lets a driver drop its bounds checks.
+  const group = subgroupId.rem(invocations / lanes);
   const corner = {
-    row: subgroupId.div(piecesAcross).mul(piece.rows),
-    column: subgroupId.rem(piecesAcross).mul(piece.columns),
+    row: group.div(piecesAcross).mul(piece.rows),
+    column: group.rem(piecesAcross).mul(piece.columns),
   };
-  const member = subgroupId.mul(lanes).add(laneId);
+  const member = group.mul(lanes).add(laneId);
   const own = { row: member.div(2), column: member.rem(2).mul(run) };
   const rows = bands.map((band) => plus(own.row, band * teams * bandRows));
   const columns = blocks.flatMap((block) => upTo(run).map((column) => plus(own.column, block * side + column)));
