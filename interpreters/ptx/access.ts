@@ -103,10 +103,16 @@ export function printStore(statement: Store, printer: Printer): void {
   const { place, view } = statement;
   const [type, value] = [printer.typeOf(statement.value), printer.value(statement.value)];
   const whole = storage.registersOf(place.root);
-  if (whole === undefined) return store(code, addressFor(printer, statement, type, 'write'), leavesOf(type), value);
+  const { predicate } = printer;
+  const guarded = (guard?: Operand): Operand | undefined =>
+    guard === undefined ? predicate : both(code, predicate, guard);
+  if (whole === undefined) {
+    const address = addressFor(printer, statement, type, 'write');
+    return store(code, { ...address, guard: guarded(address.guard) }, leavesOf(type), value);
+  }
   if (value === whole) return;
   for (const { registers, guard } of candidatesOf(printer, whole, place, type, view === 'wide'))
-    assign(code, type, registers, value, guard);
+    assign(code, type, registers, value, guarded(guard));
 }
 
 /** Sets a local or private variable to a value, or to zeros. */

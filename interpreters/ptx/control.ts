@@ -1,5 +1,7 @@
 /** Branches, loops and calls. Where lanes may part, each works out the masks that `Flow` keeps. */
+import type { Operator } from '../../src/ir/operators.js';
 import type { Call, For, If, Loop, Return, Statement, Switch } from '../../src/ir/statement.js';
+import { symbolsOf } from '../../src/ir/symbols.js';
 import type { Operand } from './code.js';
 import { unless } from './code.js';
 import type { Printer } from './printer.js';
@@ -41,8 +43,46 @@ function branch(printer: Printer, arms: readonly Arm[], otherwise: readonly Stat
   code.mark(end);
 }
 
+const cheapOperators = new Set<Operator>([
+  'add',
+  'sub',
+  'mul',
+  'shl',
+  'shr',
+  'and',
+  'or',
+  'construct',
+  'convert',
+  'bitcast',
+  'select',
+]);
+const mostPredicated = 16;
+
+/** Whether it is a little arithmetic and then one wide store. ptxas would branch round it, and so never overlap two of them. */
+function isLoneStore({ then, otherwise }: If, { kernel }: Printer): boolean {
+  const last = then.at(-1);
+  const before = then.slice(0, -1).filter(({ kind }) => kind !== 'constant' && kind !== 'member' && kind !== 'builtin');
+  const isCheap = (statement: Statement): boolean =>
+    statement.kind === 'apply'
+      ? cheapOperators.has(statement.op)
+      : statement.kind === 'load' && symbolsOf(kernel).globals.get(statement.place.root)?.space === 'uniform';
+  return (
+    otherwise.length === 0 &&
+    last?.kind === 'store' &&
+    last.view === 'wide' &&
+    before.length <= mostPredicated &&
+    before.every(isCheap)
+  );
+}
+
 export function printIf(statement: If, printer: Printer): void {
   const { condition, then, otherwise } = statement;
+  if (isLoneStore(statement, printer)) {
+    printer.predicate = printer.scalar(condition);
+    printer.statements(then);
+    printer.predicate = undefined;
+    return;
+  }
   construct(printer, statement, (masked) =>
     branch(
       printer,

@@ -40,6 +40,8 @@ export class Printer {
   readonly flow: Flow;
   readonly inPlace: ReadonlySet<Id>;
   grid: Grid;
+  /** The condition of the store being printed, if that stands in for a branch. */
+  predicate: Operand | undefined;
   private readonly ranges: Ranges;
   private current: Statement | undefined;
 
