@@ -15,7 +15,7 @@ const open = (...path: string[]) => value(openTensors(dataPath(...path)));
 const referenceFor = (name: string) => JSON.parse(readFileSync(dataPath('decode', `${name}.json`), 'utf8'));
 const models = ['stories260K-F32', 'stories260K-F16', 'stories260K-Q8_0', 'stories260K-Q4_0', 'wide256-Q4_K_M'];
 
-/** The evaluator takes minutes for all 60 tokens of every model. ISOKERNEL_LONG asks for that. */
+/** The evaluator takes over a minute for all 60 tokens of every model. ISOKERNEL_LONG asks for that. */
 const isLong = process.env['ISOKERNEL_LONG'] !== undefined;
 
 describe.runIf(hasData)('llama', () => {
