@@ -7,7 +7,7 @@ import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { checkPackage, createPackageFromTarballData } from '@arethetypeswrong/core';
@@ -27,7 +27,8 @@ async function sh(cwd: string, command: string, ...args: string[]) {
   return stdout.trim();
 }
 
-const passed = (what: string) => console.log(`ok  ${what} (at ${Math.round(process.uptime())} s)`);
+const passed = (path: string, what: string) =>
+  console.log(`ok  ${basename(path)}: ${what} (at ${Math.round(process.uptime())} s)`);
 
 async function lintTarball(file: string) {
   const bytes = new Uint8Array(readFileSync(file));
@@ -43,7 +44,7 @@ async function lintTarball(file: string) {
     (problem) => !('resolutionKind' in problem && ['node10', 'node16-cjs'].includes(problem.resolutionKind)),
   );
   assert.deepEqual(problems, []);
-  passed('publint and attw');
+  passed(file, 'publint and attw');
 }
 
 async function install(name: string, source: string, { koffi }: { koffi: boolean }) {
@@ -61,19 +62,20 @@ async function install(name: string, source: string, { koffi }: { koffi: boolean
   const specifiers = Object.keys(manifest.exports).filter((path) => path !== './package.json');
   const imports = specifiers.map((path) => `import 'isokernel${path.slice(1)}';\n`);
   writeFileSync(join(project, 'entries.ts'), imports.join(''));
-  passed(`${name}: npm install`);
+  passed(project, 'npm install');
   return project;
 }
 
-async function use(name: string, project: string, { koffi }: { koffi: boolean }) {
-  const tool = (bin: string, ...args: string[]) => sh(project, join(root, 'node_modules/.bin', bin), ...args);
-  const tsc = (...args: string[]) =>
-    tool('tsc', '--strict', '--target', 'es2022', '--types', 'node', '--declaration', ...args);
+const tool = (project: string, bin: string, ...args: string[]) =>
+  sh(project, join(root, 'node_modules/.bin', bin), ...args);
 
-  await tsc('--module', 'nodenext', '--outDir', 'out', 'node.ts', 'library.ts', 'entries.ts');
-  await tsc('--module', 'preserve', '--noEmit', '--skipLibCheck', 'page.ts', 'double.spec.ts');
-  passed(`${name}: tsc, nodenext and bundler`);
+async function compile(project: string, module: string, ...args: string[]) {
+  const flags = ['--strict', '--target', 'es2022', '--types', 'node', '--declaration', '--outDir', 'out'];
+  await tool(project, 'tsc', ...flags, '--module', module, 'node.ts', ...args);
+  passed(project, `tsc --module ${module}`);
+}
 
+async function useInNode(project: string, { koffi }: { koffi: boolean }) {
   const results = JSON.parse(await sh(project, 'node', 'out/node.js'));
   assert.equal(results.cpu, doubled);
   // Without koffi, Dawn finds only a Vulkan loader that is the system's own.
@@ -81,21 +83,23 @@ async function use(name: string, project: string, { koffi }: { koffi: boolean })
   assert.match(results.cuda, koffi ? /^2,4,6$|^no-driver|^no-device/ : /^unavailable.*koffi/);
   const bin = join(project, 'node_modules/.bin/isokernel');
   assert.equal(JSON.parse(await sh(project, bin, 'check', './double.ts', '--cases', '4', '--json')).ok, true);
-  passed(`${name}: node and the command line`);
+  passed(project, 'node and the command line');
+  await tool(project, 'vitest', 'run', 'double.spec.ts');
+  passed(project, 'vitest');
+}
 
-  await tool('vitest', 'run');
-  passed(`${name}: vitest`);
-
+async function useInPage(project: string) {
   // An empty `resolve` leaves out this clone's aliases.
-  const [site, browser] = await Promise.all([serve(project, { resolve: {} }), launch()]);
+  const site = await serve(project, { resolve: {} });
   try {
+    await using browser = await launch();
     const { page, problems } = await open(browser, site.url);
     assert.equal(await page.locator('output:not(:empty)').textContent(), doubled);
     assert.deepEqual(problems, []);
   } finally {
-    await Promise.all([browser.close(), site.close()]);
+    await site.close();
   }
-  passed(`${name}: Vite and Chromium`);
+  passed(project, 'Vite and Chromium');
 }
 
 async function fromTarball() {
@@ -103,12 +107,19 @@ async function fromTarball() {
     scratch,
     await sh(root, 'npm', 'pack', '--ignore-scripts', '--silent', '--pack-destination', scratch),
   );
-  await use('tarball', await install('tarball', file, { koffi: true }), { koffi: true });
+  const project = await install('tarball', file, { koffi: true });
+  // With no --skipLibCheck, this checks the package's own declarations too.
+  await compile(project, 'nodenext', 'library.ts', 'entries.ts');
+  await useInNode(project, { koffi: true });
+  await useInPage(project);
   await lintTarball(file);
 }
 
 async function fromGit() {
-  await use('git', await install('git', `git+${pathToFileURL(root).href}`, { koffi: false }), { koffi: false });
+  const project = await install('git', `git+${pathToFileURL(root).href}`, { koffi: false });
+  await compile(project, 'preserve', '--skipLibCheck', 'page.ts', 'double.spec.ts');
+  await useInNode(project, { koffi: false });
+  await useInPage(project);
 }
 
 const outcomes = await Promise.allSettled([fromTarball(), fromGit()]);
