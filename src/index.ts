@@ -120,6 +120,7 @@ export { type Elements, elements } from './gpu/elements.js';
 export * from './family/index.js';
 
 // Inferred types mention these, so a project that emits declarations must be able to name them.
+export type { Draw } from './family/buffers.js';
 export type { Choice, PointOf } from './family/space.js';
 export type { Free } from './free/free.js';
 export type { DeviceHandle, MemoryUsage } from './gpu/command.js';

@@ -1,28 +1,18 @@
 /** The `Gpu` namespace: the monad, regions, failure and host effects. */
 import type { either as E, taskEither as TE } from 'fp-ts';
-import { andThen, type Body, defer, fromBody, pure } from '../free/free.js';
+import { andThen, type Body, defer, type Free, fromBody, pure } from '../free/free.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { HostInput } from '../types/host.js';
 import type { Type } from '../types/type.js';
 import type { DeviceBuffer } from './buffer.js';
 import { Device } from './device.js';
 import { asGpuError, type GpuError } from './error.js';
-import {
-  attempt,
-  fromPromise,
-  type GpuBlock,
-  type GpuOperation,
-  onExit,
-  type Gpu as Program,
-  raise,
-  region,
-  send,
-} from './program.js';
+import { attempt, fromPromise, type GpuBlock, type GpuOperation, onExit, raise, region, send } from './program.js';
 import type { Recording } from './recording.js';
 import type { DeviceTexture } from './texture.js';
 
 /** A program for a device, as a value. Nothing happens until `run` gives it an executor. */
-export type Gpu<A> = Program<A>;
+export type Gpu<A> = Free<GpuOperation, A>;
 
 type Handle = Device | DeviceBuffer | DeviceTexture | Recording;
 

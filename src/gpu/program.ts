@@ -3,9 +3,10 @@
  * executor, it has operations for failure, host effects and regions, which the runner itself interprets.
  */
 import type { either as E } from 'fp-ts';
-import { type Block, type Free, perform } from '../free/free.js';
+import { type Block, perform } from '../free/free.js';
 import type { Answer, Command, CommandTag, GpuF } from './command.js';
 import type { GpuError } from './error.js';
+import type { Gpu } from './gpu.js';
 
 /** Sees each command of a sub-program first, and may give a program to run in its place. */
 export type Interceptor = (command: GpuF) => Gpu<unknown> | undefined;
@@ -18,10 +19,11 @@ export type Control =
   | { readonly tag: 'defer'; readonly finalizer: Gpu<unknown> }
   | { readonly tag: 'intercept'; readonly body: Gpu<unknown>; readonly interceptor: Interceptor };
 
+/** What a `Gpu` program performs: a command for its executor, or an operation of the runner itself. It is open. */
 export type GpuOperation = GpuF | Control;
 
-/** A program for a device, as a value. Nothing happens until `run` gives it an executor. */
-export type Gpu<A> = Free<GpuOperation, A>;
+// Declared beside the value of that name. A second alias here would be one that users' declarations cannot name.
+export type { Gpu };
 
 /** A `Gpu` program, or the steps of a generator function that is one. */
 export type GpuBlock<A> = Block<GpuOperation, A>;

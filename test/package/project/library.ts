@@ -33,7 +33,10 @@ export const ones = iso.family({
   name: 'ones',
   shape: { n: {} },
   tiling: { size: [32, 64] },
-  buffers: ({ n }) => ({ y: { output: array(f32), length: n } }),
+  buffers: ({ n }) => ({
+    x: { input: array(f32), length: 1, values: ({ random }) => [random()] },
+    y: { output: array(f32), length: n },
+  }),
   program: (_, { y }) => y.write(new Float32Array(y.length).fill(1)),
 });
 
