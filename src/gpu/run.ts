@@ -7,7 +7,7 @@ import { Cursor } from '../free/cursor.js';
 import { defer, mapResult } from '../free/free.js';
 import { abortOf, untilAborted } from './abort.js';
 import type { Executor, GpuF } from './command.js';
-import { asGpuError, type GpuError, isGpuError } from './error.js';
+import { asGpuError, type GpuError, gpuError, isGpuError } from './error.js';
 import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';
 
 /** Options for running a program. */
@@ -164,7 +164,9 @@ function answerUnlessAborted(operation: GpuOperation, environment: Environment, 
 export async function interpret<A>(program: Gpu<A>, environment: Environment): Promise<A> {
   // Starting on a fresh stack lets regions nest to any depth.
   await Promise.resolve();
-  const { abort } = environment;
+  const { abort, executor } = environment;
+  if (typeof (executor as Partial<Executor> | undefined)?.execute !== 'function')
+    throw gpuError('invalid-argument', 'The first argument must be an executor, such as cpu() with its parentheses.');
   const cursor = new Cursor(program);
   let aborted: GpuError | undefined;
   let refusals = 0;
