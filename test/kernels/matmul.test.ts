@@ -10,7 +10,7 @@ import { backends, gpus, onNvidia } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 
 const on = gpus.map(({ executor }) => executor());
-const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, tileK: 8, stages: 2, unroll: true, split: 1 };
+const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, tileK: 8, stages: 2, unroll: true, prefetch: true, split: 1 };
 
 // A software GPU takes many seconds to compile a large unrolled tiling, so the whole space is drawn from for the evaluator and real cards.
 test('matmul holds parity over random shapes and tilings', () =>
@@ -20,7 +20,7 @@ test.each(['F32', 'F16', 'Q4_0', 'Q8_0'] as const)('matmul holds parity on %s we
   expect(matmul.family).toHoldParity({
     on,
     shape: { weights },
-    tilings: [small, { ...small, tileM: 1, stages: 1, unroll: false, split: 2 }],
+    tilings: [small, { ...small, tileM: 1, stages: 1, unroll: false, prefetch: false, split: 2 }],
     cases: 3,
     budget: 1e5,
   }),
@@ -30,7 +30,9 @@ test("the tiling that cards get is right on the evaluator's model of one", () =>
   expect(matmul.family).toHoldParity({
     on: onNvidia ? on : [],
     shape: { weights: 'F32' },
-    tilings: [{ groupM: 16, groupN: 16, tileM: 8, tileN: 8, tileK: 16, stages: 2, unroll: true, split: 1 }],
+    tilings: [
+      { groupM: 16, groupN: 16, tileM: 8, tileN: 8, tileK: 16, stages: 2, unroll: true, prefetch: true, split: 1 },
+    ],
     cases: 3,
   }));
 
@@ -62,7 +64,17 @@ describe.each(backends)('on $name', ({ name, executor }) => {
   test('a grid of more than 65535 workgroups along an axis', async () => {
     const n = 66_000;
     const x = Float32Array.from({ length: n }, (_, i) => i);
-    const tiling = { groupM: 1, groupN: 1, tileM: 1, tileN: 1, tileK: 1, stages: 1, unroll: true, split: 1 };
+    const tiling = {
+      groupM: 1,
+      groupN: 1,
+      tileM: 1,
+      tileN: 1,
+      tileK: 1,
+      stages: 1,
+      unroll: true,
+      prefetch: true,
+      split: 1,
+    };
     const y = await runPromise(executor(), product([3], x, new Float32Array(n), { m: 1, k: 1, n, tiling }));
     expect(y.findIndex((value, i) => value !== 3 * i)).toBe(-1);
   });

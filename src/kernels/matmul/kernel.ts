@@ -27,7 +27,7 @@ import {
 import { decodeRun, type Run } from '../common/decode.js';
 import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
-import { stagedTile } from './stage.js';
+import { type Fetched, stagedTile } from './stage.js';
 import type { MatmulPlan } from './tiling.js';
 
 type Index = Exp<'u32'>;
@@ -118,7 +118,7 @@ const storeSums = (
   });
 
 export const matmulKernel = memoised((plan: MatmulPlan) => {
-  const { groupM, groupN, tileM, tileN, weights } = plan;
+  const { groupM, groupN, tileM, tileN, weights, prefetch } = plan;
   const { columns: tileK, stages } = plan.w;
   const invocations = groupM * groupN;
   const elements = elementsOf(plan);
@@ -152,16 +152,6 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
       invocations,
     );
 
-    /** Starts to load both tiles, and gives the program that puts them in a stage for all to read. */
-    function* fetch(column: Index, end?: Index): Generator<Shader<unknown>, (stage: Index) => Shader<unknown>> {
-      const stores = [yield* wTile.fetch(column, end), yield* xTile.fetch(column, end)];
-      return (stage) =>
-        Shader.gen(function* () {
-          if (stages === 1 && end === undefined) yield* barrier();
-          for (const store of stores) yield* store(stage);
-          yield* barrier();
-        });
-    }
     const factorsAt = (stage: Index, step: Index | number): Shader<Factors> =>
       Shader.gen(function* () {
         return {
@@ -183,26 +173,49 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     const end = yield* define(start.add(sizes.field('chunk')).min(k), { label: 'end' });
     const wholeTiles = yield* define(end.sub(start).sub(1).div(tileK), { label: 'wholeTiles' });
     const firstStage = make(u32, 0);
-    yield* (yield* fetch(start.add(wholeTiles.mul(tileK)), end))(firstStage);
+    const lastColumn = start.add(wholeTiles.mul(tileK));
+    const first = [yield* wTile.fetch(lastColumn, end), yield* xTile.fetch(lastColumn, end)] as const;
+    yield* wTile.store(firstStage, first[0]);
+    yield* xTile.store(firstStage, first[1]);
+
+    // Compilers sink a load toward its use, but never into a loop's next pass. So `prefetch` carries floats over a pass.
+    const early = { w: prefetch && weights === 'F32', x: prefetch };
+    function* fetchEarly(column: Index, limit?: Index): Generator<Shader<unknown>, Record<'w' | 'x', Fetched>> {
+      return {
+        w: early.w ? yield* wTile.fetch(column, limit) : [],
+        x: early.x ? yield* xTile.fetch(column, limit) : [],
+      };
+    }
+    const fetched = yield* fetchEarly(start, end);
+    yield* barrier();
 
     const zeros: Sums = times(tileN, () => times(tileM / plan.w.width, () => make(packetType(plan.w.width))));
-    const initial = { sums: zeros, ahead: plan.unroll ? yield* factorsAt(firstStage, 0) : { w: [], x: [] } };
+    const initial = { sums: zeros, fetched, ahead: plan.unroll ? yield* factorsAt(firstStage, 0) : { w: [], x: [] } };
     const last = yield* fold(
       { to: wholeTiles, label: 'tile' },
       initial,
-      function* ({ sums, ahead }, tile) {
+      function* ({ sums, fetched, ahead }, tile) {
         const [stage, nextStage] = [tile.and(1), tile.and(1).xor(1)];
-        const stageNext = yield* fetch(start.add(tile.mul(tileK)));
+        const column = start.add(tile.mul(tileK));
+        const weightsNext = early.w ? fetched.w : yield* wTile.fetch(column);
+        const xNext = early.x ? fetched.x : yield* xTile.fetch(column);
+        const stageNext = Shader.gen(function* () {
+          if (stages === 1) yield* barrier();
+          yield* wTile.store(nextStage, weightsNext);
+          yield* xTile.store(nextStage, xNext);
+          fetched = yield* fetchEarly(start.add(tile.add(1).min(wholeTiles.sub(1)).mul(tileK)));
+          yield* barrier();
+        });
         if (!plan.unroll) {
           sums = yield* multiplyTile(sums, stage);
-          yield* stageNext(nextStage);
+          yield* stageNext;
         }
         for (let step = 1; plan.unroll && step <= tileK; step++) {
-          if (step === tileK) yield* stageNext(nextStage);
+          if (step === tileK) yield* stageNext;
           const following = yield* factorsAt(step === tileK ? nextStage : stage, step % tileK);
           [sums, ahead] = [yield* accumulate(sums, ahead), following];
         }
-        return { sums, ahead };
+        return { sums, fetched, ahead };
       },
       { label: 'carried' },
     );

@@ -1,66 +1,78 @@
 /** Tilings that are known to run well, ordered for a shape by a rough model of their time. */
 import type { Abilities } from '../../index.js';
-import type { MatmulShape, MatmulTiling } from './tiling.js';
+import { widthFor } from '../common/packet.js';
+import { type MatmulShape, type MatmulTiling, tilings } from './tiling.js';
 
-type Entry = readonly [
-  groupM: number,
-  groupN: number,
-  tileM: number,
-  tileN: number,
-  tileK: number,
-  stages: number,
-  speed: number,
+type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: number, tileK: number, stages: number];
+
+/** Relative, on a product that fills the card: with rows aligned for wide loads, without, and with weights in blocks. */
+type Speeds = readonly [aligned: number, ragged: number, blocks: number];
+
+type Entry = readonly [Cut, Speeds];
+
+/** For products too small or too thin to fill a card with large tiles. */
+// prettier-ignore
+const smallTiles: readonly Entry[] = [
+  [[16, 16, 8, 4, 16, 1], [34, 28, 30]],
+  [[8, 16, 8, 4, 16, 1], [33, 26, 30]],
+  [[16, 16, 4, 4, 16, 1], [26, 22, 24]],
+  [[16, 8, 4, 4, 16, 1], [24, 19, 20]],
+  [[16, 4, 4, 4, 32, 1], [19, 14, 15]],
+  [[16, 8, 4, 1, 32, 1], [9, 8, 8]],
+  [[32, 2, 1, 1, 32, 1], [2, 2, 2]],
 ];
 
-/** `speed` is relative, on a product large enough to fill a card. */
-const forCards: readonly Entry[] = [
-  [16, 16, 8, 8, 16, 2, 1],
-  [16, 16, 8, 8, 8, 2, 0.95],
-  [16, 16, 8, 8, 8, 1, 0.85],
-  [16, 8, 8, 8, 16, 2, 0.93],
-  [16, 16, 8, 4, 16, 2, 0.8],
-  [8, 16, 8, 4, 16, 2, 0.75],
-  [16, 16, 4, 4, 16, 1, 0.6],
-  [16, 8, 4, 4, 32, 2, 0.55],
-  [16, 4, 4, 4, 32, 1, 0.45],
-  [16, 8, 4, 1, 32, 1, 0.2],
-  [32, 2, 1, 1, 32, 1, 0.05],
+// prettier-ignore
+const forCuda: readonly Entry[] = [
+  [[8, 16, 16, 8, 8, 2], [47.2, 35, 43]],
+  [[16, 16, 8, 8, 16, 1], [46, 40, 43]],
+  [[16, 16, 8, 8, 32, 2], [45.9, 33, 47]],
+  [[16, 8, 8, 8, 16, 2], [45, 34, 40]],
+  ...smallTiles,
 ];
 
-/** Small tiles, which a software GPU also compiles quickly. */
+/** WebGPU gives a multiprocessor less workgroup memory, so shallower tiles win. */
+// prettier-ignore
+const forWebgpu: readonly Entry[] = [
+  [[16, 8, 8, 16, 8, 2], [43.5, 34, 38]],
+  [[16, 16, 8, 8, 16, 1], [42, 34, 37]],
+  [[16, 16, 8, 8, 8, 2], [41, 38, 32]],
+  [[16, 16, 8, 8, 32, 1], [40, 34, 40]],
+  [[16, 16, 8, 8, 8, 1], [36, 32, 30]],
+  ...smallTiles,
+];
+
+/** Small tiles, which a software GPU also compiles quickly. Their speed follows their sums for each load. */
 const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
   [2, 4, 8].flatMap((groupN) =>
     [4, 8].flatMap((tileM) =>
-      [2, 4].map((tileN): Entry => [
-        groupM,
-        groupN,
-        tileM,
-        tileN,
-        groupN === 8 ? 8 : 4,
-        1,
-        (tileM * tileN) / (tileM + tileN) + groupM / 16 + groupN / 16,
-      ]),
+      [2, 4].map((tileN): Entry => {
+        const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
+        return [
+          [groupM, groupN, tileM, tileN, groupN === 8 ? 8 : 4, 1],
+          [speed, speed, speed],
+        ];
+      }),
     ),
   ),
 );
 
-export function shortlist(
-  { m, k, n }: MatmulShape,
-  { software, multiprocessors = software ? 1 : 128 }: Abilities,
-): MatmulTiling[] {
-  const rated = (software ? forSoftware : forCards).flatMap(([groupM, groupN, tileM, tileN, tileK, stages, speed]) =>
-    (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
+export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities: Abilities): MatmulTiling[] {
+  const { software, limits, multiprocessors = software ? 1 : 132 } = abilities;
+  const entries = software ? forSoftware : limits.workgroupMemory > 49152 ? forCuda : forWebgpu;
+  const kind = weights !== 'F32' ? 2 : widthFor(k, xPadding) === 4 ? 0 : 1;
+  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, tileK, stages], speeds]) =>
+    (software ? [1] : tilings.split).map((split) => {
       const [rows, columns] = [groupM * tileM, groupN * tileN];
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
-      // A multiprocessor hides its latencies only with about 512 invocations at once.
-      const filled = software
-        ? 1
-        : Math.min(1, 0.3 + (0.7 * Math.sqrt(perProcessor * groupM * groupN)) / Math.sqrt(512));
-      const multiply = (perProcessor * rows * columns * (k / split + 3 * tileK)) / (speed * filled);
-      const gather = split === 1 ? 0 : 5e5 + (60 * split * m * n) / multiprocessors;
+      // A multiprocessor hides its latencies only with about 2^15 sums in progress.
+      const filled = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
+      // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, and a second dispatch as 4 us at 2 TB/s.
+      const multiply = (264 * perProcessor * rows * columns * (k / split + 3 * tileK)) / (speeds[kind] * filled);
+      const gather = split === 1 ? 0 : 4e6 + 6 * split * m * n;
       return {
         time: multiply + gather,
-        tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, split },
+        tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, prefetch: false, split },
       };
     }),
   );

@@ -3,9 +3,21 @@
  * that one packet holds neighbouring rows at one k. An invocation moves `width` rows by `run` columns at a time and
  * transposes them in registers, so every access to workgroup memory is a whole packet.
  */
-import { array, define, type Exp, localIndex, make, Shader, u32, unroll, when, workgroupMemory } from '../../index.js';
+import {
+  array,
+  define,
+  type Exp,
+  localIndex,
+  make,
+  Shader,
+  type ShaderBlock,
+  u32,
+  unroll,
+  when,
+  workgroupMemory,
+} from '../../index.js';
 import type { Run } from '../common/decode.js';
-import { type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
+import { type Packet, packet, packetType, type PacketWidth, plus } from '../common/packet.js';
 
 type Index = Exp<'u32'>;
 
@@ -37,9 +49,16 @@ export interface TileSource {
   readonly read: (start: Index, column: Index) => Run;
 }
 
+/** What an invocation has read of a tile: for each of its shares, a run of each row. */
+export type Fetched = readonly (readonly (readonly Exp<'f32'>[])[])[];
+
+const each = <A, B>(items: readonly A[], body: (item: A, index: number) => ShaderBlock<B>): Shader<B[]> =>
+  Shader.traverseArray(body)(items);
+
 export interface StagedTile {
-  /** Starts to load the tile at `column`, with zeros from column `end` on, and gives the program that stores it in a stage. */
-  fetch(column: Index, end?: Index): Shader<(stage: Index) => Shader<unknown>>;
+  /** Starts to load the tile at `column`, with zeros from column `end` on. Decoding waits until the values are used. */
+  fetch(column: Index, end?: Index): Shader<Fetched>;
+  store(stage: Index, fetched: Fetched): Shader<unknown>;
   /** Loads packet `first + offset` of column `k` of a stage. */
   load(stage: Index, k: Index | number, first: Index, offset: number): Shader<Exp<Packet>>;
 }
@@ -77,28 +96,22 @@ export const stagedTile = (
 
     return {
       fetch: (firstColumn, end) =>
-        Shader.gen(function* () {
-          const fetched = shares.map((share) => {
-            const column = firstColumn.add(share.column);
-            // A run is whole or absent, since its length divides the rows'. An absent one reads the row's first.
-            const present = end === undefined ? undefined : column.lt(end);
-            const read = share.starts.map((start) => source.read(start, present?.select(column, 0) ?? column));
-            const packets = times(run, (j) => packet(read.map(({ values }) => values[j] as Exp<'f32'>)));
-            return {
-              ...share,
-              loads: read.flatMap(({ loads }) => loads),
-              packets: packets.map((value) => present?.select(value, 0) ?? value),
-            };
+        each(shares, (share) => {
+          const column = firstColumn.add(share.column);
+          // A run is whole or absent, since its length divides the rows'. An absent one reads the row's first.
+          const present = end === undefined ? undefined : column.lt(end);
+          return each(share.starts, function* (start) {
+            const { loads, values } = source.read(start, present?.select(column, 0) ?? column);
+            yield* each(loads, (load) => define(load));
+            return values.map((value) => present?.select(value, 0) ?? value);
           });
-          for (const { loads } of fetched) for (const load of loads) yield* define(load);
-          return (stage) =>
-            Shader.traverseArray(({ slot, packets, active }: (typeof fetched)[number]): Shader<unknown> => {
-              const start = startOf(stage, slot);
-              const stores = Shader.traverseArray((value: Exp<Packet>, j) =>
-                memory.at(plus(start, j * runs * pitch)).store(value),
-              )(packets);
-              return active === undefined ? stores : when(active, stores);
-            })(fetched);
+        }),
+      store: (stage, fetched) =>
+        each(shares, ({ slot, active }, i): Shader<unknown> => {
+          const start = startOf(stage, slot);
+          const column = (j: number): Exp<Packet> => packet((fetched[i] ?? []).map((row) => row[j] as Exp<'f32'>));
+          const stores = unroll(run, (j) => memory.at(plus(start, j * runs * pitch)).store(column(j)));
+          return active === undefined ? stores : when(active, stores);
         }),
       load(stage, k, first, offset) {
         const line =

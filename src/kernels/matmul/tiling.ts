@@ -32,6 +32,8 @@ export interface MatmulTiling {
   readonly stages: number;
   /** Whether the loop over `tileK` is unrolled, with its loads one step ahead. */
   readonly unroll: boolean;
+  /** Whether loads from the buffers start a whole tile before they are staged. It costs registers. */
+  readonly prefetch: boolean;
   /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
   readonly split: number;
 }
@@ -44,6 +46,7 @@ export const tilings = {
   tileK: [4, 8, 16, 32],
   stages: [1, 2],
   unroll: [false, true],
+  prefetch: [false, true],
   split: [1, 2, 4, 8, 16],
 } as const;
 
