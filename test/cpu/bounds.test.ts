@@ -174,3 +174,8 @@ describe('atomics', () => {
     for (const { radii } of runs) expect(radii[0]! >= spread && radii[0]! < 20).toBe(true);
   });
 });
+
+test.each([0, 0.5, -0.5])('a subnormal base, which a device may take for 0, has no bounded power %d', (exponent) => {
+  expect(pure([2 ** -140, exponent], (base, power) => base.pow(power)).radius).toBe(Infinity);
+  expect(pure([2 ** -100, exponent], (base, power) => base.pow(power)).radius).toBeLessThan(Infinity);
+});

@@ -130,7 +130,13 @@ function approximation(op: Approximated, type: Float): Rule {
       Math.abs(b.value) * precision.normal <= 1
     )
       return product(out, a, b.set(1 / b.value), precision);
-    const pole = op === 'div' ? b.note >= Math.abs(b.value) : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
+    // WGSL's pow goes through the logarithm of its base, so 0 is a pole whatever the exponent.
+    const pole =
+      op === 'div'
+        ? b.note >= Math.abs(b.value)
+        : op === 'pow'
+          ? a.note > 0 && a.note >= a.value
+          : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
     const exact = real(a.value, b.value, 0);
     const inherited = pole ? Infinity : periodic ? Math.min(a.note, 2) : sway(real, exact, a, b);
     const farthest = exact + (exact < 0 ? -inherited : inherited);
