@@ -137,9 +137,9 @@ export function split(context: Context, where: Positioned, name: 'frexp' | 'modf
   );
   if (type === undefined || isStruct(type) || !(isScalar(type) || isVector(type))) throw noOverload(where, name, args);
   const fract = applyTyped(context, where, `${name}Fract`, operands, type);
-  const rest =
+  const rest: Record<string, Value> =
     name === 'frexp'
       ? { exp: applyTyped(context, where, 'frexpExp', operands, withScalar(type, 'i32')) }
       : { whole: applyTyped(context, where, 'modfWhole', operands, type) };
-  return record(context, where, `${name}_result`, { fract, ...(rest as Record<string, Value>) });
+  return record(context, where, `${name}_result`, { fract, ...rest });
 }
