@@ -16,7 +16,7 @@ const utf8 = new TextEncoder();
 export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
   const setting = <A>(key: string, fallback: A): A =>
     (metadata.get(`tokenizer.ggml.${key}`) as A | undefined) ?? fallback;
-  const kind = setting('model', 'not given');
+  const kind = setting<string>('model', 'not given');
   if (kind !== 'llama')
     throw new FormatError(`The tokenizer is ${kind}, and this has only llama, which is SentencePiece.`);
   const pieces = setting<readonly string[]>('tokens', []);
@@ -46,10 +46,10 @@ export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
   return {
     end: setting('eos_token_id', 2),
     encode(text) {
-      const spaced = text !== '' && setting('add_space_prefix', true) ? ` ${text}` : text;
+      const spaced = text !== '' && setting<boolean>('add_space_prefix', true) ? ` ${text}` : text;
       const merged = merge([...spaced.replaceAll(' ', SPACE)]);
       const ids = merged.flatMap((piece) => tokens.get(piece) ?? Array.from(utf8.encode(piece), byteToken));
-      return setting('add_bos_token', true) ? [setting('bos_token_id', 1), ...ids] : ids;
+      return setting<boolean>('add_bos_token', true) ? [setting('bos_token_id', 1), ...ids] : ids;
     },
     bytesOf(token) {
       const piece = pieces[token] ?? '';

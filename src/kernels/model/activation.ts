@@ -101,7 +101,7 @@ const common = {
 const swigluFamily = family({
   name: 'swiglu',
   ...common,
-  buffers: ({ length }) => ({
+  buffers: ({ length }: Shape) => ({
     gate: { input: array(f32), length, range: [-8, 8] },
     up: { input: array(f32), length },
     y: { output: array(f32), length },
@@ -116,7 +116,10 @@ const swigluFamily = family({
 const geluFamily = family({
   name: 'gelu',
   ...common,
-  buffers: ({ length }) => ({ x: { input: array(f32), length, range: [-4, 4] }, y: { output: array(f32), length } }),
+  buffers: ({ length }: Shape) => ({
+    x: { input: array(f32), length, range: [-4, 4] },
+    y: { output: array(f32), length },
+  }),
   program: elementwise(geluKernel),
   specification: (math, inputs) => ({
     y(i) {

@@ -83,7 +83,7 @@ const embedFamily = family({
   name: 'embed',
   ...flatFamily,
   shape: { count: {}, rows: { min: 1 }, columns: {}, weights: blockTypes },
-  buffers: ({ count, rows, columns, weights }) => ({
+  buffers: ({ count, rows, columns, weights }: EmbedShape) => ({
     table: { input: array(u32), blocks: weights, length: rows * columns },
     ids: { input: array(u32), length: count, range: [0, rows] },
     y: { output: array(f32), length: count * columns, columns },

@@ -94,7 +94,7 @@ const matvecFamily = family({
   name: 'matvec',
   shape: { m: {}, k: {}, weights: blockTypes, accumulate: [false, true] },
   tiling: { invocations: [8, 32, 64, 128, 256], rows: [1, 2, 3, 4, 8], piece: [4, 8, 16, 32] },
-  buffers: ({ m, k, weights, accumulate }) => ({
+  buffers: ({ m, k, weights, accumulate }: MatvecShape) => ({
     w: { input: array(u32), blocks: weights, length: m * k },
     x: { input: array(f32), length: k },
     y: accumulate ? { inout: array(f32), length: m } : { output: array(f32), length: m },

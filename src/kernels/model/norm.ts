@@ -123,7 +123,7 @@ const rmsFamily = family({
 const layerFamily = family({
   name: 'layernorm',
   ...rowFamily,
-  buffers: (shape) => ({ ...rmsBuffers(shape), bias: { input: array(f32), length: shape.columns } }),
+  buffers: (shape: RowShape) => ({ ...rmsBuffers(shape), bias: { input: array(f32), length: shape.columns } }),
   program,
   specification: (math, { x, gain, bias, epsilon }, { columns }) => ({
     y: byRow(columns, (start) => {

@@ -105,7 +105,7 @@ const ropeFamily = family({
     rotated: { max: 512, multipleOf: 2 },
     pairs: ['adjacent', 'halves'],
   },
-  buffers: ({ tokens, heads, headSize, rotated }) => ({
+  buffers: ({ tokens, heads, headSize, rotated }: RopeShape) => ({
     x: { inout: array(f32), length: tokens * heads * headSize, columns: headSize },
     positions: { input: array(u32), length: tokens, range: [0, CHECKED_POSITIONS - 1] },
     turns: { input: array(f32), length: CHECKED_POSITIONS * rotated },

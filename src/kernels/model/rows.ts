@@ -162,15 +162,15 @@ export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y
       reduce: (operator, term) =>
         Shader.gen(function* () {
           const identity = make(f32, operator === 'add' ? 0 : LOWEST);
+          const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> =>
+            operator === 'add' ? left.add(right) : left.max(right);
           const termOf = (value: Value): Exp<'f32'> =>
-            componentsOf(term(value)).reduce((left, right) => left[operator](right));
+            componentsOf(term(value)).reduce((left, right) => join(left, right));
           const own =
             held === 0
-              ? yield* fold(strides, identity, (total, stride) =>
-                  total[operator](termOf(x.at(start.add(placeAt(stride))))),
-                )
+              ? yield* fold(strides, identity, (total, stride) => join(total, termOf(x.at(start.add(placeAt(stride))))))
               : kept.reduce(
-                  (total, { place, value }) => total[operator](place.lt(packets).select(termOf(value), identity)),
+                  (total, { place, value }) => join(total, place.lt(packets).select(termOf(value), identity)),
                   identity,
                 );
           if (team === 1) return own;

@@ -1,5 +1,17 @@
 /** Softmax along rows. */
-import { array, type Device, f32, family, type Family, Gpu, kernel, make, pickTiling, type Real } from '../../index.js';
+import {
+  array,
+  type BufferDescription,
+  type Device,
+  f32,
+  family,
+  type Family,
+  Gpu,
+  kernel,
+  make,
+  pickTiling,
+  type Real,
+} from '../../index.js';
 import { demandCounts } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { packetType, times } from '../common/packet.js';
@@ -45,11 +57,23 @@ function* program(
   yield* device.dispatch(softmaxKernel(plan), { sizes, x: x.as(packets), y: y.as(packets) }, rowGrid(shape, plan));
 }
 
+/**
+ * Any shift gives the same softmax until it overflows, so only a huge score shows a wrong maximum: about four rows in
+ * ten get one. Large cases are for timing, and are filled the quick way.
+ */
+const scoresFor = (length: number, columns: number): Pick<BufferDescription, 'range' | 'values'> =>
+  length > 2 ** 20
+    ? { range: [-4, 4] }
+    : {
+        values: ({ random }) =>
+          Float32Array.from({ length }, () => 8 * random() - 4 + (random() * columns < 0.5 ? 120 : 0)),
+      };
+
 const softmaxFamily = family({
   name: 'softmax',
   ...rowFamily,
-  buffers: ({ rows, columns }) => ({
-    x: { input: array(f32), length: rows * columns, range: [-4, 4] },
+  buffers: ({ rows, columns }: RowShape) => ({
+    x: { input: array(f32), length: rows * columns, ...scoresFor(rows * columns, columns) },
     y: { output: array(f32), length: rows * columns, columns },
   }),
   program,
