@@ -65,6 +65,7 @@ export const each = <F, A, B>(items: readonly A[], f: (item: A, index: number) =
   defer(function* () {
     const results: B[] = [];
     // The cursor takes any block, and says what is wrong with a callback that returns something else.
+    // eslint-disable-next-line isokernel/forgotten-yield
     for (const [index, item] of items.entries()) results.push((yield f(item, index) as Free<F, B>) as B);
     return results;
   });

@@ -113,7 +113,7 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
   const width = Math.ceil(headSize / 16) * 16;
   const [stages, lead] = [schedule === 'single' ? 1 : 2, schedule === 'ahead' ? 1 : 0];
   // The sums, the scores and the weights, and some to spare. A multiprocessor has 65536.
-  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + 24;
+  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + 48;
   const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
 
   return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, out }) {
