@@ -3,7 +3,7 @@ import type { AtomicOperator } from '../../src/ir/effects.js';
 import type { AtomicAccess, Id, Load, Place, Store } from '../../src/ir/statement.js';
 import { partCount, partType } from '../../src/types/inspect.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import type { Operand } from './code.js';
+import type { Code, Operand } from './code.js';
 import { roundedDown } from './indices.js';
 import type { Address, Pointer } from './memory.js';
 import { bracket, clear, load, loadOpcode, readInto, store } from './memory.js';
@@ -137,6 +137,22 @@ const readModifyWrite: Record<Exclude<AtomicOperator, 'load' | 'store'>, (suffix
   compareExchange: () => 'cas.b32',
 };
 
+/**
+ * ptxas makes a loop of its own for a float addition in shared memory. If that starts another loop, it merges the two,
+ * and lanes reach the next barrier apart. It keeps them together after a loop that is written out.
+ */
+function addBySwapping(code: Code, address: Address, ordering: string, term: Operand): Value {
+  const [expected] = readInto(code, address, `ld.${ordering}.b32`, 'b32') as [Operand];
+  const again = code.label('swap');
+  code.mark(again);
+  const [found, sum] = [code.fresh('b32', 'mov.b32', expected), code.fresh('b32', 'add.rn.f32', expected, term)];
+  code.when(address.guard, `atom.${ordering}.cas.b32`, found, bracket(code, address), expected, sum);
+  const missed = code.fresh('pred', 'setp.ne.u32', found, expected);
+  code.emit('mov.b32', expected, found);
+  code.when(missed, 'bra', again);
+  return [found];
+}
+
 export function printAtomic({ op, place, args, type }: AtomicAccess, printer: Printer): Value {
   const { code, scalars } = printer;
   const scalar = type as Scalar;
@@ -150,6 +166,8 @@ export function printAtomic({ op, place, args, type }: AtomicAccess, printer: Pr
     return zeros(code, type);
   }
   const operands = op === 'sub' ? [scalars.primitive('neg', scalar, given)] : given;
+  if (scalar === 'f32' && address.space === 'shared' && (op === 'add' || op === 'sub'))
+    return addBySwapping(code, address, ordering, nth(operands, 0));
   const old = address.guard === undefined ? code.register('b32') : code.fresh('b32', 'mov.b32', '0');
   code.when(address.guard, `atom.${ordering}.${readModifyWrite[op](suffixes[scalar])}`, old, where, ...operands);
   return [old];

@@ -219,4 +219,24 @@ onEveryBackend(({ compute, perInvocation }) => {
       expect((await compute(named, { ...args, f32: 0 })).f32).toBe(14);
     }
   });
+
+  test.each([
+    [u32, 1, 0xf0000000, 0x70000000, 9],
+    [u32, 3, 4, 0xfffffffe, 2],
+    [i32, 1, 3, 0x7fffffff, 3],
+    [i32, 0, 5, -0x30000000, 3],
+  ])('a counter of %s from %i to %i by %i wraps', async (type, start, end, stride, passes) => {
+    const [from, to, step] = [start, end, stride].map((value) => make(type, value));
+    const got = await perInvocation(1, u32, function* (_, out) {
+      const counted = yield* fold({ from, to, step }, make(u32, 0), (count) => count.add(1));
+      const [counter, count] = [yield* variable(from), yield* variable(make(u32, 0))];
+      yield* loop(function* () {
+        yield* count.update((before) => before.add(1));
+        yield* counter.update((before) => before.add(step));
+        yield* when((yield* counter.load()).ge(to), breakOut());
+      });
+      yield* out.store(counted.mul(100).add(yield* count.load()));
+    });
+    expect(got).toEqual([101 * passes]);
+  });
 });

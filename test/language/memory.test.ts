@@ -214,6 +214,22 @@ onEveryBackend(({ compute, perInvocation }) => {
     ]);
   });
 
+  test('a float atomic that starts a loop is done before its barrier', async () => {
+    const bindings = { passes: uniform(u32), seen: output(array(f32)) };
+    const add = kernel({ workgroup: [64], bindings }, function* ({ passes, seen }) {
+      const [total, sum] = [yield* workgroupMemory(atomic(f32)), yield* variable(make(f32, 0))];
+      yield* forRange(passes, function* () {
+        yield* total.atomicAdd(0.5);
+        yield* barrier();
+        const now = yield* total.atomicLoad();
+        yield* sum.update((before) => before.add(now));
+        yield* barrier();
+      });
+      yield* seen.at(localIndex).store(yield* sum.load());
+    });
+    expect((await compute(add, { passes: 3, seen: 64 })).seen).toEqual(range(64).map(() => 32 + 64 + 96));
+  });
+
   test('arrays of buffers, indexed at run time', async () => {
     const bindings = { from: input(array(u32), { count: 3 }), to: output(array(u32), { count: 2 }) };
     const gather = kernel({ workgroup: [6], bindings }, ({ from, to }) => {

@@ -295,7 +295,7 @@ test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed 
     { subjects: () => wgslCases(readText(shader), shader, json, { files }) },
     gpus,
   );
-  const everywhere = backends.map(({ name }) => `4 ${name}`);
+  const everywhere = ['cpu', ...gpus.map(({ name }) => name)].map((name) => `4 ${name}`);
   expect(passing).toEqual([everywhere, everywhere]);
   const exposed = [
     [2, expect.stringMatching(/matmul\.wgsl:\d+:\d+: race/)],
