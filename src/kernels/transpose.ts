@@ -103,8 +103,8 @@ function fault(stride: number, { side, across, down }: TransposeTiling, { limits
 /** Tiles no larger than the matrix's shorter side needs come first. */
 function shortlist({ rows, columns }: TransposeShape, { software }: Abilities): TransposeTiling[] {
   const all = [
-    { side: 64, across: 32, down: 8 },
-    { side: 32, across: 32, down: 4 },
+    { side: 32, across: 32, down: 8 },
+    { side: 64, across: 32, down: 16 },
     { side: 16, across: 16, down: 4 },
     { side: 8, across: 8, down: 4 },
     { side: 2, across: 2, down: 2 },

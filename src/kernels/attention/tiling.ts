@@ -77,8 +77,9 @@ const small = [tiled(128, 64, 32), tiled(128, 64, 16), tiled(64, 32, 32), tiled(
 export function shortlist(shape: AttentionShape, abilities: Abilities): AttentionTiling[] {
   const byRow = streaming(partsFor(shape, abilities));
   const { kind } = tileMethod(abilities, shape.element);
-  const large =
-    kind === 'products' ? [tiled(256, 128, 128, 'double'), tiled(256, 128, 64, 'double'), tiled(128, 64, 64)] : [];
+  // Small heads leave room for two workgroups on a multiprocessor, if they take fewer keys.
+  const widest = shape.headSize > 64 ? [tiled(256, 128, 128, 'double')] : [];
+  const large = kind === 'products' ? [...widest, tiled(256, 128, 64, 'double'), tiled(128, 64, 64)] : [];
   const tiles = abilities.software
     ? [tiled(32, 16, 16)]
     : [...large, ...small].filter(({ rows }) => rows < 2 * shape.queries || rows <= 64);

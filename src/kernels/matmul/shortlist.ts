@@ -1,6 +1,7 @@
 /** Tilings that are known to run well, ordered for a shape by a rough model of their time. */
 import type { Abilities } from '../../index.js';
 import { widthFor } from '../common/packet.js';
+import { isCuda } from '../common/target.js';
 import { type MatmulShape, type MatmulTiling, tilings } from './tiling.js';
 
 type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: number, tileK: number, stages: number];
@@ -8,15 +9,15 @@ type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: numbe
 /** Relative, on a product that fills the card: with rows aligned for wide loads, without, and with weights in blocks. */
 type Speeds = readonly [aligned: number, ragged: number, blocks: number];
 
-type Entry = readonly [Cut, Speeds];
+type Entry = readonly [Cut, Speeds, prefetch?: true];
 
 /** For products too small or too thin to fill a card with large tiles. */
 // prettier-ignore
 const smallTiles: readonly Entry[] = [
-  [[16, 16, 8, 4, 16, 1], [34, 28, 30]],
-  [[8, 16, 8, 4, 16, 1], [33, 26, 30]],
-  [[16, 16, 4, 4, 16, 1], [26, 22, 24]],
-  [[16, 8, 4, 4, 16, 1], [24, 19, 20]],
+  [[16, 16, 8, 4, 16, 1], [39.5, 31, 34]],
+  [[8, 16, 8, 4, 16, 1], [39, 29, 34]],
+  [[16, 16, 4, 4, 16, 1], [34, 27, 28]],
+  [[16, 8, 4, 4, 16, 1], [33, 24, 25]],
   [[16, 4, 4, 4, 32, 1], [19, 14, 15]],
   [[16, 8, 4, 1, 32, 1], [9, 8, 8]],
   [[32, 2, 1, 1, 32, 1], [2, 2, 2]],
@@ -24,9 +25,11 @@ const smallTiles: readonly Entry[] = [
 
 // prettier-ignore
 const forCuda: readonly Entry[] = [
+  [[16, 16, 8, 8, 16, 2], [47.4, 35, 38], true],
   [[8, 16, 16, 8, 8, 2], [47.2, 35, 43]],
-  [[16, 16, 8, 8, 16, 1], [46, 40, 43]],
-  [[16, 16, 8, 8, 32, 2], [45.9, 33, 47]],
+  [[16, 16, 8, 8, 16, 1], [46.5, 40, 43]],
+  [[16, 16, 8, 8, 8, 2], [44.5, 41.2, 38], true],
+  [[16, 16, 8, 8, 32, 2], [45.9, 33, 46]],
   [[16, 8, 8, 8, 16, 2], [45, 34, 40]],
   ...smallTiles,
 ];
@@ -58,10 +61,10 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
 );
 
 export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities: Abilities): MatmulTiling[] {
-  const { software, limits, multiprocessors = software ? 1 : 132 } = abilities;
-  const entries = software ? forSoftware : limits.workgroupMemory > 49152 ? forCuda : forWebgpu;
+  const { software, multiprocessors = software ? 1 : 132 } = abilities;
+  const entries = software ? forSoftware : isCuda(abilities) ? forCuda : forWebgpu;
   const kind = weights !== 'F32' ? 2 : widthFor(k, xPadding) === 4 ? 0 : 1;
-  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, tileK, stages], speeds]) =>
+  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, tileK, stages], speeds, prefetch = false]) =>
     (software ? [1] : tilings.split).map((split) => {
       const [rows, columns] = [groupM * tileM, groupN * tileN];
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
@@ -72,7 +75,7 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
       const gather = split === 1 ? 0 : 4e6 + 6 * split * m * n;
       return {
         time: multiply + gather,
-        tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, prefetch: false, split },
+        tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, prefetch, split },
       };
     }),
   );

@@ -15,6 +15,7 @@ import {
 import { demandCounts } from '../collective/sizes.js';
 import { offsetsIn } from '../common/decode.js';
 import { packetType } from '../common/packet.js';
+import { isCuda } from '../common/target.js';
 import { matvecKernel, spreadOf, xWidth } from './matvec-kernel.js';
 import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
 
@@ -78,11 +79,11 @@ function impossible(
 const piecesOf = ({ k, weights }: MatvecShape, piece: number): number =>
   k / offsetsIn(spreadOf(weights, k, piece)).length;
 
-function shortlist(shape: MatvecShape, { software }: Abilities): MatvecTiling[] {
+function shortlist(shape: MatvecShape, abilities: Abilities): MatvecTiling[] {
   // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
-  if (software) return [{ invocations: 8, rows: 2, piece: 8 }];
-  const rows = shape.m >= 4096 ? 4 : 2;
-  const invocations = [128, 64].find((count) => piecesOf(shape, 32) >= count) ?? 32;
+  if (abilities.software) return [{ invocations: 8, rows: 2, piece: 8 }];
+  const rows = shape.m >= 4096 && isCuda(abilities) ? 4 : 2;
+  const invocations = [128, 64].find((count) => piecesOf(shape, 32) >= (shape.m >= 4096 ? 2 : 1) * count) ?? 32;
   return [
     { invocations, rows, piece: 32 },
     { invocations: 32, rows, piece: 32 },

@@ -5,6 +5,7 @@ import { foldOf } from '../collective/operator.js';
 import { type Counted, demandLengths, type DeviceArray, elementOf, lengthOf, refuse } from '../collective/sizes.js';
 import { teamShape } from '../collective/teams.js';
 import { tileFault, tileShortlist, type TileTiling } from '../collective/tile.js';
+import { isCuda } from '../common/target.js';
 import { scanPasses } from '../scan.js';
 import { countDigits, moveKeys, type SortShape } from './kernels.js';
 import { flipsOf, type KeyType } from './keys.js';
@@ -98,14 +99,14 @@ const sortFamily = /* @__PURE__ */ family({
     };
   },
   impossible,
-  shortlist: (_, { software }) =>
-    software
+  shortlist: (_, abilities) =>
+    abilities.software
       ? [
           { size: 64, items: 4, bits: 8 },
           { size: 64, items: 4, bits: 4 },
         ]
       : [
-          { size: 256, items: 16, bits: 8 },
+          { size: 256, items: isCuda(abilities) ? 16 : 12, bits: 8 },
           { size: 256, items: 8, bits: 8 },
           { size: 128, items: 8, bits: 8 },
           { size: 64, items: 16, bits: 4 },
