@@ -7,7 +7,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 
 def _inputs(batch, heads, tokens, size):
-    return [(torch.rand(batch, heads, tokens, size, device="cuda") * 2 - 1).half() for _ in range(3)]
+    return [((torch.rand(batch, heads, tokens, size, device="cuda") * 2 - 1) * most).half() for most in (16, 1, 1)]
 
 
 def torch_attention(batch, heads, tokens, size, causal, backend):

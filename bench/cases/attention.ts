@@ -19,6 +19,15 @@ const neighbours: Record<string, Problem> = {
 const workOf = ({ batch, heads, tokens, size, causal }: Problem): number =>
   ((causal ? 2 : 4) * batch * heads * tokens * tokens * size) / 1e9;
 
+/** Over thousands of keys, small scores average the values to almost nothing, and then no output could be judged. */
+const sharpened: typeof attention.family = {
+  ...attention.family,
+  buffers(shape) {
+    const { q, ...rest } = attention.family.buffers(shape);
+    return { ...rest, q: { ...q, range: [-16, 16] } };
+  },
+};
+
 async function measure(bench: Bench, problem: Problem, variant?: string): Promise<Measurement> {
   const { batch, heads, tokens, size, causal } = problem;
   const shape = {
@@ -31,7 +40,7 @@ async function measure(bench: Bench, problem: Problem, variant?: string): Promis
     element: 'f16',
     causal,
   } as const;
-  const value = workOf(problem) / (await timeFamily(bench, attention.family, shape, { samples: 16 }));
+  const value = workOf(problem) / (await timeFamily(bench, sharpened, shape, { samples: 16 }));
   const theirs = await bench.baselines.time('torch_attention', { ...problem, backend: 'FLASH_ATTENTION' });
   return {
     variant,

@@ -51,7 +51,10 @@ export type Arguments<B> = unknown extends B
 function agrees(given: Type, wanted: Type): boolean {
   if (given === wanted) return true;
   if (isArray(given) && isArray(wanted))
-    return layoutOf(given).stride === layoutOf(wanted).stride && agrees(given.element, wanted.element);
+    return (
+      (given.element === wanted.element && given.stride === wanted.stride) ||
+      (layoutOf(given).stride === layoutOf(wanted).stride && agrees(given.element, wanted.element))
+    );
   if (isStruct(given) && isStruct(wanted))
     return (
       given.fields.length === wanted.fields.length &&

@@ -29,7 +29,7 @@ function axes(extent: Extent | undefined): Workgroups {
   if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
     throw notAGrid();
   const counts: Workgroups = typeof extent === 'number' ? [extent, 1, 1] : [extent[0], extent[1] ?? 1, extent[2] ?? 1];
-  for (const count of counts) assertCount(count, "A grid's count");
+  for (let axis = 0; axis < 3; axis++) assertCount(counts[axis] as number, "A grid's count");
   return counts;
 }
 
@@ -78,7 +78,7 @@ export class Dispatcher {
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
     }
     const wanted = workgroupsOf(source, grid);
-    const workgroups: Workgroups = wanted.includes(0) ? [0, 0, 0] : wanted;
+    const workgroups: Workgroups = wanted[0] * wanted[1] * wanted[2] === 0 ? [0, 0, 0] : wanted;
     const limit = this.device.abilities.limits.workgroups;
     // A user's own text runs as it is, so the executor refuses a grid that is too large for it.
     if (isWgsl(source) || (workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]))

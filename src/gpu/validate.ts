@@ -140,7 +140,19 @@ export function usesOf(command: Recordable): Use[] {
 const disjoint = (a?: BufferRange, b?: BufferRange): boolean =>
   a !== undefined && b !== undefined && (a.offset + a.size <= b.offset || b.offset + b.size <= a.offset);
 
+/** Most dispatches bind plain buffers, each once, which can be seen without allocating. */
+function sharesNothing({ bindings, workgroups }: Command<'Dispatch'>): boolean {
+  for (let i = 0; i < bindings.length; i++) {
+    const bound = bindings[i] as Bound;
+    if (bound.kind === 'inline') continue;
+    if (bound.kind !== 'range') return false;
+    for (let j = 0; j < i; j++) if ((bindings[j] as Partial<BufferRange>).buffer === bound.buffer) return false;
+  }
+  return Array.isArray(workgroups);
+}
+
 function assertNoAliasing(command: Recordable): void {
+  if (command.tag === 'Dispatch' && sharesNothing(command)) return;
   const uses = usesOf(command);
   for (const writer of uses) {
     if (!writer.writes) continue;
@@ -159,8 +171,10 @@ function assertNoAliasing(command: Recordable): void {
   }
 }
 
+const axes = [0, 1, 2] as const;
+
 function assertGrid(workgroups: Workgroups, limits: Limits): void {
-  for (const axis of [0, 1, 2] as const) {
+  for (const axis of axes) {
     assertCount(workgroups[axis], 'A number of workgroups');
     if (workgroups[axis] > limits.workgroups[axis])
       throw gpuError(
@@ -188,7 +202,8 @@ function resolveDispatch(
     return { tag: 'dispatch', pipeline: native, bindings: resolved, workgroups: resolveRange(device, workgroups) };
   }
   assertGrid(workgroups, device.driver.info.abilities.limits);
-  return workgroups.includes(0) ? undefined : { tag: 'dispatch', pipeline: native, bindings: resolved, workgroups };
+  const isEmpty = workgroups[0] * workgroups[1] * workgroups[2] === 0;
+  return isEmpty ? undefined : { tag: 'dispatch', pipeline: native, bindings: resolved, workgroups };
 }
 
 function resolve(device: OpenDevice, command: Recordable): Work<Resources> | undefined {

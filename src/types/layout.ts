@@ -74,7 +74,10 @@ export const offsetOf = (type: Type, index: number): number =>
   isStruct(type) ? (layoutOf(type).offsets[index] ?? 0) : layoutOf(type).stride * index;
 
 /** Bytes that the type takes with `length` run-time elements. */
-export const byteSize = (type: Type, length = 0): number => layoutOf(type).size + layoutOf(type).runtimeStride * length;
+export function byteSize(type: Type, length = 0): number {
+  const { size, runtimeStride } = layoutOf(type);
+  return size + runtimeStride * length;
+}
 
 /** How many run-time elements fit in `bytes`; 0 for a fixed-size type. */
 export function runtimeLength(type: Type, bytes: number): number {

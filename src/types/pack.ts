@@ -133,6 +133,14 @@ export function pack<T extends Type>(type: T, value: NoInfer<HostInput<T>>): E.E
   return fault === undefined ? { _tag: 'Right', right: bytes } : { _tag: 'Left', left: `value${fault}` };
 }
 
+let halves: Float32Array | undefined;
+
+/** Tensors of f16 are long, so they go through a table. */
+function readHalves(view: DataView, offset: number, stride: number, values: Float32Array): void {
+  const table = (halves ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => f16FromBits(bits)));
+  for (let i = 0; i < values.length; i++) values[i] = table[view.getUint16(offset + i * stride, true)] as number;
+}
+
 function read(view: DataView, offset: number, type: Type, length: number): unknown {
   const leaf = leafOf(type);
   if (leaf !== undefined) return readScalar(view, offset, leaf);
@@ -147,6 +155,7 @@ function read(view: DataView, offset: number, type: Type, length: number): unkno
   const values = (Typed === undefined ? [] : new Typed(count)) as unknown[];
   if (isVerbatim(type) && ArrayBuffer.isView(values))
     new Uint8Array(values.buffer).set(new Uint8Array(view.buffer, view.byteOffset + offset, count * stride));
+  else if (values instanceof Float32Array && part === 'f16') readHalves(view, offset, stride, values);
   else for (let i = 0; i < count; i++) values[i] = read(view, offset + i * stride, part, 0);
   return values;
 }
