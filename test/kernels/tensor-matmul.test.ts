@@ -14,6 +14,7 @@ const small = {
   depth: 16,
   stages: 1,
   overlap: false,
+  prefetch: false,
   persistent: false,
   split: 1,
 };
@@ -31,7 +32,7 @@ test.each(['F16', 'Q4_0'] as const)('tensorMatmul holds parity on %s weights', (
   expect(tensorMatmul.family).toHoldParity({
     on,
     shape: { weights },
-    tilings: [small, pipelined],
+    tilings: [small, pipelined, { ...small, prefetch: true }],
     cases: 2,
     budget: 5e4,
   }),

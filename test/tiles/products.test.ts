@@ -139,7 +139,9 @@ describe.for(devices)('on $name', ({ name, executor }) => {
             yield* workgroupTile(method, { rows: 64, columns: 16 }),
             yield* workgroupTile(method, { rows: 16, columns: 32 }),
           ];
-          yield* left.fillWith((row, column) => range(8).map((step) => a.at(row.mul(16).add(column).add(step))));
+          yield* left.store(
+            left.runs.map(({ row, column }) => range(8).map((step) => a.at(row.mul(16).add(column).add(step)))),
+          );
           yield* right.fill({ data: b, stride: 32, rows: 16, columns: 32 }, { row: 0, column: 0 });
           yield* arrived();
           const [first, second] = [

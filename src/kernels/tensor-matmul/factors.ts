@@ -2,15 +2,35 @@
  * How the tiles of both factors are filled. Rows of f16 come padded to whole 16 bytes, and their strides are given in
  * eighths so that this can be proved.
  */
-import { type ArrayType, type Exp, type Shader, type Tile, when, workgroupId } from '../../index.js';
+import {
+  type ArrayType,
+  define,
+  type Exp,
+  f16,
+  make,
+  Shader,
+  type Tile,
+  u32,
+  vec,
+  when,
+  workgroupId,
+} from '../../index.js';
 import { decodeRun } from '../common/decode.js';
 import { plus, times } from '../common/packet.js';
 import type { Plan } from './tiling.js';
 
 type Index = Exp<'u32'>;
+type Words = Exp<ArrayType<'u32'>>;
 
-/** Fills a tile with the part of a factor that starts at `depth` along k. */
-type Fill = (tile: Tile<'f16'>, depth: Index) => Shader<unknown>;
+/** What an invocation has loaded of a tile, and not yet stored. */
+export type Loaded = readonly Exp<'vec4<u32>'>[];
+
+/** Brings the part of a factor that starts at `depth` along k into a tile. */
+export interface Filler {
+  /** Starts the loads that wait in registers, if there are any. */
+  load(tile: Tile<'f16'>, depth: Index): Shader<Loaded>;
+  fill(tile: Tile<'f16'>, depth: Index, loaded: Loaded): Shader<unknown>;
+}
 
 /** A batch's matrix of `extent` by `k`, and where a workgroup's part of it starts, and ends along k. */
 export interface Factor {
@@ -20,12 +40,19 @@ export interface Factor {
   readonly end: Index;
 }
 
+/** How a matrix of f16 lies. */
+export interface Lying {
+  readonly eighths: Index;
+  readonly transposed: boolean;
+}
+
+const loadNothing = (): Shader<Loaded> => Shader.of([]);
+
 export function copying(
   data: Exp<ArrayType<'f16'>>,
-  eighths: Index,
-  transposed: boolean,
+  { eighths, transposed }: Lying,
   { extent, k, first, end }: Factor,
-): Fill {
+): Filler {
   const [stride, rows] = [eighths.mul(8), transposed ? k : extent];
   const matrix = {
     data: data.offset(workgroupId.y.mul(rows).mul(stride)),
@@ -33,27 +60,58 @@ export function copying(
     rows: transposed ? k.min(end) : extent,
     columns: transposed ? stride : stride.min(end),
   };
-  return (tile, depth) => tile.fill(matrix, transposed ? { row: depth, column: first } : { row: first, column: depth });
+  return {
+    load: loadNothing,
+    fill: (tile, depth) =>
+      tile.fill(matrix, transposed ? { row: depth, column: first } : { row: first, column: depth }),
+  };
+}
+
+/** WGSL loads 16 bytes of f16 only as words. What lies past k is loaded too, and dropped when it is stored. */
+export function prefetching(words: Words, { eighths, transposed }: Lying, { extent, k, first }: Factor): Filler {
+  const matrix = workgroupId.y.mul(transposed ? k : extent).mul(eighths);
+  const eighthAt = ({ row, column }: Tile['runs'][number], depth: Index): Index =>
+    transposed
+      ? matrix
+          .add(row.mul(eighths))
+          .add(first.add(column).div(8).min(eighths.sub(1)))
+          .add(depth.mul(eighths))
+      : matrix
+          .add(first.add(row).min(extent.sub(1)).mul(eighths))
+          .add(column.div(8))
+          .add(depth.div(8));
+  return {
+    load: (tile, depth) =>
+      Shader.traverseArray((run: Tile['runs'][number]) => define(words.wide(eighthAt(run, depth).mul(4), 4)))(
+        tile.runs,
+      ),
+    fill: (tile, depth, loaded) =>
+      tile.store(
+        tile.runs.map(({ row, column }, i) => {
+          const isPresent = depth.add(transposed ? row : column).lt(k);
+          const run = isPresent.select(loaded[i] as Loaded[number], make(vec(4, u32)));
+          return [run.swizzle('xy'), run.swizzle('zw')].flatMap((pair) =>
+            times(4, (part) => pair.bitcast(vec(4, f16)).at(part)),
+          );
+        }),
+      ),
+  };
 }
 
 /** Rows past the last are read as the last, and their sums never stored. Columns past k read the first, and meet zeros in `x`. */
-export function decoding(
-  words: Exp<ArrayType<'u32'>>,
-  { weights, run }: Plan,
-  { extent, k, first, end }: Factor,
-): Fill {
-  return (tile, depth) =>
-    when(
-      depth.lt(end),
-      tile.fillWith((row, column) => {
-        const start = workgroupId.y
-          .mul(extent)
-          .add(first.add(row).min(extent.sub(1)))
-          .mul(k);
-        return times(8 / run, (piece) => {
-          const index = plus(depth.add(column), piece * run);
-          return decodeRun(words, weights, start, index.lt(k).select(index, 0), run).values;
-        }).flat();
-      }),
-    );
+export function decoding(words: Words, { weights, run }: Plan, { extent, k, first, end }: Factor): Filler {
+  const decoded = ({ row, column }: Tile['runs'][number], depth: Index): Exp<'f32'>[] => {
+    const start = workgroupId.y
+      .mul(extent)
+      .add(first.add(row).min(extent.sub(1)))
+      .mul(k);
+    return times(8 / run, (piece) => {
+      const index = plus(depth.add(column), piece * run);
+      return decodeRun(words, weights, start, index.lt(k).select(index, 0), run).values;
+    }).flat();
+  };
+  return {
+    load: loadNothing,
+    fill: (tile, depth) => when(depth.lt(end), tile.store(tile.runs.map((own) => decoded(own, depth)))),
+  };
 }

@@ -16,6 +16,7 @@ import {
   output,
   Shader,
   struct,
+  type Sums,
   u32,
   uniform,
   unroll,
@@ -26,7 +27,7 @@ import {
   workgroupTile,
 } from '../../index.js';
 import { biasBinding, memoisedByEpilogue, withBias } from './epilogue.js';
-import { copying, decoding } from './factors.js';
+import { copying, decoding, type Factor, type Filler, type Loaded, type Lying, prefetching } from './factors.js';
 import { type Plan, tilesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
@@ -54,12 +55,19 @@ const cornerOf = ({ rows, columns }: Plan, m: Index, n: Index, tile: Index): Sha
     };
   });
 
+/** The element types of a plan's factors. */
+export const elementsOf = ({ weights, prefetch }: Plan): Record<'w' | 'x', 'f16' | 'u32'> => ({
+  w: prefetch || weights !== 'F16' ? u32 : f16,
+  x: prefetch ? u32 : f16,
+});
+
 export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
-  const { method, depth, stages, overlap, weights } = plan;
+  const { method, depth, stages, overlap, prefetch, weights } = plan;
+  const elements = elementsOf(plan);
   const bindings = {
     sizes: uniform(sizesType),
-    w: input(array(weights === 'F16' ? f16 : u32)),
-    x: input(array(f16)),
+    w: input(array(elements.w)),
+    x: input(array(elements.x)),
     y: output(array(plan.output)),
     ...biasBinding(plan.bias),
   };
@@ -81,33 +89,70 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
     const result = yield* accumulator(method, plan);
     const ahead = stages - (overlap ? 2 : 1);
 
-    const fetch = ({ row, column }: Corner, step: Index): Shader<unknown> =>
-      Shader.gen(function* () {
-        const [start, ofW] = [firstStep.add(step).mul(depth), { k, end, extent: m, first: column }];
-        const fillX = copying(x, sizes.field('xEighths'), plan.xTransposed, { k, end, extent: n, first: row });
-        const fillW =
+    const halves = (data: Exp, lying: Lying, factor: Factor): Filler =>
+      prefetch ? prefetching(data as never, lying, factor) : copying(data as never, lying, factor);
+    const fillersAt = ({ row, column }: Corner): Record<'x' | 'w', Filler> => {
+      const [ofX, ofW] = [
+        { k, end, extent: n, first: row },
+        { k, end, extent: m, first: column },
+      ];
+      return {
+        x: halves(x, { eighths: sizes.field('xEighths'), transposed: plan.xTransposed }, ofX),
+        w:
           weights === 'F16'
-            ? copying(w as Exp<ArrayType<'f16'>>, sizes.field('wEighths'), plan.wTransposed, ofW)
-            : decoding(w as Exp<ArrayType<'u32'>>, plan, ofW);
-        yield* fillX(xTile.stage(step), start);
-        yield* fillW(wTile.stage(step), start);
+            ? halves(w, { eighths: sizes.field('wEighths'), transposed: plan.wTransposed }, ofW)
+            : decoding(w as Exp<ArrayType<'u32'>>, plan, ofW),
+      };
+    };
+    const load = (corner: Corner, step: Index): Shader<Record<'x' | 'w', Loaded>> =>
+      Shader.gen(function* () {
+        const [fillers, start] = [fillersAt(corner), firstStep.add(step).mul(depth)];
+        return { x: yield* fillers.x.load(xTile, start), w: yield* fillers.w.load(wTile, start) };
+      });
+    const fetch = (
+      corner: Corner,
+      step: Index,
+      loaded: Record<'x' | 'w', Loaded> = { x: [], w: [] },
+    ): Shader<unknown> =>
+      Shader.gen(function* () {
+        const [fillers, start] = [fillersAt(corner), firstStep.add(step).mul(depth)];
+        yield* fillers.x.fill(xTile.stage(step), start, loaded.x);
+        yield* fillers.w.fill(wTile.stage(step), start, loaded.w);
         yield* commitCopies();
       });
-    const begin = (corner: Corner): Shader<unknown> => unroll(ahead, (step) => fetch(corner, make(u32, step)));
+    const begin = (corner: Corner): Shader<unknown> =>
+      unroll(prefetch ? 0 : ahead, (step) => fetch(corner, make(u32, step)));
+
+    const throughCopies = (corner: Corner): Shader<Sums> =>
+      fold({ to: steps, label: 'step' }, result.zeros, function* (before, step) {
+        if (ahead === 0) {
+          yield* barrier();
+          yield* fetch(corner, step);
+        }
+        // Past this barrier, this step's tiles are whole, and no one still reads those that are filled next.
+        yield* waitCopies(Math.max(0, ahead - 1));
+        yield* barrier();
+        if (ahead > 0) yield* fetch(corner, step.add(ahead));
+        return yield* result.multiply(left.stage(step), right.stage(step), before, { overlap });
+      });
+
+    const throughRegisters = (corner: Corner): Shader<Sums> =>
+      Shader.gen(function* () {
+        const initial = { sums: result.zeros, loaded: yield* load(corner, make(u32, 0)) };
+        const last = yield* fold({ to: steps, label: 'step' }, initial, function* ({ sums, loaded }, step) {
+          if (stages === 1) yield* barrier();
+          yield* fetch(corner, step, loaded);
+          // A compiler sinks a load toward its use, but not past a barrier.
+          const next = yield* load(corner, step.add(1).min(steps.sub(1)));
+          yield* barrier();
+          return { sums: yield* result.multiply(left.stage(step), right.stage(step), sums), loaded: next };
+        });
+        return last.sums;
+      });
 
     const multiply = (corner: Corner): Shader<Held> =>
       Shader.gen(function* () {
-        const sums = yield* fold({ to: steps, label: 'step' }, result.zeros, function* (before, step) {
-          if (ahead === 0) {
-            yield* barrier();
-            yield* fetch(corner, step);
-          }
-          // Past this barrier, this step's tiles are whole, and no one still reads those that are filled next.
-          yield* waitCopies(Math.max(0, ahead - 1));
-          yield* barrier();
-          if (ahead > 0) yield* fetch(corner, step.add(ahead));
-          return yield* result.multiply(left.stage(step), right.stage(step), before, { overlap });
-        });
+        const sums = yield* prefetch ? throughRegisters(corner) : throughCopies(corner);
         yield* waitCopies();
         return yield* result.values(sums);
       });

@@ -29,9 +29,9 @@ const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software',
     [32, 16, 64, 64, 3, 0.25],
   ],
   fragments: [
-    [256, 128, 128, 32, 2, 1],
-    [256, 128, 128, 16, 1, 0.8],
-    [128, 64, 64, 32, 1, 0.6],
+    [128, 128, 128, 32, 1, 1],
+    [128, 64, 128, 32, 1, 0.7],
+    [128, 64, 64, 32, 1, 0.5],
     [32, 16, 64, 32, 1, 0.25],
   ],
   plain: [
@@ -65,7 +65,17 @@ export function shortlist({ m, k, n, batches }: TensorMatmulShape, abilities: Ab
       const gather = split === 1 ? 0 : costs.dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
       return {
         time: multiply + gather,
-        tiling: { invocations, rows, columns, depth, stages, overlap: kind === 'warpgroups', persistent: false, split },
+        tiling: {
+          invocations,
+          rows,
+          columns,
+          depth,
+          stages,
+          overlap: kind === 'warpgroups',
+          prefetch: kind === 'fragments',
+          persistent: false,
+          split,
+        },
       };
     }),
   );

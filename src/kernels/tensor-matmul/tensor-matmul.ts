@@ -16,7 +16,7 @@ import {
   u32,
 } from '../../index.js';
 import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
-import { tensorMatmulKernel } from './kernel.js';
+import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
 import {
@@ -53,16 +53,15 @@ function* program(
     shape.xTransposed ? [k, n] : [n, k],
     shape.wTransposed ? [k, m] : [m, k],
   ] as const;
-  const x = yield* padded(device, buffers.x, batches * xRows, xLength);
-  const w =
-    shape.weights === 'F16'
-      ? yield* padded(device, buffers.w.as(array(f16)), batches * wRows, wLength)
-      : buffers.w.as(array(u32));
+  const xRead = yield* padded(device, buffers.x, batches * xRows, xLength);
+  const wRead =
+    shape.weights === 'F16' ? yield* padded(device, buffers.w.as(array(f16)), batches * wRows, wLength) : buffers.w;
 
   const products = Math.max(1, Math.ceil(k / tiling.depth));
   const steps = Math.ceil(products / tiling.split);
   const parts = Math.ceil(products / steps);
   const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
+  const [w, x] = [wRead.as(array(elementsOf(plan).w)), xRead.as(array(elementsOf(plan).x))];
   const sizes = { m, k, n, batches, steps, xEighths: paddedLength(xLength) / 8, wEighths: paddedLength(wLength) / 8 };
   const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);
   const fitting = Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / batches / parts);

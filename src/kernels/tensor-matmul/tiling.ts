@@ -42,6 +42,8 @@ export interface TensorMatmulTiling {
   readonly stages: number;
   /** Whether a product goes on while the next is prepared, which holds one more stage. */
   readonly overlap: boolean;
+  /** Whether the next tiles wait in registers, for a device with no async copies. It takes 1 or 2 stages. */
+  readonly prefetch: boolean;
   /** Whether only as many workgroups start as fit on the device at once, and each takes several tiles. */
   readonly persistent: boolean;
   /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
@@ -55,6 +57,7 @@ export const tilings = {
   depth: [16, 32, 64, 128],
   stages: [1, 2, 3, 4, 5, 6],
   overlap: [false, true],
+  prefetch: [false, true],
   persistent: [false, true],
   split: [1, 2, 4, 8, 16],
 } as const;
@@ -118,7 +121,7 @@ export function impossible(
   tiling: TensorMatmulTiling,
   abilities: Abilities,
 ): string | undefined {
-  const { invocations, rows, columns, depth, stages, overlap, split } = tiling;
+  const { invocations, rows, columns, depth, stages, overlap, prefetch, split } = tiling;
   const { limits } = abilities;
   const unfit = Object.entries({ invocations, rows, columns, depth, stages, split }).find(
     ([, value]) => !Number.isInteger(value) || value < 1,
@@ -128,6 +131,7 @@ export function impossible(
     return 'invocations must be a multiple of 32, and columns and depth of 16';
   if (rows % (invocations / 2) !== 0) return 'rows must be a multiple of half the invocations';
   if (overlap && stages < 3) return 'overlap needs at least 3 stages';
+  if (prefetch && stages > 2) return 'prefetch takes 1 or 2 stages';
   const most = Math.min(limits.invocations, limits.workgroupSize[0]);
   if (invocations > most) return `it needs ${invocations} invocations, and the device's limit is ${most}`;
   const [sums, staged] = [(rows * columns) / invocations, ((rows + columns) * depth) / invocations];

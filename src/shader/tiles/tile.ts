@@ -117,24 +117,30 @@ export class Tile<S extends Float = Float> {
     return located(siteOf(this.fill), copies);
   }
 
+  /** Where this invocation's own runs of 8 neighbours in a row start, for `store`. Columns are multiples of 8. */
+  get runs(): readonly { readonly row: Exp<'u32'>; readonly column: Exp<'u32'> }[] {
+    return this.shares(8).map(({ row, column }) => ({ row, column }));
+  }
+
   /**
-   * Stores what `compute` gives for each run of 8 neighbours in a row of the tile, converted to its element type. The
-   * column is a multiple of 8. All runs are computed before any is stored, so their loads overlap.
+   * Stores 8 values for each of `runs`, converted to the tile's element type. All are computed before any is stored, so
+   * their loads overlap.
    */
-  fillWith(compute: (row: Exp<'u32'>, column: Exp<'u32'>) => readonly Exp<Float>[]): Shader<unknown> {
+  store(values: readonly (readonly Exp<Float>[])[]): Shader<unknown> {
     const { array, element } = this.memory;
     const shares = this.shares(8);
+    if (values.length !== shares.length || values.some(({ length }) => length !== 8))
+      throw new TypeError(`A tile stores 8 values for each of its runs, and here it has ${shares.length} runs.`);
     const program = defer(function* () {
-      const runs = yield* each(shares, ({ row, column }) => {
-        const values = compute(row, column).map((value) => value.to(element as 'f32'));
-        if (values.length !== 8) throw new TypeError(`fillWith takes 8 values at a time; got ${values.length}.`);
-        return each([0, 4], (first) => define(make(vec(4, element as 'f32'), ...values.slice(first, first + 4))));
+      const runs = yield* each(values, (run) => {
+        const converted = run.map((value) => value.to(element as 'f32'));
+        return each([0, 4], (first) => define(make(vec(4, element as 'f32'), ...converted.slice(first, first + 4))));
       });
       const storeRun = ({ index }: Share, halves: readonly Exp[] = []): Shader<unknown> =>
         each(halves, (half, which) => array.wide(plus(index, 4 * which), 4).store(half as never));
       yield* each(shares, (share, position) => onlyIf(share, storeRun(share, runs[position])));
     });
-    return located(siteOf(this.fillWith), program);
+    return located(siteOf(this.store), program);
   }
 
   /** @internal The index of an element of the tile as it was declared. */
