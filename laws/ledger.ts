@@ -3,7 +3,7 @@ import { describedIn, roleOf } from '../src/family/buffers.js';
 import type { Family } from '../src/family/family.js';
 import { type Point, pointKey } from '../src/family/space.js';
 import type { Finding } from '../src/ir/finding.js';
-import type { Location } from '../src/ir/statement.js';
+import type { SourceLocation } from '../src/ir/statement.js';
 import { saveCase } from './cases/draw.js';
 import { workOf } from './cases/shapes.js';
 import { decode } from './cases/values.js';
@@ -22,7 +22,7 @@ interface Row {
 }
 
 /** A location may be computed on demand, and a report is plain data. */
-const plainLocation = ({ file, line, column }: Location): Location => ({ file, line, column });
+const plainLocation = ({ file, line, column }: SourceLocation): SourceLocation => ({ file, line, column });
 const plainFinding = ({ at, related, ...rest }: Finding): Finding => ({
   ...rest,
   ...(at === undefined ? {} : { at: plainLocation(at) }),

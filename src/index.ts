@@ -24,7 +24,7 @@ export { kernelCodec } from './ir/codec.js';
 export { hashKernel } from './ir/hash.js';
 export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
 export { bindingsOf, type BindingSlot, type Hints, type Kernel } from './ir/kernel.js';
-export type { Location } from './ir/statement.js';
+export type { SourceLocation } from './ir/statement.js';
 export type { Sampler, TextureFormat } from './ir/texture.js';
 
 export {
@@ -46,7 +46,7 @@ export {
   fold,
   forRange,
   loop,
-  type Range,
+  type LoopRange,
   returnEarly,
   scope,
   switchOn,
@@ -88,7 +88,7 @@ export { Shader, type ShaderBlock, type ShaderBody, workgroupSize } from './shad
 export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/reduce.js';
 export type { Ref } from './shader/ref.js';
 export { subgroup } from './shader/subgroup.js';
-export type { Accumulator, Held, ProductOptions, Sums } from './shader/tiles/accumulator.js';
+export type { Accumulator, HeldValues, MultiplyOptions, TileSums } from './shader/tiles/accumulator.js';
 export {
   accumulator,
   tileBytes,
@@ -97,7 +97,7 @@ export {
   type TileOptions,
   workgroupTile,
 } from './shader/tiles/index.js';
-export type { Corner, MatrixIn, Tile } from './shader/tiles/tile.js';
+export type { TileCorner, MatrixView, Tile } from './shader/tiles/tile.js';
 export type { SampledTexture, StorageTexture } from './shader/textures.js';
 
 export type { Arguments } from './gpu/arguments.js';

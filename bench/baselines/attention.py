@@ -6,12 +6,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 
-def _inputs(batch, heads, tokens, size):
-    return [((torch.rand(batch, heads, tokens, size, device="cuda") * 2 - 1) * most).half() for most in (16, 1, 1)]
+def _inputs(batches, heads, tokens, size):
+    return [((torch.rand(batches, heads, tokens, size, device="cuda") * 2 - 1) * most).half() for most in (16, 1, 1)]
 
 
-def torch_attention(batch, heads, tokens, size, causal, backend):
-    q, k, v = _inputs(batch, heads, tokens, size)
+def torch_attention(batches, heads, tokens, size, causal, backend):
+    q, k, v = _inputs(batches, heads, tokens, size)
 
     def call():
         with sdpa_kernel(getattr(SDPBackend, backend)):
@@ -40,14 +40,14 @@ def _attend(q, k, v, out, tokens, scale, SIZE: tl.constexpr, ROWS: tl.constexpr,
     tl.store(out + own, (sums / total[:, None]).to(tl.float16))
 
 
-def triton_attention(batch, heads, tokens, size):
+def triton_attention(batches, heads, tokens, size):
     """Not causal. `tokens` is a multiple of 128."""
-    q, k, v = _inputs(batch, heads, tokens, size)
+    q, k, v = _inputs(batches, heads, tokens, size)
     out = torch.empty_like(q)
     scale = 1.4426950408889634 * size**-0.5
 
     def call():
-        _attend[(tokens // 128, batch * heads)](q, k, v, out, tokens, scale, size, 128, 128, num_warps=8, num_stages=3)
+        _attend[(tokens // 128, batches * heads)](q, k, v, out, tokens, scale, size, 128, 128, num_warps=8, num_stages=3)
 
     call()
     torch.testing.assert_close(out[0], scaled_dot_product_attention(q[:1], k[:1], v[:1])[0], rtol=1e-2, atol=1e-3)

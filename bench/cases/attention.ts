@@ -4,20 +4,20 @@ import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
 import { timeFamily } from '../measure.js';
 
-type Problem = Readonly<Record<'batch' | 'heads' | 'tokens' | 'size', number> & { causal: boolean }>;
+type Problem = Readonly<Record<'batches' | 'heads' | 'tokens' | 'size', number> & { causal: boolean }>;
 
-const main: Problem = { batch: 4, heads: 32, tokens: 4096, size: 128, causal: false };
+const main: Problem = { batches: 4, heads: 32, tokens: 4096, size: 128, causal: false };
 
 const neighbours: Record<string, Problem> = {
-  causal: { ...main, batch: 1, causal: true },
+  causal: { ...main, batches: 1, causal: true },
   1024: { ...main, tokens: 1024 },
-  ragged: { ...main, batch: 1, tokens: 4097 },
-  'head-64': { ...main, batch: 1, size: 64 },
-  'head-256': { ...main, batch: 1, heads: 16, size: 256 },
+  ragged: { ...main, batches: 1, tokens: 4097 },
+  'head-64': { ...main, batches: 1, size: 64 },
+  'head-256': { ...main, batches: 1, heads: 16, size: 256 },
 };
 
-const workOf = ({ batch, heads, tokens, size, causal }: Problem): number =>
-  ((causal ? 2 : 4) * batch * heads * tokens * tokens * size) / 1e9;
+const workOf = ({ batches, heads, tokens, size, causal }: Problem): number =>
+  ((causal ? 2 : 4) * batches * heads * tokens * tokens * size) / 1e9;
 
 /** Over thousands of keys, small scores average the values to almost nothing, and then no output could be judged. */
 const sharpened: typeof attention.family = {
@@ -29,9 +29,9 @@ const sharpened: typeof attention.family = {
 };
 
 async function measure(bench: Bench, problem: Problem, variant?: string): Promise<Measurement> {
-  const { batch, heads, tokens, size, causal } = problem;
+  const { batches, heads, tokens, size, causal } = problem;
   const shape = {
-    batch,
+    batches,
     queries: tokens,
     keys: tokens,
     kvHeads: heads,
@@ -56,7 +56,8 @@ export const cases: Case[] = [
     name: 'attention-f16',
     backends: ['webgpu', 'cuda'],
     async measure(bench: Bench): Promise<Measurement[]> {
-      if (bench.software) return [await measure(bench, { ...main, batch: 1, heads: 2, tokens: 128, size: 16 }, '128')];
+      if (bench.software)
+        return [await measure(bench, { ...main, batches: 1, heads: 2, tokens: 128, size: 16 }, '128')];
       const row = await measure(bench, main);
       if (!bench.neighbours) return [row];
       const { causal, ...sizes } = main;

@@ -1,5 +1,5 @@
 import { array, f32, globalId, kernel, make, openContext, output, u32, uniform, vec, when } from 'isokernel';
-import { browser, show } from 'isokernel/browser';
+import { browser, drawPixels } from 'isokernel/browser';
 
 const gradient = kernel(
   { name: 'gradient', workgroup: [8, 8], bindings: { size: uniform(vec(2, u32)), pixels: output(array(u32)) } },
@@ -18,6 +18,6 @@ const context = await openContext(browser());
 await context.runPromise(function* (device) {
   const pixels = yield* device.zeros(array(u32), canvas.width * canvas.height);
   yield* device.dispatch(gradient, { size, pixels }, { invocations: size });
-  yield* show(device, pixels, canvas);
+  yield* drawPixels(device, pixels, canvas);
 });
 canvas.dataset['state'] = 'drawn';

@@ -1,5 +1,5 @@
 import { openContext } from 'isokernel';
-import { browser, show } from 'isokernel/browser';
+import { browser, drawPixels } from 'isokernel/browser';
 import { simulate } from './simulation.js';
 
 const canvas = document.querySelector('canvas') as HTMLCanvasElement;
@@ -14,7 +14,7 @@ for (let frames = 1; ; frames++) {
   await new Promise(requestAnimationFrame);
   const drawn = await context.run(function* (device) {
     yield* frame.replay();
-    yield* show(device, pixels, canvas);
+    yield* drawPixels(device, pixels, canvas);
     // Waiting keeps a slow GPU from falling ever further behind.
     yield* device.flush();
   })();

@@ -4,7 +4,7 @@ import { bracketMatching } from '@codemirror/language';
 import { type Diagnostic, lintGutter, setDiagnostics } from '@codemirror/lint';
 import { EditorState } from '@codemirror/state';
 import { EditorView, highlightActiveLine, keymap, lineNumbers } from '@codemirror/view';
-import type { Finding, Location } from 'isokernel';
+import type { Finding, SourceLocation } from 'isokernel';
 import { highlighting } from './language.js';
 
 export class Editor {
@@ -53,14 +53,14 @@ export class Editor {
     this.view.dispatch(setDiagnostics(this.view.state, [...diagnostics.values()]));
   }
 
-  reveal(place: Location): void {
+  reveal(place: SourceLocation): void {
     const span = this.spanOf(place);
     if (span !== undefined)
       this.view.dispatch({ selection: { anchor: span.from, head: span.to }, scrollIntoView: true });
     this.view.focus();
   }
 
-  private spanOf(place: Location | undefined): { from: number; to: number } | undefined {
+  private spanOf(place: SourceLocation | undefined): { from: number; to: number } | undefined {
     const { doc } = this.view.state;
     if (place === undefined || place.line < 1 || place.line > doc.lines) return undefined;
     const { to, text } = doc.line(place.line);

@@ -1,5 +1,5 @@
 /** What is wrong, once for each place however many tilings show it. */
-import type { Finding, Location } from 'isokernel';
+import type { Finding, SourceLocation } from 'isokernel';
 import type { Report } from 'isokernel/laws';
 import { showPoint } from '../../src/family/space.js';
 import { element } from './dom.js';
@@ -20,12 +20,12 @@ export function findingsOf({ failures, warnings }: Report): Finding[] {
   );
 }
 
-export const findingsView = (findings: readonly Finding[], reveal: (place: Location) => void): HTMLElement =>
+export const findingsView = (findings: readonly Finding[], reveal: (place: SourceLocation) => void): HTMLElement =>
   element(
     'ul',
     { className: 'findings' },
     ...findings.map(({ kind, message, warning, at, related }) => {
-      const places = [at, related].filter((place): place is Location => place !== undefined && place.line > 0);
+      const places = [at, related].filter((place): place is SourceLocation => place !== undefined && place.line > 0);
       const links = places.map((place) =>
         element('button', { className: 'link', onclick: () => reveal(place) }, `line ${place.line}`),
       );

@@ -2,7 +2,7 @@
 import type { either as E } from 'fp-ts';
 import type { Finding } from '../ir/finding.js';
 import type { BindingSlot, Kernel } from '../ir/kernel.js';
-import type { Location } from '../ir/statement.js';
+import type { SourceLocation } from '../ir/statement.js';
 
 /** WGSL text. WebGPU runs the text itself, and every other back end runs the reading. */
 export interface WgslSource {
@@ -20,7 +20,7 @@ export interface WgslSource {
   /** Names that the text declares as bindings but the entry point does not use. A dispatch may pass them. */
   readonly unused?: readonly string[];
   /** Where a position in `text` was in the original files. */
-  readonly locate: (line: number, column: number) => Location;
+  readonly locate: (line: number, column: number) => SourceLocation;
 }
 
 /** Anything that can be loaded and dispatched. */

@@ -1,5 +1,5 @@
 /** What the checker, the evaluator and the laws report about a kernel. */
-import type { Location } from './statement.js';
+import type { SourceLocation } from './statement.js';
 
 /** The kinds of finding. The union is open: later versions add members. */
 export type FindingKind =
@@ -28,16 +28,16 @@ export interface Finding {
   readonly message: string;
   /** A warning does not fail a program. */
   readonly warning?: true;
-  readonly at?: Location;
+  readonly at?: SourceLocation;
   /** The other access of a race, or where a bad value came from. */
-  readonly related?: Location;
+  readonly related?: SourceLocation;
   /** The binding or variable. */
   readonly buffer?: string;
   readonly index?: number;
   readonly invocations?: readonly Invocation[];
 }
 
-export const showLocation = ({ file, line, column }: Location): string => `${file}:${line}:${column}`;
+export const showLocation = ({ file, line, column }: SourceLocation): string => `${file}:${line}:${column}`;
 
 /** A finding on one line, led by its place in the source. */
 export const showFinding = ({ kind, message, warning, at }: Finding): string =>

@@ -9,7 +9,7 @@
  * - Kernels are immutable. Whatever is derived from one may be cached by its identity.
  */
 import type { Type } from '../types/type.js';
-import type { Id, Location, Statement } from './statement.js';
+import type { Id, SourceLocation, Statement } from './statement.js';
 import type { TextureFormat } from './texture.js';
 
 /** What any declaration can carry. Neither changes the meaning. */
@@ -17,7 +17,7 @@ export interface Declared {
   readonly id: Id;
   /** A name for messages and emitted text. Any string: printers make it safe. */
   readonly label?: string;
-  readonly at?: Location;
+  readonly at?: SourceLocation;
 }
 
 /** Where the host binds a resource. */
@@ -107,7 +107,7 @@ export interface Kernel<B = unknown> {
   readonly unchecked?: true;
   /** A workgroup waits for one that started earlier. Needs `Abilities.forwardProgress`. */
   readonly waitsOnWorkgroups?: true;
-  readonly at?: Location;
+  readonly at?: SourceLocation;
   /** Only for the TypeScript compiler: never present. */
   readonly _bindings?: B;
 }

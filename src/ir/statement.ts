@@ -7,7 +7,7 @@ import type { Side, TileShape } from './tiles.js';
 export type Id = number;
 
 /** A place in the user's source. Reading its fields can be slow the first time, so read them only to report. */
-export interface Location {
+export interface SourceLocation {
   readonly file: string;
   readonly line: number;
   readonly column: number;
@@ -33,7 +33,7 @@ export type View = 'u8' | 'u16' | 'wide';
 
 interface Node<K extends string> {
   readonly kind: K;
-  readonly at?: Location;
+  readonly at?: SourceLocation;
 }
 
 /** A statement that defines an immutable value. */

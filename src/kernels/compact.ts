@@ -38,20 +38,23 @@ const keepKernel = /* @__PURE__ */ memoised(({ kept, shape }: { readonly kept: F
     y: output(elements),
     count: output(array(u32)),
   };
-  return kernel({ name: 'compact', workgroup: [shape.size], bindings }, function* ({ length, x, carries, y, count }) {
-    const tile = new Tile(shape, workgroupId.x, length);
-    const own = yield* tile.load(x);
-    const flags = tile.lift(kept, own);
-    const places = (yield* tile.scan(kept, flags, true, () =>
-      Shader.of(carries.at(workgroupId.x)),
-    )).flat() as Exp<'u32'>[];
-    const [values, indices] = [own.flat(), tile.indices.flat()];
-    for (const [i, flag] of (flags.flat() as Exp<'u32'>[]).entries()) {
-      const place = places[i] as Exp<'u32'>;
-      yield* when(flag.eq(1).and(place.lt(y.length)), y.at(place).store(values[i] as Exp));
-      yield* when(length.sub(1).eq(indices[i] as Exp<'u32'>), count.at(0).store(place.add(flag)));
-    }
-  });
+  return kernel(
+    { name: 'compact', workgroup: [shape.invocations], bindings },
+    function* ({ length, x, carries, y, count }) {
+      const tile = new Tile(shape, workgroupId.x, length);
+      const own = yield* tile.load(x);
+      const flags = tile.lift(kept, own);
+      const places = (yield* tile.scan(kept, flags, true, () =>
+        Shader.of(carries.at(workgroupId.x)),
+      )).flat() as Exp<'u32'>[];
+      const [values, indices] = [own.flat(), tile.indices.flat()];
+      for (const [i, flag] of (flags.flat() as Exp<'u32'>[]).entries()) {
+        const place = places[i] as Exp<'u32'>;
+        yield* when(flag.eq(1).and(place.lt(y.length)), y.at(place).store(values[i] as Exp));
+        yield* when(length.sub(1).eq(indices[i] as Exp<'u32'>), count.at(0).store(place.add(flag)));
+      }
+    },
+  );
 });
 
 function* program<E extends Type>(

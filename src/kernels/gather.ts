@@ -40,24 +40,31 @@ const moveKernel = /* @__PURE__ */ memoised(
         ? output(array(element))
         : inout(array<Type>(direction === 'scatter' ? element : atomic(element as 'u32')));
     const bindings = { length: uniform(u32), x: input(array(element)), indices: input(array(u32)), y: target };
-    return kernel({ name: direction, workgroup: [tiling.size], bindings }, function* ({ length, x, indices, y }) {
-      const positions = spreadIndices(tiling);
-      const moves = yield* unroll(positions.length, function* (round) {
-        const position = positions[round] as Exp<'u32'>;
-        const clamped = position.min(length.sub(1));
-        const index = indices.at(clamped);
-        if (direction !== 'gather') return { position, to: index, value: yield* define(x.at(clamped)) };
-        return { position, to: position, value: yield* define(index.lt(x.length).select(x.at(index), make(element))) };
-      });
-      for (const { position, to, value } of moves) {
-        const place = (y as Ref<ArrayType>).at(to);
-        const write =
-          direction === 'scatter_add'
-            ? (place as Ref<'atomic<u32>'>).atomicAdd(value as Exp<'u32'>)
-            : place.store(value);
-        yield* when(position.lt(length).and(to.lt(y.length)), write);
-      }
-    });
+    return kernel(
+      { name: direction, workgroup: [tiling.invocations], bindings },
+      function* ({ length, x, indices, y }) {
+        const positions = spreadIndices(tiling);
+        const moves = yield* unroll(positions.length, function* (round) {
+          const position = positions[round] as Exp<'u32'>;
+          const clamped = position.min(length.sub(1));
+          const index = indices.at(clamped);
+          if (direction !== 'gather') return { position, to: index, value: yield* define(x.at(clamped)) };
+          return {
+            position,
+            to: position,
+            value: yield* define(index.lt(x.length).select(x.at(index), make(element))),
+          };
+        });
+        for (const { position, to, value } of moves) {
+          const place = (y as Ref<ArrayType>).at(to);
+          const write =
+            direction === 'scatter_add'
+              ? (place as Ref<'atomic<u32>'>).atomicAdd(value as Exp<'u32'>)
+              : place.store(value);
+          yield* when(position.lt(length).and(to.lt(y.length)), write);
+        }
+      },
+    );
   },
 );
 

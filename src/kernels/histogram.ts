@@ -30,22 +30,22 @@ import { plus, times } from './common/packet.js';
 
 /** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */
 const countKernel = /* @__PURE__ */ memoised(
-  ({ bin, room, size, rounds }: TileTiling & { readonly bin: Fold; readonly room: number }) => {
+  ({ bin, room, invocations, rounds }: TileTiling & { readonly bin: Fold; readonly room: number }) => {
     const bindings = {
       sizes: uniform(struct({ length: u32, steps: u32 })),
       x: input(array(bin.element)),
       counts: inout(array(atomic(u32))),
     };
-    return kernel({ name: 'histogram', workgroup: [size], bindings }, function* ({ sizes, x, counts }) {
+    return kernel({ name: 'histogram', workgroup: [invocations], bindings }, function* ({ sizes, x, counts }) {
       const tally = room === 0 ? counts : yield* workgroupMemory(array(atomic(u32), room), { label: 'tally' });
       const last = sizes.field('length').sub(1);
       yield* forRange(sizes.field('steps'), function* (step) {
         const first = workgroupId.x
           .mul(sizes.field('steps'))
           .add(step)
-          .mul(size * rounds)
+          .mul(invocations * rounds)
           .add(localIndex);
-        const indices = times(rounds, (round) => plus(first, round * size));
+        const indices = times(rounds, (round) => plus(first, round * invocations));
         const bins = yield* unroll(rounds, (round) => {
           const index = (indices[round] as Exp<'u32'>).min(last);
           return define(bin.lift(x.at(index), index) as Exp<'u32'>);
@@ -55,7 +55,7 @@ const countKernel = /* @__PURE__ */ memoised(
       });
       if (room === 0) return;
       yield* barrier();
-      yield* forRange({ from: localIndex, to: counts.length, step: size }, function* (own) {
+      yield* forRange({ from: localIndex, to: counts.length, step: invocations }, function* (own) {
         const count = yield* tally.at(own).atomicLoad();
         yield* when(count.gt(0), counts.at(own).atomicAdd(count));
       });
@@ -78,7 +78,7 @@ function* program(
   if (length === 0 || counts.length === 0) return;
   const room = Math.max(64, 2 ** Math.ceil(Math.log2(counts.length)));
   const fits = 4 * room <= device.abilities.limits.workgroupMemory;
-  const tile = tiling.size * tiling.rounds;
+  const tile = tiling.invocations * tiling.rounds;
   const steps = fits ? Math.ceil(Math.max(length / mostWorkgroups, Math.min(length, 2 * room)) / tile) : 1;
   const workgroups = Math.ceil(length / (steps * tile));
   yield* device.dispatch(

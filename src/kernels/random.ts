@@ -72,7 +72,7 @@ const fillKernel = /* @__PURE__ */ memoised(
       draw: uniform(struct({ key: vec(2, u32), stream: u32, length: u32 })),
       y: output(array(element)),
     };
-    return kernel({ name: 'random', workgroup: [tiling.size], bindings }, function* ({ draw, y }) {
+    return kernel({ name: 'random', workgroup: [tiling.invocations], bindings }, function* ({ draw, y }) {
       for (const pair of spreadIndices(tiling)) {
         const bits = randomBits(draw.field('key'), make(vec(2, u32), pair, draw.field('stream')));
         for (const half of [0, 1]) {

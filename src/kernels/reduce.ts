@@ -52,7 +52,7 @@ export const tileTotals = /* @__PURE__ */ memoised(
   (pass: Pass & { readonly shape: TileShape; readonly aligned: boolean }) => {
     const { fold, shape, aligned } = pass;
     const bindings = { length: uniform(u32), x: input(array(fold.element)), y: output(array(resultType(pass))) };
-    return kernel({ name: 'reduce_tiles', workgroup: [shape.size], bindings }, function* ({ length, x, y }) {
+    return kernel({ name: 'reduce_tiles', workgroup: [shape.invocations], bindings }, function* ({ length, x, y }) {
       const tile = new Tile(shape, workgroupId.x, length);
       const elements = yield* tile.load(x.offset(workgroupId.y.mul(length)), aligned);
       const total = yield* tile.reduce(fold, tile.lift(fold, elements));
@@ -65,11 +65,11 @@ export const tileTotals = /* @__PURE__ */ memoised(
 );
 
 /** One result for each piece of each line along the axis. */
-const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly size: number }) => {
-  const { fold, size } = pass;
+const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly invocations: number }) => {
+  const { fold, invocations } = pass;
   const sizes = uniform(struct({ results: u32, length: u32, inner: u32, piece: u32, pieces: u32 }));
   const bindings = { sizes, x: input(array(fold.element)), y: output(array(resultType(pass))) };
-  return kernel({ name: 'reduce_pieces', workgroup: [size], bindings }, ({ sizes, x, y }) =>
+  return kernel({ name: 'reduce_pieces', workgroup: [invocations], bindings }, ({ sizes, x, y }) =>
     when(globalId.x.lt(sizes.field('results')), function* () {
       const [length, inner, piece, pieces] = [
         sizes.field('length'),
@@ -103,13 +103,15 @@ function* passes(
   const { fold } = last;
   if (outer * inner === 0) return;
   const full = tileShape(device.abilities, tiling, fold.element);
-  const isTiled = inner === 1 && length > Math.min(32, tiling.size);
+  const isTiled = inner === 1 && length > Math.min(32, tiling.invocations);
   // Many short rows get a smaller tile, or most of it would be idle.
   const needed = 2 ** Math.ceil(Math.log2(length / full.packet));
-  const size = Math.min(tiling.size, Math.max(32, needed / tiling.rounds));
-  const rounds = Math.max(1, Math.min(tiling.rounds, needed / size));
+  const invocations = Math.min(tiling.invocations, Math.max(32, needed / tiling.rounds));
+  const rounds = Math.max(1, Math.min(tiling.rounds, needed / invocations));
   const shape =
-    outer > 1 ? tileShape(device.abilities, { size: 2 ** Math.ceil(Math.log2(size)), rounds }, fold.element) : full;
+    outer > 1
+      ? tileShape(device.abilities, { invocations: 2 ** Math.ceil(Math.log2(invocations)), rounds }, fold.element)
+      : full;
   const piece = isTiled ? tileLength(shape) : Math.max(8 * tiling.rounds, Math.ceil((outer * inner * length) / plenty));
   const pieces = Math.max(1, Math.ceil(length / piece));
   const results = outer * pieces * inner;
@@ -125,7 +127,7 @@ function* passes(
   } else {
     const sizes = { results, length, inner, piece, pieces };
     yield* device.dispatch(
-      pieceTotals({ ...pass, size: tiling.size }),
+      pieceTotals({ ...pass, invocations: tiling.invocations }),
       { sizes, x, y: target },
       { invocations: results },
     );
@@ -138,7 +140,7 @@ const common = {
   ...tiledAlongLength,
   tiles: (shape: unknown, tiling: TileTiling) => ({
     ...tiledAlongLength.tiles(shape, tiling),
-    inner: tiling.size,
+    inner: tiling.invocations,
     outer: 2,
   }),
 };

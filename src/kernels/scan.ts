@@ -58,18 +58,21 @@ const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: P
     y: output(array(fold.type)),
     ...(carry === 'none' ? {} : { carries }),
   };
-  return kernel({ name: 'scan_tiles', workgroup: [shape.size], bindings, waitsOnWorkgroups }, function* (handles) {
-    const tile = new Tile(shape, workgroupId.x, handles.length);
-    const source: unknown = Reflect.get(handles, 'carries');
-    const carryInto =
-      (teams: Teams) =>
-      (total: Exp): ShaderBlock<Exp> =>
-        waitsOnWorkgroups
-          ? lookBack(fold, teams, source as Ref<ArrayType<'atomic<u32>'>>, workgroupId.x, total)
-          : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(workgroupId.x));
-    const values = tile.lift(fold, yield* tile.load(handles.x));
-    yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
-  });
+  return kernel(
+    { name: 'scan_tiles', workgroup: [shape.invocations], bindings, waitsOnWorkgroups },
+    function* (handles) {
+      const tile = new Tile(shape, workgroupId.x, handles.length);
+      const source: unknown = Reflect.get(handles, 'carries');
+      const carryInto =
+        (teams: Teams) =>
+        (total: Exp): ShaderBlock<Exp> =>
+          waitsOnWorkgroups
+            ? lookBack(fold, teams, source as Ref<ArrayType<'atomic<u32>'>>, workgroupId.x, total)
+            : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(workgroupId.x));
+      const values = tile.lift(fold, yield* tile.load(handles.x));
+      yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
+    },
+  );
 });
 
 /** For each tile of `x`, the fold of the tiles before it. */
@@ -115,9 +118,9 @@ export function* scanPasses(
 
 const isWord = (type: Type): boolean => type === 'f32' || type === 'i32' || type === 'u32';
 
-function singlePassFault(isOverWords: boolean, { size }: TileTiling, abilities: Abilities): string | undefined {
+function singlePassFault(isOverWords: boolean, { invocations }: TileTiling, abilities: Abilities): string | undefined {
   if (!abilities.forwardProgress) return 'a single pass needs a device on which workgroups may wait for each other';
-  if (!teamShape(abilities, size).whole) return 'a single pass needs whole subgroups of one size, at most 32';
+  if (!teamShape(abilities, invocations).whole) return 'a single pass needs whole subgroups of one size, at most 32';
   return isOverWords ? undefined : 'a single pass needs results of type f32, i32 or u32';
 }
 
@@ -142,10 +145,10 @@ const scanFamily = /* @__PURE__ */ family({
     (tiling.singlePass ? singlePassFault(isWord(samples[operator].type), tiling, abilities) : undefined),
   shortlist: ({ length }, abilities) => [
     // Below this length the second reading comes from the cache, and waiting gains nothing.
-    ...(abilities.software || length < 2 ** 22 ? [] : [{ size: 512, rounds: 8, singlePass: true }]),
+    ...(abilities.software || length < 2 ** 22 ? [] : [{ invocations: 512, rounds: 8, singlePass: true }]),
     ...tileShortlist(abilities).map((tiling) => ({ ...tiling, singlePass: false })),
   ],
-  tiles: (_, { size, rounds }) => ({ length: [size * rounds, 4 * size * rounds] }),
+  tiles: (_, { invocations, rounds }) => ({ length: [invocations * rounds, 4 * invocations * rounds] }),
   typical: ({ software }) => ({ length: software ? 2 ** 18 : 2 ** 26, operator: 'sum' as const, exclusive: false }),
 });
 

@@ -6,7 +6,7 @@
 import { builtinTypes, type BuiltinName } from '../ir/effects.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import { resultType, type Operator } from '../ir/operators.js';
-import type { Id, Location, Place, Statement } from '../ir/statement.js';
+import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/symbols.js';
 import { placeType, rootType } from '../ir/walk.js';
 import { partType } from '../types/inspect.js';
@@ -20,7 +20,7 @@ export const placeAt = (root: Id, ...indices: Id[]): Place => ({ root, path: ind
 
 export class Emitter {
   /** The location that new statements get. */
-  at: Location | undefined;
+  at: SourceLocation | undefined;
   readonly globals: Global[];
   readonly functions: FunctionDefinition[] = [];
   private readonly declarations = new Map<Id, Statement | { readonly kind?: undefined; readonly type?: Type }>();

@@ -8,7 +8,7 @@ import type { Labelled } from './memory.js';
 import type { Ref } from './ref.js';
 import { siteOf } from './site.js';
 import type { SampledTexture, SamplerRef, StorageTexture, Texel } from './textures.js';
-import type { Location } from '../ir/statement.js';
+import type { SourceLocation } from '../ir/statement.js';
 
 /** Where a binding goes. Without `binding` it takes the lowest free number of its group, which is 0 by default. */
 export interface BindingOptions extends Labelled {
@@ -22,7 +22,7 @@ export interface StorageOptions extends BindingOptions {
 }
 
 interface Declared extends BindingOptions {
-  readonly at?: Location;
+  readonly at?: SourceLocation;
 }
 
 /** A buffer binding. */

@@ -5,7 +5,7 @@
 import { Cursor } from '../free/cursor.js';
 import { defer } from '../free/free.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
-import type { Id, Location, Statement } from '../ir/statement.js';
+import type { Id, SourceLocation, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
 import type { Shader, ShaderBlock, ShaderF } from './program.js';
 import {
@@ -58,7 +58,7 @@ export class Builder {
   private scope: Scope = { statements: [], open: true };
   private routine: Routine = { computed: new Map() };
   /** Where the operation being built was written. */
-  private at: Location | undefined;
+  private at: SourceLocation | undefined;
   private readonly declared = new Map<TableTerm | FunctionTerm | Defined, Id>();
 
   constructor(private readonly workgroup: Kernel['workgroup']) {}
@@ -94,7 +94,7 @@ export class Builder {
     return position.value as A;
   }
 
-  private perform(op: ShaderF, at: Location | undefined): unknown {
+  private perform(op: ShaderF, at: SourceLocation | undefined): unknown {
     switch (op.tag) {
       case 'statement':
         return this.emit(op.draft);
@@ -167,7 +167,7 @@ export class Builder {
   }
 
   /** Values leave a branch through variables, which are declared once the first arm has shown their types. */
-  private branch(op: Extract<ShaderF, { tag: 'if' }>, at: Location | undefined): Term[] {
+  private branch(op: Extract<ShaderF, { tag: 'if' }>, at: SourceLocation | undefined): Term[] {
     const condition = this.idOf(op.condition);
     const results: Defined[] = [];
     const arm = (program: Shader<readonly Term[]>): Statement[] =>

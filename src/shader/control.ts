@@ -90,12 +90,12 @@ export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<u
 type Bound<I extends Integer> = Exp<I> | number;
 
 /** The values of a counter: from `from` (0), by `step` (1), while below `to`. A bare count is `to`. */
-export type Range<I extends Integer = 'u32'> =
+export type LoopRange<I extends Integer = 'u32'> =
   Bound<I> | ({ readonly from?: Bound<I>; readonly to: Bound<I>; readonly step?: Bound<I> } & Labelled);
 
 /** A counted loop. The counter is a u32, unless a bound is an i32 expression. */
 export function forRange<I extends Integer = 'u32'>(
-  range: Range<I>,
+  range: LoopRange<I>,
   body: (index: Exp<I>) => ShaderBlock<unknown>,
 ): Shader<void> {
   const at = siteOf(forRange);
@@ -115,7 +115,7 @@ export function forRange<I extends Integer = 'u32'>(
  * continues leaves them as they were.
  */
 export function fold<B extends Bundle, I extends Integer = 'u32'>(
-  range: Range<I>,
+  range: LoopRange<I>,
   initial: B,
   body: (carried: B, index: Exp<I>) => NoInfer<ShaderBlock<B> | B>,
   options?: Labelled,

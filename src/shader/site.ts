@@ -2,15 +2,15 @@
  * Where in the user's source a piece of a kernel was written. Capturing one stack frame is cheap. Reading it
  * applies source maps and is not, so that waits until a message needs it.
  */
-import type { Location } from '../ir/statement.js';
+import type { SourceLocation } from '../ir/statement.js';
 
 interface Frame {
   stack?: string;
 }
 
-const unknown: Location = { file: '', line: 0, column: 0 };
+const unknown: SourceLocation = { file: '', line: 0, column: 0 };
 
-function parse({ stack = '' }: Frame): Location | undefined {
+function parse({ stack = '' }: Frame): SourceLocation | undefined {
   const match = /(?:at [^(\n]* \(|at (?![^(\n]* \()(?:async )?|^[^@\s]*@)(.*):(\d+):(\d+)\)?$/m.exec(stack);
   if (match === null) return undefined;
   const file = match[1] ?? '';
@@ -32,23 +32,23 @@ function capture(callee: Callee): Frame {
 let ownFolder: string | undefined;
 
 /** Whether a frame is in this folder, and so no news to the user. In a bundle, none can be told to be. */
-function isOurs({ file }: Location): boolean {
+function isOurs({ file }: SourceLocation): boolean {
   ownFolder ??= /^(.*[\\/])site\.[jt]s/.exec(parse(capture(capture))?.file ?? '')?.[1] ?? '';
   return ownFolder !== '' && file.startsWith(ownFolder);
 }
 
 /** A location that is worked out when first read: the frame's if that is the user's, or else the fallback. */
-export class Site implements Location {
+export class Site implements SourceLocation {
   readonly #frame: Frame;
-  readonly #fallback: Location | undefined;
-  #resolved: Location | undefined;
+  readonly #fallback: SourceLocation | undefined;
+  #resolved: SourceLocation | undefined;
 
-  constructor(frame: Frame, fallback?: Location) {
+  constructor(frame: Frame, fallback?: SourceLocation) {
     this.#frame = frame;
     this.#fallback = fallback;
   }
 
-  or(fallback: Location | undefined): Site {
+  or(fallback: SourceLocation | undefined): Site {
     return fallback === undefined ? this : new Site(this.#frame, fallback);
   }
 
@@ -64,11 +64,11 @@ export class Site implements Location {
     return this.#resolve().column;
   }
 
-  toJSON(): Location {
+  toJSON(): SourceLocation {
     return { file: this.file, line: this.line, column: this.column };
   }
 
-  #resolve(): Location {
+  #resolve(): SourceLocation {
     if (this.#resolved !== undefined) return this.#resolved;
     const own = parse(this.#frame);
     return (this.#resolved = own === undefined || isOurs(own) ? (this.#fallback ?? unknown) : own);

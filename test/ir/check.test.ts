@@ -8,7 +8,7 @@ import { placeAt } from '../../src/passes/emitter.js';
 import { build, data, out } from './build.js';
 
 const lines = readFileSync(new URL(import.meta.url), 'utf8').split('\n');
-const lineOf = (at?: k.Location) => (at?.file.endsWith('check.test.ts') ? lines[at.line - 1] : at?.file);
+const lineOf = (at?: k.SourceLocation) => (at?.file.endsWith('check.test.ts') ? lines[at.line - 1] : at?.file);
 const written = (body) =>
   k.kernel({ workgroup: [256], bindings: { x: k.input(array(f32)), y: k.output(array(f32)) } }, body);
 
@@ -257,7 +257,7 @@ describe("a device's limits", () => {
 });
 
 test('a kernel that is accepted has none of its locations read', () => {
-  const at = new Proxy({}, { get: () => expect.unreachable() }) as k.Location;
+  const at = new Proxy({}, { get: () => expect.unreachable() }) as k.SourceLocation;
   const kernel = build((e) => {
     e.at = at;
     e.for(e.u32(0), e.u32(2), (i) => [e.effect({ kind: 'barrier', scope: 'storage' }), e.store(placeAt(out, i), i)]);

@@ -7,9 +7,9 @@ import { backends, gpus, onNvidia } from '../support/backends.js';
 import { hardwareDawn } from '../webgpu/support.js';
 
 const on = gpus.map(({ executor }) => executor());
-const tiled = (invocations, rows, keys, schedule = 'single') => ({ invocations, rows, keys, schedule, parts: 1 });
-const streaming = (parts) => ({ ...tiled(128, 1, 16), parts });
-const few = { batch: { max: 2 }, kvHeads: { max: 2 }, group: { max: 3 } };
+const tiled = (invocations, rows, keys, schedule = 'single') => ({ invocations, rows, keys, schedule, split: 1 });
+const streaming = (split) => ({ ...tiled(128, 1, 16), split });
+const few = { batches: { max: 2 }, kvHeads: { max: 2 }, group: { max: 3 } };
 
 // A software GPU takes seconds to compile each tiled kernel, so it gets one head size, and the evaluator and real cards get them all.
 test.each([f16, f32])('attention in %s holds parity', (element) =>
@@ -37,7 +37,7 @@ test('cachedAttention holds parity at any subgroup size', () =>
   expect(cachedAttention.family).toHoldParity({
     on,
     shape: { ...few, headSize: onNvidia ? { max: 256 } : [6, 24] },
-    tilings: [{ parts: 1 }, { parts: 8 }],
+    tilings: [{ split: 1 }, { split: 8 }],
     cases: onNvidia ? 8 : 3,
     budget: 2e6,
     subgroupSizes: [4, 128],

@@ -11,22 +11,22 @@ test.each(names)('%s holds parity', (name) =>
   expect(kernels[name].family).toHoldParity({ on: onNvidia ? on : [], tilings: 4, cases: 5, budget: 5e5 }),
 );
 
-const tiny = { size: 4, rounds: 1 };
+const tiny = { invocations: 4, rounds: 1 };
 
 test.each([
   ['reduce', tiny, { operator: 'composition', axis: 'only' }],
   ['scan', { ...tiny, singlePass: false }, { operator: 'composition' }],
-  ['scan', { size: 32, rounds: 1, singlePass: false }, { operator: 'sum' }],
+  ['scan', { invocations: 32, rounds: 1, singlePass: false }, { operator: 'sum' }],
   ['compact', tiny, { element: 'vec2', oneIn: 3 }],
-  ['sort', { size: 32, items: 2, bits: 8 }, { ties: true, withValues: true, key: 'i32' }],
+  ['sort', { invocations: 32, items: 2, bits: 8 }, { ties: true, withValues: true, key: 'i32' }],
 ])('%s holds parity through many passes of small tiles', (name, tiling, shape) =>
   expect(kernels[name].family).toHoldParity({ on, tilings: [tiling], shape, cases: 4, budget: 2e5 }),
 );
 
 test.each([
-  ['reduce', { size: 32, rounds: 2 }],
-  ['scan', { size: 32, rounds: 2, singlePass: false }],
-  ['sort', { size: 32, items: 4, bits: 4 }],
+  ['reduce', { invocations: 32, rounds: 2 }],
+  ['scan', { invocations: 32, rounds: 2, singlePass: false }],
+  ['sort', { invocations: 32, items: 4, bits: 4 }],
 ])('%s holds parity on a device with no subgroups', (name, tiling) =>
   expect(kernels[name].family).toHoldParity({
     on: [],
@@ -38,7 +38,7 @@ test.each([
 );
 
 test('a scan holds parity in one pass where it may, beside one in several', () => {
-  const tilings = [true, false].map((singlePass) => ({ size: 32, rounds: 1, singlePass }));
+  const tilings = [true, false].map((singlePass) => ({ invocations: 32, rounds: 1, singlePass }));
   const options = { tilings, shape: { operator: ['sum', 'weighted'] }, cases: 5, budget: 2e5 };
   return expect(kernels.scan.family).toHoldParity({ on: onNvidia ? on : [], ...options });
 });

@@ -200,7 +200,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
   test('a single-pass scan looks back over many windows, and keeps order', async () => {
     const values = range(onNvidia && name === 'cuda' ? 3_000_001 : 9001).map((i) => (i % 1500 === 7 ? i : 0));
     const latest = { identity: 0, combine: (earlier, later) => later.eq(0).select(earlier, later) };
-    const tiling = { size: 32, rounds: 1, singlePass: true };
+    const tiling = { invocations: 32, rounds: 1, singlePass: true };
     const { y } = await call(scan, { x: [u32, values], y: [u32, values] }, { operator: latest, tiling });
     expect(y.findIndex((value, i) => value !== (i < 7 ? 0 : i - ((i - 7) % 1500)))).toBe(-1);
   });
@@ -211,7 +211,7 @@ test.each(range(4))('a single-pass scan is right however workgroups interleave: 
   const program = apply(
     scan,
     { x: [u32, values], y: [u32, values] },
-    { tiling: { size: 4, rounds: 1, singlePass: true } },
+    { tiling: { invocations: 4, rounds: 1, singlePass: true } },
   );
   const outcome = await run(cpu({ seed, subgroupSize: 4 }))(Gpu.withDevice(program))();
   expect(outcome.right.y).toEqual(runningSums(values).map((sum) => sum >>> 0));
@@ -219,11 +219,13 @@ test.each(range(4))('a single-pass scan is right however workgroups interleave: 
 
 test('grids past the limit are folded', async () => {
   const small = cpu({ abilities: { limits: { workgroups: [8, 8, 8] } } });
-  const [values, tiling] = [range(1000), { size: 4, rounds: 1, singlePass: false }];
+  const [values, tiling] = [range(1000), { invocations: 4, rounds: 1, singlePass: false }];
   const scanned = await run(small)(Gpu.withDevice(apply(scan, { x: [u32, values], y: [u32, values] }, { tiling })))();
   expect(scanned.right.y).toEqual(runningSums(values));
   const sorted = await run(small)(
-    Gpu.withDevice(apply(sort, { keys: [u32, values.toReversed()] }, { tiling: { size: 32, items: 1, bits: 4 } })),
+    Gpu.withDevice(
+      apply(sort, { keys: [u32, values.toReversed()] }, { tiling: { invocations: 32, items: 1, bits: 4 } }),
+    ),
   )();
   expect(sorted.right.keys).toEqual(values);
 });
@@ -254,7 +256,7 @@ test.each([
   [reduce, { x: floats, y: floats }, { map: (x) => x.to(u32) }, /give a map from/],
   [reduce, { x: floats, y: floats }, { operator: { identity: 0, combine: () => 1 } }, /must return an expression/],
   [scan, { x: floats, y: [f32, [1]] }, {}, /y needs 2 elements/],
-  [scan, { x: floats, y: floats }, { tiling: { size: 4, rounds: 1, singlePass: true } }, /whole subgroups/],
+  [scan, { x: floats, y: floats }, { tiling: { invocations: 4, rounds: 1, singlePass: true } }, /whole subgroups/],
   [scan, { x: floats }, {}, /y must be a buffer of an array/],
   [sort, { keys: [f16, [1, 2]] }, {}, /keys must be an array of u32, i32 or f32/],
   [sort, { keys: words, values: [u32, [1]] }, {}, /values needs 2 elements/],

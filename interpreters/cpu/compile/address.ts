@@ -1,6 +1,6 @@
 /** Where a statement's place lies in memory: which buffer of a buffer array, which offset, and which scalars there. */
 import type { Global } from '../../../src/ir/kernel.js';
-import type { Location, Place } from '../../../src/ir/statement.js';
+import type { SourceLocation, Place } from '../../../src/ir/statement.js';
 import { isAtomic, isScalar, partCount, partType, scalarOf } from '../../../src/types/inspect.js';
 import { offsetOf } from '../../../src/types/layout.js';
 import type { Scalar, Type } from '../../../src/types/type.js';
@@ -33,7 +33,7 @@ export class Address {
   /** `adjust` lets a view change the route. */
   constructor(
     context: Context,
-    statement: { readonly at?: Location },
+    statement: { readonly at?: SourceLocation },
     { root, path }: Place,
     adjust: (route: Route, site: number) => Route = (route) => route,
     signed = hasSignedIndex(context, path),

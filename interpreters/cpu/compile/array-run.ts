@@ -1,5 +1,5 @@
 /** A run of elements in an array, as fragments and async copies name it: by a place that ends in its first index. */
-import type { Location, Place } from '../../../src/ir/statement.js';
+import type { SourceLocation, Place } from '../../../src/ir/statement.js';
 import { partCount, partType } from '../../../src/types/inspect.js';
 import { layoutOf } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
@@ -26,7 +26,7 @@ export class ArrayRun {
   readonly first: Register;
   private readonly array: Address;
 
-  constructor(context: Context, statement: { readonly at?: Location }, { root, path }: Place) {
+  constructor(context: Context, statement: { readonly at?: SourceLocation }, { root, path }: Place) {
     const last = path.at(-1) ?? { member: 0 };
     this.array = new Address(
       context,

@@ -3,7 +3,7 @@
  * register has run, or the loop around that instruction has ended. Functions never recurse, so each has slots of
  * its own. Instructions are made only after that, as closures over the final numbers.
  */
-import type { Location } from '../../../src/ir/statement.js';
+import type { SourceLocation } from '../../../src/ir/statement.js';
 import type { Site } from '../machine/report.js';
 import type { Instruction, Program } from '../machine/workgroup.js';
 
@@ -55,9 +55,9 @@ export class Assembler {
   }
 
   /** A statement's place is looked up only for a finding. */
-  site(source: { readonly at?: Location }, subject = '', signedIndex = false): number {
+  site(source: { readonly at?: SourceLocation }, subject = '', signedIndex = false): number {
     const site = {
-      get at(): Location | undefined {
+      get at(): SourceLocation | undefined {
         return source.at;
       },
       subject,

@@ -1,6 +1,6 @@
 /** Control flow as jumps. A branch on a shared value moves the whole workgroup; any other parks those that leave. */
 import type { FunctionDefinition } from '../../../src/ir/kernel.js';
-import type { Barrier, Location } from '../../../src/ir/statement.js';
+import type { Barrier, SourceLocation } from '../../../src/ir/statement.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { showInvocation } from '../machine/report.js';
 import type { Workgroup } from '../machine/workgroup.js';
@@ -10,7 +10,7 @@ import type { Callee, Compilers, Context, Local } from './context.js';
 import { assign, initialise, move } from './locals.js';
 
 interface Located {
-  readonly at?: Location;
+  readonly at?: SourceLocation;
 }
 
 function jump({ assembler }: Context, label: Label): void {

@@ -1,13 +1,13 @@
 /** Collects a dispatch's findings: one for each fault in the source, however many invocations commit it. */
 import type { Finding, FindingKind, Invocation } from '../../../src/ir/finding.js';
 import { showLocation } from '../../../src/ir/finding.js';
-import type { Location } from '../../../src/ir/statement.js';
+import type { SourceLocation } from '../../../src/ir/statement.js';
 import type { Cause } from './notes.js';
 import { originOf } from './notes.js';
 
 /** A statement that a finding can point to, and the memory or the operator that it names. */
 export interface Site {
-  readonly at: Location | undefined;
+  readonly at: SourceLocation | undefined;
   readonly subject: string;
   readonly signedIndex?: boolean;
 }

@@ -1,13 +1,13 @@
 /** Counts the bytes that each line moves, and the bank conflicts that it would have on 32 banks of 4 bytes. */
 import { showLocation } from '../../../src/ir/finding.js';
-import type { Location } from '../../../src/ir/statement.js';
+import type { SourceLocation } from '../../../src/ir/statement.js';
 import type { Accesses } from './access-log.js';
 import type { Memory } from './memory.js';
 import type { Site } from './report.js';
 
 /** The memory traffic of one line of a kernel in one dispatch. Sizes are in bytes, summed over invocations. */
 export interface LineTraffic {
-  readonly at?: Location;
+  readonly at?: SourceLocation;
   /** Of buffers and textures. */
   readonly globalRead: number;
   readonly globalWritten: number;
@@ -65,7 +65,7 @@ export class Traffic {
 
   /** In the order of the kernel's statements. */
   byLine(sites: readonly Site[]): LineTraffic[] {
-    const lines = new Map<string, Counts & { at?: Location }>();
+    const lines = new Map<string, Counts & { at?: SourceLocation }>();
     for (const [site, counts] of [...this.counts].sort(([a], [b]) => a - b)) {
       const { at } = sites[site] as Site;
       const key = at === undefined ? '' : showLocation({ file: at.file, line: at.line, column: 0 });

@@ -4,7 +4,7 @@
  */
 import type { ExpressionElem, FnElem } from 'wesl/core';
 import type { FunctionDefinition, Global, SamplerSlot, Slot, TextureSlot } from '../../ir/kernel.js';
-import type { Id, Location, Place, Statement } from '../../ir/statement.js';
+import type { Id, SourceLocation, Place, Statement } from '../../ir/statement.js';
 import type { Type } from '../../types/type.js';
 import type { Positioned } from './refusal.js';
 import { limits, refuse } from './refusal.js';
@@ -72,7 +72,7 @@ export interface Module {
   /** The meaning of a module-scope name, if the shader declares it. */
   readonly resolve: (name: string, where: Positioned) => Meaning | undefined;
   readonly invoke: (callee: FnElem, args: readonly Argument[], where: Positioned, context: Context) => Meaning;
-  readonly locate: (where: Positioned) => Location;
+  readonly locate: (where: Positioned) => SourceLocation;
   readonly enabled: ReadonlySet<string>;
   /** Only those that have been used. */
   readonly globals: Global[];

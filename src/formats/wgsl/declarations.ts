@@ -1,7 +1,7 @@
 /** Module-scope declarations, each read once, when it is first named. */
 import type { AbstractElem, GlobalVarElem, OverrideElem } from 'wesl/core';
 import { type BindingSlot, isBinding } from '../../ir/kernel.js';
-import type { Location } from '../../ir/statement.js';
+import type { SourceLocation } from '../../ir/statement.js';
 import { isScalar } from '../../types/inspect.js';
 import type { Context, Known, Meaning, Memory, Module } from './context.js';
 import { deeper, freshId, moduleContext } from './context.js';
@@ -85,7 +85,7 @@ export class Declarations {
 
   constructor(
     syntax: Syntax,
-    locate: (where: Positioned) => Location,
+    locate: (where: Positioned) => SourceLocation,
     /** Values for overrides, by name or by id. */
     private readonly constants: ReadonlyMap<string, number>,
   ) {

@@ -1,6 +1,6 @@
 /** Macros without parameters: their table, their expansion, and the conditions of `#if`. */
 import { either as E } from 'fp-ts';
-import type { Location } from '../../ir/statement.js';
+import type { SourceLocation } from '../../ir/statement.js';
 import { evaluateFormula } from './formula.js';
 import { limits, refuse } from './refusal.js';
 import { identifier, word } from './text.js';
@@ -39,7 +39,7 @@ export class Macros {
   }
 
   /** As in C, a macro's name stands for itself inside its own expansion. */
-  private expand(name: string, at: Location, active: readonly string[] = []): string {
+  private expand(name: string, at: SourceLocation, active: readonly string[] = []): string {
     const value = this.values.get(name);
     if (value === undefined || active.includes(name)) return name;
     this.consulted.add(name);
@@ -50,7 +50,7 @@ export class Macros {
     return value.replace(words, (part) => this.expand(part, at, inner));
   }
 
-  expansionsIn(code: string, at: Location): Expansion[] {
+  expansionsIn(code: string, at: SourceLocation): Expansion[] {
     const expansions: Expansion[] = [];
     if (this.values.size === 0) return expansions;
     for (const { 0: name, index: start } of code.matchAll(words))
@@ -60,7 +60,7 @@ export class Macros {
   }
 
   /** A name that is no macro counts as 0, and a macro with no value as 1. */
-  holds(condition: string, at: Location): boolean {
+  holds(condition: string, at: SourceLocation): boolean {
     const formula = condition.replace(definedOrWord, (name, bracketed?: string, bare?: string) => {
       const tested = bracketed ?? bare;
       if (tested !== undefined) return this.has(tested) ? ' 1 ' : ' 0 ';

@@ -3,7 +3,7 @@
  * every position in the output maps back to its file, line and column. A text that has no directives and
  * uses no macros changes only in its byte-order mark and line breaks.
  */
-import type { Location } from '../../ir/statement.js';
+import type { SourceLocation } from '../../ir/statement.js';
 import type { Expansion } from './macros.js';
 import { Macros } from './macros.js';
 import { limits, refuse } from './refusal.js';
@@ -18,7 +18,7 @@ export type IncludeResolver = (
 export interface Preprocessed {
   readonly text: string;
   /** Where a line and column of `text`, both from 1, came from. */
-  readonly locate: (line: number, column: number) => Location;
+  readonly locate: (line: number, column: number) => SourceLocation;
   /** As they stand at the end of the text. */
   readonly macros: Macros;
 }
@@ -31,7 +31,7 @@ interface Origin {
 
 /** An open `#if`. It is `done` once an arm has been taken, or if it lies in skipped text. */
 interface Conditional {
-  readonly at: Location;
+  readonly at: SourceLocation;
   state: 'taking' | 'waiting' | 'done';
   sawElse: boolean;
 }
@@ -49,11 +49,11 @@ interface Run {
 
 const leadingName = new RegExp(`^${identifier}`, 'u');
 
-const nameIn = (directive: string, rest: string, at: Location): string =>
+const nameIn = (directive: string, rest: string, at: SourceLocation): string =>
   leadingName.exec(rest)?.[0] ?? refuse(at, `#${directive} needs a name`);
 
 /** Handles the `#if` family, and says whether the directive was of it. */
-function branch(open: Conditional[], directive: string, rest: string, at: Location, macros: Macros): boolean {
+function branch(open: Conditional[], directive: string, rest: string, at: SourceLocation, macros: Macros): boolean {
   if (!/^((el)?if(n?def)?|else|endif)$/.test(directive)) return false;
   if (directive.startsWith('if')) {
     if (open.length === limits.brackets) refuse(at, `#if nests more than ${limits.brackets} deep`);
@@ -73,7 +73,7 @@ function branch(open: Conditional[], directive: string, rest: string, at: Locati
 
 const isTaking = (open: readonly Conditional[]): boolean => (open.at(-1)?.state ?? 'taking') === 'taking';
 
-function includeFile(run: Run, rest: string, at: Location, depth: number): void {
+function includeFile(run: Run, rest: string, at: SourceLocation, depth: number): void {
   const name = /^(?:"([^"]+)"|<([^>]+)>)$/.exec(rest)?.slice(1).join('') ?? refuse(at, '#include needs a "file"');
   if (depth === limits.includeDepth)
     refuse(at, `#include nests more than ${limits.includeDepth} deep: does "${name}" include itself?`);
@@ -82,7 +82,7 @@ function includeFile(run: Run, rest: string, at: Location, depth: number): void 
   if (!run.once.has(found.file)) readFile(run, found.file, found.text, depth + 1);
 }
 
-function obey(run: Run, directive: string, rest: string, at: Location, depth: number): void {
+function obey(run: Run, directive: string, rest: string, at: SourceLocation, depth: number): void {
   if (directive === 'include') includeFile(run, rest, at, depth);
   else if (directive === 'undef') run.macros.set(nameIn(directive, rest, at), undefined);
   else if (directive === 'define') {

@@ -6,7 +6,7 @@ import { check } from '../../ir/check/index.js';
 import type { Finding } from '../../ir/finding.js';
 import type { BindingSlot, Kernel } from '../../ir/kernel.js';
 import { bindingsOf } from '../../ir/kernel.js';
-import type { Location } from '../../ir/statement.js';
+import type { SourceLocation } from '../../ir/statement.js';
 import { isScalar } from '../../types/inspect.js';
 import { moduleContext } from './context.js';
 import { Declarations, declaredName, isDeclaration, overrideKey } from './declarations.js';
@@ -98,7 +98,7 @@ function readKernel(syntax: Syntax, declarations: Declarations, wanted: string |
 }
 
 /** Runs a step, with its refusal as a finding. */
-function tried<A>(step: () => A, locate: (where: Positioned) => Location): E.Either<readonly Finding[], A> {
+function tried<A>(step: () => A, locate: (where: Positioned) => SourceLocation): E.Either<readonly Finding[], A> {
   try {
     return E.right(step());
   } catch (error) {
@@ -122,7 +122,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
   const nameless = { isParsed: false, overrides: [], resources: () => [], valueOf: () => undefined };
 
-  const unmapped = (line: number, column: number): Location => ({ file: name, line, column });
+  const unmapped = (line: number, column: number): SourceLocation => ({ file: name, line, column });
   const preprocessed = tried(
     () => preprocess(original, name, new Map(defines), include),
     () => unmapped(1, 1),
@@ -132,7 +132,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
 
   const { text, locate, macros } = preprocessed.right;
   const starts = lineStarts(text);
-  const locateOffset = ({ start }: Positioned): Location => {
+  const locateOffset = ({ start }: Positioned): SourceLocation => {
     const index = lastAtMost(starts, start);
     return locate(index + 1, start - (starts[index] ?? 0) + 1);
   };

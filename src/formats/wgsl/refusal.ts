@@ -1,5 +1,5 @@
 /** Why a shader cannot be read. A `Refusal` is thrown inside this folder and leaves it as a finding. */
-import type { Location } from '../../ir/statement.js';
+import type { SourceLocation } from '../../ir/statement.js';
 
 /** A piece of syntax, by its offset in the preprocessed text. */
 export interface Positioned {
@@ -9,7 +9,7 @@ export interface Positioned {
 export class Refusal extends Error {
   constructor(
     message: string,
-    readonly where: Positioned | Location,
+    readonly where: Positioned | SourceLocation,
     /** The text may be valid WGSL, so the refusal stands only if the entry point needs that text. */
     readonly onlyIfUsed = false,
   ) {
@@ -17,7 +17,7 @@ export class Refusal extends Error {
   }
 }
 
-export function refuse(where: Positioned | Location, message: string): never {
+export function refuse(where: Positioned | SourceLocation, message: string): never {
   throw new Refusal(message, where);
 }
 

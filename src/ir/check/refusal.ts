@@ -3,7 +3,7 @@ import { sameType, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Finding } from '../finding.js';
 import type { Declared } from '../kernel.js';
-import type { Location } from '../statement.js';
+import type { SourceLocation } from '../statement.js';
 
 /** Not an `Error`: it never leaves the checker, and a stack trace would be wasted. */
 class Refusal {
@@ -21,7 +21,7 @@ export function refuse(message: string, details?: Partial<Finding>): never {
 const mostFindings = 20;
 
 /** Records what a rule threw. */
-export function record(findings: Finding[], thrown: unknown, at: Location | undefined): void {
+export function record(findings: Finding[], thrown: unknown, at: SourceLocation | undefined): void {
   if (!(thrown instanceof Refusal)) throw thrown;
   const { message, details } = thrown;
   const isNew = (): boolean => findings.every((earlier) => earlier.message !== message || earlier.at !== at);
@@ -29,7 +29,7 @@ export function record(findings: Finding[], thrown: unknown, at: Location | unde
     findings.push({ kind: 'invalid', message, ...(at === undefined ? {} : { at }), ...details });
 }
 
-export function attempt(findings: Finding[], at: Location | undefined, rule: () => void): void {
+export function attempt(findings: Finding[], at: SourceLocation | undefined, rule: () => void): void {
   try {
     rule();
   } catch (thrown) {

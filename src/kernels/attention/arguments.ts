@@ -6,7 +6,7 @@ import { type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 /** The heads of an attention. */
 export interface HeadOptions {
   /** 1 by default. */
-  readonly batch?: number;
+  readonly batches?: number;
   readonly heads: number;
   /** Heads of keys and values, each shared by as many neighbouring query heads. By default, `heads`. */
   readonly kvHeads?: number;
@@ -22,11 +22,11 @@ export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'out', DeviceBuffer<Arra
 export function headShapeOf(
   who: string,
   buffers: Buffers,
-  { batch = 1, heads, kvHeads = heads, headSize, scale = 1 }: HeadOptions,
+  { batches = 1, heads, kvHeads = heads, headSize, scale = 1 }: HeadOptions,
   [queries, keys]: readonly [number, number],
   queryElement?: Float,
 ): HeadShape {
-  demandCounts(who, { batch, heads, kvHeads, headSize });
+  demandCounts(who, { batches, heads, kvHeads, headSize });
   if (headSize > MOST_HEAD_SIZE) refuse(who, `headSize is at most ${MOST_HEAD_SIZE}; got ${headSize}`);
   if (heads > 0 && heads % kvHeads !== 0)
     refuse(who, `heads must be a multiple of kvHeads; got ${heads} and ${kvHeads}`);
@@ -37,10 +37,10 @@ export function headShapeOf(
   for (const name of ['q', 'k', 'v', 'out'] as const) {
     const [wanted, rows] =
       name === 'k' || name === 'v' ? [element, keys * kvHeads] : [queryElement ?? element, queries * heads];
-    const length = batch * rows * headSize;
+    const length = batches * rows * headSize;
     if (elementOf(who, name, buffers[name]) !== wanted) refuse(who, `${name} must be an array of ${wanted}`);
     if (length >= 2 ** 31) refuse(who, `${name} would have ${length} elements, and the limit is 2^31. Split the batch`);
     demandLengths(who, { [name]: [buffers[name], length] });
   }
-  return { batch, keys, kvHeads, group: heads === 0 ? 0 : heads / kvHeads, headSize, element };
+  return { batches, keys, kvHeads, group: heads === 0 ? 0 : heads / kvHeads, headSize, element };
 }

@@ -14,10 +14,10 @@ function* program(
   tiling: AttentionTiling,
   scale?: number,
 ): Generator<Gpu<unknown>, void> {
-  const { batch, queries, kvHeads, group, headSize } = shape;
-  if (batch * queries * kvHeads * group * headSize === 0) return;
-  if (tiling.rows === 1) return yield* stream(device, { q, k, v, out }, shape, tiling.parts, scale);
-  const workgroups = [Math.ceil(queries / tiling.rows), kvHeads * group, batch] as const;
+  const { batches, queries, kvHeads, group, headSize } = shape;
+  if (batches * queries * kvHeads * group * headSize === 0) return;
+  if (tiling.rows === 1) return yield* stream(device, { q, k, v, out }, shape, tiling.split, scale);
+  const workgroups = [Math.ceil(queries / tiling.rows), kvHeads * group, batches] as const;
   yield* device.dispatch(
     flashKernel(planOf(shape, tiling, device.abilities)),
     { sizes: sizesOf(shape, scale), q, k, v, out },
@@ -28,7 +28,7 @@ function* program(
 const attentionFamily = family({
   name: 'attention',
   shape: {
-    batch: {},
+    batches: {},
     queries: {},
     keys: {},
     kvHeads: {},
@@ -38,9 +38,9 @@ const attentionFamily = family({
     causal: [false, true],
   },
   tiling: tilings,
-  buffers: ({ batch, queries, keys, kvHeads, group, headSize, element }) => {
-    const [type, length] = [array(element), batch * queries * kvHeads * group * headSize];
-    const shared = { input: type, length: batch * keys * kvHeads * headSize };
+  buffers: ({ batches, queries, keys, kvHeads, group, headSize, element }) => {
+    const [type, length] = [array(element), batches * queries * kvHeads * group * headSize];
+    const shared = { input: type, length: batches * keys * kvHeads * headSize };
     return { q: { input: type, length }, k: shared, v: shared, out: { output: type, length, columns: headSize } };
   },
   program,
@@ -58,10 +58,10 @@ const attentionFamily = family({
   },
   impossible,
   shortlist,
-  tiles: (_, { rows, keys, parts }) => ({
-    batch: 1,
+  tiles: (_, { rows, keys, split }) => ({
+    batches: 1,
     queries: rows,
-    keys: [keys, 2 * keys * parts],
+    keys: [keys, 2 * keys * split],
     kvHeads: 1,
     group: 2,
     headSize: [8, 16],
@@ -69,7 +69,7 @@ const attentionFamily = family({
   typical({ software }) {
     const [length, headSize] = software ? [64, 32] : [2048, 128];
     return {
-      batch: 1,
+      batches: 1,
       queries: length,
       keys: length,
       kvHeads: software ? 1 : 8,
@@ -79,8 +79,8 @@ const attentionFamily = family({
       causal: false,
     };
   },
-  work: ({ batch, queries, keys, kvHeads, group, headSize }) =>
-    4 * batch * kvHeads * group * (queries + 8) * (keys + 8) * (headSize + 8),
+  work: ({ batches, queries, keys, kvHeads, group, headSize }) =>
+    4 * batches * kvHeads * group * (queries + 8) * (keys + 8) * (headSize + 8),
   unit: 'FLOP',
 });
 
@@ -97,7 +97,7 @@ export interface AttentionOptions extends HeadOptions {
 
 /**
  * `out = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
- * `batch` by tokens by heads by `headSize`. A query that sees no key gives zeros.
+ * `batches` by tokens by heads by `headSize`. A query that sees no key gives zeros.
  */
 export function attention(device: Device, buffers: Buffers, options: AttentionOptions): Gpu<void> {
   return Gpu.region(() => {

@@ -18,41 +18,41 @@ import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
 
 /** How many parts the keys are split into. */
 export interface CachedAttentionTiling {
-  readonly parts: number;
+  readonly split: number;
 }
 
 function* program(
   device: Device,
   buffers: Streamed,
   shape: HeadShape,
-  { parts }: CachedAttentionTiling,
+  { split }: CachedAttentionTiling,
   scale?: number,
 ): Generator<Gpu<unknown>, void> {
-  if (shape.batch * shape.kvHeads * shape.group * shape.headSize > 0)
-    yield* stream(device, buffers, { ...shape, queries: 1, causal: false }, parts, scale);
+  if (shape.batches * shape.kvHeads * shape.group * shape.headSize > 0)
+    yield* stream(device, buffers, { ...shape, queries: 1, causal: false }, split, scale);
 }
 
 const cachedFamily = family({
   name: 'cachedAttention',
   shape: {
-    batch: {},
+    batches: {},
     keys: {},
     kvHeads: {},
     group: { min: 1, max: 64 },
     headSize: { min: 1, max: MOST_HEAD_SIZE },
     element: ['f16', 'f32'],
   },
-  tiling: { parts: partCounts },
-  buffers: ({ batch, keys, kvHeads, group, headSize, element }: HeadShape) => {
+  tiling: { split: partCounts },
+  buffers: ({ batches, keys, kvHeads, group, headSize, element }: HeadShape) => {
     const [length, cache] = [
-      batch * kvHeads * group * headSize,
-      { input: array(element), length: batch * keys * kvHeads * headSize },
+      batches * kvHeads * group * headSize,
+      { input: array(element), length: batches * keys * kvHeads * headSize },
     ];
     return {
       q: { input: array(f32), length },
       k: cache,
       v: cache,
-      positions: { input: array(u32), length: batch, range: [0, keys] as const },
+      positions: { input: array(u32), length: batches, range: [0, keys] as const },
       out: { output: array(f32), length, columns: headSize },
     };
   },
@@ -66,17 +66,17 @@ const cachedFamily = family({
       f32,
     ),
   }),
-  shortlist: (shape, abilities) => [{ parts: partsFor({ ...shape, queries: 1 }, abilities) }],
-  tiles: (_, { parts }) => ({ batch: 1, keys: [parts, 4 * parts], kvHeads: 1, group: 4, headSize: [4, 32] }),
+  shortlist: (shape, abilities) => [{ split: partsFor({ ...shape, queries: 1 }, abilities) }],
+  tiles: (_, { split }) => ({ batches: 1, keys: [split, 4 * split], kvHeads: 1, group: 4, headSize: [4, 32] }),
   typical: ({ software }) => ({
-    batch: 1,
+    batches: 1,
     keys: software ? 256 : 4096,
     kvHeads: 8,
     group: 4,
     headSize: 128,
     element: 'f16' as const,
   }),
-  work: ({ batch, keys, kvHeads, group, headSize }) => 4 * batch * (keys + 64) * kvHeads * group * (headSize + 16),
+  work: ({ batches, keys, kvHeads, group, headSize }) => 4 * batches * (keys + 64) * kvHeads * group * (headSize + 16),
   unit: 'FLOP',
 });
 
@@ -90,7 +90,7 @@ export interface CachedAttentionOptions extends HeadOptions {
 
 /**
  * Attention for one token of each sequence, over the rows of its cache up to and including `positions[sequence]`. `q` and
- * `out` are f32, `batch` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batch` by `capacity` by `kvHeads` by
+ * `out` are f32, `batches` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batches` by `capacity` by `kvHeads` by
  * `headSize`. Positions are read on the device, so one recording serves every token.
  */
 export function cachedAttention(
@@ -102,7 +102,7 @@ export function cachedAttention(
     const { capacity, scale, tiling } = options;
     demandCounts('cachedAttention', { capacity });
     const shape = headShapeOf('cachedAttention', buffers, options, [1, capacity], f32);
-    demandLengths('cachedAttention', { positions: [buffers.positions, shape.batch] });
+    demandLengths('cachedAttention', { positions: [buffers.positions, shape.batches] });
     return program(device, buffers, shape, pickTiling(cachedFamily, shape, device.abilities, tiling), scale);
   });
 }

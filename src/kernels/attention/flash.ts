@@ -14,13 +14,13 @@ import {
   type Exp,
   f32,
   fold,
-  type Held,
+  type HeldValues,
   input,
   kernel,
   make,
   output,
   Shader,
-  type Sums,
+  type TileSums,
   type TileMethod,
   u32,
   uniform,
@@ -52,9 +52,9 @@ type Real = Exp<'f32'>;
 type PerRow = readonly Real[];
 
 /** For each row, what its scores are measured from, and this invocation's part of the sum of its weights. */
-type Running = { readonly origins: PerRow; readonly totals: PerRow; readonly sums: Sums };
+type Running = { readonly origins: PerRow; readonly totals: PerRow; readonly sums: TileSums };
 
-const eachOf = (values: Held, change: (value: Real, row: number, column: number) => Real): Held =>
+const eachOf = (values: HeldValues, change: (value: Real, row: number, column: number) => Real): HeldValues =>
   values.map((line, row) => line.map((value, column) => change(value, row, column)));
 
 /** Pairwise, so that the steps do not wait for each other. */
@@ -63,7 +63,7 @@ const combined = (values: readonly Real[], op: 'add' | 'max'): Real =>
     ? (values[0] as Real)
     : combined(values.slice(0, values.length >> 1), op)[op as 'add'](combined(values.slice(values.length >> 1), op));
 
-const weightsOf = (scores: Held, origins: PerRow, scale: Real): Shader<Held> =>
+const weightsOf = (scores: HeldValues, origins: PerRow, scale: Real): Shader<HeldValues> =>
   unroll([scores.length, scores[0]?.length ?? 0], (row, column) =>
     define((scores[row]?.[column] as Real).fma(scale, (origins[row] as Real).mul(scale).neg()).exp2()),
   );
@@ -170,7 +170,7 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
         for (const copy of copies) yield* copy;
       });
 
-    const masked = (values: Held, step: Exp<'u32'>): Shader<Held> => {
+    const masked = (values: HeldValues, step: Exp<'u32'>): Shader<HeldValues> => {
       const first = step.mul(keys);
       const limits = scores.rows.map((row) => visible(row).max(first).sub(first));
       const cut = eachOf(values, (value, row, column) =>
@@ -180,7 +180,11 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
     };
 
     /** Fragments are costly to rescale, so there the origins move only when a weight would grow too large. */
-    function* weigh(before: Running, values: Held, step: Exp<'u32'>): Generator<Shader<unknown>, [Running, Held]> {
+    function* weigh(
+      before: Running,
+      values: HeldValues,
+      step: Exp<'u32'>,
+    ): Generator<Shader<unknown>, [Running, HeldValues]> {
       const greatest = yield* scores.acrossRows(
         values.map((line) => combined(line, 'max')),
         'max',

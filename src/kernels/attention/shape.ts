@@ -1,10 +1,10 @@
-/** What attention computes, and what its kernels share. Every buffer is `batch` by tokens by heads by `headSize`. */
+/** What attention computes, and what its kernels share. Every buffer is `batches` by tokens by heads by `headSize`. */
 import { type Arithmetic, type Exp, f32, type Float, type Real, struct, u32 } from '../../index.js';
 import { times } from '../common/packet.js';
 
 /** The sizes that every form of attention has. */
 export interface HeadShape {
-  readonly batch: number;
+  readonly batches: number;
   readonly keys: number;
   readonly kvHeads: number;
   /** How many query heads share one head of keys and values. */
@@ -23,15 +23,15 @@ export const MOST_HEAD_SIZE = 256;
 
 /** `scale` includes the factor that makes `exp2` an `exp`. */
 export const sizesType = struct(
-  { batch: u32, queries: u32, keys: u32, kvHeads: u32, group: u32, scale: f32 },
+  { batches: u32, queries: u32, keys: u32, kvHeads: u32, group: u32, scale: f32 },
   { label: 'Sizes' },
 );
 
 export const sizesOf = (
-  { batch, queries, keys, kvHeads, group, headSize }: Omit<AttentionShape, 'causal'>,
+  { batches, queries, keys, kvHeads, group, headSize }: Omit<AttentionShape, 'causal'>,
   scale = headSize ** -0.5,
-): Record<'batch' | 'queries' | 'keys' | 'kvHeads' | 'group' | 'scale', number> => ({
-  batch,
+): Record<'batches' | 'queries' | 'keys' | 'kvHeads' | 'group' | 'scale', number> => ({
+  batches,
   queries,
   keys,
   kvHeads,

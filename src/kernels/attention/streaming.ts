@@ -93,7 +93,7 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
     const token = firstRow.div(kvHeads.mul(group));
     const batch = token.div(sizes.field('queries'));
 
-    yield* when(batch.lt(sizes.field('batch')), function* () {
+    yield* when(batch.lt(sizes.field('batches')), function* () {
       const visible =
         positions?.at(batch).min(keys.sub(1)).add(1).min(keys) ??
         (sees === 'causal' ? visibleTo(token.rem(sizes.field('queries')), sizes) : keys);
@@ -201,10 +201,10 @@ const mergeKernel = memoised(
 
 /** Enough parts to keep the device busy, of at least 16 keys each. */
 export function partsFor(
-  { batch, queries, keys, kvHeads }: Omit<AttentionShape, 'causal'>,
+  { batches, queries, keys, kvHeads }: Omit<AttentionShape, 'causal'>,
   { software }: Abilities,
 ): number {
-  const most = software ? 2 : Math.min(keys / 16, 4096 / (batch * queries * kvHeads));
+  const most = software ? 2 : Math.min(keys / 16, 4096 / (batches * queries * kvHeads));
   return partCounts.findLast((parts) => parts <= most) ?? 1;
 }
 
@@ -225,7 +225,7 @@ export function* stream(
   const lanes = Math.min(device.abilities.subgroupSize?.min ?? 1, 2 ** Math.ceil(Math.log2(headSize / width)));
   const heads = [4, 3, 2].find((count) => group % count === 0 && (count * headSize) / lanes <= MOST_HELD) ?? 1;
   const sees = positions !== undefined ? 'positions' : causal ? 'causal' : 'all';
-  const rows = shape.batch * shape.queries * shape.kvHeads * group;
+  const rows = shape.batches * shape.queries * shape.kvHeads * group;
 
   const results = out.as(packetsOf(element, width));
   const split = parts > 1 && {

@@ -4,10 +4,10 @@ import { flashKernel, type FlashPlan } from './flash.js';
 import type { AttentionShape } from './shape.js';
 import { partCounts, partsFor } from './streaming.js';
 
-/** A workgroup of `invocations` takes `rows` queries and `keys` keys at a time. With one row there are no tiles, and only `parts` matters. */
+/** A workgroup of `invocations` takes `rows` queries and `keys` keys at a time. With one row there are no tiles, and only `split` matters. */
 export interface AttentionTiling extends Pick<FlashPlan, 'invocations' | 'rows' | 'keys' | 'schedule'> {
   /** How many parts a single row's keys are split into. */
-  readonly parts: number;
+  readonly split: number;
 }
 
 export const tilings = {
@@ -15,15 +15,15 @@ export const tilings = {
   rows: [1, 16, 32, 64, 128, 192],
   keys: [16, 32, 64, 128],
   schedule: ['single', 'double', 'ahead'],
-  parts: partCounts,
+  split: partCounts,
 } as const;
 
-const streaming = (parts: number): AttentionTiling => ({
+const streaming = (split: number): AttentionTiling => ({
   invocations: 128,
   rows: 1,
   keys: 16,
   schedule: 'single',
-  parts,
+  split,
 });
 
 export const planOf = (
@@ -44,12 +44,12 @@ export const planOf = (
 const MOST_SUMS = 208;
 
 export function impossible(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): string | undefined {
-  const { invocations, rows, keys, schedule, parts } = tiling;
+  const { invocations, rows, keys, schedule, split } = tiling;
   if (rows === 1)
     return invocations === 128 && keys === 16 && schedule === 'single'
       ? undefined
       : 'one row goes with 128 invocations, 16 keys and the single schedule';
-  if (parts !== 1) return 'only a single row is split into parts';
+  if (split !== 1) return 'only a single row is split into parts';
   if (rows % (invocations / 2) !== 0) return `${invocations} invocations need a multiple of ${invocations / 2} rows`;
   const plan = planOf(shape, tiling, abilities);
   const columns = Math.max(1, Math.ceil(shape.headSize / 16)) * 16;
@@ -70,7 +70,7 @@ const tiled = (
   rows: number,
   keys: number,
   schedule: AttentionTiling['schedule'] = 'single',
-): AttentionTiling => ({ invocations, rows, keys, schedule, parts: 1 });
+): AttentionTiling => ({ invocations, rows, keys, schedule, split: 1 });
 
 const small = [tiled(128, 64, 32), tiled(128, 64, 16), tiled(64, 32, 32), tiled(64, 32, 16), tiled(32, 16, 16)];
 

@@ -5,11 +5,11 @@ import { plus, times } from '../common/packet.js';
 import { tileFault, tileShortlist, type TileTiling, tileTilings } from './tile.js';
 
 /** An invocation's indices. Several loads in flight at once are what keeps a GPU's memory busy. */
-export const spreadIndices = ({ size, rounds }: TileTiling): Exp<'u32'>[] =>
-  times(rounds, (round) => plus(workgroupId.x.mul(size * rounds).add(localIndex), round * size));
+export const spreadIndices = ({ invocations, rounds }: TileTiling): Exp<'u32'>[] =>
+  times(rounds, (round) => plus(workgroupId.x.mul(invocations * rounds).add(localIndex), round * invocations));
 
-export const spreadGrid = (length: number, { size, rounds }: TileTiling): { readonly workgroups: number } => ({
-  workgroups: Math.ceil(length / (size * rounds)),
+export const spreadGrid = (length: number, { invocations, rounds }: TileTiling): { readonly workgroups: number } => ({
+  workgroups: Math.ceil(length / (invocations * rounds)),
 });
 
 /** The part of a family that says how it is tiled, if that is by a `TileTiling` along its `length`. */
@@ -18,8 +18,8 @@ export const tiledAlongLength = {
   impossible: (_: unknown, tiling: TileTiling, abilities: Abilities): string | undefined =>
     tileFault(tiling, abilities),
   shortlist: (_: unknown, abilities: Abilities): TileTiling[] => tileShortlist(abilities),
-  tiles: (_: unknown, { size, rounds }: TileTiling): { length: number[] } => ({
-    length: [size * rounds, 4 * size * rounds],
+  tiles: (_: unknown, { invocations, rounds }: TileTiling): { length: number[] } => ({
+    length: [invocations * rounds, 4 * invocations * rounds],
   }),
 };
 

@@ -20,16 +20,16 @@ import {
 import { times } from '../common/packet.js';
 import type { Fold } from './operator.js';
 
-/** `size` invocations in teams of `width`. `whole` says that a team is exactly a subgroup. */
+/** `invocations` in teams of `width`. `whole` says that a team is exactly a subgroup. */
 export interface TeamShape {
-  readonly size: number;
+  readonly invocations: number;
   readonly width: number;
   readonly whole: boolean;
 }
 
-export function teamShape({ subgroupSize: range }: Abilities, size: number): TeamShape {
-  const width = Math.min(range?.min ?? 1, 32, size);
-  return { size, width, whole: range?.min === width && range.max === width };
+export function teamShape({ subgroupSize: range }: Abilities, invocations: number): TeamShape {
+  const width = Math.min(range?.min ?? 1, 32, invocations);
+  return { invocations, width, whole: range?.min === width && range.max === width };
 }
 
 /** Applies a subgroup operation to each part of a value that one can take. */
@@ -57,9 +57,9 @@ export class Teams {
   readonly lane: Exp<'u32'>;
 
   constructor(private readonly shape: TeamShape) {
-    const { size, width, whole } = shape;
+    const { invocations, width, whole } = shape;
     this.width = width;
-    this.count = size / width;
+    this.count = invocations / width;
     this.rank = width === 1 ? localIndex : subgroupId.mul(subgroupSize).add(laneId);
     this.team = whole ? subgroupId : this.rank.div(width);
     this.lane = whole ? laneId : width === 1 ? make(u32, 0) : laneId.rem(width);

@@ -10,27 +10,28 @@ import { type TeamShape, Teams, teamShape } from './teams.js';
 
 /** Invocations in a workgroup, and the packets that each takes. */
 export interface TileTiling {
-  readonly size: number;
+  readonly invocations: number;
   readonly rounds: number;
 }
 
-export const tileTilings = { size: [4, 32, 64, 128, 256, 512], rounds: [1, 2, 4, 8, 16] } as const;
+export const tileTilings = { invocations: [4, 32, 64, 128, 256, 512], rounds: [1, 2, 4, 8, 16] } as const;
 
 /** A software GPU compiles long kernels slowly, and gains nothing from them. */
 export const tileShortlist = ({ software }: Abilities): TileTiling[] =>
   software
-    ? [{ size: 64, rounds: 2 }]
+    ? [{ invocations: 64, rounds: 2 }]
     : [
-        { size: 256, rounds: 4 },
-        { size: 256, rounds: 8 },
-        { size: 128, rounds: 4 },
+        { invocations: 256, rounds: 4 },
+        { invocations: 256, rounds: 8 },
+        { invocations: 128, rounds: 4 },
       ];
 
-export function tileFault({ size, rounds }: TileTiling, { limits }: Abilities): string | undefined {
-  if (size < 2 || !Number.isInteger(Math.log2(size))) return 'size must be a power of two, 2 or more';
+export function tileFault({ invocations, rounds }: TileTiling, { limits }: Abilities): string | undefined {
+  if (invocations < 2 || !Number.isInteger(Math.log2(invocations)))
+    return 'invocations must be a power of two, 2 or more';
   if (rounds < 1 || !Number.isInteger(rounds)) return 'rounds must be a whole number, 1 or more';
   const most = Math.min(limits.invocations, limits.workgroupSize[0]);
-  return size > most ? `it needs ${size} invocations, and the limit is ${most}` : undefined;
+  return invocations > most ? `it needs ${invocations} invocations, and the limit is ${most}` : undefined;
 }
 
 export interface TileShape extends TeamShape {
@@ -41,13 +42,13 @@ export interface TileShape extends TeamShape {
 /** Whether four of them make a vector. */
 export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'i32', 'u32'].includes(type as string);
 
-export const tileShape = (abilities: Abilities, { size, rounds }: TileTiling, element: Type): TileShape => ({
-  ...teamShape(abilities, size),
+export const tileShape = (abilities: Abilities, { invocations, rounds }: TileTiling, element: Type): TileShape => ({
+  ...teamShape(abilities, invocations),
   rounds,
   packet: isComponent(element) ? 4 : 1,
 });
 
-export const tileLength = ({ size, rounds, packet }: TileShape): number => size * rounds * packet;
+export const tileLength = ({ invocations, rounds, packet }: TileShape): number => invocations * rounds * packet;
 
 /** Something for each element of each of an invocation's packets. */
 export type Packets<A = Exp> = A[][];

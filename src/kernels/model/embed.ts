@@ -27,9 +27,9 @@ import { packet, packetType, type PacketWidth, widthFor } from '../common/packet
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
 
-/** The table is `rows` by `columns`, and `y` is `count` by `columns`. */
+/** The table is `rows` by `columns`, and `y` is `tokens` by `columns`. */
 export interface EmbedShape {
-  readonly count: number;
+  readonly tokens: number;
   readonly rows: number;
   readonly columns: number;
   readonly weights: BlockType;
@@ -71,9 +71,9 @@ function* program(
   shape: EmbedShape,
   { invocations }: FlatTiling,
 ): Generator<Gpu<unknown>, void> {
-  const { count, rows, columns, weights } = shape;
+  const { tokens, rows, columns, weights } = shape;
   const width = widthFor(columns);
-  const sizes = { total: (count * columns) / width, rows, packets: columns / width };
+  const sizes = { total: (tokens * columns) / width, rows, packets: columns / width };
   if (sizes.total === 0) return;
   const bound = { sizes, table: table.as(array(u32)), ids, y: y.as(array(packetType(width))) };
   yield* device.dispatch(embedKernel({ invocations, width, weights }), bound, { invocations: sizes.total });
@@ -82,25 +82,25 @@ function* program(
 const embedFamily = family({
   name: 'embed',
   ...flatFamily,
-  shape: { count: {}, rows: { min: 1 }, columns: {}, weights: blockTypes },
-  buffers: ({ count, rows, columns, weights }: EmbedShape) => ({
+  shape: { tokens: {}, rows: { min: 1 }, columns: {}, weights: blockTypes },
+  buffers: ({ tokens, rows, columns, weights }: EmbedShape) => ({
     table: { input: array(u32), blocks: weights, length: rows * columns },
-    ids: { input: array(u32), length: count, range: [0, rows] },
-    y: { output: array(f32), length: count * columns, columns },
+    ids: { input: array(u32), length: tokens, range: [0, rows] },
+    y: { output: array(f32), length: tokens * columns, columns },
   }),
   adjust: (shape) => ({ ...shape, columns: wholeBlocks(shape.weights, shape.columns) }),
   program,
   specification: (_, { table, ids }, { columns }) => ({
     y: (index) => table[(ids[Math.floor(index / columns)] as number) * columns + (index % columns)] ?? 0,
   }),
-  tiles: (_, { invocations }) => ({ count: 2, rows: 4, columns: invocations }),
-  typical: () => ({ count: 128, rows: 1024, columns: 4096, weights: 'Q4_K' as const }),
+  tiles: (_, { invocations }) => ({ tokens: 2, rows: 4, columns: invocations }),
+  typical: () => ({ tokens: 128, rows: 1024, columns: 4096, weights: 'Q4_K' as const }),
 });
 
 /** The sizes of a lookup, and how to run it. */
 export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
   /** By default, all of `ids`. */
-  readonly count?: number;
+  readonly tokens?: number;
   /** How the table is stored; `F32` by default. */
   readonly weights?: BlockType;
   readonly tiling?: FlatTiling;
@@ -109,14 +109,14 @@ export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
 /** Row `i` of `y` is row `ids[i]` of the table, decoded. An id past the table gives zeros. */
 export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
   return Gpu.gen(() => {
-    const { count = buffers.ids.length, rows, columns, weights = 'F32', tiling } = options;
-    demandCounts('embed', { count, rows, columns });
+    const { tokens = buffers.ids.length, rows, columns, weights = 'F32', tiling } = options;
+    demandCounts('embed', { tokens, rows, columns });
     demandBytes('embed', buffers, {
       table: weightBytes('embed', weights, rows, columns),
-      ids: 4 * count,
-      y: 4 * count * columns,
+      ids: 4 * tokens,
+      y: 4 * tokens * columns,
     });
-    const shape = { count, rows, columns, weights };
+    const shape = { tokens, rows, columns, weights };
     return program(device, buffers, shape, pickTiling(embedFamily, shape, device.abilities, tiling));
   });
 }

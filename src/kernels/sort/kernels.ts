@@ -45,17 +45,19 @@ const digitOf = (pass: Exp<typeof passType>, key: Word, bits: number): Word =>
 
 const countOf = (digit: Word): Word => digit.mul(workgroupCount.x).add(workgroupId.x);
 
-export const countDigits = /* @__PURE__ */ memoised(({ size, items, bits }: SortShape): Kernel => {
+export const countDigits = /* @__PURE__ */ memoised(({ invocations, items, bits }: SortShape): Kernel => {
   const bindings = { pass: uniform(passType), keys: input(words), counts: output(words) };
-  return kernel({ name: 'sort_count', workgroup: [size], bindings }, function* ({ pass, keys, counts }) {
+  return kernel({ name: 'sort_count', workgroup: [invocations], bindings }, function* ({ pass, keys, counts }) {
     const tally = yield* workgroupMemory(array(atomic(u32), 2 ** bits), { label: 'tally' });
     const last = pass.field('length').sub(1);
-    const indices = times(items, (item) => plus(workgroupId.x.mul(size * items).add(localIndex), item * size));
+    const indices = times(items, (item) =>
+      plus(workgroupId.x.mul(invocations * items).add(localIndex), item * invocations),
+    );
     const own = yield* unroll(items, (item) => define(keys.at((indices[item] as Word).min(last))));
     for (const [item, index] of indices.entries())
       yield* when(index.le(last), tally.at(digitOf(pass, own[item] as Word, bits)).atomicAdd(1));
     yield* barrier();
-    for (const digit of times(Math.ceil(2 ** bits / size), (round) => plus(localIndex, round * size)))
+    for (const digit of times(Math.ceil(2 ** bits / invocations), (round) => plus(localIndex, round * invocations)))
       yield* when(digit.lt(2 ** bits), function* () {
         yield* counts.at(countOf(digit)).store(yield* tally.at(digit).atomicLoad());
       });
@@ -99,10 +101,10 @@ function* placeRuns(
   tallies: Ref<ArrayType<'u32'>>,
   shifts: Ref<ArrayType<'u32'>>,
   starts: Exp<ArrayType<'u32'>>,
-  { size, bits }: SortShape,
+  { invocations, bits }: SortShape,
 ): ShaderBlock<void> {
   const radix = 2 ** bits;
-  const share = Math.ceil(radix / size);
+  const share = Math.ceil(radix / invocations);
   const hasDigits = teams.rank.lt(radix / share);
   const digits = times(share, (k) => plus(teams.rank.min(radix / share - 1).mul(share), k));
   const cell = (digit: Word, team: number): Ref<'u32'> => tallies.at(plus(digit, team * radix));
@@ -128,10 +130,10 @@ function* placeRuns(
 }
 
 export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly withValues: boolean }): Kernel => {
-  const { size, items, bits, width, withValues } = shape;
-  const [radix, tileLength] = [2 ** bits, size * items];
+  const { invocations, items, bits, width, withValues } = shape;
+  const [radix, tileLength] = [2 ** bits, invocations * items];
   // Left alone, the compiler spends registers that other workgroups could use to hide this one's barriers.
-  const hints = { minWorkgroups: Math.max(1, Math.min(16, Math.floor(65536 / size / (32 + 3 * items)))) };
+  const hints = { minWorkgroups: Math.max(1, Math.min(16, Math.floor(65536 / invocations / (32 + 3 * items)))) };
   const valueBindings = { values: input(words), sortedValues: output(words) };
   const bindings = {
     pass: uniform(passType),
@@ -141,7 +143,7 @@ export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly 
     ...((withValues ? valueBindings : {}) as typeof valueBindings),
   };
   return kernel(
-    { name: 'sort_move', workgroup: [size], bindings, hints },
+    { name: 'sort_move', workgroup: [invocations], bindings, hints },
     function* ({ pass, starts, keys, sortedKeys, values, sortedValues }) {
       const teams = new Teams(shape);
       const tallies = yield* workgroupMemory(array(u32, teams.count * radix), { label: 'tallies' });
@@ -176,7 +178,7 @@ export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly 
       const ownValues = withValues ? yield* load(values) : [];
       yield* barrier();
 
-      const sorted = times(items, (item) => plus(localIndex, item * size));
+      const sorted = times(items, (item) => plus(localIndex, item * invocations));
       const targets = yield* unroll(items, function* (item) {
         const place = sorted[item] as Word;
         const key = yield* staged.at(place).load();

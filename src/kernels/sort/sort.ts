@@ -12,7 +12,7 @@ import { flipsOf, type KeyType } from './keys.js';
 
 /** Invocations in a workgroup, the keys that each takes, and the bits of a key that one pass sorts by. */
 export interface SortTiling {
-  readonly size: number;
+  readonly invocations: number;
   readonly items: number;
   readonly bits: number;
 }
@@ -23,8 +23,8 @@ export interface SortBuffers {
   readonly values?: DeviceArray<KeyType>;
 }
 
-const shapeOf = (abilities: Abilities, { size, items, bits }: SortTiling): SortShape => ({
-  ...teamShape(abilities, size),
+const shapeOf = (abilities: Abilities, { invocations, items, bits }: SortTiling): SortShape => ({
+  ...teamShape(abilities, invocations),
   items,
   bits,
 });
@@ -39,7 +39,7 @@ function* passes(
   if (length < 2) return;
   const { abilities } = device;
   const shape = shapeOf(abilities, tiling);
-  const workgroups = Math.ceil(length / (tiling.size * tiling.items));
+  const workgroups = Math.ceil(length / (tiling.invocations * tiling.items));
   const runs = workgroups * 2 ** tiling.bits;
   const words = (count: number, label: string): Gpu<DeviceArray<'u32'>> => device.zeros(array(u32), count, { label });
   const [counts, starts] = [yield* words(runs, 'digit counts'), yield* words(runs, 'run starts')];
@@ -60,16 +60,16 @@ function* passes(
 }
 
 function impossible(_: unknown, tiling: SortTiling, abilities: Abilities): string | undefined {
-  const { size, items, bits } = tiling;
+  const { invocations, items, bits } = tiling;
   // An even number of passes ends in the caller's buffers.
   if (![1, 2, 4, 8].includes(bits)) return 'bits must be 1, 2, 4 or 8';
-  const fault = tileFault({ size, rounds: items }, abilities)?.replace('rounds', 'items');
+  const fault = tileFault({ invocations, rounds: items }, abilities)?.replace('rounds', 'items');
   if (fault !== undefined) return fault;
-  const teams = size / teamShape(abilities, size).width;
-  const bytes = 4 * (size * items + (teams + 1) * 2 ** bits + teams) + 64;
+  const teams = invocations / teamShape(abilities, invocations).width;
+  const bytes = 4 * (invocations * items + (teams + 1) * 2 ** bits + teams) + 64;
   if (bytes > abilities.limits.workgroupMemory)
     return `it needs ${bytes} bytes of workgroup memory, and the limit is ${abilities.limits.workgroupMemory}`;
-  return teams * Math.ceil(2 ** bits / size) > 64
+  return teams * Math.ceil(2 ** bits / invocations) > 64
     ? 'its teams are too narrow: each invocation would add up more than 64 counts'
     : undefined;
 }
@@ -83,7 +83,7 @@ const sortFamily = /* @__PURE__ */ family({
     descending: [false, true],
     ties: [false, true],
   },
-  tiling: { size: [4, 32, 64, 128, 256, 512], items: [1, 2, 4, 8, 12, 16, 24], bits: [8, 4] },
+  tiling: { invocations: [4, 32, 64, 128, 256, 512], items: [1, 2, 4, 8, 12, 16, 24], bits: [8, 4] },
   buffers: ({ length, key, withValues, ties }) => ({
     keys: { inout: array(key), length, range: ties && key !== 'f32' ? [key === 'u32' ? 250 : -5, 260] : undefined },
     values: withValues ? { inout: array(u32), length } : undefined,
@@ -102,16 +102,16 @@ const sortFamily = /* @__PURE__ */ family({
   shortlist: (_, abilities) =>
     abilities.software
       ? [
-          { size: 64, items: 4, bits: 8 },
-          { size: 64, items: 4, bits: 4 },
+          { invocations: 64, items: 4, bits: 8 },
+          { invocations: 64, items: 4, bits: 4 },
         ]
       : [
-          { size: 256, items: isCuda(abilities) ? 16 : 12, bits: 8 },
-          { size: 256, items: 8, bits: 8 },
-          { size: 128, items: 8, bits: 8 },
-          { size: 64, items: 16, bits: 4 },
+          { invocations: 256, items: isCuda(abilities) ? 16 : 12, bits: 8 },
+          { invocations: 256, items: 8, bits: 8 },
+          { invocations: 128, items: 8, bits: 8 },
+          { invocations: 64, items: 16, bits: 4 },
         ],
-  tiles: (_, { size, items }) => ({ length: size * items }),
+  tiles: (_, { invocations, items }) => ({ length: invocations * items }),
   // Every pass reads and writes it all, and a key costs far more than a multiplication.
   work: ({ length }) => 256 * length,
   typical: ({ software }) => ({

@@ -9,14 +9,14 @@ import {
   type Exp,
   f16,
   fold,
-  type Held,
+  type HeldValues,
   input,
   kernel,
   make,
   output,
   Shader,
   struct,
-  type Sums,
+  type TileSums,
   u32,
   uniform,
   unroll,
@@ -123,7 +123,7 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
     const begin = (corner: Corner): Shader<unknown> =>
       unroll(prefetch ? 0 : ahead, (step) => fetch(corner, make(u32, step)));
 
-    const throughCopies = (corner: Corner): Shader<Sums> =>
+    const throughCopies = (corner: Corner): Shader<TileSums> =>
       fold({ to: steps, label: 'step' }, result.zeros, function* (before, step) {
         if (ahead === 0) {
           yield* barrier();
@@ -136,7 +136,7 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
         return yield* result.multiply(left.stage(step), right.stage(step), before, { overlap });
       });
 
-    const throughRegisters = (corner: Corner): Shader<Sums> =>
+    const throughRegisters = (corner: Corner): Shader<TileSums> =>
       Shader.gen(function* () {
         const initial = { sums: result.zeros, loaded: yield* load(corner, make(u32, 0)) };
         const last = yield* fold({ to: steps, label: 'step' }, initial, function* ({ sums, loaded }, step) {
@@ -150,14 +150,14 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
         return last.sums;
       });
 
-    const multiply = (corner: Corner): Shader<Held> =>
+    const multiply = (corner: Corner): Shader<HeldValues> =>
       Shader.gen(function* () {
         const sums = yield* prefetch ? throughRegisters(corner) : throughCopies(corner);
         yield* waitCopies();
         return yield* result.values(sums);
       });
 
-    const store = (corner: Corner, sums: Held): Shader<unknown> => {
+    const store = (corner: Corner, sums: HeldValues): Shader<unknown> => {
       const [finish, columns] = [withBias(rest, epilogue), result.columns.map((column) => corner.column.add(column))];
       const values = sums.map((line, i) => {
         const row = corner.row.add(result.rows[i] as Index);

@@ -8,16 +8,16 @@ import { make } from '../make.js';
 import { located, type Shader } from '../program.js';
 import type { Ref } from '../ref.js';
 import { siteOf } from '../site.js';
-import { type Corner, type MatrixIn, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+import { type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
 /** An accumulator's contents, in its method's own form. Loops can carry them. */
-export type Sums = Bundle;
+export type TileSums = Bundle;
 
 /** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
-export type Held = readonly (readonly Exp<'f32'>[])[];
+export type HeldValues = readonly (readonly Exp<'f32'>[])[];
 
 /** Options for a product. */
-export interface ProductOptions {
+export interface MultiplyOptions {
   /**
    * Lets the product go on in the background. Its tiles are then being read until this invocation has finished another
    * product or has taken the `values`, and only after a further barrier may they be filled again.
@@ -35,10 +35,10 @@ export interface Run<S extends Float> {
 export interface Spread {
   readonly rows: readonly Exp<'u32'>[];
   readonly columns: readonly Exp<'u32'>[];
-  readonly zeros: Sums;
-  multiply(left: Tile | Held, right: Tile, sums: Sums, options: ProductOptions): Shader<Sums>;
-  values(sums: Sums): Shader<Held>;
-  from(values: Held): Shader<Sums>;
+  readonly zeros: TileSums;
+  multiply(left: Tile | HeldValues, right: Tile, sums: TileSums, options: MultiplyOptions): Shader<TileSums>;
+  values(sums: TileSums): Shader<HeldValues>;
+  from(values: HeldValues): Shader<TileSums>;
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
   /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
   runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<Run<S>[]>;
@@ -71,7 +71,7 @@ export class Accumulator {
   /** This invocation's own columns. */
   readonly columns: readonly Exp<'u32'>[];
   /** Sums of nothing. */
-  readonly zeros: Sums;
+  readonly zeros: TileSums;
 
   /** @internal */
   constructor(
@@ -83,11 +83,11 @@ export class Accumulator {
 
   /** `sums + left * right`. `left` may be the values of an accumulator with as many rows, rounded to `right`'s element type. */
   multiply<S extends Float>(
-    left: Tile<S> | Held,
+    left: Tile<S> | HeldValues,
     right: Tile<S>,
-    sums: Sums = this.zeros,
-    options: ProductOptions = {},
-  ): Shader<Sums> {
+    sums: TileSums = this.zeros,
+    options: MultiplyOptions = {},
+  ): Shader<TileSums> {
     const { rows, columns } = this.sides;
     const depth = left instanceof Tile ? left.columns : ((left[0]?.length ?? 0) * columns) / this.columns.length;
     const height = left instanceof Tile ? left.rows : (left.length * rows) / this.rows.length;
@@ -99,12 +99,12 @@ export class Accumulator {
   }
 
   /** This invocation's share of the sums, to compute with. */
-  values(sums: Sums): Shader<Held> {
+  values(sums: TileSums): Shader<HeldValues> {
     return located(siteOf(this.values), this.spread.values(sums));
   }
 
   /** The sums that have these values. */
-  from(values: Held): Shader<Sums> {
+  from(values: HeldValues): Shader<TileSums> {
     return located(siteOf(this.from), this.spread.from(values));
   }
 
@@ -118,9 +118,9 @@ export class Accumulator {
    * must divide the matrix's start, stride and columns, and the corner's column; the wider, the faster.
    */
   store<S extends Float>(
-    to: MatrixIn<Ref<ArrayType<S>>>,
-    corner: Corner,
-    values: Held,
+    to: MatrixView<Ref<ArrayType<S>>>,
+    corner: TileCorner,
+    values: HeldValues,
     { width = 1 }: { readonly width?: 1 | 2 | 4 } = {},
   ): Shader<unknown> {
     const { spread } = this;

@@ -15,7 +15,7 @@ import { barrier, workgroupMemory } from '../memory.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../ref.js';
 import { subgroup } from '../subgroup.js';
-import { type Held, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { paddedLayout } from './plain.js';
 import { arrayOf, plus, type Sides, Tile, upTo } from './tile.js';
 
@@ -84,7 +84,7 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
     });
   };
 
-  const spilled = (values: Held, depth: number): Shader<Tile> =>
+  const spilled = (values: HeldValues, depth: number): Shader<Tile> =>
     defer(function* () {
       const held = { rows: sides.rows, columns: depth };
       const layout = paddedLayout(held, 'f16');

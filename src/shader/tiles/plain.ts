@@ -10,7 +10,7 @@ import { localIndex } from '../ids.js';
 import { make } from '../make.js';
 import { barrier, workgroupMemory } from '../memory.js';
 import type { Shader } from '../program.js';
-import { type Held, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
 type Real = Exp<'f32'>;
@@ -76,7 +76,7 @@ export function gridOf(invocations: number): Grid {
 }
 
 /** Puts held values where every invocation can read them. Each call has memory of its own. */
-export const spilled = (values: Held, sides: Sides, element: Float, invocations: number): Shader<Tile> =>
+export const spilled = (values: HeldValues, sides: Sides, element: Float, invocations: number): Shader<Tile> =>
   defer(function* () {
     const [layout, grid] = [paddedLayout(sides, element), gridOf(invocations)];
     const memory = yield* workgroupMemory(arrayOf(element, layout, 1), { label: 'factors', uninitialized: true });
@@ -99,7 +99,7 @@ export function plainSpread(sides: Sides, invocations: number): Spread {
         given instanceof Tile
           ? given
           : yield* spilled(given, { rows: sides.rows, columns: right.rows }, right.memory.element, invocations);
-      return yield* fold({ to: right.rows / step, label: 'depth' }, sums as Held, function* (before, pass) {
+      return yield* fold({ to: right.rows / step, label: 'depth' }, sums as HeldValues, function* (before, pass) {
         const a = yield* loadFactors(left, !left.isTransposed, rows, pass.mul(step));
         const b = yield* loadFactors(right, right.isTransposed, columns, pass.mul(step));
         return before.map((line, i) =>
@@ -130,7 +130,7 @@ export function plainSpread(sides: Sides, invocations: number): Spread {
     columns: columns.positions,
     zeros: rows.positions.map(() => columns.positions.map(() => make('f32', 0))),
     multiply,
-    values: (sums) => pure(sums as Held),
+    values: (sums) => pure(sums as HeldValues),
     from: (values) => pure(values),
     acrossRows,
     runs: (values, width) => pure(runsOf(columns.positions, values, Math.min(width, columns.run))),

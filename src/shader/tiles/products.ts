@@ -9,7 +9,7 @@ import { make } from '../make.js';
 import { effectValue, type Shader } from '../program.js';
 import { subgroup } from '../subgroup.js';
 import type { Operands } from '../term.js';
-import { type Held, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
@@ -26,7 +26,7 @@ function swizzledLayout({ rows, columns }: Sides): TileLayout {
   return { length: rows * columns, pitch: width, indexOf };
 }
 
-function packed<S extends Float>(values: Held, element: S): Exp<ArrayType<S>> {
+function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<S>> {
   const parts: Exp<'f32'>[] = [];
   values.forEach((line, row) =>
     line.forEach((value, column) => (parts[heldAt(row, column, line.length)] = value.to(element as 'f32'))),

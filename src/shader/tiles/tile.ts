@@ -14,7 +14,7 @@ import { siteOf } from '../site.js';
 export type Count = Exp<'u32'> | number;
 
 /** A matrix that lies row by row in an array, from its element 0. */
-export interface MatrixIn<A> {
+export interface MatrixView<A> {
   readonly data: A;
   /** Elements from one row to the next. */
   readonly stride: Count;
@@ -23,7 +23,7 @@ export interface MatrixIn<A> {
 }
 
 /** Where a tile's first element is in a matrix. */
-export interface Corner {
+export interface TileCorner {
   readonly row: Count;
   readonly column: Count;
 }
@@ -104,7 +104,7 @@ export class Tile<S extends Float = Float> {
    * Starts to copy a piece of a matrix, with zeros past the matrix's edges. These are async copies: commit them and wait
    * for them. It is fastest when the matrix's start, its stride and the corner's column are provably multiples of 16 bytes.
    */
-  fill({ data, stride, rows, columns }: MatrixIn<Exp<ArrayType<S>>>, corner: Corner): Shader<unknown> {
+  fill({ data, stride, rows, columns }: MatrixView<Exp<ArrayType<S>>>, corner: TileCorner): Shader<unknown> {
     const count = this.memory.element === 'f16' ? 8 : 4;
     const origin = word(corner.row).mul(stride).add(corner.column);
     const copies = each(this.shares(count), (share) => {

@@ -14,7 +14,7 @@ import {
   u32,
   vec,
 } from 'isokernel';
-import { browser, show } from 'isokernel/browser';
+import { browser, drawPixels } from 'isokernel/browser';
 import { cpu } from 'isokernel/cpu';
 import { check, conformance } from 'isokernel/laws';
 import { trace } from 'isokernel/trace';
@@ -41,7 +41,7 @@ const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
       ];
       const pixels = yield* device.zeros(array(vec(4, f32)), 32);
       yield* pixels.slice(16, 22).write(colours);
-      yield* show(device, pixels.slice(16, 22), canvas);
+      yield* drawPixels(device, pixels.slice(16, 22), canvas);
     });
     return { reads: traced.counts.ReadBuffer ?? 0 };
   },
@@ -50,7 +50,7 @@ const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
     const context = await openContext(browser());
     const drawing = (type: typeof u32, length: number, target: Canvas, on = context) =>
       on.run((device) =>
-        Gpu.flatMap((pixels: never) => show(device, pixels, target))(device.zeros(array(type), length) as never),
+        Gpu.flatMap((pixels: never) => drawPixels(device, pixels, target))(device.zeros(array(type), length) as never),
       )();
     const taken = new OffscreenCanvas(3, 2);
     taken.getContext('2d');

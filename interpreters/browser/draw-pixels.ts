@@ -74,7 +74,7 @@ async function draw(
  * Shows a buffer on a canvas, without reading it back. It holds a pixel for each of the canvas's, row by row from
  * the top: a `u32` with red in its lowest byte, or a `vec4<f32>` from 0 to 1. Alpha is ignored.
  */
-export const show = (
+export const drawPixels = (
   device: Device,
   pixels: DeviceBuffer<ArrayType<'u32'>> | DeviceBuffer<ArrayType<'vec4<f32>'>>,
   canvas: HTMLCanvasElement | OffscreenCanvas,
