@@ -62,7 +62,7 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
     writeTexture: ({ address }, bytes) => stream.inOrder(() => memory.write(address, bytes)),
     readTexture: ({ address, size }) => stream.inOrder(() => memory.read(address, size)),
     load: (kernel) => runner.load(kernel),
-    run: (work) => stream.inOrder(runner.run, work),
+    run: (work) => runner.submit(work),
     record: (list) => stream.inOrder(() => runner.record(list)),
     freeRecording: (recording) => stream.release(() => runner.free(recording)),
     replay: (recording) => stream.inOrder(() => runner.replay(recording)),

@@ -2,7 +2,15 @@
 import { type GpuError, gpuError, type PlainErrorTag } from '../../src/gpu/error.js';
 
 /** The statuses that callers act on themselves. */
-export const statuses = { outOfMemory: 2, invalidPtx: 218, notReady: 600 };
+export const statuses = {
+  invalidValue: 1,
+  outOfMemory: 2,
+  invalidContext: 201,
+  invalidPtx: 218,
+  invalidHandle: 400,
+  notReady: 600,
+  contextDestroyed: 709,
+};
 
 interface Meaning {
   readonly statuses: readonly number[];

@@ -56,11 +56,12 @@ function put(variant: Variant, passing: Passing, given: Given): void {
   }
 }
 
-export function launch(
+/** Answers with the driver's status. */
+export function tryLaunch(
   { library, handle }: Stream,
   variant: Variant,
   { pipeline, bindings, workgroups }: Dispatch,
-): void {
+): number {
   const { signature, dynamicBytes, pointers } = variant;
   for (let position = 0; position < bindings.length; position++)
     put(variant, signature.bindings[position] as Passing, bindings[position] as Given);
@@ -68,7 +69,7 @@ export function launch(
   if (indirect) putAddress(variant, signature.counts, 0, startOf(workgroups));
   const grid = indirect ? variant.resident : workgroups;
   const size = pipeline.kernel.workgroup;
-  const status = library.raw.cuLaunchKernel(
+  return library.raw.cuLaunchKernel(
     variant.function,
     grid[0],
     grid[1],
@@ -81,5 +82,7 @@ export function launch(
     pointers,
     null,
   );
-  library.check('cuLaunchKernel', status);
 }
+
+export const launch = (stream: Stream, variant: Variant, work: Dispatch): void =>
+  stream.library.check('cuLaunchKernel', tryLaunch(stream, variant, work));

@@ -30,6 +30,11 @@ export class Stream {
     this.library.check('cuCtxSetCurrent', this.library.raw.cuCtxSetCurrent(this.card.context));
   }
 
+  /** Whether no command is waiting, so that the next may reach the driver at once. */
+  get isFree(): boolean {
+    return this.tail === undefined;
+  }
+
   /** Runs `command(operand)` in its turn. */
   inOrder<A, B = undefined>(command: (operand: B) => Eventually<A>, operand?: B): Eventually<A> {
     const answer =

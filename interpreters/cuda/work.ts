@@ -5,9 +5,18 @@ import type { Kernel } from '../../src/ir/kernel.js';
 import { DEBUG_LOG_BYTES } from '../../src/passes/lower/debug.js';
 import { copyDispatches, copyKernel, suitsKernel } from './copy.js';
 import { Graph } from './graph.js';
-import { type CudaBuffer, type CudaResources, type Dispatch, type Given, launch, startOf } from './launch.js';
+import {
+  type CudaBuffer,
+  type CudaResources,
+  type Dispatch,
+  type Given,
+  launch,
+  startOf,
+  tryLaunch,
+} from './launch.js';
+import { statuses } from './errors.js';
 import type { Memory } from './memory.js';
-import { Pipeline } from './pipeline.js';
+import { Pipeline, type Variant } from './pipeline.js';
 import type { Stream } from './stream.js';
 
 type CudaWork = Work<CudaResources>;
@@ -38,6 +47,18 @@ function needsMemory({ pipeline, bindings }: Dispatch): boolean {
   return pipeline.decode !== undefined;
 }
 
+/** The compiled code that a dispatch can be launched with as it is. */
+const readyVariant = (work: Dispatch): Variant | undefined =>
+  needsMemory(work) ? undefined : work.pipeline.find(work.bindings, !Array.isArray(work.workgroups));
+
+/** What a launch may answer when the thread has another context, or none. */
+const foreignContext: readonly number[] = [
+  statuses.invalidValue,
+  statuses.invalidContext,
+  statuses.invalidHandle,
+  statuses.contextDestroyed,
+];
+
 export class Runner {
   private readonly pipelines: Pipeline[] = [];
   private readonly loads: Promise<unknown>[] = [];
@@ -60,9 +81,21 @@ export class Runner {
     return pipeline;
   }
 
-  readonly run = (work: CudaWork): Eventually<void> => {
+  /**
+   * Runs work in its turn. Setting the context is a large part of a small launch, and it is seldom another's: so a launch
+   * tries without, and the driver refuses it if it is.
+   */
+  submit(work: CudaWork): Eventually<void> {
+    const { stream } = this;
+    const variant = work.tag === 'dispatch' && stream.isFree ? readyVariant(work) : undefined;
+    const status = variant === undefined ? undefined : tryLaunch(stream, variant, work as Dispatch);
+    if (status === undefined || foreignContext.includes(status)) return stream.inOrder(this.run, work);
+    return stream.library.check('cuLaunchKernel', status);
+  }
+
+  private readonly run = (work: CudaWork): Eventually<void> => {
     if (work.tag !== 'dispatch') return this.move(work);
-    const variant = needsMemory(work) ? undefined : work.pipeline.find(work.bindings, 'buffer' in work.workgroups);
+    const variant = readyVariant(work);
     return variant === undefined ? this.prepareAndRun(work) : launch(this.stream, variant, work);
   };
 
