@@ -22,15 +22,11 @@ import type { Plan } from './tiling.js';
 type Index = Exp<'u32'>;
 type Words = Exp<ArrayType<'u32'>>;
 
-/** What an invocation has loaded of a tile, and not yet stored. */
-export type Loaded = readonly Exp<'vec4<u32>'>[];
-
-/** Brings the part of a factor that starts at `depth` along k into a tile. */
-export interface Filler {
-  /** Starts the loads that wait in registers, if there are any. */
-  load(tile: Tile<'f16'>, depth: Index): Shader<Loaded>;
-  fill(tile: Tile<'f16'>, depth: Index, loaded: Loaded): Shader<unknown>;
-}
+/**
+ * Brings the part of a factor that starts at `depth` along k into a tile: starts its loads, and gives the program that
+ * stores them. `isWhole` says that it does not reach past k.
+ */
+export type Filler = (tile: Tile<'f16'>, depth: Index, isWhole: boolean) => Shader<Shader<unknown>>;
 
 /** A batch's matrix of `extent` by `k`, and where a workgroup's part of it starts, and ends along k. */
 export interface Factor {
@@ -46,8 +42,6 @@ export interface Lying {
   readonly transposed: boolean;
 }
 
-const loadNothing = (): Shader<Loaded> => Shader.of([]);
-
 export function copying(
   data: Exp<ArrayType<'f16'>>,
   { eighths, transposed }: Lying,
@@ -57,17 +51,14 @@ export function copying(
   const matrix = {
     data: data.offset(workgroupId.y.mul(rows).mul(stride)),
     stride,
-    rows: transposed ? k.min(end) : extent,
+    ...(transposed && { rows: k.min(end) }),
     columns: transposed ? stride : stride.min(end),
   };
-  return {
-    load: loadNothing,
-    fill: (tile, depth) =>
-      tile.fill(matrix, transposed ? { row: depth, column: first } : { row: first, column: depth }),
-  };
+  return (tile, depth) =>
+    Shader.of(tile.fill(matrix, transposed ? { row: depth, column: first } : { row: first, column: depth }));
 }
 
-/** WGSL loads 16 bytes of f16 only as words. What lies past k is loaded too, and dropped when it is stored. */
+/** WGSL loads 16 bytes of f16 only as words. What lies past k is loaded too, and dropped. */
 export function prefetching(words: Words, { eighths, transposed }: Lying, { extent, k, first }: Factor): Filler {
   const matrix = workgroupId.y.mul(transposed ? k : extent).mul(eighths);
   const eighthAt = ({ row, column }: Tile['runs'][number], depth: Index): Index =>
@@ -80,22 +71,18 @@ export function prefetching(words: Words, { eighths, transposed }: Lying, { exte
           .add(first.add(row).min(extent.sub(1)).mul(eighths))
           .add(column.div(8))
           .add(depth.div(8));
-  return {
-    load: (tile, depth) =>
-      Shader.traverseArray((run: Tile['runs'][number]) => define(words.wide(eighthAt(run, depth).mul(4), 4)))(
-        tile.runs,
-      ),
-    fill: (tile, depth, loaded) =>
-      tile.store(
-        tile.runs.map(({ row, column }, i) => {
-          const isPresent = depth.add(transposed ? row : column).lt(k);
-          const run = isPresent.select(loaded[i] as Loaded[number], make(vec(4, u32)));
-          return [run.swizzle('xy'), run.swizzle('zw')].flatMap((pair) =>
-            times(4, (part) => pair.bitcast(vec(4, f16)).at(part)),
-          );
-        }),
-      ),
-  };
+  return (tile, depth, isWhole) =>
+    Shader.gen(function* () {
+      const values: Exp<'f16'>[][] = [];
+      for (const run of tile.runs) {
+        const loaded = yield* define(words.wide(eighthAt(run, depth).mul(4), 4));
+        const isPresent = depth.add(transposed ? run.row : run.column).lt(k);
+        const kept = isWhole ? loaded : isPresent.select(loaded, make(vec(4, u32)));
+        const quads = [kept.swizzle('xy'), kept.swizzle('zw')].map((pair) => pair.bitcast(vec(4, f16)));
+        values.push(quads.flatMap((quad) => times(4, (part) => quad.at(part))));
+      }
+      return tile.store(values);
+    });
 }
 
 /** Rows past the last are read as the last, and their sums never stored. Columns past k read the first, and meet zeros in `x`. */
@@ -110,8 +97,5 @@ export function decoding(words: Words, { weights, run }: Plan, { extent, k, firs
       return decodeRun(words, weights, start, index.lt(k).select(index, 0), run).values;
     }).flat();
   };
-  return {
-    load: loadNothing,
-    fill: (tile, depth) => when(depth.lt(end), tile.store(tile.runs.map((own) => decoded(own, depth)))),
-  };
+  return (tile, depth) => Shader.of(when(depth.lt(end), tile.store(tile.runs.map((own) => decoded(own, depth)))));
 }

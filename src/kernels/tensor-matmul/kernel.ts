@@ -27,7 +27,7 @@ import {
   workgroupTile,
 } from '../../index.js';
 import { biasBinding, memoisedByEpilogue, withBias } from './epilogue.js';
-import { copying, decoding, type Factor, type Filler, type Loaded, type Lying, prefetching } from './factors.js';
+import { copying, decoding, type Factor, type Filler, type Lying, prefetching } from './factors.js';
 import { type Plan, tilesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
@@ -104,50 +104,57 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
             : decoding(w as Exp<ArrayType<'u32'>>, plan, ofW),
       };
     };
-    const load = (corner: Corner, step: Index): Shader<Record<'x' | 'w', Loaded>> =>
+    /** Starts the loads of product `step`, and gives the program that puts them in a stage. */
+    const load = (corner: Corner, step: Index, stage: Index, isWhole = false): Shader<Shader<void>> =>
       Shader.gen(function* () {
         const [fillers, start] = [fillersAt(corner), firstStep.add(step).mul(depth)];
-        return { x: yield* fillers.x.load(xTile, start), w: yield* fillers.w.load(wTile, start) };
+        const fills = [
+          yield* fillers.x(xTile.stage(stage), start, isWhole),
+          yield* fillers.w(wTile.stage(stage), start, isWhole),
+        ];
+        return Shader.gen(function* () {
+          for (const fill of fills) yield* fill;
+        });
       });
-    const fetch = (
-      corner: Corner,
-      step: Index,
-      loaded: Record<'x' | 'w', Loaded> = { x: [], w: [] },
-    ): Shader<unknown> =>
+    const fetch = (corner: Corner, step: Index, stage = step): Shader<void> =>
       Shader.gen(function* () {
-        const [fillers, start] = [fillersAt(corner), firstStep.add(step).mul(depth)];
-        yield* fillers.x.fill(xTile.stage(step), start, loaded.x);
-        yield* fillers.w.fill(wTile.stage(step), start, loaded.w);
+        yield* yield* load(corner, step, stage);
         yield* commitCopies();
       });
     const begin = (corner: Corner): Shader<unknown> =>
       unroll(prefetch ? 0 : ahead, (step) => fetch(corner, make(u32, step)));
+    const product = (stage: Index, sums: TileSums): Shader<TileSums> =>
+      result.multiply(left.stage(stage), right.stage(stage), sums, { overlap });
 
+    // The loop counts the step that is fetched, which leaves each copy's address the fewest terms.
     const throughCopies = (corner: Corner): Shader<TileSums> =>
-      fold({ to: steps, label: 'step' }, result.zeros, function* (before, step) {
+      fold({ from: ahead, to: steps.add(ahead), label: 'step' }, result.zeros, function* (before, fetched) {
         if (ahead === 0) {
           yield* barrier();
-          yield* fetch(corner, step);
+          yield* fetch(corner, fetched);
         }
         // Past this barrier, this step's tiles are whole, and no one still reads those that are filled next.
         yield* waitCopies(Math.max(0, ahead - 1));
         yield* barrier();
-        if (ahead > 0) yield* fetch(corner, step.add(ahead));
-        return yield* result.multiply(left.stage(step), right.stage(step), before, { overlap });
+        if (ahead > 0) yield* fetch(corner, fetched);
+        return yield* product(fetched.sub(ahead), before);
       });
 
+    // The last product, which alone may reach past k, goes first. A compiler would sink loads that are carried to a next pass.
     const throughRegisters = (corner: Corner): Shader<TileSums> =>
       Shader.gen(function* () {
-        const initial = { sums: result.zeros, loaded: yield* load(corner, make(u32, 0)) };
-        const last = yield* fold({ to: steps, label: 'step' }, initial, function* ({ sums, loaded }, step) {
-          if (stages === 1) yield* barrier();
-          yield* fetch(corner, step, loaded);
-          // A compiler sinks a load toward its use, but not past a barrier.
-          const next = yield* load(corner, step.add(1).min(steps.sub(1)));
+        const whole = steps.max(1).sub(1);
+        yield* fetch(corner, whole, make(u32, 0));
+        const sums = yield* fold({ to: whole, label: 'step' }, result.zeros, function* (before, step) {
           yield* barrier();
-          return { sums: yield* result.multiply(left.stage(step), right.stage(step), sums), loaded: next };
+          const store = yield* load(corner, step, step.add(1), true);
+          const after = yield* product(step, before);
+          if (stages === 1) yield* barrier();
+          yield* store;
+          return after;
         });
-        return last.sums;
+        yield* barrier();
+        return yield* product(whole, sums);
       });
 
     const multiply = (corner: Corner): Shader<HeldValues> =>

@@ -60,7 +60,7 @@ function* program(
   const products = Math.max(1, Math.ceil(k / tiling.depth));
   const steps = Math.ceil(products / tiling.split);
   const parts = Math.ceil(products / steps);
-  const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
+  const plan = planOf(shape, { ...tiling, split: parts, prefetch: tiling.prefetch && k > 0 }, device.abilities);
   const [w, x] = [wRead.as(array(elementsOf(plan).w)), xRead.as(array(elementsOf(plan).x))];
   const sizes = { m, k, n, batches, steps, xEighths: paddedLength(xLength) / 8, wEighths: paddedLength(wLength) / 8 };
   const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);

@@ -102,14 +102,19 @@ export class Tile<S extends Float = Float> {
 
   /**
    * Starts to copy a piece of a matrix, with zeros past the matrix's edges. These are async copies: commit them and wait
-   * for them. It is fastest when the matrix's start, its stride and the corner's column are provably multiples of 16 bytes.
+   * for them. Without `rows`, those past the matrix's last are whatever follows it, which is faster where their sums are
+   * never stored. It is fastest when the matrix's start, its stride and the corner's column are provably multiples of 16 bytes.
    */
-  fill({ data, stride, rows, columns }: MatrixView<Exp<ArrayType<S>>>, corner: TileCorner): Shader<unknown> {
+  fill(
+    { data, stride, rows, columns }: Omit<MatrixView<Exp<ArrayType<S>>>, 'rows'> & { readonly rows?: Count },
+    corner: TileCorner,
+  ): Shader<unknown> {
     const count = this.memory.element === 'f16' ? 8 : 4;
     const origin = word(corner.row).mul(stride).add(corner.column);
     const copies = each(this.shares(count), (share) => {
       const [row, column] = [plus(share.row, corner.row), plus(share.column, corner.column)];
-      const valid = row.lt(rows).select(word(columns).sub(column.min(columns)), 0);
+      const inRow = word(columns).sub(column.min(columns));
+      const valid = rows === undefined ? inRow : row.lt(rows).select(inRow, 0);
       // The part that changes from tile to tile is the same for all of an invocation's shares.
       const from = data.offset(share.row.mul(stride).add(share.column).add(origin));
       return onlyIf(share, copyAsync(this.memory.array.offset(share.index), from, { count, valid }));
