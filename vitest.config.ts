@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import tsconfig from './tsconfig.json' with { type: 'json' };
@@ -15,6 +16,8 @@ export default defineConfig({
     globalSetup: ['test/support/software-gpu.ts'],
     setupFiles: ['test/support/seed.ts'],
     pool: 'forks',
+    // Vitest would leave a core idle, which on a small runner is half of them.
+    maxWorkers: availableParallelism(),
     testTimeout: 180_000,
     hookTimeout: 180_000,
   },

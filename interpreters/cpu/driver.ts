@@ -58,17 +58,6 @@ function gridOf(workgroups: Workgroups | BufferRange<Uint8Array>): Workgroups {
   return [x, y, z];
 }
 
-/** A recording keeps the bytes that its inline uniforms had when it was made. */
-const snapshot = (work: Work<HostResources>): Work<HostResources> =>
-  work.tag !== 'dispatch'
-    ? work
-    : {
-        ...work,
-        bindings: work.bindings.map((bound) =>
-          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
-        ),
-      };
-
 export function cpuDriver(options: CpuOptions): Driver<HostResources> {
   const settings = settingsOf(options);
   const { abilities } = settings;
@@ -116,7 +105,7 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
       return kernel;
     },
     run,
-    record: (work) => work.map(snapshot),
+    record: (work) => work,
     freeRecording: nothingToDo,
     replay,
     time(recording) {

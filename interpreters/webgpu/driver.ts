@@ -18,17 +18,6 @@ export interface WebgpuOptions extends ExecutorOptions {
   readonly adopted?: boolean;
 }
 
-/** A recording outlives the call that gave it its inline bytes. */
-const withOwnBytes = (work: Work<WebgpuResources>): Work<WebgpuResources> =>
-  work.tag !== 'dispatch'
-    ? work
-    : {
-        ...work,
-        bindings: work.bindings.map((each) =>
-          each.kind === 'inline' ? { ...each, bytes: new Uint8Array(each.bytes) } : each,
-        ),
-      };
-
 const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
@@ -136,7 +125,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     },
     async record(works) {
       const steps: Step[] = [];
-      for (const work of works.map(withOwnBytes))
+      for (const work of works)
         steps.push({
           work,
           set: work.tag === 'dispatch' ? await binder.bind(work.pipeline, work.bindings) : undefined,

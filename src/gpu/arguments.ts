@@ -107,6 +107,9 @@ const refusal = (source: Source, slots: readonly BindingSlot[], fault: string): 
     `Kernel "${source.name}" ${fault}. Its bindings are: ${slots.map(({ name }) => name).join(', ')}.`,
   );
 
+const isKnown = (source: Source, slots: readonly BindingSlot[], key: string): boolean =>
+  slots.some(({ name }) => name === key) || (isWgsl(source) && source.unused?.includes(key) === true);
+
 /** What was given for each slot, by name or by position. A missing name gives undefined. */
 export function inOrder(source: Source, slots: readonly BindingSlot[], given: object): readonly unknown[] {
   if (Array.isArray(given)) {
@@ -120,8 +123,9 @@ export function inOrder(source: Source, slots: readonly BindingSlot[], given: ob
     ArrayBuffer.isView(given)
   )
     throw refusal(source, slots, 'takes a record or an array of its bindings');
+  let position = 0;
   for (const key in given)
-    if (!slots.some(({ name }) => name === key) && !(isWgsl(source) && source.unused?.includes(key) === true))
+    if (slots[position++]?.name !== key && !isKnown(source, slots, key))
       throw refusal(source, slots, `has no binding "${key}"`);
   return slots.map(({ name }) => (given as Record<string, unknown>)[name]);
 }

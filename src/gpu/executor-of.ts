@@ -15,7 +15,7 @@ import type {
   RecordingHandle,
   TextureDescription,
 } from './command.js';
-import type { Driver, Resources } from './driver.js';
+import type { Driver, Resources, Work } from './driver.js';
 import { asGpuError, type GpuError, gpuError, kernelError } from './error.js';
 import { deviceOf, type OpenDevice, register, registerDevice, release, type Resource, resourceOf } from './registry.js';
 import { isWgsl, type Source } from './source.js';
@@ -23,7 +23,8 @@ import { assertCount, assertRange, assertWithin, usesOf, workOf } from './valida
 
 const then = <A, B>(value: Eventually<A>, f: (value: A) => B): Eventually<B> =>
   value instanceof Promise ? value.then(f) : f(value);
-const done = (value: Eventually<void>): Eventually<undefined> => then(value, () => undefined);
+const nothing = (): undefined => undefined;
+const done = (value: Eventually<void>): Eventually<undefined> => then(value, nothing);
 
 const textureBytes = ({ width, height, format }: TextureDescription): number => width * height * texelSize(format);
 
@@ -60,6 +61,17 @@ function runOn({ device }: Resource, command: Recordable): Eventually<undefined>
   const work = workOf(device, command);
   return work === undefined ? undefined : done(device.driver.run(work));
 }
+
+/** A recording keeps the bytes that its inline uniforms had when it was made. */
+const withOwnBytes = (work: Work<Resources>): Work<Resources> =>
+  work.tag !== 'dispatch'
+    ? work
+    : {
+        ...work,
+        bindings: work.bindings.map((bound) =>
+          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
+        ),
+      };
 
 function replayable(handle: RecordingHandle): Resource {
   const recording = resourceOf('recording', handle);
@@ -163,7 +175,7 @@ const operations: Operations = {
   Dispatch: (command) => runOn(resourceOf('pipeline', command.pipeline), command),
   Record({ device: handle, commands }) {
     const device = deviceOf(handle);
-    const work = commands.flatMap((command) => workOf(device, command) ?? []);
+    const work = commands.flatMap((command) => workOf(device, command) ?? []).map(withOwnBytes);
     const uses = [...new Set(commands.flatMap(usesOf).map(({ resource }) => resource))];
     return then(device.driver.record(work), (native) => register(device, { kind: 'recording' }, native, uses));
   },

@@ -17,7 +17,7 @@ const smallTiles: readonly Entry[] = [
   [[16, 16, 8, 4, 16, 1], [39.5, 31, 34]],
   [[8, 16, 8, 4, 16, 1], [39, 29, 34]],
   [[16, 16, 4, 4, 16, 1], [34, 27, 28]],
-  [[16, 8, 4, 4, 16, 1], [33, 24, 25]],
+  [[16, 8, 4, 4, 16, 1], [33, 29, 25]],
   [[16, 4, 4, 4, 32, 1], [19, 14, 15]],
   [[16, 8, 4, 1, 32, 1], [9, 8, 8]],
   [[32, 2, 1, 1, 32, 1], [2, 2, 2]],
@@ -30,7 +30,6 @@ const forCuda: readonly Entry[] = [
   [[16, 16, 8, 8, 16, 1], [46.5, 40, 43]],
   [[16, 16, 8, 8, 8, 2], [44.5, 41.2, 38], true],
   [[16, 16, 8, 8, 32, 2], [45.9, 33, 46]],
-  [[16, 8, 8, 8, 16, 2], [45, 34, 40]],
   ...smallTiles,
 ];
 
@@ -70,9 +69,12 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
       // A multiprocessor hides its latencies only with about 2^15 sums in progress.
       const filled = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
-      // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, and a second dispatch as 4 us at 2 TB/s.
-      const multiply = (264 * perProcessor * rows * columns * (k / split + 3 * tileK)) / (speeds[kind] * filled);
-      const gather = split === 1 ? 0 : 4e6 + 6 * split * m * n;
+      // Weights that are read only once come from memory, and a lone workgroup waits for them.
+      const fed = !software && n <= columns && perProcessor === 1 ? 0.75 : 1;
+      // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, a tile's two ends as 48 of k, and a
+      // second dispatch as 4 us at 1.5 TB/s.
+      const multiply = (264 * perProcessor * rows * columns * (k / split + 48)) / (speeds[kind] * filled * fed);
+      const gather = split === 1 ? 0 : 4e6 + 8 * split * m * n;
       return {
         time: multiply + gather,
         tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, prefetch, split },

@@ -30,8 +30,8 @@ const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software',
   ],
   fragments: [
     [128, 128, 128, 32, 1, 1],
-    [128, 64, 128, 32, 1, 0.7],
-    [128, 64, 64, 32, 1, 0.5],
+    [128, 128, 64, 64, 1, 0.75],
+    [128, 64, 64, 64, 1, 0.7],
     [32, 16, 64, 32, 1, 0.25],
   ],
   plain: [
@@ -52,16 +52,30 @@ function kindOf(abilities: Abilities): keyof typeof lists {
   return tileMethod(abilities, f16).kind === 'plain' ? 'plain' : 'fragments';
 }
 
-/** In multiply-adds of one multiprocessor: a tile's start and end for each sum, a second dispatch, and a partial sum. */
-const costs = { ends: 300, dispatch: 8e6, partial: 1500 };
+/** The time of a multiply-add in each kind's best tiling, against Hopper's products. */
+const slowness = { warpgroups: 1, warps: 2, fragments: 3, plain: 20, software: 1 };
 
-export function shortlist({ m, k, n, batches }: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
-  const { software, multiprocessors = software ? 1 : 128 } = abilities;
+/**
+ * In multiply-adds of one multiprocessor: a tile's start and end for each sum, a second dispatch, a partial sum, and
+ * decoding a weight.
+ */
+const costs = { ends: 300, dispatch: 8e6, partial: 1500, decode: 200 };
+
+export function shortlist(
+  { m, k, n, batches, weights }: TensorMatmulShape,
+  abilities: Abilities,
+): TensorMatmulTiling[] {
+  const { software, asyncCopy, multiprocessors = software ? 1 : 132 } = abilities;
   const kind = kindOf(abilities);
   const rated = lists[kind].flatMap(([invocations, rows, columns, depth, stages, speed]) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
-      const waves = Math.ceil((Math.ceil(n / rows) * Math.ceil(m / columns) * batches * split) / multiprocessors);
-      const multiply = (waves * rows * columns * (k / split + costs.ends)) / speed;
+      // Without async copies, a workgroup alone is no faster than several that share its multiprocessor.
+      const together = asyncCopy || software ? 1 : rows * columns >= 2 ** 14 ? 2 : 4;
+      const workgroups = Math.ceil(n / rows) * Math.ceil(m / columns) * batches * split;
+      const waves = together * Math.ceil(workgroups / (together * multiprocessors));
+      // Each weight is decoded once for all of a tile's rows.
+      const decoding = weights === 'F16' ? 0 : costs.decode / rows;
+      const multiply = waves * rows * columns * (k / split + costs.ends) * (slowness[kind] / speed + decoding);
       const gather = split === 1 ? 0 : costs.dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
       return {
         time: multiply + gather,
@@ -73,7 +87,7 @@ export function shortlist({ m, k, n, batches }: TensorMatmulShape, abilities: Ab
           stages,
           overlap: kind === 'warpgroups',
           prefetch: kind === 'fragments',
-          persistent: false,
+          persistent: kind === 'warpgroups' && k <= 512,
           split,
         },
       };
