@@ -31,7 +31,7 @@ const besideCopy = async (
 type RowShape = { readonly rows: number; readonly columns: number };
 
 const rowCase = <T, B>(family: Family<RowShape, T, B>): Case => ({
-  name: family.name,
+  name: family.name.toLowerCase(),
   backends,
   async measure(bench) {
     const measure = async (shape: RowShape, variant?: string): Promise<Measurement> =>
@@ -45,7 +45,7 @@ const rowCase = <T, B>(family: Family<RowShape, T, B>): Case => ({
     const shape = { rows: 65536, columns: 4096 };
     const main = await measure(shape);
     if (!bench.neighbours) return [main];
-    const theirs = await bench.baselines.time(`torch_${family.name}`, shape);
+    const theirs = await bench.baselines.time(`torch_${family.name.toLowerCase()}`, shape);
     const rows = [
       main,
       { ...main, variant: 'PyTorch', baseline: 'PyTorch', baselineValue: rateOf((8 * 2 ** 28) / 1e6, theirs) },

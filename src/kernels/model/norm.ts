@@ -108,7 +108,7 @@ function normalised(
 }
 
 const rmsFamily = family({
-  name: 'rmsnorm',
+  name: 'rmsNorm',
   ...rowFamily,
   buffers: rmsBuffers,
   program,
@@ -121,7 +121,7 @@ const rmsFamily = family({
 });
 
 const layerFamily = family({
-  name: 'layernorm',
+  name: 'layerNorm',
   ...rowFamily,
   buffers: (shape: RowShape) => ({ ...rmsBuffers(shape), bias: { input: array(f32), length: shape.columns } }),
   program,
