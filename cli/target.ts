@@ -3,6 +3,7 @@
  * A target's functions fail by throwing: an `InputError` for bad usage or a file that cannot be read (exit status 2),
  * and a `GpuError` such as `kernelError('refused', ...)` for a fault in the kernel (exit status 1).
  */
+import type { CheckOptions } from '../laws/options.js';
 import type { Family } from '../src/family/family.js';
 import type { Point } from '../src/family/space.js';
 import type { Eventually } from '../src/gpu/command.js';
@@ -37,6 +38,8 @@ export interface Subject {
   readonly shape?: Point;
   /** How many tilings to try, unless --tilings says. */
   readonly tilings?: number;
+  /** What a module exports as `options`. Flags override it. */
+  readonly own?: CheckOptions;
   /** A case from the user's own files, to check and time at besides the drawn ones. */
   readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
 }

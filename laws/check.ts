@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import type { Family } from '../src/family/family.js';
 import type { Gpu } from '../src/gpu/program.js';
 import type { Kernel } from '../src/ir/kernel.js';
+import { thrownWith } from './context.js';
 import { assertOptions, type CheckOptions, type CommonOptions, refuse } from './options.js';
 import { type Effort, Plan } from './plan.js';
 import type { Report } from './report.js';
@@ -19,7 +20,8 @@ export function seedOf({ seed = fc.readConfigureGlobal().seed, shard }: CheckOpt
 
 /**
  * Runs the three laws over shapes and tilings, on the evaluator and on GPUs. A broken law is in the report, whose `ok`
- * is then false. It rejects only for bad options, for a back end that was named and is missing, or when aborted.
+ * is then false. It rejects only for bad options, for a back end that was named and is missing, when aborted, or when
+ * the family's own functions throw.
  */
 export function check<Shape, Tiling, Buffers>(
   family: Family<Shape, Tiling, Buffers>,
@@ -36,5 +38,7 @@ export async function check(subject: unknown, given?: object): Promise<Report> {
   const { family, options } = familyOf(subject, given);
   assertOptions(options);
   const seed = seedOf(options);
-  return Rig.with(family, options, async (rig) => (await sweep(rig, new Plan(rig, checkEffort, seed))).report(seed));
+  return Rig.with(family, options, async (rig) =>
+    (await sweep(rig, new Plan(rig, checkEffort, seed))).report(seed),
+  ).catch((error: unknown) => thrownWith(seed, error));
 }

@@ -1,7 +1,9 @@
 /** A report as text. */
 import { pointKey, showPoint } from '../src/family/space.js';
-import { showFinding } from '../src/ir/finding.js';
+import { type Finding, showFinding } from '../src/ir/finding.js';
 import type { Failure, Law, LawCount, Report } from './report.js';
+import { showTimings } from './tune/show.js';
+import type { TuneReport } from './tune/tune.js';
 
 const titles: Readonly<Record<Law, string>> = {
   device: 'each GPU agrees with the evaluator',
@@ -9,7 +11,20 @@ const titles: Readonly<Record<Law, string>> = {
   findings: 'the evaluator has no findings',
 };
 
+const breaches: Readonly<Record<Law, string>> = {
+  device: 'the GPU disagrees with the evaluator',
+  specification: 'an output is not as specified',
+  findings: 'the evaluator found a fault',
+};
+
 const shownInFull = 3;
+
+/** Findings that differ only in their indices and invocations are one fault. */
+const placeOf = ({ kind, at, related }: Finding): string => JSON.stringify([kind, at?.file, at?.line, related?.line]);
+const faultOf = ({ law, backend, findings: [first], message }: Failure): string =>
+  `${law} ${backend} ${first?.at === undefined ? message : placeOf(first)}`;
+const firstOfEach = <A>(items: readonly A[], keyOf: (item: A) => string): A[] =>
+  items.filter((item, index) => items.findIndex((other) => keyOf(other) === keyOf(item)) === index);
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 const field = (name: string, text: string | undefined): string[] =>
@@ -31,11 +46,13 @@ function showFailure(failure: Failure, seed: number): string[] {
     found,
     file,
   } = failure;
-  const others = findings.filter((finding) => finding.message !== message && showFinding(finding) !== message);
+  const others = firstOfEach(findings, placeOf).filter(
+    (finding) => finding.message !== message && showFinding(finding) !== message,
+  );
   const wasShrunk =
     found !== undefined && pointKey(found.shape) + pointKey(found.tiling) !== pointKey(shape ?? {}) + pointKey(tiling);
   return [
-    `Broken on ${backend}: ${titles[law]}.`,
+    `Broken on ${backend}: ${message.startsWith('the program failed') ? 'it did not run' : breaches[law]}.`,
     `  ${message}`,
     ...field('shape', shape && showPoint(shape)),
     ...field('tiling', showPoint(tiling)),
@@ -66,7 +83,7 @@ const showCount = ({ passed, undecided, failed, notRun, whyUndecided = '' }: Law
       ].join(', ')
     : `not run: ${notRun}`;
 
-/** The failures, each with its smallest case and its seed, and then what was covered and what was not. */
+/** The failures, each with its smallest case and its seed, and then what was covered and what was not; for a tuning, the timings too. */
 export function showReport(report: Report): string {
   const { ok, family, seed, devices, tilings, skipped, dropped, laws, coverage, failures, warnings } = report;
   const distinct = (rows: readonly Pick<Failure, 'tiling'>[]): number =>
@@ -77,15 +94,20 @@ export function showReport(report: Report): string {
     : failing > 1 || (failing > 0 && distinct(tilings) > 1)
       ? `${failing} of ${distinct(tilings)} tilings break a law`
       : 'a law is broken';
-  const brief = ({ found, tiling, backend, message }: Failure): string =>
-    `Also broken on ${backend} at ${showPoint(found?.tiling ?? tiling)}: ${message}`;
+  const inFull = firstOfEach(failures, faultOf).slice(0, shownInFull);
+  const rest = failures.filter((failure) => !inFull.includes(failure));
+  const brief = (failure: Failure): string => {
+    const { found, tiling, backend, message } = failure;
+    const isKnown = inFull.some((shown) => faultOf(shown) === faultOf(failure));
+    return `Also broken on ${backend} at ${showPoint(found?.tiling ?? tiling)}: ${isKnown ? 'the same fault' : message}`;
+  };
   const sizes = Object.entries(coverage.sizes).map(
     ([name, [least, greatest]]) => `${name} ${least === greatest ? least : `${least} to ${greatest}`}`,
   );
   const cases = `${counted(coverage.cases, 'case')} (${coverage.exact} exact, ${coverage.sampled} sampled) over ${counted(distinct(tilings), 'tiling')}`;
   return [
-    ...failures.slice(0, shownInFull).flatMap((failure) => [...showFailure(failure, seed), '']),
-    ...(failures.length > shownInFull ? [...failures.slice(shownInFull).map(brief), ''] : []),
+    ...inFull.flatMap((failure) => [...showFailure(failure, seed), '']),
+    ...(rest.length > 0 ? [...rest.map(brief), ''] : []),
     `${family}: ${verdict} (seed ${seed})`,
     ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
@@ -98,5 +120,6 @@ export function showReport(report: Report): string {
         `${counted(distinct(dropped), 'tiling')}, such as ${showPoint(dropped[0].tiling)} on ${dropped[0].backend}: ${dropped[0].reason}`,
     ),
     ...field('warnings', warnings.map(showFinding).join('\n')),
+    ...('timings' in report ? ['', showTimings(report as TuneReport)] : []),
   ].join('\n');
 }

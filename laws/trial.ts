@@ -7,6 +7,7 @@ import type { GpuError } from '../src/gpu/error.js';
 import type { Abilities } from '../src/ir/abilities.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
 import type { Bytes } from './cases/inputs.js';
+import { thrownAt } from './context.js';
 import { judgeDispatches } from './judge/device.js';
 import { type OutputJudge, outputJudge } from './judge/outputs.js';
 import type { Reference } from './judge/reference.js';
@@ -60,7 +61,10 @@ const errorVerdict = (error: GpuError): Fault => ({
 /** Tilings that share their inputs share one run of the specification. */
 const judges = new WeakMap<Bytes, OutputJudge>();
 
-export async function runTrial(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
+export const runTrial = (rig: Rig, tried: Case, scope: Scope): Promise<Trial> =>
+  judgeCase(rig, tried, scope).catch((error: unknown) => thrownAt(tried.shape, error));
+
+async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   const { family } = rig;
   const { shape, tiling, inputs, seed, large } = tried;
   const trial: Trial = { judged: [], unfit: [], warnings: [] };

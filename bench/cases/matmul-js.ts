@@ -13,11 +13,11 @@ const ours = ({ executor }: Bench, side: number): Promise<number> =>
   runPromise(
     executor,
     Gpu.withDevice(function* (device) {
-      const sizes = { m: side, k: side, n: side };
+      const sizes = { m: side, k: side, n: side, weights: 'F32' } as const;
       const { buffers, verify } = yield* fillBuffers(
         device,
         matmul.family,
-        { ...sizes, weights: 'F32', xPadding: 0, yPadding: 0 },
+        { ...sizes, xPadding: 0, yPadding: 0 },
         { samples: 128 },
       );
       const times: number[] = [];

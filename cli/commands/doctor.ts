@@ -1,10 +1,11 @@
 /** `isokernel doctor`: what each back end is here and can do, or how to get it. */
+import { table } from '../../laws/table.js';
 import type { DeviceInfo } from '../../src/gpu/command.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { openBackend } from '../backends.js';
 import { Status } from '../failure.js';
 import { BACKENDS, type Options } from '../options.js';
-import { print, printJson, table } from '../terminal.js';
+import { print, printJson } from '../terminal.js';
 
 function showBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(bytes + 4) / 10));

@@ -1,13 +1,14 @@
 /** `isokernel check` and `isokernel tune`: the laws and the tuner over each subject of a target, and their reports. */
+import { join, sep } from 'node:path';
 import * as laws from '../../laws/index.js';
-import { type Point, showPoint } from '../../src/family/space.js';
+import { showPoint } from '../../src/family/space.js';
 import { executorFor, findBackends } from '../backends.js';
 import { findingJson, Status } from '../failure.js';
 import { fileError } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
 import { InputError, type Subject, type Target } from '../target.js';
-import { notify, print, printJson, showProgress, table } from '../terminal.js';
+import { notify, print, printJson, showProgress } from '../terminal.js';
 
 const PHASES = { check: 'checking', shrink: 'shrinking a failure', time: 'timing' };
 
@@ -26,10 +27,16 @@ async function reportsOf<R extends laws.Report>(
   const { seed, cases, tiling, assume, subgroupSize } = options;
 
   const reports: R[] = [];
-  for (const { family, shape, at, tilings } of subjects) {
+  for (const { family, shape, at, tilings, own = {} } of subjects) {
+    const subgroupSizes = subgroupSize === undefined ? undefined : [subgroupSize];
+    const flags = { on, seed, cases, tilings: options.tilings ?? tilings, assume, abilities, at, subgroupSizes };
+    const isGiven = ([name, value]: [string, unknown]): boolean =>
+      value !== undefined && (name === 'on' || typeof value !== 'object' || Object.keys(value as object).length > 0);
     const report = await perform(family, {
-      ...{ on, seed, cases, tilings: options.tilings ?? tilings, assume, abilities, shape, tiling, at },
-      subgroupSizes: subgroupSize === undefined ? undefined : [subgroupSize],
+      ...own,
+      ...Object.fromEntries(Object.entries(flags).filter(isGiven)),
+      shape: { ...own.shape, ...shape },
+      tiling: { ...own.tiling, ...tiling },
       onProgress: ({ phase, done, total, tiling: current }) =>
         showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
     });
@@ -58,48 +65,18 @@ function finish<R extends laws.Report>(reports: readonly R[], options: Options, 
   };
   if (options.json === true)
     printJson(reports.length === 1 ? { ...reports[0], ...common } : { ...common, failures, reports });
-  else print(reports.map(show).join('\n\n'));
+  else
+    print(
+      reports
+        .map(show)
+        .join('\n\n')
+        .replaceAll(` ${join(process.cwd(), sep)}`, ' '),
+    );
   return ok ? Status.fine : Status.fault;
 }
 
 export const check = async (target: Target, options: Options): Promise<Status> =>
   finish(await reportsOf(target, options, (family, given) => laws.check(family, given)), options, laws.showReport);
-
-const ROWS = 8;
-
-function showRate(rate: number, unit: string): string {
-  const power = Math.max(0, Math.min(4, Math.floor(Math.log10(rate) / 3)));
-  return `${(rate / 1000 ** power).toPrecision(3)} ${['', 'k', 'M', 'G', 'T'][power]}${unit}/s`;
-}
-
-/** Each back end's fastest few and its slowest. What they all have in common is left to the winner's line. */
-function showTimings({ timings, untimed, winner, shape, unit }: laws.TuneReport): string {
-  if (winner === undefined) return 'No tiling passed, so none was timed.';
-  const backends = [...new Set(timings.map(({ backend }) => backend))];
-  const shown = backends.flatMap((backend) => {
-    const own = timings.filter((timing) => timing.backend === backend);
-    return own
-      .map((timing, index) => ({ ...timing, rank: index + 1 }))
-      .filter(({ rank }) => rank < ROWS || rank === own.length);
-  });
-  const varies = (name: string): boolean => shown.some(({ tiling }) => tiling[name] !== winner.tiling[name]);
-  const names = Object.keys(winner.tiling).filter(varies);
-  const cells = (tiling: Point): string[] => names.map((name) => String(tiling[name]));
-  const rows = shown.map(({ rank, backend, milliseconds, rate, tiling }) => [
-    String(rank),
-    backend,
-    milliseconds.toFixed(3),
-    showRate(rate, unit),
-    ...cells(tiling),
-  ]);
-  const place = Object.keys(shape).length === 0 ? '' : ` at ${showPoint(shape)}`;
-  const more = untimed.length === 0 ? '' : `; --seconds would give time for ${untimed.length} more`;
-  return [
-    `Timed ${timings.length}${place}${more}`,
-    table([['#', 'on', 'ms', 'rate', ...names], ...rows], '  '),
-    `Winner on ${winner.backend}, at ${showRate(winner.rate, unit)}: ${showPoint(winner.tiling) || 'the only tiling'}`,
-  ].join('\n');
-}
 
 export async function tune(target: Target, options: Options): Promise<Status> {
   const { seconds, save: file } = options;
@@ -120,5 +97,5 @@ export async function tune(target: Target, options: Options): Promise<Status> {
   );
   const saved = (report: laws.TuneReport): string =>
     file === undefined || report.winner === undefined ? '' : `\nSaved to ${file}`;
-  return finish(reports, options, (report) => `${laws.showReport(report)}\n\n${showTimings(report)}${saved(report)}`);
+  return finish(reports, options, (report) => laws.showReport(report) + saved(report));
 }

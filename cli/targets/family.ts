@@ -1,5 +1,5 @@
 /** A family as a target. `run` and `emit` need one shape and one tiling: the user's, filled in from the family's defaults. */
-import { drawInputs } from '../../laws/cases/inputs.js';
+import { inputsFor } from '../../laws/cases/draw.js';
 import { settleShape } from '../../laws/cases/shapes.js';
 import { execute } from '../../laws/run/execute.js';
 import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
@@ -39,7 +39,11 @@ function tilingOf(family: Family, shape: Point, pinned: Point, abilities: Abilit
   return possibleTilings(narrowed, shape, abilities).next().value ?? pickTiling(family, shape, abilities, preferred);
 }
 
-export function familyTarget(family: Family, options: TargetOptions, at?: Subject['at']): Target {
+export function familyTarget(
+  family: Family,
+  options: TargetOptions,
+  { at, own = {} }: Pick<Subject, 'at' | 'own'> = {},
+): Target {
   for (const part of ['shape', 'tiling'] as const) {
     const fault = pointFault(family[part], options[part]);
     if (fault !== undefined) throw new InputError(`--${part} does not suit ${family.name}: ${fault}.`);
@@ -52,7 +56,7 @@ export function familyTarget(family: Family, options: TargetOptions, at?: Subjec
     name: family.name,
     subjects: () => [
       at === undefined
-        ? { family, shape: options.shape }
+        ? { family, shape: options.shape, own }
         : { family, at: { ...at, shape: { ...options.shape, ...at.shape } } },
     ],
     sources(abilities) {
@@ -66,7 +70,12 @@ export function familyTarget(family: Family, options: TargetOptions, at?: Subjec
         // The executor would refuse it too, but only after it had been filled.
         for (const [name, description] of describedIn(descriptions))
           assertWithin(device.abilities.limits, 'bufferSize', sizeOf(description), `The size of ${name}`);
-        const inputs = drawInputs(descriptions, { seed: options.seed, given: at?.inputs });
+        const inputs = inputsFor(family, own, shape, {
+          seed: options.seed,
+          exact: false,
+          repetitive: false,
+          given: at?.inputs,
+        });
         // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
         for (const [name, description] of describedIn(descriptions))
           if (roleOf(description) === 'output') inputs[name]?.fill(0);

@@ -73,7 +73,7 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
     ...(w && { w: stored === undefined ? await floatsOf(w) : orThrow(await w.tensor.bytes()()) }),
     ...(x && { x: await floatsOf(x) }),
   };
-  const target = familyTarget(w === undefined ? family : sizedFor(family, w), options, { shape, inputs });
+  const target = familyTarget(w === undefined ? family : sizedFor(family, w), options, { at: { shape, inputs } });
   if (w === undefined || x === undefined) return target;
   // An empty Y has no rows to count.
   const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });

@@ -44,10 +44,10 @@ export async function moduleTarget(path: string, options: TargetOptions): Promis
   const exported = await importModule(path);
   const chosen = chooseExports(path, exported, options.entry);
   const targets = chosen.map(([exportName, value]): Target => {
-    if (isFamily(value)) return familyTarget(value, options);
-    const { family } = familyOf(value, exported['options'] as KernelCheckOptions | undefined);
+    const { family, options: own } = familyOf(value, exported['options'] as KernelCheckOptions | undefined);
+    if (isFamily(value)) return familyTarget(value, options, { own });
     const name = family.name === 'kernel' && exportName !== 'default' ? exportName : family.name;
-    return { ...familyTarget({ ...family, name }, options), sources: () => (isKernel(value) ? [value] : []) };
+    return { ...familyTarget({ ...family, name }, options, { own }), sources: () => (isKernel(value) ? [value] : []) };
   });
   const [first] = targets;
   if (first !== undefined && targets.length === 1) return first;

@@ -17,7 +17,12 @@ export interface Tally {
   straddled: boolean;
 }
 
-export const valueOf = (x: Real): number => (typeof x === 'number' ? x : x.value);
+function estimateIn(x: Exclude<Real, number> | undefined): Exclude<Real, number> {
+  if (x !== undefined) return x;
+  throw new TypeError("The specification gave its arithmetic undefined. Did it read past an array's end?");
+}
+
+export const valueOf = (x: Real): number => (typeof x === 'number' ? x : estimateIn(x).value);
 
 /** The error of a value once it is held at a precision. */
 export function heldError(precision: Precision, x: Real): number {
@@ -31,7 +36,7 @@ const estimate = (value: number, error: number): Real =>
 function arithmeticAt(name: Float, tally: Tally): Arithmetic {
   const precision = precisions[name];
   const capacity = 2 ** precision.bits;
-  const errorOf = (x: Real): number => (typeof x === 'number' ? heldError(precision, x) : x.error);
+  const errorOf = (x: Real): number => (typeof x === 'number' ? heldError(precision, x) : estimateIn(x).error);
 
   function include(sum: Sum, term: Real, sign: 1 | -1): void {
     if (term instanceof Sum && term.precision === precision) sum.merge(term, sign);

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describedIn, sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
+import { thrownAt } from '../context.js';
 import { assertBufferNames, type CommonOptions, refuse } from '../options.js';
 import { seedFor } from '../random.js';
 import type { SavedCase } from '../report.js';
@@ -37,7 +38,11 @@ export function inputsFor(family: Family, options: CommonOptions, shape: Point, 
   const given = { ...fc.sample(arbitrary, parameters)[0], ...recipe.given };
   assertBufferNames(family, shape, given);
   const filling = { seed: recipe.seed, repetitive: recipe.repetitive, given };
-  return recipe.exact ? drawExactInputs(family, shape, filling) : drawInputs(family.buffers(shape), filling);
+  try {
+    return recipe.exact ? drawExactInputs(family, shape, filling) : drawInputs(family.buffers(shape), filling);
+  } catch (error) {
+    return thrownAt(shape, error);
+  }
 }
 
 const mapValues = <A, B>(record: Readonly<Record<string, A>>, f: (value: A) => B): Record<string, B> =>

@@ -5,6 +5,7 @@ import { currentWinners, kernelsHash, shapeClassOf, type Winner } from '../../sr
 import { type Context, openContext } from '../../src/gpu/context.js';
 import { workOf } from '../cases/shapes.js';
 import { seedOf } from '../check.js';
+import { thrownWith } from '../context.js';
 import { assertOptions, type CheckOptions, refuse } from '../options.js';
 import { type Effort, Plan, type Planned } from '../plan.js';
 import type { Report } from '../report.js';
@@ -130,5 +131,5 @@ export async function tune<Shape, Tiling, Buffers>(
     if (rig.gpus.length > 0) return tuneOn(rig, options, rig.gpus, seed);
     const evaluator = await openContext(rig.evaluatorAs(rig.evaluator.abilities, seed, () => undefined));
     return tuneOn(rig, options, [evaluator], seed).finally(() => evaluator.close());
-  });
+  }).catch((error: unknown) => thrownWith(seed, error));
 }

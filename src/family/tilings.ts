@@ -15,23 +15,28 @@ export function* possibleTilings(family: Family, shape: Point, abilities: Abilit
 }
 
 /**
- * The tiling to run a shape with: `forced` if it is given, or else the family's default. It throws a `GpuError` that
- * says why, if that tiling is impossible or every one is; inside a `Gpu` program, that is the program's failure.
+ * The tiling to run a shape with: the family's default, with whatever `forced` gives in its place. It throws a
+ * `GpuError` that says why, if that tiling is impossible; inside a `Gpu` program, that is the program's failure.
  */
 export function pickTiling<Shape, Tiling, Buffers>(
   typed: Family<Shape, Tiling, Buffers>,
   shape: NoInfer<Shape>,
   abilities: Abilities,
-  forced?: NoInfer<Tiling>,
+  forced?: NoInfer<Partial<Tiling>>,
 ): Tiling {
   const [family, at] = [untyped(typed), shape as Point];
-  const tiling =
-    (forced as Point | undefined) ?? possibleTilings(family, at, abilities).next().value ?? tilingAt(family.tiling, 0);
+  const names = Object.keys(family.tiling);
+  const given = Object.entries(forced ?? {}).filter(([, choice]) => choice !== undefined);
+  const [unknown] = given.find(([name]) => !names.includes(name)) ?? [];
+  if (unknown !== undefined)
+    throw gpuError('invalid-argument', `${family.name}'s tilings have no "${unknown}". They have ${names.join(', ')}.`);
+  const usual =
+    given.length === names.length
+      ? {}
+      : (possibleTilings(family, at, abilities).next().value ?? tilingAt(family.tiling, 0));
+  const tiling = { ...usual, ...Object.fromEntries(given) } as Point;
   const reason = family.impossible?.(at, tiling, abilities);
   if (reason === undefined) return tiling as Tiling;
-  const subject = forced === undefined ? 'any tiling; with' : 'the tiling';
-  throw gpuError(
-    'invalid-argument',
-    `${family.name} cannot run ${showPoint(at)} with ${subject} ${showPoint(tiling)}: ${reason}.`,
-  );
+  const subject = forced === undefined ? `${showPoint(at)} with any tiling; with` : 'this shape with the tiling';
+  throw gpuError('invalid-argument', `${family.name} cannot run ${subject} ${showPoint(tiling)}: ${reason}.`);
 }

@@ -13,7 +13,6 @@ import { hashKernel } from '../ir/hash.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';
 import { isChoices, type Point, showPoint } from './space.js';
-import { pickTiling } from './tilings.js';
 
 const point = t.record(t.string, t.union([t.string, t.number, t.boolean], 'a string, a number or a boolean'));
 
@@ -90,7 +89,7 @@ export const currentWinners = (tuning: Tuning, family: Family, shape: Point, dev
   });
 
 /**
- * The tiling that won for this device and this class of shapes, or else the family's default. It builds the winner's
+ * The tiling that won for this device and this class of shapes, or undefined if none did. It builds the winner's
  * kernels to compare their hash, so look a tiling up once and keep it.
  */
 export const tunedTiling = <Shape, Tiling, Buffers>(
@@ -98,9 +97,8 @@ export const tunedTiling = <Shape, Tiling, Buffers>(
   typed: Family<Shape, Tiling, Buffers>,
   shape: NoInfer<Shape>,
   device: Device,
-): Gpu<Tiling> =>
+): Gpu<Tiling | undefined> =>
   mapResult(currentWinners(tuning, untyped(typed), shape as Point, device.handle), (winners) => {
     const tilings = winners.map(({ tiling }) => tiling as Tiling);
-    const fitting = tilings.findLast((tiling) => typed.impossible?.(shape, tiling, device.abilities) === undefined);
-    return pickTiling(typed, shape, device.abilities, fitting);
+    return tilings.findLast((tiling) => typed.impossible?.(shape, tiling, device.abilities) === undefined);
   });

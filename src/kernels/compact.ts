@@ -16,7 +16,15 @@ import {
   workgroupId,
 } from '../index.js';
 import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
-import { type Counted, demandAlike, demandLengths, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
+import {
+  type Counted,
+  demandAlike,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+  lengthOf,
+  refuse,
+} from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import { Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
@@ -121,6 +129,7 @@ export function compact<E extends Type>(
   options: NoInfer<CompactOptions<E>>,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('compact', options, 'keep', 'length');
     const length = lengthOf('compact', 'x', buffers.x, options);
     demandAlike('compact', buffers.x, buffers.y);
     demandLengths('compact', { count: [buffers.count, 1] });

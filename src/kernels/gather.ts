@@ -19,7 +19,15 @@ import {
   vec,
   when,
 } from '../index.js';
-import { type Counted, demandAlike, demandLengths, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
+import {
+  type Counted,
+  demandAlike,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+  lengthOf,
+  refuse,
+} from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
@@ -110,6 +118,7 @@ export function gather<E extends Type>(
   options: Counted & Tiled = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('gather', options, 'length');
     const length = lengthOf('gather', 'indices', buffers.indices, options);
     demandAlike('gather', buffers.x, buffers.y);
     demandLengths('gather', { y: [buffers.y, length] });
@@ -176,6 +185,7 @@ export function scatter<E extends Type>(
   options: ScatterOptions = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('scatter', options, 'add', 'length');
     const { add = false } = options;
     const length = lengthOf('scatter', 'indices', buffers.indices, options);
     const element = demandAlike('scatter', buffers.x, buffers.y);

@@ -22,7 +22,7 @@ import {
   workgroupMemory,
 } from '../index.js';
 import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
-import { type Counted, type DeviceArray, elementOf, lengthOf, refuse } from './collective/sizes.js';
+import { type Counted, demandOptions, type DeviceArray, elementOf, lengthOf, refuse } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
@@ -126,6 +126,7 @@ export function histogram<E extends Type>(
   options: NoInfer<HistogramOptions<E>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('histogram', options, 'bin', 'length');
     const length = lengthOf('histogram', 'x', x, options);
     const { element } = x.type;
     if (elementOf('histogram', 'counts', counts) !== u32) refuse('histogram', 'counts must be an array of u32');

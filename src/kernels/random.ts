@@ -18,7 +18,7 @@ import {
   vec,
   when,
 } from '../index.js';
-import { type Counted, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
+import { type Counted, demandOptions, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
@@ -133,6 +133,7 @@ export interface RandomOptions extends Counted, Tiled {
 /** Fills `y` with uniform random numbers: f32 in [0, 1), or integers of any value. A longer array starts with the same ones. */
 export function random(device: Device, { y }: { readonly y: DeviceArray<Drawn> }, options: RandomOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('random', options, 'seed', 'stream', 'length');
     const { seed, stream = 0 } = options;
     const length = lengthOf('random', 'y', y, options);
     const { element } = y.type;

@@ -25,7 +25,16 @@ import {
 } from '../index.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
-import { demandCounts, demandLengths, type DeviceArray, elementOf, refuse } from './collective/sizes.js';
+import {
+  type Counted,
+  demandCounts,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+  elementOf,
+  lengthOf,
+  refuse,
+} from './collective/sizes.js';
 import { type Tiled, tiledAlongLength } from './collective/spread.js';
 import { isComponent, Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
 import { memoised } from './common/memo.js';
@@ -184,19 +193,17 @@ const reduceFamily = /* @__PURE__ */ family({
 });
 
 /** Which axis of an array is folded. */
-export interface AxisOptions extends Tiled {
-  /** The lengths of the axes, the last one fastest. By default there is one, as long as the buffer. */
+export interface AxisOptions extends Counted, Tiled {
+  /** The lengths of the axes, the last one fastest. By default there is one, of `length`. */
   readonly dimensions?: readonly number[];
   /** By default the last. A negative one counts from the end. */
   readonly axis?: number;
 }
 
-function axesOf(
-  who: string,
-  x: DeviceArray,
-  y: DeviceArray,
-  { dimensions = [x.length], axis = -1 }: AxisOptions,
-): Axes {
+function axesOf(who: string, x: DeviceArray, y: DeviceArray, options: AxisOptions): Axes {
+  if (options.length !== undefined && options.dimensions !== undefined)
+    refuse(who, 'give length or dimensions, not both');
+  const { dimensions = [lengthOf(who, 'x', x, options)], axis = -1 } = options;
   demandCounts(who, Object.fromEntries(dimensions.map((side, i) => [`dimensions[${i}]`, side])));
   const position = axis < 0 ? axis + dimensions.length : axis;
   const length = dimensions[position] ?? refuse(who, `there is no axis ${axis} among ${dimensions.length} dimensions`);
@@ -206,7 +213,7 @@ function axesOf(
   return { outer, length, inner };
 }
 
-const tilingFor = (device: Device, axes: Axes, forced?: TileTiling): TileTiling =>
+const tilingFor = (device: Device, axes: Axes, forced?: Partial<TileTiling>): TileTiling =>
   pickTiling(reduceFamily, { ...axes, axis: 'middle', operator: 'sum' }, device.abilities, forced);
 
 /** What `reduce` folds with. */
@@ -224,6 +231,7 @@ export function reduce<E extends Type, T extends Type>(
   options: NoInfer<ReduceOptions<E, T>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('reduce', options, 'operator', 'map', 'dimensions', 'axis', 'length');
     const fold = foldOf(
       'reduce',
       elementOf('reduce', 'x', x),
@@ -287,6 +295,7 @@ export function argmax(
   options: AxisOptions = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('argmax', options, 'dimensions', 'axis', 'length');
     const element = elementOf('argmax', 'x', x);
     if (!isComponent(element)) refuse('argmax', 'x must be an array of f32, f16, i32 or u32');
     const axes = axesOf('argmax', x, y, options);

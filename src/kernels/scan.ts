@@ -21,7 +21,14 @@ import {
 import { lookBack } from './collective/look-back.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
-import { type Counted, demandLengths, type DeviceArray, elementOf, lengthOf } from './collective/sizes.js';
+import {
+  type Counted,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+  elementOf,
+  lengthOf,
+} from './collective/sizes.js';
 import { teamShape, type Teams } from './collective/teams.js';
 import {
   Tile,
@@ -160,8 +167,8 @@ export interface ScanOptions<E extends Type, T extends Type> extends Counted {
   readonly map?: ElementMap<E, T>;
   /** Leaves each element out of its own result, so that the first is the identity. */
   readonly exclusive?: boolean;
-  /** By default, one is picked for the length and the device. */
-  readonly tiling?: ScanTiling;
+  /** Whatever it leaves out is picked for the length and the device. */
+  readonly tiling?: Partial<ScanTiling> | undefined;
 }
 
 /** Writes to each `y[i]` the fold of `x[0]` to `x[i]`. */
@@ -171,6 +178,7 @@ export function scan<E extends Type, T extends Type>(
   options: NoInfer<ScanOptions<E, T>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('scan', options, 'operator', 'map', 'exclusive', 'length');
     const { exclusive = false } = options;
     const length = lengthOf('scan', 'x', x, options);
     demandLengths('scan', { y: [y, length] });

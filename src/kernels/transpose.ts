@@ -21,7 +21,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../index.js';
-import { demandAlike, demandCounts, demandLengths, type DeviceArray } from './collective/sizes.js';
+import { demandAlike, demandCounts, demandLengths, demandOptions, type DeviceArray } from './collective/sizes.js';
 import { memoised } from './common/memo.js';
 import { plus } from './common/packet.js';
 
@@ -148,8 +148,8 @@ export interface TransposeOptions {
   readonly columns: number;
   /** How many matrices there are, one after another; 1 by default. */
   readonly batches?: number;
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: TransposeTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<TransposeTiling> | undefined;
 }
 
 /** Writes to `y` the transpose of each matrix in `x`. Both go row by row, with elements of any type. */
@@ -159,6 +159,7 @@ export function transpose<E extends Type>(
   options: TransposeOptions,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('transpose', options, 'rows', 'columns', 'batches');
     const { rows, columns, batches = 1 } = options;
     const shape = { rows, columns, batches };
     demandCounts('transpose', shape);

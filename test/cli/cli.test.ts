@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { describe, expect, test } from 'vitest';
 import { encodeNpy, openTensors } from 'isokernel/formats';
 import { npy, right, value } from '../formats/support.js';
@@ -153,6 +154,17 @@ describe("a user's TypeScript", () => {
     const { status, reports } = await json('check kernels.ts --on cpu --cases 3');
     expect(status).toBe(1);
     expect(reports).toMatchObject([{ family: 'lanes' }, { family: 'racy', ok: false }, { family: 'scale', ok: true }]);
+  });
+
+  test("a family's exported options hold for check and run, and flags override them", async () => {
+    // The user's folder has no packages.
+    const fastCheck = JSON.stringify(createRequire(import.meta.url).resolve('fast-check'));
+    write('sparse.ts', readFileSync('test/cli/modules/sparse.ts', 'utf8').replace("'fast-check'", fastCheck));
+    const { status, coverage } = await json('check sparse.ts --on cpu');
+    expect([status, coverage.cases]).toEqual([0, 3]);
+    expect(coverage.sizes.n.every((n) => n >= 5 && n <= 9)).toBe(true);
+    expect((await json('check sparse.ts --on cpu --shape n=40')).coverage.sizes.n).toEqual([40, 40]);
+    expect(await json('run sparse.ts')).toMatchObject({ status: 0, findings: [] });
   });
 
   test('tune times only what passed', async () => {

@@ -114,7 +114,7 @@ test.each([
   [{ tiling: { ...small, tileK: 12 } }, /tileK must be a power of two/],
   [{ tiling: { ...small, groupM: 64, groupN: 64 } }, /4096 invocations.*limit is 1024/],
   [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, tileK: 32 } }, /bytes of workgroup memory/],
-  [{ weights: 'Q4_0' as const }, /k must be a multiple of 32/],
+  [{ weights: 'Q4_0' as const }, /a row of Q4_0 must be a multiple of 32/],
   [{ xStride: 1 }, /stride cannot be shorter/],
   [{ n: 2 }, /x needs 16 bytes at this shape, and has 8/],
   [{ m: 1.5 }, /m must be a whole number/],

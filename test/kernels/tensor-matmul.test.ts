@@ -87,9 +87,8 @@ describe.each(backends)('on $name', ({ executor }) => {
 test.each([
   [{ tiling: { ...small, invocations: 64 } }, /rows must be a multiple of half the invocations/],
   [{ tiling: { ...small, overlap: true } }, /overlap needs at least 3 stages/],
-  [{ weights: 'Q4_0' }, /k must be a multiple of 32/],
-  [{ weights: 'BF16', wTransposed: true }, /only F16 weights can be transposed/],
-  [{ batches: 2 }, /w needs 8 bytes at this shape, and has 4/],
+  [{ weights: 'Q4_0' }, /a row of Q4_0 must be a multiple of 32/],
+  [{ batches: 2 }, /w needs 8 bytes of F16 at this shape, and has 4/],
   [{ m: -1 }, /m must be a whole number/],
 ])('tensorMatmul refuses %j', async (options, message) => {
   const outcome = await run(cpu())(product({ w: [1, 2], x: [3, 4], length: 1 }, { m: 1, k: 2, n: 1, ...options }))();

@@ -62,16 +62,13 @@ test('timing stops at its budget, and lists what it left', async () => {
 test('a winner is found for its kernel, device, driver and class of shapes alone', async () => {
   const { file } = scratchFile();
   await tune(product(), { on: [clocked()], ...quick, file });
-  const [won, usual] = [
-    { side: 4, rows: 2 },
-    { side: 2, rows: 1 },
-  ];
+  const won = { side: 4, rows: 2 };
   expect(await lookUp(file, clocked())).toEqual(won);
   expect(await lookUp(file, clocked(), { ...shape, m: 9 })).toEqual(won);
-  expect(await lookUp(file, clocked(), { ...shape, m: 100 })).toEqual(usual);
-  expect(await lookUp(file, clocked({ driver: '2.0' }))).toEqual(usual);
-  expect(await lookUp(file, backends[0]!.executor())).toEqual(usual);
-  expect(await lookUp(file, clocked(), shape, product('no barrier'))).toEqual(usual);
+  expect(await lookUp(file, clocked(), { ...shape, m: 100 })).toBeUndefined();
+  expect(await lookUp(file, clocked({ driver: '2.0' }))).toBeUndefined();
+  expect(await lookUp(file, backends[0]!.executor())).toBeUndefined();
+  expect(await lookUp(file, clocked(), shape, product('no barrier'))).toBeUndefined();
 });
 
 test('tuning again replaces the winner, through a link, and leaves no other file', async () => {

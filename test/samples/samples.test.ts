@@ -35,7 +35,7 @@ describe('a tuning file', () => {
   test("version 1 gives its winner, which is not the family's default", async () => {
     const tuning = opened(decodeTuning(read('tuning-1.json')));
     const at = (n: number) => runPromise(cpu(), Gpu.withDevice((device) => tunedTiling(tuning, doubling(), { n }, device)));
-    expect([await at(64), await at(4096)]).toEqual([{ size: 8 }, { size: 4 }]);
+    expect([await at(64), await at(4096)]).toEqual([{ size: 8 }, undefined]);
   });
 
   test('a newer version is refused by name', () => {

@@ -1,6 +1,6 @@
 /** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
 import { array, type Device, family, type Family, Gpu, pickTiling } from '../../index.js';
-import { demandCounts } from '../collective/sizes.js';
+import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { flashKernel } from './flash.js';
 import { attended, type AttentionShape, MOST_HEAD_SIZE, sizesOf } from './shape.js';
@@ -91,8 +91,8 @@ export interface AttentionOptions extends HeadOptions {
   readonly keys?: number;
   /** Hides each query's later keys, where the last query and the last key are the same token. */
   readonly causal?: boolean;
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: AttentionTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<AttentionTiling> | undefined;
 }
 
 /**
@@ -101,6 +101,18 @@ export interface AttentionOptions extends HeadOptions {
  */
 export function attention(device: Device, buffers: Buffers, options: AttentionOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions(
+      'attention',
+      options,
+      'batches',
+      'heads',
+      'kvHeads',
+      'headSize',
+      'scale',
+      'queries',
+      'keys',
+      'causal',
+    );
     const { queries, keys = queries, causal = false, scale, tiling } = options;
     demandCounts('attention', { queries, keys });
     const shape = { ...headShapeOf('attention', buffers, options, [queries, keys]), queries, causal };

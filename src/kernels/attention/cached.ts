@@ -11,7 +11,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts, demandLengths } from '../collective/sizes.js';
+import { demandCounts, demandLengths, demandOptions } from '../collective/sizes.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
@@ -84,8 +84,8 @@ const cachedFamily = family({
 export interface CachedAttentionOptions extends HeadOptions {
   /** How many tokens each sequence's cache has room for. */
   readonly capacity: number;
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: CachedAttentionTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<CachedAttentionTiling> | undefined;
 }
 
 /**
@@ -99,6 +99,7 @@ export function cachedAttention(
   options: CachedAttentionOptions,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('cachedAttention', options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
     const { capacity, scale, tiling } = options;
     demandCounts('cachedAttention', { capacity });
     const shape = headShapeOf('cachedAttention', buffers, options, [1, capacity], f32);

@@ -76,7 +76,10 @@ export function foldOf<E extends Type, T extends Type>(
   const identity = (): Exp => (typeof given === 'object' ? given : make(type as 'u32', given));
   const lifted = lift(make(element as Type), make(u32)) as Exp | undefined;
   if (JSON.stringify(lifted?.type) !== JSON.stringify(type))
-    throw gpuError('invalid-argument', `${who}: give a map from the input's elements to the type of the output's.`);
+    throw gpuError(
+      'invalid-argument',
+      `${who}: ${who === 'histogram' ? 'bin must give a u32' : "give a map from the input's elements to the type of the output's"}.`,
+    );
   const key =
     typeof operator === 'string' && map === undefined
       ? operator

@@ -1,4 +1,4 @@
-/** Checks of the buffers and sizes that the primitives are given. */
+/** Checks of the buffers, sizes and options that the library's kernels are given. Failures are thrown `GpuError`s. */
 import type { ArrayType, DeviceBuffer, Type } from '../../index.js';
 import { gpuError } from '../../index.js';
 
@@ -13,6 +13,15 @@ export function elementOf<E extends Type>(who: string, name: string, buffer: Dev
   const type = (buffer as DeviceBuffer | undefined)?.type;
   if (typeof type !== 'object' || type.kind !== 'array') refuse(who, `${name} must be a buffer of an array`);
   return type.element as E;
+}
+
+/** A misspelt option would otherwise give a wrong answer in silence. Every kernel takes `tiling` too. */
+export function demandOptions(who: string, options: unknown, ...names: string[]): void {
+  const known = [...names, 'tiling'];
+  if (typeof options !== 'object' || options === null)
+    refuse(who, `it takes an object of options: ${known.join(', ')}`);
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) refuse(who, `it has no option "${unknown}". It has ${known.join(', ')}`);
 }
 
 export function demandCounts(who: string, counts: Readonly<Record<string, number>>): void {

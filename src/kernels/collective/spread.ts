@@ -25,8 +25,8 @@ export const tiledAlongLength = {
 
 /** A primitive that takes a `TileTiling`. */
 export interface Tiled {
-  /** By default, one is picked for the device. */
-  readonly tiling?: TileTiling;
+  /** Whatever it leaves out is picked for the device. */
+  readonly tiling?: Partial<TileTiling> | undefined;
 }
 
 export const typicalLength = ({ software }: Abilities): number => (software ? 2 ** 18 : 2 ** 24);

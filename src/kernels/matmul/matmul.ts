@@ -1,5 +1,5 @@
 /** Matrix multiplication with f32 activations and weights of any block type: the family, and the call that runs it. */
-import { blockFormats, blockTypes, type BlockType, isBlockType } from '../../formats/blocks.js';
+import { blockFormats, blockTypes, type BlockType } from '../../formats/blocks.js';
 import {
   array,
   type ArrayType,
@@ -9,16 +9,17 @@ import {
   family,
   type Family,
   Gpu,
-  gpuError,
   pickTiling,
   u32,
 } from '../../index.js';
+import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { demandArrays, demandWeights } from '../model/sizes.js';
 import { gatherKernel } from './gather.js';
 import { elementsOf, matmulKernel } from './kernel.js';
 import { shortlist } from './shortlist.js';
 import { impossible, type MatmulShape, type MatmulTiling, planOf, tilings } from './tiling.js';
 
-/** The buffers of a matmul. `w` holds the weights' bytes, whatever its type says. */
+/** The buffers of a matmul. `w` is an array of f32 or f16, or else holds raw blocks. */
 export interface MatmulBuffers {
   readonly w: DeviceBuffer;
   readonly x: DeviceBuffer<ArrayType<'f32'>>;
@@ -98,50 +99,34 @@ const matmulFamily = family({
 
 /** The sizes of a matmul, and how to run it. */
 export interface MatmulOptions extends Pick<MatmulShape, 'm' | 'k' | 'n'> {
-  /** How `w` is stored; `F32` by default. `k` is a whole number of its blocks. */
+  /** How `w` is stored, if it is no array of f32 or f16. `k` is a whole number of its blocks. */
   readonly weights?: BlockType;
   /** Elements from one row of `x` to the next; `k` by default. */
   readonly xStride?: number;
   /** Elements from one row of `y` to the next; `m` by default. */
   readonly yStride?: number;
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: MatmulTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<MatmulTiling> | undefined;
 }
 
-function shapeOf(
-  buffers: MatmulBuffers,
-  { m, k, n, weights = 'F32', xStride = k, yStride = m }: MatmulOptions,
-): MatmulShape {
-  const refuse = (why: string): never => {
-    throw gpuError('invalid-argument', `matmul: ${why}.`);
-  };
-  for (const [name, size] of Object.entries({ m, k, n, xStride, yStride }))
-    if (!Number.isInteger(size) || size < 0) refuse(`${name} must be a whole number, 0 or more; got ${String(size)}`);
-  if (!isBlockType(weights)) refuse(`weights must be one of ${blockTypes.join(', ')}; got ${weights}`);
-  const { elements, bytes } = blockFormats[weights];
-  if (k % elements !== 0) refuse(`k must be a multiple of ${elements} for ${weights}; got ${k}`);
+function shapeOf(buffers: MatmulBuffers, options: MatmulOptions): MatmulShape {
+  const { m, k, n, xStride = k, yStride = m } = options;
+  demandCounts('matmul', { m, k, n, xStride, yStride });
+  const weights = demandWeights('matmul', 'w', buffers.w, { weights: options.weights, rows: m, columns: k });
   if (xStride < k || yStride < m)
     refuse(
+      'matmul',
       `a stride cannot be shorter than its row: xStride is ${xStride} for k ${k}, and yStride ${yStride} for m ${m}`,
     );
-  const shape = { m, k, n, weights, xPadding: xStride - k, yPadding: yStride - m };
-  const needed = {
-    w: ((m * k) / elements) * bytes,
-    x: 4 * extent(n, k, shape.xPadding),
-    y: 4 * extent(n, m, shape.yPadding),
-  };
-  for (const name of ['w', 'x', 'y'] as const) {
-    if (buffers[name].size < needed[name])
-      refuse(`${name} needs ${needed[name]} bytes at this shape, and has ${buffers[name].size}`);
-    if (needed[name] >= 2 ** 32)
-      refuse(`${name} would take ${needed[name]} bytes, and the limit is 4 GiB. Multiply it in slices`);
-  }
-  return shape;
+  const [xPadding, yPadding] = [xStride - k, yStride - m];
+  demandArrays<'x' | 'y'>('matmul', buffers, { x: [f32, extent(n, k, xPadding)], y: [f32, extent(n, m, yPadding)] });
+  return { m, k, n, weights, xPadding, yPadding };
 }
 
 /** `y = x * transpose(w)`, summed in f32: `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`, all row by row. */
 export function matmul(device: Device, buffers: MatmulBuffers, options: MatmulOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('matmul', options, 'm', 'k', 'n', 'weights', 'xStride', 'yStride');
     const shape = shapeOf(buffers, options);
     return program(device, buffers, shape, pickTiling(matmulFamily, shape, device.abilities, options.tiling));
   });

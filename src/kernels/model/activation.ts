@@ -16,11 +16,11 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandCounts } from '../collective/sizes.js';
+import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandBytes, type Floats } from './sizes.js';
+import { demandArrays, type Floats } from './sizes.js';
 
 /** The logistic function, with an exponent that is never positive. */
 function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
@@ -134,17 +134,19 @@ const geluFamily = family({
 export interface ActivationOptions {
   /** By default, all of `y`. */
   readonly length?: number;
-  readonly tiling?: FlatTiling;
+  readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
 function activate<K extends string>(
   device: Device,
   { name, program }: { readonly name: string; readonly program: ReturnType<typeof elementwise> },
   buffers: Readonly<Record<K | 'y', Floats>>,
-  { length = buffers.y.length, tiling }: ActivationOptions,
+  options: ActivationOptions,
 ): Gpu<void> {
+  demandOptions(name, options, 'length');
+  const { length = buffers.y.length, tiling } = options;
   demandCounts(name, { length });
-  demandBytes<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, 4 * length])));
+  demandArrays<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, [f32, length]])));
   return program(
     device,
     buffers,

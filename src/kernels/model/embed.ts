@@ -20,12 +20,12 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandCounts } from '../collective/sizes.js';
+import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { decodeRun } from '../common/decode.js';
 import { memoised } from '../common/memo.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
+import { demandArrays, demandWeights, type Floats, wholeBlocks } from './sizes.js';
 
 /** The table is `rows` by `columns`, and `y` is `tokens` by `columns`. */
 export interface EmbedShape {
@@ -101,21 +101,19 @@ const embedFamily = family({
 export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
   /** By default, all of `ids`. */
   readonly tokens?: number;
-  /** How the table is stored; `F32` by default. */
+  /** How the table is stored, if it is no array of f32 or f16. */
   readonly weights?: BlockType;
-  readonly tiling?: FlatTiling;
+  readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
 /** Row `i` of `y` is row `ids[i]` of the table, decoded. An id past the table gives zeros. */
 export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
   return Gpu.gen(() => {
-    const { tokens = buffers.ids.length, rows, columns, weights = 'F32', tiling } = options;
+    demandOptions('embed', options, 'tokens', 'rows', 'columns', 'weights');
+    const { tokens = buffers.ids.length, rows, columns, tiling } = options;
     demandCounts('embed', { tokens, rows, columns });
-    demandBytes('embed', buffers, {
-      table: weightBytes('embed', weights, rows, columns),
-      ids: 4 * tokens,
-      y: 4 * tokens * columns,
-    });
+    const weights = demandWeights('embed', 'table', buffers.table, { weights: options.weights, rows, columns });
+    demandArrays<'ids' | 'y'>('embed', buffers, { ids: [u32, tokens], y: [f32, tokens * columns] });
     const shape = { tokens, rows, columns, weights };
     return program(device, buffers, shape, pickTiling(embedFamily, shape, device.abilities, tiling));
   });

@@ -12,12 +12,12 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts } from '../collective/sizes.js';
+import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { offsetsIn } from '../common/decode.js';
 import { packetType } from '../common/packet.js';
 import { isCuda } from '../common/target.js';
 import { matvecKernel, spreadOf, xWidth } from './matvec-kernel.js';
-import { demandBytes, type Floats, weightBytes, wholeBlocks } from './sizes.js';
+import { demandArrays, demandWeights, type Floats, wholeBlocks } from './sizes.js';
 
 /** `w` is `m` by `k`, `x` has `k` elements and `y` has `m`. */
 export interface MatvecShape {
@@ -120,19 +120,21 @@ const matvecFamily = family({
   unit: 'FLOP',
 });
 
-/** The sizes of a matrix-vector product, and how to run it. By default `w` is `F32`, and `y` is overwritten. */
+/** The sizes of a matrix-vector product, and how to run it. By default `weights` follows `w`'s type, and `y` is overwritten. */
 export interface MatvecOptions
   extends Pick<MatvecShape, 'm' | 'k'>, Partial<Pick<MatvecShape, 'weights' | 'accumulate'>> {
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: MatvecTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<MatvecTiling> | undefined;
 }
 
 /** `y = w * x`, summed in f32, with `w` stored row by row and decoded as it is read. */
 export function matvec(device: Device, buffers: Buffers, options: MatvecOptions): Gpu<void> {
   return Gpu.gen(() => {
-    const { m, k, weights = 'F32', accumulate = false, tiling } = options;
+    demandOptions('matvec', options, 'm', 'k', 'weights', 'accumulate');
+    const { m, k, accumulate = false, tiling } = options;
     demandCounts('matvec', { m, k });
-    demandBytes('matvec', buffers, { w: weightBytes('matvec', weights, m, k), x: 4 * k, y: 4 * m });
+    const weights = demandWeights('matvec', 'w', buffers.w, { weights: options.weights, rows: m, columns: k });
+    demandArrays<'x' | 'y'>('matvec', buffers, { x: [f32, k], y: [f32, m] });
     const shape = { m, k, weights, accumulate };
     return program(device, buffers, shape, pickTiling(matvecFamily, shape, device.abilities, tiling));
   });

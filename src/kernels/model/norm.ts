@@ -14,7 +14,7 @@ import {
   uniform,
 } from '../../index.js';
 import type { Arithmetic } from '../../index.js';
-import { demandCounts, refuse } from '../collective/sizes.js';
+import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { type Packet, packetType } from '../common/packet.js';
 import {
@@ -29,7 +29,7 @@ import {
   type RowShape,
   type RowTiling,
 } from './rows.js';
-import { demandBytes, type Floats } from './sizes.js';
+import { demandArrays, type Floats } from './sizes.js';
 import type { RowOptions } from './softmax.js';
 
 const normBindings = (plan: RowPlan) => ({
@@ -149,11 +149,14 @@ function norm(
   buffers: Omit<Arguments, 'epsilon'>,
   options: NormOptions,
 ): Generator<Gpu<unknown>, void> {
+  demandOptions(name, options, 'rows', 'columns', 'epsilon');
   const { rows, columns, epsilon = 1e-5, tiling } = options;
   demandCounts(name, { rows, columns });
   if (!(epsilon >= 0 && Number.isFinite(epsilon)))
     refuse(name, `epsilon must be a number, 0 or more; got ${String(epsilon)}`);
-  demandBytes(name, buffers, { x: 4 * rows * columns, gain: 4 * columns, y: 4 * rows * columns });
+  const matrix = [f32, rows * columns] as const;
+  demandArrays(name, buffers, { x: matrix, gain: [f32, columns], y: matrix });
+  if (name === 'layerNorm') demandArrays(name, { bias: buffers.bias }, { bias: [f32, columns] });
   const picked = pickTiling({ ...rmsFamily, name }, { rows, columns }, device.abilities, tiling);
   return program(device, { ...buffers, epsilon }, { rows, columns }, picked);
 }
@@ -172,10 +175,7 @@ export function layerNorm(
   buffers: RmsBuffers & { readonly bias: Floats },
   options: NormOptions,
 ): Gpu<void> {
-  return Gpu.gen(() => {
-    demandBytes('layerNorm', { bias: buffers.bias }, { bias: 4 * options.columns });
-    return norm(device, 'layerNorm', buffers, options);
-  });
+  return Gpu.gen(() => norm(device, 'layerNorm', buffers, options));
 }
 
 /** Every tiling of `layerNorm`, for the laws and the tuner. */

@@ -22,10 +22,10 @@ import {
   vec,
   when,
 } from '../../index.js';
-import { demandCounts, refuse } from '../collective/sizes.js';
+import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandBytes, type Floats } from './sizes.js';
+import { demandArrays, type Floats } from './sizes.js';
 
 /** `x` is `tokens` by `heads` by `headSize`. */
 export interface RopeShape {
@@ -132,21 +132,22 @@ const ropeFamily = family({
 /** The sizes of a rotation, and how to run it. By default it has one token, and turns the whole head in adjacent pairs. */
 export interface RopeOptions
   extends Pick<RopeShape, 'heads' | 'headSize'>, Partial<Pick<RopeShape, 'tokens' | 'rotated' | 'pairs'>> {
-  readonly tiling?: FlatTiling;
+  readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
 /** Turns each pair of `x`, in place, by its token's position. Positions are read on the device, so a recording serves them all. */
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
     const { tokens = 1, heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
     demandCounts('rope', { tokens, heads, headSize, rotated });
     if (rotated % 2 !== 0 || rotated > headSize)
       refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
     if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
-    demandBytes('rope', buffers, {
-      x: 4 * tokens * heads * headSize,
-      positions: 4 * tokens,
-      turns: tokens === 0 ? 0 : 4 * rotated,
+    demandArrays('rope', buffers, {
+      x: [f32, tokens * heads * headSize],
+      positions: [u32, tokens],
+      turns: [f32, tokens === 0 ? 0 : rotated],
     });
     const shape = { tokens, heads, headSize, rotated, pairs };
     return program(device, buffers, shape, pickTiling(ropeFamily, shape, device.abilities, tiling));

@@ -12,7 +12,7 @@ import {
   pickTiling,
   type Real,
 } from '../../index.js';
-import { demandCounts } from '../collective/sizes.js';
+import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { memoised } from '../common/memo.js';
 import { packetType, times } from '../common/packet.js';
 import {
@@ -26,7 +26,7 @@ import {
   type RowShape,
   type RowTiling,
 } from './rows.js';
-import { demandBytes, type Floats } from './sizes.js';
+import { demandArrays, type Floats } from './sizes.js';
 
 const softmaxKernel = memoised((plan: RowPlan) =>
   kernel({ name: 'softmax', workgroup: [plan.invocations], bindings: rowBindings(plan) }, function* (handles) {
@@ -90,15 +90,17 @@ const softmaxFamily = family({
 
 /** The rows of a softmax or a norm, and how to run it. */
 export interface RowOptions extends RowShape {
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: RowTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<RowTiling> | undefined;
 }
 
 /** Each row of `y` is the softmax of that row of `x`. Minus infinity masks a score, and a wholly masked row gives zeros. */
-export function softmax(device: Device, buffers: Buffers, { rows, columns, tiling }: RowOptions): Gpu<void> {
+export function softmax(device: Device, buffers: Buffers, options: RowOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandOptions('softmax', options, 'rows', 'columns');
+    const { rows, columns, tiling } = options;
     demandCounts('softmax', { rows, columns });
-    demandBytes('softmax', buffers, { x: 4 * rows * columns, y: 4 * rows * columns });
+    demandArrays('softmax', buffers, { x: [f32, rows * columns], y: [f32, rows * columns] });
     return program(
       device,
       buffers,

@@ -2,7 +2,15 @@
 import type { Abilities, Device, Family, GpuBlock } from '../../index.js';
 import { array, family, Gpu, pickTiling, u32 } from '../../index.js';
 import { foldOf } from '../collective/operator.js';
-import { type Counted, demandLengths, type DeviceArray, elementOf, lengthOf, refuse } from '../collective/sizes.js';
+import {
+  type Counted,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+  elementOf,
+  lengthOf,
+  refuse,
+} from '../collective/sizes.js';
 import { teamShape } from '../collective/teams.js';
 import { tileFault, tileShortlist, type TileTiling } from '../collective/tile.js';
 import { isCuda } from '../common/target.js';
@@ -127,13 +135,14 @@ const sortFamily = /* @__PURE__ */ family({
 export interface SortOptions extends Counted {
   /** Greatest first. Equal keys keep their order all the same. */
   readonly descending?: boolean;
-  /** By default, one is picked for the device. */
-  readonly tiling?: SortTiling;
+  /** Whatever it leaves out is picked for the device. */
+  readonly tiling?: Partial<SortTiling> | undefined;
 }
 
 /** Sorts keys, with their values, stably and in place. Among floats -0 comes before 0, and a NaN beyond the infinity of its sign. */
 export function sort(device: Device, buffers: SortBuffers, options: SortOptions = {}): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions('sort', options, 'descending', 'length');
     const { keys, values } = buffers;
     const { descending = false } = options;
     const length = lengthOf('sort', 'keys', keys, options);
@@ -142,6 +151,8 @@ export function sort(device: Device, buffers: SortBuffers, options: SortOptions 
       if (!['u32', 'i32', 'f32'].includes(elementOf('sort', name, buffer)))
         refuse('sort', `${name} must be an array of u32, i32 or f32`);
     }
+    if (values?.range.buffer === keys.range.buffer && values.range.offset === keys.range.offset)
+      refuse('sort', 'keys and values must be different buffers');
     const shape = { length, key: keys.type.element, withValues: values !== undefined, descending, ties: false };
     return passes(device, buffers, length, descending, pickTiling(sortFamily, shape, device.abilities, options.tiling));
   });

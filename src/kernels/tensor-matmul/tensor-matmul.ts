@@ -1,5 +1,5 @@
 /** Matrix multiplication of f16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
-import { blockFormats, blockTypes, type BlockType, isBlockType } from '../../formats/blocks.js';
+import { blockFormats, blockTypes, type BlockType } from '../../formats/blocks.js';
 import {
   array,
   type ArrayType,
@@ -11,10 +11,11 @@ import {
   type Family,
   type Float,
   Gpu,
-  gpuError,
   pickTiling,
   u32,
 } from '../../index.js';
+import { demandCounts, demandOptions, elementOf, refuse } from '../collective/sizes.js';
+import { demandArrays, demandWeights } from '../model/sizes.js';
 import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
@@ -28,7 +29,7 @@ import {
   tilings,
 } from './tiling.js';
 
-/** The buffers of a matmul on tiles. Batches follow each other in each. `w` holds the weights' bytes, whatever its type says. */
+/** The buffers of a matmul on tiles. Batches follow each other in each. `w` is an array of f16 or f32, or else holds raw blocks. */
 export interface TensorMatmulBuffers {
   readonly w: DeviceBuffer;
   readonly x: DeviceBuffer<ArrayType<'f16'>>;
@@ -152,36 +153,24 @@ export interface TensorMatmulOptions
   extends
     Pick<TensorMatmulShape, 'm' | 'k' | 'n'>,
     Partial<Pick<TensorMatmulShape, 'batches' | 'wTransposed' | 'xTransposed'>> {
-  /** How `w` is stored; `F16` by default. Others are decoded and rounded to f16, and `k` is a whole number of their blocks. */
+  /** How `w` is stored, if it is no array of f16 or f32. All but `F16` are decoded and rounded to f16, and `k` is a whole number of their blocks. */
   readonly weights?: BlockType;
   /** Is fused into the store. Pass the same function each time: each one is a kernel to compile. */
   readonly epilogue?: Epilogue;
-  /** By default, one is picked for the shape and the device. */
-  readonly tiling?: TensorMatmulTiling;
+  /** Whatever it leaves out is picked for the shape and the device. */
+  readonly tiling?: Partial<TensorMatmulTiling> | undefined;
 }
 
 function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): TensorMatmulShape {
-  const { m, k, n, batches = 1, weights = 'F16', wTransposed = false, xTransposed = false } = options;
-  const refuse = (why: string): never => {
-    throw gpuError('invalid-argument', `tensorMatmul: ${why}.`);
-  };
-  for (const [name, size] of Object.entries({ m, k, n, batches }))
-    if (!Number.isInteger(size) || size < 0) refuse(`${name} must be a whole number, 0 or more; got ${String(size)}`);
-  if (!isBlockType(weights)) refuse(`weights must be one of ${blockTypes.join(', ')}; got ${weights}`);
-  const { elements, bytes } = blockFormats[weights];
-  if (k % elements !== 0) refuse(`k must be a multiple of ${elements} for ${weights}; got ${k}`);
-  if (wTransposed && weights !== 'F16') refuse(`only F16 weights can be transposed, and these are ${weights}`);
-  const output = buffers.y.type.element;
-  if (buffers.x.type.element !== f16 || ![f16, f32].includes(output))
-    refuse('x must be an array of f16, and y one of f16 or f32');
-  const counts = { w: batches * m * k, x: batches * n * k, y: batches * n * m, bias: m };
-  const each = { w: bytes / elements, x: 2, y: output === f16 ? 2 : 4, bias: 4 };
-  for (const name of ['w', 'x', 'y', 'bias'] as const) {
-    const [needed, { size } = { size: Infinity }] = [counts[name] * each[name], buffers[name]];
-    if (size < needed) refuse(`${name} needs ${needed} bytes at this shape, and has ${size}`);
-    if (counts[name] >= 2 ** 32)
-      refuse(`${name} would have ${counts[name]} elements, and the limit is 2^32. Multiply it in slices`);
-  }
+  const { m, k, n, batches = 1, wTransposed = false, xTransposed = false } = options;
+  const who = 'tensorMatmul';
+  demandCounts(who, { m, k, n, batches });
+  const weights = demandWeights(who, 'w', buffers.w, { weights: options.weights, rows: batches * m, columns: k });
+  if (wTransposed && weights !== 'F16') refuse(who, `only F16 weights can be transposed, and these are ${weights}`);
+  const output = elementOf(who, 'y', buffers.y);
+  if (![f16, f32].includes(output)) refuse(who, 'y must be an array of f16 or f32');
+  demandArrays<'x' | 'y'>(who, buffers, { x: [f16, batches * n * k], y: [output, batches * n * m] });
+  if (buffers.bias !== undefined) demandArrays(who, { bias: buffers.bias }, { bias: [f32, m] });
   return { m, k, n, batches, weights, wTransposed, xTransposed, output, bias: buffers.bias !== undefined, relu: false };
 }
 
@@ -191,6 +180,18 @@ function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Te
  */
 export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandOptions(
+      'tensorMatmul',
+      options,
+      'm',
+      'k',
+      'n',
+      'batches',
+      'weights',
+      'wTransposed',
+      'xTransposed',
+      'epilogue',
+    );
     const shape = shapeOf(buffers, options);
     return program(
       device,

@@ -1,0 +1,68 @@
+import { array, f16, f32, Gpu, run, u32 } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import * as kernels from 'isokernel/kernels';
+import { expect, test } from 'vitest';
+
+/** Calls a kernel on buffers of `[element, values]`, and gives `y` or the failure's message. */
+async function call(name: string, contents, options) {
+  const outcome = await run(cpu())(
+    Gpu.withDevice(function* (device) {
+      const buffers = {};
+      for (const [key, [element, values]] of Object.entries(contents))
+        buffers[key] = yield* device.buffer(array(element), values);
+      yield* kernels[name](device, buffers, options);
+      return [...(yield* buffers.y.read())];
+    }),
+  )();
+  return outcome._tag === 'Right' ? outcome.right : `${outcome.left.tag}: ${outcome.left.message}`;
+}
+
+const six = [1, 2, 3, 4, 5, 6];
+const y = [f32, [0, 0, 0, 0]];
+const sizes = { m: 2, k: 3, n: 2 };
+const names = Object.keys(kernels).filter((name) => 'family' in kernels[name]);
+
+test.each(names)('%s refuses an option that it does not have', async (name) => {
+  expect(await call(name, { y }, { lenght: 1 })).toMatch(`invalid-argument: ${name}: it has no option "lenght"`);
+  expect(await call(name, { y }, null)).toMatch(`invalid-argument: ${name}: it takes an object of options`);
+});
+
+test.each([f16, f32])('weights in an array of %s need no name', async (element) => {
+  const w = [element, six];
+  expect(await call('matmul', { w, x: [f32, six], y }, sizes)).toEqual([14, 32, 32, 77]);
+  expect(await call('tensorMatmul', { w, x: [f16, six], y }, sizes)).toEqual([14, 32, 32, 77]);
+  expect(await call('matvec', { w, x: [f32, six], y }, { m: 2, k: 3 })).toEqual([14, 32, 0, 0]);
+  expect(await call('embed', { table: w, ids: [u32, [1]], y }, { rows: 2, columns: 3 })).toEqual([4, 5, 6, 0]);
+});
+
+test.each([
+  [
+    'matmul',
+    { w: [f32, six], x: [f32, six], y },
+    { ...sizes, weights: 'F16' },
+    'weights is F16, and w is an array of f32',
+  ],
+  ['matmul', { w: [u32, six], x: [f32, six], y }, sizes, 'weights must say what it holds'],
+  ['matmul', { w: [f32, six], x: [u32, six], y }, sizes, 'x must be an array of f32'],
+  ['tensorMatmul', { w: [f16, six], x: [f16, six], y, bias: [u32, six] }, sizes, 'bias must be an array of f32'],
+  [
+    'tensorMatmul',
+    { w: [f32, six], x: [f16, six], y },
+    { ...sizes, wTransposed: true },
+    'only F16 weights can be transposed',
+  ],
+  ['softmax', { x: [u32, six], y }, { rows: 1, columns: 2 }, 'x must be an array of f32'],
+  ['embed', { table: [f32, six], ids: [f32, [1]], y }, { rows: 2, columns: 3 }, 'ids must be an array of u32'],
+  ['reduce', { x: [f32, six], y }, { length: 2, dimensions: [2] }, 'length or dimensions, not both'],
+  ['scan', { x: y, y }, { tiling: { size: 4 } }, 'tilings have no "size"'],
+])('%s refuses what would be silently wrong (%#)', async (name, contents, options, message) =>
+  expect(await call(name, contents, options)).toMatch(message),
+);
+
+test('a reduction takes a length', async () => {
+  expect(await call('reduce', { x: [f32, six], y: [f32, [0]] }, { length: 3 })).toEqual([6]);
+  expect(await call('argmax', { x: [f32, six], y: [u32, [0]] }, { length: 3 })).toEqual([2]);
+});
+
+test('a tiling may be given in part', async () =>
+  expect(await call('scan', { x: [f32, [1, 2, 3, 4]], y }, { tiling: { rounds: 1 } })).toEqual([1, 3, 6, 10]));

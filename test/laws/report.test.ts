@@ -1,0 +1,43 @@
+import { array, f32, family, globalId, input, kernel, localIndex, output, when, workgroupMemory } from 'isokernel';
+import { check, showReport, tune } from 'isokernel/laws';
+import { expect, test } from 'vitest';
+
+const bindings = { x: input(array(f32)), y: output(array(f32)) };
+
+const copying = (races: boolean, specification) =>
+  family({
+    name: 'copy',
+    shape: { n: { min: 1, max: 40 } },
+    tiling: { invocations: [2, 4, 8, 16] },
+    buffers: ({ n }) => ({ x: { input: array(f32), length: n }, y: { output: array(f32), length: n } }),
+    program(device, buffers, { n }, { invocations }) {
+      const copy = kernel({ workgroup: [invocations], bindings }, function* ({ x, y }) {
+        if (races) yield* (yield* workgroupMemory(f32)).store(localIndex.to(f32));
+        yield* when(globalId.x.lt(y.length), y.at(globalId.x).store(x.at(globalId.x)));
+      });
+      return device.dispatch(copy, buffers, { invocations: n });
+    },
+    specification,
+  });
+
+const same = (_, { x }) => ({ y: x });
+const options = { on: [], seed: 7, cases: 2 };
+
+test('one fault at several tilings is shown in full once', async () => {
+  const text = showReport(await check(copying(true, same), options));
+  expect(text.match(/^Broken on cpu: the evaluator found a fault\.$/gm)).toHaveLength(1);
+  expect(text.match(/: race: /g)).toHaveLength(1);
+  expect(text.match(/^Also broken on cpu at invocations=\d+: the same fault$/gm)).toHaveLength(3);
+});
+
+test.each([check, tune])('a specification that reads past an array is named, with the shape and the seed', (run) =>
+  expect(
+    run(
+      copying(false, (math, { x }) => ({ y: (i) => math.mul(x[i + 1], 1) })),
+      options,
+    ),
+  ).rejects.toThrow(/gave its arithmetic undefined.*\(at n=\d+, with seed 7\)$/),
+);
+
+test("a tuning's report shows its winner", async () =>
+  expect(showReport(await tune(copying(false, same), { ...options, seconds: 0.05 }))).toMatch(/\nWinner on cpu, at /));
