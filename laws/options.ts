@@ -39,7 +39,7 @@ export interface CommonOptions<Shape = Point> {
   readonly subgroupSizes?: readonly number[];
   /** Guarantees that an engine turns off. Relying on one is then a finding. */
   readonly assume?: EvaluatorOptions['assume'];
-  /** The evaluator's limit on one workgroup's steps, past which a kernel is taken not to end; 2e8 by default. */
+  /** The evaluator's limit on one workgroup's steps, past which a kernel is taken not to end; by default 2e8, or more for a large tile. */
   readonly stepLimit?: number;
   /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
   readonly inputs?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;

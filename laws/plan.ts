@@ -19,6 +19,7 @@ import {
   drawShape,
   freeChoices,
   freeSizes,
+  noTiles,
   settleShape,
   type ShapeRules,
   slotsFor,
@@ -50,7 +51,6 @@ export interface Planned {
 const mostWork = 2e6;
 /** Operations of a specification for one large case: a few tenths of a second. */
 const mostJudging = 5e5;
-const noTiles: Tiles = { lengths: {}, padded: false };
 
 export class Plan {
   readonly rules: ShapeRules;

@@ -125,6 +125,7 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
 
   const isOver = (): boolean => failureOf(trial) !== undefined;
   if (!large) {
+    rig.makeRoomFor(tried);
     const own = rig.evaluator.abilities;
     await onEvaluator(own);
     // A tiling may need what only a GPU has, such as its matrices. The evaluator then acts as that GPU.

@@ -14,7 +14,7 @@ def cublas(m, k, n, dtype="float32", transposed=True):
 
 
 def device_copy(count):
-    """Moves 8 * count bytes: each f32 is read and written."""
+    """Moves 8 * count bytes: each f32 is read and written. It is a kernel, since a large copy in a graph runs at 0.8 of that."""
     source = uniform(count)
     target = torch.empty_like(source)
-    return lambda: target.copy_(source)
+    return lambda: torch.mul(source, 2, out=target)

@@ -1,13 +1,9 @@
 """PyTorch's forms of the library's primitives."""
 import torch
 
-from blas import uniform
+from blas import device_copy, uniform
 
-
-def torch_map(count):
-    x = uniform(count)
-    y = torch.empty_like(x)
-    return lambda: torch.mul(x, 2, out=y)
+torch_map = device_copy
 
 
 def torch_sum(count):

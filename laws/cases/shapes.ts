@@ -26,6 +26,8 @@ export interface Tiles {
   readonly padded: boolean;
 }
 
+export const noTiles: Tiles = { lengths: {}, padded: false };
+
 /** `only` names the one size that is long, or that is 0. `large` is for GPUs alone. */
 export type Lean =
   | 'ragged'

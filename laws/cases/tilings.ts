@@ -64,17 +64,22 @@ export function* candidateTilings({
   for (const tiling of good) if (isNew(tiling)) yield tiling;
 }
 
+/** A tiling's tiles as its family gives them, if it does. */
+export function declaredTiles(family: Family, shape: Point, tiling: Point): Tiles | undefined {
+  const declared = family.tiles?.(shape, tiling);
+  if (declared === undefined) return undefined;
+  const entries = Object.entries(declared).map(([name, own]) => [
+    name,
+    [own ?? []].flat().filter((length) => length >= 1),
+  ]);
+  return { lengths: Object.fromEntries(entries) as Tiles['lengths'], padded: true };
+}
+
 /** Where a tiling's edges lie: as the family says, or else at the workgroup sizes of its kernels. */
 export async function tilesOf(family: Family, shape: Point, tiling: Point, abilities: Abilities): Promise<Tiles> {
   const sizes = sizeNames(family.shape);
-  const declared = family.tiles?.(shape, tiling);
-  if (declared !== undefined) {
-    const entries = Object.entries(declared).map(([name, own]) => [
-      name,
-      [own ?? []].flat().filter((length) => length >= 1),
-    ]);
-    return { lengths: Object.fromEntries(entries) as Tiles['lengths'], padded: true };
-  }
+  const declared = declaredTiles(family, shape, tiling);
+  if (declared !== undefined) return declared;
   // If it cannot be built, the first case will say so.
   const sources = sizes.length === 0 ? [] : await sourcesOf(family, shape, tiling, abilities).catch(() => []);
   const lengths = [...new Set(sources.flatMap((source) => kernelOf(source)?.workgroup ?? []))].filter(

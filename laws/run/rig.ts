@@ -18,6 +18,8 @@ import { check } from '../../src/ir/check/index.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { hashKernel } from '../../src/ir/hash.js';
 import type { Bytes } from '../cases/inputs.js';
+import { costOf, noTiles } from '../cases/shapes.js';
+import { declaredTiles } from '../cases/tilings.js';
 import type { CheckOptions } from '../options.js';
 import type { Report } from '../report.js';
 import { executeCase, type Results } from './execute.js';
@@ -55,7 +57,11 @@ function unfitness(error: GpuError, sources: readonly Source[], abilities: Abili
   return refusals().length > 0 ? undefined : refusals(abilities)[0]?.message;
 }
 
+/** Several times the steps that the evaluator takes for a unit of a family's work. */
+const stepsForWork = 32;
+
 export class Rig {
+  private usualSteps = 2e8;
   /** A family may build its kernels anew for every case. Equal ones are made one, and so are compiled once. */
   private readonly kernels = new Map<string, Source>();
 
@@ -110,9 +116,15 @@ export class Rig {
     });
   }
 
+  /** One whole tile may be more work than the usual step limit allows, so the limit grows with the costliest case. */
+  makeRoomFor({ shape, tiling }: Case): void {
+    const cost = costOf(this.family, shape, declaredTiles(this.family, shape, tiling) ?? noTiles);
+    this.usualSteps = Math.max(this.usualSteps, stepsForWork * cost);
+  }
+
   /** How the evaluator is set up to act as a device. */
   settingsAs(abilities: Abilities): EvaluatorOptions {
-    const { assume, stepLimit = 2e8 } = this.options;
+    const { assume, stepLimit = this.usualSteps } = this.options;
     return { abilities, assume, stepLimit };
   }
 

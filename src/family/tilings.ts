@@ -2,6 +2,7 @@
 import { gpuError } from '../gpu/error.js';
 import type { Abilities } from '../ir/abilities.js';
 import { type Family, untyped } from './family.js';
+import { memoised } from './memo.js';
 import { countTilings, type Point, showPoint, tilingAt } from './space.js';
 
 /** The tilings that can run a shape on a device: the shortlist, and then the whole space in order, which may repeat it. */
@@ -12,6 +13,18 @@ export function* possibleTilings(family: Family, shape: Point, abilities: Abilit
     const tiling = tilingAt(family.tiling, position);
     if (isPossible(tiling)) yield tiling;
   }
+}
+
+const defaults = new WeakMap<Family, WeakMap<Abilities, (shape: Point) => Point | undefined>>();
+
+/** Ranking a shortlist takes far longer than a dispatch, so a call in a loop does it once. */
+function defaultTiling(family: Family, shape: Point, abilities: Abilities): Point | undefined {
+  const byDevice = defaults.get(family) ?? new WeakMap<Abilities, (shape: Point) => Point | undefined>();
+  const byShape =
+    byDevice.get(abilities) ?? memoised((at: Point) => possibleTilings(family, at, abilities).next().value);
+  defaults.set(family, byDevice.set(abilities, byShape));
+  const tiling = byShape(shape);
+  return tiling && { ...tiling };
 }
 
 /**
@@ -30,11 +43,9 @@ export function pickTiling<Shape, Tiling, Buffers>(
   const [unknown] = given.find(([name]) => !names.includes(name)) ?? [];
   if (unknown !== undefined)
     throw gpuError('invalid-argument', `${family.name}'s tilings have no "${unknown}". They have ${names.join(', ')}.`);
-  const usual =
-    given.length === names.length
-      ? {}
-      : (possibleTilings(family, at, abilities).next().value ?? tilingAt(family.tiling, 0));
-  const tiling = { ...usual, ...Object.fromEntries(given) } as Point;
+  const usual = given.length === names.length ? undefined : defaultTiling(family, at, abilities);
+  if (given.length === 0 && usual !== undefined) return usual as Tiling;
+  const tiling = { ...(usual ?? tilingAt(family.tiling, 0)), ...Object.fromEntries(given) } as Point;
   const reason = family.impossible?.(at, tiling, abilities);
   if (reason === undefined) return tiling as Tiling;
   const subject = forced === undefined ? `${showPoint(at)} with any tiling; with` : 'this shape with the tiling';

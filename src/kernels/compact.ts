@@ -1,4 +1,5 @@
 /** Stream compaction. It is an exclusive scan of the predicate, whose last pass stores each kept element at its count. */
+import { memoised } from '../family/memo.js';
 import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
@@ -27,7 +28,6 @@ import {
 } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import { Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 import { carriesOf } from './scan.js';
 
 /** The buffers of a compaction. `count[0]` gets the number of elements that were kept. */

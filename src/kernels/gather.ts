@@ -1,4 +1,5 @@
 /** Moves elements by a list of indices. An index out of range reads zero and writes nothing, on every back end. */
+import { memoised } from '../family/memo.js';
 import type { ArrayType, Device, Exp, Family, Kernel, Ref, Type } from '../index.js';
 import {
   array,
@@ -30,7 +31,6 @@ import {
 } from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 
 /** The buffers of a gather or a scatter. */
 export interface IndexedBuffers<E extends Type> {

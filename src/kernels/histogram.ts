@@ -1,4 +1,5 @@
 /** Counts elements by bin. A workgroup counts a long stretch in its own memory, if the bins fit there, and then adds its counts to the buffer's. */
+import { memoised } from '../family/memo.js';
 import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
@@ -25,7 +26,6 @@ import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
 import { type Counted, demandOptions, type DeviceArray, elementOf, lengthOf, refuse } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 import { plus, times } from './common/packet.js';
 
 /** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */

@@ -2,6 +2,7 @@
  * Counter-based random numbers: Threefry-2x32 with 20 rounds (Salmon and others, 2011). A number depends on its key and its
  * counter alone, through integer operations, so it is the same on every back end and at every tiling.
  */
+import { memoised } from '../family/memo.js';
 import type { Device, Exp, Family } from '../index.js';
 import {
   array,
@@ -21,7 +22,6 @@ import {
 import { type Counted, demandOptions, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import type { TileTiling } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 
 /** The operations on words that the generator needs, so that one text serves kernels and the specification. */
 interface Words<W> {

@@ -2,6 +2,7 @@
  * Reductions along one axis of an array, in order. Each pass folds pieces of the axis into a shorter one, until it has
  * length 1. A long last axis is folded a tile to a workgroup; any other by invocations that each walk along a piece.
  */
+import { memoised } from '../family/memo.js';
 import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
@@ -37,7 +38,6 @@ import {
 } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength } from './collective/spread.js';
 import { isComponent, Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 import { orderedBits } from './sort/keys.js';
 
 /** The array is `outer` by `length` by `inner`, and the middle axis is folded. */

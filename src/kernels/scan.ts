@@ -2,6 +2,7 @@
  * Prefix scans. Everywhere, one pass folds each tile, those totals are scanned in the same way, and a second pass scans
  * each tile from its carry. Where a workgroup may wait for another, one pass can do it all, and reads the input once.
  */
+import { memoised } from '../family/memo.js';
 import type { Abilities, ArrayType, Device, Exp, Family, GpuBlock, Kernel, Ref, ShaderBlock, Type } from '../index.js';
 import {
   array,
@@ -40,7 +41,6 @@ import {
   type TileTiling,
   tileTilings,
 } from './collective/tile.js';
-import { memoised } from './common/memo.js';
 import { tileTotals } from './reduce.js';
 
 /** With `singlePass`, workgroups wait for each other, and the rounding of floats can differ from run to run. */

@@ -1,4 +1,5 @@
 /** Transposes matrices. A tile goes through workgroup memory, so that both its reads and its writes are along rows. */
+import { memoised } from '../family/memo.js';
 import type { Abilities, Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
@@ -22,7 +23,6 @@ import {
   workgroupMemory,
 } from '../index.js';
 import { demandAlike, demandCounts, demandLengths, demandOptions, type DeviceArray } from './collective/sizes.js';
-import { memoised } from './common/memo.js';
 import { plus } from './common/packet.js';
 
 /** A workgroup of `across` by `down` invocations moves a square tile of that `side`. */

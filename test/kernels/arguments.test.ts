@@ -1,7 +1,7 @@
-import { array, f16, f32, Gpu, run, u32 } from 'isokernel';
+import { array, f16, f32, Gpu, pickTiling, run, runPromise, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import * as kernels from 'isokernel/kernels';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 
 /** Calls a kernel on buffers of `[element, values]`, and gives `y` or the failure's message. */
 async function call(name: string, contents, options) {
@@ -66,3 +66,15 @@ test('a reduction takes a length', async () => {
 
 test('a tiling may be given in part', async () =>
   expect(await call('scan', { x: [f32, [1, 2, 3, 4]], y }, { tiling: { rounds: 1 } })).toEqual([1, 3, 6, 10]));
+
+test("a family's shortlist is ranked once for a shape and a device", async () => {
+  const shortlist = vi.fn(kernels.softmax.family.shortlist);
+  const counted = { ...kernels.softmax.family, shortlist };
+  const { abilities } = await runPromise(
+    cpu(),
+    Gpu.withDevice((device) => Gpu.of({ abilities: device.abilities })),
+  );
+  const pick = (columns: number) => pickTiling(counted, { rows: 1, columns }, abilities);
+  expect([pick(4), pick(64), pick(4)].map(({ team }) => team)).toEqual([1, 16, 1]);
+  expect(shortlist).toHaveBeenCalledTimes(2);
+});

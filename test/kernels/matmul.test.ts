@@ -36,6 +36,15 @@ test("the tiling that cards get is right on the evaluator's model of one", () =>
     cases: 3,
   }));
 
+test('the largest sums, which are added in a winding order, hold parity', () =>
+  expect(matmul.family).toHoldParity({
+    on: onNvidia ? on : [],
+    shape: { weights: 'F32' },
+    tilings: [{ ...small, tileM: 16, tileN: 8, tileK: 4 }],
+    cases: 3,
+    budget: 3e5,
+  }));
+
 const product = (w: number[], x: ArrayLike<number>, y: ArrayLike<number>, options: Parameters<typeof matmul>[2]) =>
   Gpu.withDevice(function* (device) {
     const buffers = {

@@ -1,4 +1,17 @@
-import { array, f32, family, globalId, input, kernel, localIndex, output, when, workgroupMemory } from 'isokernel';
+import {
+  array,
+  f32,
+  family,
+  fold,
+  globalId,
+  input,
+  kernel,
+  localIndex,
+  output,
+  u32,
+  when,
+  workgroupMemory,
+} from 'isokernel';
 import { check, showReport, tune } from 'isokernel/laws';
 import { expect, test } from 'vitest';
 
@@ -41,3 +54,21 @@ test.each([check, tune])('a specification that reads past an array is named, wit
 
 test("a tuning's report shows its winner", async () =>
   expect(showReport(await tune(copying(false, same), { ...options, seconds: 0.05 }))).toMatch(/\nWinner on cpu, at /));
+
+test('a tile of more work than the usual step limit is not taken for an endless loop', async () => {
+  const passes = 4e5;
+  const slow = kernel({ workgroup: [256], bindings: { y: output(array(u32)) } }, function* ({ y }) {
+    yield* y.at(localIndex).store(yield* fold(passes, localIndex, (sum) => sum.add(1)));
+  });
+  const counting = (work: number) =>
+    family({
+      name: 'count',
+      buffers: () => ({ y: { output: array(u32), length: 256 } }),
+      program: (device, buffers) => device.dispatch(slow, buffers, { workgroups: 1 }),
+      specification: () => ({ y: (i) => i + passes }),
+      work: () => work,
+    });
+  const once = { on: [], cases: 1 };
+  expect((await check(counting(256 * passes), once)).ok).toBe(true);
+  expect(showReport(await check(counting(1), once))).toMatch(/step-limit/);
+});

@@ -2,6 +2,7 @@
  * Flash attention. A workgroup takes a tile of one head's queries, and walks its keys and values a tile at a time with an
  * online softmax, so the scores never leave the chip. The next tile is copied in while this one is multiplied.
  */
+import { memoised } from '../../family/memo.js';
 import {
   type Accumulator,
   accumulator,
@@ -31,7 +32,6 @@ import {
   workgroupMemory,
   workgroupTile,
 } from '../../index.js';
-import { memoised } from '../common/memo.js';
 import { widthFor } from '../common/packet.js';
 import { MASKED, NO_SCORE, sizesType, visibleTo } from './shape.js';
 

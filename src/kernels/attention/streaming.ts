@@ -2,6 +2,7 @@
  * Attention a query at a time, for when there are few queries or a head is too large for tiles. A query's keys are split
  * into parts. A team of lanes streams one part, for several heads that share it, and a second kernel merges the parts.
  */
+import { memoised } from '../../family/memo.js';
 import {
   type Abilities,
   array,
@@ -32,7 +33,6 @@ import {
   when,
   workgroupId,
 } from '../../index.js';
-import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packetType, type PacketWidth, times, widthFor } from '../common/packet.js';
 import { type AttentionShape, MASKED, NO_SCORE, sizesOf, sizesType, visibleTo } from './shape.js';
 

@@ -1,6 +1,6 @@
 /** The second dispatch of a matmul whose k was split: it adds the workgroups' partial sums. */
+import { memoised } from '../../family/memo.js';
 import { array, f32, fold, globalId, input, kernel, make, output, struct, u32, uniform, when } from '../../index.js';
-import { memoised } from '../common/memo.js';
 
 const sizes = struct({ m: u32, count: u32, yStride: u32, parts: u32 }, { label: 'Sizes' });
 

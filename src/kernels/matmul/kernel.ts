@@ -3,6 +3,7 @@
  * k one staged tile at a time, loading the next from the buffers while it multiplies this one. The ragged last tile
  * goes first, so the loop itself has no edge to check.
  */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -25,7 +26,6 @@ import {
   workgroupId,
 } from '../../index.js';
 import { decodeRun, type Run } from '../common/decode.js';
-import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
 import { type Fetched, stagedTile } from './stage.js';
 import type { MatmulPlan } from './tiling.js';
@@ -89,6 +89,19 @@ const accumulate = (sums: Sums, { w, x }: Factors): Shader<Sums> => {
   );
 };
 
+/** The same, turning round at the end of each row, so that every step shares a factor with the one before. */
+const accumulateWinding = (sums: Sums, { w, x }: Factors): Shader<Sums> =>
+  Shader.gen(function* () {
+    const [weights, rows] = [w.flatMap(componentsOf), sums.map((row) => row.flatMap(componentsOf))];
+    for (const [j, factor] of x.flatMap(componentsOf).entries()) {
+      const [row, steps] = [rows[j] as Exp<'f32'>[], [...weights.entries()]];
+      for (const [i, weight] of j % 2 === 0 ? steps : steps.reverse())
+        row[i] = yield* define(weight.fma(factor, row[i] as Exp<'f32'>));
+    }
+    const width = weights.length / w.length;
+    return rows.map((row) => w.map((_, i) => packet(row.slice(i * width, (i + 1) * width))));
+  });
+
 interface Target {
   readonly y: Ref<ArrayType<Packet>>;
   /** The invocation's first column and row, and the sizes that bound them. */
@@ -128,6 +141,8 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     x: input(array(elements.x)),
     y: output(array(elements.y)),
   };
+  // Winding is worth 3% to CUDA's largest tiles, and nothing to others, whose text it would only lengthen.
+  const addProducts = prefetch && tileM * tileN >= 128 ? accumulateWinding : accumulate;
   // 64 sums fit in 128 registers, which leaves room for 512 invocations on a multiprocessor.
   const hints = { minWorkgroups: tileM * tileN <= 64 ? Math.min(8, Math.max(1, Math.floor(512 / invocations))) : 1 };
 
@@ -164,7 +179,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
         { to: tileK, label: 'step' },
         sums,
         function* (before, step) {
-          return yield* accumulate(before, yield* factorsAt(stage, step));
+          return yield* addProducts(before, yield* factorsAt(stage, step));
         },
         { label: 'sum' },
       );
@@ -213,7 +228,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
         for (let step = 1; plan.unroll && step <= tileK; step++) {
           if (step === tileK) yield* stageNext;
           const following = yield* factorsAt(step === tileK ? nextStage : stage, step % tileK);
-          [sums, ahead] = [yield* accumulate(sums, ahead), following];
+          [sums, ahead] = [yield* addProducts(sums, ahead), following];
         }
         return { sums, fetched, ahead };
       },

@@ -25,6 +25,7 @@ const smallTiles: readonly Entry[] = [
 
 // prettier-ignore
 const forCuda: readonly Entry[] = [
+  [[16, 16, 16, 8, 16, 2], [48.8, 30, 30], true],
   [[16, 16, 8, 8, 16, 2], [47.4, 35, 38], true],
   [[8, 16, 16, 8, 8, 2], [47.2, 35, 43]],
   [[16, 16, 8, 8, 16, 1], [46.5, 40, 43]],
@@ -69,11 +70,12 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
       // A multiprocessor hides its latencies only with about 2^15 sums in progress.
       const filled = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
-      // Weights that are read only once come from memory, and a lone workgroup waits for them.
-      const fed = !software && n <= columns && perProcessor === 1 ? 0.75 : 1;
-      // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, a tile's two ends as 48 of k, and a
-      // second dispatch as 4 us at 1.5 TB/s.
-      const multiply = (264 * perProcessor * rows * columns * (k / split + 48)) / (speeds[kind] * filled * fed);
+      // Weights that are read only once come from memory, and a few workgroups cannot hide the wait.
+      const fed = !software && n <= columns && perProcessor * rows * columns < 2 ** 14 ? 0.75 : 1;
+      // A tile's start and end, as so much more of k. The largest has no neighbour to overlap them with.
+      const ends = rows * columns > 2 ** 14 ? 96 : 48;
+      // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, and a second dispatch as 4 us at 1.5 TB/s.
+      const multiply = (264 * perProcessor * rows * columns * (k / split + ends)) / (speeds[kind] * filled * fed);
       const gather = split === 1 ? 0 : 4e6 + 8 * split * m * n;
       return {
         time: multiply + gather,

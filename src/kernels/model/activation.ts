@@ -1,4 +1,5 @@
 /** The activations of feed-forward layers: SwiGLU and GELU. Neither overflows inside, whatever its input. */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type Device,
@@ -17,7 +18,6 @@ import {
   when,
 } from '../../index.js';
 import { demandCounts, demandOptions } from '../collective/sizes.js';
-import { memoised } from '../common/memo.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, type Floats } from './sizes.js';

@@ -1,4 +1,5 @@
 /** Embedding lookup: decodes the rows of a table of weights that a list of ids names. */
+import { memoised } from '../../family/memo.js';
 import { type BlockType, blockTypes } from '../../formats/blocks.js';
 import {
   array,
@@ -22,7 +23,6 @@ import {
 } from '../../index.js';
 import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { decodeRun } from '../common/decode.js';
-import { memoised } from '../common/memo.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, demandWeights, type Floats, wholeBlocks } from './sizes.js';

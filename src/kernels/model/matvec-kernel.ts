@@ -2,6 +2,7 @@
  * The matrix-vector product. A workgroup takes a few rows, and its invocations stride along them. Each takes a piece of
  * a block at a time, chosen so that it uses every bit that it loads, and multiplies it into all the rows with one load of `x`.
  */
+import { memoised } from '../../family/memo.js';
 import { bitPosition, blockFormats, type BlockType } from '../../formats/blocks.js';
 import {
   array,
@@ -24,7 +25,6 @@ import {
   workgroupReduce,
 } from '../../index.js';
 import { decodeSpread, offsetsIn } from '../common/decode.js';
-import { memoised } from '../common/memo.js';
 import { componentsOf, packet, packetType, type PacketWidth, plus, times, widthFor } from '../common/packet.js';
 
 /** All that a kernel is specialised on. */

@@ -1,4 +1,5 @@
 /** RMS norm and layer norm along rows. The second is the first of a row less its mean, plus a bias. */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type Device,
@@ -15,7 +16,6 @@ import {
 } from '../../index.js';
 import type { Arithmetic } from '../../index.js';
 import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
-import { memoised } from '../common/memo.js';
 import { type Packet, packetType } from '../common/packet.js';
 import {
   byRow,

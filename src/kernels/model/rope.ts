@@ -2,6 +2,7 @@
  * Rotary position embedding. The cosines and sines come from a table made on the host in double precision: WGSL's own
  * are good to 11 bits within one turn, and promise nothing at the angles of a long context.
  */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -23,7 +24,6 @@ import {
   when,
 } from '../../index.js';
 import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
-import { memoised } from '../common/memo.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, type Floats } from './sizes.js';
 

@@ -45,7 +45,10 @@ export interface RowTiling {
   readonly held: number;
 }
 
-export const rowTilings = { team: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024], held: [0, 1, 2, 4, 8, 16] } as const;
+export const rowTilings = {
+  team: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024],
+  held: [0, 1, 2, 3, 4, 5, 6, 8, 9, 12, 16],
+} as const;
 
 /** All that a kernel is specialised on. */
 export interface RowPlan extends RowTiling {
@@ -85,8 +88,18 @@ export function rowShortlist({ rows, columns }: RowShape, { limits, software }: 
   const most = 2 ** Math.floor(Math.log2(Math.min(limits.invocations, limits.workgroupSize[0], software ? 32 : 1024)));
   const teamFor = (held: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(packets / held)));
   const order = packets <= 32 ? [1, 2] : rows < 128 ? [2, 4, 8, 16] : [4, 8, 16, 2];
-  const fitting = order.map((held) => ({ team: teamFor(held), held })).filter(({ team }) => team <= most);
-  return [...fitting, { team: Math.min(most, teamFor(4)), held: 0 }];
+  const snug = (team: number): RowTiling => ({
+    team,
+    held: rowTilings.held.find((held) => held * team >= packets) ?? 0,
+  });
+  const fitting = order.map((held) => snug(teamFor(held))).filter(({ team }) => team <= most);
+  // A multiprocessor holds only one or two teams of 1024, and stands idle at their barriers.
+  const isCrowded = ({ team, held }: RowTiling): boolean => rows >= 128 && team === 1024 && held <= 6;
+  return [
+    ...fitting.filter((tiling) => !isCrowded(tiling)),
+    ...fitting.filter(isCrowded),
+    { team: Math.min(most, teamFor(4)), held: 0 },
+  ];
 }
 
 /** What a family of row kernels has in common. */

@@ -1,4 +1,5 @@
 /** Softmax along rows. */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type BufferDescription,
@@ -13,7 +14,6 @@ import {
   type Real,
 } from '../../index.js';
 import { demandCounts, demandOptions } from '../collective/sizes.js';
-import { memoised } from '../common/memo.js';
 import { packetType, times } from '../common/packet.js';
 import {
   byRow,

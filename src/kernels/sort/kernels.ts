@@ -2,6 +2,7 @@
  * One pass of a radix sort. `countDigits` counts each tile's digits, digit by digit, so that an exclusive scan of the
  * counts says where each tile's run of each digit goes. `moveKeys` sorts a tile in workgroup memory and writes those runs.
  */
+import { memoised } from '../../family/memo.js';
 import type { ArrayType, Exp, Kernel, Ref, ShaderBlock } from '../../index.js';
 import {
   array,
@@ -24,7 +25,6 @@ import {
 } from '../../index.js';
 import { foldOf } from '../collective/operator.js';
 import { type TeamShape, Teams } from '../collective/teams.js';
-import { memoised } from '../common/memo.js';
 import { plus, times } from '../common/packet.js';
 import { flipped } from './keys.js';
 

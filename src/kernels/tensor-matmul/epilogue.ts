@@ -1,4 +1,5 @@
 /** What becomes of a sum before it is stored, and the second dispatch that does so when k was split. */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -16,7 +17,6 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { memoised } from '../common/memo.js';
 
 /** Gives an output from its sum, after the bias. `row` counts along n, and `column` along m. */
 export type Epilogue = (

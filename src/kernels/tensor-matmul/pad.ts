@@ -1,4 +1,5 @@
 /** Copies a matrix of f16 so that each row starts at a multiple of 16 bytes, as async copies need. */
+import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -17,7 +18,6 @@ import {
   vec,
   when,
 } from '../../index.js';
-import { memoised } from '../common/memo.js';
 import { plus, times } from '../common/packet.js';
 import { paddedLength } from './tiling.js';
 

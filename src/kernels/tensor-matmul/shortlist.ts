@@ -69,10 +69,10 @@ export function shortlist(
   const kind = kindOf(abilities);
   const rated = lists[kind].flatMap(([invocations, rows, columns, depth, stages, speed]) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
-      // Without async copies, a workgroup alone is no faster than several that share its multiprocessor.
-      const together = asyncCopy || software ? 1 : rows * columns >= 2 ** 14 ? 2 : 4;
       const workgroups = Math.ceil(n / rows) * Math.ceil(m / columns) * batches * split;
-      const waves = together * Math.ceil(workgroups / (together * multiprocessors));
+      // Without async copies only other workgroups hide a load's wait, which is longest for weights that are read once.
+      const fewest = asyncCopy || software ? 1 : n <= rows ? 4 : 1.6;
+      const waves = Math.max(fewest, Math.ceil(workgroups / multiprocessors));
       // Each weight is decoded once for all of a tile's rows.
       const decoding = weights === 'F16' ? 0 : costs.decode / rows;
       const multiply = waves * rows * columns * (k / split + costs.ends) * (slowness[kind] / speed + decoding);
