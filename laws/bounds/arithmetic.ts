@@ -33,7 +33,7 @@ export function heldError(precision: Precision, x: Real): number {
 const estimate = (value: number, error: number): Real =>
   error === 0 ? value : { value, error: Number.isNaN(error) ? Infinity : error };
 
-function arithmeticAt(name: Float, tally: Tally): Arithmetic {
+function arithmeticAt(name: Float, tally: Tally, at: Arithmetic['at']): Arithmetic {
   const precision = precisions[name];
   const capacity = 2 ** precision.bits;
   const errorOf = (x: Real): number => (typeof x === 'number' ? heldError(precision, x) : estimateIn(x).error);
@@ -156,12 +156,15 @@ function arithmeticAt(name: Float, tally: Tally): Arithmetic {
     tanh: monotonic('tanh', Math.tanh),
     held: (x) =>
       typeof x === 'number' && isExact(precisions.f32, x) ? settle(x) : estimate(valueOf(x), heldError(precision, x)),
-    at: (other) => arithmeticAt(other, tally),
+    at,
   };
 }
 
 /** A fresh arithmetic, and the tally that it keeps. */
 export function boundedArithmetic(precision: Float): { readonly math: Arithmetic; readonly tally: Tally } {
   const tally: Tally = { fullness: 0, straddled: false };
-  return { math: arithmeticAt(precision, tally), tally };
+  // A specification may ask for another precision at every term.
+  const made: Partial<Record<Float, Arithmetic>> = {};
+  const at = (name: Float): Arithmetic => (made[name] ??= arithmeticAt(name, tally, at));
+  return { math: at(precision), tally };
 }

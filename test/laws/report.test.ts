@@ -72,3 +72,13 @@ test('a tile of more work than the usual step limit is not taken for an endless 
   expect((await check(counting(256 * passes), once)).ok).toBe(true);
   expect(showReport(await check(counting(1), once))).toMatch(/step-limit/);
 });
+
+test('a specification gets the same arithmetic each time that it asks for a precision', async () => {
+  const asked = new Set();
+  const specification = (math, { x }) => {
+    asked.add(math.at('f16') === math.at('f16'));
+    return { y: x };
+  };
+  await check(copying(false, specification), { ...options, tilings: 1 });
+  expect([...asked]).toEqual([true]);
+});
