@@ -10,9 +10,9 @@ interface Row {
 }
 
 const colours: Readonly<Record<string, string>> = { cuda: '#1f6f50', webgpu: '#e0a030' };
-const [width, left, top, pitch, unit] = [760, 300, 56, 32, 260];
+const [width, left, top, pitch, unit] = [760, 300, 56, 32, 210];
 /** A longer bar is cut off, and its figure tells the rest. */
-const longest = 1.55;
+const longest = 2;
 
 const rows = (JSON.parse(readFileSync(0, 'utf8')) as Row[]).filter(
   (row) => row.backend in colours && !row.case.includes('/') && row.ratio !== null,
@@ -28,10 +28,17 @@ const bar = (x: number, y: number, length: number, backend: string): string =>
 function group(name: string, position: number): string[] {
   const [own, y] = [rows.filter((row) => row.case === name), top + position * pitch];
   const bars = own.flatMap(({ backend, ratio }) => {
-    const [at, length] = [y + 13 * Object.keys(colours).indexOf(backend), Math.round(unit * Math.min(longest, ratio ?? 0))];
+    const [at, length] = [
+      y + 13 * Object.keys(colours).indexOf(backend),
+      Math.round(unit * Math.min(longest, ratio ?? 0)),
+    ];
     return [bar(left, at, length, backend), text(left + length + 5, at + 10, (ratio ?? 0).toFixed(2))];
   });
-  return [text(8, y + 17, name, ' font-weight="bold"'), text(left - 8, y + 17, own[0]?.baseline ?? '', ' text-anchor="end"'), ...bars];
+  return [
+    text(8, y + 17, name, ' font-weight="bold"'),
+    text(left - 8, y + 17, own[0]?.baseline ?? '', ' text-anchor="end"'),
+    ...bars,
+  ];
 }
 
 console.log(
@@ -39,7 +46,10 @@ console.log(
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="12" fill="#222">`,
     `<rect width="${width}" height="${height}" fill="#fff"/>`,
     text(8, 20, `Speed as a share of the baseline's, on ${rows.at(-1)?.device ?? 'no GPU'}`, ' font-size="15"'),
-    ...Object.keys(colours).flatMap((backend, i) => [bar(left + 90 * i, 32, 12, backend), text(left + 90 * i + 17, 42, backend)]),
+    ...Object.keys(colours).flatMap((backend, i) => [
+      bar(left + 90 * i, 32, 12, backend),
+      text(left + 90 * i + 17, 42, backend),
+    ]),
     `<path d="M${left + unit} ${top - 8}V${height - 8}" stroke="#bbb"/>`,
     text(left + unit, top - 14, 'baseline', ' text-anchor="middle"'),
     ...names.flatMap(group),
