@@ -7,6 +7,7 @@ import { requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
 import { findGpu, noAdapterError, requestAdapter } from './gpu.js';
 import { loadLibc, quietly } from './libc.js';
+import { resting } from './rest.js';
 
 /** Options for `dawn`. */
 export interface DawnOptions extends ExecutorOptions {
@@ -36,5 +37,6 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
     const adapter = await requestAdapter(gpu.right);
     if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
-    return webgpuDriver(await silenced(await requestDevice(adapter)), options);
+    const opened = await silenced(await requestDevice(adapter));
+    return webgpuDriver(adapter.info.isFallbackAdapter ? resting(opened) : opened, options);
   });

@@ -46,17 +46,14 @@ const forWebgpu: readonly Entry[] = [
 ];
 
 /** Small tiles, which a software GPU also compiles quickly. Their speed follows their sums for each load. */
+// prettier-ignore
 const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
   [2, 4, 8].flatMap((groupN) =>
-    [4, 8].flatMap((tileM) =>
-      [2, 4].map((tileN): Entry => {
-        const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
-        return [
-          [groupM, groupN, tileM, tileN, groupN === 8 ? 8 : 4, 1],
-          [speed, speed, speed],
-        ];
-      }),
-    ),
+    ([[2, 2], [4, 2], [4, 4], [8, 4]] as const).map(([tileM, tileN]): Entry => {
+      const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
+      const tileK = groupM * groupN * tileM === 512 ? 8 : 4;
+      return [[groupM, groupN, tileM, tileN, tileK, 1], [speed, speed, speed]];
+    }),
   ),
 );
 
