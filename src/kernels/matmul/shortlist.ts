@@ -51,6 +51,7 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
   [2, 4, 8].flatMap((groupN) =>
     ([[2, 2], [4, 2], [4, 4], [8, 4]] as const).map(([tileM, tileN]): Entry => {
       const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
+      // Compiling takes time in proportion to tileK, so only the largest gets 8.
       const tileK = groupM * groupN * tileM === 512 ? 8 : 4;
       return [[groupM, groupN, tileM, tileN, tileK, 1], [speed, speed, speed]];
     }),
