@@ -4,14 +4,13 @@ import { type Abilities, type Limits, portableLimits } from '../src/ir/abilities
 import { readJson } from './files.js';
 import type { Options } from './options.js';
 import { InputError } from './target.js';
+import { isRecord } from './wgsl/field.js';
 
 /** WebGPU's limits that no kernel of ours can meet, which a dump of `adapter.limits` holds all the same. */
 const IRRELEVANT =
   /^min\w+Alignment$|In(Vertex|Fragment)Stage$|^max(TextureDimension[13]D|TextureArray|BindGroupsPlus|BindingsPer|Dynamic|Samplers|Vertex|InterStage|Color|Immediate)/;
 
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
-const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** The limits of a JSON file, under our names or WebGPU's, alone or as its `limits`. The rest are the portable ones. */
 async function readLimits(path: string): Promise<Limits> {

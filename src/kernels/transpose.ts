@@ -141,6 +141,12 @@ const transposeFamily = /* @__PURE__ */ family({
   }),
 });
 
+/** The family for elements of any stride. `pickTiling` remembers its defaults by the object, so each is made once. */
+const familyAt = /* @__PURE__ */ memoised((stride: number) => ({
+  ...transposeFamily,
+  impossible: (_: unknown, tiling: TransposeTiling, abilities: Abilities) => fault(stride, tiling, abilities),
+}));
+
 /** The sizes of a transposition. */
 export interface TransposeOptions {
   /** Of each matrix in `x`. */
@@ -165,16 +171,12 @@ export function transpose<E extends Type>(
     demandCounts('transpose', shape);
     demandLengths('transpose', { x: [x, batches * rows * columns], y: [y, batches * rows * columns] });
     const { stride } = layoutOf(array(demandAlike('transpose', x, y)));
-    const sized = {
-      ...transposeFamily,
-      impossible: (_: unknown, tiling: TransposeTiling, abilities: Abilities) => fault(stride, tiling, abilities),
-    };
     return program(
       device,
       x,
       y,
       shape,
-      pickTiling(sized, { ...shape, element: 'f32' }, device.abilities, options.tiling),
+      pickTiling(familyAt(stride), { ...shape, element: 'f32' }, device.abilities, options.tiling),
     );
   });
 }

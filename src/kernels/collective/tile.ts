@@ -4,6 +4,7 @@
  */
 import type { Abilities, ArrayType, Exp, Ref, ShaderBlock, Type } from '../../index.js';
 import { choose, make, vec, when } from '../../index.js';
+import { widestWorkgroup } from '../common/limits.js';
 import { plus, times } from '../common/packet.js';
 import type { Fold } from './operator.js';
 import { type TeamShape, Teams, teamShape } from './teams.js';
@@ -30,7 +31,7 @@ export function tileFault({ invocations, rounds }: TileTiling, { limits }: Abili
   if (invocations < 2 || !Number.isInteger(Math.log2(invocations)))
     return 'invocations must be a power of two, 2 or more';
   if (rounds < 1 || !Number.isInteger(rounds)) return 'rounds must be a whole number, 1 or more';
-  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  const most = widestWorkgroup(limits);
   return invocations > most ? `it needs ${invocations} invocations, and the limit is ${most}` : undefined;
 }
 

@@ -1,5 +1,5 @@
 /** Matrix multiplication with f32 activations and weights of any block type: the family, and the call that runs it. */
-import { blockFormats, blockTypes, type BlockType } from '../../formats/blocks.js';
+import { blockTypes, type BlockType } from '../../formats/blocks.js';
 import {
   array,
   type ArrayType,
@@ -13,7 +13,7 @@ import {
   u32,
 } from '../../index.js';
 import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
-import { demandArrays, demandWeights } from '../model/sizes.js';
+import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
 import { gatherKernel } from './gather.js';
 import { elementsOf, matmulKernel } from './kernel.js';
 import { shortlist } from './shortlist.js';
@@ -67,10 +67,7 @@ const matmulFamily = family({
     x: { input: array(f32), length: extent(n, k, xPadding) },
     y: { output: array(f32), length: extent(n, m, yPadding), columns: m + yPadding },
   }),
-  adjust(shape) {
-    const { elements } = blockFormats[shape.weights];
-    return { ...shape, k: Math.ceil(shape.k / elements) * elements };
-  },
+  adjust: (shape) => ({ ...shape, k: wholeBlocks(shape.weights, shape.k) }),
   program,
   specification: (math, { w, x }, { m, k, xPadding, yPadding }) => ({
     y(index) {

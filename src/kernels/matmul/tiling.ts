@@ -1,6 +1,7 @@
 /** A matmul's shapes and tilings, and the plan that both its kernel and its grid come from. */
 import { blockFormats, type BlockType } from '../../formats/blocks.js';
 import type { Abilities } from '../../index.js';
+import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 import { tileBytes, type TileShape } from './stage.js';
 
@@ -82,21 +83,18 @@ export function planOf(
 
 export function impossible(shape: MatmulShape, tiling: MatmulTiling, { limits }: Abilities): string | undefined {
   const { groupM, groupN, tileM, tileN, tileK, stages, split } = tiling;
-  const unfit = Object.entries({ groupM, groupN, tileM, tileN, tileK, split }).find(
-    ([, value]) => !Number.isInteger(value) || value < 1,
-  );
-  if (unfit !== undefined) return `${unfit[0]} must be a whole number, 1 or more`;
+  const unfit = countsFault({ groupM, groupN, tileM, tileN, tileK, split });
+  if (unfit !== undefined) return unfit;
   if (!Number.isInteger(Math.log2(tileK))) return 'tileK must be a power of two';
   if (stages !== 1 && stages !== 2) return 'stages must be 1 or 2';
   if (tileM * tileN > 192) return `${tileM * tileN} sums do not fit in an invocation's registers, and the most is 192`;
-  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
-  if (groupM * groupN > most) return `it needs ${groupM * groupN} invocations, and the device's limit is ${most}`;
+  const tooWide = invocationsFault(groupM * groupN, limits);
+  if (tooWide !== undefined) return tooWide;
   const { w, x } = planOf(shape, tiling);
   const staged = ((w.rows + x.rows) * tileK) / (groupM * groupN);
   if (staged > 64) return `each invocation would hold ${staged} staged elements in registers, and the most is 64`;
-  const bytes = tileBytes(w) + tileBytes(x) + 16;
-  if (bytes > limits.workgroupMemory)
-    return `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${limits.workgroupMemory}`;
+  const tooLarge = memoryFault(tileBytes(w) + tileBytes(x) + 16, limits);
+  if (tooLarge !== undefined) return tooLarge;
   if (split > 1 && 4 * split * shape.m * shape.n > limits.storageBindingSize)
     return "its partial sums are over the device's storageBindingSize limit";
   return undefined;

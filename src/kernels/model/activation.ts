@@ -139,10 +139,12 @@ export interface ActivationOptions {
 
 function activate<K extends string>(
   device: Device,
-  { name, program }: { readonly name: string; readonly program: ReturnType<typeof elementwise> },
+  own: typeof swigluFamily | typeof geluFamily,
+  program: ReturnType<typeof elementwise>,
   buffers: Readonly<Record<K | 'y', Floats>>,
   options: ActivationOptions,
 ): Gpu<void> {
+  const { name } = own;
   demandOptions(name, options, 'length');
   const { length = buffers.y.length, tiling } = options;
   demandCounts(name, { length });
@@ -151,7 +153,7 @@ function activate<K extends string>(
     device,
     buffers,
     { length },
-    pickTiling({ ...geluFamily, name }, { length }, device.abilities, tiling),
+    pickTiling(own as typeof geluFamily, { length }, device.abilities, tiling),
   );
 }
 
@@ -161,9 +163,7 @@ export function swiglu(
   { gate, up, y }: Readonly<Record<'gate' | 'up' | 'y', Floats>>,
   options: ActivationOptions = {},
 ): Gpu<void> {
-  return Gpu.gen(() =>
-    activate(device, { name: 'swiglu', program: elementwise(swigluKernel) }, { gate, up, y }, options),
-  );
+  return Gpu.gen(() => activate(device, swigluFamily, elementwise(swigluKernel), { gate, up, y }, options));
 }
 
 /** Every tiling of `swiglu`, for the laws and the tuner. */
@@ -175,7 +175,7 @@ export function gelu(
   { x, y }: Readonly<Record<'x' | 'y', Floats>>,
   options: ActivationOptions = {},
 ): Gpu<void> {
-  return Gpu.gen(() => activate(device, { name: 'gelu', program: elementwise(geluKernel) }, { x, y }, options));
+  return Gpu.gen(() => activate(device, geluFamily, elementwise(geluKernel), { x, y }, options));
 }
 
 /** Every tiling of `gelu`, for the laws and the tuner. */

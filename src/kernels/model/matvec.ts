@@ -14,6 +14,7 @@ import {
 } from '../../index.js';
 import { demandCounts, demandOptions } from '../collective/sizes.js';
 import { offsetsIn } from '../common/decode.js';
+import { memoryFault, widestWorkgroup } from '../common/limits.js';
 import { packetType } from '../common/packet.js';
 import { isCuda } from '../common/target.js';
 import { matvecKernel, spreadOf, xWidth } from './matvec-kernel.js';
@@ -67,13 +68,10 @@ function impossible(
 ): string | undefined {
   if (![4, 8, 16, 32].includes(piece)) return 'piece must be 4, 8, 16 or 32';
   if (!Number.isInteger(rows) || rows < 1 || rows > 16) return 'rows must be a whole number from 1 to 16';
-  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
+  const most = widestWorkgroup(limits);
   if (!Number.isInteger(invocations) || invocations < rows || invocations > most)
     return `invocations must be a whole number from rows, ${rows}, to the device's limit, ${most}`;
-  const bytes = 4 * rows * invocations;
-  return bytes > limits.workgroupMemory
-    ? `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${limits.workgroupMemory}`
-    : undefined;
+  return memoryFault(4 * rows * invocations, limits);
 }
 
 const piecesOf = ({ k, weights }: MatvecShape, piece: number): number =>

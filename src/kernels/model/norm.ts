@@ -145,10 +145,11 @@ export interface NormOptions extends RowOptions {
 
 function norm(
   device: Device,
-  name: string,
+  own: typeof rmsFamily | typeof layerFamily,
   buffers: Omit<Arguments, 'epsilon'>,
   options: NormOptions,
 ): Generator<Gpu<unknown>, void> {
+  const { name } = own;
   demandOptions(name, options, 'rows', 'columns', 'epsilon');
   const { rows, columns, epsilon = 1e-5, tiling } = options;
   demandCounts(name, { rows, columns });
@@ -156,14 +157,14 @@ function norm(
     refuse(name, `epsilon must be a number, 0 or more; got ${String(epsilon)}`);
   const matrix = [f32, rows * columns] as const;
   demandArrays(name, buffers, { x: matrix, gain: [f32, columns], y: matrix });
-  if (name === 'layerNorm') demandArrays(name, { bias: buffers.bias }, { bias: [f32, columns] });
-  const picked = pickTiling({ ...rmsFamily, name }, { rows, columns }, device.abilities, tiling);
+  if (own === layerFamily) demandArrays(name, { bias: buffers.bias }, { bias: [f32, columns] });
+  const picked = pickTiling(own as typeof rmsFamily, { rows, columns }, device.abilities, tiling);
   return program(device, { ...buffers, epsilon }, { rows, columns }, picked);
 }
 
 /** Each row of `y` is `x / sqrt(mean(x * x) + epsilon) * gain`. */
 export function rmsNorm(device: Device, { x, gain, y }: RmsBuffers, options: NormOptions): Gpu<void> {
-  return Gpu.gen(() => norm(device, 'rmsNorm', { x, gain, y }, options));
+  return Gpu.gen(() => norm(device, rmsFamily, { x, gain, y }, options));
 }
 
 /** Every tiling of `rmsNorm`, for the laws and the tuner. */
@@ -175,7 +176,7 @@ export function layerNorm(
   buffers: RmsBuffers & { readonly bias: Floats },
   options: NormOptions,
 ): Gpu<void> {
-  return Gpu.gen(() => norm(device, 'layerNorm', buffers, options));
+  return Gpu.gen(() => norm(device, layerFamily, buffers, options));
 }
 
 /** Every tiling of `layerNorm`, for the laws and the tuner. */

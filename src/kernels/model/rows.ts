@@ -30,6 +30,7 @@ import {
   workgroupId,
   workgroupReduce,
 } from '../../index.js';
+import { invocationsFault, widestWorkgroup } from '../common/limits.js';
 import { componentsOf, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
 
 export interface RowShape {
@@ -76,8 +77,8 @@ export function impossibleRows(
 ): string | undefined {
   if (!Number.isInteger(Math.log2(team)) || team < 1) return 'team must be a power of two';
   if (!Number.isInteger(held) || held < 0 || held > 32) return 'held must be a whole number from 0 to 32';
-  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
-  if (team > most) return `it needs ${team} invocations, and the device's limit is ${most}`;
+  const tooWide = invocationsFault(team, limits);
+  if (tooWide !== undefined) return tooWide;
   const room = team * held * widthFor(columns);
   return held > 0 && columns > room ? `its registers hold rows of up to ${room}` : undefined;
 }
@@ -85,7 +86,7 @@ export function impossibleRows(
 /** Four packets in flight for each invocation fill the memory system. A few rows are spread wider, to end sooner. */
 export function rowShortlist({ rows, columns }: RowShape, { limits, software }: Abilities): RowTiling[] {
   const packets = Math.max(1, columns / widthFor(columns));
-  const most = 2 ** Math.floor(Math.log2(Math.min(limits.invocations, limits.workgroupSize[0], software ? 32 : 1024)));
+  const most = 2 ** Math.floor(Math.log2(Math.min(widestWorkgroup(limits), software ? 32 : 1024)));
   const teamFor = (held: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(packets / held)));
   const order = packets <= 32 ? [1, 2] : rows < 128 ? [2, 4, 8, 16] : [4, 8, 16, 2];
   const snug = (team: number): RowTiling => ({

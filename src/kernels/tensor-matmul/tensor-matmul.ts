@@ -1,5 +1,5 @@
 /** Matrix multiplication of f16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
-import { blockFormats, blockTypes, type BlockType } from '../../formats/blocks.js';
+import { blockTypes, type BlockType } from '../../formats/blocks.js';
 import {
   array,
   type ArrayType,
@@ -15,7 +15,7 @@ import {
   u32,
 } from '../../index.js';
 import { demandCounts, demandOptions, elementOf, refuse } from '../collective/sizes.js';
-import { demandArrays, demandWeights } from '../model/sizes.js';
+import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
 import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
@@ -101,10 +101,9 @@ const tensorMatmulFamily = family({
     bias: bias ? { input: array(f32), length: m } : undefined,
   }),
   adjust(shape) {
-    const { elements } = blockFormats[shape.weights];
     return {
       ...shape,
-      k: Math.ceil(shape.k / elements) * elements,
+      k: wholeBlocks(shape.weights, shape.k),
       wTransposed: shape.wTransposed && shape.weights === 'F16',
     };
   },

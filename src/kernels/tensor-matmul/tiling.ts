@@ -9,6 +9,7 @@ import {
   tileMethod,
   type TileOptions,
 } from '../../index.js';
+import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
 /** For each batch, `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
@@ -123,23 +124,20 @@ export function impossible(
 ): string | undefined {
   const { invocations, rows, columns, depth, stages, overlap, prefetch, split } = tiling;
   const { limits } = abilities;
-  const unfit = Object.entries({ invocations, rows, columns, depth, stages, split }).find(
-    ([, value]) => !Number.isInteger(value) || value < 1,
-  );
-  if (unfit !== undefined) return `${unfit[0]} must be a whole number, 1 or more`;
+  const unfit = countsFault({ invocations, rows, columns, depth, stages, split });
+  if (unfit !== undefined) return unfit;
   if (invocations % 32 !== 0 || columns % 16 !== 0 || depth % 16 !== 0)
     return 'invocations must be a multiple of 32, and columns and depth of 16';
   if (rows % (invocations / 2) !== 0) return 'rows must be a multiple of half the invocations';
   if (overlap && stages < 3) return 'overlap needs at least 3 stages';
   if (prefetch && stages > 2) return 'prefetch takes 1 or 2 stages';
-  const most = Math.min(limits.invocations, limits.workgroupSize[0]);
-  if (invocations > most) return `it needs ${invocations} invocations, and the device's limit is ${most}`;
+  const tooWide = invocationsFault(invocations, limits);
+  if (tooWide !== undefined) return tooWide;
   const [sums, staged] = [(rows * columns) / invocations, ((rows + columns) * depth) / invocations];
   if (sums > 192 || staged > 256)
     return `each invocation would hold ${sums} sums and fill ${staged} elements, and the most are 192 and 256`;
-  const bytes = bytesOf(shape, tiling, abilities);
-  if (bytes > limits.workgroupMemory)
-    return `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${limits.workgroupMemory}`;
+  const tooLarge = memoryFault(bytesOf(shape, tiling, abilities), limits);
+  if (tooLarge !== undefined) return tooLarge;
   if (split > 1 && 4 * split * shape.batches * shape.m * shape.n > limits.storageBindingSize)
     return "its partial sums are over the device's storageBindingSize limit";
   return undefined;
