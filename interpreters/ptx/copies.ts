@@ -1,7 +1,7 @@
 /**
  * Async copies as `cp.async`, in the widest pieces that divide the copy. The hardware fills with zeros what lies past
- * the valid length or the end of the source. Where alignment cannot be proved it is tested, and an address that fails
- * takes a detour through narrower pieces or plain loads and stores.
+ * the valid length or the end of the source. A copy that turns out misaligned, or that hangs over the source's end, takes
+ * a detour through the narrowest pieces or plain loads and stores.
  */
 import type { CopyAsync } from '../../src/ir/statement.js';
 import type { Type } from '../../src/types/type.js';
@@ -29,18 +29,16 @@ interface Copy {
   readonly cache: CopyAsync['cache'];
 }
 
-function validCount(
-  printer: Printer,
-  { valid, count }: CopyAsync,
-  { length }: Elements,
-  index: Index,
-): Operand | undefined {
+/** How many elements the source has from the index on, unless that is known to be `count` or more. */
+const leftIn = ({ code }: Printer, { length }: Elements, index: Index, count: number): Operand | undefined =>
+  typeof length === 'number' && index.max + count <= length
+    ? undefined
+    : code.pure('b32', 'sub.s32', `${length}`, code.pure('b32', 'min.u32', index.operand, `${length}`));
+
+function validCount(printer: Printer, { valid, count }: CopyAsync, left: Operand | undefined): Operand | undefined {
   const { code, kernel } = printer;
   const limits = valid === undefined ? [] : [printer.scalar(valid)];
-  if (kernel.unchecked !== true && !(typeof length === 'number' && index.max + count <= length)) {
-    const left = code.pure('b32', 'sub.s32', `${length}`, code.pure('b32', 'min.u32', index.operand, `${length}`));
-    limits.push(left);
-  }
+  if (kernel.unchecked !== true && left !== undefined) limits.push(left);
   return limits.length === 0
     ? undefined
     : limits.reduce((least, limit) => code.pure('b32', 'min.u32', limit, least), `${count}`);
@@ -96,6 +94,30 @@ function lowBits({ code, integers }: Printer, { space, base, offset }: Address, 
   return integers.add(word, `${offset % size}`);
 }
 
+function misalignment(printer: Printer, { to, from }: Copy, size: number): Operand[] {
+  const { code } = printer;
+  const doubtful = [to, from].filter(({ align }) => align < size);
+  if (doubtful.length === 0) return [];
+  const bits = doubtful
+    .map((address) => lowBits(printer, address, size))
+    .reduce((a, b) => code.pure('b32', 'or.b32', a, b));
+  return [code.pure('pred', 'setp.ne.u32', code.pure('b32', 'and.b32', bits, `${size - 1}`), '0')];
+}
+
+/**
+ * Whether the source ends inside the copy. A piece with any valid byte counts as read whole, and compute-sanitizer stops
+ * at it. A binding ends on a word, so the narrowest pieces are safe.
+ */
+function overhang(
+  { code }: Printer,
+  { valid, reads, count }: Copy,
+  size: number,
+  left: Operand | undefined,
+): Operand[] {
+  if (left === undefined || valid === undefined || reads !== undefined || size === narrowest) return [];
+  return [code.pure('pred', 'setp.lt.u32', code.pure('b32', 'sub.s32', left, '1'), `${count - 1}`)];
+}
+
 export function printCopy(statement: CopyAsync, printer: Printer): void {
   const { code, kernel } = printer;
   const { count, cache } = statement;
@@ -103,6 +125,7 @@ export function printCopy(statement: CopyAsync, printer: Printer): void {
   const last = Number(target.elements.length) - count;
   const to = addressOf(printer, target.elements, target.index);
   const fits = kernel.unchecked === true || target.index.max <= last;
+  const left = leftIn(printer, source.elements, source.index, count);
   const copy: Copy = {
     to: fits
       ? to
@@ -111,23 +134,18 @@ export function printCopy(statement: CopyAsync, printer: Printer): void {
     element: source.element,
     count,
     strides: { to: target.elements.stride, from: source.elements.stride },
-    valid: validCount(printer, statement, source.elements, source.index),
+    valid: validCount(printer, statement, left),
     reads: readsAll(printer, statement, source.elements, source.index),
     cache,
   };
   const size = alignmentOf(count * copy.strides.from);
   if (size < narrowest || copy.strides.to !== copy.strides.from) return plainly(printer, copy);
-  const doubtful = [copy.to, copy.from].filter(({ align }) => align < size);
-  if (doubtful.length === 0) return inPieces(printer, copy, size);
-
-  const bits = doubtful
-    .map((address) => lowBits(printer, address, size))
-    .reduce((a, b) => code.pure('b32', 'or.b32', a, b));
-  const misaligned = code.pure('pred', 'setp.ne.u32', code.pure('b32', 'and.b32', bits, `${size - 1}`), '0');
-  const proved = Math.min(copy.to.align, copy.from.align);
+  const hazards = [...misalignment(printer, copy, size), ...overhang(printer, copy, size, left)];
+  if (hazards.length === 0) return inPieces(printer, copy, size);
   code.rarely(
-    misaligned,
-    () => (proved < narrowest ? plainly(printer, copy) : inPieces(printer, copy, proved)),
+    hazards.reduce((a, b) => code.pure('pred', 'or.pred', a, b)),
+    () =>
+      Math.min(to.align, copy.from.align) < narrowest ? plainly(printer, copy) : inPieces(printer, copy, narrowest),
     () => inPieces(printer, copy, size),
   );
 }

@@ -115,6 +115,39 @@ onEveryCard(({ withDevice, compute }) => {
     expect([0, 4 * 8]).toEqual(expect.arrayContaining(seen));
   });
 
+  test.for([
+    { type: u32, count: 4, length: 9 },
+    { type: u32, count: 6, length: 7 },
+    { type: f16, count: 8, length: 17 },
+    { type: f16, count: 16, length: 26 },
+  ])(
+    'a copy of $count $type is not read whole where a buffer of $length ends inside it',
+    async ({ type, count, length }) => {
+      const bindings = { step: uniform(u32), from: input(array(type)), out: output(array(type)) };
+      for (const [unchecked, isProved] of [
+        [false, false],
+        [false, true],
+        [true, false],
+        [true, true],
+      ]) {
+        const source = kernel({ workgroup: [4], bindings, unchecked }, function* ({ step, from, out }) {
+          const tile = yield* workgroupMemory(array(type, 4 * count));
+          const [own, start] = [localIndex.mul(count), localIndex.mul(isProved ? count : step)];
+          const valid = start.max(length).sub(start);
+          yield* copyAsync(tile.offset(own), from.offset(start), { count, valid });
+          yield* commitCopies();
+          yield* waitCopies();
+          yield* unroll(count, function* (at) {
+            yield* out.at(own.add(at)).store(yield* tile.at(own.add(at)).load());
+          });
+        });
+        const values = range(length).map((at) => at + 1);
+        const { out } = await compute(source, { step: count, from: values, out: 4 * count });
+        expect(out).toEqual([...values, ...Array(4 * count - length).fill(0)]);
+      }
+    },
+  );
+
   test('workgroup, local and constant arrays keep accesses inside themselves', async () => {
     const seen = await probe(u32, function* (index, out) {
       const arrays = [

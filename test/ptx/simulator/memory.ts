@@ -101,9 +101,10 @@ function copy(instruction: Instruction) {
     }
     const [size, valid] = [number(2), number(instruction.operands.length - 1)];
     if (valid > size) throw new Error(`${valid} valid bytes of ${size}`);
+    // As compute-sanitizer has it, a piece with any valid byte is read whole.
     const [to, from] = [
       bytesAt(thread, instruction, 0, size, 'shared'),
-      bytesAt(thread, instruction, 1, valid, 'global', size),
+      bytesAt(thread, instruction, 1, valid === 0 ? 0 : size, 'global', size).subarray(0, valid),
     ];
     copies.at(-1)!.push(() => to.fill(0).set(from));
   };
