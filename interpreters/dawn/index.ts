@@ -3,7 +3,7 @@ import type { Executor } from '../../src/gpu/command.js';
 import type { ExecutorOptions } from '../../src/gpu/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { executorOf } from '../../src/gpu/executor-of.js';
-import { requestDevice } from '../webgpu/device.js';
+import { describeDevice, requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
 import { findGpu, noAdapterError, requestAdapter } from './gpu.js';
 import { loadLibc, quietly } from './libc.js';
@@ -38,5 +38,5 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     const adapter = await requestAdapter(gpu.right);
     if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
     const opened = await silenced(await requestDevice(adapter));
-    return webgpuDriver(adapter.info.isFallbackAdapter ? resting(opened) : opened, options);
+    return webgpuDriver(describeDevice(opened).abilities.software ? resting(opened) : opened, options);
   });

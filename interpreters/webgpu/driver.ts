@@ -9,6 +9,7 @@ import { Binder, type BindSet } from './bindings.js';
 import { describeDevice } from './device.js';
 import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
+import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, TEXTURE_USAGE, Usage } from './resources.js';
 import { Timer } from './timer.js';
 import { Transfers } from './transfers.js';
@@ -26,7 +27,8 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   const componentStores = /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
   const target = { abilities: info.abilities, debug: options.debug, componentStores };
   const batch = new Batch(device);
-  const [binder, transfers] = [new Binder(batch), new Transfers(batch)];
+  const [binder, pool] = [new Binder(batch), new Pool(batch)];
+  const transfers = new Transfers(batch, pool);
   const timer = new Timer(batch, transfers);
 
   async function load(source: Source): Promise<Pipeline> {
@@ -78,6 +80,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     info,
     async close() {
       try {
+        pool.drain();
         await batch.finish();
       } catch (cause) {
         // A lost device holds nothing more, and whoever needed its work has been told.
@@ -89,9 +92,13 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     },
     async newBuffer(size, { usage: extra = [], label = '' }) {
       const usage = extra.reduce((flags, name) => flags | Usage[name], GENERAL_USAGE);
-      return resource(await transfers.allocate(() => device.createBuffer({ size, usage, label })), size);
+      const kept = usage === GENERAL_USAGE ? pool.take(size, label) : undefined;
+      if (kept === undefined)
+        return resource(await transfers.allocate(() => device.createBuffer({ size, usage, label })), size);
+      await batch.pace(1);
+      return kept;
     },
-    freeBuffer: (buffer) => batch.free(buffer),
+    freeBuffer: (buffer) => pool.free(buffer),
     writeBuffer: (buffer, offset, bytes) => transfers.writeBuffer(buffer, offset, bytes),
     readBuffer: (buffer, offset, size) => transfers.readBuffer(buffer, offset, size),
     adoptBuffer(native) {
@@ -105,7 +112,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
         );
       return { buffer: resource(native as GPUBuffer, size, true), size };
     },
-    exposeBuffer: (buffer) => submitted(buffer.native),
+    exposeBuffer: (buffer) => submitted(pool.expose(buffer)),
     exposeDevice: () => submitted(device),
     async newTexture(description) {
       const { width, height, format } = description;
@@ -121,7 +128,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     loadWgsl: load,
     run(work) {
       const set = work.tag === 'dispatch' ? binder.bind(work.pipeline, work.bindings) : undefined;
-      return set instanceof Promise ? set.then((made) => runBound(work, made)) : runBound(work, set);
+      return set instanceof Promise ? pool.during(set.then((made) => runBound(work, made))) : runBound(work, set);
     },
     async record(works) {
       const steps: Step[] = [];
@@ -133,11 +140,11 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
       return steps;
     },
     freeRecording: () => undefined,
-    replay: (steps) => replay(steps),
+    replay: (steps) => pool.during(replay(steps)),
     time: (steps) =>
       device.features.has('timestamp-query') && !steps.some(logs)
         ? timer.onDevice(steps)
-        : timer.onHost(() => replay(steps)),
+        : pool.during(timer.onHost(() => replay(steps))),
     flush: (wait) => (wait ? batch.finish() : submitted(batch).pace(0)),
   };
 }

@@ -5,6 +5,7 @@ import { texelSize } from '../../src/ir/texture.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';
+import type { Pool } from './pool.js';
 import { Usage, type Buffer, type Texture } from './resources.js';
 
 /** Reads up to this size share staging buffers. */
@@ -18,7 +19,10 @@ const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
 export class Transfers {
   private readonly spare: GPUBuffer[] = [];
 
-  constructor(private readonly batch: Batch) {}
+  constructor(
+    private readonly batch: Batch,
+    private readonly pool: Pool,
+  ) {}
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
   async allocate<A>(create: (device: GPUDevice) => A): Promise<A> {
@@ -27,6 +31,7 @@ export class Transfers {
     await batch.pace(0);
     const created = await attempt().catch(async (cause) => {
       if (!isGpuError(cause) || cause.tag !== 'out-of-memory') throw cause;
+      this.pool.drain();
       await batch.finish();
       return attempt();
     });

@@ -122,6 +122,88 @@ describe('batching', () => {
   });
 });
 
+describe('freed buffers', () => {
+  /** Runs a program on a device whose buffers of the given sizes are listed as they are made. */
+  async function watching(sizes, body) {
+    const native = await ownDevice();
+    const [create, made] = [native.createBuffer.bind(native), []];
+    native.createBuffer = (descriptor) => {
+      const buffer = create(descriptor);
+      if (sizes(descriptor.size)) made.push(vi.spyOn(buffer, 'destroy'));
+      return buffer;
+    };
+    const groups = vi.spyOn(native, 'createBindGroup');
+    const alive = () => made.filter(({ mock }) => mock.calls.length === 0).length;
+    const result = await onDawn((device) => body(device, alive), dawn({ device: native }));
+    expect(alive()).toBe(0);
+    native.destroy();
+    return { result, made: made.length, groups: groups.mock.calls.length };
+  }
+
+  test('serve again as zeros, with their bind groups, and after the work that used them', async () => {
+    const seen = await watching(
+      (size) => size === 16,
+      function* (device) {
+        const out = yield* device.zeros(words, 24);
+        for (let term = 1; term <= 6; term++)
+          yield* Gpu.region(function* () {
+            const hash = yield* device.zeros(words, 4);
+            if (term % 2 === 0) yield* hash.write([100]);
+            yield* device.dispatch(mix, { term, hash }, one);
+            yield* hash.copyTo(out.slice(4 * term - 4, 4 * term));
+          });
+        return [...(yield* out.read())];
+      },
+    );
+    const result = [1, 2, 3, 4, 5, 6].flatMap((term) => [term % 2 === 0 ? 3100 + term : term, term, term, term]);
+    expect(seen).toEqual({ result, made: 1, groups: 1 });
+  });
+
+  test.each([
+    ['number', Array.from({ length: 100 }, (_, i) => i + 1), 64],
+    ['bytes', [2 ** 24, 2 ** 25, 2 ** 25 + 1], 1],
+  ])('are kept up to a limit on their %s', async (_, lengths, kept) => {
+    const { result } = await watching(
+      (size) => lengths.includes(size / 4),
+      function* (device, alive) {
+        for (const length of lengths) yield* (yield* device.zeros(words, length)).free();
+        return alive();
+      },
+    );
+    expect(result).toBe(kept);
+  });
+
+  test('are destroyed if they were exposed or have a special usage', async () => {
+    const { result } = await watching(
+      (size) => size === 16,
+      function* (device, alive) {
+        const [shown, special] = [yield* device.zeros(words, 4), yield* device.zeros(words, 4, { usage: ['vertex'] })];
+        yield* shown.expose();
+        for (const buffer of [shown, special]) yield* buffer.free();
+        return alive();
+      },
+    );
+    expect(result).toBe(0);
+  });
+
+  test('never go to another program while a dispatch is still binding them', async () => {
+    await using context = await openContext(dawn());
+    const source = readWgsl(`@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+      @compute @workgroup_size(1) fn main() { out[0] = 7u; }`);
+    const first = await context.keep(function* (device) {
+      yield* device.load(source);
+      return yield* device.zeros(words, 4);
+    });
+    const late = failure(context.runPromise(context.device.dispatch(source, [first], one)));
+    const second = await context.keep(function* (device) {
+      yield* first.free();
+      return yield* device.zeros(words, 4);
+    });
+    expect((await late).tag).toBe('released');
+    expect([...(await context.runPromise(second.read()))]).toEqual([0, 0, 0, 0]);
+  });
+});
+
 describe('compiling', () => {
   test('a kernel compiles once, and once more for each kind of irregular binding', async () => {
     const native = await ownDevice();
@@ -251,7 +333,7 @@ describe('failures', () => {
   test('running out of memory is tried again, then reported, and the device goes on', async () => {
     const native = await ownDevice();
     const [push, pop] = [native.pushErrorScope.bind(native), native.popErrorScope.bind(native)];
-    const scopes = [];
+    const [scopes, created] = [[], vi.spyOn(native, 'createBuffer')];
     let refusals = 0;
     native.pushErrorScope = (filter) => (scopes.push(filter), push(filter));
     native.popErrorScope = () => {
@@ -261,7 +343,10 @@ describe('failures', () => {
     const tags = await onDawn(
       function* (device) {
         const outcomes = [];
+        yield* (yield* device.zeros(words, 8)).free();
+        const destroy = vi.spyOn(created.mock.results.at(-1).value, 'destroy');
         for (refusals of [1, 2, 0]) outcomes.push((yield* Gpu.attempt(device.zeros(words, 4))).left?.tag);
+        expect(destroy).toHaveBeenCalled();
         return outcomes;
       },
       dawn({ device: native }),
