@@ -23,6 +23,7 @@ import {
   workgroupMemory,
 } from '../index.js';
 import { demandAlike, demandCounts, demandLengths, demandOptions, type DeviceArray } from './collective/sizes.js';
+import { invocationsFault, memoryFault } from './common/limits.js';
 import { plus } from './common/packet.js';
 
 /** A workgroup of `across` by `down` invocations moves a square tile of that `side`. */
@@ -92,12 +93,7 @@ function fault(stride: number, { side, across, down }: TransposeTiling, { limits
   if (![side, side / across, side / down, across, down].every((count) => Number.isInteger(count) && count > 0))
     return 'across and down must divide side';
   if (side * side > 32 * across * down) return 'an invocation would move more than 32 elements';
-  if (across * down > limits.invocations)
-    return `it needs ${across * down} invocations, and the limit is ${limits.invocations}`;
-  const bytes = stride * side * (side + 1);
-  return bytes > limits.workgroupMemory
-    ? `it needs ${bytes} bytes of workgroup memory, and the limit is ${limits.workgroupMemory}`
-    : undefined;
+  return invocationsFault(across, limits, down) ?? memoryFault(stride * side * (side + 1), limits);
 }
 
 /** Tiles no larger than the matrix's shorter side needs come first. */

@@ -42,3 +42,12 @@ test('a scan holds parity in one pass where it may, beside one in several', () =
   const options = { tilings, shape: { operator: ['sum', 'weighted'] }, cases: 5, budget: 2e5 };
   return expect(kernels.scan.family).toHoldParity({ on: onNvidia ? on : [], ...options });
 });
+
+test.each([
+  ['embed', { invocations: 128 }, /128 invocations along x, and the device's limit is 64/],
+  ['transpose', { side: 32, across: 8, down: 8 }, /8 invocations along y, and the device's limit is 4/],
+  ['scan', { invocations: 512, rounds: 1 }, /512 invocations, and the device's limit is 256/],
+])("a tiling of %s is held to each of the device's limits on a workgroup", (name, tiling, reason) => {
+  const abilities = { limits: { invocations: 256, workgroupSize: [64, 4, 4], workgroupMemory: 16384 } };
+  expect(kernels[name].family.impossible({ element: 'f32' }, tiling, abilities)).toMatch(reason);
+});

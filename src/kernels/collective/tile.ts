@@ -4,7 +4,7 @@
  */
 import type { Abilities, ArrayType, Exp, Ref, ShaderBlock, Type } from '../../index.js';
 import { choose, make, vec, when } from '../../index.js';
-import { widestWorkgroup } from '../common/limits.js';
+import { countsFault, invocationsFault } from '../common/limits.js';
 import { plus, times } from '../common/packet.js';
 import type { Fold } from './operator.js';
 import { type TeamShape, Teams, teamShape } from './teams.js';
@@ -30,9 +30,7 @@ export const tileShortlist = ({ software }: Abilities): TileTiling[] =>
 export function tileFault({ invocations, rounds }: TileTiling, { limits }: Abilities): string | undefined {
   if (invocations < 2 || !Number.isInteger(Math.log2(invocations)))
     return 'invocations must be a power of two, 2 or more';
-  if (rounds < 1 || !Number.isInteger(rounds)) return 'rounds must be a whole number, 1 or more';
-  const most = widestWorkgroup(limits);
-  return invocations > most ? `it needs ${invocations} invocations, and the limit is ${most}` : undefined;
+  return countsFault({ rounds }) ?? invocationsFault(invocations, limits);
 }
 
 export interface TileShape extends TeamShape {

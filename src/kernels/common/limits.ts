@@ -5,9 +5,15 @@ import type { Limits } from '../../index.js';
 export const widestWorkgroup = ({ invocations, workgroupSize }: Limits): number =>
   Math.min(invocations, workgroupSize[0]);
 
-export function invocationsFault(invocations: number, limits: Limits): string | undefined {
-  const most = widestWorkgroup(limits);
-  return invocations > most ? `it needs ${invocations} invocations, and the device's limit is ${most}` : undefined;
+/** For a workgroup of `across` invocations along x, by `down` along y. */
+export function invocationsFault(across: number, limits: Limits, down = 1): string | undefined {
+  const over = (count: number, most: number, where = ''): string | undefined =>
+    count > most ? `it needs ${count} invocations${where}, and the device's limit is ${most}` : undefined;
+  return (
+    over(across * down, limits.invocations) ??
+    over(across, limits.workgroupSize[0], ' along x') ??
+    over(down, limits.workgroupSize[1], ' along y')
+  );
 }
 
 export const memoryFault = (bytes: number, { workgroupMemory }: Limits): string | undefined =>

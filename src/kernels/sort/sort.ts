@@ -13,6 +13,7 @@ import {
 } from '../collective/sizes.js';
 import { teamShape } from '../collective/teams.js';
 import { tileFault, tileShortlist, type TileTiling } from '../collective/tile.js';
+import { memoryFault } from '../common/limits.js';
 import { isCuda } from '../common/target.js';
 import { scanPasses } from '../scan.js';
 import { countDigits, moveKeys, type SortShape } from './kernels.js';
@@ -75,11 +76,12 @@ function impossible(_: unknown, tiling: SortTiling, abilities: Abilities): strin
   if (fault !== undefined) return fault;
   const teams = invocations / teamShape(abilities, invocations).width;
   const bytes = 4 * (invocations * items + (teams + 1) * 2 ** bits + teams) + 64;
-  if (bytes > abilities.limits.workgroupMemory)
-    return `it needs ${bytes} bytes of workgroup memory, and the limit is ${abilities.limits.workgroupMemory}`;
-  return teams * Math.ceil(2 ** bits / invocations) > 64
-    ? 'its teams are too narrow: each invocation would add up more than 64 counts'
-    : undefined;
+  return (
+    memoryFault(bytes, abilities.limits) ??
+    (teams * Math.ceil(2 ** bits / invocations) > 64
+      ? 'its teams are too narrow: each invocation would add up more than 64 counts'
+      : undefined)
+  );
 }
 
 const sortFamily = /* @__PURE__ */ family({
