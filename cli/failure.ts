@@ -1,4 +1,5 @@
 /** Exit statuses, and how any failure becomes one of them and a message. A stack trace shows only with ISOKERNEL_DEBUG. */
+import { OptionsError } from '../laws/options.js';
 import { FormatError } from '../src/formats/error.js';
 import { type GpuError, isGpuError } from '../src/gpu/error.js';
 import type { Finding } from '../src/ir/finding.js';
@@ -23,9 +24,7 @@ const causeOf = (error: unknown): unknown =>
 
 export function statusOf(failure: unknown): Status {
   const error = causeOf(failure);
-  if (error instanceof InputError || error instanceof FormatError) return Status.usage;
-  // This is how the laws refuse their options.
-  if (error instanceof TypeError && error.message.startsWith('Bad options')) return Status.usage;
+  if (error instanceof InputError || error instanceof FormatError || error instanceof OptionsError) return Status.usage;
   return (isGpuError(error) ? STATUS_BY_TAG[error.tag] : undefined) ?? Status.fault;
 }
 

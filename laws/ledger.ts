@@ -61,6 +61,7 @@ export function failureFrom(family: Family, found: Case, { tried, broken, trial 
   });
   const failure: Failure = {
     law,
+    kind: verdict.isError === true ? 'error' : 'wrong',
     backend,
     message: verdict.message,
     tiling: tried.tiling,
@@ -157,7 +158,7 @@ export class Ledger {
         if (2 * passed >= undecided || !this.isOk(tiling, backend)) continue;
         counts[law].failed++;
         const message = `only ${passed} of ${passed + undecided} cases were decided: ${why}`;
-        this.failures.push({ law, backend, tiling, message, findings: [] });
+        this.failures.push({ law, kind: 'undecided', backend, tiling, message, findings: [] });
       }
   }
 
@@ -181,7 +182,8 @@ export class Ledger {
   }
 
   report(seed: number): Report {
-    const { family, evaluator, gpus } = this.rig;
+    const { family, evaluator, gpus, lost } = this.rig;
+    const reason = 'it was lost at a failure, and ran no case after that';
     const stopped = this.failures.length > 0 ? 'an earlier failure stopped it' : undefined;
     return {
       ok: this.failures.length === 0,
@@ -199,7 +201,7 @@ export class Ledger {
         cases,
         undecided: Math.max(...laws.map((law) => counts[law].undecided)),
       })),
-      skipped: this.skipped,
+      skipped: [...this.skipped, ...[...lost].map(({ device }) => ({ backend: device.handle.backend, reason }))],
       dropped: [...this.unfit].flatMap(([key, dropped]) => (this.rows.has(key) ? [] : [dropped])),
       laws: {
         device: this.count(

@@ -70,8 +70,11 @@ export interface CheckOptions<Shape = Point, Tiling = Point> extends CommonOptio
   readonly at?: { readonly shape?: Partial<Shape>; readonly inputs?: Readonly<Record<string, unknown>> };
 }
 
+/** The caller's mistake, and no fault of the kernel's. */
+export class OptionsError extends TypeError {}
+
 export const refuse = (fault: string): never => {
-  throw new TypeError(`Bad options: ${fault}.`);
+  throw new OptionsError(`Bad options: ${fault}.`);
 };
 
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 1;

@@ -34,6 +34,11 @@ export interface SavedCase {
 /** A broken law, at the smallest case that was found to break it. */
 export interface Failure {
   readonly law: Law;
+  /**
+   * `wrong`: a result or a finding broke the law. `error`: the program failed. `undecided`: too few cases were decided.
+   * `unfit`: there was nothing that the back end could run. Later versions may add kinds.
+   */
+  readonly kind: 'wrong' | 'error' | 'undecided' | 'unfit';
   readonly backend: string;
   readonly message: string;
   readonly tiling: Point;

@@ -17,6 +17,14 @@ const breaches: Readonly<Record<Law, string>> = {
   findings: 'the evaluator found a fault',
 };
 
+const headlineOf = ({ kind, law }: Failure): string =>
+  ({
+    wrong: breaches[law],
+    error: 'it did not run',
+    undecided: 'too few cases were decided',
+    unfit: 'nothing fits it',
+  })[kind];
+
 const shownInFull = 3;
 
 /** Findings that differ only in their indices and invocations are one fault. */
@@ -33,26 +41,14 @@ const field = (name: string, text: string | undefined): string[] =>
     : text.split('\n').map((line, index) => `  ${(index === 0 ? name : '').padEnd(10)} ${line}`);
 
 function showFailure(failure: Failure, seed: number): string[] {
-  const {
-    law,
-    backend,
-    message,
-    tiling,
-    shape,
-    subgroupSize,
-    findings,
-    difference,
-    inputs = {},
-    found,
-    file,
-  } = failure;
+  const { backend, message, tiling, shape, subgroupSize, findings, difference, inputs = {}, found, file } = failure;
   const others = firstOfEach(findings, placeOf).filter(
     (finding) => finding.message !== message && showFinding(finding) !== message,
   );
   const wasShrunk =
     found !== undefined && pointKey(found.shape) + pointKey(found.tiling) !== pointKey(shape ?? {}) + pointKey(tiling);
   return [
-    `Broken on ${backend}: ${message.startsWith('the program failed') ? 'it did not run' : breaches[law]}.`,
+    `Broken on ${backend}: ${headlineOf(failure)}.`,
     `  ${message}`,
     ...field('shape', shape && showPoint(shape)),
     ...field('tiling', showPoint(tiling)),

@@ -60,6 +60,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
   let [best, recipe, spent] = [start, how.recipe, 0];
 
   async function keeps(tried: Case): Promise<boolean> {
+    if (scope.gpus.some((gpu) => rig.lost.has(gpu))) spent = how.attempts;
     if (spent >= how.attempts) return false;
     // A large case costs as much as many others.
     spent += tried.large ? 4 : 1;

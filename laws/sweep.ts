@@ -123,6 +123,7 @@ class Sweep {
   private refuse(backend: string, tiling: Point, message: string): void {
     this.ledger.failures.push({
       law: backend === 'cpu' ? 'findings' : 'device',
+      kind: 'unfit',
       backend,
       tiling,
       message,

@@ -49,14 +49,10 @@ function findingsVerdict(findings: readonly Finding[]): Verdict {
   return first === undefined ? passed : { outcome: 'failed', message: showFinding(first), findings: [first, ...more] };
 }
 
-const errorVerdict = (error: GpuError): Fault => ({
-  outcome: 'failed',
-  message:
-    'findings' in error && error.findings[0] !== undefined
-      ? showFinding(error.findings[0])
-      : `the program failed: ${error.message}`,
-  findings: 'findings' in error ? error.findings : [],
-});
+const errorVerdict = (error: GpuError): Fault =>
+  'findings' in error && error.findings[0] !== undefined
+    ? { outcome: 'failed', message: showFinding(error.findings[0]), findings: error.findings }
+    : { outcome: 'failed', message: `the program failed: ${error.message}`, findings: [], isError: true };
 
 /** Tilings that share their inputs share one run of the specification. */
 const judges = new WeakMap<Bytes, OutputJudge>();
@@ -139,6 +135,6 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     for (const size of isWorthSweeping ? scope.subgroupSizes : [])
       if (!isOver() && size !== base.subgroupSize?.min) await onEvaluator(atSubgroupSize(base, size));
   }
-  for (const gpu of scope.gpus) if (!isOver()) await onGpu(gpu);
+  for (const gpu of scope.gpus) if (!isOver() && !rig.lost.has(gpu)) await onGpu(gpu);
   return trial;
 }

@@ -41,7 +41,7 @@ async function reportsOf<R extends laws.Report>(
         showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
     });
     const fixed = showPoint({ ...options.shape, ...tiling });
-    if (fixed !== '' && report.failures.some(({ message }) => message.startsWith('nothing could be run'))) {
+    if (fixed !== '' && report.coverage.cases === 0 && report.failures.some(({ kind }) => kind === 'unfit')) {
       const reason = report.dropped[0]?.reason ?? 'it has no such shape with a possible tiling';
       throw new InputError(`${family.name} cannot run with ${fixed}: ${reason}.`);
     }

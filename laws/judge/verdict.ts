@@ -7,6 +7,8 @@ export interface Fault {
   readonly message: string;
   readonly findings: readonly Finding[];
   readonly difference?: Difference;
+  /** The program failed, with no finding to say why. */
+  readonly isError?: true;
 }
 
 /** `empty`: there was nothing to compare, which counts neither for the law nor against it. */

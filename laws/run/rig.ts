@@ -61,6 +61,8 @@ function unfitness(error: GpuError, sources: readonly Source[], abilities: Abili
 const stepsForWork = 32;
 
 export class Rig {
+  /** GPUs that were lost. Every later case would fail there, whatever its kernel, so none is run. */
+  readonly lost = new Set<Context>();
   private usualSteps = 2e8;
   /** A family may build its kernels anew for every case. Equal ones are made one, and so are compiled once. */
   private readonly kernels = new Map<string, Source>();
@@ -153,7 +155,9 @@ export class Rig {
     );
   }
 
-  runOnGpu(tried: Case, gpu: Context): Promise<Run> {
-    return gpu.keep((device) => this.runOn(device, tried, []), this.options);
+  async runOnGpu(tried: Case, gpu: Context): Promise<Run> {
+    const run = await gpu.keep((device) => this.runOn(device, tried, []), this.options);
+    if (run.outcome._tag === 'Left' && run.outcome.left.tag === 'device-lost') this.lost.add(gpu);
+    return run;
   }
 }

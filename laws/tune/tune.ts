@@ -40,7 +40,7 @@ export interface TuneReport extends Report {
   readonly unit: 'FLOP' | 'B';
   /** The fastest first. */
   readonly timings: readonly Timing[];
-  /** Tilings that passed, for which no time or no memory was left. */
+  /** Tilings that passed, for which no time, memory or device was left. */
   readonly untimed: readonly { readonly tiling: Point; readonly backend: string }[];
   /** The fastest of all. Absent if no tiling passed. */
   readonly winner?: Timing;
@@ -70,10 +70,9 @@ async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context
     const { backend, name, driver, abilities } = context.device.handle;
     const passed = report.tilings.filter((row) => row.ok && row.backend === backend).map(({ tiling }) => tiling);
     const fitting = passed.filter((tiling) => family.impossible?.(at.shape, tiling, abilities) === undefined);
-    const timed = await context.runPromise(
-      (device) => timeTilings(rig, device, at, fitting, options.seconds ?? 10),
-      options,
-    );
+    const timed = rig.lost.has(context)
+      ? []
+      : await context.runPromise((device) => timeTilings(rig, device, at, fitting, options.seconds ?? 10), options);
     timings.push(
       ...timed.map((each) => ({
         ...each,

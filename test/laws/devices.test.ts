@@ -21,7 +21,7 @@ import {
   when,
 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
-import { check, showReport } from 'isokernel/laws';
+import { check, showReport, tune } from 'isokernel/laws';
 import { trace } from 'isokernel/trace';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { fillBuffers } from '../../laws/sampled.js';
@@ -102,6 +102,28 @@ describe('nothing is skipped in silence', () => {
     });
     const none = await check(dot(), { on: [pretendGpu({ invocations: 16 })], cases: 2 });
     expect(none.failures[0]!.message).toMatch(/pretend was asked for, and no tiling fits it/);
+    expect(showReport(none)).toMatch(/^Broken on pretend: nothing fits it\./);
+  });
+
+  test.each([check, tune])('a lost device is blamed on the case that lost it, and on no other', async (perform) => {
+    const error = gpuError('device-lost', 'gone');
+    let [dispatches, refusals] = [0, 0];
+    const fail = ({ tag }) =>
+      (dispatches += Number(tag === 'Dispatch')) > 5 &&
+      tag !== 'Close' &&
+      !tag.startsWith('Free') &&
+      ++refusals > 0 &&
+      error;
+    const report = await perform(dot(), {
+      on: [trace(pretendGpu(), { fail })],
+      cases: 3,
+      shape: { n: { min: 1, max: 500 } },
+    });
+    expect(report.failures).toMatchObject([{ kind: 'error', message: 'the program failed: gone' }]);
+    const [{ shape, tiling, found }] = report.failures;
+    expect({ shape, tiling }).toEqual(found);
+    expect(report.skipped).toEqual([{ backend: 'pretend', reason: expect.stringMatching(/lost/) }]);
+    expect(refusals).toBe(1);
   });
 
   test('a bound that is too wide, or that straddles a branch, is undecided, and too many fail the law', async () => {
@@ -116,6 +138,7 @@ describe('nothing is skipped in silence', () => {
       },
     );
     expect(inHalves.failures[0]!.message).toMatch(/0 of 3 cases were decided: an error bound is more than 5%/);
+    expect(showReport(inHalves)).toMatch(/^Broken on cpu: too few cases were decided\./);
     const torn: ReturnType<typeof dot> = {
       ...dot(),
       specification: (math) => ({ y: math.lt(math.div(1, 3), math.div(2, 6)) ? 0 : 1 }),
