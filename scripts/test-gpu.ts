@@ -42,6 +42,8 @@ function sanitized(): number {
     '--tool=memcheck',
     '--target-processes=all',
     '--report-api-errors=no',
+    // It holds memory for each launch until the next wait, which the tests of flat memory would take for a leak.
+    '--force-synchronization-limit=1000',
     `--log-file=${join(folder, '%p')}`,
   ];
   const status = statusOf('compute-sanitizer', [...flags, process.execPath, ...vitest], 'cuda');
