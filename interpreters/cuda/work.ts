@@ -175,9 +175,7 @@ export class Runner {
     const { pipeline } = work;
     stream.enter();
     const bindings = work.bindings.map((given, position): Given => {
-      if (given.kind !== 'inline') return given;
-      // The caller may go on to change the bytes.
-      if (pipeline.usual[position] === 'by-value') return { ...given, bytes: new Uint8Array(given.bytes) };
+      if (given.kind !== 'inline' || pipeline.usual[position] === 'by-value') return given;
       const address = memory.allocate(given.bytes.length);
       owned.push(address);
       memory.writeSmall(address, given.bytes);

@@ -4,7 +4,7 @@
  */
 import type { Binding } from '../../src/ir/kernel.js';
 import type { Sampler, TextureFormat } from '../../src/ir/texture.js';
-import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
+import { layoutOf, roundUp, lengthIn } from '../../src/types/layout.js';
 
 /** What a module fixes about one binding: a uniform given by value, the format of a texture, or a sampler. */
 export type Specific = 'by-value' | TextureFormat | Sampler | undefined;
@@ -80,14 +80,14 @@ export function signatureOf(
     const name = symbol(binding.name, position);
     if (binding.space === 'sampler') return {};
     if (binding.space === 'texture') return { address: add(name, 8, 8, 'u64'), extent: add(`${name}_size`, 8, 4) };
-    const { size, runtimeStride } = layoutOf(binding.type);
-    if (specifics[position] === 'by-value') return { value: add(name, size, 16) };
+    const layout = layoutOf(binding.type);
+    if (specifics[position] === 'by-value') return { value: add(name, layout.size, 16) };
     const { count = 1 } = binding;
     const single = binding.count === undefined;
     const address = add(name, 8 * count, 8, single ? 'u64' : undefined);
-    if (runtimeStride === 0) return { address };
+    if (layout.runtimeStride === 0) return { address };
     const extent = add(`${name}_length`, 4 * count, 4, single ? 'u32' : undefined);
-    return { address, extent, lengthOf: (bytes) => runtimeLength(binding.type, bytes) };
+    return { address, extent, lengthOf: (bytes) => lengthIn(layout, bytes) };
   };
   return { bindings: bindings.map(passing), counts: indirect ? add('counts', 8, 8, 'u64') : undefined, parameters };
 }

@@ -17,7 +17,11 @@ export type Node<F> =
 
 /** Yields one program and returns its answer. It does what a generator would, at a fraction of the cost. */
 class Once<F, A> implements Iterator<Free<F, unknown>, A, unknown> {
-  constructor(private program: Free<F, A> | undefined) {}
+  declare private program: Free<F, A> | undefined;
+
+  constructor(program: Free<F, A>) {
+    this.program = program;
+  }
 
   next(answer?: unknown): IteratorResult<Free<F, unknown>, A> {
     const { program } = this;
@@ -35,7 +39,12 @@ export class Free<F, A> {
   /** Only for the TypeScript compiler: never present. */
   declare readonly _result: A;
 
-  constructor(readonly node: Node<F>) {}
+  // Every statement and command makes several of these, and a class field would cost each a call of its own.
+  declare readonly node: Node<F>;
+
+  constructor(node: Node<F>) {
+    this.node = node;
+  }
 
   [Symbol.iterator](): Iterator<Free<F, unknown>, A, unknown> {
     return new Once(this);

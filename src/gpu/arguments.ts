@@ -130,6 +130,17 @@ export function inOrder(source: Source, slots: readonly BindingSlot[], given: ob
   return slots.map(({ name }) => (given as Record<string, unknown>)[name]);
 }
 
+/** The usual case, which needs no search: a record whose keys are the slots' names, in their order. */
+function boundAsDeclared(slots: readonly BindingSlot[], given: object): Bound[] | undefined {
+  let count = 0;
+  for (const key in given) if (slots[count++]?.name !== key) return undefined;
+  if (count === 0 || count !== slots.length) return undefined;
+  const bindings = new Array<Bound>(count);
+  count = 0;
+  for (const key in given) bindings[count] = bound(slots[count++] as BindingSlot, given[key as keyof object]);
+  return bindings;
+}
+
 /** The bindings of a `Dispatch`, in the pipeline's order. `slots` may leave out some that the caller adds. */
 export function bindArguments(
   { source }: PipelineHandle,
@@ -144,6 +155,8 @@ export function bindArguments(
       `The bindings of "${source.name}" could not be read. Pass an array of buffers, by position.`,
     );
   }
+  const usual = boundAsDeclared(slots, given);
+  if (usual !== undefined) return usual;
   const values = inOrder(source, slots, given);
   return slots.map((slot, i) => bound(slot, values[i]));
 }

@@ -200,6 +200,7 @@ const operations: Operations = {
 };
 
 const right = (value: unknown): E.Either<GpuError, unknown> => ({ _tag: 'Right', right: value });
+const finished = right(undefined);
 const left = (cause: unknown): E.Either<GpuError, unknown> => ({ _tag: 'Left', left: asGpuError('driver', cause) });
 
 /** The executor that opens a driver for each `Open`. */
@@ -208,6 +209,8 @@ export function executorOf<R extends Resources>(
   open: (ordinal: number) => Eventually<Driver<R>>,
 ): Executor {
   const answer = (command: GpuF): unknown => {
+    // By far the commonest command gets a call that the engine can inline.
+    if (command.tag === 'Dispatch') return operations.Dispatch(command);
     if (command.tag !== 'Open') {
       const operation = operations[command.tag] as ((command: GpuF) => unknown) | undefined;
       if (operation === undefined) throw gpuError('unsupported', `The ${name} back end has no command ${command.tag}.`);
@@ -221,7 +224,7 @@ export function executorOf<R extends Resources>(
     execute(command) {
       try {
         const value = answer(command);
-        return value instanceof Promise ? value.then(right, left) : right(value);
+        return value === undefined ? finished : value instanceof Promise ? value.then(right, left) : right(value);
       } catch (cause) {
         return left(cause);
       }

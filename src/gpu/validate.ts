@@ -54,8 +54,8 @@ const misfit = (slot: BindingSlot, needs: string): Error =>
 
 function assertSize(device: OpenDevice, slot: BufferSlot, size: number): void {
   const { limits } = device.driver.info.abilities;
-  const limit = slot.space === 'uniform' ? 'uniformBindingSize' : 'storageBindingSize';
-  if (size > limits[limit]) assertWithin(limits, limit, size, `The size of binding "${slot.name}"`);
+  if (size > (slot.space === 'uniform' ? limits.uniformBindingSize : limits.storageBindingSize))
+    assertWithin(limits, `${slot.space}BindingSize`, size, `The size of binding "${slot.name}"`);
   if (size < byteSize(slot.type))
     throw misfit(slot, `${byteSize(slot.type)} bytes for ${showType(slot.type)}, and got ${size}`);
 }
@@ -171,10 +171,8 @@ function assertNoAliasing(command: Recordable): void {
   }
 }
 
-const axes = [0, 1, 2] as const;
-
 function assertGrid(workgroups: Workgroups, limits: Limits): void {
-  for (const axis of axes) {
+  for (let axis = 0 as 0 | 1 | 2; axis < 3; axis++) {
     assertCount(workgroups[axis], 'A number of workgroups');
     if (workgroups[axis] > limits.workgroups[axis])
       throw gpuError(
@@ -195,7 +193,8 @@ function resolveDispatch(
       'binding',
       `Kernel "${pipeline.source.name}" has ${slots.length} bindings (${slots.map(({ name }) => name).join(', ')}), and got ${bindings.length}.`,
     );
-  const resolved = bindings.map((bound, i) => resolveBound(device, slots?.[i], bound));
+  const resolved = new Array<Bound<unknown, unknown>>(bindings.length);
+  for (let i = 0; i < bindings.length; i++) resolved[i] = resolveBound(device, slots?.[i], bindings[i] as Bound);
   if ('buffer' in workgroups) {
     if (workgroups.size < 12)
       throw gpuError('out-of-range', `Workgroup counts take 12 bytes, and the range has ${workgroups.size}.`);

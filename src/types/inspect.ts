@@ -93,8 +93,11 @@ export const isRuntimeSized = (type: Type): boolean =>
 export const isConstructible = (type: Type): boolean => !isRuntimeSized(type) && !containsType(type, isAtomic);
 
 /** Whether a buffer can hold this type. */
-export const isHostShareable = (type: Type): boolean =>
-  !containsType(type, (part) => isFragment(part) || (isNumeric(part) && scalarOf(part) === 'bool'));
+export function isHostShareable(type: Type): boolean {
+  if (typeof type === 'string') return dimensions.get(type)?.scalar !== 'bool';
+  if (isArray(type)) return isHostShareable(type.element);
+  return isStruct(type) ? type.fields.every((field) => isHostShareable(field.type)) : !isFragment(type);
+}
 
 const names = new WeakMap<object, string>();
 

@@ -79,11 +79,11 @@ export function byteSize(type: Type, length = 0): number {
   return size + runtimeStride * length;
 }
 
+export const lengthIn = ({ size, runtimeStride }: Layout, bytes: number): number =>
+  runtimeStride === 0 ? 0 : Math.max(0, Math.floor((bytes - size) / runtimeStride));
+
 /** How many run-time elements fit in `bytes`; 0 for a fixed-size type. */
-export function runtimeLength(type: Type, bytes: number): number {
-  const { size, runtimeStride } = layoutOf(type);
-  return runtimeStride === 0 ? 0 : Math.max(0, Math.floor((bytes - size) / runtimeStride));
-}
+export const runtimeLength = (type: Type, bytes: number): number => lengthIn(layoutOf(type), bytes);
 
 function paddedArray(type: ArrayType): ArrayType {
   const element = std140(type.element);
