@@ -8,8 +8,8 @@ import { checked, deviceLost } from './errors.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer, type Texture } from './resources.js';
 
-/** Reads up to this size share staging buffers. */
-const SMALL_READ = 2 ** 16;
+/** Reads and writes up to this size share staging buffers. */
+const SMALL = 2 ** 16;
 const MOST_SPARE = 4;
 
 /** Dawn for Node crashes on a view over shared memory. */
@@ -42,12 +42,24 @@ export class Transfers {
   writeBuffer(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
     const { batch } = this;
     const write = (): void => batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
+    if (buffer.batch === batch.number && !buffer.foreign && bytes.length <= SMALL)
+      return this.writeInBatch(buffer, offset, bytes);
     batch.beforeWrite(buffer);
     // A large write can fail for want of staging memory.
-    if (buffer.foreign || bytes.length > SMALL_READ)
+    if (buffer.foreign || bytes.length > SMALL)
       return checked(batch.device, write).then(() => batch.pace(0, bytes.length));
     write();
     return batch.pace(0, bytes.length + 1024);
+  }
+
+  /** The queue's own write would overtake the open batch, which would have to be submitted first. */
+  private writeInBatch(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
+    const { batch } = this;
+    batch.assertAlive();
+    batch.reserve(bytes.length);
+    buffer.batch = batch.number;
+    batch.transfers().copyBufferToBuffer(batch.arena, batch.stage(bytes, -1), buffer.native, offset, bytes.length);
+    return batch.pace(1);
   }
 
   async writeTexture(texture: Texture, bytes: Uint8Array): Promise<void> {
@@ -85,11 +97,11 @@ export class Transfers {
   ): Promise<Uint8Array> {
     const { batch } = this;
     batch.assertAlive();
-    let staging = size <= SMALL_READ ? this.spare.pop() : undefined;
+    let staging = size <= SMALL ? this.spare.pop() : undefined;
     const isNew = staging === undefined;
     const encode = (): void => {
       staging ??= batch.device.createBuffer({
-        size: Math.max(size, SMALL_READ),
+        size: Math.max(size, SMALL),
         usage: Usage.mapRead | Usage.copyTarget,
       });
       copy(batch.transfers(), staging);
@@ -106,7 +118,7 @@ export class Transfers {
       });
       const bytes = new Uint8Array(source.getMappedRange(0, size)).slice();
       source.unmap();
-      isKept = size <= SMALL_READ && this.spare.length < MOST_SPARE;
+      isKept = size <= SMALL && this.spare.length < MOST_SPARE;
       return bytes;
     } finally {
       if (isKept) this.spare.push(source);

@@ -83,6 +83,26 @@ describe('batching', () => {
     expect(got).toBe(mixed([1, 2, 3, 4]));
   });
 
+  test('small writes between dispatches join their batch, and go on in order when the arena is full', async () => {
+    const native = await ownDevice();
+    const encoders = vi.spyOn(native, 'createCommandEncoder');
+    const terms = Array.from({ length: 100 }, (_, i) => i + 1);
+    const got = await onDawn(
+      function* (device) {
+        const [padded, hash] = [yield* device.zeros(words, 2 ** 14), yield* device.zeros(words, 4)];
+        for (const term of terms) {
+          yield* padded.write(new Uint32Array(padded.length).fill(term));
+          yield* device.dispatch(mix, { term: padded.slice(2 ** 13, 2 ** 13 + 1).as(u32), hash }, one);
+        }
+        return (yield* hash.read())[0];
+      },
+      dawn({ device: native }),
+    );
+    native.destroy();
+    expect(got).toBe(mixed(terms));
+    expect(encoders.mock.calls.length).toBeLessThan(10);
+  });
+
   test('more inline uniforms than a layout has dynamic offsets, and more bytes than the arena has', async () => {
     const table = uniform(array('vec4<u32>', 4096));
     const bindings = {
