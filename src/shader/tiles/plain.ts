@@ -16,10 +16,19 @@ import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.j
 type Real = Exp<'f32'>;
 const step = 4;
 
-/** Rows are padded by 16 bytes, so that neighbouring ones start in different banks. */
+/**
+ * Rows are padded by 16 bytes, so that neighbouring ones start in different banks. The banks hold 8 such pieces, so short
+ * rows are filled several at once, and those miss each other only if they are as many rows apart as a row has pieces.
+ */
 export function paddedLayout({ rows, columns }: Sides, element: Float): TileLayout {
-  const pitch = columns + (element === 'f16' ? 8 : 4);
-  return { length: rows * pitch, pitch, indexOf: (row, column) => row.mul(pitch).add(column) };
+  const piece = element === 'f16' ? 8 : 4;
+  const [pitch, pieces] = [columns + piece, columns / piece];
+  const together = 8 / pieces;
+  const rowOf: TileLayout['rowOf'] = (turn) =>
+    together === 2 || together === 4
+      ? turn.div(8).mul(8).add(turn.rem(together).mul(pieces)).add(turn.rem(8).div(together))
+      : turn;
+  return { length: rows * pitch, pitch, indexOf: (row, column) => row.mul(pitch).add(column), rowOf };
 }
 
 /** An invocation's positions along one side, in runs of neighbours. */

@@ -23,7 +23,7 @@ function swizzledLayout({ rows, columns }: Sides): TileLayout {
       .rem(width / 8);
     return column.div(width).mul(rows).add(row).mul(width).add(piece.mul(8)).add(column.rem(8));
   };
-  return { length: rows * columns, pitch: width, indexOf };
+  return { length: rows * columns, pitch: width, indexOf, rowOf: (turn) => turn };
 }
 
 function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<S>> {

@@ -40,6 +40,8 @@ export interface TileLayout {
   /** Going down a multiple of 8 rows adds that many of this to an index. */
   readonly pitch: number;
   readonly indexOf: (row: Exp<'u32'>, column: Exp<'u32'>) => Exp<'u32'>;
+  /** The row that is filled in a given turn. Each 8 turns take the same 8 rows, in the order that suits the banks. */
+  readonly rowOf: (turn: Exp<'u32'>) => Exp<'u32'>;
 }
 
 export interface TileMemory<S extends Float> extends Sides {
@@ -159,7 +161,7 @@ export class Tile<S extends Float = Float> {
     const { rows, columns, invocations, layout } = this.memory;
     const [across, total] = [columns / run, (rows * columns) / run];
     const shareAt = (position: Exp<'u32'>): Share => {
-      const [row, column] = [position.div(across), position.rem(across).mul(run)];
+      const [row, column] = [layout.rowOf(position.div(across)), position.rem(across).mul(run)];
       return { row, column, index: this.indexOf(row, column) };
     };
     const first = shareAt(localIndex);
