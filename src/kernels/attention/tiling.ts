@@ -80,8 +80,10 @@ export function shortlist(shape: AttentionShape, abilities: Abilities): Attentio
   // Small heads leave room for two workgroups on a multiprocessor, if they take fewer keys.
   const widest = shape.headSize > 64 ? [tiled(256, 128, 128, 'double')] : [];
   const large = kind === 'products' ? [...widest, tiled(256, 128, 64, 'double'), tiled(128, 64, 64)] : [];
+  // Fragments pay for several barriers at each tile of keys, so they take more keys where those fit.
+  const longer = kind === 'fragments' && shape.headSize <= 64 ? [tiled(128, 64, 64)] : [];
   const tiles = abilities.software
     ? [tiled(32, 16, 16)]
-    : [...large, ...small].filter(({ rows }) => rows < 2 * shape.queries || rows <= 64);
+    : [...large, ...longer, ...small].filter(({ rows }) => rows < 2 * shape.queries || rows <= 64);
   return shape.queries <= 4 ? [byRow, ...tiles] : [...tiles, byRow];
 }
