@@ -33,6 +33,9 @@ const figure = (value: number | null): string =>
   value === null ? 'null' : value >= 1000 ? value.toFixed(0) : value.toPrecision(3);
 const rows: unknown[] = [];
 
+// With no CUDA context, an NVIDIA card falls to a fifth of its clock whenever it idles, and takes longer to rise than a case lasts.
+await run(cuda())(Gpu.withDevice(() => Gpu.of(undefined)))();
+
 for (const [backend, executor] of Object.entries({ cpu: cpu(), webgpu: dawn(), cuda: cuda() }) as [
   Backend,
   ReturnType<typeof cpu>,

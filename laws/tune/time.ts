@@ -1,15 +1,21 @@
 /** Times the tilings that passed, on one device and within a budget. */
 import type { Point } from '../../src/family/space.js';
-import { defer, fromBody } from '../../src/free/free.js';
+import { andThen, defer, fromBody } from '../../src/free/free.js';
 import type { Device } from '../../src/gpu/device.js';
-import { attempt, type Gpu, raise, region } from '../../src/gpu/program.js';
+import { attempt, type Gpu, type GpuBlock, raise, region } from '../../src/gpu/program.js';
 import { upload } from '../run/execute.js';
 import type { Case, Rig } from '../run/rig.js';
 
-const mostRuns = 15;
+const mostRounds = 15;
 
-/** A tiling this many times slower than the best so far has lost, and needs no more runs. */
+/** A tiling that is this many times slower than the best, in two rounds running, has lost. */
 const hopeless = 2;
+
+/** In milliseconds. An H100 that has idled, as it does while kernels compile, runs five times slower for its first 200. */
+const warmUp = 300;
+
+/** A run this short follows one that is not counted, to warm the caches. */
+const brief = 10;
 
 const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[(values.length - 1) >> 1] ?? NaN;
 
@@ -34,9 +40,49 @@ export interface Timed {
   readonly runs: number;
 }
 
+/** A tiling that is being timed. */
+interface Entrant {
+  readonly tiling: Point;
+  /** Runs `use` on its stopwatch. Its scratch memory lasts only that long. */
+  readonly visit: <A>(use: (time: Gpu<number>) => GpuBlock<A>) => Gpu<A>;
+  /** Its very first run, which counts only if there is no other. */
+  readonly first: number;
+  readonly times: number[];
+  /** The rounds running in which it was hopeless. */
+  behind: number;
+}
+
+/** Compiles a tiling and runs it once. One that passed at small shapes may still not fit at this one, as with too much scratch memory. */
+function* enter(device: Device, tiling: Point, program: Gpu<unknown>): GpuBlock<Entrant[]> {
+  const visit: Entrant['visit'] = (use) => region(andThen(stopwatch(device, program), use));
+  const first = yield* attempt(visit((time) => time));
+  if (first._tag === 'Right') return [{ tiling, visit, first: first.right, times: [], behind: 0 }];
+  return ['limit', 'refused', 'out-of-memory'].includes(first.left.tag) ? [] : yield* raise(first.left);
+}
+
+function* keepBusy(time: Gpu<number>, until: number): GpuBlock<void> {
+  while (performance.now() < until) yield* time;
+}
+
+/** Gives those that are still worth timing. A round that the budget cuts short counts for nobody. */
+function* round(entrants: readonly Entrant[], end: number): GpuBlock<Entrant[]> {
+  const times: number[] = [];
+  for (const { visit, first } of entrants) {
+    if (performance.now() >= end) return [];
+    times.push(yield* visit((time) => (first < brief ? andThen(time, () => time) : time)));
+  }
+  const best = Math.min(...times);
+  for (const [position, entrant] of entrants.entries()) {
+    const time = times[position] as number;
+    entrant.times.push(time);
+    entrant.behind = time > hopeless * best ? entrant.behind + 1 : 0;
+  }
+  return entrants.filter(({ behind }) => behind < 2);
+}
+
 /**
- * Each tiling gets an equal share of the time that is left, and at least one run. Once none is left, the rest are not
- * timed. Loading a kernel is no part of a run.
+ * All tilings are compiled first, and then take turns, so that a clock that drifts is the same for each. Those that the
+ * budget does not reach are not timed.
  */
 export const timeTilings = (
   rig: Rig,
@@ -49,31 +95,25 @@ export const timeTilings = (
     const { family, options } = rig;
     const uploaded = yield* upload(device, family.buffers(at.shape), at.inputs, false);
     const end = performance.now() + 1000 * seconds;
-    const timed: Timed[] = [];
+    const entrants: Entrant[] = [];
     for (const [done, tiling] of tilings.entries()) {
-      const now = performance.now();
-      if (done > 0 && now >= end) break;
+      if (done > 0 && performance.now() >= end) break;
       options.onProgress?.({ phase: 'time', done, total: tilings.length, tiling });
-      const until = now + (end - now) / (tilings.length - done);
-      const best = Math.min(...timed.map(({ milliseconds }) => milliseconds));
-      const times: number[] = [];
-      const measure = defer(function* () {
-        const time = yield* stopwatch(
-          device,
-          rig.interned(fromBody(() => family.program(device, uploaded.arguments, at.shape, tiling))),
-        );
-        const hasLost = (): boolean => times.length >= 2 && Math.min(...times) > hopeless * best;
-        do times.push(yield* time);
-        while (times.length <= mostRuns && performance.now() < until && !hasLost());
-      });
-      const measured = yield* attempt(region(measure));
-      // A tiling that passed at small shapes may still not fit at this one, as with too much scratch memory.
-      if (measured._tag === 'Left' && ['limit', 'refused', 'out-of-memory'].includes(measured.left.tag)) continue;
-      if (measured._tag === 'Left') yield* raise(measured.left);
-      // The first run warms the caches and the clocks, so it counts only if it is alone.
-      const kept = times.length > 1 ? times.slice(1) : times;
-      timed.push({ tiling, milliseconds: median(kept), runs: kept.length });
+      const program = rig.interned(fromBody(() => family.program(device, uploaded.arguments, at.shape, tiling)));
+      entrants.push(...(yield* enter(device, tiling, program)));
       options.onProgress?.({ phase: 'time', done: done + 1, total: tilings.length, tiling });
     }
-    return timed.sort((a, b) => a.milliseconds - b.milliseconds);
+    // The slowest leaves the device the least time idle.
+    const [slowest] = entrants.toSorted((a, b) => b.first - a.first);
+    if (slowest !== undefined && !device.abilities.software)
+      yield* slowest.visit((time) => keepBusy(time, Math.min(end, performance.now() + warmUp)));
+    for (let [left, count] = [entrants, 0]; left.length > 0 && count < mostRounds; count++)
+      left = yield* round(left, end);
+    return entrants
+      .map(({ tiling, first, times }) => ({
+        tiling,
+        milliseconds: times.length === 0 ? first : median(times),
+        runs: Math.max(1, times.length),
+      }))
+      .sort((a, b) => a.milliseconds - b.milliseconds);
   });

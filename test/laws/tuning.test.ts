@@ -54,6 +54,16 @@ test('a tiling that fails or does not fit is never timed, however fast', async (
   expect(small.dropped.map(({ tiling }) => tiling['side'])).toEqual([4, 4]);
 });
 
+test('a clock that rises late does not favour the tilings that come last', async () => {
+  const winnerWith = async (slowRuns: number) => {
+    let runs = 0;
+    // More workgroups are faster here, so the first tiling wins.
+    const clock = ({ workgroups }) => (runs++ < slowRuns ? 100 : 1) * (1 + 1 / workgroups.reduce((a, b) => a * b));
+    return (await tune(product(), { on: [pretendGpu({ clock })], ...quick })).winner?.tiling;
+  };
+  for (const slowRuns of [0, 7, 20, 40]) expect(await winnerWith(slowRuns)).toEqual({ side: 2, rows: 1 });
+});
+
 test('timing stops at its budget, and lists what it left', async () => {
   const report = await tune(product(), { on: [clocked()], ...quick, seconds: 1e-9 });
   expect([report.timings.length, report.untimed.length]).toEqual([1, 3]);
