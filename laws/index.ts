@@ -2,7 +2,8 @@
 export { check } from './check.js';
 export * from './conformance/index.js';
 export type { CheckOptions, Progress } from './options.js';
-export type { Failure, Report, SavedCase } from './report.js';
+export type { Difference } from './compare/comparison.js';
+export type { Coverage, Failure, Law, LawCount, Report, SavedCase, TilingResult } from './report.js';
 export { showReport } from './show.js';
 export type { KernelCheckOptions } from './subject.js';
 export { type Timing, tune, type TuneOptions, type TuneReport } from './tune/tune.js';

@@ -69,7 +69,7 @@ export function failureFrom(family: Family, found: Case, { tried, broken, trial 
     subgroupSize,
     findings: faults.flatMap(({ findings }) => findings.slice(0, 10)).map(plainFinding),
     difference: faults.find(({ difference }) => difference !== undefined)?.difference,
-    inputs: Object.fromEntries(inputs) as Record<string, string>,
+    preview: Object.fromEntries(inputs) as Record<string, string>,
     found: { shape: found.shape, tiling: found.tiling },
     case: saveCase(family, tried),
   };
@@ -84,6 +84,7 @@ export class Ledger {
   private readonly warnings = new Map<string, Finding>();
   private readonly sizes: Record<string, [number, number]> = {};
   private readonly subgroupSizes = new Set<number>();
+  private readonly unspecified = new Set<string>();
   private readonly covered = { cases: 0, exact: 0, sampled: 0, work: 0 };
 
   constructor(
@@ -126,7 +127,7 @@ export class Ledger {
     return [...this.rows.values()].some((row) => row.backend === backend);
   }
 
-  record({ shape, tiling, large }: Case, { judged, unfit, warnings }: Trial): void {
+  record({ shape, tiling, large }: Case, { judged, unfit, warnings, unspecified }: Trial): void {
     for (const { backend, reason } of unfit) this.drop(tiling, backend, reason);
     for (const warning of warnings)
       this.warnings.set(`${warning.kind} ${warning.at?.line ?? ''}`, plainFinding(warning));
@@ -139,6 +140,7 @@ export class Ledger {
       if (subgroupSize !== undefined) this.subgroupSizes.add(subgroupSize);
       if (law === 'findings' && backend === 'cpu') this.covered.work += workOf(this.rig.family, shape);
     }
+    for (const name of unspecified) this.unspecified.add(name);
     this.covered.cases++;
     if (large) this.covered.sampled++;
     if (judged.some(({ law, verdict }) => law === 'specification' && 'exact' in verdict && verdict.exact === true))
@@ -214,7 +216,12 @@ export class Ledger {
         ),
         findings: this.count('findings', stopped ?? 'no case was run'),
       },
-      coverage: { ...this.covered, sizes: this.sizes, subgroupSizes: [...this.subgroupSizes].sort((a, b) => a - b) },
+      coverage: {
+        ...this.covered,
+        sizes: this.sizes,
+        unspecified: [...this.unspecified],
+        subgroupSizes: [...this.subgroupSizes].sort((a, b) => a - b),
+      },
       failures: this.failures,
       warnings: [...this.warnings.values()],
     };

@@ -42,7 +42,7 @@ export interface CommonOptions<Shape = Point> {
   /** The evaluator's limit on one workgroup's steps, past which a kernel is taken not to end; by default 2e8, or more for a large tile. */
   readonly stepLimit?: number;
   /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
-  readonly inputs?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
+  readonly arbitraries?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
   /** Cases to run first. Given a directory, it runs the cases in it, and saves each new failure there. */
   readonly regressions?: string | readonly SavedCase[];
   /** Runs one part of the sweep. `index` counts from 1, as in vitest's `--shard`. Every part needs the same seed. */
@@ -79,15 +79,23 @@ export const refuse = (fault: string): never => {
 
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 1;
 
-export function assertOptions({
-  seed,
-  cases,
-  budget,
-  tilings,
-  shard,
-  subgroupSizes = [4],
-  on = [],
-}: CheckOptions): void {
+const checkNames = Object.keys({
+  ...{ on: 0, seed: 0, cases: 0, budget: 0, abilities: 0, subgroupSizes: 0, assume: 0, stepLimit: 0, arbitraries: 0 },
+  ...{ regressions: 0, shard: 0, onProgress: 0, signal: 0, shape: 0, tiling: 0, tilings: 0, at: 0 },
+} satisfies Record<keyof CheckOptions, 0>);
+
+/** A misspelt name would otherwise leave a law unchecked in silence. `more` are those that the caller takes besides. */
+export function assertNames(options: unknown, more: readonly string[]): void {
+  if (typeof options !== 'object' || options === null) return refuse('they must be an object');
+  const known = [...checkNames, ...more];
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) refuse(`there is no option "${unknown}". There are ${known.join(', ')}`);
+}
+
+export function assertOptions(options: CheckOptions, ...more: string[]): void {
+  assertNames(options, more);
+  const { seed, cases, budget, tilings, shard, subgroupSizes = [4], on = [], at = {} } = options;
+  if (Object.keys(at).some((name) => name !== 'shape' && name !== 'inputs')) refuse('at must be { shape, inputs }');
   if (seed !== undefined && !Number.isSafeInteger(seed)) refuse('seed must be a whole number');
   if (cases !== undefined && !isCount(cases)) refuse('cases must be a whole number, 1 or more');
   if (budget !== undefined && !(budget > 0)) refuse('budget must be more than 0');

@@ -48,7 +48,7 @@ export interface Failure {
   readonly findings: readonly Finding[];
   readonly difference?: Difference;
   /** The start of each input, as text. */
-  readonly inputs?: Readonly<Record<string, string>>;
+  readonly preview?: Readonly<Record<string, string>>;
   /** Where it first showed, before shrinking. */
   readonly found?: { readonly shape: Point; readonly tiling: Point };
   /** For the `regressions` option. Absent if its inputs take over a mebibyte. */
@@ -77,6 +77,8 @@ export interface Coverage {
   readonly work: number;
   /** The least and the greatest value of each size. */
   readonly sizes: Readonly<Record<string, readonly [number, number]>>;
+  /** Outputs that the family does not specify, so that they were compared only between tilings and devices. */
+  readonly unspecified: readonly string[];
   /** Empty if no kernel uses subgroups. */
   readonly subgroupSizes: readonly number[];
 }

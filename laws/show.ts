@@ -41,7 +41,7 @@ const field = (name: string, text: string | undefined): string[] =>
     : text.split('\n').map((line, index) => `  ${(index === 0 ? name : '').padEnd(10)} ${line}`);
 
 function showFailure(failure: Failure, seed: number): string[] {
-  const { backend, message, tiling, shape, subgroupSize, findings, difference, inputs = {}, found, file } = failure;
+  const { backend, message, tiling, shape, subgroupSize, findings, difference, preview = {}, found, file } = failure;
   const others = firstOfEach(findings, placeOf).filter(
     (finding) => finding.message !== message && showFinding(finding) !== message,
   );
@@ -55,7 +55,7 @@ function showFailure(failure: Failure, seed: number): string[] {
     ...field('subgroups', subgroupSize === undefined ? undefined : `of ${subgroupSize}`),
     ...field(
       'inputs',
-      Object.entries(inputs)
+      Object.entries(preview)
         .map(([name, text]) => `${name} = ${text}`)
         .join('\n'),
     ),
@@ -108,6 +108,12 @@ export function showReport(report: Report): string {
     ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
     ...field('covered', [cases, ...sizes].join('; ')),
+    ...field(
+      'no spec',
+      coverage.unspecified.length === 0
+        ? undefined
+        : `${coverage.unspecified.join(', ')}: compared only between tilings and devices`,
+    ),
     ...field('subgroups', coverage.subgroupSizes.join(', ')),
     ...field('skipped', skipped.map(({ backend, reason }) => `${backend}: ${reason.split('\n')[0] ?? ''}`).join('\n')),
     ...field(

@@ -135,7 +135,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
   }
   if (best.tried.large) return best;
 
-  if (options.inputs !== undefined) {
+  if (options.arbitraries !== undefined) {
     const { arbitrary, parameters } = ownInputs(options, best.tried.shape, recipe);
     const withOwn = (own: object): Case => ({
       ...best.tried,
@@ -154,7 +154,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
     if (
       !takesZero ||
       roleOf(description) === 'output' ||
-      !isDerived(description, options.inputs?.[name] ?? recipe.given?.[name])
+      !isDerived(description, options.arbitraries?.[name] ?? recipe.given?.[name])
     )
       continue;
     const { start: first, stride, count } = elementsOf(typeOf(description), best.tried.inputs[name]?.length ?? 0);

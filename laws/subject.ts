@@ -18,7 +18,7 @@ import type { TextureFormat } from '../src/ir/texture.js';
 import { isRuntimeSized, isStruct } from '../src/types/inspect.js';
 import type { Type } from '../src/types/type.js';
 import { texelsOf } from './compare/texels.js';
-import { type CheckOptions, type CommonOptions, refuse } from './options.js';
+import { assertNames, type CheckOptions, type CommonOptions, refuse } from './options.js';
 
 /** A bare kernel's shapes: for each name a size, a list of choices, or one value. */
 export type KernelShapes = Readonly<Record<string, ShapeSpace[string] | Choice>>;
@@ -64,6 +64,12 @@ export interface KernelCheckOptions<S extends KernelShapes = KernelShapes, B = u
   /** By default, one invocation for each unit of that product, or for each texel. */
   grid?(shape: ShapeOf<S>): Grid;
 }
+
+/** The options that describe a bare kernel as a family would describe itself. */
+const kernelNames = Object.keys({
+  ...{ buffers: 0, grid: 0, where: 0, adjust: 0, work: 0, unit: 0 },
+  ...{ precision: 0, specification: 0, canonical: 0, holds: 0 },
+} satisfies Record<Exclude<keyof KernelCheckOptions, keyof CheckOptions>, 0>);
 
 export const isKernel = (value: unknown): value is Kernel =>
   typeof value === 'object' &&
@@ -184,11 +190,11 @@ export function familyOf(
   options: CheckOptions | KernelCheckOptions = {},
 ): { family: Family; options: CheckOptions } {
   if (isFamily(subject)) return { family: subject, options: options as CheckOptions };
-  if (isKernel(subject))
-    return {
-      family: familyOfKernel(subject, options as KernelCheckOptions),
-      options: { ...(options as CheckOptions), shape: undefined },
-    };
+  if (isKernel(subject)) {
+    assertNames(options, kernelNames);
+    const rest = Object.entries(options).filter(([name]) => name !== 'shape' && !kernelNames.includes(name));
+    return { family: familyOfKernel(subject, options as KernelCheckOptions), options: Object.fromEntries(rest) };
+  }
   if (subject instanceof Free)
     return { family: familyOfProgram(subject as Gpu<unknown>), options: { cases: 2, ...(options as CheckOptions) } };
   throw new TypeError('The laws check a family, a kernel or a Gpu program, and this is none of them.');

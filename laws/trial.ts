@@ -30,6 +30,8 @@ export interface Trial {
   /** The back ends that the tiling does not fit at this shape, and why. */
   readonly unfit: { readonly backend: string; readonly reason: string }[];
   readonly warnings: Finding[];
+  /** The outputs of which the family says nothing. */
+  readonly unspecified: readonly string[];
 }
 
 /** Where a case is run. */
@@ -63,9 +65,9 @@ export const runTrial = (rig: Rig, tried: Case, scope: Scope): Promise<Trial> =>
 async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   const { family } = rig;
   const { shape, tiling, inputs, seed, large } = tried;
-  const trial: Trial = { judged: [], unfit: [], warnings: [] };
   const outputs = judges.get(inputs) ?? outputJudge(family, shape, inputs, large ? defaultSamples : Infinity, seed);
   judges.set(inputs, outputs);
+  const trial: Trial = { judged: [], unfit: [], warnings: [], unspecified: outputs.unspecified };
   const evaluated: Run[] = [];
 
   /** The run, unless the tiling does not fit. */

@@ -94,7 +94,7 @@ async function strain(executor: Executor, scale: number): Promise<object> {
     const seconds = (performance.now() - start) / 1000;
     const after = await settledMemory();
     const growth = (kind: keyof typeof after): number => Number(((after[kind] - before[kind]) / 2 ** 20).toFixed(1));
-    const { buffers } = await context.runPromise(context.device.usage());
+    const { buffers } = await context.runPromise(context.device.memoryUsage());
     report[name] = {
       rounds: usual * scale,
       counted,

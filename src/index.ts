@@ -19,7 +19,7 @@ export { codecOf } from './types/codec.js';
 export { pack, unpack } from './types/pack.js';
 
 export type { Abilities, Limits, MatrixShape } from './ir/abilities.js';
-export { check as checkKernel } from './ir/check/index.js';
+export { checkKernel } from './ir/check/index.js';
 export { kernelCodec } from './ir/codec.js';
 export { hashKernel } from './ir/hash.js';
 export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
@@ -120,11 +120,21 @@ export { type Elements, elements } from './gpu/elements.js';
 export * from './family/index.js';
 
 // Inferred types mention these, so a project that emits declarations must be able to name them.
-export type { Draw } from './family/buffers.js';
-export type { Choice, PointOf } from './family/space.js';
+export type { Draw, Range } from './family/buffers.js';
+export type { Choice, Point, PointOf } from './family/space.js';
+export type { Winner } from './family/tuned.js';
 export type { Free } from './free/free.js';
-export type { DeviceHandle, MemoryUsage } from './gpu/command.js';
+export type {
+  BufferHandle,
+  BufferRange,
+  CommandTag,
+  DeviceHandle,
+  DeviceInfo,
+  MemoryUsage,
+  Outcome,
+} from './gpu/command.js';
 export type { GpuOperation } from './gpu/program.js';
 export type { BufferBinding, SamplerBinding, TextureBinding } from './shader/bindings.js';
+export type { SoftmaxState } from './shader/reduce.js';
 export type { Pointer } from './shader/memory.js';
 export type { ShaderF } from './shader/program.js';

@@ -21,7 +21,7 @@ function statementsIn(source: Kernel): number {
 
 /** Checks, optimises and prints. */
 function print({ backend }: Bench, source: Kernel, abilities: Abilities): void {
-  const text = backend === 'cuda' ? printPtx(source, { target: 'sm_90' }) : printWgsl(source, { abilities });
+  const text = backend === 'cuda' ? printPtx(source, { arch: 'sm_90' }) : printWgsl(source, { abilities });
   if (E.isLeft(text)) throw text.left;
 }
 

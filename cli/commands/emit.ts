@@ -51,14 +51,14 @@ export async function emit(target: Target, options: Options): Promise<Status> {
 
   if (to === 'json') {
     const encoded = kernels.map(jsonOf);
-    printJson(encoded.length === 1 ? encoded[0] : encoded);
+    printJson(options.json === true ? { ok: true, to, kernels: encoded } : encoded.length === 1 ? encoded[0] : encoded);
     return Status.fine;
   }
   // With no device in mind, a kernel that uses f16 or subgroups is printed with them.
   const wgslOptions = device === undefined ? {} : { abilities };
   const printed = kernels.map((kernel) => ({
     name: kernel.name,
-    text: orThrow(to === 'ptx' ? printPtx(kernel, { target: architecture.name }) : printWgsl(kernel, wgslOptions)),
+    text: orThrow(to === 'ptx' ? printPtx(kernel, { arch: architecture.name }) : printWgsl(kernel, wgslOptions)),
   }));
   const heading = (index: number): string =>
     printed.length === 1 ? '' : `// Module ${index + 1} of ${printed.length}\n`;

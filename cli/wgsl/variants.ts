@@ -45,6 +45,8 @@ export class Variants {
   readonly sweep: TilingSpace;
   /** For `run` and `emit`: each swept name's own value if it is given one, or else its first. */
   readonly single: Point;
+  /** What `assertNames` found that is no error. */
+  notes: readonly string[] = [];
   private readonly settings = new Map<string, Choice>();
   private readonly overrides = new Set<string>();
   private readonly include: IncludeResolver;
@@ -118,10 +120,13 @@ export class Variants {
     return [first, ...all.filter((tiling) => tiling !== first)];
   }
 
-  /** Refuses a constant that no override takes, and a sweep that would change nothing. */
+  /** Refuses an entry point or a constant that the shader lacks, and a sweep that would change nothing. */
   assertNames(tilings: readonly Point[]): void {
     const shaders = tilings.map((tiling) => this.at(tiling)).filter(({ isParsed }) => isParsed);
     if (shaders.length === 0) return;
+    const [{ entry }, entries] = [this.options, [...new Set(shaders.flatMap((shader) => shader.entries))]];
+    if (entry !== undefined && entries.length > 0 && !entries.includes(entry))
+      throw new InputError(`--entry: in ${this.file} ${noSuch('compute entry point', entry, entries)}.`);
     const overrides = [...new Set(shaders.flatMap((shader) => shader.overrides))];
     for (const [name, { field }] of this.testCase.constants)
       if (!overrides.includes(name))
@@ -130,5 +135,9 @@ export class Variants {
     const idle = Object.keys(this.single).find((name) => !known.includes(name));
     if (idle !== undefined)
       throw new InputError(`Cannot vary ${idle}: in ${this.file} ${noSuch('macro or override', idle, known)}.`);
+    this.notes = this.options.define
+      .map((argument) => assignment('-D', argument)[0])
+      .filter((name) => !known.includes(name))
+      .map((name) => `-D ${name} changes nothing: in ${this.file} ${noSuch('macro or override', name, known)}.`);
   }
 }

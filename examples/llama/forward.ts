@@ -38,7 +38,7 @@ export const newState = (device: Device, model: Model, capacity: number): Gpu<St
     return {
       capacity,
       caches,
-      turns: yield* device.buffer(array(f32), ropeTable({ ...model.rope, positions: capacity })),
+      turns: yield* device.buffer(array(f32), ropeTable({ ...model.rope, capacity })),
       token: yield* index,
       positions: yield* index,
       x: yield* floats(width),
@@ -108,7 +108,7 @@ export const forward = (device: Device, model: Model, state: State): Gpu<void> =
       yield* device.dispatch(remember, { positions, key, value, keys, values }, { invocations: key.length });
       yield* cachedAttention(
         device,
-        { q: query, k: keys, v: values, out: attended, positions },
+        { q: query, k: keys, v: values, y: attended, positions },
         { heads, kvHeads, headSize, capacity },
       );
       yield* multiply(layer.output, attended, x, true);

@@ -4,25 +4,25 @@ import { type GpuError, isGpuError, kernelError } from '../../src/gpu/error.js';
 import { check } from '../../src/ir/check/index.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { legalise, printModule } from './module.js';
-import { abilitiesOf, type PtxTarget, targetNamed } from './target.js';
+import { abilitiesOf, type PtxArch, targetNamed } from './target.js';
 
-export type { PtxTarget } from './target.js';
+export type { PtxArch } from './target.js';
 
 /** How to print. */
 export interface PtxOptions {
-  /** The oldest architecture that the text must run on. The default is `sm_80`, and the oldest `sm_75`. */
-  readonly target?: PtxTarget;
+  /** The oldest architecture that the text must run on. The default, `sm_75`, runs on every card. */
+  readonly arch?: PtxArch;
   /** Keeps `print` and `assert`, which then write to one more buffer after the kernel's own. */
   readonly debug?: boolean;
 }
 
-/** A kernel as a PTX module with one entry point, or why the checker refuses it for that target. */
+/** A kernel as a PTX module with one entry point, or why the checker refuses it for that architecture. */
 export function printPtx(
   kernel: Kernel,
-  { target: name = 'sm_80', debug = false }: PtxOptions = {},
+  { arch = 'sm_75', debug = false }: PtxOptions = {},
 ): E.Either<GpuError, string> {
   try {
-    const target = targetNamed(name);
+    const target = targetNamed(arch);
     const faults = check(kernel, abilitiesOf(target)).filter(({ warning }) => warning !== true);
     if (faults.length > 0) return E.left(kernelError('refused', kernel.name, faults));
     return E.right(printModule(legalise(kernel, target, debug).kernel, target).text);

@@ -5,10 +5,10 @@ import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import { warpSize } from './values.js';
 
 /** An architecture, as `.target` spells it: `sm_75`, `sm_80`, `sm_90a` and so on. */
-export type PtxTarget = `sm_${number}` | `sm_${number}a`;
+export type PtxArch = `sm_${number}` | `sm_${number}a`;
 
 export interface Target {
-  readonly name: PtxTarget;
+  readonly name: PtxArch;
   /** The compute capability, times ten. */
   readonly sm: number;
   /** The first PTX version that has it, times ten. */
@@ -17,7 +17,7 @@ export interface Target {
   readonly workgroupMemory: number;
 }
 
-const architecture = (name: PtxTarget, version: number, kibibytes: number): Target => ({
+const architecture = (name: PtxArch, version: number, kibibytes: number): Target => ({
   name,
   sm: parseInt(name.slice(3)),
   version,

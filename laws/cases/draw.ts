@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describedIn, sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
-import type { Point } from '../../src/family/space.js';
+import { completed, type Point } from '../../src/family/space.js';
 import { thrownAt } from '../context.js';
 import { assertBufferNames, type CommonOptions, refuse } from '../options.js';
 import { seedFor } from '../random.js';
@@ -22,14 +22,16 @@ export interface Recipe {
 
 /** The user's own arbitraries at a shape, as one, with the parameters that draw a recipe's value of it. */
 export function ownInputs(
-  { inputs = {} }: CommonOptions,
+  { arbitraries = {} }: CommonOptions,
   shape: Point,
   { seed }: Recipe,
 ): {
   readonly arbitrary: fc.Arbitrary<Record<string, unknown>>;
   readonly parameters: { seed: number; numRuns: number; unbiased: boolean };
 } {
-  const arbitrary = fc.record(Object.fromEntries(Object.entries(inputs).map(([name, make]) => [name, make(shape)])));
+  const arbitrary = fc.record(
+    Object.fromEntries(Object.entries(arbitraries).map(([name, make]) => [name, make(shape)])),
+  );
   return { arbitrary, parameters: { seed: seedFor(seed, 'own'), numRuns: 1, unbiased: true } };
 }
 
@@ -56,17 +58,19 @@ export function saveCase({ name }: Family, { shape, tiling, seed, inputs }: Case
 }
 
 export function restoreCase(family: Family, saved: SavedCase, origin = 'a regression case'): Case {
-  const { version, shape, tiling, seed, inputs: encoded } = saved as Partial<SavedCase>;
+  const { version, shape: savedShape, tiling: savedTiling, seed, inputs: encoded } = saved as Partial<SavedCase>;
   if (Number(version) > 1)
     refuse(`${origin} has version ${Number(version)}, and this isokernel reads version 1: upgrade it`);
   if (
     version !== 1 ||
-    typeof shape !== 'object' ||
-    typeof tiling !== 'object' ||
+    typeof savedShape !== 'object' ||
+    typeof savedTiling !== 'object' ||
     typeof encoded !== 'object' ||
     typeof seed !== 'number'
   )
     return refuse(`${origin} is not a saved case of version 1`);
+  // The family may have gained names since.
+  const [shape, tiling] = [completed(family.shape, savedShape), completed(family.tiling, savedTiling)];
   const inputs = mapValues(encoded, (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0)));
   for (const [name, description] of describedIn(family.buffers(shape)))
     if (inputs[name] === undefined || ('length' in description && inputs[name].length !== sizeOf(description)))

@@ -71,7 +71,7 @@ export function viewOf({ buffers }: Model, span: Span, alignment: 1 | 64 = 1): V
   };
 }
 
-/** What `Usage` must answer for the first device or the second. */
+/** What `MemoryUsage` must answer for the first device or the second. */
 export function usageOf(model: Model, foreign: boolean): MemoryUsage {
   const live = <A extends { freed: boolean; foreign?: boolean }>(made: readonly A[]): A[] =>
     made.filter((each) => !each.freed && (each.foreign ?? false) === foreign);

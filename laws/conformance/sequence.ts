@@ -25,11 +25,11 @@ async function overwrite({ subject }: Bench, memory: Memory<BufferHandle>, words
 
 async function assertUsage(model: Model, { subject, device, other }: Bench): Promise<void> {
   for (const each of [device, other]) {
-    const { buffers, textures, recordings, bytes } = await subject.must({ tag: 'Usage', device: each });
+    const { buffers, textures, recordings, bytes } = await subject.must({ tag: 'MemoryUsage', device: each });
     const [got, wanted] = [{ buffers, textures, recordings, bytes }, usageOf(model, each === other)].map((usage) =>
       JSON.stringify(usage),
     );
-    if (got !== wanted) throw new Error(`Usage gave ${got}, not ${wanted}`);
+    if (got !== wanted) throw new Error(`MemoryUsage gave ${got}, not ${wanted}`);
   }
 }
 

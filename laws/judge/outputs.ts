@@ -44,7 +44,14 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   const described = describedIn(descriptions);
   const values = valuesOf(descriptions, inputs);
   const { math, tally } = boundedArithmetic(family.precision ?? 'f32');
-  const expected: Record<string, unknown> = family.specification?.(math, values, shape) ?? {};
+  const expected = (family.specification === undefined ? {} : family.specification(math, values, shape)) as Record<
+    string,
+    unknown
+  >;
+  if (typeof expected !== 'object' || (expected as unknown) === null)
+    throw new TypeError(
+      'The specification must give an object of outputs. An arrow function needs parentheses around one.',
+    );
   const writable = described
     .filter(([, description]) => ['output', 'inout'].includes(roleOf(description)))
     .map(([name]) => name);

@@ -113,7 +113,7 @@ export const executeCase = (
     defer(function* () {
       const descriptions = family.buffers(shape);
       const uploaded = yield* upload(device, descriptions, inputs, guards);
-      yield* family.program(device, uploaded.arguments, shape, tiling);
+      yield* defer(() => family.program(device, uploaded.arguments, shape, tiling));
       return yield* download(descriptions, uploaded, guards);
     }),
   );

@@ -20,7 +20,7 @@ import { hashKernel } from '../../src/ir/hash.js';
 import type { Bytes } from '../cases/inputs.js';
 import { costOf, noTiles } from '../cases/shapes.js';
 import { declaredTiles } from '../cases/tilings.js';
-import type { CheckOptions } from '../options.js';
+import { type CheckOptions, refuse } from '../options.js';
 import type { Report } from '../report.js';
 import { executeCase, type Results } from './execute.js';
 import { type Logged, logging } from './log.js';
@@ -57,6 +57,15 @@ function unfitness(error: GpuError, sources: readonly Source[], abilities: Abili
   return refusals().length > 0 ? undefined : refusals(abilities)[0]?.message;
 }
 
+/** A report knows a device by its back end, and the evaluator is always run as the laws set it up. */
+function assertDistinct({ name }: Executor, opened: readonly Context[]): void {
+  const backends = opened.map(({ device }) => device.handle.backend);
+  const last = backends.pop() ?? '';
+  if (backends.includes(last)) refuse(`on has two executors of the ${last} back end: check each by itself`);
+  if (last === 'cpu' && name !== 'cpu')
+    refuse(`${name} opens the evaluator, so no case would go through it: test it with conformance`);
+}
+
 /** Several times the steps that the evaluator takes for a unit of a family's work. */
 const stepsForWork = 32;
 
@@ -80,7 +89,10 @@ export class Rig {
     const opened: Context[] = [];
     const skipped: Report['skipped'][number][] = [];
     try {
-      for (const executor of options.on ?? []) opened.push(await openContext(executor));
+      for (const executor of options.on ?? []) {
+        opened.push(await openContext(executor));
+        assertDistinct(executor, opened);
+      }
       for (const { backend, executor } of options.on === undefined ? candidates : [])
         await executor()
           .then(openContext)

@@ -122,7 +122,7 @@ export async function tune<Shape, Tiling, Buffers>(
 ): Promise<TuneReport> {
   const [family, options] = [typed as unknown, given as TuneOptions];
   if (!isFamily(family)) throw new TypeError('Only a family can be tuned: nothing else has tilings.');
-  assertOptions(options);
+  assertOptions(options, 'seconds', 'file');
   if (options.seconds !== undefined && !(options.seconds > 0)) refuse('seconds must be more than 0');
   if (options.file !== undefined) await (await loadFiles()).readTuning(options.file);
   const seed = seedOf(options);

@@ -49,7 +49,7 @@ export interface Family<Shape = Point, Tiling = Point, Buffers = BufferDescripti
   buffers(shape: Shape): Buffers;
   /** Fills the outputs, with any number of dispatches. Scratch buffers that it makes are freed after it. */
   program(device: Device, buffers: FamilyArguments<Buffers>, shape: Shape, tiling: Tiling): GpuBlock<unknown>;
-  /** Why a tiling cannot run, if it cannot. One that is over a device's limits is dropped without this. */
+  /** Why a tiling cannot run, if it cannot. The laws also drop one that is over a device's limits, but `pickTiling` knows only this. */
   impossible?(shape: Shape, tiling: Tiling, abilities: Abilities): string | undefined;
   /** Good tilings, the best first. The first possible one is the default, and checks and tuning start with these. */
   shortlist?(shape: Shape, abilities: Abilities): readonly NoInfer<Tiling>[];
@@ -65,6 +65,11 @@ export type FamilyDefinition<S extends ShapeSpace, T extends TilingSpace, Buffer
   'shape' | 'tiling'
 > & { readonly shape?: S; readonly tiling?: T };
 
+const members = /* @__PURE__ */ Object.keys({
+  ...{ name: 0, shape: 0, tiling: 0, buffers: 0, program: 0, impossible: 0, shortlist: 0, tiles: 0, typical: 0 },
+  ...{ where: 0, adjust: 0, work: 0, unit: 0, precision: 0, specification: 0, canonical: 0, holds: 0 },
+} satisfies Record<keyof Family, 0>);
+
 /**
  * Declares a family. Give `shape`, `tiling` and `buffers` first: the types of the rest follow from them.
  * It throws a `TypeError` if the definition is malformed.
@@ -77,6 +82,9 @@ export function family<
   const { name, shape = {}, tiling = {} } = definition;
   const unlisted = Object.entries<TilingSpace[string]>(tiling).find(([, axis]) => !isChoices(axis));
   const made = { ...definition, shape, tiling };
+  const unknown = Object.keys(definition).find((member) => !members.includes(member));
+  if (unknown !== undefined)
+    throw new TypeError(`Family "${name}" has no use for "${unknown}". It takes ${members.join(', ')}.`);
   const fault = !isFamily(made)
     ? 'it needs a name, and the functions buffers and program'
     : unlisted !== undefined

@@ -40,7 +40,7 @@ function answer(command: GpuF): unknown {
       return { kind: 'recording' };
     case 'Time':
       return 0;
-    case 'Usage':
+    case 'MemoryUsage':
       return { buffers: 0, textures: 0, recordings: 0, bytes: 0 };
     default:
       return undefined;
@@ -69,7 +69,7 @@ export const rehearse = (family: Family, shape: Point, tiling: Point, abilities:
       const buffers: Record<string, unknown> = {};
       for (const [name, description] of describedIn(family.buffers(shape)))
         buffers[name] = yield* standIn(device, description);
-      yield* family.program(device, buffers as FamilyArguments<never>, shape, tiling);
+      yield* defer(() => family.program(device, buffers as FamilyArguments<never>, shape, tiling));
     });
     const outcome = yield* attempt(
       intercept(region(program), (command) => {

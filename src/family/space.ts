@@ -46,6 +46,14 @@ export function nearestSize(size: Size, value: number): number {
 export const sizeNames = (space: ShapeSpace): string[] =>
   Object.entries(space).flatMap(([name, axis]) => (isChoices(axis) ? [] : [name]));
 
+/** The point, with each name that it lacks at its first choice or its least size. */
+export const completed = (space: ShapeSpace, point: Point): Point => ({
+  ...Object.fromEntries(
+    Object.entries(space).map(([name, axis]) => [name, isChoices(axis) ? (axis[0] as Choice) : rangeOf(axis).min]),
+  ),
+  ...point,
+});
+
 export const countTilings = (space: TilingSpace): number =>
   Object.values(space).reduce((count, choices) => count * choices.length, 1);
 

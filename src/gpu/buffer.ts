@@ -126,8 +126,8 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** Copies the contents, on the device, to a view of the same size in another buffer. */
   copyTo(target: DeviceBuffer): Gpu<void> {
-    // Sizes that differ by padding alone would pass the executor, and overwrite the target's last element.
-    if (target.size > this.size && target.range.size === this.range.size)
+    // The executor sees sizes with their padding, and would pass two that differ by that alone.
+    if (target.size !== this.size)
       return raise(gpuError('out-of-range', `Cannot copy ${this.size} bytes to a range of ${target.size}.`));
     return send({ tag: 'CopyBuffer', from: this.range, to: target.range });
   }

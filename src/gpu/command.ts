@@ -114,7 +114,7 @@ interface Signatures {
   /** Submits all work so far, and may wait for it. */
   Flush: [{ device: DeviceHandle; wait: boolean }, undefined];
   /** What the device holds now. */
-  Usage: [{ device: DeviceHandle }, MemoryUsage];
+  MemoryUsage: [{ device: DeviceHandle }, MemoryUsage];
 }
 
 /** Live resources, and the bytes of the buffers and textures among them. */

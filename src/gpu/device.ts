@@ -3,8 +3,8 @@ import { andThen, type Body, defer, fromBody, mapResult } from '../free/free.js'
 import type { Abilities } from '../ir/abilities.js';
 import type { TextureFormat } from '../ir/texture.js';
 import type { HostInput } from '../types/host.js';
-import { isHostShareable, showType } from '../types/inspect.js';
-import { byteSize, roundUp } from '../types/layout.js';
+import { isHostShareable, partCount, showType } from '../types/inspect.js';
+import { byteSize, layoutOf, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { Type } from '../types/type.js';
 import type { Arguments } from './arguments.js';
@@ -63,10 +63,13 @@ export class Device {
     return defer(() => this.fromBytes(type, orInvalid(pack(type, value), 'Cannot make the buffer'), options));
   }
 
-  /** A buffer of zeros, with `length` elements in its run-time-sized array. */
-  zeros<const T extends Type>(type: T, length = 0, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+  /** A buffer of zeros, with `length` elements in its run-time-sized array, if it has one. */
+  zeros<const T extends Type>(type: T, length?: number, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
     return defer(() => {
-      assertCount(length, "A buffer's length");
+      assertCount(length ?? 0, "A buffer's length");
+      const isSized = layoutOf(type).runtimeStride === 0;
+      if (isSized ? ![0, partCount(type)].includes(length ?? 0) : length === undefined)
+        throw gpuError('invalid-argument', `Zeros of ${showType(type)} ${isSized ? 'take no' : 'need a'} length.`);
       return this.allocate(type, byteSize(type, length), options);
     });
   }
@@ -130,8 +133,8 @@ export class Device {
   }
 
   /** The live buffers, textures and recordings, and their bytes. */
-  usage(): Gpu<MemoryUsage> {
-    return send({ tag: 'Usage', device: this.handle });
+  memoryUsage(): Gpu<MemoryUsage> {
+    return send({ tag: 'MemoryUsage', device: this.handle });
   }
 
   private allocate<T extends Type>(type: T, size: number, { label, usage }: BufferOptions = {}): Gpu<DeviceBuffer<T>> {

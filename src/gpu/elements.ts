@@ -188,7 +188,7 @@ export class Elements<out E extends Type> {
   }
 
   /** Computes it on `device`, or else on one opened for the purpose, and reads it. It may be larger than any buffer. */
-  read<U extends Type>(this: Elements<U>, device?: Device): Gpu<HostArray<U>> {
+  read<U extends Type>(this: Elements<U>, { device }: { readonly device?: Device } = {}): Gpu<HostArray<U>> {
     const { step } = this;
     return inDevice(device, function* (on) {
       const plan = planOf(step);
@@ -218,7 +218,12 @@ export class Elements<out E extends Type> {
 
   /** Computes it into the start of a buffer that is not one of its inputs. */
   into<U extends Type>(this: Elements<U>, device: Device, target: NoInfer<DeviceBuffer<ArrayType<U>>>): Gpu<void> {
-    return defer(() => inPieces(device, planOf(this.step), (dispatch, from, to) => dispatch(target.slice(from, to))));
+    return defer(() => {
+      const plan = planOf(this.step);
+      if (plan.inputs.some((data) => data instanceof DeviceBuffer && data.range.buffer === target.range.buffer))
+        throw gpuError('aliasing', 'Elements cannot be computed into one of their own inputs. Use another buffer.');
+      return inPieces(device, plan, (dispatch, from, to) => dispatch(target.slice(from, to)));
+    });
   }
 }
 

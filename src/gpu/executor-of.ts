@@ -189,7 +189,7 @@ const operations: Operations = {
     return device.driver.time(native);
   },
   Flush: ({ device, wait }) => done(deviceOf(device).driver.flush(wait)),
-  Usage({ device }) {
+  MemoryUsage({ device }) {
     const usage = { buffers: 0, textures: 0, recordings: 0, bytes: 0 };
     for (const handle of deviceOf(device).live.keys()) {
       if (handle.kind !== 'pipeline') usage[`${handle.kind}s`]++;

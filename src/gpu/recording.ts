@@ -94,7 +94,7 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
     case 'Flush':
       return pure(undefined);
     case 'Load':
-    case 'Usage':
+    case 'MemoryUsage':
       return undefined;
   }
   return raise(gpuError('unsupported', `${command.tag} cannot be recorded. Do it before or after the recording.`));

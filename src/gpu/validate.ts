@@ -30,11 +30,13 @@ export function assertWithin(
 export function assertRange(buffer: BufferHandle, offset: number, size: number, alignment = 4): void {
   assertCount(offset, 'An offset');
   assertCount(size, 'A size');
-  if (offset % alignment !== 0 || size % 4 !== 0)
-    throw gpuError(
-      'misaligned',
-      `${size} bytes at offset ${offset} of the ${nameOf(buffer)}: the offset must be a multiple of ${alignment}, and the size of 4.`,
-    );
+  if (offset % alignment !== 0 || size % 4 !== 0) {
+    const rule =
+      offset % alignment === 0
+        ? 'the size must be a multiple of 4. Slice an array of f16 to an even length, or to its end'
+        : `the offset must be a multiple of ${alignment}`;
+    throw gpuError('misaligned', `${size} bytes at offset ${offset} of the ${nameOf(buffer)}: ${rule}.`);
+  }
   if (offset + size > buffer.size)
     throw gpuError('out-of-range', `${size} bytes at offset ${offset} end past the ${nameOf(buffer)}.`);
 }

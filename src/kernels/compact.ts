@@ -20,6 +20,7 @@ import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
 import {
   type Counted,
   demandAlike,
+  demandBuffers,
   demandLengths,
   demandOptions,
   type DeviceArray,
@@ -27,7 +28,7 @@ import {
   refuse,
 } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
-import { Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
+import { Tile, tileLength, type TileShape, tileShape, type PrimitiveTiling } from './collective/tile.js';
 import { carriesOf } from './scan.js';
 
 /** The buffers of a compaction. `count[0]` gets the number of elements that were kept. */
@@ -70,7 +71,7 @@ function* program<E extends Type>(
   { x, y, count }: CompactBuffers<E>,
   length: number,
   keep: ElementMap<E, 'bool'>,
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): GpuBlock<void> {
   if (length === 0) return yield* count.slice(0, 1).clear();
   const kept = foldOf('compact', x.type.element, u32, 'add', (element, index) => {
@@ -129,6 +130,7 @@ export function compact<E extends Type>(
   options: NoInfer<CompactOptions<E>>,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('compact', buffers, 'x', 'y', 'count');
     demandOptions('compact', options, 'keep', 'length');
     const length = lengthOf('compact', 'x', buffers.x, options);
     demandAlike('compact', buffers.x, buffers.y);

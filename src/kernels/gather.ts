@@ -23,6 +23,7 @@ import {
 import {
   type Counted,
   demandAlike,
+  demandBuffers,
   demandLengths,
   demandOptions,
   type DeviceArray,
@@ -30,7 +31,7 @@ import {
   refuse,
 } from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
-import type { TileTiling } from './collective/tile.js';
+import type { PrimitiveTiling } from './collective/tile.js';
 
 /** The buffers of a gather or a scatter. */
 export interface IndexedBuffers<E extends Type> {
@@ -42,7 +43,7 @@ export interface IndexedBuffers<E extends Type> {
 type Direction = 'gather' | 'scatter' | 'scatter_add';
 
 const moveKernel = /* @__PURE__ */ memoised(
-  ({ direction, element, tiling }: { direction: Direction; element: Type; tiling: TileTiling }): Kernel => {
+  ({ direction, element, tiling }: { direction: Direction; element: Type; tiling: PrimitiveTiling }): Kernel => {
     const target =
       direction === 'gather'
         ? output(array(element))
@@ -81,7 +82,7 @@ const move = (
   direction: Direction,
   { x, indices, y }: IndexedBuffers<Type>,
   length: number,
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): Gpu<void> =>
   device.dispatch(
     moveKernel({ direction, element: x.type.element, tiling }),
@@ -118,6 +119,7 @@ export function gather<E extends Type>(
   options: Counted & Tiled = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('gather', buffers, 'x', 'indices', 'y');
     demandOptions('gather', options, 'length');
     const length = lengthOf('gather', 'indices', buffers.indices, options);
     demandAlike('gather', buffers.x, buffers.y);
@@ -147,58 +149,59 @@ function distinct(length: number, target: number, random: () => number): Uint32A
 
 const scatterFamily = /* @__PURE__ */ family({
   name: 'scatter',
-  shape: { length: {}, target: {}, add: [false, true] },
+  shape: { length: {}, target: {}, accumulate: [false, true] },
   ...tiledAlongLength,
-  buffers: ({ length, target, add }) => ({
+  buffers: ({ length, target, accumulate }) => ({
     x: { input: array(f32), length },
     indices: {
       input: array(u32),
       length,
-      ...(add
+      ...(accumulate
         ? { range: [0, target + 1] as const }
         : { values: ({ random }: { random: () => number }) => distinct(length, target, random) }),
     },
     y: { inout: array(f32), length: target },
   }),
-  program: (device, buffers, { length, add }, tiling) =>
-    move(device, add ? 'scatter_add' : 'scatter', buffers, length, tiling),
-  specification(math, { x, indices, y }, { add }) {
+  program: (device, buffers, { length, accumulate }, tiling) =>
+    move(device, accumulate ? 'scatter_add' : 'scatter', buffers, length, tiling),
+  specification(math, { x, indices, y }, { accumulate }) {
     const expected: Parameters<typeof math.add>[0][] = [...y];
     indices.forEach((to, i) => {
-      if (to < y.length) expected[to] = add ? math.add(expected[to] ?? 0, x[i] as number) : (x[i] as number);
+      if (to < y.length) expected[to] = accumulate ? math.add(expected[to] ?? 0, x[i] as number) : (x[i] as number);
     });
     return { y: expected };
   },
-  typical: (abilities) => ({ length: typicalLength(abilities), target: typicalLength(abilities), add: false }),
+  typical: (abilities) => ({ length: typicalLength(abilities), target: typicalLength(abilities), accumulate: false }),
 });
 
 /** How to scatter. */
 export interface ScatterOptions extends Counted, Tiled {
   /** Adds to what `y` holds, atomically, so an index may come more than once. For f32, i32 and u32. */
-  readonly add?: boolean;
+  readonly accumulate?: boolean;
 }
 
-/** `y[indices[i]] = x[i]` for each of the indices. The rest of `y` stays. Without `add`, an index that comes twice is a race. */
+/** `y[indices[i]] = x[i]` for each of the indices. The rest of `y` stays. Without `accumulate`, an index that comes twice is a race. */
 export function scatter<E extends Type>(
   device: Device,
   buffers: IndexedBuffers<E>,
   options: ScatterOptions = {},
 ): Gpu<void> {
   return Gpu.region(() => {
-    demandOptions('scatter', options, 'add', 'length');
-    const { add = false } = options;
+    demandBuffers('scatter', buffers, 'x', 'indices', 'y');
+    demandOptions('scatter', options, 'accumulate', 'length');
+    const { accumulate = false } = options;
     const length = lengthOf('scatter', 'indices', buffers.indices, options);
     const element = demandAlike('scatter', buffers.x, buffers.y);
     demandLengths('scatter', { x: [buffers.x, length] });
-    if (add && !['f32', 'i32', 'u32'].includes(element as string))
+    if (accumulate && !['f32', 'i32', 'u32'].includes(element as string))
       refuse('scatter', 'only f32, i32 and u32 can be added');
     const tiling = pickTiling(
       scatterFamily,
-      { length, target: buffers.y.length, add },
+      { length, target: buffers.y.length, accumulate },
       device.abilities,
       options.tiling,
     );
-    return move(device, add ? 'scatter_add' : 'scatter', buffers, length, tiling);
+    return move(device, accumulate ? 'scatter_add' : 'scatter', buffers, length, tiling);
   });
 }
 

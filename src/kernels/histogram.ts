@@ -23,14 +23,22 @@ import {
   workgroupMemory,
 } from '../index.js';
 import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
-import { type Counted, demandOptions, type DeviceArray, elementOf, lengthOf, refuse } from './collective/sizes.js';
+import {
+  type Counted,
+  demandBuffers,
+  demandOptions,
+  type DeviceArray,
+  elementOf,
+  lengthOf,
+  refuse,
+} from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
-import type { TileTiling } from './collective/tile.js';
+import type { PrimitiveTiling } from './collective/tile.js';
 import { plus, times } from './common/packet.js';
 
 /** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */
 const countKernel = /* @__PURE__ */ memoised(
-  ({ bin, room, invocations, rounds }: TileTiling & { readonly bin: Fold; readonly room: number }) => {
+  ({ bin, room, invocations, rounds }: PrimitiveTiling & { readonly bin: Fold; readonly room: number }) => {
     const bindings = {
       sizes: uniform(struct({ length: u32, steps: u32 })),
       x: input(array(bin.element)),
@@ -72,7 +80,7 @@ function* program(
   counts: DeviceArray<'u32'>,
   length: number,
   bin: Fold,
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): GpuBlock<void> {
   yield* counts.clear();
   if (length === 0 || counts.length === 0) return;
@@ -122,11 +130,13 @@ export interface HistogramOptions<E extends Type> extends Counted, Tiled {
 /** Sets each of `counts` to the number of elements in that bin. An element whose bin is out of range is not counted. */
 export function histogram<E extends Type>(
   device: Device,
-  { x, counts }: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
+  buffers: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
   options: NoInfer<HistogramOptions<E>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('histogram', buffers, 'x', 'counts');
     demandOptions('histogram', options, 'bin', 'length');
+    const { x, counts } = buffers;
     const length = lengthOf('histogram', 'x', x, options);
     const { element } = x.type;
     if (elementOf('histogram', 'counts', counts) !== u32) refuse('histogram', 'counts must be an array of u32');

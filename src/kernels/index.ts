@@ -23,3 +23,16 @@ export { attention, type AttentionOptions } from './attention/attention.js';
 export { cachedAttention, type CachedAttentionOptions, type CachedAttentionTiling } from './attention/cached.js';
 export type { AttentionShape } from './attention/shape.js';
 export type { AttentionTiling } from './attention/tiling.js';
+
+// The families' types mention these, so a project that emits declarations must be able to name them.
+export type { HeadShape } from './attention/shape.js';
+export type { PrimitiveTiling } from './collective/tile.js';
+export type { ActivationShape } from './model/activation.js';
+export type { EmbedShape } from './model/embed.js';
+export type { FlatTiling } from './model/flat.js';
+export type { MatvecShape } from './model/matvec.js';
+export type { RopeShape } from './model/rope.js';
+export type { RowShape, RowTiling } from './model/rows.js';
+export type { ScanTiling } from './scan.js';
+export type { SortTiling } from './sort/sort.js';
+export type { TransposeTiling } from './transpose.js';

@@ -19,9 +19,9 @@ import {
   vec,
   when,
 } from '../index.js';
-import { type Counted, demandOptions, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
+import { type Counted, demandBuffers, demandOptions, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
 import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
-import type { TileTiling } from './collective/tile.js';
+import type { PrimitiveTiling } from './collective/tile.js';
 
 /** The operations on words that the generator needs, so that one text serves kernels and the specification. */
 interface Words<W> {
@@ -67,7 +67,7 @@ export const randomBits = (key: Exp<'vec2<u32>'>, counter: Exp<'vec2<u32>'>): Ex
 type Drawn = 'f32' | 'u32' | 'i32';
 
 const fillKernel = /* @__PURE__ */ memoised(
-  ({ element, tiling }: { readonly element: Drawn; readonly tiling: TileTiling }) => {
+  ({ element, tiling }: { readonly element: Drawn; readonly tiling: PrimitiveTiling }) => {
     const bindings = {
       draw: uniform(struct({ key: vec(2, u32), stream: u32, length: u32 })),
       y: output(array(element)),
@@ -95,7 +95,7 @@ const fill = (
   device: Device,
   y: DeviceArray<Drawn>,
   draw: { key: number[]; stream: number; length: number },
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): Gpu<void> =>
   device.dispatch(
     fillKernel({ element: y.type.element, tiling }),
@@ -131,9 +131,11 @@ export interface RandomOptions extends Counted, Tiled {
 }
 
 /** Fills `y` with uniform random numbers: f32 in [0, 1), or integers of any value. A longer array starts with the same ones. */
-export function random(device: Device, { y }: { readonly y: DeviceArray<Drawn> }, options: RandomOptions): Gpu<void> {
+export function random(device: Device, buffers: { readonly y: DeviceArray<Drawn> }, options: RandomOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('random', buffers, 'y');
     demandOptions('random', options, 'seed', 'stream', 'length');
+    const { y } = buffers;
     const { seed, stream = 0 } = options;
     const length = lengthOf('random', 'y', y, options);
     const { element } = y.type;

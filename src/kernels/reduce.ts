@@ -28,6 +28,7 @@ import { type ElementMap, type Fold, foldOf, type Operator, overResults } from '
 import { sampleNames, samples } from './collective/samples.js';
 import {
   type Counted,
+  demandBuffers,
   demandCounts,
   demandLengths,
   demandOptions,
@@ -37,7 +38,7 @@ import {
   refuse,
 } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength } from './collective/spread.js';
-import { isComponent, Tile, tileLength, type TileShape, tileShape, type TileTiling } from './collective/tile.js';
+import { isComponent, Tile, tileLength, type TileShape, tileShape, type PrimitiveTiling } from './collective/tile.js';
 import { orderedBits } from './sort/keys.js';
 
 /** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
@@ -106,7 +107,7 @@ function* passes(
   y: DeviceArray,
   last: Pass,
   axes: Axes,
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): GpuBlock<void> {
   const { outer, length, inner } = axes;
   const { fold } = last;
@@ -147,7 +148,7 @@ function* passes(
 
 const common = {
   ...tiledAlongLength,
-  tiles: (shape: unknown, tiling: TileTiling) => ({
+  tiles: (shape: unknown, tiling: PrimitiveTiling) => ({
     ...tiledAlongLength.tiles(shape, tiling),
     inner: tiling.invocations,
     outer: 2,
@@ -189,7 +190,7 @@ const reduceFamily = /* @__PURE__ */ family({
       lineOf(x as ArrayLike<unknown>, shape, result).reduce((sum, value, i) => step(math, sum, value, i), identity);
     return { y: total };
   },
-  typical: (abilities) => ({ ...typicalAxes(abilities), operator: 'sum' as const }),
+  typical: (abilities) => ({ ...typicalAxes(abilities), operator: 'add' as const }),
 });
 
 /** Which axis of an array is folded. */
@@ -213,8 +214,8 @@ function axesOf(who: string, x: DeviceArray, y: DeviceArray, options: AxisOption
   return { outer, length, inner };
 }
 
-const tilingFor = (device: Device, axes: Axes, forced?: Partial<TileTiling>): TileTiling =>
-  pickTiling(reduceFamily, { ...axes, axis: 'middle', operator: 'sum' }, device.abilities, forced);
+const tilingFor = (device: Device, axes: Axes, forced?: Partial<PrimitiveTiling>): PrimitiveTiling =>
+  pickTiling(reduceFamily, { ...axes, axis: 'middle', operator: 'add' }, device.abilities, forced);
 
 /** What `reduce` folds with. */
 export interface ReduceOptions<E extends Type, T extends Type> extends AxisOptions {
@@ -227,11 +228,13 @@ export interface ReduceOptions<E extends Type, T extends Type> extends AxisOptio
 /** Folds `x` along an axis into `y`, which has the other axes: for a whole array, `y[0]`. An empty axis gives the identity. */
 export function reduce<E extends Type, T extends Type>(
   device: Device,
-  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
   options: NoInfer<ReduceOptions<E, T>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('reduce', buffers, 'x', 'y');
     demandOptions('reduce', options, 'operator', 'map', 'dimensions', 'axis', 'length');
+    const { x, y } = buffers;
     const fold = foldOf(
       'reduce',
       elementOf('reduce', 'x', x),
@@ -291,11 +294,13 @@ const argmaxFamily = /* @__PURE__ */ family({
 /** Writes to `y` the index, along an axis, of the first greatest element of `x`. An empty axis gives 2^32 - 1. */
 export function argmax(
   device: Device,
-  { x, y }: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
+  buffers: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
   options: AxisOptions = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('argmax', buffers, 'x', 'y');
     demandOptions('argmax', options, 'dimensions', 'axis', 'length');
+    const { x, y } = buffers;
     const element = elementOf('argmax', 'x', x);
     if (!isComponent(element)) refuse('argmax', 'x must be an array of f32, f16, i32 or u32');
     const axes = axesOf('argmax', x, y, options);

@@ -24,6 +24,7 @@ import { type ElementMap, type Fold, foldOf, type Operator, overResults } from '
 import { sampleNames, samples } from './collective/samples.js';
 import {
   type Counted,
+  demandBuffers,
   demandLengths,
   demandOptions,
   type DeviceArray,
@@ -38,13 +39,13 @@ import {
   type TileShape,
   tileShape,
   tileShortlist,
-  type TileTiling,
+  type PrimitiveTiling,
   tileTilings,
 } from './collective/tile.js';
 import { tileTotals } from './reduce.js';
 
 /** With `singlePass`, workgroups wait for each other, and the rounding of floats can differ from run to run. */
-export interface ScanTiling extends TileTiling {
+export interface ScanTiling extends PrimitiveTiling {
   readonly singlePass: boolean;
 }
 
@@ -88,7 +89,7 @@ export function* carriesOf(
   x: DeviceArray,
   length: number,
   fold: Fold,
-  tiling: TileTiling,
+  tiling: PrimitiveTiling,
 ): GpuBlock<DeviceArray> {
   const shape = tileShape(device.abilities, tiling, fold.element);
   const tiles = Math.ceil(length / tileLength(shape));
@@ -125,7 +126,11 @@ export function* scanPasses(
 
 const isWord = (type: Type): boolean => type === 'f32' || type === 'i32' || type === 'u32';
 
-function singlePassFault(isOverWords: boolean, { invocations }: TileTiling, abilities: Abilities): string | undefined {
+function singlePassFault(
+  isOverWords: boolean,
+  { invocations }: PrimitiveTiling,
+  abilities: Abilities,
+): string | undefined {
   if (!abilities.forwardProgress) return 'a single pass needs a device on which workgroups may wait for each other';
   if (!teamShape(abilities, invocations).whole) return 'a single pass needs whole subgroups of one size, at most 32';
   return isOverWords ? undefined : 'a single pass needs results of type f32, i32 or u32';
@@ -156,7 +161,7 @@ const scanFamily = /* @__PURE__ */ family({
     ...tileShortlist(abilities).map((tiling) => ({ ...tiling, singlePass: false })),
   ],
   tiles: (_, { invocations, rounds }) => ({ length: [invocations * rounds, 4 * invocations * rounds] }),
-  typical: ({ software }) => ({ length: software ? 2 ** 18 : 2 ** 26, operator: 'sum' as const, exclusive: false }),
+  typical: ({ software }) => ({ length: software ? 2 ** 18 : 2 ** 26, operator: 'add' as const, exclusive: false }),
 });
 
 /** What `scan` folds with. */
@@ -174,16 +179,18 @@ export interface ScanOptions<E extends Type, T extends Type> extends Counted {
 /** Writes to each `y[i]` the fold of `x[0]` to `x[i]`. */
 export function scan<E extends Type, T extends Type>(
   device: Device,
-  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
   options: NoInfer<ScanOptions<E, T>> = {},
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('scan', buffers, 'x', 'y');
     demandOptions('scan', options, 'operator', 'map', 'exclusive', 'length');
+    const { x, y } = buffers;
     const { exclusive = false } = options;
     const length = lengthOf('scan', 'x', x, options);
     demandLengths('scan', { y: [y, length] });
     const fold = foldOf('scan', elementOf('scan', 'x', x), elementOf('scan', 'y', y), options.operator, options.map);
-    const like = { length, exclusive, operator: isWord(fold.type) ? 'sum' : 'composition' } as const;
+    const like = { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const;
     return scanPasses(
       device,
       x,

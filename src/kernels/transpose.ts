@@ -22,7 +22,14 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../index.js';
-import { demandAlike, demandCounts, demandLengths, demandOptions, type DeviceArray } from './collective/sizes.js';
+import {
+  demandAlike,
+  demandBuffers,
+  demandCounts,
+  demandLengths,
+  demandOptions,
+  type DeviceArray,
+} from './collective/sizes.js';
 import { invocationsFault, memoryFault } from './common/limits.js';
 import { plus } from './common/packet.js';
 
@@ -157,11 +164,13 @@ export interface TransposeOptions {
 /** Writes to `y` the transpose of each matrix in `x`. Both go row by row, with elements of any type. */
 export function transpose<E extends Type>(
   device: Device,
-  { x, y }: { readonly x: DeviceArray<E>; readonly y: DeviceArray<E> },
+  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<E> },
   options: TransposeOptions,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('transpose', buffers, 'x', 'y');
     demandOptions('transpose', options, 'rows', 'columns', 'batches');
+    const { x, y } = buffers;
     const { rows, columns, batches = 1 } = options;
     const shape = { rows, columns, batches };
     demandCounts('transpose', shape);

@@ -100,6 +100,11 @@ describe('matmul', () => {
       stdout: expect.stringMatching(expected),
     });
   });
+
+  test('is emitted as a list of kernels under --json, however many there are', async () => {
+    const { stdout } = await text('emit matmul --to json --json', noGpu);
+    expect(JSON.parse(stdout)).toMatchObject({ ok: true, to: 'json', kernels: [{ name: 'matmul' }] });
+  });
 });
 
 describe("a user's TypeScript", () => {

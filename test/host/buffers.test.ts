@@ -1,4 +1,4 @@
-import { array, f16, f32, globalId, Gpu, inout, kernel, struct, u32, vec, when } from 'isokernel';
+import { array, elements, f16, f32, globalId, Gpu, inout, kernel, struct, u32, vec, when } from 'isokernel';
 import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
 import { axpy, failureOf, iota, useContext, words } from './support.js';
@@ -96,9 +96,9 @@ describe.each(backends)('$name', ({ executor }) => {
       const buffer = yield* device.zeros(words, 10, { usage: ['vertex', 'indirect'] });
       yield* device.texture({ width: 3, height: 2, format: 'rgba16float' });
       yield* device.record(buffer.clear());
-      const before = yield* device.usage();
+      const before = yield* device.memoryUsage();
       yield* buffer.free();
-      return [before, yield* device.usage()];
+      return [before, yield* device.memoryUsage()];
     });
     expect(usages).toEqual([
       { buffers: 1, textures: 1, recordings: 1, bytes: 88 },
@@ -167,6 +167,17 @@ describe.each(backends)('$name', ({ executor }) => {
         ['out-of-range', () => x.slice(50, 101).read()],
         ['out-of-range', () => x.slice(1).copyTo(y)],
         ['out-of-range', () => three.copyTo(four)],
+        ['out-of-range', () => four.copyTo(three)],
+        ['invalid-argument', () => device.zeros(words)],
+        ['invalid-argument', () => device.zeros(u32, 3)],
+        ['invalid-argument', () => device.zeros(array(u32, 2), 5)],
+        [
+          'aliasing',
+          () =>
+            elements(x)
+              .map((word) => word.add(1))
+              .into(device, x),
+        ],
         ['aliasing', () => x.slice(0, 2).copyTo(x.slice(2, 4))],
         ['limit', () => device.zeros(words, Math.floor(device.abilities.limits.bufferSize / 4) + 1)],
         ['invalid-argument', () => device.zeros(words, 1.5)],

@@ -9,8 +9,8 @@ test.each(backends)('$name conforms, over every command and every kind of error'
   const { failure, commands, errors } = await conformance(executor(), { cases: onNvidia ? 200 : 80 });
   expect(failure).toBeUndefined();
   expect(Object.keys(commands).sort().join(' ')).toBe(
-    'ClearBuffer Close CopyBuffer Dispatch Flush FreeBuffer FreeRecording FreeTexture Load NewBuffer NewTexture Open ' +
-      'ReadBuffer ReadTexture Record Replay Time Usage WriteBuffer WriteTexture',
+    'ClearBuffer Close CopyBuffer Dispatch Flush FreeBuffer FreeRecording FreeTexture Load MemoryUsage NewBuffer NewTexture Open ' +
+      'ReadBuffer ReadTexture Record Replay Time WriteBuffer WriteTexture',
   );
   expect(Object.keys(errors).sort().join(' ')).toBe(
     'aborted aliasing binding limit misaligned out-of-memory out-of-range refused released wrong-device',

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
 import { axpy, iota, nothing, words } from './support.js';
 
-const usage = (device: Device) => device.usage();
+const usage = (device: Device) => device.memoryUsage();
 const never = Gpu.fromPromise(() => new Promise(() => {}));
 
 describe.each(backends)('$name', ({ executor }) => {

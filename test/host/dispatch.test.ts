@@ -94,7 +94,7 @@ describe.each(backends)('$name', ({ executor }) => {
     const result = await resultOf(function* (device) {
       const [unused, empty, single] = [
         yield* device.zeros(words, 3),
-        yield* device.zeros(words),
+        yield* device.zeros(words, 0),
         yield* device.zeros(words, 1),
       ];
       yield* device.dispatch(lengths, { unused, empty, single }, one);
@@ -175,7 +175,7 @@ describe.each(backends)('$name', ({ executor }) => {
         yield* recording.replay();
         const milliseconds = yield* device.time(Gpu.traverseArray(() => recording.replay())([1, 2]));
         yield* recording.free();
-        return { before: [...before], after: [...(yield* y.read())], milliseconds, usage: yield* device.usage() };
+        return { before: [...before], after: [...(yield* y.read())], milliseconds, usage: yield* device.memoryUsage() };
       });
       expect(result).toMatchObject({ before: [0, 0, 0], after: [0, 30, 60], usage: { buffers: 1, recordings: 0 } });
       expect(result.milliseconds).toBeGreaterThanOrEqual(0);

@@ -51,7 +51,7 @@ describe.each(backends)('$name', ({ executor }) => {
     const result = await resultOf((device) =>
       elements(iota(length))
         .map((x) => x.mul(3).add(1))
-        .read(device),
+        .read({ device }),
     );
     expect(result).toEqual(iota(length).map((x) => 3 * x + 1));
   });
@@ -66,7 +66,7 @@ describe.each(backends)('$name', ({ executor }) => {
         yield* pairs.read(),
         yield* elements(BigUint64Array.of(2n ** 40n))
           .map((x) => x.add(1n))
-          .read(device),
+          .read({ device }),
       ];
     });
     expect(result).toEqual([
@@ -94,7 +94,7 @@ describe.each(backends)('$name', ({ executor }) => {
       small,
       Gpu.withDevice(function* (device) {
         const mapped = elements(iota(1300)).map((x, index) => x.add(index));
-        return [yield* mapped.read(device), yield* elements(yield* mapped.toBuffer(device)).read(device)];
+        return [yield* mapped.read({ device }), yield* elements(yield* mapped.toBuffer(device)).read({ device })];
       }),
     );
     expect(results).toEqual([0, 1].map(() => iota(1300).map((i) => 2 * i)));
@@ -105,7 +105,7 @@ describe.each(backends)('$name', ({ executor }) => {
     let chain: Elements<'u32'> = elements(Uint32Array.of(1));
     for (let i = 0; i < 31; i++) chain = chain.zip(chain, (a, b) => a.add(b));
     for (let i = 0; i < 500; i++) chain = chain.map((x) => x.xor(i));
-    expect([...(await resultOf((device) => chain.read(device)))]).toEqual([2 ** 31]);
+    expect([...(await resultOf((device) => chain.read({ device })))]).toEqual([2 ** 31]);
   });
 
   test('an equal expression is compiled once, though it is built again and by programs at once', async () => {
@@ -115,17 +115,17 @@ describe.each(backends)('$name', ({ executor }) => {
       context.runPromise((device) =>
         elements(iota(2))
           .map((x) => x.mul(factor))
-          .read(device),
+          .read({ device }),
       );
     const results = [...(await Promise.all([5, 5, 7].map(scaled))), await scaled(5)];
     expect(results.map((result) => result[1])).toEqual([5, 5, 7, 5]);
     const pipelines = traced.entries.flatMap(({ command }) => (command.tag === 'Dispatch' ? [command.pipeline] : []));
     expect(new Set(pipelines).size).toBe(2);
-    expect(await context.runPromise((device) => device.usage())).toEqual(nothing);
+    expect(await context.runPromise((device) => device.memoryUsage())).toEqual(nothing);
   });
 
   test('bad input is named', async () => {
-    const message = async (bad: Elements<'u32'>) => (await errorOf((device) => bad.read(device))).message;
+    const message = async (bad: Elements<'u32'>) => (await errorOf((device) => bad.read({ device }))).message;
     expect(await message(elements(iota(2)).zip(iota(3), (a, b) => a.add(b)))).toMatch(/lengths 2 and 3/);
     expect(await message(elements(iota(2)).map(() => 2 as never))).toMatch(/must return an expression/);
     expect(await message(elements(new Float64Array(2) as never))).toMatch(/Float32Array/);

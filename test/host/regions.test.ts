@@ -67,10 +67,12 @@ describe('regions', () => {
   });
 
   test('an executor that throws or rejects fails the program, which still releases', async () => {
-    for (const Usage of [() => Promise.reject(cause), () => JSON.parse('{')]) {
+    for (const MemoryUsage of [() => Promise.reject(cause), () => JSON.parse('{')]) {
       const traced = trace(cpu());
-      const program = Gpu.withDevice((device) => device.usage());
-      expect((await failureOf(executor('odd', { Usage, otherwise: traced.execute }), program)).tag).toBe('thrown');
+      const program = Gpu.withDevice((device) => device.memoryUsage());
+      expect((await failureOf(executor('odd', { MemoryUsage, otherwise: traced.execute }), program)).tag).toBe(
+        'thrown',
+      );
       expect(releases(traced)).toEqual(['device']);
     }
   });
@@ -96,7 +98,7 @@ describe('regions', () => {
       try {
         return yield* failing;
       } catch (caught) {
-        return { attempted, caught, live: (yield* device.usage()).buffers };
+        return { attempted, caught, live: (yield* device.memoryUsage()).buffers };
       }
     });
     expect(await runPromise(cpu(), program)).toMatchObject({
@@ -136,9 +138,9 @@ describe('abort', () => {
       try {
         for (;;) {
           try {
-            yield* device.usage();
+            yield* device.memoryUsage();
           } catch {
-            yield* Gpu.attempt(device.usage());
+            yield* Gpu.attempt(device.memoryUsage());
           }
         }
       } finally {

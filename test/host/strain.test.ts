@@ -56,7 +56,7 @@ describe.each(backends)('$name', ({ name, executor }) => {
       expect(traced.counts.Close).toBe(at === 0 ? undefined : 1);
       // A release that was failed never arrived. It is sent now, and must be the only one owed.
       if (command.tag.startsWith('Free')) await inner.execute(traced.entries[at]!.command);
-      expect(await context.runPromise(context.device.usage()), `${command.tag} at ${at}`).toEqual(nothing);
+      expect(await context.runPromise(context.device.memoryUsage()), `${command.tag} at ${at}`).toEqual(nothing);
     }
   });
 });

@@ -30,7 +30,7 @@ export async function failureOf(executor: Executor, program: Gpu<unknown>, optio
 export function useContext(executor: Executor) {
   let context: Context;
   beforeAll(async () => void (context = await openContext(executor)));
-  afterEach(async () => expect(await context.runPromise((device) => device.usage())).toEqual(nothing));
+  afterEach(async () => expect(await context.runPromise((device) => device.memoryUsage())).toEqual(nothing));
   afterAll(() => context.close());
   return {
     resultOf: <A>(job: (device: Device) => GpuBlock<A>) => context.runPromise(job) as Promise<A>,

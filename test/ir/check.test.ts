@@ -13,7 +13,7 @@ const written = (body) =>
   k.kernel({ workgroup: [256], bindings: { x: k.input(array(f32)), y: k.output(array(f32)) } }, body);
 
 function only(kernel: k.Kernel, abilities?: k.Abilities) {
-  const findings = checkKernel(kernel, abilities);
+  const findings = checkKernel(kernel, { abilities });
   expect(findings.map(({ message }) => message)).toHaveLength(1);
   return findings[0]!;
 }
@@ -252,7 +252,7 @@ describe("a device's limits", () => {
     const kernel = build((e) => [shared(4096)(e), e.global({ space: 'workgroup', type: u32 })], {
       workgroup: [256, 1, 1],
     });
-    expect(checkKernel(kernel, portable)).toEqual([]);
+    expect(checkKernel(kernel, { abilities: portable })).toEqual([]);
   });
 });
 

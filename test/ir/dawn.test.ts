@@ -131,7 +131,7 @@ test('damaged kernel JSON is refused, or else Dawn compiles it, and nothing thro
         else item[key] = before;
       }
       const text = printWgsl(survivor, { abilities });
-      fc.pre(checkKernel(survivor, abilities).length === 0);
+      fc.pre(checkKernel(survivor, { abilities }).length === 0);
       expect(E.isRight(text) ? await dawnError(text.right) : text.left.message).toBeUndefined();
       expect(printPtx(survivor)._tag).toBe('Right');
     }),

@@ -23,8 +23,25 @@ const sizes = { m: 2, k: 3, n: 2 };
 const names = Object.keys(kernels).filter((name) => 'family' in kernels[name]);
 
 test.each(names)('%s refuses an option that it does not have', async (name) => {
-  expect(await call(name, { y }, { lenght: 1 })).toMatch(`invalid-argument: ${name}: it has no option "lenght"`);
-  expect(await call(name, { y }, null)).toMatch(`invalid-argument: ${name}: it takes an object of options`);
+  expect(await call(name, {}, { lenght: 1 })).toMatch(`invalid-argument: ${name}: it has no option "lenght"`);
+  expect(await call(name, {}, null)).toMatch(`invalid-argument: ${name}: it takes an object of options`);
+});
+
+test.each(names)('%s refuses a buffer that it does not take', async (name) =>
+  expect(await call(name, { value: y }, {})).toMatch(`invalid-argument: ${name}: it has no buffer "value"`),
+);
+
+test('an epilogue is known by the expression that it builds, and not by its identity', async () => {
+  let gain = 1;
+  const epilogue = (sum, { row }) => sum.mul(gain).add(row.to(f32));
+  const buffers = { w: [f16, six], x: [f16, six], y };
+  for (const split of [1, 2])
+    for (gain of [1, 2])
+      expect(await call('tensorMatmul', buffers, { ...sizes, epilogue, tiling: { split } })).toEqual(
+        [14, 32, 32, 77].map((sum, i) => gain * sum + (i >> 1)),
+      );
+  const byColumn = (sum, { column }) => sum.mul(2).add(column.to(f32));
+  expect(await call('tensorMatmul', buffers, { ...sizes, epilogue: byColumn })).toEqual([28, 65, 64, 155]);
 });
 
 test.each([f16, f32])('weights in an array of %s need no name', async (element) => {

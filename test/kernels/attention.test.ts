@@ -48,7 +48,7 @@ const counting = (length, value) => Array.from({ length }, (_, i) => value(i));
 const attend = (element, q, k, v, options) =>
   Gpu.withDevice(function* (device) {
     const buffers = {
-      out: yield* device.buffer(
+      y: yield* device.buffer(
         array(element),
         q.map(() => 7),
       ),
@@ -56,7 +56,7 @@ const attend = (element, q, k, v, options) =>
     for (const [name, values] of Object.entries({ q, k, v }))
       buffers[name] = yield* device.buffer(array(element), values);
     yield* attention(device, buffers, options);
-    return [...(yield* buffers.out.read())];
+    return [...(yield* buffers.y.read())];
   });
 
 describe.each(backends)('on $name', ({ name, executor }) => {
@@ -69,12 +69,12 @@ describe.each(backends)('on $name', ({ name, executor }) => {
       counting(keys * 8, (i) => i + 1),
     ];
     for (const tiling of [tiled(32, 16, 16), streaming(2)]) {
-      const out = await runPromise(
+      const y = await runPromise(
         name === 'webgpu' ? hardwareDawn() : executor(),
         attend(f16, q, k, v, { queries, keys, heads: 1, headSize: 8, causal: true, scale: 2, tiling }),
       );
       const wanted = [...counting(24, () => 0), ...v];
-      expect(out.filter((value, i) => !(Math.abs(value - wanted[i]) <= wanted[i] * 2 ** -10))).toEqual([]);
+      expect(y.filter((value, i) => !(Math.abs(value - wanted[i]) <= wanted[i] * 2 ** -10))).toEqual([]);
     }
   });
 
@@ -95,7 +95,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
         k: yield* cache(counting(8, () => 1)),
         v: yield* cache([2, 20, 4, 40, 6, 60, 12, 120]),
         positions: yield* device.zeros(array(u32), 1),
-        out: yield* device.zeros(array(f32), 4),
+        y: yield* device.zeros(array(f32), 4),
       };
       const recording = yield* device.record(
         cachedAttention(device, buffers, { heads: 2, kvHeads: 1, headSize: 2, capacity: 64 }),
@@ -104,7 +104,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
       for (const position of [0, 1, 3]) {
         yield* buffers.positions.write([position]);
         yield* recording.replay();
-        means.push([...(yield* buffers.out.read())]);
+        means.push([...(yield* buffers.y.read())]);
       }
       return means;
     });
@@ -114,8 +114,8 @@ describe.each(backends)('on $name', ({ name, executor }) => {
 
 test('a head too large for any tile on the device is streamed', async () => {
   const [q, k, v] = [counting(5 * 256, () => 1), counting(512, () => 1), counting(512, (i) => i)];
-  const out = await runPromise(cpu(), attend(f32, q, k, v, { queries: 5, keys: 2, heads: 1, headSize: 256 }));
-  expect(out).toEqual(counting(5 * 256, (i) => (i % 256) + 128));
+  const y = await runPromise(cpu(), attend(f32, q, k, v, { queries: 5, keys: 2, heads: 1, headSize: 256 }));
+  expect(y).toEqual(counting(5 * 256, (i) => (i % 256) + 128));
 });
 
 test.each([

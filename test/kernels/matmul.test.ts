@@ -10,7 +10,7 @@ import { backends, gpus, onNvidia } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 
 const on = gpus.map(({ executor }) => executor());
-const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, tileK: 8, stages: 2, unroll: true, prefetch: true, split: 1 };
+const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, depth: 8, stages: 2, unroll: true, prefetch: true, split: 1 };
 
 // A software GPU takes many seconds to compile a large unrolled tiling, so the whole space is drawn from for the evaluator and real cards.
 test('matmul holds parity over random shapes and tilings', () =>
@@ -31,7 +31,7 @@ test("the tiling that cards get is right on the evaluator's model of one", () =>
     on: onNvidia ? on : [],
     shape: { weights: 'F32' },
     tilings: [
-      { groupM: 16, groupN: 16, tileM: 8, tileN: 8, tileK: 16, stages: 2, unroll: true, prefetch: true, split: 1 },
+      { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 16, stages: 2, unroll: true, prefetch: true, split: 1 },
     ],
     cases: 3,
   }));
@@ -40,7 +40,7 @@ test('the largest sums, which are added in a winding order, hold parity', () =>
   expect(matmul.family).toHoldParity({
     on: onNvidia ? on : [],
     shape: { weights: 'F32' },
-    tilings: [{ ...small, tileM: 16, tileN: 8, tileK: 4 }],
+    tilings: [{ ...small, tileM: 16, tileN: 8, depth: 4 }],
     cases: 3,
     budget: 3e5,
   }));
@@ -78,7 +78,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
       groupN: 1,
       tileM: 1,
       tileN: 1,
-      tileK: 1,
+      depth: 1,
       stages: 1,
       unroll: true,
       prefetch: true,
@@ -120,9 +120,9 @@ describe.each(backends)('on $name', ({ name, executor }) => {
 });
 
 test.each([
-  [{ tiling: { ...small, tileK: 12 } }, /tileK must be a power of two/],
+  [{ tiling: { ...small, depth: 12 } }, /depth must be a power of two/],
   [{ tiling: { ...small, groupM: 64, groupN: 64 } }, /4096 invocations.*limit is 1024/],
-  [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, tileK: 32 } }, /bytes of workgroup memory/],
+  [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, depth: 32 } }, /bytes of workgroup memory/],
   [{ weights: 'Q4_0' as const }, /a row of Q4_0 must be a multiple of 32/],
   [{ xStride: 1 }, /stride cannot be shorter/],
   [{ n: 2 }, /x needs 16 bytes at this shape, and has 8/],

@@ -106,7 +106,7 @@ describe.each(backends)('on $name', ({ executor }) => {
   test('rope is accurate at the end of a long context', async () => {
     const position = 131071;
     const y = await mapped([0, 0, 0, 0], function* (device, _, x) {
-      const turns = yield* floats(device, ropeTable({ positions: position + 1, rotated: 2, factors: [2] }));
+      const turns = yield* floats(device, ropeTable({ capacity: position + 1, rotated: 2, factors: [2] }));
       yield* rope(
         device,
         { x, turns, positions: yield* device.buffer(array(u32), [position]) },

@@ -16,7 +16,7 @@ const tiny = { invocations: 4, rounds: 1 };
 test.each([
   ['reduce', tiny, { operator: 'composition', axis: 'only' }],
   ['scan', { ...tiny, singlePass: false }, { operator: 'composition' }],
-  ['scan', { invocations: 32, rounds: 1, singlePass: false }, { operator: 'sum' }],
+  ['scan', { invocations: 32, rounds: 1, singlePass: false }, { operator: 'add' }],
   ['compact', tiny, { element: 'vec2', oneIn: 3 }],
   ['sort', { invocations: 32, items: 2, bits: 8 }, { ties: true, withValues: true, key: 'i32' }],
 ])('%s holds parity through many passes of small tiles', (name, tiling, shape) =>
@@ -39,7 +39,7 @@ test.each([
 
 test('a scan holds parity in one pass where it may, beside one in several', () => {
   const tilings = [true, false].map((singlePass) => ({ invocations: 32, rounds: 1, singlePass }));
-  const options = { tilings, shape: { operator: ['sum', 'weighted'] }, cases: 5, budget: 2e5 };
+  const options = { tilings, shape: { operator: ['add', 'weighted'] }, cases: 5, budget: 2e5 };
   return expect(kernels.scan.family).toHoldParity({ on: onNvidia ? on : [], ...options });
 });
 

@@ -132,7 +132,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
   test('an index out of range reads zero and writes nothing', async () => {
     const buffers = { x: [i32, [5, 6, 7]], indices: [u32, [2, 2 ** 32 - 1, 2]], y: [i32, [1, 1, 1]] };
     expect((await call(gather, buffers)).y).toEqual([7, 0, 7]);
-    expect((await call(scatter, buffers, { add: true })).y).toEqual([1, 1, 13]);
+    expect((await call(scatter, buffers, { accumulate: true })).y).toEqual([1, 1, 13]);
   });
 
   test('a transpose of f16', async () => {
@@ -190,7 +190,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
         yield* x.write(values);
         yield* recording.replay();
       });
-      return [[...(yield* y.read())], (yield* device.usage()).buffers];
+      return [[...(yield* y.read())], (yield* device.memoryUsage()).buffers];
     });
     expect([sums, live]).toEqual([runningSums(values), 2]);
   });

@@ -1,5 +1,6 @@
-import { array, f16, f32, family, i32, pickTiling, struct, u32, u64, vec } from 'isokernel';
-import { check, type CheckOptions } from 'isokernel/laws';
+import { array, executor, f16, f32, family, i32, pickTiling, struct, u32, u64, vec } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { check, type CheckOptions, showReport } from 'isokernel/laws';
 import { describe, expect, test } from 'vitest';
 import { settingsOf } from '../../interpreters/cpu/settings.js';
 import { drawExactInputs } from '../../laws/cases/exact.js';
@@ -9,6 +10,7 @@ import { sampleIndices } from '../../laws/compare/expected.js';
 import type { BufferDescriptions } from '../../src/family/buffers.js';
 import { roundF16 } from '../../src/types/half.js';
 import { dot } from './families.js';
+import { pretendGpu } from './pretend.js';
 
 const drawn = (descriptions: BufferDescriptions, width?: number) =>
   valuesOf(descriptions, drawInputs(descriptions, { seed: 1, width })) as Record<string, number[]>;
@@ -154,12 +156,36 @@ describe('shapes and tilings', () => {
     [{ shape: { k: 3 } }, /k is 3, not a multiple of 2/],
     [{ tiling: { tile: 9 } }, /tile is 9, not one of 8, 16, 32, 64/],
     [{ tilings: [{ tile: 8 }] }, /should name tile, depth/],
+    [{ subgroupSize: 8 }, /there is no option "subgroupSize". There are .*subgroupSizes/],
+    [{ specification: () => ({}) }, /there is no option "specification"/],
+    [{ at: { n: 3 } }, /at must be \{ shape, inputs \}/],
+    [{ on: [pretendGpu(), pretendGpu()] }, /two executors of the pretend back end/],
+    [{ on: [executor('mine', { otherwise: cpu().execute })] }, /mine opens the evaluator/],
     [{ at: { inputs: { w: [] } } }, /there is no buffer "w"/],
     [{ cases: 0 }, /cases must be/],
     [{ shard: { index: 0, count: 2 } }, /shard must be/],
     [{ subgroupSizes: [3] }, /subgroupSizes must be/],
     [{ on: [() => 0] }, /on must be a list of executors/],
   ])('bad options are refused: %j', (options, message) => expect(spy().run(options as never)).rejects.toThrow(message));
+
+  test.each([
+    [{ buffers: () => ({ y: { output: array(f32) } }) }, /Cannot fill "y": it needs a length/],
+    [{ specification: () => undefined }, /must give an object of outputs/],
+    [{ spec: () => ({}) }, /no use for "spec"/],
+  ])('a slip that would leave the outputs unchecked is an error: %#', (slip, message) =>
+    expect(async () => check(family({ ...dot(), ...slip }), { on: [], cases: 1 })).rejects.toThrow(message),
+  );
+
+  test('a program that returns nothing is told so', async () => {
+    const { failures } = await check({ ...dot(), program: () => undefined }, { on: [], cases: 1, tilings: 1 });
+    expect(failures[0]!.message).toMatch(/must return a program/);
+  });
+
+  test('outputs that are compared only between tilings are named', async () => {
+    const report = await check({ ...dot(), specification: () => ({}) }, { on: [], cases: 2 });
+    expect(showReport(report)).toMatch(/no spec +y: compared only between tilings/);
+    expect((await check(dot(), { on: [], cases: 2 })).coverage.unspecified).toEqual([]);
+  });
 
   test('a malformed family is refused', async () => {
     const rest = { name: 'bad', buffers: () => ({}), *program() {} };

@@ -134,7 +134,7 @@ describe('nothing is skipped in silence', () => {
         tilings: 1,
         shape: { n: { min: 3000 } },
         cases: 3,
-        inputs: { a: ({ n }) => fc.constant(new Float32Array(n).fill(0.3)) },
+        arbitraries: { a: ({ n }) => fc.constant(new Float32Array(n).fill(0.3)) },
       },
     );
     expect(inHalves.failures[0]!.message).toMatch(/0 of 3 cases were decided: an error bound is more than 5%/);
@@ -216,9 +216,9 @@ describe('failures', () => {
 
   test("a user's arbitrary draws valid inputs, and shrinks", async () => {
     const shape = { n: { min: 3, max: 20 } };
-    expect((await check(gather, { on: [], shape, inputs: { from: indicesUpTo(2) } })).ok).toBe(true);
-    const [failure] = (await check(gather, { on: [], shape, inputs: { from: indicesUpTo(1) } })).failures;
-    const indices = JSON.parse(failure!.inputs!['from']!) as number[];
+    expect((await check(gather, { on: [], shape, arbitraries: { from: indicesUpTo(2) } })).ok).toBe(true);
+    const [failure] = (await check(gather, { on: [], shape, arbitraries: { from: indicesUpTo(1) } })).failures;
+    const indices = JSON.parse(failure!.preview!['from']!) as number[];
     expect(indices.filter((index) => index > 0)).toEqual([indices.length - 1]);
   });
 

@@ -67,7 +67,7 @@ describe('planted faults are caught and shrunk', () => {
       ).toBe(false);
     const [failure] = (await check(dot('one term dropped'), { on, tilings: 1 })).failures;
     expect(failure).toMatchObject({ law: 'specification', shape: { n: 4001 }, difference: { element: 'y' } });
-    expect(failure!.inputs!['a']).toMatch(/^\[\d{4} zeros, /);
+    expect(failure!.preview!['a']).toMatch(/^\[\d{4} zeros, /);
   });
 
   test('a reduction that assumes subgroups of 32', async () => {
@@ -134,6 +134,9 @@ describe('bare kernels and programs', () => {
   );
 
   test('a kernel needs no options', () => expect(saxpy).toHoldParity({ on }));
+
+  test('a misspelt option is refused', () =>
+    expect(check(saxpy, { specifcation: () => ({}) })).rejects.toThrow(/no option "specifcation".*specification/));
 
   test('a kernel takes a specification', async () => {
     await expect(saxpy).toHoldParity({

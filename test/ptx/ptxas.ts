@@ -5,18 +5,18 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { either as E } from 'fp-ts';
 import type { Kernel } from 'isokernel';
-import { printPtx, type PtxOptions, type PtxTarget } from 'isokernel/ptx';
+import { printPtx, type PtxOptions, type PtxArch } from 'isokernel/ptx';
 import { someStatement } from '../../src/passes/lower/search.js';
 
 /** CI installs it, and there a test that skips for want of it fails. */
 export const hasPtxas = spawnSync('ptxas', ['--version']).status === 0;
 
-export const testedTargets: PtxTarget[] = ['sm_75', 'sm_80', 'sm_90'];
+export const testedTargets: PtxArch[] = ['sm_75', 'sm_80', 'sm_90'];
 
 export const ptxOf = (kernel: Kernel, options?: PtxOptions): string =>
   E.getOrElseW((error) => {
     throw error;
-  })(printPtx(kernel, options));
+  })(printPtx(kernel, { arch: 'sm_80', ...options }));
 
 /** Answers with what ptxas printed, and throws that with the lines at fault if it fails. */
 export function ptxas(text: string, ...flags: string[]): string {
@@ -56,5 +56,5 @@ export function assembleAll(texts: Iterable<string>) {
 /** A kernel's text for each tested target, but those whose limits it is over. */
 export const printAll = (kernel: Kernel): string[] =>
   [...testedTargets, ...(someStatement(kernel, ({ kind }) => kind === 'tileProduct') ? ['sm_90a' as const] : [])]
-    .map((target) => printPtx(kernel, { target, debug: target === 'sm_80' }))
+    .map((target) => printPtx(kernel, { arch: target, debug: target === 'sm_80' }))
     .flatMap((printed) => (E.isRight(printed) ? [printed.right] : []));

@@ -56,6 +56,6 @@ describe.skipIf(!hasPtxas)("the library's default tilings", () => {
     const kernels = await kernelsOf(family, shape);
     expect(kernels).not.toEqual([]);
     for (const kernel of kernels)
-      expect(resourcesOf(ptxOf(kernel, { target })), kernel.name).toMatchObject({ stack: 0, spilled: 0 });
+      expect(resourcesOf(ptxOf(kernel, { arch: target })), kernel.name).toMatchObject({ stack: 0, spilled: 0 });
   });
 });

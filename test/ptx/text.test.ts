@@ -97,7 +97,7 @@ test('where a warp stays together, a reduction is bare shuffles or one redux', (
       yield* when(laneId.eq(0), y.at(most).store(sum));
     });
   });
-  const [turing, ampere] = [ptxOf(source, { target: 'sm_75' }), ptxOf(source)];
+  const [turing, ampere] = [ptxOf(source, { arch: 'sm_75' }), ptxOf(source)];
   expect([count(turing, 'shfl.sync.bfly'), count(ampere, 'shfl.sync.bfly'), count(ampere, 'redux.sync')]).toEqual([
     10, 5, 1,
   ]);
@@ -120,11 +120,11 @@ test('print costs nothing without debug', () => {
 
 test('what cannot be printed is a Left that says why', () => {
   const refusal = (tag, pattern) => ({ left: { tag, message: expect.stringMatching(pattern) } });
-  expect(printPtx(over(strided), { target: 'sm_70' })).toMatchObject(refusal('invalid-argument', /sm_75, sm_80/));
+  expect(printPtx(over(strided), { arch: 'sm_70' })).toMatchObject(refusal('invalid-argument', /sm_75, sm_80/));
   const roomy = over(function* ({ y }) {
     yield* y.at(0).store(yield* (yield* workgroupMemory(array(f32, 20000))).at(localIndex).load());
   });
-  expect(printPtx(roomy, { target: 'sm_75' })).toMatchObject(refusal('refused', /workgroupMemory limit is 65536/));
+  expect(printPtx(roomy, { arch: 'sm_75' })).toMatchObject(refusal('refused', /workgroupMemory limit is 65536/));
   expect(ptxOf(roomy)).toContain('Launch with 80000 bytes');
   const doubled = over(({ y }) => {
     let step = procedure({ parameters: [] }, () => y.at(0).store(1));
@@ -156,8 +156,8 @@ describe.skipIf(!hasPtxas)('ptxas', () => {
       '9.0',
     ];
     for (const text of [
-      ...targets.map(({ name }) => ptxOf(over(strided), { target: name })),
-      ptxOf(tensor, { target: 'sm_75' }),
+      ...targets.map(({ name }) => ptxOf(over(strided), { arch: name })),
+      ptxOf(tensor, { arch: 'sm_75' }),
     ]) {
       ptxas(text, '-O0');
       const lower = versions[versions.indexOf(text.slice(9, 12)) - 1];
@@ -186,7 +186,7 @@ describe.skipIf(!hasPtxas)('ptxas', () => {
       });
     });
     expect(ptxOf(source)).not.toContain('.local');
-    expect(resourcesOf(ptxOf(source, { target: 'sm_90' }))).toMatchObject({ stack: 0, spilled: 0 });
+    expect(resourcesOf(ptxOf(source, { arch: 'sm_90' }))).toMatchObject({ stack: 0, spilled: 0 });
     const hinted = (hints, workgroup = source.workgroup) => ptxOf({ ...source, hints, workgroup });
     expect(resourcesOf(hinted({ maxRegisters: 40 })).registers).toBeLessThanOrEqual(40);
     expect(resourcesOf(hinted({ minWorkgroups: 24 })).registers).toBeLessThanOrEqual(40);

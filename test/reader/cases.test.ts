@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { unpack } from 'isokernel';
 import { decodeBlocks, encodeNpy, openTensors } from 'isokernel/formats';
 import { check, tune } from 'isokernel/laws';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test, vi } from 'vitest';
 import { orThrow } from '../../cli/files.js';
 import { InputError, type Target, type TargetOptions } from '../../cli/target.js';
 import { filesOnDisk, readText } from '../../cli/wgsl/disk.js';
@@ -302,6 +302,16 @@ test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed 
     [8, expect.stringMatching(/was not written/)],
   ];
   expect(failures.map(({ tiling, message }) => [tiling['TILE_M'], message])).toEqual([...exposed, ...exposed]);
+});
+
+test('a misspelt --entry is bad usage, and a misspelt -D is noted', async () => {
+  await expect(run(doubling, doubled, { entry: 'mian' })).rejects.toThrow(/^--entry: .*the nearest is "main"/);
+  const stderr = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  await run(doubling, doubled, { define: ['STPE=2'] });
+  await (await targetOf(doubling, doubled, { define: ['TLIE=2'] })).subjects();
+  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/-D TLIE changes nothing/));
+  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/-D STPE changes nothing.*the nearest is "STEP"/));
+  stderr.mockRestore();
 });
 
 test('the command line exposes the trap of the example', async () => {

@@ -72,6 +72,18 @@ describe('a saved case', () => {
     expect((await replay(Math.ceil, saved)).ok).toBe(true);
   });
 
+  test('it still runs once the family has gained names', async () => {
+    const old = doubling(Math.floor);
+    const grown = {
+      ...old,
+      shape: { ...old.shape, batches: { min: 1 } },
+      tiling: { ...old.tiling, items: [1, 2] },
+      impossible: (_, { items }) => (items === undefined ? 'items is missing' : undefined),
+    };
+    const { failures } = await check(grown, { on: [], shape: { n: 8 }, cases: 2, regressions: [read('saved-case-1.json')] });
+    expect(failures).toMatchObject([{ shape: { n: 1, batches: 1 }, tiling: { items: 1 } }]);
+  });
+
   test('a newer version is refused by name', async () => {
     await expect(replay(Math.ceil, newer('saved-case-1.json'))).rejects.toThrow(/version 2/);
   });

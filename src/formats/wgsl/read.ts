@@ -46,6 +46,7 @@ export interface Shader {
   readonly isParsed: boolean;
   /** The names of its overrides, and the ids of those that have one. */
   readonly overrides: readonly string[];
+  readonly entries: readonly string[];
   /** Every resource that it declares, used or not, whose type could be read. */
   readonly resources: () => readonly BindingSlot[];
   /** The value of a scalar `const` or `override` at module scope. */
@@ -54,10 +55,11 @@ export interface Shader {
 
 const start: Positioned = { start: 0 };
 
-function entryOf({ byName }: Declarations, wanted: string | undefined): FnElem {
-  const entries = [...byName.values()].filter(
-    (node): node is FnElem => node.kind === 'fn' && stageOf(node) === 'compute',
-  );
+const entriesOf = ({ byName }: Declarations): FnElem[] =>
+  [...byName.values()].filter((node): node is FnElem => node.kind === 'fn' && stageOf(node) === 'compute');
+
+function entryOf(declarations: Declarations, wanted: string | undefined): FnElem {
+  const entries = entriesOf(declarations);
   const found =
     wanted === undefined && entries.length === 1
       ? entries[0]
@@ -120,7 +122,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     .filter(([, value]) => value !== false)
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
-  const nameless = { isParsed: false, overrides: [], resources: () => [], valueOf: () => undefined };
+  const nameless = { isParsed: false, overrides: [], entries: [], resources: () => [], valueOf: () => undefined };
 
   const unmapped = (line: number, column: number): SourceLocation => ({ file: name, line, column });
   const preprocessed = tried(
@@ -177,6 +179,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     source,
     macros,
     isParsed: syntax.right.fault === undefined,
+    entries: attempt(() => entriesOf(names).map(functionName)) ?? [],
     overrides: [...keys.keys()],
     resources,
     valueOf,

@@ -12,6 +12,9 @@ import { checkUniformity } from './uniformity.js';
 const cache = new WeakMap<Kernel, Checked>();
 
 /** Why a kernel cannot run, or nothing if it can. With `abilities`, it is also held to that device's limits. */
+export const checkKernel = (kernel: Kernel, { abilities }: { readonly abilities?: Abilities } = {}): Finding[] =>
+  check(kernel, abilities);
+
 export function check(kernel: Kernel, abilities?: Abilities): Finding[] {
   let checked = cache.get(kernel);
   if (checked === undefined) {

@@ -16,9 +16,9 @@ export interface HeadOptions {
   readonly scale?: number;
 }
 
-export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'out', DeviceBuffer<ArrayType<Float>>>>;
+export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>>;
 
-/** Its `element` is that of the keys and values. `q` and `out` must hold `queryElement`, or else the same. */
+/** Its `element` is that of the keys and values. `q` and `y` must hold `queryElement`, or else the same. */
 export function headShapeOf(
   who: string,
   buffers: Buffers,
@@ -34,7 +34,7 @@ export function headShapeOf(
     refuse(who, `scale must lie between 2^-24 and 2^24; got ${String(scale)}`);
   const element = elementOf(who, 'k', buffers.k);
   if (!['f16', 'f32'].includes(element)) refuse(who, 'k must be an array of f16 or of f32');
-  for (const name of ['q', 'k', 'v', 'out'] as const) {
+  for (const name of ['q', 'k', 'v', 'y'] as const) {
     const [wanted, rows] =
       name === 'k' || name === 'v' ? [element, keys * kvHeads] : [queryElement ?? element, queries * heads];
     const length = batches * rows * headSize;

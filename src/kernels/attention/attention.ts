@@ -1,6 +1,6 @@
 /** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
 import { array, type Device, family, type Family, Gpu, pickTiling } from '../../index.js';
-import { demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { flashKernel } from './flash.js';
 import { attended, type AttentionShape, MOST_HEAD_SIZE, sizesOf } from './shape.js';
@@ -9,18 +9,18 @@ import { type AttentionTiling, impossible, planOf, shortlist, tilings } from './
 
 function* program(
   device: Device,
-  { q, k, v, out }: Buffers,
+  { q, k, v, y }: Buffers,
   shape: AttentionShape,
   tiling: AttentionTiling,
   scale?: number,
 ): Generator<Gpu<unknown>, void> {
   const { batches, queries, kvHeads, group, headSize } = shape;
   if (batches * queries * kvHeads * group * headSize === 0) return;
-  if (tiling.rows === 1) return yield* stream(device, { q, k, v, out }, shape, tiling.split, scale);
+  if (tiling.rows === 1) return yield* stream(device, { q, k, v, y }, shape, tiling.split, scale);
   const workgroups = [Math.ceil(queries / tiling.rows), kvHeads * group, batches] as const;
   yield* device.dispatch(
     flashKernel(planOf(shape, tiling, device.abilities)),
-    { sizes: sizesOf(shape, scale), q, k, v, out },
+    { sizes: sizesOf(shape, scale), q, k, v, y },
     { workgroups },
   );
 }
@@ -41,13 +41,13 @@ const attentionFamily = family({
   buffers: ({ batches, queries, keys, kvHeads, group, headSize, element }) => {
     const [type, length] = [array(element), batches * queries * kvHeads * group * headSize];
     const shared = { input: type, length: batches * keys * kvHeads * headSize };
-    return { q: { input: type, length }, k: shared, v: shared, out: { output: type, length, columns: headSize } };
+    return { q: { input: type, length }, k: shared, v: shared, y: { output: type, length, columns: headSize } };
   },
   program,
   specification(math, inputs, shape) {
     const { queries, keys, causal, element } = shape;
     return {
-      out: attended(
+      y: attended(
         math,
         inputs,
         shape,
@@ -96,11 +96,12 @@ export interface AttentionOptions extends HeadOptions {
 }
 
 /**
- * `out = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
+ * `y = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
  * `batches` by tokens by heads by `headSize`. A query that sees no key gives zeros.
  */
 export function attention(device: Device, buffers: Buffers, options: AttentionOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('attention', buffers, 'q', 'k', 'v', 'y');
     demandOptions(
       'attention',
       options,

@@ -11,7 +11,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts, demandLengths, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandLengths, demandOptions } from '../collective/sizes.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
@@ -53,12 +53,12 @@ const cachedFamily = family({
       k: cache,
       v: cache,
       positions: { input: array(u32), length: batches, range: [0, keys] as const },
-      out: { output: array(f32), length, columns: headSize },
+      y: { output: array(f32), length, columns: headSize },
     };
   },
   program,
   specification: (math, inputs, shape) => ({
-    out: attended(
+    y: attended(
       math,
       inputs,
       { ...shape, queries: 1 },
@@ -90,7 +90,7 @@ export interface CachedAttentionOptions extends HeadOptions {
 
 /**
  * Attention for one token of each sequence, over the rows of its cache up to and including `positions[sequence]`. `q` and
- * `out` are f32, `batches` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batches` by `capacity` by `kvHeads` by
+ * `y` are f32, `batches` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batches` by `capacity` by `kvHeads` by
  * `headSize`. Positions are read on the device, so one recording serves every token.
  */
 export function cachedAttention(
@@ -99,6 +99,7 @@ export function cachedAttention(
   options: CachedAttentionOptions,
 ): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('cachedAttention', buffers, 'q', 'k', 'v', 'positions', 'y');
     demandOptions('cachedAttention', options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
     const { capacity, scale, tiling } = options;
     demandCounts('cachedAttention', { capacity });

@@ -108,7 +108,7 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
     q: input(elements),
     k: input(elements),
     v: input(elements),
-    out: output(elements),
+    y: output(elements),
   };
   const width = Math.ceil(headSize / 16) * 16;
   const [stages, lead] = [schedule === 'single' ? 1 : 2, schedule === 'ahead' ? 1 : 0];
@@ -116,7 +116,7 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
   const registers = (rows * (width + keys * (1.25 + lead))) / invocations + 48;
   const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
 
-  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, out }) {
+  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, y }) {
     const [queryCount, keyCount, scale] = [sizes.field('queries'), sizes.field('keys'), sizes.field('scale')];
     const [head, batch] = [workgroupId.y, workgroupId.z];
     const headOf = <A extends { offset(count: Exp<'u32'>): A }>(
@@ -249,6 +249,6 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
     // A total is about 1 or more, unless the query sees no key.
     const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => make(f32, 1).div(total.max(0.5)));
     const results = eachOf(yield* outputs.values(running.sums), (value, row) => value.mul(shares[row] as Real));
-    yield* outputs.store(headOf(out, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
+    yield* outputs.store(headOf(y, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
   });
 });

@@ -79,12 +79,12 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
     q: input(packetsOf(element, width)),
     k: input(packetsOf(cached, width)),
     v: input(packetsOf(cached, width)),
-    out: output(packetsOf(parts > 1 ? f32 : element, width)),
+    y: output(packetsOf(parts > 1 ? f32 : element, width)),
     ...(parts > 1 && { weights: output(statistics) }),
     ...(sees === 'positions' && { positions: input(array(u32)) }),
   };
   return kernel({ name: 'attention by parts', workgroup: [INVOCATIONS], bindings }, function* (handles) {
-    const { sizes, q, k, v, out } = handles;
+    const { sizes, q, k, v, y } = handles;
     const { weights, positions } = handles as { weights?: Ref<typeof statistics>; positions?: Exp<ArrayType<'u32'>> };
     const [keys, kvHeads, group] = [sizes.field('keys'), sizes.field('kvHeads'), sizes.field('group')];
     const member = subgroupId.mul(subgroupSize).add(laneId);
@@ -165,7 +165,7 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
         const slot = firstRow.add(head).mul(parts).add(part);
         if (weights !== undefined) yield* when(lane.eq(0), weights.at(slot).store(make(vec(2, f32), origin, total)));
         for (const [i, sum] of sums.entries()) {
-          const place = out.at(slot.mul(packets).add(columns[i] as Exp<'u32'>));
+          const place = y.at(slot.mul(packets).add(columns[i] as Exp<'u32'>));
           yield* when(exists(i), parts > 1 ? place.store(sum) : storeAs(element, place, normalised(sum, total)));
         }
       }
@@ -181,10 +181,10 @@ const mergeKernel = memoised(
     const bindings = {
       weights: input(statistics),
       sums: input(packetsOf(f32, width)),
-      out: output(packetsOf(element, width)),
+      y: output(packetsOf(element, width)),
     };
     const packets = headSize / width;
-    return kernel({ name: 'merge attention', workgroup: [32], bindings }, ({ weights, sums, out }) => {
+    return kernel({ name: 'merge attention', workgroup: [32], bindings }, ({ weights, sums, y }) => {
       const [row, column] = [globalId.x.div(packets), globalId.x.rem(packets)];
       const slots = times(parts, (part) => row.mul(parts).add(part));
       const origin = slots.map((slot) => weights.at(slot).x).reduce((a, b) => a.max(b));
@@ -194,7 +194,7 @@ const mergeKernel = memoised(
         merged((slot) => sums.at(slot.mul(packets).add(column))),
         merged((slot) => weights.at(slot).y),
       ];
-      return when(row.lt(weights.length.div(parts)), storeAs(element, out.at(globalId.x), normalised(sum, total)));
+      return when(row.lt(weights.length.div(parts)), storeAs(element, y.at(globalId.x), normalised(sum, total)));
     });
   },
 );
@@ -208,7 +208,7 @@ export function partsFor(
   return partCounts.findLast((parts) => parts <= most) ?? 1;
 }
 
-export interface Streamed extends Record<'q' | 'k' | 'v' | 'out', DeviceBuffer<ArrayType<Float>>> {
+export interface Streamed extends Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>> {
   readonly positions?: DeviceBuffer<ArrayType<'u32'>>;
 }
 
@@ -220,14 +220,14 @@ export function* stream(
   scale?: number,
 ): Generator<Gpu<unknown>, void> {
   const { headSize, group, causal } = shape;
-  const { q, k, v, out, positions } = buffers;
+  const { q, k, v, y, positions } = buffers;
   const [element, cached, width] = [q.type.element, k.type.element, widthFor(headSize)];
   const lanes = Math.min(device.abilities.subgroupSize?.min ?? 1, 2 ** Math.ceil(Math.log2(headSize / width)));
   const heads = [4, 3, 2].find((count) => group % count === 0 && (count * headSize) / lanes <= MOST_HELD) ?? 1;
   const sees = positions !== undefined ? 'positions' : causal ? 'causal' : 'all';
   const rows = shape.batches * shape.queries * shape.kvHeads * group;
 
-  const results = out.as(packetsOf(element, width));
+  const results = y.as(packetsOf(element, width));
   const split = parts > 1 && {
     sums: yield* device.zeros(packetsOf(f32, width), (rows * parts * headSize) / width, { label: 'partial sums' }),
     weights: yield* device.zeros(statistics, rows * parts, { label: 'partial weights' }),
@@ -237,7 +237,7 @@ export function* stream(
     q: q.as(packetsOf(element, width)),
     k: k.as(packetsOf(cached, width)),
     v: v.as(packetsOf(cached, width)),
-    ...(split === false ? { out: results } : { out: split.sums, weights: split.weights }),
+    ...(split === false ? { y: results } : { y: split.sums, weights: split.weights }),
     ...(positions !== undefined && { positions }),
   };
   const streaming = streamKernel({ headSize, elements: [element, cached], sees, width, lanes, heads, parts });
@@ -245,7 +245,7 @@ export function* stream(
   if (split !== false)
     yield* device.dispatch(
       mergeKernel({ headSize, element, width, parts }),
-      { ...split, out: results },
+      { ...split, y: results },
       { invocations: (rows * headSize) / width },
     );
 }

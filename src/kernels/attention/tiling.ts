@@ -62,7 +62,7 @@ export function impossible(shape: AttentionShape, tiling: AttentionTiling, abili
   if (bytes > workgroupMemory)
     return `its tiles take ${bytes} bytes, and the device's workgroupMemory limit is ${workgroupMemory}`;
   // Accumulators may take workgroup memory too.
-  return shape.headSize === 0 ? undefined : checkKernel(flashKernel(plan), abilities)[0]?.message;
+  return shape.headSize === 0 ? undefined : checkKernel(flashKernel(plan), { abilities })[0]?.message;
 }
 
 const tiled = (

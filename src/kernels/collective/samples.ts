@@ -17,10 +17,10 @@ interface Sample<E = never, T = never> {
 }
 
 const table = {
-  sum: {
+  add: {
     element: f32,
     type: f32,
-    fold: () => foldOf('sum', f32, f32),
+    fold: () => foldOf('add', f32, f32),
     identity: 0,
     step: (math, total: Real, x: number) => math.add(total, x),
   },
@@ -65,4 +65,4 @@ const table = {
 export type SampleName = keyof typeof table;
 
 export const samples = table as Record<SampleName, Sample<unknown, unknown>>;
-export const sampleNames = ['sum', 'max', 'weighted', 'composition'] as const satisfies SampleName[];
+export const sampleNames = ['add', 'max', 'weighted', 'composition'] as const satisfies SampleName[];

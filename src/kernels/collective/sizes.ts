@@ -15,14 +15,19 @@ export function elementOf<E extends Type>(who: string, name: string, buffer: Dev
   return type.element as E;
 }
 
-/** A misspelt option would otherwise give a wrong answer in silence. Every kernel takes `tiling` too. */
-export function demandOptions(who: string, options: unknown, ...names: string[]): void {
-  const known = [...names, 'tiling'];
-  if (typeof options !== 'object' || options === null)
-    refuse(who, `it takes an object of options: ${known.join(', ')}`);
-  const unknown = Object.keys(options).find((name) => !known.includes(name));
-  if (unknown !== undefined) refuse(who, `it has no option "${unknown}". It has ${known.join(', ')}`);
+/** A misspelt name would otherwise give a wrong answer in silence. */
+function demandKnown(who: string, noun: string, given: unknown, known: readonly string[]): void {
+  if (typeof given !== 'object' || given === null) refuse(who, `it takes an object of ${noun}s: ${known.join(', ')}`);
+  const unknown = Object.keys(given).find((name) => !known.includes(name));
+  if (unknown !== undefined) refuse(who, `it has no ${noun} "${unknown}". It has ${known.join(', ')}`);
 }
+
+export const demandBuffers = (who: string, buffers: unknown, ...names: string[]): void =>
+  demandKnown(who, 'buffer', buffers, names);
+
+/** Every kernel takes `tiling` too. */
+export const demandOptions = (who: string, options: unknown, ...names: string[]): void =>
+  demandKnown(who, 'option', options, [...names, 'tiling']);
 
 export function demandCounts(who: string, counts: Readonly<Record<string, number>>): void {
   for (const [name, count] of Object.entries(counts))

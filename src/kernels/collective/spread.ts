@@ -2,31 +2,34 @@
 import type { Abilities, Exp } from '../../index.js';
 import { localIndex, workgroupId } from '../../index.js';
 import { plus, times } from '../common/packet.js';
-import { tileFault, tileShortlist, type TileTiling, tileTilings } from './tile.js';
+import { tileFault, tileShortlist, type PrimitiveTiling, tileTilings } from './tile.js';
 
 /** An invocation's indices. Several loads in flight at once are what keeps a GPU's memory busy. */
-export const spreadIndices = ({ invocations, rounds }: TileTiling): Exp<'u32'>[] =>
+export const spreadIndices = ({ invocations, rounds }: PrimitiveTiling): Exp<'u32'>[] =>
   times(rounds, (round) => plus(workgroupId.x.mul(invocations * rounds).add(localIndex), round * invocations));
 
-export const spreadGrid = (length: number, { invocations, rounds }: TileTiling): { readonly workgroups: number } => ({
+export const spreadGrid = (
+  length: number,
+  { invocations, rounds }: PrimitiveTiling,
+): { readonly workgroups: number } => ({
   workgroups: Math.ceil(length / (invocations * rounds)),
 });
 
-/** The part of a family that says how it is tiled, if that is by a `TileTiling` along its `length`. */
+/** The part of a family that says how it is tiled, if that is by a `PrimitiveTiling` along its `length`. */
 export const tiledAlongLength = {
   tiling: tileTilings,
-  impossible: (_: unknown, tiling: TileTiling, abilities: Abilities): string | undefined =>
+  impossible: (_: unknown, tiling: PrimitiveTiling, abilities: Abilities): string | undefined =>
     tileFault(tiling, abilities),
-  shortlist: (_: unknown, abilities: Abilities): TileTiling[] => tileShortlist(abilities),
-  tiles: (_: unknown, { invocations, rounds }: TileTiling): { length: number[] } => ({
+  shortlist: (_: unknown, abilities: Abilities): PrimitiveTiling[] => tileShortlist(abilities),
+  tiles: (_: unknown, { invocations, rounds }: PrimitiveTiling): { length: number[] } => ({
     length: [invocations * rounds, 4 * invocations * rounds],
   }),
 };
 
-/** A primitive that takes a `TileTiling`. */
+/** A primitive that takes a `PrimitiveTiling`. */
 export interface Tiled {
   /** Whatever it leaves out is picked for the device. */
-  readonly tiling?: Partial<TileTiling> | undefined;
+  readonly tiling?: Partial<PrimitiveTiling> | undefined;
 }
 
 export const typicalLength = ({ software }: Abilities): number => (software ? 2 ** 18 : 2 ** 24);

@@ -10,7 +10,7 @@ import type { Fold } from './operator.js';
 import { type TeamShape, Teams, teamShape } from './teams.js';
 
 /** Invocations in a workgroup, and the packets that each takes. */
-export interface TileTiling {
+export interface PrimitiveTiling {
   readonly invocations: number;
   readonly rounds: number;
 }
@@ -18,7 +18,7 @@ export interface TileTiling {
 export const tileTilings = { invocations: [4, 32, 64, 128, 256, 512], rounds: [1, 2, 4, 8, 16] } as const;
 
 /** A software GPU compiles long kernels slowly, and gains nothing from them. */
-export const tileShortlist = ({ software }: Abilities): TileTiling[] =>
+export const tileShortlist = ({ software }: Abilities): PrimitiveTiling[] =>
   software
     ? [{ invocations: 64, rounds: 2 }]
     : [
@@ -27,7 +27,7 @@ export const tileShortlist = ({ software }: Abilities): TileTiling[] =>
         { invocations: 128, rounds: 4 },
       ];
 
-export function tileFault({ invocations, rounds }: TileTiling, { limits }: Abilities): string | undefined {
+export function tileFault({ invocations, rounds }: PrimitiveTiling, { limits }: Abilities): string | undefined {
   if (invocations < 2 || !Number.isInteger(Math.log2(invocations)))
     return 'invocations must be a power of two, 2 or more';
   return countsFault({ rounds }) ?? invocationsFault(invocations, limits);
@@ -41,7 +41,11 @@ export interface TileShape extends TeamShape {
 /** Whether four of them make a vector. */
 export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'i32', 'u32'].includes(type as string);
 
-export const tileShape = (abilities: Abilities, { invocations, rounds }: TileTiling, element: Type): TileShape => ({
+export const tileShape = (
+  abilities: Abilities,
+  { invocations, rounds }: PrimitiveTiling,
+  element: Type,
+): TileShape => ({
   ...teamShape(abilities, invocations),
   rounds,
   packet: isComponent(element) ? 4 : 1,

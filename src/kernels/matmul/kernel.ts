@@ -132,7 +132,7 @@ const storeSums = (
 
 export const matmulKernel = memoised((plan: MatmulPlan) => {
   const { groupM, groupN, tileM, tileN, weights, prefetch } = plan;
-  const { columns: tileK, stages } = plan.w;
+  const { columns: depth, stages } = plan.w;
   const invocations = groupM * groupN;
   const elements = elementsOf(plan);
   const bindings = {
@@ -176,7 +176,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
       });
     const multiplyTile = (sums: Sums, stage: Index): Shader<Sums> =>
       fold(
-        { to: tileK, label: 'step' },
+        { to: depth, label: 'step' },
         sums,
         function* (before, step) {
           return yield* addProducts(before, yield* factorsAt(stage, step));
@@ -186,9 +186,9 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
 
     const start = yield* define(workgroupId.z.mul(sizes.field('chunk')), { label: 'start' });
     const end = yield* define(start.add(sizes.field('chunk')).min(k), { label: 'end' });
-    const wholeTiles = yield* define(end.sub(start).sub(1).div(tileK), { label: 'wholeTiles' });
+    const wholeTiles = yield* define(end.sub(start).sub(1).div(depth), { label: 'wholeTiles' });
     const firstStage = make(u32, 0);
-    const lastColumn = start.add(wholeTiles.mul(tileK));
+    const lastColumn = start.add(wholeTiles.mul(depth));
     const first = [yield* wTile.fetch(lastColumn, end), yield* xTile.fetch(lastColumn, end)] as const;
     yield* wTile.store(firstStage, first[0]);
     yield* xTile.store(firstStage, first[1]);
@@ -211,23 +211,23 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
       initial,
       function* ({ sums, fetched, ahead }, tile) {
         const [stage, nextStage] = [tile.and(1), tile.and(1).xor(1)];
-        const column = start.add(tile.mul(tileK));
+        const column = start.add(tile.mul(depth));
         const weightsNext = early.w ? fetched.w : yield* wTile.fetch(column);
         const xNext = early.x ? fetched.x : yield* xTile.fetch(column);
         const stageNext = Shader.gen(function* () {
           if (stages === 1) yield* barrier();
           yield* wTile.store(nextStage, weightsNext);
           yield* xTile.store(nextStage, xNext);
-          fetched = yield* fetchEarly(start.add(tile.add(1).min(wholeTiles.sub(1)).mul(tileK)));
+          fetched = yield* fetchEarly(start.add(tile.add(1).min(wholeTiles.sub(1)).mul(depth)));
           yield* barrier();
         });
         if (!plan.unroll) {
           sums = yield* multiplyTile(sums, stage);
           yield* stageNext;
         }
-        for (let step = 1; plan.unroll && step <= tileK; step++) {
-          if (step === tileK) yield* stageNext;
-          const following = yield* factorsAt(step === tileK ? nextStage : stage, step % tileK);
+        for (let step = 1; plan.unroll && step <= depth; step++) {
+          if (step === depth) yield* stageNext;
+          const following = yield* factorsAt(step === depth ? nextStage : stage, step % depth);
           [sums, ahead] = [yield* addProducts(sums, ahead), following];
         }
         return { sums, fetched, ahead };

@@ -12,7 +12,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
 import { gatherKernel } from './gather.js';
 import { elementsOf, matmulKernel } from './kernel.js';
@@ -35,7 +35,7 @@ function* program(
   const { m, k, n } = shape;
   if (m === 0 || n === 0) return;
   const [xStride, yStride] = [k + shape.xPadding, m + shape.yPadding];
-  const chunk = Math.ceil(k / tiling.split / tiling.tileK) * tiling.tileK;
+  const chunk = Math.ceil(k / tiling.split / tiling.depth) * tiling.depth;
   const parts = k === 0 ? 0 : Math.ceil(k / chunk);
   const partials =
     parts === 1 ? undefined : yield* device.zeros(array(f32), Math.max(1, parts * m * n), { label: 'partial sums' });
@@ -79,10 +79,10 @@ const matmulFamily = family({
   }),
   impossible,
   shortlist,
-  tiles: (_, { groupM, groupN, tileM, tileN, tileK, split }) => ({
+  tiles: (_, { groupM, groupN, tileM, tileN, depth, split }) => ({
     m: groupM * tileM,
     n: groupN * tileN,
-    k: [tileK, tileK * split],
+    k: [depth, depth * split],
     xPadding: 4,
     yPadding: 4,
   }),
@@ -123,6 +123,7 @@ function shapeOf(buffers: MatmulBuffers, options: MatmulOptions): MatmulShape {
 /** `y = x * transpose(w)`, summed in f32: `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`, all row by row. */
 export function matmul(device: Device, buffers: MatmulBuffers, options: MatmulOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('matmul', buffers, 'w', 'x', 'y');
     demandOptions('matmul', options, 'm', 'k', 'n', 'weights', 'xStride', 'yStride');
     const shape = shapeOf(buffers, options);
     return program(device, buffers, shape, pickTiling(matmulFamily, shape, device.abilities, options.tiling));

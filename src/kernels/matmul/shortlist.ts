@@ -4,7 +4,7 @@ import { widthFor } from '../common/packet.js';
 import { isCuda } from '../common/target.js';
 import { type MatmulShape, type MatmulTiling, tilings } from './tiling.js';
 
-type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: number, tileK: number, stages: number];
+type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: number, depth: number, stages: number];
 
 /** Relative, on a product that fills the card: with rows aligned for wide loads, without, and with weights in blocks. */
 type Speeds = readonly [aligned: number, ragged: number, blocks: number];
@@ -51,9 +51,9 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
   [2, 4, 8].flatMap((groupN) =>
     ([[2, 2], [4, 2], [4, 4], [8, 4]] as const).map(([tileM, tileN]): Entry => {
       const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
-      // Compiling takes time in proportion to tileK, so only the largest gets 8.
-      const tileK = groupM * groupN * tileM === 512 ? 8 : 4;
-      return [[groupM, groupN, tileM, tileN, tileK, 1], [speed, speed, speed]];
+      // Compiling takes time in proportion to depth, so only the largest gets 8.
+      const depth = groupM * groupN * tileM === 512 ? 8 : 4;
+      return [[groupM, groupN, tileM, tileN, depth, 1], [speed, speed, speed]];
     }),
   ),
 );
@@ -62,7 +62,7 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
   const { software, multiprocessors = software ? 1 : 132 } = abilities;
   const entries = software ? forSoftware : isCuda(abilities) ? forCuda : forWebgpu;
   const kind = weights !== 'F32' ? 2 : widthFor(k, xPadding) === 4 ? 0 : 1;
-  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, tileK, stages], speeds, prefetch = false]) =>
+  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, depth, stages], speeds, prefetch = false]) =>
     (software ? [1] : tilings.split).map((split) => {
       const [rows, columns] = [groupM * tileM, groupN * tileN];
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
@@ -77,7 +77,7 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
       const gather = split === 1 ? 0 : 4e6 + 8 * split * m * n;
       return {
         time: multiply + gather,
-        tiling: { groupM, groupN, tileM, tileN, tileK, stages, unroll: !software, prefetch, split },
+        tiling: { groupM, groupN, tileM, tileN, depth, stages, unroll: !software, prefetch, split },
       };
     }),
   );

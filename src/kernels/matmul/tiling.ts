@@ -28,10 +28,10 @@ export interface MatmulTiling {
   /** One invocation's sums along n. */
   readonly tileN: number;
   /** Columns staged in workgroup memory at a time: a power of two. */
-  readonly tileK: number;
+  readonly depth: number;
   /** 2 fills one copy of the tiles while reading another, and saves a barrier. */
   readonly stages: number;
-  /** Whether the loop over `tileK` is unrolled, with its loads one step ahead. */
+  /** Whether the loop over `depth` is unrolled, with its loads one step ahead. */
   readonly unroll: boolean;
   /** Whether loads from the buffers start a whole tile before they are staged. It costs registers. */
   readonly prefetch: boolean;
@@ -44,7 +44,7 @@ export const tilings = {
   groupN: [1, 2, 4, 8, 16, 32],
   tileM: [1, 2, 4, 8, 12, 16],
   tileN: [1, 2, 3, 4, 8, 12, 16],
-  tileK: [4, 8, 16, 32],
+  depth: [4, 8, 16, 32],
   stages: [1, 2],
   unroll: [false, true],
   prefetch: [false, true],
@@ -52,7 +52,7 @@ export const tilings = {
 } as const;
 
 /** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
-export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'tileK'> {
+export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'depth'> {
   readonly weights: BlockType;
   readonly w: TileShape;
   readonly x: TileShape;
@@ -62,15 +62,15 @@ export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'til
 
 export function planOf(
   { m, k, weights, xPadding, yPadding }: MatmulShape,
-  { split, stages, tileK, ...tiling }: MatmulTiling,
+  { split, stages, depth, ...tiling }: MatmulTiling,
 ): MatmulPlan {
   const { groupM, groupN, tileM, tileN } = tiling;
   /** The longest run that the data's alignment allows and that leaves no invocation idle. */
   const tileOf = (group: number, each: number, longest: number): TileShape => {
     const [rows, width] = [group * each, widthFor(each)];
-    let run = Math.min(longest, tileK);
-    while (run > 1 && (rows / width) * (tileK / run) < groupM * groupN) run /= 2;
-    return { rows, columns: tileK, width, run, stages };
+    let run = Math.min(longest, depth);
+    while (run > 1 && (rows / width) * (depth / run) < groupM * groupN) run /= 2;
+    return { rows, columns: depth, width, run, stages };
   };
   return {
     ...tiling,
@@ -82,16 +82,16 @@ export function planOf(
 }
 
 export function impossible(shape: MatmulShape, tiling: MatmulTiling, { limits }: Abilities): string | undefined {
-  const { groupM, groupN, tileM, tileN, tileK, stages, split } = tiling;
-  const unfit = countsFault({ groupM, groupN, tileM, tileN, tileK, split });
+  const { groupM, groupN, tileM, tileN, depth, stages, split } = tiling;
+  const unfit = countsFault({ groupM, groupN, tileM, tileN, depth, split });
   if (unfit !== undefined) return unfit;
-  if (!Number.isInteger(Math.log2(tileK))) return 'tileK must be a power of two';
+  if (!Number.isInteger(Math.log2(depth))) return 'depth must be a power of two';
   if (stages !== 1 && stages !== 2) return 'stages must be 1 or 2';
   if (tileM * tileN > 192) return `${tileM * tileN} sums do not fit in an invocation's registers, and the most is 192`;
   const tooWide = invocationsFault(groupM * groupN, limits);
   if (tooWide !== undefined) return tooWide;
   const { w, x } = planOf(shape, tiling);
-  const staged = ((w.rows + x.rows) * tileK) / (groupM * groupN);
+  const staged = ((w.rows + x.rows) * depth) / (groupM * groupN);
   if (staged > 64) return `each invocation would hold ${staged} staged elements in registers, and the most is 64`;
   const tooLarge = memoryFault(tileBytes(w) + tileBytes(x) + 16, limits);
   if (tooLarge !== undefined) return tooLarge;

@@ -17,7 +17,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, type Floats } from './sizes.js';
@@ -67,7 +67,8 @@ const geluKernel = memoised(({ invocations, width }: Plan) => {
   );
 });
 
-interface Shape {
+/** How many elements an activation takes. */
+export interface ActivationShape {
   readonly length: number;
 }
 
@@ -77,7 +78,7 @@ const elementwise =
   (
     device: Device,
     buffers: Readonly<Record<string, Floats>>,
-    { length }: Shape,
+    { length }: ActivationShape,
     { invocations }: FlatTiling,
   ): Gpu<void> => {
     if (length === 0) return Gpu.of(undefined);
@@ -94,14 +95,14 @@ const elementwise =
 const common = {
   ...flatFamily,
   shape: { length: {} },
-  tiles: (_: Shape, { invocations }: FlatTiling) => ({ length: [invocations, 4 * invocations] }),
-  typical: (): Shape => ({ length: 2 ** 20 }),
+  tiles: (_: ActivationShape, { invocations }: FlatTiling) => ({ length: [invocations, 4 * invocations] }),
+  typical: (): ActivationShape => ({ length: 2 ** 20 }),
 } as const;
 
 const swigluFamily = family({
   name: 'swiglu',
   ...common,
-  buffers: ({ length }: Shape) => ({
+  buffers: ({ length }: ActivationShape) => ({
     gate: { input: array(f32), length, range: [-8, 8] },
     up: { input: array(f32), length },
     y: { output: array(f32), length },
@@ -116,7 +117,7 @@ const swigluFamily = family({
 const geluFamily = family({
   name: 'gelu',
   ...common,
-  buffers: ({ length }: Shape) => ({
+  buffers: ({ length }: ActivationShape) => ({
     x: { input: array(f32), length, range: [-4, 4] },
     y: { output: array(f32), length },
   }),
@@ -142,13 +143,16 @@ function activate<K extends string>(
   own: typeof swigluFamily | typeof geluFamily,
   program: ReturnType<typeof elementwise>,
   buffers: Readonly<Record<K | 'y', Floats>>,
+  inputs: readonly K[],
   options: ActivationOptions,
 ): Gpu<void> {
   const { name } = own;
+  const names = [...inputs, 'y'];
+  demandBuffers(name, buffers, ...names);
   demandOptions(name, options, 'length');
-  const { length = buffers.y.length, tiling } = options;
+  const { length = (buffers.y as Floats | undefined)?.length ?? 0, tiling } = options;
   demandCounts(name, { length });
-  demandArrays<string>(name, buffers, Object.fromEntries(Object.keys(buffers).map((key) => [key, [f32, length]])));
+  demandArrays<string>(name, buffers, Object.fromEntries(names.map((key) => [key, [f32, length]])));
   return program(
     device,
     buffers,
@@ -160,23 +164,23 @@ function activate<K extends string>(
 /** `y = gate * sigmoid(gate) * up`, element by element. */
 export function swiglu(
   device: Device,
-  { gate, up, y }: Readonly<Record<'gate' | 'up' | 'y', Floats>>,
+  buffers: Readonly<Record<'gate' | 'up' | 'y', Floats>>,
   options: ActivationOptions = {},
 ): Gpu<void> {
-  return Gpu.gen(() => activate(device, swigluFamily, elementwise(swigluKernel), { gate, up, y }, options));
+  return Gpu.gen(() => activate(device, swigluFamily, elementwise(swigluKernel), buffers, ['gate', 'up'], options));
 }
 
 /** Every tiling of `swiglu`, for the laws and the tuner. */
-swiglu.family = swigluFamily as Family<Shape, FlatTiling, ReturnType<typeof swigluFamily.buffers>>;
+swiglu.family = swigluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof swigluFamily.buffers>>;
 
 /** GELU of each element, in the form with `tanh` that GPT-2 and Gemma use. */
 export function gelu(
   device: Device,
-  { x, y }: Readonly<Record<'x' | 'y', Floats>>,
+  buffers: Readonly<Record<'x' | 'y', Floats>>,
   options: ActivationOptions = {},
 ): Gpu<void> {
-  return Gpu.gen(() => activate(device, geluFamily, elementwise(geluKernel), { x, y }, options));
+  return Gpu.gen(() => activate(device, geluFamily, elementwise(geluKernel), buffers, ['x'], options));
 }
 
 /** Every tiling of `gelu`, for the laws and the tuner. */
-gelu.family = geluFamily as Family<Shape, FlatTiling, ReturnType<typeof geluFamily.buffers>>;
+gelu.family = geluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof geluFamily.buffers>>;

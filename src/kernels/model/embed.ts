@@ -21,7 +21,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
 import { decodeRun } from '../common/decode.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
@@ -109,6 +109,7 @@ export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
 /** Row `i` of `y` is row `ids[i]` of the table, decoded. An id past the table gives zeros. */
 export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandBuffers('embed', buffers, 'table', 'ids', 'y');
     demandOptions('embed', options, 'tokens', 'rows', 'columns', 'weights');
     const { tokens = buffers.ids.length, rows, columns, tiling } = options;
     demandCounts('embed', { tokens, rows, columns });

@@ -12,7 +12,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
 import { offsetsIn } from '../common/decode.js';
 import { memoryFault, widestWorkgroup } from '../common/limits.js';
 import { packetType } from '../common/packet.js';
@@ -128,6 +128,7 @@ export interface MatvecOptions
 /** `y = w * x`, summed in f32, with `w` stored row by row and decoded as it is read. */
 export function matvec(device: Device, buffers: Buffers, options: MatvecOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandBuffers('matvec', buffers, 'w', 'x', 'y');
     demandOptions('matvec', options, 'm', 'k', 'weights', 'accumulate');
     const { m, k, accumulate = false, tiling } = options;
     demandCounts('matvec', { m, k });

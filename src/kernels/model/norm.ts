@@ -15,7 +15,7 @@ import {
   uniform,
 } from '../../index.js';
 import type { Arithmetic } from '../../index.js';
-import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { type Packet, packetType } from '../common/packet.js';
 import {
   byRow,
@@ -150,6 +150,7 @@ function norm(
   options: NormOptions,
 ): Generator<Gpu<unknown>, void> {
   const { name } = own;
+  demandBuffers(name, buffers, 'x', 'gain', ...(own === layerFamily ? ['bias'] : []), 'y');
   demandOptions(name, options, 'rows', 'columns', 'epsilon');
   const { rows, columns, epsilon = 1e-5, tiling } = options;
   demandCounts(name, { rows, columns });
@@ -163,8 +164,8 @@ function norm(
 }
 
 /** Each row of `y` is `x / sqrt(mean(x * x) + epsilon) * gain`. */
-export function rmsNorm(device: Device, { x, gain, y }: RmsBuffers, options: NormOptions): Gpu<void> {
-  return Gpu.gen(() => norm(device, rmsFamily, { x, gain, y }, options));
+export function rmsNorm(device: Device, buffers: RmsBuffers, options: NormOptions): Gpu<void> {
+  return Gpu.gen(() => norm(device, rmsFamily, buffers, options));
 }
 
 /** Every tiling of `rmsNorm`, for the laws and the tuner. */

@@ -23,7 +23,7 @@ import {
   vec,
   when,
 } from '../../index.js';
-import { demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, type Floats } from './sizes.js';
 
@@ -138,6 +138,7 @@ export interface RopeOptions
 /** Turns each pair of `x`, in place, by its token's position. Positions are read on the device, so a recording serves them all. */
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandBuffers('rope', buffers, 'x', 'positions', 'turns');
     demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
     const { tokens = 1, heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
     demandCounts('rope', { tokens, heads, headSize, rotated });
@@ -160,7 +161,7 @@ rope.family = ropeFamily as Family<RopeShape, FlatTiling, ReturnType<typeof rope
 /** What `ropeTable` covers. */
 export interface RopeTableOptions {
   /** Positions from 0 up to this. */
-  readonly positions: number;
+  readonly capacity: number;
   readonly rotated: number;
   /** 10000 by default. */
   readonly base?: number;
@@ -169,16 +170,16 @@ export interface RopeTableOptions {
 }
 
 /** For each position and pair, the cosine and sine of `position * base ** (-2 * pair / rotated)`. Bad sizes throw a `GpuError`. */
-export function ropeTable({ positions, rotated, base = 10000, factors }: RopeTableOptions): Float32Array<ArrayBuffer> {
+export function ropeTable({ capacity, rotated, base = 10000, factors }: RopeTableOptions): Float32Array<ArrayBuffer> {
   const pairs = rotated / 2;
-  demandCounts('ropeTable', { positions, 'half of rotated': pairs });
+  demandCounts('ropeTable', { capacity, 'half of rotated': pairs });
   if (!(base > 0)) refuse('ropeTable', `base must be above 0; got ${base}`);
   if ((factors?.length ?? pairs) !== pairs)
     refuse('ropeTable', `it needs ${pairs} factors, and got ${factors?.length}`);
-  const table = new Float32Array(positions * rotated);
+  const table = new Float32Array(capacity * rotated);
   for (let pair = 0; pair < pairs; pair++) {
     const frequency = base ** (-pair / pairs) / (factors?.[pair] ?? 1);
-    for (let position = 0; position < positions; position++) {
+    for (let position = 0; position < capacity; position++) {
       table[position * rotated + 2 * pair] = Math.cos(position * frequency);
       table[position * rotated + 2 * pair + 1] = Math.sin(position * frequency);
     }

@@ -33,6 +33,7 @@ import {
 import { invocationsFault, widestWorkgroup } from '../common/limits.js';
 import { componentsOf, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
 
+/** A matrix whose rows are worked on apart. */
 export interface RowShape {
   readonly rows: number;
   readonly columns: number;

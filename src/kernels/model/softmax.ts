@@ -13,7 +13,7 @@ import {
   pickTiling,
   type Real,
 } from '../../index.js';
-import { demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
 import { packetType, times } from '../common/packet.js';
 import {
   byRow,
@@ -97,6 +97,7 @@ export interface RowOptions extends RowShape {
 /** Each row of `y` is the softmax of that row of `x`. Minus infinity masks a score, and a wholly masked row gives zeros. */
 export function softmax(device: Device, buffers: Buffers, options: RowOptions): Gpu<void> {
   return Gpu.gen(() => {
+    demandBuffers('softmax', buffers, 'x', 'y');
     demandOptions('softmax', options, 'rows', 'columns');
     const { rows, columns, tiling } = options;
     demandCounts('softmax', { rows, columns });

@@ -4,6 +4,7 @@ import { array, family, Gpu, pickTiling, u32 } from '../../index.js';
 import { foldOf } from '../collective/operator.js';
 import {
   type Counted,
+  demandBuffers,
   demandLengths,
   demandOptions,
   type DeviceArray,
@@ -12,7 +13,7 @@ import {
   refuse,
 } from '../collective/sizes.js';
 import { teamShape } from '../collective/teams.js';
-import { tileFault, tileShortlist, type TileTiling } from '../collective/tile.js';
+import { tileFault, tileShortlist, type PrimitiveTiling } from '../collective/tile.js';
 import { memoryFault } from '../common/limits.js';
 import { isCuda } from '../common/target.js';
 import { scanPasses } from '../scan.js';
@@ -57,7 +58,7 @@ function* passes(
     keys: yield* words(length, 'keys'),
     values: values === undefined ? undefined : yield* words(length, 'values'),
   };
-  const scanTiling = { ...(tileShortlist(abilities)[0] as TileTiling), singlePass: false };
+  const scanTiling = { ...(tileShortlist(abilities)[0] as PrimitiveTiling), singlePass: false };
   const move = moveKeys({ ...shape, withValues: values !== undefined });
   for (let shift = 0; shift < 32; shift += tiling.bits, [from, to] = [to, from]) {
     const pass = { length, shift, ...flipsOf(keys.type.element, descending) };
@@ -144,6 +145,7 @@ export interface SortOptions extends Counted {
 /** Sorts keys, with their values, stably and in place. Among floats -0 comes before 0, and a NaN beyond the infinity of its sign. */
 export function sort(device: Device, buffers: SortBuffers, options: SortOptions = {}): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('sort', buffers, 'keys', 'values');
     demandOptions('sort', options, 'descending', 'length');
     const { keys, values } = buffers;
     const { descending = false } = options;

@@ -8,6 +8,7 @@ import {
   type Float,
   fold,
   globalId,
+  hashKernel,
   input,
   kernel,
   make,
@@ -26,16 +27,22 @@ export type Epilogue = (
 
 export const unchanged: Epilogue = (sum) => sum;
 
-/** Like `memoised`, for each epilogue apart. */
+const probe = { sum: input(f32), batch: input(u32), row: input(u32), column: input(u32), y: output(f32) };
+
+/** A function may build another expression each time that it is called, and many functions the same one. */
+const keyOf = (epilogue: Epilogue): string =>
+  epilogue === unchanged
+    ? ''
+    : hashKernel(kernel({ workgroup: [1], bindings: probe }, ({ sum, y, ...at }) => y.store(epilogue(sum, at))));
+
+/** Like `memoised`, for each epilogue's expression apart. */
 export function memoisedByEpilogue<O, A>(
   build: (options: O, epilogue: Epilogue) => A,
 ): (options: O, epilogue: Epilogue) => A {
-  const builders = new WeakMap<Epilogue, (options: O) => A>();
-  return (options, epilogue) => {
-    const builder = builders.get(epilogue) ?? memoised((given: O) => build(given, epilogue));
-    builders.set(epilogue, builder);
-    return builder(options);
-  };
+  const built = memoised(({ options, epilogue }: { options: O; epilogue: Epilogue; key: string }) =>
+    build(options, epilogue),
+  );
+  return (options, epilogue) => built({ options, epilogue, key: keyOf(epilogue) });
 }
 
 /** A kernel with no bias has no binding for one. */

@@ -14,7 +14,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandCounts, demandOptions, elementOf, refuse } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, elementOf, refuse } from '../collective/sizes.js';
 import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
 import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
@@ -154,7 +154,7 @@ export interface TensorMatmulOptions
     Partial<Pick<TensorMatmulShape, 'batches' | 'wTransposed' | 'xTransposed'>> {
   /** How `w` is stored, if it is no array of f16 or f32. All but `F16` are decoded and rounded to f16, and `k` is a whole number of their blocks. */
   readonly weights?: BlockType;
-  /** Is fused into the store. Pass the same function each time: each one is a kernel to compile. */
+  /** Is fused into the store. Each different expression is a kernel to compile. */
   readonly epilogue?: Epilogue;
   /** Whatever it leaves out is picked for the shape and the device. */
   readonly tiling?: Partial<TensorMatmulTiling> | undefined;
@@ -179,6 +179,7 @@ function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Te
  */
 export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Gpu<void> {
   return Gpu.region(() => {
+    demandBuffers('tensorMatmul', buffers, 'w', 'x', 'y', 'bias');
     demandOptions(
       'tensorMatmul',
       options,

@@ -79,7 +79,7 @@ const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
       return [
         ...(yield* elements(yield* device.adopt(array(f32), theirs))
           .map((x) => x.to('f16').mul(2))
-          .read(device)),
+          .read({ device })),
       ];
     });
     return [

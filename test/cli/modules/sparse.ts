@@ -22,5 +22,5 @@ export default family({
 export const options = {
   cases: 3,
   shape: { n: { min: 5, max: 9 } },
-  inputs: { indices: ({ n }) => fc.array(fc.nat(n - 1), { minLength: n, maxLength: n }) },
+  arbitraries: { indices: ({ n }) => fc.array(fc.nat(n - 1), { minLength: n, maxLength: n }) },
 };

@@ -2,7 +2,7 @@
 import * as iso from 'isokernel';
 import { array, atomic, f32, u32, vec } from 'isokernel';
 import { readWgsl } from 'isokernel/formats';
-import { matmul, reduce } from 'isokernel/kernels';
+import * as kernels from 'isokernel/kernels';
 import { check, tune } from 'isokernel/laws';
 
 export const particle = iso.struct({ position: vec(2, f32), mass: f32 });
@@ -26,7 +26,7 @@ export function* staged(x: iso.Exp<'f32'>) {
 }
 
 export function* allocated(device: iso.Device) {
-  return { buffer: yield* device.zeros(array(f32), 1), usage: yield* device.usage(), handle: device.handle };
+  return { buffer: yield* device.zeros(array(f32), 1), usage: yield* device.memoryUsage(), handle: device.handle };
 }
 
 export const ones = iso.family({
@@ -43,6 +43,30 @@ export const ones = iso.family({
 export const mapped = iso.elements(Float32Array.of(1)).map((x) => x.exp());
 export const computed = iso.compute(readWgsl(''), []);
 export const settle = (device: iso.Device) => device.flush();
-export const families = [matmul.family, reduce.family] as const;
+export const families = {
+  general: [kernels.matmul.family, kernels.tensorMatmul.family, kernels.reduce.family, kernels.sort.family],
+  attention: [kernels.attention.family, kernels.cachedAttention.family],
+  rows: [kernels.softmax.family, kernels.rmsNorm.family, kernels.layerNorm.family],
+  others: [
+    kernels.matvec.family,
+    kernels.embed.family,
+    kernels.rope.family,
+    kernels.gelu.family,
+    kernels.swiglu.family,
+  ],
+} as const;
+export const tilings = (
+  scan: kernels.ScanOptions<'f32', 'f32'>,
+  sort: kernels.SortOptions,
+  transpose: kernels.TransposeOptions,
+  reduce: kernels.AxisOptions,
+) => [scan.tiling, sort.tiling, transpose.tiling, reduce.tiling] as const;
+export const forwarded = (executor: iso.Executor, command: iso.GpuF) => executor.execute(command);
+export const ranged = ({ range }: iso.DeviceBuffer) => [range, range.buffer] as const;
+export const stepped = (...args: Parameters<typeof iso.softmaxStep>) => [args[0], iso.softmaxStep(...args)] as const;
+export async function reported() {
+  const { coverage, tilings, laws, failures, winners } = await tune(ones);
+  return { coverage, tilings, laws, winners, difference: failures[0]?.difference };
+}
 export const checked = () => check(ones);
 export const fastest = async () => (await tune(ones)).winner;
