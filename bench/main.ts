@@ -34,7 +34,7 @@ const figure = (value: number | null): string =>
 const rows: unknown[] = [];
 
 // With no CUDA context, an NVIDIA card falls to a fifth of its clock whenever it idles, and takes longer to rise than a case lasts.
-await run(cuda())(Gpu.withDevice(() => Gpu.of(undefined)))();
+if (options.on.split(',').includes('webgpu')) await run(cuda())(Gpu.withDevice(() => Gpu.of(undefined)))();
 
 for (const [backend, executor] of Object.entries({ cpu: cpu(), webgpu: dawn(), cuda: cuda() }) as [
   Backend,

@@ -1,6 +1,6 @@
 /** Makes a family of whatever is to be checked: a bare kernel gets its buffers from its binding types. */
 import type { BufferDescription, Contents, InputBuffer } from '../src/family/buffers.js';
-import { family, type Family, isFamily, type Problem } from '../src/family/family.js';
+import { family, type Family, isFamily, type Problem, problemMembers } from '../src/family/family.js';
 import { type Choice, type Point, type ShapeSpace, sizeNames } from '../src/family/space.js';
 import { Free, pure } from '../src/free/free.js';
 import type { DeviceBuffer } from '../src/gpu/buffer.js';
@@ -67,8 +67,9 @@ export interface KernelCheckOptions<S extends KernelShapes = KernelShapes, B = u
 
 /** The options that describe a bare kernel as a family would describe itself. */
 const kernelNames = Object.keys({
-  ...{ buffers: 0, grid: 0, where: 0, adjust: 0, work: 0, unit: 0 },
-  ...{ precision: 0, specification: 0, canonical: 0, holds: 0 },
+  buffers: 0,
+  grid: 0,
+  ...problemMembers,
 } satisfies Record<Exclude<keyof KernelCheckOptions, keyof CheckOptions>, 0>);
 
 export const isKernel = (value: unknown): value is Kernel =>

@@ -84,7 +84,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
     if (cases.length > 1) notify(`Taking the first of ${cases.length} cases. --shape case=NAME picks another.`);
     const variants = new Variants(path, text, first, options);
     variants.assertNames([variants.single]);
-    variants.notes.forEach(notify);
+    variants.idleDefines([variants.single]).forEach(notify);
     return variants;
   };
   return {
@@ -97,7 +97,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
         const fault = pointFault(variants.sweep, options.tiling);
         if (fault !== undefined) throw new InputError(`--tiling must pick from the sweep: ${fault}.`);
         const family = await familyOf(path, testCase, variants, options.seed);
-        variants.notes.forEach(notify);
+        variants.idleDefines(variants.tilings()).forEach(notify);
         subjects.push({ family, tilings: countTilings(variants.sweep) });
       }
       return subjects;

@@ -41,12 +41,19 @@ function overrideValue(name: string, choice: Choice): number {
 
 const overrideDeclaration = new RegExp(String.raw`\boverride\s+(${identifier})`, 'gu');
 
+const overridesIn = (shaders: readonly Shader[]): string[] => [
+  ...new Set(shaders.flatMap(({ overrides }) => overrides)),
+];
+
+/** The overrides, and the macros that the text consults. */
+const settableIn = (shaders: readonly Shader[]): string[] => [
+  ...new Set([...overridesIn(shaders), ...shaders.flatMap(({ macros }) => [...(macros?.consulted ?? [])])]),
+];
+
 export class Variants {
   readonly sweep: TilingSpace;
   /** For `run` and `emit`: each swept name's own value if it is given one, or else its first. */
   readonly single: Point;
-  /** What `assertNames` found that is no error. */
-  notes: readonly string[] = [];
   private readonly settings = new Map<string, Choice>();
   private readonly overrides = new Set<string>();
   private readonly include: IncludeResolver;
@@ -120,22 +127,33 @@ export class Variants {
     return [first, ...all.filter((tiling) => tiling !== first)];
   }
 
+  private parsedAt(tilings: readonly Point[]): Shader[] {
+    return tilings.map((tiling) => this.at(tiling)).filter(({ isParsed }) => isParsed);
+  }
+
   /** Refuses an entry point or a constant that the shader lacks, and a sweep that would change nothing. */
   assertNames(tilings: readonly Point[]): void {
-    const shaders = tilings.map((tiling) => this.at(tiling)).filter(({ isParsed }) => isParsed);
+    const shaders = this.parsedAt(tilings);
     if (shaders.length === 0) return;
     const [{ entry }, entries] = [this.options, [...new Set(shaders.flatMap((shader) => shader.entries))]];
     if (entry !== undefined && entries.length > 0 && !entries.includes(entry))
       throw new InputError(`--entry: in ${this.file} ${noSuch('compute entry point', entry, entries)}.`);
-    const overrides = [...new Set(shaders.flatMap((shader) => shader.overrides))];
+    const overrides = overridesIn(shaders);
     for (const [name, { field }] of this.testCase.constants)
       if (!overrides.includes(name))
         field.refuse(`${noSuch('override', name, overrides)}. A macro's value goes in defines`);
-    const known = [...new Set([...overrides, ...shaders.flatMap(({ macros }) => [...(macros?.consulted ?? [])])])];
+    const known = settableIn(shaders);
     const idle = Object.keys(this.single).find((name) => !known.includes(name));
     if (idle !== undefined)
       throw new InputError(`Cannot vary ${idle}: in ${this.file} ${noSuch('macro or override', idle, known)}.`);
-    this.notes = this.options.define
+  }
+
+  /** A note for each `-D` that changes nothing at these tilings. */
+  idleDefines(tilings: readonly Point[]): string[] {
+    const shaders = this.parsedAt(tilings);
+    if (shaders.length === 0) return [];
+    const known = settableIn(shaders);
+    return this.options.define
       .map((argument) => assignment('-D', argument)[0])
       .filter((name) => !known.includes(name))
       .map((name) => `-D ${name} changes nothing: in ${this.file} ${noSuch('macro or override', name, known)}.`);

@@ -12,8 +12,17 @@ import {
 } from '../../src/family/buffers.js';
 import { blockFormats, type BlockType } from '../../src/formats/blocks.js';
 import { randomBlocks } from '../../src/formats/random.js';
-import { containsType, isAtomic, isNumeric, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
-import { layoutOf, offsetOf, runtimeLength } from '../../src/types/layout.js';
+import {
+  containsType,
+  isAtomic,
+  isNumeric,
+  isRuntimeSized,
+  isStruct,
+  partCount,
+  partType,
+  scalarOf,
+} from '../../src/types/inspect.js';
+import { offsetOf, runtimeLength } from '../../src/types/layout.js';
 import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
 import type { Float, Scalar, Type } from '../../src/types/type.js';
 import { precisions } from '../bounds/precision.js';
@@ -150,7 +159,7 @@ function drawOne(description: BufferDescription, given: unknown, style: Style): 
   const [type, size, blocks] = [typeOf(description), sizeOf(description), blocksOf(description)];
   const length = 'length' in description ? (description.length ?? 0) : 0;
   if (!Number.isSafeInteger(length) || length < 0) throw new TypeError('its length must be a whole number, 0 or more');
-  const isSized = layoutOf(type).runtimeStride === 0 || (description as InputBuffer).length !== undefined;
+  const isSized = !isRuntimeSized(type) || (description as InputBuffer).length !== undefined;
   if (!isSized && (given ?? description.values) === undefined) throw new TypeError('it needs a length');
   const written = 'output' in description ? description.written : undefined;
   if (roleOf(description) === 'output' && written === undefined) return sentinels(size);

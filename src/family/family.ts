@@ -65,9 +65,21 @@ export type FamilyDefinition<S extends ShapeSpace, T extends TilingSpace, Buffer
   'shape' | 'tiling'
 > & { readonly shape?: S; readonly tiling?: T };
 
+/** As keys, so that the compiler holds a list of names to its type. */
+export const problemMembers = {
+  where: 0,
+  adjust: 0,
+  work: 0,
+  unit: 0,
+  precision: 0,
+  specification: 0,
+  canonical: 0,
+  holds: 0,
+} as const satisfies Record<keyof Problem<Point, BufferDescriptions>, 0>;
+
 const members = /* @__PURE__ */ Object.keys({
   ...{ name: 0, shape: 0, tiling: 0, buffers: 0, program: 0, impossible: 0, shortlist: 0, tiles: 0, typical: 0 },
-  ...{ where: 0, adjust: 0, work: 0, unit: 0, precision: 0, specification: 0, canonical: 0, holds: 0 },
+  ...problemMembers,
 } satisfies Record<keyof Family, 0>);
 
 /**

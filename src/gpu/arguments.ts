@@ -123,10 +123,7 @@ export function inOrder(source: Source, slots: readonly BindingSlot[], given: ob
     ArrayBuffer.isView(given)
   )
     throw refusal(source, slots, 'takes a record or an array of its bindings');
-  let position = 0;
-  for (const key in given)
-    if (slots[position++]?.name !== key && !isKnown(source, slots, key))
-      throw refusal(source, slots, `has no binding "${key}"`);
+  for (const key in given) if (!isKnown(source, slots, key)) throw refusal(source, slots, `has no binding "${key}"`);
   return slots.map(({ name }) => (given as Record<string, unknown>)[name]);
 }
 

@@ -3,8 +3,8 @@ import { andThen, type Body, defer, fromBody, mapResult } from '../free/free.js'
 import type { Abilities } from '../ir/abilities.js';
 import type { TextureFormat } from '../ir/texture.js';
 import type { HostInput } from '../types/host.js';
-import { isHostShareable, partCount, showType } from '../types/inspect.js';
-import { byteSize, layoutOf, roundUp } from '../types/layout.js';
+import { isHostShareable, isRuntimeSized, partCount, showType } from '../types/inspect.js';
+import { byteSize, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { Type } from '../types/type.js';
 import type { Arguments } from './arguments.js';
@@ -67,7 +67,7 @@ export class Device {
   zeros<const T extends Type>(type: T, length?: number, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
     return defer(() => {
       assertCount(length ?? 0, "A buffer's length");
-      const isSized = layoutOf(type).runtimeStride === 0;
+      const isSized = !isRuntimeSized(type);
       if (isSized ? ![0, partCount(type)].includes(length ?? 0) : length === undefined)
         throw gpuError('invalid-argument', `Zeros of ${showType(type)} ${isSized ? 'take no' : 'need a'} length.`);
       return this.allocate(type, byteSize(type, length), options);
