@@ -1,6 +1,6 @@
 /** How the evaluator is set up: the device that it acts as, and how closely it watches. */
 import { gpuError } from '../../src/gpu/error.js';
-import type { Abilities, Limits } from '../../src/ir/abilities.js';
+import { subgroupSizeOf, type Abilities, type Limits } from '../../src/ir/abilities.js';
 import { mostInvocations } from './machine/access-log.js';
 
 /** What an engine may have turned off. Relying on it is then a finding. */
@@ -10,7 +10,7 @@ export type Assumption = 'no-zeroing' | 'no-robustness';
 export interface EvaluatorOptions {
   /** The device to act as. What is left out is as in a generous GPU; `subgroupSize: undefined` means no subgroups. */
   readonly abilities?: Partial<Omit<Abilities, 'limits'>> & { readonly limits?: Partial<Limits> };
-  /** A power of two from 4 to 128, which then is the only size in `abilities`. By default their smallest, or 32. */
+  /** A power of two from 4 to 128, which then is the only size in `abilities`. By default their smallest. */
   readonly subgroupSize?: number;
   /** Picks the order of workgroups, and of atomics. By default 0. */
   readonly seed?: number;
@@ -67,7 +67,7 @@ function demand(holds: boolean, rule: string, value: unknown): void {
 export function settingsOf(options: EvaluatorOptions): Settings {
   const { seed = 0, stepLimit = 1e9, checks = true, assume = [] } = options;
   const given = { ...generous, ...options.abilities };
-  const subgroupSize = options.subgroupSize ?? given.subgroupSize?.min ?? 32;
+  const subgroupSize = options.subgroupSize ?? subgroupSizeOf(given);
   const limits = { ...generous.limits, ...options.abilities?.limits };
   demand([4, 8, 16, 32, 64, 128].includes(subgroupSize), 'subgroup size is a power of two from 4 to 128', subgroupSize);
   demand(Number.isSafeInteger(seed), 'seed is a whole number', seed);

@@ -30,12 +30,21 @@ export interface MatrixShape {
   readonly k: number;
 }
 
+export const languageExtensions = [
+  'subgroup_id',
+  'packed_4x8_integer_dot_product',
+  'readonly_and_readwrite_storage_textures',
+] as const;
+
+/** A WGSL language extension that printed kernels use, as `wgslLanguageFeatures` names it. The union is open. */
+export type LanguageExtension = (typeof languageExtensions)[number];
+
 /** A device's abilities. What one lacks is rewritten into what it has, so most of these matter for speed alone. */
 export interface Abilities {
   readonly limits: Limits;
   /** Whether f16 arithmetic is native. */
   readonly f16: boolean;
-  /** The subgroup sizes that a dispatch may get; absent if the device has no subgroups. */
+  /** The subgroup sizes that a dispatch may get; absent if the device has none, and emulates subgroups of 4. */
   readonly subgroupSize?: { readonly min: number; readonly max: number };
   readonly matrices: readonly MatrixShape[];
   /** Present if tile products run on matrix hardware, which is fastest in workgroups of a multiple of this many. */
@@ -48,7 +57,19 @@ export interface Abilities {
   readonly multiprocessors?: number;
   /** True for an evaluator or a GPU emulated on the CPU, where small workgroups and short kernels run best. */
   readonly software: boolean;
+  /** The WGSL language extensions that it lacks. */
+  readonly missingExtensions?: readonly LanguageExtension[];
 }
+
+/** The smallest subgroup that WGSL allows, and so the size that a device without subgroups emulates. */
+export const EMULATED_SUBGROUP_SIZE = 4;
+
+/** The smallest size that a kernel's subgroups may have on the device. */
+export const subgroupSizeOf = ({ subgroupSize }: Pick<Abilities, 'subgroupSize'>): number =>
+  subgroupSize?.min ?? EMULATED_SUBGROUP_SIZE;
+
+export const lacks = (abilities: Pick<Abilities, 'missingExtensions'>, extension: LanguageExtension): boolean =>
+  abilities.missingExtensions?.includes(extension) === true;
 
 /** The limits that every WebGPU device has. */
 export const portableLimits: Limits = {
