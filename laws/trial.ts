@@ -9,9 +9,9 @@ import { type Finding, showFinding } from '../src/ir/finding.js';
 import type { Bytes } from './cases/inputs.js';
 import { thrownAt } from './context.js';
 import { judgeDispatches } from './judge/device.js';
-import { type OutputJudge, outputJudge } from './judge/outputs.js';
+import { claimsAccuracy, type OutputJudge, outputJudge } from './judge/outputs.js';
 import type { Reference } from './judge/reference.js';
-import { type Fault, passed, varies, type Verdict, worstOf } from './judge/verdict.js';
+import { type Fault, passed, type Verdict, worstOf } from './judge/verdict.js';
 import type { Law } from './report.js';
 import type { Case, Rig, Run } from './run/rig.js';
 import { atSubgroupSize, usesSubgroups } from './run/uses.js';
@@ -87,11 +87,13 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const subgroupSize = usesSubgroups(run.sources) ? abilities.subgroupSize?.min : undefined;
     const say = (law: Law, verdict: Verdict): void =>
       void trial.judged.push({ law, backend: 'cpu', subgroupSize, verdict });
-    trial.warnings.push(...run.findings.filter(({ warning }) => warning === true));
-    const found = findingsVerdict(run.findings);
+    const own =
+      run.outcome._tag === 'Left' ? undefined : outputs.judge(run.outcome.right, { rig, run, abilities, isGpu: false });
+    const blamed = own === undefined ? run.findings : outputs.blame(run.findings, own);
+    trial.warnings.push(...blamed.filter(({ warning }) => warning === true));
+    const found = findingsVerdict(blamed);
     say('findings', found.outcome === 'passed' && run.outcome._tag === 'Left' ? errorVerdict(run.outcome.left) : found);
-    if (run.outcome._tag === 'Left') return;
-    const own = outputs.judge(run.outcome.right);
+    if (own === undefined) return;
     const isSettled = own.outcome === 'failed' || found.outcome === 'failed' || scope.reference === undefined;
     say(
       'specification',
@@ -106,17 +108,18 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const say = (law: Law, verdict: Verdict): void =>
       void trial.judged.push({ law, backend, subgroupSize: undefined, verdict });
     if (run.outcome._tag === 'Left') return say('device', errorVerdict(run.outcome.left));
-    const own = outputs.judge(run.outcome.right);
+    const own = outputs.judge(run.outcome.right, { rig, run, abilities, isGpu: true });
     if (large) return say('specification', own);
     const { verdict, findings } = judgeDispatches(rig, run.log, abilities, evaluated);
-    const found = findingsVerdict(findings);
+    const found = findingsVerdict(outputs.blame(findings, own));
     if (found.outcome === 'failed') return say('findings', found);
     // Where a dispatch's results vary with the schedule, only the program's own outputs can show that the GPU is right.
-    const mayVary = family.canonical !== undefined && scope.reference !== undefined;
+    const mayVary = (family.canonical !== undefined || claimsAccuracy(family, shape)) && scope.reference !== undefined;
     const whole = mayVary
       ? worstOf([own, await scope.reference.judge(tried, run, undefined, outputs.unspecified)])
       : own;
-    const isCovered = verdict === varies && whole.outcome === 'passed' && (mayVary || outputs.unspecified.length === 0);
+    const isCovered =
+      'varies' in verdict && whole.outcome === 'passed' && (mayVary || outputs.unspecified.length === 0);
     say('device', isCovered ? passed : verdict);
     say('specification', whole);
   }

@@ -3,6 +3,8 @@ import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/f
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { orInvalid } from '../../src/gpu/buffer.js';
+import type { Abilities } from '../../src/ir/abilities.js';
+import type { Finding } from '../../src/ir/finding.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { pack } from '../../src/types/pack.js';
 import { boundedArithmetic } from '../bounds/arithmetic.js';
@@ -12,10 +14,18 @@ import { Comparison } from '../compare/comparison.js';
 import { walkExpected } from '../compare/expected.js';
 import { eachLeaf, elementsOf, sameBytes } from '../compare/leaves.js';
 import type { Results } from '../run/execute.js';
-import { mismatch, passed, straddles, type Verdict, verdictOf, worstOf } from './verdict.js';
+import type { Rig, Run } from '../run/rig.js';
+import { elementsIn, mismatch, passed, straddles, type Verdict, verdictOf, worstOf } from './verdict.js';
 
 export const columnsOf = (description: BufferDescription): number | undefined =>
   'columns' in description ? description.columns : undefined;
+
+export const ulpsOf = (description: BufferDescription): number | undefined =>
+  'ulps' in description ? description.ulps : undefined;
+
+/** Whether some output must be closer than its derived bound, which a GPU's run must then be held to as well. */
+export const claimsAccuracy = (family: Family, shape: Point): boolean =>
+  describedIn(family.buffers(shape)).some(([, description]) => ulpsOf(description) !== undefined);
 
 /** The outputs in the family's canonical form, if it has one. */
 export function canonicalOf(family: Family, shape: Point, outputs: Bytes): Bytes {
@@ -31,9 +41,21 @@ export function canonicalOf(family: Family, shape: Point, outputs: Bytes): Bytes
   return { ...outputs, ...Object.fromEntries(replaced) };
 }
 
+/** The run that left some results. With it, a result that misses the specification's own bound gets a closer look. */
+export interface Provenance {
+  readonly rig: Rig;
+  readonly run: Run;
+  readonly abilities: Abilities;
+  readonly isGpu: boolean;
+  /** Only some workgroups ran, so an element that still holds what it held before is passed over. */
+  readonly isPartial?: boolean;
+}
+
 /** Judges any number of runs from the same inputs. */
 export interface OutputJudge {
-  readonly judge: (results: Pick<Results, 'outputs'> & Partial<Results>) => Verdict;
+  readonly judge: (results: Pick<Results, 'outputs'> & Partial<Results>, from?: Provenance) => Verdict;
+  /** The findings that stand beside a verdict of `judge`: a NaN or an infinity is no fault outside the domain. */
+  readonly blame: (findings: readonly Finding[], verdict: Verdict) => readonly Finding[];
   /** The outputs of which the family says nothing, so that only another tiling can. */
   readonly unspecified: readonly string[];
 }
@@ -99,8 +121,15 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   let last: { readonly outputs: Bytes; readonly verdict: Verdict } | undefined;
   const isAsGiven = (got: Bytes, given: Bytes): boolean =>
     Object.entries(got).every(([name, bytes]) => sameBytes(bytes, given[name] ?? bytes));
+  const isSpecified = writable.every((name) => expected[name] !== undefined);
   return {
     unspecified: family.holds === undefined ? writable.filter((name) => expected[name] === undefined) : [],
+    blame(findings, verdict) {
+      if (verdict.outcome === 'failed') return findings;
+      if (elementsIn(verdict).outside > 0) return findings.filter(({ kind }) => kind !== 'non-finite');
+      // An infinity on the way to the specified result, as in 1 / (1 + exp(200)), is harmless wherever IEEE 754 holds.
+      return findings.map((each) => (isSpecified && each.kind === 'non-finite' ? { ...each, warning: true } : each));
+    },
     judge(results) {
       const isClean = samples === Infinity && results.breached?.length === 0 && isAsGiven(results.kept ?? {}, inputs);
       if (!isClean) return judge(results);

@@ -11,19 +11,61 @@ export interface Fault {
   readonly isError?: true;
 }
 
-/** `empty`: there was nothing to compare, which counts neither for the law nor against it. */
+/** How many scalars of the outputs were checked, and how many could not be. */
+export interface Elements {
+  readonly decided: number;
+  /** Within their bounds, but those are too wide to prove much. */
+  readonly undecided: number;
+  /** Where the specification's own arithmetic is not finite or does not fit. They count neither way. */
+  readonly outside: number;
+}
+
+/** Why an element is undecided, and what can be done about it. */
+export interface Doubt {
+  /** Names the element, and the operation and line that widened its bound. */
+  readonly message: string;
+  /** For a user who writes a family, and for one who has only a case file. */
+  readonly remedy: { readonly family: string; readonly caseFile: string };
+  /** An output depends on the order of atomics, and not on rounding. */
+  readonly varies?: true;
+}
+
+/**
+ * `passed`: nothing is wrong, and at least half of the elements in the domain were decided. `undecided`: fewer were.
+ * `empty`: there was nothing to compare, which counts neither for the law nor against it.
+ */
 export type Verdict =
   | Fault
-  | { readonly outcome: 'undecided'; readonly message: string }
-  | { readonly outcome: 'passed'; readonly exact?: boolean }
-  | { readonly outcome: 'empty' };
+  | ({ readonly outcome: 'undecided'; readonly elements?: Elements } & Doubt)
+  | { readonly outcome: 'passed'; readonly exact?: boolean; readonly elements?: Elements }
+  | { readonly outcome: 'empty'; readonly elements?: Elements };
 
 export const passed: Verdict = { outcome: 'passed' };
 export const empty: Verdict = { outcome: 'empty' };
-export const undecided = (message: string): Verdict => ({ outcome: 'undecided', message });
+
+const narrowerInputs =
+  'give the inputs a `range` or `values` on which the result is well conditioned, or try smaller sizes';
+
+export const undecided = (message: string, elements?: Elements): Verdict => ({
+  outcome: 'undecided',
+  message,
+  remedy: { family: narrowerInputs, caseFile: narrowerInputs },
+  ...(elements && { elements }),
+});
 
 export const straddles = undecided('an error bound lies on both sides of a branch');
-export const varies = undecided('an output varies with the schedule: give the family `canonical` or `holds`');
+export const varies: Verdict = {
+  outcome: 'undecided',
+  message: 'an output varies with the schedule',
+  remedy: {
+    family: 'give the family `canonical` or `holds`',
+    caseFile: 'check it from a module, whose options can give `canonical` or `holds`',
+  },
+  varies: true,
+};
+
+export const elementsIn = (verdict: Verdict): Elements =>
+  ('elements' in verdict ? verdict.elements : undefined) ?? { decided: 0, undecided: 0, outside: 0 };
 
 export const mismatch = (message: string, buffer?: string): Fault => ({
   outcome: 'failed',
@@ -36,9 +78,16 @@ const rank = (verdict: Verdict): number =>
     verdict.outcome
   ];
 
-/** The first of the worst. */
-export const worstOf = (verdicts: readonly Verdict[]): Verdict =>
-  verdicts.reduce((worst, verdict) => (rank(verdict) > rank(worst) ? verdict : worst), empty);
+/** The first of the worst, with the elements of all. */
+export function worstOf(verdicts: readonly Verdict[]): Verdict {
+  const worst = verdicts.reduce((worse, verdict) => (rank(verdict) > rank(worse) ? verdict : worse), empty);
+  if (worst.outcome === 'failed') return worst;
+  const total = (kind: keyof Elements): number => verdicts.reduce((sum, each) => sum + elementsIn(each)[kind], 0);
+  return {
+    ...worst,
+    elements: { decided: total('decided'), undecided: total('undecided'), outside: total('outside') },
+  };
+}
 
 const showNumber = (value: number | string): string =>
   typeof value === 'number' && !Number.isInteger(value) ? String(Number(value.toPrecision(9))) : String(value);
@@ -65,5 +114,11 @@ export function verdictOf(comparison: Comparison, authority: string): Verdict {
     };
   }
   if (comparison.isTooWide) return undecided('an error bound is more than 5% of a typical output');
-  return comparison.compared === 0 ? empty : { outcome: 'passed', exact: comparison.isExact };
+  return comparison.compared === 0
+    ? empty
+    : {
+        outcome: 'passed',
+        exact: comparison.isExact,
+        elements: { decided: comparison.compared, undecided: 0, outside: 0 },
+      };
 }

@@ -42,6 +42,8 @@ export interface InputBuffer<T extends Type = Type> extends Sized {
 interface Written extends Sized {
   /** The length of a row, for the map of wrong outputs and for sampling along edges. */
   readonly columns?: number;
+  /** Asks for more accuracy than the derived bound: each float within this many units in its last place. */
+  readonly ulps?: number;
 }
 
 /** A buffer that the program fills. It starts as sentinels, so a missed write shows. */
