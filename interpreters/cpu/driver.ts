@@ -11,6 +11,8 @@ import type { Resource } from './evaluate.js';
 import { evaluate, memoryFor } from './evaluate.js';
 import type { Texture } from './machine/memory.js';
 import type { LineTraffic } from './machine/traffic.js';
+import type { DispatchSample, PartialRead } from './sample.js';
+import { Staleness } from './sample.js';
 import type { EvaluatorOptions } from './settings.js';
 import { settingsOf } from './settings.js';
 
@@ -25,6 +27,12 @@ export interface DispatchTraffic {
 export interface CpuOptions extends ExecutorOptions, EvaluatorOptions {
   /** Takes each dispatch's memory traffic and bank conflicts, which are counted only if this is given. */
   readonly onTraffic?: (traffic: DispatchTraffic) => void;
+  /** Takes the steps that each dispatch took. */
+  readonly onSteps?: (steps: number) => void;
+  /** With `sample`: takes what the workgroups of each dispatch wrote. */
+  readonly onSample?: (sample: DispatchSample) => void;
+  /** With `sample`: takes each read of something that was only partly computed. Without it, such a read fails. */
+  readonly onPartialRead?: (read: PartialRead) => void;
 }
 
 interface HostResources {
@@ -61,25 +69,52 @@ function gridOf(workgroups: Workgroups | BufferRange<Uint8Array>): Workgroups {
 export function cpuDriver(options: CpuOptions): Driver<HostResources> {
   const settings = settingsOf(options);
   const { abilities } = settings;
-  const { onPrint = (line: string) => console.log(line), onTraffic } = options;
+  const { onPrint = (line: string) => console.log(line), onTraffic, onSteps, onSample } = options;
+  const staleness = settings.sample === undefined ? undefined : new Staleness(options.onPartialRead);
 
   function dispatch({ pipeline: kernel, bindings, workgroups }: DispatchWork<HostResources>): void {
-    const grid = gridOf(workgroups);
+    // Counts that skipped workgroups would have written are not known, so all of this grid is skipped too.
+    const isKnown = !('kind' in workgroups) || staleness?.isStale(bytesOf(workgroups).subarray(0, 12)) !== true;
+    const grid: Workgroups = isKnown ? gridOf(workgroups) : [0, 0, 0];
     if (grid.some((count, axis) => count > (abilities.limits.workgroups[axis] as number))) return;
     const memories = bindingsOf(kernel).map((binding, i) =>
       resourcesOf(bindings[i] as Bound<Uint8Array, Texture>).map((resource) => memoryFor(binding, resource, false)),
     );
     const countsTraffic = onTraffic !== undefined;
-    const { findings, traffic } = evaluate({ kernel, grid, memories, settings, print: onPrint, countsTraffic });
+    if (staleness !== undefined)
+      for (const memory of memories.flat()) memory.coverage = staleness.coverageOf(memory.bytes);
+    const job = { kernel, grid, memories, settings, print: onPrint, countsTraffic };
+    const { findings, traffic, steps, finished } = evaluate(job);
+    if (staleness !== undefined) {
+      const written = memories.flat().flatMap(({ name, space, coverage }) => {
+        if (space === undefined || coverage === undefined) return [];
+        if (!isKnown) coverage.leaveIncomplete();
+        return [{ buffer: name, ...coverage.commit() }];
+      });
+      onSample?.({ kernel: kernel.name, workgroups: grid[0] * grid[1] * grid[2], finished, written });
+    }
+    onSteps?.(steps);
     onTraffic?.({ kernel: kernel.name, lines: traffic });
     reportFindings(options, kernel.name, findings);
   }
 
   function run(work: Work<HostResources>): void {
     if (work.tag === 'dispatch') dispatch(work);
-    else if (work.tag === 'copy') bytesOf(work.to).set(bytesOf(work.from));
-    else bytesOf(work.range).fill(0);
+    else if (work.tag === 'copy') {
+      bytesOf(work.to).set(bytesOf(work.from));
+      staleness?.copy(bytesOf(work.to), bytesOf(work.from));
+    } else {
+      bytesOf(work.range).fill(0);
+      staleness?.overwrite(bytesOf(work.range));
+    }
   }
+
+  function write(target: Uint8Array, offset: number, bytes: Uint8Array): void {
+    target.set(bytes, offset);
+    staleness?.overwrite(target.subarray(offset, offset + bytes.length));
+  }
+
+  const read = (bytes: Uint8Array): Uint8Array => staleness?.read(bytes) ?? bytes.slice();
 
   const replay = (recording: HostResources['recording']): void => recording.forEach(run);
   const nothingToDo = (): void => undefined;
@@ -89,8 +124,8 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
     close: nothingToDo,
     newBuffer: allocate,
     freeBuffer: nothingToDo,
-    writeBuffer: (buffer, offset, bytes) => buffer.set(bytes, offset),
-    readBuffer: (buffer, offset, size) => buffer.slice(offset, offset + size),
+    writeBuffer: write,
+    readBuffer: (buffer, offset, size) => read(buffer.subarray(offset, offset + size)),
     newTexture: ({ width, height, format }) => ({
       width,
       height,
@@ -98,10 +133,10 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
       bytes: allocate(width * height * texelSize(format)),
     }),
     freeTexture: nothingToDo,
-    writeTexture: (texture, bytes) => texture.bytes.set(bytes),
-    readTexture: (texture) => texture.bytes.slice(),
+    writeTexture: (texture, bytes) => write(texture.bytes, 0, bytes),
+    readTexture: (texture) => read(texture.bytes),
     load(kernel) {
-      programOf(kernel, settings.subgroupSize);
+      programOf(kernel, settings.subgroupSize, settings.laneOrder);
       return kernel;
     },
     run,

@@ -12,6 +12,7 @@ import { scalarsOf } from '../../src/ir/meaning/scalarise.js';
 import type { Leaf } from './compile/address.js';
 import { leavesOf } from './compile/address.js';
 import { programOf } from './compile/program.js';
+import { Coverage } from './machine/coverage.js';
 import type { Texture } from './machine/memory.js';
 import { Memory } from './machine/memory.js';
 import type { Triple } from './machine/report.js';
@@ -20,6 +21,8 @@ import type { LineTraffic } from './machine/traffic.js';
 import { Traffic } from './machine/traffic.js';
 import type { Dispatch } from './machine/workgroup.js';
 import { Workgroup } from './machine/workgroup.js';
+import { Meter } from './meter.js';
+import { sampleOf } from './sample.js';
 import { runWorkgroups, seeded } from './schedule.js';
 import type { Settings } from './settings.js';
 
@@ -41,6 +44,8 @@ export interface Job {
 export interface Evaluation {
   readonly findings: readonly Finding[];
   readonly steps: number;
+  /** How many workgroups ran to their end. */
+  readonly finished: number;
   readonly traffic: readonly LineTraffic[];
   readonly undecided: string | undefined;
   /** The families of atomics whose results were taken as decided. */
@@ -86,16 +91,18 @@ function tableMemory(table: Table): Memory {
 }
 
 export function evaluate({ kernel, grid, memories, settings, print, countsTraffic, contested }: Job): Evaluation {
-  const program = programOf(kernel, settings.subgroupSize);
+  const program = programOf(kernel, settings.subgroupSize, settings.laneOrder);
+  const { sample } = settings;
   const bounded = contested !== undefined;
   const dispatch: Dispatch = {
     program,
     grid,
-    checks: settings.checks || bounded,
+    checks: settings.checks || bounded || sample !== undefined,
     bounded,
     robust: kernel.unchecked !== true && !settings.assume.includes('no-robustness'),
+    handsOn: kernel.waitsOnWorkgroups === true,
     stepLimit: settings.stepLimit,
-    report: new Report(program.sites, kernel.workgroup, grid),
+    report: new Report(program.sites, kernel.workgroup, grid, program.indices, settings.accept),
     traffic: countsTraffic === true ? new Traffic() : undefined,
     print,
     random: seeded(settings.seed),
@@ -113,20 +120,36 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     zeroed.set(memory, !dispatch.checks || (global.uninitialized !== true && !settings.assume.includes('no-zeroing')));
     return [memory];
   };
-  const steps = runWorkgroups({
-    count: grid[0] * grid[1] * grid[2],
+  const total = grid[0] * grid[1] * grid[2];
+  const chosen = sample !== undefined && sample < total ? sampleOf(grid, sample, dispatch.random) : undefined;
+  const count = chosen?.length ?? total;
+  if (sample !== undefined) for (const memory of memories.flat()) memory.coverage ??= new Coverage(memory.bytes.length);
+  const meter = new Meter(kernel.name, grid, count, program.indices.length, settings.dispatchLimit);
+  let finished = 0;
+  runWorkgroups({
+    count,
     inOrder: kernel.waitsOnWorkgroups === true,
     random: dispatch.random,
     create: () => new Workgroup(dispatch, kernel.globals.flatMap(memoriesOf)),
-    start(group, index) {
+    start(group, position) {
       for (const memory of group.memories) if (memory.space === 'workgroup') memory.reset(zeroed.get(memory) === true);
-      group.start(index);
+      group.start(chosen?.[position] ?? position);
+    },
+    end({ status, steps, index }) {
+      if (status === 'finished') finished++;
+      else for (const { coverage } of memories.flat()) coverage?.retract(index);
+      if (status === 'abandoned') meter.steps += steps;
+      else meter.add(steps);
     },
   });
+  if (finished < total)
+    for (const [i, { id }] of bindings.entries())
+      if (program.targets.has(id)) for (const { coverage } of memories[i] ?? []) coverage?.leaveIncomplete();
   const { findings, undecided } = dispatch.report;
   return {
     findings,
-    steps,
+    steps: meter.steps,
+    finished,
     undecided,
     trusted: dispatch.trusted,
     traffic: dispatch.traffic?.byLine(program.sites) ?? [],

@@ -5,6 +5,10 @@ import type { CpuOptions } from './driver.js';
 import { cpuDriver } from './driver.js';
 
 export type { CpuOptions, DispatchTraffic } from './driver.js';
+export type { Acceptance } from '../../src/ir/finding.js';
+export type { ByteRange } from './machine/coverage.js';
+export type { LaneOrder } from './machine/lane-order.js';
+export type { DispatchSample, PartialRead } from './sample.js';
 export type { LineTraffic } from './machine/traffic.js';
 
 /**

@@ -23,28 +23,29 @@ export interface Schedule {
   readonly inOrder: boolean;
   readonly random: (limit: number) => number;
   readonly create: () => Workgroup;
-  readonly start: (group: Workgroup, index: number) => void;
+  /** `position` is below `count`. */
+  readonly start: (group: Workgroup, position: number) => void;
+  /** Takes each workgroup that has stopped for good. */
+  readonly end: (group: Workgroup) => void;
 }
 
-/** Runs all workgroups, or until one is abandoned. Answers with the steps that they took. */
-export function runWorkgroups({ count, inOrder, random, create, start }: Schedule): number {
+/** Runs all workgroups, or until one is abandoned. */
+export function runWorkgroups({ count, inOrder, random, create, start, end }: Schedule): void {
   // Round the ring from anywhere, either way: neighbours stay neighbours, which the host's caches like.
   const first = inOrder ? 0 : random(count);
   const stride = inOrder || random(2) === 0 ? 1 : -1;
   const suspended: Workgroup[] = [];
   const idle: Workgroup[] = [];
-  let [started, steps] = [0, 0];
-  while (started < count || suspended.length > 0) {
+  for (let started = 0; started < count || suspended.length > 0;) {
     const canStart = started < count && suspended.length < resident;
     let [group] = suspended.splice(random(suspended.length + (canStart ? 1 : 0)), 1);
     if (group === undefined) start((group = idle.pop() ?? create()), (first + count + stride * started++) % count);
     group.resume();
     if (group.status === 'suspended') suspended.push(group);
-    else if (group.status === 'abandoned') return steps + group.steps;
     else {
-      steps += group.steps;
+      end(group);
+      if (group.status === 'abandoned') return;
       idle.push(group);
     }
   }
-  return steps;
 }

@@ -12,6 +12,9 @@ export type FindingKind =
   | 'misaligned'
   | 'assertion'
   | 'step-limit'
+  | 'spin-wait'
+  | 'weak-exchange'
+  | 'fast-math'
   | 'invalid'
   | 'unwritten'
   | 'mismatch';
@@ -28,6 +31,8 @@ export interface Finding {
   readonly message: string;
   /** A warning does not fail a program. */
   readonly warning?: true;
+  /** It is known, and was made a warning by an `Acceptance`. */
+  readonly accepted?: true;
   readonly at?: SourceLocation;
   /** The other access of a race, or where a bad value came from. */
   readonly related?: SourceLocation;
@@ -37,8 +42,15 @@ export interface Finding {
   readonly invocations?: readonly Invocation[];
 }
 
+/** Names a known finding, by its kind and either of its lines. `file` is the end of a path, and by default any. */
+export interface Acceptance {
+  readonly kind: FindingKind;
+  readonly line: number;
+  readonly file?: string;
+}
+
 export const showLocation = ({ file, line, column }: SourceLocation): string => `${file}:${line}:${column}`;
 
 /** A finding on one line, led by its place in the source. */
-export const showFinding = ({ kind, message, warning, at }: Finding): string =>
-  `${at === undefined || at.line === 0 ? '' : `${showLocation(at)}: `}${kind}${warning === true ? ' (warning)' : ''}: ${message}`;
+export const showFinding = ({ kind, message, warning, accepted, at }: Finding): string =>
+  `${at === undefined || at.line === 0 ? '' : `${showLocation(at)}: `}${kind}${accepted === true ? ' (accepted)' : warning === true ? ' (warning)' : ''}: ${message}`;

@@ -147,6 +147,7 @@ export const atomicStatements: Compilers<'atomic'> = {
           const disputed = dispatch.bounded && contend(group, memory, cell, lane, family, harmless);
           if (op === 'load') continue;
           memory.ints[offset >> 2] = after;
+          memory.coverage?.write(group.index, offset, 4, contents.note, true);
           if (!disputed && contents.terms > 0) memory.annotate().write(cell, contents);
           else
             writeNote(group, memory, offset, lane, disputed ? Math.min(contents.note, undecided) : contents.note, site);

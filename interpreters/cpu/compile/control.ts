@@ -43,7 +43,7 @@ function enforceStepLimit(group: Workgroup, site: number): void {
   const { stepLimit, report } = group.dispatch;
   if (group.steps <= stepLimit) return;
   const message = `is still running after its workgroup's ${stepLimit} steps. If it does end, raise \`stepLimit\`.`;
-  report.blame(site, group.index, group.lanes.low, { kind: 'step-limit', message });
+  report.blame(site, group.index, group.lanes.low, { kind: 'step-limit', message }, true);
   report.undecided ??= 'the dispatch did not end';
   group.status = 'abandoned';
 }

@@ -9,6 +9,10 @@ import type { View } from '../machine/registers.js';
 import type { Dispatch } from '../machine/workgroup.js';
 import { viewOf } from './context.js';
 
+/** Whether a result that is not finite is an infinity made from finite operands, or a NaN made from any but NaN. */
+const isWorse = (result: number, a: number, b: number, c: number): boolean =>
+  Number.isNaN(result) ? !Number.isNaN(Math.max(a, b, c)) : Number.isFinite(a + b + c);
+
 export class Operation {
   readonly meaning: Meaning;
   /** How to read each operand, and how to write the result. */
@@ -42,7 +46,7 @@ export class Operation {
     if (this.op === 'select') this.choose(out, a, b, c);
     else if (a.note < 0 || b.note < 0 || c.note < 0)
       out.note = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.note, b.note, c.note);
-    else if (this.overflows && !Number.isFinite(out.value) && Number.isFinite(a.value + b.value + c.value))
+    else if (this.overflows && !Number.isFinite(out.value) && isWorse(out.value, a.value, b.value, c.value))
       out.note = taintOf('non-finite', site);
     else if (bounded && this.rule !== undefined) {
       this.rule(out, a, b, c);

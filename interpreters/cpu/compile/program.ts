@@ -1,11 +1,12 @@
-/** Turns a checked kernel, as it is written, into instructions: once for each kernel and subgroup size. */
+/** Turns a checked kernel, as it is written, into instructions: once for each kernel and layout of subgroups. */
 import type { BuiltinName } from '../../../src/ir/effects.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
-import { invocationsOf } from '../../../src/ir/kernel.js';
 import type { Id, StatementTable } from '../../../src/ir/statement.js';
 import { visit } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
 import { lowerTiles } from '../../../src/passes/lower/tiles.js';
+import type { LaneOrder } from '../machine/lane-order.js';
+import { invocationsByLane } from '../machine/lane-order.js';
 import { taintOf } from '../machine/notes.js';
 import type { Program } from '../machine/workgroup.js';
 import { accessStatements } from './access.js';
@@ -22,6 +23,7 @@ import { fragmentStatements } from './fragments.js';
 import { initialise } from './locals.js';
 import { subgroupStatements } from './subgroups.js';
 import { textureStatements } from './textures.js';
+import { traitsOf } from './traits.js';
 
 const statements: StatementTable<void, [Context, Exits]> = {
   ...pureStatements,
@@ -59,7 +61,8 @@ function declarePrivate(context: Context, variable: Variable): void {
   });
 }
 
-function compile(kernel: Kernel, subgroupSize: number): Program {
+function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Program {
+  const indices = invocationsByLane(kernel.workgroup, laneOrder);
   const memories = new Map<Id, number>();
   kernel.globals.reduce((position, global) => {
     memories.set(global.id, position);
@@ -72,12 +75,10 @@ function compile(kernel: Kernel, subgroupSize: number): Program {
 
   const entry = assembler.beginFunction();
   const builtins = new Map<BuiltinName, Value>();
-  let hasSubgroupBarriers = false;
   walkKernel(kernel, (statement) => {
-    if (statement.kind === 'barrier' && statement.scope === 'subgroup') hasSubgroupBarriers = true;
     if (statement.kind !== 'builtin') return;
     const { id, name } = statement;
-    builtins.set(name, context.define(id, builtins.get(name) ?? compileBuiltin(context, name)));
+    builtins.set(name, context.define(id, builtins.get(name) ?? compileBuiltin(context, indices, name)));
   });
   for (const global of kernel.globals) if (global.space === 'private') declarePrivate(context, global);
   const [main, end] = [new Label(), new Label()];
@@ -89,15 +90,17 @@ function compile(kernel: Kernel, subgroupSize: number): Program {
   context.compile(kernel.body, { return: end });
   assembler.place(end);
   assembler.emit([], () => (group) => (group.status = 'finished'));
-  const invocations = invocationsOf(kernel);
-  return { ...assembler.finish(), entry: entry.position, invocations, subgroupSize, hasSubgroupBarriers };
+  return { ...assembler.finish(), ...traitsOf(kernel), entry: entry.position, indices, subgroupSize };
 }
 
-const programs = new WeakMap<Kernel, Map<number, Program>>();
+const programs = new WeakMap<Kernel, Map<string, Program>>();
 
-export function programOf(kernel: Kernel, subgroupSize: number): Program {
-  const bySize = programs.get(kernel) ?? new Map<number, Program>();
-  const program = bySize.get(subgroupSize) ?? compile(lowerTiles(kernel, { watch: true }), subgroupSize);
-  programs.set(kernel, bySize.set(subgroupSize, program));
+export function programOf(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder = 'rows'): Program {
+  const hasPlanes = kernel.workgroup.filter((length) => length > 1).length > 1;
+  const order = hasPlanes && traitsOf(kernel).seesSubgroups ? laneOrder : 'rows';
+  const key = `${subgroupSize} ${order}`;
+  const byLayout = programs.get(kernel) ?? new Map<string, Program>();
+  const program = byLayout.get(key) ?? compile(lowerTiles(kernel, { watch: true }), subgroupSize, order);
+  programs.set(kernel, byLayout.set(key, program));
   return program;
 }

@@ -4,6 +4,7 @@ import type { Id, TextureLoad, TextureStore } from '../../../src/ir/statement.js
 import type { Sampler, TexelLayout } from '../../../src/ir/texture.js';
 import { texelSize, textureFormats } from '../../../src/ir/texture.js';
 import { precisions } from '../bounds/accuracy.js';
+import { skipped } from '../machine/coverage.js';
 import type { Memory, Texture } from '../machine/memory.js';
 import { Estimate, taintOf, undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
@@ -40,7 +41,7 @@ function readChannel({ dispatch }: Workgroup, image: Image, texel: number, index
   if (index >= layout.channels) return channel.set(index === 3 ? 1 : 0);
   const offset = texel * texelSize(image.format) + index * layout.bytes;
   const value = decodeChannel(layout, image.view, offset);
-  if (!dispatch.bounded) return channel.set(value);
+  if (!dispatch.bounded) return channel.set(value, memory.noteAt(offset, 0) === skipped ? skipped : 0);
   const note = memory.noteAt(offset, 0);
   return channel.set(value, note < 0 || scaleOf(layout) === 0 ? note : note + 3 * ulp * Math.abs(value));
 }
@@ -160,6 +161,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
         const rounds = group.dispatch.bounded && note >= 0;
         const stored = rounds ? storedRadius(layout, value, note, decodeChannel(layout, image.view, offset)) : note;
         writeNote(group, memory, offset, lane, stored, site);
+        memory.coverage?.write(group.index, offset, layout.bytes, note);
       });
       const unchanged = before.every((word, i) => word === words[i]);
       if (group.dispatch.checks) group.races.write(memory, start, lane, site, unchanged);
@@ -189,7 +191,8 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
         targets.forEach(({ slot }, index) => {
           const value = sample(group, image, sampler, x, y, index);
           let note = 0;
-          if (dispatch.bounded && Math.max(xSlack, ySlack) > 0.25) note = undecided;
+          if (image.memory.coverage?.isFresh === false) note = skipped;
+          else if (dispatch.bounded && Math.max(xSlack, ySlack) > 0.25) note = undecided;
           else if (dispatch.bounded) {
             // Within so small a slack, the value moves most along the axes and diagonals.
             const near = [-1, 0, 1].flatMap((dx) =>

@@ -1,5 +1,6 @@
 /** Moves one scalar of each of the workgroup's `places` between memory and a register, and keeps the shadows. */
 import { f16FromBits, f16ToBits } from '../../../src/types/half.js';
+import { skipped } from '../machine/coverage.js';
 import type { Memory } from '../machine/memory.js';
 import { undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
@@ -25,7 +26,7 @@ function copyWords(
 export function readPlainly({ registers, lanes }: Workgroup, memory: Memory, route: Route, slot: number): boolean {
   const { index, stride, count = memory.length } = route.turns[0] as Turn;
   const { low, high } = lanes;
-  if (memory.space !== undefined || memory.notes !== undefined) return false;
+  if (memory.space !== undefined || memory.isNoted) return false;
   if (registers.isNoted(index.slot) || registers.spread(index.slot) === 0 || lanes.count !== high - low) return false;
   const { ints } = registers;
   const source = memory.ints;
@@ -66,7 +67,7 @@ export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: num
   }
   if (!group.dispatch.checks) return;
   group.races.read(memory, places, offset, site);
-  if (memory.notes !== undefined)
+  if (memory.isNoted)
     for (let k = 0; k < count; k++)
       registers.setNote(slot, lanes[k] as number, memory.noteAt((offsets[k] as number) + offset, site));
 }
@@ -82,7 +83,7 @@ export function writeNote(
 ): void {
   const escapes = note < undecided && memory.space !== 'workgroup';
   if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, note, `writes to ${memory.name}`);
-  memory.setNote(offset, !escapes ? note : group.dispatch.bounded ? undecided : 0);
+  memory.setNote(offset, !escapes ? note : group.dispatch.bounded && note !== skipped ? undecided : 0);
 }
 
 export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
@@ -93,7 +94,7 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
   const isHalf = leaf.scalar === 'f16';
   const start = registers.start(slot);
   const spread = registers.spread(slot);
-  const noted = registers.isNoted(slot) || memory.notes !== undefined;
+  const noted = registers.isNoted(slot) || memory.isNoted;
   for (let k = 0; k < count; k++) {
     const lane = lanes[k] as number;
     const offset = (offsets[k] as number) + leaf.offset;
@@ -102,6 +103,9 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
     if (checks) races.write(memory, offset, lane, site, bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]));
     if (isHalf) halves[offset >> 1] = bits;
     else ints[offset >> 2] = bits;
-    if (noted) writeNote(group, memory, offset, lane, registers.note(slot, lane), site);
+    if (!noted) continue;
+    const note = registers.note(slot, lane);
+    writeNote(group, memory, offset, lane, note, site);
+    memory.coverage?.write(group.index, offset, isHalf ? 2 : 4, note, group.dispatch.handsOn && memory.wasRead);
   }
 }

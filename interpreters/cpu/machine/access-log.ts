@@ -15,6 +15,8 @@ export const mostInvocations = 1 << laneBits;
 const header = 4;
 const longestBacklog = 2 ** 17;
 
+const pageBits = 6;
+
 /** The accesses of several invocations by one statement: the first `count` entries. */
 export interface Accesses {
   readonly lanes: Int32Array;
@@ -30,7 +32,9 @@ export interface Entry {
 }
 
 export class AccessLog {
-  private readonly entries: Int32Array;
+  private entries: Int32Array;
+  /** In a sparse log: where each page of cells that has been touched starts in `entries`. */
+  private readonly pages: Map<number, number> | undefined;
   /** The time of the newest entry. */
   private latest = 0;
   /** Reads of workgroup memory wait here, since mostly a barrier comes before any write asks about them. */
@@ -40,8 +44,10 @@ export class AccessLog {
   constructor(
     cells: number,
     private readonly space: SharedSpace,
+    isSparse: boolean,
   ) {
-    this.entries = new Int32Array(cells * 4);
+    this.entries = new Int32Array(isSparse ? 4 << pageBits : cells * 4);
+    this.pages = isSparse ? new Map() : undefined;
   }
 
   /** Whether a barrier has ordered every entry, so that none need be looked at. */
@@ -52,7 +58,7 @@ export class AccessLog {
   /** The position of an entry that is not ordered before `lane`, or -1. */
   unordered(clock: Clock, cell: number, lane: number): number {
     if (this.backlogSize > 0) this.catchUp(clock);
-    const first = cell * 4;
+    const first = this.positionOf(cell);
     if (this.entries[first] === 0) return -1;
     return !this.precedes(clock, first, lane) ? first : !this.precedes(clock, first + 2, lane) ? first + 2 : -1;
   }
@@ -67,8 +73,8 @@ export class AccessLog {
   }
 
   add(clock: Clock, cell: number, lane: number, site: number): void {
+    const first = this.positionOf(cell);
     const { entries } = this;
-    const first = cell * 4;
     let position = first;
     if (!this.precedes(clock, first, lane)) {
       position += 2;
@@ -131,6 +137,23 @@ export class AccessLog {
         entries[position + 1] = (site << laneBits) | lane;
       }
     }
+  }
+
+  private positionOf(cell: number): number {
+    return this.pages === undefined
+      ? cell * 4
+      : this.pageAt(this.pages, cell >> pageBits) + (cell % (1 << pageBits)) * 4;
+  }
+
+  private pageAt(pages: Map<number, number>, number: number): number {
+    let start = pages.get(number);
+    if (start !== undefined) return start;
+    pages.set(number, (start = pages.size * (4 << pageBits)));
+    if (start === this.entries.length) {
+      const full = this.entries;
+      (this.entries = new Int32Array(2 * start)).set(full);
+    }
+    return start;
   }
 
   private precedes(clock: Clock, position: number, lane: number): boolean {

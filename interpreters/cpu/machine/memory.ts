@@ -5,6 +5,8 @@ import { layoutOf, runtimeLength } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
 import { AccessLog } from './access-log.js';
 import type { Release, SharedSpace } from './clock.js';
+import type { Coverage } from './coverage.js';
+import { skipped } from './coverage.js';
 import { Notes, taintOf } from './notes.js';
 
 /** Texels, row by row with no padding. */
@@ -28,6 +30,8 @@ export class Memory {
   /** The number of run-time elements. */
   readonly length: number;
   notes: Notes | undefined = undefined;
+  /** For a binding, when only some workgroups run. */
+  coverage: Coverage | undefined = undefined;
   reads: AccessLog | undefined = undefined;
   writes: AccessLog | undefined = undefined;
   /** For each family of atomic operators that commute with each other. */
@@ -57,8 +61,13 @@ export class Memory {
     return (this.bytes.length >>> this.shift) + 1;
   }
 
+  /** Whether any of its scalars may have a note. */
+  get isNoted(): boolean {
+    return this.notes !== undefined || this.coverage !== undefined;
+  }
+
   newLog(): AccessLog {
-    return new AccessLog(this.cells, this.space ?? 'storage');
+    return new AccessLog(this.cells, this.space ?? 'storage', this.coverage !== undefined);
   }
 
   annotate(): Notes {
@@ -67,6 +76,7 @@ export class Memory {
 
   /** The note that a load at `site` finds. */
   noteAt(offset: number, site: number): number {
+    if (this.coverage?.isUnknown(offset) === true) return skipped;
     const note = this.notes?.get(offset >> this.shift) ?? 0;
     return note === unwritten ? taintOf('uninitialized', site, this.describe(offset).index) : note;
   }

@@ -1,7 +1,9 @@
 /** Collects a dispatch's findings: one for each fault in the source, however many invocations commit it. */
-import type { Finding, FindingKind, Invocation } from '../../../src/ir/finding.js';
+import type { Acceptance, Finding, FindingKind, Invocation } from '../../../src/ir/finding.js';
 import { showLocation } from '../../../src/ir/finding.js';
 import type { SourceLocation } from '../../../src/ir/statement.js';
+import { accepting } from '../accept.js';
+import { skipped } from './coverage.js';
 import type { Cause } from './notes.js';
 import { originOf } from './notes.js';
 
@@ -39,7 +41,7 @@ const explanations: Record<
   'non-finite': (subject) => [
     'non-finite',
     `that ${subject} made NaN or infinite`,
-    'A GPU may give any value there: keep the operands in range.',
+    'A GPU may give any value there: keep the operands in range, and infinities from cancelling.',
   ],
   uninitialized: (subject, index) => [
     'uninitialized',
@@ -72,6 +74,9 @@ export class Report {
     private readonly sites: readonly Site[],
     private readonly workgroupSize: Triple,
     private readonly grid: Triple,
+    /** The `localIndex` on each lane. */
+    readonly indices: Int32Array,
+    private readonly accepted: readonly Acceptance[],
   ) {}
 
   site(site: number): Site {
@@ -79,7 +84,8 @@ export class Report {
   }
 
   invocation(workgroup: number, lane: number): Invocation {
-    return { workgroup: positionOf(workgroup, this.grid), local: positionOf(lane, this.workgroupSize) };
+    const local = positionOf(this.indices[lane] as number, this.workgroupSize);
+    return { workgroup: positionOf(workgroup, this.grid), local };
   }
 
   /** Whether this is the first time that `site` commits this `fault`. Ask before building a message. */
@@ -89,24 +95,26 @@ export class Report {
     return faults.size < faults.add(fault).size;
   }
 
-  add(site: number, finding: Finding): void {
+  /** One that is `fatal` ends the dispatch, so it is neither accepted nor left out. */
+  add(site: number, found: Finding, fatal = false): void {
     const { at } = this.site(site);
+    const finding = accepting(fatal ? [] : this.accepted, { ...found, at });
     // Unrolling makes many statements of one line.
     const lines = [at, finding.related].map((where) => (where === undefined ? '' : showLocation(where)));
     const place = at === undefined || at.line === 0 ? site : lines.sort();
     const key = JSON.stringify([finding.kind, finding.warning, finding.buffer, place]);
     const room = finding.warning === true ? mostFindings / 2 : mostFindings;
-    if (this.lines.has(key) || (this.findings.length >= room && finding.kind !== 'step-limit')) return;
+    if (this.lines.has(key) || (this.findings.length >= room && !fatal)) return;
     this.lines.add(key);
-    const fields = Object.entries({ ...finding, at }).filter(([, value]) => value !== undefined);
+    const fields = Object.entries(finding).filter(([, value]) => value !== undefined);
     this.findings.push(Object.fromEntries(fields) as unknown as Finding);
   }
 
   /** A fault of one invocation, whose message begins by naming it. */
-  blame(site: number, workgroup: number, lane: number, finding: Finding): void {
+  blame(site: number, workgroup: number, lane: number, finding: Finding, fatal = false): void {
     const invocation = this.invocation(workgroup, lane);
     const message = `${showInvocation(invocation)} ${finding.message}`;
-    this.add(site, { ...finding, message, invocations: [invocation] });
+    this.add(site, { ...finding, message, invocations: [invocation] }, fatal);
   }
 
   indexAt(site: number, index: number): number {
@@ -115,6 +123,7 @@ export class Report {
 
   /** A tainted value has reached something that matters. `use` reads like "branches on". */
   taintUsed(site: number, workgroup: number, lane: number, taint: number, use: string): void {
+    if (taint === skipped) return;
     const origin = originOf(taint);
     if (origin.cause === 'undecided' || !this.isNew(site, `${origin.cause} ${origin.site}`)) return;
     const source = this.site(origin.site);

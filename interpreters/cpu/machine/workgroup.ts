@@ -1,5 +1,7 @@
 /** One running workgroup. All of its state is here, so it can be suspended between any two instructions. */
+import type { Id } from '../../../src/ir/statement.js';
 import { Clock } from './clock.js';
+import { skipped } from './coverage.js';
 import { Lanes } from './lanes.js';
 import type { Memory } from './memory.js';
 import { undecided } from './notes.js';
@@ -12,13 +14,22 @@ import type { Traffic } from './traffic.js';
 /** One instruction, for all active invocations. */
 export type Instruction = (group: Workgroup) => void;
 
+/** What a kernel does anywhere in its text. */
+export interface Traits {
+  readonly hasSubgroupBarriers: boolean;
+  /** Whether it can tell which invocations share a subgroup. */
+  readonly seesSubgroups: boolean;
+  /** The variables and textures that it may change. */
+  readonly targets: ReadonlySet<Id>;
+}
+
 /** A kernel as instructions. It holds no state, so any number of dispatches can share it. */
-export interface Program {
+export interface Program extends Traits {
   readonly code: readonly Instruction[];
   readonly entry: number;
-  readonly invocations: number;
+  /** The `localIndex` on each lane. */
+  readonly indices: Int32Array;
   readonly subgroupSize: number;
-  readonly hasSubgroupBarriers: boolean;
   /** How many registers can vary, and the bits of the constant ones. */
   readonly rows: number;
   readonly constants: Int32Array;
@@ -34,6 +45,8 @@ export interface Dispatch {
   readonly bounded: boolean;
   /** Whether a load out of bounds is harmless in itself. */
   readonly robust: boolean;
+  /** Whether its workgroups may wait for each other, and so hand data on. */
+  readonly handsOn: boolean;
   readonly stepLimit: number;
   readonly report: Report;
   readonly traffic: Traffic | undefined;
@@ -79,6 +92,9 @@ export class Places {
 /** What an instruction costs besides its invocations, in steps. */
 const overhead = 16;
 
+/** Ends an instruction halfway, where it needs a value that a skipped workgroup would have given. */
+const cannotGoOn = new Error('A workgroup needs a value that was not computed.');
+
 export class Workgroup {
   readonly registers: Registers;
   readonly lanes: Lanes;
@@ -93,13 +109,15 @@ export class Workgroup {
   id: Triple = [0, 0, 0];
   next = 0;
   steps = 0;
-  status: 'running' | 'suspended' | 'finished' | 'abandoned' = 'finished';
+  /** One that is `dropped` counts as skipped. One that is `abandoned` ends the dispatch. */
+  status: 'running' | 'suspended' | 'finished' | 'dropped' | 'abandoned' = 'finished';
 
   constructor(
     readonly dispatch: Dispatch,
     readonly memories: readonly Memory[],
   ) {
-    const { rows, constants, invocations, subgroupSize, hasSubgroupBarriers } = dispatch.program;
+    const { rows, constants, indices, subgroupSize, hasSubgroupBarriers } = dispatch.program;
+    const invocations = indices.length;
     this.registers = new Registers(rows, constants, invocations, dispatch.bounded);
     this.lanes = new Lanes(invocations);
     this.clock = new Clock(dispatch.owners, subgroupSize, hasSubgroupBarriers);
@@ -112,6 +130,7 @@ export class Workgroup {
     this.id = positionOf(index, this.dispatch.grid);
     this.next = this.dispatch.program.entry;
     this.steps = 0;
+    this.returns.length = 0;
     this.lanes.activateAll();
     this.clock.start(index);
     if (this.copies.size > 0) this.copies.clear();
@@ -119,6 +138,15 @@ export class Workgroup {
 
   /** Runs until an instruction changes the status. */
   resume(): void {
+    try {
+      this.run();
+    } catch (cause) {
+      if (cause !== cannotGoOn) throw cause;
+      this.status = 'dropped';
+    }
+  }
+
+  private run(): void {
     const { lanes } = this;
     const { code } = this.dispatch.program;
     for (this.status = 'running'; (this.status as string) === 'running';) {
@@ -144,6 +172,7 @@ export class Workgroup {
     for (let k = 0; k < count; k++) {
       const lane = list[k] as number;
       const note = registers.note(slot, lane);
+      if (note === skipped) throw cannotGoOn;
       if (note < 0) unsure = true;
       if (note < undecided) this.dispatch.report.taintUsed(site, this.index, lane, note, use);
     }
