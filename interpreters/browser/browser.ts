@@ -14,14 +14,19 @@ export interface BrowserOptions extends ExecutorOptions {
   readonly powerPreference?: GPUPowerPreference;
 }
 
+const navigatorGpu = (): GPU | undefined => (globalThis as { navigator?: { gpu?: GPU } }).navigator?.gpu;
+
 async function open({ powerPreference = 'high-performance' }: BrowserOptions): Promise<GPUDevice> {
-  const gpu = (globalThis as { navigator?: { gpu?: GPU } }).navigator?.gpu;
+  const gpu = navigatorGpu();
   if (gpu === undefined)
     throw gpuError(
       'unavailable',
       'There is no navigator.gpu here. It needs a browser with WebGPU, and a page from https or localhost. In Node, use dawn().',
     );
-  const adapter = await gpu.requestAdapter({ powerPreference });
+  // An older GPU may be offered in compatibility mode alone.
+  const adapter =
+    (await gpu.requestAdapter({ powerPreference })) ??
+    (await gpu.requestAdapter({ powerPreference, featureLevel: 'compatibility' }));
   if (adapter === null)
     throw gpuError(
       'no-device',
@@ -38,5 +43,9 @@ export const browser = (options: BrowserOptions = {}): Executor =>
         'no-device',
         `A browser offers one device, and ordinal ${ordinal} was asked for. Choose with powerPreference.`,
       );
-    return webgpuDriver(options.device ?? (await open(options)), { ...options, adopted: options.device !== undefined });
+    return webgpuDriver(options.device ?? (await open(options)), {
+      ...options,
+      adopted: options.device !== undefined,
+      language: navigatorGpu()?.wgslLanguageFeatures,
+    });
   });

@@ -8,6 +8,7 @@ import { isMainThread } from 'node:worker_threads';
 import { either as E } from 'fp-ts';
 import type * as Webgpu from 'webgpu';
 import { type GpuError, gpuError, messageOf } from '../../src/gpu/error.js';
+import type { LanguageFeatures } from '../webgpu/device.js';
 import { loadLibc, quietly, type Libc } from './libc.js';
 import { installableDrivers, setting, softwareGpus, type SoftwareGpu } from './software.js';
 
@@ -49,6 +50,15 @@ function keep(gpu: GPU): GPU {
   if (instances.push(gpu) === 1) process.once('exit', () => instances.length);
   return gpu;
 }
+
+let stable: Promise<LanguageFeatures> | undefined;
+
+/** The language extensions that any device of Dawn's has, whatever toggles its instance was made with. */
+export const stableLanguage = (): Promise<LanguageFeatures> =>
+  (stable ??= import('webgpu').then(
+    (webgpu) => keep(webgpu.create([])).wgslLanguageFeatures,
+    () => undefined,
+  ));
 
 /** The best adapter of an instance. Each adapter gives one device only. */
 export const requestAdapter = (gpu: GPU): Promise<GPUAdapter | null> =>

@@ -3,9 +3,9 @@ import type { Executor } from '../../src/gpu/command.js';
 import type { ExecutorOptions } from '../../src/gpu/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { executorOf } from '../../src/gpu/executor-of.js';
-import { describeDevice, requestDevice } from '../webgpu/device.js';
+import { isSoftware, requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
-import { findGpu, noAdapterError, requestAdapter } from './gpu.js';
+import { findGpu, noAdapterError, requestAdapter, stableLanguage } from './gpu.js';
 import { loadLibc, quietly } from './libc.js';
 import { resting } from './rest.js';
 
@@ -31,12 +31,15 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (device !== undefined) {
       if (ordinal !== 0)
         throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
-      return webgpuDriver(device, { ...options, adopted: true });
+      return webgpuDriver(device, { ...options, adopted: true, language: await stableLanguage() });
     }
     const gpu = await findGpu(ordinal);
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
     const adapter = await requestAdapter(gpu.right);
     if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
     const opened = await silenced(await requestDevice(adapter));
-    return webgpuDriver(describeDevice(opened).abilities.software ? resting(opened) : opened, options);
+    return webgpuDriver(isSoftware(opened) ? resting(opened) : opened, {
+      ...options,
+      language: gpu.right.wgslLanguageFeatures,
+    });
   });

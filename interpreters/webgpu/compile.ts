@@ -3,7 +3,7 @@ import { kernelError, messageOf } from '../../src/gpu/error.js';
 import type { WgslSource } from '../../src/gpu/source.js';
 import type { Finding } from '../../src/ir/finding.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
-import { scoped } from './errors.js';
+import { checked, scoped } from './errors.js';
 
 const COMPUTE_STAGE = 4;
 
@@ -62,7 +62,8 @@ async function findingsOf(module: GPUShaderModule, { text, locate }: Text): Prom
   const { messages } = await module.getCompilationInfo();
   return [...messages]
     .filter(({ type }) => type === 'error')
-    .map(({ message, lineNum, linePos }): Finding => {
+    .map(({ message: report, lineNum, linePos }): Finding => {
+      const message = report.trim();
       if (lineNum === 0) return { kind: 'invalid', message };
       if (locate !== undefined) return { kind: 'invalid', message, at: locate(lineNum, linePos) };
       return {
@@ -70,6 +71,21 @@ async function findingsOf(module: GPUShaderModule, { text, locate }: Text): Prom
         message: `${message}, at line ${lineNum} of its WGSL: ${text.split('\n')[lineNum - 1]?.trim()}`,
       };
     });
+}
+
+const halfBitcasts = new WeakMap<GPUDevice, Promise<boolean>>();
+
+/** No feature names these, and naga lacks them, so the compiler is asked. */
+export function takesHalfBitcasts(device: GPUDevice): Promise<boolean> {
+  const code = 'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }';
+  const answer =
+    halfBitcasts.get(device) ??
+    checked(device, () => device.createShaderModule({ code })).then(
+      () => true,
+      () => false,
+    );
+  halfBitcasts.set(device, answer);
+  return answer;
 }
 
 export async function compile(device: GPUDevice, source: Text, plain: readonly number[]): Promise<Compiled> {
@@ -83,8 +99,9 @@ export async function compile(device: GPUDevice, source: Text, plain: readonly n
     return { module, layouts, dynamic, pipeline };
   });
   const [accepted, pipeline] = await Promise.allSettled([verdict, value.pipeline]);
-  if (pipeline.status === 'fulfilled') return { ...value, pipeline: pipeline.value };
+  // wgpu resolves the promise even for a pipeline that it refuses.
+  if (pipeline.status === 'fulfilled' && accepted.status === 'fulfilled') return { ...value, pipeline: pipeline.value };
   const findings = await findingsOf(value.module, source);
-  const message = messageOf(accepted.status === 'rejected' ? accepted.reason : pipeline.reason).trim();
+  const message = messageOf([accepted, pipeline].find((each) => each.status === 'rejected')?.reason).trim();
   throw kernelError('compile', label, findings.length > 0 ? findings : [{ kind: 'invalid', message }]);
 }

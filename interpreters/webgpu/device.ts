@@ -1,11 +1,12 @@
 /** Asks an adapter for a device with all that it offers, and describes a device as data. */
 import type { DeviceInfo } from '../../src/gpu/command.js';
 import { gpuError, messageOf } from '../../src/gpu/error.js';
-import type { Limits, MatrixShape } from '../../src/ir/abilities.js';
+import { languageExtensions, type LanguageExtension, type Limits, type MatrixShape } from '../../src/ir/abilities.js';
 
 const MATRICES = 'chromium-experimental-subgroup-matrix';
 
 const usefulFeatures = [
+  'core-features-and-limits',
   'shader-f16',
   'subgroups',
   MATRICES,
@@ -73,12 +74,27 @@ function matricesOf(device: GPUDevice): MatrixShape[] {
   );
 }
 
+/** A `GPU`'s `wgslLanguageFeatures`. Deno has no such list. */
+export type LanguageFeatures = Pick<ReadonlySet<string>, 'has'> | undefined;
+
+/** With no list, what can be rewritten is taken to be missing, and the compiler has the last word on the rest. */
+const missingFrom = (language: LanguageFeatures): LanguageExtension[] =>
+  languageExtensions.filter((name) => !(language?.has(name) ?? name === 'readonly_and_readwrite_storage_textures'));
+
+/** Dawn names the model in `device`, and wgpu in `description`. */
+export const isSoftware = ({ adapterInfo: info }: GPUDevice): boolean =>
+  info.isFallbackAdapter ||
+  /llvmpipe|swiftshader|software/i.test(`${info.architecture} ${info.device} ${info.description}`);
+
 /** What a device is and can do, given the features and limits that it was requested with. */
-export function describeDevice(device: GPUDevice): DeviceInfo {
-  const { vendor, architecture, device: model, description, isFallbackAdapter } = device.adapterInfo;
+export function describeDevice(device: GPUDevice, language: LanguageFeatures): DeviceInfo {
+  const missingExtensions = missingFrom(language);
+  const { vendor, architecture, device: model, description } = device.adapterInfo;
   const { subgroupMinSize: min = 4, subgroupMaxSize: max = 128 } = device.adapterInfo;
-  // Dawn spells a model as an identifier, with hyphens for all else.
-  const name = (model === '' ? `${vendor} ${architecture}` : model.replaceAll('-', ' ')).trim();
+  // Dawn spells a model as an identifier, with hyphens for all else. wgpu gives its number, and its name as the description.
+  const name = (
+    model === '' ? `${vendor} ${architecture}` : /^\d+$/.test(model) ? description : model.replaceAll('-', ' ')
+  ).trim();
   return {
     backend: 'webgpu',
     name: name === '' ? 'WebGPU adapter' : name,
@@ -86,11 +102,13 @@ export function describeDevice(device: GPUDevice): DeviceInfo {
     abilities: {
       limits: limitsOf(device.limits),
       f16: device.features.has('shader-f16'),
-      ...(device.features.has('subgroups') && { subgroupSize: { min, max } }),
+      // The key is there either way, so that the evaluator does not fill in its own.
+      subgroupSize: device.features.has('subgroups') ? { min, max } : undefined,
       matrices: matricesOf(device),
       asyncCopy: false,
       forwardProgress: false,
-      software: isFallbackAdapter || /llvmpipe|swiftshader|software/i.test(`${architecture} ${model}`),
+      software: isSoftware(device),
+      ...(missingExtensions.length > 0 && { missingExtensions }),
     },
   };
 }

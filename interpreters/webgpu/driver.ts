@@ -6,7 +6,7 @@ import type { Source } from '../../src/gpu/source.js';
 import { texelSize } from '../../src/ir/texture.js';
 import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
-import { describeDevice } from './device.js';
+import { describeDevice, type LanguageFeatures } from './device.js';
 import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
@@ -17,12 +17,14 @@ import { Transfers } from './transfers.js';
 export interface WebgpuOptions extends ExecutorOptions {
   /** The device is the caller's, and closing leaves it alive. */
   readonly adopted?: boolean;
+  /** Of the `GPU` that the device came from. */
+  readonly language?: LanguageFeatures;
 }
 
 const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
-  const info = describeDevice(device);
+  const info = describeDevice(device, options.language);
   // Metal may store a whole vector to change one component. These vendors' adapters never run on it.
   const componentStores = /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
   const target = { abilities: info.abilities, debug: options.debug, componentStores };

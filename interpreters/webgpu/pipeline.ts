@@ -4,12 +4,13 @@
  */
 import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
+import { castsHalves } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
 import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
 import type { Legalised } from '../wgsl/legalise.js';
 import { textOf } from '../wgsl/text.js';
-import { compile, type Compiled, type Text } from './compile.js';
+import { compile, takesHalfBitcasts, type Compiled, type Text } from './compile.js';
 
 export interface Variant extends Compiled {
   readonly slots: readonly BindingSlot[] | undefined;
@@ -35,7 +36,9 @@ function leastSize(slot: BindingSlot | undefined): number {
 const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
-async function print(source: Kernel, target: Target): Promise<Printed> {
+async function print(device: GPUDevice, source: Kernel, wanted: Target): Promise<Printed> {
+  const halfBitcasts = wanted.abilities.f16 && castsHalves(source) && (await takesHalfBitcasts(device));
+  const target = { ...wanted, halfBitcasts };
   const { kernel, ...lowered } = needsPasses(source, target)
     ? (await import('../wgsl/legalise.js')).legalise(source, target)
     : { kernel: withLeastAccess(source) };
@@ -46,7 +49,9 @@ async function print(source: Kernel, target: Target): Promise<Printed> {
 }
 
 export async function loadPipeline(device: GPUDevice, target: Target, source: Source): Promise<Pipeline> {
-  const printed: Printed = isWgsl(source) ? { text: source } : await print(source, { ...target, ragged: new Map() });
+  const printed: Printed = isWgsl(source)
+    ? { text: source }
+    : await print(device, source, { ...target, ragged: new Map() });
   const { text, log, given = text.bindings ?? [], vectorised = given } = printed;
   const leastSizes = given.map((slot, i) => Math.max(...[slot, vectorised[i], text.bindings?.[i]].map(leastSize)));
   const [byNeeds, byText] = [new Map<string, Promise<Variant>>(), new Map<string, Promise<Variant>>()];
@@ -54,7 +59,7 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
   async function variant(ragged: ReadonlyMap<number, number>, plain: readonly number[]): Promise<Variant> {
     // A user's text cannot be told that a binding is empty, so our print of its reading stands in for it then.
     const kernel = ragged.size === 0 ? undefined : kernelOf(source);
-    const chosen = kernel === undefined ? text : (await print(kernel, { ...target, ragged })).text;
+    const chosen = kernel === undefined ? text : (await print(device, kernel, { ...target, ragged })).text;
     return remembered(byText, plain.join() + chosen.text, async () => ({
       ...(await compile(device, chosen, plain)),
       slots: chosen.bindings,

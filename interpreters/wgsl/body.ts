@@ -35,6 +35,8 @@ export class Body {
   constructor(
     readonly module: Module,
     statements: readonly Statement[],
+    /** The type of the function's result, as text. */
+    readonly result?: string,
   ) {
     walk(statements, (statement) => {
       for (const id of operandsOf(statement)) this.usesLeft.set(id, (this.usesLeft.get(id) ?? 0) + 1);

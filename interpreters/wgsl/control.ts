@@ -74,14 +74,14 @@ export function controlRules(print: Printer): Pick<StatementTable<number, [Body]
       });
       const repeats = (result & (Exit.next | Exit.continue)) !== 0;
       let exits = (result & (Exit.break | Exit.return)) | (repeats && statement.breakIf !== undefined ? Exit.break : 0);
-      if (exits === 0) {
-        // WGSL refuses a loop with no way out.
-        lines.unshift('if (false) { break; }');
-        exits = Exit.break;
-      }
+      // WGSL refuses a loop with no way out, and naga a function whose result is returned only inside a loop.
+      const needsReturn = exits === Exit.return && body.result !== undefined;
+      if (exits === 0 || needsReturn) lines.unshift('if (false) { break; }');
+      if (exits === 0) exits = Exit.break;
       const tail = continuing.length === 0 || !repeats ? [] : ['continuing {', ...indent(continuing), '}'];
       if (guard !== undefined && tail.length === 0) append(body, [`while (${guard}) {`], indent(lines.slice(1)), ['}']);
       else append(body, ['loop {'], indent(lines), indent(tail), ['}']);
+      if (needsReturn) body.lines.push(`return ${body.result}();`);
       return caught(exits);
     },
     for: (statement, body) => {

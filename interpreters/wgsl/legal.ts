@@ -1,20 +1,26 @@
 /** What a kernel that WGSL can express looks like. It is apart from the passes, which a simple page never loads. */
-import type { Abilities } from '../../src/ir/abilities.js';
+import { lacks, type Abilities } from '../../src/ir/abilities.js';
+import { readsSubgroupId } from '../../src/ir/check/missing.js';
 import type { Global, Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import {
+  castsHalves,
   isAsyncCopying,
   isDebugging,
   isHalf,
   mentions,
   needsSubgroups,
+  packsBytes,
   someStatement,
 } from '../../src/passes/lower/search.js';
 import { isFragment } from '../../src/types/inspect.js';
 
 export interface Target {
-  readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices'> & Partial<Pick<Abilities, 'limits'>>;
+  readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices' | 'missingExtensions'> &
+    Partial<Pick<Abilities, 'limits'>>;
   readonly debug?: boolean | undefined;
+  /** Whether the compiler is known to take a bitcast between words and vectors of f16. */
+  readonly halfBitcasts?: boolean;
   /** See `WideOptions`. */
   readonly componentStores?: boolean;
   /**
@@ -28,9 +34,10 @@ export interface Target {
 const SMALL = 100;
 
 /** Whether the kernel has something to lower, or is large enough to optimise. */
-export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
+export const needsPasses = (kernel: Kernel, { abilities, ragged, halfBitcasts }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
+  (halfBitcasts !== true && castsHalves(kernel)) ||
   kernel.globals.some((global) => 'count' in global && global.count !== undefined) ||
   mentions(
     kernel,
@@ -42,7 +49,9 @@ export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): bool
       isDebugging(each) ||
       isAsyncCopying(each) ||
       ('view' in each && each.view !== undefined) ||
-      (abilities.subgroupSize === undefined && needsSubgroups(each)),
+      (abilities.subgroupSize === undefined && needsSubgroups(each)) ||
+      (lacks(abilities, 'subgroup_id') && readsSubgroupId(each)) ||
+      (lacks(abilities, 'packed_4x8_integer_dot_product') && packsBytes(each)),
   );
 
 /** Few formats can be both read and written, so a storage texture gets only the access that it uses. */

@@ -1,15 +1,18 @@
 /** Rewrites a checked kernel into one that has nothing that WGSL, or the device, lacks. */
 
+import { lacks } from '../../src/ir/abilities.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/async-copy.js';
 import { lowerBufferArrays } from '../../src/passes/lower/buffer-arrays.js';
 import { DEBUG_LOG_BYTES, lowerDebug, type DebugOutput } from '../../src/passes/lower/debug.js';
-import { lowerF16 } from '../../src/passes/lower/f16.js';
+import { lowerF16, lowerHalfBitcasts } from '../../src/passes/lower/f16.js';
 import { lowerFloatAtomics } from '../../src/passes/lower/float-atomics.js';
 import { lowerFragments } from '../../src/passes/lower/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/narrow-loads.js';
+import { lowerPackedBytes } from '../../src/passes/lower/packed-bytes.js';
+import { lowerSubgroupIds } from '../../src/passes/lower/subgroup-ids.js';
 import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
 import { lowerTiles } from '../../src/passes/lower/tiles.js';
 import { lowerU64 } from '../../src/passes/lower/u64.js';
@@ -27,22 +30,25 @@ export interface Legalised {
   readonly vectorised: readonly BindingSlot[];
 }
 
-export function legalise(original: Kernel, { abilities, debug, componentStores, ragged }: Target): Legalised {
+export function legalise(
+  original: Kernel,
+  { abilities, debug, componentStores, halfBitcasts, ragged }: Target,
+): Legalised {
   const { f16, subgroupSize } = abilities;
   const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(original, debug === true);
   let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(debugged)), { matrices, subgroupSize });
-  kernel = lowerBufferArrays(subgroupSize === undefined ? lowerSubgroups(kernel) : kernel);
+  if (subgroupSize === undefined) kernel = lowerSubgroups(kernel);
+  else if (lacks(abilities, 'subgroup_id')) kernel = lowerSubgroupIds(kernel);
+  if (lacks(abilities, 'packed_4x8_integer_dot_product')) kernel = lowerPackedBytes(kernel);
+  kernel = lowerBufferArrays(kernel);
   const given = bindingsOf(kernel);
   const excess = new Map([...(ragged ?? [])].map(([position, count]) => [given[position]?.id as Id, count]));
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
+  if (!f16) kernel = lowerF16(kernel, abilities.limits?.workgroupMemory);
+  else if (halfBitcasts !== true) kernel = lowerHalfBitcasts(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  return {
-    kernel: withLeastAccess(optimise(f16 ? kernel : lowerF16(kernel, abilities.limits?.workgroupMemory))),
-    log,
-    given,
-    vectorised,
-  };
+  return { kernel: withLeastAccess(optimise(kernel)), log, given, vectorised };
 }

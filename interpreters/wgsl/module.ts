@@ -22,6 +22,26 @@ const paddedElement = (type: ArrayType): StructType => ({
   fields: [{ name: 'value', type: type.element, size: layoutOf(type).stride }],
 });
 
+/** The alignment of a type as it is printed, with no `@align`. */
+const naturalAlign = (type: Type): number =>
+  isStruct(type)
+    ? Math.max(...type.fields.map((field) => naturalAlign(field.type)))
+    : isArray(type)
+      ? naturalAlign(type.element)
+      : layoutOf(type).align;
+
+/**
+ * What stretches a member up to the next one, or to the struct's end. All padding is spelt as `@size`, since naga
+ * forgets a member's `@align` when it places the struct in another.
+ */
+function sizeAttribute(type: StructType, index: number): string {
+  const { offsets, size } = layoutOf(type);
+  const [start = 0, end = size] = offsets.slice(index);
+  const [own, next = type] = type.fields.slice(index, index + 2).map((field) => field.type);
+  const { size: filled, runtimeStride } = layoutOf(own as Type);
+  return runtimeStride > 0 || roundUp(start + filled, naturalAlign(next)) === end ? '' : `@size(${end - start}) `;
+}
+
 /** The fewest digits that give the value back. WGSL rejects digits above the largest float, even if they round to it. */
 function digitsOf(value: number, type: Float): string {
   const round = type === 'f32' ? Math.fround : roundF16;
@@ -133,7 +153,7 @@ export class Module {
     }
     if (!Number.isFinite(value) || Object.is(value, -0)) {
       const bits = type === 'f16' ? f16ToBits(value) : (new Uint32Array(Float32Array.of(value).buffer)[0] as number);
-      const cast = type === 'f16' ? 'bitcast<vec2h>(x).x' : 'bitcast<f32>(x)';
+      const cast = type === 'f16' ? 'f16(unpack2x16float(x).x)' : 'bitcast<f32>(x)';
       return atom(`${this.helper(`${type}_from_bits`, 'u32', type, cast)}(0x${bits.toString(16)}u)`);
     }
     const digits = digitsOf(Math.abs(value), this.type(type) as Float);
@@ -151,11 +171,9 @@ export class Module {
 
   private struct(type: StructType): string {
     return this.declare(showType(type), type.label, (name) => {
-      const members = type.fields.map(({ type: member, align, size }, i) => {
-        const attributes =
-          (align === undefined ? '' : `@align(${align}) `) + (size === undefined ? '' : `@size(${size}) `);
-        return `  ${attributes}${this.fieldsOf(type)[i] ?? ''}: ${this.type(member)},\n`;
-      });
+      const members = type.fields.map(
+        ({ type: member }, i) => `  ${sizeAttribute(type, i)}${this.fieldsOf(type)[i] ?? ''}: ${this.type(member)},\n`,
+      );
       return `struct ${name} {\n${members.join('')}}`;
     });
   }

@@ -32,10 +32,20 @@ const logical =
   ([left, right], { type }) =>
     type === 'bool' ? binary(left, symbol + symbol, right, Level.logical) : binary(left, symbol, right, Level.bitwise);
 
-const field =
-  (name: string, member: string): Rule =>
+const modf =
+  (member: '.fract' | '.whole'): Rule =>
   (args) =>
-    part(call(name, args), member);
+    part(call('modf', args), member);
+
+/** naga refuses `frexp` of f16. Through f32 it is exact. */
+const frexp =
+  (member: '.fract' | '.exp'): Rule =>
+  (args, statement, body) => {
+    const type = operandType(statement, body);
+    if (scalarOf(type) !== 'f16') return part(call('frexp', args), member);
+    const result = part(call('frexp', [call(body.module.type(withScalar(type, 'f32')), args)]), member);
+    return member === '.exp' ? result : call(body.module.type(type), [result]);
+  };
 
 const construct: Rule = (args, { type, args: ids }, { module }) => {
   if (!isVector(type) || args.length !== partCount(type)) return module.construct(type, args);
@@ -107,10 +117,10 @@ const special = {
   },
   shl: infix('<<', Level.bitwise),
   shr: infix('>>', Level.bitwise),
-  frexpFract: field('frexp', '.fract'),
-  frexpExp: field('frexp', '.exp'),
-  modfFract: field('modf', '.fract'),
-  modfWhole: field('modf', '.whole'),
+  frexpFract: frexp('.fract'),
+  frexpExp: frexp('.exp'),
+  modfFract: modf('.fract'),
+  modfWhole: modf('.whole'),
 } satisfies Partial<Record<Operator, Rule>>;
 
 /** The operators that are WGSL functions of the same name. */

@@ -37,7 +37,8 @@ function printGlobal(global: Global, module: Module): string {
 /** With no `definition`, prints the entry point. */
 function printFunction(module: Module, definition?: FunctionDefinition): string {
   const statements = (definition ?? module.kernel).body;
-  const body = new Body(module, statements);
+  const result = definition?.result === undefined ? undefined : module.type(definition.result);
+  const body = new Body(module, statements, result);
   const parameters = (definition?.parameters ?? []).map(({ id, label, type }) => {
     const name = body.name(label, 'arg');
     body.define(id, atom(name));
@@ -46,7 +47,6 @@ function printFunction(module: Module, definition?: FunctionDefinition): string 
   for (const name of builtinsOf(definition?.id, module))
     parameters.push(builtinParameter(name, module, definition === undefined));
   const exits = printStatements(statements, body);
-  const result = definition?.result === undefined ? undefined : module.type(definition.result);
   if (result !== undefined && (exits & Exit.next) !== 0) body.lines.push(`return ${result}();`);
   module.names.release(body.locals);
   const list = parameters.join(', ').length < 90 ? parameters.join(', ') : `\n${indent(parameters).join(',\n')},\n`;

@@ -89,21 +89,15 @@ onEveryBackend(({ compute, perInvocation }) => {
       const lane = laneId.to(i32);
       yield* out.at(0).store(subgroupSize.to(i32));
       yield* out.at(1).store(lane);
-      yield* when(subgroupSize.ge(4), function* () {
-        const [up, down] = [yield* subgroup.shuffleUp(lane, 1), yield* subgroup.shuffleDown(lane, 2)];
-        const results = [laneId.ge(1).select(up, -1), laneId.add(2).lt(subgroupSize).select(down, -1)];
-        for (const swap of [subgroup.quadSwapX, subgroup.quadSwapY, subgroup.quadSwapDiagonal])
-          results.push(yield* swap(lane));
-        results.push(yield* subgroup.quadBroadcast(lane, 2));
-        for (const [i, result] of results.entries()) yield* out.at(i + 2).store(result);
-      });
+      const [up, down] = [yield* subgroup.shuffleUp(lane, 1), yield* subgroup.shuffleDown(lane, 2)];
+      const results = [laneId.ge(1).select(up, -1), laneId.add(2).lt(subgroupSize).select(down, -1)];
+      for (const swap of [subgroup.quadSwapX, subgroup.quadSwapY, subgroup.quadSwapDiagonal])
+        results.push(yield* swap(lane));
+      results.push(yield* subgroup.quadBroadcast(lane, 2));
+      for (const [i, result] of results.entries()) yield* out.at(i + 2).store(result);
     });
     for (const [size, lane, ...rest] of got)
-      expect(rest).toEqual(
-        size < 4
-          ? [0, 0, 0, 0, 0, 0]
-          : [lane - 1, lane + 2 < size ? lane + 2 : -1, lane ^ 1, lane ^ 2, lane ^ 3, (lane & ~3) + 2],
-      );
+      expect(rest).toEqual([lane - 1, lane + 2 < size ? lane + 2 : -1, lane ^ 1, lane ^ 2, lane ^ 3, (lane & ~3) + 2]);
   });
 
   test('a reduction in a branch covers the active lanes alone', async () => {

@@ -12,6 +12,9 @@ export interface Backend {
 
 export const onNvidia = process.env['ISOKERNEL_GPU'] !== undefined;
 
+/** Under Deno, as in `npm run test:deno`, `webgpu` is Deno's own: wgpu and naga. */
+export const onDeno = 'Deno' in globalThis;
+
 const names = (process.env['ISOKERNEL_BACKENDS'] ?? (onNvidia ? 'cpu,webgpu,cuda' : 'cpu,webgpu')).split(',');
 
 const simulated = process.env['ISOKERNEL_SIMULATE'];
@@ -21,7 +24,7 @@ const openers = {
     const [{ cpu }, { assembling }] = await Promise.all([import('isokernel/cpu'), import('../ptx/assembling.js')]);
     return (options?: ExecutorOptions) => assembling(cpu(options));
   },
-  webgpu: async () => (await import('isokernel/dawn')).dawn,
+  webgpu: async () => (onDeno ? (await import('isokernel/browser')).browser : (await import('isokernel/dawn')).dawn),
   async cuda() {
     if (simulated === undefined) return (await import('isokernel/cuda')).cuda;
     return (await import('../cuda/stand-in.js')).standIn({ sm: Number(simulated) }).executor;

@@ -44,7 +44,7 @@ import { dimensionsOf, numericTypes } from '../../src/types/inspect.js';
 import { dawnAdapter } from '../webgpu/support.js';
 
 const device = await requestDevice(await dawnAdapter());
-const { abilities } = describeDevice(device);
+const { abilities } = describeDevice(device, { has: () => true });
 afterAll(() => device.destroy());
 
 async function compiled(code) {

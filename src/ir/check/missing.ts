@@ -14,6 +14,10 @@ function firstStatement(kernel: Kernel, test: (statement: Statement) => boolean)
 export const readsSubgroupId = (statement: Statement): boolean =>
   statement.kind === 'builtin' && (statement.name === 'subgroupId' || statement.name === 'subgroupCount');
 
+/** A tile product shuffles a factor that the invocations hold. */
+const exchangesValues = (statement: Statement): boolean =>
+  statement.kind === 'subgroup' || (statement.kind === 'tileProduct' && typeof statement.left === 'number');
+
 /** The most workgroup memory that lower/subgroups.ts or lower/subgroup-ids.ts adds, and the first statement that needs it. */
 export function emulationOf(
   kernel: Kernel,
@@ -21,7 +25,7 @@ export function emulationOf(
 ): { readonly of: string; readonly bytes: number; readonly at: SourceLocation | undefined } | undefined {
   const invocations = invocationsOf(kernel);
   if (abilities.subgroupSize === undefined) {
-    const use = firstStatement(kernel, ({ kind }) => kind === 'subgroup');
+    const use = firstStatement(kernel, exchangesValues);
     return use && { of: 'subgroup operations', bytes: roundUp(4 * invocations, 16) + 32, at: use.at };
   }
   const use = lacks(abilities, 'subgroup_id') ? firstStatement(kernel, readsSubgroupId) : undefined;

@@ -12,7 +12,7 @@ import type { Emitter } from '../emitter.js';
 import { remembered } from '../remembered.js';
 import { rewrite } from '../rewrite.js';
 import { lowerPackedBuffers } from './packed.js';
-import { isHalf, mentions } from './search.js';
+import { castsHalves, isHalf, mentions } from './search.js';
 import { mapTypes, range, typeMapper } from './toolkit.js';
 
 /** Operators, plain and subgroup, whose result is an f16 already. */
@@ -36,7 +36,7 @@ function nearest(emit: Emitter, x: Id): Id {
   return emit.apply('select', emit.apply('mul', x, float(2 ** 127)), finite, isBelow(65520));
 }
 
-/** A bitcast with vectors of f16 on one side, through words. */
+/** A bitcast with a vector of f16 on one side, through words. That vector is given, or made, as f32. */
 function bitcast(emit: Emitter, value: Id, fromHalves: boolean, type: Type): Id {
   const count = (partCount(fromHalves ? emit.typeOf(value) : type) as number) / 2;
   const wordType = count === 1 ? 'u32' : 'vec2<u32>';
@@ -57,6 +57,19 @@ function bitcast(emit: Emitter, value: Id, fromHalves: boolean, type: Type): Id 
     type,
     range(count).map((i) => emit.apply('unpack2x16float', count === 1 ? words : emit.member(words, i))),
   );
+}
+
+/** For a compiler that has f16 and, like naga, no bitcast that changes the number of components. */
+export function lowerHalfBitcasts(kernel: Kernel): Kernel {
+  if (!castsHalves(kernel)) return kernel;
+  return rewrite(kernel, (statement, emit) => {
+    if (statement.kind !== 'apply' || statement.op !== 'bitcast') return undefined;
+    const [value, type] = [statement.args[0] as Id, statement.type];
+    const from = emit.typeOf(value);
+    if (isHalf(from))
+      return from === type ? value : bitcast(emit, emit.convert(withScalar(from, 'f32'), value), true, type);
+    return isHalf(type) ? emit.convert(type, bitcast(emit, value, false, withScalar(type, 'f32'))) : undefined;
+  });
 }
 
 /** Every other lowering must have been done. Workgroup memory is packed too if, widened, it would pass `workgroupMemory` bytes. */

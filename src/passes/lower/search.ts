@@ -19,6 +19,15 @@ export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean
 export const isHalf = (type: Type | undefined): type is Numeric =>
   type !== undefined && isNumeric(type) && scalarOf(type) === 'f16';
 
+export const castsHalves = (kernel: Kernel): boolean =>
+  someStatement(
+    kernel,
+    (each) =>
+      each.kind === 'apply' &&
+      each.op === 'bitcast' &&
+      (isHalf(each.type) || isHalf(symbolsOf(kernel).types.get(each.args[0] as number))),
+  );
+
 export const isDebugging = ({ kind }: Statement): boolean => kind === 'print' || kind === 'assert';
 
 export const isAsyncCopying = ({ kind }: Statement): boolean =>
@@ -26,3 +35,6 @@ export const isAsyncCopying = ({ kind }: Statement): boolean =>
 
 export const needsSubgroups = (statement: Statement): boolean =>
   statement.kind === 'subgroup' || (statement.kind === 'builtin' && /^(lane|subgroup)/.test(statement.name));
+
+export const packsBytes = (statement: Statement): boolean =>
+  statement.kind === 'apply' && /4x?[IU]8/.test(statement.op);
