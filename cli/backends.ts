@@ -19,7 +19,7 @@ export async function executorFor(
 ): Promise<Executor> {
   if (backend === 'cpu') {
     const { cpu } = await import('../interpreters/cpu/index.js');
-    return cpu({ ...handlers, abilities: await abilitiesOf(options), assume: options.assume, seed: options.seed });
+    return cpu({ ...handlers, abilities: abilitiesOf(options), assume: options.assume, seed: options.seed });
   }
   const gpu =
     backend === 'webgpu'

@@ -1,4 +1,5 @@
 /** Exit statuses, and how any failure becomes one of them and a message. A stack trace shows only with ISOKERNEL_DEBUG. */
+import { FileError } from '../laws/disk/error.js';
 import { OptionsError } from '../laws/options.js';
 import { FormatError } from '../src/formats/error.js';
 import { type GpuError, isGpuError } from '../src/gpu/error.js';
@@ -24,7 +25,7 @@ const causeOf = (error: unknown): unknown =>
 
 export function statusOf(failure: unknown): Status {
   const error = causeOf(failure);
-  if (error instanceof InputError || error instanceof FormatError || error instanceof OptionsError) return Status.usage;
+  if ([InputError, FileError, FormatError, OptionsError].some((kind) => error instanceof kind)) return Status.usage;
   return (isGpuError(error) ? STATUS_BY_TAG[error.tag] : undefined) ?? Status.fault;
 }
 

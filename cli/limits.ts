@@ -1,7 +1,8 @@
 /** The abilities that --limits and --subgroup-size give the evaluator. */
 import { limitsOf } from '../interpreters/webgpu/device.js';
+import { placeIn } from '../src/formats/json.js';
 import { type Abilities, type Limits, portableLimits } from '../src/ir/abilities.js';
-import { readJson } from './files.js';
+import { jsonIn } from './files.js';
 import type { Options } from './options.js';
 import { InputError } from './target.js';
 import { isRecord } from './wgsl/field.js';
@@ -13,10 +14,13 @@ const IRRELEVANT =
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (value as number) >= 0;
 
 /** The limits of a JSON file, under our names or WebGPU's, alone or as its `limits`. The rest are the portable ones. */
-async function readLimits(path: string): Promise<Limits> {
-  const contents = await readJson(path);
-  const given = isRecord(contents) && 'limits' in contents ? contents['limits'] : contents;
-  if (!isRecord(given)) throw new InputError(`${path}: expected an object of limits, such as { "invocations": 256 }.`);
+function readLimits(path: string): Limits {
+  const json = jsonIn(path);
+  const within = isRecord(json.value) && 'limits' in json.value ? ['limits'] : [];
+  const given = within.length === 0 ? json.value : (json.value as Record<string, unknown>)['limits'];
+  const placeOf = (...names: string[]): string => placeIn(json, [...within, ...names]);
+  if (!isRecord(given))
+    throw new InputError(`${placeOf()}: expected an object of limits, such as { "invocations": 256 }.`);
 
   // The back end's own translation, given each limit's name as its value, is the table of names.
   const theirNames = limitsOf(new Proxy({} as GPUSupportedLimits, { get: (_, name) => name }));
@@ -25,13 +29,13 @@ async function readLimits(path: string): Promise<Limits> {
     if (IRRELEVANT.test(name)) continue;
     if (!known.includes(name)) {
       throw new InputError(
-        `${path}: there is no limit "${name}". Use WebGPU's names, or ${Object.keys(theirNames).join(', ')}.`,
+        `${placeOf(name)}: there is no limit "${name}". Use WebGPU's names, or ${Object.keys(theirNames).join(', ')}.`,
       );
     }
     const hasAxes = Array.isArray(portableLimits[name as keyof Limits]);
     if (hasAxes ? !(Array.isArray(value) && value.length === 3 && value.every(isCount)) : !isCount(value)) {
       throw new InputError(
-        `${path}: ${name} must be ${hasAxes ? 'three whole numbers' : 'a whole number'}, not ${JSON.stringify(value)}.`,
+        `${placeOf(name)}: ${name} must be ${hasAxes ? 'three whole numbers' : 'a whole number'}, not ${JSON.stringify(value)}.`,
       );
     }
   }
@@ -45,7 +49,7 @@ async function readLimits(path: string): Promise<Limits> {
   return Object.fromEntries(entries) as Limits;
 }
 
-export const abilitiesOf = async ({ limits, subgroupSize }: Options): Promise<Partial<Abilities>> => ({
-  ...(limits !== undefined && { limits: await readLimits(limits) }),
+export const abilitiesOf = ({ limits, subgroupSize }: Options): Partial<Abilities> => ({
+  ...(limits !== undefined && { limits: readLimits(limits) }),
   ...(subgroupSize !== undefined && { subgroupSize: { min: subgroupSize, max: subgroupSize } }),
 });

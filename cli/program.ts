@@ -17,7 +17,7 @@ import { print, reserveStdout } from './terminal.js';
 const EPILOGUE = `
 A target is a library kernel's name, such as matmul; a .ts or .js module that exports a kernel or a family; or a .wgsl file.
 
-Exit status: 0 fine; 1 a finding, a refused kernel or a broken law; 2 bad usage or an unreadable input;
+Exit status: 0 fine; 1 a finding, a refused kernel or a broken law; 2 bad usage, or a file that cannot be read or written;
 3 a back end that was asked for is missing.`;
 
 type TargetCommand = (target: Target, options: Options) => Promise<Status>;
@@ -84,6 +84,7 @@ function programWith(finish: (status: Status) => void): Command {
     [
       new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json']).default('wgsl'),
       new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
+      new Option('--output <file>', 'write it there, and not to stdout'),
     ],
     async () => (await import('./commands/emit.js')).emit,
   );

@@ -36,6 +36,8 @@ export interface TargetOptions {
 export interface Subject {
   readonly family: Family;
   readonly shape?: Point;
+  /** The case file, and whatever else sets this problem apart from others of the same family and shape. */
+  readonly problem?: { readonly file: string; readonly details: readonly string[] };
   /** How many tilings to try, unless --tilings says. */
   readonly tilings?: number;
   /** What a module exports as `options`. Flags override it. */
@@ -58,8 +60,14 @@ export interface Target {
   readonly trusted?: true;
   /** For `check` and `tune`: one, or one for each case of a case file. */
   subjects(): Eventually<readonly Subject[]>;
-  /** For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings. */
-  run(device: Device): Gpu<Readonly<Record<string, Output>>>;
+  /**
+   * For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings.
+   * `onReady` gets those buffers' types once all files are read and before any dispatch, and may throw.
+   */
+  run(
+    device: Device,
+    onReady?: (outputs: Readonly<Record<string, Type>>) => void,
+  ): Gpu<Readonly<Record<string, Output>>>;
   /** For `emit`: what a device with these abilities would be given, in order. */
   sources(abilities: Abilities): Eventually<readonly Source[]>;
 }

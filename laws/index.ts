@@ -6,4 +6,4 @@ export type { Difference } from './compare/comparison.js';
 export type { Coverage, Failure, Law, LawCount, Report, SavedCase, TilingResult } from './report.js';
 export { showReport } from './show.js';
 export type { KernelCheckOptions } from './subject.js';
-export { type Timing, tune, type TuneOptions, type TuneReport } from './tune/tune.js';
+export { type Timing, tune, type TuneOptions, type TuneReport, UnsavedError } from './tune/tune.js';

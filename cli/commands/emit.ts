@@ -10,11 +10,11 @@ import { kernelCodec } from '../../src/ir/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
 import { Status } from '../failure.js';
-import { orThrow } from '../files.js';
+import { destinationFor, orThrow } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
 import { InputError, type Target } from '../target.js';
-import { print, printJson } from '../terminal.js';
+import { jsonOf, print, printJson } from '../terminal.js';
 
 /** What every WebGPU device has, so that a family picks a tiling that runs on all of them. */
 const anyGpu: Abilities = {
@@ -32,27 +32,34 @@ function readingOf(source: Source): Kernel {
   return source.reading.right;
 }
 
-function jsonOf(kernel: Kernel): unknown {
+function encode(kernel: Kernel): unknown {
   const faults = check(kernel).filter(({ warning }) => warning !== true);
   if (faults.length > 0) throw kernelError('refused', kernel.name, faults);
   return kernelCodec.encode(kernel);
 }
 
 export async function emit(target: Target, options: Options): Promise<Status> {
-  const { to, on, arch } = options;
+  const { to, on, arch, output } = options;
+  const json = options.json === true;
   if (on !== undefined && on.length > 1) throw new InputError('emit prints for one back end at a time.');
   if (arch !== undefined && to !== 'ptx') throw new InputError('--arch is an option of --to ptx only.');
+  const destination = output === undefined ? undefined : destinationFor('--output', output, json);
   // The oldest architecture's text runs on every card.
   const architecture = targetNamed(arch ?? 'sm_75');
   const device = on === undefined ? undefined : (await findBackends(options)).present[0]?.info.abilities;
-  const asked = await abilitiesOf(options);
+  const asked = abilitiesOf(options);
   const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : anyGpu)), ...asked };
   const kernels = [...new Set(await target.sources(abilities))].map(readingOf);
 
-  if (to === 'json') {
-    const encoded = kernels.map(jsonOf);
-    printJson(options.json === true ? { ok: true, to, kernels: encoded } : encoded.length === 1 ? encoded[0] : encoded);
+  async function finish(each: readonly unknown[], text: string): Promise<Status> {
+    await destination?.write(text.endsWith('\n') ? text : `${text}\n`);
+    if (json) printJson({ ok: true, to, kernels: each, output });
+    else if (destination === undefined) print(text);
     return Status.fine;
+  }
+  if (to === 'json') {
+    const encoded = kernels.map(encode);
+    return finish(encoded, jsonOf(encoded.length === 1 ? encoded[0] : encoded));
   }
   // With no device in mind, a kernel that uses f16 or subgroups is printed with them.
   const wgslOptions = device === undefined ? {} : { abilities };
@@ -62,7 +69,5 @@ export async function emit(target: Target, options: Options): Promise<Status> {
   }));
   const heading = (index: number): string =>
     printed.length === 1 ? '' : `// Module ${index + 1} of ${printed.length}\n`;
-  if (options.json === true) printJson({ ok: true, to, kernels: printed });
-  else print(printed.map(({ text }, index) => heading(index) + text).join('\n'));
-  return Status.fine;
+  return finish(printed, printed.map(({ text }, index) => heading(index) + text).join('\n'));
 }

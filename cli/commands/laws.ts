@@ -1,10 +1,12 @@
 /** `isokernel check` and `isokernel tune`: the laws and the tuner over each subject of a target, and their reports. */
-import { join, sep } from 'node:path';
+import { dirname, join, relative, sep } from 'node:path';
+import { isStream } from '../../laws/disk/write.js';
+import { assertTuningFile } from '../../laws/files.js';
 import * as laws from '../../laws/index.js';
 import { showPoint } from '../../src/family/space.js';
 import { executorFor, findBackends } from '../backends.js';
-import { findingJson, Status } from '../failure.js';
-import { fileError } from '../files.js';
+import { findingJson, reportFailure, Status } from '../failure.js';
+import { destinationFor, isStdout } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
 import { InputError, type Subject, type Target } from '../target.js';
@@ -15,10 +17,10 @@ const PHASES = { check: 'checking', shrink: 'shrinking a failure', time: 'timing
 async function reportsOf<R extends laws.Report>(
   target: Target,
   options: Options,
-  perform: (family: Subject['family'], options: laws.CheckOptions) => Promise<R>,
+  perform: (subject: Subject, options: laws.CheckOptions) => Promise<R>,
 ): Promise<R[]> {
   const subjects = await target.subjects();
-  const abilities = await abilitiesOf(options);
+  const abilities = abilitiesOf(options);
   const { present, missing } = await findBackends(options);
   const gpus = present.filter(({ backend }) => backend !== 'cpu');
   if (gpus.length === 0 && options.on === undefined) notify('No GPU is present, so this runs on the evaluator alone.');
@@ -27,12 +29,13 @@ async function reportsOf<R extends laws.Report>(
   const { seed, cases, tiling, assume, subgroupSize } = options;
 
   const reports: R[] = [];
-  for (const { family, shape, at, tilings, own = {} } of subjects) {
+  for (const subject of subjects) {
+    const { family, shape, at, tilings, own = {} } = subject;
     const subgroupSizes = subgroupSize === undefined ? undefined : [subgroupSize];
     const flags = { on, seed, cases, tilings: options.tilings ?? tilings, assume, abilities, at, subgroupSizes };
     const isGiven = ([name, value]: [string, unknown]): boolean =>
       value !== undefined && (name === 'on' || typeof value !== 'object' || Object.keys(value as object).length > 0);
-    const report = await perform(family, {
+    const report = await perform(subject, {
       ...own,
       ...Object.fromEntries(Object.entries(flags).filter(isGiven)),
       shape: { ...own.shape, ...shape },
@@ -50,12 +53,19 @@ async function reportsOf<R extends laws.Report>(
   return reports;
 }
 
-function finish<R extends laws.Report>(reports: readonly R[], options: Options, show: (report: R) => string): Status {
-  const ok = reports.every((report) => report.ok);
+/** `unsaved` is why a file could not be written, which is no reason to drop the reports. */
+function finish<R extends laws.Report>(
+  reports: readonly R[],
+  options: Options,
+  show: (report: R) => string,
+  unsaved?: Error,
+): Status {
+  const ok = unsaved === undefined && reports.every((report) => report.ok);
   const failures = reports.flatMap((report) => report.failures);
   // Every target has these at the top, whether it has one report or several.
   const common = {
     ok,
+    error: unsaved?.message,
     seed: options.seed,
     tilings: reports.flatMap((report) => report.tilings),
     skipped: reports.flatMap((report) => report.skipped),
@@ -72,30 +82,51 @@ function finish<R extends laws.Report>(reports: readonly R[], options: Options, 
         .join('\n\n')
         .replaceAll(` ${join(process.cwd(), sep)}`, ' '),
     );
+  if (unsaved !== undefined) return (reportFailure(unsaved, false), Status.usage);
   return ok ? Status.fine : Status.fault;
 }
 
 export const check = async (target: Target, options: Options): Promise<Status> =>
-  finish(await reportsOf(target, options, (family, given) => laws.check(family, given)), options, laws.showReport);
+  finish(await reportsOf(target, options, ({ family }, given) => laws.check(family, given)), options, laws.showReport);
+
+/** The case file's path counts from the tuning file, so that it is the same wherever the command is run. */
+const labelOf = ({ problem }: Subject, folder: string): string | undefined =>
+  problem && [relative(folder, problem.file).replaceAll(sep, '/'), ...problem.details].join(' ');
 
 export async function tune(target: Target, options: Options): Promise<Status> {
-  const { seconds, save: file } = options;
-  if (file !== undefined) {
-    const { readTuning } = await import('../../laws/files.js');
-    await readTuning(file).catch((error: Error) => {
-      throw 'errno' in error ? fileError('read', file, error) : new InputError(error.message);
-    });
-  }
-  const reports = await reportsOf(target, options, (family, { shape, at, ...rest }) =>
-    // Someone who tunes at a shape wants it timed there, and still wants the edges checked.
-    laws.tune(family, {
-      ...rest,
-      seconds,
-      file,
-      ...(at === undefined && Object.keys(options.shape).length > 0 ? { at: { shape: options.shape } } : { shape, at }),
-    }),
+  const { seconds, save } = options;
+  // A pipe or a device has no winners to add to, so it gets a tuning file of these alone.
+  const stream =
+    save !== undefined && (isStdout(save) || isStream(save))
+      ? destinationFor('--save', save, options.json === true)
+      : undefined;
+  const file = stream === undefined ? save : undefined;
+  if (file !== undefined) assertTuningFile(file);
+  const unsaved = new Map<laws.TuneReport['winners'], Error>();
+  const reports = await reportsOf(target, options, (subject, { shape, at, ...rest }) =>
+    laws
+      .tune(subject.family, {
+        ...rest,
+        seconds,
+        file,
+        label: labelOf(subject, dirname(file ?? '.')),
+        onWait: notify,
+        // Someone who tunes at a shape wants it timed there, and still wants the edges checked.
+        ...(at === undefined && Object.keys(options.shape).length > 0
+          ? { at: { shape: options.shape } }
+          : { shape, at }),
+      })
+      .catch((error: unknown) => {
+        if (!(error instanceof laws.UnsavedError)) throw error;
+        unsaved.set(error.report.winners, error);
+        return error.report;
+      }),
   );
+  const winners = reports.flatMap((report) => report.winners);
+  await stream
+    ?.write(`${JSON.stringify({ version: 1, winners }, undefined, 2)}\n`)
+    .catch((error: Error) => unsaved.set(winners, error));
   const saved = (report: laws.TuneReport): string =>
-    file === undefined || report.winner === undefined ? '' : `\nSaved to ${file}`;
-  return finish(reports, options, (report) => laws.showReport(report) + saved(report));
+    file === undefined || report.winner === undefined || unsaved.has(report.winners) ? '' : `\nSaved to ${file}`;
+  return finish(reports, options, (report) => laws.showReport(report) + saved(report), [...unsaved.values()][0]);
 }

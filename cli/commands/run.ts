@@ -1,21 +1,14 @@
 /** `isokernel run`: runs a target once on each back end named, and prints or saves what the first one gave. */
-import { eachLeaf } from '../../laws/compare/leaves.js';
-import { encodeNpy } from '../../src/formats/npy.js';
-import { viewOf } from '../../src/formats/source.js';
-import { orInvalid } from '../../src/gpu/buffer.js';
 import { withDevice } from '../../src/gpu/gpu.js';
 import { run as runProgram } from '../../src/gpu/run.js';
 import { type Finding, showFinding } from '../../src/ir/finding.js';
-import { isStruct, containsType, partCount, partType, showType } from '../../src/types/inspect.js';
-import { runtimeLength } from '../../src/types/layout.js';
-import { readScalar, unpack } from '../../src/types/pack.js';
-import type { Scalar, Type } from '../../src/types/type.js';
 import { executorFor, findBackends } from '../backends.js';
-import { findingJson, findingsOf, Status } from '../failure.js';
-import { writeWhole } from '../files.js';
+import { findingJson, findingsOf, reportFailure, Status } from '../failure.js';
+import { lazyValueOf } from '../lazy.js';
 import type { Backend, Options } from '../options.js';
-import { InputError, type Output, type Target } from '../target.js';
-import { notify, print, printJson, showProgress } from '../terminal.js';
+import { type Saver, saverFor } from '../output.js';
+import type { Output, Target } from '../target.js';
+import { notify, print, printLongJson, showProgress } from '../terminal.js';
 
 type Outputs = Readonly<Record<string, Output>>;
 
@@ -25,7 +18,7 @@ interface Run {
   readonly findings: readonly Finding[];
 }
 
-async function runOn(backend: Backend, target: Target, options: Options): Promise<Run> {
+async function runOn(backend: Backend, target: Target, options: Options, onReady?: Saver['assertReady']): Promise<Run> {
   showProgress(`Running ${target.name} on ${backend}`);
   const findings: Finding[] = [];
   const executor = await executorFor(backend, options, {
@@ -33,7 +26,7 @@ async function runOn(backend: Backend, target: Target, options: Options): Promis
     onPrint: notify,
     debug: true,
   });
-  const result = await runProgram(executor)(withDevice((device) => target.run(device)))();
+  const result = await runProgram(executor)(withDevice((device) => target.run(device, onReady)))();
   if (result._tag === 'Right') return { backend, outputs: result.right, findings };
   if (findingsOf(result.left).length === 0) throw result.left;
   return { backend, outputs: {}, findings: [...findings, ...findingsOf(result.left)] };
@@ -47,7 +40,7 @@ async function backendsFor({ trusted }: Target, options: Options): Promise<Backe
   return options.on === undefined ? present.slice(-1) : present;
 }
 
-const valueOf = ({ type, bytes }: Output): unknown => orInvalid(unpack(type, bytes), 'Cannot read an output');
+const valueOf = ({ type, bytes }: Output): unknown => lazyValueOf(type, bytes);
 
 const SHOWN = 16;
 
@@ -74,60 +67,28 @@ function show(value: unknown): string {
   return `[${[...Array.from(list.slice(0, SHOWN), show), ...rest].join(', ')}]`;
 }
 
-/** The lengths of a type's nested arrays, matrices and vectors. */
-const dimensionsOf = (type: Type | undefined, length: number): number[] =>
-  type === undefined || partType(type) === undefined
-    ? []
-    : [partCount(type) ?? length, ...dimensionsOf(partType(type), 0)];
-
-function npyOf(name: string, { type, bytes, shape }: Output): Uint8Array {
-  const length = runtimeLength(type, bytes.length);
-  let scalar = 'f32' as Scalar;
-  const element = (part: Type): Type => (partType(part) === undefined ? part : element(partType(part) as Type));
-  eachLeaf(element(type), 0, (_, leaf) => (scalar = leaf));
-  if (containsType(type, isStruct) || scalar === 'u64') {
-    throw new InputError(`${name} is ${showType(type)}, which --output cannot write as .npy. --json prints it.`);
-  }
-  const dimensions = dimensionsOf(type, length);
-  const Values = scalar === 'u32' ? Uint32Array : scalar === 'i32' ? Int32Array : Float32Array;
-  const values = new Values(dimensions.reduce((product, size) => product * size, 1));
-  const view = viewOf(bytes);
-  let next = 0;
-  eachLeaf(type, length, (offset) => (values[next++] = Number(readScalar(view, offset, scalar))));
-  return encodeNpy(values, shape === undefined ? dimensions : [...shape, ...dimensions.slice(1)]);
-}
-
-async function save(outputs: Outputs, path: string, chosen: string | undefined): Promise<string> {
-  const entries = Object.entries(outputs).filter(([name]) => name === (chosen ?? name));
-  const [name, output] = entries[0] ?? [];
-  if (name === undefined || output === undefined || entries.length > 1) {
-    throw new InputError(`--buffer must name the output to save: one of ${Object.keys(outputs).join(', ')}.`);
-  }
-  await writeWhole(path, npyOf(name, output));
-  return name;
-}
-
 export async function run(target: Target, options: Options): Promise<Status> {
-  if (options.buffer !== undefined && options.output === undefined) throw new InputError('--buffer needs --output.');
+  const saver = saverFor(options);
   const runs: Run[] = [];
-  for (const backend of await backendsFor(target, options)) runs.push(await runOn(backend, target, options));
+  for (const backend of await backendsFor(target, options))
+    runs.push(await runOn(backend, target, options, saver?.assertReady));
   const findings = runs.flatMap((each) => each.findings);
   const ok = findings.every(({ warning }) => warning === true);
   const first = runs[0]?.outputs ?? {};
-  const saved =
-    options.output !== undefined && (ok || Object.keys(first).length > 0)
-      ? await save(first, options.output, options.buffer)
-      : undefined;
+  // The results are printed even if they cannot be saved.
+  const saved = Object.keys(first).length > 0 ? await saver?.save(first).catch((error: Error) => error) : undefined;
+  const error = saved instanceof Error ? saved.message : undefined;
 
   if (options.json === true) {
     const buffersOf = (outputs: Outputs): object =>
       Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, valueOf(output)]));
     const [main, ...others] = runs.map(({ backend, outputs }) => ({ backend, buffers: buffersOf(outputs) }));
-    printJson({
-      ok,
+    await printLongJson({
+      ok: ok && error === undefined,
+      error,
       ...main,
       findings: findings.map(findingJson),
-      output: options.output,
+      output: typeof saved === 'string' ? options.output : undefined,
       ...(others.length > 0 && { others }),
     });
   } else {
@@ -138,8 +99,8 @@ export async function run(target: Target, options: Options): Promise<Status> {
         print(`  ${name}${size} = ${show(valueOf(output))}`);
       }
     }
-    if (saved !== undefined) print(`Saved ${saved} to ${options.output}`);
+    if (typeof saved === 'string') print(`Saved ${saved} to ${options.output}`);
     for (const finding of findings) print(showFinding(finding));
   }
-  return ok ? Status.fine : Status.fault;
+  return saved instanceof Error ? reportFailure(saved, false) : ok ? Status.fine : Status.fault;
 }

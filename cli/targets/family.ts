@@ -63,13 +63,15 @@ export function familyTarget(
       const { shape, tiling } = choose(abilities);
       return sourcesOf(family, shape, tiling, abilities);
     },
-    run: (device) =>
+    run: (device, onReady) =>
       fromBody(function* () {
         const { shape, tiling } = choose(device.abilities);
         const descriptions = family.buffers(shape);
         // The executor would refuse it too, but only after it had been filled.
         for (const [name, description] of describedIn(descriptions))
           assertWithin(device.abilities.limits, 'bufferSize', sizeOf(description), `The size of ${name}`);
+        const writable = describedIn(descriptions).filter(([, each]) => ['output', 'inout'].includes(roleOf(each)));
+        onReady?.(Object.fromEntries(writable.map(([name, description]) => [name, typeOf(description)])));
         const inputs = inputsFor(family, own, shape, {
           seed: options.seed,
           exact: false,

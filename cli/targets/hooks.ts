@@ -2,12 +2,15 @@
  * Node's module hooks for a user's module. They let Node 20 load TypeScript, with every line where it was, so that
  * findings point at the right one; and they give the module this very copy of isokernel, wherever it lies.
  */
-import { readFile } from 'node:fs/promises';
-import type { LoadHook, ResolveHook } from 'node:module';
+import type { InitializeHook, LoadHook, ResolveHook } from 'node:module';
 import { fileURLToPath } from 'node:url';
+import type { MessagePort } from 'node:worker_threads';
 import { transform } from 'sucrase';
+import { readText } from '../../laws/disk/read.js';
 
-const isTypeScript = (url: string): boolean => url.startsWith('file:') && /\.m?ts$/.test(new URL(url).pathname);
+let loaded: MessagePort | undefined;
+
+export const initialize: InitializeHook<MessagePort> = (port) => void (loaded = port);
 
 export const resolve: ResolveHook = async (specifier, context, next) => {
   if (/^isokernel($|\/)/.test(specifier)) return next(specifier, { ...context, parentURL: import.meta.url });
@@ -28,9 +31,13 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
 };
 
 export const load: LoadHook = async (url, context, next) => {
-  if (!isTypeScript(url)) return next(url, context);
+  if (!url.startsWith('file:')) return next(url, context);
   const filePath = fileURLToPath(url);
-  const { code } = transform(await readFile(filePath, 'utf8'), {
+  loaded?.postMessage(filePath);
+  if (filePath.endsWith('.mjs') && !url.includes('/node_modules/'))
+    return { format: 'module', source: readText(filePath), shortCircuit: true };
+  if (!/\.m?ts$/.test(filePath)) return next(url, context);
+  const { code } = transform(readText(filePath), {
     transforms: ['typescript'],
     disableESTransforms: true,
     filePath,

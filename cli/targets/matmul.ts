@@ -3,11 +3,10 @@ import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { isBlockType } from '../../src/formats/blocks.js';
 import { someOf } from '../../src/formats/error.js';
-import { openTensors } from '../../src/formats/open.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { mapResult } from '../../src/free/free.js';
 import { bytesOf } from '../../src/gpu/buffer.js';
-import { orThrow } from '../files.js';
+import { orThrow, tensorsIn } from '../files.js';
 import { InputError, type Output, type Target, type TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 
@@ -21,7 +20,7 @@ interface Matrix {
 
 /** A vector counts as one row. */
 async function openMatrix(path: string, remedy: string, name?: string): Promise<Matrix> {
-  const file = orThrow(await openTensors(path)());
+  const file = await tensorsIn(path);
   if (name === undefined && file.tensors.length > 1) {
     const held = `${path} holds ${file.tensors.length} tensors: ${someOf(file.tensors.map(showTensor))}.`;
     throw new InputError(`${held} ${remedy}`);
@@ -77,5 +76,8 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   if (w === undefined || x === undefined) return target;
   // An empty Y has no rows to count.
   const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });
-  return { ...target, run: (device) => mapResult(target.run(device), ({ y }) => ({ y: shaped(y as Output) })) };
+  return {
+    ...target,
+    run: (device, onReady) => mapResult(target.run(device, onReady), ({ y }) => ({ y: shaped(y as Output) })),
+  };
 }

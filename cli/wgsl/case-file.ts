@@ -4,6 +4,7 @@
  */
 import * as t from 'io-ts';
 import type { Choice } from '../../src/family/space.js';
+import type { JsonFile } from '../../src/formats/json.js';
 import { Field, isRecord, noSuch, type Placed } from './field.js';
 import type { Files } from './files.js';
 
@@ -18,7 +19,7 @@ function closed<P extends t.Props>(props: P): t.Type<t.TypeOf<t.PartialC<P>>, un
     const stray = isRecord(value) ? Object.keys(value).find((key) => !Object.hasOwn(props, key)) : undefined;
     return stray === undefined
       ? codec.validate(value, context)
-      : t.failure(value, context, noSuch('field', stray, Object.keys(props)));
+      : t.failure(value, t.appendContext(context, stray, t.unknown, value), noSuch('field', stray, Object.keys(props)));
   };
   return new t.Type(codec.name, codec.is, validate, t.identity);
 }
@@ -130,10 +131,10 @@ function merge(name: string | undefined, layers: readonly Placed<Fields>[], file
 
 /** What stands in when no case file is given. It has no grid, so it can be emitted but not run. */
 export const noCase = (shader: string, files: Files): Case =>
-  merge(undefined, [{ value: {}, field: new Field(shader) }], files);
+  merge(undefined, [{ value: {}, field: new Field({ name: shader, value: {} }) }], files);
 
-export function decodeCases(path: string, json: unknown, files: Files): Case[] {
-  const root = new Field(path);
+export function decodeCases(file: JsonFile, files: Files): Case[] {
+  const [root, json] = [new Field(file), file.value];
   // A later version's new fields would otherwise be reported as misspellings.
   const decoded = caseFile.decode(isRecord(json) && (json['version'] ?? 1) !== 1 ? { version: json['version'] } : json);
   if (decoded._tag === 'Left') {

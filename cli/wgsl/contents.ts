@@ -1,33 +1,21 @@
 /** What a case file puts in a buffer, as the description from which the laws fill it. */
-import { either as E } from 'fp-ts';
 import { drawInputs } from '../../laws/cases/inputs.js';
-import { eachLeaf, isFloat, leafOf, pathAt, viewOf } from '../../laws/compare/leaves.js';
+import { eachLeaf, leafOf, viewOf } from '../../laws/compare/leaves.js';
 import type { Draw, InputBuffer } from '../../src/family/buffers.js';
 import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
-import type { Tensor } from '../../src/formats/tensor.js';
 import { orInvalid } from '../../src/gpu/buffer.js';
 import { isRuntimeSized, isStruct, partCount, showType } from '../../src/types/inspect.js';
-import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
-import { fitsScalar, pack, unpack, writeScalar } from '../../src/types/pack.js';
-import type { Scalar, Type } from '../../src/types/type.js';
-import { type Field, noSuch, type Placed } from './field.js';
+import { byteSize, layoutOf } from '../../src/types/layout.js';
+import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
+import type { Type } from '../../src/types/type.js';
+import { lazyValueOf } from '../lazy.js';
+import { noSuch, type Placed } from './field.js';
+import { fromBytes, fromTensor, raw, type Request, scalarsIn } from './tensors.js';
 import { hostValueOf, membersOf, rangeOf, scalarOf, type Scope, zerosOf } from './values.js';
 
 export type Contents = Omit<InputBuffer, 'input'>;
 
 const largest = 2 ** 31;
-
-const orThrow = E.getOrElseW((error: Error) => {
-  throw error;
-});
-
-/** A form such as `random:1024`: the text after its name, and what it is to fill. */
-interface Request {
-  readonly type: Type;
-  readonly rest: string;
-  readonly field: Field;
-  readonly scope: Scope;
-}
 
 const partsOf = ({ rest }: Request): string[] => (rest === '' ? [] : rest.split(':'));
 
@@ -42,56 +30,6 @@ function lengthFor({ type, field, scope }: Request, counts: readonly string[]): 
   }
   if (count === undefined) return field.refuse(`${showType(type)} needs a count of elements, as in "zeros:64"`);
   return byteSize(type, count) <= largest ? count : field.refuse(`${count} elements take more than ${largest} bytes`);
-}
-
-/** The kinds of scalar in a type, and how many scalars it has with `length` run-time elements. */
-function scalarsIn(type: Type, length: number): { kinds: Scalar[]; count: number } {
-  const kinds = new Set<Scalar>();
-  let count = 0;
-  eachLeaf(type, length, (_, scalar) => (kinds.add(scalar), count++));
-  return { kinds: [...kinds], count };
-}
-
-/** Raw bytes. Blocks of weights need not end where an element does, so zeros complete the last one. */
-function raw({ type, field }: Request, bytes: Uint8Array): Contents {
-  const { size, runtimeStride } = layoutOf(type);
-  if (runtimeStride === 0 ? bytes.length !== size : bytes.length < size)
-    field.refuse(`${showType(type)} takes ${runtimeStride === 0 ? '' : 'at least '}${size} bytes, got ${bytes.length}`);
-  const values = new Uint8Array(runtimeStride === 0 ? size : size + roundUp(bytes.length - size, runtimeStride));
-  values.set(bytes);
-  return { values };
-}
-
-async function tensorIn({ rest, scope }: Request): Promise<Tensor> {
-  const [, path = '', name] = /^([^#]*)(?:#(.*))?$/s.exec(rest) ?? [];
-  return orThrow((await scope.files.tensors(path)).tensor(name));
-}
-
-/** A tensor's values go to the type's scalars in order, so `array<vec3<f32>>` takes three for each element. */
-async function fromTensor(request: Request): Promise<Contents> {
-  const { type, field } = request;
-  const tensor = await tensorIn(request);
-  const { kinds, count: withOne } = scalarsIn(type, 1);
-  const [scalar = 'f32'] = kinds;
-  const isQuantised = isBlockType(tensor.type) && blockFormats[tensor.type].elements > 1;
-  if (isQuantised && (kinds.length > 1 || !isFloat(scalar))) return raw(request, orThrow(await tensor.bytes()()));
-  if (kinds.length > 1)
-    field.refuse(`a tensor cannot fill ${showType(type)}, which mixes ${kinds.join(' and ')}: use "bytes:"`);
-  const numbers = orThrow(await tensor.values(scalar === 'u32' || scalar === 'i32' ? scalar : 'f32')());
-  const fixed = scalarsIn(type, 0).count;
-  const length = withOne === fixed ? 0 : Math.max(0, Math.floor((numbers.length - fixed) / (withOne - fixed)));
-  if (fixed + length * (withOne - fixed) !== numbers.length)
-    field.refuse(`the file's ${numbers.length} values do not make up ${showType(type)}`);
-  const values = new Uint8Array(byteSize(type, length));
-  const view = viewOf(values);
-  let next = 0;
-  eachLeaf(type, length, (offset) => {
-    const number = numbers[next++] as number;
-    if (!fitsScalar(scalar, number))
-      field.refuse(`the file's value for ${pathAt(type, offset)}, ${number}, does not fit ${scalar}`);
-    writeScalar(view, offset, scalar, number);
-  });
-  return { values };
 }
 
 const forms: Readonly<Record<string, (request: Request) => Contents | Promise<Contents>>> = {
@@ -135,10 +73,7 @@ const forms: Readonly<Record<string, (request: Request) => Contents | Promise<Co
       : field.refuse(`${length} weights take more than ${largest} bytes`);
   },
   file: fromTensor,
-  bytes: async (request) => {
-    if (request.rest.includes('#')) return raw(request, orThrow(await (await tensorIn(request)).bytes()()));
-    return raw(request, await request.scope.files.bytes(request.rest));
-  },
+  bytes: fromBytes,
   hex: (request) => {
     const digits = request.rest.replace(/\s/g, '');
     if (digits.length % 2 !== 0 || /[^\da-f]/i.test(digits))
@@ -151,11 +86,16 @@ const forms: Readonly<Record<string, (request: Request) => Contents | Promise<Co
 };
 
 /** The contents that a form gives, unless the value is not one. A scalar's text may be a formula instead. */
-function fromForm(type: Type, { value, field }: Placed, scope: Scope): Contents | Promise<Contents> | undefined {
+function fromForm(
+  type: Type,
+  { value, field }: Placed,
+  scope: Scope,
+  image?: Request['image'],
+): Contents | Promise<Contents> | undefined {
   if (typeof value !== 'string') return undefined;
   const [, name = '', rest = ''] = /^\s*([^:]*?)\s*(?::\s*(.*?)\s*)?$/s.exec(value) ?? [];
   const form = Object.hasOwn(forms, name) ? forms[name] : undefined;
-  if (form !== undefined) return form({ type, rest, field, scope });
+  if (form !== undefined) return form({ type, rest, field, scope, image });
   return leafOf(type) === undefined
     ? field.refuse(noSuch('way to fill a buffer called', name, Object.keys(forms)))
     : undefined;
@@ -164,14 +104,16 @@ function fromForm(type: Type, { value, field }: Placed, scope: Scope): Contents 
 export const bytesFor = (type: Type, contents: Contents, seed: number): Uint8Array =>
   drawInputs({ buffer: { input: type, ...contents } }, { seed })['buffer'] as Uint8Array;
 
-export const hostValueIn = (type: Type, bytes: Uint8Array): unknown =>
-  orInvalid(unpack(type, bytes), 'Cannot read a buffer');
-
 const packed = (type: Type, value: unknown): Uint8Array => orInvalid(pack(type, value), 'Cannot fill a buffer');
 
 /** A struct's own members may each be a form. */
-export async function contentsOf(type: Type, placed: Placed, scope: Scope): Promise<Contents> {
-  const whole = await fromForm(type, placed, scope);
+export async function contentsOf(
+  type: Type,
+  placed: Placed,
+  scope: Scope,
+  image?: Request['image'],
+): Promise<Contents> {
+  const whole = await fromForm(type, placed, scope, image);
   if (whole !== undefined) return whole;
   if (!isStruct(type)) return { values: packed(type, hostValueOf(type, placed, scope)) };
   const given = membersOf(type, placed);
@@ -187,7 +129,7 @@ export async function contentsOf(type: Type, placed: Placed, scope: Scope): Prom
   const values = ({ random }: Draw): Uint8Array => {
     const drawn = members.map(([name, inner, contents]) => [
       name,
-      hostValueIn(inner, bytesFor(inner, contents, random() * 2 ** 32)),
+      lazyValueOf(inner, bytesFor(inner, contents, random() * 2 ** 32)),
     ]);
     return packed(type, Object.fromEntries(drawn));
   };

@@ -1,32 +1,17 @@
 /** Shaders, their includes and a case's data, from the disk. Paths may have Windows' separators. */
-import { readFileSync, statSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { dirname, isAbsolute, join } from 'node:path';
-import { openTensors } from '../../src/formats/open.js';
+import { readBytes, readText } from '../../laws/disk/read.js';
 import { limits } from '../../src/formats/wgsl/refusal.js';
-import { fileError, orThrow } from '../files.js';
+import { input, statusAt, tensorsIn } from '../files.js';
+import type { Case } from './case-file.js';
+import { isRecord } from './field.js';
 import type { Files } from './files.js';
+import { readingsOf } from './tensors.js';
 
-/** Windows tools write a byte-order mark, and some of them UTF-16. */
-export function readText(path: string): string {
-  try {
-    // No character takes more than four bytes.
-    if (statSync(path).size > 4 * limits.characters)
-      throw new Error(`it is longer than ${limits.characters} characters`);
-    const bytes = readFileSync(path);
-    return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8').decode(bytes);
-  } catch (error) {
-    throw fileError('read', path, error);
-  }
-}
+/** No character takes more than four bytes. */
+export const shaderIn = (path: string): string => readText(input(path), 4 * limits.characters);
 
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
+const isFile = (path: string): boolean => statusAt(path)?.isDirectory() === false;
 
 function within(folder: string, written: string): string {
   const path = written.replaceAll('\\', '/');
@@ -43,13 +28,25 @@ export function filesOnDisk(caseFile: string, searched: readonly string[]): File
         .map((folder) => within(folder, name))
         .find(isFile);
       if (file === undefined) return undefined;
-      const text = texts.get(file) ?? readText(file);
+      const text = texts.get(file) ?? shaderIn(file);
       texts.set(file, text);
       return { file, text };
     },
-    tensors: async (path) => orThrow(await openTensors(beside(path))()),
-    bytes: (path) =>
-      readFile(beside(path)).catch((error: unknown) => Promise.reject(fileError('read', beside(path), error))),
+    has: (path) => isFile(beside(path)),
+    tensors: (path) => tensorsIn(beside(path)),
+    bytes: async (path) => readBytes(input(beside(path))),
     module: async (path) => (await import('../targets/module.js')).importModule(beside(path)),
   };
+}
+
+/** What a case names is an input even where this command has no need to read it, as `run` has none of expected values. */
+export function noteInputs(caseFile: string, { buffers, expect, specification }: Case): void {
+  const note = (path: string): void => void input(within(dirname(caseFile), path));
+  const visit = (value: unknown): void => {
+    if (isRecord(value)) return Object.values(value).forEach(visit);
+    const [, written] = (typeof value === 'string' ? /^\s*(?:file|bytes)\s*:(.*)$/s.exec(value) : null) ?? [];
+    if (written !== undefined) for (const { path } of readingsOf(written.trim())) note(path);
+  };
+  for (const { value } of [...buffers.values(), ...expect.values()]) visit(value);
+  if (specification !== undefined) note(specification.value);
 }

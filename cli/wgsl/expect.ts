@@ -1,14 +1,16 @@
 /** What a case says of its results: the ranges that must be written, and the values or the module that specify them. */
-import { elementsOf, isFloat } from '../../laws/compare/leaves.js';
+import { elementsOf, isFloat, leafOf } from '../../laws/compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
+import { isStruct, partType } from '../../src/types/inspect.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { lengthOf } from '../../src/types/pack.js';
-import type { Scalar } from '../../src/types/type.js';
+import type { Type } from '../../src/types/type.js';
+import { lazyList, lazyValueOf } from '../lazy.js';
 import type { Case } from './case-file.js';
-import { contentsOf, hostValueIn } from './contents.js';
+import { contentsOf } from './contents.js';
 import type { Placed } from './field.js';
-import type { Memory } from './resources.js';
+import { imageOf, type Memory } from './resources.js';
 import { hostValueOf, type Scope } from './values.js';
 
 const bytesIn = ({ type, contents }: Memory): number => sizeOf({ input: type, ...contents });
@@ -33,36 +35,46 @@ export function writtenRanges(memory: Memory, { value, field }: Placed, scope: S
   });
 }
 
-/** A host value as JSON would give it: with lists for typed arrays. */
-const plain = (value: unknown): unknown =>
-  typeof value !== 'object' || value === null
-    ? value
-    : Symbol.iterator in value
-      ? Array.from(value as Iterable<unknown>, plain)
-      : Object.fromEntries(Object.entries(value).map(([name, member]) => [name, plain(member)]));
+/** Gives each finite float its tolerance as it is read, since an object for each would take many times the data. */
+function within(tolerance: Case['tolerance'], type: Type, value: unknown): unknown {
+  const { absolute = 0, relative = 0 } = tolerance;
+  if (value === null || absolute + relative === 0) return value;
+  const scalar = leafOf(type);
+  if (scalar !== undefined)
+    return isFloat(scalar) && Number.isFinite(value)
+      ? { value, error: absolute + relative * Math.abs(value as number) }
+      : value;
+  if (isStruct(type))
+    return Object.fromEntries(
+      type.fields.map(({ name, type: inner }) => [
+        name,
+        within(tolerance, inner, (value as Record<string, unknown>)[name]),
+      ]),
+    );
+  const [list, part] = [value as ArrayLike<unknown>, partType(type) as Type];
+  return lazyList(list.length, (index) => within(tolerance, part, list[index]));
+}
 
 export async function expectedValues(
   memory: Memory,
-  placed: Placed,
+  { value, field }: Placed,
   { tolerance }: Case,
   scope: Scope,
 ): Promise<unknown> {
-  const { type } = memory;
-  const { field } = placed;
-  let { value } = placed;
+  const { type, texture } = memory;
+  let given: unknown;
   if (typeof value === 'string') {
-    const { values } = await contentsOf(type, placed, scope);
-    value =
-      values instanceof Uint8Array
-        ? plain(hostValueIn(type, values))
-        : field.refuse('an expected value cannot be random');
-  } else if (memory.texture !== undefined && Array.isArray(value)) value = value.flat(2);
-  const { absolute = 0, relative = 0 } = tolerance;
-  const estimate = (scalar: Scalar, number: number): unknown =>
-    isFloat(scalar) && Number.isFinite(number) && absolute + relative > 0
-      ? { value: number, error: absolute + relative * Math.abs(number) }
-      : number;
-  const expected = hostValueOf(type, { value, field }, scope, estimate);
+    const { values } = await contentsOf(type, { value, field }, scope, texture && imageOf(texture));
+    given =
+      values instanceof Uint8Array ? lazyValueOf(type, values) : field.refuse('an expected value cannot be random');
+  } else
+    given = hostValueOf(
+      type,
+      { value: texture !== undefined && Array.isArray(value) ? value.flat(2) : value, field },
+      scope,
+      true,
+    );
+  const expected = within(tolerance, type, given);
   const [length, wanted] = [lengthOf(type, expected), runtimeLength(type, bytesIn(memory))];
   return length === wanted || expected === null
     ? expected

@@ -6,6 +6,7 @@
 import type { BufferDescription } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { type Point, pointKey } from '../../src/family/space.js';
+import { jsonFileOf } from '../../src/formats/json.js';
 import type { Shader } from '../../src/formats/wgsl/read.js';
 import { failedAssertion } from '../../src/formats/wgsl/statements.js';
 import type { DeviceBuffer } from '../../src/gpu/buffer.js';
@@ -119,7 +120,7 @@ export interface WgslCase {
   readonly sourceAt: (tiling: Point) => WgslSource;
 }
 
-/** The cases of a parsed case file, with no need of Node. It throws an `InputError`, or a `GpuError` for a refused shader. */
+/** The cases of a case file's text or value, with no need of Node. It throws a `GpuError` for a refused shader. */
 export async function wgslCases(
   text: string,
   file: string,
@@ -127,12 +128,14 @@ export async function wgslCases(
   { files = noFiles, seed = 1 }: { readonly files?: Files; readonly seed?: number } = {},
 ): Promise<WgslCase[]> {
   return Promise.all(
-    decodeCases('case', json, files).map(async (testCase) => {
-      const variants = new Variants(file, text, testCase, { define: [], sweep: [], tiling: {} });
-      return {
-        family: await familyOf(file, testCase, variants, seed),
-        sourceAt: (tiling: Point) => variants.at(tiling).source,
-      };
-    }),
+    decodeCases(typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json }, files).map(
+      async (testCase) => {
+        const variants = new Variants(file, text, testCase, { define: [], sweep: [], tiling: {} });
+        return {
+          family: await familyOf(file, testCase, variants, seed),
+          sourceAt: (tiling: Point) => variants.at(tiling).source,
+        };
+      },
+    ),
   );
 }

@@ -1,23 +1,34 @@
-/** A place in a case file, so that whatever is wrong there is reported with its path. */
+/** A place in a case file, so that whatever is wrong there is reported with its line and its path. */
+import { type JsonFile, placeIn } from '../../src/formats/json.js';
 import { InputError } from '../target.js';
 
 export class Field {
+  /** One is made for every number of a file, so its path and its line are worked out only for an error. */
   constructor(
-    readonly file: string,
-    readonly path = '',
+    private readonly file: JsonFile,
+    private readonly step?: { readonly outer: Field; readonly key: string | number },
   ) {}
 
   at(key: string | number): Field {
-    const step = typeof key === 'number' ? `[${key}]` : this.path === '' ? key : `.${key}`;
-    return new Field(this.file, this.path + step);
+    return new Field(this.file, { outer: this, key });
+  }
+
+  private get path(): (string | number)[] {
+    return this.step === undefined ? [] : [...this.step.outer.path, this.step.key];
   }
 
   refuse(fault: string): never {
-    throw new InputError(`${this.file}: ${this.path === '' ? '' : `${this.path}: `}${fault}.`);
+    const steps = this.path.map((key, depth) => (typeof key === 'number' ? `[${key}]` : depth === 0 ? key : `.${key}`));
+    throw new InputError(
+      `${placeIn(this.file, this.path)}: ${steps.length === 0 ? '' : `${steps.join('')}: `}${fault}.`,
+    );
   }
 
   expected(what: string, got: unknown): never {
-    const shown = got === undefined ? 'nothing' : JSON.stringify(got);
+    const shown =
+      got === undefined
+        ? 'nothing'
+        : JSON.stringify(got, (_, part: unknown) => (Array.isArray(part) ? part.slice(0, 60) : part));
     return this.refuse(`expected ${what}, got ${shown.length > 60 ? `${shown.slice(0, 57)}...` : shown}`);
   }
 }

@@ -5,18 +5,23 @@ import { defer } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/buffer.js';
 import type { Device } from '../../src/gpu/device.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
-import { textureFormats } from '../../src/ir/texture.js';
-import { readJson } from '../files.js';
+import { jsonIn } from '../files.js';
 import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
 import { notify } from '../terminal.js';
 import { type Case, decodeCases, noCase } from './case-file.js';
-import { filesOnDisk, readText } from './disk.js';
+import { filesOnDisk, noteInputs, shaderIn } from './disk.js';
 import { familyOf } from './family.js';
-import type { Resource } from './resources.js';
+import { imageOf, type Resource } from './resources.js';
 import { bind, dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
 import { Variants } from './variants.js';
 
-const runOnce = (device: Device, testCase: Case, variants: Variants, seed: number): Gpu<Record<string, Output>> =>
+const runOnce = (
+  device: Device,
+  testCase: Case,
+  variants: Variants,
+  seed: number,
+  onReady: Parameters<Target['run']>[1],
+): Gpu<Record<string, Output>> =>
   defer(function* () {
     const shader = variants.at(variants.single);
     const { source } = shader;
@@ -34,6 +39,8 @@ const runOnce = (device: Device, testCase: Case, variants: Variants, seed: numbe
     const memories = [...resources].flatMap(([name, resource]) =>
       'sampler' in resource ? [] : [{ name, ...resource }],
     );
+    const written = memories.filter(({ writable }) => writable);
+    onReady?.(Object.fromEntries(written.map(({ name, type }) => [name, type])));
     const inputs = drawInputs(
       Object.fromEntries(memories.map(({ name, type, contents }) => [name, { input: type, ...contents }])),
       { seed },
@@ -43,12 +50,12 @@ const runOnce = (device: Device, testCase: Case, variants: Variants, seed: numbe
       buffers.set(name, yield* device.fromBytes(type, inputs[name] as Uint8Array, { label: name }));
     yield* dispatch(device, { shader, workgroups, resources }, buffers);
     const outputs: Record<string, Output> = {};
-    for (const { name, type, texture } of memories.filter(({ writable }) => writable)) {
+    for (const { name, type, texture } of written) {
       const bytes = yield* (buffers.get(name) as DeviceBuffer).readBytes();
       outputs[name] = {
         type,
         bytes,
-        ...(texture && { shape: [texture.height, texture.width, textureFormats[texture.format].channels] }),
+        ...(texture && { shape: imageOf(texture) }),
       };
     }
     return outputs;
@@ -70,10 +77,10 @@ function chosenCases(cases: readonly Case[], { shape: { case: wanted, ...others 
 }
 
 export async function wgslTarget(path: string, options: TargetOptions): Promise<Target> {
-  const text = readText(path);
+  const text = shaderIn(path);
   const files = filesOnDisk(options.case ?? path, options.include);
-  const all =
-    options.case === undefined ? [noCase(path, files)] : decodeCases(options.case, await readJson(options.case), files);
+  const all = options.case === undefined ? [noCase(path, files)] : decodeCases(jsonIn(options.case), files);
+  for (const testCase of all) noteInputs(options.case ?? path, testCase);
   const cases = chosenCases(all, options);
   const [first] = cases as [Case];
   const needCase = (): void => {
@@ -98,14 +105,23 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
         if (fault !== undefined) throw new InputError(`--tiling must pick from the sweep: ${fault}.`);
         const family = await familyOf(path, testCase, variants, options.seed);
         variants.idleDefines(variants.tilings()).forEach(notify);
-        subjects.push({ family, tilings: countTilings(variants.sweep) });
+        const hasNamesake = all.some((other) => other !== testCase && other.name === testCase.name);
+        const details = [
+          ...(hasNamesake ? [`--shape case=${all.indexOf(testCase) + 1}`] : []),
+          ...options.define.map((define) => `-D ${define}`).sort(),
+        ];
+        subjects.push({
+          family,
+          tilings: countTilings(variants.sweep),
+          problem: { file: options.case ?? path, details },
+        });
       }
       return subjects;
     },
-    run: (device) =>
+    run: (device, onReady) =>
       defer(() => {
         needCase();
-        return runOnce(device, first, single(), options.seed);
+        return runOnce(device, first, single(), options.seed, onReady);
       }),
     sources() {
       const variants = single();

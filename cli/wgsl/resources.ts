@@ -54,6 +54,13 @@ function channelRange(format: TextureFormat): [number, number] | undefined {
         : undefined;
 }
 
+/** The shape of a texture as a tensor. */
+export const imageOf = ({ height, width, format }: Texture): number[] => [
+  height,
+  width,
+  textureFormats[format].channels,
+];
+
 async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promise<Memory> {
   const field = fieldsOf(placed, ['width', 'height', 'format', 'texels']);
   const [width, height] = [scope.count(field('width')), scope.count(field('height'))];
@@ -62,7 +69,12 @@ async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promi
   const format = oneOf(field('format'), slot.format === undefined ? (fitting as [TextureFormat]) : [slot.format]);
   const type = array(slot.texel, width * height * textureFormats[format].channels);
   const { value = 'zeros', field: where } = field('texels');
-  const contents = await contentsOf(type, { value: Array.isArray(value) ? value.flat(2) : value, field: where }, scope);
+  const contents = await contentsOf(
+    type,
+    { value: Array.isArray(value) ? value.flat(2) : value, field: where },
+    scope,
+    imageOf({ width, height, format }),
+  );
   const range = contents.range ?? channelRange(format);
   const writable = slot.access !== 'read';
   return {

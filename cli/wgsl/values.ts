@@ -96,27 +96,19 @@ export function membersOf(type: StructType, { value, field }: Placed): Map<strin
   return missing === undefined ? members : field.at(missing.name).expected(showType(missing.type), undefined);
 }
 
-/** The host value of some JSON. With `leaf`, which then gives each scalar, `null` stands for any part. */
-export function hostValueOf(
-  type: Type,
-  placed: Placed,
-  scope: Scope,
-  leaf?: (scalar: Scalar, value: number) => unknown,
-): unknown {
+/** The host value of some JSON. In one that `isExpected`, `null` stands for any part. */
+export function hostValueOf(type: Type, placed: Placed, scope: Scope, isExpected = false): unknown {
   const { value, field } = placed;
-  if (value === null && leaf !== undefined) return null;
+  if (value === null && isExpected) return null;
   const scalar = leafOf(type);
-  if (scalar !== undefined) {
-    const number = scalarOf(scalar, placed, scope);
-    return leaf === undefined ? number : leaf(scalar, number);
-  }
+  if (scalar !== undefined) return scalarOf(scalar, placed, scope);
   if (isStruct(type)) {
     const members = membersOf(type, placed);
     const entries = type.fields.map(({ name, type: inner }) => {
       const member = members.get(name);
       return [
         name,
-        member !== undefined ? hostValueOf(inner, member, scope, leaf) : leaf === undefined ? zerosOf(inner) : null,
+        member !== undefined ? hostValueOf(inner, member, scope, isExpected) : isExpected ? null : zerosOf(inner),
       ];
     });
     return Object.fromEntries(entries);
@@ -124,9 +116,16 @@ export function hostValueOf(
   const count = partCount(type);
   if (!Array.isArray(value) || value.length !== (count ?? value.length))
     return field.expected(`${showType(type)}, as a list${count === undefined ? '' : ` of ${count}`}`, value);
-  return value.map((inner: unknown, index) =>
-    hostValueOf(partType(type) as Type, { value: inner, field: field.at(index) }, scope, leaf),
-  );
+  // Most lists hold plain numbers, which are their own host values, so a list is copied only if it must be.
+  let list: unknown[] = value;
+  for (let index = 0; index < value.length; index++) {
+    const inner: unknown = value[index];
+    const host = hostValueOf(partType(type) as Type, { value: inner, field: field.at(index) }, scope, isExpected);
+    if (host === inner) continue;
+    if (list === value) list = value.slice();
+    list[index] = host;
+  }
+  return list;
 }
 
 /** The `from..to` of a random range. */

@@ -1,8 +1,9 @@
 /** The tuner: it checks tilings, times only those that passed, and keeps the fastest on each device. */
 import { type Family, isFamily } from '../../src/family/family.js';
 import { type Point, pointKey } from '../../src/family/space.js';
-import { currentWinners, kernelsHash, shapeClassOf, type Winner } from '../../src/family/tuned.js';
+import { currentWinners, kernelsHash, shapeClassOf, type Tuning, type Winner } from '../../src/family/tuned.js';
 import { type Context, openContext } from '../../src/gpu/context.js';
+import { messageOf } from '../../src/gpu/error.js';
 import { workOf } from '../cases/shapes.js';
 import { seedOf } from '../check.js';
 import { thrownWith } from '../context.js';
@@ -20,6 +21,10 @@ export interface TuneOptions<Shape = Point, Tiling = Point> extends CheckOptions
   readonly seconds?: number;
   /** A tuning file to add the winners to. It is made if it is missing. */
   readonly file?: string;
+  /** Names the problem, where the shape does not. A winner replaces only one with the same label. */
+  readonly label?: string;
+  /** Hears why the tuner is waiting, if another process holds the file's lock. */
+  readonly onWait?: (message: string) => void;
 }
 
 /** How long a tiling that passed took on one back end. */
@@ -50,18 +55,38 @@ export interface TuneReport extends Report {
 
 const tuneEffort: Effort = { tilings: 24, shortlisted: 1, cases: 3, budget: 5e7, tuning: true };
 
-async function keepWinner(file: string, family: Family, context: Context, winner: Winner): Promise<void> {
-  await (
-    await loadFiles()
-  ).updateTuning(file, async (tuning) => {
-    // A winner with other kernels stays: it may belong to another family of the same name, or to another branch.
-    const replaced = await context.keep(currentWinners(tuning, family, winner.shape, context.device.handle));
-    return { ...tuning, winners: [...tuning.winners.filter((old) => !replaced.includes(old)), winner] };
-  });
+/** The tuning was done, and its winners could not be written. */
+export class UnsavedError extends Error {
+  override readonly name = 'UnsavedError';
+
+  constructor(
+    /** All that `tune` would have given. */
+    readonly report: TuneReport,
+    cause: unknown,
+  ) {
+    super(messageOf(cause), { cause });
+  }
 }
 
-async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context[], seed: number): Promise<TuneReport> {
+/** Puts the winner in place of the last one for the same problem, or else at the end. */
+const withWinner =
+  (family: Family, context: Context, winner: Winner) =>
+  async (tuning: Tuning): Promise<Tuning> => {
+    // A winner with other kernels stays: it may belong to another family of the same name, or to another branch.
+    const current = await context.keep(currentWinners(tuning, family, winner.shape, context.device.handle));
+    const index = tuning.winners.findLastIndex((old) => current.includes(old) && old.label === winner.label);
+    return { ...tuning, winners: index < 0 ? [...tuning.winners, winner] : tuning.winners.with(index, winner) };
+  };
+
+async function tuneOn(
+  rig: Rig,
+  options: TuneOptions,
+  contexts: readonly Context[],
+  seed: number,
+): Promise<TuneReport | UnsavedError> {
   const { family } = rig;
+  const { file, label, onWait } = options;
+  const unsaved: unknown[] = [];
   const plan = new Plan(rig, tuneEffort, seed);
   const report = (await sweep(rig, plan)).report(seed);
   const { tried: at } = plan.focused({}) as Planned;
@@ -88,6 +113,7 @@ async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context
     const shapeClass = shapeClassOf(family, at.shape);
     const winner = {
       family: family.name,
+      ...(label === undefined ? {} : { label }),
       kernel,
       backend,
       device: name,
@@ -98,10 +124,14 @@ async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context
       milliseconds,
     };
     winners.push(winner);
-    if (options.file !== undefined) await keepWinner(options.file, family, context, winner);
+    if (file === undefined) continue;
+    const { updateTuning } = await loadFiles();
+    await updateTuning(file, withWinner(family, context, winner), onWait).catch((error: unknown) =>
+      unsaved.push(error),
+    );
   }
   const [winner] = timings.sort((a, b) => a.milliseconds - b.milliseconds);
-  return {
+  const tuned = {
     ...report,
     shape: at.shape,
     unit: family.unit ?? 'B',
@@ -110,11 +140,13 @@ async function tuneOn(rig: Rig, options: TuneOptions, contexts: readonly Context
     ...(winner === undefined ? {} : { winner }),
     winners,
   };
+  return unsaved.length === 0 ? tuned : new UnsavedError(tuned, unsaved[0]);
 }
 
 /**
  * Checks a family's tilings as `check` does, with fewer cases each, and times those that passed on each GPU, or with
- * none on the evaluator. It rejects as `check` does, and before any work if the tuning file is damaged.
+ * none on the evaluator. It rejects as `check` does, and before any work if the tuning file is damaged or cannot
+ * be written. If writing fails all the same, it rejects with an `UnsavedError`, which holds the report.
  */
 export async function tune<Shape, Tiling, Buffers>(
   typed: Family<Shape, Tiling, Buffers>,
@@ -122,13 +154,15 @@ export async function tune<Shape, Tiling, Buffers>(
 ): Promise<TuneReport> {
   const [family, options] = [typed as unknown, given as TuneOptions];
   if (!isFamily(family)) throw new TypeError('Only a family can be tuned: nothing else has tilings.');
-  assertOptions(options, 'seconds', 'file');
+  assertOptions(options, 'seconds', 'file', 'label', 'onWait');
   if (options.seconds !== undefined && !(options.seconds > 0)) refuse('seconds must be more than 0');
-  if (options.file !== undefined) await (await loadFiles()).readTuning(options.file);
+  if (options.file !== undefined) (await loadFiles()).assertTuningFile(options.file);
   const seed = seedOf(options);
-  return Rig.with(family, options, async (rig) => {
+  const result = await Rig.with(family, options, async (rig) => {
     if (rig.gpus.length > 0) return tuneOn(rig, options, rig.gpus, seed);
     const evaluator = await openContext(rig.evaluatorAs(rig.evaluator.abilities, seed, () => undefined));
     return tuneOn(rig, options, [evaluator], seed).finally(() => evaluator.close());
   }).catch((error: unknown) => thrownWith(seed, error));
+  if (result instanceof UnsavedError) throw result;
+  return result;
 }

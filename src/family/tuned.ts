@@ -28,8 +28,11 @@ const winnerCodec = t.type({
   milliseconds: t.number,
 });
 
-/** One result of tuning. `kernel` holds the hashes of the kernels that `tiling` ran at `shape`. */
-export type Winner = Readonly<t.TypeOf<typeof winnerCodec>>;
+/**
+ * One result of tuning. `kernel` holds the hashes of the kernels that `tiling` ran at `shape`. `label` tells apart
+ * problems that the shape does not, such as two case files of one shader.
+ */
+export type Winner = Readonly<t.TypeOf<typeof winnerCodec>> & { readonly label?: string };
 
 /** The contents of a tuning file. */
 export interface Tuning {
@@ -37,18 +40,24 @@ export interface Tuning {
   readonly winners: readonly Winner[];
 }
 
-/** Reads a tuning file's parsed JSON, or says what is wrong with it. */
-export function decodeTuning(json: unknown): E.Either<string, Tuning> {
+/** What is wrong with a tuning file's parsed JSON, and where. */
+export function tuningFault(json: unknown): { path: (string | number)[]; message: string } | undefined {
   const { version } = (json ?? {}) as { version?: unknown };
   if (typeof version === 'number' && version > 1)
-    return E.left(`it has version ${version}, and this isokernel reads version 1: upgrade it`);
+    return { path: ['version'], message: `it has version ${version}, and this isokernel reads version 1: upgrade it` };
   const decoded = t.type({ version: t.literal(1), winners: t.array(winnerCodec, 'a list') }, 'an object').decode(json);
-  if (decoded._tag === 'Right') return decoded;
+  if (decoded._tag === 'Right') return undefined;
   const context = decoded.left[0]?.context ?? [];
   const union = context.findIndex(({ type }) => type instanceof t.UnionType);
   const steps = union < 0 ? context : context.slice(0, union + 1);
-  const path = steps.slice(1).map(({ key }) => key);
-  return E.left(`${path.join('.') || 'it'} should be ${steps.at(-1)?.type.name ?? 'something else'}`);
+  const path = steps.slice(1).map(({ key }, depth) => (Array.isArray(steps[depth]?.actual) ? Number(key) : key));
+  return { path, message: `${path.join('.') || 'it'} should be ${steps.at(-1)?.type.name ?? 'something else'}` };
+}
+
+/** Reads a tuning file's parsed JSON, or says what is wrong with it. */
+export function decodeTuning(json: unknown): E.Either<string, Tuning> {
+  const fault = tuningFault(json);
+  return fault === undefined ? E.right(json as Tuning) : E.left(fault.message);
 }
 
 /** Shapes are in one class when their choices are equal, and their sizes have the same nearest power of two and are alike in being multiples of 32. */

@@ -2,6 +2,7 @@
 export type { BlockType } from './blocks.js';
 export { decodeBlocks } from './decode.js';
 export { FormatError } from './error.js';
+export { parseJson } from './json.js';
 export { encodeNpy } from './npy.js';
 export { openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';

@@ -1,8 +1,8 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, linkSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { encodeNpy, openTensors } from 'isokernel/formats';
 import { npy, right, value } from '../formats/support.js';
 import { dataPath, hasData } from '../support/data.js';
@@ -188,6 +188,74 @@ test("a WGSL file runs from its case, and Dawn's warnings about it stay out of t
   write('twice.json', JSON.stringify({ workgroups: [1, 1, 1], buffers: { data: [1, 2, 3] } }));
   const ran = await json('run twice.wgsl --case twice.json -D TIMES=2 --on webgpu');
   expect(ran).toMatchObject({ status: 0, stderr: '', buffers: { data: [2, 4, 6] } });
+});
+
+describe('files', () => {
+  const command = 'run copy.wgsl --case copy.json';
+  const shell = (line: string) =>
+    spawnSync('sh', ['-c', line.replace('ISOKERNEL', '"$0" "$1"'), process.execPath, bin], { cwd: path('.') });
+  beforeAll(() => {
+    write('bindings.wgsl', '@group(0) @binding(0) var<storage, read_write> data: array<vec2f>;');
+    write('copy.wgsl', '#include "bindings.wgsl"\n@compute @workgroup_size(1) fn main() { data[0] = data[1]; }');
+    write(
+      'data.npy',
+      encodeNpy(Float32Array.from({ length: 10000 }, (_, index) => (index === 9999 ? -Infinity : index))),
+    );
+    write('golden.npy', 'what check compares with');
+    write(
+      'copy.json',
+      '{ "workgroups": 1, "buffers": { "data": "file:data.npy" }, "expect": { "data": "file:golden.npy" } }',
+    );
+    linkSync(path('data.npy'), path('hard.npy'));
+    symlinkSync('bindings.wgsl', path('soft.npy'));
+    write('outer.mjs', Buffer.from("\uFEFFexport { scale } from './kernels.ts';", 'utf16le'));
+  });
+
+  test.each([
+    [command, 'hard.npy', 'data.npy'],
+    [command, 'soft.npy', 'bindings.wgsl'],
+    [command, 'golden.npy', 'golden.npy'],
+    ['emit outer.mjs', 'kernels.ts', 'kernels.ts'],
+  ])('`%s --output %s` leaves its input alone', async (start, output, input) => {
+    const before = readFileSync(path(input));
+    const error = expect.stringMatching(`would replace .*${input}`);
+    expect(await json(`${start} --output ${output}`)).toMatchObject({ status: 2, error });
+    expect(readFileSync(path(input))).toEqual(before);
+  });
+
+  test('a disk that fills leaves the old file whole behind its link, and the results are still printed', () => {
+    write('old.npy', 'old');
+    symlinkSync('old.npy', path('latest.npy'));
+    const { status, stdout } = shell(`trap '' XFSZ; ulimit -f 8; ISOKERNEL ${command} --output latest.npy --json`);
+    const { ok, error, buffers } = JSON.parse(String(stdout));
+    expect([status, ok, error]).toEqual([2, false, 'Cannot write latest.npy: file too large.']);
+    expect([buffers.data.length, buffers.data[0], buffers.data.at(-1)]).toEqual([5000, [2, 3], [9998, '-Infinity']]);
+    expect(readFileSync(path('latest.npy'), 'utf8')).toBe('old');
+    expect(readdirSync(path('.')).filter((name) => name.startsWith('old.npy'))).toEqual(['old.npy']);
+  });
+
+  test('stdout as the output holds the file and nothing else', async () => {
+    const { status, stdout, stderr } = shell(`ISOKERNEL ${command} --output /dev/stdout`);
+    expect([status, stdout.length, String(stderr)]).toEqual([0, 40128, expect.stringContaining('data = [[2, 3]')]);
+    expect((await value(openTensors(stdout))).tensors[0]?.shape).toEqual([5000, 2]);
+  });
+
+  test('two case files tuned into one file keep a winner each', async () => {
+    for (const name of ['small', 'large']) {
+      write(`${name}.json`, `{ "workgroups": 1, "buffers": { "data": "random:${name === 'small' ? 2 : 50}" } }`);
+      await text(`tune copy.wgsl --case ${name}.json --on cpu --cases 1 --seconds 0.01 --save tuned/both.json`);
+    }
+    const { winners } = JSON.parse(readFileSync(path('tuned/both.json'), 'utf8'));
+    expect(winners).toMatchObject([{ label: '../small.json' }, { label: '../large.json' }]);
+  });
+
+  test("a file's control characters do not reach the terminal", async () => {
+    write('escape.json', '{ "\\u001b[2J\\u009b": 1 }');
+    const { stdout, stderr } = await text('run copy.wgsl --case escape.json --json');
+    expect(stdout + stderr).not.toMatch(/[^\n -~]/);
+    expect(stderr).toContain('no field "\\u001b[2J\\u009b"');
+    expect(JSON.parse(stdout).error).toContain('no field "\u001b[2J\u009b"');
+  });
 });
 
 test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([

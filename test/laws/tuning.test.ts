@@ -1,10 +1,21 @@
 import { execFile } from 'node:child_process';
-import { lstatSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  lstatSync,
+  mkdirSync,
+  utimesSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { either as E } from 'fp-ts';
 import { decodeTuning, type Executor, Gpu, type Kernel, runPromise, tunedTiling } from 'isokernel';
+import { parseJson } from 'isokernel/formats';
 import { type Progress, tune } from 'isokernel/laws';
 import { expect, onTestFinished, test } from 'vitest';
 import { backends } from '../support/backends.js';
@@ -114,7 +125,43 @@ test('tuners at once lose nothing, in one process or in several, and a reader ne
   expect(new Set(stored(file).winners.map(({ driver }) => driver)).size).toBe(24);
 });
 
+test('problems with different labels keep a winner each, and comments in the file stay', async () => {
+  const { file } = scratchFile();
+  const old = readFileSync('test/samples/tuning-1.json', 'utf8').replace('"winners": [', '"winners": [ // From CI');
+  writeFileSync(file, Buffer.from(`\uFEFF${old.replace(/}\s*]/, '},]')}`, 'utf16le'));
+  for (const label of ['a', 'b', 'a']) await tune(product(), { on: [clocked()], ...quick, tilings: 1, file, label });
+  const text = readFileSync(file, 'utf8');
+  expect(text).toContain('// From CI');
+  expect(parseJson(text)).toMatchObject({
+    right: { winners: [{ family: 'doubling' }, { label: 'a' }, { label: 'b' }] },
+  });
+});
+
+test('a file that cannot be written is found before any work, and one that fails later loses no timing', async () => {
+  const { directory, file } = scratchFile();
+  const options = { on: [clocked()], ...quick, tilings: 1 };
+  const onProgress = () => expect.fail('work began');
+  writeFileSync(join(directory, 'plain'), '');
+  for (const bad of [directory, join(directory, 'plain', 'tuning.json')])
+    await expect(tune(product(), { ...options, file: bad, onProgress })).rejects.toThrow(`Cannot write ${bad}`);
+  await expect(
+    tune(product(), { ...options, file, onProgress: () => void mkdirSync(file, { recursive: true }) }),
+  ).rejects.toMatchObject({ name: 'UnsavedError', report: { ok: true, timings: [{}], winners: [{}] } });
+});
+
+test("a dead tuner's lock is announced, and then taken", async () => {
+  const { directory, file } = scratchFile();
+  mkdirSync(`${file}.lock`);
+  const heard: string[] = [];
+  const age = (seconds: number) => utimesSync(`${file}.lock`, Date.now() / 1000 - seconds, Date.now() / 1000 - seconds);
+  age(-1000);
+  await tune(product(), { on: [clocked()], ...quick, tilings: 1, file, onWait: (text) => (heard.push(text), age(6)) });
+  expect(heard).toEqual([expect.stringContaining('tuning.json.lock')]);
+  expect([stored(file).winners.length, readdirSync(directory)]).toEqual([1, ['tuning.json']]);
+});
+
 test.each([
+  ['{"version": 1,\n"winners": [\n3]}', /tuning\.json:3: winners\.0 should be/],
   ['{"version": 1, "winners": [{"fam', /cannot be used: .*JSON.*It is left as it is/],
   ['', /cannot be used/],
   ['{"version": 1, "winners": [{"family": 3}]}', /winners\.0\.family should be string/],

@@ -8,9 +8,10 @@ import { check, tune } from 'isokernel/laws';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { orThrow } from '../../cli/files.js';
 import { InputError, type Target, type TargetOptions } from '../../cli/target.js';
-import { filesOnDisk, readText } from '../../cli/wgsl/disk.js';
+import { filesOnDisk, shaderIn } from '../../cli/wgsl/disk.js';
 import { wgslCases } from '../../cli/wgsl/family.js';
 import { wgslTarget } from '../../cli/wgsl/index.js';
+import { npy } from '../formats/support.js';
 import { backends, gpus } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 import { deviceFor } from './support.js';
@@ -70,6 +71,12 @@ const filled = async (type: string, value: unknown, options?: Partial<TargetOpti
 describe('buffers', () => {
   write('x.npy', encodeNpy(Float32Array.of(1, 2, 3, 4, 5, 6), [2, 3]));
   write('half.npy', encodeNpy(Float32Array.of(0.5, 1e6), [2]));
+  write('take#2.npy', encodeNpy(Float32Array.of(7, 8)));
+  write('renamed.bin', encodeNpy(Float32Array.of(7, 8)));
+  write('4x3.npy', encodeNpy(new Float32Array(12), [4, 3]));
+  write('2x4x3.npy', encodeNpy(new Float32Array(24), [2, 4, 3]));
+  write('1x2x2.npy', encodeNpy(Float32Array.of(1, 2, 3, 4), [1, 2, 2]));
+  write('doubles.npy', npy('<f8', '(2,)', new Uint8Array(16)));
   write('raw.bin', Uint8Array.of(1, 0, 0, 0, 2));
 
   test.each([
@@ -119,6 +126,13 @@ describe('buffers', () => {
     ],
     ['array<u32, 6>', 'file:.\\x.npy', [1, 2, 3, 4, 5, 6]],
     ['array<u32>', 'bytes:raw.bin', [1, 2]],
+    ['array<f32>', 'bytes:x.npy', [1, 2, 3, 4, 5, 6]],
+    ['array<f32>', 'bytes:renamed.bin', [7, 8]],
+    ['array<u32>', 'bytes:take#2.npy', [0x40e00000, 0x41000000]],
+    ['array<f32>', 'file:take#2.npy', [7, 8]],
+    ['array<f32>', 'file:take#2.npy#array', [7, 8]],
+    ['array<vec4f>', 'file:1x2x2.npy', [[1, 2, 3, 4]]],
+    ['array<mat4x3f>', 'file:2x4x3.npy', Array(2).fill(Array(4).fill([0, 0, 0]))],
     ['array<u32>', 'hex:ff000000 00010000', [255, 256]],
   ])('%s from %j', async (type, value, expected) => expect(await filled(type, value)).toEqual(expected));
 
@@ -162,6 +176,12 @@ describe('buffers', () => {
     ['array<u32>', 'random:4:-1..1', 'no range of u32'],
     ['array<u32>', 'blocks:Q4_0:33', 'not whole Q4_0 blocks'],
     ['array<vec4f>', 'file:x.npy', '6 values do not make up'],
+    ['array<vec4f>', 'file:4x3.npy', '(F32, 4x3) do not match: each element of array<vec4<f32>> takes 4 values'],
+    ['array<mat3x4f>', 'file:2x4x3.npy', 'takes 3x4 values'],
+    ['mat3x4f', 'file:4x3.npy', 'takes 3x4 values'],
+    ['array<vec3f>', 'bytes:4x3.npy', 'That counts padding'],
+    ['array<f32>', 'bytes:doubles.npy', 'are not f32 values. "file:" converts them'],
+    ['array<f32>', 'bytes:raw.bin', '5 bytes are not whole elements'],
     ['array<f16>', 'file:half.npy', '1000000, does not fit f16'],
     ['array<u32>', 'file:half.npy', '0.5, does not fit u32'],
     ['array<u32>', 'bytes:absent.bin', 'absent.bin'],
@@ -185,7 +205,7 @@ const doubled = { workgroups: ['ceil(3 / TILE)', 1, 1], buffers: { src: [3, 6, 9
 
 describe('case files', () => {
   test.each([
-    [[], 'case.json: expected an object, got []'],
+    [[], 'case.json:1: expected an object, got []'],
     [{ ...doubled, version: 2, novelty: 1 }, 'version: expected 1'],
     [{ ...doubled, workgroup: 1 }, 'no field "workgroup"; the nearest is "workgroups"'],
     [{ buffers: doubled.buffers }, 'workgroups: expected one to three counts, got nothing'],
@@ -207,6 +227,27 @@ describe('case files', () => {
     const subjects = targetOf(doubling, json).then((target) => target.subjects());
     await expect(subjects).rejects.toThrow(message);
     await expect(subjects).rejects.toBeInstanceOf(InputError);
+  });
+
+  test('a fault has its line, and a missing field that of the object around it', async () => {
+    const refusal = (buffers: string) =>
+      wgslCases(doubling, 'shader.wgsl', `{\n"workgroups": 1, // One\n"buffers": {\n${buffers}}}`);
+    await expect(refusal('"dst": [0],\n"src": [1,\ntrue]')).rejects.toThrow(
+      'case.json:6: buffers.src[1]: expected f32',
+    );
+    await expect(refusal('"dst": [0]')).rejects.toThrow('case.json:3: buffers.src: this is missing');
+  });
+
+  test('a long list of expected values is held to its tolerance at every element', async () => {
+    const src = Array.from({ length: 200 }, (_, index) => 3 * index);
+    const failuresWith = async (last: number) => {
+      write('long.npy', encodeNpy(Float32Array.from(src, (_, index) => (index === 199 ? last : 2 * index + 0.01))));
+      const buffers = { src, dst: 'zeros:200', tile: 'TILE' };
+      const json = { workgroups: 100, buffers, expect: { dst: 'file:long.npy' }, tolerance: { absolute: 0.02 } };
+      return (await verdicts(await targetOf(doubling, json))).failures.map(({ message }) => message);
+    };
+    expect(await failuresWith(398)).toEqual([]);
+    expect(await failuresWith(398.1)).toEqual([expect.stringMatching(/dst\[199\]/)]);
   });
 
   test('the command line wins over the case, and a case over the file', async () => {
@@ -288,11 +329,11 @@ describe.each(backends)('on $name', (backend) => {
 
 test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed at 2 and 8', async () => {
   const [shader, caseFile] = [dataPath('../reference/matmul.wgsl'), 'test/reader/include/matmul.json'];
-  const json = JSON.parse(readText(caseFile));
+  const json = shaderIn(caseFile);
   // The command line's own loader of modules needs the built package.
   const files = { ...filesOnDisk(caseFile, []), module: () => import('./include/product.mjs') };
   const { passing, failures } = await verdicts(
-    { subjects: () => wgslCases(readText(shader), shader, json, { files }) },
+    { subjects: () => wgslCases(shaderIn(shader), shader, json, { files }) },
     gpus,
   );
   const everywhere = ['cpu', ...gpus.map(({ name }) => name)].map((name) => `4 ${name}`);
