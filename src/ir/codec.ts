@@ -130,7 +130,7 @@ const statement: t.Mixed = tagged('statement', 'kind', {
   load: value({ place }, { view: named('u8', 'u16', 'wide') }),
   store: [{ place, value: id }, { view: named('wide') }],
   variable: value({}, { initial: id }),
-  atomic: value({ op: keysOf(atomicArity, 'an atomic operator'), place, args: ids }),
+  atomic: value({ op: keysOf(atomicArity, 'an atomic operator'), place, args: ids }, { weak: yes }),
   subgroup: value({ op: keysOf(subgroupSignatures, 'a subgroup operator'), args: ids }),
   barrier: [{ scope: named('workgroup', 'storage', 'texture', 'subgroup') }],
   uniformLoad: value({ place }),

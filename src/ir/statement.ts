@@ -93,12 +93,17 @@ export interface Declare extends Node<'variable'> {
 
 /**
  * A relaxed atomic access. Its value is what the place held before; that of a `store` may not be used.
- * `compareExchange` takes the expected and the new value, and never fails spuriously.
+ * `compareExchange` takes the expected and the new value, and never fails spuriously unless it is `weak`.
  */
 export interface AtomicAccess extends Value<'atomic'> {
   readonly op: AtomicOperator;
   readonly place: Place;
   readonly args: readonly Id[];
+  /**
+   * WGSL's exchange, which may fail though the values match. Its `exchanged` is the `eq` that first uses its value, and
+   * is then false. Never failing is allowed too, so only the evaluator heeds this.
+   */
+  readonly weak?: true;
 }
 
 /** An operation over the active invocations of a subgroup. */

@@ -69,7 +69,8 @@ const atomics = (Object.keys(atomicArity) as AtomicOperator[]).map((op): [string
     const { place, type: atomicType } = pointerTo(target, 'an atomic', ({ type }) => isAtomic(type));
     const type = scalarOf(atomicType as 'atomic<u32>');
     const args = operands.map((operand) => idAs(context, operand, type));
-    const old = define(context, call, { kind: 'atomic', op, type, place, args });
+    const weakness = op === 'compareExchange' ? ({ weak: true } as const) : {};
+    const old = define(context, call, { kind: 'atomic', op, type, place, args, ...weakness });
     if (op !== 'compareExchange') return op === 'store' ? nothing : old;
     const exchanged = applyTyped(context, call, 'eq', [old, coerce(asValue(operands[0]), type, call)], 'bool');
     return record(context, call, 'atomic_compare_exchange_result', { old_value: old, exchanged });
