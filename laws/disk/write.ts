@@ -61,11 +61,16 @@ export function assertWritable(path: string, { parents = false } = {}): void {
 }
 
 export async function writeWhole(path: string, contents: Uint8Array | string): Promise<void> {
+  // With no listener but its own, the library would end the process at a limit on file size, and the results with it.
+  const carryOn = (): void => undefined;
+  process.on('SIGXFSZ', carryOn);
   try {
     if (isStream(path)) return await writeFile(path, contents, { flag: 'a' });
     // Given the contents, the library makes one system call, and takes a short write to a full disk for success.
     await writeFileAtomic(destinationOf(path), '', { tmpfileCreated: (temporary) => writeFile(temporary, contents) });
   } catch (error) {
     throw fileError('write', path, error);
+  } finally {
+    process.off('SIGXFSZ', carryOn);
   }
 }

@@ -226,7 +226,7 @@ describe('files', () => {
   test('a disk that fills leaves the old file whole behind its link, and the results are still printed', () => {
     write('old.npy', 'old');
     symlinkSync('old.npy', path('latest.npy'));
-    const { status, stdout } = shell(`trap '' XFSZ; ulimit -f 8; ISOKERNEL ${command} --output latest.npy --json`);
+    const { status, stdout } = shell(`ulimit -f 8; ISOKERNEL ${command} --output latest.npy --json`);
     const { ok, error, buffers } = JSON.parse(String(stdout));
     expect([status, ok, error]).toEqual([2, false, 'Cannot write latest.npy: file too large.']);
     expect([buffers.data.length, buffers.data[0], buffers.data.at(-1)]).toEqual([5000, [2, 3], [9998, '-Infinity']]);
