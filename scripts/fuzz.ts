@@ -1,12 +1,13 @@
 /**
  * A long run of random kernels, spread over processes: `npx tsx scripts/fuzz.ts --on webgpu --count 20000`.
- * `--on` is passes, ptxas, webgpu, webgpu-plain (no optional features), cuda or cuda-simulated. Each kernel has a
+ * `--on` is passes, ptxas, webgpu, webgpu-plain (no optional features), deno, cuda or cuda-simulated. Each kernel has a
  * seed of its own, so `--seed N --count 1` repeats one, and `--genome` repeats a shrunk one.
  */
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { Option, program } from 'commander';
+import { deno } from './deno.js';
 
 interface Options {
   readonly on: string;
@@ -27,7 +28,7 @@ interface Tally {
   readonly next: number;
 }
 
-const targets = ['passes', 'ptxas', 'webgpu', 'webgpu-plain', 'cuda', 'cuda-simulated'];
+const targets = ['passes', 'ptxas', 'webgpu', 'webgpu-plain', 'deno', 'cuda', 'cuda-simulated'];
 const options = program
   .addOption(new Option('--on <target>').choices(targets).default('passes'))
   .option('--count <kernels>', 'how many to run', Number, 1000)
@@ -46,7 +47,11 @@ const deadline = Date.now() + options.seconds * 1000;
 async function shard(index: number): Promise<Tally> {
   const seed = options.seed + index * 1e6;
   const job = { ...options, seed, count: Math.ceil((count - index) / processes), deadline };
-  const child = fork(new URL('../test/support/kernels/fuzz.ts', import.meta.url), [JSON.stringify(job)]);
+  const child = fork(
+    new URL('../test/support/kernels/fuzz.ts', import.meta.url),
+    [JSON.stringify(job)],
+    options.on === 'deno' ? deno : {},
+  );
   let tally: Tally = { device: options.on, passed: 0, partly: 0, failed: 0, next: seed };
   child.on('message', (message: Tally) => (tally = message));
   const [status, signal] = (await once(child, 'exit')) as [number | null, string | null];

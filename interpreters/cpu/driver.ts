@@ -1,8 +1,9 @@
 /** The evaluator as a device. Buffers are arrays of bytes, and all work is done at once, as it is given. */
 import type { Bound, BufferRange, Workgroups } from '../../src/gpu/command.js';
 import type { DispatchWork, Driver, ExecutorOptions, Work } from '../../src/gpu/driver.js';
-import { reportFindings } from '../../src/gpu/driver.js';
+import { filledSize, reportFindings } from '../../src/gpu/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
+import { assertGrid } from '../../src/gpu/validate.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
 import { texelSize } from '../../src/ir/texture.js';
@@ -57,7 +58,9 @@ function resourcesOf(bound: Bound<Uint8Array, Texture>): Resource[] {
   if (bound.kind === 'texture') return [bound.texture];
   if (bound.kind === 'sampler') return [bound.sampler];
   if (bound.kind === 'inline') return [{ bytes: new Uint8Array(bound.bytes) }];
-  return (bound.kind === 'range' ? [bound] : bound.ranges).map((range) => ({ bytes: bytesOf(range) }));
+  return (bound.kind === 'range' ? [bound] : bound.ranges).map((range) => ({
+    bytes: bytesOf(range).subarray(0, filledSize(range)),
+  }));
 }
 
 function gridOf(workgroups: Workgroups | BufferRange<Uint8Array>): Workgroups {
@@ -76,7 +79,7 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
     // Counts that skipped workgroups would have written are not known, so all of this grid is skipped too.
     const isKnown = !('kind' in workgroups) || staleness?.isStale(bytesOf(workgroups).subarray(0, 12)) !== true;
     const grid: Workgroups = isKnown ? gridOf(workgroups) : [0, 0, 0];
-    if (grid.some((count, axis) => count > (abilities.limits.workgroups[axis] as number))) return;
+    if (!grid.includes(0)) assertGrid(grid, abilities.limits);
     const memories = bindingsOf(kernel).map((binding, i) =>
       resourcesOf(bindings[i] as Bound<Uint8Array, Texture>).map((resource) => memoryFor(binding, resource, false)),
     );

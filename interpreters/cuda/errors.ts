@@ -74,7 +74,7 @@ const meanings: readonly Meaning[] = [
     statuses: [700, 710, 714, 715, 716, 717, 718, 719],
     tag: 'device-lost',
     cause: 'A kernel faulted on the GPU, in this command or an earlier one',
-    remedy: `${restart}. Run the program on the evaluator to find the line, starting with any \`unchecked\` kernel`,
+    remedy: `${restart}. Run the program on the evaluator to find the line, starting with any \`unchecked\` kernel and any indirect grid with a count of 2^31 or more`,
   },
   {
     statuses: [214, 220, 709],

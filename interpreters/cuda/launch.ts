@@ -1,6 +1,6 @@
 /** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates nothing. */
 import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
-import type { DispatchWork, Resources } from '../../src/gpu/driver.js';
+import { filledSize, type DispatchWork, type Resources } from '../../src/gpu/driver.js';
 import type { Parameter, Passing } from '../ptx/parameters.js';
 import type { Pipeline, Variant } from './pipeline.js';
 import type { Stream } from './stream.js';
@@ -36,7 +36,8 @@ function putRange(
   range: BufferRange<CudaBuffer>,
 ): void {
   putAddress(variant, address, slot, startOf(range));
-  if (extent !== undefined && lengthOf !== undefined) variant.words[extent.offset / 4 + slot] = lengthOf(range.size);
+  if (extent !== undefined && lengthOf !== undefined)
+    variant.words[extent.offset / 4 + slot] = lengthOf(filledSize(range));
 }
 
 function put(variant: Variant, passing: Passing, given: Given): void {

@@ -38,17 +38,17 @@ export const builtins: Record<BuiltinName, (printer: Printer) => Value> = {
 
 /**
  * CUDA cannot take a launch's size from the device. So a launch of any size along x reads the counts itself, and each
- * of its workgroups plays the part of every so many of those asked for. Counts over the limit run nothing.
+ * of its workgroups plays the part of every so many of those asked for. So every axis takes as many as x does.
+ * Past that the position could wrap, and the kernel traps.
  */
 export function forEachWorkgroup(printer: Printer, counts: Parameter, print: () => void): void {
   const { code, grid: launched } = printer;
   const [again, done] = [code.label('workgroup'), code.label('done')];
   const base = readParameter(code, counts, 64);
   const count = load(code, { space: 'global', base, offset: 0, align: 4, readOnly: true }, leavesOf(triple));
-  limitsOf(printer.target).workgroups.forEach((limit, axis) => {
-    const last = code.pure('b32', 'sub.s32', nth(count, axis), '1');
-    code.when(code.pure('pred', 'setp.ge.u32', last, `${limit}`), 'bra', done);
-  });
+  const [limit] = limitsOf(printer.target).workgroups;
+  for (const size of count) code.when(code.pure('pred', 'setp.eq.u32', size, '0'), 'bra', done);
+  for (const size of count) code.when(code.pure('pred', 'setp.gt.u32', size, `${limit}`), 'trap');
   const position = allocate(code, triple);
   assign(code, triple, position, [nth(launched.id, 0), '0', '0']);
   code.mark(again);

@@ -2,14 +2,15 @@
  * Gathers work into one command buffer until something needs its result, and keeps memory flat meanwhile.
  *
  * - Only work that is known to be valid joins a batch. So if one fails even so, the device is given up: every later
- *   wait fails, and nobody reads stale data.
+ *   wait fails, and nobody reads stale data. So it is if the device skips an indirect dispatch.
  * - Inline uniforms go to an arena that is written just before each submit. The queue keeps order, so one arena serves all.
  */
-import type { Eventually } from '../../src/gpu/command.js';
+import type { BufferRange, Eventually } from '../../src/gpu/command.js';
 import { asGpuError, type GpuError } from '../../src/gpu/error.js';
 import { roundUp } from '../../src/types/layout.js';
 import { deviceLost, scoped } from './errors.js';
-import { Usage, type Resource } from './resources.js';
+import { GridWatch } from './grid-watch.js';
+import { Usage, type Buffer, type Resource } from './resources.js';
 
 const ARENA_BYTES = 2 ** 20;
 /** Enough to hide the cost of a submit, and few enough that the device starts while the host goes on. */
@@ -37,6 +38,7 @@ export class Batch {
   private unawaited = 0;
   private checkpoint: Promise<unknown> = Promise.resolve();
   private verdicts: Promise<unknown> = Promise.resolve();
+  private grids: GridWatch | undefined;
   private readonly status: { failure?: GpuError } = {};
 
   constructor(readonly device: GPUDevice) {
@@ -59,6 +61,12 @@ export class Batch {
     return (this.openPass ??= this.transfers().beginComputePass(
       this.timestamps && { timestampWrites: this.timestamps },
     ));
+  }
+
+  /** Has the counts of the indirect dispatch that comes next held to the device's limit. */
+  watchGrid(counts: BufferRange<Buffer>): void {
+    (this.grids ??= new GridWatch(this.device)).note(this.pass(), counts);
+    this.bound = this.pipeline = undefined;
   }
 
   /** Starts a new batch unless the arena has room for this much. */
@@ -106,8 +114,7 @@ export class Batch {
 
   submit(): void {
     if (this.encoder === undefined) return;
-    const verdict = this.alone(() => undefined).catch((cause) => (this.status.failure ??= asGpuError('driver', cause)));
-    this.verdicts = this.verdicts.then(() => verdict);
+    this.dependOn(this.alone(() => undefined));
   }
 
   /** Submits what `encode` adds apart from all else, so that if the device refuses it, only its caller fails. */
@@ -126,6 +133,17 @@ export class Batch {
     if (outcome.status === 'rejected') throw outcome.reason;
   }
 
+  destroy(): void {
+    this.arena.destroy();
+    this.grids?.destroy();
+  }
+
+  /** Gives the device up if the promise is rejected. */
+  private dependOn(promise: Promise<void>): void {
+    const verdict = promise.catch((cause) => (this.status.failure ??= asGpuError('driver', cause)));
+    this.verdicts = this.verdicts.then(() => verdict);
+  }
+
   private alone(encode: () => void): Promise<void> {
     const { queue } = this.device;
     const { verdict } = scoped(this.device, () => {
@@ -134,6 +152,7 @@ export class Batch {
       if (this.stagedBytes > 0) queue.writeBuffer(this.arena, 0, this.staged, 0, this.stagedBytes);
       queue.submit([commands]);
     });
+    if (this.grids?.hasNews === true) this.dependOn(this.grids.verdict());
     for (const native of this.doomed.splice(0)) native.destroy();
     this.encoder = undefined;
     this.stagedBytes = this.commands = 0;

@@ -1,5 +1,6 @@
 /** Turns what a dispatch binds into bind groups, which are kept. Finding them again allocates nothing. */
 import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
+import { filledSize } from '../../src/gpu/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { isWgsl } from '../../src/gpu/source.js';
 import { remembered } from '../../src/passes/remembered.js';
@@ -84,7 +85,7 @@ export class Binder {
     if (argument.kind === 'range') {
       this.note(argument.buffer.id);
       this.note(argument.offset);
-      this.note(argument.size);
+      this.note(filledSize(argument));
     } else if (argument.kind === 'ranges') for (const range of argument.ranges) this.sign(range);
     else if (argument.kind === 'inline') this.note(-argument.bytes.length);
     else if (argument.kind === 'texture') this.note(argument.texture.id);
@@ -118,7 +119,7 @@ export class Binder {
       isUnfilterable(each) || (each.kind === 'sampler' && each.sampler.filter === 'nearest');
     const plain = singles.some(isUnfilterable) ? singles.flatMap((each, i) => (isPlain(each) ? [i] : [])) : [];
     const variant = pipeline.variantFor(
-      singles.map((each) => (each.kind === 'range' ? each.size : 0)),
+      singles.map((each) => (each.kind === 'range' ? filledSize(each) : 0)),
       plain,
     );
     const foreign = resources.some((each) => each.foreign);

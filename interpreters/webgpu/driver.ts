@@ -88,7 +88,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
         // A lost device holds nothing more, and whoever needed its work has been told.
         if (!isGpuError(cause) || cause.tag !== 'device-lost') throw cause;
       } finally {
-        for (const owned of [batch.arena, binder, transfers, timer]) owned.destroy();
+        for (const owned of [batch, binder, transfers, timer]) owned.destroy();
         if (options.adopted !== true) device.destroy();
       }
     },

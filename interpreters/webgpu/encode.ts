@@ -39,6 +39,7 @@ function copyBack(batch: Batch, { standIns }: BindSet): void {
 
 function dispatch(batch: Batch, { bindings, workgroups }: DispatchWork<WebgpuResources>, set: BindSet): void {
   batch.reserve(set.arenaBytes);
+  if ('buffer' in workgroups) batch.watchGrid(workgroups);
   if (set.standIns.length > 0) copyIn(batch, set, bindings);
   const pass = batch.pass();
   const isNewToBatch = set.batch !== batch.number;

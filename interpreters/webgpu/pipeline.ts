@@ -1,10 +1,11 @@
 /**
  * A loaded kernel or text. It is compiled for bindings of regular sizes and formats, and again on demand for the others:
- * one that is empty, one whose scalars were made vectors and that ends inside one, a texture that cannot be filtered.
+ * one that is empty, one that ends inside a word or inside a vector that its scalars were made, a texture that cannot
+ * be filtered.
  */
 import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
-import { castsHalves } from '../../src/passes/lower/search.js';
+import { castsHalves, someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
 import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
@@ -57,7 +58,7 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
   const [byNeeds, byText] = [new Map<string, Promise<Variant>>(), new Map<string, Promise<Variant>>()];
 
   async function variant(ragged: ReadonlyMap<number, number>, plain: readonly number[]): Promise<Variant> {
-    // A user's text cannot be told that a binding is empty, so our print of its reading stands in for it then.
+    // A user's text cannot be told that a binding was padded, so our print of its reading stands in for it then.
     const kernel = ragged.size === 0 ? undefined : kernelOf(source);
     const chosen = kernel === undefined ? text : (await print(device, kernel, { ...target, ragged })).text;
     return remembered(byText, plain.join() + chosen.text, async () => ({
@@ -66,6 +67,8 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
     }));
   }
 
+  const reading = kernelOf(source);
+  const takesLength = reading !== undefined && someStatement(reading, ({ kind }) => kind === 'length');
   const regular = await variant(new Map(), []);
   return {
     source,
@@ -76,8 +79,9 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
       given.forEach((slot, i) => {
         const [size = 0, least = 0, stride] = [sizes[i], leastSizes[i], strideOf(vectorised[i])];
         if (stride === 0 || !('type' in slot)) return;
-        if (size < least) ragged.set(i, runtimeLength(slot.type, least) - runtimeLength(slot.type, size));
-        else if (stride > strideOf(slot) && size % stride !== 0) ragged.set(i, 0);
+        const excess = runtimeLength(slot.type, Math.max(least, roundUp(size, 4))) - runtimeLength(slot.type, size);
+        const isNoticed = size < least || takesLength || (slot.access !== 'read' && !isWgsl(source));
+        if ((excess > 0 && isNoticed) || (stride > strideOf(slot) && size % stride !== 0)) ragged.set(i, excess);
       });
       if (ragged.size === 0 && plain.length === 0) return regular;
       return remembered(byNeeds, JSON.stringify([[...ragged], plain]), () => variant(ragged, plain));

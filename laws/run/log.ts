@@ -40,8 +40,8 @@ export const isWritable = (slot: BindingSlot | undefined): boolean =>
 export const rangesOf = (bound: Bound): readonly BufferRange[] =>
   bound.kind === 'range' ? [bound] : bound.kind === 'ranges' ? bound.ranges : [];
 
-const readRange = ({ buffer, offset, size }: BufferRange): Gpu<Uint8Array> =>
-  send({ tag: 'ReadBuffer', buffer, offset, size });
+const readRange = ({ buffer, offset, size, padding = 0 }: BufferRange): Gpu<Uint8Array> =>
+  mapResult(send({ tag: 'ReadBuffer', buffer, offset, size }), (bytes) => bytes.subarray(0, size - padding));
 
 function contentsOf(bound: Bound): Gpu<Uint8Array[]> {
   if (bound.kind === 'inline') return pure([bound.bytes.slice()]);
@@ -54,7 +54,8 @@ const logDispatch = (log: Logged[], command: Command<'Dispatch'>): Gpu<void> =>
   defer(function* () {
     const { pipeline, bindings, workgroups: grid } = command;
     const before = yield* each(bindings, contentsOf);
-    const counts = 'buffer' in grid ? new Uint32Array((yield* readRange(grid)).slice(0, 12).buffer) : grid;
+    const counts =
+      'buffer' in grid ? new Uint32Array((yield* readRange({ ...grid, padding: 0 })).slice(0, 12).buffer) : grid;
     yield* send<'Dispatch'>(command);
     const snapshots = yield* each(bindings, function* (bound, index) {
       const [slot, held = []] = [pipeline.bindings?.[index], before[index]];

@@ -3,7 +3,7 @@ import type { BindingSlot, BufferSlot } from '../ir/kernel.js';
 import type { Sampler, TexelOf, TextureFormat } from '../ir/texture.js';
 import type { HostInput } from '../types/host.js';
 import { isArray, isAtomic, isStruct, scalarOf, showType } from '../types/inspect.js';
-import { layoutOf, offsetOf } from '../types/layout.js';
+import { layoutOf, offsetOf, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { ArrayType, Atomic, StructType, Type } from '../types/type.js';
 import { bytesOf, DeviceBuffer } from './buffer.js';
@@ -68,6 +68,10 @@ function agrees(given: Type, wanted: Type): boolean {
   return (isAtomic(given) ? scalarOf(given) : given) === (isAtomic(wanted) ? scalarOf(wanted) : wanted);
 }
 
+/** A slice of f16 may end inside a word. */
+const inWords = (range: BufferRange): BufferRange =>
+  range.size % 4 === 0 ? range : { ...range, size: roundUp(range.size, 4), padding: 4 - (range.size % 4) };
+
 function rangeFor(slot: BufferSlot, argument: unknown): BufferRange {
   if (!(argument instanceof DeviceBuffer))
     throw gpuError(
@@ -75,7 +79,7 @@ function rangeFor(slot: BufferSlot, argument: unknown): BufferRange {
       `Binding "${slot.name}" needs a buffer of ${showType(slot.type)}. Make one with device.buffer.`,
     );
   const { type, range } = argument as DeviceBuffer;
-  if (agrees(type, slot.type)) return range;
+  if (agrees(type, slot.type)) return inWords(range);
   const remedy =
     slot.space === 'uniform'
       ? 'A uniform has the layout of std140(type).'

@@ -47,7 +47,7 @@ export class DeviceBuffer<out T extends Type = Type> {
     readonly size: number = allocation.size,
   ) {
     const padding = offset + size === allocation.size ? allocation.handle.size - allocation.size : 0;
-    this.range = { kind: 'range', buffer: allocation.handle, offset, size: size + padding };
+    this.range = { kind: 'range', buffer: allocation.handle, offset, size: size + padding, padding };
   }
 
   /** The number of elements of the array that this is, or of the run-time-sized one that ends it. */

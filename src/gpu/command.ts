@@ -62,6 +62,8 @@ export interface BufferRange<B = BufferHandle> {
   readonly buffer: B;
   readonly offset: number;
   readonly size: number;
+  /** How many of its last bytes, up to 3, only fill a word. To a kernel they are out of bounds. */
+  readonly padding?: number;
 }
 
 /** What a dispatch gives for one binding. `inline` bytes are for uniforms; `ranges` for a buffer array. */

@@ -30,9 +30,12 @@ export interface DispatchWork<R extends Resources> {
   readonly tag: 'dispatch';
   readonly pipeline: R['pipeline'];
   readonly bindings: readonly Bound<R['buffer'], R['texture']>[];
-  /** If counts read from a buffer are over the limit, nothing runs, as on WebGPU. */
+  /** Counts read from a buffer may be over the limit. Then all of them run, or this or the next wait fails. */
   readonly workgroups: Workgroups | BufferRange<R['buffer']>;
 }
+
+/** The bytes of a bound range that a kernel may reach. */
+export const filledSize = ({ size, padding = 0 }: BufferRange<unknown>): number => size - padding;
 
 /** Device work, to be run now or recorded. */
 export type Work<R extends Resources> =

@@ -5,7 +5,7 @@ import { texelOf } from '../ir/texture.js';
 import { showType } from '../types/inspect.js';
 import { byteSize } from '../types/layout.js';
 import type { Bound, BufferHandle, BufferRange, Command, Recordable, TextureHandle, Workgroups } from './command.js';
-import type { Resources, Work } from './driver.js';
+import { filledSize, type Resources, type Work } from './driver.js';
 import { gpuError } from './error.js';
 import { type Handle, nameOf, type OpenDevice, resourceOf } from './registry.js';
 
@@ -43,12 +43,14 @@ export function assertRange(buffer: BufferHandle, offset: number, size: number, 
 
 function resolveRange(
   device: OpenDevice,
-  { buffer, offset, size }: BufferRange,
+  { buffer, offset, size, padding = 0 }: BufferRange,
   alignment?: number,
 ): BufferRange<unknown> {
   const { native } = resourceOf('buffer', buffer, device);
   assertRange(buffer, offset, size, alignment);
-  return { kind: 'range', buffer: native, offset, size };
+  if (padding !== (padding & 3) || padding > size)
+    throw gpuError('invalid-argument', `A range's padding is up to 3 of its bytes; got ${String(padding)}.`);
+  return { kind: 'range', buffer: native, offset, size, padding };
 }
 
 const misfit = (slot: BindingSlot, needs: string): Error =>
@@ -64,7 +66,7 @@ function assertSize(device: OpenDevice, slot: BufferSlot, size: number): void {
 
 function resolveBuffer(device: OpenDevice, slot: BufferSlot, range: BufferRange): BufferRange<unknown> {
   const resolved = resolveRange(device, range, 256);
-  assertSize(device, slot, range.size);
+  assertSize(device, slot, filledSize(resolved));
   return resolved;
 }
 
@@ -173,7 +175,7 @@ function assertNoAliasing(command: Recordable): void {
   }
 }
 
-function assertGrid(workgroups: Workgroups, limits: Limits): void {
+export function assertGrid(workgroups: Workgroups, limits: Limits): void {
   for (let axis = 0 as 0 | 1 | 2; axis < 3; axis++) {
     assertCount(workgroups[axis], 'A number of workgroups');
     if (workgroups[axis] > limits.workgroups[axis])

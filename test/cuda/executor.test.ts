@@ -108,7 +108,7 @@ describe.for([
       [5, 3, 2],
       [1, 1, 40],
       [0, 4, 4],
-      [1, 65536, 1],
+      [1, 0, 2 ** 32 - 1],
       ...(open === cuda ? [[3001, 2, 3]] : []),
     ];
     await withDevice(function* (device) {
@@ -120,7 +120,7 @@ describe.for([
       for (const [x, y, z] of grids) {
         yield* counts.write([x, y, z]);
         yield* recording.replay();
-        const total = y > 65535 ? 0 : x * y * z;
+        const total = x * y * z;
         expect((yield* hits.read()).findIndex((sum, at) => sum !== (at < total ? 6 : 0))).toBe(-1);
       }
     });

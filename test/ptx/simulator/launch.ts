@@ -30,6 +30,10 @@ function programOf(module: Module): Step[] {
     module.instructions.map((instruction): Step => {
       const name = instruction.parts[0]!;
       if (name === 'ret' || name in collectives) return undefined;
+      if (name === 'trap')
+        return () => {
+          throw new Error('was reached');
+        };
       if (name in accesses) return accesses[name]!(instruction);
       const target = module.labels.get(instruction.label!)!;
       if (name === 'bra') return (thread) => void (thread.next = target);
