@@ -7,7 +7,7 @@ import { layoutOf, offsetOf, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { ArrayType, Atomic, StructType, Type } from '../types/type.js';
 import { bytesOf, DeviceBuffer } from './buffer.js';
-import type { Bound, BufferRange, PipelineHandle } from './command.js';
+import type { Bound, BufferRange } from './command.js';
 import { gpuError } from './error.js';
 import { isWgsl, type Source } from './source.js';
 import { DeviceTexture } from './texture.js';
@@ -143,11 +143,7 @@ function boundAsDeclared(slots: readonly BindingSlot[], given: object): Bound[] 
 }
 
 /** The bindings of a `Dispatch`, in the pipeline's order. `slots` may leave out some that the caller adds. */
-export function bindArguments(
-  { source }: PipelineHandle,
-  slots: readonly BindingSlot[] | undefined,
-  given: object,
-): Bound[] {
+export function bindArguments(source: Source, slots: readonly BindingSlot[] | undefined, given: object): Bound[] {
   if (slots === undefined) {
     if (Array.isArray(given) && given.every((each) => each instanceof DeviceBuffer))
       return given.map(({ range }) => range);

@@ -1,14 +1,20 @@
 /** A typed view of a range of a buffer. Its methods build programs; none of them touches the device. */
 import type { either as E } from 'fp-ts';
 import { defer, mapResult } from '../free/free.js';
+import { siteOf } from '../shader/site.js';
 import type { Host, HostInput } from '../types/host.js';
-import { isArray, showType } from '../types/inspect.js';
+import { isArray, isMatrix, showType } from '../types/inspect.js';
 import { byteSize, layoutOf, roundUp, runtimeLength } from '../types/layout.js';
-import { pack, unpack } from '../types/pack.js';
+import { detachedFault, pack, unpack } from '../types/pack.js';
 import type { ArrayType, Type } from '../types/type.js';
+import { owned } from './borrow.js';
 import type { BufferHandle, BufferRange } from './command.js';
-import { gpuError } from './error.js';
+import { blaming, gpuError } from './error.js';
 import { type Gpu, raise, send } from './program.js';
+
+/** The bytes of a host value, marked as `owned` unless they are a view of it. */
+export const packedFrom = (value: unknown, bytes: Uint8Array): Uint8Array =>
+  ArrayBuffer.isView(value) && value.buffer === bytes.buffer ? bytes : owned(bytes);
 
 /** The result of packing or unpacking, or a thrown error that the runner turns into a failure. */
 export function orInvalid<A>(result: E.Either<string, A>, what: string): A {
@@ -19,12 +25,37 @@ export function orInvalid<A>(result: E.Either<string, A>, what: string): A {
 /** The bytes of any view, with zeros added up to a multiple of 4 if `padded`. */
 export function bytesOf(view: ArrayBufferView, padded = false): Uint8Array {
   if (!ArrayBuffer.isView(view)) throw gpuError('invalid-argument', 'Expected a typed array, a Buffer or a DataView.');
+  const detached = detachedFault(view);
+  if (detached !== undefined) throw gpuError('invalid-argument', `Cannot take the bytes: ${detached}.`);
   const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   if (!padded || bytes.length % 4 === 0) return bytes;
   const longer = new Uint8Array(roundUp(bytes.length, 4));
   longer.set(bytes);
   return longer;
 }
+
+/** Refuses bytes that end inside an element, which means that they have another layout. */
+export function assertWhole(type: Type, bytes: number): void {
+  const { align, runtimeStride } = layoutOf(type);
+  const used = byteSize(type, runtimeLength(type, bytes));
+  // Words are what holds raw data of any length, and what is no array may come with its padding.
+  const isWhole = isArray(type)
+    ? used === bytes || (type.element === 'u32' && runtimeStride === 4)
+    : [1, align, runtimeStride > 0 ? 1 : 16].some((multiple) => roundUp(used, multiple) === bytes);
+  if (isWhole || bytes < used) return;
+  const sizes = runtimeStride > 0 ? `whose elements are ${runtimeStride} bytes apart` : `which takes ${used}`;
+  throw gpuError(
+    'invalid-argument',
+    `${bytes} bytes are not a whole ${showType(type)}, ${sizes}. Lay them out as layoutOf says (a vec3 is padded to four components), or give values to device.buffer.`,
+  );
+}
+
+/** An array of scalars or unpadded vectors. A view as one may leave a tail out, and still sees each value where it is. */
+const isDense = (type: Type): boolean =>
+  isArray(type) &&
+  typeof type.element === 'string' &&
+  !isMatrix(type.element) &&
+  layoutOf(type.element).size === layoutOf(type).stride;
 
 interface Allocation {
   readonly handle: BufferHandle;
@@ -63,7 +94,10 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** Overwrites the contents. A shorter run-time-sized array overwrites their start. */
   write<U extends Type>(this: DeviceBuffer<U>, value: NoInfer<HostInput<U>>): Gpu<void> {
-    return defer(() => this.writeBytes(orInvalid(pack(this.type, value), 'Cannot write the buffer')));
+    const site = siteOf(this.write);
+    return defer(() =>
+      this.writeBytes(blaming(site, () => orInvalid(pack(this.type, value), 'Cannot write the buffer'))),
+    );
   }
 
   /** The contents as bytes. */
@@ -80,7 +114,7 @@ export class DeviceBuffer<out T extends Type = Type> {
   /** Overwrites bytes from `offset` on with exactly those of `view`. */
   writeBytes(view: ArrayBufferView, offset = 0): Gpu<void> {
     return defer(() => {
-      const end = offset + view.byteLength;
+      const end = offset + bytesOf(view).length;
       if (offset < 0 || end > this.size)
         throw gpuError('out-of-range', `${view.byteLength} bytes at offset ${offset} do not fit in ${this.size}.`);
       const bytes = bytesOf(view, end === this.size && this.range.size > this.size);
@@ -118,6 +152,8 @@ export class DeviceBuffer<out T extends Type = Type> {
         'out-of-range',
         `${showType(type)} needs ${byteSize(type)} bytes, and the buffer has ${this.size}.`,
       );
+    if ((type as Type) !== this.type && layoutOf(type).runtimeStride > 0 && !isDense(type))
+      assertWhole(type, this.size);
     // Whole words are taken with the padding, so that the last bytes of odd-sized data stay within reach.
     const inWords = layoutOf(type).align >= 4 && this.range.size > this.size;
     const allocation = inWords ? { ...this.allocation, size: this.allocation.handle.size } : this.allocation;
@@ -147,6 +183,6 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** Frees the whole buffer now, ahead of its region. */
   free(): Gpu<void> {
-    return this.allocation.release;
+    return defer(() => this.allocation.release);
   }
 }

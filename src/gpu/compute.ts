@@ -1,20 +1,23 @@
 /** One dispatch from host values to host values. */
-import { defer, each, mapResult, pure } from '../free/free.js';
-import { type BindingSlot, bindingsOf } from '../ir/kernel.js';
+import { each, mapResult, pure } from '../free/free.js';
+import { type BindingSlot, isBufferSlot } from '../ir/kernel.js';
+import { siteOf } from '../shader/site.js';
 import type { Host, HostInput } from '../types/host.js';
 import { isArray } from '../types/inspect.js';
 import { layoutOf } from '../types/layout.js';
-import { pack } from '../types/pack.js';
+import { pack, unpack } from '../types/pack.js';
 import { array, type ArrayType, type StructType, type Type } from '../types/type.js';
 import { type Argument, inOrder } from './arguments.js';
-import { DeviceBuffer } from './buffer.js';
+import { borrowing, type Loan } from './borrow.js';
+import { DeviceBuffer, orInvalid, packedFrom } from './buffer.js';
+import { defaultInvocations } from './default-grid.js';
 import type { Device } from './device.js';
 import type { Grid } from './dispatch.js';
-import { gpuError } from './error.js';
+import { blaming, eagerly, gpuError } from './error.js';
 import { inDevice } from './gpu.js';
 import { elementOf } from './host-arrays.js';
 import type { Gpu } from './program.js';
-import { isWgsl, type Source } from './source.js';
+import { kernelOf, slotsOf, type Source } from './source.js';
 
 type HostArgument<D> = D extends { readonly count: number }
   ? Argument<D>
@@ -40,7 +43,7 @@ export type Results<B> = unknown extends B
 
 /** Options for `compute`. */
 export interface ComputeOptions {
-  /** By default, an invocation for each element of the first writable array. */
+  /** By default, an invocation for each element of the arrays that `globalId.x` indexes. Where that is a guess, it must be given. */
   readonly grid?: Grid;
   /** By default, one is opened for the purpose. */
   readonly device?: Device;
@@ -59,42 +62,75 @@ function slotsByPosition({ name }: Source, args: object): BindingSlot[] {
   });
 }
 
-function upload(device: Device, slot: BindingSlot, value: unknown): Gpu<unknown> {
-  if (slot.space !== 'storage' || slot.count !== undefined || value === undefined || value instanceof DeviceBuffer)
-    return pure(value);
+/** Takes a host value as it is now, and gives what turns it into an argument once there is a device. */
+function take(
+  slot: BindingSlot,
+  value: unknown,
+  borrow: (bytes: Uint8Array) => Loan,
+): (device: Device) => Gpu<unknown> {
+  if (!isBufferSlot(slot) || slot.count !== undefined || value === undefined || value instanceof DeviceBuffer)
+    return () => pure(value);
   const options = { label: slot.name };
   if (typeof value === 'number' && typeof slot.type === 'object' && slot.access !== 'read')
-    return device.zeros(slot.type, value, options);
+    return (device) => device.zeros(slot.type, value, options);
   const packed = pack(slot.type, value);
   if (packed._tag === 'Left') throw gpuError('binding', `Binding "${slot.name}" got a wrong ${packed.left}.`);
-  return device.fromBytes(slot.type, packed.right, options);
+  if (slot.space === 'uniform') {
+    const copy = orInvalid(unpack(slot.type, packed.right), `Binding "${slot.name}"`);
+    return () => pure(copy);
+  }
+  const loan = borrow(packedFrom(value, packed.right));
+  return (device) => device.fromBytes(slot.type, loan.end(), options);
+}
+
+interface Storage {
+  readonly name: string;
+  readonly buffer: DeviceBuffer;
+  readonly isWritten: boolean;
+}
+
+function gridFor(source: Source, buffers: readonly Storage[]): Grid {
+  const kernel = kernelOf(source);
+  if (kernel === undefined)
+    throw gpuError('invalid-argument', `"${source.name}" could not be read. Give { grid: { workgroups } }.`);
+  const arrays = buffers
+    .filter(({ buffer }) => isArray(buffer.type) || layoutOf(buffer.type).runtimeStride > 0)
+    .map(({ name, buffer, isWritten }) => ({ name, length: buffer.length, isWritten }));
+  return { invocations: defaultInvocations(kernel, arrays) };
 }
 
 /** Makes buffers of host values, dispatches a kernel once, and reads those that it can write. */
-export const compute = <B>(
+export function compute<B>(
   source: Source<B>,
   args: NoInfer<HostArguments<B>>,
   { grid, device }: ComputeOptions = {},
-): Gpu<Results<B>> =>
-  inDevice(device, function* (on) {
-    yield* on.load(source);
-    const slots = (isWgsl(source) ? source.bindings : bindingsOf(source)) ?? slotsByPosition(source, args);
-    const values = inOrder(source, slots, args);
-    const bound = yield* each(slots, (slot, i) => defer(() => upload(on, slot, values[i])));
-    const written = slots.flatMap((slot, i) => {
-      const buffer = bound[i];
-      return slot.space === 'storage' && slot.access !== 'read' && buffer instanceof DeviceBuffer
-        ? [{ name: slot.name, buffer: buffer as DeviceBuffer }]
-        : [];
+): Gpu<Results<B>> {
+  const site = siteOf(compute);
+  return borrowing((borrow) => {
+    const taken = eagerly(() => {
+      const slots = slotsOf(source) ?? slotsByPosition(source, args);
+      return inOrder(source, slots, args).map((value, i) => {
+        const slot = slots[i] as BindingSlot;
+        return { slot, upload: take(slot, value, borrow) };
+      });
     });
-    const invocations = written.find(({ buffer }) => isArray(buffer.type) || layoutOf(buffer.type).runtimeStride > 0)
-      ?.buffer.length;
-    if (grid === undefined && invocations === undefined && !bound.includes(undefined))
-      throw gpuError(
-        'invalid-argument',
-        `Kernel "${source.name}" writes no array to take its grid from. Give { grid }.`,
-      );
-    yield* on.dispatch<unknown>(source, bound, grid ?? { invocations: invocations ?? 0 });
-    const results = yield* each(written, ({ name, buffer }) => mapResult(buffer.read(), (value) => [name, value]));
-    return Object.fromEntries(results) as Results<B>;
+    return inDevice(device, function* (on) {
+      yield* on.load(source);
+      const given = blaming(site, taken);
+      const bound = yield* each(given, ({ upload }) => upload(on));
+      const buffers = given.flatMap(({ slot }, i): Storage[] => {
+        const buffer = bound[i];
+        return slot.space === 'storage' && buffer instanceof DeviceBuffer
+          ? [{ name: slot.name, buffer, isWritten: slot.access !== 'read' }]
+          : [];
+      });
+      // A missing binding is the dispatch's to name.
+      const extent =
+        grid ?? (bound.includes(undefined) ? { workgroups: 0 } : blaming(site, () => gridFor(source, buffers)));
+      yield* on.dispatch<unknown>(source, bound, extent);
+      const written = buffers.filter(({ isWritten }) => isWritten);
+      const results = yield* each(written, ({ name, buffer }) => mapResult(buffer.read(), (value) => [name, value]));
+      return Object.fromEntries(results) as Results<B>;
+    });
   });
+}

@@ -75,8 +75,10 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
     return unwrap(await outcome.finally(() => running.delete(outcome)));
   }
 
+  // A program that closes the context as it starts is among those running only a moment later.
   const close = (): Promise<void> =>
-    (closing ??= Promise.all(running).then(() => {
+    (closing ??= Promise.resolve().then(async () => {
+      await Promise.all(running);
       stopListening?.();
       return inRegion(send({ tag: 'Close', device: handle }), { executor });
     }));

@@ -2,13 +2,15 @@
 import { andThen, type Body, defer, fromBody, mapResult } from '../free/free.js';
 import type { Abilities } from '../ir/abilities.js';
 import type { TextureFormat } from '../ir/texture.js';
+import { siteOf } from '../shader/site.js';
 import type { HostInput } from '../types/host.js';
 import { isHostShareable, isRuntimeSized, partCount, showType } from '../types/inspect.js';
 import { byteSize, roundUp } from '../types/layout.js';
 import { pack } from '../types/pack.js';
 import type { Type } from '../types/type.js';
 import type { Arguments } from './arguments.js';
-import { bytesOf, DeviceBuffer, orInvalid } from './buffer.js';
+import { borrowing } from './borrow.js';
+import { assertWhole, bytesOf, DeviceBuffer, orInvalid, packedFrom } from './buffer.js';
 import type {
   BufferHandle,
   BufferUsage,
@@ -18,7 +20,7 @@ import type {
   TextureHandle,
 } from './command.js';
 import { Dispatcher, type Grid } from './dispatch.js';
-import { gpuError } from './error.js';
+import { blaming, gpuError } from './error.js';
 import { type Gpu, type GpuOperation, onExit, region, send } from './program.js';
 import { record, type Recording } from './recording.js';
 import type { Source } from './source.js';
@@ -60,7 +62,9 @@ export class Device {
 
   /** A buffer that holds `value`. */
   buffer<const T extends Type>(type: T, value: NoInfer<HostInput<T>>, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
-    return defer(() => this.fromBytes(type, orInvalid(pack(type, value), 'Cannot make the buffer'), options));
+    const site = siteOf(this.buffer);
+    const packed = (): Uint8Array => packedFrom(value, orInvalid(pack(type, value), 'Cannot make the buffer'));
+    return defer(() => this.upload(type, blaming(site, packed), options));
   }
 
   /** A buffer of zeros, with `length` elements in its run-time-sized array, if it has one. */
@@ -76,10 +80,11 @@ export class Device {
 
   /** A buffer that holds exactly the bytes of `view`, which already have the type's layout. */
   fromBytes<const T extends Type>(type: T, view: ArrayBufferView, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
-    return andThen(
-      defer(() => this.allocate(type, bytesOf(view).length, options)),
-      (buffer) => mapResult(buffer.writeBytes(view), () => buffer.as(type)),
-    );
+    const site = siteOf(this.fromBytes);
+    return defer(() => {
+      blaming(site, () => assertWhole(type, bytesOf(view).length));
+      return this.upload(type, bytesOf(view), options);
+    });
   }
 
   /** The caller's own buffer, such as a `GPUBuffer`, as a `T`. Nothing is copied, and it is never destroyed here. */
@@ -135,6 +140,15 @@ export class Device {
   /** The live buffers, textures and recordings, and their bytes. */
   memoryUsage(): Gpu<MemoryUsage> {
     return send({ tag: 'MemoryUsage', device: this.handle });
+  }
+
+  private upload<T extends Type>(type: T, bytes: Uint8Array, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+    return borrowing((borrow) => {
+      const loan = borrow(bytes);
+      return andThen(this.allocate(type, bytes.length, options), (buffer) =>
+        mapResult(buffer.writeBytes(loan.end()), () => buffer.as(type)),
+      );
+    });
   }
 
   private allocate<T extends Type>(type: T, size: number, { label, usage }: BufferOptions = {}): Gpu<DeviceBuffer<T>> {

@@ -2,11 +2,12 @@
 import { andThen, defer, mapResult, pure } from '../free/free.js';
 import { foldGrid, foldedGrid } from '../passes/fold-grid.js';
 import { bindArguments } from './arguments.js';
+import { withOwnBytes } from './borrow.js';
 import { DeviceBuffer } from './buffer.js';
-import type { DeviceHandle, PipelineHandle, Workgroups } from './command.js';
-import { gpuError } from './error.js';
+import type { Bound, DeviceHandle, PipelineHandle, Workgroups } from './command.js';
+import { eagerly, gpuError } from './error.js';
 import { type Gpu, send } from './program.js';
-import { isWgsl, kernelOf, type Source } from './source.js';
+import { isWgsl, kernelOf, slotsOf, type Source } from './source.js';
 import { assertCount } from './validate.js';
 
 /** A count along x, or along up to three axes. */
@@ -63,15 +64,15 @@ export class Dispatcher {
   dispatch(source: Source, args: object, grid: Grid): Gpu<void> {
     return defer(() => {
       const known = this.pipelines.get(source);
-      return known === undefined
-        ? andThen(this.load(source), (pipeline) => this.launch(pipeline, args, grid))
-        : this.launch(known, args, grid);
+      if (known !== undefined) return this.launch(known, bindArguments(source, known.bindings, args), grid);
+      // Host values are taken before the wait for the compiler, but a refused kernel is the first thing to report.
+      const bindings = eagerly(() => bindArguments(source, slotsOf(source), args).map(withOwnBytes));
+      return andThen(this.load(source), (pipeline) => this.launch(pipeline, bindings(), grid));
     });
   }
 
-  private launch(pipeline: PipelineHandle, args: object, grid: Grid): Gpu<void> {
+  private launch(pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
     const { source } = pipeline;
-    const bindings = bindArguments(pipeline, pipeline.bindings, args);
     if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
     if ('indirect' in grid) {
       if (!(grid.indirect instanceof DeviceBuffer)) throw notAGrid();
@@ -90,11 +91,12 @@ export class Dispatcher {
         `${workgroups.join(' by ')} workgroups are more than the device's workgroups limit lets one dispatch have. Split the work.`,
       );
     const bytes = new Uint8Array(Uint32Array.of(...workgroups, 0).buffer);
+    const all: Bound[] = [...bindings.map(withOwnBytes), { kind: 'inline', bytes }];
     return andThen(this.load(foldGrid(source)), (variant) =>
       send({
         tag: 'Dispatch',
         pipeline: variant,
-        bindings: [...bindings, { kind: 'inline', bytes }],
+        bindings: all,
         workgroups: folded,
       }),
     );

@@ -2,26 +2,28 @@
 import { defer, each } from '../free/free.js';
 import { hashKernel } from '../ir/hash.js';
 import type { Kernel } from '../ir/kernel.js';
+import type { SourceLocation } from '../ir/statement.js';
 import { input, output, uniform } from '../shader/bindings.js';
+import { capture, type Captured } from '../shader/capture.js';
 import { forRange, when } from '../shader/control.js';
 import type { Exp } from '../shader/exp-types.js';
-import { isExp } from '../shader/exp.js';
-import { globalId, localIndex, workgroupId } from '../shader/ids.js';
+import { localIndex, workgroupId } from '../shader/ids.js';
 import { kernel } from '../shader/kernel.js';
-import { make } from '../shader/make.js';
 import { define } from '../shader/memory.js';
 import type { Ref } from '../shader/ref.js';
+import { siteOf } from '../shader/site.js';
 import type { HostArray } from '../types/host.js';
 import { isArray } from '../types/inspect.js';
 import { layoutOf } from '../types/layout.js';
 import { unpack } from '../types/pack.js';
-import { array, type ArrayType, type Type } from '../types/type.js';
-import { DeviceBuffer, orInvalid } from './buffer.js';
+import { array, type ArrayType, type Type, u32 } from '../types/type.js';
+import { borrowing, type Loan } from './borrow.js';
+import { bytesOf, DeviceBuffer, orInvalid } from './buffer.js';
 import type { Device } from './device.js';
-import { gpuError } from './error.js';
+import { blaming, eagerly, gpuError } from './error.js';
 import { inDevice } from './gpu.js';
 import { elementOf, type TypedArray } from './host-arrays.js';
-import { type Gpu, region } from './program.js';
+import { type Gpu, type GpuBlock, region } from './program.js';
 
 type Data = TypedArray | DeviceBuffer<ArrayType>;
 
@@ -38,12 +40,15 @@ type ElementOf<D> =
             ? 'u32'
             : 'u64';
 
-type Step = { readonly depth: number } & (
-  { readonly data: Data } | { readonly operands: readonly Step[]; readonly apply: (...values: never[]) => unknown }
+/** `type` and `apply` throw what was wrong with the step, or with one before it. */
+type Step = { readonly depth: number; readonly type: () => Type } & (
+  { readonly data: Data } | { readonly operands: readonly Step[]; readonly apply: () => Captured }
 );
 
 interface Plan {
   readonly inputs: readonly Data[];
+  /** For each input, the buffer or what the host's array held. */
+  readonly contents: readonly (DeviceBuffer<ArrayType> | Loan)[];
   readonly length: number;
   readonly result: ArrayType;
   readonly share: number;
@@ -66,19 +71,27 @@ function stepsTo(last: Step): Step[] {
   return [...steps].sort((a, b) => a.depth - b.depth);
 }
 
-function evaluate(steps: readonly Step[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
-  const values = new Map<Step, unknown>();
-  let value: unknown;
-  for (const step of steps) {
-    value =
-      'data' in step
-        ? load(step.data)
-        : step.apply(...([...step.operands.map((operand) => values.get(operand)), index] as never[]));
-    if (!isExp(value))
+/** The user's function is called here, once. */
+function stepOver(operands: readonly Step[], f: (...values: never[]) => unknown, site: SourceLocation): Step {
+  const apply = eagerly(() => {
+    const types = [...operands.map(({ type }) => type()), u32] as const;
+    return blaming(site, () => {
+      const captured = capture(types, f);
+      if (captured !== undefined) return captured;
       throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
-    values.set(step, value);
-  }
-  return value as Exp;
+    });
+  });
+  return { operands, apply, type: () => apply().type, depth: Math.max(...operands.map(({ depth }) => depth)) + 1 };
+}
+
+function evaluate(steps: readonly Step[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
+  const values = new Map<Step, Exp>();
+  for (const step of steps)
+    values.set(
+      step,
+      'data' in step ? load(step.data) : step.apply()(...step.operands.map((each) => values.get(each) as Exp), index),
+    );
+  return values.get(steps.at(-1) as Step) as Exp;
 }
 
 const workgroupSize = 256;
@@ -86,16 +99,18 @@ const workgroupSize = 256;
 /** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
 const shareOf = (steps: readonly Step[]): number => (steps.length <= 32 ? 4 : 1);
 
-function planOf(last: Step): Plan {
+function planOf(last: Step, borrow: (bytes: Uint8Array) => Loan): Plan {
   const steps = stepsTo(last);
   const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
-  const { type } = evaluate(steps, (data) => make(typeOf(data).element), globalId.x);
+  const type = last.type();
+  const contents = inputs.map((data) => (data instanceof DeviceBuffer ? data : borrow(bytesOf(data))));
   const lengths = [...new Set(inputs.map((data) => data.length))];
   if (lengths.length > 1) throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
   const result = array(type);
   const share = shareOf(steps);
   const bindings = {
-    first: uniform('u32'),
+    // The index of the piece's first element, and how many it has.
+    piece: uniform('vec2<u32>'),
     result: output(result),
     ...Object.fromEntries(inputs.map((data, i) => [`input${i}`, input(typeOf(data))])),
   };
@@ -106,10 +121,10 @@ function planOf(last: Step): Plan {
     const valueAt = (index: Exp<'u32'>): Exp => {
       const load = (data: Data): Exp =>
         (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(index);
-      return evaluate(steps, load, handles.first.add(index));
+      return evaluate(steps, load, handles.piece.x.add(index));
     };
     yield* when(
-      (positions.at(-1) as Exp<'u32'>).lt(target.length),
+      (positions.at(-1) as Exp<'u32'>).lt(handles.piece.y),
       function* () {
         // All loads come before any store, so that they are in flight together.
         const values = yield* each(positions, (position) => define(valueAt(position)));
@@ -117,13 +132,21 @@ function planOf(last: Step): Plan {
       },
       share === 1
         ? undefined
-        : forRange({ from: first, to: target.length, step: workgroupSize }, (index) =>
+        : forRange({ from: first, to: handles.piece.y, step: workgroupSize }, (index) =>
             target.at(index).store(valueAt(index)),
           ),
     );
   });
-  return { inputs, length: lengths[0] ?? 0, result, share, kernel: fused };
+  return { inputs, contents, length: lengths[0] ?? 0, result, share, kernel: fused };
 }
+
+/** A program that takes the host's arrays as its first step. */
+const planned = <A>(last: Step, site: SourceLocation, body: (plan: Plan) => GpuBlock<A>): Gpu<A> =>
+  borrowing((borrow) => {
+    // A fault in a function is told at the line of its own map.
+    last.type();
+    return body(blaming(site, () => planOf(last, borrow)));
+  });
 
 const kernels = new WeakMap<Device, Map<string, Kernel>>();
 const kernelsKept = 256;
@@ -155,13 +178,16 @@ const inPieces = (
       const to = Math.min(from + most, plan.length);
       const dispatch = (target: DeviceBuffer): Gpu<void> =>
         defer(function* () {
-          const args: unknown[] = [from, target];
-          for (const data of plan.inputs)
-            args.push(
-              data instanceof DeviceBuffer
-                ? data.slice(from, to)
-                : yield* device.fromBytes(typeOf(data), data.subarray(from, to)),
-            );
+          const args: unknown[] = [[from, to - from], target];
+          for (const [i, held] of plan.contents.entries()) {
+            if (held instanceof DeviceBuffer) {
+              args.push(held.slice(from, to));
+              continue;
+            }
+            const type = typeOf(plan.inputs[i] as Data);
+            const [bytes, size] = [to === plan.length ? held.end() : held.bytes, layoutOf(type).stride];
+            args.push(yield* device.fromBytes(type, bytes.subarray(from * size, to * size)));
+          }
           yield* device.dispatch(source, args, { workgroups: Math.ceil((to - from) / (workgroupSize * plan.share)) });
         });
       yield* region(fill(dispatch, from, to));
@@ -175,7 +201,7 @@ export class Elements<out E extends Type> {
 
   /** Applies an expression function to each element and its index. */
   map<R extends Type>(f: (element: Exp<E>, index: Exp<'u32'>) => Exp<R>): Elements<R> {
-    return new Elements({ operands: [this.step], apply: f, depth: this.step.depth + 1 });
+    return new Elements(stepOver([this.step], f, siteOf(this.map)));
   }
 
   /** Combines each element with the one at its index in another array of the same length. */
@@ -184,32 +210,30 @@ export class Elements<out E extends Type> {
     f: (element: Exp<E>, other: Exp<ElementOf<D>>, index: Exp<'u32'>) => Exp<R>,
   ): Elements<R> {
     const { step } = other instanceof Elements ? other : elements(other as Data);
-    return new Elements({ operands: [this.step, step], apply: f, depth: Math.max(this.step.depth, step.depth) + 1 });
+    return new Elements(stepOver([this.step, step], f, siteOf(this.zip)));
   }
 
   /** Computes it on `device`, or else on one opened for the purpose, and reads it. It may be larger than any buffer. */
   read<U extends Type>(this: Elements<U>, { device }: { readonly device?: Device } = {}): Gpu<HostArray<U>> {
-    const { step } = this;
-    return inDevice(device, function* (on) {
-      const plan = planOf(step);
-      const { stride } = layoutOf(plan.result);
-      const bytes = new Uint8Array(plan.length * stride);
-      yield* inPieces(on, plan, (dispatch, from, to) =>
-        defer(function* () {
-          const piece = yield* on.zeros(plan.result, to - from);
-          yield* dispatch(piece);
-          bytes.set(yield* piece.readBytes(), from * stride);
-        }),
-      );
-      return orInvalid(unpack(plan.result, bytes), 'Cannot read the elements') as HostArray<U>;
-    });
+    return planned(this.step, siteOf(this.read), (plan) =>
+      inDevice(device, function* (on) {
+        const { stride } = layoutOf(plan.result);
+        const bytes = new Uint8Array(plan.length * stride);
+        yield* inPieces(on, plan, (dispatch, from, to) =>
+          defer(function* () {
+            const piece = yield* on.zeros(plan.result, to - from);
+            yield* dispatch(piece);
+            bytes.set(yield* piece.readBytes(), from * stride);
+          }),
+        );
+        return orInvalid(unpack(plan.result, bytes), 'Cannot read the elements') as HostArray<U>;
+      }),
+    );
   }
 
   /** Computes it into a new buffer. */
   toBuffer(device: Device): Gpu<DeviceBuffer<ArrayType<E>>> {
-    const { step } = this;
-    return defer(function* () {
-      const plan = planOf(step);
+    return planned(this.step, siteOf(this.toBuffer), function* (plan) {
       const buffer = yield* device.zeros(plan.result as ArrayType<E>, plan.length);
       yield* inPieces(device, plan, (dispatch, from, to) => dispatch(buffer.slice(from, to)));
       return buffer;
@@ -218,8 +242,7 @@ export class Elements<out E extends Type> {
 
   /** Computes it into the start of a buffer that is not one of its inputs. */
   into<U extends Type>(this: Elements<U>, device: Device, target: NoInfer<DeviceBuffer<ArrayType<U>>>): Gpu<void> {
-    return defer(() => {
-      const plan = planOf(this.step);
+    return planned(this.step, siteOf(this.into), (plan) => {
       if (plan.inputs.some((data) => data instanceof DeviceBuffer && data.range.buffer === target.range.buffer))
         throw gpuError('aliasing', 'Elements cannot be computed into one of their own inputs. Use another buffer.');
       return inPieces(device, plan, (dispatch, from, to) => dispatch(target.slice(from, to)));
@@ -228,4 +251,5 @@ export class Elements<out E extends Type> {
 }
 
 /** The elements of a typed array or a buffer, to map and zip: `elements(x).map((x) => x.mul(2)).read()`. */
-export const elements = <D extends Data>(data: D): Elements<ElementOf<D>> => new Elements({ data, depth: 0 });
+export const elements = <D extends Data>(data: D): Elements<ElementOf<D>> =>
+  new Elements({ data, depth: 0, type: () => typeOf(data).element });

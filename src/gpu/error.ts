@@ -1,5 +1,6 @@
 /** Why a `Gpu` program failed. Errors are values; they are `Error`s too, so that a rejected promise prints well. */
-import { type Finding, showFinding } from '../ir/finding.js';
+import { type Finding, showFinding, showLocation } from '../ir/finding.js';
+import type { SourceLocation } from '../ir/statement.js';
 
 /** The tags of errors that carry nothing but their message and, at times, a `cause`. */
 export type PlainErrorTag =
@@ -66,3 +67,25 @@ export const messageOf = (cause: unknown): string =>
 /** A caught value as an error: itself if it is one, or else the cause of a new one. */
 export const asGpuError = (tag: PlainErrorTag, cause: unknown): GpuError =>
   isGpuError(cause) ? cause : gpuError(tag, messageOf(cause), cause);
+
+/** Runs a check of the user's arguments, and leads its error with the line that gave them. */
+export function blaming<A>(site: SourceLocation, check: () => A): A {
+  try {
+    return check();
+  } catch (error) {
+    if (!isGpuError(error) || 'findings' in error || site.line === 0) throw error;
+    throw gpuError(error.tag, `${showLocation(site)}: ${error.message}`, error.cause);
+  }
+}
+
+/** Calls `make` now, and gives what answers with its result or throws its error, so that a program can fail with it later. */
+export function eagerly<A>(make: () => A): () => A {
+  try {
+    const value = make();
+    return () => value;
+  } catch (error) {
+    return () => {
+      throw error;
+    };
+  }
+}

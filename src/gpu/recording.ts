@@ -1,5 +1,6 @@
 /** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
 import { defer, each, mapResult, pure } from '../free/free.js';
+import { borrowing, withOwnBytes } from './borrow.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from './command.js';
 import { gpuError } from './error.js';
 import { type Gpu, intercept, onExit, raise, region, send } from './program.js';
@@ -45,14 +46,7 @@ const whole = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, o
 
 /** A recording must not see later changes to the host's arrays. */
 const frozen = (command: Recordable): Recordable =>
-  command.tag !== 'Dispatch'
-    ? command
-    : {
-        ...command,
-        bindings: command.bindings.map((bound) =>
-          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
-        ),
-      };
+  command.tag !== 'Dispatch' ? command : { ...command, bindings: command.bindings.map(withOwnBytes) };
 
 const postpone = ({ releases }: Tape, release: Gpu<unknown>): Gpu<void> =>
   mapResult(onExit(release), (early) => void releases.push(early));
@@ -72,15 +66,16 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
         return buffer;
       });
     case 'WriteBuffer':
-      return defer(function* () {
-        const { buffer, offset, bytes } = command;
-        const staging = yield* send({ tag: 'NewBuffer', device, size: bytes.length });
+      return borrowing(function* (borrow) {
+        const { buffer, offset } = command;
+        const [loan, size] = [borrow(command.bytes), command.bytes.length];
+        const staging = yield* send({ tag: 'NewBuffer', device, size });
         yield* postpone(tape, send({ tag: 'FreeBuffer', buffer: staging }));
-        yield* send({ tag: 'WriteBuffer', buffer: staging, offset: 0, bytes });
+        yield* send({ tag: 'WriteBuffer', buffer: staging, offset: 0, bytes: loan.end() });
         commands.push({
           tag: 'CopyBuffer',
           from: whole(staging),
-          to: { kind: 'range', buffer, offset, size: bytes.length },
+          to: { kind: 'range', buffer, offset, size },
         });
       });
     case 'FreeBuffer':

@@ -6,6 +6,7 @@ import type { either as E, taskEither as TE } from 'fp-ts';
 import { Cursor } from '../free/cursor.js';
 import { defer, mapResult } from '../free/free.js';
 import { abortOf, untilAborted } from './abort.js';
+import { copyBorrowed } from './borrow.js';
 import type { Executor, GpuF } from './command.js';
 import { asGpuError, type GpuError, gpuError, isGpuError } from './error.js';
 import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';
@@ -160,10 +161,25 @@ function answerUnlessAborted(operation: GpuOperation, environment: Environment, 
   });
 }
 
-/** Runs a program inside the region that `environment` names, which the caller must `finalize`. */
-export async function interpret<A>(program: Gpu<A>, environment: Environment): Promise<A> {
-  // Starting on a fresh stack lets regions nest to any depth.
-  await Promise.resolve();
+/** How many programs are starting on the stack, and how many may. Going on from a fresh one lets regions nest to any depth. */
+let nesting = 0;
+const deepestNesting = 64;
+
+/**
+ * Runs a program inside the region that `environment` names, which the caller must `finalize`. It starts at once, so
+ * that it takes the host's arrays before the caller can change them.
+ */
+export function interpret<A>(program: Gpu<A>, environment: Environment): Promise<A> {
+  if (nesting === deepestNesting) return Promise.resolve().then(() => interpret(program, environment));
+  nesting++;
+  try {
+    return stepThrough(program, environment);
+  } finally {
+    nesting--;
+  }
+}
+
+async function stepThrough<A>(program: Gpu<A>, environment: Environment): Promise<A> {
   const { abort, executor } = environment;
   if (typeof (executor as Partial<Executor> | undefined)?.execute !== 'function')
     throw gpuError('invalid-argument', 'The first argument must be an executor, such as cpu() with its parentheses.');
@@ -177,7 +193,10 @@ export async function interpret<A>(program: Gpu<A>, environment: Environment): P
     try {
       answer =
         abort === undefined ? answerTo(operation, environment) : answerUnlessAborted(operation, environment, abort);
-      if (answer instanceof Promise) answer = await answer;
+      if (answer instanceof Promise) {
+        copyBorrowed();
+        answer = await answer;
+      }
     } catch (error) {
       if (isAbort(error, environment)) aborted ??= error;
       if (aborted !== undefined && ++refusals > refusalsAfterAbort) break;

@@ -1,7 +1,7 @@
 /** What `Load` takes: a kernel, or WGSL text together with our reading of it. */
 import type { either as E } from 'fp-ts';
 import type { Finding } from '../ir/finding.js';
-import type { BindingSlot, Kernel } from '../ir/kernel.js';
+import { type BindingSlot, bindingsOf, type Kernel } from '../ir/kernel.js';
 import type { SourceLocation } from '../ir/statement.js';
 
 /** WGSL text. WebGPU runs the text itself, and every other back end runs the reading. */
@@ -31,3 +31,7 @@ export const isWgsl = (source: Source): source is WgslSource => 'text' in source
 /** The kernel that a source is or was read as. */
 export const kernelOf = (source: Source): Kernel | undefined =>
   !isWgsl(source) ? source : source.reading._tag === 'Right' ? source.reading.right : undefined;
+
+/** A source's bindings, in the order of a dispatch's. They are unknown for text that could not be read. */
+export const slotsOf = (source: Source): readonly BindingSlot[] | undefined =>
+  isWgsl(source) ? source.bindings : bindingsOf(source);

@@ -25,6 +25,6 @@ export class DeviceTexture<F extends TextureFormat = TextureFormat> {
 
   /** Frees it now, ahead of its region. */
   free(): Gpu<void> {
-    return this.release;
+    return defer(() => this.release);
   }
 }

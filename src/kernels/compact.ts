@@ -16,7 +16,7 @@ import {
   when,
   workgroupId,
 } from '../index.js';
-import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
+import { type ElementMap, expressionOf, type Fold, foldOf } from './collective/operator.js';
 import {
   type Counted,
   demandAlike,
@@ -24,8 +24,8 @@ import {
   demandLengths,
   demandOptions,
   type DeviceArray,
+  eagerly,
   lengthOf,
-  refuse,
 } from './collective/sizes.js';
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
 import { Tile, tileLength, type TileShape, tileShape, type PrimitiveTiling } from './collective/tile.js';
@@ -66,20 +66,26 @@ const keepKernel = /* @__PURE__ */ memoised(({ kept, shape }: { readonly kept: F
   );
 });
 
+/** The sum that counts what `keep` passes. */
+function counting<E extends Type>(element: E, keep: ElementMap<E, 'bool'>): Fold {
+  const passes = expressionOf(
+    'compact',
+    [element, u32],
+    'bool',
+    keep,
+    'keep must return a bool expression, such as x.gt(0)',
+  );
+  return foldOf('compact', element, u32, 'add', (value, index) => (passes(value as Exp, index) as Exp<'bool'>).to(u32));
+}
+
 function* program<E extends Type>(
   device: Device,
   { x, y, count }: CompactBuffers<E>,
   length: number,
-  keep: ElementMap<E, 'bool'>,
+  kept: Fold,
   tiling: PrimitiveTiling,
 ): GpuBlock<void> {
   if (length === 0) return yield* count.slice(0, 1).clear();
-  const kept = foldOf('compact', x.type.element, u32, 'add', (element, index) => {
-    const verdict = keep(element, index) as Exp<'bool'> | undefined;
-    return verdict?.type === 'bool'
-      ? verdict.to(u32)
-      : refuse('compact', 'keep must return a bool expression, such as x.gt(0)');
-  });
   const shape = tileShape(device.abilities, tiling, kept.element);
   const carries = (yield* carriesOf(device, x, length, kept, tiling)) as DeviceArray<'u32'>;
   yield* device.dispatch(
@@ -105,8 +111,9 @@ const compactFamily = /* @__PURE__ */ family({
       device,
       buffers,
       length,
-      (value, index) =>
+      counting(buffers.x.type.element, (value, index) =>
         (element === 'u32' ? (value as Exp<'u32'>) : (value as Exp<'vec2<u32>'>).x).xor(index).rem(oneIn).eq(0),
+      ),
       tiling,
     ),
   specification(_, { x }, { oneIn }) {
@@ -129,6 +136,7 @@ export function compact<E extends Type>(
   buffers: CompactBuffers<E>,
   options: NoInfer<CompactOptions<E>>,
 ): Gpu<void> {
+  const kept = eagerly(() => counting(buffers.x.type.element, options.keep));
   return Gpu.region(() => {
     demandBuffers('compact', buffers, 'x', 'y', 'count');
     demandOptions('compact', options, 'keep', 'length');
@@ -136,7 +144,7 @@ export function compact<E extends Type>(
     demandAlike('compact', buffers.x, buffers.y);
     demandLengths('compact', { count: [buffers.count, 1] });
     const tiling = pickTiling(compactFamily, { length, element: 'u32', oneIn: 1 }, device.abilities, options.tiling);
-    return program(device, buffers, length, options.keep, tiling);
+    return program(device, buffers, length, kept(), tiling);
   });
 }
 

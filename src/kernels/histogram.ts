@@ -28,6 +28,7 @@ import {
   demandBuffers,
   demandOptions,
   type DeviceArray,
+  eagerly,
   elementOf,
   lengthOf,
   refuse,
@@ -133,6 +134,7 @@ export function histogram<E extends Type>(
   buffers: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
   options: NoInfer<HistogramOptions<E>> = {},
 ): Gpu<void> {
+  const bin = eagerly(() => foldOf('histogram', buffers.x.type.element, u32, 'add', options.bin));
   return Gpu.region(() => {
     demandBuffers('histogram', buffers, 'x', 'counts');
     demandOptions('histogram', options, 'bin', 'length');
@@ -143,7 +145,7 @@ export function histogram<E extends Type>(
     if (options.bin === undefined && element !== 'u32' && element !== 'i32')
       refuse('histogram', 'give a bin function for elements that are not integers');
     const tiling = pickTiling(histogramFamily, { length, bins: counts.length }, device.abilities, options.tiling);
-    return program(device, x, counts, length, foldOf('histogram', element, u32, 'add', options.bin), tiling);
+    return program(device, x, counts, length, bin(), tiling);
   });
 }
 

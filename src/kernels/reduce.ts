@@ -33,6 +33,7 @@ import {
   demandLengths,
   demandOptions,
   type DeviceArray,
+  eagerly,
   elementOf,
   lengthOf,
   refuse,
@@ -231,19 +232,22 @@ export function reduce<E extends Type, T extends Type>(
   buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
   options: NoInfer<ReduceOptions<E, T>> = {},
 ): Gpu<void> {
+  const fold = eagerly(() =>
+    foldOf(
+      'reduce',
+      elementOf('reduce', 'x', buffers.x),
+      elementOf('reduce', 'y', buffers.y),
+      options.operator,
+      options.map,
+    ),
+  );
   return Gpu.region(() => {
     demandBuffers('reduce', buffers, 'x', 'y');
     demandOptions('reduce', options, 'operator', 'map', 'dimensions', 'axis', 'length');
     const { x, y } = buffers;
-    const fold = foldOf(
-      'reduce',
-      elementOf('reduce', 'x', x),
-      elementOf('reduce', 'y', y),
-      options.operator,
-      options.map,
-    );
+    const pass = { fold: fold(), indexOnly: false };
     const axes = axesOf('reduce', x, y, options);
-    return passes(device, x, y, { fold, indexOnly: false }, axes, tilingFor(device, axes, options.tiling));
+    return passes(device, x, y, pass, axes, tilingFor(device, axes, options.tiling));
   });
 }
 

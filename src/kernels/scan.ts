@@ -28,6 +28,7 @@ import {
   demandLengths,
   demandOptions,
   type DeviceArray,
+  eagerly,
   elementOf,
   lengthOf,
 } from './collective/sizes.js';
@@ -182,6 +183,9 @@ export function scan<E extends Type, T extends Type>(
   buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
   options: NoInfer<ScanOptions<E, T>> = {},
 ): Gpu<void> {
+  const taken = eagerly(() =>
+    foldOf('scan', elementOf('scan', 'x', buffers.x), elementOf('scan', 'y', buffers.y), options.operator, options.map),
+  );
   return Gpu.region(() => {
     demandBuffers('scan', buffers, 'x', 'y');
     demandOptions('scan', options, 'operator', 'map', 'exclusive', 'length');
@@ -189,7 +193,7 @@ export function scan<E extends Type, T extends Type>(
     const { exclusive = false } = options;
     const length = lengthOf('scan', 'x', x, options);
     demandLengths('scan', { y: [y, length] });
-    const fold = foldOf('scan', elementOf('scan', 'x', x), elementOf('scan', 'y', y), options.operator, options.map);
+    const fold = taken();
     const like = { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const;
     return scanPasses(
       device,

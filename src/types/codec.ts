@@ -2,7 +2,7 @@
 import * as t from 'io-ts';
 import type { Host } from './host.js';
 import { isAtomic, isHostShareable, isScalar, isStruct, partCount, partType, scalarOf, showType } from './inspect.js';
-import { fitsScalar, typedArrayOf } from './pack.js';
+import { fitsScalar, rawFault, typedArrayOf } from './pack.js';
 import type { Scalar, Type } from './type.js';
 
 const special = /^(NaN|-?Infinity|-0)$/;
@@ -32,7 +32,7 @@ function listCodec(type: Type): t.Mixed {
   const Typed = typedArrayOf(type);
   const listOf = (input: unknown): unknown[] | undefined => {
     const isList = Array.isArray(input) || (ArrayBuffer.isView(input) && 'length' in input);
-    const list = isList ? Array.from(input as ArrayLike<unknown>) : undefined;
+    const list = isList && rawFault(type, input) === undefined ? Array.from(input as ArrayLike<unknown>) : undefined;
     return list?.length === (partCount(type) ?? list?.length) ? list : undefined;
   };
   return new t.Type<ArrayLike<unknown>, unknown[]>(

@@ -85,6 +85,34 @@ const describe = (value: unknown): string =>
         ? 'an object'
         : String(value);
 
+/** Why a view has no contents, if it has lost them. It then looks empty, and only its methods tell. */
+export function detachedFault(view: ArrayBufferView): string | undefined {
+  try {
+    if (view.byteLength === 0) (view as Partial<Uint8Array>).at?.(0);
+    return undefined;
+  } catch {
+    return 'the array is detached: its memory was transferred, or has been resized. Make the array again, or copy it first';
+  }
+}
+
+const tagOf = (value: unknown): unknown => (value as { [Symbol.toStringTag]?: unknown } | null)?.[Symbol.toStringTag];
+
+/** Why a value cannot stand for the numbers of a list: it holds bytes or f16 bits, or is as likely to. */
+export function rawFault(type: Type, value: unknown): string | undefined {
+  const kind = tagOf(value);
+  if (typeof kind !== 'string') return undefined;
+  const asBytes = 'For bytes that have the layout already, use fromBytes or writeBytes';
+  if (/ArrayBuffer|DataView/.test(kind)) return `expected ${showType(type)}, got bytes (${kind}). ${asBytes}`;
+  if (!ArrayBuffer.isView(value)) return undefined;
+  // Where the type fixes the count, that tells numbers from bytes. It cannot tell them from the bits of f16.
+  const isAmbiguous =
+    (partType(type) === 'f16' && /nt(16|32)/.test(kind)) ||
+    (partCount(type) === undefined && (kind.includes('8') || kind === 'Uint16Array'));
+  return isAmbiguous
+    ? `this ${kind} could hold the numbers of ${showType(type)}, or its raw bits. ${asBytes}; for numbers, convert it with ${typedArrayOf(type)?.name ?? 'Array'}.from`
+    : detachedFault(value);
+}
+
 /** Writes the value, or answers with the path to what does not fit and why. */
 function write(view: DataView, offset: number, type: Type, value: unknown): string | undefined {
   const leaf = leafOf(type);
@@ -101,6 +129,8 @@ function write(view: DataView, offset: number, type: Type, value: unknown): stri
     }
     return undefined;
   }
+  const raw = rawFault(type, value);
+  if (raw !== undefined) return `: ${raw}`;
   const part = partType(type);
   if (part === undefined || !isList(value) || value.length !== (partCount(type) ?? value.length))
     return `: expected ${showType(type)}, got ${describe(value)}`;
@@ -122,7 +152,7 @@ export function pack<T extends Type>(type: T, value: NoInfer<HostInput<T>>): E.E
   if (!isHostShareable(type)) return { _tag: 'Left', left: `${showType(type)} cannot be in a buffer` };
   const size = byteSize(type, lengthOf(type, value));
   const Typed = typedArrayOf(type);
-  if (Typed !== undefined && isVerbatim(type) && value instanceof Typed && value.byteLength === size)
+  if (Typed !== undefined && isVerbatim(type) && value instanceof Typed && size > 0 && value.byteLength === size)
     return { _tag: 'Right', right: new Uint8Array(value.buffer, value.byteOffset, size) };
   const bytes = new Uint8Array(size);
   // Asking a small typed array for its buffer moves it off the heap, which costs more than the rest of a dispatch.

@@ -1,6 +1,9 @@
 /** The associative operators that reductions and scans take, and the maps that are fused into their loads. */
-import type { Exp, Type, Value } from '../../index.js';
+import type { ArrayType, Exp, Type, Value } from '../../index.js';
 import { array, gpuError, hashKernel, input, kernel, make, output, u32 } from '../../index.js';
+import { capture, type Captured } from '../../shader/capture.js';
+import { sameType } from '../../types/inspect.js';
+import { refuse } from './sizes.js';
 
 /** An associative operator with an identity. It need not commute. */
 export interface Monoid<T extends Type> {
@@ -28,12 +31,25 @@ export interface Fold {
 }
 
 /** Equal for functions that build the same expression, so that a lambda written in a loop compiles once. */
-export function keyOf(element: Type, build: (element: Exp, index: Exp<'u32'>) => Exp): string {
-  const result = build(make(element), make(u32));
-  if (typeof (result as unknown) !== 'object' || !('type' in result))
-    throw gpuError('invalid-argument', 'An operator or a map must return an expression, such as x.mul(2).');
-  const bindings = { x: input(array(element)), index: input(u32), y: output(array(result.type)) };
-  return hashKernel(kernel({ workgroup: [1], bindings }, ({ x, index, y }) => y.at(0).store(build(x.at(0), index))));
+export function keyOf(parameters: readonly Type[], build: (...values: Exp[]) => Exp, result: Type): string {
+  const inputs = Object.fromEntries(parameters.map((type, i) => [`x${i}`, input(array(type))]));
+  return hashKernel(
+    kernel({ workgroup: [1], bindings: { ...inputs, y: output(array(result)) } }, ({ y, ...rest }) =>
+      y.at(0).store(build(...Object.values<Exp<ArrayType>>(rest).map((x) => x.at(0)))),
+    ),
+  );
+}
+
+/** A user's function, called once and for all. `demand` says what it should be if it gives no `result`. */
+export function expressionOf(
+  who: string,
+  parameters: readonly Type[],
+  result: Type,
+  given: unknown,
+  demand: string,
+): Captured {
+  const captured = typeof given === 'function' ? capture(parameters, given as () => unknown) : undefined;
+  return captured !== undefined && sameType(captured.type, result) ? captured : refuse(who, demand);
 }
 
 const extremes = {
@@ -69,21 +85,41 @@ export function foldOf<E extends Type, T extends Type>(
   map?: ElementMap<E, T>,
 ): Fold {
   const monoid = (typeof operator === 'string' ? named(who, operator, type) : operator) as Monoid<Type>;
-  const { identity: given, combine } = monoid;
+  const { identity: given } = monoid;
   const converts =
     (element as Type) !== type && [element, type].every((each) => typeof each === 'string' && each in extremes);
-  const lift = (map ?? ((value: Exp<'u32'>) => (converts ? value.to(type as 'f32') : value))) as Fold['lift'];
+  const lift: Fold['lift'] =
+    map === undefined && (converts || sameType(element, type))
+      ? (value: Exp): Exp => (converts ? (value as Exp<'u32'>).to(type as 'f32') : value)
+      : expressionOf(
+          who,
+          [element, u32],
+          type,
+          map,
+          who === 'histogram'
+            ? 'bin must give a u32'
+            : "give a map from the input's elements to the type of the output's",
+        );
   const identity = (): Exp => (typeof given === 'object' ? given : make(type as 'u32', given));
-  const lifted = lift(make(element as Type), make(u32)) as Exp | undefined;
-  if (JSON.stringify(lifted?.type) !== JSON.stringify(type))
-    throw gpuError(
-      'invalid-argument',
-      `${who}: ${who === 'histogram' ? 'bin must give a u32' : "give a map from the input's elements to the type of the output's"}.`,
-    );
+  const combine =
+    typeof operator === 'string'
+      ? monoid.combine
+      : expressionOf(
+          who,
+          [type, type],
+          type,
+          monoid.combine,
+          "combine must return an expression of the output's element type",
+        );
+  if ((given as unknown) === undefined) refuse(who, 'an operator needs an identity');
   const key =
     typeof operator === 'string' && map === undefined
       ? operator
-      : keyOf(element, (value, index) => combine(combine(lift(value, index), identity()), lift(value, index.add(1))));
+      : keyOf(
+          [element, u32, type],
+          (value, index, other) => combine(combine(lift(value, index as Exp<'u32'>), identity()), other),
+          type,
+        );
   return { element, type, commutes: monoid.commutes === true, key, identity, combine, lift };
 }
 

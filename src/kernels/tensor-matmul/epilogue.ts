@@ -8,7 +8,6 @@ import {
   type Float,
   fold,
   globalId,
-  hashKernel,
   input,
   kernel,
   make,
@@ -18,6 +17,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { expressionOf, keyOf } from '../collective/operator.js';
 
 /** Gives an output from its sum, after the bias. `row` counts along n, and `column` along m. */
 export type Epilogue = (
@@ -27,13 +27,25 @@ export type Epilogue = (
 
 export const unchanged: Epilogue = (sum) => sum;
 
-const probe = { sum: input(f32), batch: input(u32), row: input(u32), column: input(u32), y: output(f32) };
+const parameters = [f32, u32, u32, u32] as const;
 
-/** A function may build another expression each time that it is called, and many functions the same one. */
-const keyOf = (epilogue: Epilogue): string =>
-  epilogue === unchanged
-    ? ''
-    : hashKernel(kernel({ workgroup: [1], bindings: probe }, ({ sum, y, ...at }) => y.store(epilogue(sum, at))));
+/** An epilogue as a function of its sum, batch, row and column. */
+const positional =
+  (epilogue: Epilogue) =>
+  (...[sum, batch, row, column]: Exp[]): Exp =>
+    epilogue(sum as Exp<'f32'>, { batch, row, column } as Parameters<Epilogue>[1]);
+
+/** The expression that a user's epilogue builds at this moment. */
+export function takeEpilogue(epilogue: Epilogue): Epilogue {
+  const taken = expressionOf(
+    'tensorMatmul',
+    parameters,
+    f32,
+    positional(epilogue),
+    'epilogue must return an f32 expression',
+  );
+  return (sum, { batch, row, column }) => taken(sum, batch, row, column) as Exp<'f32'>;
+}
 
 /** Like `memoised`, for each epilogue's expression apart. */
 export function memoisedByEpilogue<O, A>(
@@ -42,7 +54,8 @@ export function memoisedByEpilogue<O, A>(
   const built = memoised(({ options, epilogue }: { options: O; epilogue: Epilogue; key: string }) =>
     build(options, epilogue),
   );
-  return (options, epilogue) => built({ options, epilogue, key: keyOf(epilogue) });
+  return (options, epilogue) =>
+    built({ options, epilogue, key: epilogue === unchanged ? '' : keyOf(parameters, positional(epilogue), f32) });
 }
 
 /** A kernel with no bias has no binding for one. */

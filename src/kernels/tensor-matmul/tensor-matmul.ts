@@ -14,9 +14,9 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions, elementOf, refuse } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, eagerly, elementOf, refuse } from '../collective/sizes.js';
 import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
-import { type Epilogue, gatherKernel, unchanged } from './epilogue.js';
+import { type Epilogue, gatherKernel, takeEpilogue, unchanged } from './epilogue.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
@@ -178,6 +178,7 @@ function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Te
  * `n` by `k`, and `y` is `n` by `m`, all row by row unless transposed.
  */
 export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Gpu<void> {
+  const epilogue = eagerly(() => options.epilogue && takeEpilogue(options.epilogue));
   return Gpu.region(() => {
     demandBuffers('tensorMatmul', buffers, 'w', 'x', 'y', 'bias');
     demandOptions(
@@ -198,7 +199,7 @@ export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, optio
       buffers,
       shape,
       pickTiling(tensorMatmulFamily, shape, device.abilities, options.tiling),
-      options.epilogue,
+      epilogue(),
     );
   });
 }
