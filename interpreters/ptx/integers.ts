@@ -62,6 +62,11 @@ export class Integers {
     return this.join(scaled, Math.imul(offset, factor));
   }
 
+  /** ptxas takes the result of `abs.s32` to be positive, and folds tests of its sign. That of the least i32 is not. */
+  abs(operand: Operand): Operand {
+    return this.code.pure('b32', 'max.s32', operand, this.sub('0', operand));
+  }
+
   /** A u32 over a positive constant, as a product with its scaled reciprocal. ptxas does not do this itself. */
   divide(dividend: Operand, divisor: number): Operand {
     const { code } = this;

@@ -63,7 +63,7 @@ function byConstant(
 ): Operand {
   if (op === 'rem' && type === 'u32' && (divisor & (divisor - 1)) === 0)
     return code.pure('b32', 'and.b32', dividend, `${divisor - 1}`);
-  let quotient = integers.divide(type === 'u32' ? dividend : code.pure('b32', 'abs.s32', dividend), divisor);
+  let quotient = integers.divide(type === 'u32' ? dividend : integers.abs(dividend), divisor);
   if (type === 'i32')
     quotient = choose(
       code,
@@ -143,7 +143,8 @@ const rules: Record<Primitive, Rule> = {
   fma: typed('fma.rn'),
   neg: (scalars, type, args, result) =>
     isWord(type) ? scalars.integers.sub('0', args[0]) : typed('neg')(scalars, type, args, result),
-  abs: typed('abs'),
+  abs: (scalars, type, args, result) =>
+    isWord(type) ? scalars.integers.abs(args[0]) : typed('abs')(scalars, type, args, result),
   min: typed('min'),
   max: typed('max'),
   eq: comparison('eq'),

@@ -5,8 +5,9 @@
  */
 import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
-import { castsHalves, someStatement } from '../../src/passes/lower/search.js';
+import { castsHalves, mentions, someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
+import { isFragment } from '../../src/types/inspect.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
 import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
 import type { Legalised } from '../wgsl/legalise.js';
@@ -49,10 +50,17 @@ async function print(device: GPUDevice, source: Kernel, wanted: Target): Promise
   };
 }
 
+/** A user's text runs as it is, unless a driver could misalign its subgroup matrices. Our print of it cannot be. */
+async function printUnlessSafe(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
+  if (!isWgsl(source)) return print(device, source, target);
+  const kernel = kernelOf(source);
+  if (kernel === undefined || !mentions(kernel, isFragment)) return { text: source };
+  const { needsWorkgroupBlock } = await import('../../src/passes/lower/workgroup-block.js');
+  return needsWorkgroupBlock(kernel) ? print(device, kernel, target) : { text: source };
+}
+
 export async function loadPipeline(device: GPUDevice, target: Target, source: Source): Promise<Pipeline> {
-  const printed: Printed = isWgsl(source)
-    ? { text: source }
-    : await print(device, source, { ...target, ragged: new Map() });
+  const printed = await printUnlessSafe(device, source, { ...target, ragged: new Map() });
   const { text, log, given = text.bindings ?? [], vectorised = given } = printed;
   const leastSizes = given.map((slot, i) => Math.max(...[slot, vectorised[i], text.bindings?.[i]].map(leastSize)));
   const [byNeeds, byText] = [new Map<string, Promise<Variant>>(), new Map<string, Promise<Variant>>()];

@@ -17,6 +17,7 @@ import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
 import { lowerTiles } from '../../src/passes/lower/tiles.js';
 import { lowerU64 } from '../../src/passes/lower/u64.js';
 import { lowerWide } from '../../src/passes/lower/wide.js';
+import { lowerToWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
 import { optimise } from '../../src/passes/optimise.js';
 import { withLeastAccess, type Target } from './legal.js';
 import { suitsMatrices } from './matrices.js';
@@ -50,5 +51,5 @@ export function legalise(
   if (!f16) kernel = lowerF16(kernel, abilities.limits?.workgroupMemory);
   else if (halfBitcasts !== true) kernel = lowerHalfBitcasts(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  return { kernel: withLeastAccess(optimise(kernel)), log, given, vectorised };
+  return { kernel: withLeastAccess(lowerToWorkgroupBlock(optimise(kernel))), log, given, vectorised };
 }

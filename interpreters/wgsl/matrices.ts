@@ -4,13 +4,11 @@ import type { FragmentAddress } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { multiplesIn } from '../../src/passes/lower/toolkit.js';
+import { isDense, matrixAlignment } from '../../src/passes/lower/workgroup-block.js';
 import { partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';
 import type { Target } from './legal.js';
-
-/** Vulkan wants each row or column to start at a multiple of this many bytes. NVIDIA's driver gives wrong sums otherwise. */
-const ALIGNMENT = 16;
 
 export function suitsMatrices(kernel: Kernel, { subgroupSize, matrices }: Target['abilities']): boolean {
   // Every subgroup must be full, which WGSL knows only from the workgroup's width.
@@ -22,11 +20,12 @@ export function suitsMatrices(kernel: Kernel, { subgroupSize, matrices }: Target
     // Each buffer of an array starts aligned.
     const isCounted = global !== undefined && 'count' in global && global.count !== undefined;
     let type = (isCounted ? global.type : types.get(root)) as Type;
+    if (global?.space === 'workgroup' && !isDense(type)) return false;
     let elements = 1;
     for (const step of path.slice(Number(isCounted))) {
       const bytes = layoutOf(type).stride;
-      elements = ALIGNMENT / Math.min(ALIGNMENT, bytes & -bytes);
-      if ('member' in step ? offsetOf(type, step.member) % ALIGNMENT !== 0 : !isMultiple(step.index, elements))
+      elements = matrixAlignment / Math.min(matrixAlignment, bytes & -bytes);
+      if ('member' in step ? offsetOf(type, step.member) % matrixAlignment !== 0 : !isMultiple(step.index, elements))
         return false;
       type = partType(type, 'member' in step ? step.member : 0) as Type;
     }

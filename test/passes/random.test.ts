@@ -85,7 +85,7 @@ test.each([
   try {
     const law = fc.asyncProperty(genomes, async (genome) => {
       const each = grow(genome);
-      fc.pre(gpu.suits(each));
+      fc.pre(await gpu.suits(each));
       if (await gpu.agrees(each)) decided++;
     });
     await fc.assert(law, { numRuns, seed: fc.readConfigureGlobal().seed! + numRuns });

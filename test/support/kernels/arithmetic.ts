@@ -125,9 +125,36 @@ export function addressing(w: Writer) {
     const rightType = op.startsWith('sh') ? 'u32' : type;
     const right = w.chance(0.6) ? w.constant(rightType, w.scalarValue(rightType)) : w.any(rightType);
     value = w.keep(rightType === type && w.chance(0.2) ? w.apply(op, right, value) : w.apply(op, value, right));
+    if (w.chance(0.25))
+      value = w.keep(w.apply(w.pick(type === 'i32' ? ['abs', 'neg', 'sign', 'not'] : ['not']), value));
+    if (w.chance(0.1)) w.observe(w.op(w.pick(['lt', 'ge']), value, w.pick([0, 2 ** 31 - 1])));
     if (w.chance(0.15)) value = w.apply('select', value, w.any(type), w.keep(comparison(w)));
   }
   w.yield(value);
+}
+
+/** Masks as kernels use them: some values are infinite, and go through steps that make no NaN of them. */
+export function infinities(w: Writer) {
+  const scalar = w.pick(['f32', 'f32', 'f16']);
+  const type = T.numericOf(scalar, w.pick([1, 1, 2, 4]));
+  const sign = w.pick([-1, -1, 1]);
+  const bits = () => w.op('or', w.op('and', w.any('u32'), 2 ** 31), 0x7f800000);
+  const loaded = () => w.convert(scalar, w.bitcast('f32', bits()));
+  const splat = (one: Id) => (type === scalar ? one : w.construct(type, [one]));
+  const infinite = splat(w.chance(0.6) ? w.constant(scalar, sign * Infinity) : loaded());
+  let value = w.chance(0.15) ? infinite : w.apply('select', w.any(type), infinite, w.any('bool'));
+  const steps: ((x: Id) => Id)[] = [
+    (x) => w.apply(w.pick(['neg', 'abs', 'floor', 'sign', 'saturate']), x),
+    (x) => w.apply(w.pick(['min', 'max']), x, w.chance(0.3) ? infinite : w.any(type)),
+    (x) => w.apply(w.pick(['add', 'sub']), x, w.any(type)),
+    (x) => w.op('mul', x, w.pick([2, -1])),
+    (x) => w.load(w.variable(type, x)),
+    (x) => w.convert(type, w.convert(T.withScalar(type, scalar === 'f32' ? 'f16' : 'f32'), x)),
+  ];
+  for (let count = w.roll(4); count > 0; count--) value = w.pick(steps)(value);
+  w.observe(w.apply(w.pick(['eq', 'ne', 'lt', 'le', 'gt', 'ge']), value, w.chance(0.5) ? infinite : w.any(type)));
+  w.yieldExact(w.op('max', w.op('min', value, 4), -4));
+  if (w.chance(0.4)) w.yieldInexact(w.apply(w.pick(['exp', 'exp2', 'tanh']), w.op('min', value, 0)));
 }
 
 export function builtin(w: Writer) {

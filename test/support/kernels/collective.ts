@@ -1,6 +1,7 @@
 /**
  * Random work that invocations do together. Each piece ends with a barrier, so that it may be repeated.
- * Those with subgroups take it that a one-dimensional workgroup is dealt out to subgroups in order.
+ * Those with subgroups take it that a workgroup is dealt out to subgroups in the order of `localIndex`. The last
+ * subgroup may be partly empty.
  */
 import { subgroupSignatures, type SubgroupOperator } from '../../../src/ir/effects.js';
 import type { Id } from '../../../src/ir/statement.js';
@@ -18,7 +19,8 @@ export function exchange(w: Writer) {
   const mine = w.into(placeAt(root, w.builtin('localIndex')));
   w.store(mine, w.any(w.typeOf(mine)));
   w.barrier(scope);
-  const other = scope === 'subgroup' ? w.op('xor', w.builtin('localIndex'), 1 + w.roll(3)) : w.below(w.invocations);
+  const inQuad = () => w.op('min', w.op('xor', w.builtin('localIndex'), 1 + w.roll(3)), w.invocations - 1);
+  const other = scope === 'subgroup' ? inQuad() : w.below(w.invocations);
   w.yield(w.load(w.into(placeAt(root, other))));
   w.barrier(scope);
 }
@@ -102,9 +104,20 @@ export function subgroup(w: Writer) {
     args,
     type: subgroupSignatures[op](args.map((arg) => w.typeOf(arg)))!,
   });
-  if (op !== 'shuffleUp' && op !== 'shuffleDown') return w.yieldExact(result);
-  const source = w.op(op === 'shuffleUp' ? 'sub' : 'add', w.builtin('laneId'), distance);
-  w.yieldExact(w.apply('select', value, result, w.apply('lt', source, w.builtin('subgroupSize'))));
+  if (!needsAllLanes.test(op)) return w.yieldExact(result);
+  const lane = w.builtin('laneId');
+  const sources = {
+    shuffleUp: () => w.op('sub', lane, distance),
+    shuffleDown: () => w.op('add', lane, distance),
+    shuffleXor: () => w.op('xor', lane, distance),
+    shuffle: () => args[1],
+    broadcast: () => args[1],
+  };
+  // A quad is used only if it is whole.
+  const source = sources[op]?.() ?? w.op('or', lane, 3);
+  const left = w.apply('sub', w.u32(w.invocations), w.apply('sub', w.builtin('localIndex'), lane));
+  const present = w.apply('min', left, w.builtin('subgroupSize'));
+  w.yieldExact(w.apply('select', value, result, w.apply('lt', source, present)));
 }
 
 export function matrixProduct(w: Writer) {
@@ -117,8 +130,10 @@ export function matrixProduct(w: Writer) {
   const element = w.pick(['f32', 'f16']);
   const sum = element === 'f16' && w.chance(0.7) ? 'f32' : element;
   const staged = element === 'f16' || w.chance(0.5) ? w.shared(array(element, inputLength)) : w.input('f32');
-  const product = w.shared(array(sum, 24 * 16));
+  const product = w.shared(array(sum, 24 * 16 + w.pick([0, 0, 1, 2])));
   if (staged === undefined || product === undefined) return;
+  // Other workgroup variables may move the matrices' memory.
+  if (w.chance(0.3)) uniformLoad(w);
   if (staged !== w.input('f32')) {
     const copy = (i: Id) => w.store(placeAt(staged, i), w.convert(element, w.load(placeAt(w.input('f32'), i))));
     w.for(w.builtin('localIndex'), w.u32(inputLength), copy, w.u32(w.invocations));

@@ -1,11 +1,12 @@
 /** What must hold of every random kernel. Each law throws with the first difference. */
+import { kernel, laneId, localIndex, output, subgroupId, subgroupSize, u32 } from 'isokernel';
 import { evaluateBounded, type BoundedResult } from '../../../interpreters/cpu/bounded.js';
 import type { Bound, DeviceHandle, Executor, GpuF } from '../../../src/gpu/command.js';
 import { check } from '../../../src/ir/check/index.js';
 import { kernelCodec } from '../../../src/ir/codec.js';
 import { showFinding } from '../../../src/ir/finding.js';
 import { hashKernel } from '../../../src/ir/hash.js';
-import { bindingsOf, type Kernel } from '../../../src/ir/kernel.js';
+import { bindingsOf, invocationsOf, type Kernel } from '../../../src/ir/kernel.js';
 import type { Id } from '../../../src/ir/statement.js';
 import { operandsOf, placesOf } from '../../../src/ir/walk.js';
 import { dropDeadCode } from '../../../src/passes/dead-code.js';
@@ -13,12 +14,14 @@ import { fold } from '../../../src/passes/fold.js';
 import { hoist } from '../../../src/passes/hoist.js';
 import { optimise } from '../../../src/passes/optimise.js';
 import { rangesOf } from '../../../src/passes/ranges.js';
+import { remembered } from '../../../src/passes/remembered.js';
 import { rewrite } from '../../../src/passes/rewrite.js';
 import { share } from '../../../src/passes/share.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import { readScalar } from '../../../src/types/pack.js';
 import { array } from '../../../src/types/type.js';
 import type { Case } from './index.js';
+import { isStray } from './stray.js';
 import { eachScalar } from './writer.js';
 
 /** The evaluator's result, once the checker and the evaluator have found no fault. */
@@ -26,15 +29,24 @@ export function expected(each: Case, subgroupSize = 8): BoundedResult {
   // A pass may prove that the only store to an output is never reached.
   const refusals = check(each.kernel).filter(({ message }) => !message.startsWith('No statement writes'));
   const result = refusals.length > 0 ? undefined : evaluateBounded({ ...each, subgroupSize });
-  const findings = result?.findings ?? refusals;
+  // Once lowered, a vector that is partly out of bounds may land on its first elements, from several invocations.
+  const findings = (result?.findings ?? refusals).filter(
+    ({ kind, buffer }) => !isStray(buffer) || (kind !== 'out-of-bounds' && kind !== 'race'),
+  );
   if (findings.length > 0) throw new Error(findings.map(showFinding).join('\n'));
   return result!;
 }
 
 /** Throws unless the bytes of each output are as expected. Answers how many scalars the bounds left undecided. */
-export function compare(kernel: Kernel, { outputs }: BoundedResult, actual: readonly Uint8Array[], isExact = false) {
+export function compare(
+  kernel: Kernel,
+  { outputs }: BoundedResult,
+  actual: readonly Uint8Array[],
+  { isExact = false, dropsStrayStores = false } = {},
+) {
   let undecided = 0;
   for (const [i, { binding, name, bytes, radiusAt }] of outputs.entries()) {
+    if (isStray(name) && !dropsStrayStores) continue;
     const slot = bindingsOf(kernel)[binding]!;
     const type = 'type' in slot ? slot.type : array('u32');
     const [wanted, got] = [bytes, actual[i]!].map((each) => new DataView(each.buffer, each.byteOffset, each.length));
@@ -105,14 +117,14 @@ export function keepsResult(each: Case, before = expected(each)) {
         each.kernel,
         before,
         after.outputs.map(({ bytes }) => bytes),
-        true,
+        { isExact: true, dropsStrayStores: true },
       );
     } catch (cause) {
       throw new Error(`after ${name}: ${(cause as Error).message}`, { cause });
     }
 }
 
-export async function openDevice({ execute }: Executor) {
+export async function openDevice({ name, execute }: Executor) {
   const ask = async (command: GpuF) => {
     const answer = await execute(command);
     if (answer._tag === 'Left') throw answer.left;
@@ -124,7 +136,8 @@ export async function openDevice({ execute }: Executor) {
   async function run({ kernel, workgroups, bindings: resources }: Case, source: unknown = kernel) {
     const releases: GpuF[] = [];
     const reads: GpuF[] = [];
-    async function bind(resource, isWritten: boolean): Promise<Bound> {
+    const guards: GpuF[] = [];
+    async function bind(resource, isWritten: boolean, guard: number): Promise<Bound> {
       if ('filter' in resource) return { kind: 'sampler', sampler: resource };
       const { bytes, ...description } = resource;
       if ('format' in resource) {
@@ -134,40 +147,60 @@ export async function openDevice({ execute }: Executor) {
         if (isWritten) reads.push({ tag: 'ReadTexture', texture });
         return { kind: 'texture', texture };
       }
-      const buffer = await ask({ tag: 'NewBuffer', device, size: bytes.length });
+      const buffer = await ask({ tag: 'NewBuffer', device, size: bytes.length + 2 * guard });
       releases.push({ tag: 'FreeBuffer', buffer });
-      await ask({ tag: 'WriteBuffer', buffer, offset: 0, bytes });
-      if (isWritten) reads.push({ tag: 'ReadBuffer', buffer, offset: 0, size: bytes.length });
-      return { kind: 'range', buffer, offset: 0, size: bytes.length };
+      await ask({ tag: 'WriteBuffer', buffer, offset: guard, bytes });
+      if (isWritten) reads.push({ tag: 'ReadBuffer', buffer, offset: guard, size: bytes.length });
+      if (guard > 0)
+        for (const offset of [0, guard + bytes.length]) guards.push({ tag: 'ReadBuffer', buffer, offset, size: guard });
+      return { kind: 'range', buffer, offset: guard, size: bytes.length };
     }
     try {
       const bindings = [];
       for (const [i, slot] of bindingsOf(kernel).entries()) {
         const ranges = [];
         for (const resource of [resources[i]].flat())
-          ranges.push(await bind(resource, 'access' in slot && slot.access !== 'read'));
+          ranges.push(await bind(resource, 'access' in slot && slot.access !== 'read', isStray(slot.name) ? 256 : 0));
         bindings.push('count' in slot ? { kind: 'ranges', ranges } : ranges[0]);
       }
       const pipeline = await ask({ tag: 'Load', device, source: source as Kernel });
       await ask({ tag: 'Dispatch', pipeline, bindings, workgroups });
-      return (await Promise.all(reads.map(ask))) as Uint8Array[];
+      const all = (await Promise.all([...reads, ...guards].map(ask))) as Uint8Array[];
+      if (all.slice(reads.length).some((bytes) => bytes.some((byte) => byte !== 0)))
+        throw new Error('a store out of bounds left its binding');
+      return all.slice(0, reads.length);
     } finally {
       for (const release of releases) await execute(release);
     }
   }
 
-  const subgroupSize = device.abilities.subgroupSize?.min;
+  const lanes = device.abilities.subgroupSize?.min;
+  const inOrder = new Map<string, Promise<boolean>>();
+  /** WebGPU promises no order of lanes, so the device is asked for its own in each shape. */
+  async function dealsInOrder(workgroup: Kernel['workgroup']) {
+    const bindings = { lanes: output(array(u32)) };
+    const probe = kernel({ workgroup, bindings }, ({ lanes }) =>
+      lanes.at(localIndex).store(subgroupId.mul(subgroupSize).add(laneId)),
+    );
+    const bytes = new Uint8Array(4 * invocationsOf(probe));
+    const [lanes] = await run({ kernel: probe, workgroups: [1, 1, 1], bindings: [{ bytes }], usesSubgroups: true });
+    return new Uint32Array(lanes!.slice().buffer).every((lane, index) => lane === index);
+  }
+
   return {
     device,
     run,
     close: () => ask({ tag: 'Close', device }),
     /** Whether the evaluator can know how this device makes the kernel's subgroups. */
-    suits: ({ usesSubgroups }: Case) =>
-      !usesSubgroups || (subgroupSize === device.abilities.subgroupSize?.max && subgroupSize! <= 32),
+    async suits({ usesSubgroups, kernel: { workgroup } }: Case) {
+      if (!usesSubgroups) return true;
+      if (lanes !== device.abilities.subgroupSize?.max || !(lanes! <= 32)) return false;
+      return remembered(inOrder, workgroup.join(), () => dealsInOrder(workgroup));
+    },
     /** Throws unless the device agrees with the evaluator. Answers whether the bounds decided every scalar. */
     async agrees(each: Case) {
-      const wanted = expected(each, subgroupSize);
-      return compare(each.kernel, wanted, await run(each)) === 0;
+      const wanted = expected(each, lanes);
+      return compare(each.kernel, wanted, await run(each), { dropsStrayStores: name === 'cuda' }) === 0;
     },
   };
 }

@@ -47,7 +47,7 @@ async function runUntil(end: number) {
     const own = tally.next++;
     const next: Genome = genome ?? fc.sample(genomes, { seed: own, numRuns: 1 })[0];
     const each = grow(next);
-    if (gpu?.suits(each) === false && genome === undefined) continue;
+    if ((await gpu?.suits(each)) === false && genome === undefined) continue;
     started++;
     try {
       if (!(await law(each))) tally.partly++;

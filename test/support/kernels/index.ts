@@ -5,7 +5,7 @@
 import fc from 'fast-check';
 import type { BoundedDispatch } from '../../../interpreters/cpu/bounded.js';
 import { placeAt } from '../../../src/passes/emitter.js';
-import { addressing, builtin, composite, operator } from './arithmetic.js';
+import { addressing, builtin, composite, infinities, operator } from './arithmetic.js';
 import {
   asyncCopy,
   exchange,
@@ -18,6 +18,7 @@ import {
 } from './collective.js';
 import { block, branch, call, choice, countedLoop, jump, loop, type Grow } from './control.js';
 import * as memory from './memory.js';
+import { strayStore } from './stray.js';
 import { mix, Writer, type Gene } from './writer.js';
 
 export interface Genome {
@@ -37,11 +38,13 @@ const anywhere = () => true;
 const nests = ({ context }: Writer) => context.depth < 3;
 const acts = ({ context }: Writer) => !context.isPure;
 const together = ({ context }: Writer) => context.isUniform;
+const fillsSubgroups = (w: Writer) => w.usesSubgroups && w.invocations % 32 === 0;
 
 /** Each with its weight, and where it may stand. */
 const pieces: [Piece, number, (w: Writer) => boolean][] = [
   [operator, 22, anywhere],
   [addressing, 8, anywhere],
+  [infinities, 3, anywhere],
   [builtin, 2, anywhere],
   [composite, 3, anywhere],
   [memory.variable, 6, anywhere],
@@ -55,14 +58,15 @@ const pieces: [Piece, number, (w: Writer) => boolean][] = [
   [memory.atomicAccess, 4, acts],
   [memory.textureWrite, 1, acts],
   [memory.debugging, 1, acts],
+  [strayStore, 3, acts],
   [exchange, 3, together],
   [exchangeInStorage, 1, together],
   [tally, 1, together],
   [uniformLoad, 1, together],
   [asyncCopy, 2, together],
   [subgroup, 20, (w) => w.usesSubgroups && w.context.isConvergent && acts(w)],
-  [matrixProduct, 2, (w) => w.usesSubgroups && together(w)],
-  [tileProduct, 1, (w) => w.usesSubgroups && together(w)],
+  [matrixProduct, 4, (w) => fillsSubgroups(w) && together(w)],
+  [tileProduct, 2, (w) => fillsSubgroups(w) && w.invocations <= 64 && together(w)],
   [branch, 6, nests],
   [choice, 2, nests],
   [countedLoop, 4, nests],
@@ -87,6 +91,16 @@ export function grow({ seed, genes }: Genome): Case {
     ? pick(2, [
         [32, 1, 1],
         [64, 1, 1],
+        [32, 1, 1],
+        [64, 1, 1],
+        [96, 1, 1],
+        [32, 2, 1],
+        [16, 2, 2],
+        [8, 4, 1],
+        [4, 4, 4],
+        [3, 5, 3],
+        [6, 1, 1],
+        [45, 1, 1],
       ])
     : pick(2, [
         [1, 1, 1],

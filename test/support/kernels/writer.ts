@@ -277,10 +277,10 @@ export class Writer extends Emitter {
   }
 
   /** New workgroup memory, unless the kernel would then pass the portable limit. */
-  shared(type: Type) {
+  shared(type: Type, label?: string) {
     const bytes = byteSize(type) + 32;
     if (this.workgroupBytes + bytes > 12000) return undefined;
     this.workgroupBytes += bytes;
-    return this.global({ space: 'workgroup', type });
+    return this.global({ space: 'workgroup', type, label });
   }
 }
