@@ -11,6 +11,7 @@ const { on, seed, count, deadline, genome, shrinkSeconds } = JSON.parse(process.
 const executors = {
   webgpu: async () => (await import('../../../interpreters/dawn/index.js')).dawn(),
   'webgpu-plain': async () => (await import('../../webgpu/support.js')).plainDawn(),
+  deno: async () => (await import('../../../interpreters/browser/index.js')).browser(),
   cuda: async () => (await import('../../../interpreters/cuda/index.js')).cuda(),
   'cuda-simulated': async () => (await import('../../cuda/stand-in.js')).standIn({ sm: 90 }).executor(),
 };
