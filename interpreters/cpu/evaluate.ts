@@ -13,6 +13,7 @@ import type { Leaf } from './compile/address.js';
 import { leavesOf } from './compile/address.js';
 import { programOf } from './compile/program.js';
 import { Coverage } from './machine/coverage.js';
+import { Halves } from './machine/halves.js';
 import type { Texture } from './machine/memory.js';
 import { Memory } from './machine/memory.js';
 import type { Triple } from './machine/report.js';
@@ -106,6 +107,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     traffic: countsTraffic === true ? new Traffic() : undefined,
     print,
     random: seeded(settings.seed),
+    changes: 0,
     owners: [-1],
     contested: contested ?? new Set(),
     trusted: new Set(),
@@ -126,11 +128,17 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
   if (sample !== undefined) for (const memory of memories.flat()) memory.coverage ??= new Coverage(memory.bytes.length);
   const meter = new Meter(kernel.name, grid, count, program.indices.length, settings.dispatchLimit);
   let finished = 0;
+  // Printed lines keep the order of their invocations, and bank conflicts need whole subgroups.
+  const unit = Math.max(program.seesSubgroups ? program.subgroupSize : 1, countsTraffic === true ? 32 : 1);
+  const isCut = program.mixesAtomics && !program.prints && unit < program.indices.length;
   runWorkgroups({
+    dispatch,
     count,
-    inOrder: kernel.waitsOnWorkgroups === true,
-    random: dispatch.random,
-    create: () => new Workgroup(dispatch, kernel.globals.flatMap(memoriesOf)),
+    skips: count < total,
+    create() {
+      const own = kernel.globals.flatMap(memoriesOf);
+      return isCut ? new Halves(dispatch, own, unit) : new Workgroup(dispatch, own);
+    },
     start(group, position) {
       for (const memory of group.memories) if (memory.space === 'workgroup') memory.reset(zeroed.get(memory) === true);
       group.start(chosen?.[position] ?? position);

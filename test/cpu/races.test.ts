@@ -93,14 +93,14 @@ describe('workgroup memory', () => {
     expect((await flag(true)).kinds).toEqual(['race warning', 'race']);
   });
 
-  test('neighbouring f16 do not race, but components of one vector are a warning', async () => {
+  test('neighbouring f16 do not race, but components of one vector do', async () => {
     const fill = (type, slot) =>
       onWords(4, function* (out) {
         yield* slot(yield* workgroupMemory(type)).store(localIndex.to(f16));
         yield* out.at(localIndex).store(1);
       });
     expect((await fill(array(f16, 4), (halves) => halves.at(localIndex))).kinds).toEqual([]);
-    expect((await fill(vec(4, f16), (vector) => vector.at(localIndex))).kinds).toEqual(['race warning']);
+    expect((await fill(vec(4, f16), (vector) => vector.at(localIndex))).kinds).toEqual(['race']);
   });
 });
 
@@ -154,7 +154,8 @@ describe('storage memory', () => {
   test('workgroups that wait for each other pass data through an atomic between two storage barriers', async () => {
     for (const seed of range(5)) {
       const { findings, buffers } = await runChain(chain([true, true]), seed);
-      expect(findings).toEqual([]);
+      // They go by their own numbers and not by a ticket, which relies on the order of starting.
+      expect(findings.filter(({ kind, warning }) => kind !== 'spin-wait' || !warning)).toEqual([]);
       expect(buffers.sums).toEqual(range(12).map((i) => (i * (i + 1)) / 2));
     }
     expect((await runChain(chain([false, true]), 0)).kinds).toContain('race');
@@ -191,7 +192,7 @@ test('a race is found exactly when comparing every pair of accesses finds one', 
     who: fc.uniqueArray(fc.nat(size * workgroups - 1), { minLength: 1, maxLength: 4 }),
   });
   const step = fc.oneof(access, fc.constantFrom('workgroup', 'storage', 'subgroup'));
-  const seen = new Set<boolean>();
+  const seen = new Set();
   await fc.assert(
     fc.asyncProperty(
       fc.array(step, { maxLength: 7 }),
@@ -201,18 +202,20 @@ test('a race is found exactly when comparing every pair of accesses finds one', 
         const events = steps.flatMap((each, time) =>
           typeof each === 'string' ? [] : each.who.map((id) => ({ ...each, id, time })),
         );
-        const races = events.some((a, i) =>
-          events.slice(i + 1).some((b) => {
-            if (a.cell !== b.cell || a.id === b.id || !(a.writes || b.writes)) return false;
+        const verdicts = events.flatMap((a, i) =>
+          events.slice(i + 1).map((b) => {
+            if (a.cell !== b.cell || a.id === b.id || !(a.writes || b.writes)) return undefined;
             const together = (width: number) => Math.floor(a.id / width) === Math.floor(b.id / width);
             const between = steps.slice(a.time, b.time);
-            if (!together(size)) return space === 'storage';
-            return (
-              !between.includes(space) &&
-              !(space === 'workgroup' && together(subgroupSize) && between.includes('subgroup'))
-            );
+            if (!together(size)) return space === 'storage' ? 'race' : undefined;
+            if (between.includes(space)) return undefined;
+            if (space === 'workgroup' && together(subgroupSize) && between.includes('subgroup')) return undefined;
+            return !a.writes && between.includes(space === 'storage' ? 'workgroup' : 'storage')
+              ? 'race warning'
+              : 'race';
           }),
         );
+        const worst = (kinds) => ['race', 'race warning'].find((kind) => kinds.includes(kind));
         const body = function* (out) {
           const memory = space === 'storage' ? out : yield* workgroupMemory(array(u32, cells));
           for (const [time, each] of steps.entries()) {
@@ -224,11 +227,11 @@ test('a race is found exactly when comparing every pair of accesses finds one', 
             }
           }
         };
-        seen.add(races);
-        expect((await onWords(size, body, { workgroups, subgroupSize, seed })).kinds.includes('race')).toBe(races);
+        seen.add(worst(verdicts));
+        expect(worst((await onWords(size, body, { workgroups, subgroupSize, seed })).kinds)).toBe(worst(verdicts));
       },
     ),
     { numRuns: 1500 },
   );
-  expect(seen.size).toBe(2);
+  expect(seen.size).toBe(3);
 });

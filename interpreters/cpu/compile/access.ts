@@ -128,7 +128,7 @@ function storeMemory(context: Context, statement: Store): void {
         const own = places.offsets[k] as number;
         for (const { offset } of vector.leaves) {
           const other = (own & -vector.align) + offset;
-          if (other !== own) group.races.writeBeside(memory, other, places.lanes[k] as number, site);
+          if (other !== own) group.races.writeBeside(memory, own, other, places.lanes[k] as number, site);
         }
       }
     };

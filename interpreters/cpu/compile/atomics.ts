@@ -1,82 +1,52 @@
-/** Atomics. The seed picks the order of the invocations, and whether another workgroup runs next. */
-import type { AtomicOperator } from '../../../src/ir/effects.js';
+/** Atomics. The seed picks the order of the invocations, whether a weak exchange fails, and who runs next. */
+import type { Finding } from '../../../src/ir/finding.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Memory } from '../machine/memory.js';
 import { Estimate, undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import { Address, scramble } from './address.js';
 import { Register, slotsOf } from './assembler.js';
+import { contend, families, handOn, isBlind, keyOf } from './atomic-order.js';
 import type { Compilers } from './context.js';
 import { viewOf } from './context.js';
 import { operationOf } from './operation.js';
 import { reportStrays } from './route.js';
+import { traitsOf } from './traits.js';
 import { writeNote } from './transfer.js';
 
-/** Operators of one family leave the same contents in any order, except those that `replace` them. */
-const families: Record<AtomicOperator, string> = {
-  load: 'load',
-  add: 'add',
-  sub: 'add',
-  min: 'min',
-  max: 'max',
-  and: 'and',
-  or: 'or',
-  xor: 'xor',
-  store: 'replace',
-  exchange: 'replace',
-  compareExchange: 'replace',
-};
-
-const keyOf = (memory: Memory, family: string): string => `${family} ${memory.name}`;
-
-/**
- * Logs an access and marks the families whose results depend on order because of it. Answers whether the
- * contents do too. `harmless` says that it replaces them by the same bits.
- */
-function contend(
-  group: Workgroup,
-  memory: Memory,
-  cell: number,
-  lane: number,
-  family: string,
-  harmless: boolean,
-): boolean {
-  const { clock, dispatch } = group;
-  if (!memory.atomics.has(family)) memory.atomics.set(family, memory.newLog());
-  let disputed = false;
-  for (const [other, log] of memory.atomics) {
-    if ((family !== 'load' || other !== 'load') && log.unordered(clock, cell, lane) >= 0) {
-      dispatch.contested.add(keyOf(memory, family)).add(keyOf(memory, other));
-      if (family !== 'load' && other !== 'load') disputed ||= family !== other || (family === 'replace' && !harmless);
-    }
-    if (other === family) log.add(clock, cell, lane, 0);
-  }
-  return disputed;
-}
-
-/** Where workgroups wait for each other, an atomic carries the stores before it, between two storage barriers. */
-function handOn({ clock }: Workgroup, memory: Memory, cell: number, op: AtomicOperator): void {
-  const previous = op === 'store' ? undefined : memory.releases.get(cell);
-  if (previous !== undefined) clock.observe(previous);
-  if (op !== 'load') memory.releases.set(cell, clock.release(previous));
-}
-
-const shuffled = (count: number, random: (limit: number) => number): Int32Array => {
-  const order = new Int32Array(count);
+/** Fisher and Yates's shuffle of the first `count` numbers, into `order`. */
+const shuffle = (order: Int32Array, count: number, random: (limit: number) => number): void => {
+  order[0] = 0;
   for (let k = 1; k < count; k++) {
     const other = random(k + 1);
     order[k] = order[other] as number;
     order[other] = k;
   }
-  return order;
 };
 
 const single = new Float32Array(1);
 const singleBits = new Int32Array(single.buffer);
 const [contents, operand] = [new Estimate(), new Estimate()];
 
-/** One storage atomic in this many lets another workgroup run. */
-const switchOdds = 3;
+/** One storage atomic in this many lets another workgroup run, one atomic in this many the other half of its own. */
+const [switchOdds, yieldOdds] = [3, 16];
+
+/** One weak exchange in this many fails, but never twice in a row for one invocation. */
+const failureOdds = 3;
+
+function failsSpuriously({ dispatch, justFailed }: Workgroup, lane: number): boolean {
+  if (justFailed.delete(lane) || dispatch.random(failureOdds) !== 0) return false;
+  justFailed.add(lane);
+  dispatch.changes++;
+  return true;
+}
+
+const neverRetried: Finding = {
+  kind: 'weak-exchange',
+  warning: true,
+  message:
+    'tries a weak compare-exchange once, and ignores `exchanged`. It may fail though the values match, and then nothing is stored. Retry in a loop until it has exchanged, or `old_value` differs.',
+};
 
 /** An atomic takes as long as many operations, and a loop that spins on one should meet the step limit as soon. */
 const stepsPerAccess = 32;
@@ -97,9 +67,16 @@ export const atomicStatements: Compilers<'atomic'> = {
     const ordersWorkgroups = inStorage && context.kernel.waitsOnWorkgroups === true;
     const overflowSite = view === 'floats' ? context.assembler.site(statement, `atomic ${op}`) : site;
 
-    context.assembler.emit([...address.indices, ...args, target], () => {
+    const weak = statement.weak === true ? context.weakExchanges.get(statement.id) : undefined;
+    const exchanged = weak === undefined ? [] : context.define(weak.exchanged, [new Register()]);
+    const isCleared = traitsOf(context.kernel).clearedAtomics.has(place.root);
+
+    context.assembler.emit([...address.indices, ...args, target, ...exchanged], () => {
       const [first = 0, second = first] = slotsOf(args);
-      const isUsed = target.last > target.first;
+      const [flag = -1] = slotsOf(exchanged);
+      const isUsed = [target, ...exchanged].some((register) => register.last > register.first);
+      const clears = op === 'store' || (op === 'exchange' && !isUsed);
+      const watchesClears = isCleared && (clears || operation !== undefined);
 
       /** Sets `contents`, and answers with their bits. */
       const update = ({ registers, dispatch }: Workgroup, memory: Memory, offset: number, lane: number): number => {
@@ -123,17 +100,38 @@ export const atomicStatements: Compilers<'atomic'> = {
         return replaces ? registers.word(second, lane) | 0 : bits;
       };
 
+      /** Sets `exchanged` for one invocation. Answers whether it failed spuriously. */
+      const tryWeakly = (group: Workgroup, lane: number, before: number): boolean => {
+        const { registers, dispatch } = group;
+        const matches = before >>> 0 === registers.word(first, lane);
+        const fails = matches && failsSpuriously(group, lane);
+        const isOnce = matches && weak?.isInLoop === false;
+        const doubt = Math.min(registers.note(target.slot, lane), registers.note(first, lane), 0);
+        registers.ints[registers.cell(flag, lane)] = matches && !fails ? 1 : 0;
+        registers.setNote(flag, lane, isOnce && dispatch.bounded ? Math.min(doubt, undecided) : doubt);
+        if (isOnce && !weak.isHeeded && dispatch.checks && dispatch.report.isNew(site, 'weak-exchange'))
+          dispatch.report.blame(site, group.index, lane, neverRetried);
+        return fails;
+      };
+
       const access = (group: Workgroup, memory: Memory): void => {
         const { registers, places, dispatch } = group;
-        const key = keyOf(memory, family);
+        const key = dispatch.bounded ? keyOf(memory, family) : '';
         reportStrays(group, site, op === 'load' ? 'reads' : 'writes');
-        for (const lane of places.strays.subarray(0, places.strayCount))
+        for (let k = 0; k < places.strayCount; k++) {
+          const lane = places.strays[k] as number;
           registers.ints[registers.cell(target.slot, lane)] = 0;
+          // It counts as exchanged, so that a loop which retries it ends.
+          if (flag >= 0) registers.ints[registers.cell(flag, lane)] = 1;
+        }
         if (places.undecided && op !== 'load') scramble(group, memory, site);
         if (isUsed) memory.wasRead = true;
         const isSure = !places.undecided && !dispatch.contested.has(key);
-        if (isUsed && isSure) dispatch.trusted.add(key);
-        for (const k of shuffled(places.count, dispatch.random)) {
+        if (isUsed && isSure && dispatch.bounded) dispatch.trusted.add(key);
+        const blind = isBlind(group, memory);
+        shuffle(places.order, places.count, dispatch.random);
+        for (let turn = 0; turn < places.count; turn++) {
+          const k = places.order[turn] as number;
           const lane = places.lanes[k] as number;
           const offset = places.offsets[k] as number;
           const cell = offset >> memory.shift;
@@ -142,10 +140,17 @@ export const atomicStatements: Compilers<'atomic'> = {
           registers.ints[registers.cell(target.slot, lane)] = before;
           registers.setNote(target.slot, lane, isSure ? note : Math.min(note, undecided));
           if (ordersWorkgroups && dispatch.checks) handOn(group, memory, cell, op);
-          const after = op === 'load' ? before : update(group, memory, offset, lane);
+          const fails = weak !== undefined && tryWeakly(group, lane, before);
+          const wanted = op === 'load' ? before : update(group, memory, offset, lane);
+          const after = fails ? before : wanted;
           const harmless = before === after && note === 0 && op !== 'compareExchange';
-          const disputed = dispatch.bounded && contend(group, memory, cell, lane, family, harmless);
+          const disputed =
+            dispatch.bounded &&
+            (contend(group, memory, cell, lane, family, harmless) || (weak?.isInLoop === false && wanted !== before));
           if (op === 'load') continue;
+          if (after !== before) dispatch.changes++;
+          if (watchesClears && dispatch.checks)
+            group.races.atomic(memory, offset, lane, site, clears, blind, after !== before);
           memory.ints[offset >> 2] = after;
           memory.coverage?.write(group.index, offset, 4, contents.note, true);
           if (!disputed && contents.terms > 0) memory.annotate().write(cell, contents);
@@ -157,10 +162,15 @@ export const atomicStatements: Compilers<'atomic'> = {
       };
 
       return (group) => {
-        group.registers.open(target.slot);
+        const { registers, dispatch } = group;
+        registers.open(target.slot);
+        if (flag >= 0) registers.open(flag);
         group.steps += stepsPerAccess * group.lanes.count;
         address.resolve(group, access);
-        if (inStorage && group.dispatch.random(switchOdds) === 0) group.status = 'suspended';
+        if (isUsed) group.readAtomicAt = group.barriers;
+        if (isUsed && inStorage) group.hasReadStorageAtomic = true;
+        if (inStorage && dispatch.random(switchOdds) === 0) group.status = 'suspended';
+        else if (group.isHalf && dispatch.random(yieldOdds) === 0) group.status = 'yielded';
       };
     });
   },

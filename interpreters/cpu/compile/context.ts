@@ -12,6 +12,8 @@ import type { Scalar, Type } from '../../../src/types/type.js';
 import type { View } from '../machine/registers.js';
 import type { Label } from './assembler.js';
 import { Assembler, Register } from './assembler.js';
+import type { WeakExchange } from './weak.js';
+import { weakExchangesOf } from './weak.js';
 
 export type Value = readonly Register[];
 
@@ -47,8 +49,11 @@ export class Context {
   readonly symbols: Symbols;
   readonly locals = new Map<Id, Local>();
   readonly callees = new Map<Id, Callee>();
+  /** How many loops are watched for a stall. */
+  watchedLoops = 0;
   private readonly values = new Map<Id, Value>();
   private readonly widths = new Map<Type, number>();
+  private weak: ReadonlyMap<Id, WeakExchange> | undefined = undefined;
 
   /** `memories` has the position of each global's first `Memory` in a workgroup's list. */
   constructor(
@@ -58,6 +63,14 @@ export class Context {
     readonly compile: (body: readonly Statement[], exits: Exits) => void,
   ) {
     this.symbols = symbolsOf(kernel);
+  }
+
+  get weakExchanges(): ReadonlyMap<Id, WeakExchange> {
+    return (this.weak ??= weakExchangesOf(this.kernel));
+  }
+
+  isDefined(id: Id): boolean {
+    return this.values.has(id);
   }
 
   define(id: Id, value: Value): Value {

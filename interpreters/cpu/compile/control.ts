@@ -1,13 +1,15 @@
 /** Control flow as jumps. A branch on a shared value moves the whole workgroup; any other parks those that leave. */
 import type { FunctionDefinition } from '../../../src/ir/kernel.js';
-import type { Barrier, SourceLocation } from '../../../src/ir/statement.js';
+import type { Barrier, For, Loop, SourceLocation } from '../../../src/ir/statement.js';
 import type { Scalar } from '../../../src/types/type.js';
-import { showInvocation } from '../machine/report.js';
+import type { LoopState } from '../machine/stall.js';
+import { LoopWatch } from '../machine/stall.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import { compute } from './arithmetic.js';
 import { Label, Register } from './assembler.js';
-import type { Callee, Compilers, Context, Local } from './context.js';
+import type { Callee, Compilers, Context, Local, Value } from './context.js';
 import { assign, initialise, move } from './locals.js';
+import { stateOf } from './steering.js';
 
 interface Located {
   readonly at?: SourceLocation;
@@ -39,24 +41,41 @@ function branch({ assembler }: Context, source: Located, condition: Register, fl
   });
 }
 
-function enforceStepLimit(group: Workgroup, site: number): void {
+/** `state` is that of the loop, if this is one. */
+function enforceStepLimit(group: Workgroup, site: number, state?: () => LoopState): void {
   const { stepLimit, report } = group.dispatch;
   if (group.steps <= stepLimit) return;
-  const message = `is still running after its workgroup's ${stepLimit} steps. If it does end, raise \`stepLimit\`.`;
+  const hint = state?.().polls === undefined ? '' : ' If it spin-waits on its atomic, nothing may ever release it.';
+  const message = `is still running after its workgroup's ${stepLimit} steps. If it does end, raise \`stepLimit\`.${hint}`;
   report.blame(site, group.index, group.lanes.low, { kind: 'step-limit', message }, true);
   report.undecided ??= 'the dispatch did not end';
   group.status = 'abandoned';
 }
 
-/** Repeats `body`, which is given the label after the loop. */
-function repeat({ assembler }: Context, source: Located, body: (end: Label) => void): void {
+/** A loop that polls no atomic is looked at once in this many passes, which costs next to nothing. */
+const passesPerLook = 64;
+
+/** Repeats `body`, which is given the label after the loop. `counter` is that of a `for`. */
+function repeat(context: Context, loop: Loop | For, counter: Value, body: (end: Label) => void): void {
+  const { assembler, symbols, locals } = context;
   const end = new Label();
-  const site = assembler.site(source);
+  const site = assembler.site(loop);
+  let known: LoopState | undefined;
+  const state = (): LoopState => (known ??= stateOf(loop, counter, symbols, locals));
+  const step = loop.kind === 'for' ? symbols.definitions.get(loop.step) : undefined;
+  const canStall = step?.kind !== 'constant' || step.value === 0;
+  const watch = canStall ? context.watchedLoops++ : -1;
+  if (canStall) assembler.emit([], () => (group) => (group.watches[watch] = new LoopWatch()));
   assembler.loop(end, ({ position }) => {
     body(end);
     assembler.emit([], () => (group) => {
       group.next = position;
-      enforceStepLimit(group, site);
+      if (canStall) {
+        const own = group.watches[watch] as LoopWatch;
+        const polls = loop.kind === 'loop' && group.dispatch.program.hasAtomics && state().polls !== undefined;
+        if (polls || ++own.passes % passesPerLook === 0) group.stallIf(own.stallOf(group, site, state()));
+      }
+      enforceStepLimit(group, site, state);
     });
   });
   assembler.place(end);
@@ -64,17 +83,7 @@ function repeat({ assembler }: Context, source: Located, body: (end: Label) => v
 
 export function barrier({ assembler }: Context, source: Located, scope: Barrier['scope']): void {
   const site = assembler.site(source);
-  assembler.emit([], () => ({ lanes, clock, index, dispatch: { checks, report } }) => {
-    if (!checks) return;
-    clock.pass(scope);
-    if (lanes.count === lanes.size || !report.isNew(site, 'divergence')) return;
-    const [present, absent] = [report.invocation(index, lanes.low), report.invocation(index, lanes.firstParked())];
-    report.add(site, {
-      kind: 'divergence',
-      message: `only ${lanes.count} of ${lanes.size} invocations reach this barrier: ${showInvocation(present)} does, and ${showInvocation(absent)} does not.`,
-      invocations: [present, absent],
-    });
-  });
+  assembler.emit([], () => (group) => group.reachBarrier(site, scope));
 }
 
 export function compileFunction(context: Context, { id, parameters, result, body }: FunctionDefinition): void {
@@ -130,7 +139,7 @@ export const controlStatements: Compilers<
     assembler.place(end);
   },
   loop(statement, context, exits) {
-    repeat(context, statement, (end) => {
+    repeat(context, statement, [], (end) => {
       const next = new Label();
       context.compile(statement.body, { ...exits, break: end, continue: next });
       context.assembler.place(next);
@@ -142,7 +151,7 @@ export const controlStatements: Compilers<
     const { assembler } = context;
     const type = statement.type as Scalar;
     const counter = context.define(statement.id, move(assembler, [new Register()], context.value(statement.from)));
-    repeat(context, statement, (end) => {
+    repeat(context, statement, counter, (end) => {
       const next = new Label();
       branch(
         context,

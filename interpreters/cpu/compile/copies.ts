@@ -78,6 +78,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
 
     context.assembler.emit([...to.indices, ...from.indices, valid], () => (group) => {
       const { dispatch } = group;
+      dispatch.changes++;
       const [targets, sources] = [to.resolve(group), from.resolve(group)];
       if (group.use(valid.slot, to.site, 'takes as a length')) group.undecide(to.site, 'the length');
       for (const lane of activeLanes(group)) {

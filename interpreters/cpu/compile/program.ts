@@ -1,7 +1,8 @@
 /** Turns a checked kernel, as it is written, into instructions: once for each kernel and layout of subgroups. */
 import type { BuiltinName } from '../../../src/ir/effects.js';
+import type { Finding } from '../../../src/ir/finding.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
-import type { Id, StatementTable } from '../../../src/ir/statement.js';
+import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';
 import { visit } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
 import { lowerTiles } from '../../../src/passes/lower/tiles.js';
@@ -19,6 +20,7 @@ import { Context } from './context.js';
 import { compileFunction, controlStatements } from './control.js';
 import { copyStatements } from './copies.js';
 import { debugStatements } from './debug.js';
+import { fastMathIn } from './fast-math.js';
 import { fragmentStatements } from './fragments.js';
 import { initialise } from './locals.js';
 import { subgroupStatements } from './subgroups.js';
@@ -35,6 +37,9 @@ const statements: StatementTable<void, [Context, Exits]> = {
   ...copyStatements,
   ...textureStatements,
   ...debugStatements,
+  /** A weak exchange has already set its `exchanged`. */
+  apply: (statement, context, exits) =>
+    context.isDefined(statement.id) ? undefined : pureStatements.apply(statement, context, exits),
   /** The prologue has set it. */
   builtin: () => undefined,
   /** These two have become the loops that define them. */
@@ -61,6 +66,14 @@ function declarePrivate(context: Context, variable: Variable): void {
   });
 }
 
+/** A finding that the text alone shows, reported if the statement is reached. */
+function warnAt({ assembler }: Context, statement: Statement, finding: Finding): void {
+  const site = assembler.site(statement);
+  assembler.emit([], () => ({ index, lanes, dispatch: { checks, report } }) => {
+    if (checks && report.isNew(site, finding.kind)) report.blame(site, index, lanes.low, finding);
+  });
+}
+
 function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Program {
   const indices = invocationsByLane(kernel.workgroup, laneOrder);
   const memories = new Map<Id, number>();
@@ -68,8 +81,13 @@ function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Pr
     memories.set(global.id, position);
     return position + memoryCount(global);
   }, 0);
+  const erasable = fastMathIn(kernel);
   const context: Context = new Context(kernel, subgroupSize, memories, (body, exits) => {
-    for (const statement of body) visit(statements, statement, context, exits);
+    for (const statement of body) {
+      visit(statements, statement, context, exits);
+      const finding = statement.kind === 'apply' ? erasable.get(statement.id) : undefined;
+      if (finding !== undefined) warnAt(context, statement, finding);
+    }
   });
   const { assembler } = context;
 

@@ -164,6 +164,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
         memory.coverage?.write(group.index, offset, layout.bytes, note);
       });
       const unchanged = before.every((word, i) => word === words[i]);
+      if (!unchanged) group.dispatch.changes++;
       if (group.dispatch.checks) group.races.write(memory, start, lane, site, unchanged);
     });
   },

@@ -1,9 +1,10 @@
 /** What a kernel does anywhere in its text, as far as that changes how it is run. */
-import type { BuiltinName } from '../../../src/ir/effects.js';
+import type { AtomicOperator, BuiltinName } from '../../../src/ir/effects.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
 import type { Traits } from '../machine/workgroup.js';
+import { families } from './atomic-order.js';
 
 const subgroupIds: readonly BuiltinName[] = ['laneId', 'subgroupId'];
 
@@ -15,7 +16,7 @@ const seesSubgroups = (statement: Statement): boolean =>
       : statement.kind === 'subgroup' || statement.kind.startsWith('fragment');
 
 /** The variable or the texture that a statement may change. */
-export const targetOf = (statement: Statement): Id | undefined =>
+const targetOf = (statement: Statement): Id | undefined =>
   statement.kind === 'store' ||
   statement.kind === 'fragmentStore' ||
   (statement.kind === 'atomic' && statement.op !== 'load')
@@ -29,14 +30,27 @@ const known = new WeakMap<Kernel, Traits>();
 export function traitsOf(kernel: Kernel): Traits {
   const cached = known.get(kernel);
   if (cached !== undefined) return cached;
-  const traits = { hasSubgroupBarriers: false, seesSubgroups: false, targets: new Set<Id>() };
+  const found = { hasSubgroupBarriers: false, seesSubgroups: false, prints: false, targets: new Set<Id>() };
+  const atomics = new Map<Id, AtomicOperator[]>();
   walkKernel(kernel, (statement) => {
     if (statement.kind === 'apply' || statement.kind === 'constant') return;
-    traits.hasSubgroupBarriers ||= statement.kind === 'barrier' && statement.scope === 'subgroup';
-    traits.seesSubgroups ||= seesSubgroups(statement);
+    if (statement.kind === 'atomic')
+      atomics.set(statement.place.root, [...new Set(atomics.get(statement.place.root)), statement.op]);
+    found.prints ||= statement.kind === 'print';
+    found.hasSubgroupBarriers ||= statement.kind === 'barrier' && statement.scope === 'subgroup';
+    found.seesSubgroups ||= seesSubgroups(statement);
     const target = targetOf(statement);
-    if (target !== undefined) traits.targets.add(target);
+    if (target !== undefined) found.targets.add(target);
   });
+  const isCleared = (ops: readonly AtomicOperator[]): boolean =>
+    ops.some((op) => op === 'store' || op === 'exchange') &&
+    ops.some((op) => op !== 'load' && families[op] !== 'replace');
+  const traits: Traits = {
+    ...found,
+    hasAtomics: atomics.size > 0,
+    mixesAtomics: [...atomics.values()].some((ops) => ops.length > 1),
+    clearedAtomics: new Set([...atomics].flatMap(([root, ops]) => (isCleared(ops) ? [root] : []))),
+  };
   known.set(kernel, traits);
   return traits;
 }

@@ -95,12 +95,15 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
   const start = registers.start(slot);
   const spread = registers.spread(slot);
   const noted = registers.isNoted(slot) || memory.isNoted;
+  let changed = false;
   for (let k = 0; k < count; k++) {
     const lane = lanes[k] as number;
     const offset = (offsets[k] as number) + leaf.offset;
     const cell = start + (lane & spread);
     const bits = isHalf ? f16ToBits(registers.floats[cell] as number) : (registers.ints[cell] as number);
-    if (checks) races.write(memory, offset, lane, site, bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]));
+    const unchanged = bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]);
+    if (!unchanged) changed = true;
+    if (checks) races.write(memory, offset, lane, site, unchanged);
     if (isHalf) halves[offset >> 1] = bits;
     else ints[offset >> 2] = bits;
     if (!noted) continue;
@@ -108,4 +111,5 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
     writeNote(group, memory, offset, lane, note, site);
     memory.coverage?.write(group.index, offset, isHalf ? 2 : 4, note, group.dispatch.handsOn && memory.wasRead);
   }
+  if (changed) group.dispatch.changes++;
 }

@@ -26,6 +26,7 @@ export interface Accesses {
 
 /** An earlier access. */
 export interface Entry {
+  readonly time: number;
   readonly workgroup: number;
   readonly lane: number;
   readonly site: number;
@@ -45,6 +46,8 @@ export class AccessLog {
     cells: number,
     private readonly space: SharedSpace,
     isSparse: boolean,
+    /** Whether an entry that a barrier of another scope has followed matters less than a newer one. */
+    private readonly fades: boolean,
   ) {
     this.entries = new Int32Array(isSparse ? 4 << pageBits : cells * 4);
     this.pages = isSparse ? new Map() : undefined;
@@ -60,7 +63,13 @@ export class AccessLog {
     if (this.backlogSize > 0) this.catchUp(clock);
     const first = this.positionOf(cell);
     if (this.entries[first] === 0) return -1;
-    return !this.precedes(clock, first, lane) ? first : !this.precedes(clock, first + 2, lane) ? first + 2 : -1;
+    if (this.precedes(clock, first, lane)) return this.precedes(clock, first + 2, lane) ? -1 : first + 2;
+    return this.hasFaded(clock, first) && !this.precedes(clock, first + 2, lane) ? first + 2 : first;
+  }
+
+  /** Whether the workgroup has met at some barrier since this entry, in a log where that counts. */
+  hasFaded(clock: Clock, position: number): boolean {
+    return this.fades && clock.hasMetSince(this.entries[position] as number);
   }
 
   siteAt(position: number): number {
@@ -68,8 +77,9 @@ export class AccessLog {
   }
 
   entryAt(clock: Clock, position: number): Entry {
-    const workgroup = clock.owners[this.entries[position] as number] as number;
-    return { workgroup, lane: (this.entries[position + 1] as number) & laneMask, site: this.siteAt(position) };
+    const time = this.entries[position] as number;
+    const workgroup = clock.owners[time] as number;
+    return { time, workgroup, lane: (this.entries[position + 1] as number) & laneMask, site: this.siteAt(position) };
   }
 
   add(clock: Clock, cell: number, lane: number, site: number): void {
@@ -78,7 +88,9 @@ export class AccessLog {
     let position = first;
     if (!this.precedes(clock, first, lane)) {
       position += 2;
-      if (!this.precedes(clock, position, lane)) {
+      const isFull = !this.precedes(clock, position, lane);
+      if (isFull && this.hasFaded(clock, first)) position = first;
+      else if (isFull && !this.hasFaded(clock, position)) {
         const time = entries[first] as number;
         const other = (entries[first + 1] as number) & laneMask;
         const kept = clock.distance(
@@ -96,7 +108,8 @@ export class AccessLog {
 
   /** `add` for many invocations, whose cells are `(offsets[k] + extra) >> shift`. */
   addAll(clock: Clock, { lanes, offsets, count }: Accesses, extra: number, shift: number, site: number): void {
-    if (this.space !== 'workgroup' || clock.hasSubgroupBarriers) {
+    if (this.space !== 'workgroup' || clock.hasSubgroupBarriers || clock.met.time > clock.fences.workgroup) {
+      if (this.backlogSize > 0) this.catchUp(clock);
       for (let k = 0; k < count; k++)
         this.add(clock, ((offsets[k] as number) + extra) >> shift, lanes[k] as number, site);
       return;

@@ -20,6 +20,8 @@ export class Clock {
   now = 0;
   /** The time of the last barrier of each scope. */
   readonly fences = { workgroup: 0, storage: 0, texture: 0, subgroup: 0 };
+  /** The last barrier, of any scope, at which the whole workgroup met. */
+  readonly met = { time: 0, scope: 'workgroup', site: 0 };
   /** Read from atomics, and in force from the next storage barrier. */
   private seen: Release[] = [];
   private acquired: readonly Release[] = [];
@@ -38,15 +40,20 @@ export class Clock {
   start(workgroup: number): void {
     this.workgroup = workgroup;
     const { fences } = this;
-    fences.workgroup = fences.storage = fences.texture = fences.subgroup = this.tick();
+    fences.workgroup = fences.storage = fences.texture = fences.subgroup = this.met.time = this.tick();
     if (this.seen.length + this.acquired.length === 0) return;
     [this.seen, this.acquired, this.unsearched] = [[], [], []];
     this.searched.clear();
     this.known.clear();
   }
 
-  pass(scope: Barrier['scope']): void {
+  pass(scope: Barrier['scope'], site: number): void {
     this.fences[scope] = this.tick();
+    if (scope !== 'subgroup') {
+      this.met.time = this.now;
+      this.met.scope = scope;
+      this.met.site = site;
+    }
     if (scope !== 'storage' || this.seen.length === 0) return;
     const all = { workgroup: this.workgroup, before: 0, earlier: [...this.acquired, ...this.seen] };
     this.acquired = [all];
@@ -74,6 +81,11 @@ export class Clock {
     const owner = this.owners[time] as number;
     if (owner !== this.workgroup) return space === 'storage' && this.wasHanded(owner, time);
     return other === lane || time < (space === 'storage' ? fences.storage : fences.texture);
+  }
+
+  /** Whether an access was this workgroup's, and a barrier of some scope has come since. */
+  hasMetSince(time: number): boolean {
+    return time < this.met.time && this.owners[time] === this.workgroup;
   }
 
   /** 0 within a subgroup, 1 within a workgroup, and 2 across workgroups. */

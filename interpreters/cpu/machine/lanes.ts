@@ -6,6 +6,7 @@
 
 const active = -1;
 const nowhere = 0x3fffffff;
+const absent = nowhere + 1;
 
 export class Lanes {
   /** The first `count` entries are the active invocations, ascending. All lie in [`low`, `high`). */
@@ -24,19 +25,17 @@ export class Lanes {
     this.parkedAt = new Int32Array(size);
   }
 
-  activateAll(): void {
-    this.stops.length = 0;
+  /** Starts over with the invocations in [`from`, `to`). The others never run. */
+  activate(from: number, to: number): void {
+    if (this.stops.length > 0) this.stops.length = 0;
     this.nextStop = nowhere;
-    if (this.count < this.size) this.wake();
+    if (this.count === this.size && to - from === this.size) return;
+    this.parkedAt.fill(absent).fill(active, from, to);
+    this.wake();
   }
 
   isActive(lane: number): boolean {
     return this.parkedAt[lane] === active;
-  }
-
-  /** The first invocation that is parked, or -1. */
-  firstParked(): number {
-    return this.parkedAt.findIndex((stop) => stop !== active);
   }
 
   /** Activates those parked at `nextStop`. */

@@ -34,6 +34,9 @@ export class Memory {
   coverage: Coverage | undefined = undefined;
   reads: AccessLog | undefined = undefined;
   writes: AccessLog | undefined = undefined;
+  /** Atomic stores, and the atomics that add to what was there. */
+  clears: AccessLog | undefined = undefined;
+  updates: AccessLog | undefined = undefined;
   /** For each family of atomic operators that commute with each other. */
   readonly atomics = new Map<string, AccessLog>();
   readonly releases = new Map<number, Release>();
@@ -66,8 +69,8 @@ export class Memory {
     return this.notes !== undefined || this.coverage !== undefined;
   }
 
-  newLog(): AccessLog {
-    return new AccessLog(this.cells, this.space ?? 'storage', this.coverage !== undefined);
+  newLog(fades = false): AccessLog {
+    return new AccessLog(this.cells, this.space ?? 'storage', this.coverage !== undefined, fades);
   }
 
   annotate(): Notes {

@@ -5,16 +5,39 @@ import type { Memory } from './memory.js';
 import type { Report } from './report.js';
 import { showInvocation, showSite } from './report.js';
 
-/** How this access and the earlier one meet. The last two do no harm on most devices, and are warnings. */
-const clashes = {
-  readAfterWrite: { now: 'reads', before: 'writes it', code: 0 },
-  writeAfterRead: { now: 'writes', before: 'reads it', code: 1 },
-  writeAfterWrite: { now: 'writes', before: 'writes it too', code: 2 },
-  sameBits: { now: 'writes', before: 'writes the same bits', code: 3 },
-  sameVector: { now: 'writes a part of the vector that holds', before: 'accesses it', code: 4 },
-};
+/** How this access and the earlier one meet. A warning does no harm on the devices that are known. */
+interface Clash {
+  readonly now: string;
+  readonly before: string;
+  readonly warning?: true;
+  /** Follows the usual remedy. */
+  readonly more?: string;
+}
 
-type Clash = (typeof clashes)[keyof typeof clashes];
+const lostUpdate = 'The store may come last, and undo the update.';
+
+const clashes = {
+  readAfterWrite: { now: 'reads', before: 'writes it' },
+  writeAfterRead: { now: 'writes', before: 'reads it' },
+  writeAfterWrite: { now: 'writes', before: 'writes it too' },
+  sameBits: { now: 'writes', before: 'writes the same bits', warning: true },
+  writeAfterFinishedRead: {
+    now: 'writes',
+    before: 'reads it',
+    warning: true,
+    more: 'The read has ended by then, but WGSL orders the two only by a barrier of their own kind.',
+  },
+  sameVector: { now: 'writes a part of the vector that holds', before: 'accesses it', warning: true },
+  splitVector: {
+    now: 'writes a part of the vector that holds',
+    before: 'writes it',
+    more: 'A store to one component may rewrite them all, as on Metal: let one invocation store the vector, or use an array.',
+  },
+  clearAfterUpdate: { now: 'atomically stores to', before: 'updates it', more: lostUpdate },
+  updateAfterClear: { now: 'atomically updates', before: 'stores to it', more: lostUpdate },
+} satisfies Record<string, Clash>;
+
+const codes = new Map(Object.values(clashes).map((clash: Clash, code) => [clash, code]));
 
 export class Races {
   constructor(
@@ -31,7 +54,7 @@ export class Races {
     if (writes !== undefined && !writes.isSettled(this.clock))
       for (let k = 0; k < count; k++)
         this.check(memory, writes, (offsets[k] as number) + extra, lanes[k] as number, site, clashes.readAfterWrite);
-    (memory.reads ??= memory.newLog()).addAll(this.clock, accesses, extra, memory.shift, site);
+    (memory.reads ??= memory.newLog(true)).addAll(this.clock, accesses, extra, memory.shift, site);
   }
 
   /** `unchanged` says that the memory already holds these bits. */
@@ -44,14 +67,46 @@ export class Races {
   }
 
   /** WGSL lets a store to one component rewrite the others, of which this is one. */
-  writeBeside(memory: Memory, offset: number, lane: number, site: number): void {
-    for (const log of [memory.writes, memory.reads])
-      if (log !== undefined) this.check(memory, log, offset, lane, site, clashes.sameVector);
+  writeBeside(memory: Memory, own: number, offset: number, lane: number, site: number): void {
+    const { writes, reads } = memory;
+    // Where several store the same component too, that is the finding, and equal bits lose nothing.
+    const isShared = writes !== undefined && writes.unordered(this.clock, own >> memory.shift, lane) >= 0;
+    if (writes !== undefined)
+      this.check(memory, writes, offset, lane, site, isShared ? clashes.sameVector : clashes.splitVector);
+    if (reads !== undefined) this.check(memory, reads, offset, lane, site, clashes.sameVector);
+  }
+
+  /**
+   * An atomic store (`clears`) or update. These do not commute, so they race unless any barrier parts them, or one is
+   * not `blind`. One that `changes` nothing loses nothing.
+   */
+  atomic(
+    memory: Memory,
+    offset: number,
+    lane: number,
+    site: number,
+    clears: boolean,
+    blind: boolean,
+    changes: boolean,
+  ): void {
+    const { clock } = this;
+    const cell = offset >> memory.shift;
+    const rivals = clears ? memory.updates : memory.clears;
+    if (rivals !== undefined && blind && changes) {
+      const position = rivals.unordered(clock, cell, lane);
+      const clash = clears ? clashes.clearAfterUpdate : clashes.updateAfterClear;
+      if (position >= 0 && !rivals.hasFaded(clock, position))
+        this.found(memory, rivals, position, offset, lane, site, clash);
+    }
+    if (clears && blind) (memory.clears ??= memory.newLog(true)).add(clock, cell, lane, site);
+    else if (!clears && changes) (memory.updates ??= memory.newLog(true)).add(clock, cell, lane, site);
   }
 
   private check(memory: Memory, log: AccessLog, offset: number, lane: number, site: number, clash: Clash): void {
     const position = log.unordered(this.clock, offset >> memory.shift, lane);
-    if (position >= 0) this.found(memory, log, position, offset, lane, site, clash);
+    if (position < 0) return;
+    const isOver = clash === clashes.writeAfterRead && log.hasFaded(this.clock, position);
+    this.found(memory, log, position, offset, lane, site, isOver ? clashes.writeAfterFinishedRead : clash);
   }
 
   private found(
@@ -64,20 +119,24 @@ export class Races {
     clash: Clash,
   ): void {
     const { clock, report } = this;
-    if (!report.isNew(site, log.siteAt(position) * 8 + clash.code)) return;
+    if (!report.isNew(site, log.siteAt(position) * codes.size + (codes.get(clash) as number))) return;
     const earlier = log.entryAt(clock, position);
     const one = report.invocation(clock.workgroup, lane);
     const other = report.invocation(earlier.workgroup, earlier.lane);
     const { path, index } = memory.describe(offset);
+    const { scope, site: barrier } = clock.met;
+    const instead = clock.hasMetSince(earlier.time)
+      ? `, only the ${scope} barrier${showSite(report.site(barrier))}`
+      : '';
     const remedy =
       earlier.workgroup === clock.workgroup
-        ? `with no ${memory.space ?? 'storage'} barrier between them`
-        : 'and no barrier orders two workgroups: use atomics, or two dispatches';
+        ? `with no ${memory.space ?? 'storage'} barrier between them${instead}`
+        : `and no barrier orders two workgroups: use ${clash.more === lostUpdate ? '' : 'atomics, or '}two dispatches`;
     const source = report.site(earlier.site);
     report.add(site, {
       kind: 'race',
-      message: `${showInvocation(one)} ${clash.now} ${path}, and ${showInvocation(other)} ${clash.before}${showSite(source)}, ${remedy}.`,
-      warning: clash.code >= clashes.sameBits.code ? true : undefined,
+      message: `${showInvocation(one)} ${clash.now} ${path}, and ${showInvocation(other)} ${clash.before}${showSite(source)}, ${remedy}.${clash.more === undefined ? '' : ` ${clash.more}`}`,
+      warning: clash.warning,
       related: source.at,
       buffer: memory.name,
       index,

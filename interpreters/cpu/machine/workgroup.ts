@@ -1,5 +1,5 @@
-/** One running workgroup. All of its state is here, so it can be suspended between any two instructions. */
-import type { Id } from '../../../src/ir/statement.js';
+/** One running workgroup, or half of one. All of its state is here, so it can be suspended between any two instructions. */
+import type { Barrier, Id } from '../../../src/ir/statement.js';
 import { Clock } from './clock.js';
 import { skipped } from './coverage.js';
 import { Lanes } from './lanes.js';
@@ -8,7 +8,8 @@ import { undecided } from './notes.js';
 import { Races } from './races.js';
 import { Registers } from './registers.js';
 import type { Report, Site, Triple } from './report.js';
-import { positionOf, showSite } from './report.js';
+import { positionOf, showInvocation, showSite } from './report.js';
+import type { LoopWatch, Stall } from './stall.js';
 import type { Traffic } from './traffic.js';
 
 /** One instruction, for all active invocations. */
@@ -19,6 +20,12 @@ export interface Traits {
   readonly hasSubgroupBarriers: boolean;
   /** Whether it can tell which invocations share a subgroup. */
   readonly seesSubgroups: boolean;
+  readonly prints: boolean;
+  readonly hasAtomics: boolean;
+  /** Whether one variable meets two atomic statements. */
+  readonly mixesAtomics: boolean;
+  /** The atomic variables that it both stores to and updates. */
+  readonly clearedAtomics: ReadonlySet<Id>;
   /** The variables and textures that it may change. */
   readonly targets: ReadonlySet<Id>;
 }
@@ -53,6 +60,8 @@ export interface Dispatch {
   readonly print: (line: string) => void;
   /** A seeded whole number below `limit`. */
   readonly random: (limit: number) => number;
+  /** Moves on whenever anything in memory changes. */
+  changes: number;
   /** The workgroup that each time belongs to. */
   readonly owners: number[];
   /** The families of atomics, by memory, whose results depend on their order; and those whose results were relied on. */
@@ -77,15 +86,20 @@ export class Places {
   readonly strayIndices: Uint32Array;
   readonly strayLimits: Uint32Array;
   strayCount = 0;
+  /** For an atomic: the order in which the first `count` take their turns. */
+  readonly order: Int32Array;
   /** Whether some index is undecided. */
   undecided = false;
 
   constructor(size: number) {
-    this.lanes = new Int32Array(size);
-    this.offsets = new Int32Array(size);
-    this.strays = new Int32Array(size);
-    this.strayIndices = new Uint32Array(size);
-    this.strayLimits = new Uint32Array(size);
+    // One allocation, since each costs more than a small dispatch does.
+    const heap = new ArrayBuffer(6 * 4 * size);
+    this.lanes = new Int32Array(heap, 0, size);
+    this.offsets = new Int32Array(heap, 4 * size, size);
+    this.order = new Int32Array(heap, 8 * size, size);
+    this.strays = new Int32Array(heap, 12 * size, size);
+    this.strayIndices = new Uint32Array(heap, 16 * size, size);
+    this.strayLimits = new Uint32Array(heap, 20 * size, size);
   }
 }
 
@@ -95,48 +109,81 @@ const overhead = 16;
 /** Ends an instruction halfway, where it needs a value that a skipped workgroup would have given. */
 const cannotGoOn = new Error('A workgroup needs a value that was not computed.');
 
-export class Workgroup {
+/**
+ * Why a workgroup is not running. One that is `dropped` counts as skipped, and one that is `abandoned` ends the dispatch.
+ * Only a half is ever `waiting` at a barrier, or has `yielded` to the other.
+ */
+export type Status = 'running' | 'suspended' | 'stalled' | 'waiting' | 'yielded' | 'finished' | 'dropped' | 'abandoned';
+
+/** A workgroup, as the schedule sees it. */
+export interface Runner {
+  readonly memories: readonly Memory[];
+  readonly index: number;
+  readonly steps: number;
+  readonly stall: Stall | undefined;
+  status: Status;
+  start(index: number): void;
+  /** Runs until the status changes. */
+  resume(): void;
+}
+
+export class Workgroup implements Runner {
   readonly registers: Registers;
   readonly lanes: Lanes;
-  readonly clock: Clock;
   readonly races: Races;
   readonly places: Places;
   /** Where each call in progress returns to. */
   readonly returns: number[] = [];
   /** By invocation, for those that have used async copies. */
   readonly copies = new Map<number, { commits: number; readonly pending: PendingCopy[] }>();
+  /** For each loop that might stall. */
+  readonly watches: LoopWatch[] = [];
+  /** The invocations whose last weak exchange failed spuriously. */
+  readonly justFailed = new Set<number>();
+  isHalf = false;
+  stall: Stall | undefined = undefined;
+  /** How many barriers it has reached, and what that count was when it last read an atomic. */
+  barriers = 0;
+  readAtomicAt = -1;
+  hasReadStorageAtomic = false;
+  private barrierSite = 0;
+  private barrierScope: Barrier['scope'] = 'workgroup';
   index = 0;
   id: Triple = [0, 0, 0];
   next = 0;
   steps = 0;
-  /** One that is `dropped` counts as skipped. One that is `abandoned` ends the dispatch. */
-  status: 'running' | 'suspended' | 'finished' | 'dropped' | 'abandoned' = 'finished';
+  status: Status = 'finished';
 
   constructor(
     readonly dispatch: Dispatch,
     readonly memories: readonly Memory[],
+    readonly clock = new Clock(dispatch.owners, dispatch.program.subgroupSize, dispatch.program.hasSubgroupBarriers),
   ) {
-    const { rows, constants, indices, subgroupSize, hasSubgroupBarriers } = dispatch.program;
+    const { rows, constants, indices } = dispatch.program;
     const invocations = indices.length;
     this.registers = new Registers(rows, constants, invocations, dispatch.bounded);
     this.lanes = new Lanes(invocations);
-    this.clock = new Clock(dispatch.owners, subgroupSize, hasSubgroupBarriers);
     this.races = new Races(this.clock, dispatch.report);
     this.places = new Places(invocations);
   }
 
-  start(index: number): void {
+  /** A half has the lanes in [`from`, `to`). */
+  start(index: number, from = 0, to = this.lanes.size): void {
+    this.status = 'suspended';
+    this.stall = undefined;
+    this.barriers = 0;
+    this.readAtomicAt = -1;
+    this.hasReadStorageAtomic = false;
     this.index = index;
     this.id = positionOf(index, this.dispatch.grid);
     this.next = this.dispatch.program.entry;
     this.steps = 0;
-    this.returns.length = 0;
-    this.lanes.activateAll();
-    this.clock.start(index);
+    if (this.returns.length > 0) this.returns.length = 0;
+    this.lanes.activate(from, to);
+    if (from === 0) this.clock.start(index);
     if (this.copies.size > 0) this.copies.clear();
   }
 
-  /** Runs until an instruction changes the status. */
   resume(): void {
     try {
       this.run();
@@ -154,6 +201,39 @@ export class Workgroup {
       this.steps += lanes.count + overhead;
       (code[this.next++] as Instruction)(this);
     }
+  }
+
+  stallIf(stall: Stall | undefined): void {
+    if (stall === undefined) return;
+    this.stall = stall;
+    this.status = 'stalled';
+  }
+
+  reachBarrier(site: number, scope: Barrier['scope']): void {
+    this.barriers++;
+    this.barrierSite = site;
+    this.barrierScope = scope;
+    if (this.isHalf) this.status = 'waiting';
+    else this.passBarrier();
+  }
+
+  /** Passes the barrier that it has reached, with the other half if that is there too. */
+  passBarrier(other?: Workgroup): void {
+    const { lanes, index, barrierSite: site } = this;
+    const { checks, report } = this.dispatch;
+    if (!checks) return;
+    this.clock.pass(this.barrierScope, site);
+    const count = lanes.count + (other?.lanes.count ?? 0);
+    if (count === lanes.size || !report.isNew(site, 'divergence')) return;
+    const missing = report.indices.findIndex(
+      (_, lane) => !lanes.isActive(lane) && other?.lanes.isActive(lane) !== true,
+    );
+    const [present, absent] = [report.invocation(index, lanes.low), report.invocation(index, missing)];
+    report.add(site, {
+      kind: 'divergence',
+      message: `only ${count} of ${lanes.size} invocations reach this barrier: ${showInvocation(present)} does, and ${showInvocation(absent)} does not.`,
+      invocations: [present, absent],
+    });
   }
 
   /** Sends all active invocations to an instruction. Those parked before it run first. */
