@@ -7,9 +7,14 @@ import type { Finding } from '../../src/ir/finding.js';
 import type { Binding, Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
 import type { Sampler } from '../../src/ir/texture.js';
+import { isAtomic, isScalar, isStruct, partType, scalarOf } from '../../src/types/inspect.js';
+import { layoutOf, offsetOf } from '../../src/types/layout.js';
+import { readScalar } from '../../src/types/pack.js';
+import type { Scalar, Type } from '../../src/types/type.js';
 import { evaluate, memoryFor } from './evaluate.js';
 import type { Memory, Texture } from './machine/memory.js';
-import { undecided } from './machine/notes.js';
+import { asRadius, eitherOf, isEither, otherWordOf, undecided } from './machine/notes.js';
+import type { Site } from './machine/report.js';
 import type { EvaluatorOptions } from './settings.js';
 import { settingsOf } from './settings.js';
 
@@ -21,6 +26,8 @@ export interface BoundedBytes {
    * either sign, and Infinity means undecided. An integer has one of those two. If absent, all are 0.
    */
   readonly radiusAt?: (offset: number) => number;
+  /** For a scalar that can have only one other value: that value's bits, as an f32's if it is an f16. */
+  readonly otherAt?: (offset: number) => number | undefined;
 }
 
 export type BoundedResource = BoundedBytes | (Texture & BoundedBytes) | Sampler;
@@ -39,6 +46,8 @@ export interface BoundedOutput extends Required<BoundedBytes> {
   readonly binding: number;
   readonly element: number;
   readonly name: string;
+  /** The radius on a device that takes the evaluator's branches and indices. It is `radiusAt` unless those are undecided. */
+  readonly radiusOnPathAt: (offset: number) => number;
 }
 
 export interface BoundedResult {
@@ -46,6 +55,9 @@ export interface BoundedResult {
   readonly findings: readonly Finding[];
   /** Why nothing can be compared, such as a bound that straddles a branch. Every radius is then Infinity. */
   readonly undecided?: string;
+  /** How many results rounding could move by any amount, and the operation that widened most bounds. */
+  readonly jumps: number;
+  readonly widest: Site | undefined;
   /** Operations, summed over invocations. */
   readonly steps: number;
 }
@@ -53,18 +65,40 @@ export interface BoundedResult {
 function copyOf(binding: Binding, resource: BoundedResource): Memory {
   if ('filter' in resource) return memoryFor(binding, resource, true);
   const memory = memoryFor(binding, { ...resource, bytes: new Uint8Array(resource.bytes) }, true);
-  const { radiusAt } = resource;
+  const { radiusAt, otherAt } = resource;
   for (let offset = 0; radiusAt !== undefined && offset < memory.bytes.length; offset += 1 << memory.shift) {
     const radius = radiusAt(offset);
-    memory.setNote(offset, radius < Infinity ? radius : undecided);
+    const other = radius === 0 ? undefined : otherAt?.(offset);
+    memory.setNote(offset, other !== undefined ? eitherOf(other) : radius < Infinity ? radius : undecided);
   }
   return memory;
 }
 
-function radiusIn({ notes, shift }: Memory): (offset: number) => number {
+/** Which member or element of a type holds the byte at an offset. */
+export function partAt(type: Type, offset: number): number {
+  const { offsets, stride } = layoutOf(type);
+  return isStruct(type) ? offsets.findLastIndex((start) => start <= offset) : Math.floor(offset / stride);
+}
+
+function scalarAt(type: Type | undefined, offset: number): Scalar | undefined {
+  if (type === undefined) return undefined;
+  if (isScalar(type) || isAtomic(type)) return scalarOf(type);
+  const index = partAt(type, offset);
+  return scalarAt(partType(type, index), offset - offsetOf(type, index));
+}
+
+/** The float at an offset of a buffer, or NaN if an integer is there. */
+function floatAt({ type, bytes }: Memory, offset: number): number {
+  const scalar = scalarAt(type, offset);
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return scalar === 'f32' || scalar === 'f16' ? Number(readScalar(view, offset, scalar)) : NaN;
+}
+
+function radiusIn(memory: Memory): (offset: number) => number {
   return (offset) => {
-    const note = notes?.get(offset >> shift) ?? 0;
-    return note < 0 ? Infinity : note;
+    const note = memory.notes?.get(offset >> memory.shift) ?? 0;
+    const radius = isEither(note) ? asRadius(note, floatAt(memory, offset)) : note;
+    return radius < 0 ? Infinity : radius;
   };
 }
 
@@ -89,10 +123,17 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
     const outputs = memories.flatMap((list, binding) =>
       list.flatMap((memory, element): BoundedOutput[] => {
         const { name, bytes, space, scrambled } = memory;
-        const radiusAt = reason !== undefined || scrambled ? (): number => Infinity : radiusIn(memory);
-        return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt }];
+        const isSure = reason === undefined && !scrambled;
+        const radiusOnPathAt = radiusIn(memory);
+        const radiusAt = isSure ? radiusOnPathAt : (): number => Infinity;
+        const otherAt = (offset: number): number | undefined => {
+          const note = memory.notes?.get(offset >> memory.shift) ?? 0;
+          return isSure && isEither(note) ? otherWordOf(note) : undefined;
+        };
+        return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt }];
       }),
     );
-    return { outputs, findings: run.findings, steps, ...(reason === undefined ? {} : { undecided: reason }) };
+    const { findings, jumps, widest } = run;
+    return { outputs, findings, jumps, widest, steps, ...(reason === undefined ? {} : { undecided: reason }) };
   }
 }

@@ -16,7 +16,7 @@ import { Coverage } from './machine/coverage.js';
 import { Halves } from './machine/halves.js';
 import type { Texture } from './machine/memory.js';
 import { Memory } from './machine/memory.js';
-import type { Triple } from './machine/report.js';
+import type { Site, Triple } from './machine/report.js';
 import { Report } from './machine/report.js';
 import type { LineTraffic } from './machine/traffic.js';
 import { Traffic } from './machine/traffic.js';
@@ -49,6 +49,9 @@ export interface Evaluation {
   readonly finished: number;
   readonly traffic: readonly LineTraffic[];
   readonly undecided: string | undefined;
+  /** With bounds: how many results rounding could move by any amount, and the operation that widened most bounds. */
+  readonly jumps: number;
+  readonly widest: Site | undefined;
   /** The families of atomics whose results were taken as decided. */
   readonly trusted: ReadonlySet<string>;
 }
@@ -153,12 +156,14 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
   if (finished < total)
     for (const [i, { id }] of bindings.entries())
       if (program.targets.has(id)) for (const { coverage } of memories[i] ?? []) coverage?.leaveIncomplete();
-  const { findings, undecided } = dispatch.report;
+  const { findings, undecided, widenings } = dispatch.report;
   return {
     findings,
     steps: meter.steps,
     finished,
     undecided,
+    jumps: widenings.jumps,
+    widest: program.sites[widenings.worst ?? -1],
     trusted: dispatch.trusted,
     traffic: dispatch.traffic?.byLine(program.sites) ?? [],
   };

@@ -1,57 +1,69 @@
 /**
- * The arithmetic that a specification is run over. Values are doubles, and each carries how far a correct kernel may
- * be from it: by WGSL's accuracy table, with or without fusion, in any order of summation. An exact result that is not
- * a sum is a plain number, so that long exact computations allocate nothing.
+ * The arithmetic that a specification is run over: interval arithmetic beside doubles. An interval holds whatever a
+ * kernel with the same formula may get: by WGSL's accuracy table, with or without fusion, in any order of summation.
  */
-import { accuracyOf, type Approximated } from '../../interpreters/cpu/bounds/accuracy.js';
 import type { Arithmetic, Real } from '../../src/family/specification.js';
+import { realFunctions } from '../../src/ir/meaning/primitives.js';
 import type { Float } from '../../src/types/type.js';
-import { isExact, type Precision, precisions, quantumOf, rounded } from './precision.js';
+import { type Primitives, withBuiltins } from './builtins.js';
+import { angle, functions, magnitudeOf, quotient } from './functions.js';
+import { heldAt, Interval, intervalOf, outside, rounded, valueOf } from './interval.js';
+import { isExact, precisions, quantumOf } from './precision.js';
 import { Sum } from './sum.js';
+
+/** A comparison or a rounding that could give any whole number from `least` to `greatest`. A true comparison is 1. */
+export interface Fork {
+  /** Equal for equal operands. */
+  readonly key: string;
+  /** What the doubles give. */
+  readonly usual: number;
+  readonly least: number;
+  readonly greatest: number;
+}
+
+/** How one run of a specification settles what a device is free in. */
+export interface Policy {
+  readonly choose?: (fork: Fork) => number;
+  /** Replaces each inexact result by one number of its interval, as a device does. */
+  readonly pick?: (result: Interval) => number;
+}
 
 /** What happened during a run of a specification. */
 export interface Tally {
   /** The greatest share of its precision's range that a sum or a product of exact operands needed. Past 1 it rounded. */
   fullness: number;
-  /** Whether a bound lay on both sides of a branch. */
-  straddled: boolean;
+  forks: number;
+  /** Whether a value outside the domain was compared or rounded, and so passed into plain JavaScript unmarked. */
+  escaped: boolean;
+  /** Whether the specification asked for more accuracy than the default. */
+  isStrict: boolean;
 }
 
-function estimateIn(x: Exclude<Real, number> | undefined): Exclude<Real, number> {
-  if (x !== undefined) return x;
-  throw new TypeError("The specification gave its arithmetic undefined. Did it read past an array's end?");
-}
-
-export const valueOf = (x: Real): number => (typeof x === 'number' ? x : estimateIn(x).value);
-
-/** The error of a value once it is held at a precision. */
-export function heldError(precision: Precision, x: Real): number {
-  if (typeof x === 'number') return isExact(precision, x) || Number.isNaN(x) ? 0 : rounded(precision, x, 0, 1);
-  return x.error === 0 && isExact(precision, x.value) ? 0 : rounded(precision, x.value, x.error, 1);
-}
-
-const estimate = (value: number, error: number): Real =>
-  error === 0 ? value : { value, error: Number.isNaN(error) ? Infinity : error };
-
-function arithmeticAt(name: Float, tally: Tally, at: Arithmetic['at']): Arithmetic {
+function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: Arithmetic['at']): Primitives {
   const precision = precisions[name];
   const capacity = 2 ** precision.bits;
-  const errorOf = (x: Real): number => (typeof x === 'number' ? heldError(precision, x) : estimateIn(x).error);
+
+  function operand(x: Real | undefined): Interval {
+    if (x !== undefined) return intervalOf(precision, x);
+    if (tally.escaped) return outside;
+    throw new TypeError("The specification gave its arithmetic undefined. Did it read past an array's end?");
+  }
+  function finish(result: Interval): Real {
+    if (result.low === result.high) return result.value;
+    return pick === undefined ? result : pick(result);
+  }
 
   function include(sum: Sum, term: Real, sign: 1 | -1): void {
-    if (term instanceof Sum && term.precision === precision) sum.merge(term, sign);
-    else sum.include(sign * valueOf(term), errorOf(term));
+    if (typeof term === 'number' && isExact(precision, term)) return sum.include(sign * term, sign * term, sign * term);
+    if (term instanceof Sum && term.precision === precision) return sum.merge(term, sign);
+    const { value, low, high } = operand(term);
+    if (sign > 0) sum.include(value, low, high);
+    else sum.include(-value, -high, -low);
   }
-  function close(sum: Sum): Real {
+  function close(sum: Sum, isCompensated = false): Real {
     tally.fullness = Math.max(tally.fullness, sum.span / capacity);
-    return sum.close();
-  }
-  /** The result of an operation on exact operands that a double holds exactly. */
-  function settle(value: number): Real {
-    if (isExact(precision, value)) return value;
-    if (Number.isFinite(value))
-      tally.fullness = Math.max(tally.fullness, Math.abs(value) / quantumOf(value) / capacity);
-    return estimate(value, rounded(precision, value, 0, 1));
+    const result = sum.close(isCompensated);
+    return result === sum && pick === undefined ? sum : finish(result);
   }
   function combine(a: Real, b: Real, sign: 1 | -1): Real {
     const sum = new Sum(precision);
@@ -59,112 +71,136 @@ function arithmeticAt(name: Float, tally: Tally, at: Arithmetic['at']): Arithmet
     include(sum, b, sign);
     return close(sum);
   }
+  function total(count: number, term: (index: number) => Real): Sum {
+    const sum = new Sum(precision);
+    for (let index = 0; index < count; index++) {
+      const next = term(index);
+      // Sums of many millions have mostly zeros.
+      if (next !== 0) include(sum, next, 1);
+    }
+    return sum;
+  }
+
+  /** The result of an operation on exact operands that a double holds exactly. */
+  function settle(value: number): Real {
+    if (Math.abs(value) <= precision.greatest && isExact(precision, value)) return value;
+    if (Number.isFinite(value))
+      tally.fullness = Math.max(tally.fullness, Math.abs(value) / quantumOf(value) / capacity);
+    return finish(rounded(precision, value, value, value, 1));
+  }
 
   function mul(a: Real, b: Real): Real {
-    const x = valueOf(a);
-    const y = valueOf(b);
-    const xError = errorOf(a);
-    const yError = errorOf(b);
-    const value = x * y;
-    if (xError === 0 && yError === 0) return settle(value);
-    if (Math.abs(value) === Infinity && Math.abs(x) > xError && Math.abs(y) > yError) return value;
-    const carried = Math.abs(x) * yError + Math.abs(y) * xError + xError * yError;
-    return estimate(value, rounded(precision, value, carried, 1));
+    if (typeof a === 'number' && typeof b === 'number' && isExact(precision, a) && isExact(precision, b))
+      if (Number.isFinite(a * b)) return settle(a * b);
+    // A square is never negative.
+    const x = a === b ? magnitudeOf(operand(a)) : operand(a);
+    const y = a === b ? x : operand(b);
+    const value = x.value * y.value;
+    if (Math.abs(value) === Infinity) return value;
+    if (x.low === x.high && y.low === y.high) return settle(value);
+    const [p, q, r, s] = [x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high];
+    return finish(rounded(precision, value, Math.min(p, q, r, s), Math.max(p, q, r, s), 1));
   }
-
-  /** The result of an operation that WGSL lets a device approximate, where the operands' errors alone give `carried`. */
-  const approximate = (op: Approximated, value: number, x: number, carried: number): Real =>
-    estimate(value, rounded(precision, value, carried + accuracyOf(op, name, Math.abs(value) + carried, x), 0));
 
   function div(a: Real, b: Real): Real {
-    const value = valueOf(a) / valueOf(b);
-    const least = Math.abs(valueOf(b)) - errorOf(b);
-    if (!(least > 0)) return estimate(value, Infinity);
+    const y = operand(b);
+    const size = Math.abs(y.value);
     // Dividing by a power of two is multiplying by an exact reciprocal.
-    if (errorOf(b) === 0 && least === quantumOf(least) && isExact(precision, 1 / least)) return mul(a, 1 / valueOf(b));
-    if (Math.abs(valueOf(a)) === Infinity && !Number.isNaN(value)) return value;
-    return approximate('div', value, valueOf(a), (errorOf(a) + Math.abs(value) * errorOf(b)) / least);
+    if (y.low === y.high && size > 0 && size === quantumOf(size) && isExact(precision, 1 / size))
+      return mul(a, 1 / y.value);
+    return finish(quotient(name, operand(a), y));
   }
-
-  /** A function that only rises or only falls, so that the ends of the argument's interval give the result's. */
-  const monotonic =
-    (op: Approximated, apply: (x: number) => number) =>
-    (argument: Real): Real => {
-      const [x, error] = [valueOf(argument), errorOf(argument)];
-      const value = apply(x);
-      if (Math.abs(x) === Infinity && error === 0 && !Number.isNaN(value)) return value;
-      const carried = Math.max(Math.abs(apply(x - error) - value), Math.abs(apply(x + error) - value));
-      return approximate(op, value, x, carried);
-    };
-
-  const periodic =
-    (op: 'sin' | 'cos') =>
-    (angle: Real): Real =>
-      approximate(op, Math[op](valueOf(angle)), valueOf(angle), errorOf(angle));
 
   /** When the order is certain this is the operand itself, which lets `x - max(x, y)` be exactly 0. */
   const extreme =
-    (sign: 1 | -1) =>
+    (pickOne: typeof Math.max) =>
     (a: Real, b: Real): Real => {
-      const [winner, loser] = sign * valueOf(a) >= sign * valueOf(b) ? [a, b] : [b, a];
-      const gap = sign * (valueOf(winner) - valueOf(loser));
-      if (a === b || gap >= errorOf(a) + errorOf(b)) return winner;
-      return estimate(valueOf(winner), Math.max(errorOf(winner), errorOf(loser)));
+      const [x, y] = [operand(a), operand(b)];
+      const value = pickOne(x.value, y.value);
+      if (Number.isNaN(value)) return outside;
+      if (a === b || pick !== undefined || x.low >= y.high || y.low >= x.high) return value === x.value ? a : b;
+      return new Interval(value, pickOne(x.low, y.low), pickOne(x.high, y.high));
     };
 
-  const exp2 = monotonic('exp2', (x) => 2 ** x);
-  const log2 = monotonic('log2', Math.log2);
-  const neg = (x: Real): Real => (typeof x === 'number' ? -x : combine(0, x, -1));
+  function decide(usual: number, least: number, greatest: number, op: string, x: Interval, y?: Interval): number {
+    if (Number.isNaN(x.value) || Number.isNaN(y?.value)) tally.escaped = true;
+    else if (least !== greatest) {
+      tally.forks++;
+      if (choose !== undefined)
+        return choose({ key: [op, x.value, x.low, y?.value, y?.low].join(), usual, least, greatest });
+    }
+    return usual;
+  }
+  const stepwise =
+    (op: string, apply: (x: number) => number) =>
+    (argument: Real): number => {
+      const x = operand(argument);
+      return decide(apply(x.value), apply(x.low), apply(x.high), op, x);
+    };
+  const comparison =
+    (op: 'lt' | 'eq') =>
+    (a: Real, b: Real): boolean => {
+      const [x, y] = [operand(a), operand(b)];
+      const usual = Number(op === 'lt' ? x.value < y.value : x.value === y.value);
+      const must = op === 'lt' ? x.high < y.low : x.low === y.high && x.high === y.low;
+      const may = op === 'lt' ? x.low < y.high : x.low <= y.high && y.low <= x.high;
+      return decide(usual, a === b ? usual : Number(must), a === b ? usual : Number(may), op, x, y) === 1;
+    };
+
+  const approximated = Object.fromEntries(
+    Object.entries(functions).map(([op, bound]) => [op, (x: Real) => finish(bound(name, operand(x)))]),
+  ) as Pick<Arithmetic, keyof typeof functions>;
 
   return {
+    ...approximated,
     add: (a, b) => combine(a, b, 1),
-    sub: (a, b) => (a === b && Number.isFinite(valueOf(a)) ? 0 : combine(a, b, -1)),
+    sub: (a, b) => (a === b && Number.isFinite(operand(a).value) ? 0 : combine(a, b, -1)),
     mul,
     div,
-    sum(count, term) {
-      const sum = new Sum(precision);
-      for (let index = 0; index < count; index++) {
-        const next = term(index);
-        // Sums of many millions have mostly zeros, and no estimates.
-        if (typeof next !== 'number') include(sum, next, 1);
-        else if (next !== 0) sum.include(next, heldError(precision, next));
-      }
-      return close(sum);
+    sum: (count, term) => close(total(count, term)),
+    compensatedSum(count, term) {
+      tally.isStrict = true;
+      return close(total(count, term), true);
     },
-    neg,
-    abs: (x) => estimate(Math.abs(valueOf(x)), errorOf(x)),
-    min: extreme(-1),
-    max: extreme(1),
-    lt(a, b) {
-      const slack = errorOf(a) + errorOf(b);
-      if (a !== b && slack > 0 && Math.abs(valueOf(a) - valueOf(b)) <= slack) tally.straddled = true;
-      return valueOf(a) < valueOf(b);
+    neg: (x) => (typeof x === 'number' ? -x : combine(0, x, -1)),
+    abs: (x) => (typeof x === 'number' ? Math.abs(x) : finish(magnitudeOf(operand(x)))),
+    min: extreme(Math.min),
+    max: extreme(Math.max),
+    atan2: (y, x) => finish(angle(name, operand(y), operand(x))),
+    lt: comparison('lt'),
+    eq: comparison('eq'),
+    floor: stepwise('floor', Math.floor),
+    ceil: stepwise('ceil', Math.ceil),
+    trunc: stepwise('trunc', Math.trunc),
+    round: stepwise('round', realFunctions.round),
+    binade: (x) =>
+      stepwise('frexp', (size) => (size === 0 ? 0 : Math.floor(Math.log2(size)) + 1))(magnitudeOf(operand(x))),
+    approximate(x, { absolute = 0, relative = 0 }) {
+      if (!(absolute >= 0 && relative >= 0 && absolute + relative > 0 && absolute + relative < Infinity))
+        throw new TypeError('approximate needs an `absolute` or a `relative` allowance, finite and above 0.');
+      const { value, low, high } = operand(x);
+      if (Math.abs(value) === Infinity) return value;
+      const [below, above] = [absolute + relative * Math.abs(low), absolute + relative * Math.abs(high)];
+      return finish(rounded(precision, value, low - below, high + above, 1));
     },
-    floor(x) {
-      if (Math.floor(valueOf(x) - errorOf(x)) !== Math.floor(valueOf(x) + errorOf(x))) tally.straddled = true;
-      return Math.floor(valueOf(x));
-    },
-    sqrt: monotonic('sqrt', Math.sqrt),
-    inverseSqrt: monotonic('inverseSqrt', (x) => 1 / Math.sqrt(x)),
-    exp: monotonic('exp', Math.exp),
-    exp2,
-    log: monotonic('log', Math.log),
-    log2,
-    pow: (base, exponent) => exp2(mul(exponent, log2(base))),
-    sin: periodic('sin'),
-    cos: periodic('cos'),
-    tanh: monotonic('tanh', Math.tanh),
     held: (x) =>
-      typeof x === 'number' && isExact(precisions.f32, x) ? settle(x) : estimate(valueOf(x), heldError(precision, x)),
+      typeof x === 'number' && Number.isFinite(x) && isExact(precisions.f32, x)
+        ? settle(x)
+        : Math.abs(valueOf(x)) === Infinity
+          ? x
+          : finish(heldAt(precision, x)),
     at,
   };
 }
 
 /** A fresh arithmetic, and the tally that it keeps. */
-export function boundedArithmetic(precision: Float): { readonly math: Arithmetic; readonly tally: Tally } {
-  const tally: Tally = { fullness: 0, straddled: false };
+export function boundedArithmetic(
+  precision: Float,
+  policy: Policy = {},
+): { readonly math: Arithmetic; readonly tally: Tally } {
+  const tally: Tally = { fullness: 0, forks: 0, escaped: false, isStrict: false };
   // A specification may ask for another precision at every term.
   const made: Partial<Record<Float, Arithmetic>> = {};
-  const at = (name: Float): Arithmetic => (made[name] ??= arithmeticAt(name, tally, at));
+  const at = (name: Float): Arithmetic => (made[name] ??= withBuiltins(primitivesAt(name, tally, policy, at), name));
   return { math: at(precision), tally };
 }

@@ -27,14 +27,9 @@ export const precisions: Readonly<Record<Float, Precision>> = {
 export const isExact = (precision: Precision, x: number): boolean =>
   precision.round(x) === x && (x === 0 || Math.abs(x) >= precision.leastNormal);
 
-/** The error after a result that was within `error` of `value` has lost `ulps` more, and may have flushed or overflowed. */
-export function rounded(precision: Precision, value: number, error: number, ulps: number): number {
-  const magnitude = Math.abs(value);
-  if (magnitude === Infinity && error === 0) return 0;
-  const total = error + ulps * precision.epsilon * (magnitude + error);
-  if (!(magnitude + total <= precision.greatest)) return Infinity;
-  return magnitude - total < precision.leastNormal ? total + Math.min(precision.leastNormal, magnitude + total) : total;
-}
+/** The gap between neighbouring floats at this value. */
+export const lastPlaceOf = ({ epsilon, leastNormal }: Precision, x: number): number =>
+  epsilon * 2 ** Math.floor(Math.log2(Math.max(Math.abs(x), leastNormal)));
 
 const double = new DataView(new ArrayBuffer(8));
 

@@ -2,68 +2,88 @@
  * A sum whose terms may be added in any order. No partial sum exceeds the total of the positive terms or of the
  * negative ones. If that fits the precision in units of the terms' common power of two, every order is exact.
  */
-import type { Estimate } from '../../src/family/specification.js';
-import { type Precision, quantumOf, rounded } from './precision.js';
+import { Interval, outside, rounded } from './interval.js';
+import { type Precision, quantumOf } from './precision.js';
 
-export class Sum implements Estimate {
-  value = 0;
-  error = 0;
+export class Sum extends Interval {
   /** Exact zeros are not counted: adding one loses nothing. */
   private terms = 0;
+  /** The most that the terms above 0, and those below it, may come to. */
   private positive = 0;
   private negative = 0;
-  /** The errors that the terms brought with them. */
-  private inherited = 0;
+  /** How far the terms' own intervals reach below and above their values, in all. */
+  private below = 0;
+  private above = 0;
   private quantum = Infinity;
 
-  constructor(readonly precision: Precision) {}
+  constructor(readonly precision: Precision) {
+    super(0, 0, 0);
+  }
+
+  private get hasExactTerms(): boolean {
+    return this.below === 0 && this.above === 0;
+  }
 
   /** How many quanta its partial sums may reach; 0 unless it adds exact terms. */
   get span(): number {
-    const isExactSum = this.inherited === 0 && this.terms > 1 && Number.isFinite(this.value);
+    const isExactSum = this.hasExactTerms && this.terms > 1 && Number.isFinite(this.value);
     return isExactSum ? Math.max(this.positive, this.negative) / this.quantum : 0;
   }
 
-  include(value: number, error: number): void {
-    if (value === 0 && error === 0) return;
+  include(value: number, low: number, high: number): void {
+    if (low === 0 && high === 0) return;
     this.terms++;
     this.value += value;
-    this.inherited += error;
-    if (value > 0) this.positive += value;
-    else this.negative -= value;
-    if (this.inherited === 0 && (this.quantum === Infinity || !Number.isInteger(value / this.quantum)))
-      this.quantum = quantumOf(value);
+    if (high > 0) this.positive += high;
+    if (low < 0) this.negative -= low;
+    if (low !== high) {
+      this.below += value - low;
+      this.above += high - value;
+    } else if (this.hasExactTerms && (this.quantum === Infinity || !Number.isInteger(value / this.quantum)))
+      this.quantum = Math.min(this.quantum, quantumOf(value));
   }
 
   /** Takes in another sum's terms, or their negations. */
   merge(other: Sum, sign: 1 | -1): void {
     this.terms += other.terms;
     this.value += sign * other.value;
-    this.inherited += other.inherited;
+    this.below += sign > 0 ? other.below : other.above;
+    this.above += sign > 0 ? other.above : other.below;
     this.positive += sign > 0 ? other.positive : other.negative;
     this.negative += sign > 0 ? other.negative : other.positive;
     this.quantum = Math.min(this.quantum, other.quantum);
   }
 
-  /** Sets `error`. Call it after the last term. */
-  close(): this {
-    const { bits, epsilon, leastNormal, greatest } = this.precision;
-    const reach = Math.max(this.positive, this.negative) + this.inherited;
+  /** The most that the additions themselves lose. The bounds are Higham's, for recursive and compensated summation. */
+  private loss(isCompensated: boolean): number {
+    const { bits, epsilon, leastNormal } = this.precision;
+    const reach = Math.max(this.positive, this.negative);
     const additions = this.terms - 1;
-    if (!Number.isFinite(this.value)) this.error = Number.isNaN(this.value + this.inherited * 0) ? Infinity : 0;
-    else if (additions <= 0) this.error = this.inherited;
-    else if (
-      this.inherited === 0 &&
-      reach <= Math.min(2 ** bits * this.quantum, greatest) &&
-      this.quantum >= leastNormal
-    )
-      this.error = 0;
-    else if (additions * epsilon >= 1 || reach > greatest) this.error = Infinity;
-    else {
-      const growth = (additions * epsilon) / (1 - additions * epsilon);
-      const flushes = (additions - 1) * Math.min(leastNormal, reach);
-      this.error = rounded(this.precision, this.value, this.inherited + growth * reach + flushes, 0);
-    }
+    if (additions <= 0) return 0;
+    if (this.hasExactTerms && reach <= 2 ** bits * this.quantum && this.quantum >= leastNormal) return 0;
+    const flushes = (additions - 1) * Math.min(leastNormal, reach);
+    if (isCompensated) return (2 + additions * epsilon) * epsilon * (this.positive + this.negative) + flushes;
+    const share = additions * epsilon;
+    return (share < 0.01 ? share / (1 - share) : Math.expm1(share)) * reach + flushes;
+  }
+
+  /** The result, after the last term. It is this sum, so that a later addition may reorder its terms too. */
+  close(isCompensated = false): Interval {
+    const { value, precision, positive, negative } = this;
+    // Only a term that is itself infinite, as a mask is, makes the double so.
+    if (Math.abs(value) === Infinity) return new Interval(value, value, value);
+    const isBounded = this.below + this.above < Infinity;
+    if (Number.isNaN(value) || Math.abs(value) > precision.greatest) return outside;
+    if (isBounded && Math.max(positive - this.above, negative - this.below) > precision.greatest) return outside;
+    const loss = this.loss(isCompensated);
+    // Terms of one sign give a sum of that sign.
+    this.low = Math.max(value - this.below - loss, negative === 0 ? 0 : -Infinity);
+    this.high = Math.min(value + this.above + loss, positive === 0 ? 0 : Infinity);
+    if (loss === 0) return this;
+    const result = rounded(precision, value, this.low, this.high, 0);
+    if (isCompensated) return result;
+    this.low = result.low;
+    this.high = result.high;
     return this;
   }
 }

@@ -1,15 +1,14 @@
 /**
- * Compares one buffer with what it should hold, scalar by scalar. An error of 0 asks for equality, in which the sign
- * of a zero and the bits of a NaN do not count: WGSL promises neither.
+ * Compares one buffer with its targets, scalar by scalar, and keeps the score. The sign of a zero and the bits of a
+ * NaN do not count: WGSL promises neither.
  */
 import { readScalar } from '../../src/types/pack.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { precisions } from '../bounds/precision.js';
-import { elementsOf, pathAt, viewOf } from './leaves.js';
+import { lastPlaceOf, precisions } from '../bounds/precision.js';
+import { sentinels } from '../cases/inputs.js';
+import { elementsOf, isFloat, pathAt, viewOf } from './leaves.js';
 import { drawMap } from './map.js';
-
-/** A bound wider than this share of a typical output proves too little. */
-const widestBound = 0.05;
+import { type Targets, treeDepth } from './targets.js';
 
 /** The first wrong scalar of a buffer, and how many elements are wrong. */
 export interface Difference {
@@ -22,6 +21,8 @@ export interface Difference {
   readonly expected: readonly [number | string, number | string];
   /** `unwritten`: it still holds what it held before. `stray`: it should. */
   readonly cause: 'value' | 'unwritten' | 'stray';
+  /** For a float that is only just wrong: by how many units in the last place it misses those. */
+  readonly ulps?: number;
   readonly wrong: number;
   readonly of: number;
   /** Rows of text: `x` where an element is wrong, else `.`. */
@@ -32,7 +33,7 @@ export interface Difference {
 const plain = (value: number | bigint): number | string =>
   typeof value === 'number' && Number.isFinite(value) ? value : String(value);
 
-const equal = (a: number | bigint, b: number | bigint): boolean => a === b || (a !== a && b !== b);
+export const equal = (a: number | bigint, b: number | bigint): boolean => a === b || (a !== a && b !== b);
 
 export interface Compared {
   readonly name: string;
@@ -42,88 +43,129 @@ export interface Compared {
   readonly columns?: number | undefined;
 }
 
+/** The targets that a first look does not settle. */
+export interface Unsettled {
+  /** Outside their intervals, or never written. */
+  readonly misses: readonly number[];
+  /** Inside intervals that are too wide to prove anything. */
+  readonly doubts: readonly number[];
+}
+
 export class Comparison {
-  /** Scalars that had a value to be compared with. */
-  compared = 0;
-  private first: Pick<Difference, 'element' | 'index' | 'got' | 'expected' | 'cause'> | undefined;
+  decided = 0;
+  outside = 0;
+  readonly undecided: number[] = [];
+  private first: number | undefined;
   private readonly wrong = new Set<number>();
   private readonly before: DataView;
   private readonly after: DataView;
   private readonly elements: ReturnType<typeof elementsOf>;
-  /** The widest bound that is wide beside its own value. */
-  private widest = 0;
-  /** How many inexact values lie in each quarter of an octave. */
-  private readonly magnitudes = new Map<number, number>();
+  private readonly sentinel = viewOf(sentinels(8));
 
-  constructor(private readonly buffer: Compared) {
+  constructor(
+    private readonly buffer: Compared,
+    readonly targets: Targets,
+  ) {
     this.before = viewOf(buffer.before);
     this.after = viewOf(buffer.after);
     this.elements = elementsOf(buffer.type, buffer.after.length);
   }
 
-  /** The scalar at `offset` should be within `error` of `value`. */
-  expect(offset: number, scalar: Scalar, value: number | bigint, error: number): void {
-    const got = readScalar(this.after, offset, scalar);
-    this.compared++;
-    if (error === 0 || typeof value === 'bigint') {
-      if (error === Infinity) this.widest = Infinity;
-      else if (!equal(got, value)) this.fail(offset, scalar, [value, value]);
-      return;
+  private read(view: DataView, target: number): number | bigint {
+    return readScalar(view, this.targets.offsets[target] as number, this.targets.scalars[target] as Scalar);
+  }
+
+  got(target: number): number {
+    return Number(this.read(this.after, target));
+  }
+
+  /** How far the result is from the target's value; infinite if it is NaN. */
+  distanceOf(target: number): number {
+    const distance = Math.abs(this.got(target) - (this.targets.values[target] as number));
+    return Number.isNaN(distance) ? Infinity : distance;
+  }
+
+  isUnchanged(target: number): boolean {
+    return equal(this.read(this.after, target), this.read(this.before, target));
+  }
+
+  /** Whether it still holds its sentinel. */
+  isUnwritten(target: number): boolean {
+    const sentinel = readScalar(this.sentinel, 0, this.targets.scalars[target] as Scalar);
+    return this.read(this.after, target) === sentinel && this.isUnchanged(target);
+  }
+
+  /** Whether the result is so near that it would meet the bound of a good algorithm, however wide its own is. */
+  private isClose(target: number): boolean {
+    const scalar = this.targets.scalars[target] as Scalar;
+    const share = isFloat(scalar) ? Math.max(treeDepth * precisions.f32.epsilon, precisions[scalar].epsilon) : 0;
+    return this.distanceOf(target) <= share * this.targets.scaleOf(target);
+  }
+
+  /** Counts what is plainly right, and gives the rest. With `changedOnly`, what the run left as it was is passed over. */
+  sift(changedOnly = false): Unsettled {
+    const { targets } = this;
+    const { values, lows, highs, bases } = targets;
+    const [misses, doubts]: [number[], number[]] = [[], []];
+    for (let target = 0; target < values.length; target++) {
+      const got = this.read(this.after, target);
+      if (changedOnly && this.isUnchanged(target)) continue;
+      if (bases[target] === 'untouched') {
+        if (!this.isUnchanged(target)) misses.push(target);
+      } else if (got === (typeof got === 'bigint' ? targets.longs.get(target) : values[target])) this.decided++;
+      else {
+        const isInside = typeof got === 'number' && got >= (lows[target] as number) && got <= (highs[target] as number);
+        const error = targets.errorOf(target);
+        if (isInside && (targets.isNarrow(target, error) || this.isClose(target))) this.decided++;
+        else if (this.isUnwritten(target)) misses.push(target);
+        else if (Number.isNaN(values[target])) this.outside++;
+        else (isInside || error === Infinity ? doubts : misses).push(target);
+      }
     }
-    const bucket = Math.round(4 * Math.log2(Math.abs(value)));
-    this.magnitudes.set(bucket, (this.magnitudes.get(bucket) ?? 0) + 1);
-    if (!(error <= widestBound * Math.abs(value)) && error > 4 * precisions.f32.leastNormal)
-      this.widest = Math.max(this.widest, error);
-    if (error !== Infinity && !(Math.abs(Number(got) - value) <= error))
-      this.fail(offset, scalar, [value - error, value + error]);
+    return { misses, doubts };
   }
 
-  /** The scalar at `offset` should be what it was. */
-  expectUntouched(offset: number, scalar: Scalar): void {
-    const held = readScalar(this.before, offset, scalar);
-    if (!equal(readScalar(this.after, offset, scalar), held)) this.fail(offset, scalar, [held, held], 'stray');
+  private indexOf(target: number): number {
+    const { start, stride } = this.elements;
+    return Math.max(0, Math.floor(((this.targets.offsets[target] as number) - start) / stride));
   }
 
-  /** The scalar at `offset` should have lost its sentinel. */
-  expectWritten(offset: number, scalar: Scalar): void {
-    if (this.isUnchanged(offset, scalar)) this.fail(offset, scalar, [-Infinity, Infinity]);
+  get hasFailed(): boolean {
+    return this.first !== undefined;
   }
 
-  isUnchanged(offset: number, scalar: Scalar): boolean {
-    return equal(readScalar(this.after, offset, scalar), readScalar(this.before, offset, scalar));
-  }
-
-  private fail(offset: number, scalar: Scalar, [least, greatest]: (number | bigint)[], cause?: 'stray'): void {
-    const index = Math.max(0, Math.floor((offset - this.elements.start) / this.elements.stride));
+  fail(target: number): void {
     // Past a million, more indices change neither the map nor what the reader does next.
-    if (this.wrong.size < 2 ** 20) this.wrong.add(index);
-    this.first ??= {
-      element: this.buffer.name + pathAt(this.buffer.type, offset),
-      index,
-      got: plain(readScalar(this.after, offset, scalar)),
-      expected: [plain(least ?? NaN), plain(greatest ?? NaN)],
-      cause: cause ?? (this.isUnchanged(offset, scalar) ? 'unwritten' : 'value'),
-    };
+    if (this.wrong.size < 2 ** 20) this.wrong.add(this.indexOf(target));
+    this.first ??= target;
   }
 
-  /** Whether no scalar was allowed any error. */
-  get isExact(): boolean {
-    return this.magnitudes.size === 0;
-  }
-
-  /** Whether some bound is wide beside both its own value and the median one. */
-  get isTooWide(): boolean {
-    if (this.widest === 0 || this.widest === Infinity) return this.widest > 0;
-    const buckets = [...this.magnitudes].sort(([a], [b]) => a - b);
-    let rest = buckets.reduce((count, [, inBucket]) => count + inBucket, 0) / 2;
-    const [median = -Infinity] = buckets.find(([, inBucket]) => (rest -= inBucket) < 0) ?? [];
-    return this.widest > widestBound * 2 ** (median / 4);
+  /** Such as `y[3].position[1]`. */
+  nameOf(target: number): string {
+    return this.buffer.name + pathAt(this.buffer.type, this.targets.offsets[target] as number);
   }
 
   get difference(): Difference | undefined {
-    if (this.first === undefined) return undefined;
+    const { first, targets, buffer } = this;
+    if (first === undefined) return undefined;
+    const [scalar, long] = [targets.scalars[first] as Scalar, targets.longs.get(first)];
+    const [got, low, high] = [this.got(first), targets.lows[first] as number, targets.highs[first] as number];
+    const cause = targets.bases[first] === 'untouched' ? 'stray' : this.isUnchanged(first) ? 'unwritten' : 'value';
+    const ulps = isFloat(scalar)
+      ? Math.ceil(Math.max(low - got, got - high) / lastPlaceOf(precisions[scalar], got))
+      : 0;
     const { count } = this.elements;
-    const map = drawMap(this.wrong, count, this.buffer.columns);
-    return { buffer: this.buffer.name, ...this.first, wrong: this.wrong.size, of: count, map };
+    return {
+      buffer: buffer.name,
+      element: this.nameOf(first),
+      index: this.indexOf(first),
+      got: plain(this.read(this.after, first)),
+      expected: [plain(long ?? low), plain(long ?? high)],
+      cause,
+      ...(cause === 'value' && ulps > 0 && ulps <= treeDepth ? { ulps } : {}),
+      wrong: this.wrong.size,
+      of: count,
+      map: drawMap(this.wrong, count, buffer.columns),
+    };
   }
 }

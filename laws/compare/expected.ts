@@ -1,13 +1,10 @@
 /** Walks what a specification expects of a buffer, at every element or at a sample of them that leans to the edges. */
+import { partAt } from '../../interpreters/cpu/bounded.js';
 import type { Real } from '../../src/family/specification.js';
 import { isStruct, partCount, partType, showType } from '../../src/types/inspect.js';
 import { offsetOf } from '../../src/types/layout.js';
-import { fitsScalar } from '../../src/types/pack.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { heldError, valueOf } from '../bounds/arithmetic.js';
-import { precisions } from '../bounds/precision.js';
 import { below, randomFrom } from '../random.js';
-import type { Comparison } from './comparison.js';
 import { eachLeaf, isFloat, leafOf, pathAt } from './leaves.js';
 
 export interface Sampling {
@@ -15,10 +12,20 @@ export interface Sampling {
   readonly samples: number;
   readonly seed: number;
   readonly columns?: number | undefined;
+  /** The elements to choose from, if not all. */
+  readonly among?: readonly number[] | undefined;
+}
+
+export interface Visitor {
+  /** An integer may be one that its type cannot hold, or not be finite. */
+  readonly expect: (offset: number, scalar: Scalar, value: Real | bigint) => void;
+  readonly expectUntouched: (offset: number, scalar: Scalar) => void;
 }
 
 /** All indices below `count`, or the ends, the corners, the sides of rows and tiles, and random ones. */
-export function sampleIndices(count: number, { samples, seed, columns = 0 }: Sampling): Iterable<number> {
+export function sampleIndices(count: number, { samples, seed, columns = 0, among }: Sampling): Iterable<number> {
+  if (among !== undefined)
+    return Array.from(sampleIndices(among.length, { samples, seed }), (index) => among[index] as number);
   if (count <= samples) return Array<undefined>(count).keys();
   const random = randomFrom(seed);
   const width = columns > 0 ? Math.min(columns, count) : count;
@@ -41,12 +48,30 @@ export function sampleIndices(count: number, { samples, seed, columns = 0 }: Sam
 const isReal = (value: unknown): value is Real =>
   typeof value === 'number' || (typeof value === 'object' && value !== null && 'value' in value && 'error' in value);
 
-/** Hands each expected scalar to the comparison. It throws if `expected` does not have the buffer's type. */
+/** Whether a scalar's expected value is of the right sort. One that is, but does not fit, is outside the domain. */
+export function suits(scalar: Scalar, value: unknown): value is Real | bigint {
+  if (isFloat(scalar)) return isReal(value);
+  if (scalar === 'u64') return typeof value === 'bigint';
+  const number = isReal(value) && typeof value === 'object' && value.error === 0 ? value.value : value;
+  return typeof number === 'number' && (Number.isInteger(number) || !Number.isFinite(number));
+}
+
+/** What is expected of the one scalar at `offset`. */
+export function expectedAt(type: Type, expected: unknown, offset: number): unknown {
+  if (expected === null || expected === undefined || leafOf(type) !== undefined) return expected;
+  const index = partAt(type, offset);
+  const key = isStruct(type) ? (type.fields[index]?.name ?? '') : index;
+  const part: unknown =
+    typeof expected === 'function' ? (expected as (index: number) => unknown)(index) : (expected as never)[key];
+  return expectedAt(partType(type, index) as Type, part, offset - offsetOf(type, index));
+}
+
+/** Hands each expected scalar to the visitor. It throws if `expected` does not have the buffer's type. */
 export function walkExpected(
   buffer: { readonly name: string; readonly type: Type; readonly length: number },
   expected: unknown,
   sampling: Sampling,
-  comparison: Pick<Comparison, 'expect' | 'expectUntouched'>,
+  visitor: Visitor,
 ): void {
   const refuse = (offset: number, type: Type, gave: string): never => {
     const where = buffer.name + (leafOf(type) === undefined ? '' : pathAt(buffer.type, offset));
@@ -54,16 +79,14 @@ export function walkExpected(
   };
 
   function leaf(offset: number, scalar: Scalar, value: unknown): void {
-    if (isFloat(scalar) && isReal(value))
-      comparison.expect(offset, scalar, valueOf(value), heldError(precisions[scalar], value));
-    else if (fitsScalar(scalar, value)) comparison.expect(offset, scalar, value as number | bigint, 0);
+    if (suits(scalar, value)) visitor.expect(offset, scalar, value);
     else refuse(offset, scalar, typeof value === 'object' ? 'an object' : String(value));
   }
 
   function visit(offset: number, type: Type, value: unknown): void {
     if (value === null) return;
     if (value === undefined)
-      return eachLeaf(type, buffer.length, (at, scalar) => comparison.expectUntouched(at, scalar), offset);
+      return eachLeaf(type, buffer.length, (at, scalar) => visitor.expectUntouched(at, scalar), offset);
     const scalar = leafOf(type);
     if (scalar !== undefined) return leaf(offset, scalar, value);
     if (isStruct(type))
@@ -75,7 +98,8 @@ export function walkExpected(
     const stride = offsetOf(type, 1);
     if (typeof value === 'function') {
       const elementAt = value as (index: number) => unknown;
-      for (const index of sampleIndices(count, sampling)) visit(offset + index * stride, part, elementAt(index));
+      const own = partCount(type) === undefined || type === buffer.type ? sampling : { ...sampling, among: undefined };
+      for (const index of sampleIndices(count, own)) visit(offset + index * stride, part, elementAt(index));
       return;
     }
     const list = value as ArrayLike<unknown>;

@@ -1,6 +1,7 @@
 /** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
+import { partAt } from '../../interpreters/cpu/bounded.js';
 import { isArray, isAtomic, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
-import { layoutOf, offsetOf } from '../../src/types/layout.js';
+import { layoutOf, offsetOf, runtimeLength } from '../../src/types/layout.js';
 import type { Float, Scalar, Type } from '../../src/types/type.js';
 
 export const leafOf = (type: Type): Scalar | undefined =>
@@ -36,11 +37,21 @@ export function eachLeaf(
     else visit(offset + index * stride, partLeaf);
 }
 
+/** How many scalars a buffer of this type and size holds. */
+export function scalarCount(type: Type, bytes: number): number {
+  const countAt = (length: number): number => {
+    let count = 0;
+    eachLeaf(type, length, () => count++);
+    return count;
+  };
+  const fixed = countAt(0);
+  return fixed + (countAt(1) - fixed) * runtimeLength(type, bytes);
+}
+
 /** The way to the scalar at an offset, as `[3].position[1]`. */
 export function pathAt(type: Type, offset: number): string {
   if (leafOf(type) !== undefined) return '';
-  const { offsets, stride } = layoutOf(type);
-  const index = isStruct(type) ? offsets.findLastIndex((start) => start <= offset) : Math.floor(offset / stride);
+  const index = partAt(type, offset);
   const step = isStruct(type) ? `.${type.fields[index]?.name ?? ''}` : `[${index}]`;
   return step + pathAt(partType(type, index) as Type, offset - offsetOf(type, index));
 }

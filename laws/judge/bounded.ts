@@ -1,25 +1,38 @@
-/** Evaluates a logged dispatch again with an error bound on every float, and compares bytes within such bounds. */
+/** Evaluates logged dispatches again with an error bound on every float, and compares bytes within such bounds. */
 import { type BoundedBytes, type BoundedResult, evaluateBounded } from '../../interpreters/cpu/bounded.js';
+import { floatOf } from '../../interpreters/cpu/machine/notes.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import { kernelOf } from '../../src/gpu/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { readScalar } from '../../src/types/pack.js';
-import { type Compared, Comparison } from '../compare/comparison.js';
-import { eachLeaf, viewOf } from '../compare/leaves.js';
-import { type LoggedDispatch, rangesOf } from '../run/log.js';
+import type { Scalar } from '../../src/types/type.js';
+import { Interval } from '../bounds/interval.js';
+import { type Compared, Comparison, equal } from '../compare/comparison.js';
+import { eachLeaf, isFloat, viewOf } from '../compare/leaves.js';
+import { Targets } from '../compare/targets.js';
+import { type Logged, type LoggedDispatch, rangesOf, type Snapshot } from '../run/log.js';
+import { claimed, keep } from './claims.js';
+import { dependsOnRounding, tooWide, varies } from './doubts.js';
 import { type Verdict, verdictOf } from './verdict.js';
 
-export type RadiusAt = (offset: number) => number;
+/** The bounds on one range of bytes. */
+export type Bounds = Required<Omit<BoundedBytes, 'bytes'>>;
 
-/** `radiiOf` gives the bounds that earlier dispatches left in a range. The evaluator has already accepted the kernel. */
+/** Why bounds are wide. */
+export type Width = Pick<BoundedResult, 'jumps' | 'widest' | 'undecided'>;
+
+const exactly: Bounds = { radiusAt: () => 0, otherAt: () => undefined };
+
+/** `boundsOf` gives the bounds that earlier dispatches left in a range. The evaluator has already accepted the kernel. */
 export const evaluateAgain = (
   { source, workgroups, bindings }: LoggedDispatch,
   options: EvaluatorOptions,
-  radiiOf: (range: BufferRange) => RadiusAt | undefined = () => undefined,
+  boundsOf: (range: BufferRange) => Bounds | undefined = () => undefined,
 ): BoundedResult =>
   evaluateBounded({
+    laneOrder: 'rows',
     ...options,
     kernel: kernelOf(source) as Kernel,
     workgroups,
@@ -27,21 +40,133 @@ export const evaluateAgain = (
       if (bound.kind === 'sampler') return bound.sampler;
       const held = before.map((bytes, element): BoundedBytes => {
         const range = rangesOf(bound)[element];
-        return { bytes, radiusAt: range && radiiOf(range) };
+        return { bytes, ...(range && boundsOf(range)) };
       });
       return bound.kind === 'texture' ? { ...bound.texture, ...(held[0] as BoundedBytes) } : held;
     }),
   });
 
-/** Holds `buffer.after` to within `radiusAt` of `expected`. What neither side changed is left out, sentinels above all. */
-export function compareWithin(buffer: Compared, expected: Uint8Array, radiusAt: RadiusAt, authority: string): Verdict {
-  const comparison = new Comparison(buffer);
-  const [wanted, before] = [viewOf(expected), viewOf(buffer.before)];
-  eachLeaf(buffer.type, runtimeLength(buffer.type, expected.length), (offset, scalar) => {
-    const [value, radius] = [readScalar(wanted, offset, scalar), radiusAt(offset)];
-    if (radius > 0 || !Object.is(value, readScalar(before, offset, scalar)))
-      comparison.expect(offset, scalar, value, radius);
-    else comparison.expectUntouched(offset, scalar);
+export interface ProgramBounds extends Width {
+  readonly of: (range: BufferRange) => Bounds;
+}
+
+/** The bounds that a whole program leaves in any range, carried from each dispatch to the next. */
+export function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions): ProgramBounds {
+  const written: { readonly range: BufferRange; readonly bounds: Bounds }[] = [];
+  const of = ({ buffer, offset: start }: BufferRange): Bounds => {
+    const latestFirst = written.filter(({ range }) => range.buffer === buffer).reverse();
+    const ask =
+      (question: keyof Bounds) =>
+      (offset: number): number | undefined => {
+        const at = start + offset;
+        const last = latestFirst.find(({ range }) => at >= range.offset && at < range.offset + range.size);
+        return (last?.bounds ?? exactly)[question](at - (last?.range.offset ?? 0));
+      };
+    return { radiusAt: ask('radiusAt') as Bounds['radiusAt'], otherAt: ask('otherAt') };
+  };
+  let width: Width = { jumps: 0, widest: undefined };
+  for (const entry of log) {
+    if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, bounds: exactly });
+    else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, bounds: of(entry.from) });
+    else {
+      const { outputs, jumps, widest, undecided } = evaluateAgain(entry, settings, of);
+      width = { jumps: width.jumps + jumps, widest: width.widest ?? widest, undecided: width.undecided ?? undecided };
+      for (const bounds of outputs) {
+        const range = rangesOf((entry.bindings[bounds.binding] as Snapshot).bound)[bounds.element];
+        if (range !== undefined) written.push({ range, bounds });
+      }
+    }
+  }
+  return { ...width, of };
+}
+
+/** A canonical form moves values about, so each gets the widest bound of any. It vouches for those that have none. */
+export function widestOf({ radiusAt }: Bounds, size: number): Bounds {
+  let widest = 0;
+  for (let offset = 0; offset < size; offset += 2)
+    if (radiusAt(offset) < Infinity) widest = Math.max(widest, radiusAt(offset));
+  return { ...exactly, radiusAt: () => widest };
+}
+
+/** What the evaluator gave, and how far from it a result may be. */
+export interface Authority extends Bounds, Width {
+  /** Such as `the evaluator`. */
+  readonly name: string;
+  readonly bytes: Uint8Array;
+  readonly radiusOnPathAt?: Bounds['radiusAt'];
+  readonly usesAtomics: boolean;
+  readonly ulps?: number | undefined;
+}
+
+const valueOfWord = (word: number, scalar: Scalar): number =>
+  isFloat(scalar) ? floatOf(word) : scalar === 'i32' ? word | 0 : word;
+
+/** What neither side changed is left out, sentinels above all. */
+function targetsOf(
+  { type, before }: Compared,
+  { bytes, radiusAt, radiusOnPathAt = radiusAt, otherAt, ulps }: Authority,
+): Targets {
+  const [targets, wanted, held] = [new Targets(), viewOf(bytes), viewOf(before)];
+  eachLeaf(type, runtimeLength(type, bytes.length), (offset, scalar) => {
+    const exact = readScalar(wanted, offset, scalar);
+    // A scalar with two possible values may have nothing in between.
+    const radius = otherAt(offset) === undefined ? radiusOnPathAt(offset) : 0;
+    const value = Number(exact);
+    const isKept = (radius === 0 || radius === Infinity) && equal(exact, readScalar(held, offset, scalar));
+    if (isKept) return keep(targets, held, offset, scalar);
+    const interval =
+      radius < Infinity ? new Interval(value, value - radius, value + radius) : new Interval(value, -radius, radius);
+    targets.add(
+      offset,
+      scalar,
+      'derived',
+      claimed(interval, scalar, ulps),
+      typeof exact === 'bigint' ? exact : undefined,
+    );
   });
-  return verdictOf(comparison, authority);
+  return targets;
+}
+
+/** Holds `buffer.after` to within the bounds of what the evaluator gave. */
+export function compareWithin(buffer: Compared, authority: Authority): Verdict {
+  const { radiusAt, otherAt, jumps, widest, undecided, usesAtomics, ulps } = authority;
+  const targets = targetsOf(buffer, authority);
+  const comparison = new Comparison(buffer, targets);
+  const { misses, doubts } = comparison.sift();
+  const unwritten = new Set(misses.filter((target) => comparison.isUnwritten(target)));
+  // A branch that went the other way may skip a store, and the order of atomics any number of them.
+  const mayBeSkipped = usesAtomics || (undecided !== undefined && unwritten.size <= jumps);
+  let blind: number | undefined;
+  for (const target of [...misses, ...doubts].sort((a, b) => a - b)) {
+    const [offset, scalar] = [targets.offsets[target] as number, targets.scalars[target] as Scalar];
+    const [radius, other, got] = [radiusAt(offset), otherAt(offset), comparison.got(target)];
+    const isInside = got >= (targets.lows[target] as number) && got <= (targets.highs[target] as number);
+    const isClaimed = ulps !== undefined && isFloat(scalar) && !isInside;
+    if (other !== undefined && got === valueOfWord(other, scalar)) comparison.decided++;
+    else if (other !== undefined) {
+      const ends = [targets.values[target] as number, valueOfWord(other, scalar)];
+      [targets.lows[target], targets.highs[target]] = [Math.min(...ends), Math.max(...ends)];
+      comparison.fail(target);
+    } else if (
+      unwritten.has(target) ? radius < Infinity || !mayBeSkipped : isClaimed || (radius < Infinity && !isInside)
+    )
+      comparison.fail(target);
+    else {
+      comparison.undecided.push(target);
+      const isNear = isFloat(scalar) && targets.isNarrow(target, comparison.distanceOf(target));
+      if (radius === Infinity && !isNear) blind ??= target;
+    }
+  }
+  const culprit = widest && { operation: widest.subject, at: widest.at };
+  return verdictOf(
+    comparison,
+    authority.name,
+    (target) =>
+      radiusAt(targets.offsets[target] as number) < Infinity
+        ? tooWide(comparison, target, culprit)
+        : usesAtomics
+          ? varies(comparison.nameOf(target))
+          : dependsOnRounding(comparison.nameOf(target), culprit, undecided),
+    blind,
+  );
 }

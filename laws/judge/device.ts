@@ -3,6 +3,7 @@
  * already made the very same bytes from the very same ones, as on exact inputs it has, nothing is evaluated again.
  */
 import type { BoundedOutput } from '../../interpreters/cpu/bounded.js';
+import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
 import { kernelOf } from '../../src/gpu/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Finding } from '../../src/ir/finding.js';
@@ -12,8 +13,9 @@ import { texelsOf } from '../compare/texels.js';
 import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';
 import type { Rig, Run } from '../run/rig.js';
 import { atSubgroupSize, usesAtomics, usesSubgroups } from '../run/uses.js';
-import { compareWithin, evaluateAgain } from './bounded.js';
-import { mismatch, passed, undecided, varies, type Verdict, worstOf } from './verdict.js';
+import { type Authority, compareWithin, evaluateAgain } from './bounded.js';
+import { dependsOnRounding, varies } from './doubts.js';
+import { mismatch, passed, type Verdict, worstOf } from './verdict.js';
 
 const dispatchesIn = (log: readonly Logged[]): LoggedDispatch[] => log.filter((entry) => entry.tag === 'Dispatch');
 
@@ -30,7 +32,8 @@ const isTwin = (a: LoggedDispatch, b: LoggedDispatch | undefined): boolean =>
   );
 
 /** A normalised channel is one byte, and a device may round it either way. */
-function compareNormalised({ name, bytes, radiusAt }: BoundedOutput, got: Uint8Array, format: TextureFormat): Verdict {
+function compareNormalised(name: string, authority: Authority, got: Uint8Array, format: TextureFormat): Verdict {
+  const { bytes, radiusAt, widest, undecided, usesAtomics } = authority;
   const isSigned = textureFormats[format].encoding === 'snorm';
   const level = (byte = 0): number => (isSigned ? (byte << 24) >> 24 : byte);
   const wrong = bytes.findIndex(
@@ -41,18 +44,29 @@ function compareNormalised({ name, bytes, radiusAt }: BoundedOutput, got: Uint8A
       `channel ${wrong % 4} of texel ${wrong >> 2} of ${name} is ${level(got[wrong])}, where the evaluator has ${level(bytes[wrong])}`,
       name,
     );
-  return bytes.some((_, at) => radiusAt(at) > 0.05) ? undecided('an error bound is more than 5% of a channel') : passed;
+  const isOpen = (byte: number, at: number): boolean =>
+    radiusAt(at) > widestBound && Math.abs(level(byte) - level(got[at])) > 1;
+  const [first, count] = [bytes.findIndex(isOpen), bytes.filter(isOpen).length];
+  const elements = { decided: bytes.length - count, undecided: count, outside: 0 };
+  if (count === 0) return { outcome: 'passed', elements };
+  const element = `texel ${first >> 2} of ${name}`;
+  const culprit = widest && { operation: widest.subject, at: widest.at };
+  return {
+    outcome: 'undecided',
+    ...(usesAtomics ? varies(element) : dependsOnRounding(element, culprit, undecided)),
+    elements,
+  };
 }
 
-function compareOutput(output: BoundedOutput, { slot, bound, before, after }: Snapshot): Verdict {
-  const { name, element, bytes, radiusAt } = output;
+function compareOutput(output: BoundedOutput, authority: Authority, { slot, bound, before, after }: Snapshot): Verdict {
+  const { name, element, bytes } = output;
   const [held = bytes, got = bytes] = [before[element], after[element]];
   if (sameBytes(bytes, got)) return passed;
   const format = bound.kind === 'texture' ? bound.texture.format : undefined;
-  if (format?.endsWith('norm') === true) return compareNormalised(output, got, format);
+  if (format?.endsWith('norm') === true) return compareNormalised(name, authority, got, format);
   const type = format === undefined ? (slot !== undefined && 'type' in slot ? slot.type : 'u32') : texelsOf(format);
   const columns = bound.kind === 'texture' ? bound.texture.width : undefined;
-  return compareWithin({ name, type, before: held, after: got, columns }, bytes, radiusAt, 'the evaluator');
+  return compareWithin({ name, type, before: held, after: got, columns }, authority);
 }
 
 export interface DeviceVerdict {
@@ -63,14 +77,11 @@ export interface DeviceVerdict {
 
 function judgeDispatch(rig: Rig, dispatch: LoggedDispatch, abilities: Abilities): DeviceVerdict {
   const result = evaluateAgain(dispatch, rig.settingsAs(abilities));
-  const verdict = worstOf(
-    result.outputs.map((output) => compareOutput(output, dispatch.bindings[output.binding] as Snapshot)),
-  );
-  if (verdict.outcome !== 'undecided') return { verdict, findings: result.findings };
-  return {
-    verdict: usesAtomics([dispatch.source]) ? varies : undecided(result.undecided ?? verdict.message),
-    findings: result.findings,
-  };
+  const verdicts = result.outputs.map((output) => {
+    const authority = { ...result, ...output, name: 'the evaluator', usesAtomics: usesAtomics([dispatch.source]) };
+    return compareOutput(output, authority, dispatch.bindings[output.binding] as Snapshot);
+  });
+  return { verdict: worstOf(verdicts), findings: result.findings };
 }
 
 /** A device that has several subgroup sizes may have used any. */

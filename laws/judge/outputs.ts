@@ -3,29 +3,20 @@ import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/f
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { orInvalid } from '../../src/gpu/buffer.js';
-import type { Abilities } from '../../src/ir/abilities.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { pack } from '../../src/types/pack.js';
-import { boundedArithmetic } from '../bounds/arithmetic.js';
+import { Interval } from '../bounds/interval.js';
 import type { Bytes } from '../cases/inputs.js';
 import { valuesOf } from '../cases/values.js';
-import { Comparison } from '../compare/comparison.js';
-import { walkExpected } from '../compare/expected.js';
-import { eachLeaf, elementsOf, sameBytes } from '../compare/leaves.js';
+import { type Compared, Comparison } from '../compare/comparison.js';
+import { eachLeaf, elementsOf, sameBytes, viewOf } from '../compare/leaves.js';
+import { Targets } from '../compare/targets.js';
 import type { Results } from '../run/execute.js';
-import type { Rig, Run } from '../run/rig.js';
-import { elementsIn, mismatch, passed, straddles, type Verdict, verdictOf, worstOf } from './verdict.js';
-
-export const columnsOf = (description: BufferDescription): number | undefined =>
-  'columns' in description ? description.columns : undefined;
-
-export const ulpsOf = (description: BufferDescription): number | undefined =>
-  'ulps' in description ? description.ulps : undefined;
-
-/** Whether some output must be closer than its derived bound, which a GPU's run must then be held to as well. */
-export const claimsAccuracy = (family: Family, shape: Point): boolean =>
-  describedIn(family.buffers(shape)).some(([, description]) => ulpsOf(description) !== undefined);
+import { columnsOf, keep } from './claims.js';
+import { hearingsOf, type Provenance } from './specification/hearing.js';
+import { Specified } from './specification/specified.js';
+import { elementsIn, empty, mismatch, passed, type Verdict, verdictOf, worstOf } from './verdict.js';
 
 /** The outputs in the family's canonical form, if it has one. */
 export function canonicalOf(family: Family, shape: Point, outputs: Bytes): Bytes {
@@ -41,14 +32,21 @@ export function canonicalOf(family: Family, shape: Point, outputs: Bytes): Bytes
   return { ...outputs, ...Object.fromEntries(replaced) };
 }
 
-/** The run that left some results. With it, a result that misses the specification's own bound gets a closer look. */
-export interface Provenance {
-  readonly rig: Rig;
-  readonly run: Run;
-  readonly abilities: Abilities;
-  readonly isGpu: boolean;
-  /** Only some workgroups ran, so an element that still holds what it held before is passed over. */
-  readonly isPartial?: boolean;
+/** A buffer that the specification leaves out: an input must be as it was, and `written` ranges must not be. */
+function judgeUnspecified(buffer: Compared, description: BufferDescription, isPartial: boolean): Verdict {
+  const { type, before, after } = buffer;
+  const written = 'written' in description && !isPartial ? description.written : undefined;
+  if (roleOf(description) === 'input' ? sameBytes(before, after) : written === undefined) return empty;
+  const [targets, held, { start, stride }] = [new Targets(), viewOf(before), elementsOf(type, after.length)];
+  const anything = new Interval(NaN, -Infinity, Infinity);
+  eachLeaf(type, runtimeLength(type, after.length), (offset, scalar) => {
+    const index = Math.floor((offset - start) / stride);
+    if (written === undefined) keep(targets, held, offset, scalar);
+    else if (written.some(([from, to]) => index >= from && index < to)) targets.add(offset, scalar, 'stated', anything);
+  });
+  const comparison = new Comparison(buffer, targets);
+  for (const target of comparison.sift().misses) comparison.fail(target);
+  return comparison.hasFailed ? verdictOf(comparison, 'the specification') : empty;
 }
 
 /** Judges any number of runs from the same inputs. */
@@ -65,15 +63,8 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   const descriptions = family.buffers(shape);
   const described = describedIn(descriptions);
   const values = valuesOf(descriptions, inputs);
-  const { math, tally } = boundedArithmetic(family.precision ?? 'f32');
-  const expected = (family.specification === undefined ? {} : family.specification(math, values, shape)) as Record<
-    string,
-    unknown
-  >;
-  if (typeof expected !== 'object' || (expected as unknown) === null)
-    throw new TypeError(
-      'The specification must give an object of outputs. An arrow function needs parentheses around one.',
-    );
+  const specified = new Specified({ family, shape, inputs, seed }, samples);
+  const { expected } = specified;
   const writable = described
     .filter(([, description]) => ['output', 'inout'].includes(roleOf(description)))
     .map(([name]) => name);
@@ -81,37 +72,30 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   if (stranger !== undefined)
     throw new TypeError(`The specification gives ${stranger}, but the outputs are ${writable.join(', ')}.`);
 
-  function judgeBuffer(name: string, description: BufferDescription, after: Uint8Array, raw: Uint8Array): Verdict {
-    const [type, before = after, columns] = [typeOf(description), inputs[name], columnsOf(description)];
-    const length = runtimeLength(type, after.length);
-    const isSpecified = expected[name] !== undefined;
-    const comparison = new Comparison({ name, type, before, after: isSpecified ? after : raw, columns });
-    if (isSpecified) walkExpected({ name, type, length }, expected[name], { samples, seed, columns }, comparison);
-    else if (roleOf(description) === 'input') {
-      if (!sameBytes(before, after))
-        eachLeaf(type, length, (offset, scalar) => comparison.expectUntouched(offset, scalar));
-    } else if ('written' in description && description.written !== undefined) {
-      const { written } = description;
-      const { start, stride } = elementsOf(type, after.length);
-      eachLeaf(type, length, (offset, scalar) => {
-        const index = Math.floor((offset - start) / stride);
-        if (written.some(([from, to]) => index >= from && index < to)) comparison.expectWritten(offset, scalar);
-      });
-    }
-    return verdictOf(comparison, 'the specification');
-  }
-
-  function judge({ outputs, kept = {}, breached = [] }: Parameters<OutputJudge['judge']>[0]): Verdict {
+  function judge(
+    { outputs, kept = {}, breached = [], ranges }: Parameters<OutputJudge['judge']>[0],
+    from?: Provenance,
+  ): Verdict {
     const [overrun] = breached;
     if (overrun !== undefined) return mismatch(`memory beside ${overrun}, outside its binding, was written`, overrun);
     const held = { ...kept, ...canonicalOf(family, shape, outputs) };
+    const hearingOf = hearingsOf(from);
     const verdicts = described.flatMap(([name, description]) => {
       const after = held[name];
-      return after === undefined ? [] : [judgeBuffer(name, description, after, outputs[name] ?? after)];
+      if (after === undefined) return [];
+      const raw = outputs[name] ?? after;
+      const buffer = {
+        name,
+        type: typeOf(description),
+        before: inputs[name] ?? after,
+        after,
+        columns: columnsOf(description),
+      };
+      return expected[name] === undefined
+        ? judgeUnspecified({ ...buffer, after: raw }, description, from?.isPartial === true)
+        : specified.judge(buffer, description, hearingOf(name, ranges?.get(name), after !== raw));
     });
-    // A specification that may have taken the wrong branch convicts nobody.
-    if (tally.straddled) return straddles;
-    const holds = family.holds?.(valuesOf(descriptions, outputs), values, shape);
+    const holds = from?.isPartial === true ? undefined : family.holds?.(valuesOf(descriptions, outputs), values, shape);
     if (holds !== undefined)
       verdicts.push(holds === true ? passed : mismatch(holds === false ? '`holds` is false of the outputs' : holds));
     return worstOf(verdicts);
@@ -130,11 +114,11 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
       // An infinity on the way to the specified result, as in 1 / (1 + exp(200)), is harmless wherever IEEE 754 holds.
       return findings.map((each) => (isSpecified && each.kind === 'non-finite' ? { ...each, warning: true } : each));
     },
-    judge(results) {
+    judge(results, from) {
       const isClean = samples === Infinity && results.breached?.length === 0 && isAsGiven(results.kept ?? {}, inputs);
-      if (!isClean) return judge(results);
+      if (!isClean) return judge(results, from);
       if (last === undefined || !isAsGiven(results.outputs, last.outputs))
-        last = { outputs: results.outputs, verdict: judge(results) };
+        last = { outputs: results.outputs, verdict: judge(results, from) };
       return last.verdict;
     },
   };

@@ -2,56 +2,23 @@
  * The second law where the family does not specify an output: every tiling, at every subgroup size, agrees with the
  * first tiling that has no findings. The bound is that tiling's alone, so no other can excuse itself with a wide one.
  */
-import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import { describedIn, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
-import type { BufferRange } from '../../src/gpu/command.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Bytes } from '../cases/inputs.js';
-import { sameBytes } from '../compare/leaves.js';
+import { sameBytes, scalarCount } from '../compare/leaves.js';
 import type { Results } from '../run/execute.js';
-import { type Logged, rangesOf, type Snapshot } from '../run/log.js';
 import type { Case, Rig, Run } from '../run/rig.js';
 import { usesAtomics } from '../run/uses.js';
-import { compareWithin, evaluateAgain, type RadiusAt } from './bounded.js';
-import { canonicalOf, columnsOf } from './outputs.js';
-import { empty, passed, varies, type Verdict, worstOf } from './verdict.js';
-
-/** The bounds that a whole program leaves in any range, carried from each dispatch to the next. */
-function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions): (range: BufferRange) => RadiusAt {
-  const written: { readonly range: BufferRange; readonly radiusAt: RadiusAt }[] = [];
-  const radiiOf = ({ buffer, offset: start }: BufferRange): RadiusAt => {
-    const latestFirst = written.filter(({ range }) => range.buffer === buffer).reverse();
-    return (offset) => {
-      const at = start + offset;
-      const last = latestFirst.find(({ range }) => at >= range.offset && at < range.offset + range.size);
-      return last?.radiusAt(at - last.range.offset) ?? 0;
-    };
-  };
-  for (const entry of log) {
-    if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, radiusAt: () => 0 });
-    else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, radiusAt: radiiOf(entry.from) });
-    else
-      for (const { binding, element, radiusAt } of evaluateAgain(entry, settings, radiiOf).outputs) {
-        const range = rangesOf((entry.bindings[binding] as Snapshot).bound)[element];
-        if (range !== undefined) written.push({ range, radiusAt });
-      }
-  }
-  return radiiOf;
-}
+import { boundsAfter, compareWithin, type ProgramBounds, widestOf } from './bounded.js';
+import { columnsOf, ulpsOf } from './claims.js';
+import { canonicalOf } from './outputs.js';
+import { empty, type Verdict, worstOf } from './verdict.js';
 
 interface Known {
   readonly run: Run;
   readonly abilities: Abilities;
-  bounds?: (range: BufferRange) => RadiusAt;
-}
-
-/** A canonical form moves values about, so each gets the widest bound of any. It vouches for those that have none. */
-function widestOf(radiusAt: RadiusAt, size: number): RadiusAt {
-  let widest = 0;
-  for (let offset = 0; offset < size; offset += 2)
-    if (radiusAt(offset) < Infinity) widest = Math.max(widest, radiusAt(offset));
-  return () => widest;
+  bounds?: ProgramBounds;
 }
 
 export class Reference {
@@ -106,13 +73,24 @@ export class Reference {
         range === undefined
       )
         return empty;
-      if (sameBytes(after, expected)) return after.length === 0 ? empty : passed;
-      const own = (known.bounds ??= boundsAfter(known.run.log, this.rig.settingsAs(known.abilities)))(range);
-      const radiusAt = expected === first.outputs[name] ? own : widestOf(own, expected.length);
+      if (sameBytes(after, expected)) {
+        const decided = scalarCount(typeOf(description), after.length);
+        return decided === 0 ? empty : { outcome: 'passed', elements: { decided, undecided: 0, outside: 0 } };
+      }
+      const bounds = (known.bounds ??= boundsAfter(known.run.log, this.rig.settingsAs(known.abilities)));
+      const own = bounds.of(range);
+      const { radiusAt, otherAt } = expected === first.outputs[name] ? own : widestOf(own, expected.length);
       const buffer = { name, type: typeOf(description), before, after, columns: columnsOf(description) };
-      // Both results may lie a whole bound from the true one, on opposite sides.
-      const verdict = compareWithin(buffer, expected, (offset) => 2 * radiusAt(offset), authority);
-      return verdict.outcome === 'undecided' && usesAtomics(known.run.sources) ? varies : verdict;
+      return compareWithin(buffer, {
+        ...bounds,
+        name: authority,
+        bytes: expected,
+        // Both results may lie a whole bound from the true one, on opposite sides.
+        radiusAt: (offset) => 2 * radiusAt(offset),
+        otherAt,
+        usesAtomics: usesAtomics(known.run.sources),
+        ulps: ulpsOf(description),
+      });
     });
     return worstOf(verdicts);
   }

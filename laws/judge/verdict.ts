@@ -43,27 +43,6 @@ export type Verdict =
 export const passed: Verdict = { outcome: 'passed' };
 export const empty: Verdict = { outcome: 'empty' };
 
-const narrowerInputs =
-  'give the inputs a `range` or `values` on which the result is well conditioned, or try smaller sizes';
-
-export const undecided = (message: string, elements?: Elements): Verdict => ({
-  outcome: 'undecided',
-  message,
-  remedy: { family: narrowerInputs, caseFile: narrowerInputs },
-  ...(elements && { elements }),
-});
-
-export const straddles = undecided('an error bound lies on both sides of a branch');
-export const varies: Verdict = {
-  outcome: 'undecided',
-  message: 'an output varies with the schedule',
-  remedy: {
-    family: 'give the family `canonical` or `holds`',
-    caseFile: 'check it from a module, whose options can give `canonical` or `holds`',
-  },
-  varies: true,
-};
-
 export const elementsIn = (verdict: Verdict): Elements =>
   ('elements' in verdict ? verdict.elements : undefined) ?? { decided: 0, undecided: 0, outside: 0 };
 
@@ -89,20 +68,29 @@ export function worstOf(verdicts: readonly Verdict[]): Verdict {
   };
 }
 
-const showNumber = (value: number | string): string =>
+export const showNumber = (value: number | string): string =>
   typeof value === 'number' && !Number.isInteger(value) ? String(Number(value.toPrecision(9))) : String(value);
 
-function describe({ element, got, expected, cause }: Difference, authority: string): string {
+function describe({ element, got, expected, cause, ulps }: Difference, authority: string): string {
   const [least, greatest] = expected.map(showNumber);
   const wanted = least === greatest ? least : `a value in [${least}, ${greatest}]`;
   if (cause === 'stray') return `${element} is ${showNumber(got)}, where ${authority} leaves it untouched`;
-  if (cause === 'value') return `${element} is ${showNumber(got)}, where ${authority} has ${wanted}`;
+  const miss = ulps === undefined ? '' : `: a miss of only ${ulps} ${ulps === 1 ? 'unit' : 'units'} in the last place`;
+  if (cause === 'value') return `${element} is ${showNumber(got)}, where ${authority} has ${wanted}${miss}`;
   return `${element} was not written${least === '-Infinity' && greatest === 'Infinity' ? '' : `, where ${authority} has ${wanted}`}`;
 }
 
-/** The verdict of a finished comparison with what `authority` says, such as `the specification`. */
-export function verdictOf(comparison: Comparison, authority: string): Verdict {
-  const { difference } = comparison;
+/**
+ * The verdict of a finished comparison with what `authority` says, such as `the specification`. `doubtOf` explains an
+ * undecided target. `blind` is one that could not be told from a gross fault, which leaves the whole buffer undecided.
+ */
+export function verdictOf(
+  comparison: Comparison,
+  authority: string,
+  doubtOf?: (target: number) => Doubt,
+  blind?: number,
+): Verdict {
+  const { difference, decided, undecided, outside } = comparison;
   if (difference !== undefined) {
     const { buffer, index, cause } = difference;
     const message = describe(difference, authority);
@@ -113,12 +101,10 @@ export function verdictOf(comparison: Comparison, authority: string): Verdict {
       findings: [{ kind: cause === 'unwritten' ? cause : 'mismatch', message, buffer, index }],
     };
   }
-  if (comparison.isTooWide) return undecided('an error bound is more than 5% of a typical output');
-  return comparison.compared === 0
-    ? empty
-    : {
-        outcome: 'passed',
-        exact: comparison.isExact,
-        elements: { decided: comparison.compared, undecided: 0, outside: 0 },
-      };
+  const elements = { decided, undecided: undecided.length, outside };
+  const doubted = blind ?? (undecided.length > decided ? undecided[0] : undefined);
+  if (doubted !== undefined && doubtOf !== undefined) return { outcome: 'undecided', ...doubtOf(doubted), elements };
+  return decided === 0
+    ? { outcome: 'empty', elements }
+    : { outcome: 'passed', exact: comparison.targets.isExact, elements };
 }

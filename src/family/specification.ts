@@ -14,35 +14,75 @@ export interface Estimate {
 /** A real number in a specification. A plain number, such as an input, is exact but for its rounding to the precision. */
 export type Real = number | Estimate;
 
+/** WGSL's functions of one float, and `erf`. */
+type Unary =
+  | 'neg'
+  | 'abs'
+  | 'sqrt'
+  | 'inverseSqrt'
+  | 'exp'
+  | 'exp2'
+  | 'log'
+  | 'log2'
+  | 'erf'
+  | 'sin'
+  | 'cos'
+  | 'tan'
+  | 'asin'
+  | 'acos'
+  | 'atan'
+  | 'sinh'
+  | 'cosh'
+  | 'tanh'
+  | 'asinh'
+  | 'acosh'
+  | 'atanh'
+  | 'degrees'
+  | 'radians'
+  | 'fract'
+  | 'saturate'
+  | 'quantizeToF16';
+
+/** WGSL's functions of two floats. `rem` is its `%`. */
+type Binary = 'add' | 'sub' | 'mul' | 'div' | 'rem' | 'min' | 'max' | 'pow' | 'atan2' | 'step';
+
+type Vector = ArrayLike<Real>;
+
 /**
- * Floating-point operations at one precision, with WGSL's accuracy. Terms that are added, whether by `sum` or by a
- * chain of `add` and `sub`, may be added in any order. `x - x` is exactly 0. Integers need none of this: compute them
- * in plain JavaScript.
+ * Floating-point operations at one precision, with the names, the order of arguments and the accuracy that WGSL gives
+ * them. Terms that are added, whether by `sum` or by a chain of `add` and `sub`, may be added in any order. `x - x` is
+ * exactly 0. Integers need none of this: compute them in plain JavaScript.
+ *
+ * A comparison gives a plain boolean and a rounding function a plain number, to branch on or to index with. Where
+ * rounding errors could make it go either way, a kernel may follow either.
  */
-export interface Arithmetic {
-  readonly add: (a: Real, b: Real) => Real;
-  readonly sub: (a: Real, b: Real) => Real;
-  readonly mul: (a: Real, b: Real) => Real;
-  readonly div: (a: Real, b: Real) => Real;
+export interface Arithmetic
+  extends
+    Readonly<Record<Unary, (x: Real) => Real>>,
+    Readonly<Record<Binary, (a: Real, b: Real) => Real>>,
+    Readonly<Record<'fma' | 'clamp' | 'mix' | 'smoothstep', (a: Real, b: Real, c: Real) => Real>>,
+    Readonly<Record<'lt' | 'le' | 'gt' | 'ge' | 'eq' | 'ne', (a: Real, b: Real) => boolean>>,
+    Readonly<Record<'floor' | 'ceil' | 'round' | 'trunc' | 'sign', (x: Real) => number>> {
   /** `term(0) + ... + term(count - 1)`. */
   readonly sum: (count: number, term: (index: number) => Real) => Real;
-  readonly neg: (x: Real) => Real;
-  readonly abs: (x: Real) => Real;
-  readonly min: (a: Real, b: Real) => Real;
-  readonly max: (a: Real, b: Real) => Real;
-  /** A branch. If the bounds of `a` and `b` overlap, the case is undecided. */
-  readonly lt: (a: Real, b: Real) => boolean;
-  readonly floor: (x: Real) => Real;
-  readonly sqrt: (x: Real) => Real;
-  readonly inverseSqrt: (x: Real) => Real;
-  readonly exp: (x: Real) => Real;
-  readonly exp2: (x: Real) => Real;
-  readonly log: (x: Real) => Real;
-  readonly log2: (x: Real) => Real;
-  readonly pow: (base: Real, exponent: Real) => Real;
-  readonly sin: (x: Real) => Real;
-  readonly cos: (x: Real) => Real;
-  readonly tanh: (x: Real) => Real;
+  /** A sum whose error does not grow with its length, as Kahan's algorithm claims. */
+  readonly compensatedSum: (count: number, term: (index: number) => Real) => Real;
+  readonly ldexp: (x: Real, exponent: number) => Real;
+  readonly frexp: (x: Real) => { readonly fract: Real; readonly exp: number };
+  readonly modf: (x: Real) => { readonly fract: Real; readonly whole: number };
+  /** Vectors may have any length. */
+  readonly dot: (a: Vector, b: Vector) => Real;
+  readonly length: (vector: Vector) => Real;
+  readonly distance: (a: Vector, b: Vector) => Real;
+  readonly normalize: (vector: Vector) => Real[];
+  readonly cross: (a: Vector, b: Vector) => Real[];
+  readonly reflect: (incident: Vector, normal: Vector) => Real[];
+  readonly refract: (incident: Vector, normal: Vector, ratio: Real) => Real[];
+  readonly faceForward: (vector: Vector, incident: Vector, normal: Vector) => Real[];
+  /** A matrix is a list of columns. */
+  readonly determinant: (matrix: ArrayLike<Vector>) => Real;
+  /** Allows a kernel to approximate the value, as by a polynomial: to within `absolute + relative * |x|`. */
+  readonly approximate: (x: Real, allowance: { readonly absolute?: number; readonly relative?: number }) => Real;
   /** Allows a kernel to hold the value at this precision: `math.at('f16').held(p)`. Outputs need no such leave. */
   readonly held: (x: Real) => Real;
   /** The same arithmetic at another precision. */

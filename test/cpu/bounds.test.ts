@@ -117,8 +117,8 @@ describe('choices', () => {
     expect([value, radius]).toEqual([3, 3]);
   });
 
-  test('a conversion that could go either way is undecided, and one that cannot is exact', () => {
-    expect(pure([6, 3], (a, b) => a.div(b).to(u32).to(f32)).radius).toBe(Infinity);
+  test('a conversion that could go either way has both outcomes, and one that cannot is exact', () => {
+    expect(pure([6, 3], (a, b) => a.div(b).to(u32).to(f32)).radius).toBe(1);
     expect(pure([7, 3], (a, b) => a.div(b).to(u32).to(f32))).toMatchObject({ value: 2, radius: 0 });
   });
 

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import type { Real } from 'isokernel';
 import { expect, test } from 'vitest';
-import { boundedArithmetic, heldError, valueOf } from '../../laws/bounds/arithmetic.js';
+import { boundedArithmetic } from '../../laws/bounds/arithmetic.js';
+import { heldAt, valueOf } from '../../laws/bounds/interval.js';
 import { precisions, quantumOf } from '../../laws/bounds/precision.js';
 
 const errorOf = (x: Real) => (typeof x === 'number' ? 0 : x.error);
@@ -75,18 +76,18 @@ test('a decided max is its operand, x - x is exact, and a mask of minus infinity
   expect(math.min(small, large)).toBe(small);
   expect(math.exp(math.sub(-Infinity, large))).toBe(0);
   expect(math.lt(small, large)).toBe(true);
-  expect(tally.straddled).toBe(false);
+  expect(tally.forks).toBe(0);
   math.lt(math.mul(small, 2), large);
-  expect(tally.straddled).toBe(true);
+  expect(tally.forks).toBe(1);
 });
 
-test('what no device can be held to has no bound', () => {
+test('what is not finite or does not fit is outside the domain, and so is all that follows from it', () => {
   const { math } = boundedArithmetic('f32');
-  expect(errorOf(math.exp(100))).toBe(Infinity);
-  expect(errorOf(math.div(1, math.sub(math.div(1, 3), math.div(2, 6))))).toBe(Infinity);
-  expect(errorOf(math.log(-1))).toBe(Infinity);
-  expect(heldError(precisions.f16, 70000)).toBe(Infinity);
-  expect(heldError(precisions.f16, 2 ** -20)).toBeGreaterThanOrEqual(2 ** -20);
+  expect(valueOf(math.div(1, math.add(1, math.exp(100))))).toBeNaN();
+  expect(valueOf(math.div(1, math.sub(math.div(1, 3), math.div(2, 6))))).toBeNaN();
+  expect(valueOf(math.max(math.log(-1), 0))).toBeNaN();
+  expect(heldAt(precisions.f16, 70000).value).toBeNaN();
+  expect(heldAt(precisions.f16, 2 ** -20).error).toBeGreaterThanOrEqual(2 ** -20);
   expect(errorOf(math.at('f16').held(2049))).toBeGreaterThanOrEqual(2);
 });
 

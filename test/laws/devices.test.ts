@@ -126,9 +126,18 @@ describe('nothing is skipped in silence', () => {
     expect(refusals).toBe(1);
   });
 
-  test('a bound that is too wide, or that straddles a branch, is undecided, and too many fail the law', async () => {
+  test('a difference that a wide bound hides is undecided, and too many fail the law', async () => {
     const inHalves = await check(
-      { ...dot(), precision: 'f16' },
+      {
+        ...dot(),
+        precision: 'f16',
+        specification: (math, { a, b }, { n }) => ({
+          y: math.add(
+            1,
+            math.sum(n, (i) => math.mul(a[i]!, b[i]!)),
+          ),
+        }),
+      },
       {
         on: [],
         tilings: 1,
@@ -137,15 +146,10 @@ describe('nothing is skipped in silence', () => {
         arbitraries: { a: ({ n }) => fc.constant(new Float32Array(n).fill(0.3)) },
       },
     );
-    expect(inHalves.failures[0]!.message).toMatch(/0 of 3 cases were decided: an error bound is more than 5%/);
-    expect(showReport(inHalves)).toMatch(/^Broken on cpu: too few cases were decided\./);
-    const torn: ReturnType<typeof dot> = {
-      ...dot(),
-      specification: (math) => ({ y: math.lt(math.div(1, 3), math.div(2, 6)) ? 0 : 1 }),
-    };
-    expect((await check(torn, { on: [], tilings: 1, cases: 2 })).failures[0]!.message).toMatch(
-      /both sides of a branch/,
+    expect(inHalves.failures[0]!.message).toMatch(
+      /0 of 3 cases were decided: .* more than 5% .* y is .* sum at .*devices\.test\.ts/,
     );
+    expect(showReport(inHalves)).toMatch(/^Broken on cpu: too few cases were decided\./);
   });
 
   test('an abort closes the devices', async () => {

@@ -6,7 +6,7 @@
 import type { Meaning, Primitive } from '../../../src/ir/meaning/primitives.js';
 import { meaningOf, narrow, realFunctions } from '../../../src/ir/meaning/primitives.js';
 import type { Float, Scalar } from '../../../src/types/type.js';
-import { Estimate } from '../machine/notes.js';
+import { bitsOf, eitherOf, Estimate } from '../machine/notes.js';
 import type { Approximated } from './accuracy.js';
 import { accuracyOf, precisions } from './accuracy.js';
 
@@ -15,14 +15,7 @@ export type Rule = (out: Estimate, a: Estimate, b: Estimate, c: Estimate) => voi
 
 type Precision = (typeof precisions)[Float];
 
-const single = new Float32Array(1);
-const singleBits = new Int32Array(single.buffer);
 const lastPlaces = Float64Array.from({ length: 256 }, (_, exponent) => 2 ** (Math.max(exponent, 1) - 150));
-
-function bitsOf(x: number): number {
-  single[0] = x;
-  return singleBits[0] as number;
-}
 
 /** The greatest power of two that divides a float. */
 function grainOf(x: number): number {
@@ -93,7 +86,7 @@ const overlap = (a: Estimate, b: Estimate): boolean =>
   a.note + b.note > 0 && !isSame(a, b) && Math.abs(a.value - b.value) <= a.note + b.note;
 
 const comparison: Rule = (out, a, b) => {
-  if (overlap(a, b)) out.note = Infinity;
+  if (overlap(a, b)) out.note = eitherOf(1 - out.value);
 };
 
 /** When the winner is certain the result is that operand itself, with its very radius. */
@@ -136,7 +129,10 @@ function approximation(op: Approximated, type: Float): Rule {
         ? b.note >= Math.abs(b.value)
         : op === 'pow'
           ? a.note > 0 && a.note >= a.value
-          : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
+          : op === 'atan2'
+            ? // On the negative axis the angle jumps by a whole turn, and WGSL does not keep the sign of a zero.
+              a.note >= Math.abs(a.value) && b.value <= b.note
+            : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
     const exact = real(a.value, b.value, 0);
     const inherited = pole ? Infinity : periodic ? Math.min(a.note, 2) : sway(real, exact, a, b);
     const farthest = exact + (exact < 0 ? -inherited : inherited);
@@ -147,10 +143,16 @@ function approximation(op: Approximated, type: Float): Rule {
   };
 }
 
-/** For a result that is an integer: decided only if both ends of the interval give it. */
-function stepwise(meaning: Meaning): Rule {
+/** For a result that is a whole number. If the ends of the interval give neighbours, it is one of those two. */
+function stepwise(meaning: Meaning, givesFloat = false): Rule {
   return (out, a) => {
-    if (a.note > 0 && sway(meaning, out.value, a, a) > 0) out.note = Infinity;
+    if (a.note === 0) return;
+    const [low, high] = [meaning(a.value - a.note, 0, 0), meaning(a.value + a.note, 0, 0)];
+    const other = low === out.value ? high : low;
+    if (Math.abs(high - low) === 1 && (low === out.value || high === out.value))
+      out.note = eitherOf(givesFloat ? bitsOf(other) : other);
+    else if (low !== out.value || high !== out.value)
+      out.note = givesFloat ? Math.max(out.value - low, high - out.value) : Infinity;
   };
 }
 
@@ -182,6 +184,11 @@ function floatRule(op: Primitive, type: Float): Rule {
     case 'lt':
     case 'le':
       return comparison;
+    case 'floor':
+    case 'ceil':
+    case 'round':
+    case 'trunc':
+      return stepwise(realFunctions[op], true);
     case 'frexpExp':
       return stepwise(meaningOf(op, type, 'i32') as Meaning);
     default:

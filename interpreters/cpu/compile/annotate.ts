@@ -1,4 +1,5 @@
 /** The slow path of an instruction: gives each active invocation's result its note. */
+import { isWide } from '../bounds/widenings.js';
 import type { Notes } from '../machine/notes.js';
 import { Estimate } from '../machine/notes.js';
 import type { Registers, View } from '../machine/registers.js';
@@ -58,7 +59,13 @@ export function annotate(
   for (let k = 0; k < count; k++) {
     const lane = lanes.list[k] as number;
     const out = result.at(lane);
-    operation.annotate(bounded, site, out, first.at(lane), second.at(lane), third.at(lane));
+    const x = first.at(lane);
+    const y = second.at(lane);
+    const z = third.at(lane);
+    const wasNarrow = bounded && !isWide(x) && !isWide(y) && !isWide(z);
+    const wasSettled = x.note >= 0 && y.note >= 0 && z.note >= 0;
+    operation.annotate(bounded, site, out, x, y, z);
+    if (out.note < 0 ? bounded && wasSettled : wasNarrow && isWide(out)) group.dispatch.report.widenings.add(site, out);
     if (out.note !== 0 || out.terms !== 0) (notes ??= registers.annotate(to)).write(start + (lane & spread), out);
   }
 }

@@ -8,6 +8,7 @@ import type { ScalarBuilder } from '../../../src/ir/meaning/scalarise.js';
 import { scalarise } from '../../../src/ir/meaning/scalarise.js';
 import type { Apply } from '../../../src/ir/statement.js';
 import type { Scalar } from '../../../src/types/type.js';
+import { blurred } from '../machine/notes.js';
 import { annotate } from './annotate.js';
 import type { Assembler } from './assembler.js';
 import { Register } from './assembler.js';
@@ -109,7 +110,7 @@ function computeLong(
         return high === undefined ? low : (BigInt(high) << 32n) | BigInt(low);
       });
       const bits = BigInt(meaning(a, b, c));
-      const taint = Math.min(...sources.map(({ slot }) => registers.note(slot, lane)));
+      const taint = blurred(Math.min(...sources.map(({ slot }) => registers.note(slot, lane))));
       target.forEach(({ slot }, word) => {
         registers.words[registers.cell(slot, lane)] = Number(BigInt.asUintN(32, bits >> BigInt(32 * word)));
         registers.setNote(slot, lane, taint);
@@ -145,7 +146,8 @@ function builderFor(assembler: Assembler, statement: Apply): ScalarBuilder<Value
       }
       if (type === 'u64' || resultType === 'u64') return computeLong(assembler, op, type, args, resultType);
       if (keepsBits(op, type, resultType)) return [reinterpret(assembler, op, type, args.flat()[0] as Register)];
-      if (viewOf(resultType) === 'floats') site ??= assembler.site(statement, statement.op);
+      if (viewOf(resultType) === 'floats' || viewOf(type) === 'floats')
+        site ??= assembler.site(statement, statement.op);
       return [compute(assembler, op, type, args.flat(), resultType, site)];
     },
   };

@@ -2,7 +2,7 @@
 import type { Finding } from '../../../src/ir/finding.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Memory } from '../machine/memory.js';
-import { Estimate, undecided } from '../machine/notes.js';
+import { blurred, Estimate, undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import { Address, scramble } from './address.js';
 import { Register, slotsOf } from './assembler.js';
@@ -94,7 +94,7 @@ export const atomicStatements: Compilers<'atomic'> = {
           single[0] = value;
           return view === 'floats' ? (singleBits[0] as number) : value | 0;
         }
-        const doubt = op === 'compareExchange' ? Math.min(contents.note, registers.note(first, lane), 0) : 0;
+        const doubt = op === 'compareExchange' ? blurred(Math.min(contents.note, registers.note(first, lane), 0)) : 0;
         const replaces = op !== 'compareExchange' || bits >>> 0 === registers.word(first, lane);
         contents.set(0, doubt < 0 ? doubt : replaces ? registers.note(second, lane) : contents.note);
         return replaces ? registers.word(second, lane) | 0 : bits;

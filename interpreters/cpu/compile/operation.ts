@@ -4,7 +4,18 @@ import { meaningOf } from '../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Rule } from '../bounds/rules.js';
 import { ruleOf } from '../bounds/rules.js';
-import { Estimate, taintOf, undecided } from '../machine/notes.js';
+import {
+  asRadius,
+  bitsOf,
+  blurred,
+  eitherOf,
+  Estimate,
+  floatOf,
+  isEither,
+  otherWordOf,
+  taintOf,
+  undecided,
+} from '../machine/notes.js';
 import type { View } from '../machine/registers.js';
 import type { Dispatch } from '../machine/workgroup.js';
 import { viewOf } from './context.js';
@@ -24,6 +35,7 @@ export class Operation {
   private readonly absorbing: number;
   private readonly result = new Estimate();
   private readonly operand = new Estimate();
+  private readonly other = [new Estimate(), new Estimate(), new Estimate(), new Estimate()] as const;
   private readonly unused = new Estimate().set(0);
 
   constructor(
@@ -43,7 +55,8 @@ export class Operation {
 
   /** Gives `out`, whose value is set, its note. Operands that the primitive lacks are clean zeros. */
   annotate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
-    if (this.op === 'select') this.choose(out, a, b, c);
+    if (bounded && (isEither(a.note) || isEither(b.note) || isEither(c.note))) this.followBoth(site, out, a, b, c);
+    else if (this.op === 'select') this.choose(out, a, b, c);
     else if (a.note < 0 || b.note < 0 || c.note < 0)
       out.note = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.note, b.note, c.note);
     else if (this.overflows && !Number.isFinite(out.value) && isWorse(out.value, a.value, b.value, c.value))
@@ -59,6 +72,35 @@ export class Operation {
     const out = this.result.set(this.meaning(total.value, term.value, 0));
     if (checks) this.annotate(bounded, site, out, total, this.operand.copy(term), this.unused);
     return total.copy(out);
+  }
+
+  /** An operand is one of two values, so the result is one of two. With more such operands it is only bounded. */
+  private followBoth(site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
+    const { views } = this;
+    if (this.op === 'select' && c.note === 0) return this.choose(out, a, b, c);
+    const operands = [a, b, c];
+    const forked = operands.findLastIndex(({ note }) => isEither(note));
+    const word = otherWordOf((operands[forked] as Estimate).note);
+    const [x, y, z, other] = this.other;
+    operands.forEach((operand, i) => {
+      const isFloat = views[i] === 'floats';
+      if (i === forked) operand.set(operand.value);
+      else operand.note = isFloat ? asRadius(operand.note, operand.value) : blurred(operand.note);
+      const copy = (this.other[i] as Estimate).copy(operand);
+      if (i === forked) copy.value = isFloat ? floatOf(word) : views[i] === 'ints' ? word | 0 : word;
+    });
+    other.set(this.meaning(x.value, y.value, z.value));
+    this.annotate(true, site, other, x, y, z);
+    this.annotate(true, site, out, a, b, c);
+    const isFloat = views[3] === 'floats';
+    if (out.note === 0 && other.note === 0) {
+      out.set(out.value, other.value === out.value ? 0 : eitherOf(isFloat ? bitsOf(other.value) : other.value));
+      return;
+    }
+    const own = isFloat ? asRadius(out.note, out.value) : out.note;
+    const theirs = isFloat ? asRadius(other.note, other.value) : other.note;
+    const radius = Math.max(own, theirs + Math.abs(other.value - out.value));
+    out.set(out.value, own >= 0 && theirs >= 0 && radius < Infinity ? radius : Math.min(own, undecided));
   }
 
   private absorbs(operand: Estimate): boolean {

@@ -5,7 +5,7 @@ import { scalarise } from '../../../src/ir/meaning/scalarise.js';
 import type { Operator } from '../../../src/ir/operators.js';
 import { isScalar, scalarOf } from '../../../src/types/inspect.js';
 import type { Numeric, Type } from '../../../src/types/type.js';
-import { undecided } from '../machine/notes.js';
+import { asRadius, undecided } from '../machine/notes.js';
 import type { Assembler } from './assembler.js';
 import { Register } from './assembler.js';
 
@@ -18,6 +18,14 @@ export function otherForm<V>(
 ): V[] | undefined {
   const apply = (step: Operator, ...args: (readonly V[])[]): V[] => scalarise(step, [type, type], type, args, builder);
   if (op === 'mix') return apply('add', a, apply('mul', share, apply('sub', b, a)));
+  if (op === 'smoothstep') {
+    // With constant edges a compiler folds (x - low) / (high - low) into one multiply-add, which is not 0 at the edge.
+    const on = new Arithmetic(builder, scalarOf(type as Numeric));
+    const constant = (value: number): V[] => [on.constant(value)];
+    const width = apply('sub', b, a);
+    const t = apply('saturate', apply('sub', apply('div', share, width), apply('div', a, width)));
+    return apply('mul', t, apply('mul', t, apply('sub', constant(3), apply('mul', constant(2), t))));
+  }
   if (op === 'degrees' || op === 'radians') {
     const factor = op === 'degrees' ? Math.PI / 180 : 180 / Math.PI;
     return apply('div', a, [new Arithmetic(builder, scalarOf(type as Numeric)).constant(factor)]);
@@ -36,7 +44,9 @@ export function admitting(assembler: Assembler, own: Register, other: Register):
     const valueOf = ({ slot }: Register, lane: number): number =>
       registers.floats[registers.cell(slot, lane)] as number;
     for (const lane of lanes.list.subarray(0, lanes.count)) {
-      const [note, otherNote] = [registers.note(own.slot, lane), registers.note(other.slot, lane)];
+      const noteOf = (register: Register): number =>
+        asRadius(registers.note(register.slot, lane), valueOf(register, lane));
+      const [note, otherNote] = [noteOf(own), noteOf(other)];
       const reach = otherNote + Math.abs(valueOf(other, lane) - valueOf(own, lane));
       if (note >= 0)
         registers.setNote(target.slot, lane, otherNote >= 0 && reach < Infinity ? Math.max(note, reach) : undecided);

@@ -6,7 +6,7 @@ import { texelSize, textureFormats } from '../../../src/ir/texture.js';
 import { precisions } from '../bounds/accuracy.js';
 import { skipped } from '../machine/coverage.js';
 import type { Memory, Texture } from '../machine/memory.js';
-import { Estimate, taintOf, undecided } from '../machine/notes.js';
+import { asRadius, blurred, Estimate, taintOf, undecided } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import { scramble } from './address.js';
 import { slotsOf } from './assembler.js';
@@ -155,7 +155,8 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       const before = words.slice();
       if (unsure) scramble(group, memory, site);
       sources.slice(0, layout.channels).forEach(({ slot }, index) => {
-        const { value, note } = group.registers.read(slot, lane, view, channel);
+        const { value, note: own } = group.registers.read(slot, lane, view, channel);
+        const note = view === 'floats' ? asRadius(own, value) : blurred(own);
         const offset = start + index * layout.bytes;
         encodeChannel(layout, image.view, offset, value);
         const rounds = group.dispatch.bounded && note >= 0;
@@ -181,7 +182,8 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       for (const { slot } of targets) registers.open(slot);
       for (const lane of lanes.list.subarray(0, lanes.count)) {
         const inTexels = (slot: number, size: number): [number, number] => {
-          const { value, note } = registers.read(slot, lane, 'floats', channel);
+          const { value, note: own } = registers.read(slot, lane, 'floats', channel);
+          const note = asRadius(own, value);
           const isSound = note >= 0 && Number.isFinite(value);
           return [
             Number.isFinite(value) ? value * size : 0,

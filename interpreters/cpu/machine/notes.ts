@@ -1,7 +1,8 @@
 /**
  * What the evaluator knows about a scalar besides its value. A note is one number: 0 for a value that every
  * device gives, a positive radius for a float that devices may round differently, and a negative taint for
- * one that cannot be trusted. Notes are stored only once some value has one.
+ * one that cannot be trusted. Between -1 and 0 it names the one other value that a device may give, as after a `floor`
+ * that could go either way. Notes are stored only once some value has one.
  */
 
 /** `undecided` is no fault: a bound was too wide to settle the value, or it depends on the order of atomics. */
@@ -26,6 +27,36 @@ export function originOf(taint: number): Origin {
 
 /** The mildest taint, so that the lower of two notes is the one to keep. */
 export const undecided = taintOf('undecided', 0);
+
+/** The note of a scalar that may also have these 32 bits. Whatever does not know of such notes takes it as undecided. */
+export const eitherOf = (word: number): number => -(1 + (word >>> 0)) * 2 ** -33;
+
+export const isEither = (note: number): boolean => note < 0 && note > undecided;
+
+export const otherWordOf = (note: number): number => -note * 2 ** 33 - 1;
+
+/** The note for something that depends on a scalar in a way that is not followed. */
+export const blurred = (note: number): number => (isEither(note) ? undecided : note);
+
+const single = new Float32Array(1);
+const singleBits = new Int32Array(single.buffer);
+
+export function bitsOf(x: number): number {
+  single[0] = x;
+  return singleBits[0] as number;
+}
+
+export function floatOf(word: number): number {
+  singleBits[0] = word;
+  return single[0] as number;
+}
+
+/** A float's note, with its other value, if it has one, covered by a radius. */
+export function asRadius(note: number, value: number): number {
+  if (!isEither(note)) return note;
+  const gap = Math.abs(floatOf(otherWordOf(note)) - value);
+  return gap < Infinity ? gap : undecided;
+}
 
 /** One scalar and its note, as scratch space. The last three fields describe a sum that a compiler may reorder. */
 export class Estimate {

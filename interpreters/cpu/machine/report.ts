@@ -4,6 +4,7 @@ import { showLocation } from '../../../src/ir/finding.js';
 import type { SourceLocation } from '../../../src/ir/statement.js';
 import { accepting } from '../accept.js';
 import { skipped } from './coverage.js';
+import { Widenings } from '../bounds/widenings.js';
 import type { Cause } from './notes.js';
 import { originOf } from './notes.js';
 
@@ -67,6 +68,7 @@ export class Report {
   readonly findings: Finding[] = [];
   /** Why no result of the dispatch can be compared with a device's, if none can. */
   undecided: string | undefined = undefined;
+  readonly widenings = new Widenings();
   private readonly met = new Map<number, Set<number | string>>();
   private readonly lines = new Set<string>();
 

@@ -1,0 +1,51 @@
+/**
+ * The numbers of a specification: a double, and an interval that holds whatever a correct kernel gets in its place.
+ * An exact number stays plain, so that long exact computations allocate nothing. A value of NaN is outside the domain:
+ * somewhere on the way to it, a result was not finite or did not fit.
+ */
+import type { Estimate, Real } from '../../src/family/specification.js';
+import { isExact, type Precision } from './precision.js';
+
+export class Interval implements Estimate {
+  constructor(
+    public value: number,
+    public low: number,
+    public high: number,
+  ) {}
+
+  get error(): number {
+    return Math.max(this.value - this.low, this.high - this.value);
+  }
+}
+
+export const outside: Interval = Object.freeze(new Interval(NaN, -Infinity, Infinity));
+
+export const valueOf = (x: Real): number => (typeof x === 'number' ? x : x.value);
+
+/** An end after `ulps` roundings to either neighbour. It keeps its sign, and a subnormal may have become 0. */
+function lowered({ epsilon, leastNormal }: Precision, end: number, ulps: number): number {
+  if (end >= 0) return end < leastNormal ? 0 : end * (1 - ulps * epsilon);
+  return end < 0 ? end - epsilon * (end > -leastNormal ? leastNormal : -end * ulps) : -Infinity;
+}
+
+/** A result that lay between `low` and `high` before it was rounded `ulps` times. */
+export function rounded(precision: Precision, value: number, low: number, high: number, ulps: number): Interval {
+  const { greatest } = precision;
+  if (!(Math.abs(value) <= greatest)) return outside;
+  const least = lowered(precision, low, ulps);
+  const most = -lowered(precision, -high, ulps);
+  return new Interval(value, least < -greatest ? -Infinity : least, most > greatest ? Infinity : most);
+}
+
+/** An operand. A plain number that the precision cannot hold, such as 0.1, is rounded to it first. */
+export function intervalOf(precision: Precision, x: Real): Interval {
+  if (typeof x === 'number') return isExact(precision, x) ? new Interval(x, x, x) : rounded(precision, x, x, x, 1);
+  return x instanceof Interval ? x : new Interval(x.value, x.value - x.error, x.value + x.error);
+}
+
+/** A value once it is stored at a precision. */
+export function heldAt(precision: Precision, x: Real): Interval {
+  const own = intervalOf(precision, x);
+  if (typeof x === 'number' || (own.low === own.high && isExact(precision, own.value))) return own;
+  return rounded(precision, own.value, own.low, own.high, 1);
+}

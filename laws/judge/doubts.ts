@@ -1,0 +1,53 @@
+/** The reasons for which an element can be undecided, each with what its user can do about it. */
+import { showLocation } from '../../src/ir/finding.js';
+import type { Culprit } from '../bounds/culprit.js';
+import type { Comparison } from '../compare/comparison.js';
+import { type Doubt, showNumber } from './verdict.js';
+
+const showCulprit = ({ operation, at }: Culprit): string =>
+  at === undefined || at.line === 0 ? operation : `${operation} at ${showLocation(at)}`;
+
+const narrowerInputs: Doubt['remedy'] = {
+  family: 'try smaller sizes with `shape`, or give the inputs a `range` or `values` on which that operation loses less',
+  caseFile: 'try smaller buffers, or a range such as "random:N:1..2" on which that operation loses less',
+};
+
+const otherInputs: Doubt['remedy'] = {
+  family: 'give the inputs `values` that stay clear of that edge, or judge the outputs with `holds`',
+  caseFile: 'give the buffers values that stay clear of that edge, or say what they should hold with "expect"',
+};
+
+export function tooWide(comparison: Comparison, target: number, culprit: Culprit | undefined): Doubt {
+  const { targets } = comparison;
+  const [value, error] = [showNumber(targets.values[target] as number), targets.errorOf(target)];
+  const bound = error < Infinity ? `give or take ${Number(error.toPrecision(2))}` : 'with no bound';
+  const cause = culprit === undefined ? '' : `, which ${showCulprit(culprit)} widened most`;
+  return {
+    message: `an error bound is more than 5% of a typical output: ${comparison.nameOf(target)} is ${showNumber(comparison.got(target))}, and should be ${value} ${bound}${cause}`,
+    remedy: narrowerInputs,
+  };
+}
+
+/** `branch` says which branch or index could go either way, if one could. */
+export const dependsOnRounding = (
+  element: string,
+  culprit: Culprit | undefined,
+  branch: string | undefined,
+): Doubt => ({
+  message: `${element} differs, and may: ${branch ?? `rounding can move the result of ${culprit === undefined ? 'an operation' : showCulprit(culprit)} by any amount`}`,
+  remedy: otherInputs,
+});
+
+export const tooManyBranches = (element: string, culprit: Culprit | undefined): Doubt => ({
+  message: `${element} depends on more outcomes than can be followed: bounds lie on both sides of ${culprit === undefined ? 'a branch' : showCulprit(culprit)}`,
+  remedy: otherInputs,
+});
+
+export const varies = (element: string): Doubt => ({
+  message: `an output varies with the schedule: ${element} depends on the order of atomics`,
+  remedy: {
+    family: 'give the family `canonical` or `holds`',
+    caseFile: 'check the shader from a module, whose options can give `canonical` or `holds`',
+  },
+  varies: true,
+});

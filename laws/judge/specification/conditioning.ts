@@ -1,0 +1,121 @@
+/**
+ * Measures how far the specified function moves under rounding, whatever formula computes it, by Monte Carlo
+ * arithmetic: the specification is run on inputs that are a few units in the last place off, and each of its operations
+ * errs at random within its bound. Unlike intervals, this sees errors cancel, and sees through plain JavaScript.
+ */
+import { describedIn, roleOf, typeOf } from '../../../src/family/buffers.js';
+import { runtimeLength } from '../../../src/types/layout.js';
+import { readScalar, writeScalar } from '../../../src/types/pack.js';
+import type { Float } from '../../../src/types/type.js';
+import type { Interval } from '../../bounds/interval.js';
+import { precisions } from '../../bounds/precision.js';
+import type { Bytes } from '../../cases/inputs.js';
+import { eachLeaf, isFloat, viewOf } from '../../compare/leaves.js';
+import { treeDepth } from '../../compare/targets.js';
+import { randomFrom, seedFor } from '../../random.js';
+import { type Place, type Question, Reading, storedAs } from './reading.js';
+
+/** The greatest of this many samples falls short of the true reach by this factor less than once in ten million times. */
+const [samples, margin] = [8, 8];
+
+/** With the margin, each input counts as having been through a whole tree of roundings. */
+const inputUlps = treeDepth / margin;
+
+/** Walking a longer input would cost more than the run that is judged. */
+const longestInput = 2 ** 22;
+
+/** Visits the floats that the specification is given. */
+function eachFloat(
+  { family, shape }: Question,
+  inputs: Bytes,
+  visit: (view: DataView, at: number, scalar: Float) => void,
+): void {
+  for (const [name, description] of describedIn(family.buffers(shape))) {
+    const [type, bytes] = [typeOf(description), inputs[name]];
+    if (bytes === undefined || bytes.length > longestInput || roleOf(description) === 'output') continue;
+    const view = viewOf(bytes);
+    eachLeaf(type, runtimeLength(type, bytes.length), (offset, scalar) => {
+      if (isFloat(scalar)) visit(view, offset, scalar);
+    });
+  }
+}
+
+function withFloats(question: Question, change: (value: number, scalar: Float) => number): Question {
+  const copies = Object.entries(question.inputs).map(([name, bytes]): [string, Uint8Array] => [
+    name,
+    bytes.length > longestInput ? bytes : new Uint8Array(bytes),
+  ]);
+  const inputs = Object.fromEntries(copies);
+  eachFloat(question, inputs, (view, offset, scalar) =>
+    writeScalar(view, offset, scalar, change(readScalar(view, offset, scalar) as number, scalar)),
+  );
+  return { ...question, inputs };
+}
+
+/** What the samples of one place came to. */
+export interface Spread {
+  /** How far from the specified value a stable algorithm may land. */
+  readonly reach: number;
+  readonly least: number;
+  readonly greatest: number;
+  /** Whether some sample left the domain. */
+  readonly leaves: boolean;
+}
+
+export class Conditioning {
+  private readonly runs: Reading[] = [];
+  private ordinary: Reading | undefined;
+  private largest: number | undefined;
+
+  constructor(private readonly question: Question) {}
+
+  /** Runs come in pairs that err in opposite directions. The last pair errs all one way, as on constant data. */
+  private run(index: number): Reading {
+    const { family, seed } = this.question;
+    const { epsilon, leastNormal } = precisions[family.precision ?? 'f32'];
+    const sign = index % 2 === 0 ? 1 : -1;
+    const random = randomFrom(seedFor(seed, 'conditioning', index >> 1));
+    const nudge = (value: number, scalar: Float): number => {
+      const nudged = value * (1 + sign * inputUlps * epsilon * (2 * random() - 1));
+      return Math.abs(nudged) <= precisions[scalar].greatest ? nudged : value;
+    };
+    const pick = ({ value, low, high }: Interval): number => {
+      const share = sign * (index >= samples ? 1 : 2 * random() - 1);
+      if (Math.abs(value) < leastNormal && low <= 0 && high >= 0 && high - low < 4 * leastNormal) return 0;
+      const picked = value + share * (share > 0 ? high - value : value - low);
+      return Number.isFinite(picked) ? picked : NaN;
+    };
+    return (this.runs[index] ??= new Reading(withFloats(this.question, nudge), { pick }));
+  }
+
+  /** Samples a place whose specified value is `value`, until the reach is `enough`. */
+  spreadAt(place: Place, value: number, enough: number): Spread {
+    let [least, greatest, leaves] = [value, value, false];
+    const reach = (): number => margin * Math.max(value - least, greatest - value);
+    for (let index = 0; index < samples + 2 && !(reach() >= enough); index++) {
+      const expected = this.run(index).at(place) ?? NaN;
+      const sample = storedAs(place.scalar, expected).value;
+      if (Number.isFinite(sample)) [least, greatest] = [Math.min(least, sample), Math.max(greatest, sample)];
+      else leaves = true;
+    }
+    return { reach: reach(), least, greatest, leaves };
+  }
+
+  /** Whether the specification gives this infinity on ordinary inputs too, as it does a mask's. */
+  isConstant(place: Place, value: number): boolean {
+    const random = randomFrom(this.question.seed);
+    this.ordinary ??= new Reading(withFloats(this.question, () => 0.25 + random() / 2));
+    return storedAs(place.scalar, this.ordinary.at(place) ?? NaN).value === value;
+  }
+
+  /** The size of the greatest finite input. */
+  get largestInput(): number {
+    if (this.largest !== undefined) return this.largest;
+    let largest = 0;
+    eachFloat(this.question, this.question.inputs, (view, offset, scalar) => {
+      const size = Math.abs(readScalar(view, offset, scalar) as number);
+      if (size > largest && size < Infinity) largest = size;
+    });
+    return (this.largest = largest);
+  }
+}

@@ -1,0 +1,58 @@
+/** What can be learnt of the rounding in the run that left some outputs. Nothing is evaluated until it is asked for. */
+import type { BufferRange } from '../../../src/gpu/command.js';
+import type { Abilities } from '../../../src/ir/abilities.js';
+import type { Rig, Run } from '../../run/rig.js';
+import { type Bounds, boundsAfter, type ProgramBounds, widestOf } from '../bounded.js';
+import type { Hearing } from './specified.js';
+
+/** The run that left some results. With it, a result that misses the specification's own bound gets a closer look. */
+export interface Provenance {
+  readonly rig: Rig;
+  readonly run: Run;
+  readonly abilities: Abilities;
+  readonly isGpu: boolean;
+  /** Only some workgroups ran, so an element that still holds what it held before is passed over. */
+  readonly isPartial?: boolean;
+}
+
+/** For each check, the outputs that were right though the specification's formula could not give them. */
+const departures = new WeakMap<Rig, Set<string>>();
+
+/** `isReordered`: the output is compared in its canonical form. */
+export function hearingsOf(
+  from: Provenance | undefined,
+): (name: string, range: BufferRange | undefined, isReordered: boolean) => Hearing {
+  const departed = (from && departures.get(from.rig)) ?? new Set<string>();
+  if (from !== undefined) departures.set(from.rig, departed);
+  const isPartial = from?.isPartial === true;
+  let program: ProgramBounds | undefined;
+  return (name, range, isReordered) => {
+    const key = (isExact: boolean): string => `${name} ${isExact}`;
+    const hasDeparted = (isExact: boolean): boolean => departed.has(key(isExact));
+    if (from === undefined || range === undefined || isPartial || from.run.log.length === 0)
+      // A run that is too large to evaluate again is taken to be exact wherever the smaller ones were.
+      return {
+        isPartial,
+        onDeparture: () => undefined,
+        own: {
+          isMeasured: false,
+          isGpu: (from?.isGpu ?? true) && (hasDeparted(true) || hasDeparted(false)),
+          radiusAt: (_, isExact) => (isExact && !hasDeparted(true) ? 0 : Infinity),
+          mayJump: hasDeparted,
+        },
+      };
+    const measured = (): ProgramBounds => (program ??= boundsAfter(from.run.log, from.rig.settingsAs(from.abilities)));
+    let bounds: Bounds | undefined;
+    return {
+      isPartial,
+      onDeparture: (isExact) => void departed.add(key(isExact)),
+      own: {
+        isMeasured: true,
+        isGpu: from.isGpu,
+        radiusAt: (offset) =>
+          (bounds ??= isReordered ? widestOf(measured().of(range), range.size) : measured().of(range)).radiusAt(offset),
+        mayJump: () => measured().jumps > 0,
+      },
+    };
+  };
+}

@@ -1,0 +1,173 @@
+/** Holds the outputs of any number of runs on one set of inputs to the specification, which is run once for all. */
+import { type BufferDescription, typeOf } from '../../../src/family/buffers.js';
+import { runtimeLength } from '../../../src/types/layout.js';
+import type { Scalar } from '../../../src/types/type.js';
+import { type Culprit, tracing } from '../../bounds/culprit.js';
+import { Interval } from '../../bounds/interval.js';
+import { precisions } from '../../bounds/precision.js';
+import { type Compared, Comparison } from '../../compare/comparison.js';
+import { walkExpected } from '../../compare/expected.js';
+import { elementsOf, viewOf } from '../../compare/leaves.js';
+import { Targets } from '../../compare/targets.js';
+import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
+import { tooManyBranches, tooWide } from '../doubts.js';
+import { type Verdict, verdictOf } from '../verdict.js';
+import { Appeal, type OwnRounding, type Ruling } from './appeal.js';
+import { Branches } from './branches.js';
+import { Conditioning } from './conditioning.js';
+import { type Place, type Question, Reading, storedAs } from './reading.js';
+
+/** How many results inside wide intervals are sampled for a narrower bound, in one buffer. */
+const mostDoubts = 512;
+
+/** The elements in which some byte changed. */
+function changedIn({ type, before, after }: Compared): number[] {
+  const { start, stride } = elementsOf(type, after.length);
+  const changed: number[] = [];
+  for (let at = start; at < after.length; at++)
+    if (before[at] !== after[at]) {
+      const index = Math.floor((at - start) / stride);
+      if (changed.at(-1) !== index) changed.push(index);
+    }
+  return changed;
+}
+
+/** What is asked of one run. */
+export interface Hearing {
+  readonly own: OwnRounding;
+  /** Only some workgroups ran. */
+  readonly isPartial: boolean;
+  /** Told when a result is right though the specification's formula cannot give it. */
+  readonly onDeparture: (isExact: boolean) => void;
+}
+
+export class Specified {
+  private readonly usual: Reading;
+  private readonly conditioning: Conditioning;
+  private branches: Branches | undefined;
+  private readonly tables = new Map<string, Targets>();
+  private readonly culprits = new Map<string, Culprit | undefined>();
+
+  /** `samples` is the most elements to ask for, of an output that the specification gives as a function. */
+  constructor(
+    private readonly question: Question,
+    private readonly samples: number,
+  ) {
+    this.usual = new Reading(question);
+    this.conditioning = new Conditioning(question);
+  }
+
+  get expected(): Readonly<Record<string, unknown>> {
+    return this.usual.expected;
+  }
+
+  private tabulate({ name, type, before, after }: Compared, description: BufferDescription, among?: number[]): Targets {
+    const [targets, held, ulps] = [new Targets(), viewOf(before), ulpsOf(description)];
+    const sampling = { samples: this.samples, seed: this.question.seed, columns: columnsOf(description), among };
+    walkExpected({ name, type, length: runtimeLength(type, after.length) }, this.expected[name], sampling, {
+      expect(offset, scalar, value) {
+        const basis = typeof value !== 'object' ? 'plain' : value instanceof Interval ? 'derived' : 'stated';
+        const interval = claimed(storedAs(scalar, value), scalar, ulps);
+        targets.add(offset, scalar, basis, interval, typeof value === 'bigint' ? value : undefined);
+      },
+      expectUntouched: (offset, scalar) => keep(targets, held, offset, scalar),
+    });
+    return targets;
+  }
+
+  private culpritAt(place: Place, isBranch: boolean): Culprit | undefined {
+    const key = `${place.name} ${place.offset} ${isBranch}`;
+    if (this.culprits.has(key)) return this.culprits.get(key);
+    let traced: ReturnType<typeof tracing> | undefined;
+    const { epsilon } = precisions[this.question.family.precision ?? 'f32'];
+    const hasForked = (): boolean => isBranch && reading.tally.forks > 0;
+    const reading: Reading = new Reading(
+      this.question,
+      {},
+      (math) => (traced = tracing(math, epsilon, hasForked)).math,
+    );
+    const value = reading.at(place);
+    this.culprits.set(key, traced?.culpritOf(value));
+    return this.culprits.get(key);
+  }
+
+  judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: Hearing): Verdict {
+    const { name } = buffer;
+    const targets = isPartial
+      ? this.tabulate(buffer, description, changedIn(buffer))
+      : (this.tables.get(name) ?? this.tabulate(buffer, description));
+    if (!isPartial) this.tables.set(name, targets);
+    const comparison = new Comparison(buffer, targets);
+    const { misses, doubts } = comparison.sift(isPartial);
+    const appeal = new Appeal(comparison, this.conditioning, own, this.question.family.precision ?? 'f32');
+    const placeOf = (target: number): Place => ({
+      name,
+      description,
+      offset: targets.offsets[target] as number,
+      scalar: targets.scalars[target] as Scalar,
+    });
+    const branching = new Set<number>();
+
+    /** The ruling on a result that the usual outcomes of the specification's branches do not allow. */
+    const onOtherBranches = (target: number, place: Place): Ruling => {
+      const result = { got: comparison.got(target), isUnchanged: comparison.isUnchanged(target), leeway: 0 };
+      const { forks, escaped } = this.usual.tally;
+      if (forks === 0 && !escaped) return 'wrong';
+      const outcome = (this.branches ??= new Branches(this.question, this.usual)).judge(
+        place,
+        targets.values[target] as number,
+        { ...result, leeway: targets.bases[target] === 'derived' ? appeal.leewayAt(target, place) : 0 },
+        !comparison.hasFailed,
+      );
+      if (outcome instanceof Interval) return targets.isNarrow(target, outcome.error) ? 'decided' : 'undecided';
+      if (comparison.isUnwritten(target)) return 'wrong';
+      if (outcome === 'open') branching.add(target);
+      return outcome === 'open' ? 'undecided' : outcome;
+    };
+
+    const onMiss = (target: number, place: Place): Ruling => {
+      const branched = onOtherBranches(target, place);
+      const [basis, value] = [targets.bases[target], targets.values[target] as number];
+      if (branched !== 'wrong' || basis === 'untouched' || comparison.isUnwritten(target)) return branched;
+      const distance = comparison.distanceOf(target);
+      const isClaimed = distance > claimedError(value, place.scalar, ulpsOf(description));
+      if (Number.isFinite(value) && (isClaimed || basis === 'stated' || this.usual.tally.isStrict)) return 'wrong';
+      // After the first wrong element the rest only shape the map, which is not worth more runs.
+      if (comparison.hasFailed)
+        return distance <= targets.errorOf(target) + appeal.leewayAt(target, place) && distance > 0
+          ? 'undecided'
+          : 'wrong';
+      const ruling = appeal.ofMiss(target, place);
+      if (ruling === 'decided' || ruling === 'undecided') onDeparture(targets.errorOf(target) === 0);
+      return ruling;
+    };
+
+    const enter = (target: number, ruling: Ruling): void => {
+      if (ruling === 'wrong') comparison.fail(target);
+      else if (ruling === 'undecided') comparison.undecided.push(target);
+      else comparison[ruling]++;
+    };
+    for (const target of misses) enter(target, onMiss(target, placeOf(target)));
+    if (!comparison.hasFailed)
+      farthestFirst(comparison, doubts).forEach((target, rank) => {
+        if (rank >= mostDoubts || comparison.hasFailed) return enter(target, 'undecided');
+        const ruling = appeal.ofDoubt(target, placeOf(target));
+        enter(target, ruling === 'wrong' ? onOtherBranches(target, placeOf(target)) : ruling);
+      });
+
+    return verdictOf(comparison, 'the specification', (target) =>
+      branching.has(target)
+        ? tooManyBranches(comparison.nameOf(target), this.culpritAt(placeOf(target), true))
+        : tooWide(comparison, target, this.culpritAt(placeOf(target), false)),
+    );
+  }
+}
+
+function farthestFirst(comparison: Comparison, targets: readonly number[]): readonly number[] {
+  if (targets.length <= mostDoubts) return targets;
+  const shares = targets.map((target) => ({
+    target,
+    share: Math.min(Number.MAX_VALUE, comparison.distanceOf(target) / comparison.targets.scaleOf(target)),
+  }));
+  return shares.sort((a, b) => b.share - a.share).map(({ target }) => target);
+}
