@@ -69,6 +69,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
     const sum = new Sum(precision);
     include(sum, a, 1);
     include(sum, b, sign);
+    sum.addsHalf = sign > 0 && (a === 0.5 || b === 0.5);
     return close(sum);
   }
   function total(count: number, term: (index: number) => Real): Sum {
@@ -169,7 +170,12 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
     atan2: (y, x) => finish(angle(name, operand(y), operand(x))),
     lt: comparison('lt'),
     eq: comparison('eq'),
-    floor: stepwise('floor', Math.floor),
+    floor(argument) {
+      const x = operand(argument);
+      // At a tie, either neighbour is the nearest.
+      const least = x instanceof Sum && x.addsHalf ? Math.ceil(x.low) - 1 : Math.floor(x.low);
+      return decide(Math.floor(x.value), least, Math.floor(x.high), 'floor', x);
+    },
     ceil: stepwise('ceil', Math.ceil),
     trunc: stepwise('trunc', Math.trunc),
     round: stepwise('round', realFunctions.round),

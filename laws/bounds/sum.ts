@@ -6,6 +6,8 @@ import { Interval, outside, rounded } from './interval.js';
 import { type Precision, quantumOf } from './precision.js';
 
 export class Sum extends Interval {
+  /** Whether it is `x + 0.5`, whose floor is the usual way to say the nearest whole number. */
+  addsHalf = false;
   /** Exact zeros are not counted: adding one loses nothing. */
   private terms = 0;
   /** The most that the terms above 0, and those below it, may come to. */
