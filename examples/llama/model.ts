@@ -70,14 +70,36 @@ export const assemble = (sizes: Sizes, { has, matrix, vector }: WeightSource): G
 const KNOWN =
   /^(token_embd|output|output_norm|rope_freqs|blk\.\d+\.(attn_(norm|q|k|v|output)|ffn_(norm|gate|up|down)))\.weight$/;
 
+/** The `llama.` settings that are read below, and those that cannot change the output. */
+const UNDERSTOOD = [
+  /^((embedding|feed_forward|context)_length|block_count|vocab_size|tensor_data_layout)$/,
+  /^attention\.(head_count(_kv)?|key_length|layer_norm_(rms_)?epsilon|sliding_window)$/,
+  /^rope\.(dimension_count|freq_base|scale_linear|scaling\.(type|factor|original_context_length|finetuned))$/,
+];
+
+/** Any other setting may change the output, so it must have the value that a plain Llama implies. */
+function refuseOtherSettings(metadata: TensorFile['metadata'], headSize: number): void {
+  const plain: Record<string, unknown> = {
+    expert_count: 0,
+    expert_used_count: 0,
+    'attention.causal': true,
+    'attention.clamp_kqv': 0,
+    'attention.max_alibi_bias': 0,
+    'attention.value_length': headSize,
+    'rope.scaling.attn_factor': 1,
+  };
+  for (const [key, value] of metadata) {
+    const name = key.slice('llama.'.length);
+    if (key.startsWith('llama.') && value !== plain[name] && !UNDERSTOOD.some((pattern) => pattern.test(name)))
+      throw new FormatError(`The model sets ${key} to ${String(value)}, which this does not run.`);
+  }
+}
+
 /** Throws a `FormatError` that names whatever this example cannot run. */
 export function sizesOf({ metadata, tensors }: TensorFile): Sizes {
   const architecture = metadata.get('general.architecture') ?? 'not given';
   if (architecture !== 'llama')
     throw new FormatError(`The architecture is ${String(architecture)}, and this runs llama only.`);
-  const scaling = metadata.get('llama.rope.scaling.type') ?? 'none';
-  if (scaling !== 'none')
-    throw new FormatError(`The model scales RoPE by ${String(scaling)}, which this does not run.`);
   const extra = tensors.find(({ name }) => !KNOWN.test(name));
   if (extra !== undefined) throw new FormatError(`The model has ${extra.name}, which is no part of a plain Llama.`);
 
@@ -88,6 +110,17 @@ export function sizesOf({ metadata, tensors }: TensorFile): Sizes {
   };
   const [width, heads] = [number('embedding_length'), number('attention.head_count')];
   const headSize = number('attention.key_length', width / heads);
+  const rotated = number('rope.dimension_count', headSize);
+  const scaling = metadata.get('llama.rope.scaling.type') ?? 'linear';
+  if (scaling !== 'none' && scaling !== 'linear')
+    throw new FormatError(`The model scales RoPE by ${String(scaling)}, which this does not run.`);
+  // A factor of 0 says that there is none. `scale_linear` is the older name.
+  const factorKey = ['rope.scaling.factor', 'rope.scale_linear'].find(
+    (key) => (metadata.get(`llama.${key}`) ?? 0) !== 0,
+  );
+  const stretch = scaling === 'none' || factorKey === undefined ? 1 : number(factorKey);
+  refuseOtherSettings(metadata, headSize);
+  const context = number('context_length');
   return {
     layers: number('block_count'),
     width,
@@ -96,9 +129,17 @@ export function sizesOf({ metadata, tensors }: TensorFile): Sizes {
     kvHeads: number('attention.head_count_kv', heads),
     headSize,
     vocabulary: tensors.find(({ name }) => name === 'token_embd.weight')?.shape[0] ?? 0,
-    context: number('context_length'),
+    // Within a sliding window, attention sees every earlier token.
+    context: Math.min(
+      context,
+      metadata.get('llama.attention.sliding_window') === 0 ? context : number('attention.sliding_window', context),
+    ),
     epsilon: number('attention.layer_norm_rms_epsilon'),
-    rope: { rotated: number('rope.dimension_count', headSize), base: number('rope.freq_base', 10000) },
+    rope: {
+      rotated,
+      base: number('rope.freq_base', 10000),
+      factors: Array.from({ length: rotated / 2 }, () => stretch),
+    },
   };
 }
 
@@ -142,6 +183,7 @@ export const loadModel = (device: Device, file: TensorFile, onProgress?: (share:
       });
 
     const sizes = sizesOf(file);
-    const factors = has('rope_freqs.weight') ? yield* values('rope_freqs.weight', sizes.rope.rotated / 2) : undefined;
+    const own = has('rope_freqs.weight') ? yield* values('rope_freqs.weight', sizes.rope.rotated / 2) : [];
+    const factors = Array.from(sizes.rope.factors ?? [], (stretch, pair) => stretch * (own[pair] ?? 1));
     return yield* assemble({ ...sizes, rope: { ...sizes.rope, factors } }, { has, matrix, vector });
   });

@@ -49,6 +49,7 @@ export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
       const spaced = text !== '' && setting<boolean>('add_space_prefix', true) ? ` ${text}` : text;
       const merged = merge([...spaced.replaceAll(' ', SPACE)]);
       const ids = merged.flatMap((piece) => tokens.get(piece) ?? Array.from(utf8.encode(piece), byteToken));
+      if (setting<boolean>('add_eos_token', false)) ids.push(setting('eos_token_id', 2));
       return setting<boolean>('add_bos_token', true) ? [setting('bos_token_id', 1), ...ids] : ids;
     },
     bytesOf(token) {

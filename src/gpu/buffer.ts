@@ -10,6 +10,7 @@ import type { ArrayType, Type } from '../types/type.js';
 import { owned } from './borrow.js';
 import type { BufferHandle, BufferRange } from './command.js';
 import { blaming, gpuError } from './error.js';
+import { noteWrite } from './last-written.js';
 import { type Gpu, raise, send } from './program.js';
 
 /** The bytes of a host value, marked as `owned` unless they are a view of it. */
@@ -118,6 +119,7 @@ export class DeviceBuffer<out T extends Type = Type> {
       if (offset < 0 || end > this.size)
         throw gpuError('out-of-range', `${view.byteLength} bytes at offset ${offset} do not fit in ${this.size}.`);
       const bytes = bytesOf(view, end === this.size && this.range.size > this.size);
+      noteWrite(this.range.buffer, this.range.offset + offset, bytes);
       return send({ tag: 'WriteBuffer', buffer: this.range.buffer, offset: this.range.offset + offset, bytes });
     });
   }

@@ -19,7 +19,7 @@ import {
   uniform,
   workgroupId,
 } from '../index.js';
-import { lookBack } from './collective/look-back.js';
+import { lookBack, postsLength, takeTicket } from './collective/look-back.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
 import {
@@ -70,14 +70,16 @@ const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: P
   return kernel(
     { name: 'scan_tiles', workgroup: [shape.invocations], bindings, waitsOnWorkgroups },
     function* (handles) {
-      const tile = new Tile(shape, workgroupId.x, handles.length);
       const source: unknown = Reflect.get(handles, 'carries');
+      const posts = source as Ref<ArrayType<'atomic<u32>'>>;
+      const position = waitsOnWorkgroups ? yield* takeTicket(posts) : workgroupId.x;
+      const tile = new Tile(shape, position, handles.length);
       const carryInto =
         (teams: Teams) =>
         (total: Exp): ShaderBlock<Exp> =>
           waitsOnWorkgroups
-            ? lookBack(fold, teams, source as Ref<ArrayType<'atomic<u32>'>>, workgroupId.x, total)
-            : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(workgroupId.x));
+            ? lookBack(fold, teams, posts, position, total)
+            : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(position));
       const values = tile.lift(fold, yield* tile.load(handles.x));
       yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
     },
@@ -121,7 +123,7 @@ export function* scanPasses(
   if (workgroups === 1) yield* run('none');
   else if (workgroups === 0) return;
   else if (tiling.singlePass)
-    yield* run('look-back', { carries: yield* device.zeros(array(u32), 2 * workgroups, { label: 'posts' }) });
+    yield* run('look-back', { carries: yield* device.zeros(array(u32), postsLength(workgroups), { label: 'posts' }) });
   else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
 }
 

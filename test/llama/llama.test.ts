@@ -96,9 +96,26 @@ describe.runIf(hasData)('llama', () => {
     });
   });
 
+  test.each([
+    [{ 'rope.scale_linear': 4 }, 4],
+    [{ 'rope.scaling.factor': 2, 'rope.scale_linear': 4 }, 2],
+    [{ 'rope.scaling.factor': 2, 'rope.scaling.type': 'none' }, 1],
+    [{ 'rope.scaling.factor': 0, 'rope.scaling.type': 'linear' }, 1],
+  ])('a model with %j divides its frequencies by %i', async (settings, factor) => {
+    const original = await open('models', 'stories260K-Q4_0.gguf');
+    const added = Object.entries(settings).map(([key, value]) => [`llama.${key}`, value]);
+    const file = { ...original, metadata: new Map([...original.metadata, ...added]) } as TensorFile;
+    const program = Gpu.withDevice(function* (device) {
+      return (yield* loadModel(device, file)).rope.factors;
+    });
+    expect(await run(cpu())(program)()).toMatchObject({ right: Array(4).fill(factor) });
+  });
+
   test.each<[string, unknown, RegExp]>([
     ['tokenizer.ggml.model', 'gpt2', /tokenizer is gpt2/],
     ['llama.rope.scaling.type', 'yarn', /scales RoPE by yarn/],
+    ['llama.rope.scaling.attn_factor', 1.5, /sets llama.rope.scaling.attn_factor to 1.5/],
+    ['llama.attention.causal', false, /sets llama.attention.causal to false/],
     ['llama.block_count', undefined, /llama.block_count is missing/],
     ['llama.feed_forward_length', 100, /ffn_gate.weight is 172x64, and should be 100x64/],
     ['llama.block_count', 6, /no tensor "blk.5.attn_norm.weight"/],

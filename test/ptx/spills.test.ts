@@ -10,10 +10,10 @@ import { unpack } from '../../src/types/pack.js';
 import { hasPtxas, ptxOf, resourcesOf } from './ptxas.js';
 
 const target = 'sm_90a';
-const abilities = { ...abilitiesOf(targetNamed(target)), multiprocessors: 132 };
+const h100 = { ...abilitiesOf(targetNamed(target)), multiprocessors: 132 };
 
-/** The kernels that a family picks for a shape on an H100. Nothing is allocated, and nothing runs. */
-async function kernelsOf(family: Family, shape): Promise<Kernel[]> {
+/** The kernels that a family picks for a shape, by default on an H100. Nothing is allocated, and nothing runs. */
+async function kernelsOf(family: Family, shape, abilities = h100): Promise<Kernel[]> {
   const kernels: Kernel[] = [];
   const driver = {
     info: { backend: 'cuda', name: 'H100', driver: '', abilities },
@@ -44,7 +44,7 @@ async function kernelsOf(family: Family, shape): Promise<Kernel[]> {
 const families = Object.values(library).flatMap((each) => [each, each.family].filter(isFamily));
 const cube = (size: number, weights: string) => ({ m: size, k: size, n: size, weights, xPadding: 0, yPadding: 0 });
 const cases = [
-  ...families.flatMap((family) => (family.typical === undefined ? [] : [{ family, shape: family.typical(abilities) }])),
+  ...families.flatMap((family) => (family.typical === undefined ? [] : [{ family, shape: family.typical(h100) }])),
   ...[cube(4096, 'F32'), cube(4097, 'F32'), cube(4096, 'Q4_0')].map((shape) => ({
     family: library.matmul.family,
     shape,
@@ -57,5 +57,11 @@ describe.skipIf(!hasPtxas)("the library's default tilings", () => {
     expect(kernels).not.toEqual([]);
     for (const kernel of kernels)
       expect(resourcesOf(ptxOf(kernel, { arch: target })), kernel.name).toMatchObject({ stack: 0, spilled: 0 });
+  });
+
+  test('attention keeps them on sm_75 too, where tiles are copied through registers', async () => {
+    const { family } = library.attention;
+    const [kernel] = await kernelsOf(family, family.typical!(h100), abilitiesOf(targetNamed('sm_75')));
+    expect(resourcesOf(ptxOf(kernel!, { arch: 'sm_75' }))).toMatchObject({ stack: 0, spilled: 0 });
   });
 });

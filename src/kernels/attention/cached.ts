@@ -12,6 +12,7 @@ import {
   u32,
 } from '../../index.js';
 import { demandBuffers, demandCounts, demandLengths, demandOptions } from '../collective/sizes.js';
+import { demandPositions, oneUnlessAmbiguous } from '../model/positions.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
@@ -52,7 +53,7 @@ const cachedFamily = family({
       q: { input: array(f32), length },
       k: cache,
       v: cache,
-      positions: { input: array(u32), length: batches, range: [0, keys] as const },
+      positions: { input: array(u32), length: batches, range: [0, Math.max(0, keys - 1)] as const },
       y: { output: array(f32), length, columns: headSize },
     };
   },
@@ -98,14 +99,20 @@ export function cachedAttention(
   buffers: Buffers & { readonly positions: DeviceBuffer<ArrayType<'u32'>> },
   options: CachedAttentionOptions,
 ): Gpu<void> {
-  return Gpu.region(() => {
+  return Gpu.region(function* () {
     demandBuffers('cachedAttention', buffers, 'q', 'k', 'v', 'positions', 'y');
     demandOptions('cachedAttention', options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
     const { capacity, scale, tiling } = options;
     demandCounts('cachedAttention', { capacity });
     const shape = headShapeOf('cachedAttention', buffers, options, [1, capacity], f32);
     demandLengths('cachedAttention', { positions: [buffers.positions, shape.batches] });
-    return program(device, buffers, shape, pickTiling(cachedFamily, shape, device.abilities, tiling), scale);
+    const { q, positions } = buffers;
+    const count =
+      options.batches ??
+      oneUnlessAmbiguous('cachedAttention', 'batches', positions.length, q.length / (options.heads * shape.headSize));
+    const remedy = 'Give the cache a greater capacity';
+    if (capacity > 0) yield* demandPositions('cachedAttention', positions, { count, limit: capacity, remedy });
+    yield* program(device, buffers, shape, pickTiling(cachedFamily, shape, device.abilities, tiling), scale);
   });
 }
 

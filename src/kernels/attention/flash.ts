@@ -39,6 +39,8 @@ export interface FlashPlan {
   readonly method: TileMethod;
   readonly headSize: number;
   readonly causal: boolean;
+  /** Whether tiles pass through registers on their way to the matrix hardware, for want of async copies. */
+  readonly stagesInRegisters: boolean;
   readonly invocations: number;
   /** The sides of a tile of scores. */
   readonly rows: number;
@@ -63,10 +65,25 @@ const combined = (values: readonly Real[], op: 'add' | 'max'): Real =>
     ? (values[0] as Real)
     : combined(values.slice(0, values.length >> 1), op)[op as 'add'](combined(values.slice(values.length >> 1), op));
 
-const weightsOf = (scores: HeldValues, origins: PerRow, scale: Real): Shader<HeldValues> =>
-  unroll([scores.length, scores[0]?.length ?? 0], (row, column) =>
-    define((scores[row]?.[column] as Real).fma(scale, (origins[row] as Real).mul(scale).neg()).exp2()),
-  );
+/**
+ * The fused multiply-add leaves the rounding error of `origin * scale` in the exponent. Past 2^26 that could overflow a
+ * weight, so such a row takes the power of two below `scale`, whose products are exact. Its scores are equal or
+ * several units apart, and were rounded by as much.
+ */
+const exactScale = (origin: Real, scale: Real): Real =>
+  origin
+    .mul(scale)
+    .abs()
+    .lt(2 ** 26)
+    .select(scale, scale.bitcast(u32).and(0x7f800000).bitcast(f32));
+
+function weightsOf(scores: HeldValues, origins: PerRow, scale: Real): Shader<HeldValues> {
+  const scales = origins.map((origin) => exactScale(origin, scale));
+  return unroll([scores.length, scores[0]?.length ?? 0], (row, column) => {
+    const own = scales[row] as Real;
+    return define((scores[row]?.[column] as Real).fma(own, (origins[row] as Real).mul(own).neg()).exp2());
+  });
+}
 
 /** Measures all that is summed so far from new origins. */
 const rescaled = (
@@ -101,7 +118,8 @@ const anyOf = (condition: Exp<'bool'>, turn: Exp<'u32'>): Shader<Exp<'bool'>> =>
     return (yield* latest.uniformLoad()).eq(turn);
   });
 
-export const flashKernel = memoised(({ method, headSize, causal, invocations, rows, keys, schedule }: FlashPlan) => {
+export const flashKernel = memoised((plan: FlashPlan) => {
+  const { method, headSize, causal, invocations, rows, keys, schedule } = plan;
   const elements = array(method.element);
   const bindings = {
     sizes: uniform(sizesType),
@@ -113,7 +131,7 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
   const width = Math.ceil(headSize / 16) * 16;
   const [stages, lead] = [schedule === 'single' ? 1 : 2, schedule === 'ahead' ? 1 : 0];
   // The sums, the scores and the weights, and some to spare. A multiprocessor has 65536.
-  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + 48;
+  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + (plan.stagesInRegisters ? 128 : 48);
   const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
 
   return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, y }) {
@@ -246,8 +264,8 @@ export const flashKernel = memoised(({ method, headSize, causal, invocations, ro
     yield* commitCopies();
     yield* waitCopies();
 
-    // A total is about 1 or more, unless the query sees no key.
-    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => make(f32, 1).div(total.max(0.5)));
+    // A total is at least 1/4, unless the query sees no key.
+    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => make(f32, 1).div(total.max(0.125)));
     const results = eachOf(yield* outputs.values(running.sums), (value, row) => value.mul(shares[row] as Real));
     yield* outputs.store(headOf(y, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
   });

@@ -7,6 +7,7 @@ import {
   type Abilities,
   array,
   type ArrayType,
+  assert,
   define,
   type Device,
   type DeviceBuffer,
@@ -34,6 +35,7 @@ import {
   workgroupId,
 } from '../../index.js';
 import { componentsOf, type Packet, packetType, type PacketWidth, times, widthFor } from '../common/packet.js';
+import { nanFrom } from '../model/positions.js';
 import { type AttentionShape, MASKED, NO_SCORE, sizesOf, sizesType, visibleTo } from './shape.js';
 
 /** Every subgroup is full in a workgroup of this size. */
@@ -94,8 +96,12 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
     const batch = token.div(sizes.field('queries'));
 
     yield* when(batch.lt(sizes.field('batches')), function* () {
+      const position = positions?.at(batch);
+      const isCached = position?.lt(keys).or(keys.eq(0));
+      if (isCached !== undefined)
+        yield* assert(isCached, 'a position is past the end of the cache. Give it a greater capacity');
       const visible =
-        positions?.at(batch).min(keys.sub(1)).add(1).min(keys) ??
+        position?.min(keys.sub(1)).add(1).min(keys) ??
         (sees === 'causal' ? visibleTo(token.rem(sizes.field('queries')), sizes) : keys);
       const share = visible.add(parts - 1).div(parts);
       const [first, end] = [part.mul(share).min(visible), part.add(1).mul(share).min(visible)];
@@ -164,7 +170,8 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
       for (const [head, { origin, total, sums }] of last.entries()) {
         const slot = firstRow.add(head).mul(parts).add(part);
         if (weights !== undefined) yield* when(lane.eq(0), weights.at(slot).store(make(vec(2, f32), origin, total)));
-        for (const [i, sum] of sums.entries()) {
+        for (const [i, own] of sums.entries()) {
+          const sum = isCached?.select(own, nanFrom(keys)) ?? own;
           const place = y.at(slot.mul(packets).add(columns[i] as Exp<'u32'>));
           yield* when(exists(i), parts > 1 ? place.store(sum) : storeAs(element, place, normalised(sum, total)));
         }

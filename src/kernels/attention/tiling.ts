@@ -34,6 +34,7 @@ export const planOf = (
   method: tileMethod(abilities, element),
   headSize,
   causal,
+  stagesInRegisters: tileMethod(abilities, element).kind === 'products' && !abilities.asyncCopy,
   invocations,
   rows,
   keys,

@@ -4,13 +4,37 @@
  * its state, so a reader that finds the same state in both has the whole value with no fence.
  */
 import type { ArrayType, Atomic, Exp, Ref, ShaderBlock } from '../../index.js';
-import { barrier, breakOut, i32, loop, subgroup, u32, variable, when, workgroupMemory } from '../../index.js';
+import {
+  barrier,
+  breakOut,
+  i32,
+  loop,
+  localIndex,
+  subgroup,
+  u32,
+  variable,
+  when,
+  workgroupCount,
+  workgroupMemory,
+} from '../../index.js';
 import type { Fold } from './operator.js';
 import type { Teams } from './teams.js';
 
 const [absent, own, running] = [0, 1, 2];
 
-/** `posts` has two words a tile, and starts as zeros. The fold's type is 32 bits, and a team is a whole subgroup. */
+/** The length of `posts`, which starts as zeros: two words a tile, and then the ticket counter. */
+export const postsLength = (tiles: number): number => 2 * tiles + 1;
+
+/** This workgroup's tile, from an atomic ticket. Whatever order workgroups start in, each then waits only for ones that have started. */
+export function* takeTicket(posts: Ref<ArrayType<Atomic<'u32'>>>): ShaderBlock<Exp<'u32'>> {
+  const ticket = yield* workgroupMemory(u32, { label: 'ticket', uninitialized: true });
+  yield* when(localIndex.eq(0), function* () {
+    yield* ticket.store(yield* posts.at(workgroupCount.x.mul(2)).atomicAdd(1));
+  });
+  return yield* ticket.uniformLoad();
+}
+
+/** `tile` is the workgroup's ticket. The fold's type is 32 bits, and a team is a whole subgroup. */
 export function* lookBack(
   fold: Fold,
   teams: Teams,

@@ -17,7 +17,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandArrays, type Floats } from './sizes.js';
@@ -133,7 +133,7 @@ const geluFamily = family({
 
 /** How much of the buffers an activation takes, and how to run it. */
 export interface ActivationOptions {
-  /** By default, all of `y`. */
+  /** By default, all of `y`, which must then have room for the input. */
   readonly length?: number;
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
@@ -153,6 +153,8 @@ function activate<K extends string>(
   const { length = (buffers.y as Floats | undefined)?.length ?? 0, tiling } = options;
   demandCounts(name, { length });
   demandArrays<string>(name, buffers, Object.fromEntries(names.map((key) => [key, [f32, length]])));
+  if (options.length === undefined && inputs.every((key) => buffers[key].length > length))
+    refuse(name, `y has ${length} elements, fewer than ${inputs.join(' and ')}. Make it as long, or give length`);
   return program(
     device,
     buffers,

@@ -6,6 +6,7 @@ import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
+  assert,
   type Device,
   type DeviceBuffer,
   f32,
@@ -25,6 +26,8 @@ import {
 } from '../../index.js';
 import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
 import { flatFamily, type FlatTiling } from './flat.js';
+import { demandPositions, nanFrom, oneUnlessAmbiguous } from './positions.js';
+import { capacityOf } from './rope-table.js';
 import { demandArrays, type Floats } from './sizes.js';
 
 /** `x` is `tokens` by `heads` by `headSize`. */
@@ -39,7 +42,7 @@ export interface RopeShape {
 }
 
 const sizes = struct(
-  { count: u32, heads: u32, headSize: u32, pairs: u32, step: u32, distance: u32 },
+  { count: u32, heads: u32, headSize: u32, pairs: u32, step: u32, distance: u32, capacity: u32 },
   { label: 'Sizes' },
 );
 const turnsType = array(vec(2, f32));
@@ -55,12 +58,10 @@ const ropeKernel = memoised((invocations: number) => {
     when(globalId.x.lt(sizes.field('count')), function* () {
       const pairs = sizes.field('pairs');
       const [head, pair] = [globalId.x.div(pairs), globalId.x.rem(pairs)];
-      const turn = turns.at(
-        positions
-          .at(head.div(sizes.field('heads')))
-          .mul(pairs)
-          .add(pair),
-      );
+      const [position, capacity] = [positions.at(head.div(sizes.field('heads'))), sizes.field('capacity')];
+      const isInTable = position.lt(capacity);
+      yield* assert(isInTable, 'a position is past the end of turns. Make the table with a greater capacity');
+      const turn = isInTable.select(turns.at(position.min(capacity.sub(1)).mul(pairs).add(pair)), nanFrom(position));
       const first = head.mul(sizes.field('headSize')).add(pair.mul(sizes.field('step')));
       const [real, imaginary] = [x.at(first), x.at(first.add(sizes.field('distance')))];
       const [a, b] = [yield* real.load(), yield* imaginary.load()];
@@ -89,7 +90,13 @@ function* program(
   const count = tokens * heads * pairs;
   const [step, distance] = shape.pairs === 'adjacent' ? [2, 1] : [1, pairs];
   if (count === 0) return;
-  const bound = { sizes: { count, heads, headSize, pairs, step, distance }, positions, turns: turns.as(turnsType), x };
+  const capacity = Math.floor(turns.length / shape.rotated);
+  const bound = {
+    sizes: { count, heads, headSize, pairs, step, distance, capacity },
+    positions,
+    turns: turns.as(turnsType),
+    x,
+  };
   yield* device.dispatch(ropeKernel(invocations), bound, { invocations: count });
 }
 
@@ -129,7 +136,7 @@ const ropeFamily = family({
   typical: () => ({ tokens: 128, heads: 32, headSize: 128, rotated: 128, pairs: 'adjacent' as const }),
 });
 
-/** The sizes of a rotation, and how to run it. By default it has one token, and turns the whole head in adjacent pairs. */
+/** The sizes of a rotation, and how to run it. By default it has one token, if its buffers hold no more, and turns the whole head in adjacent pairs. */
 export interface RopeOptions
   extends Pick<RopeShape, 'heads' | 'headSize'>, Partial<Pick<RopeShape, 'tokens' | 'rotated' | 'pairs'>> {
   readonly tiling?: Partial<FlatTiling> | undefined;
@@ -137,52 +144,31 @@ export interface RopeOptions
 
 /** Turns each pair of `x`, in place, by its token's position. Positions are read on the device, so a recording serves them all. */
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
-  return Gpu.gen(() => {
+  return Gpu.gen(function* () {
     demandBuffers('rope', buffers, 'x', 'positions', 'turns');
     demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
-    const { tokens = 1, heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
-    demandCounts('rope', { tokens, heads, headSize, rotated });
+    const { heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
+    demandCounts('rope', { tokens: options.tokens ?? 1, heads, headSize, rotated });
     if (rotated % 2 !== 0 || rotated > headSize)
       refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
     if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
+    demandArrays('rope', buffers, { x: [f32, 0], positions: [u32, 0], turns: [f32, 0] });
+    const { x, positions, turns } = buffers;
+    const tokens =
+      options.tokens ?? oneUnlessAmbiguous('rope', 'tokens', positions.length, x.length / (heads * headSize));
     demandArrays('rope', buffers, {
       x: [f32, tokens * heads * headSize],
       positions: [u32, tokens],
       turns: [f32, tokens === 0 ? 0 : rotated],
     });
     const shape = { tokens, heads, headSize, rotated, pairs };
-    return program(device, buffers, shape, pickTiling(ropeFamily, shape, device.abilities, tiling));
+    const picked = pickTiling(ropeFamily, shape, device.abilities, tiling);
+    if (tokens * heads * rotated === 0) return;
+    const remedy = 'Make the table with a greater capacity';
+    yield* demandPositions('rope', positions, { count: tokens, limit: capacityOf(turns, rotated), remedy });
+    yield* program(device, buffers, shape, picked);
   });
 }
 
 /** Every tiling of `rope`, for the laws and the tuner. */
 rope.family = ropeFamily as Family<RopeShape, FlatTiling, ReturnType<typeof ropeFamily.buffers>>;
-
-/** What `ropeTable` covers. */
-export interface RopeTableOptions {
-  /** Positions from 0 up to this. */
-  readonly capacity: number;
-  readonly rotated: number;
-  /** 10000 by default. */
-  readonly base?: number;
-  /** What each pair's frequency is divided by, to stretch the context. */
-  readonly factors?: ArrayLike<number>;
-}
-
-/** For each position and pair, the cosine and sine of `position * base ** (-2 * pair / rotated)`. Bad sizes throw a `GpuError`. */
-export function ropeTable({ capacity, rotated, base = 10000, factors }: RopeTableOptions): Float32Array<ArrayBuffer> {
-  const pairs = rotated / 2;
-  demandCounts('ropeTable', { capacity, 'half of rotated': pairs });
-  if (!(base > 0)) refuse('ropeTable', `base must be above 0; got ${base}`);
-  if ((factors?.length ?? pairs) !== pairs)
-    refuse('ropeTable', `it needs ${pairs} factors, and got ${factors?.length}`);
-  const table = new Float32Array(capacity * rotated);
-  for (let pair = 0; pair < pairs; pair++) {
-    const frequency = base ** (-pair / pairs) / (factors?.[pair] ?? 1);
-    for (let position = 0; position < capacity; position++) {
-      table[position * rotated + 2 * pair] = Math.cos(position * frequency);
-      table[position * rotated + 2 * pair + 1] = Math.sin(position * frequency);
-    }
-  }
-  return table;
-}

@@ -13,7 +13,7 @@ import {
   refuse,
 } from '../collective/sizes.js';
 import { teamShape } from '../collective/teams.js';
-import { tileFault, tileShortlist, type PrimitiveTiling } from '../collective/tile.js';
+import { tileFault, tileShortlist } from '../collective/tile.js';
 import { memoryFault } from '../common/limits.js';
 import { isCuda } from '../common/target.js';
 import { scanPasses } from '../scan.js';
@@ -58,7 +58,8 @@ function* passes(
     keys: yield* words(length, 'keys'),
     values: values === undefined ? undefined : yield* words(length, 'values'),
   };
-  const scanTiling = { ...(tileShortlist(abilities)[0] as PrimitiveTiling), singlePass: false };
+  const fitting = tileShortlist(abilities).find((each) => tileFault(each, abilities) === undefined);
+  const scanTiling = { ...(fitting ?? { invocations: tiling.invocations, rounds: 4 }), singlePass: false };
   const move = moveKeys({ ...shape, withValues: values !== undefined });
   for (let shift = 0; shift < 32; shift += tiling.bits, [from, to] = [to, from]) {
     const pass = { length, shift, ...flipsOf(keys.type.element, descending) };
