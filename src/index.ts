@@ -46,7 +46,6 @@ export {
   fold,
   forRange,
   loop,
-  type LoopRange,
   returnEarly,
   scope,
   switchOn,
@@ -55,6 +54,7 @@ export {
   whileLoop,
 } from './shader/control.js';
 export { assert, print } from './shader/debug.js';
+export { discard } from './shader/discard.js';
 export type { Exp, Index, Operand } from './shader/exp-types.js';
 export { loadFragment, multiplyFragments, storeFragment } from './shader/fragments.js';
 export { fn, procedure } from './shader/functions.js';
@@ -85,6 +85,7 @@ export {
   workgroupMemory,
 } from './shader/memory.js';
 export { Shader, type ShaderBlock, type ShaderBody, workgroupSize } from './shader/program.js';
+export type { LoopRange } from './shader/range.js';
 export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/reduce.js';
 export type { Ref } from './shader/ref.js';
 export { subgroup } from './shader/subgroup.js';

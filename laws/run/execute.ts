@@ -2,7 +2,7 @@
 import { type BufferDescriptions, describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import type { Family, FamilyArguments } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
-import { defer } from '../../src/free/free.js';
+import { defer, fromBody } from '../../src/free/free.js';
 import { DeviceBuffer } from '../../src/gpu/buffer.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Device } from '../../src/gpu/device.js';
@@ -113,7 +113,7 @@ export const executeCase = (
     defer(function* () {
       const descriptions = family.buffers(shape);
       const uploaded = yield* upload(device, descriptions, inputs, guards);
-      yield* defer(() => family.program(device, uploaded.arguments, shape, tiling));
+      yield* fromBody(() => family.program(device, uploaded.arguments, shape, tiling));
       return yield* download(descriptions, uploaded, guards);
     }),
   );

@@ -3,30 +3,42 @@
  * A failure unwinds it as an exception would, so `catch` and `finally` work in generators.
  */
 import { type Block, Free, type Node, type Steps } from './free.js';
+import { type Ledger, makeCurrent, positionOf, settle } from './ledger.js';
+import { placed } from './trace.js';
 
 /** Where a program stands: at an operation that needs an answer, or at its end. */
 export type Position<F> = Extract<Node<F>, { tag: 'pure' | 'operation' }>;
 
-type Frame<F> = ((value: never) => Block<F, unknown>) | Steps<F, unknown>;
+type Frame<F> =
+  ((value: never) => Block<F, unknown>) | { readonly steps: Steps<F, unknown>; readonly isUsers: boolean };
+
+/** A generator object runs once. Started again, it would do nothing. */
+const started = new WeakSet<object>();
 
 const isSteps = (value: unknown): boolean =>
   typeof (value as Partial<Steps<never, unknown>> | null | undefined)?.next === 'function' &&
   Symbol.iterator in (value as object);
 
-function notAProgram(value: unknown): TypeError {
-  const isAsync = value instanceof Promise || Symbol.asyncIterator in Object(value);
-  return new TypeError(
-    isAsync
-      ? 'Expected a Shader or a Gpu program, got the result of an async function. Use function* and yield*, with Gpu.fromPromise to wait.'
-      : `Expected a Shader or a Gpu program, got ${value === undefined ? 'undefined' : `a value of type ${typeof value}`}. ` +
-          'A callback must return a program, or be a generator function that uses yield*.',
-  );
+function notAProgram(value: unknown): string {
+  // This error is the one to report, whatever the function goes on to throw.
+  if (value instanceof Promise) value.catch(() => undefined);
+  return value instanceof Promise || Symbol.asyncIterator in Object(value)
+    ? 'Expected a Shader or a Gpu program, got the result of an async function. Use function* and yield*, with Gpu.fromPromise to wait.'
+    : `Expected a Shader or a Gpu program, got ${value === undefined ? 'undefined' : `a value of type ${typeof value}`}. ` +
+        'A callback must return a program, or be a generator function that uses yield*.';
 }
+
+const usedTwice =
+  'A generator object is run a second time, and it can run only once. ' +
+  'Call the generator function again, or make a program of it with Shader.gen or Gpu.gen.';
 
 export class Cursor<F> {
   private readonly stack: Frame<F>[];
 
-  constructor(program: Free<F, unknown>) {
+  constructor(
+    program: Free<F, unknown>,
+    private readonly ledger?: Ledger,
+  ) {
     this.stack = [() => program];
   }
 
@@ -41,7 +53,21 @@ export class Cursor<F> {
   }
 
   private resume(input: unknown, inputIsError: boolean): Position<F> {
-    const { stack } = this;
+    const outer = makeCurrent(this.ledger);
+    try {
+      return this.proceed(input, inputIsError);
+    } finally {
+      this.trace(false);
+      makeCurrent(outer);
+    }
+  }
+
+  private trace(isUsers: boolean): void {
+    if (this.ledger !== undefined) this.ledger.isTracing = isUsers;
+  }
+
+  private proceed(input: unknown, inputIsError: boolean): Position<F> {
+    const { stack, ledger } = this;
     let value = input;
     let failed = inputIsError;
     for (let frame = stack.pop(); frame !== undefined; frame = stack.pop()) {
@@ -49,37 +75,54 @@ export class Cursor<F> {
         let next: unknown;
         if (typeof frame === 'function') {
           if (failed) continue;
+          this.trace(false);
           next = frame(value as never);
         } else {
-          const step = failed ? frame.throw(value) : frame.next(value);
+          if (failed) ledger?.forgive();
+          this.trace(frame.isUsers);
+          const step = failed ? frame.steps.throw(value) : frame.steps.next(value);
           failed = false;
           next = value = step.value;
-          if (step.done === true) continue;
+          if (step.done === true) {
+            if (value instanceof Free && value.node.tag !== 'pure') ledger?.noteReturned(value, true);
+            continue;
+          }
           stack.push(frame);
         }
         const position = this.descend(next);
         if (position?.tag === 'operation') return position;
         value = position?.value;
+        if (value instanceof Free) ledger?.noteReturned(value, false);
       } catch (error) {
         value = error;
         failed = true;
       }
     }
-    if (failed) throw value;
-    return { tag: 'pure', value };
+    if (!failed) return { tag: 'pure', value };
+    ledger?.forgive();
+    throw value;
   }
 
   /** Unfolds a block to its first position. A generator is left on the stack to be started. */
   private descend(block: unknown): Position<F> | undefined {
+    const { ledger } = this;
     let current = block;
+    let isUsers = false;
     while (current instanceof Free) {
-      const { node } = current as Free<F, unknown>;
+      const { node, origin } = current as Free<F, unknown>;
+      settle(current);
+      if (origin !== undefined && ledger !== undefined) ledger.latest = origin;
       if (node.tag === 'pure' || node.tag === 'operation') return node;
       if (node.tag === 'bind') this.stack.push(node.next);
+      else this.trace((isUsers = node.isUsers));
       current = node.tag === 'bind' ? node.first : node.make();
     }
-    if (!isSteps(current)) throw notAProgram(current);
-    this.stack.push(current as Steps<F, unknown>);
+    // A callback that returns nothing has most likely just dropped the program that it should return.
+    if (!isSteps(current))
+      throw new TypeError(placed(positionOf(ledger?.newest ?? ledger?.latest), notAProgram(current)));
+    if (started.has(current as object)) throw new TypeError(placed(positionOf(ledger?.latest), usedTwice));
+    started.add(current as object);
+    this.stack.push({ steps: current as Steps<F, unknown>, isUsers });
     return undefined;
   }
 }

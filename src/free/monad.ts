@@ -1,7 +1,7 @@
 /** The functions and fp-ts instances that both of our monads have, under fp-ts's names. */
 import type { applicative, functor, monad } from 'fp-ts';
 import type { URIS } from 'fp-ts/HKT.js';
-import { andThen, type Block, defer, each, type Free, mapResult, pure } from './free.js';
+import { andThen, type Block, callback, discarded, each, type Free, gen, mapResult, pure, taken } from './free.js';
 
 type With<A, N extends string, B> = { readonly [K in keyof A | N]: K extends keyof A ? A[K] : B };
 
@@ -29,25 +29,34 @@ export interface FreeMonad<F, U extends URIS> {
   readonly Monad: monad.Monad1<U>;
 }
 
-export function freeMonad<F, U extends URIS>(URI: U): FreeMonad<F, U> {
-  const ap = <A, B>(f: Free<F, (value: A) => B>, value: Free<F, A>): Free<F, B> =>
-    andThen(f, (apply) => mapResult(value, apply));
+/** `finish` sees each program that the namespace builds. */
+export function freeMonad<F, U extends URIS>(URI: U, finish: <A>(program: Free<F, A>) => Free<F, A>): FreeMonad<F, U> {
+  const of = <A>(value: A): Free<F, A> => pure(discarded(value));
+  const map = <A, B>(program: Free<F, A>, f: (value: A) => B): Free<F, B> => finish(mapResult(program, f));
+  const chain = <A, B>(program: Free<F, A>, f: (value: A) => Block<F, B>): Free<F, B> =>
+    finish(andThen(program, (value) => callback(() => f(value), f)));
+  const ap = <A, B>(f: Free<F, (value: A) => B>, value: Free<F, A>): Free<F, B> => {
+    taken(value);
+    return finish(andThen(f, (apply) => mapResult(value, apply)));
+  };
   // The caller registers `URI` as `Free<F, A>`, which the compiler cannot see from here.
-  const instance = { URI, of: pure, map: mapResult, ap, chain: andThen } as unknown as monad.Monad1<U>;
+  const instance = { URI, of, map, ap, chain } as unknown as monad.Monad1<U>;
   return {
-    of: pure,
-    gen: defer,
-    map: (f) => (program) => mapResult(program, f),
-    flatMap: (f) => (program) => andThen(program, f),
+    of,
+    gen: (steps) => finish(gen(steps)),
+    map: (f) => (program) => map(program, f),
+    flatMap: (f) => (program) => chain(program, f),
     Do: pure({}),
     bind: (name, f) => (program) =>
-      andThen(program, (record) =>
-        mapResult(
-          defer(() => f(record)),
-          (value) => ({ ...record, [name]: value }) as never,
+      finish(
+        andThen(program, (record) =>
+          mapResult(
+            callback(() => f(record), f),
+            (value) => ({ ...record, [name]: value }) as never,
+          ),
         ),
       ),
-    traverseArray: (f) => (items) => each(items, f),
+    traverseArray: (f) => (items) => finish(each(items, (item, index) => callback(() => f(item, index), f))),
     Functor: instance,
     Applicative: instance,
     Monad: instance,

@@ -1,7 +1,8 @@
 /** A device that stays open across many programs, with its compiled kernels and whatever it was asked to keep. */
 import type { taskEither as TE } from 'fp-ts';
-import { defer, Free } from '../free/free.js';
+import { callback, Free, taken } from '../free/free.js';
 import { onAbort } from './abort.js';
+import { audited } from './audit.js';
 import type { Executor } from './command.js';
 import { Device } from './device.js';
 import { type GpuError, gpuError } from './error.js';
@@ -69,8 +70,8 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
       throw signal?.aborted === true
         ? gpuError('aborted', 'The context was aborted.', signal.reason)
         : gpuError('released', 'The context is closed. Open another.');
-    const program = job instanceof Free ? job : defer(() => job(device));
-    const outcome = settle(how(program, { executor, abort: abortBy(signal, options.signal) }));
+    const { program, ledger } = audited(job instanceof Free ? job : callback(() => job(device)), how === keeping);
+    const outcome = settle(how(program, { executor, abort: abortBy(signal, options.signal), ledger }));
     running.add(outcome);
     return unwrap(await outcome.finally(() => running.delete(outcome)));
   }
@@ -91,7 +92,10 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
   return {
     ...(disposal as unknown as AsyncDisposable & Disposable),
     device,
-    run: (job, options) => (() => settle(start(inRegion, job, options))) as never,
+    run(job, options) {
+      taken(job);
+      return (() => settle(start(inRegion, job, options))) as never;
+    },
     runPromise: (job, options) => start(inRegion, job, options) as never,
     keep: (job, options) => start(keeping, job, options),
     close,

@@ -1,6 +1,6 @@
 /** The `Gpu` namespace: the monad, regions, failure and host effects. */
 import type { either as E, taskEither as TE } from 'fp-ts';
-import { andThen, type Body, defer, type Free, fromBody, pure } from '../free/free.js';
+import { andThen, type Body, callback, composed, defer, type Free, fromBody, pure } from '../free/free.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { HostInput } from '../types/host.js';
 import type { Type } from '../types/type.js';
@@ -52,13 +52,13 @@ export const withDevice = <A>(body: (device: Device) => GpuBlock<A>, { ordinal =
     defer(function* () {
       const device = yield* send({ tag: 'Open', ordinal });
       yield* onExit(send({ tag: 'Close', device }));
-      return yield* defer(() => body(new Device(device)));
+      return yield* callback(() => body(new Device(device)));
     }),
   );
 
 /** A region on `device` or, without one, on a device of its own. */
 export const inDevice = <A>(device: Device | undefined, body: (device: Device) => GpuBlock<A>): Gpu<A> =>
-  device === undefined ? withDevice(body) : region(defer(() => body(device)));
+  device === undefined ? withDevice(body) : region(callback(() => body(device)));
 
 const fail = (reason: unknown): Gpu<never> => raise(asGpuError('failed', reason));
 const fromEither = <A>(either: E.Either<unknown, A>): Gpu<A> =>
@@ -93,9 +93,10 @@ export interface GpuNamespace extends FreeMonad<GpuOperation, 'isokernel/Gpu'> {
 
 /** Builds and combines `Gpu` programs. */
 export const Gpu: GpuNamespace = {
-  ...freeMonad<GpuOperation, 'isokernel/Gpu'>('isokernel/Gpu'),
+  ...freeMonad<GpuOperation, 'isokernel/Gpu'>('isokernel/Gpu', composed),
   withDevice: (body, options) => withDevice(body, options) as never,
-  withBuffer: (device, type, value, body) => region(andThen(device.buffer(type, value), body)) as never,
+  withBuffer: (device, type, value, body) =>
+    region(andThen(device.buffer(type, value), (buffer) => callback(() => body(buffer)))) as never,
   region: (body) => region(fromBody(body)) as never,
   fail,
   attempt: (program) => attempt(fromBody(program)),

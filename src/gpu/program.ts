@@ -3,7 +3,7 @@
  * executor, it has operations for failure, host effects and regions, which the runner itself interprets.
  */
 import type { either as E } from 'fp-ts';
-import { type Block, perform } from '../free/free.js';
+import { type Block, composed, perform, taken } from '../free/free.js';
 import type { Answer, Command, CommandTag, GpuF } from './command.js';
 import type { GpuError } from './error.js';
 import type { Gpu } from './gpu.js';
@@ -38,17 +38,19 @@ declare module 'fp-ts/HKT.js' {
 export const send = <K extends CommandTag>(command: { readonly tag: K } & Command<K>): Gpu<Answer<K>> =>
   perform(command as GpuF);
 
-export const raise = (error: GpuError): Gpu<never> => perform({ tag: 'fail', error });
+export const raise = (error: GpuError): Gpu<never> => composed(perform({ tag: 'fail', error }));
 
-export const fromPromise = <A>(task: () => Promise<A>): Gpu<A> => perform({ tag: 'host', task });
+export const fromPromise = <A>(task: () => Promise<A>): Gpu<A> => composed(perform({ tag: 'host', task }));
 
-export const attempt = <A>(body: Gpu<A>): Gpu<E.Either<GpuError, A>> => perform({ tag: 'attempt', body });
+export const attempt = <A>(body: Gpu<A>): Gpu<E.Either<GpuError, A>> =>
+  composed(perform({ tag: 'attempt', body: taken(body) }));
 
 /** Runs `body`, and then the finalizers that it deferred, the last first, whether it failed or not. */
-export const region = <A>(body: Gpu<A>): Gpu<A> => perform({ tag: 'region', body });
+export const region = <A>(body: Gpu<A>): Gpu<A> => composed(perform({ tag: 'region', body: taken(body) }));
 
 /** Adds a finalizer to the innermost region. Gives the program that runs it early instead. */
-export const onExit = (finalizer: Gpu<unknown>): Gpu<Gpu<void>> => perform({ tag: 'defer', finalizer });
+export const onExit = (finalizer: Gpu<unknown>): Gpu<Gpu<void>> =>
+  perform({ tag: 'defer', finalizer: taken(finalizer) });
 
 export const intercept = <A>(body: Gpu<A>, interceptor: Interceptor): Gpu<A> =>
-  perform({ tag: 'intercept', body, interceptor });
+  perform({ tag: 'intercept', body: taken(body), interceptor });

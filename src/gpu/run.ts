@@ -4,8 +4,10 @@
  */
 import type { either as E, taskEither as TE } from 'fp-ts';
 import { Cursor } from '../free/cursor.js';
-import { defer, mapResult } from '../free/free.js';
+import { defer, mapResult, taken } from '../free/free.js';
+import type { Ledger } from '../free/ledger.js';
 import { abortOf, untilAborted } from './abort.js';
+import { audited } from './audit.js';
 import { copyBorrowed } from './borrow.js';
 import type { Executor, GpuF } from './command.js';
 import { asGpuError, type GpuError, gpuError, isGpuError } from './error.js';
@@ -41,6 +43,8 @@ export interface Environment {
   /** Absent if nothing can abort the program. */
   readonly abort?: Abort;
   readonly finalizers: Finalizers;
+  /** What the whole run has built and has yet to run. */
+  readonly ledger?: Ledger;
   /** The innermost interceptor, and the environment in which its programs run. */
   readonly intercepting?: { readonly interceptor: Interceptor; readonly outside: Environment };
 }
@@ -100,10 +104,12 @@ function deferIn(environment: Environment, finalizer: Gpu<unknown>): Gpu<void> {
   const release = (): Promise<unknown> => inRegion(finalizer, unabortable(environment));
   environment.finalizers.add(release);
   // Run early, it goes through whatever intercepts commands there. Run again, the executor reports the second release.
-  return defer(() => {
-    environment.finalizers.delete(release);
-    return mapResult(finalizer, () => undefined);
-  });
+  return taken(
+    defer(() => {
+      environment.finalizers.delete(release);
+      return mapResult(finalizer, () => undefined);
+    }),
+  );
 }
 
 /** Whether a failure is this program's own abort, and not that of another which it ran as a host effect. */
@@ -183,7 +189,7 @@ async function stepThrough<A>(program: Gpu<A>, environment: Environment): Promis
   const { abort, executor } = environment;
   if (typeof (executor as Partial<Executor> | undefined)?.execute !== 'function')
     throw gpuError('invalid-argument', 'The first argument must be an executor, such as cpu() with its parentheses.');
-  const cursor = new Cursor(program);
+  const cursor = new Cursor(program, environment.ledger);
   let aborted: GpuError | undefined;
   let refusals = 0;
   let position = cursor.advance();
@@ -212,9 +218,13 @@ async function stepThrough<A>(program: Gpu<A>, environment: Environment): Promis
 /** Interprets programs on an executor. The task never rejects: a failure, or an exception in the program, is a `Left`. */
 export const run =
   (executor: Executor, options: RunOptions = {}) =>
-  <A>(program: Gpu<A>): TE.TaskEither<GpuError, A> =>
-  () =>
-    settle(inRegion(program, { executor, abort: abortBy(options.signal) }));
+  <A>(given: Gpu<A>): TE.TaskEither<GpuError, A> => {
+    taken(given);
+    return () => {
+      const { program, ledger } = audited(given);
+      return settle(inRegion(program, { executor, abort: abortBy(options.signal), ledger }));
+    };
+  };
 
 /** Like `run`, for those who prefer a promise. It rejects with the `GpuError`. */
 export const runPromise = async <A>(executor: Executor, program: Gpu<A>, options: RunOptions = {}): Promise<A> =>

@@ -206,6 +206,7 @@ const kernel = record(
     hints: record('hints', {}, { maxRegisters: whole, minWorkgroups: whole }),
     unchecked: yes,
     waitsOnWorkgroups: yes,
+    slips: t.array(record('slip', { message: t.string }, { at })),
     at,
   },
 );

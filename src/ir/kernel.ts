@@ -108,6 +108,12 @@ export interface Kernel<B = unknown> {
   /** A workgroup waits for one that started earlier. Needs `Abilities.forwardProgress`. */
   readonly waitsOnWorkgroups?: true;
   readonly at?: SourceLocation;
+  /** @internal JavaScript in the kernel's source that did not run as it reads, for the checker to report. */
+  readonly slips?: readonly {
+    readonly message: string;
+    readonly at?: SourceLocation;
+    readonly related?: SourceLocation;
+  }[];
   /** Only for the TypeScript compiler: never present. */
   readonly _bindings?: B;
 }

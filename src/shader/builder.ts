@@ -3,7 +3,7 @@
  * scope lasts, so a shared expression costs its size once and no load rises above the branch that guards it.
  */
 import { Cursor } from '../free/cursor.js';
-import { defer } from '../free/free.js';
+import { callback, pure } from '../free/free.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import type { Id, SourceLocation, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
@@ -17,6 +17,7 @@ import {
   type TableTerm,
   type Term,
 } from './term.js';
+import { noteUse, type Watch } from './watch.js';
 
 interface Scope {
   readonly statements: Statement[];
@@ -61,7 +62,10 @@ export class Builder {
   private at: SourceLocation | undefined;
   private readonly declared = new Map<TableTerm | FunctionTerm | Defined, Id>();
 
-  constructor(private readonly workgroup: Kernel['workgroup']) {}
+  constructor(
+    private readonly workgroup: Kernel['workgroup'],
+    private readonly watch: Watch,
+  ) {}
 
   /** Adds a global, and gives the term that names it. */
   declare(global: object, type: Type): Term {
@@ -81,12 +85,18 @@ export class Builder {
     return scope.statements;
   }
 
+  /** A block that the device may skip or repeat. `make` runs inside it. */
+  private body<A>(make: () => Shader<A>, finish?: (result: A) => void): Statement[] {
+    return this.watch.within(this.at, () => this.block(make(), finish));
+  }
+
   private run<A>(program: Shader<A>): A {
-    const cursor = new Cursor(program);
+    const cursor = new Cursor(program, this.watch);
     const enclosing = this.at;
     let position = cursor.advance();
     while (position.tag === 'operation') {
       this.at = position.operation.at?.or(enclosing) ?? enclosing;
+      noteUse(position.operation.madeIn, position.operation.at);
       const answer = this.perform(position.operation, this.at);
       this.at = enclosing;
       position = cursor.advance(answer);
@@ -106,11 +116,11 @@ export class Builder {
         return this.branch(op, at);
       case 'switch': {
         const selector = this.idOf(op.selector);
-        const cases = op.cases.map(({ values, body }) => ({ values, body: this.block(body) }));
-        return this.push({ kind: 'switch', at, selector, cases, otherwise: this.block(op.otherwise) });
+        const cases = op.cases.map(({ values, body }) => ({ values, body: this.body(() => body) }));
+        return this.push({ kind: 'switch', at, selector, cases, otherwise: this.body(() => op.otherwise) });
       }
       case 'loop':
-        return this.push({ kind: 'loop', at, body: this.block(op.body), continuing: [] });
+        return this.push({ kind: 'loop', at, body: this.body(() => op.body), continuing: [] });
       case 'block':
         return this.push({ kind: 'block', at, body: this.block(op.body) });
       case 'for': {
@@ -126,7 +136,7 @@ export class Builder {
           from,
           to,
           step,
-          body: this.block(op.body(index)),
+          body: this.body(() => op.body(index)),
         });
       }
       case 'return':
@@ -171,12 +181,15 @@ export class Builder {
     const condition = this.idOf(op.condition);
     const results: Defined[] = [];
     const arm = (program: Shader<readonly Term[]>): Statement[] =>
-      this.block(program, (values) => {
-        values.forEach((value, i) => {
-          const root = (results[i] ??= this.fresh(value.type));
-          this.emit({ kind: 'store', operands: { place: { root, path: [] }, value } });
-        });
-      });
+      this.body(
+        () => program,
+        (values) => {
+          values.forEach((value, i) => {
+            const root = (results[i] ??= this.fresh(value.type));
+            this.emit({ kind: 'store', operands: { place: { root, path: [] }, value } });
+          });
+        },
+      );
     const [then, otherwise] = [arm(op.then), arm(op.otherwise)];
     for (const { id, type } of results) this.push({ kind: 'variable', at, id, type });
     this.push({ kind: 'if', at, condition, then, otherwise });
@@ -253,13 +266,16 @@ export class Builder {
     this.routine = { result, computed: new Map() };
     this.at = term.at;
     const parameters = term.parameters.map((type) => this.fresh(type));
-    const program = defer<ShaderF, unknown>(function* () {
+    const program = callback<ShaderF, unknown>(() => {
       const body = term.body(parameters);
-      return term.pure ? body : yield* defer(() => body as ShaderBlock<unknown>);
+      return term.pure ? pure(body) : (body as ShaderBlock<unknown>);
     });
-    const body = this.block(program, (value) => {
-      if (result !== undefined && value !== undefined) this.emitReturn(value);
-    });
+    const body = this.body(
+      () => program,
+      (value) => {
+        if (result !== undefined && value !== undefined) this.emitReturn(value);
+      },
+    );
     [this.routine, this.at] = [routine, at];
     return {
       parameters: parameters.map(({ id, type }) => ({ id, type })),

@@ -3,10 +3,12 @@
  * built with arguments in their place. So a kernel and the key that it is cached under come from one expression,
  * whatever becomes of the function's closure.
  */
+import { type Callee, placed } from '../free/trace.js';
 import type { Type } from '../types/type.js';
 import type { Exp } from './exp-types.js';
 import { expOf, isExp } from './exp.js';
 import type { FunctionTerm, Operands, Term } from './term.js';
+import { watched } from './watch.js';
 
 /** A traced function, and the type of its result. */
 export interface Captured {
@@ -47,9 +49,17 @@ function substitute(root: Term, replaced: Map<Term, Term>): Term {
 }
 
 /** Calls `build` once. A result that is no expression is given back as it is. */
-function trace(types: readonly Type[], build: (parameters: Term[]) => unknown): (args: readonly Term[]) => unknown {
+function trace(
+  types: readonly Type[],
+  build: (parameters: Term[]) => unknown,
+  source: Callee = build,
+): (args: readonly Term[]) => unknown {
   const parameters = types.map((type, id): Term => ({ kind: 'defined', type, id, owner: types }));
-  const result = build(parameters);
+  const [result, [slip]] = watched(source, () => {
+    const value = build(parameters);
+    return isExp(value) ? expOf(value.term) : value;
+  });
+  if (slip !== undefined) throw new TypeError(placed(slip.at, slip.message));
   if (!isExp(result)) return () => result;
   const graph = substitute(result.term, new Map());
   return (args) => expOf(substitute(graph, new Map(parameters.map((term, i) => [term, args[i] ?? term]))));
@@ -67,7 +77,7 @@ function traced(callee: FunctionTerm): FunctionTerm {
 
 /** The function as it is now, for arguments of these types. It is undefined if the function gives no expression. */
 export function capture(types: readonly Type[], build: (...parameters: never[]) => unknown): Captured | undefined {
-  const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])));
+  const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), build);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;
   return Object.assign((...args: readonly Exp[]) => instance(args.map(({ term }) => term)) as Exp, {

@@ -1,15 +1,35 @@
 /** Branches and loops that run on the device, and unrolling, which runs while the kernel is built. */
-import { defer, each, fromBody, mapResult, pure } from '../free/free.js';
+import { andThen, callback, defer, each, fromBody, mapResult, pure, taken } from '../free/free.js';
+import { type Callee, misuse } from '../free/trace.js';
 import type { Integer } from '../types/type.js';
 import { type Bundle, leavesOf, withLeaves } from './bundle.js';
+import { discard } from './discard.js';
 import type { Exp } from './exp-types.js';
-import { expOf, isExp } from './exp.js';
-import { type Labelled, registers } from './memory.js';
+import { expOf } from './exp.js';
+import { define, type Labelled, registers } from './memory.js';
 import { effect, located, operation, type Shader, type ShaderBlock, type ShaderBody } from './program.js';
-import { siteOf } from './site.js';
+import { countingOf, type LoopRange } from './range.js';
+import { type Site, siteOf } from './site.js';
 import { type Literal, type Term, termOf } from './term.js';
+import { watching } from './watch.js';
 
 const nothing: Shader<undefined> = /* @__PURE__ */ pure(undefined);
+
+/** A body that the device may skip or repeat, as a program. */
+function bodyOf<A>(body: ShaderBody<A>, at: Site, isLoop = false): Shader<A> {
+  if (typeof body === 'function') watching()?.readBody(body, at, isLoop);
+  return fromBody(body);
+}
+
+/** A JavaScript boolean here is what `!` or `===` made of an expression. */
+function testOf(condition: Exp<'bool'>, callee: Callee): Term {
+  if (typeof condition !== 'object')
+    throw misuse(
+      callee,
+      `Expected a condition, got ${String(condition)}. Write a.not() for !a and a.eq(b) for a === b. For a test on the host, use if.`,
+    );
+  return termOf(condition, 'bool');
+}
 
 /** Runs `then` where the condition holds, and `otherwise` where it does not. */
 export function when(
@@ -17,11 +37,12 @@ export function when(
   then: ShaderBody<unknown>,
   otherwise: ShaderBody<unknown> = nothing,
 ): Shader<void> {
-  const arm = (body: ShaderBody<unknown>): Shader<Term[]> => mapResult(fromBody(body), () => []);
+  const at = siteOf(when);
+  const arm = (body: ShaderBody<unknown>): Shader<Term[]> => taken(mapResult(bodyOf(body, at), () => []));
   const branch = operation({
     tag: 'if',
-    at: siteOf(when),
-    condition: termOf(condition, 'bool'),
+    at,
+    condition: testOf(condition, when),
     then: arm(then),
     otherwise: arm(otherwise),
   });
@@ -39,19 +60,21 @@ export function choose<B extends Bundle>(
     typeof arm === 'function' || (!Array.isArray(arm) && Symbol.iterator in arm)
       ? fromBody(arm as ShaderBody<B>)
       : pure(arm as B);
-  return defer(() => {
+  const [test, ifTrue, ifFalse] = [testOf(condition, choose), programOf(then), programOf(otherwise)];
+  const program = defer(() => {
     let form: B | undefined;
-    const arm = (body: B | ShaderBody<B>): Shader<Term[]> =>
-      mapResult(programOf(body), (values) => leavesOf(values, (form ??= values)).map(({ term }) => term));
+    const arm = (body: Shader<B>): Shader<Term[]> =>
+      mapResult(body, (values) => leavesOf(values, (form ??= values)).map(({ term }) => term));
     const branch = operation<Term[]>({
       tag: 'if',
       at,
-      condition: termOf(condition, 'bool'),
-      then: arm(then),
-      otherwise: arm(otherwise),
+      condition: test,
+      then: arm(ifTrue),
+      otherwise: arm(ifFalse),
     });
     return mapResult(branch, (terms) => withLeaves(form as B, terms.map(expOf)));
   });
+  return located(at, program);
 }
 
 /** One case of `switchOn`: the value or values that select it, and its body. */
@@ -63,35 +86,33 @@ export function switchOn(
   cases: readonly Case[],
   otherwise: ShaderBody<unknown> = nothing,
 ): Shader<void> {
-  const arms = cases.map(([values, body]) => ({ values: [values].flat(), body: fromBody(body) }));
+  const at = siteOf(switchOn);
+  const arms = cases.map(([values, body]) => ({ values: [values].flat(), body: bodyOf(body, at) }));
   return operation({
     tag: 'switch',
-    at: siteOf(switchOn),
+    at,
     selector: termOf(selector, 'u32'),
     cases: arms,
-    otherwise: fromBody(otherwise),
+    otherwise: bodyOf(otherwise, at),
   });
 }
 
 /** Repeats `body` until it breaks out or returns. */
 export function loop(body: ShaderBody<unknown>): Shader<void> {
-  return operation({ tag: 'loop', at: siteOf(loop), body: fromBody(body) });
+  const at = siteOf(loop);
+  return operation({ tag: 'loop', at, body: bodyOf(body, at, true) });
 }
 
 /** Repeats `body` while the condition holds. That is a program, so that it can load what the body changes. */
 export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<unknown>): Shader<void> {
-  const test = loop(function* () {
-    yield* when((yield* fromBody(condition)).not(), breakOut());
-    yield* fromBody(body);
+  const at = siteOf(whileLoop);
+  const [test, pass] = [bodyOf(condition, at, true), bodyOf(body, at, true)];
+  const program = loop(function* () {
+    yield* when((yield* test).not(), breakOut());
+    yield* pass;
   });
-  return located(siteOf(whileLoop), test);
+  return located(at, program);
 }
-
-type Bound<I extends Integer> = Exp<I> | number;
-
-/** The values of a counter: from `from` (0), by `step` (1), while below `to`. A bare count is `to`. */
-export type LoopRange<I extends Integer = 'u32'> =
-  Bound<I> | ({ readonly from?: Bound<I>; readonly to: Bound<I>; readonly step?: Bound<I> } & Labelled);
 
 /** A counted loop. The counter is a u32, unless a bound is an i32 expression. */
 export function forRange<I extends Integer = 'u32'>(
@@ -99,15 +120,20 @@ export function forRange<I extends Integer = 'u32'>(
   body: (index: Exp<I>) => ShaderBlock<unknown>,
 ): Shader<void> {
   const at = siteOf(forRange);
-  const {
-    from = 0,
-    to,
-    step = 1,
-    label,
-  } = typeof range === 'number' || isExp(range) ? { to: range, label: undefined } : range;
-  const type = ([to, from, step] as unknown[]).find(isExp)?.type ?? 'u32';
-  const bounds = { from: termOf(from, type, at), to: termOf(to, type, at), step: termOf(step, type, at) };
-  return operation({ tag: 'for', at, ...bounds, label, body: (index) => defer(() => body(expOf(index))) });
+  watching()?.readBody(body, at, true);
+  return counted(range, at, (index) => callback(() => body(index as Exp<I>), body));
+}
+
+function counted(range: LoopRange<Integer>, at: Site, body: (index: Exp) => Shader<unknown>): Shader<void> {
+  const { indexOf, check, label, ...bounds } = countingOf(range, at);
+  if (indexOf === undefined)
+    return operation({ tag: 'for', at, ...bounds, label, body: (index) => body(expOf(index)) });
+  const pass = (counter: Term): Shader<unknown> => andThen(define(expOf(indexOf(counter)), { label }), body);
+  const program = defer(function* () {
+    if (check !== undefined) yield* effect(check);
+    yield* operation({ tag: 'for', at, ...bounds, label: 'pass', body: pass });
+  });
+  return located(at, program);
 }
 
 /**
@@ -120,21 +146,30 @@ export function fold<B extends Bundle, I extends Integer = 'u32'>(
   body: (carried: B, index: Exp<I>) => NoInfer<ShaderBlock<B> | B>,
   options?: Labelled,
 ): Shader<B> {
+  const at = siteOf(fold);
+  watching()?.readBody(body, at, true);
+  const next = (carried: B, index: Exp): ShaderBlock<B> => {
+    const given = body(carried, index as Exp<I>);
+    return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);
+  };
   const program = defer(function* () {
     const variables = yield* registers(leavesOf(initial), options);
-    const loadAll = each(variables, (each) => each.load());
-    yield* forRange(range, function* (index) {
-      const before = yield* loadAll;
-      const result = body(withLeaves(initial, before), index);
-      const after = leavesOf(
-        !Array.isArray(result) && Symbol.iterator in Object(result) ? yield* result as ShaderBlock<B> : (result as B),
-        initial,
-      );
-      for (const [i, each] of variables.entries()) if (after[i] !== before[i]) yield* each.store(after[i] as Exp);
+    const loadAll = defer(function* () {
+      const values = yield* each(variables, (each) => each.load());
+      // The loop may carry a condition that a pass, or what follows, has no use for.
+      discard(values);
+      return values;
     });
+    yield* counted(range, at, (index) =>
+      defer(function* () {
+        const before = yield* loadAll;
+        const after = leavesOf(yield* callback(() => next(withLeaves(initial, before), index), body), initial);
+        for (const [i, each] of variables.entries()) if (after[i] !== before[i]) yield* each.store(after[i] as Exp);
+      }),
+    );
     return withLeaves(initial, yield* loadAll);
   });
-  return located(siteOf(fold), program);
+  return located(at, program);
 }
 
 /** Repeats `body` in the kernel's text, with a host number for its index, and gives the results. */
@@ -148,11 +183,20 @@ export function unroll(
   counts: number | readonly [number, number],
   body: (row: number, column: number) => ShaderBlock<unknown>,
 ): Shader<unknown[]> {
-  if (Array.isArray(counts))
-    return unroll(counts[0] as number, (row) => unroll(counts[1] as number, (column) => body(row, column)));
-  if (!Number.isInteger(counts) || (counts as number) < 0)
-    throw new TypeError('unroll needs a whole number on the host. For a count on the device, use forRange.');
-  return each(Array.from({ length: counts as number }), (_, index) => body(index, 0));
+  const indices = (count: unknown): number[] => {
+    if (!Number.isInteger(count) || (count as number) < 0)
+      throw misuse(
+        unroll,
+        'unroll needs a whole number on the host, from 0 up. For a count on the device, use forRange; for other steps, a JavaScript for.',
+      );
+    return Array.from({ length: count as number }, (_, index) => index);
+  };
+  const copy = (row: number, column: number): Shader<unknown> => callback(() => body(row, column), body);
+  const [rows = [], columns] = (Array.isArray(counts) ? counts : [counts]).map(indices);
+  const program = each(rows, (row) =>
+    columns === undefined ? copy(row, 0) : each(columns, (column) => copy(row, column)),
+  );
+  return located(siteOf(unroll), program);
 }
 
 /** A block of its own: what it defines goes out of scope at its end. */

@@ -1,4 +1,5 @@
 /** Expressions at run time: one class, whose operator methods come from the table of signatures. */
+import { misuse } from '../free/trace.js';
 import { type Operator, signatures } from '../ir/operators.js';
 import {
   isArray,
@@ -25,7 +26,8 @@ import {
 } from './address.js';
 import type { Exp } from './exp-types.js';
 import { type Site, siteOf } from './site.js';
-import { apply, broadcast, constant, member, type Term, termOf } from './term.js';
+import { apply, broadcast, constant, type Draft, member, type Term, termOf } from './term.js';
+import { type Condition, noteUse, watching } from './watch.js';
 
 /** `select` goes part by part where WGSL has none. */
 function selected(condition: Term, ifTrue: Term, ifFalse: Term, at: Site): Term {
@@ -39,25 +41,48 @@ function selected(condition: Term, ifTrue: Term, ifFalse: Term, at: Site): Term 
 
 class Expression {
   readonly type: Type;
+  readonly #term: Term;
+  readonly #address: Address | undefined;
+  readonly #madeIn = watching()?.body;
+  #condition: Condition | undefined;
 
-  constructor(
-    readonly term: Term,
-    readonly address?: Address,
-  ) {
+  constructor(term: Term, address?: Address) {
     this.type = term.type;
+    this.#term = term;
+    this.#address = address;
+  }
+
+  /** An expression that the user asked for, and so must use if it is a condition. */
+  static asked(term: Term, at: Site | undefined, method?: string): Expression {
+    const expression = new Expression(term);
+    if (typeof term.type === 'string' && term.type.includes('bool'))
+      expression.#condition = watching()?.condition(at, method);
+    return expression;
+  }
+
+  /** Whatever uses an expression reads this or `address`, which is how a use is seen. */
+  get term(): Term {
+    if (this.#condition !== undefined) this.#condition.isUsed = true;
+    noteUse(this.#madeIn, (this.#term as Draft).at);
+    return this.#term;
+  }
+
+  get address(): Address | undefined {
+    noteUse(this.#madeIn, (this.#term as Draft).at);
+    return this.#address;
   }
 
   get x(): Expression {
-    return new Expression(member(this.term, 0));
+    return component(this, 0);
   }
   get y(): Expression {
-    return new Expression(member(this.term, 1));
+    return component(this, 1);
   }
   get z(): Expression {
-    return new Expression(member(this.term, 2));
+    return component(this, 2);
   }
   get w(): Expression {
-    return new Expression(member(this.term, 3));
+    return component(this, 3);
   }
 
   get length(): Expression | undefined {
@@ -106,7 +131,9 @@ class Expression {
 
   to(scalar: Scalar): Expression {
     const target = isNumeric(this.type) ? withScalar(this.type, scalar) : scalar;
-    return target === this.type ? this : new Expression(apply('convert', [this.term], siteOf(this.to), target));
+    if (target === this.type) return this;
+    const at = siteOf(this.to);
+    return Expression.asked(apply('convert', [this.term], at, target), at);
   }
 
   bitcast(type: Type): Expression {
@@ -116,15 +143,20 @@ class Expression {
   select(ifTrue: unknown, ifFalse: unknown): Expression {
     const at = siteOf(this.select);
     const { type } = termOf(ifTrue instanceof Expression ? ifTrue : ifFalse, 'f32');
-    return new Expression(selected(this.term, broadcast(ifTrue, type, at), broadcast(ifFalse, type, at), at));
+    return Expression.asked(selected(this.term, broadcast(ifTrue, type, at), broadcast(ifFalse, type, at), at), at);
   }
 
   /** Stops `+`, `<` and templates, which JavaScript would otherwise apply to the object itself. */
   [Symbol.toPrimitive](): never {
-    throw new TypeError(
+    throw misuse(
+      this[Symbol.toPrimitive],
       `An Exp<${showType(this.type)}> has no value on the host. Use its methods (add, lt), or print.`,
     );
   }
+}
+
+function component({ term }: Expression, index: number): Expression {
+  return Expression.asked(member(term, index), (term as Draft).at);
 }
 
 const loaded = (address: Address, at?: Site): Expression => new Expression(loadOf(address, at), address);
@@ -150,9 +182,8 @@ function operandOf(op: Operator, self: Type, position: number, value: unknown, a
 function defineMethod(name: string, op: Operator): void {
   function method(this: Expression, ...operands: unknown[]): Expression {
     const at = siteOf(method);
-    return new Expression(
-      apply(op, [this.term, ...operands.map((value, i) => operandOf(op, this.type, i, value, at))], at),
-    );
+    const args = [this.term, ...operands.map((value, i) => operandOf(op, this.type, i, value, at))];
+    return Expression.asked(apply(op, args, at), at, name);
   }
   Object.defineProperty(Expression.prototype, name, { value: method });
 }
@@ -163,6 +194,10 @@ defineMethod('magnitude', 'length');
 defineMethod('matmul', 'mul');
 
 export const expOf = <T extends Type>(term: Term): Exp<T> => new Expression(term) as unknown as Exp<T>;
+
+/** Like `expOf`, for a value that the user must use if it is a condition. */
+export const conditionOf = <T extends Type>(term: Term, at: Site | undefined): Exp<T> =>
+  Expression.asked(term, at) as unknown as Exp<T>;
 
 /** The expression that reads read-only memory. */
 export const expAt = <T extends Type>(address: Address): Exp<T> => loaded(address) as unknown as Exp<T>;

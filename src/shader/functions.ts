@@ -1,12 +1,13 @@
 /** Typed functions, which a kernel holds once however often it calls them. A plain JavaScript function is inlined instead. */
 import type { Type } from '../types/type.js';
 import type { Exp } from './exp-types.js';
-import { expOf } from './exp.js';
+import { conditionOf, expOf } from './exp.js';
 import type { Value } from './make.js';
 import type { Labelled } from './memory.js';
-import { effect, effectValue, type Shader, type ShaderBlock } from './program.js';
+import { effect, effectResult, type Shader, type ShaderBlock } from './program.js';
 import { type Site, siteOf } from './site.js';
 import { broadcast, type Draft, type FunctionTerm } from './term.js';
+import { watching } from './watch.js';
 
 /** A function's parameter types and result type. */
 export interface Signature<P extends readonly Type[], R extends Type | undefined> extends Labelled {
@@ -28,7 +29,10 @@ const define = (
   type: 'bool',
   at,
   pure,
-  body: (parameters) => body(...(parameters.map(expOf) as never)),
+  body(parameters) {
+    watching()?.read(body);
+    return body(...(parameters.map(expOf) as never));
+  },
 });
 
 const callOf = (callee: FunctionTerm, values: readonly unknown[], at: Site): Draft => ({
@@ -45,7 +49,8 @@ export function fn<const P extends readonly Type[], const R extends Type>(
 ): (...args: Values<P>) => Exp<R> {
   const callee = define(signature, body, true, siteOf(fn));
   return function call(...args) {
-    return expOf({ ...callOf(callee, args, siteOf(call)), type: signature.result });
+    const at = siteOf(call);
+    return conditionOf({ ...callOf(callee, args, at), type: signature.result }, at);
   };
 }
 
@@ -57,6 +62,6 @@ export function procedure<const P extends readonly Type[], const R extends Type 
   const callee = define(signature, body, false, siteOf(procedure));
   return function call(...args) {
     const draft = callOf(callee, args, siteOf(call));
-    return (callee.result === undefined ? effect(draft) : effectValue(draft)) as never;
+    return (callee.result === undefined ? effect(draft) : effectResult(draft)) as never;
   };
 }

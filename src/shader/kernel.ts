@@ -1,5 +1,5 @@
 /** Makes a `Kernel` from bindings and a shader. */
-import { defer } from '../free/free.js';
+import { callback } from '../free/free.js';
 import type { Binding, Hints, Kernel } from '../ir/kernel.js';
 import { rootType } from '../ir/walk.js';
 import { addressOf } from './address.js';
@@ -11,6 +11,7 @@ import { Ref } from './ref.js';
 import { siteOf } from './site.js';
 import type { Term } from './term.js';
 import { SampledTexture, SamplerRef, StorageTexture } from './textures.js';
+import { watched } from './watch.js';
 
 /** What a kernel is, besides its body. */
 export interface KernelOptions<B extends Bindings> {
@@ -68,19 +69,23 @@ export function kernel<const B extends Bindings>(
   if (!Array.isArray(options.workgroup))
     throw new TypeError('A kernel needs a workgroup size, such as { workgroup: [64] }.');
   const [x, y = 1, z = 1] = options.workgroup as KernelOptions<B>['workgroup'];
-  const builder = new Builder([x, y, z]);
-  const handles = (numbered(bindings) as Binding[]).map((binding) => [
-    binding.name,
-    handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
-  ]);
-  const statements = builder.block(defer(() => body(Object.fromEntries(handles) as Handles<B>)));
+  const at = siteOf(kernel);
+  const [built, slips] = watched(body, (watch) => {
+    const builder = new Builder([x, y, z], watch);
+    const handles = (numbered(bindings) as Binding[]).map((binding) => [
+      binding.name,
+      handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
+    ]);
+    watch.latest = { at };
+    const statements = builder.block(callback(() => body(Object.fromEntries(handles) as Handles<B>)));
+    return { globals: builder.globals, functions: builder.functions, body: statements };
+  });
   return {
     name,
     workgroup: [x, y, z],
-    globals: builder.globals,
-    functions: builder.functions,
-    body: statements,
-    at: siteOf(kernel),
+    ...built,
+    at,
+    ...(slips.length === 0 ? {} : { slips }),
     ...(hints === undefined ? {} : { hints }),
     ...(unchecked === true ? { unchecked } : {}),
     ...(waitsOnWorkgroups === true ? { waitsOnWorkgroups } : {}),

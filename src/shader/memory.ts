@@ -1,10 +1,10 @@
 /** Declaring values and memory, and ordering accesses to it. */
-import { defer, each, mapResult } from '../free/free.js';
+import { defer, each, mapResult, taken } from '../free/free.js';
 import type { Barrier, CopyAsync } from '../ir/statement.js';
 import type { ArrayType, Type } from '../types/type.js';
 import { addressOf, indexed } from './address.js';
 import type { Exp, Operand } from './exp-types.js';
-import { expOf, isExp, memoryOf } from './exp.js';
+import { conditionOf, isExp, memoryOf } from './exp.js';
 import { effect, located, operation, type Shader } from './program.js';
 import { Ref } from './ref.js';
 import { siteOf } from './site.js';
@@ -20,7 +20,10 @@ const refTo = <T extends Type>(declaration: Shader<Term>): Shader<Ref<T>> =>
 
 /** Computes a value here, rather than where it is first needed: WGSL's `let`. */
 export function define<T extends Type>(value: Exp<T>, { label }: Labelled = {}): Shader<Exp<T>> {
-  return mapResult(operation<Term>({ tag: 'let', value: termOf(value, 'f32'), label, at: siteOf(define) }), expOf<T>);
+  const at = siteOf(define);
+  return mapResult(operation<Term>({ tag: 'let', value: termOf(value, 'f32'), label, at }), (term) =>
+    conditionOf<T>(term, at),
+  );
 }
 
 /** A variable of this invocation, in scope to the end of the block. Given a type, it starts as zeros. */
@@ -89,17 +92,20 @@ export interface Pointer<A> {
 export function pointer<A extends ArrayMemory>(array: A, options?: Labelled): Shader<Pointer<A>> {
   const at = siteOf(pointer);
   return mapResult(located(at, variable('u32', options)), (position) => ({
-    current: located(
-      at,
-      defer(function* () {
-        return (array as Ref<ArrayType>).offset(yield* position.load()) as A;
-      }),
-    ),
-    advance: (count) =>
+    current: taken(
       located(
         at,
-        position.update((old) => old.add(count)),
+        defer(function* () {
+          return (array as Ref<ArrayType>).offset(yield* position.load()) as A;
+        }),
       ),
+    ),
+    advance: function advance(count) {
+      return located(
+        siteOf(advance),
+        position.update((old) => old.add(count)),
+      );
+    },
   }));
 }
 

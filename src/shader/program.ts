@@ -1,15 +1,21 @@
 /** `Shader<A>`: statements of a kernel, as a program over `ShaderF` that gives an `A` while the kernel is built. */
-import { type Block, type Body, type Free, mapResult, perform } from '../free/free.js';
+import { type Block, type Body, type Free, mapResult, perform, taken } from '../free/free.js';
+import { Standing } from '../free/ledger.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { Kernel, Variable } from '../ir/kernel.js';
 import type { Type } from '../types/type.js';
 import type { Exp } from './exp-types.js';
-import { expOf } from './exp.js';
+import { conditionOf, expOf } from './exp.js';
 import type { Site } from './site.js';
 import type { Draft, Term } from './term.js';
+import { type Body as DeviceBody, watching } from './watch.js';
 
 /** The operations of a shader. Branches and loops hold their sub-programs. */
-export type ShaderF = { readonly at?: Site } &
+export type ShaderF = {
+  readonly at?: Site;
+  /** @internal The branch or the loop in which it was built. */
+  readonly madeIn?: DeviceBody;
+} &
   /** Answers with a term for what the statement defines, if anything. */
   (
     | { readonly tag: 'statement'; readonly draft: Draft }
@@ -60,10 +66,17 @@ declare module 'fp-ts/HKT.js' {
   }
 }
 
-/** Builds and combines `Shader` programs. */
-export const Shader: FreeMonad<ShaderF, 'isokernel/Shader'> = /* @__PURE__ */ freeMonad('isokernel/Shader');
+/** Only a kernel's build expects its shaders to run. A host program may hold one for a kernel that is never built. */
+function asShader<A>(program: Shader<A>): Shader<A> {
+  if (watching() === undefined) program.standing = Standing.exempt;
+  return program;
+}
 
-export const operation = <A>(op: ShaderF): Shader<A> => perform(op);
+/** Builds and combines `Shader` programs. */
+export const Shader: FreeMonad<ShaderF, 'isokernel/Shader'> = /* @__PURE__ */ freeMonad('isokernel/Shader', asShader);
+
+export const operation = <A>(op: ShaderF): Shader<A> =>
+  asShader(perform(Object.assign(op, { madeIn: watching()?.body }), op.at));
 
 /** A statement that defines nothing. */
 export const effect = (draft: Draft): Shader<void> => operation({ tag: 'statement', draft, at: draft.at });
@@ -72,7 +85,12 @@ export const effect = (draft: Draft): Shader<void> => operation({ tag: 'statemen
 export const effectValue = <T extends Type>(draft: Draft): Shader<Exp<T>> =>
   mapResult(operation<Term>({ tag: 'statement', draft, at: draft.at }), expOf<T>);
 
-export const located = <A>(at: Site, body: Shader<A>): Shader<A> => operation({ tag: 'located', at, body });
+/** Like `effectValue`, for a result that the user asked for, and so must use if it is a condition. */
+export const effectResult = <T extends Type>(draft: Draft): Shader<Exp<T>> =>
+  mapResult(operation<Term>({ tag: 'statement', draft, at: draft.at }), (term) => conditionOf<T>(term, draft.at));
+
+export const located = <A>(at: Site, body: Shader<A>): Shader<A> =>
+  operation({ tag: 'located', at, body: taken(body) });
 
 /** The size of the kernel that is being built. */
 export const workgroupSize: Shader<Kernel['workgroup']> = /* @__PURE__ */ operation({ tag: 'workgroupSize' });

@@ -1,5 +1,6 @@
 /** References to memory that can change. Reading one is an effect, which gives an immutable value. */
 import { andThen, mapResult } from '../free/free.js';
+import { misuse } from '../free/trace.js';
 import type { AtomicOperator } from '../ir/effects.js';
 import { isAtomic, scalarOf } from '../types/inspect.js';
 import type { ArrayType, Atomic, Component, Integer, Members, StructType, Type, Vector } from '../types/type.js';
@@ -7,10 +8,11 @@ import { type Address, elementAt, fieldAt, lengthAt, loadOf, narrowAt, offsetBy,
 import type { Exp, Index } from './exp-types.js';
 import { expOf } from './exp.js';
 import type { Value } from './make.js';
-import { effect, effectValue, type Shader } from './program.js';
+import { effect, effectResult, effectValue, type Shader } from './program.js';
 import type { Indexable, PartOf } from './shapes.js';
 import { type Site, siteOf } from './site.js';
 import { broadcast, termOf } from './term.js';
+import { type Body, noteUse, watching } from './watch.js';
 
 type AtomicScalar = Integer | 'f32';
 
@@ -36,18 +38,38 @@ const storeAt = ({ place, type, view }: Address, value: unknown, at: Site): Shad
 /** A pointer to a variable, workgroup memory or a writable buffer, or to a part of one. Atomic updates give the old value. */
 export class Ref<V extends Type = Type> {
   readonly type: V;
+  /** @internal */
+  private readonly madeIn: Body | undefined;
 
   /** @internal */
   constructor(
     /** @internal */
-    readonly address: Address,
+    private readonly target: Address,
+    /** @internal */
+    private readonly site?: Site,
   ) {
-    this.type = address.type as V;
+    this.type = target.type as V;
+    // A declaration has no site. The checker holds a variable to its scope, and other memory has none.
+    this.madeIn = site && watching()?.body;
+  }
+
+  /** @internal */
+  get address(): Address {
+    noteUse(this.madeIn, this.site);
+    return this.target;
+  }
+
+  /** @internal Stops `+`, `<` and templates, which JavaScript would otherwise apply to the object itself. */
+  [Symbol.toPrimitive](): never {
+    throw misuse(
+      this[Symbol.toPrimitive],
+      'This is memory: read it with yield* and load(), and use methods (add, lt).',
+    );
   }
 
   /** What it holds now. */
   load<T extends Type>(this: Ref<T>): Shader<Exp<T>> {
-    return effectValue(loadOf(this.address, siteOf(this.load)));
+    return effectResult(loadOf(this.address, siteOf(this.load)));
   }
 
   /** Overwrites it. */
@@ -58,12 +80,13 @@ export class Ref<V extends Type = Type> {
   /** Loads, applies `change` and stores: compound assignment. It is not atomic. */
   update<T extends Type>(this: Ref<T>, change: (old: Exp<T>) => Value<T>): Shader<void> {
     const at = siteOf(this.update);
+    watching()?.read(change);
     return andThen(effectValue<T>(loadOf(this.address, at)), (old) => storeAt(this.address, change(old), at));
   }
 
   /** Loads workgroup memory between two barriers. The value is uniform, so it may guard other barriers. */
   uniformLoad<T extends Type>(this: Ref<T>): Shader<Exp<T extends Atomic<infer S> ? S : T>> {
-    return effectValue({
+    return effectResult({
       kind: 'uniformLoad',
       type: isAtomic(this.type) ? scalarOf(this.type) : this.type,
       at: siteOf(this.uniformLoad),
@@ -81,22 +104,25 @@ export class Ref<V extends Type = Type> {
   /** A matrix's column or a vector's component. */
   at<T extends Indexable>(this: Ref<T>, index: Index): Ref<PartOf<T>>;
   at(index: Index): Ref {
-    return new Ref(elementAt(this.address, index, siteOf(this.at)));
+    const at = siteOf(this.at);
+    return new Ref(elementAt(this.address, index, at), at);
   }
 
   /** A struct's member. */
   field<M extends Members, K extends keyof M & string>(this: Ref<StructType<M>>, name: K): Ref<M[K]> {
-    return new Ref(fieldAt(this.address, name));
+    return new Ref(fieldAt(this.address, name), this.site);
   }
 
   /** A pointer into an array: its element 0 is this one's element `count`. */
   offset<E extends Type>(this: Ref<ArrayType<E>>, count: Index): Ref<ArrayType<E>> {
-    return new Ref(offsetBy(this.address, count, siteOf(this.offset)));
+    const at = siteOf(this.offset);
+    return new Ref(offsetBy(this.address, count, at), at);
   }
 
   /** `width` elements, to load or store at once. The index is a multiple of `width`. */
   wide<S extends Component, const N extends 2 | 4>(this: Ref<ArrayType<S>>, index: Index, width: N): Ref<Vector<S, N>> {
-    return new Ref(wideAt(this.address, index, width, siteOf(this.wide)));
+    const at = siteOf(this.wide);
+    return new Ref(wideAt(this.address, index, width, at), at);
   }
 
   /** Loads the byte at an offset in bytes into an array of words. */

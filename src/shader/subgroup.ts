@@ -1,7 +1,7 @@
 /** Operations over the active invocations of a subgroup. Their values depend on where they run, so they are effects. */
 import { type SubgroupOperator, subgroupSignatures } from '../ir/effects.js';
 import type { Exp, Operand } from './exp-types.js';
-import { effectValue, type Shader } from './program.js';
+import { effectResult, type Shader } from './program.js';
 import type { Numbers32, Words } from './shapes.js';
 import { siteOf } from './site.js';
 import { termOf } from './term.js';
@@ -49,7 +49,7 @@ const operationOf = (op: SubgroupOperator) =>
     const at = siteOf(collective);
     const args = values.map((value) => termOf(value, 'u32', at));
     const type = subgroupSignatures[op](args.map((arg) => arg.type)) ?? args[0]?.type ?? 'bool';
-    return effectValue({ kind: 'subgroup', type, at, fields: { op }, operands: { args } });
+    return effectResult({ kind: 'subgroup', type, at, fields: { op }, operands: { args } });
   };
 
 const operations = (): Record<string, unknown> =>

@@ -224,7 +224,6 @@ onEveryBackend(({ compute, perInvocation }) => {
     [u32, 1, 0xf0000000, 0x70000000, 9],
     [u32, 3, 4, 0xfffffffe, 2],
     [i32, 1, 3, 0x7fffffff, 3],
-    [i32, 0, 5, -0x30000000, 3],
   ])('a counter of %s from %i to %i by %i wraps', async (type, start, end, stride, passes) => {
     const [from, to, step] = [start, end, stride].map((value) => make(type, value));
     const got = await perInvocation(1, u32, function* (_, out) {

@@ -181,6 +181,7 @@ export function checkStructure(kernel: Kernel): Checked {
 
   for (const definition of functions) structure.function(definition);
   structure.entry(kernel);
+  if (findings.length === 0) for (const slip of kernel.slips ?? []) findings.push({ ...slip, kind: 'invalid' });
   if (findings.length === 0)
     for (const global of globals)
       if ('access' in global && global.access === 'write' && !scope.written.has(global.id))

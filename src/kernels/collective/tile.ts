@@ -3,7 +3,7 @@
  * in a round each lane takes a packet of neighbouring elements. So accesses are coalesced, and order is kept.
  */
 import type { Abilities, ArrayType, Exp, Ref, ShaderBlock, Type } from '../../index.js';
-import { choose, make, vec, when } from '../../index.js';
+import { choose, discard, make, vec, when } from '../../index.js';
 import { countsFault, invocationsFault } from '../common/limits.js';
 import { plus, times } from '../common/packet.js';
 import type { Fold } from './operator.js';
@@ -85,6 +85,8 @@ export class Tile {
     const remaining = length.max(first).sub(first);
     this.present = offsets.map((own) => own.map((offset) => remaining.gt(offset)));
     this.isFull = length.sub(start).ge(tileLength(shape));
+    // Which of these a kernel needs depends on its tiling.
+    discard(this.present, this.isFull);
   }
 
   /** Past the array's end, its last element stands in. `aligned` says that it starts at a multiple of 4 elements. */

@@ -17,6 +17,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { watching } from '../../shader/watch.js';
 import { expressionOf, keyOf } from '../collective/operator.js';
 
 /** Gives an output from its sum, after the bias. `row` counts along n, and `column` along m. */
@@ -32,8 +33,10 @@ const parameters = [f32, u32, u32, u32] as const;
 /** An epilogue as a function of its sum, batch, row and column. */
 const positional =
   (epilogue: Epilogue) =>
-  (...[sum, batch, row, column]: Exp[]): Exp =>
-    epilogue(sum as Exp<'f32'>, { batch, row, column } as Parameters<Epilogue>[1]);
+  (...[sum, batch, row, column]: Exp[]): Exp => {
+    watching()?.read(epilogue);
+    return epilogue(sum as Exp<'f32'>, { batch, row, column } as Parameters<Epilogue>[1]);
+  };
 
 /** The expression that a user's epilogue builds at this moment. */
 export function takeEpilogue(epilogue: Epilogue): Epilogue {

@@ -76,8 +76,8 @@ export function prefetching(words: Words, { eighths, transposed }: Lying, { exte
       const values: Exp<'f16'>[][] = [];
       for (const run of tile.runs) {
         const loaded = yield* define(words.wide(eighthAt(run, depth).mul(4), 4));
-        const isPresent = depth.add(transposed ? run.row : run.column).lt(k);
-        const kept = isWhole ? loaded : isPresent.select(loaded, make(vec(4, u32)));
+        const along = depth.add(transposed ? run.row : run.column);
+        const kept = isWhole ? loaded : along.lt(k).select(loaded, make(vec(4, u32)));
         const quads = [kept.swizzle('xy'), kept.swizzle('zw')].map((pair) => pair.bitcast(vec(4, f16)));
         values.push(quads.flatMap((quad) => times(4, (part) => quad.at(part))));
       }

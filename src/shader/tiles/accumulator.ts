@@ -1,5 +1,6 @@
 /** Sums of tile products, spread over the invocations of a workgroup; and what a method must give to hold them. */
-import { defer, each } from '../../free/free.js';
+import { defer, each, mapResult } from '../../free/free.js';
+import { type Callee, misuse } from '../../free/trace.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
 import type { Bundle } from '../bundle.js';
 import { when } from '../control.js';
@@ -10,8 +11,11 @@ import type { Ref } from '../ref.js';
 import { siteOf } from '../site.js';
 import { type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
-/** An accumulator's contents, in its method's own form. Loops can carry them. */
-export type TileSums = Bundle;
+/**
+ * An accumulator's contents, in its method's own form. Loops can carry them. They are a record with one key, which names
+ * their sides, so that neither values nor the sums of another size can pass for them on any method.
+ */
+export type TileSums = { readonly [sides: `sums of ${string}`]: Bundle };
 
 /** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
 export type HeldValues = readonly (readonly Exp<'f32'>[])[];
@@ -35,10 +39,10 @@ export interface Run<S extends Float> {
 export interface Spread {
   readonly rows: readonly Exp<'u32'>[];
   readonly columns: readonly Exp<'u32'>[];
-  readonly zeros: TileSums;
-  multiply(left: Tile | HeldValues, right: Tile, sums: TileSums, options: MultiplyOptions): Shader<TileSums>;
-  values(sums: TileSums): Shader<HeldValues>;
-  from(values: HeldValues): Shader<TileSums>;
+  readonly zeros: Bundle;
+  multiply(left: Tile | HeldValues, right: Tile, sums: Bundle, options: MultiplyOptions): Shader<Bundle>;
+  values(sums: Bundle): Shader<HeldValues>;
+  from(values: HeldValues): Shader<Bundle>;
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
   /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
   runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<Run<S>[]>;
@@ -70,15 +74,18 @@ export class Accumulator {
   readonly rows: readonly Exp<'u32'>[];
   /** This invocation's own columns. */
   readonly columns: readonly Exp<'u32'>[];
-  /** Sums of nothing. */
+  /** Sums that are all zero. */
   readonly zeros: TileSums;
+  private readonly key: `sums of ${string}`;
 
   /** @internal */
   constructor(
     private readonly sides: Sides,
     private readonly spread: Spread,
   ) {
-    ({ rows: this.rows, columns: this.columns, zeros: this.zeros } = spread);
+    ({ rows: this.rows, columns: this.columns } = spread);
+    this.key = `sums of ${sides.rows} by ${sides.columns}`;
+    this.zeros = { [this.key]: spread.zeros };
   }
 
   /** `sums + left * right`. `left` may be the values of an accumulator with as many rows, rounded to `right`'s element type. */
@@ -89,23 +96,28 @@ export class Accumulator {
     options: MultiplyOptions = {},
   ): Shader<TileSums> {
     const { rows, columns } = this.sides;
+    if (!(left instanceof Tile)) this.expectValues(left, this.multiply, left[0]?.length);
     const depth = left instanceof Tile ? left.columns : ((left[0]?.length ?? 0) * columns) / this.columns.length;
     const height = left instanceof Tile ? left.rows : (left.length * rows) / this.rows.length;
     if (height !== rows || depth !== right.rows || right.columns !== columns)
       throw new TypeError(
         `A product of ${height} by ${depth} and ${right.rows} by ${right.columns} does not give ${rows} by ${columns} sums.`,
       );
-    return located(siteOf(this.multiply), this.spread.multiply(left, right, sums, options));
+    return located(
+      siteOf(this.multiply),
+      this.asSums(this.spread.multiply(left, right, this.contents(sums, this.multiply), options)),
+    );
   }
 
   /** This invocation's share of the sums, to compute with. */
   values(sums: TileSums): Shader<HeldValues> {
-    return located(siteOf(this.values), this.spread.values(sums));
+    return located(siteOf(this.values), this.spread.values(this.contents(sums, this.values)));
   }
 
   /** The sums that have these values. */
   from(values: HeldValues): Shader<TileSums> {
-    return located(siteOf(this.from), this.spread.from(values));
+    this.expectValues(values, this.from);
+    return located(siteOf(this.from), this.asSums(this.spread.from(values)));
   }
 
   /** Takes one value for each own row, and combines it with those of the other invocations that share the row. */
@@ -123,6 +135,7 @@ export class Accumulator {
     values: HeldValues,
     { width = 1 }: { readonly width?: 1 | 2 | 4 } = {},
   ): Shader<unknown> {
+    this.expectValues(values, this.store);
     const { spread } = this;
     const data = to.data as unknown as Ref<ArrayType<'f32'>>;
     const { element } = data.type;
@@ -145,5 +158,27 @@ export class Accumulator {
         yield* when(row.lt(to.rows), each(runs, storeRun));
       });
     return located(siteOf(this.store), each(this.rows, storeRow));
+  }
+
+  private asSums(program: Shader<Bundle>): Shader<TileSums> {
+    return mapResult(program, (contents) => ({ [this.key]: contents }));
+  }
+
+  private contents(sums: TileSums, callee: Callee): Bundle {
+    const contents = (sums as TileSums | undefined)?.[this.key];
+    if (contents !== undefined) return contents;
+    const remedy = Array.isArray(sums)
+      ? 'These are values: make sums of them with from()'
+      : 'Get them from its zeros, multiply() or from()';
+    throw misuse(callee, `Expected this accumulator's ${this.key}. ${remedy}.`);
+  }
+
+  private expectValues(values: HeldValues, callee: Callee, length = this.columns.length): void {
+    const isLine = (line: unknown): boolean => Array.isArray(line) && line.length === length;
+    if (!Array.isArray(values) || values.length !== this.rows.length || !values.every(isLine))
+      throw misuse(
+        callee,
+        "Expected values, one for each of the accumulator's own rows and columns. Get them from its sums with values().",
+      );
   }
 }

@@ -65,11 +65,11 @@ interface Share {
   readonly column: Exp<'u32'>;
   readonly index: Exp<'u32'>;
   /** Absent if every invocation has one. */
-  readonly exists?: Exp<'bool'>;
+  readonly exists?: () => Exp<'bool'>;
 }
 
 const onlyIf = ({ exists }: Share, program: Shader<unknown>): Shader<unknown> =>
-  exists === undefined ? program : when(exists, program);
+  exists === undefined ? program : when(exists(), program);
 
 /** A matrix in workgroup memory, as a factor of products. What fills it needs a barrier before it is multiplied. */
 export class Tile<S extends Float = Float> {
@@ -167,7 +167,8 @@ export class Tile<S extends Float = Float> {
     const first = shareAt(localIndex);
     return upTo(Math.ceil(total / invocations)).map((round) => {
       const [position, down] = [plus(localIndex, round * invocations), (round * invocations) / across];
-      if ((round + 1) * invocations > total) return { ...shareAt(position.min(total - 1)), exists: position.lt(total) };
+      if ((round + 1) * invocations > total)
+        return { ...shareAt(position.min(total - 1)), exists: () => position.lt(total) };
       if (down % 8 !== 0) return shareAt(position);
       return { row: plus(first.row, down), column: first.column, index: plus(first.index, down * layout.pitch) };
     });

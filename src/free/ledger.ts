@@ -1,0 +1,132 @@
+/**
+ * Finds programs that are built and never run, which is all that a forgotten `yield*` leaves behind. Each kernel's build
+ * and each run has a ledger. It is current only while that one's own code is on the stack, so builds may nest and runs
+ * interleave, and a program built outside both is in none.
+ */
+import { type Callee, callerIn, capture, type Position, type Trace } from './trace.js';
+
+/** What has become of a program. */
+export const Standing = {
+  /** It has run, or something has taken it over. */
+  settled: 0,
+  /** It is in a ledger, and must run before that closes. */
+  owed: 1,
+  /** A bare command that was built outside any run, and that none has taken. */
+  loose: 2,
+  /** A shader that was built outside any kernel, so that it and whatever starts with it may wait for ever. */
+  exempt: 3,
+  /** The user has said that it may go unused. */
+  discarded: 4,
+} as const;
+
+/** Where a program was built: a place, a trace, or the trace of the next `yield*`. */
+export type Origin = { readonly at: Position } | { readonly trace: Trace; readonly isLater?: true };
+
+/** A program, as a ledger sees it. */
+export interface Entry {
+  standing: number;
+  origin: Origin | undefined;
+}
+
+/** Enough to get from a command's constructor to the user's call. */
+const tracedFrames = 6;
+
+export const positionOf = (origin: Origin | undefined): Position | undefined =>
+  origin && ('at' in origin ? origin.at : callerIn(origin.trace));
+
+export class Ledger {
+  /** Whether the code that runs now is the user's. Only then is a trace worth taking. */
+  isTracing = false;
+  /** The origin of the latest program to start that has one. */
+  latest: Origin | undefined;
+  private entries: Entry[] = [];
+  private compactAt = 64;
+  private readonly traces = new Map<unknown, number>();
+  private returned: WeakSet<Entry> | undefined;
+
+  /** A trace costs as much as a dispatch, so only the first `mostTraces` programs of each kind get one. */
+  constructor(
+    private readonly mostTraces: number,
+    readonly isKernel = false,
+  ) {}
+
+  /** Sees the text of each function that the user hands over. */
+  read?(source: Callee): void;
+
+  enter(entry: Entry, kind: unknown, callee: Callee): void {
+    entry.standing = Standing.owed;
+    if (this.isTracing && entry.origin === undefined && this.mayTrace(kind))
+      entry.origin = { trace: capture(callee, tracedFrames) };
+    if (this.entries.push(entry) < this.compactAt) return;
+    this.entries = this.entries.filter(isOwed);
+    this.compactAt = 2 * this.entries.length + 64;
+  }
+
+  /** At a `yield*`. A program that was passed over, and has no trace of its own, gets this one. */
+  passOver(callee: Callee): void {
+    const { entries } = this;
+    let last = entries.at(-1);
+    for (; last !== undefined && !isOwed(last); last = entries.at(-1)) entries.pop();
+    if (last !== undefined && last.origin === undefined && this.mayTrace(callee))
+      last.origin = { trace: capture(callee, tracedFrames), isLater: true };
+  }
+
+  /** A program that is given as a result is owed a run, even if it has had one or was built elsewhere. */
+  noteReturned(entry: Entry, isFromGenerator: boolean): void {
+    if (entry.standing === Standing.discarded || (entry.standing === Standing.exempt && !this.isKernel)) return;
+    if (isFromGenerator && !isOwed(entry)) {
+      entry.standing = Standing.owed;
+      this.entries.push(entry);
+    }
+    (this.returned ??= new WeakSet()).add(entry);
+  }
+
+  /** A failure skips whatever was built to run after it. */
+  forgive(): void {
+    for (const entry of this.entries.splice(0)) settle(entry);
+  }
+
+  get isOwedAny(): boolean {
+    return this.entries.some(isOwed);
+  }
+
+  /** The origin of the newest program that has not run. */
+  get newest(): Origin | undefined {
+    return this.entries.findLast(isOwed)?.origin;
+  }
+
+  /** The first program that has not run, with what to do about it. `noun` is what the user would call it. */
+  dropped(noun: string): { readonly at: Position | undefined; readonly message: string } | undefined {
+    const entry = this.entries.find(isOwed);
+    if (entry === undefined) return undefined;
+    const { origin } = entry;
+    const subject = origin && 'isLater' in origin ? `A ${noun} before this line` : `${origin ? 'This' : 'A'} ${noun}`;
+    const fault =
+      this.returned?.has(entry) === true
+        ? 'is returned and never run: write "return yield*" in a generator, and use flatMap in place of map'
+        : 'is built and never run: put yield* before it (not await), and use for...of in place of forEach or map';
+    return { at: positionOf(origin), message: `${subject} ${fault}. If it may go unused, pass it to discard().` };
+  }
+
+  private mayTrace(kind: unknown): boolean {
+    const taken = this.traces.get(kind) ?? 0;
+    if (taken < this.mostTraces) this.traces.set(kind, taken + 1);
+    return taken < this.mostTraces;
+  }
+}
+
+const isOwed = ({ standing }: Entry): boolean => standing === Standing.owed;
+
+export function settle(entry: Entry): void {
+  if (entry.standing < Standing.exempt) entry.standing = Standing.settled;
+}
+
+/** The ledger of the build or the run whose code is on the stack. */
+export let current: Ledger | undefined;
+
+/** Makes a ledger current, and gives the one that the caller must put back before it returns. */
+export function makeCurrent(ledger: Ledger | undefined): Ledger | undefined {
+  const outer = current;
+  current = ledger;
+  return outer;
+}

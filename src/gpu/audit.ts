@@ -1,0 +1,25 @@
+/** Fails a run in which a command was built and never run. */
+import { andThen, pure, taken } from '../free/free.js';
+import { Ledger } from '../free/ledger.js';
+import { placed } from '../free/trace.js';
+import { discard } from '../shader/discard.js';
+import { gpuError } from './error.js';
+import type { Gpu } from './program.js';
+
+/** Of each kind of command, in a run. Later ones are placed by the `yield*` that follows them. */
+const mostTraces = 24;
+
+/**
+ * A fresh ledger, and the program that checks it once `program` has succeeded. A result that is kept may hold programs,
+ * since the buffers that they use outlive the run.
+ */
+export function audited<A>(program: Gpu<A>, isKept = false): { readonly program: Gpu<A>; readonly ledger: Ledger } {
+  const ledger = new Ledger(mostTraces);
+  const check = (result: A): Gpu<A> => {
+    if (isKept && ledger.isOwedAny) discard(result);
+    const dropped = ledger.dropped('command');
+    if (dropped !== undefined) throw gpuError('invalid-argument', placed(dropped.at, dropped.message));
+    return pure(result);
+  };
+  return { program: taken(andThen(program, check)), ledger };
+}
