@@ -18,6 +18,10 @@ const TOGGLES = [
   'disable-dawn-features=timestamp_quantization',
 ];
 
+/** What the binaries of the `webgpu` package ask for, in their version tables and load commands. */
+const PLATFORMS =
+  'It needs x64 or arm64, and macOS 26, Windows, or Linux with glibc 2.34 and the libstdc++ of GCC 12 (Debian 12, Ubuntu 22.04; not Alpine).';
+
 /** The loader's variable for the drivers to use, in its present and its former spelling. */
 const DRIVER_VARIABLES = ['VK_DRIVER_FILES', 'VK_ICD_FILENAMES'];
 
@@ -67,23 +71,27 @@ export const requestAdapter = (gpu: GPU): Promise<GPUAdapter | null> =>
 /** Points the Vulkan loader at one driver for the length of a synchronous call, so that child processes are unaffected. */
 function withDriver<A>(libc: Libc | undefined, manifest: string | undefined, call: () => A): A {
   if (manifest === undefined) return call();
-  if (!isMainThread) {
-    // A worker's process.env is a copy, which native code does not see. Other workers rely on this, so it stays set.
-    for (const name of DRIVER_VARIABLES) libc?.setenv(name, manifest, 1);
-    return call();
-  }
-  for (const name of DRIVER_VARIABLES) process.env[name] = manifest;
+  // Native code sees process.env on Node's main thread. It does not in a worker, or in Bun.
+  for (const name of DRIVER_VARIABLES)
+    if (libc === undefined) process.env[name] = manifest;
+    else libc.setenv(name, manifest, 1);
   try {
     return call();
   } finally {
-    for (const name of DRIVER_VARIABLES) Reflect.deleteProperty(process.env, name);
+    // Other workers may be relying on it, so a worker leaves it set.
+    for (const name of isMainThread ? DRIVER_VARIABLES : [])
+      if (libc === undefined) Reflect.deleteProperty(process.env, name);
+      else libc.unsetenv(name);
   }
 }
 
 /** Dawn asks for the loader by its bare name, which finds one that is already in the process. */
-function preload(loader: string): void {
+function preload(libc: Libc | undefined, loader: string): void {
+  const flags = constants.dlopen.RTLD_NOW | RTLD_NODELETE;
   try {
-    process.dlopen({ exports: {} }, loader, constants.dlopen.RTLD_NOW | RTLD_NODELETE);
+    // The process.dlopen of Deno and Bun ignores the flags.
+    if (libc === undefined) process.dlopen({ exports: {} }, loader, flags);
+    else libc.dlopen(loader, flags);
   } catch {
     // Node objects that it is no addon, and leaves it loaded. If it did fail, there will be no adapter.
   }
@@ -114,14 +122,17 @@ async function search(): Promise<E.Either<NoAdapter, Dawn>> {
     webgpu = await import('webgpu');
   } catch (error) {
     const cause = messageOf(error).split('\n')[0];
-    return noAdapter(`Dawn did not load (${cause})`, 'Reinstall the `webgpu` package, on a platform that it supports.');
+    return noAdapter(
+      `Dawn did not load (${cause})`,
+      `${PLATFORMS} On such a system, reinstall the \`webgpu\` package; on another, use cpu() or cuda().`,
+    );
   }
   const system = await probe(webgpu);
   if (system !== undefined) return E.right(system);
 
   const userChoice = DRIVER_VARIABLES.find((name) => setting(name) !== undefined);
   for (const software of softwareGpus()) {
-    if (software.loader !== undefined) preload(software.loader);
+    if (software.loader !== undefined) preload(await loadLibc(), software.loader);
     // A container often has a hardware driver and lacks only the loader, so the system's drivers get another try.
     const found = (await probe(webgpu)) ?? (userChoice === undefined ? await probe(webgpu, software) : undefined);
     if (found !== undefined) return E.right(found);

@@ -4,6 +4,9 @@ import { gpuError, type GpuError, type PlainErrorTag } from '../../src/gpu/error
 const tagOf = (message: string): PlainErrorTag =>
   /is associated with/.test(message) ? 'wrong-device' : /destroyed/.test(message) ? 'released' : 'driver';
 
+/** Deno gives a message for validation errors alone. */
+const detailOf = ({ message = 'The implementation gave no reason.' }: Partial<GPUError>): string => message.trim();
+
 /**
  * Runs `action` at once. The promise rejects with a `GpuError` if the device objected to it. Nothing is awaited while
  * the scopes are open, so other users of the device neither see our errors nor give us theirs.
@@ -22,15 +25,15 @@ export function scoped<A>(device: GPUDevice, action: () => A): { readonly value:
     throw cause;
   }
   const verdict = pop().then(([invalid, internal, memory]) => {
-    if (memory != null) throw outOfMemory(memory.message);
-    const message = (internal ?? invalid)?.message.trim();
-    if (message !== undefined) throw gpuError(tagOf(message), `WebGPU refused: ${message}`);
+    if (memory != null) throw outOfMemory(detailOf(memory));
+    const error = internal ?? invalid;
+    if (error != null) throw gpuError(tagOf(detailOf(error)), `WebGPU refused: ${detailOf(error)}`);
   });
   return { value, verdict };
 }
 
 const outOfMemory = (detail: string): GpuError =>
-  gpuError('out-of-memory', `The device is out of memory. Free some buffers, or split the data. ${detail.trim()}`);
+  gpuError('out-of-memory', `The device is out of memory. Free some buffers, or split the data. ${detail}`);
 
 /** The result of `action`, once the device has accepted it. */
 export async function checked<A>(device: GPUDevice, action: () => A): Promise<A> {

@@ -4,7 +4,7 @@ import type { Apply } from '../../src/ir/statement.js';
 import { isVector, partCount, scalarOf, withScalar } from '../../src/types/inspect.js';
 import type { Numeric, Type } from '../../src/types/type.js';
 import type { Body } from './body.js';
-import { binary, call, compound, Level, negation, part, unary, within, type Expression } from './expression.js';
+import { atom, binary, call, compound, Level, negation, part, unary, within, type Expression } from './expression.js';
 
 type Operands = readonly [Expression, Expression, ...Expression[]];
 type Rule = (args: Operands, statement: Apply, body: Body) => Expression;
@@ -61,7 +61,13 @@ const construct: Rule = (args, { type, args: ids }, { module }) => {
 };
 
 const convert: Rule = ([value], { type, args }, { module }) => {
-  const result = call(module.type(type), [value]);
+  const from = module.typeOf(args[0] as number);
+  // naga cannot convert between bool and f16.
+  const isBridged =
+    [from, type].every((end) => isVectorOrScalar(end, 'bool') || isVectorOrScalar(end, 'f16')) && from !== type;
+  const result = call(module.type(type), [
+    isBridged ? call(module.type(withScalar(type as Numeric, 'f32')), [value]) : value,
+  ]);
   const source = module.symbols.definitions.get(args[0] as number);
   // Drivers take a conversion to f16 and back for no change at all.
   const isRoundTrip =
@@ -81,7 +87,14 @@ const tanh: Rule = (args, { type }, { module }) => {
   return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), abs(x) > ${name}(${limit}))`), args);
 };
 
+/** naga cannot saturate f16. */
+const saturate: Rule = (args, { type }, { module }) =>
+  scalarOf(type as Numeric) === 'f16'
+    ? call('clamp', [args[0], ...[0, 1].map((bound) => atom(`${module.type(type)}(${bound})`))])
+    : call('saturate', args);
+
 const special = {
+  saturate,
   construct,
   convert,
   tanh,
@@ -128,7 +141,7 @@ const special = {
 type Plain =
   | 'select' | 'all' | 'any' | 'abs' | 'sign' | 'min' | 'max' | 'clamp' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
   | 'atan2' | 'degrees' | 'radians' | `${'exp' | 'log'}${'' | '2'}` | 'pow' | 'sqrt' | 'inverseSqrt' | 'ceil' | 'floor'
-  | 'round' | 'trunc' | 'fract' | 'saturate' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
+  | 'round' | 'trunc' | 'fract' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
   | 'cross' | 'length' | 'distance' | 'normalize' | 'faceForward' | 'reflect' | 'refract' | 'transpose' | 'determinant'
   | `count${'Leading' | 'Trailing'}Zeros` | `first${'Leading' | 'Trailing'}Bit` | `dot4${'U' | 'I'}8Packed`
   | `${'countOne' | 'reverse' | 'extract' | 'insert'}Bits` | `pack4x${'I' | 'U'}8Clamp`
