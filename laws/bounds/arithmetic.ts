@@ -99,7 +99,10 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
     const value = x.value * y.value;
     if (Math.abs(value) === Infinity) return value;
     if (x.low === x.high && y.low === y.high) return settle(value);
-    const [p, q, r, s] = [x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high];
+    const p = x.low * y.low;
+    const q = x.low * y.high;
+    const r = x.high * y.low;
+    const s = x.high * y.high;
     return finish(rounded(precision, value, Math.min(p, q, r, s), Math.max(p, q, r, s), 1));
   }
 
@@ -116,7 +119,8 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
   const extreme =
     (pickOne: typeof Math.max) =>
     (a: Real, b: Real): Real => {
-      const [x, y] = [operand(a), operand(b)];
+      const x = operand(a);
+      const y = operand(b);
       const value = pickOne(x.value, y.value);
       if (Number.isNaN(value)) return outside;
       if (a === b || pick !== undefined || x.low >= y.high || y.low >= x.high) return value === x.value ? a : b;

@@ -81,8 +81,12 @@ function atCorners(
   b: Interval,
   apply: typeof Math.atan2,
 ): Interval {
-  const corners = [apply(a.low, b.low), apply(a.low, b.high), apply(a.high, b.low), apply(a.high, b.high)];
-  const [low, high] = [Math.min(...corners), Math.max(...corners)];
+  const p = apply(a.low, b.low);
+  const q = apply(a.low, b.high);
+  const r = apply(a.high, b.low);
+  const s = apply(a.high, b.high);
+  const low = Math.min(p, q, r, s);
+  const high = Math.max(p, q, r, s);
   const slack = (end: number): number => accuracyOf(op, precision, end, a.value);
   return rounded(precisions[precision], apply(a.value, b.value), low - slack(low), high + slack(high), 0);
 }

@@ -18,6 +18,7 @@ import {
   barrier,
 } from 'isokernel';
 import { describe, expect, test } from 'vitest';
+import { evaluateBounded } from '../../interpreters/cpu/bounded.js';
 import { seeded } from '../../interpreters/cpu/schedule.js';
 import { bounded, range, zeros } from './support.js';
 
@@ -88,11 +89,12 @@ describe('sums', () => {
 });
 
 describe('choices', () => {
-  test('a decided maximum is its operand, so subtracting it gives an exact 0', () => {
-    expect(pure([0.3, 0.7, -5], (a, b, c) => a.div(b).max(c).sub(a.div(b.abs())))).toMatchObject({
-      value: 0,
-      radius: 0,
-    });
+  test('a decided maximum is its operand, so subtracting it leaves only the rounding that fusion skips', () => {
+    const { value, radius } = pure([0.3, 0.7, 900], (a, b, c) => a.exp().mul(c).max(b).sub(a.exp().mul(c)));
+    const factor = Math.fround(Math.exp(Math.fround(0.3)));
+    expect(value).toBe(0);
+    expect(radius).toBeGreaterThan(Math.abs(factor * 900 - Math.fround(factor * 900)));
+    expect(radius).toBeLessThanOrEqual(2 ** -23 * factor * 901);
   });
 
   test('equal values from different sources are not taken for one', () => {
@@ -178,4 +180,33 @@ describe('atomics', () => {
 test.each([0, 0.5, -0.5])('a subnormal base, which a device may take for 0, has no bounded power %d', (exponent) => {
   expect(pure([2 ** -140, exponent], (base, power) => base.pow(power)).radius).toBe(Infinity);
   expect(pure([2 ** -100, exponent], (base, power) => base.pow(power)).radius).toBeLessThan(Infinity);
+});
+
+describe('results with two outcomes', () => {
+  /** The value that one invocation stores, and the other that it may. */
+  function outcomes(x: number[], compute) {
+    const source = kernel({ workgroup: [1], bindings: { x: input(array(f32)), y: output(array(u32)) } }, ({ x, y }) =>
+      y.at(0).store(compute(x.at(0).div(3), x.at(1).div(3))),
+    );
+    const bindings = [Float32Array.from(x), new Uint32Array(1)].map(({ buffer }) => ({
+      bytes: new Uint8Array(buffer),
+    }));
+    const [{ bytes, radiusAt, otherAt }] = evaluateBounded({ kernel: source, workgroups: [1, 1, 1], bindings }).outputs;
+    return [new Uint32Array(bytes.buffer)[0], otherAt(0) ?? (radiusAt(0) === 0 ? 'only' : 'any')];
+  }
+  const packed = (a, b) => a.floor().add(10).to(u32).shl(8).or(b.to(u32));
+
+  test('are followed through exact operations, until they agree or meet others', () => {
+    expect(outcomes([6, 4], packed)).toEqual([0xc01, 0xb01]);
+    expect(outcomes([6, 4], (a) => a.to(u32).max(5))).toEqual([5, 'only']);
+    expect(outcomes([6, 4], (a) => a.lt(2).select(make(u32, 70), 30))).toEqual([30, 70]);
+    expect(outcomes([6, 9], packed)).toEqual([0xc03, 'any']);
+  });
+});
+
+test('smoothstep may miss its edge by a rounding, as it does when folded into a multiply-add', () => {
+  const { value, radius } = pure([-3.5, -2, -3.5], (low, high, x) => low.smoothstep(high, x));
+  expect(value).toBe(0);
+  expect(radius).toBeGreaterThan(2.4e-14);
+  expect(radius).toBeLessThan(1e-9);
 });

@@ -100,3 +100,47 @@ test('quantumOf is the lowest set bit', () => {
     ),
   );
 });
+
+test('each builtin holds the true value of its operands, however they were rounded', () => {
+  const { math } = boundedArithmetic('f32');
+  const names = ['tan', 'asin', 'acos', 'atan', 'sinh', 'cosh', 'asinh', 'atanh'] as const;
+  const property = fc.property(fc.double({ min: -2.9, max: 2.9, noNaN: true }), (x) => {
+    const [third, rounded] = [math.div(single(x), 3), single(single(x) / 3)];
+    const pairs: [Real, number][] = [
+      ...names.map((name): [Real, number] => [math[name](third), Math[name](rounded)]),
+      [math.acosh(math.add(third, 2.5)), Math.acosh(rounded + 2.5)],
+      [math.atan2(third, 0.5), Math.atan2(rounded, 0.5)],
+      [math.degrees(third), (rounded * 180) / Math.PI],
+      [math.mix(2, 5, third), 2 + 3 * rounded],
+      [math.smoothstep(-1, 1, third), 0.5 + 0.75 * rounded - 0.25 * rounded ** 3],
+      [math.distance([third, 1, 2], [0, 0, 0]), Math.hypot(rounded, 1, 2)],
+      [
+        math.determinant([
+          [third, 2],
+          [3, 4],
+        ]),
+        4 * rounded - 6,
+      ],
+      [math.cross([third, 0, 0], [0, 2, 0])[2]!, 2 * rounded],
+      [math.ldexp(third, 5), 32 * rounded],
+    ];
+    for (const [bound, got] of pairs) {
+      expect(Math.abs(got - valueOf(bound))).toBeLessThanOrEqual(errorOf(bound));
+      expect(errorOf(bound)).toBeLessThan(2e-3 * Math.max(1, Math.abs(got)));
+    }
+  });
+  fc.assert(property, { numRuns: 50 });
+});
+
+test('builtins give the values that tables do', () => {
+  const { math } = boundedArithmetic('f32');
+  expect(valueOf(math.erf(0.5))).toBeCloseTo(0.5204998778130465, 14);
+  expect(valueOf(math.erf(-3))).toBeCloseTo(-0.9999779095030014, 14);
+  expect([math.round(2.5), math.ceil(-1.5), math.trunc(-1.5), math.sign(-3)]).toEqual([2, -1, -1, -1]);
+  expect([math.rem(-7, 4), math.step(1, 1), math.fract(-0.25), math.pow(0, 2)].map(valueOf)).toEqual([-3, 1, 0.75, 0]);
+  expect(math.frexp(-12)).toEqual({ fract: -0.75, exp: 4 });
+  expect(math.reflect([1, -1], [0, 1]).map(valueOf)).toEqual([1, 1]);
+  expect(math.refract([1, 0], [0, 1], 2).map(valueOf)).toEqual([0, 0]);
+  expect(() => math.dot([1], [1, 2])).toThrow(/vectors of 1 and 2 components/);
+  expect(() => math.approximate(1, {})).toThrow(/`absolute` or a `relative`/);
+});

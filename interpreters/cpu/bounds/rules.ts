@@ -81,6 +81,11 @@ function product(out: Estimate, a: Estimate, b: Estimate, precision: Precision):
   settle(out, rounded(out, a.value * b.value, inherited, precision), a, b, precision);
 }
 
+/** `x - x` loses all the error of `x`, but for the last rounding of a product, which a device may fuse on one side. */
+function cancel(out: Estimate, a: Estimate, b: Estimate, { ulp }: Precision): void {
+  if (a.terms === 0 && b.terms === 0) out.note = Math.min(a.note, ulp * Math.abs(a.value));
+}
+
 /** Whether a comparison could go either way. */
 const overlap = (a: Estimate, b: Estimate): boolean =>
   a.note + b.note > 0 && !isSame(a, b) && Math.abs(a.value - b.value) <= a.note + b.note;
@@ -164,7 +169,8 @@ function floatRule(op: Primitive, type: Float): Rule {
     case 'add':
       return (out, a, b) => sum(out, a, b, a.value + b.value, precision);
     case 'sub':
-      return (out, a, b) => (a.note > 0 && isSame(a, b) ? undefined : sum(out, a, b, a.value - b.value, precision));
+      return (out, a, b) =>
+        a.note > 0 && isSame(a, b) ? cancel(out, a, b, precision) : sum(out, a, b, a.value - b.value, precision);
     case 'mul':
       return (out, a, b) => product(out, a, b, precision);
     case 'fma':

@@ -23,7 +23,8 @@ export function otherForm<V>(
     const on = new Arithmetic(builder, scalarOf(type as Numeric));
     const constant = (value: number): V[] => [on.constant(value)];
     const width = apply('sub', b, a);
-    const t = apply('saturate', apply('sub', apply('div', share, width), apply('div', a, width)));
+    const scaled = apply('mul', share, apply('div', constant(1), width));
+    const t = apply('saturate', apply('sub', scaled, apply('div', a, width)));
     return apply('mul', t, apply('mul', t, apply('sub', constant(3), apply('mul', constant(2), t))));
   }
   if (op === 'degrees' || op === 'radians') {
