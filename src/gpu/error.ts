@@ -68,13 +68,17 @@ export const messageOf = (cause: unknown): string =>
 export const asGpuError = (tag: PlainErrorTag, cause: unknown): GpuError =>
   isGpuError(cause) ? cause : gpuError(tag, messageOf(cause), cause);
 
-/** Runs a check of the user's arguments, and leads its error with the line that gave them. */
+/** An error about the user's arguments, led by the line that gave them. Any other is left as it is. */
+export const blamed = <E>(site: SourceLocation, error: E): E | GpuError =>
+  !isGpuError(error) || 'findings' in error || site.line === 0
+    ? error
+    : gpuError(error.tag, `${showLocation(site)}: ${error.message}`, error.cause);
+
 export function blaming<A>(site: SourceLocation, check: () => A): A {
   try {
     return check();
   } catch (error) {
-    if (!isGpuError(error) || 'findings' in error || site.line === 0) throw error;
-    throw gpuError(error.tag, `${showLocation(site)}: ${error.message}`, error.cause);
+    throw blamed(site, error);
   }
 }
 

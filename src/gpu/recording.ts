@@ -1,8 +1,9 @@
 /** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
-import { defer, each, mapResult, pure } from '../free/free.js';
+import { andThen, defer, each, mapResult, pure } from '../free/free.js';
 import { borrowing, withOwnBytes } from './borrow.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from './command.js';
 import { gpuError } from './error.js';
+import { demandBelow, type IndexLimit, limitsIn } from './index-limit.js';
 import { type Gpu, intercept, onExit, raise, region, send } from './program.js';
 
 /** Recorded work. It lasts, with the scratch buffers that its program made, until the region that made it ends. */
@@ -11,11 +12,13 @@ export class Recording {
   constructor(
     private readonly handle: RecordingHandle,
     private readonly releases: readonly Gpu<void>[],
+    private readonly limits: readonly IndexLimit[],
   ) {}
 
   /** Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording. */
   replay(): Gpu<void> {
-    return send({ tag: 'Replay', recording: this.handle });
+    const replay = (): Gpu<void> => send({ tag: 'Replay', recording: this.handle });
+    return this.limits.length === 0 ? replay() : andThen(each(this.limits, demandBelow), replay);
   }
 
   /** Replays it, and gives the milliseconds that the device took. */
@@ -102,5 +105,5 @@ export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recordi
     const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
     yield* postpone(tape, send({ tag: 'FreeRecording', recording }));
     recorded.set(recording, tape.commands);
-    return new Recording(recording, tape.releases);
+    return new Recording(recording, tape.releases, limitsIn(tape.commands));
   });

@@ -123,20 +123,26 @@ describe.each(backends)('$name', ({ name, executor }) => {
       (device, { y, positions, turns }) =>
         cachedAttention(device, { q: turns, k: turns, v: turns, y, positions }, { ...head, capacity: 3 }),
     ],
-  ])('a replay of %s past the end fails on the evaluator, and gives NaN on a GPU', async (_, call) => {
-    const job = function* (device) {
-      const buffers = {
-        y: yield* device.buffer(floats, [1, 1]),
-        positions: yield* device.zeros(words, 1),
-        turns: yield* device.buffer(floats, table),
+  ])('%s refuses a replay past the end, or gives NaN where only the device knows', async (_, call) => {
+    const replaying = (place) =>
+      function* (device) {
+        const buffers = {
+          y: yield* device.buffer(floats, [1, 1]),
+          positions: yield* device.zeros(words, 1),
+          turns: yield* device.buffer(floats, table),
+        };
+        const recording = yield* device.record(call(device, buffers));
+        yield* place(device, buffers.positions);
+        yield* recording.replay();
+        return [...(yield* buffers.y.read())];
       };
-      const recording = yield* device.record(call(device, buffers));
-      yield* buffers.positions.write([3]);
-      yield* recording.replay();
-      return [...(yield* buffers.y.read())];
-    };
-    if (name === 'cpu') expect((await errorOf(job)).message).toMatch(/position is past the end/);
-    else expect(await resultOf(job)).toEqual([NaN, NaN]);
+    const written = replaying((_, positions) => positions.write([3]));
+    expect((await errorOf(written)).message).toMatch(/hazards.test.ts:\d+.*positions\[0\] is 3/);
+    const copied = replaying(function* (device, positions) {
+      yield* (yield* device.buffer(words, [3])).copyTo(positions);
+    });
+    if (name === 'cpu') expect((await errorOf(copied)).message).toMatch(/position is past the end/);
+    else expect(await resultOf(copied)).toEqual([NaN, NaN]);
   });
 
   test('attention gives the value of the best key, however large its score', async () => {

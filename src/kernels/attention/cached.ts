@@ -11,8 +11,8 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandLengths, demandOptions } from '../collective/sizes.js';
-import { demandPositions, oneUnlessAmbiguous } from '../model/positions.js';
+import { blaming, demandBuffers, demandCounts, demandLengths, demandOptions, siteOf } from '../collective/sizes.js';
+import { oneUnlessAmbiguous, positionsBelow } from '../model/positions.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
@@ -99,20 +99,32 @@ export function cachedAttention(
   buffers: Buffers & { readonly positions: DeviceBuffer<ArrayType<'u32'>> },
   options: CachedAttentionOptions,
 ): Gpu<void> {
+  const [who, site] = ['cachedAttention', siteOf(cachedAttention)];
   return Gpu.region(function* () {
-    demandBuffers('cachedAttention', buffers, 'q', 'k', 'v', 'positions', 'y');
-    demandOptions('cachedAttention', options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
-    const { capacity, scale, tiling } = options;
-    demandCounts('cachedAttention', { capacity });
-    const shape = headShapeOf('cachedAttention', buffers, options, [1, capacity], f32);
-    demandLengths('cachedAttention', { positions: [buffers.positions, shape.batches] });
-    const { q, positions } = buffers;
-    const count =
-      options.batches ??
-      oneUnlessAmbiguous('cachedAttention', 'batches', positions.length, q.length / (options.heads * shape.headSize));
-    const remedy = 'Give the cache a greater capacity';
-    if (capacity > 0) yield* demandPositions('cachedAttention', positions, { count, limit: capacity, remedy });
-    yield* program(device, buffers, shape, pickTiling(cachedFamily, shape, device.abilities, tiling), scale);
+    const shape = blaming(site, () => {
+      demandBuffers(who, buffers, 'q', 'k', 'v', 'positions', 'y');
+      demandOptions(who, options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
+      demandCounts(who, { capacity: options.capacity });
+      const heads = headShapeOf(who, buffers, options, [1, options.capacity], f32);
+      demandLengths(who, { positions: [buffers.positions, heads.batches] });
+      if (options.batches === undefined)
+        oneUnlessAmbiguous(
+          who,
+          'batches',
+          buffers.positions.length,
+          buffers.q.length / (options.heads * heads.headSize),
+        );
+      return heads;
+    });
+    const tiling = pickTiling(cachedFamily, shape, device.abilities, options.tiling);
+    // A cache with no room gives zeros, as any query that sees no key does.
+    const room = {
+      count: shape.batches,
+      limit: shape.keys === 0 ? Infinity : shape.keys,
+      remedy: 'Give the cache a greater capacity',
+    };
+    const positions = yield* positionsBelow(who, site, buffers.positions, room);
+    yield* program(device, { ...buffers, positions }, shape, tiling, options.scale);
   });
 }
 

@@ -2,7 +2,8 @@
 import type { ArrayType, DeviceBuffer, Type } from '../../index.js';
 import { gpuError } from '../../index.js';
 
-export { eagerly } from '../../gpu/error.js';
+export { blaming, eagerly } from '../../gpu/error.js';
+export { siteOf } from '../../shader/site.js';
 
 /** A buffer of an array of `E`. */
 export type DeviceArray<E extends Type = Type> = DeviceBuffer<ArrayType<E>>;

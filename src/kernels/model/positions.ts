@@ -2,26 +2,36 @@
  * Positions that a kernel reads from a buffer. One past the end of its table or cache has no right answer. The host
  * refuses it where it wrote the position itself; otherwise the kernel asserts, and gives NaN.
  */
-import { lastWritten } from '../../gpu/last-written.js';
-import { type Exp, f32, Gpu, type GpuBlock } from '../../index.js';
+import { blamed } from '../../gpu/error.js';
+import { demandBelow } from '../../gpu/index-limit.js';
+import { type Exp, f32, type GpuBlock, type GpuError, gpuError } from '../../index.js';
+import type { Site } from '../../shader/site.js';
 import { type DeviceArray, refuse } from '../collective/sizes.js';
 
 /** A NaN, made at run time since WGSL has no such constant. */
 export const nanFrom = (word: Exp<'u32'>): Exp<'f32'> => word.or(0x7fc00000).bitcast(f32);
 
-/** Refuses a position of `limit` or more among the first `count`. It waits for the device only to confirm a fault. */
-export function* demandPositions(
+interface Room {
+  readonly count: number;
+  readonly limit: number;
+  readonly remedy: string;
+}
+
+/** Refuses a position of `limit` or more among the first `count`. Bind the view that it gives, and replays are checked too. */
+export function* positionsBelow(
   who: string,
+  site: Site,
   positions: DeviceArray<'u32'>,
-  { count, limit, remedy }: { readonly count: number; readonly limit: number; readonly remedy: string },
-): GpuBlock<void> {
-  const firstPast = (values: Uint32Array): number => values.findIndex((value, i) => i < count && value >= limit);
-  if (firstPast(new Uint32Array(lastWritten(positions.range))) < 0) return;
-  // A recording cannot read, and its positions are those of each replay.
-  const read = yield* Gpu.attempt(positions.read());
-  if (read._tag === 'Left') return;
-  const at = firstPast(read.right);
-  if (at >= 0) refuse(who, `positions[${at}] is ${read.right[at]}, and must be below ${limit}. ${remedy}`);
+  { count, limit, remedy }: Room,
+): GpuBlock<DeviceArray<'u32'>> {
+  const indices = positions.slice(0, count);
+  const fault = (at: number, value: number): GpuError =>
+    blamed(
+      site,
+      gpuError('invalid-argument', `${who}: positions[${at}] is ${value}, and must be below ${limit}. ${remedy}.`),
+    );
+  yield* demandBelow({ indices, limit, fault });
+  return indices;
 }
 
 /** The number of tokens or sequences where the option for it is left out: one, unless the buffers suggest more. */

@@ -24,9 +24,9 @@ import {
   vec,
   when,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { blaming, demandBuffers, demandCounts, demandOptions, refuse, siteOf } from '../collective/sizes.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandPositions, nanFrom, oneUnlessAmbiguous } from './positions.js';
+import { nanFrom, oneUnlessAmbiguous, positionsBelow } from './positions.js';
 import { capacityOf } from './rope-table.js';
 import { demandArrays, type Floats } from './sizes.js';
 
@@ -142,31 +142,37 @@ export interface RopeOptions
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
+function shapeOf(buffers: Buffers, options: RopeOptions): RopeShape {
+  demandBuffers('rope', buffers, 'x', 'positions', 'turns');
+  demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
+  const { heads, headSize, rotated = headSize, pairs = 'adjacent' } = options;
+  demandCounts('rope', { tokens: options.tokens ?? 1, heads, headSize, rotated });
+  if (rotated % 2 !== 0 || rotated > headSize)
+    refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
+  if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
+  demandArrays('rope', buffers, { x: [f32, 0], positions: [u32, 0], turns: [f32, 0] });
+  const { x, positions } = buffers;
+  const tokens =
+    options.tokens ?? oneUnlessAmbiguous('rope', 'tokens', positions.length, x.length / (heads * headSize));
+  demandArrays('rope', buffers, {
+    x: [f32, tokens * heads * headSize],
+    positions: [u32, tokens],
+    turns: [f32, tokens === 0 ? 0 : rotated],
+  });
+  return { tokens, heads, headSize, rotated, pairs };
+}
+
 /** Turns each pair of `x`, in place, by its token's position. Positions are read on the device, so a recording serves them all. */
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
+  const site = siteOf(rope);
   return Gpu.gen(function* () {
-    demandBuffers('rope', buffers, 'x', 'positions', 'turns');
-    demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
-    const { heads, headSize, rotated = headSize, pairs = 'adjacent', tiling } = options;
-    demandCounts('rope', { tokens: options.tokens ?? 1, heads, headSize, rotated });
-    if (rotated % 2 !== 0 || rotated > headSize)
-      refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
-    if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
-    demandArrays('rope', buffers, { x: [f32, 0], positions: [u32, 0], turns: [f32, 0] });
-    const { x, positions, turns } = buffers;
-    const tokens =
-      options.tokens ?? oneUnlessAmbiguous('rope', 'tokens', positions.length, x.length / (heads * headSize));
-    demandArrays('rope', buffers, {
-      x: [f32, tokens * heads * headSize],
-      positions: [u32, tokens],
-      turns: [f32, tokens === 0 ? 0 : rotated],
-    });
-    const shape = { tokens, heads, headSize, rotated, pairs };
-    const picked = pickTiling(ropeFamily, shape, device.abilities, tiling);
-    if (tokens * heads * rotated === 0) return;
-    const remedy = 'Make the table with a greater capacity';
-    yield* demandPositions('rope', positions, { count: tokens, limit: capacityOf(turns, rotated), remedy });
-    yield* program(device, buffers, shape, picked);
+    const shape = blaming(site, () => shapeOf(buffers, options));
+    const tiling = pickTiling(ropeFamily, shape, device.abilities, options.tiling);
+    if (shape.tokens * shape.heads * shape.rotated === 0) return;
+    const limit = blaming(site, () => capacityOf(buffers.turns, shape.rotated));
+    const room = { count: shape.tokens, limit, remedy: 'Make the table with a greater capacity' };
+    const positions = yield* positionsBelow('rope', site, buffers.positions, room);
+    yield* program(device, { ...buffers, positions }, shape, tiling);
   });
 }
 
