@@ -125,10 +125,11 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     zeroed.set(memory, !dispatch.checks || (global.uninitialized !== true && !settings.assume.includes('no-zeroing')));
     return [memory];
   };
+  const bound = ([] as Memory[]).concat(...memories);
   const total = grid[0] * grid[1] * grid[2];
   const chosen = sample !== undefined && sample < total ? sampleOf(grid, sample, dispatch.random) : undefined;
   const count = chosen?.length ?? total;
-  if (sample !== undefined) for (const memory of memories.flat()) memory.coverage ??= new Coverage(memory.bytes.length);
+  if (sample !== undefined) for (const memory of bound) memory.coverage ??= new Coverage(memory.bytes.length);
   const meter = new Meter(kernel.name, grid, count, program.indices.length, settings.dispatchLimit);
   let finished = 0;
   // Printed lines keep the order of their invocations, and bank conflicts need whole subgroups.
@@ -139,7 +140,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     count,
     skips: count < total,
     create() {
-      const own = kernel.globals.flatMap(memoriesOf);
+      const own = ([] as Memory[]).concat(...kernel.globals.map(memoriesOf));
       return isCut ? new Halves(dispatch, own, unit) : new Workgroup(dispatch, own);
     },
     start(group, position) {
@@ -148,7 +149,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     },
     end({ status, steps, index }) {
       if (status === 'finished') finished++;
-      else for (const { coverage } of memories.flat()) coverage?.retract(index);
+      else for (const { coverage } of bound) coverage?.retract(index);
       if (status === 'abandoned') meter.steps += steps;
       else meter.add(steps);
     },

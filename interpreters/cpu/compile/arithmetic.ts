@@ -134,6 +134,9 @@ const keepsBits = (op: Primitive, from: Scalar, to: Scalar): boolean =>
     ? from !== 'f16' && to !== 'f16'
     : op === 'convert' && ((isWord(from) && isWord(to)) || (from === 'f16' && to === 'f32'));
 
+/** `flat`, which is several times slower. */
+const joined = (values: readonly Value[]): Value => ([] as Register[]).concat(...values);
+
 function builderFor(assembler: Assembler, statement: Apply): ScalarBuilder<Value> {
   let site: number | undefined;
   return {
@@ -145,10 +148,10 @@ function builderFor(assembler: Assembler, statement: Apply): ScalarBuilder<Value
         return ifFalse.map((low, i) => compute(assembler, op, word, [low, ifTrue[i] as Register, ...condition]));
       }
       if (type === 'u64' || resultType === 'u64') return computeLong(assembler, op, type, args, resultType);
-      if (keepsBits(op, type, resultType)) return [reinterpret(assembler, op, type, args.flat()[0] as Register)];
+      if (keepsBits(op, type, resultType)) return [reinterpret(assembler, op, type, args[0]?.[0] as Register)];
       if (viewOf(resultType) === 'floats' || viewOf(type) === 'floats')
         site ??= assembler.site(statement, statement.op);
-      return [compute(assembler, op, type, args.flat(), resultType, site)];
+      return [compute(assembler, op, type, joined(args), resultType, site)];
     },
   };
 }
@@ -177,7 +180,7 @@ function apply(statement: Apply, context: Context): Value {
   const types = statement.args.map((id) => context.typeOf(id));
   const scalars = args.map((value, i) => (types[i] === 'u64' ? [value] : value.map((register) => [register])));
   const builder = builderFor(context.assembler, statement);
-  const value = scalarise(op, types, type, scalars, builder).flat();
+  const value = joined(scalarise(op, types, type, scalars, builder));
   const other = otherForm(op, types, type, scalars, builder)?.flat();
   return other === undefined ? value : value.map((own, i) => admitting(context.assembler, own, other[i] as Register));
 }

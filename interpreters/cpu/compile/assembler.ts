@@ -24,9 +24,27 @@ export class Label {
   position = -1;
 }
 
-export const slotsOf = (registers: readonly Register[]): Int32Array => Int32Array.from(registers, ({ slot }) => slot);
+export function slotsOf(registers: readonly Register[]): Int32Array {
+  const slots = new Int32Array(registers.length);
+  for (let i = 0; i < slots.length; i++) slots[i] = (registers[i] as Register).slot;
+  return slots;
+}
 
-const bitsOf = (float: number): number => new Int32Array(Float32Array.of(float).buffer)[0] as number;
+const single = new Float32Array(1);
+const singleBits = new Int32Array(single.buffer);
+
+/** A statement's place is looked up only for a finding. */
+class LazySite implements Site {
+  constructor(
+    private readonly source: { readonly at?: SourceLocation },
+    readonly subject: string,
+    readonly signedIndex: boolean,
+  ) {}
+
+  get at(): SourceLocation | undefined {
+    return this.source.at;
+  }
+}
 
 export class Assembler {
   private readonly makers: (() => Instruction)[] = [];
@@ -51,19 +69,12 @@ export class Assembler {
   }
 
   floatConstant(value: number): Register {
-    return this.constant(bitsOf(value));
+    single[0] = value;
+    return this.constant(singleBits[0] as number);
   }
 
-  /** A statement's place is looked up only for a finding. */
   site(source: { readonly at?: SourceLocation }, subject = '', signedIndex = false): number {
-    const site = {
-      get at(): SourceLocation | undefined {
-        return source.at;
-      },
-      subject,
-      signedIndex,
-    };
-    return this.sites.push(site) - 1;
+    return this.sites.push(new LazySite(source, subject, signedIndex)) - 1;
   }
 
   /** Adds an instruction that reads or writes these registers. */
@@ -76,7 +87,8 @@ export class Assembler {
         this.temporaries.push(register);
       }
       register.last = position;
-      register.outlives = this.loops.find(({ start }) => start > register.first)?.end ?? register.outlives;
+      for (let depth = this.loops.length - 1; depth >= 0 && (this.loops[depth]?.start ?? -1) > register.first; depth--)
+        register.outlives = this.loops[depth]?.end;
     }
   }
 

@@ -117,7 +117,9 @@ export class Context {
   }
 
   fresh(type: Type): Value {
-    return Array.from({ length: this.widthOf(type) }, () => new Register());
+    return Array<undefined>(this.widthOf(type))
+      .fill(undefined)
+      .map(() => new Register());
   }
 
   zeros(type: Type): Value {

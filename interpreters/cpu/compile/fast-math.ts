@@ -26,8 +26,7 @@ const cancellation: Finding = {
     'computes a rounding error, as a Kahan or two-float sum does, which is 0 in real arithmetic. A WGSL compiler may reassociate and erase it, so the accuracy depends on the device. Sum in a tree or in integers, or multiply the rounded sum by a uniform that holds 1.',
 };
 
-const hash = (...parts: readonly number[]): number =>
-  parts.reduce((state, part) => mixed((Math.imul(state, 31) + mixed(part + 0x9e3779b9)) | 0), 0);
+const hash = (state: number, part: number): number => mixed((Math.imul(mixed(state), 31) + part + 0x9e3779b9) | 0);
 
 interface Hashes {
   readonly form: number;
@@ -73,9 +72,9 @@ class Numbering {
       this.hashes.set(statement.id, opaque(hash(this.of(statement.of).form, statement.index)));
     else if (statement.kind === 'load') {
       const place = this.place(statement.place, statement.view);
-      const { version = this.oldest, ...last } = this.contents.get(statement.place.root) ?? {};
-      const value = 'value' in last && last.place === place ? last.value : undefined;
-      this.hashes.set(statement.id, value === undefined ? opaque(hash(version, place)) : this.of(value));
+      const last = this.contents.get(statement.place.root);
+      const value = last?.place === place ? last.value : undefined;
+      this.hashes.set(statement.id, value === undefined ? opaque(hash(last?.version ?? this.oldest, place)) : this.of(value));
     } else if (statement.kind === 'store') this.store(statement.place, statement.value, statement.view);
     else if (statement.kind === 'variable') this.store({ root: statement.id, path: [] }, statement.initial);
     else {
@@ -85,26 +84,33 @@ class Numbering {
   }
 
   private apply(statement: Apply): Hashes {
-    const { op, id } = statement;
-    const args = statement.args.map((arg) => this.of(arg));
-    const forms = args.map(({ form }) => form);
-    const formOf = (name: Operator, ...parts: number[]): number =>
-      hash(this.word(name), ...(name === 'add' || name === 'mul' ? parts.sort() : parts));
-    const form = hash(formOf(op, ...forms), op === 'convert' || op === 'bitcast' ? this.word(statement.type) : 0);
-    const [a = opaque(0), b = a, c = a] = args;
-    if (!this.isOnFloats(statement)) return opaque(form);
-    if ((op === 'eq' || op === 'ne') && a.form === b.form) this.findings.set(id, selfComparison);
+    const { op, id, args } = statement;
+    const a = this.of(args[0] ?? -1);
+    const b = this.of(args[1] ?? -1);
+    let form = this.pair(op, a.form, b.form);
+    for (let i = 2; i < args.length; i++) form = hash(form, this.of(args[i] as Id).form);
+    if (op === 'convert' || op === 'bitcast' || op === 'construct') form = hash(form, this.word(statement.type));
+    if (!(telltales.includes(op) || op === 'add' || op === 'fma') || !this.isOnFloats(statement)) return opaque(form);
     if (op === 'neg') return { form, sum: -a.sum | 0 };
-    if (op === 'mul') return { form, sum: formOf('mul', a.form, b.form) };
-    if (op !== 'add' && op !== 'sub' && op !== 'fma') return opaque(form);
-    const [left, right] =
-      op === 'fma' ? [formOf('mul', a.form, b.form), c.sum] : [a.sum, op === 'sub' ? -b.sum : b.sum];
-    const sum = (left + right) | 0;
-    // `x - x` and `x + -x` hold no rounding error.
-    const isNegation = (x: Hashes, y: Hashes): boolean => x.form === hash(formOf('neg', y.form), 0);
-    if (sum === 0 && left !== 0 && (op === 'fma' || !(a.form === b.form || isNegation(a, b) || isNegation(b, a))))
+    if (op === 'eq' || op === 'ne') {
+      if (a.form === b.form) this.findings.set(id, selfComparison);
+      return opaque(form);
+    }
+    const left = op === 'fma' ? this.pair('mul', a.form, b.form) : a.sum;
+    const sum = (left + (op === 'fma' ? this.of(args[2] as Id).sum : op === 'sub' ? -b.sum : b.sum)) | 0;
+    if (sum === 0 && left !== 0 && (op === 'fma' || !(this.isTrivial(a, b) || this.isTrivial(b, a))))
       this.findings.set(id, cancellation);
     return { form, sum };
+  }
+
+  /** `x - x` and `x + -x` hold no rounding error. */
+  private isTrivial(a: Hashes, b: Hashes): boolean {
+    return a.form === b.form || a.form === this.pair('neg', b.form, this.of(-1).form);
+  }
+
+  private pair(op: Operator, a: number, b: number): number {
+    const swaps = (op === 'add' || op === 'mul') && a > b;
+    return hash(hash(this.word(op), swaps ? b : a), swaps ? a : b);
   }
 
   private store(place: Place, value: Id | undefined, view?: string): void {
@@ -113,15 +119,14 @@ class Numbering {
   }
 
   private place({ root, path }: Place, view: string | undefined): number {
-    return hash(
-      root,
-      this.word(view),
-      ...path.map((step) => ('member' in step ? step.member : this.of(step.index).form)),
+    return path.reduce(
+      (state, step) => hash(state, 'member' in step ? step.member : this.of(step.index).form),
+      hash(root, this.word(view)),
     );
   }
 
   private of(id: Id): Hashes {
-    return this.hashes.get(id) ?? opaque(hash(id));
+    return this.hashes.get(id) ?? opaque(hash(-2, id));
   }
 
   private word(word: unknown): number {

@@ -4,7 +4,6 @@ import type { Finding } from '../../../src/ir/finding.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
 import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';
 import { visit } from '../../../src/ir/statement.js';
-import { walkKernel } from '../../../src/ir/walk.js';
 import { lowerTiles } from '../../../src/passes/lower/tiles.js';
 import type { LaneOrder } from '../machine/lane-order.js';
 import { invocationsByLane } from '../machine/lane-order.js';
@@ -93,11 +92,11 @@ function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Pr
 
   const entry = assembler.beginFunction();
   const builtins = new Map<BuiltinName, Value>();
-  walkKernel(kernel, (statement) => {
-    if (statement.kind !== 'builtin') return;
+  for (const statement of context.symbols.definitions.values()) {
+    if (statement.kind !== 'builtin') continue;
     const { id, name } = statement;
     builtins.set(name, context.define(id, builtins.get(name) ?? compileBuiltin(context, indices, name)));
-  });
+  }
   for (const global of kernel.globals) if (global.space === 'private') declarePrivate(context, global);
   const [main, end] = [new Label(), new Label()];
   assembler.emit([], () => (group) => group.jump(main.position));

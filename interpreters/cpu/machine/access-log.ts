@@ -15,6 +15,8 @@ export const mostInvocations = 1 << laneBits;
 const header = 4;
 const longestBacklog = 2 ** 17;
 
+const noBacklog = new Int32Array();
+
 const pageBits = 6;
 
 /** The accesses of several invocations by one statement: the first `count` entries. */
@@ -39,7 +41,7 @@ export class AccessLog {
   /** The time of the newest entry. */
   private latest = 0;
   /** Reads of workgroup memory wait here, since mostly a barrier comes before any write asks about them. */
-  private backlog = new Int32Array();
+  private backlog = noBacklog;
   private backlogSize = 0;
 
   constructor(
@@ -56,6 +58,16 @@ export class AccessLog {
   /** Whether a barrier has ordered every entry, so that none need be looked at. */
   isSettled(clock: Clock): boolean {
     return this.space === 'workgroup' && this.latest < clock.fences.workgroup;
+  }
+
+  /** Enters the first access to a cell. Answers `false`, and does nothing, if it is not the first. */
+  addFirst(clock: Clock, cell: number, lane: number, site: number): boolean {
+    const first = this.positionOf(cell);
+    const { entries } = this;
+    if (entries[first] !== 0) return false;
+    entries[first] = this.latest = clock.now;
+    entries[first + 1] = (site << laneBits) | lane;
+    return true;
   }
 
   /** The position of an entry that is not ordered before `lane`, or -1. */

@@ -21,8 +21,9 @@ export class Lanes {
   private readonly stops: number[] = [];
 
   constructor(readonly size: number) {
-    this.list = new Int32Array(size);
-    this.parkedAt = new Int32Array(size);
+    const heap = new ArrayBuffer(8 * size);
+    this.list = new Int32Array(heap, 0, size);
+    this.parkedAt = new Int32Array(heap, 4 * size, size);
   }
 
   /** Starts over with the invocations in [`from`, `to`). The others never run. */
@@ -30,7 +31,8 @@ export class Lanes {
     if (this.stops.length > 0) this.stops.length = 0;
     this.nextStop = nowhere;
     if (this.count === this.size && to - from === this.size) return;
-    this.parkedAt.fill(absent).fill(active, from, to);
+    this.parkedAt.fill(active);
+    if (to - from < this.size) this.parkedAt.fill(absent, 0, from).fill(absent, to);
     this.wake();
   }
 

@@ -62,6 +62,7 @@ export class Races {
     const { reads } = memory;
     const writes = (memory.writes ??= memory.newLog());
     if (reads !== undefined) this.check(memory, reads, offset, lane, site, clashes.writeAfterRead);
+    if (writes.addFirst(this.clock, offset >> memory.shift, lane, site)) return;
     this.check(memory, writes, offset, lane, site, unchanged ? clashes.sameBits : clashes.writeAfterWrite);
     writes.add(this.clock, offset >> memory.shift, lane, site);
   }
