@@ -130,7 +130,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
   const chosen = sample !== undefined && sample < total ? sampleOf(grid, sample, dispatch.random) : undefined;
   const count = chosen?.length ?? total;
   if (sample !== undefined) for (const memory of bound) memory.coverage ??= new Coverage(memory.bytes.length);
-  const meter = new Meter(kernel.name, grid, count, program.indices.length, settings.dispatchLimit);
+  const meter = new Meter(kernel.name, dispatch, count, settings.dispatchLimit);
   let finished = 0;
   // Printed lines keep the order of their invocations, and bank conflicts need whole subgroups.
   const unit = Math.max(program.seesSubgroups ? program.subgroupSize : 1, countsTraffic === true ? 32 : 1);

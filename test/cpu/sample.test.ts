@@ -121,6 +121,7 @@ test('a grid that would never end is refused, by its size or by the work of its 
       message: expect.stringContaining('`sample`'),
     });
   await expect(onGrid(slow, [40], { dispatchLimit: 1e6 })).rejects.toMatchObject({ tag: 'limit' });
+  await expect(onGrid(slow, [65535, 65535], { dispatchLimit: Infinity })).rejects.toMatchObject({ tag: 'limit' });
   await onGrid(slow, [40], { dispatchLimit: 1e8 });
 });
 

@@ -98,6 +98,7 @@ describe('waiting', () => {
     ['group.x', ''],
     [ticket, ''],
     [ticket, 'spins++;'],
+    [ticket, 'spins = min(spins + 1, 30); for (var i = 0u; i < spins; i++) { }'],
   ])('by %s needs forward progress (%s)', async (id, pass) => {
     expect(await outcomes(chain(id, pass), { workgroups })).toMatchObject({ kinds: ['spin-wait'], values: ['12'] });
   });

@@ -169,7 +169,8 @@ export const atomicStatements: Compilers<'atomic'> = {
         address.resolve(group, access);
         if (isUsed) group.readAtomicAt = group.barriers;
         if (isUsed && inStorage) group.hasReadStorageAtomic = true;
-        if (inStorage && dispatch.random(switchOdds) === 0) group.status = 'suspended';
+        const mayPause = inStorage && group.keepsTurnAt !== dispatch.changes;
+        if (mayPause && dispatch.random(switchOdds) === 0) group.status = 'suspended';
         else if (group.isHalf && dispatch.random(yieldOdds) === 0) group.status = 'yielded';
       };
     });

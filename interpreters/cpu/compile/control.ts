@@ -55,6 +55,9 @@ function enforceStepLimit(group: Workgroup, site: number, state?: () => LoopStat
 /** A loop that polls no atomic is looked at once in this many passes, which costs next to nothing. */
 const passesPerLook = 64;
 
+/** With no promise of forward progress, a workgroup that polls keeps its turn for this many passes. */
+const unfairPasses = 1000;
+
 /** Repeats `body`, which is given the label after the loop. `counter` is that of a `for`. */
 function repeat(context: Context, loop: Loop | For, counter: Value, body: (end: Label) => void): void {
   const { assembler, symbols, locals } = context;
@@ -73,7 +76,10 @@ function repeat(context: Context, loop: Loop | For, counter: Value, body: (end: 
       if (canStall) {
         const own = group.watches[watch] as LoopWatch;
         const polls = loop.kind === 'loop' && group.dispatch.program.hasAtomics && state().polls !== undefined;
-        if (polls || ++own.passes % passesPerLook === 0) group.stallIf(own.stallOf(group, site, state()));
+        own.passes++;
+        if (polls)
+          group.keepsTurnAt = !group.dispatch.handsOn && own.passes < unfairPasses ? group.dispatch.changes : -1;
+        if (polls || own.passes % passesPerLook === 0) group.stallIf(own.stallOf(group, site, state()));
       }
       enforceStepLimit(group, site, state);
     });

@@ -33,6 +33,9 @@ function imageOf(context: Context, id: Id, group: Workgroup): Image {
   return { ...texture, memory, layout: textureFormats[texture.format], view: new DataView(buffer, byteOffset, length) };
 }
 
+/** A texel takes as long as many operations, and the limits on steps should follow the time. */
+const [stepsPerTexel, stepsPerSample] = [64, 256];
+
 const channel = new Estimate();
 const { ulp } = precisions.f32;
 
@@ -83,6 +86,7 @@ function eachTexel(
       channel.set(0, isHarmless && dispatch.checks ? taintOf('out-of-bounds', site, index) : 0);
       if (verb === 'reads') for (const { slot } of value) registers.write(slot, lane, 'ints', channel);
     }
+    group.steps += stepsPerTexel * lanes.count;
     const bytes = lanes.count * texelSize(image.format);
     dispatch.traffic?.add(site, image.memory, verb === 'reads' ? 'Read' : 'Written', bytes);
   });
@@ -180,6 +184,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       const [u = 0, v = 0] = slotsOf(coordinates);
       for (const slot of [u, v]) group.use(slot, site, 'takes as a coordinate');
       for (const { slot } of targets) registers.open(slot);
+      group.steps += stepsPerSample * lanes.count;
       for (const lane of lanes.list.subarray(0, lanes.count)) {
         const inTexels = (slot: number, size: number): [number, number] => {
           const { value, note: own } = registers.read(slot, lane, 'floats', channel);

@@ -142,6 +142,8 @@ export class Workgroup implements Runner {
   readonly justFailed = new Set<number>();
   isHalf = false;
   stall: Stall | undefined = undefined;
+  /** While the dispatch's count of changes is this, it is polling and keeps its turn. */
+  keepsTurnAt = -1;
   /** How many barriers it has reached, and what that count was when it last read an atomic. */
   barriers = 0;
   readAtomicAt = -1;
@@ -172,7 +174,7 @@ export class Workgroup implements Runner {
     this.status = 'suspended';
     this.stall = undefined;
     this.barriers = 0;
-    this.readAtomicAt = -1;
+    this.readAtomicAt = this.keepsTurnAt = -1;
     this.hasReadStorageAtomic = false;
     this.index = index;
     this.id = positionOf(index, this.dispatch.grid);
