@@ -7,10 +7,12 @@ import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
 import { castsHalves, mentions, someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
-import { isFragment } from '../../src/types/inspect.js';
+import { isFragment, isStruct } from '../../src/types/inspect.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
+import type { Type } from '../../src/types/type.js';
 import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
 import type { Legalised } from '../wgsl/legalise.js';
+import { naturalAlign } from '../wgsl/module.js';
 import { textOf } from '../wgsl/text.js';
 import { compile, takesHalfBitcasts, type Compiled, type Text } from './compile.js';
 
@@ -50,10 +52,16 @@ async function print(device: GPUDevice, source: Kernel, wanted: Target): Promise
   };
 }
 
-/** A user's text runs as it is, unless a driver could misalign its subgroup matrices. Our print of it cannot be. */
+/** Whether it has a member that is placed by an `@align` inside that member, which naga forgets. */
+const nestsAlignment = (type: Type): boolean =>
+  isStruct(type) &&
+  type.fields.some((field) => field.align === undefined && naturalAlign(field.type) !== layoutOf(field.type).align);
+
+/** A user's text runs as it is, unless its structs or subgroup matrices could be misplaced. Those of our print of it cannot. */
 async function printUnlessSafe(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
   if (!isWgsl(source)) return print(device, source, target);
   const kernel = kernelOf(source);
+  if (kernel !== undefined && mentions(kernel, nestsAlignment)) return print(device, kernel, target);
   if (kernel === undefined || !mentions(kernel, isFragment)) return { text: source };
   const { needsWorkgroupBlock } = await import('../../src/passes/lower/workgroup-block.js');
   return needsWorkgroupBlock(kernel) ? print(device, kernel, target) : { text: source };

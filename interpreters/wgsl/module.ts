@@ -23,7 +23,7 @@ const paddedElement = (type: ArrayType): StructType => ({
 });
 
 /** The alignment of a type as it is printed, with no `@align`. */
-const naturalAlign = (type: Type): number =>
+export const naturalAlign = (type: Type): number =>
   isStruct(type)
     ? Math.max(...type.fields.map((field) => naturalAlign(field.type)))
     : isArray(type)

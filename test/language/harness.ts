@@ -9,7 +9,7 @@ import { legalise } from '../../interpreters/wgsl/legalise.js';
 import { openContext } from '../../src/gpu/context.js';
 import { portableLimits } from '../../src/ir/abilities.js';
 import { isRuntimeSized } from '../../src/types/inspect.js';
-import { backends } from '../support/backends.js';
+import { backends, onDeno } from '../support/backends.js';
 import { plainDawn } from '../webgpu/support.js';
 
 export const range = (count: number) => Array.from({ length: count }, (_, i) => i);
@@ -40,7 +40,7 @@ function lowering({ name, execute }: Executor): Executor {
 const targets = backends.flatMap(({ name: backend, executor: open }) => [
   { title: backend, backend, open },
   ...(backend === 'cpu' ? [{ title: 'cpu, lowered', backend, open: () => lowering(open()) }] : []),
-  ...(backend === 'webgpu' ? [{ title: 'webgpu, no optional features', backend, open: plainDawn }] : []),
+  ...(backend === 'webgpu' && !onDeno ? [{ title: 'webgpu, no optional features', backend, open: plainDawn }] : []),
 ]);
 
 /** Typed arrays become plain ones, at any depth. */

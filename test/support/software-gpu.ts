@@ -3,7 +3,6 @@ import { either as E } from 'fp-ts';
 import { ensureAdapter } from '../../interpreters/dawn/install.js';
 
 export default async function setup() {
-  if ('Deno' in globalThis) return;
   const found = await ensureAdapter(console.warn);
   if (E.isLeft(found)) console.warn(`${found.left.reason}. ${found.left.remedy}`);
 }
