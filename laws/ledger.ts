@@ -1,15 +1,12 @@
 /** Adds up the trials of a check into its report. */
-import { describedIn, roleOf } from '../src/family/buffers.js';
-import type { Family } from '../src/family/family.js';
 import { type Point, pointKey } from '../src/family/space.js';
 import type { Finding } from '../src/ir/finding.js';
-import type { SourceLocation } from '../src/ir/statement.js';
-import { saveCase } from './cases/draw.js';
-import { workOf } from './cases/shapes.js';
-import { decode } from './cases/values.js';
+import { Covered } from './coverage.js';
+import { plainFinding } from './failure.js';
+import { headlineOf } from './headline.js';
+import type { Plan } from './plan.js';
 import type { Failure, Law, LawCount, Report } from './report.js';
 import type { Case, Rig } from './run/rig.js';
-import type { Counterexample } from './shrink.js';
 import type { Trial } from './trial.js';
 
 const laws = ['device', 'specification', 'findings'] as const;
@@ -18,85 +15,40 @@ interface Row {
   readonly tiling: Point;
   readonly backend: string;
   cases: number;
-  readonly counts: Record<Law, { passed: number; undecided: number; failed: number; why?: string }>;
+  readonly counts: Record<Law, Count>;
 }
 
-/** A location may be computed on demand, and a report is plain data. */
-const plainLocation = ({ file, line, column }: SourceLocation): SourceLocation => ({ file, line, column });
-const plainFinding = ({ at, related, ...rest }: Finding): Finding => ({
-  ...rest,
-  ...(at === undefined ? {} : { at: plainLocation(at) }),
-  ...(related === undefined ? {} : { related: plainLocation(related) }),
-});
-
-/** A value as text, with runs of zeros counted and anything long cut short. */
-function preview(value: unknown): string {
-  if (typeof value === 'number') return String(Number(value.toPrecision(Number.isInteger(value) ? 16 : 8)));
-  if (typeof value !== 'object' || value === null) return String(value);
-  if (!('length' in value) || typeof value.length !== 'number' || !(Symbol.iterator in value))
-    return `{ ${Object.entries(value)
-      .map(([name, member]) => `${name}: ${preview(member)}`)
-      .join(', ')} }`;
-  const list = value as ArrayLike<unknown>;
-  const shown: string[] = [];
-  let index = 0;
-  while (index < list.length && shown.length < 8) {
-    let zeros = 0;
-    while (list[index + zeros] === 0) zeros++;
-    shown.push(zeros > 3 ? `${zeros} zeros` : preview(list[index]));
-    index += zeros > 3 ? zeros : 1;
-  }
-  return `[${shown.join(', ')}${index < list.length ? `, and ${list.length - index} more` : ''}]`;
+interface Count {
+  passed: number;
+  undecided: number;
+  failed: number;
+  /** Of the ordinary cases alone. Extreme values and great sizes leave many a right kernel undecided. */
+  readonly ordinary: { passed: number; undecided: number };
+  why?: string;
 }
 
-export function failureFrom(family: Family, found: Case, { tried, broken, trial }: Counterexample): Failure {
-  const { law, backend, subgroupSize, verdict } = broken;
-  // A race is best understood beside the wrong values that it gave.
-  const faults = trial.judged.flatMap((each) => (each.verdict.outcome === 'failed' ? [each.verdict] : []));
-  const inputs = describedIn(family.buffers(tried.shape)).flatMap(([name, description]) => {
-    const bytes = tried.inputs[name];
-    return bytes === undefined || tried.large || roleOf(description) === 'output'
-      ? []
-      : [[name, preview(decode(description, bytes))]];
-  });
-  const failure: Failure = {
-    law,
-    kind: verdict.isError === true ? 'error' : 'wrong',
-    backend,
-    message: verdict.message,
-    tiling: tried.tiling,
-    shape: tried.shape,
-    subgroupSize,
-    findings: faults.flatMap(({ findings }) => findings.slice(0, 10)).map(plainFinding),
-    difference: faults.find(({ difference }) => difference !== undefined)?.difference,
-    preview: Object.fromEntries(inputs) as Record<string, string>,
-    found: { shape: found.shape, tiling: found.tiling },
-    case: saveCase(family, tried),
-  };
-  return Object.fromEntries(Object.entries(failure).filter(([, field]) => field !== undefined)) as unknown as Failure;
-}
+const placeOf = ({ kind, at }: Finding): string => `${kind} ${at?.file ?? ''} ${at?.line ?? ''}`;
 
 export class Ledger {
   readonly failures: Failure[] = [];
   readonly skipped: Report['skipped'][number][];
   private readonly rows = new Map<string, Row>();
-  private readonly unfit = new Map<string, Report['dropped'][number]>();
+  private readonly unfit = new Map<string, Omit<Report['unfit'][number], 'shape'> & { readonly shape?: Point }>();
   private readonly warnings = new Map<string, Finding>();
-  private readonly sizes: Record<string, [number, number]> = {};
-  private readonly subgroupSizes = new Set<number>();
-  private readonly unspecified = new Set<string>();
-  private readonly covered = { cases: 0, exact: 0, sampled: 0, work: 0 };
+  private readonly accepted = new Map<string, Report['accepted'][number]>();
+  readonly covered: Covered;
 
   constructor(
     private readonly rig: Rig,
-    private readonly sizeNames: readonly string[],
+    private readonly plan: Plan,
   ) {
     this.skipped = [...rig.skipped];
+    this.covered = new Covered(rig.family);
   }
 
   private rowOf(tiling: Point, backend: string): Row {
     const key = backend + pointKey(tiling);
-    const none = (): Row['counts'][Law] => ({ passed: 0, undecided: 0, failed: 0 });
+    const none = (): Count => ({ passed: 0, undecided: 0, failed: 0, ordinary: { passed: 0, undecided: 0 } });
     const row = this.rows.get(key) ?? {
       tiling,
       backend,
@@ -108,12 +60,24 @@ export class Ledger {
   }
 
   rowsOf(tiling: Point): Row[] {
-    return [...this.rows.values()].filter((row) => pointKey(row.tiling) === pointKey(tiling));
+    const backends = ['cpu', ...this.rig.gpus.map(({ device }) => device.handle.backend)];
+    return backends.flatMap((backend) => this.rows.get(backend + pointKey(tiling)) ?? []);
   }
 
-  drop(tiling: Point, backend: string, reason: string): void {
-    if (!this.unfit.has(backend + pointKey(tiling)))
-      this.unfit.set(backend + pointKey(tiling), { tiling, backend, reason });
+  /** Without a shape, the tiling fits at none. */
+  drop(tiling: Point, backend: string, reason: string, shape?: Point): void {
+    const known = this.unfit.get(backend + pointKey(tiling));
+    const first = known?.shape === undefined && shape !== undefined ? undefined : known;
+    this.unfit.set(backend + pointKey(tiling), { tiling, shape, backend, reason, ...first, cases: (first?.cases ?? 0) + 1 });
+  }
+
+  /** Those that ran on no back end. */
+  unfitTilings(): Point[] {
+    return [...this.unfit.values()].map(({ tiling }) => tiling).filter((tiling) => this.rowsOf(tiling).length === 0);
+  }
+
+  skip(backend: string, reason: string): void {
+    if (!this.skipped.some((each) => each.reason === reason)) this.skipped.push({ backend, reason });
   }
 
   whyDropped(tiling: Point | undefined, backend?: string): string {
@@ -127,41 +91,44 @@ export class Ledger {
     return [...this.rows.values()].some((row) => row.backend === backend);
   }
 
-  record({ shape, tiling, large }: Case, { judged, unfit, warnings, unspecified }: Trial): void {
-    for (const { backend, reason } of unfit) this.drop(tiling, backend, reason);
-    for (const warning of warnings)
-      this.warnings.set(`${warning.kind} ${warning.at?.line ?? ''}`, plainFinding(warning));
+  record(tried: Case, trial: Trial, distribution?: string): void {
+    const { shape, tiling, extreme = false, large } = tried;
+    const { judged, unfit, warnings } = trial;
+    for (const { backend, reason } of unfit) this.drop(tiling, backend, reason, shape);
+    for (const [place, finding] of new Map(warnings.map((each) => [placeOf(each), plainFinding(each)])))
+      if (finding.accepted === true) this.accepted.set(place, { finding, cases: (this.accepted.get(place)?.cases ?? 0) + 1 });
+      else if (!this.warnings.has(place)) this.warnings.set(place, finding);
     if (judged.length === 0) return;
     for (const backend of new Set(judged.map((each) => each.backend))) this.rowOf(tiling, backend).cases++;
-    for (const { law, backend, subgroupSize, verdict } of judged) {
+    const isOrdinary = !extreme && (large === undefined || large === 'on GPUs' || shape === this.plan.focus);
+    for (const { law, backend, verdict } of judged) {
       const count = this.rowOf(tiling, backend).counts[law];
-      if (verdict.outcome !== 'empty') count[verdict.outcome]++;
-      if (verdict.outcome === 'undecided') count.why ??= verdict.message;
-      if (subgroupSize !== undefined) this.subgroupSizes.add(subgroupSize);
-      if (law === 'findings' && backend === 'cpu') this.covered.work += workOf(this.rig.family, shape);
+      if (verdict.outcome === 'empty') continue;
+      count[verdict.outcome]++;
+      if (verdict.outcome === 'failed' || !isOrdinary) continue;
+      count.ordinary[verdict.outcome]++;
+      if (verdict.outcome === 'undecided')
+        count.why ??= `${verdict.message}: ${verdict.remedy['isCaseFile' in this.rig.family ? 'caseFile' : 'family']}`;
     }
-    for (const name of unspecified) this.unspecified.add(name);
-    this.covered.cases++;
-    if (large) this.covered.sampled++;
-    if (judged.some(({ law, verdict }) => law === 'specification' && 'exact' in verdict && verdict.exact === true))
-      this.covered.exact++;
-    for (const name of this.sizeNames) {
-      const size = Number(shape[name]);
-      const [least, greatest] = this.sizes[name] ?? [size, size];
-      this.sizes[name] = [Math.min(least, size), Math.max(greatest, size)];
-    }
+    this.covered.add(tried, trial, distribution);
   }
 
-  /** Undecided is not passed: a law fails on a tiling if fewer than a third of its cases were decided. */
+  /** Undecided is not passed: a law fails on a tiling if fewer than a third of its ordinary cases were decided. */
   requireDecided(tiling: Point): void {
     for (const { backend, counts } of this.rowsOf(tiling))
       for (const law of laws) {
-        const { passed, undecided, why = '' } = counts[law];
+        const { ordinary: { passed, undecided }, why = '' } = counts[law];
         if (2 * passed >= undecided || !this.isOk(tiling, backend)) continue;
-        counts[law].failed++;
         const message = `only ${passed} of ${passed + undecided} cases were decided: ${why}`;
-        this.failures.push({ law, kind: 'undecided', backend, tiling, message, findings: [] });
+        this.fail({ law, kind: 'undecided', backend, tiling, message, findings: [] });
       }
+  }
+
+  /** A failure that no one trial showed. It counts against its tiling, if that ran. */
+  fail(failure: Failure): void {
+    const row = this.rows.get(failure.backend + pointKey(failure.tiling));
+    if (row !== undefined) row.counts[failure.law].failed++;
+    this.failures.push(failure);
   }
 
   isOk(tiling: Point, backend: string): boolean {
@@ -180,14 +147,16 @@ export class Ledger {
     const counted = { passed: total('passed'), undecided: total('undecided'), failed: total('failed') };
     if (counted.passed + counted.undecided + counted.failed === 0) return { ...counted, notRun };
     const whyUndecided = [...this.rows.values()].find(({ counts }) => counts[law].why !== undefined)?.counts[law].why;
-    return whyUndecided === undefined ? counted : { ...counted, whyUndecided };
+    return counted.undecided === 0 ? counted : { ...counted, whyUndecided: whyUndecided ?? 'only at extreme values or sizes' };
   }
 
   report(seed: number): Report {
     const { family, evaluator, gpus, lost } = this.rig;
     const reason = 'it was lost at a failure, and ran no case after that';
     const stopped = this.failures.length > 0 ? 'an earlier failure stopped it' : undefined;
-    return {
+    const tried = new Set([...this.rows.values()].map(({ tiling }) => pointKey(tiling)));
+    const possible = Math.max(tried.size, this.plan.countPossible(this.unfitTilings()));
+    const facts: Omit<Report, 'verdict' | 'headline'> = {
       ok: this.failures.length === 0,
       family: family.name,
       seed,
@@ -204,7 +173,8 @@ export class Ledger {
         undecided: Math.max(...laws.map((law) => counts[law].undecided)),
       })),
       skipped: [...this.skipped, ...[...lost].map(({ device }) => ({ backend: device.handle.backend, reason }))],
-      dropped: [...this.unfit].flatMap(([key, dropped]) => (this.rows.has(key) ? [] : [dropped])),
+      dropped: [...this.unfit].flatMap(([key, { tiling, backend, reason }]) => (this.rows.has(key) ? [] : [{ tiling, backend, reason }])),
+      unfit: [...this.unfit].flatMap(([key, { shape, ...rest }]) => (this.rows.has(key) && shape !== undefined ? [{ ...rest, shape }] : [])),
       laws: {
         device: this.count(
           'device',
@@ -216,14 +186,11 @@ export class Ledger {
         ),
         findings: this.count('findings', stopped ?? 'no case was run'),
       },
-      coverage: {
-        ...this.covered,
-        sizes: this.sizes,
-        unspecified: [...this.unspecified],
-        subgroupSizes: [...this.subgroupSizes].sort((a, b) => a - b),
-      },
+      coverage: this.covered.summary({ tried: tried.size, possible }),
       failures: this.failures,
       warnings: [...this.warnings.values()],
+      accepted: [...this.accepted.values()],
     };
+    return { ...facts, ...headlineOf(facts, this.covered.isSpecified) };
   }
 }

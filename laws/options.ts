@@ -29,9 +29,9 @@ export interface CommonOptions<Shape = Point> {
   readonly on?: readonly Executor[];
   /** The same seed gives the same cases. By default fast-check's global seed, or else a new one. */
   readonly seed?: number;
-  /** How many shapes each tiling is tried at: from 10 to 24 by default, the fewer the more tilings there are. */
+  /** How many cases each tiling gets; by default as many as the budget allows. Fewer than 10 leave out the greatest sizes too. */
   readonly cases?: number;
-  /** The work that the evaluator should do in all, in the family's unit; 2e8 by default, some ten seconds' worth. */
+  /** How much work to do, in the family's unit; 2e8 by default, a few seconds' worth. Sizes, cases and tilings all follow it. */
   readonly budget?: number;
   /** What the evaluator acts as, where that is not its default. */
   readonly abilities?: EvaluatorOptions['abilities'];
@@ -41,6 +41,10 @@ export interface CommonOptions<Shape = Point> {
   readonly assume?: EvaluatorOptions['assume'];
   /** The evaluator's limit on one workgroup's steps, past which a kernel is taken not to end; by default 2e8, or more for a large tile. */
   readonly stepLimit?: number;
+  /** Known findings, by kind and line. They are counted, and break no law. */
+  readonly accept?: EvaluatorOptions['accept'];
+  /** Mixes NaN and both infinities into the float buffers that have no `range`, or the values given into the buffers named. */
+  readonly nonFinite?: boolean | Readonly<Record<string, readonly number[]>>;
   /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
   readonly arbitraries?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
   /** Cases to run first. Given a directory, it runs the cases in it, and saves each new failure there. */
@@ -61,7 +65,7 @@ export interface CheckOptions<Shape = Point, Tiling = Point> extends CommonOptio
     ? Readonly<Record<string, Choice | ShapeSpace[string]>>
     : Narrowing<Shape>;
   readonly tiling?: { readonly [K in keyof Tiling]?: Tiling[K] | readonly Tiling[K][] };
-  /** How many tilings to try, 12 by default; or the very ones, each of which must then fit some back end. */
+  /** How many tilings to try, by default all that the budget allows; or the very ones, each of which must then fit some back end. */
   readonly tilings?: number | readonly Tiling[];
   /**
    * One problem that matters, such as real weights. Every tiling is checked there too, and the other cases keep its
@@ -81,7 +85,7 @@ const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (val
 
 const checkNames = Object.keys({
   ...{ on: 0, seed: 0, cases: 0, budget: 0, abilities: 0, subgroupSizes: 0, assume: 0, stepLimit: 0, arbitraries: 0 },
-  ...{ regressions: 0, shard: 0, onProgress: 0, signal: 0, shape: 0, tiling: 0, tilings: 0, at: 0 },
+  ...{ regressions: 0, shard: 0, onProgress: 0, signal: 0, shape: 0, tiling: 0, tilings: 0, at: 0, accept: 0, nonFinite: 0 },
 } satisfies Record<keyof CheckOptions, 0>);
 
 /** A misspelt name would otherwise leave a law unchecked in silence. `more` are those that the caller takes besides. */
@@ -96,6 +100,11 @@ export function assertOptions(options: CheckOptions, ...more: string[]): void {
   assertNames(options, more);
   const { seed, cases, budget, tilings, shard, subgroupSizes = [4], on = [], at = {} } = options;
   if (Object.keys(at).some((name) => name !== 'shape' && name !== 'inputs')) refuse('at must be { shape, inputs }');
+  const { nonFinite = false } = options;
+  const isOdd = (value: unknown): boolean => typeof value === 'number' && !Number.isFinite(value);
+  const isList = (list: unknown): boolean => Array.isArray(list) && list.length > 0 && list.every(isOdd);
+  if (typeof nonFinite !== 'boolean' && !(nonFinite instanceof Object && Object.values(nonFinite).every(isList)))
+    refuse('nonFinite must be true, or give lists of NaN and infinities by buffer, such as { x: [-Infinity] }');
   if (seed !== undefined && !Number.isSafeInteger(seed)) refuse('seed must be a whole number');
   if (cases !== undefined && !isCount(cases)) refuse('cases must be a whole number, 1 or more');
   if (budget !== undefined && !(budget > 0)) refuse('budget must be more than 0');

@@ -1,4 +1,4 @@
-/** Turns a check's options into its tilings and, for each, its cases. Nothing here runs a kernel. */
+/** Turns a check's options into its tilings, and shares its budget among them. Nothing here runs a kernel. */
 import type { Family } from '../src/family/family.js';
 import {
   countTilings,
@@ -8,8 +8,10 @@ import {
   pointKey,
   type ShapeSpace,
   showPoint,
+  tilingAt,
 } from '../src/family/space.js';
 import type { Abilities } from '../src/ir/abilities.js';
+import { isRemote } from './cases/distributions.js';
 import { inputsFor, type Recipe } from './cases/draw.js';
 import { hostCostOf } from './cases/host-cost.js';
 import type { Bytes } from './cases/inputs.js';
@@ -22,16 +24,17 @@ import {
   noTiles,
   settleShape,
   type ShapeRules,
-  slotsFor,
   type Tiles,
 } from './cases/shapes.js';
-import { candidateTilings, tilesOf } from './cases/tilings.js';
+import { candidateTilings } from './cases/tilings.js';
 import { narrow, refuse } from './options.js';
 import { seedFor } from './random.js';
 import type { Case, Rig } from './run/rig.js';
+import type { Scope } from './trial.js';
 
 /** What differs between a check and a tuning. */
 export interface Effort {
+  /** So many get the most cases. A check goes on to the others while its budget lasts. */
   readonly tilings: number;
   /** The share of them that come from the shortlists. */
   readonly shortlisted: number;
@@ -44,31 +47,53 @@ export interface Effort {
 export interface Planned {
   readonly tried: Case;
   readonly recipe: Recipe;
-  readonly subgroupSizes: readonly number[];
+  readonly subgroupSizes: Scope['subgroupSizes'];
 }
 
 /** No case needs more than this to reach a long axis and every edge. */
-const mostWork = 2e6;
+export const mostWork = 2e6;
 /** Operations of a specification for one large case: a few tenths of a second. */
-const mostJudging = 5e5;
+export const mostJudging = 5e5;
+
+export const usualBudget = 2e8;
+/** The meter's steps for the usual budget: for the cases of all tilings, of which the largest ones are no part. */
+const surveySteps = 3e8;
+/** A space of more tilings is not gone through to count the possible ones. */
+const mostCounted = 4096;
+
+const firstTurn = { seed: 0, sizes: 0, choices: 0 };
+
+/** What one tiling is given. */
+export interface Share {
+  /** The cases that it gets whatever they cost. */
+  readonly least: number;
+  /** The steps within which it gets more. */
+  readonly steps: number;
+}
 
 export class Plan {
   readonly rules: ShapeRules;
   /** The shape of `at`, or for a tuning the typical one. */
   readonly focus: Point | undefined;
-  /** How many tilings this shard should try. */
+  /** How many tilings this shard should try. If `isOpen`, it stops short of that once the budget is spent. */
   readonly count: number;
+  readonly isOpen: boolean;
+  /** How many tilings, of all shards, share the distributions and the greatest sizes among them. */
+  readonly thorough: number;
   readonly cases: number;
+  /** The budget, as a multiple of the usual one. */
+  readonly scale: number;
   /** The evaluator's work for one case. */
   readonly limit: number;
-  private readonly devices: readonly Abilities[];
-  private readonly probes: readonly Point[];
+  readonly devices: readonly Abilities[];
+  readonly probes: readonly Point[];
   private readonly total: number;
+  private readonly expected: number;
   private readonly inputs = new Map<string, Bytes>();
 
   constructor(
     private readonly rig: Rig,
-    private readonly effort: Effort,
+    readonly effort: Effort,
     readonly seed: number,
   ) {
     const { family: whole, options, gpus, evaluator } = rig;
@@ -88,8 +113,8 @@ export class Plan {
     this.rules = { family, pinned: { ...narrowed.pinned, ...Object.fromEntries(kept) } };
 
     const anywhere: Drawing = { ...this.rules, tiles: noTiles, limit: mostWork, accepts: () => true };
-    const drawn = [0, 2, 4, 6].map((position) =>
-      drawShape(anywhere, 'edges', position, seedFor(seed, 'probe', position)),
+    const drawn = [0, 1, 2, 3].map((turn) =>
+      drawShape(anywhere, 'edges', { seed: seedFor(seed, 'probe'), sizes: turn, choices: turn }),
     );
     const typical = this.devices.map((abilities) => {
       const shape = whole.typical?.(abilities);
@@ -98,15 +123,44 @@ export class Plan {
     this.probes =
       this.focus === undefined ? [...typical, ...drawn].filter((shape) => shape !== undefined) : [this.focus];
 
-    const { tilings = effort.tilings, shard } = options;
+    const all = countTilings(family.tiling);
+    const { tilings = effort.tuning ? effort.tilings : all, shard, budget = effort.budget } = options;
+    this.isOpen = options.tilings === undefined && !effort.tuning;
     this.total = typeof tilings === 'number' ? tilings : tilings.length;
-    const expected = typeof tilings === 'number' ? Math.min(tilings, countTilings(family.tiling)) : tilings.length;
+    const expected = (this.expected = typeof tilings === 'number' ? Math.min(tilings, all) : tilings.length);
+    this.thorough = Math.min(expected, effort.tilings);
+    this.scale = budget / usualBudget;
     this.count = this.splitsCases ? expected : Math.ceil((expected - (shard?.index ?? 1) + 1) / (shard?.count ?? 1));
     const everyChoice = Math.max(4, 2 * countTilings(freeChoices(this.rules)));
     const usual = effort.cases ?? Math.min(24, Math.max(10, Math.ceil(96 / expected)));
     this.cases = options.cases ?? (freeSizes(this.rules).length === 0 ? Math.min(everyChoice, 256) : usual);
-    const share = (options.budget ?? effort.budget) / (expected * this.cases);
+    const share = budget / ((this.isOpen ? this.thorough : expected) * this.cases);
     this.limit = options.budget === undefined ? Math.min(mostWork, share) : share;
+  }
+
+  /** What the tiling of this rank is given. The thorough ones have half of the steps, if there are others. */
+  shareOf(rank: number): Share {
+    const { thorough, expected, cases, isOpen } = this;
+    const isFixed = this.rig.options.cases !== undefined || this.effort.tuning;
+    const steps = isFixed ? 0 : (surveySteps * this.scale) / (expected > thorough ? 2 : 1);
+    if (rank < thorough) return { least: cases, steps: steps / thorough };
+    return { least: isOpen && !isFixed ? Math.min(3, cases) : cases, steps: steps / (expected - thorough) };
+  }
+
+  /** The steps after which an open check starts no more tilings. A space that can be finished is worth more of them. */
+  get breadth(): number {
+    const shards = this.splitsCases ? 1 : (this.rig.options.shard?.count ?? 1);
+    return (surveySteps * this.scale * (this.expected <= 1024 ? 2 : 0.5)) / shards;
+  }
+
+  /** How many tilings could have been tried, given those that turned out to fit no device. */
+  countPossible(refused: readonly Point[]): number {
+    const space = this.rules.family.tiling;
+    const [all, keys] = [countTilings(space), new Set(refused.map(pointKey))];
+    if (all > mostCounted) return all - keys.size;
+    const isPossible = (tiling: Point): boolean =>
+      !keys.has(pointKey(tiling)) && this.devices.some((abilities) => this.whyImpossible(tiling, abilities) === undefined);
+    return Array.from({ length: all }, (_, position) => tilingAt(space, position)).filter(isPossible).length;
   }
 
   /** With fewer tilings than shards, every shard takes each tiling, and a part of its cases. */
@@ -139,20 +193,19 @@ export class Plan {
         ? drawShape(
             { ...drawing, limit: Math.min(drawing.limit, this.judgeable(drawing, 10 * mostJudging)) },
             'large',
-            0,
-            0,
+            firstTurn,
           )
         : settleShape({ ...rules, pinned }, typical);
     return shape ?? refuse(`${family.name} has no valid shape with ${showPoint(pinned) || 'its typical sizes'}`);
   }
 
   /** The most work of a shape whose judging takes so many operations, going by a small one. */
-  private judgeable(drawing: Drawing, operations: number): number {
+  judgeable(drawing: Drawing, operations: number): number {
     const { family, options } = this.rig;
-    const small = drawShape({ ...drawing, tiles: noTiles, limit: 2e4 }, 'large', 0, 0);
+    const small = drawShape({ ...drawing, tiles: noTiles, limit: 2e4 }, 'large', firstTurn);
     if (small === undefined) return Infinity;
     const inputs = inputsFor(family, options, small, { seed: 0, exact: false, repetitive: false });
-    return (costOf(family, small, noTiles) * operations) / hostCostOf(family, small, inputs) || Infinity;
+    return (costOf(family, small, noTiles) * operations) / hostCostOf(family, small, inputs, options) || Infinity;
   }
 
   /** Every shard's tilings, in order. */
@@ -171,8 +224,8 @@ export class Plan {
       pinned: narrow('tiling', family.tiling, options.tiling).pinned,
       shapes: this.probes,
       devices: this.devices,
-      count: this.total,
-      shortlisted: Math.ceil(this.total * this.effort.shortlisted),
+      count: this.isOpen ? this.thorough : this.total,
+      shortlisted: Math.ceil((this.isOpen ? this.thorough : this.total) * this.effort.shortlisted),
       seed: this.seed,
     });
   }
@@ -184,85 +237,23 @@ export class Plan {
   }
 
   /** Tilings that meet the same shape with the same seed share its inputs, and so a reference's results too. */
-  private planned(
-    shape: Point,
-    tiling: Point,
-    recipe: Recipe,
-    large: boolean,
-    subgroupSizes: readonly number[],
-  ): Planned {
-    const key = `${pointKey(shape)} ${recipe.seed}`;
+  planned(shape: Point, tiling: Point, recipe: Recipe, large: Case['large'], subgroupSizes: Planned['subgroupSizes'] = []): Planned {
+    const key = `${pointKey(shape)} ${JSON.stringify([recipe.seed, recipe.extreme])}`;
     const inputs = this.inputs.get(key) ?? inputsFor(this.rig.family, this.rig.options, shape, recipe);
-    if (shape === this.focus || freeSizes(this.rules).length === 0) this.inputs.set(key, inputs);
-    return { tried: { shape, tiling, inputs, seed: recipe.seed, large }, recipe, subgroupSizes };
+    const isShared = shape === this.focus || (freeSizes(this.rules).length === 0 && recipe.extreme === undefined && this.inputs.size < 2 * this.cases);
+    if (isShared) this.inputs.set(key, inputs);
+    const [extreme, remote] = [recipe.extreme !== undefined, isRemote(recipe.extreme?.distribution)];
+    return { tried: { shape, tiling, inputs, seed: recipe.seed, extreme, remote, large }, recipe, subgroupSizes };
   }
 
-  /** The case at the focus. It is left to the GPUs if the evaluator cannot afford it. */
+  /** The case at the focus. If the evaluator cannot afford it, it is left to the GPUs, or else to sampled workgroups. */
   focused(tiling: Point, tiles: Tiles = noTiles): Planned | undefined {
     if (this.focus === undefined) return undefined;
-    const recipe = {
-      seed: seedFor(this.seed, 'focus'),
-      exact: true,
-      repetitive: false,
-      given: this.rig.options.at?.inputs,
-    };
-    return this.planned(this.focus, tiling, recipe, costOf(this.rig.family, this.focus, tiles) > 2 * this.limit, []);
-  }
-
-  async *casesOf(tiling: Point): AsyncGenerator<Planned> {
     const { family, options, gpus } = this.rig;
-    const accepts = (shape: Point): boolean =>
-      this.devices.some((abilities) => family.impossible?.(shape, tiling, abilities) === undefined);
-    const probe = this.probes.find(accepts) ?? this.probes[0];
-    if (probe === undefined) return;
-    const abilities =
-      this.devices.find((each) => family.impossible?.(probe, tiling, each) === undefined) ??
-      this.rig.evaluator.abilities;
-    const tiles = await tilesOf(this.rules.family, probe, tiling, abilities);
-    const drawing: Drawing = { ...this.rules, tiles, limit: this.limit, accepts };
-    const sizes = freeSizes(this.rules);
-    const { subgroupSizes = options.abilities?.subgroupSize === undefined ? [4, 8, 16, 32, 64, 128] : [], shard } =
-      options;
-    const isMine = (position: number): boolean =>
-      shard === undefined || !this.splitsCases || position % shard.count === shard.index - 1;
-
-    for (const [position, { lean, exact }] of slotsFor(
-      this.rules,
-      this.cases,
-      seedFor(this.seed, pointKey(tiling)),
-    ).entries()) {
-      const shapeSeed = seedFor(this.seed, pointKey(tiling), position);
-      const shape = isMine(position) ? drawShape(drawing, lean, position, shapeSeed) : undefined;
-      if (shape === undefined) continue;
-      const recipe = {
-        seed: seedFor(this.seed, position),
-        exact: sizes.length === 0 ? position % 2 === 0 : exact,
-        repetitive: position % 3 === 1,
-      };
-      // The first cases meet every subgroup size, and each later one meets one more than the evaluator's own.
-      const turn = position % Math.max(1, subgroupSizes.length);
-      yield this.planned(
-        shape,
-        tiling,
-        recipe,
-        false,
-        position < Math.min(2, this.cases / 4) ? subgroupSizes : subgroupSizes.slice(turn, turn + 1),
-      );
-    }
-    if (!isMine(this.cases)) return;
-    const focused = this.focused(tiling, tiles);
-    if (focused !== undefined) return yield focused;
-    if (gpus.length === 0 || sizes.length === 0 || (family.specification ?? family.holds) === undefined) return;
-    const limit = Math.min(this.limit, mostWork) * (gpus.some(({ device }) => device.abilities.software) ? 2 : 500);
-    const affordable = { ...drawing, limit: Math.min(limit, this.judgeable(drawing, mostJudging)) };
-    const shape = drawShape(affordable, 'large', 0, seedFor(this.seed, pointKey(tiling), 'large'));
-    if (shape !== undefined)
-      yield this.planned(
-        shape,
-        tiling,
-        { seed: seedFor(this.seed, 'large'), exact: true, repetitive: false },
-        true,
-        [],
-      );
+    const recipe = { seed: seedFor(this.seed, 'focus'), exact: true, repetitive: false, given: options.at?.inputs };
+    const cost = costOf(family, this.focus, tiles);
+    if (cost <= 2 * this.limit) return this.planned(this.focus, tiling, recipe, undefined);
+    if (gpus.length > 0 || options.at === undefined) return this.planned(this.focus, tiling, recipe, 'on GPUs');
+    return this.planned(this.focus, tiling, recipe, cost <= (this.scale * usualBudget) / this.thorough ? 'whole' : 'sampled');
   }
 }

@@ -23,3 +23,11 @@ export function seedFor(seed: number, ...purpose: readonly (string | number)[]):
 
 /** A whole number from 0 to `count - 1`. */
 export const below = (random: Random, count: number): number => Math.floor(random() * count);
+
+/** Stratified sampling: any `count` turns from a multiple of `count` give every number below it, in an order of their own. */
+export function stratified(count: number, turn: number, seed: number): number {
+  const random = randomFrom(seedFor(seed, Math.floor(turn / count)));
+  const left = Array.from({ length: count }, (_, index) => index);
+  for (let taken = 0; taken < turn % count; taken++) left.splice(below(random, left.length), 1);
+  return left[below(random, left.length)] ?? 0;
+}

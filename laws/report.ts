@@ -29,14 +29,16 @@ export interface SavedCase {
   /** Picks the evaluator's schedule. */
   readonly seed: number;
   readonly inputs: Readonly<Record<string, string>>;
+  /** Its values were extreme ones, which the specification need not be able to take. */
+  readonly extreme?: true;
 }
 
 /** A broken law, at the smallest case that was found to break it. */
 export interface Failure {
   readonly law: Law;
   /**
-   * `wrong`: a result or a finding broke the law. `error`: the program failed. `undecided`: too few cases were decided.
-   * `unfit`: there was nothing that the back end could run. Later versions may add kinds.
+   * `wrong`: a result or a finding broke the law. `error`: the program failed, or a declared shape cannot be dispatched.
+   * `undecided`: too few cases were decided. `unfit`: the back end could run nothing, or `at` never ran. Later versions may add kinds.
    */
   readonly kind: 'wrong' | 'error' | 'undecided' | 'unfit';
   readonly backend: string;
@@ -44,6 +46,8 @@ export interface Failure {
   readonly tiling: Point;
   readonly shape?: Point;
   readonly subgroupSize?: number;
+  /** The evaluator acted as a device that has no subgroups. */
+  readonly withoutSubgroups?: true;
   /** The evaluator's or the checker's, or one of kind `mismatch` or `unwritten`. */
   readonly findings: readonly Finding[];
   readonly difference?: Difference;
@@ -71,21 +75,38 @@ export interface Coverage {
   readonly cases: number;
   /** Those in which every output was compared bit for bit with the specification's. */
   readonly exact: number;
-  /** Those too large for the evaluator, which GPUs ran and which were checked at sampled outputs. */
+  /** Those so large that they were checked at sampled outputs. */
   readonly sampled: number;
   /** What the evaluator did, in the family's unit. */
   readonly work: number;
-  /** The least and the greatest value of each size. */
+  /** The least and the greatest value of each size, in cases that were decided. */
   readonly sizes: Readonly<Record<string, readonly [number, number]>>;
+  /** The greatest of each at which every workgroup ran. */
+  readonly whole: Readonly<Record<string, number>>;
+  /** The least and the greatest that the family declares. */
+  readonly declared: Readonly<Record<string, readonly [number, number]>>;
+  /** `possible` leaves out those that the family or every device refuses. In a space too large to go through, it is an upper bound. */
+  readonly tilings: { readonly tried: number; readonly possible: number };
+  /** Output scalars that were held to a specification or a first tiling, those whose bounds were too wide, and those outside its domain. */
+  readonly elements: { readonly decided: number; readonly undecided: number; readonly outside: number };
+  /** The distributions of values that were drawn beside the uniform one, in cases that were decided. */
+  readonly distributions: readonly string[];
   /** Outputs that the family does not specify, so that they were compared only between tilings and devices. */
   readonly unspecified: readonly string[];
   /** Empty if no kernel uses subgroups. */
   readonly subgroupSizes: readonly number[];
+  /** Whether the evaluator also acted as a device that has no subgroups. */
+  readonly withoutSubgroups: boolean;
 }
 
 /** The result of a check. Later versions add fields. */
 export interface Report {
+  /** Whether no fault was found. */
   readonly ok: boolean;
+  /** `unchecked`: no fault was found, but neither a specification nor a GPU vouched for any result. */
+  readonly verdict: 'holds' | 'unchecked' | 'broken';
+  /** The verdict in words, with the tilings and the sizes that it covers. */
+  readonly headline: string;
   readonly family: string;
   /** Pass it as `seed` to run the same cases again. */
   readonly seed: number;
@@ -95,8 +116,18 @@ export interface Report {
   readonly skipped: readonly { readonly backend: string; readonly reason: string }[];
   /** Tilings that do not fit a back end, and why. */
   readonly dropped: readonly { readonly tiling: Point; readonly backend: string; readonly reason: string }[];
+  /** Cases that a back end could not take though it ran others of that tiling: the first for each, and how many. */
+  readonly unfit: readonly {
+    readonly tiling: Point;
+    readonly shape: Point;
+    readonly backend: string;
+    readonly reason: string;
+    readonly cases: number;
+  }[];
   readonly laws: Readonly<Record<Law, LawCount>>;
   readonly coverage: Coverage;
   readonly failures: readonly Failure[];
   readonly warnings: readonly Finding[];
+  /** The findings that `accept` names, each with the number of cases that had it. */
+  readonly accepted: readonly { readonly finding: Finding; readonly cases: number }[];
 }

@@ -1,6 +1,7 @@
 /** A report as text. */
 import { pointKey, showPoint } from '../src/family/space.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
+import { counted, sizesOf } from './headline.js';
 import type { Failure, Law, LawCount, Report } from './report.js';
 import { showTimings } from './tune/show.js';
 import type { TuneReport } from './tune/tune.js';
@@ -17,7 +18,7 @@ const breaches: Readonly<Record<Law, string>> = {
   findings: 'the evaluator found a fault',
 };
 
-const headlineOf = ({ kind, law }: Failure): string =>
+const causeOf = ({ kind, law }: Failure): string =>
   ({
     wrong: breaches[law],
     error: 'it did not run',
@@ -25,7 +26,7 @@ const headlineOf = ({ kind, law }: Failure): string =>
     unfit: 'nothing fits it',
   })[kind];
 
-const shownInFull = 3;
+const [shownInFull, shownInBrief] = [3, 24];
 
 /** Findings that differ only in their indices and invocations are one fault. */
 const placeOf = ({ kind, at, related }: Finding): string => JSON.stringify([kind, at?.file, at?.line, related?.line]);
@@ -34,7 +35,6 @@ const faultOf = ({ law, backend, findings: [first], message }: Failure): string 
 const firstOfEach = <A>(items: readonly A[], keyOf: (item: A) => string): A[] =>
   items.filter((item, index) => items.findIndex((other) => keyOf(other) === keyOf(item)) === index);
 
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 const field = (name: string, text: string | undefined): string[] =>
   text === undefined || text === ''
     ? []
@@ -48,11 +48,11 @@ function showFailure(failure: Failure, seed: number): string[] {
   const wasShrunk =
     found !== undefined && pointKey(found.shape) + pointKey(found.tiling) !== pointKey(shape ?? {}) + pointKey(tiling);
   return [
-    `Broken on ${backend}: ${headlineOf(failure)}.`,
+    `Broken on ${backend}: ${causeOf(failure)}.`,
     `  ${message}`,
     ...field('shape', shape && showPoint(shape)),
     ...field('tiling', showPoint(tiling)),
-    ...field('subgroups', subgroupSize === undefined ? undefined : `of ${subgroupSize}`),
+    ...field('subgroups', failure.withoutSubgroups === true ? 'none' : subgroupSize === undefined ? undefined : `of ${subgroupSize}`),
     ...field(
       'inputs',
       Object.entries(preview)
@@ -81,15 +81,9 @@ const showCount = ({ passed, undecided, failed, notRun, whyUndecided = '' }: Law
 
 /** The failures, each with its smallest case and its seed, and then what was covered and what was not; for a tuning, the timings too. */
 export function showReport(report: Report): string {
-  const { ok, family, seed, devices, tilings, skipped, dropped, laws, coverage, failures, warnings } = report;
+  const { headline, family, seed, devices, skipped, dropped, unfit, laws, coverage, failures, warnings, accepted } = report;
   const distinct = (rows: readonly Pick<Failure, 'tiling'>[]): number =>
     new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
-  const failing = distinct(tilings.filter((row) => !row.ok));
-  const verdict = ok
-    ? 'the laws hold'
-    : failing > 1 || (failing > 0 && distinct(tilings) > 1)
-      ? `${failing} of ${distinct(tilings)} tilings break a law`
-      : 'a law is broken';
   const inFull = firstOfEach(failures, faultOf).slice(0, shownInFull);
   const rest = failures.filter((failure) => !inFull.includes(failure));
   const brief = (failure: Failure): string => {
@@ -97,30 +91,38 @@ export function showReport(report: Report): string {
     const isKnown = inFull.some((shown) => faultOf(shown) === faultOf(failure));
     return `Also broken on ${backend} at ${showPoint(found?.tiling ?? tiling)}: ${isKnown ? 'the same fault' : message}`;
   };
-  const sizes = Object.entries(coverage.sizes).map(
-    ([name, [least, greatest]]) => `${name} ${least === greatest ? least : `${least} to ${greatest}`}`,
-  );
-  const cases = `${counted(coverage.cases, 'case')} (${coverage.exact} exact, ${coverage.sampled} sampled) over ${counted(distinct(tilings), 'tiling')}`;
+  const { decided, undecided, outside } = coverage.elements;
+  const covered = [
+    `${counted(coverage.cases, 'case')} (${coverage.exact} exact, ${coverage.sampled} sampled)`,
+    ...(coverage.distributions.length > 0 ? [counted(coverage.distributions.length + 1, 'distribution')] : []),
+    ...(report.ok ? [] : sizesOf(coverage)),
+  ];
+  const firstUnfit = unfit.map(({ shape, tiling, backend, reason }) => `such as ${showPoint({ ...shape, ...tiling })} on ${backend}: ${reason}`)[0];
   return [
     ...inFull.flatMap((failure) => [...showFailure(failure, seed), '']),
-    ...(rest.length > 0 ? [...rest.map(brief), ''] : []),
-    `${family}: ${verdict} (seed ${seed})`,
+    ...rest.slice(0, shownInBrief).map(brief),
+    ...(rest.length > shownInBrief ? [`And ${rest.length - shownInBrief} more.`] : []),
+    ...(rest.length > 0 ? [''] : []),
+    `${family}: ${headline} (seed ${seed})`,
     ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
-    ...field('covered', [cases, ...sizes].join('; ')),
+    ...field('covered', covered.join('; ')),
+    ...field('elements', decided + undecided + outside === 0 ? undefined : `${decided} decided, ${undecided} undecided, ${outside} outside the domain`),
     ...field(
       'no spec',
       coverage.unspecified.length === 0
         ? undefined
         : `${coverage.unspecified.join(', ')}: compared only between tilings and devices`,
     ),
-    ...field('subgroups', coverage.subgroupSizes.join(', ')),
+    ...field('subgroups', [...coverage.subgroupSizes, ...(coverage.withoutSubgroups && coverage.subgroupSizes.length > 0 ? ['none'] : [])].join(', ')),
     ...field('skipped', skipped.map(({ backend, reason }) => `${backend}: ${reason.split('\n')[0] ?? ''}`).join('\n')),
     ...field(
       'dropped',
       dropped[0] &&
         `${counted(distinct(dropped), 'tiling')}, such as ${showPoint(dropped[0].tiling)} on ${dropped[0].backend}: ${dropped[0].reason}`,
     ),
+    ...field('not run', firstUnfit && `${counted(unfit.reduce((sum, { cases }) => sum + cases, 0), 'case')}, ${firstUnfit}`),
+    ...field('accepted', accepted.map(({ finding, cases }) => `in ${counted(cases, 'case')}: ${showFinding(finding)}`).join('\n')),
     ...field('warnings', warnings.map(showFinding).join('\n')),
     ...('timings' in report ? ['', showTimings(report as TuneReport)] : []),
   ].join('\n');

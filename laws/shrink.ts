@@ -24,9 +24,11 @@ export interface Shrinking {
   readonly shrinksTiling: boolean;
   /** The most trials to spend. */
   readonly attempts: number;
-  /** A shape that costs more is left to the GPUs. */
+  /** A shape that costs more stays a large case. */
   readonly affordable: (shape: Point) => boolean;
 }
+
+const stepsOfAttempt = 4e6;
 
 /** Values below this one on its axis, the simplest first. */
 function simpler(axis: ShapeSpace[string], value: unknown): Point[string][] {
@@ -48,10 +50,10 @@ function simpler(axis: ShapeSpace[string], value: unknown): Point[string][] {
 
 export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): Promise<Counterexample> {
   const { family, options } = rig;
-  const { law, backend, subgroupSize, verdict } = start.broken;
+  const { law, backend, subgroupSize, withoutSubgroups, verdict } = start.broken;
   const scope: Scope = {
     reference: how.scope.reference,
-    subgroupSizes: subgroupSize === undefined ? [] : [subgroupSize],
+    subgroupSizes: withoutSubgroups ? ['none'] : subgroupSize === undefined ? [] : [subgroupSize],
     gpus: how.scope.gpus.filter(({ device }) => device.handle.backend === backend),
   };
   const kinds = new Set([verdict.findings[0]?.kind, ...verdict.findings.map(({ kind }) => kind)]);
@@ -62,19 +64,21 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
   async function keeps(tried: Case): Promise<boolean> {
     if (scope.gpus.some((gpu) => rig.lost.has(gpu))) spent = how.attempts;
     if (spent >= how.attempts) return false;
-    // A large case costs as much as many others.
-    spent += tried.large ? 4 : 1;
+    spent += tried.large === 'on GPUs' ? 4 : 1;
     options.onProgress?.({
       phase: 'shrink',
       done: Math.min(spent, how.attempts),
       total: how.attempts,
       tiling: tried.tiling,
     });
+    const before = rig.meter.spent;
     const trial = await runTrial(rig, tried, scope);
+    // A large case costs as much as many others.
+    spent += Math.floor((rig.meter.spent - before) / stepsOfAttempt);
     const broken = failureOf(trial);
     // One that does not end costs far more.
     if (broken?.verdict.findings.some(({ kind }) => kind === 'step-limit') === true) spent += 50;
-    if (broken === undefined || !(isAlike(broken) || (start.tried.large && !tried.large))) return false;
+    if (broken === undefined || !(isAlike(broken) || (start.tried.large === 'on GPUs' && tried.large === undefined))) return false;
     best = { tried, broken, trial };
     return true;
   }
@@ -93,7 +97,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
       shape,
       tiling,
       inputs,
-      large: best.tried.large && !how.affordable(shape),
+      large: how.affordable(shape) ? undefined : best.tried.large,
     });
     if (kept) recipe = redrawn;
     return kept;
@@ -133,7 +137,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
         (tiling) => keepsAt(best.tried.shape, tiling),
       );
   }
-  if (best.tried.large) return best;
+  if (best.tried.large !== undefined) return best;
 
   if (options.arbitraries !== undefined) {
     const { arbitrary, parameters } = ownInputs(options, best.tried.shape, recipe);

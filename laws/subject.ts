@@ -1,5 +1,5 @@
 /** Makes a family of whatever is to be checked: a bare kernel gets its buffers from its binding types. */
-import type { BufferDescription, Contents, InputBuffer } from '../src/family/buffers.js';
+import type { BufferDescription, Contents, InputBuffer, OutputBuffer } from '../src/family/buffers.js';
 import { family, type Family, isFamily, type Problem, problemMembers } from '../src/family/family.js';
 import { type Choice, type Point, type ShapeSpace, sizeNames } from '../src/family/space.js';
 import { Free, pure } from '../src/free/free.js';
@@ -52,7 +52,7 @@ type BuffersOf<B> = unknown extends B
         : never;
     };
 
-type Filled = Contents & Pick<InputBuffer, 'length' | 'blocks'> & { readonly columns?: number };
+type Filled = Contents & Pick<InputBuffer, 'length' | 'blocks'> & Pick<OutputBuffer, 'columns' | 'ulps'>;
 
 /** Options for checking a bare kernel. Each has a default that suits a kernel which maps over arrays of one length. */
 export interface KernelCheckOptions<S extends KernelShapes = KernelShapes, B = unknown>
@@ -71,6 +71,11 @@ const kernelNames = Object.keys({
   grid: 0,
   ...problemMembers,
 } satisfies Record<Exclude<keyof KernelCheckOptions, keyof CheckOptions>, 0>);
+
+/** A family that a case file describes. Its user writes no code, so the remedies that a report gives differ. */
+export interface CaseFileFamily extends Family {
+  readonly isCaseFile: true;
+}
 
 export const isKernel = (value: unknown): value is Kernel =>
   typeof value === 'object' &&

@@ -1,15 +1,21 @@
 /** Runs a plan: saved cases first, then every case of every tiling. A tiling stops at its first failure, which is shrunk. */
-import { type Point, showPoint, sizeNames } from '../src/family/space.js';
+import { type Point, pointKey, showPoint } from '../src/family/space.js';
+import { messageOf } from '../src/gpu/error.js';
 import { restoreCase } from './cases/draw.js';
-import { workOf } from './cases/shapes.js';
+import { freeSizes, workOf } from './cases/shapes.js';
+import { failureFrom } from './failure.js';
 import { Reference } from './judge/reference.js';
-import { failureFrom, Ledger } from './ledger.js';
+import { Ledger } from './ledger.js';
 import type { Plan, Planned } from './plan.js';
-import type { SavedCase } from './report.js';
+import { climb } from './reach/climb.js';
+import { cannotDispatch, undispatchable } from './reach/grids.js';
+import type { Failure, SavedCase } from './report.js';
 import { loadFiles } from './run/present.js';
-import type { Rig } from './run/rig.js';
-import { shrink } from './shrink.js';
-import { failureOf, runTrial, type Scope } from './trial.js';
+import type { Case, Rig } from './run/rig.js';
+import { type Counterexample, shrink } from './shrink.js';
+import { Survey } from './survey.js';
+import { failureOf, runTrial, type Scope, type Trial } from './trial.js';
+import { Watch } from './unchecked.js';
 
 /** Trials spent on shrinking the first failure, the next few, and the rest. */
 const shrinkingAttempts = (failuresSoFar: number): number => (failuresSoFar === 0 ? 200 : failuresSoFar < 3 ? 30 : 0);
@@ -17,12 +23,18 @@ const shrinkingAttempts = (failuresSoFar: number): number => (failuresSoFar === 
 class Sweep {
   readonly ledger: Ledger;
   private reference: Reference | undefined;
+  private readonly watch: Watch;
+  private readonly tried: Point[] = [];
+  private firstFault: Counterexample | undefined;
+  /** For each tiling, the first case whose kernel was over the evaluator's limits. */
+  private readonly refused = new Map<string, { readonly tried: Case; readonly reason: string }>();
 
   constructor(
     private readonly rig: Rig,
     private readonly plan: Plan,
   ) {
-    this.ledger = new Ledger(rig, sizeNames(rig.family.shape));
+    this.ledger = new Ledger(rig, plan);
+    this.watch = new Watch(rig);
   }
 
   async replay(saved: SavedCase, file?: string): Promise<void> {
@@ -30,7 +42,7 @@ class Sweep {
     if (saved.family !== rig.family.name) return;
     const tried = restoreCase(rig.family, saved, file);
     const [first = tried.tiling] = this.plan.tilings();
-    const subgroupSizes = rig.options.subgroupSizes ?? [4, 8, 16, 32, 64, 128];
+    const subgroupSizes = rig.options.subgroupSizes ?? [4, 8, 16, 32, 64, 128, 'none' as const];
     const trial = await runTrial(rig, tried, { subgroupSizes, gpus: rig.gpus, reference: new Reference(rig, first) });
     ledger.record(tried, trial);
     const broken = failureOf(trial);
@@ -41,15 +53,22 @@ class Sweep {
       });
   }
 
-  private async tryCase({ tried, recipe, subgroupSizes }: Planned, reference: Reference): Promise<void> {
-    const { rig, plan, ledger } = this;
+  private async tryCase({ tried, recipe, subgroupSizes }: Planned, reference: Reference): Promise<Trial> {
+    const { rig, plan, ledger, watch } = this;
     // After a failure on one GPU, the tiling's other cases still run on the rest.
     const gpus = rig.gpus.filter(({ device }) => ledger.isOk(tried.tiling, device.handle.backend));
-    const scope: Scope = { subgroupSizes, gpus, reference };
+    const scope: Scope = { subgroupSizes, gpus: tried.large === 'whole' || tried.large === 'sampled' ? [] : gpus, reference };
     const trial = await runTrial(rig, tried, scope);
-    ledger.record(tried, trial);
+    ledger.record(tried, trial, recipe.extreme?.distribution);
+    await watch.see(tried, trial);
+    if (tried.shape === plan.focus && rig.options.at !== undefined) watch.seeFocus(tried, trial);
+    else if (trial.beyond !== undefined && tried.extreme !== true)
+      ledger.skip('cpu', `${showPoint(tried.shape)} is more than the family's own functions can take: ${trial.beyond}`);
+    const refusal = trial.judged.length === 0 ? trial.unfit.find(({ isRefused }) => isRefused) : undefined;
+    if (refusal !== undefined && !this.refused.has(pointKey(tried.tiling)))
+      this.refused.set(pointKey(tried.tiling), { tried, reason: refusal.reason });
     const broken = failureOf(trial);
-    if (broken === undefined) return;
+    if (broken === undefined) return trial;
     const smallest = await shrink(
       rig,
       { tried, broken, trial },
@@ -62,11 +81,32 @@ class Sweep {
         affordable: (shape) => workOf(rig.family, shape) <= plan.limit,
       },
     );
+    this.firstFault ??= smallest;
     ledger.failures.push(failureFrom(rig.family, tried, smallest));
+    return trial;
+  }
+
+  /** The declared sizes that ordinary cases do not reach. */
+  private async reach(survey: Survey, tiling: Point, reference: Reference): Promise<void> {
+    const { rig, plan, ledger } = this;
+    for (const ladder of await survey.gridLadders()) {
+      const found = await undispatchable(rig, ladder, tiling);
+      if (found !== undefined) return this.failToDispatch(found.shape, tiling, found.reason);
+    }
+    for (const each of survey.climbs())
+      await climb(rig, {
+        ...each,
+        attempt: async (shape, recipe, large) => {
+          if (ledger.failures.length > 0) return undefined;
+          const planned = plan.planned(shape, tiling, recipe, large);
+          const [run] = (await this.tryCase(planned, reference)).evaluated;
+          return run === undefined || ledger.failures.length > 0 ? undefined : { tried: planned.tried, run };
+        },
+      });
   }
 
   /** Whether any back end could run it. */
-  async tryTiling(tiling: Point): Promise<boolean> {
+  async tryTiling(tiling: Point, rank: number): Promise<boolean> {
     const { rig, plan, ledger } = this;
     const backends = [rig.evaluator, ...rig.gpus.map(({ device }) => device.handle)];
     for (const { backend, abilities } of backends) {
@@ -74,50 +114,102 @@ class Sweep {
       if (reason !== undefined) ledger.drop(tiling, backend, reason);
     }
     const reference = this.reference ?? new Reference(rig, tiling);
+    const survey = await Survey.of(rig, plan, tiling, rank);
+    if (survey === undefined) return false;
 
-    for await (const planned of plan.casesOf(tiling)) {
-      if (planned.tried.large && rig.gpus.length === 0) {
-        const reason = `${showPoint(planned.tried.shape)} is over the evaluator's budget, and there is no GPU to run it`;
-        if (!ledger.skipped.some((each) => each.reason === reason)) ledger.skipped.push({ backend: 'cpu', reason });
-        continue;
-      }
+    // Once a law is broken, the other tilings get only as many cases as tell which of them share the fault.
+    for (const planned of survey.cases(() => ledger.failures.length === 0 && ledger.rowsOf(tiling).length > 0)) {
       await this.tryCase(planned, reference);
       if (!ledger.isOk(tiling, 'cpu')) break;
     }
+    if (ledger.rowsOf(tiling).length > 0 && ledger.isOk(tiling, 'cpu')) await this.reach(survey, tiling, reference);
+    await rig.meter.exempt(async () => {
+      const largest = ledger.isOk(tiling, 'cpu') ? survey.largest() : undefined;
+      if (largest?.tried.large === 'on GPUs' && rig.gpus.length === 0)
+        ledger.skip('cpu', `${showPoint(largest.tried.shape)} is over the evaluator's budget, and there is no GPU to run it`);
+      else if (largest !== undefined) await this.tryCase(largest, reference);
+    });
     if (ledger.rowsOf(tiling).length === 0) return false;
     if (ledger.isOk(tiling, 'cpu')) this.reference = reference;
     ledger.requireDecided(tiling);
     if (!ledger.isOk(tiling, 'cpu')) for (const { backend } of backends) ledger.listOn(tiling, backend);
-
+    this.tried.push(tiling);
     return true;
+  }
+
+  /** Distributions are dealt out among the tilings, so a fault that needs one is tried on those that did not get it. */
+  private async spreadFault(): Promise<void> {
+    const { rig, ledger, firstFault, reference } = this;
+    if (firstFault?.tried.extreme !== true || firstFault.broken.backend !== 'cpu') return;
+    for (const tiling of this.tried.filter((each) => ledger.isOk(each, 'cpu'))) {
+      const tried = { ...firstFault.tried, tiling };
+      const trial = await runTrial(rig, tried, { subgroupSizes: [], gpus: [], reference });
+      const broken = failureOf(trial);
+      ledger.record(tried, trial);
+      if (broken !== undefined) ledger.failures.push(failureFrom(rig.family, tried, { tried, broken, trial }));
+    }
+  }
+
+  /** One tiling may be over a limit at some sizes and leave them to another. A size that all of them refuse cannot be run. */
+  private async requireSomeTiling(): Promise<void> {
+    const { rig, plan, ledger } = this;
+    const [refusal] = [...this.refused.values()].filter(({ tried }) => ledger.rowsOf(tried.tiling).length > 0);
+    if (refusal === undefined || freeSizes(plan.rules).length === 0 || this.tried.length < plan.countPossible(ledger.unfitTilings())) return;
+    for (const tiling of this.tried) {
+      const trial = await runTrial(rig, { ...refusal.tried, tiling }, { subgroupSizes: [], gpus: [], reference: undefined });
+      if (trial.unfit.length === 0 || trial.judged.length > 0) return;
+    }
+    this.failToDispatch(refusal.tried.shape, refusal.tried.tiling, refusal.reason);
   }
 
   async tryTilings(): Promise<void> {
     const { rig, plan, ledger } = this;
     const { shard = { index: 1, count: 1 }, tilings: asked, onProgress } = rig.options;
-    let [position, done, misses] = [0, 0, 0];
+    let [position, misses, broad] = [0, 0, 0];
     for (const tiling of plan.tilings()) {
+      const done = this.tried.length;
+      const rank = plan.splitsCases ? done : done * shard.count + shard.index - 1;
       if (done >= plan.count || misses > 20 + 4 * plan.count) break;
+      if (plan.isOpen && rank >= plan.thorough && done > 0 && (broad >= plan.breadth || ledger.failures.length >= plan.thorough)) break;
       if (!plan.splitsCases && position++ % shard.count !== shard.index - 1) {
         // Every shard compares with the same first tiling, or two shards could each agree within themselves alone.
         if (position === 1) this.reference = new Reference(rig, tiling);
         continue;
       }
       onProgress?.({ phase: 'check', done, total: plan.count, tiling });
-      if (await this.tryTiling(tiling)) done++;
-      else if (typeof asked === 'object')
-        this.refuse('cpu', tiling, `the tiling fits no back end: ${ledger.whyDropped(tiling)}`);
-      else misses++;
-      onProgress?.({ phase: 'check', done, total: plan.count, tiling });
+      const before = rig.meter.spent;
+      if (!(await this.tryTiling(tiling, rank))) {
+        if (typeof asked === 'object') this.refuse('cpu', tiling, `the tiling fits no back end: ${ledger.whyDropped(tiling)}`);
+        else misses++;
+      }
+      if (rank >= plan.thorough) broad += rig.meter.spent - before;
+      onProgress?.({ phase: 'check', done: this.tried.length, total: plan.count, tiling });
     }
-    if (ledger.failures.length > 0 || (plan.splitsCases && shard.index > plan.cases)) return;
-    if (done === 0) return this.refuse('cpu', {}, `nothing could be run: ${ledger.whyDropped(undefined)}`);
+    await this.spreadFault();
+    if (ledger.failures.length === 0 && !(plan.splitsCases && shard.index > plan.cases)) await this.requireSubstance();
+  }
+
+  /** Nothing failed, which means little unless something ran. */
+  private async requireSubstance(): Promise<void> {
+    const { rig, plan, ledger, watch } = this;
+    const [first] = this.tried;
+    if (first === undefined) return this.refuse('cpu', {}, `nothing could be run: ${ledger.whyDropped(undefined)}`);
     for (const { backend } of rig.gpus.map(({ device }) => device.handle)) {
       if (ledger.hasRun(backend)) continue;
       const reason = `no tiling fits it: ${ledger.whyDropped(undefined, backend)}`;
-      if (rig.options.on === undefined) ledger.skipped.push({ backend, reason });
+      if (rig.options.on === undefined) ledger.skip(backend, reason);
       else this.refuse(backend, {}, `${backend} was asked for, and ${reason}`);
     }
+    const missed = plan.focus && watch.whyFocusMissed(plan.focus);
+    if (missed !== undefined) this.refuse('cpu', {}, missed);
+    const message = 'nothing was written in any case. Do the grid and the guards let any invocation store to an output?';
+    for (const tiling of watch.wroteNothing && !plan.splitsCases ? this.tried : [])
+      ledger.fail({ law: 'findings', kind: 'wrong', backend: 'cpu', tiling, message, findings: [{ kind: 'unwritten', message }] });
+    await this.requireSomeTiling();
+  }
+
+  private failToDispatch(shape: Point, tiling: Point, reason: string): void {
+    this.ledger.fail({ law: 'findings', kind: 'error', backend: 'cpu', tiling, shape, message: cannotDispatch(reason), findings: [] });
   }
 
   private refuse(backend: string, tiling: Point, message: string): void {
@@ -144,6 +236,10 @@ export async function sweep(rig: Rig, plan: Plan): Promise<Ledger> {
   // One is enough: the others are most often the same fault at other tilings.
   const fresh = failures[replayed];
   if (typeof regressions === 'string' && replayed === 0 && fresh?.case !== undefined)
-    failures[replayed] = { ...fresh, file: await (await loadFiles()).writeCase(regressions, fresh.case) };
+    failures[replayed] = await (await loadFiles()).writeCase(regressions, fresh.case).then(
+      (file): Failure => ({ ...fresh, file }),
+      // The report matters more than the file.
+      (cause: unknown) => ({ ...fresh, message: `${fresh.message} (its case was not saved: ${messageOf(cause)})` }),
+    );
   return running.ledger;
 }

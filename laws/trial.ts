@@ -3,16 +3,19 @@
  * reaches a GPU, where it might hang.
  */
 import type { Context } from '../src/gpu/context.js';
-import type { GpuError } from '../src/gpu/error.js';
-import type { Abilities } from '../src/ir/abilities.js';
+import { type GpuError, isGpuError } from '../src/gpu/error.js';
+import { type Abilities, subgroupSizeOf } from '../src/ir/abilities.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
-import type { Bytes } from './cases/inputs.js';
+import { type Bytes, drawnIn, hasFloats } from './cases/inputs.js';
+import { sameBytes } from './compare/leaves.js';
 import { thrownAt } from './context.js';
 import { claimsAccuracy } from './judge/claims.js';
 import { judgeDispatches } from './judge/device.js';
 import { type OutputJudge, outputJudge } from './judge/outputs.js';
 import type { Reference } from './judge/reference.js';
-import { type Fault, passed, type Verdict, worstOf } from './judge/verdict.js';
+import { elementsIn, empty, type Fault, passed, type Verdict, worstOf } from './judge/verdict.js';
+import { OptionsError } from './options.js';
+import { cannotDispatch, isGridLimit } from './reach/grids.js';
 import type { Law } from './report.js';
 import type { Case, Rig, Run } from './run/rig.js';
 import { atSubgroupSize, usesSubgroups } from './run/uses.js';
@@ -23,22 +26,30 @@ export interface Judged {
   readonly law: Law;
   readonly backend: string;
   readonly subgroupSize: number | undefined;
+  /** The evaluator acted as a device that has no subgroups. */
+  readonly withoutSubgroups: boolean;
   readonly verdict: Verdict;
 }
 
 export interface Trial {
   readonly judged: Judged[];
-  /** The back ends that the tiling does not fit at this shape, and why. */
-  readonly unfit: { readonly backend: string; readonly reason: string }[];
+  /** The back ends that the tiling does not fit at this shape, and why. `isRefused`: its kernel is over a limit, and the family did not say so. */
+  readonly unfit: { readonly backend: string; readonly reason: string; readonly isRefused: boolean }[];
   readonly warnings: Finding[];
   /** The outputs of which the family says nothing. */
-  readonly unspecified: readonly string[];
+  unspecified: readonly string[];
+  /** Whether the specification or the predicate decided anything. */
+  isSpecified: boolean;
+  /** The evaluator's runs. */
+  readonly evaluated: Run[];
+  /** What the family's own functions threw, if they could not take these values or this size. */
+  readonly beyond?: string;
 }
 
 /** Where a case is run. */
 export interface Scope {
-  /** Tried besides the evaluator's own size, if a kernel uses subgroups. */
-  readonly subgroupSizes: readonly number[];
+  /** Tried besides the evaluator's own size, if a kernel uses subgroups. `none` is a device without them. */
+  readonly subgroupSizes: readonly (number | 'none')[];
   readonly gpus: readonly Context[];
   /** For outputs that the family does not specify. */
   readonly reference: Reference | undefined;
@@ -57,19 +68,57 @@ const errorVerdict = (error: GpuError): Fault =>
     ? { outcome: 'failed', message: showFinding(error.findings[0]), findings: error.findings }
     : { outcome: 'failed', message: `the program failed: ${error.message}`, findings: [], isError: true };
 
+/** A shape that the family declares, at which a tiling's dispatch is refused. */
+const undispatched = (reason: string): Judged => ({
+  law: 'findings',
+  backend: 'cpu',
+  subgroupSize: undefined,
+  withoutSubgroups: false,
+  verdict: { outcome: 'failed', message: cannotDispatch(reason), findings: [], isError: true },
+});
+
 /** Tilings that share their inputs share one run of the specification. */
 const judges = new WeakMap<Bytes, OutputJudge>();
 
+const newTrial = (): Trial => ({ judged: [], unfit: [], warnings: [], unspecified: [], isSpecified: false, evaluated: [] });
+
+/** Ordinary cases come first and show a slip in the specification. One that throws on hard values alone has left its domain. */
 export const runTrial = (rig: Rig, tried: Case, scope: Scope): Promise<Trial> =>
-  judgeCase(rig, tried, scope).catch((error: unknown) => thrownAt(tried.shape, error));
+  judgeCase(rig, tried, scope).catch((error: unknown) => {
+    const isHard = tried.extreme === true || tried.large === 'whole' || tried.large === 'sampled';
+    if (!isHard || !(error instanceof Error) || isGpuError(error) || error instanceof OptionsError)
+      return thrownAt(tried.shape, error);
+    return { ...newTrial(), beyond: error.message };
+  });
+
+/** Where nothing sets a domain, an overflow at values that the laws chose may be no fault. */
+function hedged(finding: Finding): Finding {
+  if (finding.kind !== 'non-finite' || finding.warning === true) return finding;
+  const remedy = 'The inputs were extreme ones: a `range` or a specification would say whether they are allowed.';
+  return { ...finding, warning: true, message: `${finding.message} ${remedy}` };
+}
 
 async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   const { family } = rig;
-  const { shape, tiling, inputs, seed, large } = tried;
-  const outputs = judges.get(inputs) ?? outputJudge(family, shape, inputs, large ? defaultSamples : Infinity, seed);
-  judges.set(inputs, outputs);
-  const trial: Trial = { judged: [], unfit: [], warnings: [], unspecified: outputs.unspecified };
-  const evaluated: Run[] = [];
+  const { shape, tiling, inputs, seed, extreme = false, large } = tried;
+  const trial = newTrial();
+  const { evaluated } = trial;
+  const isOpen = extreme && drawnIn(family.buffers(shape)).some(([, each]) => hasFloats(each) && each.range === undefined);
+  let isExcused = false;
+
+  function outputsOf(): OutputJudge {
+    const judge = judges.get(inputs) ?? outputJudge(family, shape, inputs, large === undefined ? Infinity : defaultSamples, seed);
+    judges.set(inputs, judge);
+    trial.unspecified = judge.unspecified;
+    return judge;
+  }
+
+  /** The findings that stand, given what the specification said of the outputs. */
+  function blamed(findings: readonly Finding[], own: Verdict): readonly Finding[] {
+    if (extreme && elementsIn(own).outside > 0) return [];
+    const standing = outputsOf().blame(findings, own);
+    return isOpen && own.outcome !== 'failed' ? standing.map(hedged) : standing;
+  }
 
   /** The run, unless the tiling does not fit. */
   async function attemptOn(backend: string, abilities: Abilities, start: () => Promise<Run>): Promise<Run | undefined> {
@@ -77,29 +126,43 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const run = impossible === undefined ? await start() : undefined;
     const reason = impossible ?? run?.unfit;
     if (reason === undefined) return run;
-    trial.unfit.push({ backend, reason });
+    const error = run?.outcome._tag === 'Left' ? run.outcome.left : undefined;
+    if (error !== undefined && isGridLimit(error) && backend === 'cpu' && large === undefined)
+      trial.judged.push(undispatched(reason));
+    else trial.unfit.push({ backend, reason, isRefused: error !== undefined && error.tag !== 'limit' });
     return undefined;
+  }
+
+  /** What the family says of a run's outputs, unless there is nothing to say it of. */
+  function judgeOutputs(run: Run, abilities: Abilities): Verdict | undefined {
+    if (run.outcome._tag === 'Left') return undefined;
+    const isPartial = run.thinning > 1;
+    const isUntouched = ([name, bytes]: [string, Uint8Array]): boolean => sameBytes(bytes, inputs[name] ?? bytes);
+    if (isPartial && (family.canonical !== undefined || Object.entries(run.outcome.right.outputs).every(isUntouched)))
+      return undefined;
+    return outputsOf().judge(run.outcome.right, { rig, run, abilities, isGpu: false, isPartial });
   }
 
   async function onEvaluator(abilities: Abilities): Promise<void> {
     const run = await attemptOn('cpu', abilities, () => rig.evaluate(tried, abilities));
-    if (run === undefined) return;
+    if (run === undefined || run.thinning === Infinity) return;
+    isExcused ||= isOpen && tried.remote === true && run.findings.some(({ kind }) => kind === 'non-finite');
+    if (isExcused) return;
     evaluated.push(run);
-    const subgroupSize = usesSubgroups(run.sources) ? abilities.subgroupSize?.min : undefined;
+    const subgroupSize = usesSubgroups(run.sources) ? subgroupSizeOf(abilities) : undefined;
+    const withoutSubgroups = abilities.subgroupSize === undefined;
     const say = (law: Law, verdict: Verdict): void =>
-      void trial.judged.push({ law, backend: 'cpu', subgroupSize, verdict });
-    const own =
-      run.outcome._tag === 'Left' ? undefined : outputs.judge(run.outcome.right, { rig, run, abilities, isGpu: false });
-    const blamed = own === undefined ? run.findings : outputs.blame(run.findings, own);
-    trial.warnings.push(...blamed.filter(({ warning }) => warning === true));
-    const found = findingsVerdict(blamed);
+      void trial.judged.push({ law, backend: 'cpu', subgroupSize, withoutSubgroups, verdict });
+    const own = judgeOutputs(run, abilities);
+    const findings = own === undefined ? run.findings : blamed(run.findings, own);
+    trial.warnings.push(...findings.filter(({ warning }) => warning === true));
+    const found = findingsVerdict(findings);
     say('findings', found.outcome === 'passed' && run.outcome._tag === 'Left' ? errorVerdict(run.outcome.left) : found);
     if (own === undefined) return;
-    const isSettled = own.outcome === 'failed' || found.outcome === 'failed' || scope.reference === undefined;
-    say(
-      'specification',
-      isSettled ? own : worstOf([own, await scope.reference.judge(tried, run, abilities, outputs.unspecified)]),
-    );
+    trial.isSpecified ||= own.outcome === 'passed';
+    const { reference } = scope;
+    const isSettled = own.outcome === 'failed' || found.outcome === 'failed' || reference === undefined || large === 'sampled';
+    say('specification', worstOf([own, isSettled ? empty : await reference.judge(tried, run, abilities, trial.unspecified)]));
   }
 
   async function onGpu(gpu: Context): Promise<void> {
@@ -107,12 +170,14 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const run = await attemptOn(backend, abilities, () => rig.runOnGpu(tried, gpu));
     if (run === undefined) return;
     const say = (law: Law, verdict: Verdict): void =>
-      void trial.judged.push({ law, backend, subgroupSize: undefined, verdict });
+      void trial.judged.push({ law, backend, subgroupSize: undefined, withoutSubgroups: false, verdict });
     if (run.outcome._tag === 'Left') return say('device', errorVerdict(run.outcome.left));
+    const outputs = outputsOf();
     const own = outputs.judge(run.outcome.right, { rig, run, abilities, isGpu: true });
-    if (large) return say('specification', own);
+    trial.isSpecified ||= own.outcome === 'passed';
+    if (large !== undefined) return say('specification', own);
     const { verdict, findings } = judgeDispatches(rig, run.log, abilities, evaluated);
-    const found = findingsVerdict(outputs.blame(findings, own));
+    const found = findingsVerdict(blamed(findings, own));
     if (found.outcome === 'failed') return say('findings', found);
     // Where a dispatch's results vary with the schedule, only the program's own outputs can show that the GPU is right.
     const mayVary = (family.canonical !== undefined || claimsAccuracy(family, shape)) && scope.reference !== undefined;
@@ -125,9 +190,9 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     say('specification', whole);
   }
 
-  const isOver = (): boolean => failureOf(trial) !== undefined;
-  if (!large) {
-    rig.makeRoomFor(tried);
+  const isOver = (): boolean => isExcused || failureOf(trial) !== undefined;
+  if (large !== 'on GPUs') {
+    if (large === undefined) rig.makeRoomFor(tried);
     const own = rig.evaluator.abilities;
     await onEvaluator(own);
     // A tiling may need what only a GPU has, such as its matrices. The evaluator then acts as that GPU.
@@ -138,9 +203,15 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
       evaluated[0] === undefined
         ? family.impossible?.(shape, tiling, own) !== undefined
         : usesSubgroups(evaluated[0].sources);
-    for (const size of isWorthSweeping ? scope.subgroupSizes : [])
-      if (!isOver() && size !== base.subgroupSize?.min) await onEvaluator(atSubgroupSize(base, size));
+    for (const size of scope.subgroupSizes) {
+      if (isOver() || (size === 'none' ? undefined : size) === base.subgroupSize?.min) continue;
+      // A program may build other kernels for a device without subgroups, whatever it builds for one with them.
+      if (size === 'none') await onEvaluator({ ...base, subgroupSize: undefined });
+      else if (isWorthSweeping) await onEvaluator(atSubgroupSize(base, size));
+    }
   }
-  for (const gpu of scope.gpus) if (!isOver() && !rig.lost.has(gpu)) await onGpu(gpu);
+  await rig.meter.exempt(async () => {
+    for (const gpu of scope.gpus) if (!isOver() && !rig.lost.has(gpu)) await onGpu(gpu);
+  });
   return trial;
 }

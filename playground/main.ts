@@ -27,7 +27,7 @@ let typing: ReturnType<typeof setTimeout> | undefined;
 
 const texts = (): Texts => ({ shader: editors.shader.text, case: editors.case.text });
 
-function setState(state: 'busy' | 'passed' | 'failed' | 'stopped', headline?: string, aside = ''): void {
+function setState(state: 'busy' | 'passed' | 'unchecked' | 'failed' | 'stopped', headline?: string, aside = ''): void {
   document.body.dataset['state'] = state;
   byId('run').textContent = state === 'busy' ? 'Stop' : 'Run on my GPU';
   if (headline !== undefined) byId('verdict').replaceChildren(element('b', {}, headline), element('span', {}, aside));
@@ -84,17 +84,17 @@ function select(tiling: Point): void {
 
 function showChecked(result: Checked): void {
   checked = result;
-  const { ok, tilings, devices, timings } = result.report;
+  const { ok, verdict, tilings, devices, timings } = result.report;
   const count = (rows: typeof tilings): number => new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
   const failing = tilings.filter((row) => !row.ok);
   const gpu = devices.find(({ backend }) => backend !== 'cpu');
   const where = gpu === undefined ? `On the evaluator. ${result.noGpu ?? ''}` : `On the evaluator and on ${gpu.name}.`;
   const headline = ok
-    ? 'The laws hold'
+    ? verdict === 'holds' ? 'The laws hold' : 'No fault found, results not checked'
     : count(tilings) > 1 && failing.length > 0
       ? `${count(failing)} of ${count(tilings)} tilings fail`
       : 'A law is broken';
-  setState(ok ? 'passed' : 'failed', headline, where);
+  setState(({ holds: 'passed', unchecked: 'unchecked', broken: 'failed' } as const)[verdict], headline, where);
   showFindings(findingsOf(result.report));
   // The last is most often the largest, where a GPU is the likeliest to show the fault.
   select((failing.at(-1) ?? timings?.[0] ?? tilings[0])?.tiling ?? {});

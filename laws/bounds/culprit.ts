@@ -9,6 +9,11 @@ export interface Culprit {
   readonly at: SourceLocation | undefined;
 }
 
+const tracers = new WeakSet<Arithmetic>();
+
+/** Such an arithmetic names the line that calls it, so nothing may stand between it and a specification. */
+export const isTracing = (math: Arithmetic): boolean => tracers.has(math);
+
 const additions = ['add', 'sub', 'sum', 'compensatedSum'];
 const shareOf = (x: Interval): number => Math.min(Number.MAX_VALUE, x.error / Math.abs(x.value) || 0);
 
@@ -54,5 +59,7 @@ export function tracing(
       Object.entries(plain).map(([operation, apply]) => [operation, traced(operation, apply as () => unknown)]),
     ) as unknown as Arithmetic;
 
-  return { math: wrap(math), culpritOf: (x) => fork ?? (x instanceof Interval ? known.get(x) : undefined) };
+  const tracer = wrap(math);
+  tracers.add(tracer);
+  return { math: tracer, culpritOf: (x) => fork ?? (x instanceof Interval ? known.get(x) : undefined) };
 }

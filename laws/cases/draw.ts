@@ -9,13 +9,14 @@ import { seedFor } from '../random.js';
 import type { SavedCase } from '../report.js';
 import type { Case } from '../run/rig.js';
 import { drawExactInputs } from './exact.js';
-import { type Bytes, drawInputs } from './inputs.js';
+import { type Bytes, drawInputs, type Extreme } from './inputs.js';
 
 /** How a case's inputs were made, so that they can be made again at a smaller shape. */
 export interface Recipe {
   readonly seed: number;
   readonly exact: boolean;
   readonly repetitive: boolean;
+  readonly extreme?: Extreme | undefined;
   /** Values that are tied to this very shape, such as real weights. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -38,8 +39,9 @@ export function ownInputs(
 export function inputsFor(family: Family, options: CommonOptions, shape: Point, recipe: Recipe): Bytes {
   const { arbitrary, parameters } = ownInputs(options, shape, recipe);
   const given = { ...fc.sample(arbitrary, parameters)[0], ...recipe.given };
-  assertBufferNames(family, shape, given);
-  const filling = { seed: recipe.seed, repetitive: recipe.repetitive, given };
+  const { nonFinite } = recipe.extreme ?? {};
+  assertBufferNames(family, shape, { ...given, ...(nonFinite === true ? {} : nonFinite) });
+  const filling = { seed: recipe.seed, repetitive: recipe.repetitive, extreme: recipe.extreme, given };
   try {
     return recipe.exact ? drawExactInputs(family, shape, filling) : drawInputs(family.buffers(shape), filling);
   } catch (error) {
@@ -51,10 +53,11 @@ const mapValues = <A, B>(record: Readonly<Record<string, A>>, f: (value: A) => B
   Object.fromEntries(Object.entries(record).map(([name, value]) => [name, f(value)]));
 
 /** The case as JSON, unless it is too large to keep. */
-export function saveCase({ name }: Family, { shape, tiling, seed, inputs }: Case): SavedCase | undefined {
+export function saveCase({ name }: Family, { shape, tiling, seed, inputs, extreme }: Case): SavedCase | undefined {
   if (Object.values(inputs).reduce((size, bytes) => size + bytes.length, 0) > 2 ** 20) return undefined;
   const encode = (bytes: Uint8Array): string => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(''));
-  return { version: 1, family: name, shape, tiling, seed, inputs: mapValues(inputs, encode) };
+  const saved = { version: 1, family: name, shape, tiling, seed, inputs: mapValues(inputs, encode) } as const;
+  return extreme === true ? { ...saved, extreme } : saved;
 }
 
 export function restoreCase(family: Family, saved: SavedCase, origin = 'a regression case'): Case {
@@ -75,5 +78,5 @@ export function restoreCase(family: Family, saved: SavedCase, origin = 'a regres
   for (const [name, description] of describedIn(family.buffers(shape)))
     if (inputs[name] === undefined || ('length' in description && inputs[name].length !== sizeOf(description)))
       refuse(`${origin} no longer fits the buffer "${name}" of ${family.name}: remove it`);
-  return { shape, tiling, seed, inputs, large: false };
+  return { shape, tiling, seed, inputs, extreme: saved.extreme };
 }

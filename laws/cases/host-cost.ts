@@ -6,32 +6,22 @@
 import { blocksOf, describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
-import type { Arithmetic } from '../../src/family/specification.js';
 import { typedArrayOf } from '../../src/types/pack.js';
 import { boundedArithmetic } from '../bounds/arithmetic.js';
 import { elementsOf } from '../compare/leaves.js';
+import type { CommonOptions } from '../options.js';
+import { counting } from '../run/meter.js';
 import type { Bytes } from './inputs.js';
 import { valuesOf } from './values.js';
 
 /** What decoding one struct or vector costs, in operations of the arithmetic. */
 const objectCost = 4;
 
-/** A term of a sum allocates nothing. */
-const termCost = 0.25;
+/** Of one element that is compared, and of one that fast-check draws. */
+const [elementCost, arbitraryCost] = [0.25, 40];
 
-function counting(math: Arithmetic, spend: (cost: number) => void): Arithmetic {
-  const counted = Object.entries(math).map(([name, operation]: [string, (...operands: unknown[]) => unknown]) => [
-    name,
-    (...operands: unknown[]) => {
-      spend(name === 'sum' ? termCost * Number(operands[0]) : 1);
-      return name === 'at' ? counting(operation(...operands) as Arithmetic, spend) : operation(...operands);
-    },
-  ]);
-  return Object.fromEntries(counted) as Arithmetic;
-}
-
-/** The operations that judging this shape takes before any element is sampled. */
-export function hostCostOf(family: Family, shape: Point, inputs: Bytes): number {
+/** The operations that drawing and judging this shape take before any element is sampled. */
+export function hostCostOf(family: Family, shape: Point, inputs: Bytes, { arbitraries = {} }: CommonOptions): number {
   const descriptions = family.buffers(shape);
   let cost = 0;
   const math = counting(boundedArithmetic(family.precision ?? 'f32').math, (spent) => (cost += spent));
@@ -40,9 +30,10 @@ export function hostCostOf(family: Family, shape: Point, inputs: Bytes): number 
     const { count } = elementsOf(typeOf(description), sizeOf(description));
     const isTyped = blocksOf(description) !== undefined || typedArrayOf(typeOf(description)) !== undefined;
     const isSampled = typeof expected[name] === 'function' && (family.canonical ?? family.holds) === undefined;
+    cost += count * (name in arbitraries ? arbitraryCost : typeof description.values === 'function' ? 1 : 0);
     if (roleOf(description) === 'input') cost += isTyped ? 0 : objectCost * count;
     else if (!isSampled || (!isTyped && roleOf(description) === 'inout'))
-      cost += (isTyped ? termCost : objectCost) * count;
+      cost += (isTyped ? elementCost : objectCost) * count;
   }
   return cost;
 }

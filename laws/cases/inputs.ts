@@ -23,14 +23,25 @@ import {
   scalarOf,
 } from '../../src/types/inspect.js';
 import { offsetOf, runtimeLength } from '../../src/types/layout.js';
-import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
-import type { Float, Scalar, Type } from '../../src/types/type.js';
-import { precisions } from '../bounds/precision.js';
+import { pack, writeScalar } from '../../src/types/pack.js';
+import type { Scalar, Type } from '../../src/types/type.js';
 import { eachLeaf, elementsOf, isFloat, viewOf } from '../compare/leaves.js';
-import { below, type Random, randomFrom, seedFor } from '../random.js';
+import { randomFrom, seedFor } from '../random.js';
+import type { Distribution } from './distributions.js';
+import { type Bounds, drawer, type Style } from './scalars.js';
 
 /** The bytes of each buffer and parameter. */
 export type Bytes = Readonly<Record<string, Uint8Array>>;
+
+/** Values at which kernels go wrong, in place of uniform ones. */
+export interface Extreme {
+  readonly distribution?: Distribution | undefined;
+  /** Which get it: every buffer, the parameters too, or one of them by turn. */
+  readonly target: 'buffers' | 'all' | number;
+  /** Keeps floats that have no range in [-1, 1]. */
+  readonly mild: boolean;
+  readonly nonFinite?: true | Readonly<Record<string, readonly number[]>> | undefined;
+}
 
 export interface Filling {
   readonly seed: number;
@@ -41,6 +52,7 @@ export interface Filling {
   readonly width?: number | undefined;
   /** Keeps integers that have no range near zero, so that many are equal. */
   readonly repetitive?: boolean;
+  readonly extreme?: Extreme | undefined;
   /** Values or bytes that take the place of what a description says. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -57,58 +69,23 @@ function repeat(bytes: Uint8Array, start: number, filled: number): void {
     bytes.copyWithin(start + done, start, start + done);
 }
 
-type Bounds = readonly [number, number];
 const isBounds = (range: Range | undefined): range is Bounds | undefined => range === undefined || Array.isArray(range);
-
-interface Style {
-  readonly random: Random;
-  readonly width: number | undefined;
-  /** The share of values that are not zero. */
-  readonly density: number;
-  readonly repetitive: boolean;
-}
-
-function floatDrawer(scalar: Float, [least, greatest]: Bounds, { random, width, density }: Style): () => number {
-  const { bits, leastNormal, round } = precisions[scalar];
-  if (width === undefined || least === greatest)
-    return () => {
-      const value = round(least + random() * (greatest - least));
-      return Math.abs(value) < leastNormal ? 0 : value;
-    };
-  const scale = Math.ceil(Math.log2(Math.max(-least, greatest)));
-  const unit = 2 ** Math.min(scale - Math.min(bits, Math.max(1, width)), Math.floor(Math.log2(greatest - least)) - 1);
-  const first = Math.ceil((least / unit - 1) / 2);
-  const count = Math.ceil((greatest / unit - 1) / 2) - first;
-  const isSparse = density < 1 && least <= 0 && greatest >= 0;
-  return () => (isSparse && random() >= density ? 0 : (2 * (first + below(random, count)) + 1) * unit);
-}
-
-function drawer(scalar: Scalar, bounds: Bounds | undefined, style: Style): () => number | bigint {
-  const { random, repetitive } = style;
-  if (bounds !== undefined) {
-    const fits = (end: number): boolean =>
-      scalar === 'u64' ? Number.isSafeInteger(end) && end >= 0 : Number.isFinite(end) && fitsScalar(scalar, end);
-    if (!(bounds[0] <= bounds[1] && bounds.every(fits)))
-      throw new TypeError(`[${bounds.join(', ')}] is no range of ${scalar}`);
-  }
-  if (isFloat(scalar)) return floatDrawer(scalar, bounds ?? [-1, 1], style);
-  if (scalar === 'u64' && bounds === undefined && !repetitive)
-    return () => (BigInt(below(random, 2 ** 32)) << 32n) | BigInt(below(random, 2 ** 32));
-  const span = repetitive ? 16 : 2 ** 32;
-  const [least, greatest] = bounds ?? (scalar === 'i32' ? [-span / 2, span / 2 - 1] : [0, span - 1]);
-  const draw = (): number => least + below(random, greatest - least + 1);
-  return scalar === 'u64' ? () => BigInt(draw()) : draw;
-}
 
 function drawTyped(type: Type, size: number, range: Range | undefined, style: Style): Uint8Array {
   const bytes = new Uint8Array(size);
   const view = viewOf(bytes);
   const length = Math.min(period.elements, runtimeLength(type, size));
+  const { start, stride, count } = elementsOf(type, size);
+  // A drawer may hold a choice, such as a constant, so each member keeps one from element to element.
+  const byRange = new Map<Bounds | undefined, Partial<Record<Scalar, ReturnType<typeof drawer>>>>();
   const fill = (part: Type, offset: number, within: Range | undefined): void => {
     if (isBounds(within)) {
-      const drawers: Partial<Record<Scalar, () => number | bigint>> = {};
-      const write = (at: number, scalar: Scalar): void =>
-        writeScalar(view, at, scalar, (drawers[scalar] ??= drawer(scalar, within, style))());
+      const drawers = byRange.get(within) ?? {};
+      byRange.set(within, drawers);
+      const write = (at: number, scalar: Scalar): void => {
+        const draw = (drawers[scalar] ??= drawer(scalar, within, count, style));
+        writeScalar(view, at, scalar, draw(Math.max(0, Math.floor((at - start) / stride))));
+      };
       return eachLeaf(part, length, write, offset);
     }
     if (isStruct(part)) {
@@ -123,7 +100,7 @@ function drawTyped(type: Type, size: number, range: Range | undefined, style: St
       fill(partType(part) as Type, offset + offsetOf(part, index), within);
   };
   fill(type, 0, range);
-  if (length === period.elements) repeat(bytes, elementsOf(type, size).start, length * elementsOf(type, size).stride);
+  if (length === period.elements) repeat(bytes, start, length * stride);
   return bytes;
 }
 
@@ -186,31 +163,42 @@ function drawOne(description: BufferDescription, given: unknown, style: Style): 
 export const isDerived = (description: BufferDescription, given: unknown): boolean =>
   given === undefined && description.values === undefined && roleOf(description) !== 'output';
 
-const holdsFloats = (type: Type): boolean =>
-  containsType(type, (part) => (isNumeric(part) || isAtomic(part)) && isFloat(scalarOf(part)));
+export const hasFloats = (description: BufferDescription): boolean =>
+  containsType(typeOf(description), (part) => (isNumeric(part) || isAtomic(part)) && isFloat(scalarOf(part)));
+
+/** The buffers and parameters whose scalars the laws draw one by one. */
+export const drawnIn = (descriptions: BufferDescriptions, given: object = {}): [string, BufferDescription][] =>
+  describedIn(descriptions).filter(
+    ([name, each]) => isDerived(each, (given as Record<string, unknown>)[name]) && blocksOf(each) === undefined,
+  );
 
 export function drawInputs(
   descriptions: BufferDescriptions,
-  { seed, width, repetitive = false, given = {} }: Filling,
+  { seed, width, repetitive = false, extreme, given = {} }: Filling,
 ): Bytes {
-  const described = describedIn(descriptions);
-  const widened = described.filter(
-    ([name, each]) =>
-      isDerived(each, given[name]) &&
-      roleOf(each) !== 'parameter' &&
-      blocksOf(each) === undefined &&
-      holdsFloats(typeOf(each)),
-  );
+  const drawn = drawnIn(descriptions, given);
+  const widened = drawn.filter(([, each]) => roleOf(each) !== 'parameter' && hasFloats(each));
   const [wide] = widened[seedFor(seed, 'wide') % widened.length] ?? [];
-  const entries = described.map(([name, description]): [string, Uint8Array] => {
+  const { distribution, target, mild = false, nonFinite = {} } = extreme ?? {};
+  const shared = randomFrom(seedFor(seed, 'shared'))();
+  const entries = describedIn(descriptions).map(([name, description]): [string, Uint8Array] => {
     const own = width === undefined || name === wide ? width : Math.max(1, width - 11);
-    // However sparse, a few dozen values stay, or the case would show nothing.
-    const density = Math.max(2 ** ((own ?? 1) - 1), 256 / sizeOf(description));
+    const isBuffer = roleOf(description) !== 'parameter';
+    const isTarget =
+      typeof target === 'number' ? drawn[target % drawn.length]?.[0] === name : isBuffer || target === 'all';
+    const style: Style = {
+      random: randomFrom(seedFor(seed, name)),
+      width: own,
+      // However sparse, a few dozen values stay, or the case would show nothing.
+      density: Math.max(2 ** ((own ?? 1) - 1), 256 / sizeOf(description)),
+      repetitive,
+      distribution: isTarget ? distribution : undefined,
+      mild,
+      shared,
+      nonFinite: nonFinite !== true ? nonFinite[name] : isBuffer ? 'unranged' : undefined,
+    };
     try {
-      return [
-        name,
-        drawOne(description, given[name], { random: randomFrom(seedFor(seed, name)), width: own, density, repetitive }),
-      ];
+      return [name, drawOne(description, given[name], style)];
     } catch (cause) {
       if (!(cause instanceof TypeError)) throw cause;
       throw new TypeError(`Cannot fill "${name}": ${cause.message}.`, { cause });

@@ -1,5 +1,6 @@
 /** The evaluator and the open GPUs of one check, and how a case is run on each. */
 import type { either as E } from 'fp-ts';
+import type { CpuOptions } from '../../interpreters/cpu/driver.js';
 import { cpu } from '../../interpreters/cpu/index.js';
 import { type EvaluatorOptions, settingsOf } from '../../interpreters/cpu/settings.js';
 import type { Family } from '../../src/family/family.js';
@@ -17,13 +18,16 @@ import type { Abilities } from '../../src/ir/abilities.js';
 import { check } from '../../src/ir/check/index.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { hashKernel } from '../../src/ir/hash.js';
+import { walkKernel } from '../../src/ir/walk.js';
 import type { Bytes } from '../cases/inputs.js';
-import { costOf, noTiles } from '../cases/shapes.js';
+import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
 import { declaredTiles } from '../cases/tilings.js';
 import { type CheckOptions, refuse } from '../options.js';
 import type { Report } from '../report.js';
 import { executeCase, type Results } from './execute.js';
 import { type Logged, logging } from './log.js';
+import { Meter, prices } from './meter.js';
+import { PartialRun } from './partial.js';
 import { candidates } from './present.js';
 
 /** One shape, tiling and set of inputs. */
@@ -33,8 +37,12 @@ export interface Case {
   readonly inputs: Bytes;
   /** Picks the evaluator's schedule, and which outputs are sampled. */
   readonly seed: number;
-  /** Too large for the evaluator: GPUs run it, and a sample of its outputs is checked. */
-  readonly large: boolean;
+  /** Its values were chosen to be hard, so they may lie outside the specification's domain, or leave it undecided. */
+  readonly extreme?: boolean | undefined;
+  /** They are so far from 1 that a right kernel may overflow in a fourth power that the specification avoids. */
+  readonly remote?: boolean;
+  /** Only a sample of its outputs is checked. It runs on the GPUs alone, or on the evaluator with all or a few of its workgroups. */
+  readonly large?: 'on GPUs' | 'whole' | 'sampled' | undefined;
 }
 
 /** What came of running a case once. */
@@ -45,6 +53,13 @@ export interface Run {
   readonly findings: readonly Finding[];
   readonly sources: readonly Source[];
   readonly log: readonly Logged[];
+  /** How the evaluator was set up, if it made the run. */
+  readonly settings?: EvaluatorOptions & { readonly abilities: Abilities };
+  /** The evaluator's steps, and the workgroups of the largest dispatch. */
+  readonly steps: number;
+  readonly workgroups: number;
+  /** How many workgroups there were for each one that ran; Infinity if the run shows nothing. */
+  readonly thinning: number;
 }
 
 /** A kernel that only this device refuses does not fit it. That is no fault of the kernel's. */
@@ -76,13 +91,19 @@ export class Rig {
   /** A family may build its kernels anew for every case. Equal ones are made one, and so are compiled once. */
   private readonly kernels = new Map<string, Source>();
 
+  private readonly loaded = new WeakSet<Source>();
+  readonly meter = new Meter();
+  readonly family: Family;
+
   private constructor(
-    readonly family: Family,
+    family: Family,
     readonly options: CheckOptions,
     readonly evaluator: DeviceInfo,
     readonly gpus: readonly Context[],
     readonly skipped: Report['skipped'],
-  ) {}
+  ) {
+    this.family = this.meter.watch(family);
+  }
 
   /** Opens the back ends for `body`, and closes them after it. */
   static async with<A>(family: Family, options: CheckOptions, body: (rig: Rig) => Promise<A>): Promise<A> {
@@ -108,6 +129,7 @@ export class Rig {
         subgroupSize: options.subgroupSizes?.[0],
         assume: options.assume,
         stepLimit: options.stepLimit,
+        accept: options.accept,
       });
       const gpus = opened.filter((context) => !isEvaluator(context));
       return await body(new Rig(family, options, { backend: 'cpu', name, driver, abilities }, gpus, skipped));
@@ -121,6 +143,10 @@ export class Rig {
     return intercept(program, (command) => {
       if (command.tag !== 'Load') return undefined;
       let { source } = command;
+      const kernel = kernelOf(source);
+      if (kernel !== undefined && !this.loaded.has(source))
+        walkKernel(kernel, () => void (this.meter.spent += prices.statement));
+      this.loaded.add(source);
       if (!isWgsl(source) && check(source).length === 0) {
         const hash = hashKernel(source);
         this.kernels.set(hash, (source = this.kernels.get(hash) ?? source));
@@ -138,37 +164,52 @@ export class Rig {
 
   /** How the evaluator is set up to act as a device. */
   settingsAs(abilities: Abilities): EvaluatorOptions {
-    const { assume, stepLimit = this.usualSteps } = this.options;
-    return { abilities, assume, stepLimit };
+    const { assume, accept, stepLimit = this.usualSteps } = this.options;
+    return { abilities, assume, accept, stepLimit };
   }
 
   evaluatorAs(abilities: Abilities, seed: number, onFinding: (finding: Finding) => void): Executor {
     return cpu({ ...this.settingsAs(abilities), seed, onFinding, onPrint: () => undefined });
   }
 
-  private runOn(device: Device, tried: Case, findings: readonly Finding[]): Gpu<Run> {
+  private runOn(device: Device, family: Family, tried: Case, logs: boolean): Gpu<Run> {
     const sources: Source[] = [];
     const log: Logged[] = [];
-    const program = this.interned(executeCase(device, this.family, tried, !tried.large), sources);
+    let workgroups = 0;
+    const program = intercept(this.interned(executeCase(device, family, tried, tried.large === undefined), sources), (command) => {
+      if (command.tag === 'Dispatch' && !('buffer' in command.workgroups))
+        workgroups = Math.max(workgroups, command.workgroups[0] * command.workgroups[1] * command.workgroups[2]);
+      return undefined;
+    });
     return defer(function* () {
-      const outcome = yield* attempt(tried.large ? program : intercept(program, logging(log)));
+      const outcome = yield* attempt(logs ? intercept(program, logging(log)) : program);
       const unfit = outcome._tag === 'Left' ? unfitness(outcome.left, sources, device.abilities) : undefined;
-      return { outcome, unfit, findings, sources, log };
+      return { outcome, unfit, findings: [], sources, log, steps: 0, workgroups, thinning: 1 };
     });
   }
 
-  evaluate(tried: Case, abilities: Abilities): Promise<Run> {
+  async evaluate(tried: Case, abilities: Abilities, onTraffic?: CpuOptions['onTraffic']): Promise<Run> {
     const findings: Finding[] = [];
-    const executor = this.evaluatorAs(abilities, tried.seed, (finding) => findings.push(finding));
-    return runPromise(
-      executor,
-      withDevice((device) => this.runOn(device, tried, findings)),
-      this.options,
-    );
+    const partial = tried.large === 'sampled' ? new PartialRun() : undefined;
+    const settings = { ...this.settingsAs(abilities), abilities, seed: tried.seed, sample: partial?.options.sample };
+    let steps = 0;
+    const executor = cpu({
+      ...settings,
+      ...partial?.options,
+      onTraffic,
+      onSteps: (more) => (steps += more),
+      onFinding: (finding) => findings.push(finding),
+      onPrint: () => undefined,
+    });
+    const family = partial?.watch(this.family) ?? this.family;
+    const run = await runPromise(executor, withDevice((device) => this.runOn(device, family, tried, partial === undefined)), this.options);
+    this.meter.spent += prices.run + steps + prices.byte * bytesOf(this.family, tried.shape);
+    if (run.outcome._tag === 'Right') partial?.settle(run.outcome.right, tried.inputs);
+    return { ...run, findings, settings, steps, thinning: partial?.isMoot === true ? Infinity : (partial?.thinning ?? 1) };
   }
 
   async runOnGpu(tried: Case, gpu: Context): Promise<Run> {
-    const run = await gpu.keep((device) => this.runOn(device, tried, []), this.options);
+    const run = await gpu.keep((device) => this.runOn(device, this.family, tried, tried.large === undefined), this.options);
     if (run.outcome._tag === 'Left' && run.outcome.left.tag === 'device-lost') this.lost.add(gpu);
     return run;
   }

@@ -24,6 +24,8 @@ export const usesSubgroups = uses(
 
 export const usesAtomics = uses(({ kind }) => kind === 'atomic');
 
+export const usesAssertions = uses(({ kind }) => kind === 'assert');
+
 export const atSubgroupSize = (abilities: Abilities, size: number): Abilities => ({
   ...abilities,
   subgroupSize: { min: size, max: size },

@@ -38,6 +38,8 @@ expect.extend({
     // Shards share no state, so a sweep that names no seed gets a fixed one.
     const report = await check(subject, shard === undefined ? options : { seed: 1, shard, ...options });
     const gaps = [
+      ...(report.verdict === 'unchecked' ? [`${report.family}: ${report.headline}`] : []),
+      ...report.unfit.map(({ backend, reason }) => `some cases of ${report.family} did not fit ${backend}: ${reason}`),
       ...report.skipped.map(({ backend, reason }) => `${backend} was skipped: ${reason}`),
       ...Object.entries(report.laws).flatMap(([law, { notRun }]) =>
         notRun === undefined ? [] : [`the ${law} law was not run: ${notRun}`],

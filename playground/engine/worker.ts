@@ -19,13 +19,7 @@ const onProgress = ({ phase, done, total }: Progress): void =>
   postMessage({ tell: 'progress', phase, fraction: done / total } satisfies Reply);
 
 async function caseOf(texts: Texts): Promise<WgslCase> {
-  let json: unknown;
-  try {
-    json = JSON.parse(texts.case);
-  } catch (cause) {
-    throw new Error(`case.json is not JSON: ${messageOf(cause)}`, { cause });
-  }
-  const [first] = await wgslCases(texts.shader, shaderFile, json, { seed });
+  const [first] = await wgslCases(texts.shader, shaderFile, texts.case, { seed });
   return first as WgslCase;
 }
 

@@ -5,8 +5,8 @@ import { showPoint } from '../../src/family/space.js';
 import { element } from './dom.js';
 
 export function findingsOf({ failures, warnings }: Report): Finding[] {
-  const all = failures.flatMap(({ findings, message, tiling, subgroupSize }): Finding[] => {
-    const where = [showPoint(tiling), subgroupSize === undefined ? '' : `subgroups of ${subgroupSize}`].filter(
+  const all = failures.flatMap(({ findings, message, tiling, subgroupSize, withoutSubgroups }): Finding[] => {
+    const where = [showPoint(tiling), withoutSubgroups === true ? 'no subgroups' : subgroupSize === undefined ? '' : `subgroups of ${subgroupSize}`].filter(
       (part) => part !== '',
     );
     const found: readonly Finding[] = findings.length > 0 ? findings : [{ kind: 'mismatch', message }];

@@ -6,7 +6,7 @@ import { lengthOf } from '../types/pack.js';
 import type { Type } from '../types/type.js';
 import type { Expected } from './specification.js';
 
-/** From the least value up to the greatest, which integers may reach and floats do not. A struct may give one for each member. */
+/** From the least value to the greatest, both included. A struct may give one for each member. */
 export type Range = readonly [least: number, greatest: number] | { readonly [member: string]: Range };
 
 /** What a function that draws values is given. */
@@ -15,7 +15,7 @@ export interface Draw {
   readonly random: () => number;
 }
 
-/** How a buffer or a parameter is filled. With none of these, floats lie in [-1, 1) and integers anywhere. */
+/** How a buffer or a parameter is filled. With none of these, integers lie anywhere, and floats in [-1, 1) or at any scale that the specification can take. */
 export interface Contents {
   readonly range?: Range;
   /** A value of its type, its raw bytes, or a function that draws either. */

@@ -4,7 +4,7 @@
  */
 import { defer, fromBody, pure } from '../free/free.js';
 import { orInvalid } from '../gpu/buffer.js';
-import type { DeviceHandle, GpuF } from '../gpu/command.js';
+import type { DeviceHandle, GpuF, Workgroups } from '../gpu/command.js';
 import { Device } from '../gpu/device.js';
 import { gpuError } from '../gpu/error.js';
 import { attempt, type Gpu, intercept, raise, region } from '../gpu/program.js';
@@ -21,6 +21,8 @@ import type { Point } from './space.js';
 
 /** A program that loops until it reads something other than zeros has shown all its kernels well before this. */
 const mostReads = 100;
+/** One that is rehearsed for its grids may dispatch once for each of millions of rows. */
+const mostGrids = 1000;
 
 function answer(command: GpuF): unknown {
   switch (command.tag) {
@@ -58,13 +60,13 @@ function* standIn(device: Device, description: BufferDescription): Generator<Gpu
 }
 
 /** A program that sends no command, and gives what the family loads, in order. */
-export const rehearse = (family: Family, shape: Point, tiling: Point, abilities: Abilities): Gpu<Source[]> =>
+export const rehearse = (family: Family, shape: Point, tiling: Point, abilities: Abilities, onGrid?: (grid: Workgroups) => void): Gpu<Source[]> =>
   defer(function* () {
     const handle: DeviceHandle = { kind: 'device', backend: 'none', name: 'none', driver: '', abilities };
     const device = new Device(handle);
     const sources: Source[] = [];
     const enough = gpuError('failed', 'The rehearsal has read enough.');
-    let reads = 0;
+    let [reads, grids] = [0, 0];
     const program = fromBody(function* () {
       const buffers: Record<string, unknown> = {};
       for (const [name, description] of describedIn(family.buffers(shape)))
@@ -74,11 +76,21 @@ export const rehearse = (family: Family, shape: Point, tiling: Point, abilities:
     const outcome = yield* attempt(
       intercept(region(program), (command) => {
         if (command.tag === 'Load') sources.push(command.source);
+        if (command.tag === 'Dispatch' && onGrid !== undefined && !('buffer' in command.workgroups)) {
+          if (++grids > mostGrids) return raise(enough);
+          onGrid(command.workgroups);
+        }
         return command.tag.startsWith('Read') && ++reads > mostReads ? raise(enough) : pure(answer(command));
       }),
     );
     return outcome._tag === 'Left' && outcome.left !== enough ? yield* raise(outcome.left) : sources;
   });
+
+export const rehearseOn = (...parameters: Parameters<typeof rehearse>): Promise<Source[]> =>
+  runPromise(
+    { name: 'none', execute: ({ tag }) => ({ _tag: 'Left', left: gpuError('unsupported', `${tag} needs a device.`) }) },
+    rehearse(...parameters),
+  );
 
 /** The kernels, or WGSL texts, that a family loads at a shape and a tiling on a device with these abilities. */
 export const sourcesOf = <Shape, Tiling, Buffers>(
@@ -86,8 +98,4 @@ export const sourcesOf = <Shape, Tiling, Buffers>(
   shape: NoInfer<Shape>,
   tiling: NoInfer<Tiling>,
   abilities: Abilities,
-): Promise<Source[]> =>
-  runPromise(
-    { name: 'none', execute: ({ tag }) => ({ _tag: 'Left', left: gpuError('unsupported', `${tag} needs a device.`) }) },
-    rehearse(untyped(family), shape as Point, tiling as Point, abilities),
-  );
+): Promise<Source[]> => rehearseOn(untyped(family), shape as Point, tiling as Point, abilities);

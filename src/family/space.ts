@@ -7,7 +7,7 @@ export type Choice = string | number | boolean;
 export interface Size {
   /** 0 if left out. */
   readonly min?: number;
-  /** 2^24 if left out. A check goes only as far as its work budget allows. */
+  /** 2^24 if left out. A check goes towards it as far as buffers and its budget allow, and says how far. */
   readonly max?: number;
   readonly multipleOf?: number;
 }

@@ -52,7 +52,7 @@ describe.runIf(hasChromium)('the playground', () => {
 
     await page.locator('#shader .cm-line').nth(25).click();
     await page.keyboard.insertText('  workgroupBarrier();');
-    expect(await verdict(page)).toBe('The laws hold');
+    expect(await verdict(page)).toBe('No fault found, results not checked');
     expect(await page.locator('.cm-lintRange-error').count()).toBe(0);
     await page.getByRole('button', { name: 'Run on my GPU' }).click();
     await settled(page);
@@ -69,7 +69,7 @@ describe.runIf(hasChromium)('the playground', () => {
       expect(await page.getByLabel(`Printed ${tab}`).innerText()).toContain(text);
     }
     await page.reload();
-    expect(await verdict(page)).toBe('The laws hold');
+    expect(await verdict(page)).toBe('No fault found, results not checked');
     expect(shown.problems).toEqual([]);
   });
 
@@ -117,7 +117,7 @@ describe.runIf(hasChromium)('the playground', () => {
     await replace(page, 'Shader', pasted('data[id.x] += id.x;'));
     expect(await verdict(page)).toBe('It cannot run');
     await page.getByRole('button', { name: 'Write a case' }).click();
-    await page.getByText('The laws hold').waitFor();
+    await page.getByText('No fault found, results not checked').waitFor();
 
     const markup = '<img src=x onerror=alert(1)>';
     await replace(page, 'Case file', JSON.stringify({ workgroups: 1, buffers: { [markup]: [1] } }));

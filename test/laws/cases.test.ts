@@ -107,9 +107,9 @@ describe('shapes and tilings', () => {
 
   test('a seed replays, the shortlist goes first, and an impossible tiling is never run', async () => {
     const { run } = spy();
-    const { seen, report } = await run({ seed: 9 });
-    expect((await run({ seed: 9 })).seen).toEqual(seen);
-    expect((await run({ seed: 10 })).seen).not.toEqual(seen);
+    const { seen, report } = await run({ seed: 9, budget: 3e6, tilings: 12 });
+    expect((await run({ seed: 9, budget: 3e6, tilings: 12 })).seen).toEqual(seen);
+    expect((await run({ seed: 10, budget: 3e6, tilings: 12 })).seen).not.toEqual(seen);
     expect(report.tilings).toHaveLength(12);
     expect(seen[0]).toMatchObject({ tile: 16, depth: 3 });
     expect(seen.every(({ tile, depth }) => Number(tile) * Number(depth) <= 200)).toBe(true);
@@ -125,13 +125,14 @@ describe('shapes and tilings', () => {
     const { run } = spy();
     const keys = (seen: object[]) => seen.map((each) => JSON.stringify(each)).sort();
     const parts = [];
-    for (const index of [1, 2, 3]) parts.push((await run({ seed: 4, tilings, shard: { index, count: 3 } })).seen);
+    for (const index of [1, 2, 3]) parts.push((await run({ seed: 4, cases: 14, tilings, shard: { index, count: 3 } })).seen);
     expect(parts.every((part) => part.length > 0)).toBe(true);
-    expect(keys(parts.flat())).toEqual(keys((await run({ seed: 4, tilings })).seen));
+    expect(keys(parts.flat())).toEqual(keys((await run({ seed: 4, cases: 14, tilings })).seen));
   });
 
   test('options narrow them', async () => {
     const { seen } = await spy().run({
+      budget: 3e6,
       shape: { m: { min: 5, max: 9 }, kind: 'b' },
       tiling: { tile: [8, 16], depth: 2 },
     });

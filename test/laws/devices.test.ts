@@ -41,7 +41,7 @@ describe('the first law', () => {
 
   test("allows a device WGSL's error and no more", async () => {
     expect((await check(third, { on: [sloppy(2)], cases: 6 })).laws.device).toMatchObject({ undecided: 0, failed: 0 });
-    const { failures, tilings } = await check(third, { on: [sloppy(8)] });
+    const { failures, tilings } = await check(third, { on: [sloppy(8)], budget: 3e6 });
     expect(failures[0]).toMatchObject({
       law: 'device',
       backend: 'pretend',
@@ -55,7 +55,7 @@ describe('the first law', () => {
   });
 
   test('a write outside the binding shows in the guard space', async () => {
-    const report = await check(third, { on: [pretendGpu({ overrun: true })] });
+    const report = await check(third, { on: [pretendGpu({ overrun: true })], budget: 3e6 });
     expect(report.failures[0]!.message).toMatch(/memory beside y, outside its binding, was written/);
   });
 
@@ -163,12 +163,12 @@ describe('nothing is skipped in silence', () => {
 });
 
 describe('large runs', () => {
-  test('a shape past the budget is checked on GPUs at sampled outputs, or else listed', async () => {
+  test('a shape past the budget is checked on GPUs at sampled outputs, or else at sampled workgroups', async () => {
     const options = { at: { shape: { m: 40, k: 40, n: 40 } }, tilings: 1, cases: 1, budget: 1e4 };
     expect((await check(product(), { ...options, on: [pretendGpu()] })).coverage.sampled).toBe(1);
-    expect((await check(product(), { ...options, on: [] })).skipped[0]!.reason).toMatch(
-      /m=40 k=40 n=40 pad=0 is over the evaluator's budget/,
-    );
+    const { ok, coverage } = await check(product(), { ...options, on: [] });
+    expect([ok, coverage.sizes['m']![1]]).toEqual([true, 40]);
+    expect(coverage.whole['m']).toBeLessThan(40);
   });
 
   test('the larger case is only as large as the specification can afford', async () => {
@@ -220,7 +220,7 @@ describe('failures', () => {
 
   test("a user's arbitrary draws valid inputs, and shrinks", async () => {
     const shape = { n: { min: 3, max: 20 } };
-    expect((await check(gather, { on: [], shape, arbitraries: { from: indicesUpTo(2) } })).ok).toBe(true);
+    expect((await check(gather, { on: [], budget: 3e6, shape, arbitraries: { from: indicesUpTo(2) } })).ok).toBe(true);
     const [failure] = (await check(gather, { on: [], shape, arbitraries: { from: indicesUpTo(1) } })).failures;
     const indices = JSON.parse(failure!.preview!['from']!) as number[];
     expect(indices.filter((index) => index > 0)).toEqual([indices.length - 1]);

@@ -6,6 +6,7 @@ import { gpus } from '../support/backends.js';
 import { append, attention, dot, norm, product, softmax, subgroupScan, subgroupSum } from './families.js';
 
 const on = gpus.map(({ executor }) => executor());
+const budget = 3e6;
 
 describe('correct kernels are decided and pass on every back end', () => {
   test.each([product(), softmax, norm, attention, append, subgroupSum(), subgroupScan])('$name', async (family) => {
@@ -41,23 +42,23 @@ describe('planted faults are caught and shrunk', () => {
   });
 
   test('a missing barrier', async () => {
-    const [failure] = (await check(product('no barrier'), { on, tilings: 1 })).failures;
+    const [failure] = (await check(product('no barrier'), { on, budget, tilings: 1 })).failures;
     expect(failure).toMatchObject({ law: 'findings', shape: { m: 1, k: 3, n: 1, pad: 0 } });
     expect(failure!.findings[0]).toMatchObject({ kind: 'race', at: { file: expect.stringMatching(/families\.ts$/) } });
     expect(failure!.findings[0]!.related!.line).not.toBe(failure!.findings[0]!.at!.line);
   });
 
   test('a missing edge guard, whether it writes out of bounds or only into padding', async () => {
-    const tight = await check(product('no edge guard'), { on, tilings: 1, shape: { pad: 0 } });
+    const tight = await check(product('no edge guard'), { on, budget, tilings: 1, shape: { pad: 0 } });
     expect(tight.failures[0]).toMatchObject({ law: 'findings', shape: { m: 1, k: 0, n: 1 } });
-    const padded = await check(product('no edge guard'), { on, tilings: 1, shape: { pad: 2 } });
+    const padded = await check(product('no edge guard'), { on, budget, tilings: 1, shape: { pad: 2 } });
     expect(padded.failures[0]).toMatchObject({ law: 'specification', difference: { element: 'y[1]', cause: 'stray' } });
   });
 
   test('an f32 sum kept in f16', async () => {
-    const report = await check(dot('f16 sum'), { on, tilings: 1 });
+    const report = await check(dot('f16 sum'), { on, budget, tilings: 1 });
     expect(report.failures[0]).toMatchObject({ law: 'specification', shape: { n: 1 } });
-    expect((await check(dot('f16 sum'), { on, tilings: 1, shape: { n: 4096 } })).ok).toBe(false);
+    expect((await check(dot('f16 sum'), { on, budget, tilings: 1, shape: { n: 4096 } })).ok).toBe(false);
   });
 
   test('one term dropped from 4096, at any seed', async () => {
@@ -65,13 +66,13 @@ describe('planted faults are caught and shrunk', () => {
       expect(
         (await check(dot('one term dropped'), { on: [], seed, tilings: 1, shape: { n: 4096 }, cases: 1 })).ok,
       ).toBe(false);
-    const [failure] = (await check(dot('one term dropped'), { on, tilings: 1 })).failures;
+    const [failure] = (await check(dot('one term dropped'), { on, budget, tilings: 1 })).failures;
     expect(failure).toMatchObject({ law: 'specification', shape: { n: 4001 }, difference: { element: 'y' } });
     expect(failure!.preview!['a']).toMatch(/^\[\d{4} zeros, /);
   });
 
   test('a reduction that assumes subgroups of 32', async () => {
-    const report = await check(subgroupSum('assumes 32'), { on: [], tilings: 1 });
+    const report = await check(subgroupSum('assumes 32'), { on: [], budget, tilings: 1 });
     expect(report.failures[0]).toMatchObject({ law: 'specification', subgroupSize: 4, shape: { n: 9 } });
     expect((await check(subgroupSum('assumes 32'), { on: [], tilings: 1, subgroupSizes: [32], cases: 4 })).ok).toBe(
       true,
@@ -92,7 +93,7 @@ describe('without a specification', () => {
   });
 
   test('subgroup sizes are held to one another', async () => {
-    const [failure] = (await check(unspecified(subgroupSum('assumes 32')), { on: [], tilings: 1 })).failures;
+    const [failure] = (await check(unspecified(subgroupSum('assumes 32')), { on: [], budget, tilings: 1 })).failures;
     expect(failure!.message).toMatch(/where the evaluator with subgroups of 32 has/);
   });
 
@@ -133,7 +134,7 @@ describe('bare kernels and programs', () => {
     when(globalId.x.le(n), y.at(globalId.x).store(7)),
   );
 
-  test('a kernel needs no options', () => expect(saxpy).toHoldParity({ on }));
+  test('a kernel needs no description', () => expect(saxpy).toHoldParity({ on, budget }));
 
   test('a misspelt option is refused', () =>
     expect(check(saxpy, { specifcation: () => ({}) })).rejects.toThrow(/no option "specifcation".*specification/));
@@ -141,10 +142,12 @@ describe('bare kernels and programs', () => {
   test('a kernel takes a specification', async () => {
     await expect(saxpy).toHoldParity({
       on,
+      budget,
       specification: (math, { a, x, y }) => ({ y: (i) => math.add(math.mul(a, x[i]!), y[i]!) }),
     });
     await expect(saxpy).not.toHoldParity({
       on,
+      budget,
       specification: (math, { a, x, y }) => ({ y: (i) => math.sub(math.mul(a, x[i]!), y[i]!) }),
     });
   });

@@ -1,0 +1,138 @@
+/** Draws the scalars of one kind in one buffer. No value leaves the range, which is closed. */
+import { fitsScalar } from '../../src/types/pack.js';
+import type { Float, Scalar } from '../../src/types/type.js';
+import { precisions } from '../bounds/precision.js';
+import { isFloat } from '../compare/leaves.js';
+import { below, type Random } from '../random.js';
+import { type Distribution, shaperOf } from './distributions.js';
+
+export type Bounds = readonly [number, number];
+
+export interface Style {
+  readonly random: Random;
+  readonly width: number | undefined;
+  /** The share of values that are not zero. */
+  readonly density: number;
+  readonly repetitive: boolean;
+  readonly distribution: Distribution | undefined;
+  /** Keeps floats that have no range in [-1, 1], whatever the distribution. */
+  readonly mild: boolean;
+  /** The same for every buffer of a case. */
+  readonly shared: number;
+  /** Mixed in among the floats; `unranged` leaves those with a range alone. */
+  readonly nonFinite: readonly number[] | 'unranged' | undefined;
+}
+
+const unit: Bounds = [-1, 1];
+
+/** The range with each end moved inwards to a value of the type, unless no such value lies in it. */
+function representable(scalar: Float, [least, greatest]: Bounds): Bounds {
+  const { round, epsilon, leastNormal } = precisions[scalar];
+  const inwards = (end: number, sign: number): number => {
+    if (end !== 0 && Math.abs(end) < leastNormal) return sign * end > 0 ? sign * leastNormal : 0;
+    return sign * round(end) >= sign * end ? round(end) : round(end + sign * Math.abs(end) * epsilon);
+  };
+  const [low, high] = [inwards(least, 1), inwards(greatest, -1)];
+  return low <= high ? [low, high] : [round(least), round(least)];
+}
+
+/** Rounds to the type and into the range. A GPU may flush a subnormal, so there are none. */
+function fitting(scalar: Scalar, bounds: Bounds): (value: number) => number {
+  if (!isFloat(scalar)) return (value) => Math.max(bounds[0], Math.min(bounds[1], Math.floor(value))) + 0;
+  const { round, leastNormal } = precisions[scalar];
+  const [least, greatest] = representable(scalar, bounds);
+  return (value) => {
+    const held = value !== 0 && Math.abs(value) < leastNormal ? 0 : round(value);
+    return held <= least ? least : held > greatest ? greatest : held;
+  };
+}
+
+function floatDrawer(scalar: Float, bounds: Bounds, { random, width, density }: Style): () => number {
+  const [least, greatest] = bounds;
+  if (width === undefined || least === greatest) {
+    const fit = fitting(scalar, bounds);
+    return () => fit(least + random() * (greatest - least));
+  }
+  const { bits } = precisions[scalar];
+  const scale = Math.ceil(Math.log2(Math.max(-least, greatest)));
+  const step = 2 ** Math.min(scale - Math.min(bits, Math.max(1, width)), Math.floor(Math.log2(greatest - least)) - 1);
+  const first = Math.ceil((least / step - 1) / 2);
+  const count = Math.ceil((greatest / step - 1) / 2) - first;
+  const isSparse = density < 1 && least <= 0 && greatest >= 0;
+  return () => (isSparse && random() >= density ? 0 : (2 * (first + below(random, count)) + 1) * step);
+}
+
+function wholeRange(scalar: Scalar): Bounds {
+  if (isFloat(scalar)) return [-precisions[scalar].greatest, precisions[scalar].greatest];
+  return scalar === 'i32' ? [-(2 ** 31), 2 ** 31 - 1] : [0, scalar === 'u64' ? Number.MAX_SAFE_INTEGER : 2 ** 32 - 1];
+}
+
+/** Where narrower integers and the integers of an f32 end. */
+const integerEdges = [8, 16, 24, 31, 32].flatMap((bits) => [2 ** bits - 1, 2 ** bits, 2 ** bits + 1]);
+
+function endsOf(scalar: Scalar, [least, greatest]: Bounds): number[] {
+  const step = (end: number): number => (isFloat(scalar) ? Math.abs(end) * precisions[scalar].epsilon : 1);
+  const inner = [0, -1, ...(isFloat(scalar) ? [] : integerEdges)].filter((edge) => edge > least && edge < greatest);
+  const ends = [least, greatest, least, greatest, least + step(least), greatest - step(greatest)];
+  return [...ends, ...(inner.length > ends.length ? ends : []), ...inner];
+}
+
+function shapedDrawer(
+  scalar: Scalar,
+  given: Bounds | undefined,
+  count: number,
+  { random, distribution, mild, shared }: Style,
+): ((index: number) => number) | undefined {
+  const shaper = distribution && shaperOf(distribution, isFloat(scalar));
+  if (shaper === undefined) return undefined;
+  const usual = given ?? (isFloat(scalar) ? unit : wholeRange(scalar));
+  const range = given ?? (mild ? usual : wholeRange(scalar));
+  const [least, greatest] = range;
+  const sliver = (greatest - least) / 1024;
+  const allowed = (from: number, to: number): Bounds =>
+    from >= greatest
+      ? [greatest - sliver, greatest]
+      : to <= least
+        ? [least, least + sliver]
+        : [Math.max(least, from), Math.min(greatest, to)];
+  const uniform = (from: number, to: number) => {
+    const [low, high] = allowed(from, to);
+    const span = high - low + (isFloat(scalar) ? 0 : 1);
+    return () => low + random() * span;
+  };
+  const draw = shaper({ random, count, shared, usual, ends: endsOf(scalar, usual), allowed, uniform });
+  const fit = fitting(scalar, range);
+  return (index) => fit(draw(index));
+}
+
+function usualDrawer(scalar: Scalar, bounds: Bounds | undefined, style: Style): () => number | bigint {
+  const { random, repetitive } = style;
+  if (isFloat(scalar)) return floatDrawer(scalar, bounds ?? unit, style);
+  if (scalar === 'u64' && bounds === undefined && !repetitive)
+    return () => (BigInt(below(random, 2 ** 32)) << 32n) | BigInt(below(random, 2 ** 32));
+  const [least, greatest] = bounds ?? (!repetitive ? wholeRange(scalar) : scalar === 'i32' ? [-8, 7] : [0, 15]);
+  return () => least + below(random, greatest - least + 1);
+}
+
+/** Gives the scalar at each index, in a buffer of `count` elements. */
+export function drawer(
+  scalar: Scalar,
+  bounds: Bounds | undefined,
+  count: number,
+  style: Style,
+): (index: number) => number | bigint {
+  if (bounds !== undefined) {
+    const fits = (end: number): boolean =>
+      scalar === 'u64' ? Number.isSafeInteger(end) && end >= 0 : Number.isFinite(end) && fitsScalar(scalar, end);
+    if (!(bounds[0] <= bounds[1] && bounds.every(fits)))
+      throw new TypeError(`[${bounds.join(', ')}] is no range of ${scalar}`);
+  }
+  const draw = shapedDrawer(scalar, bounds, count, style) ?? usualDrawer(scalar, bounds, style);
+  if (scalar === 'u64') return (index) => BigInt(draw(index));
+  const { random, nonFinite = [] } = style;
+  const odd = nonFinite !== 'unranged' ? nonFinite : bounds === undefined ? [NaN, Infinity, -Infinity] : [];
+  if (odd.length === 0 || !isFloat(scalar)) return draw;
+  // From one in the buffer to most of it, so that some rows stay finite in one case and none does in another.
+  const share = Math.max(1 / count, 0.9 * random() ** 4);
+  return (index) => (random() < share ? (odd[below(random, odd.length)] as number) : draw(index));
+}

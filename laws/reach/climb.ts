@@ -1,0 +1,109 @@
+/**
+ * Takes one tiling up a ladder of shapes on the evaluator: whole while that is affordable, which passes a tile squared,
+ * and then at the top through sampled workgroups. What a rung will cost is extrapolated from the two below it, as a
+ * power of the family's work, so a quadratic kernel or specification stops in time.
+ */
+import { describedIn, roleOf } from '../../src/family/buffers.js';
+import type { Point } from '../../src/family/space.js';
+import type { Recipe } from '../cases/draw.js';
+import { hostCostOf } from '../cases/host-cost.js';
+import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
+import { seedFor } from '../random.js';
+import { prices } from '../run/meter.js';
+import { sampledWorkgroups } from '../run/partial.js';
+import type { Case, Rig, Run } from '../run/rig.js';
+import { type Ladder, type Rung, rungsOf } from './ladder.js';
+
+export interface Climb {
+  readonly ladder: Ladder;
+  /** The tile along the size that grows. */
+  readonly tile: number;
+  /** The most steps for one rung. A tile squared may take a few times that. */
+  readonly ceiling: number;
+  /** The most bytes of the top rung; 0 to stop at a tile squared. */
+  readonly mostBytes: number;
+  readonly accepts: (shape: Point) => boolean;
+  /** Runs a case and records it. Gives the evaluator's run, unless the case failed or did not fit. */
+  readonly attempt: (shape: Point, recipe: Recipe, large: Case['large']) => Promise<{ tried: Case; run: Run } | undefined>;
+}
+
+interface Measure {
+  readonly work: number;
+  readonly steps: number;
+  readonly workgroups: number;
+  readonly judging: number;
+}
+
+/** Extrapolates a quantity to more work, by the power that it has shown, which is taken to be `least` or more. */
+function predict(measures: readonly Measure[], quantity: keyof Measure, work: number, least: number): number {
+  const [last, before = last] = measures.slice(-2).reverse();
+  if (last === undefined || before === undefined) return 0;
+  const shown = Math.log(last[quantity] / before[quantity]) / Math.log(last.work / before.work);
+  const power = Number.isFinite(shown) ? Math.min(3, Math.max(least, shown)) : 1;
+  return last[quantity] * (work / last.work) ** power;
+}
+
+/** The share of the outputs' words that a run changed. */
+function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Run): number {
+  // Bytes that the user gave may start anywhere.
+  const wordsOf = (bytes: Uint8Array): Int32Array =>
+    bytes.byteOffset % 4 === 0 ? new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2) : wordsOf(Uint8Array.from(bytes));
+  let [changed, all] = [0, 0];
+  for (const [name, description] of describedIn(family.buffers(shape))) {
+    const after = outcome._tag === 'Right' ? outcome.right.outputs[name] : undefined;
+    if (after === undefined || roleOf(description) === 'input') continue;
+    const [was, is] = [wordsOf(inputs[name] ?? after), wordsOf(after)];
+    for (let at = 0; at < is.length; at++) if (was[at] !== is[at]) changed++;
+    all += is.length;
+  }
+  return changed / all;
+}
+
+export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accepts, attempt }: Climb): Promise<void> {
+  const { family, meter, evaluator } = rig;
+  const squared = Math.max(1024, tile * tile);
+  const rungs = rungsOf(ladder, squared, mostBytes || 2 ** 25).filter(({ shape }) => accepts(shape));
+  const workAt = ({ shape }: Rung): number => Math.max(1, costOf(family, shape, noTiles));
+  const recipeAt = ({ side }: Rung, exact: boolean): Recipe => ({ seed: seedFor(ladder.seed, side), exact, repetitive: false });
+  const measures: Measure[] = [];
+  // What the host spends on whole outputs and on the user's own draws is taken to grow as the kernel's steps do.
+  let hostShare = 0;
+  let highest: { rung: Rung; tried: Case; run: Run } | undefined;
+
+  const stepsAt = (rung: Rung): number => predict(measures, 'steps', workAt(rung), 0.5);
+  const hostAt = (rung: Rung): number => predict(measures, 'judging', workAt(rung), 0) + hostShare * stepsAt(rung);
+  for (const rung of rungs) {
+    const isLandmark = rung === rungs.at(-1) || (rung.side === squared && ladder.direction.length === 1);
+    if (mostBytes === 0 && rung.side > squared) break;
+    if (!isLandmark && workAt(rung) < Math.max(2e4, 3.5 * (measures.at(-1)?.work ?? 0))) continue;
+    const cost = stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
+    if (cost > ceiling * (rung.side <= squared && ladder.direction.length === 1 ? 4 : 1)) break;
+    const judged = meter.judging;
+    const done = await attempt(rung.shape, recipeAt(rung, true), 'whole');
+    if (done === undefined) return;
+    const { steps, workgroups } = done.run;
+    measures.push({ work: workAt(rung), steps, workgroups, judging: meter.judging - judged });
+    if (highest === undefined) {
+      const operations = hostCostOf(family, rung.shape, done.tried.inputs, rig.options);
+      hostShare = (operations * prices.operation) / Math.max(1, steps);
+    }
+    highest = { rung, ...done };
+  }
+  if (highest === undefined || mostBytes === 0) return;
+
+  const { side: reached } = highest.rung;
+  const top = rungs.findLast((rung) => {
+    const thinned = Math.min(1, sampledWorkgroups / predict(measures, 'workgroups', workAt(rung), 0));
+    return rung.side > reached && stepsAt(rung) * thinned + hostAt(rung) <= ceiling;
+  });
+  const sampled = top && (await attempt(top.shape, recipeAt(top, false), 'sampled'));
+  if (top === undefined || sampled === undefined) return;
+
+  // A sample cannot show what no workgroup writes, as when a grid is cut to the device's limit and nothing strides over
+  // the rest. If the workgroups that ran wrote too little for all of them to fill the outputs, the case is run whole.
+  const { thinning, workgroups, steps } = sampled.run;
+  const share = changedShare(rig, sampled.tried, sampled.run) * thinning;
+  const expected = changedShare(rig, highest.tried, highest.run);
+  const isShort = workgroups === evaluator.abilities.limits.workgroups[0] ? share < expected : share < expected / 3;
+  if (share > 0 && isShort && steps * thinning <= 16 * ceiling) await attempt(top.shape, recipeAt(top, false), 'whole');
+}

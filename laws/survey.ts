@@ -1,0 +1,145 @@
+/** The cases of one tiling: those of its slots while its share of the budget lasts, then the large ones. */
+import { sourcesOf } from '../src/family/rehearse.js';
+import { countTilings, type Point, pointKey } from '../src/family/space.js';
+import { isWgsl } from '../src/gpu/source.js';
+import type { Recipe } from './cases/draw.js';
+import { drawnIn, type Extreme } from './cases/inputs.js';
+import { type Drawing, drawShape, freeChoices, freeSizes } from './cases/shapes.js';
+import { mainTile } from './cases/sizes.js';
+import { openingLength, type Slot, slotsFor, wholeSurvey } from './cases/slots.js';
+import { tilesOf } from './cases/tilings.js';
+import { mostJudging, mostWork, type Plan, type Planned } from './plan.js';
+import { seedFor } from './random.js';
+import type { Climb } from './reach/climb.js';
+import { directionsOf, type Ladder } from './reach/ladder.js';
+import type { Rig } from './run/rig.js';
+
+/** The steps for one rung of a ladder, and the bytes of its top, at the usual budget. */
+const [rungSteps, topBytes] = [6e7, 2 ** 28];
+
+/** Fewer cases than this, or a budget under this share of the usual one, ask for a quick check. */
+const quick = { cases: 10, scale: 0.05 };
+
+export class Survey {
+  private constructor(
+    private readonly rig: Rig,
+    private readonly plan: Plan,
+    private readonly tiling: Point,
+    /** Its place among the tilings of all shards. */
+    private readonly rank: number,
+    private readonly drawing: Drawing,
+    private readonly probe: Point,
+    private readonly start: number,
+  ) {}
+
+  /** Undefined if no shape passes the preconditions. */
+  static async of(rig: Rig, plan: Plan, tiling: Point, rank: number): Promise<Survey | undefined> {
+    const ableAt = (shape: Point): Plan['devices'][number] | undefined =>
+      plan.devices.find((abilities) => rig.family.impossible?.(shape, tiling, abilities) === undefined);
+    const accepts = (shape: Point): boolean => ableAt(shape) !== undefined;
+    const probe = plan.probes.find(accepts) ?? plan.probes[0];
+    if (probe === undefined) return undefined;
+    const tiles = await tilesOf(plan.rules.family, probe, tiling, ableAt(probe) ?? rig.evaluator.abilities);
+    return new Survey(rig, plan, tiling, rank, { ...plan.rules, tiles, limit: plan.limit, accepts }, probe, rig.meter.spent);
+  }
+
+  /** With fewer tilings than shards, each shard has some of a tiling's positions. */
+  private isMine(position: number): boolean {
+    const { shard } = this.rig.options;
+    return shard === undefined || !this.plan.splitsCases || position % shard.count === shard.index - 1;
+  }
+
+  /** The first cases meet every subgroup size, and each later one meets one more than the evaluator's own, or none at all. */
+  private subgroupSizesAt(position: number): Planned['subgroupSizes'] {
+    const { subgroupSizes: asked, abilities } = this.rig.options;
+    const isFree = asked === undefined && !(abilities !== undefined && 'subgroupSize' in abilities);
+    const sizes = asked ?? (isFree ? [4, 8, 16, 32, 64, 128] : []);
+    if (position < Math.min(2, this.plan.cases / 4) && this.rank < this.plan.thorough) return sizes;
+    if (isFree && position % 7 === 6) return ['none'];
+    const turn = (position + (this.rank < this.plan.thorough ? 0 : this.rank)) % Math.max(1, sizes.length);
+    return sizes.slice(turn, turn + 1);
+  }
+
+  private recipeOf({ exact, extreme: slot }: Slot, position: number): Recipe {
+    const { family, options } = this.rig;
+    const nonFinite = position % 4 === 1 && options.nonFinite !== false ? options.nonFinite : undefined;
+    // A predicate has tolerances of its own, and nothing to say which values it was written for.
+    const mild = family.specification === undefined && family.holds !== undefined;
+    const extreme: Extreme | undefined = (slot ?? nonFinite) && { target: 'buffers', ...slot, mild, nonFinite };
+    // Tilings share the inputs of their first cases, and so a reference's results.
+    const seed = seedFor(this.plan.seed, position, ...(position < openingLength ? [] : [this.rank]));
+    return { seed, exact: exact && extreme === undefined, repetitive: position % 3 === 1, extreme };
+  }
+
+  /** `goesOn` says whether cases past the least number are still of use. */
+  *cases(goesOn: () => boolean): Generator<Planned> {
+    const { rig, plan, tiling, rank, drawing } = this;
+    const { least, steps } = plan.shareOf(rank);
+    const hasSizes = freeSizes(drawing).length > 0;
+    const hasDrawn = drawnIn(rig.family.buffers(this.probe), rig.options.arbitraries).length > 0;
+    const seat = { rank, of: plan.thorough };
+    const slotAt = slotsFor(drawing, seat, seedFor(plan.seed, pointKey(tiling)), hasDrawn);
+    // With no values to draw, more cases bring only other edges and other schedules.
+    const rest = hasDrawn ? wholeSurvey : hasSizes ? 64 : 16 * countTilings(freeChoices(drawing));
+    const most = openingLength + (rank < plan.thorough ? Math.ceil(rest / plan.thorough) : 3);
+    const allowed = steps / (plan.splitsCases ? (rig.options.shard?.count ?? 1) : 1);
+    const seed = seedFor(plan.seed, 'shapes');
+    for (let position = 0; position < least || (position < most && rig.meter.spent - this.start < allowed && goesOn()); position++) {
+      // With no size to vary, every combination of choices first gets its turn, with exact inputs and with random ones.
+      const isOpening = !hasSizes && position < 2 * countTilings(freeChoices(drawing));
+      const slot: Slot = isOpening ? { lean: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
+      const choices = isOpening ? position >> 1 : position * plan.thorough + rank;
+      const shape = this.isMine(position) ? drawShape(drawing, slot.lean, { seed, sizes: slot.turn, choices }) : undefined;
+      if (shape !== undefined) yield plan.planned(shape, tiling, this.recipeOf(slot, position), undefined, this.subgroupSizesAt(position));
+    }
+  }
+
+  /** The case at the focus, or else one that is as large as the GPUs and the specification can afford. */
+  largest(): Planned | undefined {
+    const { rig, plan, tiling, drawing } = this;
+    const { family, gpus } = rig;
+    if (!this.isMine(plan.cases)) return undefined;
+    if (plan.focus !== undefined) return plan.focused(tiling, drawing.tiles);
+    const isJudged = (family.specification ?? family.holds) !== undefined;
+    if (gpus.length === 0 || freeSizes(drawing).length === 0 || !isJudged || (plan.isOpen && this.rank >= plan.thorough)) return undefined;
+    const limit = Math.min(plan.limit, mostWork) * (gpus.some(({ device }) => device.abilities.software) ? 2 : 500);
+    const affordable = { ...drawing, limit: Math.min(limit, plan.judgeable(drawing, mostJudging)) };
+    const shape = drawShape(affordable, 'large', { seed: seedFor(plan.seed, 'large'), sizes: 0, choices: this.rank });
+    return shape && plan.planned(shape, tiling, { seed: seedFor(plan.seed, 'large'), exact: true, repetitive: false }, 'on GPUs');
+  }
+
+  private ladders(turn: number): Ladder[] {
+    const { plan, drawing } = this;
+    if (!this.isMine(plan.cases + 1)) return [];
+    return directionsOf(plan.rules).flatMap((direction, index) => {
+      const seed = seedFor(plan.seed, 'ladder', index);
+      const base = drawShape(drawing, 'ones', { seed, sizes: 0, choices: turn });
+      return base === undefined ? [] : [{ ...plan.rules, direction, base, seed: seedFor(seed, turn) }];
+    });
+  }
+
+  /** The ladders along which a grid could pass the device's limit: only WGSL text is not folded into it. */
+  async gridLadders(): Promise<Ladder[]> {
+    const { rig, tiling, drawing } = this;
+    const [first] = this.ladders(0);
+    const sources = first === undefined ? [] : await sourcesOf(rig.family, first.base, tiling, rig.evaluator.abilities).catch(() => []);
+    const turns = sources.some(isWgsl) ? Math.min(8, countTilings(freeChoices(drawing))) : 0;
+    return Array.from({ length: turns }, (_, turn) => this.ladders(turn)).flat();
+  }
+
+  /** The directions are dealt to the first tilings, which go to the top. Each other thorough one goes to a tile squared. */
+  climbs(): Omit<Climb, 'attempt'>[] {
+    const { rig, plan, rank, drawing } = this;
+    const isQuick = plan.effort.tuning || plan.scale < quick.scale || (rig.options.cases ?? Infinity) < quick.cases;
+    const ladders = isQuick || rank >= plan.thorough ? [] : this.ladders(rank);
+    const led = ladders.filter((_, index) => index % plan.thorough === rank);
+    const share = plan.scale / Math.sqrt(ladders.length);
+    return (led.length > 0 ? led : ladders.filter((_, index) => index === rank % ladders.length)).map((ladder) => ({
+      ladder,
+      tile: Math.max(...ladder.direction.map((name) => mainTile(drawing.tiles.lengths[name]))),
+      ceiling: (rungSteps * share) / (led.length > 0 ? 1 : 2 * plan.thorough),
+      mostBytes: led.length > 0 ? topBytes * Math.min(1, share) : 0,
+      accepts: drawing.accepts,
+    }));
+  }
+}
