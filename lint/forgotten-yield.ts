@@ -3,33 +3,8 @@
  * drop one in silence. This rule finds such statements by their type.
  */
 import type { Rule } from 'eslint';
-import type { Node, Program, Type, TypeReference } from 'typescript';
-
-/** What typescript-eslint's parser adds when it has type information. */
-interface Services {
-  readonly program?: Program | null;
-  readonly esTreeNodeToTSNodeMap: { get(node: unknown): Node };
-}
-
-const ourFile = /\/src\/free\/free\.(d\.)?ts$/;
-/** Dropping one of these drops the programs inside it. */
-const holders = new Set(['Generator', 'Array', 'ReadonlyArray']);
-
-function holdsProgram(type: Type, program: Program, isInside = false): boolean {
-  if (type.isUnionOrIntersection()) return type.types.some((member) => holdsProgram(member, program, isInside));
-  const symbol = type.getSymbol();
-  if (symbol?.name === 'Free')
-    return symbol.declarations?.some((declaration) => ourFile.test(declaration.getSourceFile().fileName)) ?? false;
-  if (isInside || !holders.has(symbol?.name ?? '')) return false;
-  const [element] = program.getTypeChecker().getTypeArguments(type as TypeReference);
-  return element !== undefined && holdsProgram(element, program, true);
-}
-
-function isInGenerator(node: Rule.Node | null): boolean {
-  for (let outer = node; outer !== null; outer = outer.parent)
-    if ('generator' in outer) return outer.generator === true;
-  return false;
-}
+import type { TypeReference } from 'typescript';
+import { callsMethod, functionAround, type FunctionNode, isProgram, typesOf } from './types.js';
 
 export const forgottenYield: Rule.RuleModule = {
   meta: {
@@ -41,32 +16,62 @@ export const forgottenYield: Rule.RuleModule = {
     messages: {
       dropped: 'This program is built and then dropped, so it never runs: put `yield*` before it.',
       bare: 'A program is yielded with `yield*`, not `yield`.',
+      returned: 'This program is returned, not run: write `return yield*`, or declare a return type that holds it.',
+      awaited: '`await` does not run a program: use `yield*` in a generator, or `runPromise`.',
+      voided: 'A program that never runs is refused: pass it to `discard`.',
+      each: '`forEach` drops the programs that its callback returns: use `for...of` and `yield*`.',
       insert: 'Add `yield*`.',
     },
   },
   create(context) {
-    const { program, esTreeNodeToTSNodeMap: nodes } = context.sourceCode.parserServices as Services;
-    if (program === undefined || program === null)
-      throw new Error(
-        "isokernel/forgotten-yield needs type information: use typescript-eslint's parser with `parserOptions.projectService`.",
-      );
-    const typeOf = (node: unknown): Type => program.getTypeChecker().getTypeAtLocation(nodes.get(node));
+    const { checker, typeOf, holdsProgram } = typesOf(context);
+
+    function reportDropped(node: Rule.Node, messageId: string): void {
+      const type = typeOf(node);
+      if (!holdsProgram(type)) return;
+      const canYield = functionAround(node)?.generator === true && !type.isUnion() && !checker.isArrayType(type);
+      const fix = (fixer: Rule.RuleFixer): Rule.Fix => fixer.insertTextBefore(node, 'yield* ');
+      context.report({ node, messageId, suggest: canYield ? [{ messageId: 'insert', fix }] : [] });
+    }
+
+    /** Whether a function is declared to give a program, or a generator, whose result is a program. */
+    function promisesProgram(node: FunctionNode | undefined): boolean {
+      if (node === undefined || (node as { returnType?: unknown }).returnType === undefined) return false;
+      const given = typeOf(node).getCallSignatures()[0]?.getReturnType();
+      return (given?.isUnion() === true ? given.types : [given]).some((type) => {
+        const result = type && checker.getTypeArguments(type as TypeReference)[1];
+        return result !== undefined && holdsProgram(result);
+      });
+    }
+
     return {
-      ExpressionStatement(statement) {
-        const { expression } = statement;
-        if (expression.type === 'AssignmentExpression' || expression.type === 'YieldExpression') return;
-        const type = typeOf(expression);
-        if (!holdsProgram(type, program)) return;
-        const canYield = isInGenerator(statement) && !type.isUnion() && !program.getTypeChecker().isArrayType(type);
-        const fix = (fixer: Rule.RuleFixer): Rule.Fix => fixer.insertTextBefore(statement, 'yield* ');
-        context.report({
-          node: expression,
-          messageId: 'dropped',
-          suggest: canYield ? [{ messageId: 'insert', fix }] : [],
-        });
+      ExpressionStatement({ expression }) {
+        if (!['AssignmentExpression', 'AwaitExpression', 'YieldExpression'].includes(expression.type))
+          reportDropped(expression as Rule.Node, 'dropped');
+      },
+      ReturnStatement(node) {
+        const [{ argument }, owner] = [node, functionAround(node)];
+        if (argument === undefined || argument === null || argument.type === 'YieldExpression') return;
+        if (owner?.generator !== true || callsMethod(owner.parent, 'keep')) return;
+        if (!promisesProgram(owner) && !promisesProgram(functionAround(owner)))
+          reportDropped(argument as Rule.Node, 'returned');
+      },
+      AwaitExpression(node) {
+        if (isProgram(typeOf(node.argument))) context.report({ node, messageId: 'awaited' });
+      },
+      UnaryExpression(node) {
+        if (node.operator === 'void' && holdsProgram(typeOf(node.argument)))
+          context.report({ node, messageId: 'voided' });
+      },
+      CallExpression(node) {
+        const [callback] = node.arguments;
+        if (callback === undefined || !callsMethod(node, 'forEach')) return;
+        const signatures = typeOf(callback).getCallSignatures();
+        if (signatures.some((signature) => holdsProgram(signature.getReturnType())))
+          context.report({ node, messageId: 'each' });
       },
       YieldExpression(node) {
-        if (node.delegate || !holdsProgram(typeOf(node.argument ?? node), program)) return;
+        if (node.delegate || !holdsProgram(typeOf(node.argument ?? node))) return;
         const keyword = context.sourceCode.getFirstToken(node);
         context.report({ node, messageId: 'bare', fix: (fixer) => keyword && fixer.insertTextAfter(keyword, '*') });
       },

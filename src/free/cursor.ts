@@ -119,7 +119,7 @@ export class Cursor<F> {
     }
     // A callback that returns nothing has most likely just dropped the program that it should return.
     if (!isSteps(current))
-      throw new TypeError(placed(positionOf(ledger?.newest ?? ledger?.latest), notAProgram(current)));
+      throw new TypeError(placed(positionOf(ledger?.owed.at(-1)?.origin ?? ledger?.latest), notAProgram(current)));
     if (started.has(current as object)) throw new TypeError(placed(positionOf(ledger?.latest), usedTwice));
     started.add(current as object);
     this.stack.push({ steps: current as Steps<F, unknown>, isUsers });

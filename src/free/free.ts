@@ -57,7 +57,7 @@ export class Free<F, A> {
 
   [Symbol.iterator](): Iterator<Free<F, unknown>, A, unknown> {
     settle(this);
-    current?.passOver(Free.prototype[Symbol.iterator]);
+    current?.passOver(this[Symbol.iterator]);
     return new Once(this);
   }
 

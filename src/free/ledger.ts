@@ -34,70 +34,83 @@ const tracedFrames = 6;
 export const positionOf = (origin: Origin | undefined): Position | undefined =>
   origin && ('at' in origin ? origin.at : callerIn(origin.trace));
 
+/**
+ * A trace costs more than a dispatch, so runs share a token bucket for each kind of command. A process that is not busy
+ * always has tokens, and one that is spends under 1% of its time on traces.
+ */
+const [burst, millisecondsPerToken] = [128, 2];
+const emptyAt = new Map<unknown, number>();
+
+function takeToken(kind: unknown): boolean {
+  const now = performance.now();
+  const next = Math.max(emptyAt.get(kind) ?? -Infinity, now - burst * millisecondsPerToken) + millisecondsPerToken;
+  if (next <= now) emptyAt.set(kind, next);
+  return next <= now;
+}
+
+/** Of each kind of program. Later ones are placed by the `yield*` that follows them. */
+const mostTraces = 32;
+
 export class Ledger {
   /** Whether the code that runs now is the user's. Only then is a trace worth taking. */
   isTracing = false;
   /** The origin of the latest program to start that has one. */
   latest: Origin | undefined;
+  /** A stack of `count` entries. Popping the array itself would free and allocate its storage for every command. */
   private entries: Entry[] = [];
+  private count = 0;
   private compactAt = 64;
   private readonly traces = new Map<unknown, number>();
+  /** The last kind to have had all its traces, which in a hot loop is the next one too. */
+  private spent: unknown;
   private returned: WeakSet<Entry> | undefined;
 
-  /** A trace costs as much as a dispatch, so only the first `mostTraces` programs of each kind get one. */
-  constructor(
-    private readonly mostTraces: number,
-    readonly isKernel = false,
-  ) {}
+  constructor(readonly isKernel = false) {}
 
   /** Sees the text of each function that the user hands over. */
   read?(source: Callee): void;
 
   enter(entry: Entry, kind: unknown, callee: Callee): void {
-    entry.standing = Standing.owed;
+    // The host's own plumbing is left out, which keeps a dispatch cheap.
+    if (!this.isTracing && !this.isKernel) return;
     if (this.isTracing && entry.origin === undefined && this.mayTrace(kind))
       entry.origin = { trace: capture(callee, tracedFrames) };
-    if (this.entries.push(entry) < this.compactAt) return;
-    this.entries = this.entries.filter(isOwed);
-    this.compactAt = 2 * this.entries.length + 64;
+    this.push(entry);
   }
 
   /** At a `yield*`. A program that was passed over, and has no trace of its own, gets this one. */
   passOver(callee: Callee): void {
     const { entries } = this;
-    let last = entries.at(-1);
-    for (; last !== undefined && !isOwed(last); last = entries.at(-1)) entries.pop();
-    if (last !== undefined && last.origin === undefined && this.mayTrace(callee))
+    let { count } = this;
+    while (count > 0 && !isOwed(entries[count - 1] as Entry)) count--;
+    this.count = count;
+    if (count === 0) return;
+    const last = entries[count - 1] as Entry;
+    if (last.origin === undefined && this.mayTrace(callee))
       last.origin = { trace: capture(callee, tracedFrames), isLater: true };
   }
 
   /** A program that is given as a result is owed a run, even if it has had one or was built elsewhere. */
   noteReturned(entry: Entry, isFromGenerator: boolean): void {
     if (entry.standing === Standing.discarded || (entry.standing === Standing.exempt && !this.isKernel)) return;
-    if (isFromGenerator && !isOwed(entry)) {
-      entry.standing = Standing.owed;
-      this.entries.push(entry);
-    }
+    if (isFromGenerator && !isOwed(entry)) this.push(entry);
     (this.returned ??= new WeakSet()).add(entry);
   }
 
   /** A failure skips whatever was built to run after it. */
   forgive(): void {
-    for (const entry of this.entries.splice(0)) settle(entry);
+    for (const entry of this.owed) settle(entry);
+    this.count = 0;
   }
 
-  get isOwedAny(): boolean {
-    return this.entries.some(isOwed);
-  }
-
-  /** The origin of the newest program that has not run. */
-  get newest(): Origin | undefined {
-    return this.entries.findLast(isOwed)?.origin;
+  /** The programs that have yet to run, the oldest first. */
+  get owed(): Entry[] {
+    return this.entries.slice(0, this.count).filter(isOwed);
   }
 
   /** The first program that has not run, with what to do about it. `noun` is what the user would call it. */
   dropped(noun: string): { readonly at: Position | undefined; readonly message: string } | undefined {
-    const entry = this.entries.find(isOwed);
+    const [entry] = this.owed;
     if (entry === undefined) return undefined;
     const { origin } = entry;
     const subject = origin && 'isLater' in origin ? `A ${noun} before this line` : `${origin ? 'This' : 'A'} ${noun}`;
@@ -108,10 +121,21 @@ export class Ledger {
     return { at: positionOf(origin), message: `${subject} ${fault}. If it may go unused, pass it to discard().` };
   }
 
+  private push(entry: Entry): void {
+    entry.standing = Standing.owed;
+    this.entries[this.count++] = entry;
+    if (this.count < this.compactAt) return;
+    this.entries = this.owed;
+    this.count = this.entries.length;
+    this.compactAt = 2 * this.count + 64;
+  }
+
   private mayTrace(kind: unknown): boolean {
-    const taken = this.traces.get(kind) ?? 0;
-    if (taken < this.mostTraces) this.traces.set(kind, taken + 1);
-    return taken < this.mostTraces;
+    if (kind === this.spent) return false;
+    const asked = this.traces.get(kind) ?? 0;
+    if (asked === mostTraces) this.spent = kind;
+    else this.traces.set(kind, asked + 1);
+    return asked < mostTraces && (this.isKernel || takeToken(kind));
   }
 }
 

@@ -32,7 +32,8 @@ export interface FreeMonad<F, U extends URIS> {
 /** `finish` sees each program that the namespace builds. */
 export function freeMonad<F, U extends URIS>(URI: U, finish: <A>(program: Free<F, A>) => Free<F, A>): FreeMonad<F, U> {
   const of = <A>(value: A): Free<F, A> => pure(discarded(value));
-  const map = <A, B>(program: Free<F, A>, f: (value: A) => B): Free<F, B> => finish(mapResult(program, f));
+  const map = <A, B>(program: Free<F, A>, f: (value: A) => B): Free<F, B> =>
+    finish(andThen(program, (value) => callback(() => pure(f(value)), f)));
   const chain = <A, B>(program: Free<F, A>, f: (value: A) => Block<F, B>): Free<F, B> =>
     finish(andThen(program, (value) => callback(() => f(value), f)));
   const ap = <A, B>(f: Free<F, (value: A) => B>, value: Free<F, A>): Free<F, B> => {

@@ -6,17 +6,14 @@ import { discard } from '../shader/discard.js';
 import { gpuError } from './error.js';
 import type { Gpu } from './program.js';
 
-/** Of each kind of command, in a run. Later ones are placed by the `yield*` that follows them. */
-const mostTraces = 24;
-
 /**
  * A fresh ledger, and the program that checks it once `program` has succeeded. A result that is kept may hold programs,
  * since the buffers that they use outlive the run.
  */
 export function audited<A>(program: Gpu<A>, isKept = false): { readonly program: Gpu<A>; readonly ledger: Ledger } {
-  const ledger = new Ledger(mostTraces);
+  const ledger = new Ledger();
   const check = (result: A): Gpu<A> => {
-    if (isKept && ledger.isOwedAny) discard(result);
+    if (isKept && ledger.owed.length > 0) discard(result);
     const dropped = ledger.dropped('command');
     if (dropped !== undefined) throw gpuError('invalid-argument', placed(dropped.at, dropped.message));
     return pure(result);

@@ -46,7 +46,7 @@ export class Watch extends Ledger {
   private readonly hints: Finding[] = [];
 
   constructor() {
-    super(64, true);
+    super(true);
   }
 
   override read(source: Callee): void {

@@ -40,6 +40,8 @@ const slips: [string, RegExp, () => unknown][] = [
     for (let pass = 0; pass < 40; pass++) yield* step();
     return x.read(); // here
   }],
+  ['map in place of flatMap', returned, () =>
+    Gpu.map(() => x.clear())(x.read())], // here
   ['an arrow that returns nothing', /must return a program/, () => {
     x.clear(); // here
   }],

@@ -16,7 +16,7 @@ const lint = (parserOptions: object) =>
     file,
   );
 
-test('the rule reports each dropped program and nothing else, and offers the yield*', () => {
+test('the rules report each marked line and nothing else, and offer the yield*', () => {
   const { config } = typescript.readConfigFile('tsconfig.json', typescript.sys.readFile);
   const { options } = typescript.parseJsonConfigFileContent(config, typescript.sys, process.cwd());
   const messages = lint({
@@ -25,12 +25,14 @@ test('the rule reports each dropped program and nothing else, and offers the yie
   const marked = text
     .split('\n')
     .flatMap((line, i) => [...line.matchAll(/; \/\/ (\w+)$/g)].map(([, id]) => [i + 1, id]));
-  expect(marked).toHaveLength(6);
+  expect(marked).toHaveLength(24);
   expect(messages.map(({ line, messageId }) => [line, messageId])).toEqual(marked);
-  const repairs = messages.map(({ fix, suggestions }) => (fix ?? suggestions?.[0]?.fix)?.text);
-  expect(repairs).toEqual(['yield* ', '*', 'yield* ', undefined, undefined, 'yield* ']);
+  const repairs = messages
+    .filter(({ messageId }) => /dropped|bare|returned/.test(messageId!))
+    .map(({ fix, suggestions }) => (fix ?? suggestions?.[0]?.fix)?.text);
+  expect(repairs).toEqual(['yield* ', '*', 'yield* ', undefined, undefined, 'yield* ', 'yield* ']);
 });
 
-test('without type information it says what to turn on', () => {
+test('without type information they say what to turn on', () => {
   expect(() => lint({})).toThrow(/needs type information/);
 });
