@@ -18,7 +18,7 @@ export { type Layout, layoutOf, std140 } from './types/layout.js';
 export { codecOf } from './types/codec.js';
 export { pack, unpack } from './types/pack.js';
 
-export type { Abilities, Limits, MatrixShape } from './ir/abilities.js';
+export type { Abilities, LanguageExtension, Limits, MatrixShape } from './ir/abilities.js';
 export { checkKernel } from './ir/check/index.js';
 export { kernelCodec } from './ir/codec.js';
 export { hashKernel } from './ir/hash.js';

@@ -1,7 +1,7 @@
 /** Asks an adapter for a device with all that it offers, and describes a device as data. */
 import type { DeviceInfo } from '../../src/gpu/command.js';
 import { gpuError, messageOf } from '../../src/gpu/error.js';
-import { languageExtensions, type LanguageExtension, type Limits, type MatrixShape } from '../../src/ir/abilities.js';
+import type { LanguageExtension, Limits, MatrixShape } from '../../src/ir/abilities.js';
 
 const MATRICES = 'chromium-experimental-subgroup-matrix';
 
@@ -77,9 +77,15 @@ function matricesOf(device: GPUDevice): MatrixShape[] {
 /** A `GPU`'s `wgslLanguageFeatures`. Deno has no such list. */
 export type LanguageFeatures = Pick<ReadonlySet<string>, 'has'> | undefined;
 
-/** With no list, what can be rewritten is taken to be missing, and the compiler has the last word on the rest. */
+/** Whether each is taken to be there when there is no list. One that cannot be rewritten is left to the compiler. */
+const presumed: Record<LanguageExtension, boolean> = {
+  subgroup_id: false,
+  packed_4x8_integer_dot_product: false,
+  readonly_and_readwrite_storage_textures: true,
+};
+
 const missingFrom = (language: LanguageFeatures): LanguageExtension[] =>
-  languageExtensions.filter((name) => !(language?.has(name) ?? name === 'readonly_and_readwrite_storage_textures'));
+  (Object.keys(presumed) as LanguageExtension[]).filter((name) => !(language?.has(name) ?? presumed[name]));
 
 /** Dawn names the model in `device`, and wgpu in `description`. */
 export const isSoftware = ({ adapterInfo: info }: GPUDevice): boolean =>

@@ -30,14 +30,9 @@ export interface MatrixShape {
   readonly k: number;
 }
 
-export const languageExtensions = [
-  'subgroup_id',
-  'packed_4x8_integer_dot_product',
-  'readonly_and_readwrite_storage_textures',
-] as const;
-
 /** A WGSL language extension that printed kernels use, as `wgslLanguageFeatures` names it. The union is open. */
-export type LanguageExtension = (typeof languageExtensions)[number];
+export type LanguageExtension =
+  'subgroup_id' | 'packed_4x8_integer_dot_product' | 'readonly_and_readwrite_storage_textures';
 
 /** A device's abilities. What one lacks is rewritten into what it has, so most of these matter for speed alone. */
 export interface Abilities {
