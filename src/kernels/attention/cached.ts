@@ -11,7 +11,7 @@ import {
   pickTiling,
   u32,
 } from '../../index.js';
-import { blaming, demandBuffers, demandCounts, demandLengths, demandOptions, siteOf } from '../collective/sizes.js';
+import { demandBuffers, demandCounts, demandLengths, demandOptions, siteOf } from '../collective/sizes.js';
 import { oneUnlessAmbiguous, positionsBelow } from '../model/positions.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
@@ -101,21 +101,19 @@ export function cachedAttention(
 ): Gpu<void> {
   const [who, site] = ['cachedAttention', siteOf(cachedAttention)];
   return Gpu.region(function* () {
-    const shape = blaming(site, () => {
-      demandBuffers(who, buffers, 'q', 'k', 'v', 'positions', 'y');
-      demandOptions(who, options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
-      demandCounts(who, { capacity: options.capacity });
-      const heads = headShapeOf(who, buffers, options, [1, options.capacity], f32);
-      demandLengths(who, { positions: [buffers.positions, heads.batches] });
-      if (options.batches === undefined)
-        oneUnlessAmbiguous(
-          who,
-          'batches',
-          buffers.positions.length,
-          buffers.q.length / (options.heads * heads.headSize),
-        );
-      return heads;
-    });
+    demandBuffers(who, buffers, 'q', 'k', 'v', 'positions', 'y');
+    demandOptions(who, options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
+    demandCounts(who, { capacity: options.capacity });
+    const shape = headShapeOf(who, buffers, options, [1, options.capacity], f32);
+    demandLengths(who, { positions: [buffers.positions, shape.batches] });
+    if (options.batches === undefined)
+      oneUnlessAmbiguous(
+        who,
+        site,
+        'batches',
+        buffers.positions.length,
+        buffers.q.length / (options.heads * shape.headSize),
+      );
     const tiling = pickTiling(cachedFamily, shape, device.abilities, options.tiling);
     // A cache with no room gives zeros, as any query that sees no key does.
     const room = {

@@ -2,7 +2,7 @@
  * Positions that a kernel reads from a buffer. One past the end of its table or cache has no right answer. The host
  * refuses it where it wrote the position itself; otherwise the kernel asserts, and gives NaN.
  */
-import { blamed } from '../../gpu/error.js';
+import { blamed, blaming } from '../../gpu/error.js';
 import { demandBelow } from '../../gpu/index-limit.js';
 import { type Exp, f32, type GpuBlock, type GpuError, gpuError } from '../../index.js';
 import type { Site } from '../../shader/site.js';
@@ -35,9 +35,10 @@ export function* positionsBelow(
 }
 
 /** The number of tokens or sequences where the option for it is left out: one, unless the buffers suggest more. */
-export function oneUnlessAmbiguous(who: string, option: string, ...room: number[]): 1 {
+export function oneUnlessAmbiguous(who: string, site: Site, option: string, ...room: number[]): 1 {
   const most = Math.floor(Math.min(...room));
-  return most > 1
-    ? refuse(who, `the buffers have room for ${most} ${option}. Say how many there are, with ${option}`)
-    : 1;
+  if (!(most > 1)) return 1;
+  return blaming(site, () =>
+    refuse(who, `the buffers have room for ${most} ${option}. Say how many there are, with ${option}`),
+  );
 }

@@ -24,6 +24,7 @@ import {
   vec,
   when,
 } from '../../index.js';
+import type { Site } from '../../shader/site.js';
 import { blaming, demandBuffers, demandCounts, demandOptions, refuse, siteOf } from '../collective/sizes.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { nanFrom, oneUnlessAmbiguous, positionsBelow } from './positions.js';
@@ -142,7 +143,7 @@ export interface RopeOptions
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
-function shapeOf(buffers: Buffers, options: RopeOptions): RopeShape {
+function shapeOf(buffers: Buffers, options: RopeOptions, site: Site): RopeShape {
   demandBuffers('rope', buffers, 'x', 'positions', 'turns');
   demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
   const { heads, headSize, rotated = headSize, pairs = 'adjacent' } = options;
@@ -153,7 +154,7 @@ function shapeOf(buffers: Buffers, options: RopeOptions): RopeShape {
   demandArrays('rope', buffers, { x: [f32, 0], positions: [u32, 0], turns: [f32, 0] });
   const { x, positions } = buffers;
   const tokens =
-    options.tokens ?? oneUnlessAmbiguous('rope', 'tokens', positions.length, x.length / (heads * headSize));
+    options.tokens ?? oneUnlessAmbiguous('rope', site, 'tokens', positions.length, x.length / (heads * headSize));
   demandArrays('rope', buffers, {
     x: [f32, tokens * heads * headSize],
     positions: [u32, tokens],
@@ -166,7 +167,7 @@ function shapeOf(buffers: Buffers, options: RopeOptions): RopeShape {
 export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
   const site = siteOf(rope);
   return Gpu.gen(function* () {
-    const shape = blaming(site, () => shapeOf(buffers, options));
+    const shape = shapeOf(buffers, options, site);
     const tiling = pickTiling(ropeFamily, shape, device.abilities, options.tiling);
     if (shape.tokens * shape.heads * shape.rotated === 0) return;
     const limit = blaming(site, () => capacityOf(buffers.turns, shape.rotated));
