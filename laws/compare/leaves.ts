@@ -1,7 +1,7 @@
 /** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
 import { partAt } from '../../interpreters/cpu/bounded.js';
 import { isArray, isAtomic, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
-import { layoutOf, offsetOf, runtimeLength } from '../../src/types/layout.js';
+import { layoutOf, offsetOf } from '../../src/types/layout.js';
 import type { Float, Scalar, Type } from '../../src/types/type.js';
 
 export const leafOf = (type: Type): Scalar | undefined =>
@@ -35,17 +35,6 @@ export function eachLeaf(
   for (let index = 0; index < count; index++)
     if (partLeaf === undefined) eachLeaf(part, length, visit, offset + index * stride);
     else visit(offset + index * stride, partLeaf);
-}
-
-/** How many scalars a buffer of this type and size holds. */
-export function scalarCount(type: Type, bytes: number): number {
-  const countAt = (length: number): number => {
-    let count = 0;
-    eachLeaf(type, length, () => count++);
-    return count;
-  };
-  const fixed = countAt(0);
-  return fixed + (countAt(1) - fixed) * runtimeLength(type, bytes);
 }
 
 /** The way to the scalar at an offset, as `[3].position[1]`. */

@@ -4,15 +4,17 @@ import { floatOf } from '../../interpreters/cpu/machine/notes.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import { kernelOf } from '../../src/gpu/source.js';
+import type { Abilities } from '../../src/ir/abilities.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { readScalar } from '../../src/types/pack.js';
-import type { Scalar } from '../../src/types/type.js';
+import type { Scalar, Type } from '../../src/types/type.js';
 import { Interval } from '../bounds/interval.js';
 import { type Compared, Comparison, equal } from '../compare/comparison.js';
 import { eachLeaf, isFloat, viewOf } from '../compare/leaves.js';
-import { Targets } from '../compare/targets.js';
-import { type Logged, type LoggedDispatch, rangesOf, type Snapshot } from '../run/log.js';
+import { Targets, treeDepth } from '../compare/targets.js';
+import { type LoggedDispatch, rangesOf, type Snapshot } from '../run/log.js';
+import type { Rig, Run } from '../run/rig.js';
 import { claimed, keep } from './claims.js';
 import { dependsOnRounding, tooWide, varies } from './doubts.js';
 import { type Verdict, verdictOf } from './verdict.js';
@@ -25,6 +27,15 @@ export type Width = Pick<BoundedResult, 'jumps' | 'widest' | 'undecided'>;
 
 const exactly: Bounds = { radiusAt: () => 0, otherAt: () => undefined };
 
+/** What a step costs when it carries bounds, in steps that do not. */
+const boundedStep = 3;
+
+/** The evaluator as a GPU, whose lanes lie in rows. */
+export const asDevice = (rig: Rig, abilities: Abilities): EvaluatorOptions => ({
+  ...rig.settingsAs(abilities),
+  laneOrder: 'rows',
+});
+
 /** `boundsOf` gives the bounds that earlier dispatches left in a range. The evaluator has already accepted the kernel. */
 export const evaluateAgain = (
   { source, workgroups, bindings }: LoggedDispatch,
@@ -32,7 +43,6 @@ export const evaluateAgain = (
   boundsOf: (range: BufferRange) => Bounds | undefined = () => undefined,
 ): BoundedResult =>
   evaluateBounded({
-    laneOrder: 'rows',
     ...options,
     kernel: kernelOf(source) as Kernel,
     workgroups,
@@ -50,9 +60,19 @@ export interface ProgramBounds extends Width {
   readonly of: (range: BufferRange) => Bounds;
 }
 
-/** The bounds that a whole program leaves in any range, carried from each dispatch to the next. */
-export function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions): ProgramBounds {
-  const written: { readonly range: BufferRange; readonly bounds: Bounds }[] = [];
+export interface BoundedRange {
+  readonly range: BufferRange;
+  readonly bounds: Bounds;
+}
+
+/** The bounds that a whole program leaves in any range, carried from `initial` through each dispatch to the next. */
+export function boundsAfter(
+  rig: Rig,
+  run: Run,
+  abilities: Abilities,
+  initial: readonly BoundedRange[] = [],
+): ProgramBounds {
+  const [written, settings] = [[...initial], run.settings ?? asDevice(rig, abilities)];
   const of = ({ buffer, offset: start }: BufferRange): Bounds => {
     const latestFirst = written.filter(({ range }) => range.buffer === buffer).reverse();
     const ask =
@@ -65,11 +85,14 @@ export function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions):
     return { radiusAt: ask('radiusAt') as Bounds['radiusAt'], otherAt: ask('otherAt') };
   };
   let width: Width = { jumps: 0, widest: undefined };
-  for (const entry of log) {
+  for (const entry of run.log) {
     if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, bounds: exactly });
     else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, bounds: of(entry.from) });
     else {
-      const { outputs, jumps, widest, undecided } = evaluateAgain(entry, settings, of);
+      const { outputs, jumps, widest, undecided, steps } = evaluateAgain(entry, settings, (range) =>
+        written.some((each) => each.range.buffer === range.buffer) ? of(range) : undefined,
+      );
+      rig.meter.spent += boundedStep * steps;
       width = { jumps: width.jumps + jumps, widest: width.widest ?? widest, undecided: width.undecided ?? undecided };
       for (const bounds of outputs) {
         const range = rangesOf((entry.bindings[bounds.binding] as Snapshot).bound)[bounds.element];
@@ -78,6 +101,16 @@ export function boundsAfter(log: readonly Logged[], settings: EvaluatorOptions):
     }
   }
   return { ...width, of };
+}
+
+/** Bounds that take each float of a buffer to be off by a whole tree of roundings. */
+export function roughly(type: Type, bytes: Uint8Array, epsilon: number): Bounds {
+  const [radii, view] = [new Float64Array((bytes.length >> 1) + 2), viewOf(bytes)];
+  eachLeaf(type, runtimeLength(type, bytes.length), (offset, scalar) => {
+    if (isFloat(scalar))
+      radii[offset >> 1] = treeDepth * epsilon * Math.abs(Number(readScalar(view, offset, scalar))) || 0;
+  });
+  return { ...exactly, radiusAt: (offset) => radii[offset >> 1] ?? 0 };
 }
 
 /** A canonical form moves values about, so each gets the widest bound of any. It vouches for those that have none. */

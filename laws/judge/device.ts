@@ -13,7 +13,7 @@ import { texelsOf } from '../compare/texels.js';
 import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';
 import type { Rig, Run } from '../run/rig.js';
 import { atSubgroupSize, usesAtomics, usesSubgroups } from '../run/uses.js';
-import { type Authority, compareWithin, evaluateAgain } from './bounded.js';
+import { asDevice, type Authority, compareWithin, evaluateAgain } from './bounded.js';
 import { dependsOnRounding, varies } from './doubts.js';
 import { mismatch, passed, type Verdict, worstOf } from './verdict.js';
 
@@ -76,7 +76,7 @@ export interface DeviceVerdict {
 }
 
 function judgeDispatch(rig: Rig, dispatch: LoggedDispatch, abilities: Abilities): DeviceVerdict {
-  const result = evaluateAgain(dispatch, rig.settingsAs(abilities));
+  const result = evaluateAgain(dispatch, asDevice(rig, abilities));
   const verdicts = result.outputs.map((output) => {
     const authority = { ...result, ...output, name: 'the evaluator', usesAtomics: usesAtomics([dispatch.source]) };
     return compareOutput(output, authority, dispatch.bindings[output.binding] as Snapshot);

@@ -1,16 +1,20 @@
 /**
  * The second law where the family does not specify an output: every tiling, at every subgroup size, agrees with the
- * first tiling that has no findings. The bound is that tiling's alone, so no other can excuse itself with a wide one.
+ * first tiling that has no findings. The bound is that tiling's. Another's own rounding may add to it, but only as far
+ * as slightly wrong inputs would move the first, so none can excuse its low precision.
  */
-import { describedIn, typeOf } from '../../src/family/buffers.js';
+import { describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import type { Abilities } from '../../src/ir/abilities.js';
-import type { Bytes } from '../cases/inputs.js';
-import { sameBytes, scalarCount } from '../compare/leaves.js';
+import { runtimeLength } from '../../src/types/layout.js';
+import type { Type } from '../../src/types/type.js';
+import { precisions } from '../bounds/precision.js';
+import { type Bytes, sentinels } from '../cases/inputs.js';
+import { eachLeaf, sameBytes, viewOf } from '../compare/leaves.js';
 import type { Results } from '../run/execute.js';
 import type { Case, Rig, Run } from '../run/rig.js';
 import { usesAtomics } from '../run/uses.js';
-import { boundsAfter, compareWithin, type ProgramBounds, widestOf } from './bounded.js';
+import { type Bounds, boundsAfter, compareWithin, type ProgramBounds, roughly, widestOf } from './bounded.js';
 import { columnsOf, ulpsOf } from './claims.js';
 import { canonicalOf } from './outputs.js';
 import { empty, type Verdict, worstOf } from './verdict.js';
@@ -19,6 +23,16 @@ interface Known {
   readonly run: Run;
   readonly abilities: Abilities;
   bounds?: ProgramBounds;
+  /** Its bounds if every input is slightly wrong. */
+  conditioning?: ProgramBounds;
+}
+
+/** How many scalars of a buffer are not sentinels. */
+function writtenIn(type: Type, bytes: Uint8Array): number {
+  const [view, sentinel] = [viewOf(bytes), viewOf(sentinels(2)).getUint16(0)];
+  let count = 0;
+  eachLeaf(type, runtimeLength(type, bytes.length), (offset) => (count += Number(view.getUint16(offset) !== sentinel)));
+  return count;
 }
 
 export class Reference {
@@ -47,17 +61,32 @@ export class Reference {
     }
     const known = this.known.get(inputs) as Known;
     if (known.run.outcome._tag === 'Left' || known.run.findings.some(({ warning }) => warning !== true)) return empty;
-    return this.compare(tried, run.outcome.right, known, known.run.outcome.right, names);
+    let own: ProgramBounds | undefined;
+    const ownBounds = (): ProgramBounds => (own ??= boundsAfter(rig, run, abilities ?? known.abilities));
+    return this.compare(tried, run.outcome.right, ownBounds, known, known.run.outcome.right, names);
+  }
+
+  private conditioningOf({ shape, inputs }: Case, known: Known, first: Results): ProgramBounds {
+    const { family } = this.rig;
+    const { epsilon } = precisions[family.precision ?? 'f32'];
+    const initial = describedIn(family.buffers(shape)).flatMap(([name, description]) => {
+      const [range, bytes] = [first.ranges.get(name), inputs[name]];
+      const isGiven = range !== undefined && bytes !== undefined && roleOf(description) !== 'output';
+      return isGiven ? [{ range, bounds: roughly(typeOf(description), bytes, epsilon) }] : [];
+    });
+    return boundsAfter(this.rig, known.run, known.abilities, initial);
   }
 
   private compare(
-    { shape, tiling, inputs }: Case,
+    tried: Case,
     got: Results,
+    ownBounds: () => ProgramBounds,
     known: Known,
     first: Results,
     names: readonly string[],
   ): Verdict {
     const { family } = this.rig;
+    const { shape, tiling, inputs } = tried;
     const [mine, theirs] = [canonicalOf(family, shape, got.outputs), canonicalOf(family, shape, first.outputs)];
     const isSame = pointKey(tiling) === pointKey(this.tiling);
     const authority = isSame
@@ -74,22 +103,29 @@ export class Reference {
       )
         return empty;
       if (sameBytes(after, expected)) {
-        const decided = scalarCount(typeOf(description), after.length);
+        const decided = writtenIn(typeOf(description), after);
         return decided === 0 ? empty : { outcome: 'passed', elements: { decided, undecided: 0, outside: 0 } };
       }
-      const bounds = (known.bounds ??= boundsAfter(known.run.log, this.rig.settingsAs(known.abilities)));
-      const own = bounds.of(range);
-      const { radiusAt, otherAt } = expected === first.outputs[name] ? own : widestOf(own, expected.length);
+      const bounds = (known.bounds ??= boundsAfter(this.rig, known.run, known.abilities));
+      const within = (program: ProgramBounds, at = range): Bounds =>
+        expected === first.outputs[name] ? program.of(at) : widestOf(program.of(at), expected.length);
+      const { radiusAt, otherAt } = within(bounds);
       const buffer = { name, type: typeOf(description), before, after, columns: columnsOf(description) };
-      return compareWithin(buffer, {
-        ...bounds,
-        name: authority,
-        bytes: expected,
-        // Both results may lie a whole bound from the true one, on opposite sides.
-        radiusAt: (offset) => 2 * radiusAt(offset),
-        otherAt,
-        usesAtomics: usesAtomics(known.run.sources),
-        ulps: ulpsOf(description),
+      const claims = { usesAtomics: usesAtomics(known.run.sources), ulps: ulpsOf(description) };
+      const compareBy = (radius: Bounds['radiusAt']): Verdict =>
+        compareWithin(buffer, { ...bounds, ...claims, name: authority, bytes: expected, radiusAt: radius, otherAt });
+      // Both results may lie a whole bound from the true one, on opposite sides.
+      const verdict = compareBy((offset) => 2 * radiusAt(offset));
+      if (verdict.outcome !== 'failed' || verdict.difference?.cause !== 'value') return verdict;
+      const own = within(ownBounds(), got.ranges.get(name));
+      let allowed: Bounds | undefined;
+      return compareBy((offset) => {
+        const [usual, needed] = [2 * radiusAt(offset), radiusAt(offset) + own.radiusAt(offset)];
+        if (needed <= usual || needed === Infinity) return usual;
+        allowed ??= within((known.conditioning ??= this.conditioningOf(tried, known, first)));
+        return allowed.radiusAt(offset) < Infinity
+          ? Math.max(usual, Math.min(needed, allowed.radiusAt(offset)))
+          : usual;
       });
     });
     return worstOf(verdicts);

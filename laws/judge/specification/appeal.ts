@@ -54,16 +54,10 @@ export class Appeal {
     const distance = comparison.distanceOf(target);
     const { reach, leaves } = conditioning.spreadAt(place, targets.values[target] as number, distance);
     const isNarrow = targets.isNarrow(target, reach) && !leaves;
-    if (!isNarrow)
-      return distance === Infinity ? 'outside' : distance <= reach || leaves ? 'undecided' : this.beyond(target, place);
-    return distance <= reach ? 'decided' : this.beyond(target, place);
-  }
-
-  /** Sampling proves no bound, so it convicts only what is far off. */
-  private beyond(target: number, place: Place): Ruling {
-    const distance = this.comparison.distanceOf(target);
-    if (distance <= this.leewayAt(target, place) || this.comparison.targets.isNarrow(target, distance))
-      return 'undecided';
+    if (distance === Infinity && !isNarrow) return 'outside';
+    if (distance <= reach) return isNarrow ? 'decided' : 'undecided';
+    // Sampling proves no bound, so it convicts only what is far off.
+    if (leaves || distance <= this.leewayAt(target, place) || targets.isNarrow(target, distance)) return 'undecided';
     return this.own.isGpu && this.own.mayJump(false) ? 'undecided' : 'wrong';
   }
 
@@ -75,38 +69,28 @@ export class Appeal {
     const distance = comparison.distanceOf(target);
     if (Math.abs(value) === Infinity) return conditioning.isConstant(place, value) ? 'wrong' : 'outside';
     const isExact = error === 0;
-    const radius = (): number => own.radiusAt(place.offset, isExact);
-    const within = (bound: number): Ruling => (targets.isNarrow(target, bound) ? 'decided' : 'undecided');
-
+    const radius = own.radiusAt(place.offset, isExact);
     if (!isFloat(place.scalar)) {
+      if (radius === 0 || !own.mayJump(true)) return 'wrong';
       // Plain JavaScript may round or compare floats too. Then nudging the inputs gives the other outcome.
       const { least, greatest } = conditioning.spreadAt(place, value, Infinity);
-      const isBetween = least < greatest && got >= least && got <= greatest;
-      return isBetween && own.mayJump(true) && radius() > 0
-        ? greatest - least > 1
-          ? 'undecided'
-          : 'decided'
-        : 'wrong';
+      if (least === greatest || got < least || got > greatest) return 'wrong';
+      return greatest - least > 1 ? 'undecided' : 'decided';
     }
-    if (distance === Infinity) {
-      const isExcused = conditioning.spreadAt(place, value, Infinity).leaves;
-      return isExcused
-        ? 'outside'
-        : own.isGpu && own.isMeasured && radius() === Infinity && own.mayJump(isExact)
-          ? 'undecided'
-          : 'wrong';
-    }
-    if (own.isGpu && distance <= error + radius() && targets.isNarrow(target, error + radius())) return 'decided';
+    const explained = error + radius;
+    if (distance > explained) return 'wrong';
+    if (own.isGpu && targets.isNarrow(target, explained)) return 'decided';
 
     const leeway = error + this.leewayAt(target, place);
-    const reach = distance <= leeway ? 0 : conditioning.spreadAt(place, value, distance - leeway).reach;
-    if (distance > leeway + reach) {
-      const isExplained = own.isGpu && distance <= error + radius() && (radius() < Infinity || own.mayJump(isExact));
-      return isExplained && (own.isMeasured || targets.isNarrow(target, distance)) ? 'undecided' : 'wrong';
-    }
-    if (distance > error + radius()) return 'wrong';
+    if (distance <= leeway) return targets.isNarrow(target, Math.min(explained, leeway)) ? 'decided' : 'undecided';
     // The order of atomics leaves no radius, but it does not make an exact sum inexact.
-    if (radius() === Infinity && isExact && reach > 0 && !own.mayJump(true)) return 'wrong';
-    return within(Math.min(error + radius(), leeway + reach));
+    const mayJump = radius === Infinity && own.mayJump(isExact);
+    if (radius === Infinity && isExact && !mayJump) return 'wrong';
+    const { reach, leaves } = conditioning.spreadAt(place, value, distance - leeway);
+    if (distance === Infinity && leaves) return 'outside';
+    if (distance <= leeway + reach)
+      return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';
+    const isExcused = own.isMeasured ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
+    return own.isGpu && isExcused ? 'undecided' : 'wrong';
   }
 }

@@ -15,8 +15,8 @@ import { treeDepth } from '../../compare/targets.js';
 import { randomFrom, seedFor } from '../../random.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
-/** The greatest of this many samples falls short of the true reach by this factor less than once in ten million times. */
-const [samples, margin] = [8, 8];
+/** One sample falls short of the true reach by the margin about once in four times, and so all of them hardly ever. */
+const [samples, margin] = [16, 8];
 
 /** With the margin, each input counts as having been through a whole tree of roundings. */
 const inputUlps = treeDepth / margin;
@@ -69,12 +69,12 @@ export class Conditioning {
 
   constructor(private readonly question: Question) {}
 
-  /** Runs come in pairs that err in opposite directions. The last pair errs all one way, as on constant data. */
+  /** The first two runs err in opposite directions. So do two more after the samples, all one way, as on constant data. */
   private run(index: number): Reading {
     const { family, seed } = this.question;
     const { epsilon, leastNormal } = precisions[family.precision ?? 'f32'];
     const sign = index % 2 === 0 ? 1 : -1;
-    const random = randomFrom(seedFor(seed, 'conditioning', index >> 1));
+    const random = randomFrom(seedFor(seed, 'conditioning', Math.max(1, index)));
     const nudge = (value: number, scalar: Float): number => {
       const nudged = value * (1 + sign * inputUlps * epsilon * (2 * random() - 1));
       return Math.abs(nudged) <= precisions[scalar].greatest ? nudged : value;

@@ -41,7 +41,7 @@ export function hearingsOf(
           mayJump: hasDeparted,
         },
       };
-    const measured = (): ProgramBounds => (program ??= boundsAfter(from.run.log, from.rig.settingsAs(from.abilities)));
+    const measured = (): ProgramBounds => (program ??= boundsAfter(from.rig, from.run, from.abilities));
     let bounds: Bounds | undefined;
     return {
       isPartial,
