@@ -19,7 +19,8 @@ export async function executorFor(
 ): Promise<Executor> {
   if (backend === 'cpu') {
     const { cpu } = await import('../interpreters/cpu/index.js');
-    return cpu({ ...handlers, abilities: abilitiesOf(options), assume: options.assume, seed: options.seed });
+    const { assume, accept, seed, dispatchLimit } = options;
+    return cpu({ ...handlers, abilities: abilitiesOf(options), assume, accept, seed, dispatchLimit });
   }
   const gpu =
     backend === 'webgpu'

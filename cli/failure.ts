@@ -38,6 +38,13 @@ export function placeOf(error: unknown): string | undefined {
   return url === undefined ? undefined : `${decodeURIComponent(new URL(url).pathname)}:${line}`;
 }
 
+/** The evaluator's remedy for a grid that is too large names options of the library. */
+export const withFlags = (message: string): string =>
+  message.replace(
+    /run it on a GPU, [^.]*`dispatchLimit`/g,
+    'name a GPU with --on, or give run a higher --dispatch-limit',
+  );
+
 export function describe(failure: unknown): string {
   const error = causeOf(failure);
   if (!(error instanceof Error)) return String(error);
@@ -59,7 +66,7 @@ export const findingsOf = (failure: unknown): readonly Finding[] => {
 };
 
 export function reportFailure(failure: unknown, json: boolean): Status {
-  const error = describe(failure);
+  const error = withFlags(describe(failure));
   notify(`isokernel: ${error}`);
   if (process.env['ISOKERNEL_DEBUG'] !== undefined) console.error(failure);
   if (json) printJson({ ok: false, error, findings: findingsOf(failure).map(findingJson) });

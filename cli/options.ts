@@ -1,6 +1,8 @@
 /** The options that commands share, and the parsers of their arguments. A bad argument is refused before anything runs. */
 import { InvalidArgumentError, Option } from 'commander';
+import { acceptableKinds } from '../interpreters/cpu/accept.js';
 import type { Choice, Point } from '../src/family/space.js';
+import type { Acceptance } from '../src/ir/finding.js';
 import type { TargetOptions } from './target.js';
 
 export const BACKENDS = ['cpu', 'webgpu', 'cuda'] as const;
@@ -17,6 +19,11 @@ export interface Options extends TargetOptions {
   readonly subgroupSize?: number;
   readonly limits?: string;
   readonly assume?: readonly (typeof ASSUMPTIONS)[number][];
+  readonly accept?: readonly Acceptance[];
+  readonly dispatchLimit?: number;
+  readonly budget?: number;
+  readonly nonFinite?: true;
+  readonly ulps?: Point;
   readonly output?: string;
   readonly buffer?: string;
   readonly to?: 'wgsl' | 'ptx' | 'json';
@@ -66,9 +73,23 @@ function subgroupSize(text: string): number {
   return Number(text);
 }
 
-function seconds(text: string): number {
+function positive(text: string): number {
   if (!(Number(text) > 0 && Number.isFinite(Number(text)))) throw new InvalidArgumentError('Give a number above 0.');
   return Number(text);
+}
+
+function acceptance(text: string, earlier: readonly Acceptance[] = []): Acceptance[] {
+  const [, written, file, line] = /^([^:]*):(?:(.+):)?([1-9]\d*)$/.exec(text) ?? [];
+  const kind = acceptableKinds.find((each) => each === written);
+  if (kind === undefined)
+    throw new InvalidArgumentError(`Give KIND:LINE or KIND:FILE:LINE. The kinds are ${acceptableKinds.join(', ')}.`);
+  return [...earlier, { kind, line: Number(line), ...(file === undefined ? {} : { file }) }];
+}
+
+function ulps(text: string, earlier: Point = {}): Point {
+  const given = point(text, earlier);
+  if (Object.values(given).every((count) => typeof count === 'number' && count >= 0)) return given;
+  throw new InvalidArgumentError('Give BUFFER=N pairs, where N is 0 or more.');
 }
 
 const repeated = (flags: string, description: string): Option =>
@@ -96,6 +117,7 @@ export const abilityOptions = (): Option[] =>
     new Option('--assume <list>', `guarantees that your engine turns off: ${ASSUMPTIONS.join(', ')}`).argParser(
       listOf(ASSUMPTIONS),
     ),
+    new Option('--accept <kind:line>', 'report a known finding as a warning; it may be repeated').argParser(acceptance),
   );
 
 export const targetOptions = (): Option[] => [
@@ -120,15 +142,27 @@ export const targetOptions = (): Option[] => [
     repeated('-D, --define <name[=value]>', 'define a macro'),
     repeated('-I, --include <folder>', 'look there for #include'),
     repeated('--sweep <name=values>', 'the values of a define or an override, as TILE=4,8; sweeps multiply'),
+    new Option('--waits-on-workgroups', 'its workgroups wait for earlier ones, so it needs forward progress'),
+  ),
+];
+
+export const runOptions = (): Option[] => [
+  new Option('--output <file>', 'save an output as .npy'),
+  new Option('--buffer <name>', 'which output to save, if there are several'),
+  new Option('--dispatch-limit <steps>', 'the most steps that the evaluator may take for a dispatch').argParser(
+    positive,
   ),
 ];
 
 export const lawOptions = (): Option[] => [
   new Option('--tilings <n>', 'how many tilings to try').argParser(wholeNumber(1)),
   new Option('--cases <n>', 'how many shapes to draw for each').argParser(wholeNumber(1)),
+  new Option('--budget <work>', "how much work the evaluator should do, in the family's unit").argParser(positive),
+  new Option('--non-finite', 'mix NaN and infinities into drawn floats'),
+  new Option('--ulps <pairs>', 'ask for more accuracy, in units in the last place, as sums=2').argParser(ulps),
 ];
 
 export const tuneOptions = (): Option[] => [
-  new Option('--seconds <n>', 'how long to spend on timing').argParser(seconds),
+  new Option('--seconds <n>', 'how long to spend on timing').argParser(positive),
   new Option('--save <file>', 'add the winners to this tuning file'),
 ];

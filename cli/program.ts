@@ -8,6 +8,7 @@ import {
   json,
   lawOptions,
   type Options,
+  runOptions,
   targetOptions,
   tuneOptions,
 } from './options.js';
@@ -60,10 +61,7 @@ function programWith(finish: (status: Status) => void): Command {
   onTarget(
     'run',
     'run a kernel once, and print or save its outputs',
-    [
-      new Option('--output <file>', 'save an output as .npy'),
-      new Option('--buffer <name>', 'which output to save, if there are several'),
-    ],
+    runOptions(),
     async () => (await import('./commands/run.js')).run,
   );
   onTarget(

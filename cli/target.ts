@@ -11,6 +11,7 @@ import type { Device } from '../src/gpu/device.js';
 import type { Gpu } from '../src/gpu/gpu.js';
 import type { Source } from '../src/gpu/source.js';
 import type { Abilities } from '../src/ir/abilities.js';
+import type { Acceptance } from '../src/ir/finding.js';
 import type { Type } from '../src/types/type.js';
 
 /** Bad usage, or an input that cannot be read. The message stands alone. */
@@ -27,6 +28,7 @@ export interface TargetOptions {
   readonly include: readonly string[];
   readonly sweep: readonly string[];
   readonly entry?: string;
+  readonly waitsOnWorkgroups?: true;
   readonly weights?: string;
   readonly tensor?: string;
   readonly input?: string;
@@ -38,9 +40,11 @@ export interface Subject {
   readonly shape?: Point;
   /** The case file, and whatever else sets this problem apart from others of the same family and shape. */
   readonly problem?: { readonly file: string; readonly details: readonly string[] };
+  /** What no check of this family can see, for its report to say. */
+  readonly unchecked?: readonly string[];
   /** How many tilings to try, unless --tilings says. */
   readonly tilings?: number;
-  /** What a module exports as `options`. Flags override it. */
+  /** What a module exports as `options`, or a case file asks for. Flags override it. */
   readonly own?: CheckOptions;
   /** A case from the user's own files, to check and time at besides the drawn ones. */
   readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
@@ -58,6 +62,8 @@ export interface Target {
   readonly name: string;
   /** It is the library's and needs no findings, so by default `run` takes the fastest back end, not the evaluator. */
   readonly trusted?: true;
+  /** For `run`: the findings that its case file or its module accepts. */
+  readonly accept?: readonly Acceptance[] | undefined;
   /** For `check` and `tune`: one, or one for each case of a case file. */
   subjects(): Eventually<readonly Subject[]>;
   /**

@@ -21,9 +21,15 @@ export async function readCases(directory: string): Promise<{ file: string; save
   // macOS leaves "._name" beside each file on other systems' disks, and editors hide their locks likewise.
   const files = names.filter((name) => /^[^.].*\.json$/is.test(name)).map((name) => join(directory, name));
   return files.sort().map((file) => {
-    const saved = readJson(file).value as Partial<SavedCase> | null;
-    if (typeof saved?.family !== 'string') throw new FormatError(`${file} is not a saved case: it names no family.`);
-    return { file, saved: saved as SavedCase };
+    try {
+      const saved = readJson(file).value as Partial<SavedCase> | null;
+      if (typeof saved?.family !== 'string') throw new FormatError('it names no family.');
+      return { file, saved: saved as SavedCase };
+    } catch (cause) {
+      throw cause instanceof FormatError
+        ? new FormatError(`${file} is not a saved case: ${cause.message}`, { cause })
+        : cause;
+    }
   });
 }
 

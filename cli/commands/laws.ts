@@ -3,16 +3,39 @@ import { dirname, join, relative, sep } from 'node:path';
 import { isStream } from '../../laws/disk/write.js';
 import { assertTuningFile } from '../../laws/files.js';
 import * as laws from '../../laws/index.js';
-import { showPoint } from '../../src/family/space.js';
+import { describedIn, roleOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
+import { type Point, showPoint } from '../../src/family/space.js';
 import { executorFor, findBackends } from '../backends.js';
-import { findingJson, reportFailure, Status } from '../failure.js';
+import { findingJson, reportFailure, Status, withFlags } from '../failure.js';
 import { destinationFor, isStdout } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
 import { InputError, type Subject, type Target } from '../target.js';
 import { notify, print, printJson, showProgress } from '../terminal.js';
+import { noSuch } from '../wgsl/field.js';
 
 const PHASES = { check: 'checking', shrink: 'shrinking a failure', time: 'timing' };
+
+/** The family, with the accuracy that --ulps asks of its outputs. */
+function withUlps(family: Family, ulps: Point | undefined): Family {
+  if (ulps === undefined) return family;
+  return {
+    ...family,
+    buffers(shape) {
+      const buffers = family.buffers(shape);
+      const outputs = describedIn(buffers).filter(([, each]) => ['output', 'inout'].includes(roleOf(each)));
+      const names = outputs.map(([name]) => name);
+      const stray = Object.keys(ulps).find((name) => !names.includes(name));
+      if (stray !== undefined) throw new InputError(`--ulps: in ${family.name} ${noSuch('output', stray, names)}.`);
+      const asked = outputs.filter(([name]) => Object.hasOwn(ulps, name));
+      return {
+        ...buffers,
+        ...Object.fromEntries(asked.map(([name, each]) => [name, { ...each, ulps: Number(ulps[name]) }])),
+      };
+    },
+  };
+}
 
 async function reportsOf<R extends laws.Report>(
   target: Target,
@@ -26,29 +49,46 @@ async function reportsOf<R extends laws.Report>(
   if (gpus.length === 0 && options.on === undefined) notify('No GPU is present, so this runs on the evaluator alone.');
   const on = await Promise.all(gpus.map(({ backend }) => executorFor(backend, options)));
   const skipped = missing.map(({ backend, error }) => ({ backend, reason: error.message }));
-  const { seed, cases, tiling, assume, subgroupSize } = options;
+  const { seed, cases, budget, nonFinite, tiling, assume, subgroupSize } = options;
 
   const reports: R[] = [];
   for (const subject of subjects) {
     const { family, shape, at, tilings, own = {} } = subject;
     const subgroupSizes = subgroupSize === undefined ? undefined : [subgroupSize];
-    const flags = { on, seed, cases, tilings: options.tilings ?? tilings, assume, abilities, at, subgroupSizes };
+    const accept = [...(own.accept ?? []), ...(options.accept ?? [])];
+    const flags = {
+      on,
+      seed,
+      cases,
+      budget,
+      nonFinite,
+      accept,
+      tilings: options.tilings ?? tilings,
+      assume,
+      abilities,
+      at,
+      subgroupSizes,
+    };
     const isGiven = ([name, value]: [string, unknown]): boolean =>
       value !== undefined && (name === 'on' || typeof value !== 'object' || Object.keys(value as object).length > 0);
-    const report = await perform(subject, {
-      ...own,
-      ...Object.fromEntries(Object.entries(flags).filter(isGiven)),
-      shape: { ...own.shape, ...shape },
-      tiling: { ...own.tiling, ...tiling },
-      onProgress: ({ phase, done, total, tiling: current }) =>
-        showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
-    });
+    const report = await perform(
+      { ...subject, family: withUlps(family, options.ulps) },
+      {
+        ...own,
+        ...Object.fromEntries(Object.entries(flags).filter(isGiven)),
+        shape: { ...own.shape, ...shape },
+        tiling: { ...own.tiling, ...tiling },
+        onProgress: ({ phase, done, total, tiling: current }) =>
+          showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
+      },
+    );
     const fixed = showPoint({ ...options.shape, ...tiling });
     if (fixed !== '' && report.coverage.cases === 0 && report.failures.some(({ kind }) => kind === 'unfit')) {
       const reason = report.dropped[0]?.reason ?? 'it has no such shape with a possible tiling';
       throw new InputError(`${family.name} cannot run with ${fixed}: ${reason}.`);
     }
-    reports.push({ ...report, skipped: [...skipped, ...report.skipped] });
+    const unchecked = (subject.unchecked ?? []).map((reason) => ({ backend: 'cpu', reason }));
+    reports.push({ ...report, skipped: [...skipped, ...unchecked, ...report.skipped] });
   }
   return reports;
 }
@@ -65,6 +105,8 @@ function finish<R extends laws.Report>(
   // Every target has these at the top, whether it has one report or several.
   const common = {
     ok,
+    verdict:
+      (['broken', 'unchecked'] as const).find((worst) => reports.some(({ verdict }) => verdict === worst)) ?? 'holds',
     error: unsaved?.message,
     seed: options.seed,
     tilings: reports.flatMap((report) => report.tilings),
@@ -78,7 +120,7 @@ function finish<R extends laws.Report>(
   else
     print(
       reports
-        .map(show)
+        .map((report) => withFlags(show(report)))
         .join('\n\n')
         .replaceAll(` ${join(process.cwd(), sep)}`, ' '),
     );

@@ -21,11 +21,16 @@ interface Run {
 async function runOn(backend: Backend, target: Target, options: Options, onReady?: Saver['assertReady']): Promise<Run> {
   showProgress(`Running ${target.name} on ${backend}`);
   const findings: Finding[] = [];
-  const executor = await executorFor(backend, options, {
-    onFinding: (finding) => findings.push(finding),
-    onPrint: notify,
-    debug: true,
-  });
+  const accept = [...(target.accept ?? []), ...(options.accept ?? [])];
+  const executor = await executorFor(
+    backend,
+    { ...options, accept },
+    {
+      onFinding: (finding) => findings.push(finding),
+      onPrint: notify,
+      debug: true,
+    },
+  );
   const result = await runProgram(executor)(withDevice((device) => target.run(device, onReady)))();
   if (result._tag === 'Right') return { backend, outputs: result.right, findings };
   if (findingsOf(result.left).length === 0) throw result.left;
@@ -34,7 +39,8 @@ async function runOn(backend: Backend, target: Target, options: Options, onReady
 
 /** Only the evaluator has findings, so it is the default for a user's kernel. The last back end is the fastest. */
 async function backendsFor({ trusted }: Target, options: Options): Promise<Backend[]> {
-  const asksEvaluator = (options.limits ?? options.subgroupSize ?? options.assume) !== undefined;
+  const asksEvaluator =
+    (options.limits ?? options.subgroupSize ?? options.assume ?? options.dispatchLimit) !== undefined;
   if (options.on === undefined && (trusted !== true || asksEvaluator)) return ['cpu'];
   const present = (await findBackends(options)).present.map(({ backend }) => backend);
   return options.on === undefined ? present.slice(-1) : present;

@@ -54,6 +54,7 @@ export function familyTarget(
   }
   return {
     name: family.name,
+    accept: own.accept,
     subjects: () => [
       at === undefined
         ? { family, shape: options.shape, own }

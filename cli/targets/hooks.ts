@@ -34,9 +34,10 @@ export const load: LoadHook = async (url, context, next) => {
   if (!url.startsWith('file:')) return next(url, context);
   const filePath = fileURLToPath(url);
   loaded?.postMessage(filePath);
-  if (filePath.endsWith('.mjs') && !url.includes('/node_modules/'))
-    return { format: 'module', source: readText(filePath), shortCircuit: true };
-  if (!/\.m?ts$/.test(filePath)) return next(url, context);
+  if (!/\.m?ts$/i.test(filePath)) {
+    const isOwnModule = (context.format === 'module' || /\.mjs$/i.test(filePath)) && !url.includes('/node_modules/');
+    return isOwnModule ? { format: 'module', source: readText(filePath), shortCircuit: true } : next(url, context);
+  }
   const { code } = transform(readText(filePath), {
     transforms: ['typescript'],
     disableESTransforms: true,

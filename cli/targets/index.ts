@@ -15,13 +15,16 @@ export async function libraryFamilies(): Promise<Map<string, Family>> {
 
 const OWNED = {
   matmul: ['weights', 'tensor', 'input'],
-  'a .wgsl file': ['case', 'define', 'include', 'sweep'],
+  'a .wgsl file': ['case', 'define', 'include', 'sweep', 'waitsOnWorkgroups'],
 } as const;
 
 function refuseOthers(kind: string, options: TargetOptions): void {
   for (const [owner, names] of Object.entries(OWNED)) {
-    const given = names.find((name) => (options[name]?.length ?? 0) > 0);
-    if (owner !== kind && given !== undefined) throw new InputError(`--${given} is an option of ${owner} only.`);
+    const given = names.find((name) => [options[name] ?? []].flat().length > 0);
+    if (owner !== kind && given !== undefined)
+      throw new InputError(
+        `--${given.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)} is an option of ${owner} only.`,
+      );
   }
 }
 
@@ -30,7 +33,7 @@ export async function targetOf(name: string, options: TargetOptions): Promise<Ta
     refuseOthers('a .wgsl file', options);
     return (await import('../wgsl/index.js')).wgslTarget(name, options);
   }
-  if (/\.(m?ts|[cm]?js)$/.test(name)) {
+  if (/\.(m?ts|[cm]?js)$/i.test(name)) {
     refuseOthers('a module', options);
     return (await import('./module.js')).moduleTarget(name, options);
   }

@@ -3,8 +3,10 @@
  * expected values can only be judged against the shader's types, so they leave here undecoded, with their paths.
  */
 import * as t from 'io-ts';
+import { acceptableKinds } from '../../interpreters/cpu/accept.js';
 import type { Choice } from '../../src/family/space.js';
 import type { JsonFile } from '../../src/formats/json.js';
+import type { Acceptance } from '../../src/ir/finding.js';
 import { Field, isRecord, noSuch, type Placed } from './field.js';
 import type { Files } from './files.js';
 
@@ -56,6 +58,21 @@ const caseFields = {
   ),
   expect: named('an object of values by buffer name, or the path of a module', t.union([t.string, t.UnknownRecord])),
   tolerance: closed({ absolute: amount, relative: amount }),
+  ulps: byName(amount),
+  accept: t.array(
+    closed({
+      kind: text,
+      line: named(
+        'a line, from 1',
+        t.refinement(t.Int, (line) => line >= 1),
+      ),
+      file: text,
+      description: text,
+    }),
+    'a list of findings, as { "kind": "race", "line": 7 }',
+  ),
+  nonFinite: named('true, or lists of "nan", "inf" and "-inf" by buffer name', t.union([t.boolean, t.UnknownRecord])),
+  waitsOnWorkgroups: named('true or false', t.boolean),
 };
 
 const oneCase = closed(caseFields);
@@ -87,7 +104,23 @@ export interface Case {
   readonly expect: ByName;
   readonly specification: Placed<string> | undefined;
   readonly tolerance: NonNullable<Fields['tolerance']>;
+  readonly ulps: ByName<number>;
+  /** The file's and the case's own. */
+  readonly accept: readonly Acceptance[];
+  readonly nonFinite: Placed<Fields['nonFinite']>;
+  readonly waitsOnWorkgroups: boolean;
 }
+
+const acceptancesIn = ({ value: { accept = [] }, field }: Placed<Fields>): Acceptance[] =>
+  accept.map(({ kind, line, file }, index) => {
+    const entry = field.at('accept').at(index);
+    const known = acceptableKinds.find((each) => each === kind);
+    return {
+      kind: known ?? entry.at('kind').expected(`one of ${acceptableKinds.join(', ')}`, kind),
+      line: line ?? entry.at('line').expected('a line, from 1', line),
+      ...(file === undefined ? {} : { file }),
+    };
+  });
 
 /** Later layers win, name by name. */
 function merge(name: string | undefined, layers: readonly Placed<Fields>[], files: Files): Case {
@@ -126,6 +159,10 @@ function merge(name: string | undefined, layers: readonly Placed<Fields>[], file
     expect: entries('expect', (fields) => (isModule || typeof fields.expect === 'string' ? undefined : fields.expect)),
     specification: isModule ? (expect as Placed<string>) : undefined,
     tolerance: last('tolerance').value ?? {},
+    ulps: entries('ulps', (fields) => fields.ulps),
+    accept: layers.flatMap(acceptancesIn),
+    nonFinite: last('nonFinite'),
+    waitsOnWorkgroups: last('waitsOnWorkgroups').value ?? false,
   };
 }
 

@@ -3,6 +3,8 @@
  * All tilings share their inputs. A buffer whose size or contents depend on the tiling cannot be shared, so the
  * program makes it for itself, and it is left out of the comparison between tilings.
  */
+import type { CheckOptions } from '../../laws/options.js';
+import type { CaseFileFamily } from '../../laws/subject.js';
 import type { BufferDescription } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { type Point, pointKey } from '../../src/family/space.js';
@@ -12,10 +14,11 @@ import { failedAssertion } from '../../src/formats/wgsl/statements.js';
 import type { DeviceBuffer } from '../../src/gpu/buffer.js';
 import type { WgslSource } from '../../src/gpu/source.js';
 import { type Finding, showLocation } from '../../src/ir/finding.js';
+import type { Subject } from '../target.js';
 import { type Case, decodeCases } from './case-file.js';
 import { bytesFor } from './contents.js';
 import { expectedValues, specificationIn, writtenRanges } from './expect.js';
-import type { Field, Placed } from './field.js';
+import { type Field, matchName, type Placed } from './field.js';
 import { type Files, noFiles } from './files.js';
 import type { Memory, Resource } from './resources.js';
 import { bind, type Bound, dispatch, type Dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
@@ -35,7 +38,13 @@ function describe(memory: Memory, output: Placed | undefined, scope: Scope): Buf
   return { output: type, ...contents, written: writtenRanges(memory, output, scope) };
 }
 
-export async function familyOf(file: string, testCase: Case, variants: Variants, seed: number): Promise<Family> {
+/** A case's family, what it asks of a check, and the writable buffers that a check cannot compare. */
+export async function subjectOf(
+  file: string,
+  testCase: Case,
+  variants: Variants,
+  seed: number,
+): Promise<Required<Pick<Subject, 'family' | 'own' | 'unchecked'>>> {
   const tilings = variants.tilings();
   variants.assertNames(tilings);
   const readable = tilings.filter((tiling) => faultOf(variants.at(tiling)) === undefined);
@@ -75,6 +84,10 @@ export async function familyOf(file: string, testCase: Case, variants: Variants,
   for (const [binding, { resource }] of shared)
     if (!('sampler' in resource) && !varying.has(binding))
       buffers[binding] = describe(resource, outputs.get(binding), scope);
+  for (const [binding, { value, field }] of matchBindings(testCase.ulps, shaders)) {
+    resultAt(binding, field);
+    buffers[binding] = { ...(buffers[binding] as BufferDescription), ulps: value } as BufferDescription;
+  }
   if (varying.size > 0 && Object.values(buffers).every((description) => 'input' in description))
     testCase.field.at('buffers').refuse('every writable buffer depends on the sweep, so tilings cannot be compared');
 
@@ -88,7 +101,8 @@ export async function familyOf(file: string, testCase: Case, variants: Variants,
         ? () => expected
         : undefined;
 
-  return {
+  const family: CaseFileFamily = {
+    isCaseFile: true,
     name: testCase.name === undefined ? file : `${file} (${testCase.name})`,
     shape: {},
     tiling: variants.sweep,
@@ -112,11 +126,34 @@ export async function familyOf(file: string, testCase: Case, variants: Variants,
       yield* dispatch(device, planned, bound);
     },
   };
+  const unchecked = [...shared]
+    .filter(([binding, { resource }]) => varying.has(binding) && 'writable' in resource && resource.writable)
+    .map(([binding]) => `${binding} depends on the sweep, so what is written to it was not compared`);
+  return { family, own: optionsOf(testCase, Object.keys(buffers)), unchecked };
+}
+
+const NON_FINITE: Readonly<Record<string, number>> = { nan: NaN, inf: Infinity, '-inf': -Infinity };
+
+/** What the case asks of a check. */
+function optionsOf({ accept, nonFinite: { value, field } }: Case, buffers: readonly string[]): CheckOptions {
+  const known = accept.length === 0 ? {} : { accept };
+  if (typeof value !== 'object') return { ...known, ...(value === true && { nonFinite: true }) };
+  const lists = Object.entries(value).map(([name, list]): [string, number[]] => {
+    const refuse = (): never => field.at(name).expected('a list of "nan", "inf" and "-inf"', list);
+    return [
+      matchName(field.at(name), 'buffer', name, buffers),
+      Array.isArray(list)
+        ? list.map((each: string) => (Object.hasOwn(NON_FINITE, each) ? (NON_FINITE[each] as number) : refuse()))
+        : refuse(),
+    ];
+  });
+  return { ...known, nonFinite: Object.fromEntries(lists) };
 }
 
 /** One case of a shader, ready for the laws. */
 export interface WgslCase {
   readonly family: Family;
+  readonly options?: CheckOptions;
   readonly sourceAt: (tiling: Point) => WgslSource;
 }
 
@@ -131,8 +168,10 @@ export async function wgslCases(
     decodeCases(typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json }, files).map(
       async (testCase) => {
         const variants = new Variants(file, text, testCase, { define: [], sweep: [], tiling: {} });
+        const { family, own } = await subjectOf(file, testCase, variants, seed);
         return {
-          family: await familyOf(file, testCase, variants, seed),
+          family,
+          options: own,
           sourceAt: (tiling: Point) => variants.at(tiling).source,
         };
       },

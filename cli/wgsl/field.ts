@@ -1,4 +1,5 @@
 /** A place in a case file, so that whatever is wrong there is reported with its line and its path. */
+import { someOf } from '../../src/formats/error.js';
 import { type JsonFile, placeIn } from '../../src/formats/json.js';
 import { InputError } from '../target.js';
 
@@ -55,12 +56,15 @@ function editDistance(a: string, b: string): number {
   return row[b.length] ?? 0;
 }
 
-/** Says that there is no such `kind` of thing, and which is nearest. */
+/** Says that there is no such `kind` of thing, and which is nearest or, if none is near, which there are. */
 export function noSuch(kind: string, name: string, known: readonly string[]): string {
   const distance = (other: string): number =>
     editDistance(name.slice(0, 64).toLowerCase(), other.slice(0, 64).toLowerCase());
   const [nearest] = known.toSorted((a, b) => distance(a) - distance(b));
-  return `there is no ${kind} "${name}"${nearest === undefined ? '' : `; the nearest is "${nearest}"`}`;
+  const fault = `there is no ${kind} "${name}"`;
+  if (nearest === undefined) return fault;
+  const isNear = distance(nearest) <= Math.max(2, name.length / 2);
+  return isNear ? `${fault}; the nearest is "${nearest}"` : `${fault}; there are only ${someOf(known, 24)}`;
 }
 
 /** The known name that `name` spells. Editors differ in how they compose accents, and that is not a misspelling. */

@@ -10,7 +10,7 @@ import { InputError, type Output, type Subject, type Target, type TargetOptions 
 import { notify } from '../terminal.js';
 import { type Case, decodeCases, noCase } from './case-file.js';
 import { filesOnDisk, noteInputs, shaderIn } from './disk.js';
-import { familyOf } from './family.js';
+import { subjectOf } from './family.js';
 import { imageOf, type Resource } from './resources.js';
 import { bind, dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
 import { Variants } from './variants.js';
@@ -96,6 +96,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
   };
   return {
     name: path,
+    accept: first.accept,
     async subjects() {
       needCase();
       const subjects: Subject[] = [];
@@ -103,7 +104,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
         const variants = new Variants(path, text, testCase, options);
         const fault = pointFault(variants.sweep, options.tiling);
         if (fault !== undefined) throw new InputError(`--tiling must pick from the sweep: ${fault}.`);
-        const family = await familyOf(path, testCase, variants, options.seed);
+        const subject = await subjectOf(path, testCase, variants, options.seed);
         variants.idleDefines(variants.tilings()).forEach(notify);
         const hasNamesake = all.some((other) => other !== testCase && other.name === testCase.name);
         const details = [
@@ -111,7 +112,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
           ...options.define.map((define) => `-D ${define}`).sort(),
         ];
         subjects.push({
-          family,
+          ...subject,
           tilings: countTilings(variants.sweep),
           problem: { file: options.case ?? path, details },
         });

@@ -9,7 +9,7 @@ import { noSuch } from './field.js';
 
 const mostTilings = 4096;
 
-export type Settings = Pick<TargetOptions, 'define' | 'sweep' | 'tiling' | 'entry'>;
+export type Settings = Pick<TargetOptions, 'define' | 'sweep' | 'tiling' | 'entry' | 'waitsOnWorkgroups'>;
 
 /** A value from the command line. It is a number only if that prints as it was typed: `1.0` is not `1` in WGSL. */
 const choiceOf = (text: string): Choice =>
@@ -102,6 +102,7 @@ export class Variants {
     return readShader(this.text, {
       file: this.file,
       include: this.include,
+      waitsOnWorkgroups: this.options.waitsOnWorkgroups ?? this.testCase.waitsOnWorkgroups,
       defines: Object.fromEntries(settings.filter(([name]) => !isOverride(name))),
       constants: Object.fromEntries(
         settings.filter(([name]) => isOverride(name)).map(([name, value]) => [name, overrideValue(name, value)]),

@@ -39,6 +39,15 @@ export function destinationOf(path: string): string {
   }
 }
 
+function isWritable(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Throws now what a write would throw after the work is done. With `parents`, missing folders count as made. */
 export function assertWritable(path: string, { parents = false } = {}): void {
   try {
@@ -47,8 +56,10 @@ export function assertWritable(path: string, { parents = false } = {}): void {
     if (path.endsWith('/') || path.endsWith(sep) || (exists && statSync(path).isDirectory()))
       throw new Error('it names a folder. Name a file in it');
     // Renaming would get past a file's own protection.
-    if (exists) accessSync(path, constants.W_OK);
+    if (exists && !isWritable(path)) throw new Error('it is read-only');
     if (isStream(path)) return;
+    if (exists && !isWritable(dirname(destinationOf(path))))
+      throw new Error('its folder is not writable, and a file is replaced by renaming another over it');
     let first = destinationOf(path);
     while (parents && !existsSync(dirname(first))) first = dirname(first);
     // Permissions do not tell of quotas or of folders such as /proc, so try. The name is as long as a temporary file's.

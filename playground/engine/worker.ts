@@ -24,10 +24,10 @@ async function caseOf(texts: Texts): Promise<WgslCase> {
 }
 
 async function checkTexts(texts: Texts, onGpu: boolean): Promise<Checked> {
-  const { family, sourceAt } = await caseOf(texts);
+  const { family, options: own, sourceAt } = await caseOf(texts);
   const probe = onGpu ? await run(browser())(Gpu.withDevice(() => Gpu.of(undefined)))() : undefined;
   const on: Executor[] = probe?._tag === 'Right' ? [browser()] : [];
-  const options = { on, seed, cases: 2, tilings: countTilings(family.tiling), onProgress };
+  const options = { ...own, on, seed, cases: 2, tilings: countTilings(family.tiling), onProgress };
   const report = await (onGpu ? tune(family, { ...options, seconds: 1 }) : check(family, options));
   subject = { family, sourceAt, report, gpu: on[0] };
   return {

@@ -4,8 +4,8 @@
  */
 import { either as E } from 'fp-ts';
 import { type JSONPath, printParseErrorCode, visit } from 'jsonc-parser';
-import { FormatError, quoted } from './error.js';
-import { decodeText, lineAt, NOT_UTF8 } from './text.js';
+import { FormatError, NOT_UTF8, quoted } from './error.js';
+import { decodeText, lineAt } from './text.js';
 
 const DIALECT = { allowTrailingComma: true };
 /** The parser recurses. */
@@ -92,6 +92,8 @@ export function jsonFileOf(text: string, name: string): Required<JsonFile> {
         const token = text.slice(offset, offset + length);
         if (token.includes('\uFFFD')) refuse(offset, NOT_UTF8);
         if (text.trim() === '') refuse(0, 'expected JSON, and the file is empty');
+        const [special] = /^-?(NaN|Infinity)/.exec(text.slice(offset, offset + 9)) ?? [];
+        if (special !== undefined) refuse(offset, `JSON has no ${special}. A case file takes it in double quotes`);
         const found = length === 0 ? 'the end of the file' : quoted(token.replace(/^"|"$/g, ''));
         refuse(offset, `this is not JSON: ${FAULTS[printParseErrorCode(code)]}, got ${found}`);
       },

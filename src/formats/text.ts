@@ -19,6 +19,3 @@ export function decodeText(bytes: Uint8Array, file: string): string {
     `${file}:${lineAt(text, zero)}: this is not text: it has a zero byte, as binary files, UTF-32 and UTF-16 with no byte-order mark do. Save it as UTF-8.`,
   );
 }
-
-/** What a reader says of U+FFFD. */
-export const NOT_UTF8 = 'there are bytes here that are not UTF-8. Save the file as UTF-8';

@@ -129,6 +129,8 @@ describe("a user's TypeScript", () => {
     const { status, findings } = await json('run kernels.ts --entry racy');
     expect(status).toBe(1);
     expect(findings[0]).toMatchObject({ kind: 'race', file: expect.stringMatching(/kernels\.ts$/), line });
+    const accepted = await json(`run kernels.ts --entry racy --accept race:kernels.ts:${line}`);
+    expect(accepted).toMatchObject({ status: 0, findings: [{ kind: 'race', accepted: true }] });
   });
 
   test("the evaluator takes a subgroup size, and limits under WebGPU's names from a Windows file", async () => {
@@ -145,7 +147,7 @@ describe("a user's TypeScript", () => {
   });
 
   test('check names the tiling that is wrong, and lists what it skipped', async () => {
-    const { status, tilings, skipped, failures, stderr } = await json('check family.ts --seed 7', noGpu);
+    const { status, tilings, skipped, failures, stderr } = await json('check family.ts --seed 7 --cases 4', noGpu);
     expect(status).toBe(1);
     expect(
       Object.fromEntries(tilings.map(({ tiling, ok }: { tiling: { each: number }; ok: boolean }) => [tiling.each, ok])),
@@ -281,6 +283,15 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
   ['run matmul --shape m=1,k=1,n=1 --output no/y.npy', 2, /Cannot write no\/y.npy: no such file/],
   ['tune matmul --save bad.json', 2, /tuning file bad.json cannot be used/, { 'bad.json': '{' }],
   ['run matmul --limits typo.json', 2, /no limit "invocation"/, { 'typo.json': '{"invocation": 1}' }],
+  ['check matmul --accept race', 2, /Give KIND:LINE/],
+  ['check matmul --ulps w=1', 2, /--ulps: in matmul there is no output "w"/],
+  ['run matmul --output - --on cpu', 2, /both want stdout/],
+  [
+    'run idle.wgsl --case vast.json',
+    1,
+    /grid of 65535 by 65535 by 65535 .* name a GPU with --on, or give run a higher --dispatch-limit/,
+    { 'idle.wgsl': '@compute @workgroup_size(1) fn main() {}', 'vast.json': '{ "workgroups": [65535, 65535, 65535] }' },
+  ],
   ['run absent.ts', 2, /Cannot read absent.ts/],
   ['run kernels.ts', 2, /exports lanes, racy, scale. Pick one with --entry/],
   ['run settings.ts', 2, /exports no kernel or family. It exports FACTOR/],

@@ -30,7 +30,8 @@ test('bytes of another encoding do no harm in a comment', () => {
 test.each([
   ['{\n"a": 1\n"b": 2}', /^x.json:3: .*expected a comma/],
   ['{"a": 1,\r"a": 2}', /^x.json:2: "a" is given twice/],
-  ['[1,\r\nNaN]', /^x.json:2: .*double quotes, got "NaN"/],
+  ['[1,\r\nNaN]', /^x.json:2: JSON has no NaN/],
+  ["{'a': 1}", /text in double quotes, got "'a'"/],
   ['["C:\\data"]', /write a path with \//],
   ['[1e999]', /"1e999" is too large/],
   ['[1,\n2', /^x.json:2: .*got the end of the file/],

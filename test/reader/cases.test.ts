@@ -51,8 +51,8 @@ async function run(shader: string, json: unknown, options?: Partial<TargetOption
 
 async function verdicts(target: Pick<Target, 'subjects'>, on = gpus.slice(0, 0)) {
   const reports = [];
-  for (const { family, tilings } of await target.subjects())
-    reports.push(await check(family, { on: on.map(({ executor }) => executor()), tilings, seed: 1, cases: 2 }));
+  for (const { family, tilings, own } of await target.subjects())
+    reports.push(await check(family, { ...own, on: on.map(({ executor }) => executor()), tilings, seed: 1, cases: 2 }));
   const passing = reports.map(({ tilings }) =>
     tilings.filter(({ ok }) => ok).map(({ tiling, backend }) => `${Object.values(tiling).join()} ${backend}`),
   );
@@ -222,6 +222,11 @@ describe('case files', () => {
     [{ ...doubled, sweep: { STPE: [1] } }, 'the nearest is "STEP"'],
     [{ ...doubled, outputs: ['tile'] }, 'outputs.tile: tile is not something that the entry point can write'],
     [{ ...doubled, outputs: { dst: [[0, 5]] } }, "outputs.dst[0]: elements 0 to 5 are not among the buffer's 4"],
+    [{ ...doubled, remarks: 1 }, 'no field "remarks"; there are only version, '],
+    [{ ...doubled, accept: [{ kind: 'racy', line: 1 }] }, 'accept[0].kind: expected one of race, '],
+    [{ ...doubled, accept: [{ kind: 'race' }] }, 'accept[0].line: expected a line, from 1, got nothing'],
+    [{ ...doubled, nonFinite: { src: [0] } }, 'nonFinite.src: expected a list of "nan"'],
+    [{ ...doubled, ulps: { tile: 1 } }, 'ulps.tile: tile is not something that the entry point can write'],
     [{ ...doubled, expect: { dst: [1] } }, 'expect.dst: expected 4 elements'],
   ])('refuses %j', async (json, message) => {
     const subjects = targetOf(doubling, json).then((target) => target.subjects());
@@ -259,6 +264,12 @@ describe('case files', () => {
     expect((await run(doubling, json, { shape: { case: 'other' } }))['dst']).toEqual([0, 0, 2, 0]);
   });
 
+  test('bytes of another encoding are harmless in a comment, and named in code', async () => {
+    const latin = (text: string) => run(Buffer.from(`${doubling}\n${text}`, 'latin1') as never, doubled);
+    expect((await latin('// größe'))['dst']).toEqual([2, 4, 6, 0]);
+    await expect(latin('const größe = 1;')).rejects.toThrow(/shader.wgsl:14:9: .*not UTF-8/);
+  });
+
   test('includes are found by -I, and UTF-16 is read', async () => {
     mkdirSync(join(folder, 'lib'));
     write('lib/body.wgsl', Buffer.from(`\uFEFF${doubling.replaceAll('\n', '\r\n')}`, 'utf16le'));
@@ -290,6 +301,12 @@ describe('case files', () => {
     );
   });
 
+  test('a writable buffer that follows the sweep is named as not compared', async () => {
+    const json = { ...doubled, buffers: { ...doubled.buffers, dst: 'zeros:4 * TILE' }, sweep: { TILE: [1, 2] } };
+    const [subject] = await (await targetOf(doubling, json)).subjects();
+    expect(subject?.unchecked).toEqual([expect.stringMatching(/^dst depends on the sweep/)]);
+  });
+
   test('tune times the tilings that pass', async () => {
     const [subject] = await (await targetOf(doubling, doubled, { sweep: ['TILE=1,2', 'STEP=1,2'] })).subjects();
     const { timings } = await tune(subject!.family, {
@@ -298,6 +315,51 @@ describe('case files', () => {
       seconds: 0.2,
     });
     expect(new Set(timings.map(({ tiling }) => Object.values(tiling).join()))).toEqual(new Set(['1,1', '2,1']));
+  });
+});
+
+describe('what a case asks of a check', () => {
+  const shaderOf = (size: number, body: string) => `
+    @group(0) @binding(0) var<storage, read> x: array<f32>;
+    @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+    @group(0) @binding(2) var<storage, read_write> turn: atomic<u32>;
+    @compute @workgroup_size(${size}) fn main(@builtin(global_invocation_id) id: vec3u) {
+      ${body}
+    }`;
+  const buffers = { x: 'random:64:1..2', y: 'zeros:1' };
+  const sum = 'var sum = 0.0; for (var i = 0u; i < arrayLength(&x); i++) { sum += x[i]; } y[0] = sum;';
+  const faults = async (shader: string, more: object) =>
+    (await verdicts(await targetOf(shader, { workgroups: 1, buffers, ...more }))).failures.map(
+      ({ message }) => message,
+    );
+
+  test('a finding is accepted by its kind and its line', async () => {
+    const stray = shaderOf(1, 'y[0] = x[0]; y[id.x + 1u] = 0.0;');
+    expect(await faults(stray, { accept: [{ kind: 'out-of-bounds', line: 5 }] })).toHaveLength(1);
+    expect(await faults(stray, { accept: [{ kind: 'out-of-bounds', line: 6 }] })).toEqual([]);
+  });
+
+  test('infinities are drawn on request', async () => {
+    const shader = shaderOf(1, sum.replace('+= x[i]', '+= x[i] * 0.0 + 1.0'));
+    expect(await faults(shader, {})).toEqual([]);
+    expect(await faults(shader, { nonFinite: { x: ['-inf'] } })).toEqual([expect.stringMatching(/non-finite/)]);
+  });
+
+  test('ulps ask for more than a plain sum gives', async () => {
+    const json = { buffers: { ...buffers, x: [1, ...Array(32).fill(2 ** -24)] }, expect: { y: [1 + 2 ** -19] } };
+    expect(await faults(shaderOf(1, sum), json)).toEqual([]);
+    expect(await faults(shaderOf(1, sum), { ...json, ulps: { y: 2 } })).toEqual([expect.stringMatching(/y\[0\] is 1/)]);
+  });
+
+  test('workgroups may wait for one another only if the case says so', async () => {
+    const chain = shaderOf(1, 'while atomicLoad(&turn) != id.x {} y[id.x] = x[0]; atomicStore(&turn, id.x + 1);');
+    const json = { workgroups: 4, buffers: { ...buffers, y: 'zeros:4' } };
+    expect(await faults(chain, json)).toEqual([expect.stringMatching(/spin-wait/)]);
+    expect(await faults(chain, { ...json, waitsOnWorkgroups: true })).toEqual([]);
+  });
+
+  test('a shader that writes nothing does not hold', async () => {
+    expect(await faults(shaderOf(1, 'if id.x > 0 { y[0] = x[0]; }'), {})).toHaveLength(1);
   });
 });
 
@@ -367,6 +429,7 @@ test('the command line exposes the trap of the example', async () => {
     `${example}.json`,
     '--sweep',
     'TILE=4,8',
+    '--cases=2',
     '--on',
     'cpu',
     '--json',

@@ -4,6 +4,7 @@
  * uses no macros changes only in its byte-order mark and line breaks.
  */
 import type { SourceLocation } from '../../ir/statement.js';
+import { NOT_UTF8 } from '../error.js';
 import type { Expansion } from './macros.js';
 import { Macros } from './macros.js';
 import { limits, refuse } from './refusal.js';
@@ -130,6 +131,7 @@ function readFile(run: Run, file: string, source: string, depth: number): void {
   for (let index = 0; index < lines.length; index++) {
     let line = codeLines[index] as string;
     const at = { file, line: index + 1, column: Math.max(line.search(/\S/), 0) + 1 };
+    if (isTaking(open) && line.includes('\uFFFD')) refuse({ ...at, column: line.indexOf('\uFFFD') + 1 }, NOT_UTF8);
     if (line[at.column - 1] !== '#') {
       if (!isTaking(open)) put(index, '');
       else put(index, commentsSurvive ? (lines[index] as string) : line, run.macros.expansionsIn(line, at));

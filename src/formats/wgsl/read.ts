@@ -35,6 +35,8 @@ export interface ReadWgslOptions {
   readonly defines?: Readonly<Record<string, string | number | boolean>>;
   /** Without it, `#include` is refused. */
   readonly include?: IncludeResolver;
+  /** Says that its workgroups wait for earlier ones, as a kernel's option does. It then needs `forwardProgress`. */
+  readonly waitsOnWorkgroups?: boolean;
 }
 
 /** A source, with what the command line needs to know of its names. */
@@ -153,7 +155,8 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
   const read = tried(() => {
     const stray = syntax.right.fault === undefined ? [...given.keys()].find((key) => !keys.has(key)) : undefined;
     if (stray !== undefined) refuse(start, `a constant is given for '${stray}', but the shader has no such override`);
-    return readKernel(syntax.right, declare(), options.entry);
+    const kernel = readKernel(syntax.right, declare(), options.entry);
+    return options.waitsOnWorkgroups === true ? { ...kernel, waitsOnWorkgroups: true as const } : kernel;
   }, locateOffset);
   const entry = attempt(() => entryOf(names, options.entry));
   const bindings = E.isRight(read) ? bindingsOf(read.right) : guessLayout(names, entry);
