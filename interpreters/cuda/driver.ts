@@ -49,7 +49,7 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
     close: () => stream.inOrder(close),
     newBuffer: (size) => stream.inOrder(() => ({ address: memory.zeroed(size), size })),
     freeBuffer: free,
-    writeBuffer: ({ address }, offset, bytes) => stream.inOrder(() => memory.write(address + offset, bytes)),
+    writeBuffer: ({ address }, offset, bytes) => memory.write(address + offset, bytes),
     readBuffer: ({ address }, offset, size) => stream.inOrder(() => memory.read(address + offset, size)),
     adoptBuffer,
     exposeBuffer: ({ address, size }) => stream.inOrder(() => ({ address: BigInt(address), size })),
@@ -59,7 +59,7 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
       return stream.inOrder(() => ({ ...description, address: memory.zeroed(size), size }));
     },
     freeTexture: free,
-    writeTexture: ({ address }, bytes) => stream.inOrder(() => memory.write(address, bytes)),
+    writeTexture: ({ address }, bytes) => memory.write(address, bytes),
     readTexture: ({ address, size }) => stream.inOrder(() => memory.read(address, size)),
     load: (kernel) => runner.load(kernel),
     run: (work) => runner.submit(work),

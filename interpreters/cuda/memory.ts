@@ -11,6 +11,8 @@ import type { Stream } from './stream.js';
 const smallWrite = 64 * 1024;
 /** A longer transfer lets the event loop turn after each piece of this size. */
 const piece = 16 * 1024 * 1024;
+/** About how many bytes the host copies in a millisecond. */
+const hostCopyRate = 5e6;
 /** The share of the card's memory that the pool keeps for reuse once it is freed. */
 const keptShare = 1 / 8;
 
@@ -80,13 +82,23 @@ export class Memory {
     this.stream.library.call('cuMemcpyDtoDAsync_v2', to, from, size, this.stream.handle);
   }
 
-  writeSmall(address: number, bytes: Uint8Array): void {
+  upload(address: number, bytes: Uint8Array): void {
     this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
   }
 
+  /**
+   * Takes its turn in the stream. The caller may change `bytes` as soon as this returns, so they go to the driver now or
+   * are copied. A large upload would block the thread behind earlier work, so it goes now only if the device is idle.
+   */
   write(address: number, bytes: Uint8Array): Eventually<void> {
-    if (bytes.length <= smallWrite) return this.writeSmall(address, bytes);
-    return this.transfer(bytes, (part, offset) => this.writeSmall(address + offset, part));
+    const { stream } = this;
+    const isSmall = bytes.length <= smallWrite;
+    if (stream.isFree && (isSmall || stream.idlesWithin(bytes.length / hostCopyRate)))
+      return stream.inOrder(() => this.upload(address, bytes));
+    const kept = new Uint8Array(bytes);
+    return stream.inOrder(() =>
+      isSmall ? this.upload(address, kept) : this.transfer(kept, (part, offset) => this.upload(address + offset, part)),
+    );
   }
 
   async read(address: number, size: number): Promise<Uint8Array> {

@@ -66,17 +66,22 @@ export class Stream {
     }
   }
 
+  /** Spins for up to that many milliseconds, and says whether the device has then done all that it was given. */
+  idlesWithin(milliseconds: number): boolean {
+    const { library, handle } = this;
+    const end = performance.now() + milliseconds;
+    this.enter();
+    let status: number;
+    do status = library.raw.cuStreamQuery(handle);
+    while (status === statuses.notReady && performance.now() < end);
+    if (status !== statuses.notReady) library.check('cuStreamQuery', status);
+    return status !== statuses.notReady;
+  }
+
   /** Waits until the device has done all that it was given. */
   async idle(): Promise<void> {
-    const { library, handle } = this;
     const start = performance.now();
-    for (;;) {
-      this.enter();
-      const status = library.raw.cuStreamQuery(handle);
-      if (status !== statuses.notReady) return library.check('cuStreamQuery', status);
-      const waited = performance.now() - start;
-      if (waited < patience.spin) continue;
-      await (waited < patience.turn ? setImmediate() : setTimeout(1));
-    }
+    for (let spin = patience.spin; !this.idlesWithin(spin); spin = 0)
+      await (performance.now() - start < patience.turn ? setImmediate() : setTimeout(1));
   }
 }

@@ -178,7 +178,7 @@ export class Runner {
       if (given.kind !== 'inline' || pipeline.usual[position] === 'by-value') return given;
       const address = memory.allocate(given.bytes.length);
       owned.push(address);
-      memory.writeSmall(address, given.bytes);
+      memory.upload(address, given.bytes);
       return whole({ address, size: given.bytes.length });
     });
     const steps: Step[] = [];

@@ -53,7 +53,7 @@ export interface Driver<R extends Resources = Resources> {
     options: { readonly usage?: readonly BufferUsage[]; readonly label?: string },
   ): Eventually<R['buffer']>;
   freeBuffer(buffer: R['buffer']): void;
-  /** `bytes` may be any view, over shared memory too, and may change once this has answered. */
+  /** `bytes` may be any view, over shared memory too, and may change once this returns, before any promise settles. */
   writeBuffer(buffer: R['buffer'], offset: number, bytes: Uint8Array): Eventually<void>;
   /** Answers with bytes that nothing else holds. */
   readBuffer(buffer: R['buffer'], offset: number, size: number): Eventually<Uint8Array>;

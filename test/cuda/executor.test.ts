@@ -199,6 +199,25 @@ test('a wait leaves the event loop free, and commands given meanwhile keep their
   expect(driver.held()).toBe(0);
 });
 
+test.each([2, 2 ** 18])('%i words that are refilled while the device is busy arrive as they were', async (length) => {
+  const driver = standIn();
+  await using context = await openContext(driver.executor());
+  const buffers = await Promise.all(
+    [0, 1, 2].map(() => context.runPromise((device) => device.zeros(array(u32), length))),
+  );
+  const scratch = new Uint32Array(length);
+  driver.busy(30);
+  const runs = buffers.map((data, run) => {
+    scratch.fill(run + 1);
+    return context.runPromise(function* () {
+      yield* data.write(scratch);
+      return (yield* data.read()).at(-1);
+    });
+  });
+  scratch.fill(9);
+  expect(await Promise.all(runs)).toEqual([1, 2, 3]);
+});
+
 describe.runIf(onNvidia)('on NVIDIA hardware', () => {
   test('a long kernel leaves the event loop free', async () => {
     const slow = kernel({ workgroup: [1], bindings: { data: inout(array(f32)) } }, ({ data }) =>
