@@ -3,7 +3,7 @@
  * drop one in silence. This rule finds such statements by their type.
  */
 import type { Rule } from 'eslint';
-import type { TypeReference } from 'typescript';
+import type { Type, TypeReference } from 'typescript';
 import { callsMethod, functionAround, type FunctionNode, isProgram, typesOf } from './types.js';
 
 export const forgottenYield: Rule.RuleModule = {
@@ -24,7 +24,7 @@ export const forgottenYield: Rule.RuleModule = {
     },
   },
   create(context) {
-    const { checker, typeOf, holdsProgram } = typesOf(context);
+    const { checker, typeOf, expectedOf, holdsProgram } = typesOf(context);
 
     function reportDropped(node: Rule.Node, messageId: string): void {
       const type = typeOf(node);
@@ -34,14 +34,21 @@ export const forgottenYield: Rule.RuleModule = {
       context.report({ node, messageId, suggest: canYield ? [{ messageId: 'insert', fix }] : [] });
     }
 
-    /** Whether a function is declared to give a program, or a generator, whose result is a program. */
-    function promisesProgram(node: FunctionNode | undefined): boolean {
-      if (node === undefined || (node as { returnType?: unknown }).returnType === undefined) return false;
-      const given = typeOf(node).getCallSignatures()[0]?.getReturnType();
-      return (given?.isUnion() === true ? given.types : [given]).some((type) => {
-        const result = type && checker.getTypeArguments(type as TypeReference)[1];
+    /** Whether a program, or a generator, has a program for its result. */
+    const givesProgram = (given: Type | undefined): boolean =>
+      (given?.isUnion() === true ? given.types : [given]).some((type) => {
+        const result = type?.getSymbol() && checker.getTypeArguments(type as TypeReference)[1];
         return result !== undefined && holdsProgram(result);
       });
+
+    /** Whether a generator is meant to return a program: its type or its place says so, or its result is run or kept. */
+    function isStaged(generator: FunctionNode): boolean {
+      const { parent } = generator;
+      if ((generator as { returnType?: unknown }).returnType !== undefined)
+        return givesProgram(typeOf(generator).getCallSignatures()[0]?.getReturnType());
+      if (parent.type !== 'CallExpression') return false;
+      if (parent.parent.type === 'YieldExpression') return parent.parent.parent.type === 'YieldExpression';
+      return callsMethod(parent, 'keep') || givesProgram(expectedOf(parent));
     }
 
     return {
@@ -52,9 +59,7 @@ export const forgottenYield: Rule.RuleModule = {
       ReturnStatement(node) {
         const [{ argument }, owner] = [node, functionAround(node)];
         if (argument === undefined || argument === null || argument.type === 'YieldExpression') return;
-        if (owner?.generator !== true || callsMethod(owner.parent, 'keep')) return;
-        if (!promisesProgram(owner) && !promisesProgram(functionAround(owner)))
-          reportDropped(argument as Rule.Node, 'returned');
+        if (owner?.generator === true && !isStaged(owner)) reportDropped(argument as Rule.Node, 'returned');
       },
       AwaitExpression(node) {
         if (isProgram(typeOf(node.argument))) context.report({ node, messageId: 'awaited' });

@@ -1,6 +1,6 @@
 /** What the rules ask of TypeScript's checker. */
 import type { Rule } from 'eslint';
-import type { Node, Program, Symbol as TypeSymbol, Type, TypeChecker, TypeReference } from 'typescript';
+import type { Expression, Node, Program, Symbol as TypeSymbol, Type, TypeChecker, TypeReference } from 'typescript';
 
 /** What typescript-eslint's parser adds when it has type information. */
 interface Services {
@@ -11,6 +11,8 @@ interface Services {
 export interface Types {
   readonly checker: TypeChecker;
   readonly typeOf: (node: unknown) => Type;
+  /** The type that an expression's place asks for. */
+  readonly expectedOf: (node: unknown) => Type | undefined;
   /** Whether it is a program, or a generator or an array of them: dropping one of those drops the programs inside it. */
   readonly holdsProgram: (type: Type) => boolean;
 }
@@ -49,7 +51,12 @@ export function typesOf(context: Rule.RuleContext): Types {
     const [element] = checker.getTypeArguments(type as TypeReference);
     return element !== undefined && holdsProgram(element, true);
   }
-  return { checker, typeOf: (node) => checker.getTypeAtLocation(nodes.get(node)), holdsProgram };
+  return {
+    checker,
+    typeOf: (node) => checker.getTypeAtLocation(nodes.get(node)),
+    expectedOf: (node) => checker.getContextualType(nodes.get(node) as Expression),
+    holdsProgram,
+  };
 }
 
 export type FunctionNode = Extract<Rule.Node, { params: unknown }>;

@@ -4,13 +4,13 @@
  */
 import { type Block, Free, type Node, type Steps } from './free.js';
 import { type Ledger, makeCurrent, positionOf, settle } from './ledger.js';
-import { placed } from './trace.js';
+import { type Callee, placed } from './trace.js';
 
 /** Where a program stands: at an operation that needs an answer, or at its end. */
 export type Position<F> = Extract<Node<F>, { tag: 'pure' | 'operation' }>;
 
 type Frame<F> =
-  ((value: never) => Block<F, unknown>) | { readonly steps: Steps<F, unknown>; readonly isUsers: boolean };
+  ((value: never) => Block<F, unknown>) | { readonly steps: Steps<F, unknown>; readonly source: Callee | undefined };
 
 /** A generator object runs once. Started again, it would do nothing. */
 const started = new WeakSet<object>();
@@ -57,13 +57,13 @@ export class Cursor<F> {
     try {
       return this.proceed(input, inputIsError);
     } finally {
-      this.trace(false);
+      this.enter(undefined);
       makeCurrent(outer);
     }
   }
 
-  private trace(isUsers: boolean): void {
-    if (this.ledger !== undefined) this.ledger.isTracing = isUsers;
+  private enter(source: Callee | undefined): void {
+    if (this.ledger !== undefined) this.ledger.running = source;
   }
 
   private proceed(input: unknown, inputIsError: boolean): Position<F> {
@@ -75,11 +75,11 @@ export class Cursor<F> {
         let next: unknown;
         if (typeof frame === 'function') {
           if (failed) continue;
-          this.trace(false);
+          this.enter(undefined);
           next = frame(value as never);
         } else {
           if (failed) ledger?.forgive();
-          this.trace(frame.isUsers);
+          this.enter(frame.source);
           const step = failed ? frame.steps.throw(value) : frame.steps.next(value);
           failed = false;
           next = value = step.value;
@@ -107,14 +107,14 @@ export class Cursor<F> {
   private descend(block: unknown): Position<F> | undefined {
     const { ledger } = this;
     let current = block;
-    let isUsers = false;
+    let source: Callee | undefined;
     while (current instanceof Free) {
       const { node, origin } = current as Free<F, unknown>;
       settle(current);
       if (origin !== undefined && ledger !== undefined) ledger.latest = origin;
       if (node.tag === 'pure' || node.tag === 'operation') return node;
       if (node.tag === 'bind') this.stack.push(node.next);
-      else this.trace((isUsers = node.isUsers));
+      else this.enter((source = node.source));
       current = node.tag === 'bind' ? node.first : node.make();
     }
     // A callback that returns nothing has most likely just dropped the program that it should return.
@@ -122,7 +122,7 @@ export class Cursor<F> {
       throw new TypeError(placed(positionOf(ledger?.owed.at(-1)?.origin ?? ledger?.latest), notAProgram(current)));
     if (started.has(current as object)) throw new TypeError(placed(positionOf(ledger?.latest), usedTwice));
     started.add(current as object);
-    this.stack.push({ steps: current as Steps<F, unknown>, isUsers });
+    this.stack.push({ steps: current as Steps<F, unknown>, source });
     return undefined;
   }
 }

@@ -15,7 +15,7 @@ export type Node<F> =
   | { readonly tag: 'pure'; readonly value: unknown }
   | { readonly tag: 'operation'; readonly operation: F }
   | { readonly tag: 'bind'; readonly first: Free<F, unknown>; readonly next: (value: never) => Block<F, unknown> }
-  | { readonly tag: 'defer'; readonly make: () => Block<F, unknown>; readonly isUsers: boolean };
+  | { readonly tag: 'defer'; readonly make: () => Block<F, unknown>; readonly source: Callee | undefined };
 
 /** Yields one program and returns its answer. It does what a generator would, at a fraction of the cost. */
 class Once<F, A> implements Iterator<Free<F, unknown>, A, unknown> {
@@ -48,11 +48,14 @@ export class Free<F, A> {
   declare standing: number;
   /** @internal */
   declare origin: Origin | undefined;
+  /** @internal */
+  declare maker: Callee | undefined;
 
   constructor(node: Node<F>) {
     this.node = node;
     this.standing = Standing.settled;
     this.origin = undefined;
+    this.maker = undefined;
   }
 
   [Symbol.iterator](): Iterator<Free<F, unknown>, A, unknown> {
@@ -88,16 +91,20 @@ function owed<F, A>(program: Free<F, A>, kind: unknown, callee: Callee): Free<F,
   return program;
 }
 
-/** Says that the caller answers for running a program, which it gives back. */
-export function taken<P>(program: P): P {
+/** Says that the caller answers for running a program. */
+export function take(program: unknown): void {
   if (program instanceof Free) settle(program);
+}
+
+/** Takes a program, and gives it back. */
+export function taken<P>(program: P): P {
+  take(program);
   return program;
 }
 
-/** Says that a program need never run, and gives it back. */
-export function discarded<P>(program: P): P {
-  if (program instanceof Free) program.standing = Standing.discarded;
-  return program;
+/** Says that a value need never run, if it is a program. */
+export function excuse(value: unknown): void {
+  if (value instanceof Free) value.standing = Standing.discarded;
 }
 
 /** Marks a program as a whole that an application may pass around before it runs it, rather than a bare command. */
@@ -128,7 +135,7 @@ export const mapResult = <F, A, B>(program: Free<F, A>, f: (value: A) => B): Fre
 
 /** The program that calls `make` afresh each time it is interpreted. */
 export const defer = <F, A>(make: () => Block<F, A>): Free<F, A> =>
-  owed(new Free({ tag: 'defer', make, isUsers: false }), 'defer', defer);
+  owed(new Free({ tag: 'defer', make, source: undefined }), 'defer', defer);
 
 /**
  * Like `defer`, where `make` is or calls `source`, a function of the user's, so that what it builds is traced to its
@@ -136,7 +143,7 @@ export const defer = <F, A>(make: () => Block<F, A>): Free<F, A> =>
  */
 export function callback<F, A>(make: () => Block<F, A>, source: Callee = make): Free<F, A> {
   current?.read?.(source);
-  return new Free({ tag: 'defer', make, isUsers: true });
+  return new Free({ tag: 'defer', make, source });
 }
 
 /** The program that a user's function makes. */

@@ -3,6 +3,7 @@
  * and each run has a ledger. It is current only while that one's own code is on the stack, so builds may nest and runs
  * interleave, and a program built outside both is in none.
  */
+import { picksPrograms } from './text.js';
 import { type Callee, callerIn, capture, type Position, type Trace } from './trace.js';
 
 /** What has become of a program. */
@@ -26,6 +27,8 @@ export type Origin = { readonly at: Position } | { readonly trace: Trace; readon
 export interface Entry {
   standing: number;
   origin: Origin | undefined;
+  /** The user's function that was running when it was built. */
+  maker: Callee | undefined;
 }
 
 /** Enough to get from a command's constructor to the user's call. */
@@ -52,8 +55,8 @@ function takeToken(kind: unknown): boolean {
 const mostTraces = 32;
 
 export class Ledger {
-  /** Whether the code that runs now is the user's. Only then is a trace worth taking. */
-  isTracing = false;
+  /** The user's function that runs now, if one does. Only then is a trace worth taking. */
+  running: Callee | undefined;
   /** The origin of the latest program to start that has one. */
   latest: Origin | undefined;
   /** A stack of `count` entries. Popping the array itself would free and allocate its storage for every command. */
@@ -72,8 +75,9 @@ export class Ledger {
 
   enter(entry: Entry, kind: unknown, callee: Callee): void {
     // The host's own plumbing is left out, which keeps a dispatch cheap.
-    if (!this.isTracing && !this.isKernel) return;
-    if (this.isTracing && entry.origin === undefined && this.mayTrace(kind))
+    if (this.running === undefined && !this.isKernel) return;
+    entry.maker = this.running;
+    if (this.running !== undefined && entry.origin === undefined && this.mayTrace(kind))
       entry.origin = { trace: capture(callee, tracedFrames) };
     this.push(entry);
   }
@@ -110,7 +114,10 @@ export class Ledger {
 
   /** The first program that has not run, with what to do about it. `noun` is what the user would call it. */
   dropped(noun: string): { readonly at: Position | undefined; readonly message: string } | undefined {
-    const [entry] = this.owed;
+    const picking = new Map<Callee, boolean>();
+    const isAlternative = ({ maker }: Entry): boolean =>
+      maker !== undefined && picking.set(maker, picking.get(maker) ?? picksPrograms(String(maker))).get(maker) === true;
+    const entry = this.owed.find((each) => this.returned?.has(each) === true || !isAlternative(each));
     if (entry === undefined) return undefined;
     const { origin } = entry;
     const subject = origin && 'isLater' in origin ? `A ${noun} before this line` : `${origin ? 'This' : 'A'} ${noun}`;

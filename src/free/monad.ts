@@ -1,7 +1,7 @@
 /** The functions and fp-ts instances that both of our monads have, under fp-ts's names. */
 import type { applicative, functor, monad } from 'fp-ts';
 import type { URIS } from 'fp-ts/HKT.js';
-import { andThen, type Block, callback, discarded, each, type Free, gen, mapResult, pure, taken } from './free.js';
+import { andThen, type Block, callback, each, excuse, type Free, gen, mapResult, pure, take } from './free.js';
 
 type With<A, N extends string, B> = { readonly [K in keyof A | N]: K extends keyof A ? A[K] : B };
 
@@ -31,13 +31,16 @@ export interface FreeMonad<F, U extends URIS> {
 
 /** `finish` sees each program that the namespace builds. */
 export function freeMonad<F, U extends URIS>(URI: U, finish: <A>(program: Free<F, A>) => Free<F, A>): FreeMonad<F, U> {
-  const of = <A>(value: A): Free<F, A> => pure(discarded(value));
+  const of = <A>(value: A): Free<F, A> => {
+    excuse(value);
+    return pure(value);
+  };
   const map = <A, B>(program: Free<F, A>, f: (value: A) => B): Free<F, B> =>
     finish(andThen(program, (value) => callback(() => pure(f(value)), f)));
   const chain = <A, B>(program: Free<F, A>, f: (value: A) => Block<F, B>): Free<F, B> =>
     finish(andThen(program, (value) => callback(() => f(value), f)));
   const ap = <A, B>(f: Free<F, (value: A) => B>, value: Free<F, A>): Free<F, B> => {
-    taken(value);
+    take(value);
     return finish(andThen(f, (apply) => mapResult(value, apply)));
   };
   // The caller registers `URI` as `Free<F, A>`, which the compiler cannot see from here.

@@ -1,6 +1,6 @@
 /** A device that stays open across many programs, with its compiled kernels and whatever it was asked to keep. */
 import type { taskEither as TE } from 'fp-ts';
-import { callback, Free, taken } from '../free/free.js';
+import { callback, Free, take } from '../free/free.js';
 import { onAbort } from './abort.js';
 import { audited } from './audit.js';
 import type { Executor } from './command.js';
@@ -70,7 +70,7 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
       throw signal?.aborted === true
         ? gpuError('aborted', 'The context was aborted.', signal.reason)
         : gpuError('released', 'The context is closed. Open another.');
-    const { program, ledger } = audited(job instanceof Free ? job : callback(() => job(device)), how === keeping);
+    const { program, ledger } = audited(job instanceof Free ? job : callback(() => job(device), job), how === keeping);
     const outcome = settle(how(program, { executor, abort: abortBy(signal, options.signal), ledger }));
     running.add(outcome);
     return unwrap(await outcome.finally(() => running.delete(outcome)));
@@ -93,7 +93,7 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
     ...(disposal as unknown as AsyncDisposable & Disposable),
     device,
     run(job, options) {
-      taken(job);
+      take(job);
       return (() => settle(start(inRegion, job, options))) as never;
     },
     runPromise: (job, options) => start(inRegion, job, options) as never,

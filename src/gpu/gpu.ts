@@ -52,13 +52,13 @@ export const withDevice = <A>(body: (device: Device) => GpuBlock<A>, { ordinal =
     defer(function* () {
       const device = yield* send({ tag: 'Open', ordinal });
       yield* onExit(send({ tag: 'Close', device }));
-      return yield* callback(() => body(new Device(device)));
+      return yield* callback(() => body(new Device(device)), body);
     }),
   );
 
 /** A region on `device` or, without one, on a device of its own. */
 export const inDevice = <A>(device: Device | undefined, body: (device: Device) => GpuBlock<A>): Gpu<A> =>
-  device === undefined ? withDevice(body) : region(callback(() => body(device)));
+  device === undefined ? withDevice(body) : region(callback(() => body(device), body));
 
 const fail = (reason: unknown): Gpu<never> => raise(asGpuError('failed', reason));
 const fromEither = <A>(either: E.Either<unknown, A>): Gpu<A> =>
@@ -96,7 +96,7 @@ export const Gpu: GpuNamespace = {
   ...freeMonad<GpuOperation, 'isokernel/Gpu'>('isokernel/Gpu', composed),
   withDevice: (body, options) => withDevice(body, options) as never,
   withBuffer: (device, type, value, body) =>
-    region(andThen(device.buffer(type, value), (buffer) => callback(() => body(buffer)))) as never,
+    region(andThen(device.buffer(type, value), (buffer) => callback(() => body(buffer), body))) as never,
   region: (body) => region(fromBody(body)) as never,
   fail,
   attempt: (program) => attempt(fromBody(program)),

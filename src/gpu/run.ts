@@ -4,7 +4,7 @@
  */
 import type { either as E, taskEither as TE } from 'fp-ts';
 import { Cursor } from '../free/cursor.js';
-import { defer, mapResult, taken } from '../free/free.js';
+import { defer, mapResult, take, taken } from '../free/free.js';
 import type { Ledger } from '../free/ledger.js';
 import { abortOf, untilAborted } from './abort.js';
 import { audited } from './audit.js';
@@ -219,7 +219,7 @@ async function stepThrough<A>(program: Gpu<A>, environment: Environment): Promis
 export const run =
   (executor: Executor, options: RunOptions = {}) =>
   <A>(given: Gpu<A>): TE.TaskEither<GpuError, A> => {
-    taken(given);
+    take(given);
     return () => {
       const { program, ledger } = audited(given);
       return settle(inRegion(program, { executor, abort: abortBy(options.signal), ledger }));

@@ -1,5 +1,5 @@
 /** Leaving a value unused on purpose. */
-import { discarded, Free } from '../free/free.js';
+import { excuse, Free } from '../free/free.js';
 import { isExp } from './exp.js';
 
 /**
@@ -9,7 +9,7 @@ import { isExp } from './exp.js';
 export function discard(...values: readonly unknown[]): void {
   const seen = new Set(values);
   for (const value of seen) {
-    if (value instanceof Free) discarded(value);
+    if (value instanceof Free) excuse(value);
     // Reading an expression's term is what counts as a use.
     else if (isExp(value)) void value.term;
     else if (value instanceof Map || value instanceof Set) for (const part of value.values()) seen.add(part);

@@ -77,7 +77,7 @@ export function kernel<const B extends Bindings>(
       handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
     ]);
     watch.latest = { at };
-    const statements = builder.block(callback(() => body(Object.fromEntries(handles) as Handles<B>)));
+    const statements = builder.block(callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
     return { globals: builder.globals, functions: builder.functions, body: statements };
   });
   return {

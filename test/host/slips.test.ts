@@ -115,12 +115,22 @@ test('programs may be kept, discarded, skipped by a failure, or run by another r
   expect(first).toBe(1);
 });
 
+test('a command that is yielded by name may run any number of times, or none', async () => {
+  for (const passes of [0, 2])
+    await context.runPromise(function* () {
+      const again = step();
+      for (let pass = 0; pass < passes; pass++) yield* again;
+    });
+  expect((await context.runPromise(x.read()))[0]).toBe(3);
+});
+
 test('of runs that interleave, only the one with the slip fails', async () => {
   const job = (forgets: boolean) =>
     function* () {
+      if (forgets) x.clear();
       const later = x.read();
       yield* Gpu.fromPromise(async () => undefined);
-      if (!forgets) yield* later;
+      yield* later;
     };
   const outcomes = await Promise.allSettled([false, true, false].map((forgets) => context.runPromise(job(forgets))));
   expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);

@@ -47,7 +47,7 @@ export const forgetful = Gpu.withDevice(function* (device) {
   return buffer.read(); // returned
 });
 
-export const staged = (): Shader<Shader<void>> =>
+export const staged: () => Shader<Shader<void>> = () =>
   Shader.gen(function* () {
     return barrier();
   });

@@ -38,6 +38,16 @@ const slips: [string, RegExp, (bindings) => unknown][] = [
   ['no yield* on a generator program', dropped, function* ({ x }) {
     Shader.gen(function* () { yield* x.at(i).store(0); }); // here
   }],
+  ['no yield* beside a table', dropped, function* ({ x }) {
+    const ways = { one: x.at(i).store(1) };
+    if (version.lt(1, 2)) x.at(i).store(0); // here
+    yield* ways['one'];
+  }],
+  ['a variable that holds a forgotten statement', dropped, function* ({ x }) {
+    // eslint-disable-next-line @typescript-eslint/no-unused-vars
+    const stored = x.at(i).store(0); // here
+    yield* fence;
+  }],
   ['forEach', dropped, function* ({ x }) {
     [0, 1].forEach((k) => x.at(k).store(0)); // here
   }],
@@ -173,6 +183,12 @@ const right: [string, (bindings) => unknown][] = [
     discard(ways, [i.lt(3)], choose(i.lt(1), x.at(0).load(), x.at(1).load()));
     yield* ways.more;
   }],
+  ['a table of statements to pick from', function* ({ x }) {
+    const ways = { more: x.at(i).update((old) => old.add(1)), none: when(i.lt(2), x.at(i).store(0)) };
+    const never = x.at(i).store(9);
+    for (const way of ['more', 'more']) yield* ways[way];
+    if (version.lt(2, 1)) yield* never;
+  }],
   ['another kernel built on the way', function* ({ x }) {
     const step = x.at(i).update((old) => old.add(2));
     expect(checkKernel(build((y) => y.at(i).store(1)))).toEqual([]);
@@ -190,6 +206,18 @@ const right: [string, (bindings) => unknown][] = [
     yield* forRange(1, function* () {
       let total = make(f32, 0);
       yield* unroll(2, function* () { total = total.add(one); });
+      yield* x.at(i).update((old) => old.add(total));
+    });
+  }],
+  ['a let that each pass starts afresh, and a parameter that is assigned', function* ({ x }) {
+    let term;
+    yield* forRange(1, function* () {
+      term = make(f32, 0);
+      term = term.add(1);
+      const total = yield* fold(2, make(f32, 0), function* (sum) {
+        sum = sum.add(term);
+        return sum;
+      });
       yield* x.at(i).update((old) => old.add(total));
     });
   }],

@@ -5,7 +5,7 @@
 import { sameType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { Exit, exitsOf, exitsOfBody } from '../exits.js';
-import type { Finding } from '../finding.js';
+import { type Finding, showFinding } from '../finding.js';
 import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
 import { blocksOf, rootType } from '../walk.js';
@@ -181,14 +181,15 @@ export function checkStructure(kernel: Kernel): Checked {
 
   for (const definition of functions) structure.function(definition);
   structure.entry(kernel);
-  if (findings.length === 0) for (const slip of kernel.slips ?? []) findings.push({ ...slip, kind: 'invalid' });
+  const slips = (kernel.slips ?? []).map((slip): Finding => ({ ...slip, kind: 'invalid' }));
+  const cause = slips[0] === undefined ? ': is a yield* missing before its store?' : `. ${showFinding(slips[0])}`;
   if (findings.length === 0)
     for (const global of globals)
       if ('access' in global && global.access === 'write' && !scope.written.has(global.id))
         attempt(findings, global.at ?? kernel.at, () =>
-          refuse(`No statement writes the output '${global.name}': is a yield* missing before its store?`, {
+          refuse(`No statement writes the output '${global.name}'${cause}`, {
             buffer: global.name,
           }),
         );
-  return { findings, used: scope.used };
+  return { findings: findings.length > 0 ? findings : slips, used: scope.used };
 }
