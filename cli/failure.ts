@@ -40,10 +40,9 @@ export function placeOf(error: unknown): string | undefined {
 
 /** The evaluator's remedy for a grid that is too large names options of the library. */
 export const withFlags = (message: string): string =>
-  message.replace(
-    /run it on a GPU, [^.]*`dispatchLimit`/g,
-    'name a GPU with --on, or give run a higher --dispatch-limit',
-  );
+  message
+    .replaceAll('its `dispatchLimit`', 'its limit')
+    .replace(/run it on a GPU, or [^.]*`sample`/g, 'name a GPU with --on, or give run a higher --dispatch-limit');
 
 export function describe(failure: unknown): string {
   const error = causeOf(failure);
