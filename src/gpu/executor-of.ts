@@ -1,6 +1,6 @@
 /** Makes an executor from a driver. Validation is all here, so every back end refuses the same things in the same words. */
 import type { either as E } from 'fp-ts';
-import { check } from '../ir/check/index.js';
+import { checkLazily } from '../ir/check/stages.js';
 import { bindingsOf } from '../ir/kernel.js';
 import { texelSize, textureFormats } from '../ir/texture.js';
 import type {
@@ -34,7 +34,8 @@ async function compile(device: OpenDevice, source: Source): Promise<PipelineHand
     return register(device, { kind: 'pipeline', source, bindings: source.bindings }, await driver.loadWgsl(source));
   const reading = isWgsl(source) ? source.reading : ({ _tag: 'Right', right: source } as const);
   if (reading._tag === 'Left') throw kernelError('refused', source.name, reading.left);
-  const faults = check(reading.right, driver.info.abilities).filter(({ warning }) => warning !== true);
+  const checking = checkLazily(reading.right, driver.info.abilities);
+  const faults = (checking instanceof Promise ? await checking : checking).filter(({ warning }) => warning !== true);
   if (faults.length > 0) throw kernelError('refused', source.name, faults);
   return register(
     device,

@@ -4,9 +4,6 @@
  */
 import type { Id, Statement } from '../statement.js';
 
-/** How widely something is the same: higher is less uniform. */
-export const Spread = { workgroup: 0, subgroup: 1, invocation: 2 } as const;
-
 export interface FlowNode {
   readonly on: FlowNode[];
   /** The branch that this point of control lies under, or the statement that makes a value vary. */

@@ -3,13 +3,13 @@
  * that are the same across the workgroup, and fragment statements ones that are the same across the subgroup.
  * Each function is analysed once, into a summary that its callers use.
  */
-import { isFragment } from '../../types/inspect.js';
 import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import type { Finding } from '../finding.js';
 import { isReadOnly, type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
 import type { Call, For, Id, Loop, Statement } from '../statement.js';
-import { blocksOf, operandsOf, placesOf, walk, walkKernel } from '../walk.js';
-import { nodeOn, search, Spread, Variables, type FlowNode, type Join } from './flow.js';
+import { blocksOf, operandsOf, placesOf, walk } from '../walk.js';
+import { demandOf, Spread } from './demands.js';
+import { nodeOn, search, Variables, type FlowNode, type Join } from './flow.js';
 import { attempt, nameOf, refuse } from './refusal.js';
 
 /** A statement that needs `node` to spread no more than this. */
@@ -29,17 +29,6 @@ interface Summary {
 
 const uniformBuiltins = new Set(['workgroupId', 'workgroupCount', 'subgroupSize', 'subgroupCount']);
 const sameAcrossSubgroup = /^(all|any|ballot|add|mul|min|max|and|or|xor|broadcast|broadcastFirst)$/;
-
-function demandOf(statement: Statement): number | undefined {
-  const { kind } = statement;
-  if (kind === 'barrier' || kind === 'uniformLoad' || kind === 'tileProduct' || kind === 'tileWait')
-    return Spread.workgroup;
-  const isCollective =
-    kind === 'apply'
-      ? statement.op === 'construct' && statement.args.length > 0 && isFragment(statement.type)
-      : kind === 'fragmentLoad' || kind === 'fragmentStore' || kind === 'fragmentMultiply';
-  return isCollective ? Spread.subgroup : undefined;
-}
 
 /** The operands that must be the same wherever a statement is reached. Sums are each invocation's own. */
 const alikeIn = (statement: Statement): Id[] =>
@@ -219,9 +208,6 @@ function refuseDivergence(demand: Demand, source: Statement, branch: Statement |
 
 export function checkUniformity(kernel: Kernel): Finding[] {
   const findings: Finding[] = [];
-  let hasDemands = false as boolean;
-  walkKernel(kernel, (statement) => (hasDemands ||= demandOf(statement) !== undefined));
-  if (!hasDemands) return findings;
   const globals = new Map<Id | undefined, Global>(kernel.globals.map((global) => [global.id, global]));
   const summaries = new Map<Id, Summary>();
 
