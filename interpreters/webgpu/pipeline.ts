@@ -63,7 +63,7 @@ async function printUnlessSafe(device: GPUDevice, source: Source, target: Target
   const kernel = kernelOf(source);
   if (kernel !== undefined && mentions(kernel, nestsAlignment)) return print(device, kernel, target);
   if (kernel === undefined || !mentions(kernel, isFragment)) return { text: source };
-  const { needsWorkgroupBlock } = await import('../../src/passes/lower/workgroup-block.js');
+  const { needsWorkgroupBlock } = await import('../wgsl/legalise.js');
   return needsWorkgroupBlock(kernel) ? print(device, kernel, target) : { text: source };
 }
 

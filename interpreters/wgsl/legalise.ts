@@ -22,6 +22,9 @@ import { optimise } from '../../src/passes/optimise.js';
 import { withLeastAccess, type Target } from './legal.js';
 import { suitsMatrices } from './matrices.js';
 
+// The driver loads this module on demand, and a second such module would split the page's script further.
+export { needsWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
+
 export interface Legalised {
   readonly kernel: Kernel;
   /** If there is one, it is the last binding. */
