@@ -107,7 +107,7 @@ export class Comparison {
     const { targets } = this;
     const { values, lows, highs, bases } = targets;
     const [misses, doubts]: [number[], number[]] = [[], []];
-    for (let target = 0; target < values.length; target++) {
+    for (let target = 0; target < targets.count; target++) {
       const got = this.read(this.after, target);
       if (changedOnly && this.isUnchanged(target)) continue;
       if (bases[target] === 'untouched') {

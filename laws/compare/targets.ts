@@ -14,14 +14,22 @@ export const treeDepth = 32;
  */
 export type Basis = 'derived' | 'plain' | 'stated' | 'untouched';
 
+function grown<A extends Float64Array | Uint32Array>(old: A, larger: A): A {
+  larger.set(old);
+  return larger;
+}
+
+/** Its numbers are in typed arrays, whose spare room costs nothing until it is used: a buffer may have millions of scalars. */
 export class Targets {
-  readonly offsets: number[] = [];
+  /** How many entries of each column are in use. */
+  count = 0;
+  offsets = new Uint32Array(8);
   readonly scalars: Scalar[] = [];
   readonly bases: Basis[] = [];
   /** NaN outside the domain. */
-  readonly values: number[] = [];
-  readonly lows: number[] = [];
-  readonly highs: number[] = [];
+  values = new Float64Array(8);
+  lows = new Float64Array(8);
+  highs = new Float64Array(8);
   /** The values of u64, which a double cannot hold. */
   readonly longs = new Map<number, bigint>();
   /** Whether no scalar is allowed any error. */
@@ -29,21 +37,31 @@ export class Targets {
   private median: number | undefined;
   private greatest: number | undefined;
 
+  private reserve(capacity: number): void {
+    if (capacity <= this.offsets.length) return;
+    this.offsets = grown(this.offsets, new Uint32Array(capacity));
+    this.values = grown(this.values, new Float64Array(capacity));
+    this.lows = grown(this.lows, new Float64Array(capacity));
+    this.highs = grown(this.highs, new Float64Array(capacity));
+  }
+
   add(offset: number, scalar: Scalar, basis: Basis, { value, low, high }: Interval, long?: bigint): void {
-    if (long !== undefined) this.longs.set(this.offsets.length, long);
-    this.offsets.push(offset);
-    this.scalars.push(scalar);
-    this.bases.push(basis);
-    this.values.push(value);
-    this.lows.push(low);
-    this.highs.push(high);
+    const target = this.count++;
+    if (target === this.offsets.length) this.reserve(target * (target < 2 ** 16 ? 4 : 2));
+    if (long !== undefined) this.longs.set(target, long);
+    this.offsets[target] = offset;
+    this.scalars[target] = scalar;
+    this.bases[target] = basis;
+    this.values[target] = value;
+    this.lows[target] = low;
+    this.highs[target] = high;
     if (low < high) this.isExact = false;
   }
 
   /** The sizes of the floats that have a value; of those with an error, if `areInexact`. */
   private sizes(step: number, areInexact: boolean): number[] {
     const sizes: number[] = [];
-    for (let target = 0; target < this.values.length; target += step) {
+    for (let target = 0; target < this.count; target += step) {
       const size = Math.abs(this.values[target] as number);
       const counts = areInexact ? this.lows[target] !== this.highs[target] : this.bases[target] !== 'untouched';
       if (counts && size < Infinity && isFloat(this.scalars[target] as Scalar)) sizes.push(size);
@@ -59,7 +77,7 @@ export class Targets {
   /** What an error is measured against: the target's own size, or the median output's where it cancels to less. */
   scaleOf(target: number): number {
     if (this.median === undefined) {
-      const sizes = Float64Array.from(this.sizes((this.values.length >> 9) | 1, true)).sort();
+      const sizes = Float64Array.from(this.sizes((this.count >> 9) | 1, true)).sort();
       this.median = sizes[sizes.length >> 1] ?? 0;
     }
     return Math.max(Math.abs(this.values[target] as number), this.median);
