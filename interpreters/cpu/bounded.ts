@@ -58,6 +58,7 @@ export interface BoundedResult {
   /** How many results rounding could move by any amount, and the operation that widened most bounds. */
   readonly jumps: number;
   readonly widest: Site | undefined;
+  readonly hasProductOverflow: boolean;
   /** Operations, summed over invocations. */
   readonly steps: number;
 }
@@ -133,7 +134,15 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
         return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt }];
       }),
     );
-    const { findings, jumps, widest } = run;
-    return { outputs, findings, jumps, widest, steps, ...(reason === undefined ? {} : { undecided: reason }) };
+    const { findings, jumps, widest, hasProductOverflow } = run;
+    return {
+      outputs,
+      findings,
+      jumps,
+      widest,
+      hasProductOverflow,
+      steps,
+      ...(reason === undefined ? {} : { undecided: reason }),
+    };
   }
 }

@@ -52,6 +52,7 @@ export interface Evaluation {
   /** With bounds: how many results rounding could move by any amount, and the operation that widened most bounds. */
   readonly jumps: number;
   readonly widest: Site | undefined;
+  readonly hasProductOverflow: boolean;
   /** The families of atomics whose results were taken as decided. */
   readonly trusted: ReadonlySet<string>;
 }
@@ -164,6 +165,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     finished,
     undecided,
     jumps: widenings.jumps,
+    hasProductOverflow: [...widenings.overflows].some((site) => program.sites[site]?.subject === 'mul'),
     widest: program.sites[widenings.worst ?? -1],
     trusted: dispatch.trusted,
     traffic: dispatch.traffic?.byLine(program.sites) ?? [],

@@ -28,6 +28,9 @@ export interface Policy {
   readonly pick?: (result: Interval) => number;
 }
 
+/** A specification that gives its arithmetic more inexact numbers than this has computed them. */
+export const mostConstants = 16;
+
 /** What happened during a run of a specification. */
 export interface Tally {
   /** The greatest share of its precision's range that a sum or a product of exact operands needed. Past 1 it rounded. */
@@ -37,6 +40,8 @@ export interface Tally {
   escaped: boolean;
   /** Whether the specification asked for more accuracy than the default. */
   isStrict: boolean;
+  /** The first plain numbers that the precision could not hold. */
+  readonly unheld: Set<number>;
 }
 
 function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: Arithmetic['at']): Primitives {
@@ -44,7 +49,11 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
   const capacity = 2 ** precision.bits;
 
   function operand(x: Real | undefined): Interval {
-    if (x !== undefined) return intervalOf(precision, x);
+    if (x !== undefined) {
+      const own = intervalOf(precision, x);
+      if (typeof x === 'number' && own.low < own.high && tally.unheld.size <= mostConstants) tally.unheld.add(x);
+      return own;
+    }
     if (tally.escaped) return outside;
     throw new TypeError("The specification gave its arithmetic undefined. Did it read past an array's end?");
   }
@@ -84,7 +93,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
 
   /** The result of an operation on exact operands that a double holds exactly. */
   function settle(value: number): Real {
-    if (Math.abs(value) <= precision.greatest && isExact(precision, value)) return value;
+    if (isExact(precision, value)) return value;
     if (Number.isFinite(value))
       tally.fullness = Math.max(tally.fullness, Math.abs(value) / quantumOf(value) / capacity);
     return finish(rounded(precision, value, value, value, 1));
@@ -92,12 +101,17 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
 
   function mul(a: Real, b: Real): Real {
     if (typeof a === 'number' && typeof b === 'number' && isExact(precision, a) && isExact(precision, b))
-      if (Number.isFinite(a * b)) return settle(a * b);
+      if (Math.abs(a * b) <= precision.greatest) return settle(a * b);
     // A square is never negative.
     const x = a === b ? magnitudeOf(operand(a)) : operand(a);
     const y = a === b ? x : operand(b);
     const value = x.value * y.value;
-    if (Math.abs(value) === Infinity) return value;
+    if (!(Math.abs(value) <= precision.greatest)) {
+      const larger = Math.max(Math.abs(x.value), Math.abs(y.value));
+      if (larger === Infinity) return value;
+      // A kernel can scale an exponential or a square of f32 to keep it in range, and must if the result fits.
+      if ((a !== b || name === 'f16') && !(larger > precision.greatest)) return outside;
+    }
     if (x.low === x.high && y.low === y.high) return settle(value);
     const p = x.low * y.low;
     const q = x.low * y.high;
@@ -194,7 +208,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
       return finish(rounded(precision, value, low - below, high + above, 1));
     },
     held: (x) =>
-      typeof x === 'number' && Number.isFinite(x) && isExact(precisions.f32, x)
+      typeof x === 'number' && Math.abs(x) <= precision.greatest && isExact(precisions.f32, x)
         ? settle(x)
         : Math.abs(valueOf(x)) === Infinity
           ? x
@@ -208,7 +222,7 @@ export function boundedArithmetic(
   precision: Float,
   policy: Policy = {},
 ): { readonly math: Arithmetic; readonly tally: Tally } {
-  const tally: Tally = { fullness: 0, forks: 0, escaped: false, isStrict: false };
+  const tally: Tally = { fullness: 0, forks: 0, escaped: false, isStrict: false, unheld: new Set() };
   // A specification may ask for another precision at every term.
   const made: Partial<Record<Float, Arithmetic>> = {};
   const at = (name: Float): Arithmetic => (made[name] ??= withBuiltins(primitivesAt(name, tally, policy, at), name));

@@ -1,7 +1,7 @@
 /**
  * The numbers of a specification: a double, and an interval that holds whatever a correct kernel gets in its place.
  * An exact number stays plain, so that long exact computations allocate nothing. A value of NaN is outside the domain:
- * somewhere on the way to it, a result was not finite or did not fit.
+ * somewhere on the way to it, a result was not finite, or a sum or a product overflowed.
  */
 import type { Estimate, Real } from '../../src/family/specification.js';
 import { isExact, type Precision } from './precision.js';
@@ -28,12 +28,13 @@ function lowered({ epsilon, leastNormal }: Precision, end: number, ulps: number)
   return end < 0 ? end - epsilon * (end > -leastNormal ? leastNormal : -end * ulps) : -Infinity;
 }
 
-/** A result that lay between `low` and `high` before it was rounded `ulps` times. */
+/** A result that lay between `low` and `high` before it was rounded `ulps` times. It may be too large for the precision. */
 export function rounded(precision: Precision, value: number, low: number, high: number, ulps: number): Interval {
   const { greatest } = precision;
-  if (!(Math.abs(value) <= greatest)) return outside;
+  if (!Number.isFinite(value)) return outside;
   const least = lowered(precision, low, ulps);
   const most = -lowered(precision, -high, ulps);
+  if (Math.abs(value) > greatest) return new Interval(value, least, most);
   return new Interval(value, least < -greatest ? -Infinity : least, most > greatest ? Infinity : most);
 }
 
@@ -46,6 +47,7 @@ export function intervalOf(precision: Precision, x: Real): Interval {
 /** A value once it is stored at a precision. */
 export function heldAt(precision: Precision, x: Real): Interval {
   const own = intervalOf(precision, x);
+  if (Math.abs(own.value) > precision.greatest) return outside;
   if (typeof x === 'number' || (own.low === own.high && isExact(precision, own.value))) return own;
   return rounded(precision, own.value, own.low, own.high, 1);
 }

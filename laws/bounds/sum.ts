@@ -17,6 +17,8 @@ export class Sum extends Interval {
   private below = 0;
   private above = 0;
   private quantum = Infinity;
+  /** The size of the greatest term. */
+  private largest = 0;
 
   constructor(readonly precision: Precision) {
     super(0, 0, 0);
@@ -36,6 +38,7 @@ export class Sum extends Interval {
     if (low === 0 && high === 0) return;
     this.terms++;
     this.value += value;
+    if (Math.abs(value) > this.largest) this.largest = Math.abs(value);
     if (high > 0) this.positive += high;
     if (low < 0) this.negative -= low;
     if (low !== high) {
@@ -48,6 +51,7 @@ export class Sum extends Interval {
   /** Takes in another sum's terms, or their negations. */
   merge(other: Sum, sign: 1 | -1): void {
     this.terms += other.terms;
+    this.largest = Math.max(this.largest, other.largest);
     this.value += sign * other.value;
     this.below += sign > 0 ? other.below : other.above;
     this.above += sign > 0 ? other.above : other.below;
@@ -74,9 +78,9 @@ export class Sum extends Interval {
     const { value, precision, positive, negative } = this;
     // Only a term that is itself infinite, as a mask is, makes the double so.
     if (Math.abs(value) === Infinity) return new Interval(value, value, value);
-    const isBounded = this.below + this.above < Infinity;
-    if (Number.isNaN(value) || Math.abs(value) > precision.greatest) return outside;
-    if (isBounded && Math.max(positive - this.above, negative - this.below) > precision.greatest) return outside;
+    if (Number.isNaN(value)) return outside;
+    const reach = Math.max(Math.abs(value), positive - this.above || 0, negative - this.below || 0);
+    if (reach > precision.greatest && this.largest <= precision.greatest) return outside;
     const loss = this.loss(isCompensated);
     // Terms of one sign give a sum of that sign.
     this.low = Math.max(value - this.below - loss, negative === 0 ? 0 : -Infinity);

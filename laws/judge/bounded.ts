@@ -23,7 +23,7 @@ import { type Verdict, verdictOf } from './verdict.js';
 export type Bounds = Required<Omit<BoundedBytes, 'bytes'>>;
 
 /** Why bounds are wide. */
-export type Width = Pick<BoundedResult, 'jumps' | 'widest' | 'undecided'>;
+export type Width = Pick<BoundedResult, 'jumps' | 'widest' | 'undecided' | 'hasProductOverflow'>;
 
 const exactly: Bounds = { radiusAt: () => 0, otherAt: () => undefined };
 
@@ -84,16 +84,23 @@ export function boundsAfter(
       };
     return { radiusAt: ask('radiusAt') as Bounds['radiusAt'], otherAt: ask('otherAt') };
   };
-  let width: Width = { jumps: 0, widest: undefined };
+  let width: Width = { jumps: 0, widest: undefined, hasProductOverflow: false };
   for (const entry of run.log) {
     if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, bounds: exactly });
     else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, bounds: of(entry.from) });
     else {
-      const { outputs, jumps, widest, undecided, steps } = evaluateAgain(entry, settings, (range) =>
-        written.some((each) => each.range.buffer === range.buffer) ? of(range) : undefined,
+      const { outputs, jumps, widest, undecided, hasProductOverflow, steps } = evaluateAgain(
+        entry,
+        settings,
+        (range) => (written.some((each) => each.range.buffer === range.buffer) ? of(range) : undefined),
       );
       rig.meter.spent += boundedStep * steps;
-      width = { jumps: width.jumps + jumps, widest: width.widest ?? widest, undecided: width.undecided ?? undecided };
+      width = {
+        jumps: width.jumps + jumps,
+        widest: width.widest ?? widest,
+        undecided: width.undecided ?? undecided,
+        hasProductOverflow: width.hasProductOverflow || hasProductOverflow,
+      };
       for (const bounds of outputs) {
         const range = rangesOf((entry.bindings[bounds.binding] as Snapshot).bound)[bounds.element];
         if (range !== undefined) written.push({ range, bounds });

@@ -1,8 +1,9 @@
-/** The reasons for which an element can be undecided, each with what its user can do about it. */
+/** The reasons for which an element can be undecided or imprecise, each with what its user can do about it. */
+import type { Site } from '../../interpreters/cpu/machine/report.js';
 import { showLocation } from '../../src/ir/finding.js';
 import type { Culprit } from '../bounds/culprit.js';
 import type { Comparison } from '../compare/comparison.js';
-import { type Doubt, showNumber } from './verdict.js';
+import { type Doubt, type Fault, showNumber } from './verdict.js';
 
 const showCulprit = ({ operation, at }: Culprit): string =>
   at === undefined || at.line === 0 ? operation : `${operation} at ${showLocation(at)}`;
@@ -42,6 +43,13 @@ export const tooManyBranches = (element: string, culprit: Culprit | undefined): 
   message: `${element} depends on more outcomes than can be followed: bounds lie on both sides of ${culprit === undefined ? 'a branch' : showCulprit(culprit)}`,
   remedy: otherInputs,
 });
+
+/** A wrong result that is the right function, computed by a formula that loses more than it must. */
+export function asUnstable(fault: Fault, site: Site | undefined): Fault {
+  const where = site === undefined ? '' : `, most of all at ${showCulprit({ operation: site.subject, at: site.at })}`;
+  const message = `${fault.message}. The kernel's own rounding explains it${where}: use a formula or a precision that loses less, or allow the loss in the specification`;
+  return { ...fault, message, findings: fault.findings.map((finding) => ({ ...finding, message })) };
+}
 
 export const varies = (element: string): Doubt => ({
   message: `an output varies with the schedule: ${element} depends on the order of atomics`,

@@ -81,9 +81,10 @@ test('a decided max is its operand, x - x is exact, and a mask of minus infinity
   expect(tally.forks).toBe(1);
 });
 
-test('what is not finite or does not fit is outside the domain, and so is all that follows from it', () => {
+test('what is not finite, or is a product that does not fit, is outside the domain, and so is all that follows from it', () => {
   const { math } = boundedArithmetic('f32');
-  expect(valueOf(math.div(1, math.add(1, math.exp(100))))).toBeNaN();
+  expect(valueOf(math.log(math.add(1, math.exp(100))))).toBeCloseTo(100);
+  expect(valueOf(math.mul(math.mul(2 ** 100, 2 ** 50), 0))).toBeNaN();
   expect(valueOf(math.div(1, math.sub(math.div(1, 3), math.div(2, 6))))).toBeNaN();
   expect(valueOf(math.max(math.log(-1), 0))).toBeNaN();
   expect(heldAt(precisions.f16, 70000).value).toBeNaN();

@@ -9,11 +9,14 @@ export const isWide = ({ note, value }: Estimate): boolean => note < 0 || note >
 export class Widenings {
   /** How many comparisons and conversions could go either way, or results overflowed. */
   jumps = 0;
+  /** The sites that made an infinity. */
+  readonly overflows = new Set<number>();
   private readonly counts = new Map<number, number>();
 
   /** `result` is wide, and none of its operands was. */
   add(site: number, result: Estimate): void {
     if (result.note < 0) this.jumps++;
+    if (Math.abs(result.value) === Infinity) this.overflows.add(site);
     this.counts.set(site, (this.counts.get(site) ?? 0) + 1);
   }
 

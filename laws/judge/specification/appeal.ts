@@ -4,11 +4,12 @@
  * shows that it computes the same function: where its run was exact, they explain nothing. And the function's
  * conditioning must allow it, which shows that it computes it stably: no kernel excuses its own low precision.
  */
-import { precisions } from '../../bounds/precision.js';
+import { type Precision, precisions } from '../../bounds/precision.js';
 import type { Float } from '../../../src/types/type.js';
 import type { Comparison } from '../../compare/comparison.js';
 import { isFloat } from '../../compare/leaves.js';
 import { treeDepth } from '../../compare/targets.js';
+import type { Width } from '../bounded.js';
 import type { Conditioning } from './conditioning.js';
 import type { Place } from './reading.js';
 
@@ -21,30 +22,46 @@ export interface OwnRounding {
   readonly mayJump: (isExact: boolean) => boolean;
   /** A GPU's functions may be as far off as WGSL allows. The evaluator's run has already shown the formula stable. */
   readonly isGpu: boolean;
-  /** Whether the radii come from evaluating this very run. */
-  readonly isMeasured: boolean;
+  /** What widened the radii, if they come from evaluating this very run. */
+  readonly width: () => Width | undefined;
 }
 
 export class Appeal {
-  private readonly epsilon: number;
+  /** The misses that the kernel's own rounding explains, and the function's conditioning does not allow. */
+  readonly unstable = new Set<number>();
+  private readonly precision: Precision;
 
   constructor(
     private readonly comparison: Comparison,
     private readonly conditioning: Conditioning,
     private readonly own: OwnRounding,
     precision: Float,
+    /** Whether the specification computes floats in plain JavaScript, and hands them to its arithmetic. */
+    private readonly isPartlyPlain: boolean,
   ) {
-    this.epsilon = precisions[precision].epsilon;
+    this.precision = precisions[precision];
   }
 
   /** The error of an algorithm that is stable in norm only, as an FFT is: it is measured by the largest numbers. */
   leewayAt(target: number, { scalar }: Place): number {
     const { targets } = this.comparison;
     if (!isFloat(scalar)) return 0;
-    const normwise = this.epsilon * (treeDepth * targets.largest + this.conditioning.largestInput);
+    const { epsilon } = this.precision;
+    const normwise = epsilon * (treeDepth * targets.largest + this.conditioning.largestInput);
     // A plain number tells nothing of how many operations it takes. The kernel must keep half of its digits.
-    const unknown = targets.bases[target] === 'plain' ? Math.sqrt(this.epsilon / 2) * targets.scaleOf(target) : 0;
+    const unknown =
+      this.isPartlyPlain || targets.bases[target] === 'plain' ? Math.sqrt(epsilon / 2) * targets.scaleOf(target) : 0;
     return Math.max(normwise, unknown, precisions[scalar].leastNormal);
+  }
+
+  /**
+   * Whether the result comes of a long product that overflowed. Factors may be multiplied in any order, as a parallel
+   * scan does, and some order overflows even where a later factor is 0. A product of three inputs or fewer must fit.
+   */
+  private isOverflowed({ offset }: Place): boolean {
+    const { own, conditioning, precision } = this;
+    if (own.width()?.hasProductOverflow !== true) return false;
+    return own.radiusAt(offset, false) === Infinity && conditioning.largestInput ** 3 <= precision.greatest;
   }
 
   /** For a result inside an interval that is too wide, as a recurrence makes it. */
@@ -58,6 +75,7 @@ export class Appeal {
     if (distance <= reach) return isNarrow ? 'decided' : 'undecided';
     // Sampling proves no bound, so it convicts only what is far off.
     if (leaves || distance <= this.leewayAt(target, place) || targets.isNarrow(target, distance)) return 'undecided';
+    if (this.isOverflowed(place)) return 'outside';
     return this.own.isGpu && this.own.mayJump(false) ? 'undecided' : 'wrong';
   }
 
@@ -78,6 +96,7 @@ export class Appeal {
       return greatest - least > 1 ? 'undecided' : 'decided';
     }
     const explained = error + radius;
+    if (radius === Infinity && this.isOverflowed(place)) return 'outside';
     if (distance > explained) return 'wrong';
     if (own.isGpu && targets.isNarrow(target, explained)) return 'decided';
 
@@ -90,7 +109,9 @@ export class Appeal {
     if (distance === Infinity && leaves) return 'outside';
     if (distance <= leeway + reach)
       return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';
-    const isExcused = own.isMeasured ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
-    return own.isGpu && isExcused ? 'undecided' : 'wrong';
+    const isExcused = own.width() !== undefined ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
+    if (own.isGpu && isExcused) return 'undecided';
+    if (radius < Infinity) this.unstable.add(target);
+    return 'wrong';
   }
 }

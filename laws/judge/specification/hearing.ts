@@ -35,10 +35,10 @@ export function hearingsOf(
         isPartial,
         onDeparture: () => undefined,
         own: {
-          isMeasured: false,
           isGpu: (from?.isGpu ?? true) && (hasDeparted(true) || hasDeparted(false)),
           radiusAt: (_, isExact) => (isExact && !hasDeparted(true) ? 0 : Infinity),
           mayJump: hasDeparted,
+          width: () => undefined,
         },
       };
     const measured = (): ProgramBounds => (program ??= boundsAfter(from.rig, from.run, from.abilities));
@@ -47,11 +47,11 @@ export function hearingsOf(
       isPartial,
       onDeparture: (isExact) => void departed.add(key(isExact)),
       own: {
-        isMeasured: true,
         isGpu: from.isGpu,
         radiusAt: (offset) =>
           (bounds ??= isReordered ? widestOf(measured().of(range), range.size) : measured().of(range)).radiusAt(offset),
         mayJump: () => measured().jumps > 0,
+        width: measured,
       },
     };
   };

@@ -2,6 +2,7 @@
 import { type BufferDescription, typeOf } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import type { Scalar } from '../../../src/types/type.js';
+import { mostConstants } from '../../bounds/arithmetic.js';
 import { type Culprit, tracing } from '../../bounds/culprit.js';
 import { Interval } from '../../bounds/interval.js';
 import { precisions } from '../../bounds/precision.js';
@@ -10,7 +11,7 @@ import { walkExpected } from '../../compare/expected.js';
 import { elementsOf, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
-import { tooManyBranches, tooWide } from '../doubts.js';
+import { asUnstable, tooManyBranches, tooWide } from '../doubts.js';
 import { type Verdict, verdictOf } from '../verdict.js';
 import { Appeal, type OwnRounding, type Ruling } from './appeal.js';
 import { Branches } from './branches.js';
@@ -99,7 +100,14 @@ export class Specified {
     if (!isPartial) this.tables.set(name, targets);
     const comparison = new Comparison(buffer, targets);
     const { misses, doubts } = comparison.sift(isPartial);
-    const appeal = new Appeal(comparison, this.conditioning, own, this.question.family.precision ?? 'f32');
+    const { precision = 'f32' } = this.question.family;
+    const appeal = new Appeal(
+      comparison,
+      this.conditioning,
+      own,
+      precision,
+      this.usual.tally.unheld.size > mostConstants,
+    );
     const placeOf = (target: number): Place => ({
       name,
       description,
@@ -155,11 +163,14 @@ export class Specified {
         enter(target, ruling === 'wrong' ? onOtherBranches(target, placeOf(target)) : ruling);
       });
 
-    return verdictOf(comparison, 'the specification', (target) =>
+    const verdict = verdictOf(comparison, 'the specification', (target) =>
       branching.has(target)
         ? tooManyBranches(comparison.nameOf(target), this.culpritAt(placeOf(target), true))
         : tooWide(comparison, target, this.culpritAt(placeOf(target), false)),
     );
+    return verdict.outcome === 'failed' && appeal.unstable.size > 0
+      ? asUnstable(verdict, own.width()?.widest)
+      : verdict;
   }
 }
 

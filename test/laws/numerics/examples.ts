@@ -16,7 +16,7 @@ import {
   u32,
   when,
 } from 'isokernel';
-import { floats, map, real, row, total } from './shapes.js';
+import { floats, map, real, rivals, row, total } from './shapes.js';
 
 const whole = { whole: true };
 const unit = {
@@ -57,6 +57,10 @@ function* onePass(x, n) {
   const centre = (yield* plainSum(x, n)).div(n.to(f32));
   const squares = yield* total(n, (i) => x.at(i).mul(x.at(i)));
   return { centre, squares: squares.sub(centre.mul(centre).mul(n.to(f32))).max(0) };
+}
+function* twoPasses(x, n) {
+  const centre = (yield* plainSum(x, n)).div(n.to(f32));
+  return { centre, squares: yield* total(n, (i) => x.at(i).sub(centre).mul(x.at(i).sub(centre))) };
 }
 const varianceBy = (moments) =>
   function* (x, n) {
@@ -319,6 +323,17 @@ export const right = {
     whole,
   ),
   argmax: argmax('gt'),
+  nearest: row(
+    (x, n, y) => forRange(n, (i) => y.at(i).store(x.at(i.to(f32).mul(0.7).to(u32)))),
+    (m, x) => Array.from(x, (_, i) => x[m.floor(m.mul(i, 0.7))]),
+    whole,
+  ),
+  backwardProduct: row(
+    (x, n) => fold(n, real(1), (product, i) => product.mul(x.at(n.sub(i).sub(1)))),
+    (m, x) => [...x].reduce(m.mul, 1),
+    { max: 256 },
+  ),
+  rivalVariances: rivals(varianceBy(twoPasses), varianceBy(welford)),
   histogram: histogram(100, 0),
   fineHistogram: histogram(4000, 0),
 };
@@ -328,6 +343,10 @@ export const wrong = {
   overflowingTanh: map(
     (a) => a.mul(2).exp().sub(1).div(a.mul(2).exp().add(1)),
     (m, a) => m.tanh(a),
+  ),
+  overflowingSoftplus: map(
+    (a) => a.exp().add(1).log(),
+    (m, a) => m.log(m.add(1, m.exp(a))),
   ),
   unstatedGelu: map(geluByTanh, gelu),
   atanOfQuotient: map(
@@ -350,6 +369,7 @@ export const wrong = {
     (_, a) => (a > 0.2 ? -Infinity : a),
   ),
   onePassVariance: row(varianceBy(onePass), variance),
+  onePassRival: rivals(varianceBy(twoPasses), varianceBy(onePass)),
   onePassNorm: normBy(onePass, 1e-5),
   smallerEpsilon: normBy(welford, 1e-6),
   halfSum: row(

@@ -1,4 +1,4 @@
-/** Two shapes of family, so that a numerical example is one line: its kernel's formula and its specification's. */
+/** Shapes of family, so that a numerical example is one line: its kernel's formula and its specification's. */
 import { array, f32, family, fold, globalId, inout, input, kernel, make, output, u32, uniform, when } from 'isokernel';
 
 export const floats = array(f32);
@@ -27,6 +27,23 @@ export function map(compute, specify, { ranges = [], out = f32, ulps = undefined
       specify && ((math, inputs) => ({ y: (i) => specify(math, ...names.map((name) => inputs[name][i])) })),
   });
 }
+
+/** A family with no specification, whose tilings compute one value of `x` in different ways. */
+export const rivals = (...ways) =>
+  family({
+    name: 'rivals',
+    shape: { n: { min: 1, max: 64 } },
+    tiling: { way: ways.map((_, index) => index) },
+    buffers: ({ n }) => ({ x: { input: floats, length: n }, y: { output: floats, length: 1 } }),
+    program: (device, buffers, _, { way }) =>
+      device.dispatch(
+        kernel({ workgroup: [1], bindings: { x: input(floats), y: output(floats) } }, function* ({ x, y }) {
+          yield* y.at(0).store(yield* ways[way](x, x.length));
+        }),
+        buffers,
+        { workgroups: 1 },
+      ),
+  });
 
 /** One invocation turns `x` into one value, or with `whole` into `n` of them. */
 export function row(body, specify, { whole = false, range = undefined, out = f32, max = 4096 } = {}) {
