@@ -94,10 +94,10 @@ export class Ledger {
       last.origin = { trace: capture(callee, tracedFrames), isLater: true };
   }
 
-  /** A program that is given as a result is owed a run, even if it has had one or was built elsewhere. */
+  /** A program that a user's generator returns is owed a run, even if it has had one or was built elsewhere. */
   noteReturned(entry: Entry, isFromGenerator: boolean): void {
     if (entry.standing === Standing.discarded || (entry.standing === Standing.exempt && !this.isKernel)) return;
-    if (isFromGenerator && !isOwed(entry)) this.push(entry);
+    if (isFromGenerator && this.running !== undefined && !isOwed(entry)) this.push(entry);
     (this.returned ??= new WeakSet()).add(entry);
   }
 
