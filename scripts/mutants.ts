@@ -6,11 +6,10 @@
  */
 import { relative } from 'node:path';
 import { parseArgs } from 'node:util';
-import { check } from '../laws/index.js';
 import { below, randomFrom, seedFor } from '../laws/random.js';
-import type { Family } from '../src/family/family.js';
 import { check as checkKernel } from '../src/ir/check/index.js';
 import type { Kernel } from '../src/ir/kernel.js';
+import { isCaught } from './mutants/caught.js';
 import { subjects } from './mutants/subjects.js';
 import { type Mutant, mutate, mutated, mutations, sitesIn } from './mutants/mutate.js';
 import { differenceOf, witnessesOf } from './mutants/witness.js';
@@ -47,29 +46,14 @@ function mutantsOf(kernels: readonly Kernel[], count: number, name: string): Mut
   return picked.slice(0, count);
 }
 
-/** Shrinking starts when a law has been broken, and is not needed here. */
-async function isCaught(family: Family): Promise<boolean> {
-  const broken = new AbortController();
-  const checking = check(family, {
-    on: [],
-    seed,
-    signal: broken.signal,
-    onProgress: ({ phase }) => void (phase === 'shrink' && broken.abort()),
-  });
-  return checking.then(
-    ({ ok }) => !ok,
-    (cause: unknown) => broken.signal.aborted || Promise.reject(cause as Error),
-  );
-}
-
 const totals = { caught: 0, missed: 0, equivalent: 0 };
 for (const [name, family] of Object.entries(subjects)) {
   if (positionals.length > 0 && !positionals.includes(name)) continue;
-  if (await isCaught(family)) throw new Error(`${name} breaks a law before any mutation.`);
+  if (await isCaught(family, seed)) throw new Error(`${name} breaks a law before any mutation.`);
   const witnesses = await witnessesOf(family, Number(values.witnesses));
   const mutants = mutantsOf([...new Set(witnesses.flatMap(({ kernels }) => kernels))], Number(values.each), name);
   for (const mutant of mutants.filter((_, index) => index % shards === shard - 1)) {
-    const caught = await isCaught(mutated(family, mutant));
+    const caught = await isCaught(mutated(family, mutant), seed);
     const difference = caught ? undefined : await differenceOf(family, mutant, witnesses);
     const fate = caught ? 'caught' : difference === undefined ? 'equivalent' : 'missed';
     totals[fate]++;

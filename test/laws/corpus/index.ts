@@ -1,0 +1,12 @@
+/** Right kernels of many kinds, and wrong ones that need a value or a size to show it. `npm run evidence` checks them all. */
+import { append, attention, norm, product, subgroupScan, subgroupSum } from '../families.js';
+import * as numerics from '../numerics/examples.js';
+import * as sizes from './sizes.js';
+import * as values from './values.js';
+
+const labelled = (families) =>
+  Object.fromEntries(Object.entries(families).map(([name, each]) => [`formula ${name}`, each]));
+const tiled = { product: product(), norm, attention, append, subgroupSum: subgroupSum(), subgroupScan };
+
+export const right = { ...values.right, ...sizes.right, ...tiled, ...labelled(numerics.right) };
+export const wrong = { ...values.wrong, ...sizes.wrong, ...labelled(numerics.wrong) };
