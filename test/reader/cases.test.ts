@@ -244,15 +244,16 @@ describe('case files', () => {
   });
 
   test('a long list of expected values is held to its tolerance at every element', async () => {
-    const src = Array.from({ length: 200 }, (_, index) => 3 * index);
+    // Long enough to be judged with no table of targets.
+    const length = 2 ** 18;
     const failuresWith = async (last: number) => {
-      write('long.npy', encodeNpy(Float32Array.from(src, (_, index) => (index === 199 ? last : 2 * index + 0.01))));
-      const buffers = { src, dst: 'zeros:200', tile: 'TILE' };
-      const json = { workgroups: 100, buffers, expect: { dst: 'file:long.npy' }, tolerance: { absolute: 0.02 } };
+      write('long.npy', encodeNpy(new Float32Array(length).fill(0.01).fill(2, 0, 1).fill(last, -1)));
+      const buffers = { src: [3], dst: `zeros:${length}`, tile: 'TILE' };
+      const json = { workgroups: 1, buffers, expect: { dst: 'file:long.npy' }, tolerance: { absolute: 0.02 } };
       return (await verdicts(await targetOf(doubling, json))).failures.map(({ message }) => message);
     };
-    expect(await failuresWith(398)).toEqual([]);
-    expect(await failuresWith(398.1)).toEqual([expect.stringMatching(/dst\[199\]/)]);
+    expect(await failuresWith(-0.015)).toEqual([]);
+    expect(await failuresWith(0.03)).toEqual([expect.stringMatching(/dst\[262143\]/)]);
   });
 
   test('the command line wins over the case, and a case over the file', async () => {

@@ -16,6 +16,7 @@ import { type Verdict, verdictOf } from '../verdict.js';
 import { Appeal, type OwnRounding, type Ruling } from './appeal.js';
 import { Branches } from './branches.js';
 import { Conditioning } from './conditioning.js';
+import { plainlyMet } from './met.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
 /** How many results inside wide intervals are sampled for a narrower bound, in one buffer. */
@@ -94,6 +95,8 @@ export class Specified {
 
   judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: Hearing): Verdict {
     const { name } = buffer;
+    const met = isPartial || this.tables.has(name) ? undefined : plainlyMet(buffer, description, this.expected[name]);
+    if (met !== undefined) return met;
     const targets = isPartial
       ? this.tabulate(buffer, description, changedIn(buffer))
       : (this.tables.get(name) ?? this.tabulate(buffer, description));
