@@ -202,9 +202,7 @@ test('a wait leaves the event loop free, and commands given meanwhile keep their
 test.each([2, 2 ** 18])('%i words that are refilled while the device is busy arrive as they were', async (length) => {
   const driver = standIn();
   await using context = await openContext(driver.executor());
-  const buffers = await Promise.all(
-    [0, 1, 2].map(() => context.runPromise((device) => device.zeros(array(u32), length))),
-  );
+  const buffers = await Promise.all([0, 1, 2].map(() => context.keep((device) => device.zeros(array(u32), length))));
   const scratch = new Uint32Array(length);
   driver.busy(30);
   const runs = buffers.map((data, run) => {
