@@ -9,7 +9,7 @@ import type { BufferRange, Eventually } from '../../src/gpu/command.js';
 import { asGpuError, type GpuError } from '../../src/gpu/error.js';
 import { roundUp } from '../../src/types/layout.js';
 import { deviceLost, scoped } from './errors.js';
-import { GridWatch } from './grid-watch.js';
+import type { GridWatch } from './grid-watch.js';
 import { Usage, type Buffer, type Resource } from './resources.js';
 
 const ARENA_BYTES = 2 ** 20;
@@ -28,6 +28,8 @@ export class Batch {
   pipeline: GPUComputePipeline | undefined;
   /** While work is being timed, the queries that each pass writes. */
   timestamps: GPUComputePassTimestampWrites | undefined;
+  /** Must be set before the first indirect dispatch. */
+  grids: GridWatch | undefined;
   private encoder: GPUCommandEncoder | undefined;
   private openPass: GPUComputePassEncoder | undefined;
   private readonly staged = new Uint8Array(ARENA_BYTES);
@@ -38,7 +40,6 @@ export class Batch {
   private unawaited = 0;
   private checkpoint: Promise<unknown> = Promise.resolve();
   private verdicts: Promise<unknown> = Promise.resolve();
-  private grids: GridWatch | undefined;
   private readonly status: { failure?: GpuError } = {};
 
   constructor(readonly device: GPUDevice) {
@@ -65,7 +66,7 @@ export class Batch {
 
   /** Has the counts of the indirect dispatch that comes next held to the device's limit. */
   watchGrid(counts: BufferRange<Buffer>): void {
-    (this.grids ??= new GridWatch(this.device)).note(this.pass(), counts);
+    (this.grids as GridWatch).note(this.pass(), counts);
     this.bound = this.pipeline = undefined;
   }
 

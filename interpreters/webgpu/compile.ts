@@ -2,8 +2,8 @@
 import { kernelError, messageOf } from '../../src/gpu/error.js';
 import type { WgslSource } from '../../src/gpu/source.js';
 import type { Finding } from '../../src/ir/finding.js';
-import type { BindingSlot } from '../../src/ir/kernel.js';
-import { checked, scoped } from './errors.js';
+import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
+import { scoped } from './errors.js';
 
 const COMPUTE_STAGE = 4;
 
@@ -17,6 +17,15 @@ export interface Compiled {
 
 export type Text = Pick<WgslSource, 'name' | 'text' | 'entry' | 'constants' | 'bindings'> &
   Partial<Pick<WgslSource, 'locate'>>;
+
+/** The text that was printed for a kernel. */
+export const printedText = (kernel: Kernel, text: string): Text => ({
+  name: kernel.name,
+  text,
+  entry: 'main',
+  constants: {},
+  bindings: bindingsOf(kernel),
+});
 
 /** `plain` is for a texture that cannot be filtered, or a sampler that does not filter. */
 function entryOf(slot: BindingSlot, hasDynamicOffset: boolean, plain: boolean): Partial<GPUBindGroupLayoutEntry> {
@@ -71,21 +80,6 @@ async function findingsOf(module: GPUShaderModule, { text, locate }: Text): Prom
         message: `${message}, at line ${lineNum} of its WGSL: ${text.split('\n')[lineNum - 1]?.trim()}`,
       };
     });
-}
-
-const halfBitcasts = new WeakMap<GPUDevice, Promise<boolean>>();
-
-/** No feature names these, and naga lacks them, so the compiler is asked. */
-export function takesHalfBitcasts(device: GPUDevice): Promise<boolean> {
-  const code = 'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }';
-  const answer =
-    halfBitcasts.get(device) ??
-    checked(device, () => device.createShaderModule({ code })).then(
-      () => true,
-      () => false,
-    );
-  halfBitcasts.set(device, answer);
-  return answer;
 }
 
 export async function compile(device: GPUDevice, source: Text, plain: readonly number[]): Promise<Compiled> {

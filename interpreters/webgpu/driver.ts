@@ -11,7 +11,7 @@ import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, TEXTURE_USAGE, Usage } from './resources.js';
-import { Timer } from './timer.js';
+import type { Timer } from './timer.js';
 import { Transfers } from './transfers.js';
 
 export interface WebgpuOptions extends ExecutorOptions {
@@ -31,7 +31,27 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   const batch = new Batch(device);
   const [binder, pool] = [new Binder(batch), new Pool(batch)];
   const transfers = new Transfers(batch, pool);
-  const timer = new Timer(batch, transfers);
+  let timer: Timer | undefined;
+
+  // What few pages need is loaded when it is first used.
+  function bind(work: Work<WebgpuResources>): Eventually<BindSet | undefined> {
+    if (work.tag !== 'dispatch') return undefined;
+    if (Array.isArray(work.workgroups) || batch.grids !== undefined) return binder.bind(work.pipeline, work.bindings);
+    return import('./grid-watch.js').then(({ GridWatch }) => {
+      batch.grids ??= new GridWatch(device);
+      return bind(work);
+    });
+  }
+
+  async function time(steps: readonly Step[]): Promise<number> {
+    if (timer === undefined) {
+      const { Timer } = await pool.during(import('./timer.js'));
+      timer ??= new Timer(batch, transfers);
+    }
+    return device.features.has('timestamp-query') && !steps.some(logs)
+      ? timer.onDevice(steps)
+      : pool.during(timer.onHost(() => replay(steps)));
+  }
 
   async function load(source: Source): Promise<Pipeline> {
     batch.assertAlive();
@@ -88,7 +108,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
         // A lost device holds nothing more, and whoever needed its work has been told.
         if (!isGpuError(cause) || cause.tag !== 'device-lost') throw cause;
       } finally {
-        for (const owned of [batch, binder, transfers, timer]) owned.destroy();
+        for (const owned of [batch, binder, transfers, timer]) owned?.destroy();
         if (options.adopted !== true) device.destroy();
       }
     },
@@ -129,24 +149,17 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     load,
     loadWgsl: load,
     run(work) {
-      const set = work.tag === 'dispatch' ? binder.bind(work.pipeline, work.bindings) : undefined;
+      const set = bind(work);
       return set instanceof Promise ? pool.during(set.then((made) => runBound(work, made))) : runBound(work, set);
     },
     async record(works) {
       const steps: Step[] = [];
-      for (const work of works)
-        steps.push({
-          work,
-          set: work.tag === 'dispatch' ? await binder.bind(work.pipeline, work.bindings) : undefined,
-        });
+      for (const work of works) steps.push({ work, set: await bind(work) });
       return steps;
     },
     freeRecording: () => undefined,
     replay: (steps) => pool.during(replay(steps)),
-    time: (steps) =>
-      device.features.has('timestamp-query') && !steps.some(logs)
-        ? timer.onDevice(steps)
-        : pool.during(timer.onHost(() => replay(steps))),
+    time,
     flush: (wait) => (wait ? batch.finish() : submitted(batch).pace(0)),
   };
 }

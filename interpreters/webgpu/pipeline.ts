@@ -4,25 +4,20 @@
  * be filtered.
  */
 import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
-import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
-import { castsHalves, mentions, someStatement } from '../../src/passes/lower/search.js';
+import type { BindingSlot } from '../../src/ir/kernel.js';
+import { someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
-import { isFragment, isStruct } from '../../src/types/inspect.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
-import type { Type } from '../../src/types/type.js';
-import { needsPasses, withLeastAccess, type Target } from '../wgsl/legal.js';
-import type { Legalised } from '../wgsl/legalise.js';
-import { naturalAlign } from '../wgsl/module.js';
+import { needsPasses, type Target } from '../wgsl/legal.js';
 import { textOf } from '../wgsl/text.js';
-import { compile, takesHalfBitcasts, type Compiled, type Text } from './compile.js';
+import { compile, printedText, type Compiled } from './compile.js';
+import type { Printed } from './rewritten.js';
 
 export interface Variant extends Compiled {
   readonly slots: readonly BindingSlot[] | undefined;
 }
 
-type Printed = Partial<Omit<Legalised, 'kernel'>> & { readonly text: Text };
-
-export interface Pipeline extends Pick<Legalised, 'log'> {
+export interface Pipeline extends Pick<Printed, 'log'> {
   readonly source: Source;
   /** By position, with each buffer of an array apart. */
   readonly leastSizes: readonly number[];
@@ -40,35 +35,13 @@ function leastSize(slot: BindingSlot | undefined): number {
 const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
-async function print(device: GPUDevice, source: Kernel, wanted: Target): Promise<Printed> {
-  const halfBitcasts = wanted.abilities.f16 && castsHalves(source) && (await takesHalfBitcasts(device));
-  const target = { ...wanted, halfBitcasts };
-  const { kernel, ...lowered } = needsPasses(source, target)
-    ? (await import('../wgsl/legalise.js')).legalise(source, target)
-    : { kernel: withLeastAccess(source) };
-  return {
-    ...lowered,
-    text: { name: kernel.name, text: textOf(kernel), entry: 'main', constants: {}, bindings: bindingsOf(kernel) },
-  };
-}
-
-/** Whether it has a member that is placed by an `@align` inside that member, which naga forgets. */
-const nestsAlignment = (type: Type): boolean =>
-  isStruct(type) &&
-  type.fields.some((field) => field.align === undefined && naturalAlign(field.type) !== layoutOf(field.type).align);
-
-/** A user's text runs as it is, unless its structs or subgroup matrices could be misplaced. Those of our print of it cannot. */
-async function printUnlessSafe(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  if (!isWgsl(source)) return print(device, source, target);
-  const kernel = kernelOf(source);
-  if (kernel !== undefined && mentions(kernel, nestsAlignment)) return print(device, kernel, target);
-  if (kernel === undefined || !mentions(kernel, isFragment)) return { text: source };
-  const { needsWorkgroupBlock } = await import('../wgsl/legalise.js');
-  return needsWorkgroupBlock(kernel) ? print(device, kernel, target) : { text: source };
+async function print(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
+  if (!isWgsl(source) && !needsPasses(source, target)) return { text: printedText(source, textOf(source)) };
+  return (await import('./rewritten.js')).printRewritten(device, source, target);
 }
 
 export async function loadPipeline(device: GPUDevice, target: Target, source: Source): Promise<Pipeline> {
-  const printed = await printUnlessSafe(device, source, { ...target, ragged: new Map() });
+  const printed = await print(device, source, { ...target, ragged: new Map() });
   const { text, log, given = text.bindings ?? [], vectorised = given } = printed;
   const leastSizes = given.map((slot, i) => Math.max(...[slot, vectorised[i], text.bindings?.[i]].map(leastSize)));
   const [byNeeds, byText] = [new Map<string, Promise<Variant>>(), new Map<string, Promise<Variant>>()];

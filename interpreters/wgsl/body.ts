@@ -5,7 +5,7 @@
  * move work across a branch, a loop or a store, first gives it a `let`. So loads stay in the order in which they were
  * written, which a kernel that prefetches depends on, and the text is linear in the size of the kernel.
  */
-import type { Id, Statement } from '../../src/ir/statement.js';
+import type { Id, Statement, StatementTable } from '../../src/ir/statement.js';
 import { operandsOf, walk } from '../../src/ir/walk.js';
 import { atom, MEMORY, type Expression } from './expression.js';
 import type { Module } from './module.js';
@@ -18,6 +18,9 @@ const MOST_DELAYED = 6;
 
 /** Stands for every waiting value that is not cheap, among the keys of `waiting`. */
 const WORK: Id = -2;
+
+/** How each kind of statement is printed. A rule answers with the statement's `Exit`s. */
+export type Rules = StatementTable<number, [Body]>;
 
 export class Body {
   lines: string[] = [];
@@ -35,6 +38,7 @@ export class Body {
   constructor(
     readonly module: Module,
     statements: readonly Statement[],
+    readonly rules: Rules,
     /** The type of the function's result, as text. */
     readonly result?: string,
   ) {

@@ -1,7 +1,7 @@
 /** What a kernel that WGSL can express looks like. It is apart from the passes, which a simple page never loads. */
 import { lacks, type Abilities } from '../../src/ir/abilities.js';
 import { readsSubgroupId } from '../../src/ir/check/missing.js';
-import type { Global, Kernel } from '../../src/ir/kernel.js';
+import type { Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import {
   castsHalves,
@@ -33,12 +33,12 @@ export interface Target {
 /** Up to this many values, the driver's compiler does all that our passes would, as fast. */
 const SMALL = 100;
 
-/** Whether the kernel has something to lower, or is large enough to optimise. */
-export const needsPasses = (kernel: Kernel, { abilities, ragged, halfBitcasts }: Target): boolean =>
+/** Whether the kernel has something to lower or that `plainRules` cannot print, or is large enough to optimise. */
+export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
-  (halfBitcasts !== true && castsHalves(kernel)) ||
-  kernel.globals.some((global) => 'count' in global && global.count !== undefined) ||
+  castsHalves(kernel) ||
+  kernel.globals.some((global) => global.space === 'texture' || ('count' in global && global.count !== undefined)) ||
   mentions(
     kernel,
     (type) => type === 'u64' || type === 'atomic<f32>' || isFragment(type) || (!abilities.f16 && isHalf(type)),
@@ -48,18 +48,9 @@ export const needsPasses = (kernel: Kernel, { abilities, ragged, halfBitcasts }:
     (each) =>
       isDebugging(each) ||
       isAsyncCopying(each) ||
+      (each.kind === 'atomic' && each.op === 'compareExchange') ||
       ('view' in each && each.view !== undefined) ||
       (abilities.subgroupSize === undefined && needsSubgroups(each)) ||
       (lacks(abilities, 'subgroup_id') && readsSubgroupId(each)) ||
       (lacks(abilities, 'packed_4x8_integer_dot_product') && packsBytes(each)),
   );
-
-/** Few formats can be both read and written, so a storage texture gets only the access that it uses. */
-export function withLeastAccess(kernel: Kernel): Kernel {
-  const globals = kernel.globals.map((global): Global => {
-    if (global.space !== 'texture' || global.access === 'read') return global;
-    const isRead = someStatement(kernel, (each) => each.kind === 'textureLoad' && each.texture === global.id);
-    return { ...global, access: isRead ? 'read-write' : 'write' };
-  });
-  return { ...kernel, globals };
-}

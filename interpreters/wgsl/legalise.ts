@@ -1,7 +1,7 @@
 /** Rewrites a checked kernel into one that has nothing that WGSL, or the device, lacks. */
 
 import { lacks } from '../../src/ir/abilities.js';
-import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
+import { bindingsOf, type BindingSlot, type Global, type Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/async-copy.js';
 import { lowerBufferArrays } from '../../src/passes/lower/buffer-arrays.js';
@@ -12,6 +12,7 @@ import { lowerFragments } from '../../src/passes/lower/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/narrow-loads.js';
 import { lowerPackedBytes } from '../../src/passes/lower/packed-bytes.js';
+import { someStatement } from '../../src/passes/lower/search.js';
 import { lowerSubgroupIds } from '../../src/passes/lower/subgroup-ids.js';
 import { lowerSubgroups } from '../../src/passes/lower/subgroups.js';
 import { lowerTiles } from '../../src/passes/lower/tiles.js';
@@ -19,11 +20,8 @@ import { lowerU64 } from '../../src/passes/lower/u64.js';
 import { lowerWide } from '../../src/passes/lower/wide.js';
 import { lowerToWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
 import { optimise } from '../../src/passes/optimise.js';
-import { withLeastAccess, type Target } from './legal.js';
+import type { Target } from './legal.js';
 import { suitsMatrices } from './matrices.js';
-
-// The driver loads this module on demand, and a second such module would split the page's script further.
-export { needsWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
 
 export interface Legalised {
   readonly kernel: Kernel;
@@ -32,6 +30,16 @@ export interface Legalised {
   /** The bindings with each buffer of an array apart: as the host sees them, and once scalars were made vectors. */
   readonly given: readonly BindingSlot[];
   readonly vectorised: readonly BindingSlot[];
+}
+
+/** Few formats can be both read and written, so a storage texture gets only the access that it uses. */
+function withLeastAccess(kernel: Kernel): Kernel {
+  const globals = kernel.globals.map((global): Global => {
+    if (global.space !== 'texture' || global.access === 'read') return global;
+    const isRead = someStatement(kernel, (each) => each.kind === 'textureLoad' && each.texture === global.id);
+    return { ...global, access: isRead ? 'read-write' : 'write' };
+  });
+  return { ...kernel, globals };
 }
 
 export function legalise(

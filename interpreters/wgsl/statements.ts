@@ -1,11 +1,11 @@
 /** Prints the statements of a legalised kernel. Each rule tells how control can leave its statement, as WGSL reckons it. */
 import { Exit } from '../../src/ir/exits.js';
-import type { AtomicAccess, FragmentAddress, Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
+import type { AtomicAccess, Id, Place, Statement } from '../../src/ir/statement.js';
 import { visit } from '../../src/ir/statement.js';
 import { placeType } from '../../src/ir/walk.js';
-import { isStruct, partCount, partType } from '../../src/types/inspect.js';
-import type { FragmentType, Type } from '../../src/types/type.js';
-import type { Body } from './body.js';
+import { isStruct, partType } from '../../src/types/inspect.js';
+import type { Type } from '../../src/types/type.js';
+import type { Body, Rules } from './body.js';
 import { builtinName, builtinsOf } from './builtins.js';
 import { controlRules } from './control.js';
 import { atom, call, compound, MEMORY, part, unary, type Expression } from './expression.js';
@@ -14,7 +14,7 @@ import { passes, printApply, safeIndex } from './operators.js';
 const capitalised = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
 
 /** A reference to a place. Its `reads` are those of loading from it. */
-function reference({ root, path }: Place, body: Body, adjust = (index: Expression) => index): Expression {
+export function reference({ root, path }: Place, body: Body, adjust = (index: Expression) => index): Expression {
   const { module } = body;
   const global = module.symbols.globals.get(root);
   const indices: Expression[] = [];
@@ -42,7 +42,7 @@ function nameOf({ root, path }: Place, { module }: Body): string | undefined {
 type Valued = Statement & { readonly id?: Id; readonly label?: string };
 
 /** A rule for a value that has no effect. */
-const pure =
+export const pure =
   <S extends Valued & { readonly id: Id }>(
     print: (statement: S, body: Body) => Expression,
     hint?: (statement: S, body: Body) => string | undefined,
@@ -53,7 +53,7 @@ const pure =
   };
 
 /** A rule for a call that stays where it is. WGSL wants the unused result of some builtins assigned to `_`. */
-const effect =
+export const effect =
   <S extends Valued>(print: (statement: S, body: Body) => Expression, discard = '') =>
   (statement: S, body: Body): number => {
     const { text } = print(statement, body);
@@ -63,48 +63,14 @@ const effect =
     return Exit.next;
   };
 
-/** WGSL's compare-exchange may fail spuriously, and ours does not. */
-function compareExchange({ id, type, label, place, args }: AtomicAccess, body: Body): number {
-  const target = reference(place, body, (index) => body.repeatable(index)).text;
-  const [expected, desired] = args.map((arg) => body.repeatable(body.use(arg)).text);
-  const [old, attempt] = [body.name(label ?? 'old'), body.name('attempt')];
-  body.emit(`var ${old} = ${body.module.type(type)}();`);
-  body.lines.push(
-    'loop {',
-    `  let ${attempt} = atomicCompareExchangeWeak(&${target}, ${expected}, ${desired});`,
-    `  ${old} = ${attempt}.old_value;`,
-    `  if (${attempt}.exchanged || ${old} != ${expected}) { break; }`,
-    '}',
-  );
-  body.define(id, atom(old));
-  return Exit.next;
-}
-
 const atomic = effect<AtomicAccess>(({ op, place, args }, body) =>
   call(`atomic${capitalised(op)}`, [unary('&', reference(place, body)), ...args.map(body.use)]),
 );
 
-/** The array, offset and stride of a subgroup matrix access. Constants that do not fit would be refused. */
-function fragmentAddress({ place, stride, order }: FragmentAddress, type: FragmentType, body: Body): Expression[] {
-  const array = { root: place.root, path: place.path.slice(0, -1) };
-  const last = place.path.at(-1) as { readonly index: Id };
-  const [pointer, offset, step] = [unary('&', reference(array, body)), body.use(last.index), body.use(stride)];
-  const [lines, scalars] = order === 'row-major' ? [type.rows, type.columns] : [type.columns, type.rows];
-  const memory = placeType(body.module.typeOf(place.root), array) as Type;
-  // The array's elements may be vectors.
-  const [length, width] = [partCount(memory), scalars / Math.max(1, partCount(partType(memory) as Type) ?? 1)];
-  const [first, gap] = [offset.constant?.[0] ?? 0, step.constant?.[0] ?? width];
-  const fits = length !== undefined && first >= 0 && gap >= width && first + gap * (lines - 1) + width <= length;
-  return [pointer, ...[offset, step].map((value) => (fits || value.constant === undefined ? value : body.bind(value)))];
-}
+/** The statements of all-rules.ts, and those that are lowered before printing. */
+type Special = `${'texture' | 'fragment' | 'tile'}${string}` | 'copyAsync' | `${string}Copies` | 'print' | 'assert';
 
-const majority = ({ order }: FragmentAddress): string => (order === 'row-major' ? 'row_major' : 'col_major');
-
-const legalised = ({ kind }: Statement): never => {
-  throw new Error(`A ${kind} statement was not lowered before printing.`);
-};
-
-const rules: StatementTable<number, [Body]> = {
+export const plainRules: Omit<Rules, Special> = {
   ...controlRules(printStatements),
   constant: ({ id, type, value }, body) => {
     body.define(id, body.module.literal(type, Number(value)));
@@ -134,7 +100,7 @@ const rules: StatementTable<number, [Body]> = {
     body.emit(`var ${body.module.spell(id)} = ${value.text};`);
     return Exit.next;
   },
-  atomic: (statement, body) => (statement.op === 'compareExchange' ? compareExchange : atomic)(statement, body),
+  atomic,
   subgroup: effect(({ op, args }, body) => {
     body.module.enableSubgroups();
     const operands = args.map(body.use);
@@ -153,45 +119,13 @@ const rules: StatementTable<number, [Body]> = {
     const builtins = [...builtinsOf(callee, body.module)].map((name) => atom(builtinName(name, body.module)));
     return call(body.module.spell(callee), [...args.map(body.use), ...builtins]);
   }),
-  textureSize: pure(({ texture }, { module }) => call('textureDimensions', [atom(module.spell(texture))])),
-  textureLoad: pure(({ texture, coordinates }, body) => {
-    const global = body.module.symbols.globals.get(texture);
-    const level = global?.space === 'texture' && global.format === undefined ? [atom('0')] : [];
-    const source = { ...atom(body.module.spell(texture)), reads: [MEMORY] };
-    return call('textureLoad', [source, body.use(coordinates), ...level]);
-  }),
-  textureSample: pure(({ texture, sampler, coordinates }, body) => {
-    const resources = [texture, sampler].map((id) => atom(body.module.spell(id)));
-    return call('textureSampleLevel', [...resources, body.use(coordinates), atom('0.0')]);
-  }),
-  textureStore: effect(({ texture, coordinates, value }, body) =>
-    call('textureStore', [atom(body.module.spell(texture)), body.use(coordinates), body.use(value)]),
-  ),
-  fragmentLoad: effect((statement, body) => {
-    const address = fragmentAddress(statement, statement.type as FragmentType, body);
-    return call(`subgroupMatrixLoad<${body.module.type(statement.type)}, ${majority(statement)}>`, address);
-  }, '_ = '),
-  fragmentStore: effect((statement, body) => {
-    const address = fragmentAddress(statement, body.module.typeOf(statement.value) as FragmentType, body);
-    return call(`subgroupMatrixStore<${majority(statement)}>`, address.toSpliced(2, 0, body.use(statement.value)));
-  }),
-  fragmentMultiply: pure(({ left, right, addend }, body) =>
-    call('subgroupMatrixMultiplyAccumulate', [left, right, addend].map(body.use)),
-  ),
-  copyAsync: legalised,
-  commitCopies: legalised,
-  waitCopies: legalised,
-  tileProduct: legalised,
-  tileWait: legalised,
-  print: legalised,
-  assert: legalised,
 };
 
 /** Prints statements up to the first that control cannot pass, and returns the `Exit`s of them all. */
 export function printStatements(statements: readonly Statement[], body: Body): number {
   let exits: number = Exit.next;
   for (const statement of statements) {
-    exits = (exits & ~Exit.next) | visit(rules, statement, body);
+    exits = (exits & ~Exit.next) | visit(body.rules, statement, body);
     if ((exits & Exit.next) === 0) break;
   }
   return exits;

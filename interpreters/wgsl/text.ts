@@ -1,12 +1,12 @@
 /** Prints a legalised kernel as one WGSL module, whose entry point is `main`. */
 import { Exit } from '../../src/ir/exits.js';
 import { isBinding, type FunctionDefinition, type Global, type Kernel } from '../../src/ir/kernel.js';
-import { Body } from './body.js';
+import { Body, type Rules } from './body.js';
 import { builtinName, builtinParameter, builtinsOf } from './builtins.js';
 import { indent } from './control.js';
 import { atom } from './expression.js';
 import { Module } from './module.js';
-import { printStatements } from './statements.js';
+import { plainRules, printStatements } from './statements.js';
 
 const textureAccess = { read: 'read', write: 'write', 'read-write': 'read_write' };
 
@@ -35,10 +35,10 @@ function printGlobal(global: Global, module: Module): string {
 }
 
 /** With no `definition`, prints the entry point. */
-function printFunction(module: Module, definition?: FunctionDefinition): string {
+function printFunction(module: Module, rules: Rules, definition?: FunctionDefinition): string {
   const statements = (definition ?? module.kernel).body;
   const result = definition?.result === undefined ? undefined : module.type(definition.result);
-  const body = new Body(module, statements, result);
+  const body = new Body(module, statements, rules, result);
   const parameters = (definition?.parameters ?? []).map(({ id, label, type }) => {
     const name = body.name(label, 'arg');
     body.define(id, atom(name));
@@ -57,7 +57,8 @@ function printFunction(module: Module, definition?: FunctionDefinition): string 
   return [`${head}(${list}) ${result === undefined ? '' : `-> ${result} `}{`, ...indent(body.lines), '}'].join('\n');
 }
 
-export function textOf(kernel: Kernel): string {
+/** A kernel with textures, fragments or a compare-exchange needs `allRules`. */
+export function textOf(kernel: Kernel, rules = plainRules as Rules): string {
   const module = new Module(kernel);
   for (const global of kernel.globals) {
     const label = global.label ?? (isBinding(global) ? global.name : undefined);
@@ -67,7 +68,7 @@ export function textOf(kernel: Kernel): string {
   for (const id of [undefined, ...kernel.functions.map((definition) => definition.id)])
     for (const name of builtinsOf(id, module)) builtinName(name, module);
   const globals = kernel.globals.map((global) => printGlobal(global, module)).join('\n');
-  const functions = [...kernel.functions, undefined].map((definition) => printFunction(module, definition));
+  const functions = [...kernel.functions, undefined].map((definition) => printFunction(module, rules, definition));
   const directives = [...module.directives].sort().reverse().join('\n');
   return `${[directives, ...module.declarations, globals, ...functions].filter((text) => text !== '').join('\n\n')}\n`;
 }

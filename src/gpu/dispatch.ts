@@ -1,12 +1,13 @@
 /** From a kernel, its arguments and a grid to `Load` and `Dispatch`. A grid over the device's limits is folded into them. */
 import { andThen, defer, mapResult, pure } from '../free/free.js';
-import { foldGrid, foldedGrid } from '../passes/fold-grid.js';
+import type { Kernel } from '../ir/kernel.js';
+import type * as Folding from '../passes/fold-grid.js';
 import { bindArguments } from './arguments.js';
 import { withOwnBytes } from './borrow.js';
 import { DeviceBuffer } from './buffer.js';
 import type { Bound, DeviceHandle, PipelineHandle, Workgroups } from './command.js';
 import { eagerly, gpuError } from './error.js';
-import { type Gpu, send } from './program.js';
+import { fromPromise, type Gpu, send } from './program.js';
 import { isWgsl, kernelOf, slotsOf, type Source } from './source.js';
 import { assertCount } from './validate.js';
 
@@ -46,6 +47,12 @@ function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>
   return [Math.ceil(x / size[0]), Math.ceil(y / size[1]), Math.ceil(z / size[2])];
 }
 
+let folding: typeof Folding | undefined;
+
+/** Few pages have so large a grid, so the pass is loaded for the first one. */
+const loadFolding = (): Gpu<typeof Folding> =>
+  folding === undefined ? fromPromise(async () => (folding = await import('../passes/fold-grid.js'))) : pure(folding);
+
 /** Dispatches on one device, loading each kernel the first time that it is met. */
 export class Dispatcher {
   private readonly pipelines = new WeakMap<Source, PipelineHandle>();
@@ -84,6 +91,17 @@ export class Dispatcher {
     // A user's own text runs as it is, so the executor refuses a grid that is too large for it.
     if (isWgsl(source) || (workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]))
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
+    const own = bindings.map(withOwnBytes);
+    return andThen(loadFolding(), (loaded) => this.launchFolded(loaded, source, own, workgroups));
+  }
+
+  private launchFolded(
+    { foldGrid, foldedGrid }: typeof Folding,
+    source: Kernel,
+    bindings: readonly Bound[],
+    workgroups: Workgroups,
+  ): Gpu<void> {
+    const limit = this.device.abilities.limits.workgroups;
     const folded = foldedGrid(workgroups, limit);
     if (folded === undefined)
       throw gpuError(
@@ -91,7 +109,7 @@ export class Dispatcher {
         `${workgroups.join(' by ')} workgroups are more than the device's workgroups limit lets one dispatch have. Split the work.`,
       );
     const bytes = new Uint8Array(Uint32Array.of(...workgroups, 0).buffer);
-    const all: Bound[] = [...bindings.map(withOwnBytes), { kind: 'inline', bytes }];
+    const all: Bound[] = [...bindings, { kind: 'inline', bytes }];
     return andThen(this.load(foldGrid(source)), (variant) =>
       send({
         tag: 'Dispatch',

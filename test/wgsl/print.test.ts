@@ -39,6 +39,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { describeDevice, requestDevice } from '../../interpreters/webgpu/device.js';
 import { signatures, resultType } from '../../src/ir/operators.js';
 import { rewrite } from '../../src/passes/rewrite.js';
+import { allRules } from '../../interpreters/wgsl/all-rules.js';
 import { textOf } from '../../interpreters/wgsl/text.js';
 import { dimensionsOf, numericTypes } from '../../src/types/inspect.js';
 import { dawnAdapter } from '../webgpu/support.js';
@@ -212,6 +213,7 @@ describe('what WGSL would refuse', () => {
             () => undefined,
             { enter },
           ),
+          allRules,
         ),
       );
     }

@@ -1,0 +1,51 @@
+/** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
+import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import { castsHalves, mentions } from '../../src/passes/lower/search.js';
+import { needsWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
+import { isFragment, isStruct } from '../../src/types/inspect.js';
+import { layoutOf } from '../../src/types/layout.js';
+import type { Type } from '../../src/types/type.js';
+import type { Target } from '../wgsl/legal.js';
+import { legalise, type Legalised } from '../wgsl/legalise.js';
+import { naturalAlign } from '../wgsl/module.js';
+import { allRules } from '../wgsl/all-rules.js';
+import { textOf } from '../wgsl/text.js';
+import { printedText, type Text } from './compile.js';
+import { checked } from './errors.js';
+
+export type Printed = Partial<Omit<Legalised, 'kernel'>> & { readonly text: Text };
+
+const halfBitcasts = new WeakMap<GPUDevice, Promise<boolean>>();
+
+/** No feature names these, and naga lacks them, so the compiler is asked. */
+function takesHalfBitcasts(device: GPUDevice): Promise<boolean> {
+  const code = 'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }';
+  const answer =
+    halfBitcasts.get(device) ??
+    checked(device, () => device.createShaderModule({ code })).then(
+      () => true,
+      () => false,
+    );
+  halfBitcasts.set(device, answer);
+  return answer;
+}
+
+/** Whether it has a member that is placed by an `@align` inside that member, which naga forgets. */
+const nestsAlignment = (type: Type): boolean =>
+  isStruct(type) &&
+  type.fields.some((field) => field.align === undefined && naturalAlign(field.type) !== layoutOf(field.type).align);
+
+/** Whether a driver could misplace the structs or the subgroup matrices of the text that this was read from. */
+const isAtRisk = (reading: Kernel | undefined): boolean =>
+  reading !== undefined &&
+  (mentions(reading, nestsAlignment) || (mentions(reading, isFragment) && needsWorkgroupBlock(reading)));
+
+/** A user's text runs as it is, unless it is at risk. Our print of it is not. */
+export async function printRewritten(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
+  if (isWgsl(source) && !isAtRisk(kernelOf(source))) return { text: source };
+  const original = kernelOf(source) as Kernel;
+  const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
+  const { kernel, ...lowered } = legalise(original, { ...target, halfBitcasts });
+  return { ...lowered, text: printedText(kernel, textOf(kernel, allRules)) };
+}

@@ -1,0 +1,84 @@
+/** Completes the table of statements with textures, subgroup matrices and compare-exchange, which a simple page never loads. */
+import { Exit } from '../../src/ir/exits.js';
+import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
+import { placeType } from '../../src/ir/walk.js';
+import { partCount, partType } from '../../src/types/inspect.js';
+import type { FragmentType, Type } from '../../src/types/type.js';
+import type { Body, Rules } from './body.js';
+import { atom, call, MEMORY, unary, type Expression } from './expression.js';
+import { effect, plainRules, pure, reference } from './statements.js';
+
+/** WGSL's compare-exchange may fail spuriously, and ours does not. */
+function compareExchange({ id, type, label, place, args }: AtomicAccess, body: Body): number {
+  const target = reference(place, body, (index) => body.repeatable(index)).text;
+  const [expected, desired] = args.map((arg) => body.repeatable(body.use(arg)).text);
+  const [old, attempt] = [body.name(label ?? 'old'), body.name('attempt')];
+  body.emit(`var ${old} = ${body.module.type(type)}();`);
+  body.lines.push(
+    'loop {',
+    `  let ${attempt} = atomicCompareExchangeWeak(&${target}, ${expected}, ${desired});`,
+    `  ${old} = ${attempt}.old_value;`,
+    `  if (${attempt}.exchanged || ${old} != ${expected}) { break; }`,
+    '}',
+  );
+  body.define(id, atom(old));
+  return Exit.next;
+}
+
+/** The array, offset and stride of a subgroup matrix access. Constants that do not fit would be refused. */
+function fragmentAddress({ place, stride, order }: FragmentAddress, type: FragmentType, body: Body): Expression[] {
+  const array = { root: place.root, path: place.path.slice(0, -1) };
+  const last = place.path.at(-1) as { readonly index: Id };
+  const [pointer, offset, step] = [unary('&', reference(array, body)), body.use(last.index), body.use(stride)];
+  const [lines, scalars] = order === 'row-major' ? [type.rows, type.columns] : [type.columns, type.rows];
+  const memory = placeType(body.module.typeOf(place.root), array) as Type;
+  // The array's elements may be vectors.
+  const [length, width] = [partCount(memory), scalars / Math.max(1, partCount(partType(memory) as Type) ?? 1)];
+  const [first, gap] = [offset.constant?.[0] ?? 0, step.constant?.[0] ?? width];
+  const fits = length !== undefined && first >= 0 && gap >= width && first + gap * (lines - 1) + width <= length;
+  return [pointer, ...[offset, step].map((value) => (fits || value.constant === undefined ? value : body.bind(value)))];
+}
+
+const majority = ({ order }: FragmentAddress): string => (order === 'row-major' ? 'row_major' : 'col_major');
+
+const legalised = ({ kind }: Statement): never => {
+  throw new Error(`A ${kind} statement was not lowered before printing.`);
+};
+
+export const allRules: Rules = {
+  ...plainRules,
+  atomic: (statement, body) =>
+    (statement.op === 'compareExchange' ? compareExchange : plainRules.atomic)(statement, body),
+  textureSize: pure(({ texture }, { module }) => call('textureDimensions', [atom(module.spell(texture))])),
+  textureLoad: pure(({ texture, coordinates }, body) => {
+    const global = body.module.symbols.globals.get(texture);
+    const level = global?.space === 'texture' && global.format === undefined ? [atom('0')] : [];
+    const source = { ...atom(body.module.spell(texture)), reads: [MEMORY] };
+    return call('textureLoad', [source, body.use(coordinates), ...level]);
+  }),
+  textureSample: pure(({ texture, sampler, coordinates }, body) => {
+    const resources = [texture, sampler].map((id) => atom(body.module.spell(id)));
+    return call('textureSampleLevel', [...resources, body.use(coordinates), atom('0.0')]);
+  }),
+  textureStore: effect(({ texture, coordinates, value }, body) =>
+    call('textureStore', [atom(body.module.spell(texture)), body.use(coordinates), body.use(value)]),
+  ),
+  fragmentLoad: effect((statement, body) => {
+    const address = fragmentAddress(statement, statement.type as FragmentType, body);
+    return call(`subgroupMatrixLoad<${body.module.type(statement.type)}, ${majority(statement)}>`, address);
+  }, '_ = '),
+  fragmentStore: effect((statement, body) => {
+    const address = fragmentAddress(statement, body.module.typeOf(statement.value) as FragmentType, body);
+    return call(`subgroupMatrixStore<${majority(statement)}>`, address.toSpliced(2, 0, body.use(statement.value)));
+  }),
+  fragmentMultiply: pure(({ left, right, addend }, body) =>
+    call('subgroupMatrixMultiplyAccumulate', [left, right, addend].map(body.use)),
+  ),
+  copyAsync: legalised,
+  commitCopies: legalised,
+  waitCopies: legalised,
+  tileProduct: legalised,
+  tileWait: legalised,
+  print: legalised,
+  assert: legalised,
+};
