@@ -18,14 +18,19 @@ export interface IndexLimit {
   readonly fault: (at: number, value: number) => GpuError;
 }
 
+/** A limit that carries its check, so that a page which sets none does not load that code. */
+export interface Demand extends IndexLimit {
+  readonly check: () => Gpu<void>;
+}
+
 /** By the view's own range, which a dispatch carries into a recording. */
-const limits = new WeakMap<BufferRange, IndexLimit>();
+const limits = new WeakMap<BufferRange, Demand>();
 
 /** `indices` must be a view that was made for this limit alone. */
 export const demandBelow = (demand: IndexLimit): Gpu<void> =>
   defer(function* () {
     const { indices, limit, fault } = demand;
-    limits.set(indices.range, demand);
+    limits.set(indices.range, { ...demand, check: () => demandBelow(demand) });
     if (new Uint32Array(lastWritten(indices.range)).every((value) => value < limit)) return;
     // A recording cannot read, and is checked when it is replayed.
     const read = yield* attempt(indices.read());
@@ -35,10 +40,10 @@ export const demandBelow = (demand: IndexLimit): Gpu<void> =>
   });
 
 /** The limits to check before these commands run: each once, and none on a buffer that they write themselves. */
-export function limitsIn(commands: readonly Recordable[]): IndexLimit[] {
+export function limitsIn(commands: readonly Recordable[]): Demand[] {
   const uses = commands.flatMap(usesOf);
   const written = new Set(uses.filter(({ writes }) => writes).map(({ resource }) => resource));
-  const kept: IndexLimit[] = [];
+  const kept: Demand[] = [];
   for (const { range } of uses) {
     const own = range && limits.get(range);
     if (range === undefined || own === undefined || written.has(range.buffer)) continue;

@@ -3,7 +3,7 @@ import { andThen, defer, each, mapResult, pure } from '../free/free.js';
 import { borrowing, withOwnBytes } from './borrow.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from './command.js';
 import { gpuError } from './error.js';
-import { demandBelow, type IndexLimit, limitsIn } from './index-limit.js';
+import { type Demand, limitsIn } from './index-limit.js';
 import { type Gpu, intercept, onExit, raise, region, send } from './program.js';
 
 /** Recorded work. It lasts, with the scratch buffers that its program made, until the region that made it ends. */
@@ -12,13 +12,18 @@ export class Recording {
   constructor(
     private readonly handle: RecordingHandle,
     private readonly releases: readonly Gpu<void>[],
-    private readonly limits: readonly IndexLimit[],
+    private readonly limits: readonly Demand[],
   ) {}
 
   /** Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording. */
   replay(): Gpu<void> {
     const replay = (): Gpu<void> => send({ tag: 'Replay', recording: this.handle });
-    return this.limits.length === 0 ? replay() : andThen(each(this.limits, demandBelow), replay);
+    return this.limits.length === 0
+      ? replay()
+      : andThen(
+          each(this.limits, ({ check }) => check()),
+          replay,
+        );
   }
 
   /** Replays it, and gives the milliseconds that the device took. */
