@@ -37,3 +37,55 @@ export function hostCostOf(family: Family, shape: Point, inputs: Bytes, { arbitr
   }
   return cost;
 }
+
+/** The same list, which tells `spend` of each element that is read. A method is taken to read all that it is given or gives. */
+function watched(list: ArrayLike<unknown>, spend: (reads: number) => void): unknown {
+  return new Proxy(list, {
+    get(target, key) {
+      const member = Reflect.get(target, key) as unknown;
+      spend(1);
+      if (typeof member !== 'function' || key === 'constructor') return member;
+      return (...operands: unknown[]) => {
+        const result = Reflect.apply(member, target, operands) as ArrayLike<unknown>;
+        spend(key === 'slice' || key === 'subarray' ? result.length : key === 'at' ? 0 : target.length);
+        return result;
+      };
+    },
+  });
+}
+
+/**
+ * How many elements the specification and the predicate read to judge `samples` outputs. Plain JavaScript is invisible
+ * to the arithmetic, and this is what shows that some of it is quadratic. It is slow, and so for small shapes only.
+ */
+export function readsOf(family: Family, shape: Point, inputs: Bytes, outputs: Bytes, samples: number): number {
+  const descriptions = family.buffers(shape);
+  let reads = 0;
+  const watch = (bytes: Bytes): never =>
+    Object.fromEntries(
+      Object.entries<unknown>(valuesOf(descriptions, bytes)).map(([name, value]) => [
+        name,
+        value instanceof Object && 'length' in value
+          ? watched(value as ArrayLike<unknown>, (more) => (reads += more))
+          : value,
+      ]),
+    ) as never;
+  try {
+    family.holds?.(watch(outputs), watch(inputs), shape);
+    const { math } = boundedArithmetic(family.precision ?? 'f32');
+    const expected: Record<string, unknown> = family.specification?.(math, watch(inputs), shape) ?? {};
+    for (const [name, description] of describedIn(descriptions)) {
+      const { count } = elementsOf(typeOf(description), sizeOf(description));
+      if (typeof expected[name] !== 'function' || count === 0) continue;
+      const elementAt = expected[name] as (index: number) => unknown;
+      // The first call may fill a memo.
+      elementAt(count - 1);
+      const before = reads;
+      elementAt(count - 1);
+      reads += (reads - before) * Math.min(samples, count);
+    }
+  } catch {
+    // A function that cannot take a proxy for an array has been counted as far as it went.
+  }
+  return reads;
+}

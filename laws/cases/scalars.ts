@@ -132,7 +132,8 @@ export function drawer(
   const { random, nonFinite = [] } = style;
   const odd = nonFinite !== 'unranged' ? nonFinite : bounds === undefined ? [NaN, Infinity, -Infinity] : [];
   if (odd.length === 0 || !isFloat(scalar)) return draw;
-  // From one in the buffer to most of it, so that some rows stay finite in one case and none does in another.
-  const share = Math.max(1 / count, 0.9 * random() ** 4);
-  return (index) => (random() < share ? (odd[below(random, odd.length)] as number) : draw(index));
+  // From a few in the buffer to most of it, so that some rows stay finite in one case and none does in another.
+  const share = Math.max(Math.min(0.5, odd.length / count), 0.9 * random() ** 3);
+  let turn = below(random, odd.length);
+  return (index) => (random() < share ? (odd[turn++ % odd.length] as number) : draw(index));
 }

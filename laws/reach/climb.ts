@@ -6,12 +6,13 @@
 import { describedIn, roleOf } from '../../src/family/buffers.js';
 import type { Point } from '../../src/family/space.js';
 import type { Recipe } from '../cases/draw.js';
-import { hostCostOf } from '../cases/host-cost.js';
+import { hostCostOf, readsOf } from '../cases/host-cost.js';
 import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
 import { seedFor } from '../random.js';
 import { prices } from '../run/meter.js';
 import { sampledWorkgroups } from '../run/partial.js';
 import type { Case, Rig, Run } from '../run/rig.js';
+import { defaultSamples } from '../sampled.js';
 import { type Ladder, type Rung, rungsOf } from './ladder.js';
 
 export interface Climb {
@@ -24,18 +25,18 @@ export interface Climb {
   readonly mostBytes: number;
   readonly accepts: (shape: Point) => boolean;
   /** Runs a case and records it. Gives the evaluator's run, unless the case failed or did not fit. */
-  readonly attempt: (shape: Point, recipe: Recipe, large: Case['large']) => Promise<{ tried: Case; run: Run } | undefined>;
+  readonly attempt: (
+    shape: Point,
+    recipe: Recipe,
+    large: Case['large'],
+  ) => Promise<{ tried: Case; run: Run } | undefined>;
 }
 
-interface Measure {
-  readonly work: number;
-  readonly steps: number;
-  readonly workgroups: number;
-  readonly judging: number;
-}
+/** Some quantities at one rung, with the family's work there. */
+type Measure<Quantity extends string> = Readonly<Record<Quantity | 'work', number>>;
 
 /** Extrapolates a quantity to more work, by the power that it has shown, which is taken to be `least` or more. */
-function predict(measures: readonly Measure[], quantity: keyof Measure, work: number, least: number): number {
+function predict<Q extends string>(measures: readonly Measure<Q>[], quantity: Q, work: number, least: number): number {
   const [last, before = last] = measures.slice(-2).reverse();
   if (last === undefined || before === undefined) return 0;
   const shown = Math.log(last[quantity] / before[quantity]) / Math.log(last.work / before.work);
@@ -47,7 +48,9 @@ function predict(measures: readonly Measure[], quantity: keyof Measure, work: nu
 function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Run): number {
   // Bytes that the user gave may start anywhere.
   const wordsOf = (bytes: Uint8Array): Int32Array =>
-    bytes.byteOffset % 4 === 0 ? new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2) : wordsOf(Uint8Array.from(bytes));
+    bytes.byteOffset % 4 === 0
+      ? new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2)
+      : wordsOf(Uint8Array.from(bytes));
   let [changed, all] = [0, 0];
   for (const [name, description] of describedIn(family.buffers(shape))) {
     const after = outcome._tag === 'Right' ? outcome.right.outputs[name] : undefined;
@@ -64,18 +67,26 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   const squared = Math.max(1024, tile * tile);
   const rungs = rungsOf(ladder, squared, mostBytes || 2 ** 25).filter(({ shape }) => accepts(shape));
   const workAt = ({ shape }: Rung): number => Math.max(1, costOf(family, shape, noTiles));
-  const recipeAt = ({ side }: Rung, exact: boolean): Recipe => ({ seed: seedFor(ladder.seed, side), exact, repetitive: false });
-  const measures: Measure[] = [];
+  const recipeAt = ({ side }: Rung, exact: boolean): Recipe => ({
+    seed: seedFor(ladder.seed, side),
+    exact,
+    repetitive: false,
+  });
+  const measures: Measure<'steps' | 'workgroups' | 'judging'>[] = [];
+  const reading: Measure<'reads'>[] = [];
   // What the host spends on whole outputs and on the user's own draws is taken to grow as the kernel's steps do.
   let hostShare = 0;
   let highest: { rung: Rung; tried: Case; run: Run } | undefined;
 
   const stepsAt = (rung: Rung): number => predict(measures, 'steps', workAt(rung), 0.5);
-  const hostAt = (rung: Rung): number => predict(measures, 'judging', workAt(rung), 0) + hostShare * stepsAt(rung);
+  const hostAt = (rung: Rung): number =>
+    predict(measures, 'judging', workAt(rung), 0) +
+    prices.read * predict(reading, 'reads', workAt(rung), 0) +
+    hostShare * stepsAt(rung);
   for (const rung of rungs) {
     const isLandmark = rung === rungs.at(-1) || (rung.side === squared && ladder.direction.length === 1);
     if (mostBytes === 0 && rung.side > squared) break;
-    if (!isLandmark && workAt(rung) < Math.max(2e4, 3.5 * (measures.at(-1)?.work ?? 0))) continue;
+    if (!isLandmark && workAt(rung) < Math.max(4e3, 3.5 * (measures.at(-1)?.work ?? 0))) continue;
     const cost = stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
     if (cost > ceiling * (rung.side <= squared && ladder.direction.length === 1 ? 4 : 1)) break;
     const judged = meter.judging;
@@ -83,7 +94,12 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     if (done === undefined) return;
     const { steps, workgroups } = done.run;
     measures.push({ work: workAt(rung), steps, workgroups, judging: meter.judging - judged });
-    if (highest === undefined) {
+    if (reading.length < 2 && done.run.outcome._tag === 'Right') {
+      const { outputs } = done.run.outcome.right;
+      reading.push({
+        work: workAt(rung),
+        reads: readsOf(family, rung.shape, done.tried.inputs, outputs, defaultSamples),
+      });
       const operations = hostCostOf(family, rung.shape, done.tried.inputs, rig.options);
       hostShare = (operations * prices.operation) / Math.max(1, steps);
     }

@@ -10,6 +10,8 @@ import { isTracing } from '../bounds/culprit.js';
 export const prices = {
   /** One operation of a specification's arithmetic. */
   operation: 12,
+  /** Reading one element in plain JavaScript. */
+  read: 0.1,
   /** Drawing, uploading and comparing one byte of a case. */
   byte: 0.5,
   /** Opening the evaluator and interpreting a program. */
@@ -50,7 +52,11 @@ export class Meter {
       this.spent += operations * prices.operation;
       this.judging += operations * prices.operation;
     };
-    return { ...family, specification: (math, ...rest) => family.specification?.(isTracing(math) ? math : counting(math, spend), ...rest) as never };
+    return {
+      ...family,
+      specification: (math, ...rest) =>
+        family.specification?.(isTracing(math) ? math : counting(math, spend), ...rest) as never,
+    };
   }
 
   /** Work that only some machines do, such as judging a GPU, must not change which cases come after it. */

@@ -18,6 +18,11 @@ await expect(rowSums).toHoldParity({
   },
 });
 await check(rowSums, { shape: { rows: {} }, grid: ({ rows }) => ({ workgroups: rows }) });
+await check(rowSums, {
+  buffers: () => ({ x: { range: [0, 1] }, y: { ulps: 2 } }),
+  grid: () => ({ workgroups: [1, 2] }),
+});
+await expect(rowSums).toHoldParity({ buffers: () => ({ x: { range: [0, 1] } }) });
 // @ts-expect-error The kernel has no such binding.
 await check(rowSums, { buffers: () => ({ z: { length: 1 } }) });
 
