@@ -29,9 +29,10 @@ export function expected(each: Case, subgroupSize = 8): BoundedResult {
   // A pass may prove that the only store to an output is never reached.
   const refusals = check(each.kernel).filter(({ message }) => !message.startsWith('No statement writes'));
   const result = refusals.length > 0 ? undefined : evaluateBounded({ ...each, subgroupSize });
+  // A finite float may be compared with itself, which is a warning.
   // Once lowered, a vector that is partly out of bounds may land on its first elements, from several invocations.
   const findings = (result?.findings ?? refusals).filter(
-    ({ kind, buffer }) => !isStray(buffer) || (kind !== 'out-of-bounds' && kind !== 'race'),
+    ({ kind, buffer }) => kind !== 'fast-math' && (!isStray(buffer) || (kind !== 'out-of-bounds' && kind !== 'race')),
   );
   if (findings.length > 0) throw new Error(findings.map(showFinding).join('\n'));
   return result!;
