@@ -7,8 +7,8 @@ import type { Finding } from '../../src/ir/finding.js';
 import type { Binding, Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
 import type { Sampler } from '../../src/ir/texture.js';
-import { isAtomic, isScalar, isStruct, partType, scalarOf } from '../../src/types/inspect.js';
-import { layoutOf, offsetOf } from '../../src/types/layout.js';
+import { isAtomic, isScalar, partType, scalarOf } from '../../src/types/inspect.js';
+import { offsetOf, partAt } from '../../src/types/layout.js';
 import { readScalar } from '../../src/types/pack.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { evaluate, memoryFor } from './evaluate.js';
@@ -73,12 +73,6 @@ function copyOf(binding: Binding, resource: BoundedResource): Memory {
     memory.setNote(offset, other !== undefined ? eitherOf(other) : radius < Infinity ? radius : undecided);
   }
   return memory;
-}
-
-/** Which member or element of a type holds the byte at an offset. */
-export function partAt(type: Type, offset: number): number {
-  const { offsets, stride } = layoutOf(type);
-  return isStruct(type) ? offsets.findLastIndex((start) => start <= offset) : Math.floor(offset / stride);
 }
 
 function scalarAt(type: Type | undefined, offset: number): Scalar | undefined {

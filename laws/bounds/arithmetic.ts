@@ -59,7 +59,10 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
   }
   function finish(result: Interval): Real {
     if (result.low === result.high) return result.value;
-    return pick === undefined ? result : pick(result);
+    if (pick === undefined) return result;
+    // Still an estimate, for a specification that reads its value.
+    const picked = pick(result);
+    return Number.isNaN(picked) ? outside : new Interval(picked, picked, picked);
   }
 
   function include(sum: Sum, term: Real, sign: 1 | -1): void {
@@ -72,7 +75,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
   function close(sum: Sum, isCompensated = false): Real {
     tally.fullness = Math.max(tally.fullness, sum.span / capacity);
     const result = sum.close(isCompensated);
-    return result === sum && pick === undefined ? sum : finish(result);
+    return result === sum && (pick === undefined || sum.low === sum.high) ? sum : finish(result);
   }
   function combine(a: Real, b: Real, sign: 1 | -1): Real {
     const sum = new Sum(precision);

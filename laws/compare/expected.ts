@@ -1,8 +1,7 @@
 /** Walks what a specification expects of a buffer, at every element or at a sample of them that leans to the edges. */
-import { partAt } from '../../interpreters/cpu/bounded.js';
 import type { Real } from '../../src/family/specification.js';
 import { isStruct, partCount, partType, showType } from '../../src/types/inspect.js';
-import { offsetOf } from '../../src/types/layout.js';
+import { offsetOf, partAt } from '../../src/types/layout.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { below, randomFrom } from '../random.js';
 import { eachLeaf, isFloat, leafOf, pathAt } from './leaves.js';

@@ -1,7 +1,6 @@
 /** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
-import { partAt } from '../../interpreters/cpu/bounded.js';
 import { isArray, isAtomic, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
-import { layoutOf, offsetOf } from '../../src/types/layout.js';
+import { layoutOf, offsetOf, partAt } from '../../src/types/layout.js';
 import type { Float, Scalar, Type } from '../../src/types/type.js';
 
 export const leafOf = (type: Type): Scalar | undefined =>

@@ -116,3 +116,9 @@ export function std140<T extends Type>(type: T): T {
   });
   return fields.every((field, i) => field === type.fields[i]) ? type : (Object.assign({}, type, { fields }) as T);
 }
+
+/** Which member or element of a type holds the byte at an offset. */
+export function partAt(type: Type, offset: number): number {
+  const { offsets, stride } = layoutOf(type);
+  return isStruct(type) ? offsets.findLastIndex((start) => start <= offset) : Math.floor(offset / stride);
+}

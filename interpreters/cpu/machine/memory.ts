@@ -1,7 +1,7 @@
 /** One buffer, texture, table or workgroup variable as a dispatch sees it: its bytes, and the shadows beside them. */
 import type { Sampler, TextureFormat } from '../../../src/ir/texture.js';
 import { containsType, isArray, isNumeric, isStruct, partType, scalarOf } from '../../../src/types/inspect.js';
-import { layoutOf, runtimeLength } from '../../../src/types/layout.js';
+import { offsetOf, partAt, runtimeLength } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
 import { AccessLog } from './access-log.js';
 import type { Release, SharedSpace } from './clock.js';
@@ -100,13 +100,12 @@ export class Memory {
     let [type, rest, path] = [this.type, offset, this.name];
     let index: number | undefined;
     for (;;) {
-      const { stride, offsets } = layoutOf(type);
-      const part = isStruct(type) ? offsets.findLastIndex((start) => start <= rest) : Math.floor(rest / stride);
+      const part = partAt(type, rest);
       const inner = partType(type, part);
       if (inner === undefined) return { path, index: index ?? 0 };
       path += isStruct(type) ? `.${type.fields[part]?.name ?? part}` : `[${part}]`;
       if (isArray(type)) index ??= part;
-      rest -= offsets[part] ?? part * stride;
+      rest -= offsetOf(type, part);
       type = inner;
     }
   }

@@ -1,5 +1,5 @@
 /** Holds the outputs of any number of runs on one set of inputs to the specification, which is run once for all. */
-import { type BufferDescription, typeOf } from '../../../src/family/buffers.js';
+import type { BufferDescription } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { mostConstants } from '../../bounds/arithmetic.js';
