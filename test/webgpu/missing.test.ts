@@ -2,6 +2,7 @@
 import { either as E } from 'fp-ts';
 import {
   array,
+  atomic,
   barrier,
   breakOut,
   compute,
@@ -9,6 +10,7 @@ import {
   f16,
   fold,
   forRange,
+  inout,
   kernel,
   laneId,
   localIndex,
@@ -127,6 +129,28 @@ test.each(Object.entries(bodies))('with no subgroups, %s is as in subgroups of 4
   expect(await runPromise(cpu({ abilities: { subgroupSize: undefined } }), program())).toEqual(wanted);
   expect(await plain.runPromise(program({ device: plain.device }))).toEqual(wanted);
 });
+
+test.each([
+  ['one counter', () => 1, false],
+  ["the elected lane's counter", () => localIndex, true],
+])(
+  'with no subgroups, a sum that one lane adds to %s is emulated only if it must be',
+  async (_, counter, isEmulated) => {
+    const source = kernel({ workgroup: [10], bindings: { out: inout(array(atomic(u32))) } }, ({ out }) =>
+      when(x.gt(2), function* () {
+        const sum = yield* subgroup.add(x);
+        yield* when(yield* subgroup.elect(), function* () {
+          yield* out.at(counter()).atomicAdd(sum);
+        });
+      }),
+    );
+    const values = { out: Array(10).fill(0) };
+    expect(E.toUnion(printWgsl(source, plain.device)).includes('Barrier')).toBe(isEmulated);
+    expect(await plain.runPromise(compute(source, values, { ...one, device: plain.device }))).toEqual(
+      await runPromise(cpu({ subgroupSize: 4 }), compute(source, values, one)),
+    );
+  },
+);
 
 test('the evaluator and the device refuse alike a kernel that leaves no memory to emulate subgroups', async () => {
   const full = kernel({ workgroup: [64], bindings }, function* ({ out }) {

@@ -15,6 +15,7 @@ import { array, type Numeric, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { remembered } from '../remembered.js';
 import { placeAt, rewrite } from '../rewrite.js';
+import { undoAggregation } from './aggregation.js';
 import { predicate } from './predicate.js';
 import { needsSubgroups, someStatement } from './search.js';
 import { range, withU32 } from './toolkit.js';
@@ -187,8 +188,9 @@ const isUniform = (kernel: Kernel): boolean =>
   ).length === 0;
 
 /** Fragments, tiles and async copies must have been lowered. */
-export function lowerSubgroups(kernel: Kernel): Kernel {
-  if (!someStatement(kernel, needsSubgroups)) return kernel;
+export function lowerSubgroups(original: Kernel): Kernel {
+  if (!someStatement(original, needsSubgroups)) return original;
+  const kernel = undoAggregation(original);
   if (isUniform(kernel)) return emulate(kernel);
   const { kernel: predicated, idle } = predicate(kernel);
   return emulate(predicated, idle);
