@@ -47,7 +47,7 @@ export class Appeal {
     const { targets } = this.comparison;
     if (!isFloat(scalar)) return 0;
     const { epsilon } = this.precision;
-    const normwise = epsilon * (treeDepth * targets.largest + this.conditioning.largestInput);
+    const normwise = epsilon * (treeDepth * targets.largest + this.conditioning.inputs.largest);
     // A plain number tells nothing of how many operations it takes. The kernel must keep half of its digits.
     const unknown =
       this.isPartlyPlain || targets.bases[target] === 'plain' ? Math.sqrt(epsilon / 2) * targets.scaleOf(target) : 0;
@@ -61,7 +61,7 @@ export class Appeal {
   private isOverflowed({ offset }: Place): boolean {
     const { own, conditioning, precision } = this;
     if (own.width()?.hasProductOverflow !== true) return false;
-    return own.radiusAt(offset, false) === Infinity && conditioning.largestInput ** 3 <= precision.greatest;
+    return own.radiusAt(offset, false) === Infinity && conditioning.inputs.largest ** 3 <= precision.greatest;
   }
 
   /** For a result inside an interval that is too wide, as a recurrence makes it. */
@@ -105,7 +105,12 @@ export class Appeal {
     // The order of atomics leaves no radius, but it does not make an exact sum inexact.
     const mayJump = radius === Infinity && own.mayJump(isExact);
     if (radius === Infinity && isExact && !mayJump) return 'wrong';
-    const { reach, leaves } = conditioning.spreadAt(place, value, distance - leeway);
+    // Plain JavaScript hides its roundings from the samples. There may be one for each input, adding up as a random walk.
+    const mostSteps = Math.sqrt(this.precision.epsilon / 2) / (treeDepth * this.precision.epsilon);
+    const hidden =
+      targets.bases[target] === 'plain' ? Math.max(1, Math.min(Math.sqrt(conditioning.inputs.count), mostSteps)) : 1;
+    const { reach: sampled, leaves } = conditioning.spreadAt(place, value, (distance - leeway) / hidden);
+    const reach = hidden * sampled;
     if (distance === Infinity && leaves) return 'outside';
     if (distance <= leeway + reach)
       return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';

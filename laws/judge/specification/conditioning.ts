@@ -65,7 +65,7 @@ export interface Spread {
 export class Conditioning {
   private readonly runs: Reading[] = [];
   private ordinary: Reading | undefined;
-  private largest: number | undefined;
+  private survey: Conditioning['inputs'] | undefined;
 
   constructor(private readonly question: Question) {}
 
@@ -108,14 +108,15 @@ export class Conditioning {
     return storedAs(place.scalar, this.ordinary.at(place) ?? NaN).value === value;
   }
 
-  /** The size of the greatest finite input. */
-  get largestInput(): number {
-    if (this.largest !== undefined) return this.largest;
-    let largest = 0;
+  /** How many floats the inputs have, and the size of the greatest finite one. */
+  get inputs(): { readonly count: number; readonly largest: number } {
+    if (this.survey !== undefined) return this.survey;
+    let [count, largest] = [0, 0];
     eachFloat(this.question, this.question.inputs, (view, offset, scalar) => {
       const size = Math.abs(readScalar(view, offset, scalar) as number);
       if (size > largest && size < Infinity) largest = size;
+      count++;
     });
-    return (this.largest = largest);
+    return (this.survey = { count, largest });
   }
 }

@@ -43,6 +43,10 @@ function variance(m, x, n) {
   const offsets = Array.from(x, (value) => m.sub(value, centre));
   return m.div(m.dot(offsets, offsets), n);
 }
+function plainVariance(_, x, n) {
+  const centre = x.reduce((a, b) => a + b) / n;
+  return x.reduce((squares, value) => squares + (value - centre) ** 2, 0) / n;
+}
 function layerNorm(m, x, n) {
   const [centre, scale] = [mean(m, x, n), m.inverseSqrt(m.add(variance(m, x, n), 1e-5))];
   return Array.from(x, (value) => m.mul(m.sub(value, centre), scale));
@@ -241,10 +245,7 @@ export const right = {
     (_, a, b) => a / b,
   ),
   welford: row(varianceBy(welford), variance),
-  welfordInJavaScript: row(varianceBy(welford), (_, x, n) => {
-    const centre = x.reduce((a, b) => a + b) / n;
-    return x.reduce((squares, value) => squares + (value - centre) ** 2, 0) / n;
-  }),
+  welfordInJavaScript: row(varianceBy(welford), plainVariance),
   layerNorm: normBy(welford, 1e-5),
   runningMean: row(function* (x, n) {
     return (yield* welford(x, n)).centre;
@@ -369,6 +370,7 @@ export const wrong = {
     (_, a) => (a > 0.2 ? -Infinity : a),
   ),
   onePassVariance: row(varianceBy(onePass), variance),
+  onePassInJavaScript: row(varianceBy(onePass), plainVariance),
   onePassRival: rivals(varianceBy(twoPasses), varianceBy(onePass)),
   onePassNorm: normBy(onePass, 1e-5),
   smallerEpsilon: normBy(welford, 1e-6),

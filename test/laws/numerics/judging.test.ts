@@ -100,6 +100,12 @@ describe('accuracy', () => {
     expect([5e-7, 2e-6].map((y) => verdictOn(stated, [1], Float32Array.of(y)).outcome)).toEqual(['passed', 'failed']);
   });
 
+  test('a sum in plain JavaScript allows partial sums that grow and then cancel', async () => {
+    const x = Float32Array.from({ length: 4096 }, (_, i) => (i - 2047.5) * 0.0488 + Math.sin(i) / 100);
+    const { failures } = await check(right.sumInJavaScript, { ...brief, at: { shape: { n: 4096 }, inputs: { x } } });
+    expect(failures).toEqual([]);
+  });
+
   test('an unstable formula is named as one, with its line', async () => {
     const { failures } = await check(wrong.onePassVariance, { on: [], seed: 1 });
     expect(failures[0]!.message).toMatch(/own rounding explains it, most of all at sub at .*examples\.ts/);
