@@ -3,7 +3,7 @@ import { noAdapterError } from '../interpreters/dawn/gpu.js';
 import { ensureAdapter } from '../interpreters/dawn/install.js';
 import { pure } from '../src/free/free.js';
 import { type DeviceInfo, executor, type Executor } from '../src/gpu/command.js';
-import type { ExecutorOptions } from '../src/gpu/driver.js';
+import type { ExecutorOptions } from '../src/gpu/executor/driver.js';
 import type { GpuError } from '../src/gpu/error.js';
 import { withDevice } from '../src/gpu/gpu.js';
 import { run } from '../src/gpu/run.js';

@@ -2,7 +2,7 @@
 import { type Family, type FamilyArguments, untyped } from '../src/family/family.js';
 import type { Point } from '../src/family/space.js';
 import { defer, mapResult } from '../src/free/free.js';
-import type { Device } from '../src/gpu/device.js';
+import type { Device } from '../src/gpu/device/device.js';
 import type { Gpu } from '../src/gpu/program.js';
 import { drawExactInputs } from './cases/exact.js';
 import { type Bytes, drawInputs } from './cases/inputs.js';

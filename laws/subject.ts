@@ -3,8 +3,8 @@ import type { BufferDescription, Contents, InputBuffer, OutputBuffer } from '../
 import { family, type Family, isFamily, type Problem, problemMembers } from '../src/family/family.js';
 import { type Choice, type Point, type ShapeSpace, sizeNames } from '../src/family/space.js';
 import { Free, pure } from '../src/free/free.js';
-import type { DeviceBuffer } from '../src/gpu/buffer.js';
-import type { Grid } from '../src/gpu/dispatch.js';
+import type { DeviceBuffer } from '../src/gpu/device/buffer.js';
+import type { Grid } from '../src/gpu/device/dispatch.js';
 import { type Gpu, intercept } from '../src/gpu/program.js';
 import {
   type BindingSlot,

@@ -1,7 +1,7 @@
 /** The cases of one tiling: those of its slots while its share of the budget lasts, then the large ones. */
 import { sourcesOf } from '../src/family/rehearse.js';
 import { countTilings, type Point, pointKey } from '../src/family/space.js';
-import { isWgsl } from '../src/gpu/source.js';
+import { isWgsl } from '../src/ir/source.js';
 import type { Recipe } from './cases/draw.js';
 import { drawnIn, type Extreme } from './cases/inputs.js';
 import { type Drawing, drawShape, freeChoices, freeSizes } from './cases/shapes.js';
@@ -40,7 +40,15 @@ export class Survey {
     const probe = plan.probes.find(accepts) ?? plan.probes[0];
     if (probe === undefined) return undefined;
     const tiles = await tilesOf(plan.rules.family, probe, tiling, ableAt(probe) ?? rig.evaluator.abilities);
-    return new Survey(rig, plan, tiling, rank, { ...plan.rules, tiles, limit: plan.limit, accepts }, probe, rig.meter.spent);
+    return new Survey(
+      rig,
+      plan,
+      tiling,
+      rank,
+      { ...plan.rules, tiles, limit: plan.limit, accepts },
+      probe,
+      rig.meter.spent,
+    );
   }
 
   /** With fewer tilings than shards, each shard has some of a tiling's positions. */
@@ -84,13 +92,20 @@ export class Survey {
     const most = openingLength + (rank < plan.thorough ? Math.ceil(rest / plan.thorough) : 3);
     const allowed = steps / (plan.splitsCases ? (rig.options.shard?.count ?? 1) : 1);
     const seed = seedFor(plan.seed, 'shapes');
-    for (let position = 0; position < least || (position < most && rig.meter.spent - this.start < allowed && goesOn()); position++) {
+    for (
+      let position = 0;
+      position < least || (position < most && rig.meter.spent - this.start < allowed && goesOn());
+      position++
+    ) {
       // With no size to vary, every combination of choices first gets its turn, with exact inputs and with random ones.
       const isOpening = !hasSizes && position < 2 * countTilings(freeChoices(drawing));
       const slot: Slot = isOpening ? { lean: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
       const choices = isOpening ? position >> 1 : position * plan.thorough + rank;
-      const shape = this.isMine(position) ? drawShape(drawing, slot.lean, { seed, sizes: slot.turn, choices }) : undefined;
-      if (shape !== undefined) yield plan.planned(shape, tiling, this.recipeOf(slot, position), undefined, this.subgroupSizesAt(position));
+      const shape = this.isMine(position)
+        ? drawShape(drawing, slot.lean, { seed, sizes: slot.turn, choices })
+        : undefined;
+      if (shape !== undefined)
+        yield plan.planned(shape, tiling, this.recipeOf(slot, position), undefined, this.subgroupSizesAt(position));
     }
   }
 
@@ -101,11 +116,20 @@ export class Survey {
     if (!this.isMine(plan.cases)) return undefined;
     if (plan.focus !== undefined) return plan.focused(tiling, drawing.tiles);
     const isJudged = (family.specification ?? family.holds) !== undefined;
-    if (gpus.length === 0 || freeSizes(drawing).length === 0 || !isJudged || (plan.isOpen && this.rank >= plan.thorough)) return undefined;
+    if (
+      gpus.length === 0 ||
+      freeSizes(drawing).length === 0 ||
+      !isJudged ||
+      (plan.isOpen && this.rank >= plan.thorough)
+    )
+      return undefined;
     const limit = Math.min(plan.limit, mostWork) * (gpus.some(({ device }) => device.abilities.software) ? 2 : 500);
     const affordable = { ...drawing, limit: Math.min(limit, plan.judgeable(drawing, mostJudging)) };
     const shape = drawShape(affordable, 'large', { seed: seedFor(plan.seed, 'large'), sizes: 0, choices: this.rank });
-    return shape && plan.planned(shape, tiling, { seed: seedFor(plan.seed, 'large'), exact: true, repetitive: false }, 'on GPUs');
+    return (
+      shape &&
+      plan.planned(shape, tiling, { seed: seedFor(plan.seed, 'large'), exact: true, repetitive: false }, 'on GPUs')
+    );
   }
 
   private ladders(turn: number): Ladder[] {
@@ -122,7 +146,10 @@ export class Survey {
   async gridLadders(): Promise<Ladder[]> {
     const { rig, tiling, drawing } = this;
     const [first] = this.ladders(0);
-    const sources = first === undefined ? [] : await sourcesOf(rig.family, first.base, tiling, rig.evaluator.abilities).catch(() => []);
+    const sources =
+      first === undefined
+        ? []
+        : await sourcesOf(rig.family, first.base, tiling, rig.evaluator.abilities).catch(() => []);
     const turns = sources.some(isWgsl) ? Math.min(8, countTilings(freeChoices(drawing))) : 0;
     return Array.from({ length: turns }, (_, turn) => this.ladders(turn)).flat();
   }

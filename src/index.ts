@@ -38,7 +38,7 @@ export {
   storageTexture,
   uniform,
 } from './shader/bindings.js';
-export type { Bundle } from './shader/bundle.js';
+export type { Bundle } from './shader/expressions/bundle.js';
 export {
   breakOut,
   choose,
@@ -52,11 +52,11 @@ export {
   unroll,
   when,
   whileLoop,
-} from './shader/control.js';
-export { assert, print } from './shader/debug.js';
-export { discard } from './shader/discard.js';
-export type { Exp, Index, Operand } from './shader/exp-types.js';
-export { loadFragment, multiplyFragments, storeFragment } from './shader/fragments.js';
+} from './shader/statements/control.js';
+export { assert, print } from './shader/statements/debug.js';
+export { discard } from './shader/slips/discard.js';
+export type { Exp, Index, Operand } from './shader/expressions/exp-types.js';
+export { loadFragment, multiplyFragments, storeFragment } from './shader/statements/fragments.js';
 export { fn, procedure } from './shader/functions.js';
 export {
   globalId,
@@ -69,9 +69,9 @@ export {
   subgroupSize,
   workgroupCount,
   workgroupId,
-} from './shader/ids.js';
+} from './shader/expressions/ids.js';
 export { kernel, type KernelOptions } from './shader/kernel.js';
-export { make, table, type Value } from './shader/make.js';
+export { make, table, type Value } from './shader/expressions/make.js';
 export {
   barrier,
   commitCopies,
@@ -83,12 +83,12 @@ export {
   variable,
   waitCopies,
   workgroupMemory,
-} from './shader/memory.js';
+} from './shader/statements/memory.js';
 export { Shader, type ShaderBlock, type ShaderBody, workgroupSize } from './shader/program.js';
-export type { LoopRange } from './shader/range.js';
-export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/reduce.js';
-export type { Ref } from './shader/ref.js';
-export { subgroup } from './shader/subgroup.js';
+export type { LoopRange } from './shader/statements/range.js';
+export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/statements/reduce.js';
+export type { Ref } from './shader/statements/ref.js';
+export { subgroup } from './shader/statements/subgroup.js';
 export type { Accumulator, HeldValues, MultiplyOptions, TileSums } from './shader/tiles/accumulator.js';
 export {
   accumulator,
@@ -99,24 +99,24 @@ export {
   workgroupTile,
 } from './shader/tiles/index.js';
 export type { TileCorner, MatrixView, Tile } from './shader/tiles/tile.js';
-export type { SampledTexture, StorageTexture } from './shader/textures.js';
+export type { SampledTexture, StorageTexture } from './shader/statements/textures.js';
 
-export type { Arguments } from './gpu/arguments.js';
-export type { DeviceBuffer } from './gpu/buffer.js';
+export type { Arguments } from './gpu/device/arguments.js';
+export type { DeviceBuffer } from './gpu/device/buffer.js';
 export { type Answer, type Command, type Executor, executor, type GpuF, type Handlers } from './gpu/command.js';
-export type { Device } from './gpu/device.js';
-export type { Grid } from './gpu/dispatch.js';
-export type { ExecutorOptions } from './gpu/driver.js';
+export type { Device } from './gpu/device/device.js';
+export type { Grid } from './gpu/device/dispatch.js';
+export type { ExecutorOptions } from './gpu/executor/driver.js';
 export { type GpuError, gpuError, isGpuError } from './gpu/error.js';
 export { Gpu } from './gpu/gpu.js';
 export type { GpuBlock } from './gpu/program.js';
-export type { Recording } from './gpu/recording.js';
+export type { Recording } from './gpu/device/recording.js';
 export { run, type RunOptions, runPromise } from './gpu/run.js';
-export type { Source, WgslSource } from './gpu/source.js';
-export type { DeviceTexture } from './gpu/texture.js';
-export { compute, type ComputeOptions } from './gpu/compute.js';
+export type { Source, WgslSource } from './ir/source.js';
+export type { DeviceTexture } from './gpu/device/texture.js';
+export { compute, type ComputeOptions } from './gpu/arrays/compute.js';
 export { type Context, type ContextOptions, openContext } from './gpu/context.js';
-export { type Elements, elements } from './gpu/elements.js';
+export { type Elements, elements } from './gpu/arrays/elements.js';
 
 export * from './family/index.js';
 
@@ -136,6 +136,6 @@ export type {
 } from './gpu/command.js';
 export type { GpuOperation } from './gpu/program.js';
 export type { BufferBinding, SamplerBinding, TextureBinding } from './shader/bindings.js';
-export type { SoftmaxState } from './shader/reduce.js';
-export type { Pointer } from './shader/memory.js';
+export type { SoftmaxState } from './shader/statements/reduce.js';
+export type { Pointer } from './shader/statements/memory.js';
 export type { ShaderF } from './shader/program.js';

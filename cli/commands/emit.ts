@@ -3,7 +3,7 @@ import { printPtx } from '../../interpreters/ptx/index.js';
 import { abilitiesOf as ptxAbilities, targetNamed } from '../../interpreters/ptx/target.js';
 import { printWgsl } from '../../interpreters/wgsl/index.js';
 import { kernelError } from '../../src/gpu/error.js';
-import { isWgsl, type Source } from '../../src/gpu/source.js';
+import { isWgsl, type Source } from '../../src/ir/source.js';
 import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
 import { check } from '../../src/ir/check/index.js';
 import { kernelCodec } from '../../src/ir/codec.js';

@@ -8,7 +8,7 @@ import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
 import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
 import { fromBody } from '../../src/free/free.js';
-import { assertWithin } from '../../src/gpu/validate.js';
+import { assertWithin } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';

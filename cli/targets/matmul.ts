@@ -5,7 +5,7 @@ import { isBlockType } from '../../src/formats/blocks.js';
 import { someOf } from '../../src/formats/error.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { mapResult } from '../../src/free/free.js';
-import { bytesOf } from '../../src/gpu/buffer.js';
+import { bytesOf } from '../../src/gpu/device/buffer.js';
 import { orThrow, tensorsIn } from '../files.js';
 import { InputError, type Output, type Target, type TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';

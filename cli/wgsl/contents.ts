@@ -3,7 +3,7 @@ import { drawInputs } from '../../laws/cases/inputs.js';
 import { eachLeaf, leafOf, viewOf } from '../../laws/compare/leaves.js';
 import type { Draw, InputBuffer } from '../../src/family/buffers.js';
 import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
-import { orInvalid } from '../../src/gpu/buffer.js';
+import { orInvalid } from '../../src/gpu/device/buffer.js';
 import { isRuntimeSized, isStruct, partCount, showType } from '../../src/types/inspect.js';
 import { byteSize, layoutOf } from '../../src/types/layout.js';
 import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';

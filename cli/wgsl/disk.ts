@@ -1,7 +1,7 @@
 /** Shaders, their includes and a case's data, from the disk. Paths may have Windows' separators. */
 import { dirname, isAbsolute, join } from 'node:path';
 import { readBytes, readText } from '../../laws/disk/read.js';
-import { limits } from '../../src/formats/wgsl/refusal.js';
+import { limits } from '../../src/wgsl/refusal.js';
 import { input, statusAt, tensorsIn } from '../files.js';
 import type { Case } from './case-file.js';
 import { isRecord } from './field.js';

@@ -1,6 +1,6 @@
 /** How a shader and a case reach the files that they name. Nothing else here but the target itself needs Node. */
 import type { TensorFile } from '../../src/formats/tensor.js';
-import type { IncludeResolver } from '../../src/formats/wgsl/preprocess.js';
+import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
 import { InputError } from '../target.js';
 
 /** Paths and folders are as the case file wrote them. */

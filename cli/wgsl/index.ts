@@ -2,8 +2,8 @@
 import { drawInputs } from '../../laws/cases/inputs.js';
 import { countTilings, pointFault } from '../../src/family/space.js';
 import { defer } from '../../src/free/free.js';
-import type { DeviceBuffer } from '../../src/gpu/buffer.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
 import { jsonIn } from '../files.js';
 import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';

@@ -2,15 +2,15 @@
  * A case's buffers, textures and samplers, matched with a shader's bindings. A texture is kept as a buffer of
  * its channels' values, so that the laws fill and compare it like any other, and is copied in and out around a dispatch.
  */
-import { decodeChannel, encodeChannel } from '../../interpreters/cpu/compile/texels.js';
+import { decodeChannel, encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
 import { viewOf } from '../../laws/compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import { defer } from '../../src/free/free.js';
-import type { DeviceBuffer } from '../../src/gpu/buffer.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { TextureDescription } from '../../src/gpu/command.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import type { Gpu } from '../../src/gpu/program.js';
-import type { DeviceTexture } from '../../src/gpu/texture.js';
+import type { DeviceTexture } from '../../src/gpu/device/texture.js';
 import type { BindingSlot, TextureSlot } from '../../src/ir/kernel.js';
 import { type Sampler, texelOf, type TextureFormat, textureFormats, texelSize } from '../../src/ir/texture.js';
 import { isRuntimeSized, showType } from '../../src/types/inspect.js';

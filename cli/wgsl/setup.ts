@@ -1,9 +1,9 @@
 /** One case made concrete at one point of its sweep: the source, the grid and the resources, and their dispatch. */
-import type { Shader } from '../../src/formats/wgsl/read.js';
+import type { Shader } from '../../src/wgsl/read.js';
 import { defer } from '../../src/free/free.js';
-import type { DeviceBuffer } from '../../src/gpu/buffer.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Workgroups } from '../../src/gpu/command.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { kernelError } from '../../src/gpu/error.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';

@@ -1,13 +1,13 @@
 /** The numbers of a case file: formulas over the shader's names, and JSON as a value of a WGSL type. */
-import { evaluateFormula } from '../../src/formats/wgsl/formula.js';
-import type { Shader } from '../../src/formats/wgsl/read.js';
-import { attempt } from '../../src/formats/wgsl/refusal.js';
+import { evaluateFormula } from '../../src/wgsl/expressions/formula.js';
+import type { Shader } from '../../src/wgsl/read.js';
+import { attempt } from '../../src/wgsl/refusal.js';
 import { leafOf } from '../../laws/compare/leaves.js';
 import { isStruct, partCount, partType, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
 import { fitsScalar, unpack } from '../../src/types/pack.js';
 import type { Scalar, StructType, Type } from '../../src/types/type.js';
-import { orInvalid } from '../../src/gpu/buffer.js';
+import { orInvalid } from '../../src/gpu/device/buffer.js';
 import { type Field, isRecord, matchName, type Placed } from './field.js';
 import { type Files, noFiles } from './files.js';
 

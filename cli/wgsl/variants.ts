@@ -1,8 +1,8 @@
 /** A shader file under one case: its defines, constants and sweeps, and its reading at each point of the sweep. */
 import { type Choice, countTilings, type Point, pointKey, tilingAt, type TilingSpace } from '../../src/family/space.js';
-import type { IncludeResolver } from '../../src/formats/wgsl/preprocess.js';
-import { readShader, type Shader } from '../../src/formats/wgsl/read.js';
-import { identifier, isIdentifier, linesOf, withoutComments } from '../../src/formats/wgsl/text.js';
+import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
+import { readShader, type Shader } from '../../src/wgsl/read.js';
+import { identifier, isIdentifier, linesOf, withoutComments } from '../../src/wgsl/syntax/text.js';
 import { InputError, type TargetOptions } from '../target.js';
 import type { Case } from './case-file.js';
 import { noSuch } from './field.js';

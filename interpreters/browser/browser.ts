@@ -1,8 +1,8 @@
 /** Opens a WebGPU device through `navigator.gpu`, or takes the application's own. */
 import type { Executor } from '../../src/gpu/command.js';
-import type { ExecutorOptions } from '../../src/gpu/driver.js';
+import type { ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import { requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
 

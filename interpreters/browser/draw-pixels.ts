@@ -1,10 +1,10 @@
 /** Draws a buffer on a canvas: one triangle, whose fragments read the buffer where it lies. */
 import { defer } from '../../src/free/free.js';
-import type { DeviceBuffer } from '../../src/gpu/buffer.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
-import { assertRange } from '../../src/gpu/validate.js';
+import { assertRange } from '../../src/gpu/executor/validate.js';
 import { isArray, showType } from '../../src/types/inspect.js';
 import type { ArrayType } from '../../src/types/type.js';
 

@@ -1,6 +1,6 @@
 /** `isokernel/cpu`: the reference evaluator. It runs anywhere, and finds the faults that GPUs hide. */
 import type { Executor } from '../../src/gpu/command.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import type { CpuOptions } from './driver.js';
 import { cpuDriver } from './driver.js';
 

@@ -5,8 +5,8 @@
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { input, output } from '../../src/shader/bindings.js';
-import { when } from '../../src/shader/control.js';
-import { globalId } from '../../src/shader/ids.js';
+import { when } from '../../src/shader/statements/control.js';
+import { globalId } from '../../src/shader/expressions/ids.js';
 import { kernel } from '../../src/shader/kernel.js';
 import { array } from '../../src/types/type.js';
 import { type CudaBuffer, type Dispatch, startOf } from './launch.js';

@@ -1,7 +1,7 @@
 /** Runs `Gpu` programs on an NVIDIA card, through its driver alone. Nothing native is loaded until a device is opened. */
 import type { Executor } from '../../src/gpu/command.js';
-import type { ExecutorOptions } from '../../src/gpu/driver.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import type { ExecutorOptions } from '../../src/gpu/executor/driver.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import { cardAt } from './card.js';
 import { cudaDriver } from './driver.js';
 import { defaultLibrary, libraryAt } from './library.js';

@@ -1,6 +1,6 @@
 /** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates nothing. */
 import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
-import { filledSize, type DispatchWork, type Resources } from '../../src/gpu/driver.js';
+import { filledSize, type DispatchWork, type Resources } from '../../src/gpu/executor/driver.js';
 import type { Parameter, Passing } from '../ptx/parameters.js';
 import type { Pipeline, Variant } from './pipeline.js';
 import type { Stream } from './stream.js';

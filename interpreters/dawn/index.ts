@@ -1,8 +1,8 @@
 /** `isokernel/dawn`: WebGPU in Node, through Dawn. Importing it loads no native code; opening a device does. */
 import type { Executor } from '../../src/gpu/command.js';
-import type { ExecutorOptions } from '../../src/gpu/driver.js';
+import type { ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import { isSoftware, requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
 import { findGpu, noAdapterError, requestAdapter, stableLanguage } from './gpu.js';

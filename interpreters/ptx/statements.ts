@@ -1,17 +1,17 @@
 /** Every kind of statement as PTX. An entry answers with the value that its statement defines, if any. */
 import type { Barrier, Statement, StatementTable } from '../../src/ir/statement.js';
-import { initialise, printAtomic, printLoad, printStore } from './access.js';
-import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control.js';
-import { printCopy } from './copies.js';
-import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './fragments.js';
+import { initialise, printAtomic, printLoad, printStore } from './memory/access.js';
+import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control/control.js';
+import { printCopy } from './memory/copies.js';
+import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './matrices/fragments.js';
 import { builtins } from './grid.js';
-import { applyOperator } from './operators.js';
-import { elementsOf, pointerTo } from './pointers.js';
+import { applyOperator } from './arithmetic/operators.js';
+import { elementsOf, pointerTo } from './memory/pointers.js';
 import type { Printer } from './printer.js';
-import { printSubgroup } from './subgroups.js';
+import { printSubgroup } from './control/subgroups.js';
 import { hasWarpgroups } from './target.js';
-import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './textures.js';
-import { printTileProduct, printTileWait } from './tiles.js';
+import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './memory/textures.js';
+import { printTileProduct, printTileWait } from './matrices/tiles.js';
 import type { Value } from './values.js';
 import { partOf } from './values.js';
 

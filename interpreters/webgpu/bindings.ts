@@ -1,8 +1,8 @@
 /** Turns what a dispatch binds into bind groups, which are kept. Finding them again allocates nothing. */
 import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
-import { filledSize } from '../../src/gpu/driver.js';
+import { filledSize } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { isWgsl } from '../../src/gpu/source.js';
+import { isWgsl } from '../../src/ir/source.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';

@@ -1,6 +1,6 @@
 /** Compiles WGSL text into a pipeline with an explicit layout, so that a binding that it never uses can still be bound. */
 import { kernelError, messageOf } from '../../src/gpu/error.js';
-import type { WgslSource } from '../../src/gpu/source.js';
+import type { WgslSource } from '../../src/ir/source.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
 import { scoped } from './errors.js';

@@ -1,8 +1,8 @@
 /** The `Driver` for any `GPUDevice`: Dawn's, a browser's, or one that an application already has. */
 import type { Eventually } from '../../src/gpu/command.js';
-import { reportFindings, type Driver, type ExecutorOptions, type Work } from '../../src/gpu/driver.js';
+import { reportFindings, type Driver, type ExecutorOptions, type Work } from '../../src/gpu/executor/driver.js';
 import { gpuError, isGpuError } from '../../src/gpu/error.js';
-import type { Source } from '../../src/gpu/source.js';
+import type { Source } from '../../src/ir/source.js';
 import { texelSize } from '../../src/ir/texture.js';
 import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';

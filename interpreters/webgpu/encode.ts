@@ -1,5 +1,5 @@
 /** Adds work to the open batch. This is the path of every dispatch, so it allocates nothing and repeats no call. */
-import type { DispatchWork, Work } from '../../src/gpu/driver.js';
+import type { DispatchWork, Work } from '../../src/gpu/executor/driver.js';
 import type { Batch } from './batch.js';
 import type { Argument, BindSet } from './bindings.js';
 import type { Pipeline } from './pipeline.js';

@@ -3,7 +3,7 @@
  * one that is empty, one that ends inside a word or inside a vector that its scalars were made, a texture that cannot
  * be filtered.
  */
-import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
+import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';

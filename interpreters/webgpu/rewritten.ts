@@ -1,8 +1,8 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
-import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
+import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { castsHalves, mentions } from '../../src/passes/lower/search.js';
-import { needsWorkgroupBlock } from '../../src/passes/lower/workgroup-block.js';
+import { needsWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
 import { isFragment, isStruct } from '../../src/types/inspect.js';
 import { layoutOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';

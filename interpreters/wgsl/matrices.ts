@@ -4,7 +4,7 @@ import type { FragmentAddress } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { multiplesIn } from '../../src/passes/lower/toolkit.js';
-import { isDense, matrixAlignment } from '../../src/passes/lower/workgroup-block.js';
+import { isDense, matrixAlignment } from '../../src/passes/lower/memory/workgroup-block.js';
 import { partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';

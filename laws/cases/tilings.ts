@@ -2,7 +2,7 @@
 import type { Family } from '../../src/family/family.js';
 import { sourcesOf } from '../../src/family/rehearse.js';
 import { countTilings, type Point, pointKey, sizeNames, tilingAt } from '../../src/family/space.js';
-import { kernelOf } from '../../src/gpu/source.js';
+import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { below, randomFrom, seedFor } from '../random.js';
 import type { Tiles } from './shapes.js';

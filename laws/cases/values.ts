@@ -8,7 +8,7 @@ import {
 } from '../../src/family/buffers.js';
 import { blockFormats } from '../../src/formats/blocks.js';
 import { decodeBlocks } from '../../src/formats/decode.js';
-import { orInvalid } from '../../src/gpu/buffer.js';
+import { orInvalid } from '../../src/gpu/device/buffer.js';
 import { unpack } from '../../src/types/pack.js';
 import type { Bytes } from './inputs.js';
 

@@ -2,10 +2,10 @@
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { inout, input, sampledTexture, uniform } from '../../src/shader/bindings.js';
-import { choose, when } from '../../src/shader/control.js';
-import { globalId, localIndex, workgroupCount, workgroupId } from '../../src/shader/ids.js';
+import { choose, when } from '../../src/shader/statements/control.js';
+import { globalId, localIndex, workgroupCount, workgroupId } from '../../src/shader/expressions/ids.js';
 import { kernel } from '../../src/shader/kernel.js';
-import { make } from '../../src/shader/make.js';
+import { make } from '../../src/shader/expressions/make.js';
 import { Shader } from '../../src/shader/program.js';
 import { array } from '../../src/types/type.js';
 

@@ -1,7 +1,7 @@
 /** Whole programs at once on one device, with injected failures: each must get its own result or its own error. */
 import { trace } from '../../interpreters/trace/trace.js';
 import { defer } from '../../src/free/free.js';
-import { Device } from '../../src/gpu/device.js';
+import { Device } from '../../src/gpu/device/device.js';
 import { gpuError } from '../../src/gpu/error.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import { run } from '../../src/gpu/run.js';

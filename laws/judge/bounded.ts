@@ -3,7 +3,7 @@ import { type BoundedBytes, type BoundedResult, evaluateBounded } from '../../in
 import { floatOf } from '../../interpreters/cpu/machine/notes.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import type { BufferRange } from '../../src/gpu/command.js';
-import { kernelOf } from '../../src/gpu/source.js';
+import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { runtimeLength } from '../../src/types/layout.js';

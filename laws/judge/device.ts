@@ -4,7 +4,7 @@
  */
 import type { BoundedOutput } from '../../interpreters/cpu/bounded.js';
 import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
-import { kernelOf } from '../../src/gpu/source.js';
+import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { type TextureFormat, textureFormats } from '../../src/ir/texture.js';

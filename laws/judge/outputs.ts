@@ -2,7 +2,7 @@
 import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
-import { orInvalid } from '../../src/gpu/buffer.js';
+import { orInvalid } from '../../src/gpu/device/buffer.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { pack } from '../../src/types/pack.js';

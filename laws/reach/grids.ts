@@ -5,7 +5,7 @@
 import { rehearseOn } from '../../src/family/rehearse.js';
 import type { Point, Size } from '../../src/family/space.js';
 import { type GpuError, isGpuError } from '../../src/gpu/error.js';
-import { assertGrid } from '../../src/gpu/validate.js';
+import { assertGrid } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { freeSizes } from '../cases/shapes.js';
 import type { Rig } from '../run/rig.js';
@@ -14,12 +14,18 @@ import { type Ladder, rungAt, rungsOf } from './ladder.js';
 /** Among several sizes, one with no `max` is held to this. Nobody means a matrix of 2^24 rows and one column by `{}`. */
 const impliedAmongOthers = 2 ** 18;
 
-export const isGridLimit = ({ tag, message }: GpuError): boolean => tag === 'limit' && message.includes('workgroups limit');
+export const isGridLimit = ({ tag, message }: GpuError): boolean =>
+  tag === 'limit' && message.includes('workgroups limit');
 
 export const cannotDispatch = (reason: string): string =>
   `a declared shape cannot be dispatched: ${reason} If it is not meant, rule it out with \`max\`, \`where\` or \`impossible\`.`;
 
-async function refusalAt({ family }: Rig, shape: Point, tiling: Point, abilities: Abilities): Promise<string | undefined> {
+async function refusalAt(
+  { family }: Rig,
+  shape: Point,
+  tiling: Point,
+  abilities: Abilities,
+): Promise<string | undefined> {
   if (family.impossible?.(shape, tiling, abilities) !== undefined) return undefined;
   // Parameters and reads are zeros here, so any other error may be the rehearsal's own.
   return rehearseOn(family, shape, tiling, abilities, (grid) => assertGrid(grid, abilities.limits)).then(

@@ -3,9 +3,9 @@ import { type BufferDescriptions, describedIn, roleOf, typeOf } from '../../src/
 import type { Family, FamilyArguments } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { defer, fromBody } from '../../src/free/free.js';
-import { DeviceBuffer } from '../../src/gpu/buffer.js';
+import { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { BufferRange } from '../../src/gpu/command.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { type Gpu, region } from '../../src/gpu/program.js';
 import { roundUp } from '../../src/types/layout.js';
 import { array, type Type } from '../../src/types/type.js';

@@ -13,7 +13,7 @@ import type {
   Workgroups,
 } from '../../src/gpu/command.js';
 import { type Gpu, type Interceptor, send } from '../../src/gpu/program.js';
-import type { Source } from '../../src/gpu/source.js';
+import type { Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
 
 /** One binding of a dispatch. It has bytes for each buffer of a buffer array, and none for a sampler. */

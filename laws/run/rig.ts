@@ -8,12 +8,12 @@ import type { Point } from '../../src/family/space.js';
 import { defer } from '../../src/free/free.js';
 import type { DeviceInfo, Executor } from '../../src/gpu/command.js';
 import { type Context, openContext } from '../../src/gpu/context.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { type GpuError, messageOf } from '../../src/gpu/error.js';
 import { withDevice } from '../../src/gpu/gpu.js';
 import { attempt, type Gpu, intercept, send } from '../../src/gpu/program.js';
 import { runPromise } from '../../src/gpu/run.js';
-import { isWgsl, kernelOf, type Source } from '../../src/gpu/source.js';
+import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { check } from '../../src/ir/check/index.js';
 import type { Finding } from '../../src/ir/finding.js';
@@ -176,11 +176,14 @@ export class Rig {
     const sources: Source[] = [];
     const log: Logged[] = [];
     let workgroups = 0;
-    const program = intercept(this.interned(executeCase(device, family, tried, tried.large === undefined), sources), (command) => {
-      if (command.tag === 'Dispatch' && !('buffer' in command.workgroups))
-        workgroups = Math.max(workgroups, command.workgroups[0] * command.workgroups[1] * command.workgroups[2]);
-      return undefined;
-    });
+    const program = intercept(
+      this.interned(executeCase(device, family, tried, tried.large === undefined), sources),
+      (command) => {
+        if (command.tag === 'Dispatch' && !('buffer' in command.workgroups))
+          workgroups = Math.max(workgroups, command.workgroups[0] * command.workgroups[1] * command.workgroups[2]);
+        return undefined;
+      },
+    );
     return defer(function* () {
       const outcome = yield* attempt(logs ? intercept(program, logging(log)) : program);
       const unfit = outcome._tag === 'Left' ? unfitness(outcome.left, sources, device.abilities) : undefined;
@@ -202,14 +205,27 @@ export class Rig {
       onPrint: () => undefined,
     });
     const family = partial?.watch(this.family) ?? this.family;
-    const run = await runPromise(executor, withDevice((device) => this.runOn(device, family, tried, partial === undefined)), this.options);
+    const run = await runPromise(
+      executor,
+      withDevice((device) => this.runOn(device, family, tried, partial === undefined)),
+      this.options,
+    );
     this.meter.spent += prices.run + steps + prices.byte * bytesOf(this.family, tried.shape);
     if (run.outcome._tag === 'Right') partial?.settle(run.outcome.right, tried.inputs);
-    return { ...run, findings, settings, steps, thinning: partial?.isMoot === true ? Infinity : (partial?.thinning ?? 1) };
+    return {
+      ...run,
+      findings,
+      settings,
+      steps,
+      thinning: partial?.isMoot === true ? Infinity : (partial?.thinning ?? 1),
+    };
   }
 
   async runOnGpu(tried: Case, gpu: Context): Promise<Run> {
-    const run = await gpu.keep((device) => this.runOn(device, this.family, tried, tried.large === undefined), this.options);
+    const run = await gpu.keep(
+      (device) => this.runOn(device, this.family, tried, tried.large === undefined),
+      this.options,
+    );
     if (run.outcome._tag === 'Left' && run.outcome.left.tag === 'device-lost') this.lost.add(gpu);
     return run;
   }

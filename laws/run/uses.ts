@@ -1,5 +1,5 @@
 /** What a program's kernels use that makes their results depend on the device or on the schedule. */
-import { kernelOf, type Source } from '../../src/gpu/source.js';
+import { kernelOf, type Source } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Statement } from '../../src/ir/statement.js';
 import { walkKernel } from '../../src/ir/walk.js';

@@ -1,7 +1,7 @@
 /** Times the tilings that passed, on one device and within a budget. */
 import type { Point } from '../../src/family/space.js';
 import { andThen, defer, fromBody } from '../../src/free/free.js';
-import type { Device } from '../../src/gpu/device.js';
+import type { Device } from '../../src/gpu/device/device.js';
 import { attempt, type Gpu, type GpuBlock, raise, region } from '../../src/gpu/program.js';
 import { upload } from '../run/execute.js';
 import type { Case, Rig } from '../run/rig.js';

@@ -10,7 +10,7 @@ import { type Bytes, drawInputs } from '../../laws/cases/inputs.js';
 import { execute } from '../../laws/run/execute.js';
 import { describedIn, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey } from '../../src/family/space.js';
-import { kernelOf } from '../../src/gpu/source.js';
+import { kernelOf } from '../../src/ir/source.js';
 import { type Detail, Match, type Picture } from './protocol.js';
 
 export interface Subject extends WgslCase {

@@ -5,7 +5,7 @@
 import type { Family } from '../../src/family/family.js';
 import { fromBody } from '../../src/free/free.js';
 import { intercept, send } from '../../src/gpu/program.js';
-import { isWgsl } from '../../src/gpu/source.js';
+import { isWgsl } from '../../src/ir/source.js';
 import { showLocation } from '../../src/ir/finding.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Operator } from '../../src/ir/operators.js';

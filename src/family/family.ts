@@ -2,8 +2,8 @@
  * A family: every tiling of one computation at every shape, with its inputs and its specification, in one value.
  * The host's grid and the kernel come from the same tiling here, so they cannot disagree.
  */
-import type { DeviceBuffer } from '../gpu/buffer.js';
-import type { Device } from '../gpu/device.js';
+import type { DeviceBuffer } from '../gpu/device/buffer.js';
+import type { Device } from '../gpu/device/device.js';
 import type { GpuBlock } from '../gpu/program.js';
 import type { Abilities } from '../ir/abilities.js';
 import type { Host } from '../types/host.js';

@@ -3,13 +3,13 @@
  * reading one gives zeros.
  */
 import { defer, fromBody, pure } from '../free/free.js';
-import { orInvalid } from '../gpu/buffer.js';
+import { orInvalid } from '../gpu/device/buffer.js';
 import type { DeviceHandle, GpuF, Workgroups } from '../gpu/command.js';
-import { Device } from '../gpu/device.js';
+import { Device } from '../gpu/device/device.js';
 import { gpuError } from '../gpu/error.js';
 import { attempt, type Gpu, intercept, raise, region } from '../gpu/program.js';
 import { runPromise } from '../gpu/run.js';
-import { isWgsl, type Source } from '../gpu/source.js';
+import { isWgsl, type Source } from '../ir/source.js';
 import type { Abilities } from '../ir/abilities.js';
 import { bindingsOf } from '../ir/kernel.js';
 import { texelSize } from '../ir/texture.js';
@@ -60,7 +60,13 @@ function* standIn(device: Device, description: BufferDescription): Generator<Gpu
 }
 
 /** A program that sends no command, and gives what the family loads, in order. */
-export const rehearse = (family: Family, shape: Point, tiling: Point, abilities: Abilities, onGrid?: (grid: Workgroups) => void): Gpu<Source[]> =>
+export const rehearse = (
+  family: Family,
+  shape: Point,
+  tiling: Point,
+  abilities: Abilities,
+  onGrid?: (grid: Workgroups) => void,
+): Gpu<Source[]> =>
   defer(function* () {
     const handle: DeviceHandle = { kind: 'device', backend: 'none', name: 'none', driver: '', abilities };
     const device = new Device(handle);

@@ -23,6 +23,3 @@ export const quoted = (text: string): string =>
 /** The first few of a list, and how many more there are. */
 export const someOf = (items: readonly string[], most = 12): string =>
   items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
-
-/** What a reader says of U+FFFD, which such bytes are decoded as. */
-export const NOT_UTF8 = 'there are bytes here that are not UTF-8. Save the file as UTF-8';

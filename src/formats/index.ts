@@ -7,5 +7,5 @@ export { encodeNpy } from './npy.js';
 export { openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';
 export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
-export { readWgsl, type ReadWgslOptions } from './wgsl/read.js';
-export type { IncludeResolver } from './wgsl/preprocess.js';
+export { readWgsl, type ReadWgslOptions } from '../wgsl/read.js';
+export type { IncludeResolver } from '../wgsl/syntax/preprocess.js';

@@ -4,7 +4,8 @@
  */
 import { either as E } from 'fp-ts';
 import { type JSONPath, printParseErrorCode, visit } from 'jsonc-parser';
-import { FormatError, NOT_UTF8, quoted } from './error.js';
+import { NOT_UTF8 } from '../ir/source.js';
+import { FormatError, quoted } from './error.js';
 import { decodeText, lineAt } from './text.js';
 
 const DIALECT = { allowTrailingComma: true };

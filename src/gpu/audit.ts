@@ -2,7 +2,7 @@
 import { andThen, pure, taken } from '../free/free.js';
 import { Ledger } from '../free/ledger.js';
 import { placed } from '../free/trace.js';
-import { discard } from '../shader/discard.js';
+import { discard } from '../shader/slips/discard.js';
 import { gpuError } from './error.js';
 import type { Gpu } from './program.js';
 

@@ -8,7 +8,7 @@ import type { Abilities } from '../ir/abilities.js';
 import type { BindingSlot } from '../ir/kernel.js';
 import type { Sampler, TextureFormat } from '../ir/texture.js';
 import type { GpuError } from './error.js';
-import type { Source } from './source.js';
+import type { Source } from '../ir/source.js';
 
 /** What a device is. */
 export interface DeviceInfo {

@@ -4,7 +4,7 @@ import { callback, Free, take } from '../free/free.js';
 import { onAbort } from './abort.js';
 import { audited } from './audit.js';
 import type { Executor } from './command.js';
-import { Device } from './device.js';
+import { Device } from './device/device.js';
 import { type GpuError, gpuError } from './error.js';
 import type { Contained, DeviceOptions } from './gpu.js';
 import { type Gpu, type GpuBlock, send } from './program.js';

@@ -4,12 +4,12 @@ import { andThen, type Body, callback, composed, defer, type Free, fromBody, pur
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { HostInput } from '../types/host.js';
 import type { Type } from '../types/type.js';
-import type { DeviceBuffer } from './buffer.js';
-import { Device } from './device.js';
+import type { DeviceBuffer } from './device/buffer.js';
+import { Device } from './device/device.js';
 import { asGpuError, type GpuError } from './error.js';
 import { attempt, fromPromise, type GpuBlock, type GpuOperation, onExit, raise, region, send } from './program.js';
-import type { Recording } from './recording.js';
-import type { DeviceTexture } from './texture.js';
+import type { Recording } from './device/recording.js';
+import type { DeviceTexture } from './device/texture.js';
 
 /** A program for a device, as a value. Nothing happens until `run` gives it an executor. */
 export type Gpu<A> = Free<GpuOperation, A>;

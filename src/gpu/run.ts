@@ -8,7 +8,7 @@ import { defer, mapResult, take, taken } from '../free/free.js';
 import type { Ledger } from '../free/ledger.js';
 import { abortOf, untilAborted } from './abort.js';
 import { audited } from './audit.js';
-import { copyBorrowed } from './borrow.js';
+import { copyBorrowed } from './device/borrow.js';
 import type { Executor, GpuF } from './command.js';
 import { asGpuError, type GpuError, gpuError, isGpuError } from './error.js';
 import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';

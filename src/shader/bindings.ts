@@ -3,11 +3,11 @@ import type { Access } from '../ir/kernel.js';
 import { type TexelOf, texelOf, type TextureFormat } from '../ir/texture.js';
 import { std140 } from '../types/layout.js';
 import type { ArrayType, Type } from '../types/type.js';
-import type { Exp } from './exp-types.js';
-import type { Labelled } from './memory.js';
-import type { Ref } from './ref.js';
+import type { Exp } from './expressions/exp-types.js';
+import type { Labelled } from './statements/memory.js';
+import type { Ref } from './statements/ref.js';
 import { siteOf } from './site.js';
-import type { SampledTexture, SamplerRef, StorageTexture, Texel } from './textures.js';
+import type { SampledTexture, SamplerRef, StorageTexture, Texel } from './statements/textures.js';
 import type { SourceLocation } from '../ir/statement.js';
 
 /** Where a binding goes. Without `binding` it takes the lowest free number of its group, which is 0 by default. */

@@ -17,7 +17,7 @@ import {
   type TableTerm,
   type Term,
 } from './term.js';
-import { noteUse, type Watch } from './watch.js';
+import { noteUse, type Watch } from './slips/watch.js';
 
 interface Scope {
   readonly statements: Statement[];

@@ -1,13 +1,13 @@
 /** Typed functions, which a kernel holds once however often it calls them. A plain JavaScript function is inlined instead. */
 import type { Type } from '../types/type.js';
-import type { Exp } from './exp-types.js';
-import { conditionOf, expOf } from './exp.js';
-import type { Value } from './make.js';
-import type { Labelled } from './memory.js';
+import type { Exp } from './expressions/exp-types.js';
+import { conditionOf, expOf } from './expressions/exp.js';
+import type { Value } from './expressions/make.js';
+import type { Labelled } from './statements/memory.js';
 import { effect, effectResult, type Shader, type ShaderBlock } from './program.js';
 import { type Site, siteOf } from './site.js';
 import { broadcast, type Draft, type FunctionTerm } from './term.js';
-import { watching } from './watch.js';
+import { watching } from './slips/watch.js';
 
 /** A function's parameter types and result type. */
 export interface Signature<P extends readonly Type[], R extends Type | undefined> extends Labelled {

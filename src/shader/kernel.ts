@@ -2,16 +2,16 @@
 import { callback } from '../free/free.js';
 import type { Binding, Hints, Kernel } from '../ir/kernel.js';
 import { rootType } from '../ir/walk.js';
-import { addressOf } from './address.js';
+import { addressOf } from './statements/address.js';
 import type { Bindings, Handles } from './bindings.js';
 import { Builder } from './builder.js';
-import { expAt } from './exp.js';
+import { expAt } from './expressions/exp.js';
 import type { ShaderBlock } from './program.js';
-import { Ref } from './ref.js';
+import { Ref } from './statements/ref.js';
 import { siteOf } from './site.js';
 import type { Term } from './term.js';
-import { SampledTexture, SamplerRef, StorageTexture } from './textures.js';
-import { watched } from './watch.js';
+import { SampledTexture, SamplerRef, StorageTexture } from './statements/textures.js';
+import { watched } from './slips/watch.js';
 
 /** What a kernel is, besides its body. */
 export interface KernelOptions<B extends Bindings> {

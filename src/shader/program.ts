@@ -4,11 +4,11 @@ import { Standing } from '../free/ledger.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { Kernel, Variable } from '../ir/kernel.js';
 import type { Type } from '../types/type.js';
-import type { Exp } from './exp-types.js';
-import { conditionOf, expOf } from './exp.js';
+import type { Exp } from './expressions/exp-types.js';
+import { conditionOf, expOf } from './expressions/exp.js';
 import type { Site } from './site.js';
 import type { Draft, Term } from './term.js';
-import { type Body as DeviceBody, watching } from './watch.js';
+import { type Body as DeviceBody, watching } from './slips/watch.js';
 
 /** The operations of a shader. Branches and loops hold their sub-programs. */
 export type ShaderF = {

@@ -14,8 +14,8 @@ import {
   workgroupReduce,
 } from 'isokernel';
 import { describe, expect, test } from 'vitest';
-import { loopOf } from '../../interpreters/cpu/compile/loops.js';
-import { operationOf } from '../../interpreters/cpu/compile/operation.js';
+import { loopOf } from '../../interpreters/cpu/compile/control/loops.js';
+import { operationOf } from '../../interpreters/cpu/compile/arithmetic/operation.js';
 import { programOf } from '../../interpreters/cpu/compile/program.js';
 import { Registers } from '../../interpreters/cpu/machine/registers.js';
 import { applyConstant } from '../../src/ir/meaning/constant.js';

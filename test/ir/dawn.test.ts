@@ -6,7 +6,7 @@ import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import { afterAll, expect, test } from 'vitest';
 import { webgpuDriver } from '../../interpreters/webgpu/driver.js';
-import { readWgsl } from '../../src/formats/wgsl/read.js';
+import { readWgsl } from '../../src/wgsl/read.js';
 import { placeAt } from '../../src/passes/emitter.js';
 import { kernels } from '../support/kernels/index.js';
 import { dawnAdapter } from '../webgpu/support.js';

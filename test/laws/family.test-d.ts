@@ -1,6 +1,6 @@
 import { expectTypeOf } from 'vitest';
 import { family, pickTiling } from '../../src/family/index.js';
-import type { DeviceBuffer } from '../../src/gpu/buffer.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { array, type ArrayType, f32, struct, u32 } from '../../src/types/type.js';
 

@@ -1,7 +1,7 @@
 /** The evaluator dressed as a GPU, with a flaw or a clock of the test's choosing. */
 import { type Command, executor, Gpu, run } from 'isokernel';
 import { cpuDriver } from '../../interpreters/cpu/driver.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 
 export interface Pretence {
   readonly driver?: string;

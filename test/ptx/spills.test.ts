@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { abilitiesOf, targetNamed } from '../../interpreters/ptx/target.js';
 import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import { isFamily } from '../../src/family/family.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import { byteSize, layoutOf, runtimeLength } from '../../src/types/layout.js';
 import { unpack } from '../../src/types/pack.js';
 import { hasPtxas, ptxOf, resourcesOf } from './ptxas.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { formulas } from '../../interpreters/ptx/transcendental.js';
+import { formulas } from '../../interpreters/ptx/arithmetic/transcendental.js';
 import { Arithmetic, type ScalarBuilder } from '../../src/ir/meaning/arithmetic.js';
 import { meaningOf } from '../../src/ir/meaning/primitives.js';
 

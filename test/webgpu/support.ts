@@ -2,7 +2,7 @@
 import { findGpu, noAdapterError, requestAdapter } from '../../interpreters/dawn/gpu.js';
 import { requestDevice } from '../../interpreters/webgpu/device.js';
 import { webgpuDriver } from '../../interpreters/webgpu/driver.js';
-import { executorOf } from '../../src/gpu/executor-of.js';
+import { executorOf } from '../../src/gpu/executor/executor-of.js';
 
 async function testGpu() {
   if ('Deno' in globalThis) return navigator.gpu;

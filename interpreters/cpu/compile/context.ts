@@ -12,8 +12,8 @@ import type { Scalar, Type } from '../../../src/types/type.js';
 import type { View } from '../machine/registers.js';
 import type { Label } from './assembler.js';
 import { Assembler, Register } from './assembler.js';
-import type { WeakExchange } from './weak.js';
-import { weakExchangesOf } from './weak.js';
+import type { WeakExchange } from './atomics/weak.js';
+import { weakExchangesOf } from './atomics/weak.js';
 
 export type Value = readonly Register[];
 

@@ -8,14 +8,14 @@ import type { FragmentType } from '../../../src/types/type.js';
 import type { Memory } from '../machine/memory.js';
 import { Estimate, taintOf } from '../machine/notes.js';
 import type { Workgroup } from '../machine/workgroup.js';
-import type { Leaf } from './address.js';
-import type { Run } from './array-run.js';
-import { ArrayRun } from './array-run.js';
+import type { Leaf } from './memory/address.js';
+import type { Run } from './memory/array-run.js';
+import { ArrayRun } from './memory/array-run.js';
 import { slotsOf } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
-import { operationOf } from './operation.js';
-import { reportOutOfBounds } from './route.js';
-import { readLeaf, writeLeaf } from './transfer.js';
+import { operationOf } from './arithmetic/operation.js';
+import { reportOutOfBounds } from './memory/route.js';
+import { readLeaf, writeLeaf } from './memory/transfer.js';
 
 /** Calls `each` with the first invocation of every subgroup that is wholly active, and reports the others. */
 function eachWholeSubgroup(group: Workgroup, site: number, each: (first: number) => void): void {

@@ -5,11 +5,11 @@ import type { Subgroup } from '../../../src/ir/statement.js';
 import { scalarOf } from '../../../src/types/inspect.js';
 import type { Numeric } from '../../../src/types/type.js';
 import { blurred, Estimate, taintOf } from '../machine/notes.js';
-import { compute } from './arithmetic.js';
+import { compute } from './arithmetic/arithmetic.js';
 import { Register } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
 import { viewOf } from './context.js';
-import { operationOf } from './operation.js';
+import { operationOf } from './arithmetic/operation.js';
 
 type Compile = (statement: Subgroup, context: Context) => Value;
 

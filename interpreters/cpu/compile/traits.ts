@@ -4,7 +4,7 @@ import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
 import type { Traits } from '../machine/workgroup.js';
-import { families } from './atomic-order.js';
+import { families } from './atomics/atomic-order.js';
 
 const subgroupIds: readonly BuiltinName[] = ['laneId', 'subgroupId'];
 

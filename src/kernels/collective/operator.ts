@@ -1,7 +1,7 @@
 /** The associative operators that reductions and scans take, and the maps that are fused into their loads. */
 import type { ArrayType, Exp, Type, Value } from '../../index.js';
 import { array, gpuError, hashKernel, input, kernel, make, output, u32 } from '../../index.js';
-import { capture, type Captured } from '../../shader/capture.js';
+import { capture, type Captured } from '../../shader/expressions/capture.js';
 import { sameType } from '../../types/inspect.js';
 import { refuse } from './sizes.js';
 

@@ -3,7 +3,7 @@
  * refuses it where it wrote the position itself; otherwise the kernel asserts, and gives NaN.
  */
 import { blamed, blaming } from '../../gpu/error.js';
-import { demandBelow } from '../../gpu/index-limit.js';
+import { demandBelow } from '../../gpu/device/index-limit.js';
 import { type Exp, f32, type GpuBlock, type GpuError, gpuError } from '../../index.js';
 import type { Site } from '../../shader/site.js';
 import { type DeviceArray, refuse } from '../collective/sizes.js';

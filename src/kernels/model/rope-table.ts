@@ -1,5 +1,5 @@
 /** The table of cosines and sines that `rope` turns by: how it is made, and how one of another size is known. */
-import { lastWritten } from '../../gpu/last-written.js';
+import { lastWritten } from '../../gpu/device/last-written.js';
 import { demandCounts, refuse } from '../collective/sizes.js';
 import type { Floats } from './sizes.js';
 

@@ -17,7 +17,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { watching } from '../../shader/watch.js';
+import { watching } from '../../shader/slips/watch.js';
 import { expressionOf, keyOf } from '../collective/operator.js';
 
 /** Gives an output from its sum, after the bias. `row` counts along n, and `column` along m. */

@@ -2,12 +2,12 @@
 import { defer, each, mapResult } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
-import type { Bundle } from '../bundle.js';
-import { when } from '../control.js';
-import type { Exp } from '../exp-types.js';
-import { make } from '../make.js';
+import type { Bundle } from '../expressions/bundle.js';
+import { when } from '../statements/control.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { make } from '../expressions/make.js';
 import { located, type Shader } from '../program.js';
-import type { Ref } from '../ref.js';
+import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
 import { type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 

@@ -5,7 +5,7 @@ import { invocationsOf } from '../../ir/kernel.js';
 import { bandRows, teamSize } from '../../ir/tiles.js';
 import { layoutOf, roundUp } from '../../types/layout.js';
 import type { Float } from '../../types/type.js';
-import { type Labelled, workgroupMemory } from '../memory.js';
+import { type Labelled, workgroupMemory } from '../statements/memory.js';
 import { located, type Shader, workgroupSize } from '../program.js';
 import { siteOf } from '../site.js';
 import { Accumulator, type Strategy } from './accumulator.js';

@@ -4,11 +4,11 @@
  */
 import { defer, each, pure } from '../../free/free.js';
 import { array, type Float } from '../../types/type.js';
-import { fold } from '../control.js';
-import type { Exp } from '../exp-types.js';
-import { localIndex } from '../ids.js';
-import { make } from '../make.js';
-import { barrier, workgroupMemory } from '../memory.js';
+import { fold } from '../statements/control.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { localIndex } from '../expressions/ids.js';
+import { make } from '../expressions/make.js';
+import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import { type HeldValues, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';

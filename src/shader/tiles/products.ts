@@ -2,12 +2,12 @@
 import { defer, each, mapResult, pure } from '../../free/free.js';
 import { bandRows, heldAt, panelWidth, teamSize } from '../../ir/tiles.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
-import { indexed } from '../address.js';
-import type { Exp } from '../exp-types.js';
-import { localIndex } from '../ids.js';
-import { make } from '../make.js';
+import { indexed } from '../statements/address.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { localIndex } from '../expressions/ids.js';
+import { make } from '../expressions/make.js';
 import { effectValue, type Shader } from '../program.js';
-import { subgroup } from '../subgroup.js';
+import { subgroup } from '../statements/subgroup.js';
 import type { Operands } from '../term.js';
 import { type HeldValues, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';

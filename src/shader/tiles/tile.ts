@@ -1,13 +1,13 @@
 /** A matrix in workgroup memory, whose layout is its method's own. The whole workgroup fills it together. */
 import { defer, each } from '../../free/free.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
-import { when } from '../control.js';
-import type { Exp } from '../exp-types.js';
-import { localIndex } from '../ids.js';
-import { make } from '../make.js';
-import { copyAsync, define } from '../memory.js';
+import { when } from '../statements/control.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { localIndex } from '../expressions/ids.js';
+import { make } from '../expressions/make.js';
+import { copyAsync, define } from '../statements/memory.js';
 import { located, type Shader } from '../program.js';
-import type { Ref } from '../ref.js';
+import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
 
 /** A position or a count. */

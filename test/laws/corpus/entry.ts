@@ -2,7 +2,7 @@
 import { array, atomic, f32, family, i32, u32 } from 'isokernel';
 import { readWgsl } from 'isokernel/formats';
 import { completed } from '../../../src/family/space.js';
-import { kernelOf } from '../../../src/gpu/source.js';
+import { kernelOf } from '../../../src/ir/source.js';
 
 export const [floats, words, ints, counters] = [array(f32), array(u32), array(i32), array(atomic(u32))];
 const typeNames = new Map<unknown, string>([

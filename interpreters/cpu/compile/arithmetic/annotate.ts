@@ -1,0 +1,71 @@
+/** The slow path of an instruction: gives each active invocation's result its note. */
+import { isWide } from '../../bounds/widenings.js';
+import type { Notes } from '../../machine/notes.js';
+import { Estimate } from '../../machine/notes.js';
+import type { Registers, View } from '../../machine/registers.js';
+import type { Workgroup } from '../../machine/workgroup.js';
+import type { Operation } from './operation.js';
+
+/** Reads one register lane by lane, having looked up once where and how it is kept. */
+class Reader {
+  private readonly estimate = new Estimate();
+  private readonly floats: Float32Array | undefined;
+  private readonly ints: Int32Array;
+  private readonly unsigned: boolean;
+  private readonly notes: Notes | undefined;
+  private readonly start: number;
+  private readonly spread: number;
+
+  constructor(registers: Registers, slot: number, view: View) {
+    this.floats = view === 'floats' ? registers.floats : undefined;
+    this.ints = registers.ints;
+    this.unsigned = view === 'words';
+    this.notes = registers.isNoted(slot) ? registers.notes : undefined;
+    this.start = registers.start(slot);
+    this.spread = registers.spread(slot);
+  }
+
+  at(lane: number): Estimate {
+    const { estimate, floats, notes } = this;
+    const cell = this.start + (lane & this.spread);
+    if (floats !== undefined) estimate.set(floats[cell] as number);
+    else estimate.set(this.unsigned ? (this.ints[cell] as number) >>> 0 : (this.ints[cell] as number));
+    if (notes !== undefined) notes.read(cell, estimate);
+    return estimate;
+  }
+}
+
+/** The result's own note, if it has one, is replaced. */
+export function annotate(
+  group: Workgroup,
+  operation: Operation,
+  site: number,
+  to: number,
+  a: number,
+  b: number,
+  c: number,
+): void {
+  const { registers, lanes } = group;
+  const { views } = operation;
+  const { bounded } = group.dispatch;
+  const first = new Reader(registers, a, views[0]);
+  const second = new Reader(registers, b, views[1]);
+  const third = new Reader(registers, c, views[2]);
+  const spread = registers.spread(to);
+  const start = registers.open(to, spread);
+  const result = new Reader(registers, to, views[3]);
+  const count = spread === 0 ? 1 : lanes.count;
+  let notes: Notes | undefined;
+  for (let k = 0; k < count; k++) {
+    const lane = lanes.list[k] as number;
+    const out = result.at(lane);
+    const x = first.at(lane);
+    const y = second.at(lane);
+    const z = third.at(lane);
+    const wasNarrow = bounded && !isWide(x) && !isWide(y) && !isWide(z);
+    const wasSettled = x.note >= 0 && y.note >= 0 && z.note >= 0;
+    operation.annotate(bounded, site, out, x, y, z);
+    if (out.note < 0 ? bounded && wasSettled : wasNarrow && isWide(out)) group.dispatch.report.widenings.add(site, out);
+    if (out.note !== 0 || out.terms !== 0) (notes ??= registers.annotate(to)).write(start + (lane & spread), out);
+  }
+}

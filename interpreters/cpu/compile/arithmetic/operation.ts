@@ -1,0 +1,131 @@
+/** A primitive on one invocation's scalars, notes included: how taints begin, spread and are discarded. */
+import type { Meaning, Primitive } from '../../../../src/ir/meaning/primitives.js';
+import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
+import type { Scalar } from '../../../../src/types/type.js';
+import type { Rule } from '../../bounds/rules.js';
+import { ruleOf } from '../../bounds/rules.js';
+import {
+  asRadius,
+  bitsOf,
+  blurred,
+  eitherOf,
+  Estimate,
+  floatOf,
+  isEither,
+  otherWordOf,
+  taintOf,
+  undecided,
+} from '../../machine/notes.js';
+import type { View } from '../../machine/registers.js';
+import type { Dispatch } from '../../machine/workgroup.js';
+import { viewOf } from '../context.js';
+
+/** Whether a result that is not finite is an infinity made from finite operands, or a NaN made from any but NaN. */
+const isWorse = (result: number, a: number, b: number, c: number): boolean =>
+  Number.isNaN(result) ? !Number.isNaN(Math.max(a, b, c)) : Number.isFinite(a + b + c);
+
+export class Operation {
+  readonly meaning: Meaning;
+  /** How to read each operand, and how to write the result. */
+  readonly views: readonly [View, View, View, View];
+  /** Whether finite operands can make it NaN or infinite. Reinterpreted bits are like an input. */
+  readonly overflows: boolean;
+  readonly rule: Rule | undefined;
+  /** The clean operand that settles the result whatever the other is, or NaN. */
+  private readonly absorbing: number;
+  private readonly result = new Estimate();
+  private readonly operand = new Estimate();
+  private readonly other = [new Estimate(), new Estimate(), new Estimate(), new Estimate()] as const;
+  private readonly unused = new Estimate().set(0);
+
+  constructor(
+    private readonly op: Primitive,
+    type: Scalar,
+    result: Scalar,
+  ) {
+    const view = viewOf(type);
+    const second = op === 'ldexp' ? 'ints' : op === 'shl' || op === 'shr' ? 'words' : view;
+    this.meaning = meaningOf(op, type, result) as Meaning;
+    this.views = [view, second, op === 'select' ? 'ints' : view, viewOf(result)];
+    this.overflows = viewOf(result) === 'floats' && !['select', 'bitcast', 'neg', 'abs', 'min', 'max'].includes(op);
+    this.rule = op === 'select' ? undefined : ruleOf(op, type, result);
+    const isZeroed = op === 'and' || (op === 'mul' && view !== 'floats');
+    this.absorbing = isZeroed ? 0 : op === 'or' && type === 'bool' ? 1 : NaN;
+  }
+
+  /** Gives `out`, whose value is set, its note. Operands that the primitive lacks are clean zeros. */
+  annotate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
+    if (bounded && (isEither(a.note) || isEither(b.note) || isEither(c.note))) this.followBoth(site, out, a, b, c);
+    else if (this.op === 'select') this.choose(out, a, b, c);
+    else if (a.note < 0 || b.note < 0 || c.note < 0)
+      out.note = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.note, b.note, c.note);
+    else if (this.overflows && !Number.isFinite(out.value) && isWorse(out.value, a.value, b.value, c.value))
+      out.note = taintOf('non-finite', site);
+    else if (bounded && this.rule !== undefined) {
+      this.rule(out, a, b, c);
+      if (!(out.note < Infinity)) out.set(out.value, undecided);
+    }
+  }
+
+  /** Replaces `total` by the primitive of it and `term`. */
+  accumulate({ checks, bounded }: Dispatch, site: number, total: Estimate, term: Estimate): Estimate {
+    const out = this.result.set(this.meaning(total.value, term.value, 0));
+    if (checks) this.annotate(bounded, site, out, total, this.operand.copy(term), this.unused);
+    return total.copy(out);
+  }
+
+  /** An operand is one of two values, so the result is one of two. With more such operands it is only bounded. */
+  private followBoth(site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
+    const { views } = this;
+    if (this.op === 'select' && c.note === 0) return this.choose(out, a, b, c);
+    const operands = [a, b, c];
+    const forked = operands.findLastIndex(({ note }) => isEither(note));
+    const word = otherWordOf((operands[forked] as Estimate).note);
+    const [x, y, z, other] = this.other;
+    operands.forEach((operand, i) => {
+      const isFloat = views[i] === 'floats';
+      if (i === forked) operand.set(operand.value);
+      else operand.note = isFloat ? asRadius(operand.note, operand.value) : blurred(operand.note);
+      const copy = (this.other[i] as Estimate).copy(operand);
+      if (i === forked) copy.value = isFloat ? floatOf(word) : views[i] === 'ints' ? word | 0 : word;
+    });
+    other.set(this.meaning(x.value, y.value, z.value));
+    this.annotate(true, site, other, x, y, z);
+    this.annotate(true, site, out, a, b, c);
+    const isFloat = views[3] === 'floats';
+    if (out.note === 0 && other.note === 0) {
+      out.set(out.value, other.value === out.value ? 0 : eitherOf(isFloat ? bitsOf(other.value) : other.value));
+      return;
+    }
+    const own = isFloat ? asRadius(out.note, out.value) : out.note;
+    const theirs = isFloat ? asRadius(other.note, other.value) : other.note;
+    const radius = Math.max(own, theirs + Math.abs(other.value - out.value));
+    out.set(out.value, own >= 0 && theirs >= 0 && radius < Infinity ? radius : Math.min(own, undecided));
+  }
+
+  private absorbs(operand: Estimate): boolean {
+    return operand.note === 0 && operand.value === this.absorbing;
+  }
+
+  /** The operand that is not chosen is discarded, unless the choice itself is undecided. */
+  private choose(out: Estimate, a: Estimate, b: Estimate, condition: Estimate): void {
+    if (condition.note === 0) out.note = condition.value === 0 ? a.note : b.note;
+    else if (condition.note < undecided) out.note = condition.note;
+    else {
+      const gap = a.value === b.value ? 0 : this.views[0] === 'floats' ? Math.abs(a.value - b.value) : Infinity;
+      const radius = gap + Math.max(a.note, b.note);
+      const chosen = condition.value === 0 ? a : b;
+      out.note = a.note >= 0 && b.note >= 0 && radius < Infinity ? radius : Math.min(chosen.note, undecided);
+    }
+  }
+}
+
+const operations = new Map<string, Operation>();
+
+/** Neither type may be u64. */
+export function operationOf(op: Primitive, type: Scalar, result = type): Operation {
+  const key = `${op} ${type} ${result}`;
+  let operation = operations.get(key);
+  if (operation === undefined) operations.set(key, (operation = new Operation(op, type, result)));
+  return operation;
+}

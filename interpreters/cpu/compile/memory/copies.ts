@@ -1,0 +1,112 @@
+/**
+ * Async copies. One writes its target twice: with a taint when it starts, and with the data when its invocation waits
+ * for it. So a read before the wait is tainted, and one with no barrier after the wait is a race.
+ */
+import { layoutOf } from '../../../../src/types/layout.js';
+import { taintOf } from '../../machine/notes.js';
+import type { PendingCopy, Workgroup } from '../../machine/workgroup.js';
+import { leavesOf } from './address.js';
+import type { Run } from './array-run.js';
+import { ArrayRun } from './array-run.js';
+import type { Compilers } from '../context.js';
+import { reportOutOfBounds } from './route.js';
+
+function queueOf({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } {
+  let queue = copies.get(lane);
+  if (queue === undefined) copies.set(lane, (queue = { commits: 0, pending: [] }));
+  return queue;
+}
+
+function reportOverwritten(group: Workgroup, site: number, lane: number, { memory }: Run, offset: number): void {
+  const { report } = group.dispatch;
+  if (!report.isNew(site, 'overwritten')) return;
+  const { path, index } = memory.describe(offset);
+  const message = `copies to ${path}, which is written again before the copy has been waited for.`;
+  report.blame(site, group.index, lane, { kind: 'race', message, buffer: memory.name, index });
+}
+
+function checkRun(
+  group: Workgroup,
+  site: number,
+  lane: number,
+  verb: 'reads' | 'writes',
+  run: Run,
+  count: number,
+): void {
+  if (count > 0 && run.first + count > run.length)
+    reportOutOfBounds(group, site, lane, verb, Math.max(run.first, run.length), `its length is ${run.length}`);
+}
+
+const activeLanes = ({ lanes }: Workgroup): Int32Array => lanes.list.subarray(0, lanes.count);
+
+export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopies'> = {
+  copyAsync(statement, context) {
+    const { count } = statement;
+    const to = new ArrayRun(context, statement, statement.to);
+    const from = new ArrayRun(context, statement, statement.from);
+    const valid = statement.valid === undefined ? context.assembler.constant(count) : context.scalar(statement.valid);
+    const leaves = leavesOf(to.element);
+    const { size } = layoutOf(to.element);
+
+    /** Visits each scalar of the target that is in bounds. */
+    const eachScalar = (
+      target: Run,
+      each: (offset: number, element: number, leaf: number, isHalf: boolean) => void,
+    ): void => {
+      for (let element = 0; element < Math.min(count, target.length - target.first); element++)
+        for (const { offset, scalar } of leaves)
+          each(target.offset + (target.first + element) * to.stride + offset, element, offset, scalar === 'f16');
+    };
+
+    const land = (group: Workgroup, lane: number, target: Run, source: Run, wanted: number): void => {
+      const { memory } = target;
+      const { checks, robust } = group.dispatch;
+      eachScalar(target, (offset, element, leaf, isHalf) => {
+        const index = source.first + element;
+        const isRead = element < wanted && source.first + wanted <= source.length;
+        const origin = source.offset + index * from.stride + leaf;
+        if (isHalf) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
+        else memory.ints[offset >> 2] = isRead ? (source.memory.ints[origin >> 2] as number) : 0;
+        if (!checks) return;
+        if (memory.noteAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element))
+          reportOverwritten(group, to.site, lane, target, offset);
+        group.races.write(memory, offset, lane, to.site, false);
+        const stray = element < wanted && robust ? taintOf('out-of-bounds', from.site, index) : 0;
+        memory.setNote(offset, isRead ? source.memory.noteAt(origin, from.site) : stray);
+      });
+    };
+
+    context.assembler.emit([...to.indices, ...from.indices, valid], () => (group) => {
+      const { dispatch } = group;
+      dispatch.changes++;
+      const [targets, sources] = [to.resolve(group), from.resolve(group)];
+      if (group.use(valid.slot, to.site, 'takes as a length')) group.undecide(to.site, 'the length');
+      for (const lane of activeLanes(group)) {
+        const [target, source] = [targets[lane] as Run, sources[lane] as Run];
+        const wanted = Math.min(group.registers.word(valid.slot, lane), count);
+        checkRun(group, to.site, lane, 'writes', target, count);
+        if (!dispatch.robust) checkRun(group, from.site, lane, 'reads', source, wanted);
+        if (dispatch.checks)
+          eachScalar(target, (offset, element) => {
+            group.races.write(target.memory, offset, lane, to.site, false);
+            target.memory.setNote(offset, taintOf('in-flight', to.site, target.first + element));
+          });
+        dispatch.traffic?.add(from.site, source.memory, 'Read', wanted * size);
+        dispatch.traffic?.add(to.site, target.memory, 'Written', count * size);
+        const queue = queueOf(group, lane);
+        queue.pending.push({ batch: queue.commits, land: () => land(group, lane, target, source, wanted) });
+      }
+    });
+  },
+  commitCopies: (_, { assembler }) =>
+    assembler.emit([], () => (group) => {
+      for (const lane of activeLanes(group)) queueOf(group, lane).commits++;
+    }),
+  waitCopies: (statement, { assembler }) =>
+    assembler.emit([], () => (group) => {
+      for (const lane of activeLanes(group)) {
+        const { commits, pending } = queueOf(group, lane);
+        while ((pending[0]?.batch ?? Infinity) < commits - statement.pending) pending.shift()?.land();
+      }
+    }),
+};

@@ -1,0 +1,115 @@
+/** Moves one scalar of each of the workgroup's `places` between memory and a register, and keeps the shadows. */
+import { f16FromBits, f16ToBits } from '../../../../src/types/half.js';
+import { skipped } from '../../machine/coverage.js';
+import type { Memory } from '../../machine/memory.js';
+import { undecided } from '../../machine/notes.js';
+import type { Workgroup } from '../../machine/workgroup.js';
+import type { Leaf } from './address.js';
+import type { Route, Turn } from './route.js';
+
+/** For consecutive invocations. */
+function copyWords(
+  target: Int32Array,
+  start: number,
+  source: Int32Array,
+  offsets: Int32Array,
+  extra: number,
+  count: number,
+): void {
+  for (let k = 0; k < count; k++) target[(start + k) | 0] = source[((offsets[k] as number) + extra) >> 2] as number;
+}
+
+/**
+ * The commonest load in one pass: a word for each of a run of invocations, at one clean index into memory that nothing
+ * writes. Answers whether it was that, and in bounds everywhere. The register must be open as a row.
+ */
+export function readPlainly({ registers, lanes }: Workgroup, memory: Memory, route: Route, slot: number): boolean {
+  const { index, stride, count = memory.length } = route.turns[0] as Turn;
+  const { low, high } = lanes;
+  if (memory.space !== undefined || memory.isNoted) return false;
+  if (registers.isNoted(index.slot) || registers.spread(index.slot) === 0 || lanes.count !== high - low) return false;
+  const { ints } = registers;
+  const source = memory.ints;
+  const from = registers.start(index.slot);
+  const to = registers.start(slot);
+  const first = route.offset >> 2;
+  const step = stride >> 2;
+  for (let lane = low; lane < high; lane++) {
+    const element = ints[from + lane] as number;
+    if (element < 0 || element >= count) return false;
+    ints[to + lane] = source[first + Math.imul(element, step)] as number;
+  }
+  return true;
+}
+
+/** The register must be open. If it is a shared cell, all places are the same. */
+export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
+  const { registers, places } = group;
+  const { lanes, offsets } = places;
+  const { offset } = leaf;
+  const spread = registers.spread(slot);
+  const start = registers.start(slot);
+  const count = spread === 0 ? 1 : places.count;
+  if (leaf.scalar === 'f16') {
+    const { floats } = registers;
+    const { halves } = memory;
+    for (let k = 0; k < count; k++)
+      floats[start + ((lanes[k] as number) & spread)] = f16FromBits(
+        halves[((offsets[k] as number) + offset) >> 1] as number,
+      );
+  } else if (count > 0 && (lanes[count - 1] as number) - (lanes[0] as number) === count - 1) {
+    copyWords(registers.ints, start + ((lanes[0] as number) & spread), memory.ints, offsets, offset, count);
+  } else {
+    const target = registers.ints;
+    const source = memory.ints;
+    for (let k = 0; k < count; k++)
+      target[start + ((lanes[k] as number) & spread)] = source[((offsets[k] as number) + offset) >> 2] as number;
+  }
+  if (!group.dispatch.checks) return;
+  group.races.read(memory, places, offset, site);
+  if (memory.isNoted)
+    for (let k = 0; k < count; k++)
+      registers.setNote(slot, lanes[k] as number, memory.noteAt((offsets[k] as number) + offset, site));
+}
+
+/** A taint stays with a value in workgroup memory. In a buffer it is a finding, and what is left is undecided. */
+export function writeNote(
+  group: Workgroup,
+  memory: Memory,
+  offset: number,
+  lane: number,
+  note: number,
+  site: number,
+): void {
+  const escapes = note < undecided && memory.space !== 'workgroup';
+  if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, note, `writes to ${memory.name}`);
+  memory.setNote(offset, !escapes ? note : group.dispatch.bounded && note !== skipped ? undecided : 0);
+}
+
+export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
+  const { registers, races } = group;
+  const { lanes, offsets, count } = group.places;
+  const { checks } = group.dispatch;
+  const { ints, halves } = memory;
+  const isHalf = leaf.scalar === 'f16';
+  const start = registers.start(slot);
+  const spread = registers.spread(slot);
+  const noted = registers.isNoted(slot) || memory.isNoted;
+  let changed = false;
+  for (let k = 0; k < count; k++) {
+    const lane = lanes[k] as number;
+    const offset = (offsets[k] as number) + leaf.offset;
+    const cell = start + (lane & spread);
+    const bits = isHalf ? f16ToBits(registers.floats[cell] as number) : (registers.ints[cell] as number);
+    const unchanged = bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]);
+    if (!unchanged) changed = true;
+    if (checks) races.write(memory, offset, lane, site, unchanged);
+    if (isHalf) halves[offset >> 1] = bits;
+    else ints[offset >> 2] = bits;
+    if (!noted) continue;
+    const note = registers.note(slot, lane);
+    writeNote(group, memory, offset, lane, note, site);
+    memory.coverage?.write(group.index, offset, isHalf ? 2 : 4, note, group.dispatch.handsOn && memory.wasRead);
+  }
+  if (changed) group.dispatch.changes++;
+}

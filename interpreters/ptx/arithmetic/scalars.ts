@@ -1,0 +1,220 @@
+/**
+ * Each scalar primitive as PTX, with WGSL's meaning: guarded division, masked shifts, saturating conversions.
+ * Float sums and products carry no rounding mode, which lets ptxas fuse them, as WGSL allows.
+ */
+import { Arithmetic, type ScalarBuilder } from '../../../src/ir/meaning/arithmetic.js';
+import type { Primitive, ScalarValue } from '../../../src/ir/meaning/primitives.js';
+import type { Operator } from '../../../src/ir/operators.js';
+import type { Scalar } from '../../../src/types/type.js';
+import type { Code, Operand } from '../code.js';
+import type { Integers } from './integers.js';
+import { formulas } from './transcendental.js';
+import { banks, choose, float, inRegister, literal, suffixes } from '../values.js';
+
+/** Only as many operands as the primitive takes are there. */
+type Operands = readonly [Operand, Operand, Operand];
+type Rule = (scalars: Scalars, type: Scalar, args: Operands, result: Scalar) => Operand;
+
+const isWord = (type: Scalar): boolean => type === 'i32' || type === 'u32';
+
+const typed =
+  (name: string): Rule =>
+  ({ code }, type, args) =>
+    code.pure(banks[type], `${name}.${suffixes[type]}`, ...args);
+
+const bitwise =
+  (name: string): Rule =>
+  ({ code }, type, args) =>
+    code.pure(banks[type], `${name}.${banks[type]}`, ...args);
+
+const single =
+  (opcode: string): Rule =>
+  ({ code }, _, args) =>
+    code.pure('b32', opcode, ...args);
+
+const rounding =
+  (mode: string): Rule =>
+  ({ code }, _, [x]) =>
+    code.pure('b32', `cvt.${mode}.f32.f32`, inRegister(code, 'f32', x));
+
+const arithmetic =
+  (op: 'add' | 'sub' | 'mul'): Rule =>
+  (scalars, type, args, result) =>
+    isWord(type)
+      ? scalars.integers[op](args[0], args[1])
+      : typed(op === 'mul' && type === 'u64' ? 'mul.lo' : op)(scalars, type, args, result);
+
+const comparison =
+  (test: 'eq' | 'ne' | 'lt' | 'le'): Rule =>
+  ({ code }, type, args) => {
+    // A NaN is unequal to everything, which takes the unordered test.
+    const name = test === 'ne' && type.startsWith('f') ? 'neu' : test;
+    if (type !== 'bool') return code.pure('pred', `setp.${name}.${suffixes[type]}`, ...args);
+    const differ = code.pure('pred', 'xor.pred', ...args);
+    return test === 'ne' ? differ : code.pure('pred', 'not.pred', differ);
+  };
+
+function byConstant(
+  { code, integers }: Scalars,
+  op: 'div' | 'rem',
+  type: Scalar,
+  dividend: Operand,
+  divisor: number,
+): Operand {
+  if (op === 'rem' && type === 'u32' && (divisor & (divisor - 1)) === 0)
+    return code.pure('b32', 'and.b32', dividend, `${divisor - 1}`);
+  let quotient = integers.divide(type === 'u32' ? dividend : integers.abs(dividend), divisor);
+  if (type === 'i32')
+    quotient = choose(
+      code,
+      type,
+      code.pure('pred', 'setp.lt.s32', dividend, '0'),
+      integers.sub('0', quotient),
+      quotient,
+    );
+  return op === 'div' ? quotient : code.pure('b32', 'sub.s32', dividend, integers.scale(quotient, divisor));
+}
+
+/** Dividing by 1 instead gives WGSL's quotient and remainder both for a divisor of 0 and for the one overflow. */
+const division =
+  (op: 'div' | 'rem'): Rule =>
+  (scalars, type, [dividend, divisor]) => {
+    const { code, integers } = scalars;
+    const suffix = suffixes[type];
+    if (type === 'f32') return code.pure('b32', 'div.full.f32', dividend, divisor);
+    const known = isWord(type) ? integers.constant(divisor) : undefined;
+    if (known !== undefined && known > 0 && (type === 'u32' || known < 2 ** 31))
+      return byConstant(scalars, op, type, dividend, known);
+    const equals = (operand: Operand, value: number): Operand =>
+      code.pure('pred', `setp.eq.${suffix}`, operand, `${value}`);
+    let undefinedResult = equals(divisor, 0);
+    if (type === 'i32') {
+      const overflows = code.pure('pred', 'and.pred', equals(dividend, -(2 ** 31)), equals(divisor, -1));
+      undefinedResult = code.pure('pred', 'or.pred', undefinedResult, overflows);
+    }
+    return code.pure(banks[type], `${op}.${suffix}`, dividend, choose(code, type, undefinedResult, '1', divisor));
+  };
+
+/** PTX clamps a count that WGSL wraps. */
+const shift =
+  (op: 'shl' | 'shr'): Rule =>
+  ({ code, integers }, type, [x, count]) => {
+    const mask = type === 'u64' ? 63 : 31;
+    const known = integers.constant(count);
+    if (op === 'shl' && isWord(type) && known !== undefined) return integers.scale(x, 1 << known);
+    const wrapped = known === undefined ? code.pure('b32', 'and.b32', count, `${mask}`) : `${known & mask}`;
+    return code.pure(banks[type], `${op}.${op === 'shl' ? banks[type] : suffixes[type]}`, x, wrapped);
+  };
+
+const convert: Rule = (scalars, from, [x], to) => {
+  const { code } = scalars;
+  if (isWord(from) && isWord(to)) return x;
+  const cvt = (mode: string, source: Scalar, operand: Operand): Operand =>
+    code.pure(banks[to], `cvt${mode}.${suffixes[to]}.${suffixes[source]}`, inRegister(code, source, operand));
+  if (from === 'u64' || to === 'u64' || (from === 'f16' && to === 'f32')) return cvt('', from, x);
+  if (!isWord(to)) return cvt('.rn', from, x);
+  // WGSL saturates at the last integer that both types have.
+  const whole = cvt('.rzi', from, x);
+  const high = from === 'f16' ? 65504 : to === 'i32' ? 2147483520 : 4294967040;
+  const capped = code.pure('b32', `min.${suffixes[to]}`, whole, literal(code, to, high));
+  return from === 'f16' && to === 'i32' ? code.pure('b32', 'max.s32', capped, '-65504') : capped;
+};
+
+const bitcast: Rule = ({ code }, from, [x], to) => {
+  const bits = inRegister(code, from, x);
+  if (from === 'f16') return code.pure('b32', 'cvt.u32.u16', bits);
+  return to === 'f16' ? code.pure('b16', 'cvt.u16.u32', bits) : bits;
+};
+
+const fromFormulas = Object.fromEntries(
+  Object.entries(formulas).map(([op, formula]): [string, Rule] => [
+    op,
+    (scalars, _, [x, y]) => formula(new Arithmetic(scalars, 'f32'), x, y),
+  ]),
+) as Record<keyof typeof formulas, Rule>;
+
+const rules: Record<Primitive, Rule> = {
+  ...fromFormulas,
+  add: arithmetic('add'),
+  sub: arithmetic('sub'),
+  mul: arithmetic('mul'),
+  div: division('div'),
+  rem: division('rem'),
+  fma: typed('fma.rn'),
+  neg: (scalars, type, args, result) =>
+    isWord(type) ? scalars.integers.sub('0', args[0]) : typed('neg')(scalars, type, args, result),
+  abs: (scalars, type, args, result) =>
+    isWord(type) ? scalars.integers.abs(args[0]) : typed('abs')(scalars, type, args, result),
+  min: typed('min'),
+  max: typed('max'),
+  eq: comparison('eq'),
+  ne: comparison('ne'),
+  lt: comparison('lt'),
+  le: comparison('le'),
+  select: ({ code }, type, [no, yes, test]) => choose(code, type, test, yes, no),
+  and: bitwise('and'),
+  or: bitwise('or'),
+  xor: bitwise('xor'),
+  not: bitwise('not'),
+  shl: shift('shl'),
+  shr: shift('shr'),
+  countLeadingZeros: bitwise('clz'),
+  countOneBits: bitwise('popc'),
+  reverseBits: bitwise('brev'),
+  ceil: rounding('rpi'),
+  floor: rounding('rmi'),
+  round: rounding('rni'),
+  trunc: rounding('rzi'),
+  // Keeping subnormal powers would triple the cost of every softmax, and WGSL lets them go.
+  exp2: single('ex2.approx.ftz.f32'),
+  log2: single('lg2.approx.f32'),
+  sqrt: single('sqrt.approx.f32'),
+  inverseSqrt: single('rsqrt.approx.f32'),
+  convert,
+  bitcast,
+};
+
+/** What every target does on f16 itself. The rest is done in f32 and rounded. */
+const nativeOnHalves = new Set<Primitive>([
+  'add',
+  'sub',
+  'mul',
+  'fma',
+  'neg',
+  'eq',
+  'ne',
+  'lt',
+  'le',
+  'select',
+  'convert',
+  'bitcast',
+]);
+
+export class Scalars implements ScalarBuilder<Operand> {
+  constructor(
+    readonly code: Code,
+    readonly integers: Integers,
+  ) {}
+
+  constant(type: Scalar, value: ScalarValue): Operand {
+    return literal(this.code, type, value);
+  }
+
+  primitive(op: Primitive, type: Scalar, args: readonly Operand[], result: Scalar = type): Operand {
+    if (type !== 'f16' || nativeOnHalves.has(op)) return rules[op](this, type, args as Operands, result);
+    const widened = args.map((arg, position) =>
+      op === 'ldexp' && position === 1 ? arg : this.primitive('convert', 'f16', [arg], 'f32'),
+    );
+    if (result !== 'f16') return this.primitive(op, 'f32', widened, result);
+    return this.primitive('convert', 'f32', [this.primitive(op, 'f32', widened)], 'f16');
+  }
+
+  own(op: Operator, type: Scalar, args: readonly Operand[], result: Scalar): Operand | undefined {
+    const { code } = this;
+    const inRegisters = (): Operand[] => args.map((arg) => inRegister(code, type, arg));
+    if (op === 'saturate' && type === 'f32') return code.pure('b32', 'add.sat.f32', ...args, float(0));
+    if (op === 'firstLeadingBit') return code.pure('b32', `bfind.${suffixes[type]}`, ...args);
+    if (op !== 'dot4I8Packed' && op !== 'dot4U8Packed') return undefined;
+    return code.pure('b32', `dp4a.${suffixes[result]}.${suffixes[result]}`, ...inRegisters(), '0');
+  }
+}

@@ -1,0 +1,124 @@
+/** From a kernel, its arguments and a grid to `Load` and `Dispatch`. A grid over the device's limits is folded into them. */
+import { andThen, defer, mapResult, pure } from '../../free/free.js';
+import type { Kernel } from '../../ir/kernel.js';
+import type * as Folding from '../../passes/fold-grid.js';
+import { bindArguments } from './arguments.js';
+import { withOwnBytes } from './borrow.js';
+import { DeviceBuffer } from './buffer.js';
+import type { Bound, DeviceHandle, PipelineHandle, Workgroups } from '../command.js';
+import { eagerly, gpuError } from '../error.js';
+import { fromPromise, type Gpu, send } from '../program.js';
+import { isWgsl, kernelOf, slotsOf, type Source } from '../../ir/source.js';
+import { assertCount } from '../executor/validate.js';
+
+/** A count along x, or along up to three axes. */
+export type Extent = number | readonly [number, number?, number?];
+
+/**
+ * How much to dispatch: so many `workgroups`, enough of them for so many `invocations`, or as many as the first
+ * three u32 of an `indirect` buffer say. The first two may pass the device's limit along an axis.
+ */
+export type Grid =
+  { readonly workgroups: Extent } | { readonly invocations: Extent } | { readonly indirect: DeviceBuffer };
+
+const notAGrid = (): Error =>
+  gpuError(
+    'invalid-argument',
+    'A grid is { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
+  );
+
+function axes(extent: Extent | undefined): Workgroups {
+  if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
+    throw notAGrid();
+  const counts: Workgroups = typeof extent === 'number' ? [extent, 1, 1] : [extent[0], extent[1] ?? 1, extent[2] ?? 1];
+  for (let axis = 0; axis < 3; axis++) assertCount(counts[axis] as number, "A grid's count");
+  return counts;
+}
+
+function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>): Workgroups {
+  if ('workgroups' in grid) return axes(grid.workgroups);
+  const size = kernelOf(source)?.workgroup;
+  if (size === undefined)
+    throw gpuError(
+      'invalid-argument',
+      `The workgroup size of "${source.name}" could not be read. Give { workgroups }.`,
+    );
+  const [x, y, z] = axes(grid.invocations);
+  return [Math.ceil(x / size[0]), Math.ceil(y / size[1]), Math.ceil(z / size[2])];
+}
+
+let folding: typeof Folding | undefined;
+
+/** Few pages have so large a grid, so the pass is loaded for the first one. */
+const loadFolding = (): Gpu<typeof Folding> =>
+  folding === undefined
+    ? fromPromise(async () => (folding = await import('../../passes/fold-grid.js')))
+    : pure(folding);
+
+/** Dispatches on one device, loading each kernel the first time that it is met. */
+export class Dispatcher {
+  private readonly pipelines = new WeakMap<Source, PipelineHandle>();
+
+  constructor(private readonly device: DeviceHandle) {}
+
+  load(source: Source): Gpu<PipelineHandle> {
+    const known = this.pipelines.get(source);
+    if (known !== undefined) return pure(known);
+    return mapResult(send({ tag: 'Load', device: this.device, source }), (pipeline) => {
+      this.pipelines.set(source, pipeline);
+      return pipeline;
+    });
+  }
+
+  dispatch(source: Source, args: object, grid: Grid): Gpu<void> {
+    return defer(() => {
+      const known = this.pipelines.get(source);
+      if (known !== undefined) return this.launch(known, bindArguments(source, known.bindings, args), grid);
+      // Host values are taken before the wait for the compiler, but a refused kernel is the first thing to report.
+      const bindings = eagerly(() => bindArguments(source, slotsOf(source), args).map(withOwnBytes));
+      return andThen(this.load(source), (pipeline) => this.launch(pipeline, bindings(), grid));
+    });
+  }
+
+  private launch(pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
+    const { source } = pipeline;
+    if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
+    if ('indirect' in grid) {
+      if (!(grid.indirect instanceof DeviceBuffer)) throw notAGrid();
+      return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
+    }
+    const wanted = workgroupsOf(source, grid);
+    const workgroups: Workgroups = wanted[0] * wanted[1] * wanted[2] === 0 ? [0, 0, 0] : wanted;
+    const limit = this.device.abilities.limits.workgroups;
+    // A user's own text runs as it is, so the executor refuses a grid that is too large for it.
+    if (isWgsl(source) || (workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]))
+      return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
+    const own = bindings.map(withOwnBytes);
+    return andThen(loadFolding(), (loaded) => this.launchFolded(loaded, source, own, workgroups));
+  }
+
+  private launchFolded(
+    { foldGrid, foldedGrid }: typeof Folding,
+    source: Kernel,
+    bindings: readonly Bound[],
+    workgroups: Workgroups,
+  ): Gpu<void> {
+    const limit = this.device.abilities.limits.workgroups;
+    const folded = foldedGrid(workgroups, limit);
+    if (folded === undefined)
+      throw gpuError(
+        'limit',
+        `${workgroups.join(' by ')} workgroups are more than the device's workgroups limit lets one dispatch have. Split the work.`,
+      );
+    const bytes = new Uint8Array(Uint32Array.of(...workgroups, 0).buffer);
+    const all: Bound[] = [...bindings, { kind: 'inline', bytes }];
+    return andThen(this.load(foldGrid(source)), (variant) =>
+      send({
+        tag: 'Dispatch',
+        pipeline: variant,
+        bindings: all,
+        workgroups: folded,
+      }),
+    );
+  }
+}

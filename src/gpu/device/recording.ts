@@ -1,0 +1,114 @@
+/** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
+import { andThen, defer, each, mapResult, pure } from '../../free/free.js';
+import { borrowing, withOwnBytes } from './borrow.js';
+import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from '../command.js';
+import { gpuError } from '../error.js';
+import { type Demand, limitsIn } from './index-limit.js';
+import { type Gpu, intercept, onExit, raise, region, send } from '../program.js';
+
+/** Recorded work. It lasts, with the scratch buffers that its program made, until the region that made it ends. */
+export class Recording {
+  /** @internal */
+  constructor(
+    private readonly handle: RecordingHandle,
+    private readonly releases: readonly Gpu<void>[],
+    private readonly limits: readonly Demand[],
+  ) {}
+
+  /** Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording. */
+  replay(): Gpu<void> {
+    const replay = (): Gpu<void> => send({ tag: 'Replay', recording: this.handle });
+    return this.limits.length === 0
+      ? replay()
+      : andThen(
+          each(this.limits, ({ check }) => check()),
+          replay,
+        );
+  }
+
+  /** Replays it, and gives the milliseconds that the device took. */
+  time(): Gpu<number> {
+    return send({ tag: 'Time', recording: this.handle });
+  }
+
+  /** Frees it and its scratch buffers now, ahead of its region. */
+  free(): Gpu<void> {
+    return mapResult(
+      each(this.releases.toReversed(), (release) => release),
+      () => undefined,
+    );
+  }
+}
+
+interface Tape {
+  readonly device: DeviceHandle;
+  readonly commands: Recordable[];
+  /** Of everything that must last as long as the recording. */
+  readonly releases: Gpu<void>[];
+}
+
+/** What each recording holds, so that its replay can be part of another. */
+const recorded = new WeakMap<RecordingHandle, readonly Recordable[]>();
+
+const whole = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
+
+/** A recording must not see later changes to the host's arrays. */
+const frozen = (command: Recordable): Recordable =>
+  command.tag !== 'Dispatch' ? command : { ...command, bindings: command.bindings.map(withOwnBytes) };
+
+const postpone = ({ releases }: Tape, release: Gpu<unknown>): Gpu<void> =>
+  mapResult(onExit(release), (early) => void releases.push(early));
+
+function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
+  const { device, commands } = tape;
+  switch (command.tag) {
+    case 'Dispatch':
+    case 'CopyBuffer':
+    case 'ClearBuffer':
+      commands.push(frozen(command));
+      return pure(undefined);
+    case 'NewBuffer':
+      // A new buffer holds zeros, so it must at every replay too.
+      return mapResult(send<'NewBuffer'>(command), (buffer) => {
+        commands.push({ tag: 'ClearBuffer', range: whole(buffer) });
+        return buffer;
+      });
+    case 'WriteBuffer':
+      return borrowing(function* (borrow) {
+        const { buffer, offset } = command;
+        const [loan, size] = [borrow(command.bytes), command.bytes.length];
+        const staging = yield* send({ tag: 'NewBuffer', device, size });
+        yield* postpone(tape, send({ tag: 'FreeBuffer', buffer: staging }));
+        yield* send({ tag: 'WriteBuffer', buffer: staging, offset: 0, bytes: loan.end() });
+        commands.push({
+          tag: 'CopyBuffer',
+          from: whole(staging),
+          to: { kind: 'range', buffer, offset, size },
+        });
+      });
+    case 'FreeBuffer':
+      return postpone(tape, send<'FreeBuffer'>(command));
+    case 'Replay': {
+      const inner = recorded.get(command.recording);
+      if (inner === undefined) break;
+      for (const each of inner) commands.push(each);
+      return pure(undefined);
+    }
+    case 'Flush':
+      return pure(undefined);
+    case 'Load':
+    case 'MemoryUsage':
+      return undefined;
+  }
+  return raise(gpuError('unsupported', `${command.tag} cannot be recorded. Do it before or after the recording.`));
+}
+
+export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recording> =>
+  defer(function* () {
+    const tape: Tape = { device, commands: [], releases: [] };
+    yield* intercept(region(program), (command) => capture(tape, command));
+    const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
+    yield* postpone(tape, send({ tag: 'FreeRecording', recording }));
+    recorded.set(recording, tape.commands);
+    return new Recording(recording, tape.releases, limitsIn(tape.commands));
+  });

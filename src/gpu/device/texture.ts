@@ -1,0 +1,30 @@
+/** A texture on a device. */
+import { defer } from '../../free/free.js';
+import type { TextureFormat } from '../../ir/texture.js';
+import { bytesOf } from './buffer.js';
+import type { TextureHandle } from '../command.js';
+import { type Gpu, send } from '../program.js';
+
+/** A 2D texture. It is freed when the region that made it ends. Its bytes go row by row, with no padding. */
+export class DeviceTexture<F extends TextureFormat = TextureFormat> {
+  /** @internal */
+  constructor(
+    readonly handle: TextureHandle & { readonly format: F },
+    private readonly release: Gpu<void>,
+  ) {}
+
+  /** The texels, once all earlier commands are done. */
+  readBytes(): Gpu<Uint8Array> {
+    return send({ tag: 'ReadTexture', texture: this.handle });
+  }
+
+  /** Overwrites every texel. */
+  writeBytes(view: ArrayBufferView): Gpu<void> {
+    return defer(() => send({ tag: 'WriteTexture', texture: this.handle, bytes: bytesOf(view) }));
+  }
+
+  /** Frees it now, ahead of its region. */
+  free(): Gpu<void> {
+    return defer(() => this.release);
+  }
+}

@@ -1,0 +1,234 @@
+/** Makes an executor from a driver. Validation is all here, so every back end refuses the same things in the same words. */
+import type { either as E } from 'fp-ts';
+import { checkLazily } from '../../ir/check/stages.js';
+import { bindingsOf } from '../../ir/kernel.js';
+import { texelSize, textureFormats } from '../../ir/texture.js';
+import type {
+  Answer,
+  Command,
+  CommandTag,
+  Eventually,
+  Executor,
+  GpuF,
+  PipelineHandle,
+  Recordable,
+  RecordingHandle,
+  TextureDescription,
+} from '../command.js';
+import type { Driver, Resources, Work } from './driver.js';
+import { asGpuError, type GpuError, gpuError, kernelError } from '../error.js';
+import { deviceOf, type OpenDevice, register, registerDevice, release, type Resource, resourceOf } from './registry.js';
+import { isWgsl, type Source } from '../../ir/source.js';
+import { assertCount, assertRange, assertWithin, usesOf, workOf } from './validate.js';
+
+const then = <A, B>(value: Eventually<A>, f: (value: A) => B): Eventually<B> =>
+  value instanceof Promise ? value.then(f) : f(value);
+const nothing = (): undefined => undefined;
+const done = (value: Eventually<void>): Eventually<undefined> => then(value, nothing);
+
+const textureBytes = ({ width, height, format }: TextureDescription): number => width * height * texelSize(format);
+
+async function compile(device: OpenDevice, source: Source): Promise<PipelineHandle> {
+  const { driver } = device;
+  if (isWgsl(source) && driver.loadWgsl !== undefined)
+    return register(device, { kind: 'pipeline', source, bindings: source.bindings }, await driver.loadWgsl(source));
+  const reading = isWgsl(source) ? source.reading : ({ _tag: 'Right', right: source } as const);
+  if (reading._tag === 'Left') throw kernelError('refused', source.name, reading.left);
+  const checking = checkLazily(reading.right, driver.info.abilities);
+  const faults = (checking instanceof Promise ? await checking : checking).filter(({ warning }) => warning !== true);
+  if (faults.length > 0) throw kernelError('refused', source.name, faults);
+  return register(
+    device,
+    { kind: 'pipeline', source, bindings: bindingsOf(reading.right) },
+    await driver.load(reading.right),
+  );
+}
+
+function load(device: OpenDevice, source: Source): Eventually<PipelineHandle> {
+  const known = device.pipelines.get(source);
+  if (known !== undefined) return known;
+  if (typeof source !== 'object' || (source as unknown) === null || !('body' in source || 'text' in source))
+    throw gpuError('invalid-argument', 'Expected a kernel, or WGSL text from readWgsl.');
+  const loading = compile(device, source);
+  device.pipelines.set(source, loading);
+  loading.then(
+    (pipeline) => device.pipelines.set(source, pipeline),
+    () => device.pipelines.delete(source),
+  );
+  return loading;
+}
+
+function runOn({ device }: Resource, command: Recordable): Eventually<undefined> {
+  const work = workOf(device, command);
+  return work === undefined ? undefined : done(device.driver.run(work));
+}
+
+/** A recording keeps the bytes that its inline uniforms had when it was made. */
+const withOwnBytes = (work: Work<Resources>): Work<Resources> =>
+  work.tag !== 'dispatch'
+    ? work
+    : {
+        ...work,
+        bindings: work.bindings.map((bound) =>
+          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
+        ),
+      };
+
+function replayable(handle: RecordingHandle): Resource {
+  const recording = resourceOf('recording', handle);
+  for (const used of recording.uses ?? []) resourceOf(used.kind, used);
+  return recording;
+}
+
+type Operations = { readonly [K in Exclude<CommandTag, 'Open'>]: (command: Command<K>) => Eventually<Answer<K>> };
+
+const operations: Operations = {
+  async Close(command) {
+    const device = deviceOf(command.device);
+    device.closed = true;
+    try {
+      for (const [handle, resource] of [...device.live].reverse()) release(handle, resource);
+    } finally {
+      await device.driver.close();
+    }
+    return undefined;
+  },
+  ExposeDevice({ device }) {
+    const { driver } = deviceOf(device);
+    if (driver.exposeDevice !== undefined) return driver.exposeDevice();
+    throw gpuError('unsupported', `The ${device.backend} back end has no device to hand out.`);
+  },
+  NewBuffer({ device: handle, size, usage, label }) {
+    const device = deviceOf(handle);
+    assertCount(size, "A buffer's size");
+    if (size % 4 !== 0) throw gpuError('misaligned', `A buffer's size must be a multiple of 4; got ${size}.`);
+    assertWithin(handle.abilities.limits, 'bufferSize', size, "A buffer's size");
+    const unknown = usage?.find((flag) => !['vertex', 'index', 'indirect'].includes(flag));
+    if (unknown !== undefined)
+      throw gpuError('invalid-argument', `Unknown buffer usage "${unknown}". There are vertex, index and indirect.`);
+    return then(device.driver.newBuffer(size, { usage, label }), (native) =>
+      register(device, { kind: 'buffer', size, label }, native),
+    );
+  },
+  FreeBuffer: ({ buffer }) => release(buffer, resourceOf('buffer', buffer)),
+  WriteBuffer({ buffer, offset, bytes }) {
+    const { device, native } = resourceOf('buffer', buffer);
+    assertRange(buffer, offset, bytes.length);
+    return bytes.length === 0 ? undefined : done(device.driver.writeBuffer(native, offset, bytes));
+  },
+  ReadBuffer({ buffer, offset, size }) {
+    const { device, native } = resourceOf('buffer', buffer);
+    assertRange(buffer, offset, size);
+    return size === 0 ? new Uint8Array() : device.driver.readBuffer(native, offset, size);
+  },
+  CopyBuffer: (command) => runOn(resourceOf('buffer', command.to.buffer), command),
+  ClearBuffer: (command) => runOn(resourceOf('buffer', command.range.buffer), command),
+  AdoptBuffer({ device: handle, native }) {
+    const device = deviceOf(handle);
+    const adopted = device.driver.adoptBuffer?.(native);
+    if (adopted === undefined)
+      throw gpuError(
+        'unsupported',
+        `The ${handle.backend} back end cannot adopt buffers. Write the data to a new one.`,
+      );
+    return register(device, { kind: 'buffer', size: adopted.size }, adopted.buffer);
+  },
+  ExposeBuffer({ buffer }) {
+    const { device, native } = resourceOf('buffer', buffer);
+    if (device.driver.exposeBuffer !== undefined) return device.driver.exposeBuffer(native);
+    throw gpuError(
+      'unsupported',
+      `The ${device.driver.info.backend} back end has no buffer to hand out. Read the data instead.`,
+    );
+  },
+  NewTexture({ device: handle, width, height, format }) {
+    const device = deviceOf(handle);
+    for (const side of [width, height]) {
+      if (!Number.isInteger(side) || side < 1)
+        throw gpuError('invalid-argument', `A texture's side must be a whole number, 1 or more; got ${String(side)}.`);
+      assertWithin(handle.abilities.limits, 'textureSize', side, "A texture's side");
+    }
+    if (!Object.hasOwn(textureFormats, format))
+      throw gpuError(
+        'invalid-argument',
+        `Unknown texture format "${format}". There are ${Object.keys(textureFormats).join(', ')}.`,
+      );
+    const description = { width, height, format };
+    return then(device.driver.newTexture(description), (native) =>
+      register(device, { kind: 'texture', ...description }, native),
+    );
+  },
+  FreeTexture: ({ texture }) => release(texture, resourceOf('texture', texture)),
+  WriteTexture({ texture, bytes }) {
+    const { device, native } = resourceOf('texture', texture);
+    if (bytes.length !== textureBytes(texture))
+      throw gpuError(
+        'out-of-range',
+        `A ${texture.width} by ${texture.height} ${texture.format} texture takes ${textureBytes(texture)} bytes; got ${bytes.length}.`,
+      );
+    return done(device.driver.writeTexture(native, bytes));
+  },
+  ReadTexture({ texture }) {
+    const { device, native } = resourceOf('texture', texture);
+    return device.driver.readTexture(native);
+  },
+  Load: ({ device, source }) => load(deviceOf(device), source),
+  Dispatch: (command) => runOn(resourceOf('pipeline', command.pipeline), command),
+  Record({ device: handle, commands }) {
+    const device = deviceOf(handle);
+    const work = commands.flatMap((command) => workOf(device, command) ?? []).map(withOwnBytes);
+    const uses = [...new Set(commands.flatMap(usesOf).map(({ resource }) => resource))];
+    return then(device.driver.record(work), (native) => register(device, { kind: 'recording' }, native, uses));
+  },
+  FreeRecording: ({ recording }) => release(recording, resourceOf('recording', recording)),
+  Replay({ recording }) {
+    const { device, native } = replayable(recording);
+    return done(device.driver.replay(native));
+  },
+  Time({ recording }) {
+    const { device, native } = replayable(recording);
+    return device.driver.time(native);
+  },
+  Flush: ({ device, wait }) => done(deviceOf(device).driver.flush(wait)),
+  MemoryUsage({ device }) {
+    const usage = { buffers: 0, textures: 0, recordings: 0, bytes: 0 };
+    for (const handle of deviceOf(device).live.keys()) {
+      if (handle.kind !== 'pipeline') usage[`${handle.kind}s`]++;
+      usage.bytes += handle.kind === 'buffer' ? handle.size : handle.kind === 'texture' ? textureBytes(handle) : 0;
+    }
+    return usage;
+  },
+};
+
+const right = (value: unknown): E.Either<GpuError, unknown> => ({ _tag: 'Right', right: value });
+const finished = right(undefined);
+const left = (cause: unknown): E.Either<GpuError, unknown> => ({ _tag: 'Left', left: asGpuError('driver', cause) });
+
+/** The executor that opens a driver for each `Open`. */
+export function executorOf<R extends Resources>(
+  name: string,
+  open: (ordinal: number) => Eventually<Driver<R>>,
+): Executor {
+  const answer = (command: GpuF): unknown => {
+    // By far the commonest command gets a call that the engine can inline.
+    if (command.tag === 'Dispatch') return operations.Dispatch(command);
+    if (command.tag !== 'Open') {
+      const operation = operations[command.tag] as ((command: GpuF) => unknown) | undefined;
+      if (operation === undefined) throw gpuError('unsupported', `The ${name} back end has no command ${command.tag}.`);
+      return operation(command);
+    }
+    assertCount(command.ordinal, "A device's ordinal");
+    return then(open(command.ordinal), registerDevice);
+  };
+  return {
+    name,
+    execute(command) {
+      try {
+        const value = answer(command);
+        return value === undefined ? finished : value instanceof Promise ? value.then(right, left) : right(value);
+      } catch (cause) {
+        return left(cause);
+      }
+    },
+  };
+}

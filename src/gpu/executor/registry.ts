@@ -1,0 +1,94 @@
+/**
+ * What stands behind each handle of our executors. Handles are looked up by identity, so one that is forged,
+ * freed, or from another device is caught here, whichever back end made it.
+ */
+import type { BufferHandle, DeviceHandle, PipelineHandle, RecordingHandle, TextureHandle } from '../command.js';
+import type { Driver } from './driver.js';
+import { gpuError } from '../error.js';
+import type { Source } from '../../ir/source.js';
+
+export type Handle = BufferHandle | TextureHandle | PipelineHandle | RecordingHandle;
+
+export interface OpenDevice {
+  readonly driver: Driver;
+  /** Buffers, textures and recordings that are not yet freed. */
+  readonly live: Map<Handle, Resource>;
+  readonly pipelines: WeakMap<Source, PipelineHandle | Promise<PipelineHandle>>;
+  closed: boolean;
+}
+
+export interface Resource {
+  readonly device: OpenDevice;
+  /** The driver's own object. */
+  readonly native: unknown;
+  /** The buffers and textures that a recording needs. */
+  readonly uses?: readonly Handle[];
+  freed: boolean;
+}
+
+const devices = new WeakMap<DeviceHandle, OpenDevice>();
+const resources = new WeakMap<Handle, Resource>();
+
+export const nameOf = (handle: Handle): string =>
+  handle.kind === 'buffer' && handle.label !== undefined
+    ? `buffer "${handle.label}"`
+    : handle.kind === 'buffer'
+      ? `buffer of ${handle.size} bytes`
+      : handle.kind;
+
+const notAHandle = (kind: string): Error => gpuError('invalid-argument', `Expected a ${kind} that this executor made.`);
+
+export function registerDevice(driver: Driver): DeviceHandle {
+  const handle: DeviceHandle = { ...driver.info, kind: 'device' };
+  devices.set(handle, { driver, live: new Map(), pipelines: new WeakMap(), closed: false });
+  return handle;
+}
+
+function assertOpen(device: OpenDevice): OpenDevice {
+  if (device.closed)
+    throw gpuError('released', 'The device is closed. Use it, and what it holds, inside its withDevice.');
+  return device;
+}
+
+export function deviceOf(handle: DeviceHandle): OpenDevice {
+  const device = devices.get(handle);
+  if (device === undefined) throw notAHandle('device');
+  return assertOpen(device);
+}
+
+export function register<H extends Handle>(
+  device: OpenDevice,
+  handle: H,
+  native: unknown,
+  uses?: readonly Handle[],
+): H {
+  const resource: Resource = { device: assertOpen(device), native, uses, freed: false };
+  resources.set(handle, resource);
+  if (handle.kind !== 'pipeline') device.live.set(handle, resource);
+  return handle;
+}
+
+/** The live resource behind a handle of this kind, which must be `device`'s if one is given. */
+export function resourceOf(kind: Handle['kind'], handle: Handle, device?: OpenDevice): Resource {
+  const resource = resources.get(handle);
+  if (resource === undefined || handle.kind !== kind) throw notAHandle(kind);
+  assertOpen(resource.device);
+  if (resource.freed)
+    throw gpuError('released', `The ${nameOf(handle)} was freed. Make it in a region that outlasts its last use.`);
+  if (device !== undefined && resource.device !== device)
+    throw gpuError(
+      'wrong-device',
+      `The ${nameOf(handle)} belongs to another device. Read it there, and write it to a buffer here.`,
+    );
+  return resource;
+}
+
+export function release(handle: Handle, resource: Resource): undefined {
+  const { driver, live } = resource.device;
+  resource.freed = true;
+  live.delete(handle);
+  if (handle.kind === 'buffer') driver.freeBuffer(resource.native);
+  else if (handle.kind === 'texture') driver.freeTexture(resource.native);
+  else driver.freeRecording(resource.native);
+  return undefined;
+}

@@ -1,0 +1,144 @@
+/**
+ * Tile products as loops over plain loads. This is also their definition: the evaluator runs it. With `watch`, an
+ * overlapped product reads its tiles once more when it must have finished, so that filling them early is a race.
+ */
+import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
+import type { Id, Place, TileProduct } from '../../../ir/statement.js';
+import { bandRows, panelWidth, type Side, storedSides, teamSize } from '../../../ir/tiles.js';
+import { walkKernel } from '../../../ir/walk.js';
+import type { Emitter } from '../../emitter.js';
+import { placeAt, rewrite } from '../../rewrite.js';
+import { into, range, splitPlace, withU32 } from '../toolkit.js';
+
+const sum = (emit: Emitter, ...terms: Id[]): Id => terms.reduce((total, term) => emit.apply('add', total, term));
+
+/** Loads a factor's element by its position along the depth and across it. */
+function elementOf(emit: Emitter, product: TileProduct, side: Side, depth: Id, across: Id): Id {
+  const [array, start] = splitPlace(emit, product[side] as Place);
+  const { rows, columns } = storedSides(product, side);
+  const [row, column] = (side === 'left') === product.transposed[side] ? [depth, across] : [across, depth];
+  const width = panelWidth(columns);
+  const line = sum(emit, withU32(emit, 'mul', withU32(emit, 'div', column, width), rows), row);
+  const turn = withU32(emit, 'mul', withU32(emit, 'div', row, 64 / width), 8);
+  const within = withU32(emit, 'rem', emit.apply('xor', column, turn), width);
+  return emit.convert(
+    'f32',
+    emit.load(into(array, { index: sum(emit, start, withU32(emit, 'mul', line, width), within) })),
+  );
+}
+
+function expand(emit: Emitter, product: TileProduct): Id {
+  const { shape, left, addend, type } = product;
+  const teams = invocationsOf(emit.kernel) / teamSize;
+  const sums = emit.variable(type, addend, 'sums');
+  const held = typeof left === 'number' ? emit.variable(emit.typeOf(left), left, 'factors') : undefined;
+  const invocation = emit.builtin('localIndex');
+  const digit = (value: Id, unit: number, count: number, scale = 1): Id =>
+    withU32(emit, 'mul', withU32(emit, 'rem', withU32(emit, 'div', value, unit), count), scale);
+  /** `heldAt`, for the own column that is `2 * pair + odd`. */
+  const heldIn = (array: Place, columns: number, row: number, pair: Id, odd: Id): Place =>
+    into(array, {
+      index: withU32(
+        emit,
+        'add',
+        sum(emit, withU32(emit, 'mul', pair, 4), odd),
+        (columns / 2) * (row >> 1) + 2 * (row & 1),
+      ),
+    });
+  const firstRow = sum(emit, digit(invocation, teamSize, teams, bandRows), digit(invocation, 4, 8));
+  const firstColumn = digit(invocation, 1, 4, 2);
+
+  emit.for(emit.u32(0), emit.u32(shape.depth), (depth) => {
+    const factors = range(shape.rows / teams / 8).map((row) => {
+      if (held === undefined)
+        return elementOf(
+          emit,
+          product,
+          'left',
+          depth,
+          withU32(emit, 'add', firstRow, (row >> 1) * teams * bandRows + 8 * (row & 1)),
+        );
+      const own = emit.convert(
+        'f32',
+        emit.load(heldIn(held, shape.depth, row, withU32(emit, 'div', depth, 8), digit(depth, 1, 2))),
+      );
+      const owner = sum(emit, withU32(emit, 'and', emit.builtin('laneId'), 0xfffffffc), digit(depth, 2, 4));
+      return emit.value({ kind: 'subgroup', type: 'f32', op: 'shuffle', args: [own, owner] });
+    });
+    emit.for(emit.u32(0), emit.u32(shape.columns / 4), (own) => {
+      const [pair, odd] = [withU32(emit, 'div', own, 2), withU32(emit, 'rem', own, 2)];
+      const right = elementOf(
+        emit,
+        product,
+        'right',
+        depth,
+        sum(emit, firstColumn, sum(emit, withU32(emit, 'mul', pair, 8), odd)),
+      );
+      factors.forEach((factor, row) => {
+        const place = heldIn(sums, shape.columns, row, pair, odd);
+        emit.store(place, emit.apply('fma', factor, right, emit.load(place)));
+      });
+    });
+  });
+  return emit.load(sums);
+}
+
+/** A tile that an overlapped product may still be reading. */
+interface Watched {
+  readonly array: Place;
+  readonly length: number;
+  /** A private variable: one more than the tile's start, or 0. */
+  readonly pending: Place;
+}
+
+/** Each piece is read by another invocation than the one that would fill it. */
+function touch(emit: Emitter, { array, length, pending }: Watched): void {
+  const [start, invocations] = [emit.load(pending), invocationsOf(emit.kernel)];
+  emit.if(withU32(emit, 'ne', start, 0), () => {
+    const first = withU32(
+      emit,
+      'mul',
+      withU32(emit, 'rem', withU32(emit, 'add', emit.builtin('localIndex'), 17), invocations),
+      8,
+    );
+    const read = (offset: Id): void =>
+      void emit.load(into(array, { index: sum(emit, withU32(emit, 'sub', start, 1), offset) }));
+    emit.for(first, emit.u32(length), read, emit.u32(8 * invocations));
+    emit.store(pending, emit.u32(0));
+  });
+}
+
+export function lowerTiles<B>(kernel: Kernel<B>, { watch = false } = {}): Kernel<B> {
+  const products: TileProduct[] = [];
+  let waits = false;
+  walkKernel(kernel, (statement) => {
+    if (statement.kind === 'tileProduct') products.push(statement);
+    waits ||= statement.kind === 'tileWait';
+  });
+  if (products.length === 0 && !waits) return kernel;
+  const sidesOf = (product: TileProduct): Side[] =>
+    watch && product.overlap === true ? (typeof product.left === 'number' ? ['right'] : ['left', 'right']) : [];
+  let watched: Map<string, Watched> | undefined;
+  return rewrite(kernel, (statement, emit) => {
+    if (statement.kind !== 'tileProduct' && statement.kind !== 'tileWait') return undefined;
+    watched ??= new Map(
+      products.flatMap((product) =>
+        sidesOf(product).map((side): [string, Watched] => {
+          const { rows, columns } = storedSides(product, side);
+          const pending = placeAt(emit.global({ space: 'private', type: 'u32' }));
+          return [
+            `${product.id} ${side}`,
+            { array: placeAt((product[side] as Place).root), length: rows * columns, pending },
+          ];
+        }),
+      ),
+    );
+    for (const tile of watched.values()) touch(emit, tile);
+    if (statement.kind === 'tileWait') return statement.sums;
+    for (const side of sidesOf(statement)) {
+      const [, start] = splitPlace(emit, statement[side] as Place);
+      emit.store((watched.get(`${statement.id} ${side}`) as Watched).pending, withU32(emit, 'add', start, 1));
+    }
+    return expand(emit, statement);
+  });
+}

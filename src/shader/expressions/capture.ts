@@ -1,0 +1,86 @@
+/**
+ * Traces a user's expression function: it is called once, on placeholders, and each later use copies the graph that it
+ * built with arguments in their place. So a kernel and the key that it is cached under come from one expression,
+ * whatever becomes of the function's closure.
+ */
+import { type Callee, placed } from '../../free/trace.js';
+import type { Type } from '../../types/type.js';
+import type { Exp } from './exp-types.js';
+import { expOf, isExp } from './exp.js';
+import type { FunctionTerm, Operands, Term } from '../term.js';
+import { watched } from '../slips/watch.js';
+
+/** A traced function, and the type of its result. */
+export interface Captured {
+  (...args: readonly Exp[]): Exp;
+  readonly type: Type;
+}
+
+function mapTerms(operands: Operands, replace: (term: Term) => Term): Operands {
+  const mapped = (operand: Operands[string]): Operands[string] => {
+    if (operand === undefined) return undefined;
+    if ('kind' in operand) return replace(operand);
+    if (!('root' in operand)) return operand.map(replace);
+    const path = operand.path.map((step) => ('index' in step ? { index: replace(step.index) } : step));
+    return { root: replace(operand.root), path };
+  };
+  return Object.fromEntries(Object.entries(operands).map(([key, operand]) => [key, mapped(operand)]));
+}
+
+/** The graph with some terms replaced. The stack is explicit, since a chain of terms can be of any length. */
+function substitute(root: Term, replaced: Map<Term, Term>): Term {
+  const pending = [root];
+  for (let term = pending.at(-1); term !== undefined; term = pending.at(-1)) {
+    if (!replaced.has(term)) {
+      const depth = pending.length;
+      let isChanged = false as boolean;
+      const operands = mapTerms(('operands' in term ? term.operands : undefined) ?? {}, (operand) => {
+        const replacement = replaced.get(operand);
+        if (replacement === undefined) pending.push(operand);
+        isChanged ||= replacement !== operand;
+        return replacement ?? operand;
+      });
+      if (pending.length > depth) continue;
+      replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? ({ ...term, operands } as Term) : term);
+    }
+    pending.pop();
+  }
+  return replaced.get(root) as Term;
+}
+
+/** Calls `build` once. A result that is no expression is given back as it is. */
+function trace(
+  types: readonly Type[],
+  build: (parameters: Term[]) => unknown,
+  source: Callee = build,
+): (args: readonly Term[]) => unknown {
+  const parameters = types.map((type, id): Term => ({ kind: 'defined', type, id, owner: types }));
+  const [result, [slip]] = watched(source, () => {
+    const value = build(parameters);
+    return isExp(value) ? expOf(value.term) : value;
+  });
+  if (slip !== undefined) throw new TypeError(placed(slip.at, slip.message));
+  if (!isExp(result)) return () => result;
+  const graph = substitute(result.term, new Map());
+  return (args) => expOf(substitute(graph, new Map(parameters.map((term, i) => [term, args[i] ?? term]))));
+}
+
+const tracedFunctions = new WeakSet<FunctionTerm>();
+
+/** The body of an `fn` is a closure too, which each kernel would otherwise call again. */
+function traced(callee: FunctionTerm): FunctionTerm {
+  if (tracedFunctions.has(callee)) return callee;
+  const fixed = { ...callee, body: trace(callee.parameters, callee.body) };
+  tracedFunctions.add(fixed);
+  return fixed;
+}
+
+/** The function as it is now, for arguments of these types. It is undefined if the function gives no expression. */
+export function capture(types: readonly Type[], build: (...parameters: never[]) => unknown): Captured | undefined {
+  const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), build);
+  const sample = instance([]);
+  if (!isExp(sample)) return undefined;
+  return Object.assign((...args: readonly Exp[]) => instance(args.map(({ term }) => term)) as Exp, {
+    type: sample.type,
+  });
+}

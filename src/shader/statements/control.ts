@@ -1,0 +1,220 @@
+/** Branches and loops that run on the device, and unrolling, which runs while the kernel is built. */
+import { andThen, callback, defer, each, fromBody, mapResult, pure, taken } from '../../free/free.js';
+import { type Callee, misuse } from '../../free/trace.js';
+import type { Integer } from '../../types/type.js';
+import { type Bundle, leavesOf, withLeaves } from '../expressions/bundle.js';
+import { discard } from '../slips/discard.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { expOf } from '../expressions/exp.js';
+import { define, type Labelled, registers } from './memory.js';
+import { effect, located, operation, type Shader, type ShaderBlock, type ShaderBody } from '../program.js';
+import { countingOf, type LoopRange } from './range.js';
+import { type Site, siteOf } from '../site.js';
+import { type Literal, type Term, termOf } from '../term.js';
+import { watching } from '../slips/watch.js';
+
+const nothing: Shader<undefined> = /* @__PURE__ */ pure(undefined);
+
+/** A body that the device may skip or repeat, as a program. */
+function bodyOf<A>(body: ShaderBody<A>, at: Site, isLoop = false): Shader<A> {
+  if (typeof body === 'function') watching()?.readBody(body, at, isLoop);
+  return fromBody(body);
+}
+
+/** A JavaScript boolean here is what `!` or `===` made of an expression. */
+function testOf(condition: Exp<'bool'>, callee: Callee): Term {
+  if (typeof condition !== 'object')
+    throw misuse(
+      callee,
+      `Expected a condition, got ${String(condition)}. Write a.not() for !a and a.eq(b) for a === b. For a test on the host, use if.`,
+    );
+  return termOf(condition, 'bool');
+}
+
+/** Runs `then` where the condition holds, and `otherwise` where it does not. */
+export function when(
+  condition: Exp<'bool'>,
+  then: ShaderBody<unknown>,
+  otherwise: ShaderBody<unknown> = nothing,
+): Shader<void> {
+  const at = siteOf(when);
+  const arm = (body: ShaderBody<unknown>): Shader<Term[]> => taken(mapResult(bodyOf(body, at), () => []));
+  const branch = operation({
+    tag: 'if',
+    at,
+    condition: testOf(condition, when),
+    then: arm(then),
+    otherwise: arm(otherwise),
+  });
+  return mapResult(branch, () => undefined);
+}
+
+/** The values of one of two arms, of which only that one runs. An arm is a program, or simply its values. */
+export function choose<B extends Bundle>(
+  condition: Exp<'bool'>,
+  then: B | ShaderBody<B>,
+  otherwise: NoInfer<B | ShaderBody<B>>,
+): Shader<B> {
+  const at = siteOf(choose);
+  const programOf = (arm: B | ShaderBody<B>): Shader<B> =>
+    typeof arm === 'function' || (!Array.isArray(arm) && Symbol.iterator in arm)
+      ? fromBody(arm as ShaderBody<B>)
+      : pure(arm as B);
+  const [test, ifTrue, ifFalse] = [testOf(condition, choose), programOf(then), programOf(otherwise)];
+  const program = defer(() => {
+    let form: B | undefined;
+    const arm = (body: Shader<B>): Shader<Term[]> =>
+      mapResult(body, (values) => leavesOf(values, (form ??= values)).map(({ term }) => term));
+    const branch = operation<Term[]>({
+      tag: 'if',
+      at,
+      condition: test,
+      then: arm(ifTrue),
+      otherwise: arm(ifFalse),
+    });
+    return mapResult(branch, (terms) => withLeaves(form as B, terms.map(expOf)));
+  });
+  return located(at, program);
+}
+
+/** One case of `switchOn`: the value or values that select it, and its body. */
+export type Case = readonly [values: number | readonly number[], body: ShaderBody<unknown>];
+
+/** Runs the case that has the selector's value, or else `otherwise`. None falls through. */
+export function switchOn(
+  selector: Exp<Integer>,
+  cases: readonly Case[],
+  otherwise: ShaderBody<unknown> = nothing,
+): Shader<void> {
+  const at = siteOf(switchOn);
+  const arms = cases.map(([values, body]) => ({ values: [values].flat(), body: bodyOf(body, at) }));
+  return operation({
+    tag: 'switch',
+    at,
+    selector: termOf(selector, 'u32'),
+    cases: arms,
+    otherwise: bodyOf(otherwise, at),
+  });
+}
+
+/** Repeats `body` until it breaks out or returns. */
+export function loop(body: ShaderBody<unknown>): Shader<void> {
+  const at = siteOf(loop);
+  return operation({ tag: 'loop', at, body: bodyOf(body, at, true) });
+}
+
+/** Repeats `body` while the condition holds. That is a program, so that it can load what the body changes. */
+export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<unknown>): Shader<void> {
+  const at = siteOf(whileLoop);
+  const [test, pass] = [bodyOf(condition, at, true), bodyOf(body, at, true)];
+  const program = loop(function* () {
+    yield* when((yield* test).not(), breakOut());
+    yield* pass;
+  });
+  return located(at, program);
+}
+
+/** A counted loop. The counter is a u32, unless a bound is an i32 expression. */
+export function forRange<I extends Integer = 'u32'>(
+  range: LoopRange<I>,
+  body: (index: Exp<I>) => ShaderBlock<unknown>,
+): Shader<void> {
+  const at = siteOf(forRange);
+  watching()?.readBody(body, at, true);
+  return counted(range, at, (index) => callback(() => body(index as Exp<I>), body));
+}
+
+function counted(range: LoopRange<Integer>, at: Site, body: (index: Exp) => Shader<unknown>): Shader<void> {
+  const { indexOf, check, label, ...bounds } = countingOf(range, at);
+  if (indexOf === undefined)
+    return operation({ tag: 'for', at, ...bounds, label, body: (index) => body(expOf(index)) });
+  const pass = (counter: Term): Shader<unknown> => andThen(define(expOf(indexOf(counter)), { label }), body);
+  const program = defer(function* () {
+    if (check !== undefined) yield* effect(check);
+    yield* operation({ tag: 'for', at, ...bounds, label: 'pass', body: pass });
+  });
+  return located(at, program);
+}
+
+/**
+ * A counted loop that carries values from each pass to the next, and gives the last. A pass that breaks out or
+ * continues leaves them as they were.
+ */
+export function fold<B extends Bundle, I extends Integer = 'u32'>(
+  range: LoopRange<I>,
+  initial: B,
+  body: (carried: B, index: Exp<I>) => NoInfer<ShaderBlock<B> | B>,
+  options?: Labelled,
+): Shader<B> {
+  const at = siteOf(fold);
+  watching()?.readBody(body, at, true);
+  const next = (carried: B, index: Exp): ShaderBlock<B> => {
+    const given = body(carried, index as Exp<I>);
+    return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);
+  };
+  const program = defer(function* () {
+    const variables = yield* registers(leavesOf(initial), options);
+    const loadAll = defer(function* () {
+      const values = yield* each(variables, (each) => each.load());
+      // The loop may carry a condition that a pass, or what follows, has no use for.
+      discard(values);
+      return values;
+    });
+    yield* counted(range, at, (index) =>
+      defer(function* () {
+        const before = yield* loadAll;
+        const after = leavesOf(yield* callback(() => next(withLeaves(initial, before), index), body), initial);
+        for (const [i, each] of variables.entries()) if (after[i] !== before[i]) yield* each.store(after[i] as Exp);
+      }),
+    );
+    return withLeaves(initial, yield* loadAll);
+  });
+  return located(at, program);
+}
+
+/** Repeats `body` in the kernel's text, with a host number for its index, and gives the results. */
+export function unroll<A>(count: number, body: (index: number) => ShaderBlock<A>): Shader<A[]>;
+/** The same over rows and columns. */
+export function unroll<A>(
+  counts: readonly [rows: number, columns: number],
+  body: (row: number, column: number) => ShaderBlock<A>,
+): Shader<A[][]>;
+export function unroll(
+  counts: number | readonly [number, number],
+  body: (row: number, column: number) => ShaderBlock<unknown>,
+): Shader<unknown[]> {
+  const indices = (count: unknown): number[] => {
+    if (!Number.isInteger(count) || (count as number) < 0)
+      throw misuse(
+        unroll,
+        'unroll needs a whole number on the host, from 0 up. For a count on the device, use forRange; for other steps, a JavaScript for.',
+      );
+    return Array.from({ length: count as number }, (_, index) => index);
+  };
+  const copy = (row: number, column: number): Shader<unknown> => callback(() => body(row, column), body);
+  const [rows = [], columns] = (Array.isArray(counts) ? counts : [counts]).map(indices);
+  const program = each(rows, (row) =>
+    columns === undefined ? copy(row, 0) : each(columns, (column) => copy(row, column)),
+  );
+  return located(siteOf(unroll), program);
+}
+
+/** A block of its own: what it defines goes out of scope at its end. */
+export function scope(body: ShaderBody<unknown>): Shader<void> {
+  return operation({ tag: 'block', at: siteOf(scope), body: fromBody(body) });
+}
+
+/** Leaves the innermost loop or `switchOn`. */
+export function breakOut(): Shader<void> {
+  return effect({ kind: 'break', at: siteOf(breakOut) });
+}
+
+/** Goes on with the next pass of the innermost loop. */
+export function continueLoop(): Shader<void> {
+  return effect({ kind: 'continue', at: siteOf(continueLoop) });
+}
+
+/** Ends the invocation or, inside a procedure, returns from that with `value`. */
+export function returnEarly(value?: Exp | Literal): Shader<void> {
+  return operation({ tag: 'return', at: siteOf(returnEarly), value });
+}

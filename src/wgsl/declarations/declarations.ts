@@ -1,0 +1,163 @@
+/** Module-scope declarations, each read once, when it is first named. */
+import type { AbstractElem, GlobalVarElem, OverrideElem } from 'wesl/core';
+import { type BindingSlot, isBinding } from '../../ir/kernel.js';
+import type { SourceLocation } from '../../ir/statement.js';
+import { isScalar } from '../../types/inspect.js';
+import type { Context, Known, Meaning, Memory, Module } from '../context.js';
+import { deeper, freshId, moduleContext } from '../context.js';
+import { evaluate } from '../expressions/expressions.js';
+import { Functions } from './functions.js';
+import { concrete, fit, known } from '../expressions/numbers.js';
+import type { Syntax } from '../syntax/parse.js';
+import { allowAttributes, attributeOf } from '../syntax/parse.js';
+import type { Positioned } from '../refusal.js';
+import { Refusal, refuse } from '../refusal.js';
+import { constantOf, variableOf } from '../statements.js';
+import { addressing, structOf, typeNameOf, typeOf } from './types.js';
+import { coerce, integerOf, knownOf, store, typeName } from '../values.js';
+
+export type Declaration = Extract<AbstractElem, { kind: 'alias' | 'const' | 'fn' | 'gvar' | 'override' | 'struct' }>;
+
+export const isDeclaration = (node: AbstractElem): node is Declaration =>
+  ['alias', 'const', 'fn', 'gvar', 'override', 'struct'].includes(node.kind);
+
+export const declaredName = ({ name }: Declaration): string =>
+  (name.kind === 'typeDecl' ? name.decl : name).ident.originalName;
+
+function integerAttribute(context: Context, node: GlobalVarElem | OverrideElem, name: string): number | undefined {
+  const argument = attributeOf(node, name)?.[0];
+  return argument === undefined ? undefined : integerOf(context, argument, `@${name}`, 0);
+}
+
+/** A resource's group and binding. */
+export function slotOf(context: Context, node: GlobalVarElem): Pick<BindingSlot, 'name' | 'group' | 'binding'> {
+  const name = declaredName(node);
+  const [group, binding] = [integerAttribute(context, node, 'group'), integerAttribute(context, node, 'binding')];
+  if (group === undefined || binding === undefined) refuse(node, `'${name}' needs @group and @binding`);
+  return { name, group, binding };
+}
+
+/** What WebGPU calls an override: its `@id` if it has one. */
+export const overrideKey = (context: Context, node: OverrideElem): string =>
+  String(integerAttribute(context, node, 'id') ?? declaredName(node));
+
+function readVariable(context: Context, node: GlobalVarElem): Meaning {
+  const { module } = context;
+  const [first, second] = node.template ?? [];
+  const declared = { id: freshId(module), label: declaredName(node), at: module.locate(node) };
+  if (first === undefined) {
+    const type = node.name.typeRef === undefined ? undefined : typeNameOf(context, node.name.typeRef);
+    if (type?.kind !== 'handle-type') refuse(node, 'a module-scope var needs an address space, as in var<private>');
+    module.globals.push({ ...declared, ...slotOf(context, node), ...type.handle });
+    return { kind: 'handle', id: declared.id, handle: type.handle };
+  }
+  const { space, writable } = addressing(first, first.name, second?.name);
+  if (space === 'function' || space === 'constant')
+    refuse(node, 'a module-scope var cannot be in the function address space');
+  if (space !== 'private' && node.init !== undefined) refuse(node.init, `a ${space} var cannot have a value`);
+  const { type, initial } = variableOf(context, node);
+  const memory: Memory = { kind: 'reference', type, place: { root: declared.id, path: [] }, space, writable };
+  if (space === 'private' || space === 'workgroup') {
+    allowAttributes(node);
+    module.globals.push({ ...declared, space, type });
+  } else
+    module.globals.push({
+      ...declared,
+      ...slotOf(context, node),
+      space,
+      type,
+      access: writable ? 'read-write' : 'read',
+    });
+  if (initial?.kind === 'computed') refuse(node.init ?? node, "a module-scope var's value must be a constant");
+  if (initial !== undefined) store(moduleContext(module, module.prologue), node, memory, initial);
+  return memory;
+}
+
+/** The declarations of a shader, and the `module` in which they are read. */
+export class Declarations {
+  readonly byName = new Map<string, Declaration>();
+  readonly module: Module;
+  readonly functions: Functions;
+  /** The resources that have been read. */
+  readonly bindings = new Map<Declaration, BindingSlot>();
+  private readonly meanings = new Map<Declaration, Meaning>();
+  private readonly open = new Set<Declaration>();
+
+  constructor(
+    syntax: Syntax,
+    locate: (where: Positioned) => SourceLocation,
+    /** Values for overrides, by name or by id. */
+    private readonly constants: ReadonlyMap<string, number>,
+  ) {
+    const enabled = new Set<string>();
+    for (const node of syntax.declarations)
+      if (isDeclaration(node) && !this.byName.has(declaredName(node))) this.byName.set(declaredName(node), node);
+      else if (node.kind === 'directive' && node.directive.kind === 'enable')
+        for (const { name } of node.directive.extensions) enabled.add(name);
+    this.module = {
+      evaluate,
+      resolve: (name, where) => {
+        const node = this.byName.get(name);
+        return node === undefined ? undefined : this.meaningOf(node, where);
+      },
+      invoke: (...call) => this.functions.invoke(...call),
+      locate,
+      enabled,
+      globals: [],
+      functions: [],
+      prologue: [],
+      tables: new WeakMap(),
+      indexTypes: new Map(),
+      counts: { ids: 0, steps: 0, depth: 0 },
+    };
+    this.functions = new Functions(this.module);
+  }
+
+  /** The value that the caller gave an override. */
+  given(node: OverrideElem): number | undefined {
+    return this.constants.get(declaredName(node)) ?? this.constants.get(overrideKey(moduleContext(this.module), node));
+  }
+
+  private readOverride(context: Context, node: OverrideElem): Known {
+    const [name, given] = [declaredName(node), this.given(node)];
+    const declared = node.name.typeRef === undefined ? undefined : typeOf(context, node.name.typeRef);
+    // A default that is replaced is not evaluated, so it may depend on overrides that have no value.
+    const init = given !== undefined && declared !== undefined ? undefined : node.init;
+    const fallback = init === undefined ? undefined : knownOf({ ...context, idle: given !== undefined }, init);
+    const type = declared ?? fallback?.type ?? refuse(node, 'an override needs a type or a value');
+    if (!isScalar(type)) refuse(node, `an override must be a scalar, not ${typeName(type)}`);
+    if (given !== undefined) return known(type, [fit(type, type === 'bool' ? Number(given !== 0) : given, node)]);
+    if (fallback === undefined)
+      throw new Refusal(`the override '${name}' has no default: give it a value in constants`, node, true);
+    return declared === undefined ? concrete(fallback, node) : coerce(fallback, type, init ?? node);
+  }
+
+  private read(node: Declaration): Meaning {
+    const context = moduleContext(this.module);
+    if (node.kind === 'fn') return { kind: 'function', declaration: node };
+    allowAttributes(node, ...(node.kind === 'gvar' ? ['group', 'binding'] : node.kind === 'override' ? ['id'] : []));
+    if (node.kind === 'gvar') {
+      const meaning = readVariable(context, node);
+      const global = this.module.globals.at(-1);
+      if (global !== undefined && isBinding(global)) this.bindings.set(node, global);
+      return meaning;
+    }
+    if (node.kind === 'override') return this.readOverride(context, node);
+    if (node.kind === 'const') return constantOf(context, node);
+    return node.kind === 'alias' ? typeNameOf(context, node.typeRef) : { kind: 'type', type: structOf(context, node) };
+  }
+
+  meaningOf(node: Declaration, where: Positioned = node): Meaning {
+    let meaning = this.meanings.get(node);
+    if (meaning !== undefined) return meaning;
+    if (this.open.has(node)) refuse(where, `'${declaredName(node)}' is defined in terms of itself`);
+    this.open.add(node);
+    try {
+      meaning = deeper(this.module, where, () => this.read(node));
+    } finally {
+      this.open.delete(node);
+    }
+    this.meanings.set(node, meaning);
+    return meaning;
+  }
+}

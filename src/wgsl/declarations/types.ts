@@ -1,0 +1,189 @@
+/** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
+import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
+import type { TextureFormat } from '../../ir/texture.js';
+import { texelOf, textureFormats } from '../../ir/texture.js';
+import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
+import { layoutOf } from '../../types/layout.js';
+import type { Field, FragmentUse, Scalar, Type } from '../../types/type.js';
+import { array, atomic, fragment } from '../../types/type.js';
+import type { Context, Space, TypeName } from '../context.js';
+import { requireEnabled } from '../context.js';
+import type { Named } from '../syntax/parse.js';
+import { allowAttributes, attributeOf, enumerantOf, nameOf, templateOf } from '../syntax/parse.js';
+import type { Positioned } from '../refusal.js';
+import { limits, refuse, unsupported } from '../refusal.js';
+import { describe, integerOf, typeName } from '../values.js';
+
+export function typeNameOf(context: Context, node: ExpressionElem): TypeName {
+  const meaning = context.module.evaluate(node, context);
+  if (meaning.kind === 'type' || meaning.kind === 'pointer-type' || meaning.kind === 'handle-type') return meaning;
+  return refuse(node, `expected a type, found ${meaning.kind === 'function' ? '' : 'a value of '}${describe(meaning)}`);
+}
+
+/** A type that a value or memory can have. */
+export function typeOf(context: Context, node: ExpressionElem): Type {
+  const name = typeNameOf(context, node);
+  return name.kind === 'type' ? name.type : refuse(node, 'a pointer, texture or sampler type is not allowed here');
+}
+
+interface Bulk {
+  readonly parts: number;
+  readonly depth: number;
+}
+
+const bulks = new WeakMap<object, Bulk>();
+
+function bulkOf(type: Type): Bulk {
+  if (typeof type === 'string') return { parts: 1, depth: 0 };
+  let bulk = bulks.get(type);
+  if (bulk !== undefined) return bulk;
+  bulk = { parts: 1, depth: 1 };
+  for (const part of isArray(type) ? [type.element] : isStruct(type) ? type.fields.map((field) => field.type) : []) {
+    const { parts, depth } = bulkOf(part);
+    bulk = { parts: bulk.parts + parts, depth: Math.max(bulk.depth, depth + 1) };
+  }
+  bulks.set(type, bulk);
+  return bulk;
+}
+
+/** Types share their parts, so a short text can spell one that is too large to walk. */
+export function withinLimits<T extends Type>(type: T, where: Positioned): T {
+  const { parts, depth } = bulkOf(type);
+  if (depth > limits.typeDepth) refuse(where, `this type nests more than ${limits.typeDepth} deep`);
+  if (parts > limits.typeParts) refuse(where, `this type has more than ${limits.typeParts} parts`);
+  if (layoutOf(type).size >= 2 ** 32) refuse(where, 'this type takes 4 GiB or more');
+  return type;
+}
+
+/** The address space and access mode in the template of a `var` or a `ptr`. */
+export function addressing(where: Positioned, space?: string, access?: string): { space: Space; writable: boolean } {
+  if (space === 'immediate' || space === 'push_constant') unsupported(where, `the address space ${space}`);
+  if (
+    space !== 'function' &&
+    space !== 'private' &&
+    space !== 'workgroup' &&
+    space !== 'storage' &&
+    space !== 'uniform'
+  )
+    refuse(where, 'expected an address space: function, private, workgroup, uniform or storage');
+  if (access !== undefined && space !== 'storage') refuse(where, 'only the storage address space takes an access mode');
+  if (access !== undefined && access !== 'read' && access !== 'read_write')
+    refuse(where, `expected read or read_write, found '${access}'`);
+  return { space, writable: space === 'storage' ? access === 'read_write' : space !== 'uniform' };
+}
+
+const components = ['bool', 'i32', 'u32', 'f32', 'f16'] as const;
+const floats = ['f32', 'f16'] as const;
+const shorthands: Readonly<Record<string, Scalar>> = { i: 'i32', u: 'u32', f: 'f32', h: 'f16' };
+const accesses = new Map([
+  ['read', 'read'],
+  ['write', 'write'],
+  ['read_write', 'read-write'],
+] as const);
+
+/** The rows and columns in a name such as `vec3` or `mat2x4f`, and the scalar that its suffix gives. */
+export function shapeOf(name: string): { rows: number; columns: number; scalar?: Scalar } | undefined {
+  const match = /^(?:vec([234])([iufh]?)|mat([234])x([234])([fh]?))$/.exec(name);
+  if (match === null) return undefined;
+  const scalar = shorthands[match[2] ?? match[5] ?? ''];
+  const shape = { rows: Number(match[1] ?? match[4]), columns: Number(match[3] ?? 1) };
+  return scalar === undefined ? shape : { ...shape, scalar };
+}
+
+/** The type that a name spells, unless it is not a predeclared one. */
+export function predeclaredType(context: Context, node: Named): TypeName | undefined {
+  const [name, template] = [nameOf(node), templateOf(node)];
+  const takes = (least: number, most = least): [ExpressionElem, ExpressionElem, ExpressionElem] => {
+    if (template.length < least || template.length > most)
+      refuse(node, `${name} takes ${least === most ? least : `${least} or ${most}`} template arguments`);
+    return template as [ExpressionElem, ExpressionElem, ExpressionElem];
+  };
+  const oneOf = <S extends Scalar>(argument: ExpressionElem, allowed: readonly S[]): S => {
+    const type = typeOf(context, argument);
+    return (
+      allowed.find((scalar) => scalar === type) ??
+      refuse(argument, `${name} holds one of ${allowed.join(', ')}, not ${typeName(type)}`)
+    );
+  };
+  const plain = (type: Type): TypeName => ({ kind: 'type', type: withinLimits(type, node) });
+
+  const shape = components.some((scalar) => scalar === name)
+    ? { rows: 1, columns: 1, scalar: name as Scalar }
+    : shapeOf(name);
+  if (shape !== undefined) {
+    const [argument] = takes(shape.scalar === undefined ? 1 : 0);
+    const scalar = shape.scalar ?? oneOf(argument, shape.columns > 1 ? floats : components);
+    if (scalar === 'f16') requireEnabled(context, node, 'f16', name);
+    return plain(numericOf(scalar, shape.rows, shape.columns));
+  }
+  if (name === 'atomic') return plain(atomic(oneOf(takes(1)[0], ['i32', 'u32'])));
+  if (name === 'array') {
+    const [first, second] = takes(1, 2);
+    const element = typeOf(context, first);
+    if (isRuntimeSized(element)) refuse(first, "an array's element cannot be run-time sized");
+    return plain(
+      array(element, template.length === 1 ? undefined : integerOf(context, second, "an array's length", 1)),
+    );
+  }
+  if (name === 'ptr') {
+    const [space, pointee, access] = takes(2, 3);
+    const mode = addressing(node, enumerantOf(space), enumerantOf(access));
+    return { kind: 'pointer-type', type: typeOf(context, pointee), ...mode };
+  }
+  const use = /^subgroup_matrix_(left|right|result)$/.exec(name)?.[1] as FragmentUse | undefined;
+  if (use !== undefined) {
+    requireEnabled(context, node, 'chromium_experimental_subgroup_matrix', name);
+    const [element, columns, rows] = takes(3);
+    if (/^[iu](8|32)$/.test(enumerantOf(element) ?? '')) unsupported(element, 'a subgroup matrix of integers');
+    const side = (argument: ExpressionElem): number => integerOf(context, argument, "a matrix's side", 1);
+    return plain(fragment(use, oneOf(element, floats), side(rows), side(columns)));
+  }
+  if (name === 'sampler') return { kind: 'handle-type', handle: { space: 'sampler' } };
+  if (name === 'texture_2d') {
+    const texel = oneOf(takes(1)[0], ['f32', 'i32', 'u32']);
+    return { kind: 'handle-type', handle: { space: 'texture', texel, access: 'read' } };
+  }
+  if (name === 'texture_storage_2d') {
+    const [first, second] = takes(2);
+    const spelt = enumerantOf(first) ?? '';
+    if (!Object.hasOwn(textureFormats, spelt)) unsupported(first, `the texel format '${spelt}'`);
+    const format = spelt as TextureFormat;
+    const access = accesses.get(enumerantOf(second) as 'read') ?? refuse(second, 'expected read, write or read_write');
+    return { kind: 'handle-type', handle: { space: 'texture', texel: texelOf(format), access, format } };
+  }
+  if (/^(texture_(\dd|cube|depth|multisampled|storage|external)|sampler_comparison$|binding_array$)/.test(name))
+    unsupported(node, `the type ${name}`);
+  return undefined;
+}
+
+function fieldOf(context: Context, member: StructMemberElem): Field {
+  allowAttributes(member, 'align', 'size', 'builtin', 'location', 'interpolate', 'invariant', 'blend_src');
+  const type = typeOf(context, member.typeRef);
+  if (isFragment(type)) unsupported(member, 'a subgroup matrix in a struct');
+  const [align, size] = (['align', 'size'] as const).map((name) => {
+    const argument = attributeOf(member, name)?.[0];
+    return argument === undefined ? undefined : integerOf(context, argument, `@${name}`, layoutOf(type)[name]);
+  });
+  if (align !== undefined && !Number.isInteger(Math.log2(align))) refuse(member, '@align must be a power of two');
+  if (size !== undefined && isRuntimeSized(type)) refuse(member, 'a run-time-sized member cannot take @size');
+  return {
+    name: member.name.name,
+    type,
+    ...(align === undefined ? {} : { align }),
+    ...(size === undefined ? {} : { size }),
+  };
+}
+
+export function structOf(context: Context, node: StructElem): Type {
+  const names = new Set<string>();
+  const fields = node.members.map((member, index) => {
+    const field = fieldOf(context, member);
+    if (names.has(field.name)) refuse(member, `the member '${field.name}' is declared twice`);
+    names.add(field.name);
+    if (isRuntimeSized(field.type) && (index < node.members.length - 1 || !isArray(field.type)))
+      refuse(member, "only a struct's last member can be a run-time-sized array");
+    return field;
+  });
+  if (fields.length === 0) refuse(node, 'a struct needs a member');
+  return withinLimits({ kind: 'struct', fields, label: node.name.ident.originalName }, node);
+}

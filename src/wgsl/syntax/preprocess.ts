@@ -1,0 +1,186 @@
+/**
+ * The C-like preprocessor that inference projects run over their shaders. Comments and layout are kept, and
+ * every position in the output maps back to its file, line and column. A text that has no directives and
+ * uses no macros changes only in its byte-order mark and line breaks.
+ */
+import type { SourceLocation } from '../../ir/statement.js';
+import { NOT_UTF8 } from '../../ir/source.js';
+import type { Expansion } from './macros.js';
+import { Macros } from './macros.js';
+import { limits, refuse } from '../refusal.js';
+import { identifier, isIdentifier, lastAtMost, linesOf, lineStarts, withoutComments } from './text.js';
+
+/** Finds the file that `#include "name"` means in the file `from`. `file` names it in messages. */
+export type IncludeResolver = (
+  name: string,
+  from: string,
+) => { readonly file: string; readonly text: string } | undefined;
+
+export interface Preprocessed {
+  readonly text: string;
+  /** Where a line and column of `text`, both from 1, came from. */
+  readonly locate: (line: number, column: number) => SourceLocation;
+  /** As they stand at the end of the text. */
+  readonly macros: Macros;
+}
+
+interface Origin {
+  readonly file: string;
+  readonly line: number;
+  readonly expansions: readonly Expansion[];
+}
+
+/** An open `#if`. It is `done` once an arm has been taken, or if it lies in skipped text. */
+interface Conditional {
+  readonly at: SourceLocation;
+  state: 'taking' | 'waiting' | 'done';
+  sawElse: boolean;
+}
+
+interface Run {
+  readonly macros: Macros;
+  readonly include: IncludeResolver | undefined;
+  readonly lines: string[];
+  readonly origins: Origin[];
+  /** The files that have said `#pragma once`. */
+  readonly once: Set<string>;
+  characters: number;
+  includes: number;
+}
+
+const leadingName = new RegExp(`^${identifier}`, 'u');
+
+const nameIn = (directive: string, rest: string, at: SourceLocation): string =>
+  leadingName.exec(rest)?.[0] ?? refuse(at, `#${directive} needs a name`);
+
+/** Handles the `#if` family, and says whether the directive was of it. */
+function branch(open: Conditional[], directive: string, rest: string, at: SourceLocation, macros: Macros): boolean {
+  if (!/^((el)?if(n?def)?|else|endif)$/.test(directive)) return false;
+  if (directive.startsWith('if')) {
+    if (open.length === limits.brackets) refuse(at, `#if nests more than ${limits.brackets} deep`);
+    open.push({ at, state: isTaking(open) ? 'waiting' : 'done', sawElse: false });
+  }
+  const current = open.at(-1) ?? refuse(at, `#${directive} has no #if`);
+  if (directive === 'endif') return open.pop() !== undefined;
+  if (current.sawElse) refuse(at, `#${directive} comes after the #else of the #if on line ${current.at.line}`);
+  current.sawElse = directive === 'else';
+  const holds = (): boolean =>
+    directive.endsWith('def')
+      ? macros.has(nameIn(directive, rest, at)) !== directive.endsWith('ndef')
+      : directive === 'else' || macros.holds(rest, at);
+  current.state = current.state !== 'waiting' ? 'done' : holds() ? 'taking' : 'waiting';
+  return true;
+}
+
+const isTaking = (open: readonly Conditional[]): boolean => (open.at(-1)?.state ?? 'taking') === 'taking';
+
+function includeFile(run: Run, rest: string, at: SourceLocation, depth: number): void {
+  const name = /^(?:"([^"]+)"|<([^>]+)>)$/.exec(rest)?.slice(1).join('') ?? refuse(at, '#include needs a "file"');
+  if (depth === limits.includeDepth)
+    refuse(at, `#include nests more than ${limits.includeDepth} deep: does "${name}" include itself?`);
+  if (++run.includes > limits.includes) refuse(at, `there are more than ${limits.includes} includes`);
+  const found = run.include?.(name, at.file) ?? refuse(at, `cannot find "${name}" to include`);
+  if (!run.once.has(found.file)) readFile(run, found.file, found.text, depth + 1);
+}
+
+function obey(run: Run, directive: string, rest: string, at: SourceLocation, depth: number): void {
+  if (directive === 'include') includeFile(run, rest, at, depth);
+  else if (directive === 'undef') run.macros.set(nameIn(directive, rest, at), undefined);
+  else if (directive === 'define') {
+    const name = nameIn(directive, rest, at);
+    if (rest[name.length] === '(')
+      refuse(at, `the macro ${name} has parameters, which are not supported: use a function`);
+    run.macros.set(name, rest.slice(name.length).trim());
+  } else if (directive === 'error') refuse(at, `#error ${rest}`);
+  else if (directive === 'pragma') {
+    if (rest === 'once') run.once.add(at.file);
+  } else refuse(at, `unknown directive #${directive}`);
+}
+
+function expanded(line: string, expansions: readonly Expansion[]): string {
+  let [result, copied] = ['', 0];
+  for (const { start, name, text } of expansions) {
+    result += line.slice(copied, start) + text;
+    copied = start + name.length;
+  }
+  return result + line.slice(copied);
+}
+
+function readFile(run: Run, file: string, source: string, depth: number): void {
+  run.characters += source.length;
+  if (run.characters > limits.characters)
+    refuse({ file, line: 1, column: 1 }, `the shader is longer than ${limits.characters} characters`);
+  const lines = linesOf(source);
+  const text = lines.join('\n');
+  const { code, unclosed } = withoutComments(text);
+  if (unclosed !== undefined) {
+    const starts = lineStarts(text);
+    const index = lastAtMost(starts, unclosed);
+    refuse({ file, line: index + 1, column: unclosed - (starts[index] ?? 0) + 1 }, 'this comment never ends');
+  }
+  const codeLines = code.split('\n');
+  const open: Conditional[] = [];
+  const put = (index: number, line: string, expansions: readonly Expansion[] = []): void => {
+    run.lines.push(expanded(line, expansions));
+    run.origins.push({ file, line: index + 1, expansions });
+  };
+  // A block comment may start on a line that is dropped, or end on one. The rest of it must then go too.
+  const commentsSurvive = !codeLines.some(
+    (line, index) => line.trimStart().startsWith('#') && /\/\*|\*\//.test(lines[index] ?? ''),
+  );
+  for (let index = 0; index < lines.length; index++) {
+    let line = codeLines[index] as string;
+    const at = { file, line: index + 1, column: Math.max(line.search(/\S/), 0) + 1 };
+    if (isTaking(open) && line.includes('\uFFFD')) refuse({ ...at, column: line.indexOf('\uFFFD') + 1 }, NOT_UTF8);
+    if (line[at.column - 1] !== '#') {
+      if (!isTaking(open)) put(index, '');
+      else put(index, commentsSurvive ? (lines[index] as string) : line, run.macros.expansionsIn(line, at));
+      continue;
+    }
+    const parts: string[] = [];
+    for (; line.trimEnd().endsWith('\\'); line = codeLines[++index] ?? '') {
+      parts.push(line.trimEnd().slice(0, -1));
+      put(index, '');
+    }
+    const [, directive = '', rest = ''] = /^#\s*(\w*)\s*(.*)$/.exec([...parts, line].join(' ').trim()) ?? [];
+    if (!branch(open, directive, rest, at, run.macros) && isTaking(open)) obey(run, directive, rest, at, depth);
+    put(index, '');
+  }
+  const unfinished = open.at(-1);
+  if (unfinished !== undefined) refuse(unfinished.at, 'this #if has no #endif');
+}
+
+/** A column inside a macro's expansion maps to the macro's name. */
+function originalColumn(expansions: readonly Expansion[], column: number): number {
+  let growth = 0;
+  for (const { start, name, text } of expansions) {
+    if (column <= start + growth) break;
+    if (column <= start + growth + text.length) return start + 1;
+    growth += text.length - name.length;
+  }
+  return column - growth;
+}
+
+export function preprocess(
+  source: string,
+  file: string,
+  defines: ReadonlyMap<string, string>,
+  include?: IncludeResolver,
+): Preprocessed {
+  for (const [name, value] of defines)
+    if (!isIdentifier(name) || linesOf(value).length > 1)
+      refuse({ file, line: 1, column: 1 }, `the define ${JSON.stringify(name)} must be a name with a one-line value`);
+  const macros = new Macros(defines);
+  const run: Run = { macros, include, lines: [], origins: [], once: new Set(), characters: 0, includes: 0 };
+  readFile(run, file, source, 0);
+  const { origins } = run;
+  return {
+    text: run.lines.join('\n'),
+    macros,
+    locate: (line, column) => {
+      const origin = origins[line - 1];
+      if (origin === undefined) return { file, line, column };
+      return { file: origin.file, line: origin.line, column: originalColumn(origin.expansions, column) };
+    },
+  };
+}
