@@ -2,16 +2,13 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import { tsImport } from 'tsx/esm/api';
 import ts from 'typescript-eslint';
+import { layered } from './scripts/layers.js';
 
 const isokernel = await tsImport('./lint/index.ts', import.meta.url);
 
 const node = { regex: '^(node:|koffi$|webgpu$)', message: 'This layer runs anywhere: it imports nothing from Node.' };
 const fastCheck = { regex: '^fast-check$', message: 'Only laws/ imports fast-check.' };
-const above = (...folders) => ({
-  regex: `^(\\.\\./)+(${folders.join('|')})/`,
-  message: 'Imports point one way: cli, then laws, then interpreters, then src.',
-});
-const layer = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
+const without = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
 
 export default defineConfig(
   { ignores: ['**/dist', 'coverage', '.*/'] },
@@ -35,8 +32,11 @@ export default defineConfig(
     },
   },
   { files: ['**/*.test.ts', 'test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
-  layer(['src/**'], node, fastCheck, above('interpreters', 'laws', 'cli')),
-  layer(['interpreters/**'], fastCheck, above('laws', 'cli')),
-  layer(['interpreters/{wgsl,ptx,cpu,webgpu,browser,trace}/**'], node, fastCheck, above('laws', 'cli')),
-  layer(['laws/**'], above('cli')),
+  {
+    files: ['{src,interpreters,laws,cli,lint}/**/*.ts'],
+    plugins: { project: { rules: { layered } } },
+    rules: { 'project/layered': 'error' },
+  },
+  without(['interpreters/**'], fastCheck),
+  without(['src/**', 'interpreters/{wgsl,ptx,cpu,webgpu,browser,trace}/**'], node, fastCheck),
 );

@@ -1,0 +1,47 @@
+/** The lint rule that keeps imports pointing one way: a folder imports only from itself and from the folders before it. */
+import { dirname, join, relative, sep } from 'node:path';
+
+const layers = [
+  'src/free',
+  'src/types',
+  'src/numerics',
+  'src/ir',
+  'src/passes',
+  'src/wgsl',
+  'src/shader',
+  'src/gpu',
+  'src/formats',
+  'src/family',
+  'src/index',
+  'src/kernels',
+  'interpreters',
+  'laws',
+];
+
+/** These come after all the layers, and none imports another. */
+const fronts = ['cli', 'playground', 'lint'];
+
+const folderOf = (path) => [...layers, ...fronts].find((folder) => path.startsWith(folder));
+const rankOf = (folder) => (layers.includes(folder) ? layers.indexOf(folder) : layers.length);
+
+export const layered = {
+  meta: {
+    type: 'problem',
+    messages: {
+      upward: '{{from}} may not import from {{to}}. The order of the layers is in scripts/layers.js.',
+      unplaced: 'This file is in no layer. Add its folder to scripts/layers.js.',
+    },
+  },
+  create(context) {
+    const fromRoot = (path) => relative(join(import.meta.dirname, '..'), path).replaceAll(sep, '/');
+    const from = folderOf(fromRoot(context.filename));
+    if (from === undefined) return { Program: (node) => context.report({ node, messageId: 'unplaced' }) };
+    function visit({ source }) {
+      if (typeof source?.value !== 'string' || !source.value.startsWith('.')) return;
+      const to = folderOf(fromRoot(join(dirname(context.filename), source.value)));
+      if (to !== undefined && to !== from && rankOf(to) >= rankOf(from))
+        context.report({ node: source, messageId: 'upward', data: { from, to } });
+    }
+    return { 'ImportDeclaration, ExportNamedDeclaration, ExportAllDeclaration, ImportExpression, TSImportType': visit };
+  },
+};
