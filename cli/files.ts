@@ -37,7 +37,7 @@ export function statusAt(file: string | number): BigIntStats | undefined {
 }
 
 /** Symbolic links, hard links and a disk that ignores case all lead to the same inode. */
-function isSameFile(one: string, other: string | number): boolean {
+export function isSameFile(one: string, other: string | number): boolean {
   const [a, b] = [statusAt(one), statusAt(other)];
   return a !== undefined && b !== undefined && a.dev === b.dev && a.ino === b.ino && a.ino !== 0n;
 }

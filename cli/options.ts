@@ -64,7 +64,11 @@ function point(text: string, earlier: Point): Point {
         throw new InvalidArgumentError('Give NAME=VALUE pairs, with commas between.');
       return [name, choiceOf(value)] as const;
     });
-  return { ...earlier, ...Object.fromEntries(pairs) };
+  const all = [...Object.entries(earlier), ...pairs];
+  const merged: Point = Object.fromEntries(all);
+  const [twice] = all.find(([name, value]) => merged[name] !== value) ?? [];
+  if (twice !== undefined) throw new InvalidArgumentError(`${twice} is given two values. Give it one.`);
+  return merged;
 }
 
 function subgroupSize(text: string): number {
@@ -95,6 +99,13 @@ function ulps(text: string, earlier: Point = {}): Point {
 const repeated = (flags: string, description: string): Option =>
   new Option(flags, description).argParser((text, earlier: string[]) => [...earlier, text]).default([], 'none');
 
+/** A setting may be overridden by a later one, but a file or a name that was dropped would pass for done. */
+export const single = (flags: string, description: string): Option =>
+  new Option(flags, description).argParser((text, earlier: string | undefined) => {
+    if (earlier === undefined || earlier === text) return text;
+    throw new InvalidArgumentError(`It takes one, and has '${earlier}' already. Run the command once for each.`);
+  });
+
 const group = (heading: string, ...options: Option[]): Option[] => options.map((option) => option.helpGroup(heading));
 
 export const json = (): Option => new Option('--json', 'print one JSON value on stdout, and nothing else');
@@ -113,7 +124,7 @@ export const abilityOptions = (): Option[] =>
   group(
     'The evaluator:',
     new Option('--subgroup-size <n>', 'its subgroup size, 4 to 128').argParser(subgroupSize),
-    new Option('--limits <file>', "its limits, as JSON under our names or WebGPU's"),
+    single('--limits <file>', "its limits, as JSON under our names or WebGPU's"),
     new Option('--assume <list>', `guarantees that your engine turns off: ${ASSUMPTIONS.join(', ')}`).argParser(
       listOf(ASSUMPTIONS),
     ),
@@ -128,17 +139,17 @@ export const targetOptions = (): Option[] => [
       .default(1),
     new Option('--shape <pairs>', 'fix sizes, as m=64,k=32').argParser(point).default({}, 'none'),
     new Option('--tiling <pairs>', 'fix the tiling, or a part of it').argParser(point).default({}, 'none'),
-    new Option('--entry <name>', "a module's export, or a WGSL file's entry point"),
+    single('--entry <name>', "a module's export, or a WGSL file's entry point"),
   ),
   ...group(
     'matmul:',
-    new Option('--weights <file>', 'W, m by k, from a GGUF, safetensors or .npy file'),
-    new Option('--tensor <name>', 'which tensor of that file'),
-    new Option('--input <file>', 'X, n by k, from a .npy file'),
+    single('--weights <file>', 'W, m by k, from a GGUF, safetensors or .npy file'),
+    single('--tensor <name>', 'which tensor of that file'),
+    single('--input <file>', 'X, n by k, from a .npy file'),
   ),
   ...group(
     'A .wgsl file:',
-    new Option('--case <file>', 'the grid and the buffers, as JSON'),
+    single('--case <file>', 'the grid and the buffers, as JSON'),
     repeated('-D, --define <name[=value]>', 'define a macro'),
     repeated('-I, --include <folder>', 'look there for #include'),
     repeated('--sweep <name=values>', 'the values of a define or an override, as TILE=4,8; sweeps multiply'),
@@ -147,8 +158,8 @@ export const targetOptions = (): Option[] => [
 ];
 
 export const runOptions = (): Option[] => [
-  new Option('--output <file>', 'save an output as .npy'),
-  new Option('--buffer <name>', 'which output to save, if there are several'),
+  single('--output <file>', 'save an output as .npy'),
+  single('--buffer <name>', 'which output to save, if there are several'),
   new Option('--dispatch-limit <steps>', 'the most steps that the evaluator may take for a dispatch').argParser(
     positive,
   ),
@@ -164,5 +175,5 @@ export const lawOptions = (): Option[] => [
 
 export const tuneOptions = (): Option[] => [
   new Option('--seconds <n>', 'how long to spend on timing').argParser(positive),
-  new Option('--save <file>', 'add the winners to this tuning file'),
+  single('--save <file>', 'add the winners to this tuning file'),
 ];

@@ -9,6 +9,7 @@ import {
   lawOptions,
   type Options,
   runOptions,
+  single,
   targetOptions,
   tuneOptions,
 } from './options.js';
@@ -82,7 +83,7 @@ function programWith(finish: (status: Status) => void): Command {
     [
       new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json']).default('wgsl'),
       new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
-      new Option('--output <file>', 'write it there, and not to stdout'),
+      single('--output <file>', 'write it there, and not to stdout'),
     ],
     async () => (await import('./commands/emit.js')).emit,
   );

@@ -1,5 +1,6 @@
 /** The laws' files: saved cases and the tuning file. Only Node loads this, and only when a path is given. */
 import { createHash } from 'node:crypto';
+import { lstatSync } from 'node:fs';
 import { mkdir, readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -72,6 +73,9 @@ export function assertTuningFile(file: string): void {
   if (isStream(file)) throw new FileError(`Cannot add winners to ${file}: it is a pipe or a device, not a file.`);
   assertWritable(file, { parents: true });
   readTuning(file);
+  const lockName = `${destinationOf(file)}.lock`;
+  if (lstatSync(lockName, { throwIfNoEntry: false })?.isDirectory() === false)
+    throw new FileError(`Cannot lock ${file}: a tuner's lock is a folder, and ${lockName} is a file. Move it away.`);
 }
 
 /** A lock is held only to compare and write, so one as old as this belongs to a process that died. */

@@ -1,8 +1,9 @@
 /** Shaders, their includes and a case's data, from the disk. Paths may have Windows' separators. */
-import { dirname, isAbsolute, join } from 'node:path';
+import { realpathSync } from 'node:fs';
+import { dirname, isAbsolute, join, sep } from 'node:path';
 import { readBytes, readText } from '../../laws/disk/read.js';
 import { limits } from '../../src/wgsl/refusal.js';
-import { input, statusAt, tensorsIn } from '../files.js';
+import { input, isSameFile, statusAt, tensorsIn } from '../files.js';
 import type { Case } from './case-file.js';
 import { isRecord } from './field.js';
 import type { Files } from './files.js';
@@ -15,7 +16,11 @@ const isFile = (path: string): boolean => statusAt(path)?.isDirectory() === fals
 
 function within(folder: string, written: string): string {
   const path = written.replaceAll('\\', '/');
-  return isAbsolute(path) ? path : join(folder, path);
+  const [literal, tidy] = isAbsolute(path) ? [path, path] : [folder + sep + path, join(folder, path)];
+  // `join` cancels ".." against a link's name, where the system goes up from the folder that the link leads to.
+  return statusAt(literal) === undefined || literal === tidy || isSameFile(literal, tidy)
+    ? tidy
+    : realpathSync.native(literal);
 }
 
 /** A case's paths count from its file. An include is sought beside its includer, in `searched`, then in the case's folders. */

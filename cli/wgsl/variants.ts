@@ -78,7 +78,12 @@ export class Variants {
       this.settings.set(name, value === undefined ? true : choiceOf(value));
       sweep.delete(name);
     }
-    for (const [name, values] of options.sweep.map(sweepOf)) sweep.set(name, values);
+    const swept = options.sweep.map(sweepOf);
+    for (const [name] of swept)
+      sweep.set(
+        name,
+        swept.flatMap(([other, values]) => (other === name ? values : [])),
+      );
     this.sweep = Object.fromEntries([...sweep].map(([name, values]) => [name, [...new Set(values)]]));
     if (countTilings(this.sweep) > mostTilings)
       throw new InputError(

@@ -111,6 +111,14 @@ export function sizesOf({ metadata, tensors }: TensorFile): Sizes {
   const [width, heads] = [number('embedding_length'), number('attention.head_count')];
   const headSize = number('attention.key_length', width / heads);
   const rotated = number('rope.dimension_count', headSize);
+  if (rotated % 2 !== 0 || rotated > headSize)
+    throw new FormatError(
+      `The model's llama.rope.dimension_count is ${rotated}, and must be even and at most ${headSize}.`,
+    );
+  const layers = number('block_count');
+  const spare = tensors.find(({ name }) => name.startsWith('blk.') && Number(name.split('.')[1]) >= layers);
+  if (spare !== undefined)
+    throw new FormatError(`The model has ${spare.name}, but its llama.block_count is ${layers}.`);
   const scaling = metadata.get('llama.rope.scaling.type') ?? 'linear';
   if (scaling !== 'none' && scaling !== 'linear')
     throw new FormatError(`The model scales RoPE by ${String(scaling)}, which this does not run.`);
@@ -122,7 +130,7 @@ export function sizesOf({ metadata, tensors }: TensorFile): Sizes {
   refuseOtherSettings(metadata, headSize);
   const context = number('context_length');
   return {
-    layers: number('block_count'),
+    layers,
     width,
     hidden: number('feed_forward_length'),
     heads,

@@ -13,7 +13,7 @@ const SPACE = '▁';
 const [NORMAL, USER_DEFINED, BYTE] = [1, 4, 6];
 const utf8 = new TextEncoder();
 
-export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
+export function tokenizerOf({ metadata, tensors }: TensorFile): Tokenizer {
   const setting = <A>(key: string, fallback: A): A =>
     (metadata.get(`tokenizer.ggml.${key}`) as A | undefined) ?? fallback;
   const kind = setting<string>('model', 'not given');
@@ -21,6 +21,18 @@ export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
     throw new FormatError(`The tokenizer is ${kind}, and this has only llama, which is SentencePiece.`);
   const pieces = setting<readonly string[]>('tokens', []);
   const [scores, types] = [setting<readonly number[]>('scores', []), setting<readonly number[]>('token_type', [])];
+  const rows = tensors.find(({ name }) => name === 'token_embd.weight')?.shape[0] ?? pieces.length;
+  // The table may be padded past the vocabulary. Scores and types may be left out.
+  if (pieces.length === 0 || pieces.length > rows)
+    throw new FormatError(`tokenizer.ggml.tokens has ${pieces.length} entries, for ${rows} rows of token_embd.weight.`);
+  for (const [key, { length }] of Object.entries({ scores, token_type: types }))
+    if (length !== 0 && length !== pieces.length)
+      throw new FormatError(`tokenizer.ggml.${key} has ${length} entries, for ${pieces.length} tokens.`);
+  const special = (name: string, fallback: number): number => {
+    const token = setting(`${name}_token_id`, fallback);
+    if (pieces[token] !== undefined) return token;
+    throw new FormatError(`tokenizer.ggml.${name}_token_id is ${token}, and must be below ${pieces.length}.`);
+  };
   const isText = (token: number): boolean => [NORMAL, USER_DEFINED].includes(types[token] ?? NORMAL);
   const tokens = new Map(pieces.map((piece, token) => [piece, token]));
   const scoreOf = (piece: string): number => {
@@ -28,7 +40,7 @@ export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
     return token !== undefined && isText(token) ? (scores[token] ?? 0) : -Infinity;
   };
   const byteToken = (byte: number): number =>
-    tokens.get(`<0x${byte.toString(16).toUpperCase().padStart(2, '0')}>`) ?? setting('unknown_token_id', 0);
+    tokens.get(`<0x${byte.toString(16).toUpperCase().padStart(2, '0')}>`) ?? special('unknown', 0);
 
   function merge(symbols: string[]): string[] {
     const pairScore = (at: number): number =>
@@ -44,13 +56,13 @@ export function tokenizerOf({ metadata }: TensorFile): Tokenizer {
   }
 
   return {
-    end: setting('eos_token_id', 2),
+    end: special('eos', 2),
     encode(text) {
       const spaced = text !== '' && setting<boolean>('add_space_prefix', true) ? ` ${text}` : text;
       const merged = merge([...spaced.replaceAll(' ', SPACE)]);
       const ids = merged.flatMap((piece) => tokens.get(piece) ?? Array.from(utf8.encode(piece), byteToken));
-      if (setting<boolean>('add_eos_token', false)) ids.push(setting('eos_token_id', 2));
-      return setting<boolean>('add_bos_token', true) ? [setting('bos_token_id', 1), ...ids] : ids;
+      if (setting<boolean>('add_eos_token', false)) ids.push(special('eos', 2));
+      return setting<boolean>('add_bos_token', true) ? [special('bos', 1), ...ids] : ids;
     },
     bytesOf(token) {
       const piece = pieces[token] ?? '';

@@ -17,7 +17,7 @@ import {
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
-import { fileError } from './error.js';
+import { fileError, isMissing } from './error.js';
 
 /** Whether it is a pipe, a device, or another name for a descriptor that is open already. */
 export function isStream(path: string): boolean {
@@ -31,7 +31,8 @@ export function destinationOf(path: string): string {
   try {
     return realpathSync.native(path);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || dirname(path) === path) throw error;
+    // The system finds nothing at "absent/../file". Cancelling the two would reach a file that no check has seen.
+    if (!isMissing(error) || dirname(path) === path || basename(path) === '..') throw error;
     const folder = destinationOf(dirname(path));
     if (lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() !== true) return join(folder, basename(path));
     const target = readlinkSync(path);
@@ -53,7 +54,7 @@ export function assertWritable(path: string, { parents = false } = {}): void {
   try {
     if (path === '') throw new Error('the path is empty');
     const exists = existsSync(path);
-    if (path.endsWith('/') || path.endsWith(sep) || (exists && statSync(path).isDirectory()))
+    if (path.endsWith('/') || path.endsWith(sep) || basename(path) === '.' || (exists && statSync(path).isDirectory()))
       throw new Error('it names a folder. Name a file in it');
     // Renaming would get past a file's own protection.
     if (exists && !isWritable(path)) throw new Error('it is read-only');

@@ -15,6 +15,7 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { readText } from '../../laws/disk/read.js';
 import { assertWritable, writeWhole } from '../../laws/disk/write.js';
+import { assertTuningFile } from '../../laws/files.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'isokernel-'));
 const path = (name: string) => join(folder, name);
@@ -47,6 +48,22 @@ test('trying a destination finds what is wrong with it, and leaves nothing behin
   expect(() => assertWritable(path('n'.repeat(250)))).toThrow('name too long');
   assertWritable(path('absent/file'), { parents: true });
   expect(readdirSync(folder)).toEqual(before);
+});
+
+test('a path through a missing folder reaches no file, by itself or behind a link', async () => {
+  writeFileSync(path('kept'), 'kept');
+  symlinkSync('absent/../kept', path('detour'));
+  for (const name of [`${folder}/absent/../kept`, path('detour')]) {
+    expect(() => assertWritable(name, { parents: true })).toThrow('no such file or directory');
+    await expect(writeWhole(name, 'lost')).rejects.toThrow('no such file or directory');
+  }
+  expect(() => assertWritable(`${folder}/absent/.`)).toThrow('names a folder');
+  expect(readFileSync(path('kept'), 'utf8')).toBe('kept');
+});
+
+test("a file in the place of a tuning file's lock is named before the work", () => {
+  writeFileSync(path('tuning.json.lock'), '');
+  expect(() => assertTuningFile(path('tuning.json'))).toThrow(/tuning.json.lock is a file. Move it/);
 });
 
 test('reading stops at its limit, where the input has no end', () => {

@@ -118,12 +118,18 @@ describe.runIf(hasData)('llama', () => {
     ['llama.attention.causal', false, /sets llama.attention.causal to false/],
     ['llama.block_count', undefined, /llama.block_count is missing/],
     ['llama.feed_forward_length', 100, /ffn_gate.weight is 172x64, and should be 100x64/],
+    ['llama.block_count', 3, /has blk.3.*llama.block_count is 3/],
+    ['llama.rope.dimension_count', 3, /dimension_count is 3, and must be even/],
+    ['tokenizer.ggml.bos_token_id', 512, /bos_token_id is 512, and must be below 512/],
+    ['tokenizer.ggml.eos_token_id', -1, /eos_token_id is -1/],
+    ['tokenizer.ggml.tokens', undefined, /tokens has 0 entries/],
+    ['tokenizer.ggml.scores', [0], /scores has 1 entries, for 512 tokens/],
     ['llama.block_count', 6, /no tensor "blk.5.attn_norm.weight"/],
   ])('a model whose %s is %s is refused by name', async (key, changed, message) => {
     const original = await open('models', 'stories260K-Q4_0.gguf');
     const file = { ...original, metadata: new Map([...original.metadata, [key, changed]]) } as TensorFile;
     const program = Gpu.withDevice(function* (device) {
-      tokenizerOf(file);
+      tokenizerOf(file).encode('a');
       yield* loadModel(device, file);
     });
     expect(await run(cpu())(program)()).toMatchObject({ left: { message: expect.stringMatching(message) } });
