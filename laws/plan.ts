@@ -147,10 +147,12 @@ export class Plan {
     return { least: isOpen && !isFixed ? Math.min(3, cases) : cases, steps: steps / (expected - thorough) };
   }
 
-  /** The steps after which an open check starts no more tilings. A space that can be finished is worth more of them. */
-  get breadth(): number {
+  /** Whether an open check starts another tiling, after `spent` steps on `done` that are not thorough. A space that can be finished is worth more. */
+  goesOn(spent: number, done: number): boolean {
     const shards = this.splitsCases ? 1 : (this.rig.options.shard?.count ?? 1);
-    return (surveySteps * this.scale * (this.expected <= 1024 ? 2 : 0.5)) / shards;
+    const allowed = (surveySteps * this.scale) / shards;
+    const whole = ((spent / done) * (this.expected - this.thorough)) / shards;
+    return spent < allowed / 4 || whole <= 1.5 * allowed;
   }
 
   /** How many tilings could have been tried, given those that turned out to fit no device. */
@@ -159,7 +161,8 @@ export class Plan {
     const [all, keys] = [countTilings(space), new Set(refused.map(pointKey))];
     if (all > mostCounted) return all - keys.size;
     const isPossible = (tiling: Point): boolean =>
-      !keys.has(pointKey(tiling)) && this.devices.some((abilities) => this.whyImpossible(tiling, abilities) === undefined);
+      !keys.has(pointKey(tiling)) &&
+      this.devices.some((abilities) => this.whyImpossible(tiling, abilities) === undefined);
     return Array.from({ length: all }, (_, position) => tilingAt(space, position)).filter(isPossible).length;
   }
 
@@ -237,10 +240,18 @@ export class Plan {
   }
 
   /** Tilings that meet the same shape with the same seed share its inputs, and so a reference's results too. */
-  planned(shape: Point, tiling: Point, recipe: Recipe, large: Case['large'], subgroupSizes: Planned['subgroupSizes'] = []): Planned {
+  planned(
+    shape: Point,
+    tiling: Point,
+    recipe: Recipe,
+    large: Case['large'],
+    subgroupSizes: Planned['subgroupSizes'] = [],
+  ): Planned {
     const key = `${pointKey(shape)} ${JSON.stringify([recipe.seed, recipe.extreme])}`;
     const inputs = this.inputs.get(key) ?? inputsFor(this.rig.family, this.rig.options, shape, recipe);
-    const isShared = shape === this.focus || (freeSizes(this.rules).length === 0 && recipe.extreme === undefined && this.inputs.size < 2 * this.cases);
+    const isShared =
+      shape === this.focus ||
+      (freeSizes(this.rules).length === 0 && recipe.extreme === undefined && this.inputs.size < 2 * this.cases);
     if (isShared) this.inputs.set(key, inputs);
     const [extreme, remote] = [recipe.extreme !== undefined, isRemote(recipe.extreme?.distribution)];
     return { tried: { shape, tiling, inputs, seed: recipe.seed, extreme, remote, large }, recipe, subgroupSizes };
@@ -254,6 +265,11 @@ export class Plan {
     const cost = costOf(family, this.focus, tiles);
     if (cost <= 2 * this.limit) return this.planned(this.focus, tiling, recipe, undefined);
     if (gpus.length > 0 || options.at === undefined) return this.planned(this.focus, tiling, recipe, 'on GPUs');
-    return this.planned(this.focus, tiling, recipe, cost <= (this.scale * usualBudget) / this.thorough ? 'whole' : 'sampled');
+    return this.planned(
+      this.focus,
+      tiling,
+      recipe,
+      cost <= (this.scale * usualBudget) / this.thorough ? 'whole' : 'sampled',
+    );
   }
 }

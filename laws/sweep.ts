@@ -57,7 +57,11 @@ class Sweep {
     const { rig, plan, ledger, watch } = this;
     // After a failure on one GPU, the tiling's other cases still run on the rest.
     const gpus = rig.gpus.filter(({ device }) => ledger.isOk(tried.tiling, device.handle.backend));
-    const scope: Scope = { subgroupSizes, gpus: tried.large === 'whole' || tried.large === 'sampled' ? [] : gpus, reference };
+    const scope: Scope = {
+      subgroupSizes,
+      gpus: tried.large === 'whole' || tried.large === 'sampled' ? [] : gpus,
+      reference,
+    };
     const trial = await runTrial(rig, tried, scope);
     ledger.record(tried, trial, recipe.extreme?.distribution);
     await watch.see(tried, trial);
@@ -126,7 +130,10 @@ class Sweep {
     await rig.meter.exempt(async () => {
       const largest = ledger.isOk(tiling, 'cpu') ? survey.largest() : undefined;
       if (largest?.tried.large === 'on GPUs' && rig.gpus.length === 0)
-        ledger.skip('cpu', `${showPoint(largest.tried.shape)} is over the evaluator's budget, and there is no GPU to run it`);
+        ledger.skip(
+          'cpu',
+          `${showPoint(largest.tried.shape)} is over the evaluator's budget, and there is no GPU to run it`,
+        );
       else if (largest !== undefined) await this.tryCase(largest, reference);
     });
     if (ledger.rowsOf(tiling).length === 0) return false;
@@ -154,9 +161,18 @@ class Sweep {
   private async requireSomeTiling(): Promise<void> {
     const { rig, plan, ledger } = this;
     const [refusal] = [...this.refused.values()].filter(({ tried }) => ledger.rowsOf(tried.tiling).length > 0);
-    if (refusal === undefined || freeSizes(plan.rules).length === 0 || this.tried.length < plan.countPossible(ledger.unfitTilings())) return;
+    if (
+      refusal === undefined ||
+      freeSizes(plan.rules).length === 0 ||
+      this.tried.length < plan.countPossible(ledger.unfitTilings())
+    )
+      return;
     for (const tiling of this.tried) {
-      const trial = await runTrial(rig, { ...refusal.tried, tiling }, { subgroupSizes: [], gpus: [], reference: undefined });
+      const trial = await runTrial(
+        rig,
+        { ...refusal.tried, tiling },
+        { subgroupSizes: [], gpus: [], reference: undefined },
+      );
       if (trial.unfit.length === 0 || trial.judged.length > 0) return;
     }
     this.failToDispatch(refusal.tried.shape, refusal.tried.tiling, refusal.reason);
@@ -165,12 +181,19 @@ class Sweep {
   async tryTilings(): Promise<void> {
     const { rig, plan, ledger } = this;
     const { shard = { index: 1, count: 1 }, tilings: asked, onProgress } = rig.options;
-    let [position, misses, broad] = [0, 0, 0];
+    let [position, misses] = [0, 0];
+    const broad = { spent: 0, done: 0 };
     for (const tiling of plan.tilings()) {
       const done = this.tried.length;
       const rank = plan.splitsCases ? done : done * shard.count + shard.index - 1;
       if (done >= plan.count || misses > 20 + 4 * plan.count) break;
-      if (plan.isOpen && rank >= plan.thorough && done > 0 && (broad >= plan.breadth || ledger.failures.length >= plan.thorough)) break;
+      if (
+        plan.isOpen &&
+        rank >= plan.thorough &&
+        done > 0 &&
+        (!plan.goesOn(broad.spent, broad.done) || ledger.failures.length >= plan.thorough)
+      )
+        break;
       if (!plan.splitsCases && position++ % shard.count !== shard.index - 1) {
         // Every shard compares with the same first tiling, or two shards could each agree within themselves alone.
         if (position === 1) this.reference = new Reference(rig, tiling);
@@ -179,10 +202,12 @@ class Sweep {
       onProgress?.({ phase: 'check', done, total: plan.count, tiling });
       const before = rig.meter.spent;
       if (!(await this.tryTiling(tiling, rank))) {
-        if (typeof asked === 'object') this.refuse('cpu', tiling, `the tiling fits no back end: ${ledger.whyDropped(tiling)}`);
+        if (typeof asked === 'object')
+          this.refuse('cpu', tiling, `the tiling fits no back end: ${ledger.whyDropped(tiling)}`);
         else misses++;
       }
-      if (rank >= plan.thorough) broad += rig.meter.spent - before;
+      if (rank >= plan.thorough)
+        Object.assign(broad, { spent: broad.spent + rig.meter.spent - before, done: broad.done + 1 });
       onProgress?.({ phase: 'check', done: this.tried.length, total: plan.count, tiling });
     }
     await this.spreadFault();
@@ -202,14 +227,30 @@ class Sweep {
     }
     const missed = plan.focus && watch.whyFocusMissed(plan.focus);
     if (missed !== undefined) this.refuse('cpu', {}, missed);
-    const message = 'nothing was written in any case. Do the grid and the guards let any invocation store to an output?';
+    const message =
+      'nothing was written in any case. Do the grid and the guards let any invocation store to an output?';
     for (const tiling of watch.wroteNothing && !plan.splitsCases ? this.tried : [])
-      ledger.fail({ law: 'findings', kind: 'wrong', backend: 'cpu', tiling, message, findings: [{ kind: 'unwritten', message }] });
+      ledger.fail({
+        law: 'findings',
+        kind: 'wrong',
+        backend: 'cpu',
+        tiling,
+        message,
+        findings: [{ kind: 'unwritten', message }],
+      });
     await this.requireSomeTiling();
   }
 
   private failToDispatch(shape: Point, tiling: Point, reason: string): void {
-    this.ledger.fail({ law: 'findings', kind: 'error', backend: 'cpu', tiling, shape, message: cannotDispatch(reason), findings: [] });
+    this.ledger.fail({
+      law: 'findings',
+      kind: 'error',
+      backend: 'cpu',
+      tiling,
+      shape,
+      message: cannotDispatch(reason),
+      findings: [],
+    });
   }
 
   private refuse(backend: string, tiling: Point, message: string): void {

@@ -24,6 +24,8 @@ const { values, positionals: words } = parseArgs({
   },
 });
 const deadline = Date.now() + 1000 * Number(values.seconds);
+/** How long a check that is under way at the deadline may go on, in milliseconds. */
+const grace = 10_000;
 const outcomes: Outcome[] = [];
 let queue: Job[] | undefined;
 
@@ -43,13 +45,20 @@ function show({ group, name, seed, isExpected, seconds, text: said }: Outcome): 
 
 async function work(): Promise<void> {
   const worker = fork(new URL('evidence/worker.ts', import.meta.url));
-  const died = once(worker, 'exit').then(([code]) => Promise.reject(new Error(`A worker ended with ${String(code)}.`)));
+  const died = once(worker, 'exit').then(([code, signal]) =>
+    Promise.reject(new Error(`its worker ended with ${String(code ?? signal)}`)),
+  );
   const next = async <A>(): Promise<A> => (await Promise.race([once(worker, 'message'), died]))[0] as A;
   const subjects = await next<Omit<Job, 'seed'>[]>();
   queue ??= jobsOf(subjects);
   for (let job = queue.shift(); job !== undefined && Date.now() < deadline; job = queue.shift()) {
     worker.send(job);
-    const outcome = await next<Outcome>();
+    const timer = deadline < Infinity ? setTimeout(() => worker.kill(), deadline - Date.now() + grace) : undefined;
+    const outcome = await next<Outcome>().catch(
+      (error: unknown) => void console.log(`UNFINISHED ${job.name}, seed ${job.seed}: ${String(error)}`),
+    );
+    clearTimeout(timer);
+    if (outcome === undefined) return void (process.exitCode = 1);
     outcomes.push(outcome);
     show(outcome);
   }

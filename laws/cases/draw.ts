@@ -17,6 +17,7 @@ export interface Recipe {
   readonly exact: boolean;
   readonly repetitive: boolean;
   readonly extreme?: Extreme | undefined;
+  readonly isBrief?: boolean;
   /** Values that are tied to this very shape, such as real weights. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -41,7 +42,7 @@ export function inputsFor(family: Family, options: CommonOptions, shape: Point, 
   const given = { ...fc.sample(arbitrary, parameters)[0], ...recipe.given };
   const { nonFinite } = recipe.extreme ?? {};
   assertBufferNames(family, shape, { ...given, ...(nonFinite === true ? {} : nonFinite) });
-  const filling = { seed: recipe.seed, repetitive: recipe.repetitive, extreme: recipe.extreme, given };
+  const filling = { ...recipe, given };
   try {
     return recipe.exact ? drawExactInputs(family, shape, filling) : drawInputs(family.buffers(shape), filling);
   } catch (error) {

@@ -53,6 +53,8 @@ export interface Filling {
   /** Keeps integers that have no range near zero, so that many are equal. */
   readonly repetitive?: boolean;
   readonly extreme?: Extreme | undefined;
+  /** Makes long buffers repeat sooner, for a run that reads little of them. */
+  readonly isBrief?: boolean | undefined;
   /** Values or bytes that take the place of what a description says. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -62,7 +64,7 @@ export const sentinels = (size: number): Uint8Array =>
   new Uint8Array(new Uint16Array(Math.ceil(size / 2)).fill(0xf55a).buffer, 0, size);
 
 /** Longer buffers repeat their start. The period is prime, so no stride or tile lines up with it. */
-const period = { elements: 4194301, blocks: 131071 };
+const period = { elements: 4194301, blocks: 131071, brief: 131071 };
 
 function repeat(bytes: Uint8Array, start: number, filled: number): void {
   for (let done = filled; done > 0 && start + done < bytes.length; done *= 2)
@@ -74,7 +76,8 @@ const isBounds = (range: Range | undefined): range is Bounds | undefined => rang
 function drawTyped(type: Type, size: number, range: Range | undefined, style: Style): Uint8Array {
   const bytes = new Uint8Array(size);
   const view = viewOf(bytes);
-  const length = Math.min(period.elements, runtimeLength(type, size));
+  const longest = style.isBrief ? period.brief : period.elements;
+  const length = Math.min(longest, runtimeLength(type, size));
   const { start, stride, count } = elementsOf(type, size);
   // A drawer may hold a choice, such as a constant, so each member keeps one from element to element.
   const byRange = new Map<Bounds | undefined, Partial<Record<Scalar, ReturnType<typeof drawer>>>>();
@@ -100,7 +103,7 @@ function drawTyped(type: Type, size: number, range: Range | undefined, style: St
       fill(partType(part) as Type, offset + offsetOf(part, index), within);
   };
   fill(type, 0, range);
-  if (length === period.elements) repeat(bytes, start, length * stride);
+  if (length === longest) repeat(bytes, start, length * stride);
   return bytes;
 }
 
@@ -174,7 +177,7 @@ export const drawnIn = (descriptions: BufferDescriptions, given: object = {}): [
 
 export function drawInputs(
   descriptions: BufferDescriptions,
-  { seed, width, repetitive = false, extreme, given = {} }: Filling,
+  { seed, width, repetitive = false, extreme, isBrief = false, given = {} }: Filling,
 ): Bytes {
   const drawn = drawnIn(descriptions, given);
   const widened = drawn.filter(([, each]) => roleOf(each) !== 'parameter' && hasFloats(each));
@@ -192,6 +195,7 @@ export function drawInputs(
       // However sparse, a few dozen values stay, or the case would show nothing.
       density: Math.max(2 ** ((own ?? 1) - 1), 256 / sizeOf(description)),
       repetitive,
+      isBrief,
       distribution: isTarget ? distribution : undefined,
       mild,
       shared,

@@ -14,6 +14,7 @@ export interface Style {
   /** The share of values that are not zero. */
   readonly density: number;
   readonly repetitive: boolean;
+  readonly isBrief: boolean;
   readonly distribution: Distribution | undefined;
   /** Keeps floats that have no range in [-1, 1], whatever the distribution. */
   readonly mild: boolean;

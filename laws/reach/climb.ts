@@ -71,6 +71,7 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     seed: seedFor(ladder.seed, side),
     exact,
     repetitive: false,
+    isBrief: !exact,
   });
   const measures: Measure<'steps' | 'workgroups' | 'judging'>[] = [];
   const reading: Measure<'reads'>[] = [];

@@ -10,8 +10,8 @@ import { isTracing } from '../bounds/culprit.js';
 export const prices = {
   /** One operation of a specification's arithmetic. */
   operation: 12,
-  /** Reading one element in plain JavaScript. */
-  read: 0.1,
+  /** Reading one element in plain JavaScript, and doing something with it. */
+  read: 1,
   /** Drawing, uploading and comparing one byte of a case. */
   byte: 0.5,
   /** Opening the evaluator and interpreting a program. */

@@ -4,8 +4,11 @@ import * as numerics from '../numerics/examples.js';
 import * as sizes from './sizes.js';
 import * as values from './values.js';
 
+/** These differ in their formulas alone, so one map is enough to take to 2^24. */
+const shortened = (name, each) =>
+  each.name === 'map' && name !== 'lerp' ? { ...each, shape: { n: { max: 20_000 } } } : each;
 const labelled = (families) =>
-  Object.fromEntries(Object.entries(families).map(([name, each]) => [`formula ${name}`, each]));
+  Object.fromEntries(Object.entries(families).map(([name, each]) => [`formula ${name}`, shortened(name, each)]));
 const tiled = { product: product(), norm, attention, append, subgroupSum: subgroupSum(), subgroupScan };
 
 export const right = { ...values.right, ...sizes.right, ...tiled, ...labelled(numerics.right) };

@@ -23,7 +23,7 @@ export const { right, wrong } = entries({
     },
   },
   transpose: {
-    shape: { rows: {}, columns: {} },
+    shape: { rows: { max: 2 ** 17 }, columns: { max: 1024 } },
     buffers: ({ rows, columns }) => ({
       x: { input: floats, length: rows * columns },
       y: { output: floats, length: rows * columns },
@@ -38,12 +38,13 @@ export const { right, wrong } = entries({
   },
   triangle: {
     ...oneToOne(words),
+    shape: { n: { max: 2 ** 17 } },
     specification: (_, { x }) => ({ y: (i) => (x[i] ^ (((i * (i + 1)) / 2) % 2 ** 32)) >>> 0 }),
     wgsl: 'if i < n { y[i] = x[i] ^ ((i | 1) * ((i + 1) / 2)); }',
     mutants: { 'the product wraps': ['(i | 1) * ((i + 1) / 2)', 'i * (i + 1) / 2'] },
   },
   'sum in two levels': {
-    shape: { n: { min: 1 } },
+    shape: { n: { min: 1, max: 2 ** 17 } },
     sizes: [256],
     buffers: ({ n }) => ({ x: { input: words, length: n }, y: { output: words, length: 1 } }),
     scratch: ({ n }, size) => tilesOf(n, size),
@@ -62,7 +63,7 @@ export const { right, wrong } = entries({
     },
   },
   'offsets of tiles': {
-    shape: { n: { min: 1 } },
+    shape: { n: { min: 1, max: 2 ** 17 } },
     sizes: [128],
     buffers: ({ n }) => ({
       x: { input: words, length: n, range: [0, 9] },
@@ -106,6 +107,7 @@ export const { right, wrong } = entries({
   },
   'fixed grid': {
     ...negating,
+    shape: { n: { max: 2 ** 17 } },
     workgroups: () => 256,
     wgsl: 'for (var j = i; j < n; j += 256 * SIZE) { y[j] = -x[j]; }',
     mutants: { 'no stride': ['256 * SIZE', 'n'] },

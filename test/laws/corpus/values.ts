@@ -7,7 +7,7 @@ const each = 'for (var j = me; j < n; j += SIZE)';
 
 /** A workgroup for each row, which gives one value or a row of them. */
 const byRow = (specify, { whole = false, out = floats, min = 1 } = {}) => ({
-  shape: { rows: { max: 8 }, n: { min } },
+  shape: { rows: { max: 8 }, n: { min, max: 20_000 } },
   sizes: [32, 64],
   buffers: ({ rows, n }) => ({
     x: { input: floats, length: rows * n },
@@ -23,7 +23,7 @@ const byRow = (specify, { whole = false, out = floats, min = 1 } = {}) => ({
 
 /** An invocation for each element. */
 const byElement = (specify, { into = floats, out = floats, range = undefined, more = {} } = {}) => ({
-  shape: { n: { max: 100_000 } },
+  shape: { n: { max: 20_000 } },
   buffers: ({ n }) => ({ x: { input: into, length: n, range }, y: { output: out, length: n }, ...more }),
   workgroups: ({ n }, size) => Math.ceil(n / size),
   specification: (math, inputs, { n }) => ({ y: (i) => specify(math, inputs.x[i], { ...inputs, i, n }) }),
