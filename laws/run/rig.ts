@@ -69,7 +69,8 @@ function unfitness(error: GpuError, sources: readonly Source[], abilities: Abili
   const kernel = last === undefined ? undefined : kernelOf(last);
   if ((error.tag !== 'refused' && error.tag !== 'compile') || kernel === undefined) return undefined;
   const refusals = (given?: Abilities): Finding[] => check(kernel, given).filter(({ warning }) => warning !== true);
-  return refusals().length > 0 ? undefined : refusals(abilities)[0]?.message;
+  // To count on wide subgroups is a fault, though only some devices refuse it.
+  return refusals().length > 0 ? undefined : refusals(abilities).find(({ kind }) => kind !== 'inactive-lane')?.message;
 }
 
 /** A report knows a device by its back end, and the evaluator is always run as the laws set it up. */

@@ -1,5 +1,5 @@
 /** Where in the user's source a piece of a kernel was written. */
-import { type Callee, capture, framesOf, isOurs, type Trace } from '../free/trace.js';
+import { type Callee, capture, framesOf, isOurs, misuse, type Trace } from '../free/trace.js';
 import type { SourceLocation } from '../ir/statement.js';
 
 const unknown: SourceLocation = { file: '', line: 0, column: 0 };
@@ -44,3 +44,11 @@ export class Site implements SourceLocation {
 
 /** The site of the call to `callee`, which is the function that is running. */
 export const siteOf = (callee: Callee): Site => new Site(capture(callee));
+
+/** Like `siteOf`, for a method that is easily given a second index, or an index and a value, and would drop one. */
+export function siteOfOnly(callee: Callee, given: number): Site {
+  // An array's own `map` passes two more: the index and the array.
+  if (given === callee.length + 1)
+    throw misuse(callee, `${callee.name} has an argument too many. Give each index to an at() of its own.`);
+  return siteOf(callee);
+}

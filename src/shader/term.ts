@@ -3,6 +3,7 @@
  * each term an id in the scope that first needs it. Nothing here refuses an ill-typed term: it is built as
  * written, so that the checker can refuse it with the user's line.
  */
+import { placed } from '../free/trace.js';
 import type { Table } from '../ir/kernel.js';
 import { type Operator, resultType } from '../ir/operators.js';
 import type { Id, Statement } from '../ir/statement.js';
@@ -111,7 +112,10 @@ export function termOf(value: unknown, like: Type, at?: Site): Term {
           ? ' It is memory: read it with yield* and load().'
           : '';
   throw new TypeError(
-    `Expected an expression or a number, got ${value === undefined || value === null ? String(value) : `a value of type ${typeof value}`}.${hint}`,
+    placed(
+      at,
+      `Expected an expression or a number, got ${value === undefined || value === null ? String(value) : `a value of type ${typeof value}`}.${hint}`,
+    ),
   );
 }
 

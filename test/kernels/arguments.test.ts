@@ -95,3 +95,18 @@ test("a family's shortlist is ranked once for a shape and a device", async () =>
   expect([pick(4), pick(64), pick(4)].map(({ team }) => team)).toEqual([1, 16, 1]);
   expect(shortlist).toHaveBeenCalledTimes(2);
 });
+
+test('a flag that is no boolean is refused', async () =>
+  expect(await call('scan', { x: y, y }, { exclusive: 'false' })).toMatch('exclusive must be true or false'));
+
+test('a fold converts its elements only where that keeps their sum or their order', async () => {
+  const [halves, signed, one] = [
+    [f32, [0.5, 0.5]],
+    ['i32', [-1, 2]],
+    [u32, [0]],
+  ];
+  expect(await call('reduce', { x: halves, y: one }, {})).toMatch('f32 elements do not all fit in u32');
+  expect(await call('reduce', { x: signed, y: one }, { operator: 'max' })).toMatch('i32 elements do not all fit');
+  expect(await call('reduce', { x: signed, y: one }, {})).toEqual([1]);
+  expect(await call('reduce', { x: halves, y: one }, { map: (x) => x.ceil().to(u32) })).toEqual([2]);
+});

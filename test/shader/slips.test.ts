@@ -10,7 +10,7 @@ const i = globalId.x;
 const lines = readFileSync(new URL(import.meta.url), 'utf8').split('\n');
 const build = (body) => kernel({ workgroup: [4], bindings: { x: inout(array(f32)) } }, ({ x }) => body(x));
 /** Hands over the body itself, since some slips show only in its text. */
-const direct = (body) => kernel({ workgroup: [4], bindings: { x: inout(array(f32)) } }, body);
+const direct = (body) => kernel({ workgroup: [4], bindings: { x: inout(array(f32)) } }, body); // here
 
 function refusalOf(body): string {
   try {
@@ -132,6 +132,65 @@ const slips: [string, RegExp, (bindings) => unknown][] = [
       place = place.add(4);
     });
   }],
+  ['an index that each pass steps', carried, function* ({ x }) {
+    let k = 0;
+    yield* forRange(2, () => x.at(k++).store(1)); // here
+  }],
+  ['buffers that each pass swaps', carried, function* ({ x }) {
+    let [from, to] = [x.at(0), x.at(1)];
+    yield* forRange(2, function* () { // here
+      yield* to.store(yield* from.load());
+      [from, to] = [to, from];
+    });
+  }],
+  ['a side that each pass flips', carried, function* ({ x }) {
+    let side = 0;
+    yield* forRange(2, function* () { // here
+      yield* x.at(side).store(1);
+      side = 1 - side;
+    });
+  }],
+  ['return as an early exit', /returnEarly/, function* ({ x }) {
+    yield* when(i.gt(2), function* () { return; }); // here
+    yield* x.at(i).store(1);
+  }],
+  ['a value returned from a branch', /returnEarly/, function* ({ x }) {
+    yield* when(i.gt(2), function* () { // here
+      yield* x.at(i).store(0);
+      return make(f32, 0);
+    });
+  }],
+  ['a method taken to change its value', /a method changes nothing/, function* ({ x }) {
+    const sum = make(f32, 0);
+    sum.add(1); // here
+    yield* x.at(i).store(sum);
+  }],
+  ['a local generator with no yield*', /put\(\) is called and never run/, function* ({ x }) {
+    function* put(k) { yield* x.at(k).store(1); }
+    for (const k of [0, 1]) put(k);
+  }],
+  ['two indices', /argument too many/, ({ x }) =>
+    x.at(0, 1).store(1)], // here
+  ['an index given to store', /argument too many/, ({ x }) =>
+    x.at(0).store(0, 1)], // here
+  ['a first value beside a type', /variable\(make/, () =>
+    iso.variable(u32, 5)], // here
+  ['a misspelt bound', /one with "start"/, () =>
+    forRange({ start: 1, to: 4 }, () => barrier())], // here
+  ['bounds one by one', /a count or/, () =>
+    forRange(1, 4, () => barrier())], // here
+  ['a u32 from below 0', /make\(i32, -1\)/, () =>
+    forRange({ from: -1, to: 2 }, () => barrier())], // here
+  ['a bare width', /only width/, () =>
+    iso.subgroupReduce(i, 'add', 2)], // here
+  ['an unknown operator', /got sum/, () =>
+    iso.workgroupReduce(i, 'sum')], // here
+  ['whileLoop on an expression', /never changes/, () =>
+    iso.whileLoop(i.lt(2), barrier())], // here
+  ['a fold that returns nothing', /must return the values/, () =>
+    fold(2, i, () => {})], // here
+  ['an index in brackets', /got undefined/, ({ x }) =>
+    x.at(0).store(x[1])], // here
   ['a step of 0', /step is 0/, () =>
     forRange({ to: 4, step: 0 }, () => barrier())], // here
   ['a u32 below -1', /to: -1/, () =>
@@ -221,6 +280,31 @@ const right: [string, (bindings) => unknown][] = [
       yield* x.at(i).update((old) => old.add(total));
     });
   }],
+  ['a return on the host, a count of builds, and a side that comes back round', function* ({ x }) {
+    const [seen, sides] = [new Set(), [0, 1].map(x.at(i).update.bind(x.at(i), (old) => old.add(1)))];
+    let [side, builds] = [0, 0];
+    seen.add(i.add(1));
+    yield* forRange(1, function* () {
+      builds++;
+      if (version.lt(1, 2)) return;
+      yield* x.at(i).store(0);
+    });
+    yield* forRange(builds, function* () {
+      for (let k = 0; k < 2; k++) {
+        yield* sides[side];
+        side ^= 1;
+      }
+    });
+  }],
+  ['a generator whose result one caller drops, and at() given to map', function* ({ x }) {
+    const [own] = [i].map(x.at, x);
+    function* bump() {
+      yield* own.update((old) => old.add(1));
+      return own;
+    }
+    yield* when(i.lt(4), bump);
+    yield* when(i.lt(4), function* () { return yield* bump(); });
+  }],
   ['|| on the host', function* ({ x }) {
     const [given, isRagged] = [undefined, version.lt(2, 1) || version.lt(3, 1)];
     const inside = (isRagged && i.lt(2)) || given?.lt(1) || given || i.lt(4); // i.lt(1) || i.lt(2)
@@ -231,4 +315,31 @@ const right: [string, (bindings) => unknown][] = [
 test.each(right)('%s is no slip', async (_, body) => {
   const program = iso.compute(direct(body), { x: [1, 2, 3, 4] }, { grid: { workgroups: 1 } });
   expect([...(await iso.runPromise(cpu(), program)).x]).toEqual([3, 4, 5, 6]);
+});
+
+test('a map that tests its element in JavaScript is refused', async () => {
+  const mapped = (f) => iso.runPromise(cpu(), iso.elements(Float32Array.of(0, 2)).map(f).read());
+  const one = make(f32, 1);
+  for (const f of [(x) => (x === 0 ? one : x), (x) => x || one, (x, k) => (k ? x : one)])
+    await expect(async () => mapped(f)).rejects.toThrow(/slips\.test\.ts:\d+.*[xk]\.eq\(\)/);
+  expect([...(await mapped((x) => x.add([0, 1].filter((x) => x === 1).length)))]).toEqual([1, 3]);
+});
+
+test('a team that is wider than any subgroup of the device is refused, unless the kernel asks for the size', async () => {
+  const reduced = function* (x) {
+    yield* x.at(i).store(yield* iso.subgroupReduce(i.to(f32), 'add', { width: 16 }));
+  };
+  const usual = await iso.runPromise(
+    cpu(),
+    iso.Gpu.withDevice((device) => iso.Gpu.of(device.abilities)),
+  );
+  const findings = (kernel, subgroupSize) =>
+    checkKernel(kernel, { abilities: { ...usual, subgroupSize } })
+      .map(showFinding)
+      .join();
+  const guarded = build((x) => when(iso.subgroupSize.ge(16), () => reduced(x)));
+  expect(findings(build(reduced), { min: 8, max: 8 })).toMatch(/slips\.test\.ts.*more than 8 lanes/);
+  expect(findings(build(reduced), undefined)).toMatch(/more than 4 lanes/);
+  expect(findings(build(reduced), { min: 16, max: 16 })).toBe('');
+  expect(findings(guarded, { min: 8, max: 8 })).toBe('');
 });

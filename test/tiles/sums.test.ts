@@ -24,4 +24,15 @@ describe.each([{ kind: 'plain' }, { kind: 'products' }, { kind: 'fragments', lan
     expect(() => build(({ wide, values }) => wide.store({}, {}, values))).toThrow(/values\(\)/);
     expect(checkKernel(build(({ result, values }) => result.from(values)))).toEqual([]);
   });
+
+  test('a width that does not divide the stride, and a matrix with no columns, are refused', () => {
+    const [matrix, corner] = [
+      { stride: 6, rows: 4, columns: 4 },
+      { row: 0, column: 0 },
+    ];
+    expect(() => build(({ result, values }) => result.store(matrix, corner, values, { width: 4 }))).toThrow(
+      /sums\.test\.ts:\d+.*does not divide the stride, 6/,
+    );
+    expect(() => build(({ tile }) => tile.fill({ stride: 4, cols: 4 }, corner))).toThrow(/Give columns/);
+  });
 });

@@ -35,7 +35,10 @@ async function compile(device: OpenDevice, source: Source): Promise<PipelineHand
   const reading = isWgsl(source) ? source.reading : ({ _tag: 'Right', right: source } as const);
   if (reading._tag === 'Left') throw kernelError('refused', source.name, reading.left);
   const checking = checkLazily(reading.right, driver.info.abilities);
-  const faults = (checking instanceof Promise ? await checking : checking).filter(({ warning }) => warning !== true);
+  // The evaluator finds an absent lane as it runs, and says which.
+  const faults = (checking instanceof Promise ? await checking : checking).filter(
+    ({ warning, kind }) => warning !== true && (kind !== 'inactive-lane' || driver.info.backend !== 'cpu'),
+  );
   if (faults.length > 0) throw kernelError('refused', source.name, faults);
   return register(
     device,

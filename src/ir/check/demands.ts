@@ -1,4 +1,4 @@
-/** Which statements need uniform control flow. */
+/** Which statements need uniform control flow, or something that a device may lack. */
 import { isFragment } from '../../types/inspect.js';
 import type { Kernel } from '../kernel.js';
 import type { Statement } from '../statement.js';
@@ -18,8 +18,14 @@ export function demandOf(statement: Statement): number | undefined {
   return isCollective ? Spread.subgroup : undefined;
 }
 
+export const readsSubgroupId = (statement: Statement): boolean =>
+  statement.kind === 'builtin' && (statement.name === 'subgroupId' || statement.name === 'subgroupCount');
+
+const mayBeMissing = (statement: Statement): boolean =>
+  statement.kind === 'subgroup' || statement.kind === 'textureLoad' || readsSubgroupId(statement);
+
 export function hasDemands(kernel: Kernel): boolean {
   let found = false;
-  walkKernel(kernel, (statement) => (found ||= demandOf(statement) !== undefined));
+  walkKernel(kernel, (statement) => (found ||= demandOf(statement) !== undefined || mayBeMissing(statement)));
   return found;
 }

@@ -5,12 +5,11 @@
 import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import type { Kernel } from '../kernel.js';
+import * as analyses from './analyses.js';
 import { checkWith } from './stages.js';
-import { checkUniformity } from './uniformity.js';
 
 /** Why a kernel cannot run, or nothing if it can. With `abilities`, it is also held to that device's limits. */
 export const checkKernel = (kernel: Kernel, { abilities }: { readonly abilities?: Abilities } = {}): Finding[] =>
   check(kernel, abilities);
 
-export const check = (kernel: Kernel, abilities?: Abilities): Finding[] =>
-  checkWith(kernel, abilities, checkUniformity);
+export const check = (kernel: Kernel, abilities?: Abilities): Finding[] => checkWith(kernel, abilities, analyses);

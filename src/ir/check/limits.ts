@@ -1,14 +1,19 @@
 /** Holds a well-formed kernel to what one device can do. Each message names the limit, as `Limits` spells it. */
 import { layoutOf, roundUp } from '../../types/layout.js';
-import { lacks, type Abilities } from '../abilities.js';
+import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import { bindingsOf, invocationsOf, isBufferSlot, type Binding, type Kernel } from '../kernel.js';
 import type { Id } from '../statement.js';
-import { emulationOf, storageTextureRead } from './missing.js';
+import type * as Missing from './missing.js';
 import { slotCount } from './globals.js';
 import { attempt, refuse } from './refusal.js';
 
-export function checkLimits(kernel: Kernel, used: ReadonlySet<Id>, abilities: Abilities): Finding[] {
+export function checkLimits(
+  kernel: Kernel,
+  used: ReadonlySet<Id>,
+  abilities: Abilities,
+  checkMissing?: typeof Missing.checkMissing,
+): Finding[] {
   const { limits, forwardProgress } = abilities;
   const findings: Finding[] = [];
   const hold = (name: string, limit: number, needed: number, what: string, remedy: string, at = kernel.at): void => {
@@ -29,19 +34,7 @@ export function checkLimits(kernel: Kernel, used: ReadonlySet<Id>, abilities: Ab
   for (const global of kernel.globals)
     if (global.space === 'workgroup' && used.has(global.id)) bytes += roundUp(layoutOf(global.type).size, 16);
   hold('workgroupMemory', limits.workgroupMemory, bytes, 'bytes of workgroup memory', 'use smaller tiles');
-  const emulation = bytes <= limits.workgroupMemory ? emulationOf(kernel, abilities) : undefined;
-  if (emulation !== undefined) {
-    const what = `bytes of workgroup memory, ${emulation.bytes} of them to emulate ${emulation.of}`;
-    const remedy = `use smaller tiles, or do without ${emulation.of}`;
-    hold('workgroupMemory', limits.workgroupMemory, bytes + emulation.bytes, what, remedy, emulation.at);
-  }
-  const access = lacks(abilities, 'readonly_and_readwrite_storage_textures') ? storageTextureRead(kernel) : undefined;
-  if (access !== undefined)
-    attempt(findings, access.at, () =>
-      refuse(
-        "The kernel reads a storage texture, but this device lacks WGSL's readonly_and_readwrite_storage_textures: read a sampled texture, and write another",
-      ),
-    );
+  checkMissing?.(kernel, abilities, bytes, findings);
 
   const bindings = bindingsOf(kernel);
   const groups = bindings.reduce((most, { group }) => Math.max(most, group + 1), 0);

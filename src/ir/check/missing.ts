@@ -1,18 +1,18 @@
-/** What a kernel asks of a device that lacks subgroups or a language extension. */
+/** What a kernel asks of a device that lacks subgroups, wide ones or a language extension. */
 import { roundUp } from '../../types/layout.js';
-import { lacks, type Abilities } from '../abilities.js';
+import { lacks, subgroupSizeOf, type Abilities } from '../abilities.js';
+import type { Finding } from '../finding.js';
 import { invocationsOf, type Kernel } from '../kernel.js';
-import type { SourceLocation, Statement } from '../statement.js';
+import type { Id, SourceLocation, Statement } from '../statement.js';
 import { walkKernel } from '../walk.js';
+import { readsSubgroupId } from './demands.js';
+import { attempt, refuse } from './refusal.js';
 
 function firstStatement(kernel: Kernel, test: (statement: Statement) => boolean): Statement | undefined {
   let found: Statement | undefined;
   walkKernel(kernel, (statement) => (found ??= test(statement) ? statement : undefined));
   return found;
 }
-
-export const readsSubgroupId = (statement: Statement): boolean =>
-  statement.kind === 'builtin' && (statement.name === 'subgroupId' || statement.name === 'subgroupCount');
 
 /** A tile product shuffles a factor that the invocations hold. */
 const exchangesValues = (statement: Statement): boolean =>
@@ -33,7 +33,7 @@ export function emulationOf(
 }
 
 /** The first statement that reads a storage texture, or waits for writes to one. */
-export const storageTextureRead = (kernel: Kernel): Statement | undefined =>
+const storageTextureRead = (kernel: Kernel): Statement | undefined =>
   firstStatement(kernel, (statement) =>
     statement.kind === 'textureLoad'
       ? kernel.globals.some(
@@ -41,3 +41,46 @@ export const storageTextureRead = (kernel: Kernel): Statement | undefined =>
         )
       : statement.kind === 'barrier' && statement.scope === 'texture',
   );
+
+/**
+ * The first `shuffleXor` whose constant mask leaves every lane's subgroup. One that is in a branch, or in a kernel that
+ * reads the size, may be meant for other devices alone.
+ */
+function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
+  if (firstStatement(kernel, (each) => each.kind === 'builtin' && each.name === 'subgroupSize')) return undefined;
+  const wide = new Set<Id | undefined>();
+  const search = (body: readonly Statement[]): Statement | undefined => {
+    for (const each of body) {
+      if (each.kind === 'constant' && each.value >= size) wide.add(each.id);
+      if (each.kind === 'subgroup' && each.op === 'shuffleXor' && wide.has(each.args[1])) return each;
+      const inner = each.kind === 'block' || each.kind === 'for' ? search(each.body) : undefined;
+      if (inner !== undefined) return inner;
+    }
+    return undefined;
+  };
+  return search(kernel.body);
+}
+
+/** Adds to `findings`. `bytes` is the kernel's own workgroup memory. */
+export function checkMissing(kernel: Kernel, abilities: Abilities, bytes: number, findings: Finding[]): void {
+  const report = (at: SourceLocation | undefined, message: string): void =>
+    attempt(findings, at, () => refuse(message));
+  const limit = abilities.limits.workgroupMemory;
+  const emulation = bytes <= limit ? emulationOf(kernel, abilities) : undefined;
+  if (emulation !== undefined && bytes + emulation.bytes > limit)
+    report(
+      emulation.at ?? kernel.at,
+      `The kernel needs ${bytes + emulation.bytes} bytes of workgroup memory, ${emulation.bytes} of them to emulate ${emulation.of}, but this device's workgroupMemory limit is ${limit}: use smaller tiles, or do without ${emulation.of}`,
+    );
+  const access = lacks(abilities, 'readonly_and_readwrite_storage_textures') ? storageTextureRead(kernel) : undefined;
+  if (access !== undefined)
+    report(
+      access.at,
+      "The kernel reads a storage texture, but this device lacks WGSL's readonly_and_readwrite_storage_textures: read a sampled texture, and write another",
+    );
+  const size = abilities.subgroupSize?.max ?? subgroupSizeOf(abilities);
+  const shuffle = strayShuffle(kernel, size);
+  if (shuffle === undefined) return;
+  const message = `This team or shuffle needs more than ${size} lanes, which is this device's largest subgroupSize: take the width from abilities.subgroupSize, or use workgroupReduce`;
+  attempt(findings, shuffle.at, () => refuse(message, { kind: 'inactive-lane' }));
+}

@@ -2,7 +2,7 @@
 import type { ArrayType, Exp, Type, Value } from '../../index.js';
 import { array, gpuError, hashKernel, input, kernel, make, output, u32 } from '../../index.js';
 import { capture, type Captured } from '../../shader/expressions/capture.js';
-import { sameType } from '../../types/inspect.js';
+import { sameType, showType } from '../../types/inspect.js';
 import { refuse } from './sizes.js';
 
 /** An associative operator with an identity. It need not commute. */
@@ -76,6 +76,13 @@ function named(who: string, name: string, type: Type): Monoid<Type> {
   return { identity, combine: (a, b) => (a as Exp<'u32'>)[name as 'add'](b as Exp<'u32'>), commutes: true };
 }
 
+/** Whether converting each element would change what they fold to: by cutting off fractions or high bits, or by reordering them. */
+function isLossy(from: Type, to: Type, operator: unknown): boolean {
+  if (to === 'f32' || to === 'f16' || (from === 'u32' && to === 'u64')) return false;
+  // Integers of one width wrap alike, whatever their sign.
+  return (from !== 'i32' && from !== 'u32') || operator === 'min' || operator === 'max';
+}
+
 /** With no `map`, a number is converted to the result's type, so f16 can be summed in f32. */
 export function foldOf<E extends Type, T extends Type>(
   who: string,
@@ -88,6 +95,11 @@ export function foldOf<E extends Type, T extends Type>(
   const { identity: given } = monoid;
   const converts =
     (element as Type) !== type && [element, type].every((each) => typeof each === 'string' && each in extremes);
+  if (map === undefined && converts && isLossy(element, type, operator))
+    refuse(
+      who,
+      `${showType(element)} elements do not all fit in ${showType(type)}. Give y their type, or a map that converts them, such as (x) => x.to(${showType(type)})`,
+    );
   const lift: Fold['lift'] =
     map === undefined && (converts || sameType(element, type))
       ? (value: Exp): Exp => (converts ? (value as Exp<'u32'>).to(type as 'f32') : value)

@@ -28,9 +28,16 @@ function demandKnown(who: string, noun: string, given: unknown, known: readonly 
 export const demandBuffers = (who: string, buffers: unknown, ...names: string[]): void =>
   demandKnown(who, 'buffer', buffers, names);
 
-/** Every kernel takes `tiling` too. */
-export const demandOptions = (who: string, options: unknown, ...names: string[]): void =>
+const flags = ['accumulate', 'causal', 'descending', 'exclusive', 'wTransposed', 'xTransposed'];
+
+/** Every kernel takes `tiling` too. A flag is a boolean, since text such as 'false' would count as true. */
+export function demandOptions(who: string, options: unknown, ...names: string[]): void {
   demandKnown(who, 'option', options, [...names, 'tiling']);
+  for (const name of flags) {
+    const flag = (options as Record<string, unknown>)[name] ?? false;
+    if (typeof flag !== 'boolean') refuse(who, `${name} must be true or false; got a value of type ${typeof flag}`);
+  }
+}
 
 export function demandCounts(who: string, counts: Readonly<Record<string, number>>): void {
   for (const [name, count] of Object.entries(counts))

@@ -3,11 +3,12 @@
  * built with arguments in their place. So a kernel and the key that it is cached under come from one expression,
  * whatever becomes of the function's closure.
  */
-import { type Callee, placed } from '../../free/trace.js';
+import { type Callee, callerIn, capture as traceOf, placed } from '../../free/trace.js';
 import type { Type } from '../../types/type.js';
 import type { Exp } from './exp-types.js';
 import { expOf, isExp } from './exp.js';
 import type { FunctionTerm, Operands, Term } from '../term.js';
+import { slipInMap } from '../slips/bodies.js';
 import { watched } from '../slips/watch.js';
 
 /** A traced function, and the type of its result. */
@@ -77,6 +78,8 @@ function traced(callee: FunctionTerm): FunctionTerm {
 
 /** The function as it is now, for arguments of these types. It is undefined if the function gives no expression. */
 export function capture(types: readonly Type[], build: (...parameters: never[]) => unknown): Captured | undefined {
+  const slip = slipInMap(build, types.length);
+  if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
   const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), build);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;

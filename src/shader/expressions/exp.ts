@@ -25,7 +25,7 @@ import {
   wideAt,
 } from '../statements/address.js';
 import type { Exp } from './exp-types.js';
-import { type Site, siteOf } from '../site.js';
+import { type Site, siteOf, siteOfOnly } from '../site.js';
 import { apply, broadcast, constant, type Draft, member, type Term, termOf } from '../term.js';
 import { type Condition, noteUse, watching } from '../slips/watch.js';
 
@@ -55,7 +55,10 @@ class Expression {
   /** An expression that the user asked for, and so must use if it is a condition. */
   static asked(term: Term, at: Site | undefined, method?: string): Expression {
     const expression = new Expression(term);
-    if (typeof term.type === 'string' && term.type.includes('bool'))
+    if (
+      (typeof term.type === 'string' && term.type.includes('bool')) ||
+      (watching()?.bareCalls.has(method) === true && at?.line !== 0)
+    )
       expression.#condition = watching()?.condition(at, method);
     return expression;
   }
@@ -97,7 +100,7 @@ class Expression {
   }
 
   at(index: unknown): Expression {
-    const at = siteOf(this.at);
+    const at = siteOfOnly(this.at, arguments.length);
     if (this.address !== undefined && isArray(this.type)) return loaded(elementAt(this.address, index, at), at);
     return new Expression(
       typeof index === 'number' ? member(this.term, index, at) : apply('index', [this.term, termOf(index, 'u32')], at),

@@ -1,9 +1,8 @@
 /**
- * Three slips leave no trace in what a function builds, so they are looked for in its text. `a.lt(1) || b.lt(2)` never
+ * Some slips leave no trace in what a function builds, so they are looked for in its text. `a.lt(1) || b.lt(2)` never
  * even builds its right side. The patterns are narrow: what they do not recognise passes.
  */
 import { codeOf } from '../../free/text.js';
-import { signatures } from '../../ir/operators.js';
 
 /** The text from `start` on, with what brackets hold left out, up to the end of that operand of `||`. */
 function operandFrom(code: string, start: number, direction: 1 | -1): string {
@@ -46,30 +45,9 @@ export function shortCircuits(text: string): { readonly method: string; readonly
   });
 }
 
-/** Whether the text may declare that name: as a variable, in a pattern, after a comma, or as a parameter. */
-const declares = (code: string, name: string): boolean =>
-  [
-    `\\b(?:let|var|const)(?:\\s+|\\s*[[{][^=;]*\\b)${name}\\b`,
-    `,\\s*${name}\\s*[=,;]`,
-    `\\([^()]*\\b${name}\\b[^()]*\\)\\s*(?:=>|\\{)|\\b${name}\\s*=>`,
-  ].some((pattern) => new RegExp(pattern).test(code));
-
-/** What a loop's body first assigns from itself, as in `sum = sum.add(x)`, though it is declared outside. */
-export function carriedIn(text: string): string | undefined {
-  const code = codeOf(text);
-  const assigned = new Set<string>();
-  const assignments = /(?<![\w.$])((\w+)(?:\.\w+|\[\w+\])*)\s*=(?![=>])\s*(?:\1\.(\w+)\()?/g;
-  for (const [, target = '', name = '', method = ''] of code.matchAll(assignments)) {
-    if (Object.hasOwn(signatures, method) && !assigned.has(name) && !declares(code, name)) return target;
-    assigned.add(name);
-  }
-  return undefined;
-}
-
-/** Whether a generator function has no statement to give, and only assigns. */
-export function onlyAssigns(text: string): boolean {
-  if (!/^function\s*\*/.test(text) || /\b(?:yield|return)\b/.test(text)) return false;
-  return /[^=!<>]=[^=>]|\w(?:\+\+|--)|(?:\+\+|--)\w|\.push\(/.test(
-    codeOf(text).replace(/\b(?:let|var|const)\b[^=]*=/g, ''),
-  );
-}
+/** A generator function that the text declares, and calls as a statement of its own, which runs none of it. */
+export const unstartedIn = (text: string): string | undefined =>
+  /(?:\bfunction\s*\*\s*(\w+)|\b(\w+)\s*=\s*function\s*\*)[^]*[;{})]\s*(?=\w+\()\1\2\(/
+    .exec(codeOf(text))
+    ?.slice(1)
+    .join('');

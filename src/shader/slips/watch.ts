@@ -3,12 +3,12 @@
  * never runs, that leaves two traces: a condition that nothing uses, since JavaScript took the object for true, and an
  * expression that is used after the branch or the loop that made it, since a JavaScript variable carried it out.
  */
-import { current, Ledger, makeCurrent } from '../../free/ledger.js';
+import { current, Ledger, makeCurrent, type Origin, positionOf } from '../../free/ledger.js';
 import { type Callee, placed } from '../../free/trace.js';
 import type { Finding } from '../../ir/finding.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import type { Site } from '../site.js';
-import { carriedIn, onlyAssigns, shortCircuits } from './source-text.js';
+import { shortCircuits, unstartedIn } from './source-text.js';
 
 /** One arm of a branch, or the body of a loop or a function. */
 export interface Body {
@@ -17,7 +17,7 @@ export interface Body {
   isOpen: boolean;
 }
 
-/** A condition that was made while a kernel was built. */
+/** A condition, or the value of a bare call, that was made while a kernel was built. */
 export interface Condition {
   readonly at: SourceLocation | undefined;
   readonly method: string | undefined;
@@ -32,7 +32,9 @@ const alwaysTrue = 'JavaScript takes a condition for true, whatever it holds on 
 const unusedCondition =
   `This condition is never used. ${alwaysTrue}: write a.and(b), a.or(b) and a.not() for &&, || and !, when for if, ` +
   'select or choose for ?:, and whileLoop for while. If it may go unused, pass it to discard().';
-const useAVariable =
+const unusedValue =
+  'This value is never used, and a method changes nothing: use what it gives, or update a variable().';
+export const useAVariable =
   'JavaScript runs that body once, while the kernel is built, whatever happens on the device. ' +
   'Use variable() with store and load, or give the value back from choose or fold.';
 
@@ -40,7 +42,10 @@ export class Watch extends Ledger {
   /** The innermost body that is being built. */
   body: Body | undefined;
   private readonly conditions: Condition[] = [];
-  private readonly texts = new Set<string>();
+  /** The functions that the user has handed over, each with where the build had got to. */
+  private readonly texts = new Map<string, Origin | undefined>();
+  /** The methods that some statement starts by calling, as in `sum.add(x);`. What they give must be used. */
+  readonly bareCalls = new Set<string | undefined>();
   private readonly slips: Finding[] = [];
   /** What only a function's text suggests, which is reported if nothing surer is. */
   private readonly hints: Finding[] = [];
@@ -51,7 +56,10 @@ export class Watch extends Ledger {
 
   override read(source: Callee): void {
     const text = String(source);
-    if (text.includes('||')) this.texts.add(text);
+    if (this.texts.get(text) !== undefined) return;
+    this.texts.set(text, this.latest);
+    if (!text.includes('Set'))
+      for (const [, method] of text.matchAll(/[;{}]\s*\w+\.(\w+)\(/g)) this.bareCalls.add(method);
   }
 
   /** Builds a body that the device may skip or repeat. */
@@ -77,13 +85,9 @@ export class Watch extends Ledger {
       this.slips.push({ kind: 'invalid', message, at: at?.or(from.at) ?? from.at, related: from.at });
   }
 
-  /** Reads the function that is the body of a branch or a loop. */
-  readBody(source: Callee, at: Site, isLoop: boolean): void {
-    const text = String(source);
-    const carried = isLoop ? carriedIn(text) : undefined;
-    if (carried === undefined && !onlyAssigns(text)) return;
-    const message = `The body here assigns ${carried ?? 'a JavaScript variable'}, which is declared outside it. ${useAVariable}`;
-    this.hints.push({ kind: 'invalid', message, at });
+  /** Notes what the text of a branch's or a loop's body suggests, if anything. */
+  hint(message: string | undefined, at: Site): void {
+    if (message !== undefined) this.hints.push({ kind: 'invalid', message, at });
   }
 
   /** What was written and will not run as it reads. */
@@ -91,8 +95,17 @@ export class Watch extends Ledger {
     const dropped = this.dropped('statement');
     const found: Finding[] = [...this.slips, ...this.shortCircuited()];
     if (dropped !== undefined) found.push({ kind: 'invalid', ...dropped });
-    for (const { at } of this.unused().slice(0, mostSlips))
-      found.push({ kind: 'invalid', message: unusedCondition, at });
+    for (const { at, method } of this.unused().slice(0, mostSlips))
+      found.push({ kind: 'invalid', message: this.bareCalls.has(method) ? unusedValue : unusedCondition, at });
+    for (const [text, origin] of this.texts) {
+      const name = unstartedIn(text);
+      if (name !== undefined)
+        found.push({
+          kind: 'invalid',
+          message: `${name}() is called and never run: put yield* before it.`,
+          at: positionOf(origin),
+        });
+    }
     return distinct(found.length > 0 ? found : this.hints, ({ at, message }) => placed(at, message)).slice(
       0,
       mostSlips,
@@ -105,7 +118,7 @@ export class Watch extends Ledger {
 
   /** A match in the text counts only if this build made such a condition, which also gives its line. */
   private shortCircuited(): Finding[] {
-    return [...this.texts].flatMap(shortCircuits).flatMap(({ method, earlier }) => {
+    return [...this.texts.keys()].flatMap(shortCircuits).flatMap(({ method, earlier }) => {
       const made = this.conditions.filter((condition) => condition.method === method);
       const places = distinct(made, ({ at }) => placed(at, ''));
       const message = `|| follows a condition made by ${method}(). ${alwaysTrue}, and drops the right side: write a.or(b).`;

@@ -1,24 +1,34 @@
 /** Branches and loops that run on the device, and unrolling, which runs while the kernel is built. */
 import { andThen, callback, defer, each, fromBody, mapResult, pure, taken } from '../../free/free.js';
-import { type Callee, misuse } from '../../free/trace.js';
+import { type Callee, misuse, placed } from '../../free/trace.js';
 import type { Integer } from '../../types/type.js';
 import { type Bundle, leavesOf, withLeaves } from '../expressions/bundle.js';
 import { discard } from '../slips/discard.js';
 import type { Exp } from '../expressions/exp-types.js';
-import { expOf } from '../expressions/exp.js';
+import { expOf, isExp } from '../expressions/exp.js';
 import { define, type Labelled, registers } from './memory.js';
 import { effect, located, operation, type Shader, type ShaderBlock, type ShaderBody } from '../program.js';
 import { countingOf, type LoopRange } from './range.js';
 import { type Site, siteOf } from '../site.js';
 import { type Literal, type Term, termOf } from '../term.js';
+import { slipInBody, slipInPass } from '../slips/bodies.js';
 import { watching } from '../slips/watch.js';
 
 const nothing: Shader<undefined> = /* @__PURE__ */ pure(undefined);
 
 /** A body that the device may skip or repeat, as a program. */
-function bodyOf<A>(body: ShaderBody<A>, at: Site, isLoop = false): Shader<A> {
-  if (typeof body === 'function') watching()?.readBody(body, at, isLoop);
+function bodyOf<A>(body: ShaderBody<A>, at: Site, slipIn = slipInBody): Shader<A> {
+  if (typeof body === 'function') watching()?.hint(slipIn(body), at);
   return fromBody(body);
+}
+
+const slipInLoop: typeof slipInBody = (body) => slipInPass(body) ?? slipInBody(body);
+
+/** Reads the body of a counted loop. Bounds that are given one by one leave a number in its place. */
+function readCounted(body: unknown, at: Site, slipIn: typeof slipInBody): void {
+  if (typeof body !== 'function')
+    throw new TypeError(placed(at, 'A counted loop takes a count or { from, to, step }, and its body as a function.'));
+  watching()?.hint(slipIn(body as Callee), at);
 }
 
 /** A JavaScript boolean here is what `!` or `===` made of an expression. */
@@ -100,13 +110,20 @@ export function switchOn(
 /** Repeats `body` until it breaks out or returns. */
 export function loop(body: ShaderBody<unknown>): Shader<void> {
   const at = siteOf(loop);
-  return operation({ tag: 'loop', at, body: bodyOf(body, at, true) });
+  return operation({ tag: 'loop', at, body: bodyOf(body, at, slipInLoop) });
 }
 
 /** Repeats `body` while the condition holds. That is a program, so that it can load what the body changes. */
 export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<unknown>): Shader<void> {
   const at = siteOf(whileLoop);
-  const [test, pass] = [bodyOf(condition, at, true), bodyOf(body, at, true)];
+  if (isExp(condition))
+    throw new TypeError(
+      placed(
+        at,
+        "An expression never changes, so whileLoop's condition is a program: give a generator function that loads, and returns the test.",
+      ),
+    );
+  const [test, pass] = [bodyOf(condition, at, slipInPass), bodyOf(body, at, slipInLoop)];
   const program = loop(function* () {
     yield* when((yield* test).not(), breakOut());
     yield* pass;
@@ -120,7 +137,7 @@ export function forRange<I extends Integer = 'u32'>(
   body: (index: Exp<I>) => ShaderBlock<unknown>,
 ): Shader<void> {
   const at = siteOf(forRange);
-  watching()?.readBody(body, at, true);
+  readCounted(body, at, slipInLoop);
   return counted(range, at, (index) => callback(() => body(index as Exp<I>), body));
 }
 
@@ -147,9 +164,11 @@ export function fold<B extends Bundle, I extends Integer = 'u32'>(
   options?: Labelled,
 ): Shader<B> {
   const at = siteOf(fold);
-  watching()?.readBody(body, at, true);
+  readCounted(body, at, slipInPass);
   const next = (carried: B, index: Exp): ShaderBlock<B> => {
     const given = body(carried, index as Exp<I>);
+    if ((given as unknown) === undefined)
+      throw new TypeError(placed(at, "fold's body must return the values for the next pass."));
     return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);
   };
   const program = defer(function* () {

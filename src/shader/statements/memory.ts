@@ -1,10 +1,12 @@
 /** Declaring values and memory, and ordering accesses to it. */
 import { defer, each, mapResult, taken } from '../../free/free.js';
+import { placed } from '../../free/trace.js';
 import type { Barrier, CopyAsync } from '../../ir/statement.js';
 import type { ArrayType, Type } from '../../types/type.js';
 import { addressOf, indexed } from './address.js';
 import type { Exp, Operand } from '../expressions/exp-types.js';
 import { conditionOf, isExp, memoryOf } from '../expressions/exp.js';
+import { optionsOf } from '../slips/options.js';
 import { effect, located, operation, type Shader } from '../program.js';
 import { Ref } from './ref.js';
 import { siteOf } from '../site.js';
@@ -27,10 +29,13 @@ export function define<T extends Type>(value: Exp<T>, { label }: Labelled = {}):
 }
 
 /** A variable of this invocation, in scope to the end of the block. Given a type, it starts as zeros. */
-export function variable<const T extends Type>(initial: Exp<T> | T, { label }: Labelled = {}): Shader<Ref<T>> {
+export function variable<const T extends Type>(initial: Exp<T> | T, options: Labelled = {}): Shader<Ref<T>> {
   const at = siteOf(variable);
+  const { label } = isExp(initial)
+    ? options
+    : optionsOf(options, at, ['label'], 'For a first value, write variable(make(type, value)).');
   if (typeof initial === 'number')
-    throw new TypeError('A variable needs a typed value, such as make(f32, 0), or a type.');
+    throw new TypeError(placed(at, 'A variable needs a typed value, such as make(f32, 0), or a type.'));
   const operands = isExp(initial) ? { initial: initial.term } : {};
   return refTo(
     operation({
@@ -49,6 +54,8 @@ export function registers<T extends Type>(initial: readonly Exp<T>[], { label }:
   );
 }
 
+const startsAsZeros = 'Memory starts as zeros, and its length is in its type: array(f32, 64).';
+
 /** Options for `workgroupMemory`. */
 export interface MemoryOptions extends Labelled {
   /** Skips zeroing it. Reading what was not written is then a finding. */
@@ -56,25 +63,19 @@ export interface MemoryOptions extends Labelled {
 }
 
 /** Memory that the invocations of a workgroup share, zeroed when the workgroup starts. */
-export function workgroupMemory<const T extends Type>(
-  type: T,
-  { label, uninitialized }: MemoryOptions = {},
-): Shader<Ref<T>> {
-  const options = { ...(label === undefined ? {} : { label }), ...(uninitialized === true ? { uninitialized } : {}) };
-  return refTo(
-    operation({ tag: 'global', at: siteOf(workgroupMemory), variable: { space: 'workgroup', type, ...options } }),
-  );
+export function workgroupMemory<const T extends Type>(type: T, options: MemoryOptions = {}): Shader<Ref<T>> {
+  const at = siteOf(workgroupMemory);
+  const { label, uninitialized } = optionsOf(options, at, ['label', 'uninitialized'], startsAsZeros);
+  const fields = { ...(label === undefined ? {} : { label }), ...(uninitialized === true ? { uninitialized } : {}) };
+  return refTo(operation({ tag: 'global', at, variable: { space: 'workgroup', type, ...fields } }));
 }
 
 /** Memory of this invocation that procedures can use too, zeroed when the invocation starts. */
-export function privateMemory<const T extends Type>(type: T, { label }: Labelled = {}): Shader<Ref<T>> {
-  return refTo(
-    operation({
-      tag: 'global',
-      at: siteOf(privateMemory),
-      variable: { space: 'private', type, ...(label === undefined ? {} : { label }) },
-    }),
-  );
+export function privateMemory<const T extends Type>(type: T, options: Labelled = {}): Shader<Ref<T>> {
+  const at = siteOf(privateMemory);
+  const { label } = optionsOf(options, at, ['label'], startsAsZeros);
+  const fields = label === undefined ? {} : { label };
+  return refTo(operation({ tag: 'global', at, variable: { space: 'private', type, ...fields } }));
 }
 
 /** An array in memory: read-only, or a reference. */

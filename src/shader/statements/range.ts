@@ -7,6 +7,7 @@ import type { Integer, Type } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { isExp } from '../expressions/exp.js';
 import type { Labelled } from './memory.js';
+import { optionsOf } from '../slips/options.js';
 import type { Site } from '../site.js';
 import { apply, constant, type Draft, type Term, termOf } from '../term.js';
 
@@ -33,7 +34,8 @@ const valueOf = (term: Term): number | undefined =>
   term.kind === 'constant' ? (term.fields?.['value'] as number) : undefined;
 
 export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
-  const given = typeof range === 'number' || isExp(range) ? { to: range } : range;
+  const given =
+    typeof range === 'number' || isExp(range) ? { to: range } : optionsOf(range, at, ['from', 'to', 'step', 'label']);
   const written = [given.to, given.from ?? 0, given.step ?? 1];
   const type: Type = (written as unknown[]).find(isExp)?.type ?? 'u32';
   const [to, from, step] = written.map((bound) => termOf(bound, type, at)) as [Term, Term, Term];
@@ -42,6 +44,11 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   if ((type !== 'u32' && type !== 'i32') || [from, to, step].some((term) => term.type !== type)) return plain;
 
   const [stride, end, isSigned] = [valueOf(step), valueOf(to), type === 'i32'];
+  const start = valueOf(from) ?? 0;
+  if (!isSigned && start < 0 && (stride ?? 1) > 0)
+    throw new TypeError(
+      placed(at, `A u32 counter cannot start at ${start}. For an i32, write from: make(i32, ${start}).`),
+    );
   if (stride === 0) throw new TypeError(placed(at, "A loop's step is 0, so it would never end. Give another step."));
   // Numbers on the host do not wrap. Bounds that are expressions do, like all arithmetic on the device.
   const mayWrap =

@@ -1,5 +1,6 @@
 /** Reductions across invocations that are right at any subgroup size, and the online softmax step. */
 import { defer } from '../../free/free.js';
+import { placed } from '../../free/trace.js';
 import { invocationsOf } from '../../ir/kernel.js';
 import { array, type Type } from '../../types/type.js';
 import { fold, when } from './control.js';
@@ -9,19 +10,24 @@ import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from './memory.js';
 import { located, type Shader, workgroupSize } from '../program.js';
 import type { Numbers32, Words } from '../expressions/shapes.js';
-import { siteOf } from '../site.js';
+import { optionsOf } from '../slips/options.js';
+import { type Site, siteOf } from '../site.js';
 import { subgroup } from './subgroup.js';
 
 type NativeOperator = 'add' | 'mul' | 'min' | 'max' | 'and' | 'or' | 'xor';
+
+const nativeOperators: readonly NativeOperator[] = ['add', 'mul', 'min', 'max', 'and', 'or', 'xor'];
 
 /** An associative operator: the name of one that subgroups have, or a function, which need not commute. */
 export type Combine<T extends Type> =
   ((earlier: Exp<T>, later: Exp<T>) => Exp<T>) | (T extends Words ? NativeOperator : 'add' | 'mul' | 'min' | 'max');
 
-const functionOf = <T extends Type>(combine: Combine<T>): ((earlier: Exp<T>, later: Exp<T>) => Exp<T>) =>
-  typeof combine === 'function'
-    ? combine
-    : (a, b) => (a as unknown as Exp<'u32'>)[combine as 'add'](b as never) as never;
+function functionOf<T extends Type>(combine: Combine<T>, at: Site): (earlier: Exp<T>, later: Exp<T>) => Exp<T> {
+  if (typeof combine === 'function') return combine;
+  if (!nativeOperators.includes(combine))
+    throw new TypeError(placed(at, `Combine with a function, or with ${nativeOperators.join(', ')}; got ${combine}.`));
+  return (a, b) => (a as unknown as Exp<'u32'>)[combine as 'add'](b as never) as never;
+}
 
 const native = <T extends Type>(op: string, value: Exp<T>): Shader<Exp<T>> =>
   subgroup[op as 'add'](value as never) as never;
@@ -33,13 +39,14 @@ const native = <T extends Type>(op: string, value: Exp<T>): Shader<Exp<T>> =>
 export function subgroupReduce<T extends Numbers32>(
   value: Exp<T>,
   combine: NoInfer<Combine<T>>,
-  { width }: { readonly width?: number } = {},
+  options: { readonly width?: number } = {},
 ): Shader<Exp<T>> {
   const at = siteOf(subgroupReduce);
-  if (width !== undefined && !Number.isInteger(Math.log2(width)))
-    throw new TypeError(`A team's width must be a power of two; got ${width}.`);
+  const { width } = optionsOf(options, at, ['width']);
+  if (width !== undefined && !(width >= 1 && Number.isInteger(Math.log2(width))))
+    throw new TypeError(placed(at, `A team's width must be a power of two; got ${width}.`));
+  const join = functionOf<T>(combine, at);
   if (width === undefined && typeof combine === 'string') return located(at, native(combine, value));
-  const join = functionOf<T>(combine);
   const exchange = (own: Exp<T>, distance: Exp<'u32'> | number): Shader<Exp<T>> =>
     defer(function* () {
       const other = yield* subgroup.shuffleXor(own, distance);
@@ -64,7 +71,8 @@ export function subgroupReduce<T extends Numbers32>(
  * reach it, and gets the result. It has barriers, and workgroup memory of its own for one value an invocation.
  */
 export function workgroupReduce<T extends Type>(value: Exp<T>, combine: NoInfer<Combine<T>>): Shader<Exp<T>> {
-  const join = functionOf<T>(combine);
+  const at = siteOf(workgroupReduce);
+  const join = functionOf<T>(combine, at);
   const program = defer(function* () {
     const count = invocationsOf({ workgroup: yield* workgroupSize });
     const partials = yield* workgroupMemory(array(value.type, count), { label: 'partials', uninitialized: true });
@@ -94,7 +102,7 @@ export function workgroupReduce<T extends Type>(value: Exp<T>, combine: NoInfer<
     yield* barrier();
     return total;
   });
-  return located(siteOf(workgroupReduce), program);
+  return located(at, program);
 }
 
 /** A softmax's running state: the greatest score so far, and the sum of `exp(score - max)`. */

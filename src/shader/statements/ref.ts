@@ -10,7 +10,7 @@ import { expOf } from '../expressions/exp.js';
 import type { Value } from '../expressions/make.js';
 import { effect, effectResult, effectValue, type Shader } from '../program.js';
 import type { Indexable, PartOf } from '../expressions/shapes.js';
-import { type Site, siteOf } from '../site.js';
+import { type Site, siteOf, siteOfOnly } from '../site.js';
 import { broadcast, termOf } from '../term.js';
 import { type Body, noteUse, watching } from '../slips/watch.js';
 
@@ -69,12 +69,12 @@ export class Ref<V extends Type = Type> {
 
   /** What it holds now. */
   load<T extends Type>(this: Ref<T>): Shader<Exp<T>> {
-    return effectResult(loadOf(this.address, siteOf(this.load)));
+    return effectResult(loadOf(this.address, siteOfOnly(this.load, arguments.length)));
   }
 
   /** Overwrites it. */
   store<T extends Type>(this: Ref<T>, value: Value<T>): Shader<void> {
-    return storeAt(this.address, value, siteOf(this.store));
+    return storeAt(this.address, value, siteOfOnly(this.store, arguments.length));
   }
 
   /** Loads, applies `change` and stores: compound assignment. It is not atomic. */
@@ -104,7 +104,7 @@ export class Ref<V extends Type = Type> {
   /** A matrix's column or a vector's component. */
   at<T extends Indexable>(this: Ref<T>, index: Index): Ref<PartOf<T>>;
   at(index: Index): Ref {
-    const at = siteOf(this.at);
+    const at = siteOfOnly(this.at, arguments.length);
     return new Ref(elementAt(this.address, index, at), at);
   }
 

@@ -9,7 +9,16 @@ import { make } from '../expressions/make.js';
 import { located, type Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
-import { type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+import {
+  expectCounts,
+  type TileCorner,
+  type MatrixView,
+  plus,
+  type Sides,
+  Tile,
+  type TileLayout,
+  upTo,
+} from './tile.js';
 
 /**
  * An accumulator's contents, in its method's own form. Loops can carry them. They are a record with one key, which names
@@ -136,6 +145,12 @@ export class Accumulator {
     { width = 1 }: { readonly width?: 1 | 2 | 4 } = {},
   ): Shader<unknown> {
     this.expectValues(values, this.store);
+    const across = { stride: to.stride, columns: to.columns, column: corner.column };
+    expectCounts(this.store, { ...across, rows: to.rows, row: corner.row });
+    // One row has no use for its stride.
+    for (const [name, count] of Object.entries(to.rows === 1 ? { ...across, stride: 0 } : across))
+      if (typeof count === 'number' && count % width !== 0)
+        throw misuse(this.store, `A width of ${width} does not divide the ${name}, ${count}. Give a smaller width.`);
     const { spread } = this;
     const data = to.data as unknown as Ref<ArrayType<'f32'>>;
     const { element } = data.type;

@@ -1,5 +1,6 @@
 /** A matrix in workgroup memory, whose layout is its method's own. The whole workgroup fills it together. */
 import { defer, each } from '../../free/free.js';
+import { type Callee, misuse } from '../../free/trace.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
 import { when } from '../statements/control.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -59,6 +60,16 @@ export const upTo = (count: number): number[] => Array.from({ length: count }, (
 export const arrayOf = <S extends Float>(element: S, { length }: TileLayout, stages: number): ArrayType<S> =>
   array(element, length * stages);
 
+/** Refuses a matrix or a corner that lacks a count, such as one whose name is misspelt. */
+export function expectCounts(callee: Callee, counts: Readonly<Record<string, Count | undefined>>): void {
+  const missing = Object.keys(counts).find((name) => counts[name] === undefined);
+  if (missing !== undefined)
+    throw misuse(
+      callee,
+      `A matrix is { data, stride, rows, columns }, and a corner is { row, column }. Give ${missing}.`,
+    );
+}
+
 /** A run of a row that one invocation fills. */
 interface Share {
   readonly row: Exp<'u32'>;
@@ -111,6 +122,7 @@ export class Tile<S extends Float = Float> {
     { data, stride, rows, columns }: Omit<MatrixView<Exp<ArrayType<S>>>, 'rows'> & { readonly rows?: Count },
     corner: TileCorner,
   ): Shader<unknown> {
+    expectCounts(this.fill, { stride, columns, row: corner.row, column: corner.column });
     const count = this.memory.element === 'f16' ? 8 : 4;
     const origin = word(corner.row).mul(stride).add(corner.column);
     const copies = each(this.shares(count), (share) => {
