@@ -2,7 +2,7 @@
 import { leafOf, viewOf } from '../laws/compare/leaves.js';
 import { isStruct, partCount, partType } from '../src/types/inspect.js';
 import { layoutOf, offsetOf, runtimeLength } from '../src/types/layout.js';
-import { readScalar, typedArrayOf } from '../src/types/pack.js';
+import { isVerbatim, readScalar, typedArrayOf } from '../src/types/pack.js';
 import type { Type } from '../src/types/type.js';
 
 /** A read-only array whose elements are computed each time that they are read. A short one is an ordinary array. */
@@ -30,10 +30,9 @@ export function lazyValueOf(whole: Type, bytes: Uint8Array): unknown {
         type.fields.map((field, index) => [field.name, read(field.type, offset + offsetOf(type, index))]),
       );
     const [count, part, { stride }] = [partCount(type) ?? length, partType(type) as Type, layoutOf(type)];
-    const Typed = part === 'f16' ? undefined : typedArrayOf(type);
+    const Typed = isVerbatim(type) ? typedArrayOf(type) : undefined;
     const start = bytes.byteOffset + offset;
-    if (Typed?.BYTES_PER_ELEMENT === stride && start % stride === 0)
-      return new Typed(bytes.buffer as ArrayBuffer, start, count);
+    if (Typed !== undefined && start % stride === 0) return new Typed(bytes.buffer as ArrayBuffer, start, count);
     return lazyList(count, (index) => read(part, offset + index * stride));
   }
   return read(whole, 0);

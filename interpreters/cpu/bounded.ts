@@ -10,6 +10,7 @@ import type { Sampler } from '../../src/ir/texture.js';
 import { isAtomic, isScalar, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf, partAt } from '../../src/types/layout.js';
 import { readScalar } from '../../src/types/pack.js';
+import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { evaluate, memoryFor } from './evaluate.js';
 import type { Memory, Texture } from './machine/memory.js';
@@ -86,7 +87,7 @@ function scalarAt(type: Type | undefined, offset: number): Scalar | undefined {
 function floatAt({ type, bytes }: Memory, offset: number): number {
   const scalar = scalarAt(type, offset);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  return scalar === 'f32' || scalar === 'f16' ? Number(readScalar(view, offset, scalar)) : NaN;
+  return isFloat(scalar) ? Number(readScalar(view, offset, scalar)) : NaN;
 }
 
 function radiusIn(memory: Memory): (offset: number) => number {

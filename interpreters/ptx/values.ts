@@ -1,7 +1,7 @@
 /** How values lie in registers: one operand for each scalar, in memory order. A fragment is the lane's share of it. */
-import { f16ToBits } from '../../src/types/half.js';
 import { isAtomic, isFragment, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf } from '../../src/types/layout.js';
+import { isHalf, scalarInfo } from '../../src/types/scalars.js';
 import type { FragmentType, Scalar, Type } from '../../src/types/type.js';
 import type { Bank, Code, Operand } from './code.js';
 import { braces, isRegister } from './code.js';
@@ -28,8 +28,8 @@ export const suffixes: Record<Scalar, string> = {
   u64: 'u64',
 };
 
-/** The type suffix of `mov` and `selp`, which have no f16 form. */
-const moveSuffix = (scalar: Scalar): string => (scalar === 'f16' ? 'b16' : suffixes[scalar]);
+/** The type suffix of `mov` and `selp`, which have no form for 16-bit floats. */
+const moveSuffix = (scalar: Scalar): string => (isHalf(scalar) ? 'b16' : suffixes[scalar]);
 
 /** An item that a checked kernel guarantees. */
 export function nth<A>(items: readonly A[], index: number): A {
@@ -89,10 +89,10 @@ export function float(value: number): Operand {
   return `0f${hex(floatBits.getUint32(0), 8)}`;
 }
 
-/** An immediate, or a register for the two types whose instructions take none. */
+/** An immediate, or a register for the types whose instructions take none. */
 export function literal(code: Code, scalar: Scalar, value: number | bigint): Operand {
   if (scalar === 'f32') return float(Number(value));
-  if (scalar === 'f16') return code.pure('b16', 'mov.b16', `0x${hex(f16ToBits(Number(value)), 4)}`);
+  if (isHalf(scalar)) return code.pure('b16', 'mov.b16', `0x${hex(scalarInfo[scalar].toBits(Number(value)), 4)}`);
   if (scalar === 'bool') return code.pure('pred', 'mov.pred', `${value}`);
   // One spelling for each word, so that i32 and u32 convert for free.
   return `${scalar === 'u64' ? value : Number(value) | 0}`;

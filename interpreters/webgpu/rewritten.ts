@@ -1,7 +1,8 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
-import { castsHalves, mentions } from '../../src/passes/lower/search.js';
+import { mentions } from '../../src/passes/lower/search.js';
+import { castsHalves } from '../../src/passes/lower/types/f16.js';
 import { needsWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
 import { isFragment, isStruct } from '../../src/types/inspect.js';
 import { layoutOf } from '../../src/types/layout.js';

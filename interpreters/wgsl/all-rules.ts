@@ -1,4 +1,4 @@
-/** Completes the table of statements with textures, subgroup matrices and compare-exchange, which a simple page never loads. */
+/** Completes the table of statements with f16, textures, subgroup matrices and compare-exchange, which a simple page never loads. */
 import { Exit } from '../../src/ir/exits.js';
 import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
 import { placeType } from '../../src/ir/walk.js';
@@ -6,6 +6,7 @@ import { partCount, partType } from '../../src/types/inspect.js';
 import type { FragmentType, Type } from '../../src/types/type.js';
 import type { Body, Rules } from './body.js';
 import { atom, call, MEMORY, unary, type Expression } from './expression.js';
+import { printApplyWithHalves } from './half-operators.js';
 import { effect, plainRules, pure, reference } from './statements.js';
 
 /** WGSL's compare-exchange may fail spuriously, and ours does not. */
@@ -47,6 +48,7 @@ const legalised = ({ kind }: Statement): never => {
 
 export const allRules: Rules = {
   ...plainRules,
+  apply: pure(printApplyWithHalves),
   atomic: (statement, body) =>
     (statement.op === 'compareExchange' ? compareExchange : plainRules.atomic)(statement, body),
   textureSize: pure(({ texture }, { module }) => call('textureDimensions', [atom(module.spell(texture))])),

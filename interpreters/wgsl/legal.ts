@@ -4,16 +4,15 @@ import { readsSubgroupId } from '../../src/ir/check/demands.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import {
-  castsHalves,
   isAsyncCopying,
   isDebugging,
-  isHalf,
   mentions,
   needsSubgroups,
   packsBytes,
   someStatement,
 } from '../../src/passes/lower/search.js';
-import { isFragment } from '../../src/types/inspect.js';
+import { isFragment, scalarIn } from '../../src/types/inspect.js';
+import { isHalf } from '../../src/types/scalars.js';
 
 export interface Target {
   readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices' | 'missingExtensions'> &
@@ -37,12 +36,8 @@ const SMALL = 100;
 export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
-  castsHalves(kernel) ||
   kernel.globals.some((global) => global.space === 'texture' || ('count' in global && global.count !== undefined)) ||
-  mentions(
-    kernel,
-    (type) => type === 'u64' || type === 'atomic<f32>' || isFragment(type) || (!abilities.f16 && isHalf(type)),
-  ) ||
+  mentions(kernel, (type) => type === 'u64' || type === 'atomic<f32>' || isFragment(type) || isHalf(scalarIn(type))) ||
   someStatement(
     kernel,
     (each) =>

@@ -3,14 +3,12 @@ import type { BuiltinName } from '../../src/ir/effects.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { symbolsOf, type Symbols } from '../../src/ir/symbols.js';
-import { f16ToBits, roundF16 } from '../../src/types/half.js';
 import { isArray, isStruct, isVector, partCount, partType, showType } from '../../src/types/inspect.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 import type { ArrayType, Float, Scalar, StructType, Type } from '../../src/types/type.js';
 import { atom, call, Level, type Expression } from './expression.js';
 import { Names } from './names.js';
-
-const LARGEST = { f32: 3.4028234663852886e38, f16: 65504 };
 
 /** WGSL has no stride attribute, so such an array holds structs with one padded member. */
 const isPadded = (type: Type): boolean =>
@@ -44,11 +42,11 @@ function sizeAttribute(type: StructType, index: number): string {
 
 /** The fewest digits that give the value back. WGSL rejects digits above the largest float, even if they round to it. */
 function digitsOf(value: number, type: Float): string {
-  const round = type === 'f32' ? Math.fround : roundF16;
+  const { round, greatest } = scalarInfo[type];
   for (let precision = Number.isInteger(value) && value < 2 ** 32 ? 17 : 1; precision < 17; precision++) {
     const near = Number(value.toPrecision(precision));
     // Dawn rounds an f16 literal toward zero.
-    if (round(near) === value && near <= LARGEST[type] && (type === 'f32' || near >= value)) return String(near);
+    if (round(near) === value && near <= greatest && (type === 'f32' || near >= value)) return String(near);
   }
   return String(value);
 }
@@ -152,7 +150,8 @@ export class Module {
       return literal(isMask ? `0x${value.toString(16)}u` : `${value}u`);
     }
     if (!Number.isFinite(value) || Object.is(value, -0)) {
-      const bits = type === 'f16' ? f16ToBits(value) : (new Uint32Array(Float32Array.of(value).buffer)[0] as number);
+      const bits =
+        type === 'f16' ? scalarInfo.f16.toBits(value) : (new Uint32Array(Float32Array.of(value).buffer)[0] as number);
       const cast = type === 'f16' ? 'f16(unpack2x16float(x).x)' : 'bitcast<f32>(x)';
       return atom(`${this.helper(`${type}_from_bits`, 'u32', type, cast)}(0x${bits.toString(16)}u)`);
     }

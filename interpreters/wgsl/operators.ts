@@ -1,16 +1,17 @@
 /** How each pure operator is spelt, and which constant operands WGSL would refuse though their meaning is defined. */
 import type { Operator } from '../../src/ir/operators.js';
 import type { Apply } from '../../src/ir/statement.js';
-import { isVector, partCount, scalarOf, withScalar } from '../../src/types/inspect.js';
+import { isVector, partCount, scalarIn } from '../../src/types/inspect.js';
+import { isWord } from '../../src/types/scalars.js';
 import type { Numeric, Type } from '../../src/types/type.js';
 import type { Body } from './body.js';
-import { atom, binary, call, compound, Level, negation, part, unary, within, type Expression } from './expression.js';
+import { binary, call, compound, Level, negation, part, unary, within, type Expression } from './expression.js';
 
 type Operands = readonly [Expression, Expression, ...Expression[]];
 type Rule = (args: Operands, statement: Apply, body: Body) => Expression;
 
 const operandType = ({ args }: Apply, body: Body): Numeric => body.module.typeOf(args[0] as number) as Numeric;
-const isInteger = (type: Type): boolean => /^[iu]/.test(scalarOf(type as Numeric));
+const isInteger = (type: Type): boolean => isWord(scalarIn(type));
 
 const builtin: Rule = (args, { op }) => call(op, args);
 
@@ -32,20 +33,10 @@ const logical =
   ([left, right], { type }) =>
     type === 'bool' ? binary(left, symbol + symbol, right, Level.logical) : binary(left, symbol, right, Level.bitwise);
 
-const modf =
-  (member: '.fract' | '.whole'): Rule =>
+const memberOf =
+  (name: 'modf' | 'frexp', member: string): Rule =>
   (args) =>
-    part(call('modf', args), member);
-
-/** naga refuses `frexp` of f16. Through f32 it is exact. */
-const frexp =
-  (member: '.fract' | '.exp'): Rule =>
-  (args, statement, body) => {
-    const type = operandType(statement, body);
-    if (scalarOf(type) !== 'f16') return part(call('frexp', args), member);
-    const result = part(call('frexp', [call(body.module.type(withScalar(type, 'f32')), args)]), member);
-    return member === '.exp' ? result : call(body.module.type(type), [result]);
-  };
+    part(call(name, args), member);
 
 const construct: Rule = (args, { type, args: ids }, { module }) => {
   if (!isVector(type) || args.length !== partCount(type)) return module.construct(type, args);
@@ -60,43 +51,15 @@ const construct: Rule = (args, { type, args: ids }, { module }) => {
   return { ...args[0], text: source + args.map(({ text }) => text.slice(-1)).join('') };
 };
 
-const convert: Rule = ([value], { type, args }, { module }) => {
-  const from = module.typeOf(args[0] as number);
-  // naga cannot convert between bool and f16.
-  const isBridged =
-    [from, type].every((end) => isVectorOrScalar(end, 'bool') || isVectorOrScalar(end, 'f16')) && from !== type;
-  const result = call(module.type(type), [
-    isBridged ? call(module.type(withScalar(type as Numeric, 'f32')), [value]) : value,
-  ]);
-  const source = module.symbols.definitions.get(args[0] as number);
-  // Drivers take a conversion to f16 and back for no change at all.
-  const isRoundTrip =
-    source?.kind === 'apply' &&
-    source.op === 'convert' &&
-    isVectorOrScalar(type, 'f32') &&
-    source.type === withScalar(type as Numeric, 'f16');
-  return isRoundTrip ? call('quantizeToF16', [result]) : result;
-};
-
-const isVectorOrScalar = (type: Type, scalar: string): boolean =>
-  type === scalar || (isVector(type) && scalarOf(type) === scalar);
-
 /** Drivers divide one exponential by another, which gives NaN where the answer has long been 1 or -1. */
 const tanh: Rule = (args, { type }, { module }) => {
-  const [name, limit] = [module.type(type), scalarOf(type as Numeric) === 'f16' ? 5 : 10];
+  const [name, limit] = [module.type(type), scalarIn(type) === 'f16' ? 5 : 10];
   return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), abs(x) > ${name}(${limit}))`), args);
 };
 
-/** naga cannot saturate f16. */
-const saturate: Rule = (args, { type }, { module }) =>
-  scalarOf(type as Numeric) === 'f16'
-    ? call('clamp', [args[0], ...[0, 1].map((bound) => atom(`${module.type(type)}(${bound})`))])
-    : call('saturate', args);
-
 const special = {
-  saturate,
   construct,
-  convert,
+  convert: (args, { type }, { module }) => call(module.type(type), args),
   tanh,
   bitcast: (args, { type }, { module }) => call(`bitcast<${module.type(type)}>`, args),
   index: ([of, index], statement, body) => {
@@ -130,10 +93,10 @@ const special = {
   },
   shl: infix('<<', Level.bitwise),
   shr: infix('>>', Level.bitwise),
-  frexpFract: frexp('.fract'),
-  frexpExp: frexp('.exp'),
-  modfFract: modf('.fract'),
-  modfWhole: modf('.whole'),
+  frexpFract: memberOf('frexp', '.fract'),
+  frexpExp: memberOf('frexp', '.exp'),
+  modfFract: memberOf('modf', '.fract'),
+  modfWhole: memberOf('modf', '.whole'),
 } satisfies Partial<Record<Operator, Rule>>;
 
 /** The operators that are WGSL functions of the same name. */
@@ -141,7 +104,7 @@ const special = {
 type Plain =
   | 'select' | 'all' | 'any' | 'abs' | 'sign' | 'min' | 'max' | 'clamp' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
   | 'atan2' | 'degrees' | 'radians' | `${'exp' | 'log'}${'' | '2'}` | 'pow' | 'sqrt' | 'inverseSqrt' | 'ceil' | 'floor'
-  | 'round' | 'trunc' | 'fract' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
+  | 'round' | 'trunc' | 'fract' | 'saturate' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
   | 'cross' | 'length' | 'distance' | 'normalize' | 'faceForward' | 'reflect' | 'refract' | 'transpose' | 'determinant'
   | `count${'Leading' | 'Trailing'}Zeros` | `first${'Leading' | 'Trailing'}Bit` | `dot4${'U' | 'I'}8Packed`
   | `${'countOne' | 'reverse' | 'extract' | 'insert'}Bits` | `pack4x${'I' | 'U'}8Clamp`
@@ -174,7 +137,7 @@ function refusedPartner(op: Operator, type: Type, args: readonly Expression[]): 
     check(position + 1, (second) => passes(args[position] as Expression, (first) => test(first, second)));
   if (op === 'div' || op === 'rem') return check(1, (divisor) => divisor !== 0);
   if (op === 'shl' || op === 'shr') return check(1, (count) => count < 32);
-  if (op === 'ldexp') return check(1, (exponent) => exponent <= (scalarOf(type as Numeric) === 'f16' ? 16 : 128));
+  if (op === 'ldexp') return check(1, (exponent) => exponent <= (scalarIn(type) === 'f16' ? 16 : 128));
   if (op === 'clamp') return checkPair(1, (low, high) => low <= high);
   if (op === 'smoothstep') return checkPair(0, (low, high) => low < high);
   if (op === 'extractBits' || op === 'insertBits')
@@ -182,9 +145,12 @@ function refusedPartner(op: Operator, type: Type, args: readonly Expression[]): 
   return undefined;
 }
 
-export function printApply(statement: Apply, body: Body): Expression {
+/** The operands, with one bound to a name if the compiler would refuse it as a constant. */
+export function safeOperands(statement: Apply, body: Body): Expression[] {
   const args = statement.args.map(body.use);
   const refused = refusedOperand(statement, args);
-  const safe = args.map((arg, i) => (i === refused ? body.bind(arg) : arg));
-  return (rules[statement.op] ?? builtin)(safe as unknown as Operands, statement, body);
+  return args.map((arg, i) => (i === refused ? body.bind(arg) : arg));
 }
+
+export const printApply = (statement: Apply, body: Body): Expression =>
+  (rules[statement.op] ?? builtin)(safeOperands(statement, body) as unknown as Operands, statement, body);

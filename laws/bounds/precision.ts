@@ -1,27 +1,10 @@
 /** What a bound needs to know of a float format. WGSL lets a result round to either neighbour, and lets subnormals flush. */
-import { precisions as formats } from '../../interpreters/cpu/bounds/accuracy.js';
-import { roundF16 } from '../../src/types/half.js';
+import { type FloatInfo, scalarInfo } from '../../src/types/scalars.js';
 import type { Float } from '../../src/types/type.js';
 
-export interface Precision {
-  /** Significant bits. */
-  readonly bits: number;
-  /** One unit in the last place is at most this share of a normal value. */
-  readonly epsilon: number;
-  readonly leastNormal: number;
-  readonly greatest: number;
-  readonly round: (x: number) => number;
-}
+export type Precision = FloatInfo;
 
-function precisionOf(name: Float, round: Precision['round']): Precision {
-  const { ulp, normal, largest } = formats[name];
-  return { bits: 1 - Math.log2(ulp), epsilon: ulp, leastNormal: normal, greatest: largest, round };
-}
-
-export const precisions: Readonly<Record<Float, Precision>> = {
-  f32: precisionOf('f32', Math.fround),
-  f16: precisionOf('f16', roundF16),
-};
+export const precisions: Readonly<Record<Float, Precision>> = scalarInfo;
 
 /** Whether every device holds exactly this number. */
 export const isExact = (precision: Precision, x: number): boolean =>

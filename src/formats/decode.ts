@@ -1,6 +1,6 @@
 /** Decodes blocks on the host, by their descriptions. The values equal llama.cpp's bit for bit. */
-import { f16FromBits } from '../types/half.js';
 import { bitPosition, blockFormats, blockTypes, isBlockType, type BlockType, type Field } from './blocks.js';
+import { scalarInfo } from '../types/scalars.js';
 
 type Reader = (view: DataView, block: number, index: number) => number;
 
@@ -14,7 +14,7 @@ function bf16FromBits(bits: number): number {
 function fieldReader({ kind, parts, zero }: Field, elements: number): Reader {
   const byte = (parts[0]?.bit ?? 0) / 8;
   if (kind === 'f32') return (view, block) => view.getFloat32(block + byte, true);
-  if (kind === 'f16') return (view, block) => f16FromBits(view.getUint16(block + byte, true));
+  if (kind === 'f16') return (view, block) => scalarInfo.f16.fromBits(view.getUint16(block + byte, true));
   if (kind === 'bf16') return (view, block) => bf16FromBits(view.getUint16(block + byte, true));
   const tables = parts.map((part) => ({
     width: part.width,

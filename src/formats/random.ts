@@ -1,6 +1,6 @@
 /** Valid random blocks of any type, made from its description: random bits, with every float among them kept tame. */
-import { f16ToBits } from '../types/half.js';
 import { blockFormats, isFloatField, scaleOffsets, type BlockType, type Field } from './blocks.js';
+import { scalarInfo } from '../types/scalars.js';
 
 /** The greatest magnitude of a product of these fields' integers. */
 const reach = (fields: readonly Field[]): number =>
@@ -46,9 +46,9 @@ export function randomBlocks(
   for (let block = 0; block < bytes.length; block += format.bytes) {
     if (integers) {
       for (let byte = 0; byte < format.bytes; byte++) bytes[block + byte] = random() * 256;
-      for (const byte of scales) view.setUint16(block + byte, f16ToBits(scale()), true);
+      for (const byte of scales) view.setUint16(block + byte, scalarInfo.f16.toBits(scale()), true);
     } else if (format.quant.kind === 'f32') view.setFloat32(block, value(), true);
-    else view.setUint16(block, format.quant.kind === 'f16' ? f16ToBits(value()) : bf16Bits(value()), true);
+    else view.setUint16(block, format.quant.kind === 'f16' ? scalarInfo.f16.toBits(value()) : bf16Bits(value()), true);
   }
   return bytes;
 }

@@ -1,5 +1,6 @@
 /** The builtin values, and the atomic and subgroup operators with their signatures. */
 import { isScalar, isVector, scalarOf } from '../types/inspect.js';
+import { floatTypes } from '../types/scalars.js';
 import type { Atomic, Scalar, Type } from '../types/type.js';
 
 /**
@@ -42,7 +43,7 @@ export const atomicAllows = (type: Atomic, op: AtomicOperator): boolean =>
 
 type Signature = (args: readonly Type[]) => Type | undefined;
 
-const numbers: readonly Scalar[] = ['f32', 'f16', 'i32', 'u32'];
+const numbers: readonly Scalar[] = [...floatTypes, 'i32', 'u32'];
 const integers: readonly Scalar[] = ['i32', 'u32'];
 
 const over =

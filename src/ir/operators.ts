@@ -19,12 +19,12 @@ import {
   withScalar,
 } from '../types/inspect.js';
 import { layoutOf } from '../types/layout.js';
+import { floatTypes as floats } from '../types/scalars.js';
 import type { Numeric, Scalar, Type, Vector } from '../types/type.js';
 
 /** The result type for these operand types, if they fit. Only the operators that take a `target` type read it. */
 type Signature = (args: readonly Type[], target?: Type) => Type | undefined;
 
-const floats: readonly Scalar[] = ['f32', 'f16'];
 const words: readonly Scalar[] = ['i32', 'u32'];
 const integers: readonly Scalar[] = [...words, 'u64'];
 const signed: readonly Scalar[] = [...floats, 'i32'];

@@ -1,5 +1,6 @@
 /** The line that a `print` statement gives, which is the same on every back end. */
 import { isStruct, partCount, partType } from '../types/inspect.js';
+import { isFloat } from '../types/scalars.js';
 import type { Scalar, Type } from '../types/type.js';
 
 /** The fewest digits that single precision reads back as the value. */
@@ -14,11 +15,7 @@ function showValue(type: Type, next: (scalar: Scalar) => number | bigint): strin
   const parts = Array.from({ length: partCount(type) ?? 0 }, (_, i) => showValue(partType(type, i) as Type, next));
   if (parts.length > 0) return isStruct(type) ? `{${parts.join(', ')}}` : `(${parts.join(', ')})`;
   const value = next(type as Scalar);
-  return type === 'bool'
-    ? String(value !== 0)
-    : type === 'f32' || type === 'f16'
-      ? showFloat(Number(value))
-      : String(value);
+  return type === 'bool' ? String(value !== 0) : isFloat(type) ? showFloat(Number(value)) : String(value);
 }
 
 /** `next` gives the scalars of the arguments, in order. */

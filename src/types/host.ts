@@ -3,7 +3,7 @@ import type { ArrayType, Atomic, Component, Float, StructType, Type, Width } fro
 
 type Tuple<N, A> = N extends 2 ? [A, A] : N extends 3 ? [A, A, A] : [A, A, A, A];
 
-/** The array that holds many values of type `E`: a typed array for scalars, with f16 widened to f32. */
+/** The array that holds many values of type `E`: a typed array for scalars, with 16-bit floats widened to f32. */
 export type HostArray<E extends Type> = E extends Float | Atomic<'f32'>
   ? Float32Array
   : E extends 'u32' | Atomic<'u32'>

@@ -1,4 +1,5 @@
 /** Questions about types: their kind, their parts, their identity and their names in messages. */
+import { isFloat, scalarTypes } from './scalars.js';
 import type {
   ArrayType,
   Atomic,
@@ -22,12 +23,13 @@ export interface Dimensions {
 }
 
 const widths = [2, 3, 4] as const;
-const dimensions = new Map<Type, Dimensions>([['u64', { scalar: 'u64', columns: 1, rows: 1 }]]);
-for (const scalar of ['bool', 'i32', 'u32', 'f32', 'f16'] as const) {
+const dimensions = new Map<Type, Dimensions>();
+for (const scalar of scalarTypes) {
   dimensions.set(scalar, { scalar, columns: 1, rows: 1 });
+  if (scalar === 'u64') continue;
   for (const rows of widths) {
     dimensions.set(vec(rows, scalar), { scalar, columns: 1, rows });
-    if (scalar !== 'f32' && scalar !== 'f16') continue;
+    if (!isFloat(scalar)) continue;
     for (const columns of widths) dimensions.set(mat(columns, rows, scalar), { scalar, columns, rows });
   }
 }
@@ -49,6 +51,9 @@ export const dimensionsOf = (type: Numeric): Dimensions => dimensions.get(type) 
 /** The scalar inside a numeric or atomic type. */
 export const scalarOf = (type: Numeric | Atomic): Scalar =>
   isAtomic(type) ? (type.slice(7, -1) as Scalar) : dimensionsOf(type).scalar;
+
+/** The scalar inside a type that is numeric, and undefined for any other. */
+export const scalarIn = (type: Type | undefined): Scalar | undefined => dimensions.get(type as Type)?.scalar;
 
 /** The inverse of `dimensionsOf`. The caller sees to it that such a type exists. */
 export const numericOf = (scalar: Scalar, rows = 1, columns = 1): Numeric =>

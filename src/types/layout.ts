@@ -1,5 +1,6 @@
 /** Memory layout, by WGSL's rules. A type has one layout; `std140` gives the padded type that uniforms need. */
 import { dimensionsOf, isArray, isAtomic, isFragment, isMatrix, isStruct, scalarOf } from './inspect.js';
+import { scalarInfo } from './scalars.js';
 import type { ArrayType, Field, Scalar, Type } from './type.js';
 
 /** Where a type's parts lie, in bytes. */
@@ -17,7 +18,7 @@ export interface Layout {
 
 export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
-export const scalarSize = (scalar: Scalar): number => (scalar === 'f16' ? 2 : scalar === 'u64' ? 8 : 4);
+export const scalarSize = (scalar: Scalar): number => scalarInfo[scalar].size;
 
 const plain = (align: number, size: number, stride = 0): Layout => ({
   align,

@@ -1,6 +1,5 @@
 /** Host values to and from the little-endian bytes of a buffer. A value that does not fit its type is refused. */
 import type { either as E } from 'fp-ts';
-import { f16FromBits, f16ToBits, roundF16 } from './half.js';
 import type { Host, HostInput } from './host.js';
 import {
   isArray,
@@ -14,52 +13,35 @@ import {
   showType,
 } from './inspect.js';
 import { byteSize, layoutOf, offsetOf, runtimeLength } from './layout.js';
-import type { Scalar, Type } from './type.js';
+import { isHalf, scalarInfo, type ScalarInfo } from './scalars.js';
+import type { Half, Scalar, Type } from './type.js';
 
 /** Whether a host value is one of the scalar's, or for a float rounds to one without overflowing. */
 export function fitsScalar(scalar: Scalar, value: unknown): boolean {
   if (scalar === 'bool') return typeof value === 'boolean';
   if (scalar === 'u64') return typeof value === 'bigint' && BigInt.asUintN(64, value) === value;
   if (typeof value !== 'number') return false;
-  if (scalar === 'i32') return (value | 0) === value;
-  if (scalar === 'u32') return value >>> 0 === value;
-  return !Number.isFinite(value) || Number.isFinite(scalar === 'f32' ? Math.fround(value) : roundF16(value));
+  const { kind, round } = scalarInfo[scalar];
+  return kind === 'float' ? !Number.isFinite(value) || Number.isFinite(round(value)) : round(value) === value;
 }
 
-export function readScalar(view: DataView, offset: number, scalar: Scalar): number | bigint {
-  if (scalar === 'f32') return view.getFloat32(offset, true);
-  if (scalar === 'f16') return f16FromBits(view.getUint16(offset, true));
-  if (scalar === 'i32') return view.getInt32(offset, true);
-  return scalar === 'u64' ? view.getBigUint64(offset, true) : view.getUint32(offset, true);
-}
+export const readScalar = (view: DataView, offset: number, scalar: Scalar): number | bigint =>
+  scalarInfo[scalar].read(view, offset);
 
-export function writeScalar(view: DataView, offset: number, scalar: Scalar, value: number | bigint): void {
-  if (typeof value === 'bigint') view.setBigUint64(offset, value, true);
-  else if (scalar === 'f32') view.setFloat32(offset, value, true);
-  else if (scalar === 'f16') view.setUint16(offset, f16ToBits(value), true);
-  else view.setUint32(offset, value, true);
-}
-
-const typedArrays = {
-  f32: Float32Array,
-  f16: Float32Array,
-  i32: Int32Array,
-  u32: Uint32Array,
-  u64: BigUint64Array,
-  bool: undefined,
-};
+export const writeScalar = (view: DataView, offset: number, scalar: Scalar, value: number | bigint): void =>
+  scalarInfo[scalar].write(view, offset, value);
 
 const leafOf = (type: Type): Scalar | undefined => (isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined);
 
 /** The class of typed array that a host array of `type` has, if it has one. */
-export function typedArrayOf(type: Type): (typeof typedArrays)[Scalar] {
+export function typedArrayOf(type: Type): ScalarInfo['HostArray'] {
   const leaf = isArray(type) ? leafOf(type.element) : undefined;
-  return leaf === undefined ? undefined : typedArrays[leaf];
+  return leaf === undefined ? undefined : scalarInfo[leaf].HostArray;
 }
 
 /** Whether that typed array's bytes are the buffer's bytes. */
-const isVerbatim = (type: Type): boolean =>
-  isArray(type) && type.element !== 'f16' && typedArrayOf(type)?.BYTES_PER_ELEMENT === layoutOf(type).stride;
+export const isVerbatim = (type: Type): boolean =>
+  isArray(type) && !isHalf(type.element) && typedArrayOf(type)?.BYTES_PER_ELEMENT === layoutOf(type).stride;
 
 const isList = (value: unknown): value is ArrayLike<unknown> =>
   typeof value === 'object' &&
@@ -97,16 +79,16 @@ export function detachedFault(view: ArrayBufferView): string | undefined {
 
 const tagOf = (value: unknown): unknown => (value as { [Symbol.toStringTag]?: unknown } | null)?.[Symbol.toStringTag];
 
-/** Why a value cannot stand for the numbers of a list: it holds bytes or f16 bits, or is as likely to. */
+/** Why a value cannot stand for the numbers of a list: it holds bytes or the bits of floats, or is as likely to. */
 export function rawFault(type: Type, value: unknown): string | undefined {
   const kind = tagOf(value);
   if (typeof kind !== 'string') return undefined;
   const asBytes = 'For bytes that have the layout already, use fromBytes or writeBytes';
   if (/ArrayBuffer|DataView/.test(kind)) return `expected ${showType(type)}, got bytes (${kind}). ${asBytes}`;
   if (!ArrayBuffer.isView(value)) return undefined;
-  // Where the type fixes the count, that tells numbers from bytes. It cannot tell them from the bits of f16.
+  // Where the type fixes the count, that tells numbers from bytes. It cannot tell them from the bits of 16-bit floats.
   const isAmbiguous =
-    (partType(type) === 'f16' && /nt(16|32)/.test(kind)) ||
+    (isHalf(partType(type)) && /nt(16|32)/.test(kind)) ||
     (partCount(type) === undefined && (kind.includes('8') || kind === 'Uint16Array'));
   return isAmbiguous
     ? `this ${kind} could hold the numbers of ${showType(type)}, or its raw bits. ${asBytes}; for numbers, convert it with ${typedArrayOf(type)?.name ?? 'Array'}.from`
@@ -163,11 +145,12 @@ export function pack<T extends Type>(type: T, value: NoInfer<HostInput<T>>): E.E
   return fault === undefined ? { _tag: 'Right', right: bytes } : { _tag: 'Left', left: `value${fault}` };
 }
 
-let halves: Float32Array | undefined;
+const halfTables: Partial<Record<Half, Float32Array>> = {};
 
-/** Tensors of f16 are long, so they go through a table. */
-function readHalves(view: DataView, offset: number, stride: number, values: Float32Array): void {
-  const table = (halves ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => f16FromBits(bits)));
+/** Tensors of 16-bit floats are long, so they go through a lookup table. */
+function readHalves(view: DataView, offset: number, stride: number, half: Half, values: Float32Array): void {
+  const { fromBits } = scalarInfo[half];
+  const table = (halfTables[half] ??= Float32Array.from({ length: 2 ** 16 }, (_, bits) => fromBits(bits)));
   for (let i = 0; i < values.length; i++) values[i] = table[view.getUint16(offset + i * stride, true)] as number;
 }
 
@@ -185,7 +168,7 @@ function read(view: DataView, offset: number, type: Type, length: number): unkno
   const values = (Typed === undefined ? [] : new Typed(count)) as unknown[];
   if (isVerbatim(type) && ArrayBuffer.isView(values))
     new Uint8Array(values.buffer).set(new Uint8Array(view.buffer, view.byteOffset + offset, count * stride));
-  else if (values instanceof Float32Array && part === 'f16') readHalves(view, offset, stride, values);
+  else if (values instanceof Float32Array && isHalf(part)) readHalves(view, offset, stride, part, values);
   else for (let i = 0; i < count; i++) values[i] = read(view, offset + i * stride, part, 0);
   return values;
 }

@@ -4,8 +4,10 @@
  * rest with `sameType`.
  */
 
+/** A 16-bit floating-point scalar type. */
+export type Half = 'f16';
 /** A floating-point scalar type. */
-export type Float = 'f32' | 'f16';
+export type Float = 'f32' | Half;
 /** A 32-bit integer scalar type. */
 export type Integer = 'i32' | 'u32';
 /** A scalar type that vectors can hold. */

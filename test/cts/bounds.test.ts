@@ -1,16 +1,16 @@
 import { expect, test } from 'vitest';
 import { evaluateBounded } from '../../interpreters/cpu/bounded.js';
-import { precisions } from '../../interpreters/cpu/bounds/accuracy.js';
 import { hasData } from '../support/data.js';
 import type { Group } from './cases.js';
 import { batches, batchOf, isFloat } from './cases.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 
 const isPowerOfTwo = (x: number) => Number.isInteger(Math.log2(Math.abs(x)));
 
 /** The few liberties that the suite grants and the bounds do not. docs/evaluator.md lists them. */
 function isTrusted(group: Group, operands: number[], value: number) {
   const { operator, types, result } = group;
-  const { normal } = precisions[`${result} ${types[0]}`.includes('f16') ? 'f16' : 'f32'];
+  const { leastNormal: normal } = scalarInfo[`${result} ${types[0]}`.includes('f16') ? 'f16' : 'f32'];
   if (Math.abs(value) <= 8 * normal && isFloat(group)) return true;
   if (operator === 'div' || operator === 'rem') return operands.some(isPowerOfTwo);
   if (operator === 'smoothstep') return isPowerOfTwo(operands[1]! - operands[0]!);

@@ -20,8 +20,8 @@ import {
 import type { Exp, Type } from 'isokernel';
 import { resultType } from '../../src/ir/operators.js';
 import type { Operator } from '../../src/ir/operators.js';
-import { f16ToBits } from '../../src/types/half.js';
 import { dimensionsOf, isMatrix, numericOf, withScalar } from '../../src/types/inspect.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 import type { Numeric, Scalar } from '../../src/types/type.js';
 import { dataPath, hasData } from '../support/data.js';
 
@@ -104,7 +104,7 @@ const [operandWords, resultWords] = [32, 16];
 
 const wordOf = (scalar: Scalar, value: Component) =>
   scalar === 'f16'
-    ? f16ToBits(+value)
+    ? scalarInfo.f16.toBits(+value)
     : scalar === 'f32'
       ? new Uint32Array(Float32Array.of(+value).buffer)[0]!
       : +value >>> 0;

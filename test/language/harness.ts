@@ -28,9 +28,10 @@ function lowering({ name, execute }: Executor): Executor {
     },
     Dispatch(command) {
       const padded = (bytes) => Uint8Array.from({ length: Math.ceil(bytes.length / 16) * 16 }, (_, i) => bytes[i] ?? 0);
-      const bindings = command.bindings.flatMap(
-        (each) => each.ranges ?? (each.bytes ? { ...each, bytes: padded(each.bytes) } : each),
-      );
+      // The lowered kernel sees whole words, so the padding after an odd number of halves is its own.
+      const bindings = command.bindings
+        .flatMap((each) => each.ranges ?? each)
+        .map((each) => (each.bytes ? { ...each, bytes: padded(each.bytes) } : { ...each, padding: 0 }));
       return execute({ ...command, pipeline: inner.get(command.pipeline), bindings });
     },
     otherwise: execute,

@@ -8,9 +8,9 @@ import { drawInputs } from '../../laws/cases/inputs.js';
 import { valuesOf } from '../../laws/cases/values.js';
 import { sampleIndices } from '../../laws/compare/expected.js';
 import type { BufferDescriptions } from '../../src/family/buffers.js';
-import { roundF16 } from '../../src/types/half.js';
 import { dot } from './families.js';
 import { pretendGpu } from './pretend.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 
 const drawn = (descriptions: BufferDescriptions, width?: number) =>
   valuesOf(descriptions, drawInputs(descriptions, { seed: 1, width })) as Record<string, number[]>;
@@ -36,7 +36,7 @@ describe('inputs', () => {
     const inSingle = (list: number[]) => list.reduce((sum, term) => Math.fround(sum + term));
     expect(inSingle(terms.toSorted((x, y) => x - y))).toBe(terms.reduce((sum, term) => sum + term));
     expect(terms).not.toContain(0);
-    expect([...a, ...b].some((value) => roundF16(value) !== value)).toBe(true);
+    expect([...a, ...b].some((value) => scalarInfo.f16.round(value) !== value)).toBe(true);
   });
 
   test('blocks are valid, and are seen decoded', () => {
@@ -125,7 +125,8 @@ describe('shapes and tilings', () => {
     const { run } = spy();
     const keys = (seen: object[]) => seen.map((each) => JSON.stringify(each)).sort();
     const parts = [];
-    for (const index of [1, 2, 3]) parts.push((await run({ seed: 4, cases: 14, tilings, shard: { index, count: 3 } })).seen);
+    for (const index of [1, 2, 3])
+      parts.push((await run({ seed: 4, cases: 14, tilings, shard: { index, count: 3 } })).seen);
     expect(parts.every((part) => part.length > 0)).toBe(true);
     expect(keys(parts.flat())).toEqual(keys((await run({ seed: 4, cases: 14, tilings })).seen));
   });

@@ -1,12 +1,7 @@
 /** WGSL's accuracy table: how far a device's result may lie from the true value of a function. */
 import type { realFunctions } from '../../../src/ir/meaning/primitives.js';
+import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
-
-/** `ulp` is the largest gap between neighbours, relative to their size. Below `normal`, a value may become 0. */
-export const precisions = {
-  f32: { ulp: 2 ** -23, normal: 2 ** -126, largest: (2 - 2 ** -23) * 2 ** 127 },
-  f16: { ulp: 2 ** -10, normal: 2 ** -14, largest: 65504 },
-};
 
 /** The operations that are not simply rounded. */
 export type Approximated = keyof typeof realFunctions | 'div';
@@ -14,7 +9,7 @@ export type Approximated = keyof typeof realFunctions | 'div';
 type Allowance = (precision: Float, value: number, x: number, y: number) => number;
 
 const ulps = (precision: Float, count: number, value: number): number =>
-  value === 0 ? 0 : count * precisions[precision].ulp * Math.abs(value);
+  value === 0 ? 0 : count * scalarInfo[precision].epsilon * Math.abs(value);
 
 const within =
   (count: number): Allowance =>

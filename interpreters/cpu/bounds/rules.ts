@@ -4,16 +4,15 @@
  * Rules see no taints, and answer with an infinite or NaN radius for a value that they cannot decide.
  */
 import type { Meaning, Primitive } from '../../../src/ir/meaning/primitives.js';
-import { meaningOf, narrow, realFunctions } from '../../../src/ir/meaning/primitives.js';
+import { meaningOf, realFunctions } from '../../../src/ir/meaning/primitives.js';
+import { type FloatInfo, isFloat, isHalf, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float, Scalar } from '../../../src/types/type.js';
 import { bitsOf, eitherOf, Estimate } from '../machine/notes.js';
 import type { Approximated } from './accuracy.js';
-import { accuracyOf, precisions } from './accuracy.js';
+import { accuracyOf } from './accuracy.js';
 
 /** Fills in all of `out` but its value. It may change its operands. */
 export type Rule = (out: Estimate, a: Estimate, b: Estimate, c: Estimate) => void;
-
-type Precision = (typeof precisions)[Float];
 
 const lastPlaces = Float64Array.from({ length: 256 }, (_, exponent) => 2 ** (Math.max(exponent, 1) - 150));
 
@@ -26,29 +25,29 @@ function grainOf(x: number): number {
 }
 
 /** A device may take a subnormal operand for 0. */
-function allowFlush(x: Estimate, { normal }: Precision): void {
+function allowFlush(x: Estimate, { leastNormal }: FloatInfo): void {
   const size = Math.abs(x.value);
-  if (size < normal && x.note < size) x.note += size;
+  if (size < leastNormal && x.note < size) x.note += size;
 }
 
 /**
  * Sets the radius of an inexact result. A pinch of its operands' bits is mixed in, so that two values are known to be
  * one and the same, wherever they have been copied to, by having the same radius.
  */
-function settle(out: Estimate, radius: number, a: Estimate, b: Estimate, { normal, largest }: Precision): void {
+function settle(out: Estimate, radius: number, a: Estimate, b: Estimate, { leastNormal, greatest }: FloatInfo): void {
   const size = Math.abs(out.value);
   const pinch = (Math.imul(bitsOf(a.value), 0x9e3779b1) ^ Math.imul(bitsOf(b.value), 0x85ebca6b)) >>> 8;
-  const flushed = size < normal + radius && size + radius > 0 ? normal : 0;
-  out.note = size + radius > largest ? Infinity : (radius + flushed) * (1 + pinch * 2 ** -48);
+  const flushed = size < leastNormal + radius && size + radius > 0 ? leastNormal : 0;
+  out.note = size + radius > greatest ? Infinity : (radius + flushed) * (1 + pinch * 2 ** -48);
 }
 
 const isSame = (a: Estimate, b: Estimate): boolean => a.value === b.value && a.note === b.note;
 
 /** Either neighbour of the true value may be chosen, and the evaluator has chosen one. */
-const rounded = (out: Estimate, exact: number, inherited: number, { ulp }: Precision): number =>
+const rounded = (out: Estimate, exact: number, inherited: number, { epsilon }: FloatInfo): number =>
   inherited === 0 && exact === out.value
     ? 0
-    : inherited + ulp * (Math.abs(exact) + inherited) + Math.abs(exact - out.value);
+    : inherited + epsilon * (Math.abs(exact) + inherited) + Math.abs(exact - out.value);
 
 function asSum(x: Estimate): void {
   if (x.terms !== 0) return;
@@ -61,29 +60,29 @@ function asSum(x: Estimate): void {
  * A sum is exact in every order if its terms are whole multiples of one grain, and together fit in a significand.
  * Otherwise n terms in any order lose at most (n - 1) half-ulps of their magnitude; each addition charges its share.
  */
-function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: Precision): void {
-  const { ulp } = precision;
+function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: FloatInfo): void {
+  const { epsilon } = precision;
   asSum(a);
   asSum(b);
   out.terms = Math.min(a.terms + b.terms, 2 ** 29);
   out.magnitude = a.magnitude + b.magnitude;
   out.grain = Math.min(a.grain, b.grain);
   const inherited = a.note + b.note;
-  if (inherited === 0 && out.magnitude * ulp <= 2 * out.grain) return settle(out, 0, a, b, precision);
+  if (inherited === 0 && out.magnitude * epsilon <= 2 * out.grain) return settle(out, 0, a, b, precision);
   const uncharged = (a.note === 0 ? (a.terms - 1) * a.magnitude : 0) + (b.note === 0 ? (b.terms - 1) * b.magnitude : 0);
   const reordered = (b.terms * a.magnitude + a.terms * b.magnitude + uncharged) / 2;
-  const lost = ulp * (Math.max(out.magnitude, reordered) + inherited);
+  const lost = epsilon * (Math.max(out.magnitude, reordered) + inherited);
   settle(out, inherited + lost + Math.abs(exact - out.value), a, b, precision);
 }
 
-function product(out: Estimate, a: Estimate, b: Estimate, precision: Precision): void {
+function product(out: Estimate, a: Estimate, b: Estimate, precision: FloatInfo): void {
   const inherited = Math.abs(a.value) * b.note + Math.abs(b.value) * a.note + a.note * b.note;
   settle(out, rounded(out, a.value * b.value, inherited, precision), a, b, precision);
 }
 
 /** `x - x` loses all the error of `x`, but for the last rounding of a product, which a device may fuse on one side. */
-function cancel(out: Estimate, a: Estimate, b: Estimate, { ulp }: Precision): void {
-  if (a.terms === 0 && b.terms === 0) out.note = Math.min(a.note, ulp * Math.abs(a.value));
+function cancel(out: Estimate, a: Estimate, b: Estimate, { epsilon }: FloatInfo): void {
+  if (a.terms === 0 && b.terms === 0) out.note = Math.min(a.note, epsilon * Math.abs(a.value));
 }
 
 /** Whether a comparison could go either way. */
@@ -116,7 +115,7 @@ function sway(real: Meaning, exact: number, a: Estimate, b: Estimate): number {
 }
 
 function approximation(op: Approximated, type: Float): Rule {
-  const precision = precisions[type];
+  const precision = scalarInfo[type];
   const real: Meaning = op === 'div' ? (x, y) => x / y : realFunctions[op];
   const periodic = op === 'sin' || op === 'cos';
   return (out, a, b) => {
@@ -125,7 +124,7 @@ function approximation(op: Approximated, type: Float): Rule {
       op === 'div' &&
       b.note === 0 &&
       grainOf(b.value) === Math.abs(b.value) &&
-      Math.abs(b.value) * precision.normal <= 1
+      Math.abs(b.value) * precision.leastNormal <= 1
     )
       return product(out, a, b.set(1 / b.value), precision);
     // WGSL's pow goes through the logarithm of its base, so 0 is a pole whatever the exponent.
@@ -143,7 +142,7 @@ function approximation(op: Approximated, type: Float): Rule {
     const farthest = exact + (exact < 0 ? -inherited : inherited);
     const error = accuracyOf(op, type, farthest, a.value, b.value);
     // The ends of the permitted interval are themselves rounded outwards.
-    const allowed = error === 0 ? 0 : error + precision.ulp * (Math.abs(farthest) + error);
+    const allowed = error === 0 ? 0 : error + precision.epsilon * (Math.abs(farthest) + error);
     settle(out, inherited + allowed + Math.abs(exact - out.value), a, b, precision);
   };
 }
@@ -162,8 +161,8 @@ function stepwise(meaning: Meaning, givesFloat = false): Rule {
 }
 
 function floatRule(op: Primitive, type: Float): Rule {
-  const precision = precisions[type];
-  const round = narrow[type];
+  const precision = scalarInfo[type];
+  const { round } = precision;
   const term = new Estimate();
   switch (op) {
     case 'add':
@@ -202,22 +201,20 @@ function floatRule(op: Primitive, type: Float): Rule {
   }
 }
 
-const isFloat = (type: Scalar): type is Float => type === 'f32' || type === 'f16';
-
 /** The rule of a primitive other than `select`, or undefined if it is exact. */
 export function ruleOf(op: Primitive, type: Scalar, result: Scalar): Rule | undefined {
   if (op === 'bitcast') return (out, a) => void (out.note = a.note > 0 ? Infinity : 0);
   const float = isFloat(type) ? type : isFloat(result) ? result : undefined;
   if (float === undefined) return undefined;
-  const precision = precisions[float];
+  const precision = scalarInfo[float];
   const rule: Rule =
     op !== 'convert'
       ? floatRule(op, float)
       : !isFloat(result)
         ? stepwise(meaningOf(op, type, result) as Meaning)
-        : result === 'f32' && type === 'f16'
+        : result === 'f32' && isHalf(type)
           ? unchanged
-          : (out, a) => settle(out, rounded(out, a.value, a.note, precisions[result]), a, a, precisions[result]);
+          : (out, a) => settle(out, rounded(out, a.value, a.note, scalarInfo[result]), a, a, scalarInfo[result]);
   return (out, a, b, c) => {
     allowFlush(a, precision);
     allowFlush(b, precision);

@@ -8,6 +8,7 @@ import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js
 import type { Symbols } from '../../../src/ir/symbols.js';
 import { symbolsOf } from '../../../src/ir/symbols.js';
 import { isAtomic, isFragment, isScalar, isStruct, partCount, partType } from '../../../src/types/inspect.js';
+import { isFloat } from '../../../src/types/scalars.js';
 import type { Scalar, Type } from '../../../src/types/type.js';
 import type { View } from '../machine/registers.js';
 import type { Label } from './assembler.js';
@@ -41,8 +42,7 @@ export interface Exits {
 /** Compiles the statements of some kinds. */
 export type Compilers<K extends Statement['kind']> = Pick<StatementTable<void, [Context, Exits]>, K>;
 
-export const viewOf = (scalar: Scalar): View =>
-  scalar === 'f32' || scalar === 'f16' ? 'floats' : scalar === 'u32' ? 'words' : 'ints';
+export const viewOf = (scalar: Scalar): View => (isFloat(scalar) ? 'floats' : scalar === 'u32' ? 'words' : 'ints');
 
 export class Context {
   readonly assembler = new Assembler();

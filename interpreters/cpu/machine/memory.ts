@@ -1,7 +1,8 @@
 /** One buffer, texture, table or workgroup variable as a dispatch sees it: its bytes, and the shadows beside them. */
 import type { Sampler, TextureFormat } from '../../../src/ir/texture.js';
-import { containsType, isArray, isNumeric, isStruct, partType, scalarOf } from '../../../src/types/inspect.js';
+import { containsType, isArray, isStruct, partType, scalarIn } from '../../../src/types/inspect.js';
 import { offsetOf, partAt, runtimeLength } from '../../../src/types/layout.js';
+import { isHalf } from '../../../src/types/scalars.js';
 import type { Type } from '../../../src/types/type.js';
 import { AccessLog } from './access-log.js';
 import type { Release, SharedSpace } from './clock.js';
@@ -20,7 +21,7 @@ export interface Texture {
 /** The note of workgroup memory that nothing has written. A load turns it into a taint of its own. */
 const unwritten = taintOf('uninitialized', 0);
 
-const hasHalves = (type: Type): boolean => containsType(type, (part) => isNumeric(part) && scalarOf(part) === 'f16');
+const hasHalves = (type: Type): boolean => containsType(type, (part) => isHalf(scalarIn(part)));
 
 export class Memory {
   readonly ints: Int32Array;

@@ -2,6 +2,7 @@
 import { scalarise } from '../../../src/ir/meaning/scalarise.js';
 import type { Operator } from '../../../src/ir/operators.js';
 import { isFragment, partCount, scalarOf } from '../../../src/types/inspect.js';
+import { isHalf } from '../../../src/types/scalars.js';
 import type { Numeric, Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Scalars } from './scalars.js';
@@ -33,8 +34,8 @@ const rules: Partial<Record<Operator, Rule>> = {
   },
   bitcast: (scalars, args, types, result) => {
     const [from, to] = [scalarOf(nth(types, 0) as Numeric), scalarOf(result as Numeric)];
-    if ((from === 'f16') === (to === 'f16')) return undefined;
-    if (from === 'f16') return pairsOf(scalars, nth(args, 0));
+    if (isHalf(from) === isHalf(to)) return isHalf(from) ? nth(args, 0) : undefined;
+    if (isHalf(from)) return pairsOf(scalars, nth(args, 0));
     return nth(args, 0).flatMap((word) => halvesOf(scalars.code, scalars.primitive('bitcast', from, [word], 'u32')));
   },
   pack2x16float: (scalars, args) =>

@@ -3,8 +3,9 @@
  * Float sums and products carry no rounding mode, which lets ptxas fuse them, as WGSL allows.
  */
 import { Arithmetic, type ScalarBuilder } from '../../../src/ir/meaning/arithmetic.js';
-import type { Primitive, ScalarValue } from '../../../src/ir/meaning/primitives.js';
+import { saturation, type Primitive, type ScalarValue } from '../../../src/ir/meaning/primitives.js';
 import type { Operator } from '../../../src/ir/operators.js';
+import { isFloat, isHalf, isWord, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Code, Operand } from '../code.js';
 import type { Integers } from './integers.js';
@@ -14,8 +15,6 @@ import { banks, choose, float, inRegister, literal, suffixes } from '../values.j
 /** Only as many operands as the primitive takes are there. */
 type Operands = readonly [Operand, Operand, Operand];
 type Rule = (scalars: Scalars, type: Scalar, args: Operands, result: Scalar) => Operand;
-
-const isWord = (type: Scalar): boolean => type === 'i32' || type === 'u32';
 
 const typed =
   (name: string): Rule =>
@@ -48,7 +47,7 @@ const comparison =
   (test: 'eq' | 'ne' | 'lt' | 'le'): Rule =>
   ({ code }, type, args) => {
     // A NaN is unequal to everything, which takes the unordered test.
-    const name = test === 'ne' && type.startsWith('f') ? 'neu' : test;
+    const name = test === 'ne' && isFloat(type) ? 'neu' : test;
     if (type !== 'bool') return code.pure('pred', `setp.${name}.${suffixes[type]}`, ...args);
     const differ = code.pure('pred', 'xor.pred', ...args);
     return test === 'ne' ? differ : code.pure('pred', 'not.pred', differ);
@@ -113,17 +112,16 @@ const convert: Rule = (scalars, from, [x], to) => {
     code.pure(banks[to], `cvt${mode}.${suffixes[to]}.${suffixes[source]}`, inRegister(code, source, operand));
   if (from === 'u64' || to === 'u64' || (from === 'f16' && to === 'f32')) return cvt('', from, x);
   if (!isWord(to)) return cvt('.rn', from, x);
-  // WGSL saturates at the last integer that both types have.
   const whole = cvt('.rzi', from, x);
-  const high = from === 'f16' ? 65504 : to === 'i32' ? 2147483520 : 4294967040;
+  const [low, high] = saturation(from, to);
   const capped = code.pure('b32', `min.${suffixes[to]}`, whole, literal(code, to, high));
-  return from === 'f16' && to === 'i32' ? code.pure('b32', 'max.s32', capped, '-65504') : capped;
+  return low > scalarInfo[to].least ? code.pure('b32', 'max.s32', capped, `${low}`) : capped;
 };
 
 const bitcast: Rule = ({ code }, from, [x], to) => {
   const bits = inRegister(code, from, x);
-  if (from === 'f16') return code.pure('b32', 'cvt.u32.u16', bits);
-  return to === 'f16' ? code.pure('b16', 'cvt.u16.u32', bits) : bits;
+  if (isHalf(from)) return code.pure('b32', 'cvt.u32.u16', bits);
+  return isHalf(to) ? code.pure('b16', 'cvt.u16.u32', bits) : bits;
 };
 
 const fromFormulas = Object.fromEntries(

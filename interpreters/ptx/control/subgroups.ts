@@ -6,6 +6,7 @@ import type { SubgroupOperator } from '../../../src/ir/effects.js';
 import type { Primitive } from '../../../src/ir/meaning/primitives.js';
 import type { Subgroup } from '../../../src/ir/statement.js';
 import { scalarOf } from '../../../src/types/inspect.js';
+import { isFloat, isHalf, isWord } from '../../../src/types/scalars.js';
 import type { Numeric, Scalar } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import { wholeWarp } from './flow.js';
@@ -19,9 +20,9 @@ type Rule = (printer: Printer, args: readonly Value[], type: Scalar) => Value;
 type Mode = 'idx' | 'bfly' | 'up' | 'down';
 
 function shuffle({ code, flow, scalars }: Printer, mode: Mode, type: Scalar, value: Operand, lane: Operand): Operand {
-  const word = type === 'f16' ? scalars.primitive('bitcast', type, [value], 'u32') : inRegister(code, type, value);
+  const word = isHalf(type) ? scalars.primitive('bitcast', type, [value], 'u32') : inRegister(code, type, value);
   const moved = code.fresh('b32', `shfl.sync.${mode}.b32`, word, lane, mode === 'up' ? '0' : '31', flow.mask);
-  return type === 'f16' ? scalars.primitive('bitcast', 'u32', [moved], type) : moved;
+  return isHalf(type) ? scalars.primitive('bitcast', 'u32', [moved], type) : moved;
 }
 
 /** The highest lane in a mask, or -1. */
@@ -58,7 +59,7 @@ const each =
 const reduction = (op: 'add' | 'mul' | 'min' | 'max' | 'and' | 'or' | 'xor'): Rule =>
   each((printer, type, value) => {
     const { code, flow, scalars, target } = printer;
-    if (target.sm >= 80 && op !== 'mul' && (type === 'i32' || type === 'u32')) {
+    if (target.sm >= 80 && op !== 'mul' && isWord(type)) {
       const suffix = ['and', 'or', 'xor'].includes(op) ? 'b32' : suffixes[type];
       return code.fresh('b32', `redux.sync.${op}.${suffix}`, inRegister(code, type, value), flow.mask);
     }
@@ -76,7 +77,7 @@ const exclusive = (op: 'add' | 'mul'): Rule =>
   each((printer, type, value) => {
     const { code, scalars } = printer;
     const total = inclusiveScan(printer, op, type, value);
-    if (op === 'add' && !type.startsWith('f')) return scalars.primitive('sub', type, [total, value]);
+    if (op === 'add' && !isFloat(type)) return scalars.primitive('sub', type, [total, value]);
     const previous = previousLane(printer);
     const exists = code.pure('pred', 'setp.ge.s32', previous, '0');
     const earlier = shuffle(

@@ -9,6 +9,7 @@ import type { Id, TextureLoad, TextureSample, TextureStore } from '../../../src/
 import type { Sampler, TexelLayout, TextureFormat } from '../../../src/ir/texture.js';
 import { texelOf, texelSize, textureFormats } from '../../../src/ir/texture.js';
 import { numericOf } from '../../../src/types/inspect.js';
+import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Address } from './memory.js';
@@ -29,7 +30,7 @@ const formatOf = (printer: Printer, texture: Id): TextureFormat => printer.bound
 function leavesOfTexel(format: TextureFormat): Leaf[] {
   const { bytes, encoding } = textureFormats[format];
   const scalar = bytes === 4 ? texelOf(format) : encoding === 'float' ? 'f16' : 'u32';
-  const size = scalar === 'f16' ? 2 : 4;
+  const size = scalarInfo[scalar].size;
   return range(texelSize(format) / size).map((index) => ({ scalar, offset: index * size }));
 }
 

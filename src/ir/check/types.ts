@@ -1,5 +1,4 @@
 /** Whether a type is well formed, and a constant one of its values. Nothing else may look into a type before this. */
-import { roundF16 } from '../../types/half.js';
 import {
   containsType,
   isArray,
@@ -12,6 +11,7 @@ import {
 } from '../../types/inspect.js';
 import { layoutOf, roundUp } from '../../types/layout.js';
 import { fitsScalar } from '../../types/pack.js';
+import { isFloat, scalarInfo } from '../../types/scalars.js';
 import type { ArrayType, Scalar, StructType, Type } from '../../types/type.js';
 import { expectCount, refuse } from './refusal.js';
 
@@ -100,8 +100,8 @@ export function checkConstant(type: Scalar, value: number | bigint): void {
   const fits =
     type === 'bool'
       ? value === 0 || value === 1
-      : type === 'f32' || type === 'f16'
-        ? typeof value === 'number' && Object.is(value, type === 'f32' ? Math.fround(value) : roundF16(value))
+      : isFloat(type)
+        ? typeof value === 'number' && Object.is(value, scalarInfo[type].round(value))
         : fitsScalar(type, value);
   if (!fits) refuse(`The literal ${value} does not fit ${type}, which holds ${ranges[type]}: change it or its type`);
 }

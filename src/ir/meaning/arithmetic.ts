@@ -1,8 +1,8 @@
 /** What a back end gives to `scalarise`, and the shorthand in which the formulas are written over it. */
+import { scalarInfo } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
 import type { Operator } from '../operators.js';
 import type { Primitive, ScalarValue } from './primitives.js';
-import { narrow } from './primitives.js';
 
 /** Makes scalars of the back end's own kind `V`: registers, numbers, ids. */
 export interface ScalarBuilder<V> {
@@ -38,7 +38,7 @@ export class Arithmetic<V> {
   }
 
   constant(value: number): V {
-    return this.builder.constant(this.type, this.type === 'u64' ? BigInt(value) : narrow[this.type](value));
+    return this.builder.constant(this.type, this.type === 'u64' ? BigInt(value) : scalarInfo[this.type].round(value));
   }
 
   giving(result: Scalar, op: Primitive, ...args: Operand<V>[]): V {

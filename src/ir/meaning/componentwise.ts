@@ -1,4 +1,5 @@
 /** The operators that work on each component alone and are not primitives themselves, by WGSL's formulas. */
+import { isFloat } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
 import type { Operator } from '../operators.js';
 import type { Arithmetic } from './arithmetic.js';
@@ -30,9 +31,7 @@ export const componentwise = {
   gt: (on, [a, b]) => on.test('lt', b, a),
   ge: (on, [a, b]) => on.test('le', b, a),
   rem: (on, [a, b]) =>
-    on.type === 'f32' || on.type === 'f16'
-      ? on.do('sub', a, on.do('mul', b, on.do('trunc', on.do('div', a, b))))
-      : on.do('rem', a, b),
+    isFloat(on.type) ? on.do('sub', a, on.do('mul', b, on.do('trunc', on.do('div', a, b)))) : on.do('rem', a, b),
   abs: (on, [x]) => (on.type === 'u32' ? x : on.do('abs', x)),
   sign: (on, [x]) =>
     on.do('select', on.do('select', zero, one, on.test('lt', zero, x)), literal(-1), on.test('lt', x, zero)),

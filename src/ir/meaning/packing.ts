@@ -1,5 +1,6 @@
 /** The operators that move bits between components: `pack*`, `unpack*` and `bitcast`. The first component is lowest. */
 import { scalarOf } from '../../types/inspect.js';
+import { isHalf } from '../../types/scalars.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
 import type { Operator } from '../operators.js';
 import type { Arithmetic } from './arithmetic.js';
@@ -32,12 +33,12 @@ function joined<V>(on: Arithmetic<V>, fields: readonly V[]): V[] {
 }
 
 function joinedHalves<V>(on: Arithmetic<V>, halves: readonly V[]): V[] {
-  const bits = halves.map((half) => on.over('f16').bitcast(half, 'u32'));
+  const bits = halves.map((half) => on.bitcast(half, 'u32'));
   return joined(on.over('u32'), bits);
 }
 
-const halvesOf = <V>(on: Arithmetic<V>, word: V): V[] =>
-  bitsOf(on, word, 16, 'u32').map((bits) => on.over('u32').bitcast(bits, 'f16'));
+const halvesOf = <V>(on: Arithmetic<V>, word: V, half: Scalar = 'f16'): V[] =>
+  bitsOf(on, word, 16, 'u32').map((bits) => on.over('u32').bitcast(bits, half));
 
 const packNormalised =
   (low: number, scale: number): Formula =>
@@ -74,10 +75,10 @@ function bitcast<V>(on: Arithmetic<V>, values: readonly V[], to: Scalar): V[] {
     const placed = values.map((x, i) => long.shift('shl', word.convert(x, 'u64'), 32 * i));
     return [long.fold('or', placed)];
   }
-  if (to === 'f16') return values.flatMap((x) => halvesOf(on, on.bitcast(x, 'u32')));
-  if (on.type !== 'f16') return values.map((x) => on.bitcast(x, to));
+  if (!isHalf(on.type))
+    return values.flatMap((x) => (isHalf(to) ? halvesOf(on, on.bitcast(x, 'u32'), to) : [on.bitcast(x, to)]));
   const words = values.flatMap((_, i) => (i % 2 === 0 ? joinedHalves(on, values.slice(i, i + 2)) : []));
-  return words.map((x) => word.bitcast(x, to));
+  return bitcast(word, words, to);
 }
 
 export const packing = {
@@ -92,7 +93,7 @@ export const packing = {
   pack4xU8Clamp: packClamped(0, 255),
   pack2x16float: (on, [values]) => {
     const halves = values.map((x) => on.convert(x, 'f16'));
-    return joinedHalves(on, halves);
+    return joinedHalves(on.over('f16'), halves);
   },
   unpack4x8snorm: unpackNormalised(8, 'i32', 127),
   unpack4x8unorm: unpackNormalised(8, 'u32', 255),

@@ -3,7 +3,7 @@
  * A bool is 0 or 1, a u64 is a bigint, and every float operand and result is rounded to its type.
  * Where WGSL leaves a result open (NaN, infinities, subnormals), it is IEEE's.
  */
-import { f16FromBits, f16ToBits, roundF16 } from '../../types/half.js';
+import { isFloat, isHalf, scalarInfo } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
 
 /** The value of a scalar. */
@@ -135,7 +135,7 @@ const choices = {
  * A scalar operation. Most have their operator's signature. The exceptions:
  * - `rem` is for integers alone.
  * - `convert` is between different types, neither of them bool.
- * - `bitcast` is between different 32-bit types, or between an f16 and the low half of a u32.
+ * - `bitcast` is between different 32-bit types, or between a 16-bit float and the low half of a u32.
  */
 export type Primitive =
   | keyof typeof realFunctions
@@ -146,42 +146,36 @@ export type Primitive =
   | 'convert'
   | 'bitcast';
 
-/** Rounds or wraps a number to each type. */
-export const narrow = {
-  f32: Math.fround,
-  f16: roundF16,
-  i32: (x) => x | 0,
-  u32: (x) => x >>> 0,
-  bool: (x) => x & 1,
-} satisfies Record<Exclude<Scalar, 'u64'>, (x: number) => number>;
+/** The range of a float's conversion to an integer. WGSL saturates at the last integer that both types have. */
+export function saturation(from: Scalar, to: Scalar): [low: number, high: number] {
+  const { least, greatest } = scalarInfo[from];
+  return [Math.max(least, scalarInfo[to].least), Math.min(greatest, to === 'i32' ? 2147483520 : 4294967040)];
+}
 
 function conversion(from: Scalar, to: Scalar): Meaning<ScalarValue> {
   if (to === 'u64') return (x) => BigInt(x);
   if (from === 'u64') return (x) => Number(BigInt(x) & 0xffffffffn);
-  const fit = narrow[to];
-  if (to === 'f32' || to === 'f16' || from === 'i32' || from === 'u32') return (x) => fit(x as number);
-  // WGSL saturates at the last integer that both types have.
-  const high = from === 'f16' ? 65504 : to === 'i32' ? 2147483520 : 4294967040;
-  const low = to === 'u32' ? 0 : from === 'f16' ? -65504 : -2147483648;
+  const fit = scalarInfo[to].round;
+  if (isFloat(to) || !isFloat(from)) return (x) => fit(x as number);
+  const [low, high] = saturation(from, to);
   return (x) => fit(Math.max(low, Math.min(x as number, high)));
 }
 
 function reinterpretation(from: Scalar, to: Scalar): Meaning {
-  if (from === 'f16') return f16ToBits;
-  if (to === 'f16') return f16FromBits;
+  if (isHalf(from)) return scalarInfo[from].toBits;
+  if (isHalf(to)) return scalarInfo[to].fromBits;
   return (x) => {
-    if (from === 'f32') scratch.setFloat32(0, x);
-    else scratch.setInt32(0, x);
-    return to === 'f32' ? scratch.getFloat32(0) : to === 'i32' ? scratch.getInt32(0) : scratch.getUint32(0);
+    scalarInfo[from].write(scratch, 0, x);
+    return scalarInfo[to].read(scratch, 0) as number;
   };
 }
 
 function numeric(op: Primitive, type: Exclude<Scalar, 'u64'>, result: Scalar): Meaning {
-  const fit = narrow[type];
+  const fit = scalarInfo[type].round;
   if (op === 'bitcast') return reinterpretation(type, result);
   if (op === 'fma') return (a, b, c) => fusedMultiplyAdd(a, b, c, fit);
   if (op === 'frexpExp') return exponentOf;
-  const table = op in realFunctions ? realFunctions : type[0] === 'f' ? floatArithmetic : wordArithmetic;
+  const table = op in realFunctions ? realFunctions : isFloat(type) ? floatArithmetic : wordArithmetic;
   const exact = (table as Partial<Record<Primitive, Meaning>>)[op] as Meaning;
   return (a, b, c) => fit(exact(a, b, c));
 }

@@ -12,6 +12,7 @@ import { printedLine } from '../../ir/printed.js';
 import type { Assert, Id, Print } from '../../ir/statement.js';
 import { walkKernel } from '../../ir/walk.js';
 import { partCount } from '../../types/inspect.js';
+import { isFloat, isHalf } from '../../types/scalars.js';
 import { array, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
@@ -38,7 +39,7 @@ function wordsOf(emit: Emitter, value: Id): Id[] {
   const type = emit.typeOf(value);
   if (type === 'u64') return wordsOf(emit, emit.bitcast('vec2<u32>', value));
   if (type === 'bool') return [emit.convert('u32', value)];
-  if (type === 'f16') return wordsOf(emit, emit.convert('f32', value));
+  if (isHalf(type)) return wordsOf(emit, emit.convert('f32', value));
   const parts = range(partCount(type) ?? 0);
   return parts.length === 0 ? [emit.bitcast('u32', value)] : parts.flatMap((i) => wordsOf(emit, emit.member(value, i)));
 }
@@ -46,7 +47,7 @@ function wordsOf(emit: Emitter, value: Id): Id[] {
 function scalarFrom(type: Type, next: () => number): number | bigint {
   const word = next();
   if (type === 'u64') return BigInt(word) | (BigInt(next()) << 32n);
-  if (type === 'f32' || type === 'f16') return new Float32Array(Uint32Array.of(word).buffer)[0] as number;
+  if (isFloat(type)) return new Float32Array(Uint32Array.of(word).buffer)[0] as number;
   return type === 'i32' ? word | 0 : word;
 }
 

@@ -3,8 +3,8 @@ import type { Kernel } from '../../ir/kernel.js';
 import type { Statement } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
 import { walkKernel } from '../../ir/walk.js';
-import { containsType, isNumeric, scalarOf } from '../../types/inspect.js';
-import type { Numeric, Type } from '../../types/type.js';
+import { containsType } from '../../types/inspect.js';
+import type { Type } from '../../types/type.js';
 
 export function someStatement(kernel: Kernel, test: (statement: Statement) => boolean): boolean {
   let found = false;
@@ -15,18 +15,6 @@ export function someStatement(kernel: Kernel, test: (statement: Statement) => bo
 /** Whether any value or memory of the kernel has a part that passes the test. */
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
   [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
-
-export const isHalf = (type: Type | undefined): type is Numeric =>
-  type !== undefined && isNumeric(type) && scalarOf(type) === 'f16';
-
-export const castsHalves = (kernel: Kernel): boolean =>
-  someStatement(
-    kernel,
-    (each) =>
-      each.kind === 'apply' &&
-      each.op === 'bitcast' &&
-      (isHalf(each.type) || isHalf(symbolsOf(kernel).types.get(each.args[0] as number))),
-  );
 
 export const isDebugging = ({ kind }: Statement): boolean => kind === 'print' || kind === 'assert';
 

@@ -2,11 +2,12 @@
 import { applyConstant } from '../../ir/meaning/constant.js';
 import type { Operator } from '../../ir/operators.js';
 import { resultType } from '../../ir/operators.js';
+import { isFloat } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 import { applyAbstract, staysAbstract } from './abstract.js';
 import type { Context, Known, Value } from '../context.js';
 import { define } from '../context.js';
-import { abstractFloats, canBecome, concrete, isAbstract, isFloat, known, leafOf, unify } from './numbers.js';
+import { abstractFloats, canBecome, concrete, isAbstract, known, leafOf, unify } from './numbers.js';
 import type { Positioned } from '../refusal.js';
 import { Refusal, refuse } from '../refusal.js';
 import { describe, idOf, typeName } from '../values.js';

@@ -1,6 +1,6 @@
 /** Constants: literals, their parts, and the automatic conversion of abstract numbers to concrete types. */
-import { roundF16 } from '../../types/half.js';
 import { isArray, isNumeric, isStruct, partCount, partType, scalarOf, withScalar } from '../../types/inspect.js';
+import { isFloat, scalarInfo } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 import type { Known, Value } from '../context.js';
 import type { Positioned } from '../refusal.js';
@@ -26,8 +26,6 @@ export const withLeaf = (type: Type, scalar: Scalar): Type =>
       ? withScalar(type, scalar)
       : type;
 
-export const isFloat = (scalar: Scalar | undefined): boolean => scalar === 'f32' || scalar === 'f16';
-
 export const scalarCount = (type: Type): number =>
   isStruct(type)
     ? type.fields.reduce((sum, field) => sum + scalarCount(field.type), 0)
@@ -43,20 +41,13 @@ export function partOf({ type, scalars, abstract }: Known, index: number): Known
   return known(part, scalars.slice(start, start + size), abstract);
 }
 
-const ranges: Partial<Record<Scalar, readonly [number, number]>> = {
-  i32: [-(2 ** 31), 2 ** 31 - 1],
-  u32: [0, 2 ** 32 - 1],
-  f32: [-(2 ** 128 - 2 ** 104), 2 ** 128 - 2 ** 104],
-  f16: [-65504, 65504],
-};
-
 /** The number as a value of the scalar type, rounded if that is a float. */
 export function fit(scalar: Scalar, value: number | bigint, where: Positioned): number {
   const number = Number(value);
-  const [low, high] = ranges[scalar] ?? [0, 1];
-  if (!(number >= low && number <= high) || !(isFloat(scalar) || Number.isInteger(number)))
+  const { least, greatest, round } = scalarInfo[scalar];
+  if (!(number >= least && number <= greatest) || !(isFloat(scalar) || Number.isInteger(number)))
     refuse(where, `${value} does not fit in ${scalar}`);
-  return scalar === 'f32' ? Math.fround(number) : scalar === 'f16' ? roundF16(number) : number + 0;
+  return isFloat(scalar) ? round(number) : number + 0;
 }
 
 /** Whether the value is made of that scalar, or converts to it by itself. */

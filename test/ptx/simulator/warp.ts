@@ -1,8 +1,8 @@
 /** The instructions that the lanes of a mask run together. `lanes` has a hole for each lane outside the mask. */
-import { f16FromBits, f16ToBits } from '../../../src/types/half.js';
 import { combining, reader } from './arithmetic.js';
 import { bytesAt, type Thread } from './memory.js';
 import type { Instruction } from './module.js';
+import { scalarInfo } from '../../../src/types/scalars.js';
 
 /** Gives the words of the result in one lane. */
 type Collective = (instruction: Instruction, lanes: readonly Thread[], lane: number) => number[];
@@ -47,7 +47,7 @@ const mma: Collective = (instruction, lanes, lane) => {
   const [depth, isHalf] = [Number(instruction.parts[3]!.split('k')[1]), instruction.parts.at(-1) === 'f16'];
   /** Of a matrix whose line `line % 8` is spread over four lanes, two elements to a register. */
   const half = (operand: number, register: number, line: number, along: number) =>
-    f16FromBits(
+    scalarInfo.f16.fromBits(
       (wordOf(instruction, lanes[4 * (line % 8) + ((along % 8) >> 1)]!, operand, register) >>> (16 * (along & 1))) &
         0xffff,
     );
@@ -59,7 +59,8 @@ const mma: Collective = (instruction, lanes, lane) => {
     for (let k = 0; k < depth; k++) sum += half(1, (row >> 3) + 2 * (k >> 3), row, k) * half(2, k >> 3, column, k);
     return sum;
   });
-  if (isHalf) return [0, 2].map((first) => f16ToBits(sums[first]!) | (f16ToBits(sums[first + 1]!) << 16));
+  if (isHalf)
+    return [0, 2].map((first) => scalarInfo.f16.toBits(sums[first]!) | (scalarInfo.f16.toBits(sums[first + 1]!) << 16));
   return [...new Uint32Array(Float32Array.from(sums).buffer)];
 };
 
@@ -80,7 +81,7 @@ function described(thread: Thread, low: number, high: number, isTransposed: bool
       ((2 * along) % span) +
       Math.floor((2 * along) / span) * leading;
     const bytes = thread.spaces['shared']!(plain ^ (((plain >> 7) % (span / 16)) << 4), 2);
-    return f16FromBits(bytes[0]! | (bytes[1]! << 8));
+    return scalarInfo.f16.fromBits(bytes[0]! | (bytes[1]! << 8));
   };
 }
 
@@ -101,7 +102,7 @@ const wgmma: Collective = (instruction, lanes, lane) => {
   const left = [0, 1].map((lower) =>
     Array.from({ length: 16 }, (_, k) =>
       stored === undefined
-        ? f16FromBits(
+        ? scalarInfo.f16.fromBits(
             (wordOf(instruction, lanes[(lane & ~3) + ((k % 8) >> 1)]!, 1, lower + 2 * (k >> 3)) >>> (16 * (k & 1))) &
               0xffff,
           )

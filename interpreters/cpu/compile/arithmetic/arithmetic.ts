@@ -7,6 +7,7 @@ import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
 import type { ScalarBuilder } from '../../../../src/ir/meaning/scalarise.js';
 import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
 import type { Apply } from '../../../../src/ir/statement.js';
+import { isHalf, isWord } from '../../../../src/types/scalars.js';
 import type { Scalar } from '../../../../src/types/type.js';
 import { blurred } from '../../machine/notes.js';
 import { annotate } from './annotate.js';
@@ -126,13 +127,11 @@ function constantOf(assembler: Assembler, type: Scalar, value: ScalarValue): Val
   return [viewOf(type) === 'floats' ? assembler.floatConstant(Number(value)) : assembler.constant(Number(value))];
 }
 
-const isWord = (type: Scalar): boolean => type === 'i32' || type === 'u32';
-
 /** Whether a register holds the operand and the result alike. */
 const keepsBits = (op: Primitive, from: Scalar, to: Scalar): boolean =>
   op === 'bitcast'
-    ? from !== 'f16' && to !== 'f16'
-    : op === 'convert' && ((isWord(from) && isWord(to)) || (from === 'f16' && to === 'f32'));
+    ? !isHalf(from) && !isHalf(to)
+    : op === 'convert' && ((isWord(from) && isWord(to)) || (isHalf(from) && to === 'f32'));
 
 /** `flat`, which is several times slower. */
 const joined = (values: readonly Value[]): Value => ([] as Register[]).concat(...values);

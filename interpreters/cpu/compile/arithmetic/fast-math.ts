@@ -10,7 +10,8 @@ import type { Apply, Id, Place, Statement } from '../../../../src/ir/statement.j
 import { symbolsOf } from '../../../../src/ir/symbols.js';
 import { blocksOf } from '../../../../src/ir/walk.js';
 import { mixed } from '../../machine/mix.js';
-import { isNumeric, scalarOf } from '../../../../src/types/inspect.js';
+import { scalarIn } from '../../../../src/types/inspect.js';
+import { isFloat } from '../../../../src/types/scalars.js';
 
 const selfComparison: Finding = {
   kind: 'fast-math',
@@ -141,10 +142,7 @@ class Numbering {
 /** The findings, by the id of the value that may be erased. */
 export function fastMathIn(kernel: Kernel): ReadonlyMap<Id, Finding> {
   const { definitions, types } = symbolsOf(kernel);
-  const isOnFloats = ({ args: [first = -1] }: Apply): boolean => {
-    const type = types.get(first);
-    return type !== undefined && isNumeric(type) && (scalarOf(type) === 'f32' || scalarOf(type) === 'f16');
-  };
+  const isOnFloats = ({ args: [first = -1] }: Apply): boolean => isFloat(scalarIn(types.get(first)));
   const numbering = new Numbering(isOnFloats);
   const isTelltale = (each: Statement): boolean =>
     each.kind === 'apply' && telltales.includes(each.op) && isOnFloats(each);

@@ -10,6 +10,7 @@ import type { Run } from './array-run.js';
 import { ArrayRun } from './array-run.js';
 import type { Compilers } from '../context.js';
 import { reportOutOfBounds } from './route.js';
+import { isHalf } from '../../../../src/types/scalars.js';
 
 function queueOf({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } {
   let queue = copies.get(lane);
@@ -51,21 +52,21 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
     /** Visits each scalar of the target that is in bounds. */
     const eachScalar = (
       target: Run,
-      each: (offset: number, element: number, leaf: number, isHalf: boolean) => void,
+      each: (offset: number, element: number, leaf: number, isShort: boolean) => void,
     ): void => {
       for (let element = 0; element < Math.min(count, target.length - target.first); element++)
         for (const { offset, scalar } of leaves)
-          each(target.offset + (target.first + element) * to.stride + offset, element, offset, scalar === 'f16');
+          each(target.offset + (target.first + element) * to.stride + offset, element, offset, isHalf(scalar));
     };
 
     const land = (group: Workgroup, lane: number, target: Run, source: Run, wanted: number): void => {
       const { memory } = target;
       const { checks, robust } = group.dispatch;
-      eachScalar(target, (offset, element, leaf, isHalf) => {
+      eachScalar(target, (offset, element, leaf, isShort) => {
         const index = source.first + element;
         const isRead = element < wanted && source.first + wanted <= source.length;
         const origin = source.offset + index * from.stride + leaf;
-        if (isHalf) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
+        if (isShort) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
         else memory.ints[offset >> 2] = isRead ? (source.memory.ints[origin >> 2] as number) : 0;
         if (!checks) return;
         if (memory.noteAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element))

@@ -1,6 +1,6 @@
 /** One channel of a texel, to and from its bytes. */
 import type { TexelLayout } from '../../../../src/ir/texture.js';
-import { f16FromBits, f16ToBits } from '../../../../src/types/half.js';
+import { scalarInfo } from '../../../../src/types/scalars.js';
 
 /** The integer that stands for 1 in a normalised channel, or 0 if the channel is not normalised. */
 export const scaleOf = ({ encoding }: TexelLayout): number =>
@@ -8,8 +8,7 @@ export const scaleOf = ({ encoding }: TexelLayout): number =>
 
 export function decodeChannel(layout: TexelLayout, view: DataView, offset: number): number {
   const { bytes, encoding } = layout;
-  if (encoding === 'float')
-    return bytes === 4 ? view.getFloat32(offset, true) : f16FromBits(view.getUint16(offset, true));
+  if (encoding === 'float') return scalarInfo[bytes === 4 ? 'f32' : 'f16'].read(view, offset) as number;
   const bits =
     bytes === 4 ? view.getUint32(offset, true) : bytes === 2 ? view.getUint16(offset, true) : view.getUint8(offset);
   const spare = 32 - 8 * bytes;
@@ -20,8 +19,7 @@ export function decodeChannel(layout: TexelLayout, view: DataView, offset: numbe
 /** A value outside the channel's range is clamped to it. */
 export function encodeChannel(layout: TexelLayout, view: DataView, offset: number, value: number): void {
   const { bytes, encoding } = layout;
-  if (encoding === 'float')
-    return bytes === 4 ? view.setFloat32(offset, value, true) : view.setUint16(offset, f16ToBits(value), true);
+  if (encoding === 'float') return scalarInfo[bytes === 4 ? 'f32' : 'f16'].write(view, offset, value);
   const scale = scaleOf(layout);
   const high = scale > 0 ? scale : 2 ** (8 * bytes - (encoding === 'sint' ? 1 : 0)) - 1;
   const low = encoding === 'sint' ? -high - 1 : encoding === 'snorm' ? -high : 0;

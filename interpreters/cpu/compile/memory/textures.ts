@@ -3,7 +3,6 @@ import type { TextureSlot } from '../../../../src/ir/kernel.js';
 import type { Id, TextureLoad, TextureStore } from '../../../../src/ir/statement.js';
 import type { Sampler, TexelLayout } from '../../../../src/ir/texture.js';
 import { texelSize, textureFormats } from '../../../../src/ir/texture.js';
-import { precisions } from '../../bounds/accuracy.js';
 import { skipped } from '../../machine/coverage.js';
 import type { Memory, Texture } from '../../machine/memory.js';
 import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/notes.js';
@@ -15,6 +14,7 @@ import { viewOf } from '../context.js';
 import { reportOutOfBounds } from './route.js';
 import { decodeChannel, encodeChannel, scaleOf } from './texels.js';
 import { writeNote } from './transfer.js';
+import { scalarInfo } from '../../../../src/types/scalars.js';
 
 /** A texture as one workgroup sees it. */
 interface Image extends Texture {
@@ -37,7 +37,7 @@ function imageOf(context: Context, id: Id, group: Workgroup): Image {
 const [stepsPerTexel, stepsPerSample] = [64, 256];
 
 const channel = new Estimate();
-const { ulp } = precisions.f32;
+const ulp = scalarInfo.f32.epsilon;
 
 function readChannel({ dispatch }: Workgroup, image: Image, texel: number, index: number): Estimate {
   const { layout, memory } = image;
@@ -55,7 +55,7 @@ function storedRadius(layout: TexelLayout, value: number, radius: number, stored
   // A device may round a normalised value to either neighbour.
   if (scale > 0) return radius === 0 && (value <= -1 || value >= 1 || value === 0) ? 0 : radius + 1.001 / scale;
   if (layout.encoding !== 'float' || layout.bytes === 4 || (radius === 0 && stored === value)) return radius;
-  return radius + 2 * precisions.f16.ulp * (Math.abs(value) + radius) + precisions.f16.normal;
+  return radius + 2 * scalarInfo.f16.epsilon * (Math.abs(value) + radius) + scalarInfo.f16.leastNormal;
 }
 
 /** Compiles a statement that visits the texel at each invocation's coordinates, to load or store `value`. */
@@ -126,7 +126,9 @@ function sample(
 
 /** Filters may work in the texture's own precision. */
 const filterError = (layout: TexelLayout, value: number): number =>
-  scaleOf(layout) > 0 ? 2 / scaleOf(layout) : 4 * precisions[layout.bytes === 2 ? 'f16' : 'f32'].ulp * Math.abs(value);
+  scaleOf(layout) > 0
+    ? 2 / scaleOf(layout)
+    : 4 * scalarInfo[layout.bytes === 2 ? 'f16' : 'f32'].epsilon * Math.abs(value);
 
 export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textureSample' | 'textureStore'> = {
   textureSize({ id, type, texture }, context) {

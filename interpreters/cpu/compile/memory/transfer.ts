@@ -1,11 +1,11 @@
 /** Moves one scalar of each of the workgroup's `places` between memory and a register, and keeps the shadows. */
-import { f16FromBits, f16ToBits } from '../../../../src/types/half.js';
 import { skipped } from '../../machine/coverage.js';
 import type { Memory } from '../../machine/memory.js';
 import { undecided } from '../../machine/notes.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Leaf } from './address.js';
 import type { Route, Turn } from './route.js';
+import { isHalf, scalarInfo } from '../../../../src/types/scalars.js';
 
 /** For consecutive invocations. */
 function copyWords(
@@ -50,11 +50,12 @@ export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: num
   const spread = registers.spread(slot);
   const start = registers.start(slot);
   const count = spread === 0 ? 1 : places.count;
-  if (leaf.scalar === 'f16') {
+  if (isHalf(leaf.scalar)) {
+    const { fromBits } = scalarInfo[leaf.scalar];
     const { floats } = registers;
     const { halves } = memory;
     for (let k = 0; k < count; k++)
-      floats[start + ((lanes[k] as number) & spread)] = f16FromBits(
+      floats[start + ((lanes[k] as number) & spread)] = fromBits(
         halves[((offsets[k] as number) + offset) >> 1] as number,
       );
   } else if (count > 0 && (lanes[count - 1] as number) - (lanes[0] as number) === count - 1) {
@@ -91,7 +92,7 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
   const { lanes, offsets, count } = group.places;
   const { checks } = group.dispatch;
   const { ints, halves } = memory;
-  const isHalf = leaf.scalar === 'f16';
+  const half = isHalf(leaf.scalar) ? scalarInfo[leaf.scalar] : undefined;
   const start = registers.start(slot);
   const spread = registers.spread(slot);
   const noted = registers.isNoted(slot) || memory.isNoted;
@@ -100,16 +101,22 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
     const lane = lanes[k] as number;
     const offset = (offsets[k] as number) + leaf.offset;
     const cell = start + (lane & spread);
-    const bits = isHalf ? f16ToBits(registers.floats[cell] as number) : (registers.ints[cell] as number);
-    const unchanged = bits === (isHalf ? halves[offset >> 1] : ints[offset >> 2]);
+    const bits = half !== undefined ? half.toBits(registers.floats[cell] as number) : (registers.ints[cell] as number);
+    const unchanged = bits === (half !== undefined ? halves[offset >> 1] : ints[offset >> 2]);
     if (!unchanged) changed = true;
     if (checks) races.write(memory, offset, lane, site, unchanged);
-    if (isHalf) halves[offset >> 1] = bits;
+    if (half !== undefined) halves[offset >> 1] = bits;
     else ints[offset >> 2] = bits;
     if (!noted) continue;
     const note = registers.note(slot, lane);
     writeNote(group, memory, offset, lane, note, site);
-    memory.coverage?.write(group.index, offset, isHalf ? 2 : 4, note, group.dispatch.handsOn && memory.wasRead);
+    memory.coverage?.write(
+      group.index,
+      offset,
+      half !== undefined ? 2 : 4,
+      note,
+      group.dispatch.handsOn && memory.wasRead,
+    );
   }
   if (changed) group.dispatch.changes++;
 }

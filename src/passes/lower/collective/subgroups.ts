@@ -11,6 +11,7 @@ import type { Operator } from '../../../ir/operators.js';
 import type { Id, Place, Subgroup } from '../../../ir/statement.js';
 import { isVector, partCount } from '../../../types/inspect.js';
 import { roundUp } from '../../../types/layout.js';
+import { isFloat } from '../../../types/scalars.js';
 import { array, type Numeric, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { remembered } from '../../remembered.js';
@@ -135,7 +136,7 @@ function emulate(kernel: Kernel, idle?: Place): Kernel {
 
   function gather(emit: Emitter, value: Id): Id[] {
     const type = emit.typeOf(value);
-    const carrier = type === 'f16' ? 'f32' : type === 'bool' ? 'u32' : type;
+    const carrier = isFloat(type) ? 'f32' : type === 'bool' ? 'u32' : type;
     const exchanger = remembered(functions, 'exchange', () => exchange(emit));
     const words = emit.call(exchanger, emit.bitcast('u32', emit.convert(carrier, value)));
     return range(SIZE).map((lane) => emit.convert(type, emit.bitcast(carrier, emit.member(words, lane))));

@@ -7,7 +7,7 @@ import type { Kernel } from '../../../ir/kernel.js';
 import type { CopyAsync, Id, If, Place, Statement } from '../../../ir/statement.js';
 import { mapBlocks, mapBodies, mapOperands, operandsOf, walk } from '../../../ir/walk.js';
 import { numericOf } from '../../../types/inspect.js';
-import type { Scalar } from '../../../types/type.js';
+import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite, type Rewriter } from '../../rewrite.js';
 import { isAsyncCopying, someStatement } from '../search.js';
@@ -25,10 +25,9 @@ function copy(
   const element = emit.typeOf(from);
   const isAligned = ({ path }: Place): boolean =>
     path.slice(-1).every((step) => 'index' in step && isMultiple(step.index, WIDE));
-  const isWide =
-    ['f32', 'f16', 'i32', 'u32'].includes(element as string) && count % WIDE === 0 && isAligned(to) && isAligned(from);
+  const isWide = (isFloat(element) || isWord(element)) && count % WIDE === 0 && isAligned(to) && isAligned(from);
   const width = isWide ? WIDE : 1;
-  const type = isWide ? numericOf(element as Scalar, WIDE) : element;
+  const type = isWide ? numericOf(element, WIDE) : element;
   const view = isWide ? 'wide' : undefined;
   const [[target, targetStart], [source, sourceStart]] = [splitPlace(emit, to), splitPlace(emit, from)];
 

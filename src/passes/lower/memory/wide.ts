@@ -7,6 +7,7 @@ import type { Id, Load, Place, Store } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/symbols.js';
 import { placesOf, walkKernel } from '../../../ir/walk.js';
 import { isArray, numericOf, partCount } from '../../../types/inspect.js';
+import { isFloat, isWord } from '../../../types/scalars.js';
 import { array, type Scalar, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { remembered } from '../../remembered.js';
@@ -72,7 +73,7 @@ function vectorised(
   const seesTail = usage.length || usage.fragments.length > 0 || hasNarrower(usage.load) || hasNarrower(usage.store);
   const fits =
     type.length === undefined ? !seesTail || options.isWhole?.(global.id) === true : type.length % width === 0;
-  if (!fits || !/^[fiu](16|32)$/.test(type.element)) return global;
+  if (!fits || !(isFloat(type.element) || isWord(type.element))) return global;
   return {
     ...global,
     type: array(numericOf(type.element as Scalar, width), type.length === undefined ? undefined : type.length / width),

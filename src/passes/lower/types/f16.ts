@@ -5,15 +5,17 @@
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import type { Apply, Id } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/symbols.js';
-import { isMatrix, partCount, withScalar } from '../../../types/inspect.js';
+import { isMatrix, partCount, scalarIn, withScalar } from '../../../types/inspect.js';
 import { layoutOf, roundUp } from '../../../types/layout.js';
 import type { Numeric, Scalar, Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';
 import { lowerPackedBuffers } from './packed.js';
-import { castsHalves, isHalf, mentions } from '../search.js';
+import { mentions, someStatement } from '../search.js';
 import { mapTypes, range, typeMapper } from '../toolkit.js';
+
+const isHalf = (type: Type | undefined): type is Numeric => scalarIn(type) === 'f16';
 
 /** Operators, plain and subgroup, whose result is an f16 already. */
 const exact =
@@ -58,6 +60,15 @@ function bitcast(emit: Emitter, value: Id, fromHalves: boolean, type: Type): Id 
     range(count).map((i) => emit.apply('unpack2x16float', count === 1 ? words : emit.member(words, i))),
   );
 }
+
+export const castsHalves = (kernel: Kernel): boolean =>
+  someStatement(
+    kernel,
+    (each) =>
+      each.kind === 'apply' &&
+      each.op === 'bitcast' &&
+      (isHalf(each.type) || isHalf(symbolsOf(kernel).types.get(each.args[0] as number))),
+  );
 
 /** For a compiler that has f16 and, like naga, no bitcast that changes the number of components. */
 export function lowerHalfBitcasts(kernel: Kernel): Kernel {

@@ -12,13 +12,14 @@ import {
   isVector,
   partCount,
   partType,
+  scalarIn,
   scalarOf,
 } from '../../../types/inspect.js';
 import { layoutOf, offsetOf } from '../../../types/layout.js';
 import { array, type ArrayType, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
-import { isHalf, someStatement } from '../search.js';
+import { someStatement } from '../search.js';
 import { indexOfStep, into, range, updateAtomically, withU32 } from '../toolkit.js';
 
 type Buffer = (BufferSlot & Declared) | Variable;
@@ -159,7 +160,12 @@ export function lowerPackedBuffers(kernel: Kernel, alsoWorkgroup: boolean): Kern
       !someStatement(kernel, (each) => each.kind === 'uniformLoad' && each.place.root === id));
   const buffers = new Map<Id, Buffer>();
   const globals = kernel.globals.map((global) => {
-    if (!('type' in global) || global.space === 'constant' || !containsType(global.type, isHalf) || !isPackable(global))
+    if (
+      !('type' in global) ||
+      global.space === 'constant' ||
+      !containsType(global.type, (part) => scalarIn(part) === 'f16') ||
+      !isPackable(global)
+    )
       return global;
     buffers.set(global.id, global);
     return { ...global, type: wordsFor(global) };
