@@ -9,9 +9,15 @@ import { type Effort, Plan, usualBudget } from './plan.js';
 import type { Report } from './report.js';
 import { Rig } from './run/rig.js';
 import { familyOf, type KernelCheckOptions, type KernelShapes } from './subject.js';
-import { sweep } from './sweep.js';
+import { sweep } from './sweep/sweep.js';
 
-export const checkEffort: Effort = { tilings: 12, shortlisted: 0.5, cases: undefined, budget: usualBudget, tuning: false };
+export const checkEffort: Effort = {
+  tilings: 12,
+  shortlisted: 0.5,
+  cases: undefined,
+  budget: usualBudget,
+  tuning: false,
+};
 
 export function seedOf({ seed = fc.readConfigureGlobal().seed, shard }: CheckOptions): number {
   if (seed === undefined && shard !== undefined) refuse('a sharded sweep needs a seed, the same in every shard');

@@ -152,7 +152,7 @@ export class Plan {
     const shards = this.splitsCases ? 1 : (this.rig.options.shard?.count ?? 1);
     const allowed = (surveySteps * this.scale) / shards;
     const whole = ((spent / done) * (this.expected - this.thorough)) / shards;
-    return spent < allowed / 4 || whole <= 1.5 * allowed;
+    return spent < allowed / 4 || whole <= 3 * allowed;
   }
 
   /** How many tilings could have been tried, given those that turned out to fit no device. */

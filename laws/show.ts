@@ -1,7 +1,7 @@
 /** A report as text. */
 import { pointKey, showPoint } from '../src/family/space.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
-import { counted, sizesOf } from './headline.js';
+import { counted, sizesOf } from './summary/headline.js';
 import type { Failure, Law, LawCount, Report } from './report.js';
 import { showTimings } from './tune/show.js';
 import type { TuneReport } from './tune/tune.js';
@@ -52,7 +52,10 @@ function showFailure(failure: Failure, seed: number): string[] {
     `  ${message}`,
     ...field('shape', shape && showPoint(shape)),
     ...field('tiling', showPoint(tiling)),
-    ...field('subgroups', failure.withoutSubgroups === true ? 'none' : subgroupSize === undefined ? undefined : `of ${subgroupSize}`),
+    ...field(
+      'subgroups',
+      failure.withoutSubgroups === true ? 'none' : subgroupSize === undefined ? undefined : `of ${subgroupSize}`,
+    ),
     ...field(
       'inputs',
       Object.entries(preview)
@@ -81,7 +84,8 @@ const showCount = ({ passed, undecided, failed, notRun, whyUndecided = '' }: Law
 
 /** The failures, each with its smallest case and its seed, and then what was covered and what was not; for a tuning, the timings too. */
 export function showReport(report: Report): string {
-  const { headline, family, seed, devices, skipped, dropped, unfit, laws, coverage, failures, warnings, accepted } = report;
+  const { headline, family, seed, devices, skipped, dropped, unfit, laws, coverage, failures, warnings, accepted } =
+    report;
   const distinct = (rows: readonly Pick<Failure, 'tiling'>[]): number =>
     new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
   const inFull = firstOfEach(failures, faultOf).slice(0, shownInFull);
@@ -97,7 +101,9 @@ export function showReport(report: Report): string {
     ...(coverage.distributions.length > 0 ? [counted(coverage.distributions.length + 1, 'distribution')] : []),
     ...(report.ok ? [] : sizesOf(coverage)),
   ];
-  const firstUnfit = unfit.map(({ shape, tiling, backend, reason }) => `such as ${showPoint({ ...shape, ...tiling })} on ${backend}: ${reason}`)[0];
+  const firstUnfit = unfit.map(
+    ({ shape, tiling, backend, reason }) => `such as ${showPoint({ ...shape, ...tiling })} on ${backend}: ${reason}`,
+  )[0];
   return [
     ...inFull.flatMap((failure) => [...showFailure(failure, seed), '']),
     ...rest.slice(0, shownInBrief).map(brief),
@@ -107,22 +113,44 @@ export function showReport(report: Report): string {
     ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
     ...field('covered', covered.join('; ')),
-    ...field('elements', decided + undecided + outside === 0 ? undefined : `${decided} decided, ${undecided} undecided, ${outside} outside the domain`),
+    ...field(
+      'elements',
+      decided + undecided + outside === 0
+        ? undefined
+        : `${decided} decided, ${undecided} undecided, ${outside} outside the domain`,
+    ),
     ...field(
       'no spec',
       coverage.unspecified.length === 0
         ? undefined
         : `${coverage.unspecified.join(', ')}: compared only between tilings and devices`,
     ),
-    ...field('subgroups', [...coverage.subgroupSizes, ...(coverage.withoutSubgroups && coverage.subgroupSizes.length > 0 ? ['none'] : [])].join(', ')),
+    ...field(
+      'subgroups',
+      [
+        ...coverage.subgroupSizes,
+        ...(coverage.withoutSubgroups && coverage.subgroupSizes.length > 0 ? ['none'] : []),
+      ].join(', '),
+    ),
     ...field('skipped', skipped.map(({ backend, reason }) => `${backend}: ${reason.split('\n')[0] ?? ''}`).join('\n')),
     ...field(
       'dropped',
       dropped[0] &&
         `${counted(distinct(dropped), 'tiling')}, such as ${showPoint(dropped[0].tiling)} on ${dropped[0].backend}: ${dropped[0].reason}`,
     ),
-    ...field('not run', firstUnfit && `${counted(unfit.reduce((sum, { cases }) => sum + cases, 0), 'case')}, ${firstUnfit}`),
-    ...field('accepted', accepted.map(({ finding, cases }) => `in ${counted(cases, 'case')}: ${showFinding(finding)}`).join('\n')),
+    ...field(
+      'not run',
+      firstUnfit === undefined
+        ? undefined
+        : `${counted(
+            unfit.reduce((sum, { cases }) => sum + cases, 0),
+            'case',
+          )}, ${firstUnfit}`,
+    ),
+    ...field(
+      'accepted',
+      accepted.map(({ finding, cases }) => `in ${counted(cases, 'case')}: ${showFinding(finding)}`).join('\n'),
+    ),
     ...field('warnings', warnings.map(showFinding).join('\n')),
     ...('timings' in report ? ['', showTimings(report as TuneReport)] : []),
   ].join('\n');

@@ -12,7 +12,7 @@ import { type Effort, Plan, type Planned } from '../plan.js';
 import type { Report } from '../report.js';
 import { loadFiles } from '../run/present.js';
 import { Rig } from '../run/rig.js';
-import { sweep } from '../sweep.js';
+import { sweep } from '../sweep/sweep.js';
 import { timeTilings } from './time.js';
 
 /** Options for tuning. Tilings are timed at `at`, or else at the family's typical shape; 24 are tried by default. */

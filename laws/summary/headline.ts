@@ -1,6 +1,6 @@
 /** A report's verdict, in words that claim no more than what ran. */
-import { pointKey } from '../src/family/space.js';
-import type { Coverage, Report } from './report.js';
+import { pointKey } from '../../src/family/space.js';
+import type { Coverage, Report } from '../report.js';
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
@@ -24,11 +24,15 @@ export function headlineOf(
   const { tried, possible } = coverage.tilings;
   if (!ok) {
     const failing = new Set(tilings.flatMap((row) => (row.ok ? [] : [pointKey(row.tiling)]))).size;
-    return { verdict: 'broken', headline: failing > 0 && tried > 1 ? `${failing} of ${tried} tilings break a law` : 'a law is broken' };
+    return {
+      verdict: 'broken',
+      headline: failing > 0 && tried > 1 ? `${failing} of ${tried} tilings break a law` : 'a law is broken',
+    };
   }
   const ran = [`${tried} of ${counted(possible, 'tiling')}`, ...sizesOf(coverage)].join('; ');
   if (isSpecified) {
-    const rest = coverage.unspecified.length === 0 ? '' : `, with no specification of ${coverage.unspecified.join(', ')}`;
+    const rest =
+      coverage.unspecified.length === 0 ? '' : `, with no specification of ${coverage.unspecified.join(', ')}`;
     return { verdict: 'holds', headline: `the laws hold${rest}: ${ran}` };
   }
   if (laws.device.passed > 0) return { verdict: 'holds', headline: `the laws hold, with no specification: ${ran}` };

@@ -1,17 +1,19 @@
 /** Watches for what would let a check pass without having checked anything: an `at` that never ran, and kernels that write nothing. */
-import { describedIn, roleOf } from '../src/family/buffers.js';
-import { type Point, showPoint } from '../src/family/space.js';
-import { sameBytes } from './compare/leaves.js';
-import type { Case, Rig, Run } from './run/rig.js';
-import { usesAssertions } from './run/uses.js';
-import type { Trial } from './trial.js';
+import { describedIn, roleOf } from '../../src/family/buffers.js';
+import { type Point, showPoint } from '../../src/family/space.js';
+import { sameBytes } from '../compare/leaves.js';
+import type { Case, Rig, Run } from '../run/rig.js';
+import { usesAssertions } from '../run/uses.js';
+import type { Trial } from '../trial.js';
 
 function hasChanged({ inputs }: Case, { outcome, log }: Run): boolean {
   const outputs = outcome._tag === 'Right' ? Object.entries(outcome.right.outputs) : [];
   const bindings = log.flatMap((entry) => (entry.tag === 'Dispatch' ? entry.bindings : []));
   return (
     outputs.some(([name, bytes]) => !sameBytes(bytes, inputs[name] ?? bytes)) ||
-    bindings.some(({ before, after }) => after.some((bytes, index) => bytes !== before[index] && !sameBytes(bytes, before[index] ?? bytes)))
+    bindings.some(({ before, after }) =>
+      after.some((bytes, index) => bytes !== before[index] && !sameBytes(bytes, before[index] ?? bytes)),
+    )
   );
 }
 
@@ -48,12 +50,15 @@ export class Watch {
     const isPartial = evaluated.some(({ thinning }) => thinning > 1);
     const isJudged = (this.rig.family.specification ?? this.rig.family.holds) !== undefined;
     const hasRun = judged.length > 0 && (!isPartial || isSpecified || !isJudged);
-    const tooLarge = "it is over the evaluator's budget, no GPU is present, and sampled workgroups decide none of its outputs. Raise `budget`";
+    const tooLarge =
+      "it is over the evaluator's budget, no GPU is present, and sampled workgroups decide none of its outputs. Raise `budget`";
     const why = beyond ?? unfit[0]?.reason ?? (large === 'sampled' ? tooLarge : 'no device was left');
     if (this.focus?.hasRun !== true) this.focus = { hasRun, why };
   }
 
   whyFocusMissed(shape: Point): string | undefined {
-    return this.focus?.hasRun === false ? `at ${showPoint(shape) || 'the given inputs'} never ran: ${this.focus.why}` : undefined;
+    return this.focus?.hasRun === false
+      ? `at ${showPoint(shape) || 'the given inputs'} never ran: ${this.focus.why}`
+      : undefined;
   }
 }

@@ -1,11 +1,11 @@
 /** Adds up what a check's cases reached. A size or a distribution counts only if some case of it was decided. */
-import type { Family } from '../src/family/family.js';
-import { isChoices, rangeOf, sizeNames } from '../src/family/space.js';
-import { workOf } from './cases/shapes.js';
-import { elementsIn } from './judge/verdict.js';
-import type { Coverage } from './report.js';
-import type { Case } from './run/rig.js';
-import type { Trial } from './trial.js';
+import type { Family } from '../../src/family/family.js';
+import { isChoices, rangeOf, sizeNames } from '../../src/family/space.js';
+import { workOf } from '../cases/shapes.js';
+import { elementsIn } from '../judge/verdict.js';
+import type { Coverage } from '../report.js';
+import type { Case } from '../run/rig.js';
+import type { Trial } from '../trial.js';
 
 export class Covered {
   /** Whether the specification or the predicate decided anything. */
@@ -37,7 +37,8 @@ export class Covered {
     if (large !== undefined) counts.sampled++;
     if (verdicts.some((verdict) => 'exact' in verdict && verdict.exact === true)) counts.exact++;
 
-    const isOutside = (verdict: (typeof verdicts)[number]): boolean => verdict.outcome === 'empty' && elementsIn(verdict).outside > 0;
+    const isOutside = (verdict: (typeof verdicts)[number]): boolean =>
+      verdict.outcome === 'empty' && elementsIn(verdict).outside > 0;
     const saysNothing =
       verdicts.length === 0
         ? isPartial && (family.specification ?? family.holds) !== undefined

@@ -1,13 +1,13 @@
 /** Adds up the trials of a check into its report. */
-import { type Point, pointKey } from '../src/family/space.js';
-import type { Finding } from '../src/ir/finding.js';
+import { type Point, pointKey } from '../../src/family/space.js';
+import type { Finding } from '../../src/ir/finding.js';
 import { Covered } from './coverage.js';
 import { plainFinding } from './failure.js';
 import { headlineOf } from './headline.js';
-import type { Plan } from './plan.js';
-import type { Failure, Law, LawCount, Report } from './report.js';
-import type { Case, Rig } from './run/rig.js';
-import type { Trial } from './trial.js';
+import type { Plan } from '../plan.js';
+import type { Failure, Law, LawCount, Report } from '../report.js';
+import type { Case, Rig } from '../run/rig.js';
+import type { Trial } from '../trial.js';
 
 const laws = ['device', 'specification', 'findings'] as const;
 
@@ -68,7 +68,14 @@ export class Ledger {
   drop(tiling: Point, backend: string, reason: string, shape?: Point): void {
     const known = this.unfit.get(backend + pointKey(tiling));
     const first = known?.shape === undefined && shape !== undefined ? undefined : known;
-    this.unfit.set(backend + pointKey(tiling), { tiling, shape, backend, reason, ...first, cases: (first?.cases ?? 0) + 1 });
+    this.unfit.set(backend + pointKey(tiling), {
+      tiling,
+      shape,
+      backend,
+      reason,
+      ...first,
+      cases: (first?.cases ?? 0) + 1,
+    });
   }
 
   /** Those that ran on no back end. */
@@ -96,7 +103,8 @@ export class Ledger {
     const { judged, unfit, warnings } = trial;
     for (const { backend, reason } of unfit) this.drop(tiling, backend, reason, shape);
     for (const [place, finding] of new Map(warnings.map((each) => [placeOf(each), plainFinding(each)])))
-      if (finding.accepted === true) this.accepted.set(place, { finding, cases: (this.accepted.get(place)?.cases ?? 0) + 1 });
+      if (finding.accepted === true)
+        this.accepted.set(place, { finding, cases: (this.accepted.get(place)?.cases ?? 0) + 1 });
       else if (!this.warnings.has(place)) this.warnings.set(place, finding);
     if (judged.length === 0) return;
     for (const backend of new Set(judged.map((each) => each.backend))) this.rowOf(tiling, backend).cases++;
@@ -117,7 +125,10 @@ export class Ledger {
   requireDecided(tiling: Point): void {
     for (const { backend, counts } of this.rowsOf(tiling))
       for (const law of laws) {
-        const { ordinary: { passed, undecided }, why = '' } = counts[law];
+        const {
+          ordinary: { passed, undecided },
+          why = '',
+        } = counts[law];
         if (2 * passed >= undecided || !this.isOk(tiling, backend)) continue;
         const message = `only ${passed} of ${passed + undecided} cases were decided: ${why}`;
         this.fail({ law, kind: 'undecided', backend, tiling, message, findings: [] });
@@ -147,7 +158,9 @@ export class Ledger {
     const counted = { passed: total('passed'), undecided: total('undecided'), failed: total('failed') };
     if (counted.passed + counted.undecided + counted.failed === 0) return { ...counted, notRun };
     const whyUndecided = [...this.rows.values()].find(({ counts }) => counts[law].why !== undefined)?.counts[law].why;
-    return counted.undecided === 0 ? counted : { ...counted, whyUndecided: whyUndecided ?? 'only at extreme values or sizes' };
+    return counted.undecided === 0
+      ? counted
+      : { ...counted, whyUndecided: whyUndecided ?? 'only at extreme values or sizes' };
   }
 
   report(seed: number): Report {
@@ -173,8 +186,12 @@ export class Ledger {
         undecided: Math.max(...laws.map((law) => counts[law].undecided)),
       })),
       skipped: [...this.skipped, ...[...lost].map(({ device }) => ({ backend: device.handle.backend, reason }))],
-      dropped: [...this.unfit].flatMap(([key, { tiling, backend, reason }]) => (this.rows.has(key) ? [] : [{ tiling, backend, reason }])),
-      unfit: [...this.unfit].flatMap(([key, { shape, ...rest }]) => (this.rows.has(key) && shape !== undefined ? [{ ...rest, shape }] : [])),
+      dropped: [...this.unfit].flatMap(([key, { tiling, backend, reason }]) =>
+        this.rows.has(key) ? [] : [{ tiling, backend, reason }],
+      ),
+      unfit: [...this.unfit].flatMap(([key, { shape, ...rest }]) =>
+        this.rows.has(key) && shape !== undefined ? [{ ...rest, shape }] : [],
+      ),
       laws: {
         device: this.count(
           'device',

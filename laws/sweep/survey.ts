@@ -1,18 +1,18 @@
 /** The cases of one tiling: those of its slots while its share of the budget lasts, then the large ones. */
-import { sourcesOf } from '../src/family/rehearse.js';
-import { countTilings, type Point, pointKey } from '../src/family/space.js';
-import { isWgsl } from '../src/ir/source.js';
-import type { Recipe } from './cases/draw.js';
-import { drawnIn, type Extreme } from './cases/inputs.js';
-import { type Drawing, drawShape, freeChoices, freeSizes } from './cases/shapes.js';
-import { mainTile } from './cases/sizes.js';
-import { openingLength, type Slot, slotsFor, wholeSurvey } from './cases/slots.js';
-import { tilesOf } from './cases/tilings.js';
-import { mostJudging, mostWork, type Plan, type Planned } from './plan.js';
-import { seedFor } from './random.js';
-import type { Climb } from './reach/climb.js';
-import { directionsOf, type Ladder } from './reach/ladder.js';
-import type { Rig } from './run/rig.js';
+import { sourcesOf } from '../../src/family/rehearse.js';
+import { countTilings, type Point, pointKey } from '../../src/family/space.js';
+import { isWgsl } from '../../src/ir/source.js';
+import type { Recipe } from '../cases/draw.js';
+import { drawnIn, type Extreme } from '../cases/inputs.js';
+import { type Drawing, drawShape, freeChoices, freeSizes } from '../cases/shapes.js';
+import { mainTile } from '../cases/sizes.js';
+import { openingLength, type Slot, slotsFor, wholeSurvey } from '../cases/slots.js';
+import { tilesOf } from '../cases/tilings.js';
+import { mostJudging, mostWork, type Plan, type Planned } from '../plan.js';
+import { seedFor } from '../random.js';
+import type { Climb } from '../reach/climb.js';
+import { directionsOf, type Ladder } from '../reach/ladder.js';
+import type { Rig } from '../run/rig.js';
 
 /** The steps for one rung of a ladder, and the bytes of its top, at the usual budget. */
 const [rungSteps, topBytes] = [6e7, 2 ** 28];
@@ -73,7 +73,8 @@ export class Survey {
     const nonFinite = position % 4 === 1 && options.nonFinite !== false ? options.nonFinite : undefined;
     // A predicate has tolerances of its own, and nothing to say which values it was written for.
     const mild = family.specification === undefined && family.holds !== undefined;
-    const extreme: Extreme | undefined = (slot ?? nonFinite) && { target: 'buffers', ...slot, mild, nonFinite };
+    const extreme: Extreme | undefined =
+      (slot ?? nonFinite) === undefined ? undefined : { target: 'buffers', ...slot, mild, nonFinite };
     // Tilings share the inputs of their first cases, and so a reference's results.
     const seed = seedFor(this.plan.seed, position, ...(position < openingLength ? [] : [this.rank]));
     return { seed, exact: exact && extreme === undefined, repetitive: position % 3 === 1, extreme };

@@ -1,13 +1,13 @@
 /** A counterexample as the plain data of a report. */
-import { describedIn, roleOf } from '../src/family/buffers.js';
-import type { Family } from '../src/family/family.js';
-import type { Finding } from '../src/ir/finding.js';
-import type { SourceLocation } from '../src/ir/statement.js';
-import { saveCase } from './cases/draw.js';
-import { decode } from './cases/values.js';
-import type { Failure } from './report.js';
-import type { Case } from './run/rig.js';
-import type { Counterexample } from './shrink.js';
+import { describedIn, roleOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
+import type { Finding } from '../../src/ir/finding.js';
+import type { SourceLocation } from '../../src/ir/statement.js';
+import { saveCase } from '../cases/draw.js';
+import { decode } from '../cases/values.js';
+import type { Failure } from '../report.js';
+import type { Case } from '../run/rig.js';
+import type { Counterexample } from '../shrink.js';
 
 /** A location may be computed on demand, and a report is plain data. */
 const plainLocation = ({ file, line, column }: SourceLocation): SourceLocation => ({ file, line, column });
@@ -65,4 +65,3 @@ export function failureFrom(family: Family, found: Case, { tried, broken, trial 
   };
   return Object.fromEntries(Object.entries(failure).filter(([, field]) => field !== undefined)) as unknown as Failure;
 }
-

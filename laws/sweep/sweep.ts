@@ -1,20 +1,20 @@
 /** Runs a plan: saved cases first, then every case of every tiling. A tiling stops at its first failure, which is shrunk. */
-import { type Point, pointKey, showPoint } from '../src/family/space.js';
-import { messageOf } from '../src/gpu/error.js';
-import { restoreCase } from './cases/draw.js';
-import { freeSizes, workOf } from './cases/shapes.js';
-import { failureFrom } from './failure.js';
-import { Reference } from './judge/reference.js';
-import { Ledger } from './ledger.js';
-import type { Plan, Planned } from './plan.js';
-import { climb } from './reach/climb.js';
-import { cannotDispatch, undispatchable } from './reach/grids.js';
-import type { Failure, SavedCase } from './report.js';
-import { loadFiles } from './run/present.js';
-import type { Case, Rig } from './run/rig.js';
-import { type Counterexample, shrink } from './shrink.js';
+import { type Point, pointKey, showPoint } from '../../src/family/space.js';
+import { messageOf } from '../../src/gpu/error.js';
+import { restoreCase } from '../cases/draw.js';
+import { freeSizes, workOf } from '../cases/shapes.js';
+import { failureFrom } from '../summary/failure.js';
+import { Reference } from '../judge/reference.js';
+import { Ledger } from '../summary/ledger.js';
+import type { Plan, Planned } from '../plan.js';
+import { climb } from '../reach/climb.js';
+import { cannotDispatch, undispatchable } from '../reach/grids.js';
+import type { Failure, SavedCase } from '../report.js';
+import { loadFiles } from '../run/present.js';
+import type { Case, Rig } from '../run/rig.js';
+import { type Counterexample, shrink } from '../shrink.js';
 import { Survey } from './survey.js';
-import { failureOf, runTrial, type Scope, type Trial } from './trial.js';
+import { failureOf, runTrial, type Scope, type Trial } from '../trial.js';
 import { Watch } from './unchecked.js';
 
 /** Trials spent on shrinking the first failure, the next few, and the rest. */
