@@ -1,6 +1,6 @@
 /** What a kernel that WGSL can express looks like. It is apart from the passes, which a simple page never loads. */
 import { lacks, type Abilities } from '../../src/ir/abilities.js';
-import { readsSubgroupId } from '../../src/ir/check/demands.js';
+import { readsSubgroupId } from '../../src/ir/check/screening.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/symbols.js';
 import {

@@ -191,6 +191,22 @@ const slips: [string, RegExp, (bindings) => unknown][] = [
     fold(2, i, () => {})], // here
   ['an index in brackets', /got undefined/, ({ x }) =>
     x.at(0).store(x[1])], // here
+  ['a number set beside a statement', carried, function* ({ x }) {
+    let found = 0;
+    yield* when(i.lt(2), function* () { // here
+      yield* x.at(i).store(3);
+      found = 1;
+    });
+    yield* x.at(i).store(found);
+  }],
+  ['a count of passes', carried, function* ({ x }) {
+    let passes = 0;
+    yield* forRange(3, function* () { // here
+      passes++;
+      yield* barrier();
+    });
+    yield* x.at(i).update((old) => old.div(passes));
+  }],
   ['a step of 0', /step is 0/, () =>
     forRange({ to: 4, step: 0 }, () => barrier())], // here
   ['a u32 below -1', /to: -1/, () =>

@@ -14,7 +14,7 @@ export function checkLimits(
   abilities: Abilities,
   checkMissing?: typeof Missing.checkMissing,
 ): Finding[] {
-  const { limits, forwardProgress } = abilities;
+  const { limits } = abilities;
   const findings: Finding[] = [];
   const hold = (name: string, limit: number, needed: number, what: string, remedy: string, at = kernel.at): void => {
     if (needed > limit)
@@ -55,10 +55,5 @@ export function checkLimits(
     const remedy = binding.space === 'uniform' ? 'make it a storage buffer' : 'split it';
     hold(name, limits[name], layoutOf(binding.type).size, `bytes in '${binding.name}'`, remedy, binding.at);
   }
-
-  if (kernel.waitsOnWorkgroups === true && !forwardProgress)
-    attempt(findings, kernel.at, () =>
-      refuse('The kernel waitsOnWorkgroups, but this device does not promise forwardProgress: use several dispatches'),
-    );
   return findings;
 }

@@ -1,11 +1,11 @@
-/** What a kernel asks of a device that lacks subgroups, wide ones or a language extension. */
+/** What a kernel asks of a device that lacks subgroups, wide ones, a language extension or forward progress. */
 import { roundUp } from '../../types/layout.js';
 import { lacks, subgroupSizeOf, type Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import { invocationsOf, type Kernel } from '../kernel.js';
 import type { Id, SourceLocation, Statement } from '../statement.js';
 import { walkKernel } from '../walk.js';
-import { readsSubgroupId } from './demands.js';
+import { readsSubgroupId } from './screening.js';
 import { attempt, refuse } from './refusal.js';
 
 function firstStatement(kernel: Kernel, test: (statement: Statement) => boolean): Statement | undefined {
@@ -77,6 +77,11 @@ export function checkMissing(kernel: Kernel, abilities: Abilities, bytes: number
     report(
       access.at,
       "The kernel reads a storage texture, but this device lacks WGSL's readonly_and_readwrite_storage_textures: read a sampled texture, and write another",
+    );
+  if (kernel.waitsOnWorkgroups === true && !abilities.forwardProgress)
+    report(
+      kernel.at,
+      'The kernel waitsOnWorkgroups, but this device does not promise forwardProgress: use several dispatches',
     );
   const size = abilities.subgroupSize?.max ?? subgroupSizeOf(abilities);
   const shuffle = strayShuffle(kernel, size);

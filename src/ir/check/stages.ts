@@ -3,7 +3,7 @@ import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import type { Kernel } from '../kernel.js';
 import type * as Analyses from './analyses.js';
-import { hasDemands } from './demands.js';
+import { hasDemands } from './screening.js';
 import { checkLimits } from './limits.js';
 import { checkStructure, type Checked } from './structure.js';
 

@@ -5,7 +5,7 @@
 import { codeOf } from '../../free/text.js';
 import type { Callee } from '../../free/trace.js';
 import { signatures } from '../../ir/operators.js';
-import { useAVariable } from './watch.js';
+import { useAVariable, watching } from './watch.js';
 
 /** Whether the text may declare that name: as a variable, in a pattern, after a comma, or as a parameter. */
 const declares = (code: string, name: string): boolean =>
@@ -30,9 +30,22 @@ const onlyAssigns = (code: string): boolean =>
 const endsInReturn = (code: string): boolean =>
   /^(?:(?!\breturn\b)[^])*[{};]\s*return\b(?:(?!\byield\b)[^;{}])*;?\s*\}$/.test(code);
 
+/** A number that a body sets or counts, and that the function around it next uses as an operand. */
+function numberSetIn(text: string): string | undefined {
+  for (const [, name = ''] of text.matchAll(/[;{}]\s*(\w+)\s*(?:[-+*]?=\s*-?\d|\+\+)/g))
+    for (const outer of watching()?.texts.keys() ?? []) {
+      const [before] = codeOf(outer.split(text)[1] ?? '').split(new RegExp(`\\b${name}\\b`));
+      if (/\.(?:store|add|sub|mul|div)\($/.test(before as string) && !new RegExp(`let [^;]*${name}`).test(text))
+        return name;
+    }
+  return undefined;
+}
+
 /** What is wrong with the function that is the body of a branch or a loop, whose result is dropped. */
 export function slipInBody(source: Callee): string | undefined {
   const text = String(source);
+  const set = numberSetIn(text);
+  if (set !== undefined) return assigns(set);
   if (!/^function\s*\*/.test(text) || (text.includes('yield') && !text.includes('return'))) return undefined;
   const code = codeOf(text);
   if (onlyAssigns(code)) return assigns('a JavaScript variable');
@@ -83,7 +96,7 @@ function steppedIn(code: string): string | undefined {
 export function slipInPass(source: Callee): string | undefined {
   const code = codeOf(String(source));
   const carried = accumulatedIn(code) ?? steppedIn(code);
-  return carried && assigns(carried);
+  return carried === undefined ? undefined : assigns(carried);
 }
 
 /** What is wrong with a function that tests one of its first `count` parameters, which are expressions, in JavaScript. */
@@ -98,8 +111,6 @@ export function slipInMap(source: Callee, count: number): string | undefined {
   const tested = (list.match(/\w+/g) ?? [])
     .slice(0, count)
     .find((name) => new RegExp(tests(name).join('|')).test(code) && !declares(code, name));
-  return (
-    tested &&
-    `${tested} is an expression, which JavaScript takes for true, and never for equal to a number. Write ${tested}.eq() or ${tested}.ne(), with select.`
-  );
+  if (tested === undefined) return undefined;
+  return `${tested} is an expression, which JavaScript takes for true, and never for equal to a number. Write ${tested}.eq() or ${tested}.ne(), with select.`;
 }

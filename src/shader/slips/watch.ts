@@ -43,7 +43,7 @@ export class Watch extends Ledger {
   body: Body | undefined;
   private readonly conditions: Condition[] = [];
   /** The functions that the user has handed over, each with where the build had got to. */
-  private readonly texts = new Map<string, Origin | undefined>();
+  readonly texts = new Map<string, Origin | undefined>();
   /** The methods that some statement starts by calling, as in `sum.add(x);`. What they give must be used. */
   readonly bareCalls = new Set<string | undefined>();
   private readonly slips: Finding[] = [];
