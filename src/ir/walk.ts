@@ -8,7 +8,7 @@ import type { Id, Place, Statement, StatementOf } from './statement.js';
 type Keys<K extends Statement['kind']> = readonly (keyof StatementOf<K>)[];
 
 /** The fields of each kind that hold values: an id, a list of ids, or a place with indices. */
-const operandFields: { readonly [K in Statement['kind']]: Keys<K> } = {
+export const operandFields = {
   constant: [],
   builtin: [],
   apply: ['args'],
@@ -44,7 +44,7 @@ const operandFields: { readonly [K in Statement['kind']]: Keys<K> } = {
   waitCopies: [],
   print: ['args'],
   assert: ['condition'],
-};
+} as const satisfies { readonly [K in Statement['kind']]: Keys<K> };
 
 export const statementKinds = Object.keys(operandFields);
 

@@ -7,16 +7,8 @@ import { callback, pure } from '../free/free.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import type { Id, SourceLocation, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
-import type { Shader, ShaderBlock, ShaderF } from './program.js';
-import {
-  broadcast,
-  type Defined,
-  type Draft,
-  type FunctionTerm,
-  type Operands,
-  type TableTerm,
-  type Term,
-} from './term.js';
+import type { Shader, ShaderBlock, ShaderF, ShaderOperation } from './program.js';
+import { broadcast, type Defined, type Draft, type FunctionTerm, isDraft, type Linker, mapTerms, type Term } from './term.js';
 import { noteUse, type Watch } from './slips/watch.js';
 
 interface Scope {
@@ -31,36 +23,19 @@ interface Routine {
   readonly computed: Map<Term | string, { readonly id: Id; readonly scope: Scope }>;
 }
 
-function termsIn(operands: Operands = {}): Term[] {
-  const terms: Term[] = [];
-  for (const key in operands) {
-    const operand = operands[key];
-    if (operand === undefined) continue;
-    if ('kind' in operand) terms.push(operand);
-    else if (!('root' in operand)) for (const term of operand) terms.push(term);
-    else {
-      terms.push(operand.root);
-      for (const step of operand.path) if ('index' in step) terms.push(step.index);
-    }
-  }
-  return terms;
-}
+const keyOf = (term: Term): Term | string =>
+  term.kind === 'constant' ? `${term.type} ${Object.is(term.value, -0) ? '-0' : term.value}` : term;
 
-function keyOf(term: Term): Term | string {
-  if (term.kind !== 'constant') return term;
-  const value = term.fields?.['value'];
-  return `${term.type as string} ${Object.is(value, -0) ? '-0' : String(value)}`;
-}
-
-export class Builder {
+export class Builder implements Linker {
   readonly globals: Global[] = [];
   readonly functions: FunctionDefinition[] = [];
-  private nextId = 0;
+  readonly prologue: Statement[] = [];
+  nextId = 0;
   private scope: Scope = { statements: [], open: true };
   private routine: Routine = { computed: new Map() };
   /** Where the operation being built was written. */
   private at: SourceLocation | undefined;
-  private readonly declared = new Map<TableTerm | FunctionTerm | Defined, Id>();
+  private readonly declared = new Map<Term, Id>();
 
   constructor(
     private readonly workgroup: Kernel['workgroup'],
@@ -105,9 +80,7 @@ export class Builder {
   }
 
   private perform(op: ShaderF, at: SourceLocation | undefined): unknown {
-    switch (op.tag) {
-      case 'statement':
-        return this.emit(op.draft);
+    switch (op.kind) {
       case 'let':
         return this.named(op.value, op.label);
       case 'global':
@@ -146,6 +119,7 @@ export class Builder {
       case 'workgroupSize':
         return this.workgroup;
       default:
+        if ('kind' in op) return this.emit(op);
         throw new TypeError('A kernel ran an operation that is no Shader. Gpu programs belong outside kernels.');
     }
   }
@@ -160,11 +134,8 @@ export class Builder {
   }
 
   private emitReturn(value: unknown): undefined {
-    this.emit({
-      kind: 'return',
-      operands: { value: value === undefined ? undefined : broadcast(value, this.routine.result ?? 'f32') },
-    });
-    return undefined;
+    const result = value === undefined ? {} : { value: this.idOf(broadcast(value, this.routine.result ?? 'f32')) };
+    return this.push({ kind: 'return', at: this.at, ...result });
   }
 
   private named(value: Term, label: string | undefined): Term {
@@ -177,7 +148,7 @@ export class Builder {
   }
 
   /** Values leave a branch through variables, which are declared once the first arm has shown their types. */
-  private branch(op: Extract<ShaderF, { tag: 'if' }>, at: SourceLocation | undefined): Term[] {
+  private branch(op: ShaderOperation<'if'>, at: SourceLocation | undefined): Term[] {
     const condition = this.idOf(op.condition);
     const results: Defined[] = [];
     const arm = (program: Shader<readonly Term[]>): Statement[] =>
@@ -186,7 +157,7 @@ export class Builder {
         (values) => {
           values.forEach((value, i) => {
             const root = (results[i] ??= this.fresh(value.type));
-            this.emit({ kind: 'store', operands: { place: { root, path: [] }, value } });
+            this.emit({ kind: 'store', place: { root, path: [] }, value });
           });
         },
       );
@@ -194,37 +165,22 @@ export class Builder {
     for (const { id, type } of results) this.push({ kind: 'variable', at, id, type });
     this.push({ kind: 'if', at, condition, then, otherwise });
     return results.map(
-      (root) => this.emit({ kind: 'load', type: root.type, operands: { place: { root, path: [] } } }) as Term,
+      (root) => this.emit({ kind: 'load', type: root.type, place: { root, path: [] } }) as Term,
     );
   }
 
-  private emit({ kind, type, at, operands = {}, fields }: Draft): Defined | undefined {
-    const statement: Record<string, unknown> = { kind };
-    for (const key in operands) {
-      const operand = operands[key];
-      if (operand === undefined) continue;
-      statement[key] =
-        'kind' in operand
-          ? this.idOf(operand)
-          : 'root' in operand
-            ? {
-                root: this.idOf(operand.root),
-                path: operand.path.map((step) => ('index' in step ? { index: this.idOf(step.index) } : step)),
-              }
-            : operand.map((term) => this.idOf(term));
-    }
-    for (const key in fields) if (fields[key] !== undefined) statement[key] = fields[key];
-    const defined = type === undefined ? undefined : this.fresh(type);
-    if (defined !== undefined) [statement['id'], statement['type']] = [defined.id, type];
-    statement['at'] = at?.or(this.at) ?? this.at;
+  private emit(draft: Draft): Defined | undefined {
+    const statement = mapTerms(draft, (term) => this.idOf(term));
+    const defined = 'type' in draft && draft.type !== undefined ? this.fresh(draft.type) : undefined;
+    if (defined !== undefined) statement['id'] = defined.id;
+    statement['at'] = draft.at?.or(this.at) ?? this.at;
     this.push(statement as unknown as Statement);
     return defined;
   }
 
   private known(term: Term): Id | undefined {
     if (term.kind === 'defined' && term.owner === this) return term.id;
-    if (term.kind === 'defined' || term.kind === 'table' || term.kind === 'function')
-      return this.declared.get(term) ?? this.adopt(term);
+    if (!isDraft(term)) return this.declared.get(term) ?? this.adopt(term);
     const entry = this.routine.computed.get(keyOf(term));
     return entry?.scope.open === true ? entry.id : undefined;
   }
@@ -238,8 +194,9 @@ export class Builder {
       const before = pending.length;
       if (this.known(term) === undefined) {
         const draft = term as Draft;
-        for (const operand of termsIn(draft.operands).reverse())
-          if (this.known(operand) === undefined) pending.push(operand);
+        const operands: Term[] = [];
+        mapTerms(draft, (operand) => operands.push(operand));
+        for (const operand of operands.reverse()) if (this.known(operand) === undefined) pending.push(operand);
         if (pending.length > before) continue;
         this.routine.computed.set(keyOf(term), { id: (this.emit(draft) as Defined).id, scope: this.scope });
       }
@@ -249,10 +206,10 @@ export class Builder {
   }
 
   /** Declares a table or a function at its first use. Another kernel's value gets an id that nothing defines, for the checker to refuse. */
-  private adopt(term: TableTerm | FunctionTerm | Defined): Id {
-    const id = this.nextId++;
+  private adopt(term: Exclude<Term, Draft>): Id {
+    const id = term.kind === 'linked' ? term.link(this) : this.nextId++;
     this.declared.set(term, id);
-    if (term.kind === 'defined') return id;
+    if (term.kind === 'defined' || term.kind === 'linked') return id;
     const common = { id, at: term.at, ...(term.label === undefined ? {} : { label: term.label }) };
     if (term.kind === 'table')
       this.globals.push({ ...common, space: 'constant', type: term.type, values: term.values });

@@ -35,11 +35,12 @@ const define = (
   },
 });
 
-const callOf = (callee: FunctionTerm, values: readonly unknown[], at: Site): Draft => ({
+const callOf = (callee: FunctionTerm, values: readonly unknown[], at: Site): Draft<'call'> => ({
   kind: 'call',
   type: callee.result,
   at,
-  operands: { callee, args: values.map((value, i) => broadcast(value, callee.parameters[i] ?? 'f32', at)) },
+  callee,
+  args: values.map((value, i) => broadcast(value, callee.parameters[i] ?? 'f32', at)),
 });
 
 /** A pure function: a call is an expression. It may read the kernel's read-only bindings. */
@@ -48,10 +49,11 @@ export function fn<const P extends readonly Type[], const R extends Type>(
   body: (...parameters: Exps<P>) => Value<R>,
 ): (...args: Values<P>) => Exp<R> {
   const callee = define(signature, body, true, siteOf(fn));
-  return function call(...args) {
+  function call(...args: Values<P>): Exp<R> {
     const at = siteOf(call);
     return conditionOf({ ...callOf(callee, args, at), type: signature.result }, at);
-  };
+  }
+  return Object.assign(call, { parameters: signature.parameters });
 }
 
 /** A function with statements: a call is a `Shader`. It may use bindings, and workgroup and private memory. */

@@ -78,7 +78,7 @@ export function kernel<const B extends Bindings>(
     ]);
     watch.latest = { at };
     const statements = builder.block(callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
-    return { globals: builder.globals, functions: builder.functions, body: statements };
+    return { globals: builder.globals, functions: builder.functions, body: [...builder.prologue, ...statements] };
   });
   return {
     name,

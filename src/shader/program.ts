@@ -7,49 +7,56 @@ import type { Type } from '../types/type.js';
 import type { Exp } from './expressions/exp-types.js';
 import { conditionOf, expOf } from './expressions/exp.js';
 import type { Site } from './site.js';
-import type { Draft, Term } from './term.js';
+import type { Draft, Literal, PureKind, Term } from './term.js';
 import { type Body as DeviceBody, watching } from './slips/watch.js';
 
-/** The operations of a shader. Branches and loops hold their sub-programs. */
+/** The operands of each operation that is not simply a statement, and its answer. */
+interface Controls {
+  /** Computes a pure value here. */
+  let: [{ value: Term; label?: string }, Term];
+  /** Declares workgroup or private memory. */
+  global: [{ variable: Omit<Variable, 'id' | 'at'> }, Term];
+  /** Each arm gives terms of the same types, and the answer is those of the arm that ran. */
+  if: [{ condition: Term; then: Shader<readonly Term[]>; otherwise: Shader<readonly Term[]> }, readonly Term[]];
+  switch: [
+    {
+      selector: Term;
+      cases: readonly { readonly values: readonly number[]; readonly body: Shader<unknown> }[];
+      otherwise: Shader<unknown>;
+    },
+    void,
+  ];
+  loop: [{ body: Shader<unknown> }, void];
+  block: [{ body: Shader<unknown> }, void];
+  for: [{ from: Term; to: Term; step: Term; label?: string; body: (index: Term) => Shader<unknown> }, void];
+  /** A literal takes the type of the function's result. */
+  return: [{ value?: Exp | Literal }, void];
+  /** Runs a combinator's program, whose statements take the caller's site. The answer is the program's result. */
+  located: [{ body: Shader<unknown> }, unknown];
+  workgroupSize: [object, Kernel['workgroup']];
+}
+
+/** A statement that is an operation, and not only a term. It answers with a term if it has a `type`. */
+type Effect = Exclude<Draft, Draft<PureKind>>;
+
+/** The operations of a shader. Branches and loops hold their sub-programs. The union is open: later versions add kinds. */
 export type ShaderF = {
   readonly at?: Site;
   /** @internal The branch or the loop in which it was built. */
   readonly madeIn?: DeviceBody;
-} &
-  /** Answers with a term for what the statement defines, if anything. */
-  (
-    | { readonly tag: 'statement'; readonly draft: Draft }
-    /** Computes a pure value here, and answers with its term. */
-    | { readonly tag: 'let'; readonly value: Term; readonly label?: string }
-    /** Answers with the variable's term. */
-    | { readonly tag: 'global'; readonly variable: Omit<Variable, 'id' | 'at'> }
-    /** Each arm gives terms of the same types, and the answer is the terms of the arm that ran. */
-    | {
-        readonly tag: 'if';
-        readonly condition: Term;
-        readonly then: Shader<readonly Term[]>;
-        readonly otherwise: Shader<readonly Term[]>;
-      }
-    | {
-        readonly tag: 'switch';
-        readonly selector: Term;
-        readonly cases: readonly { readonly values: readonly number[]; readonly body: Shader<unknown> }[];
-        readonly otherwise: Shader<unknown>;
-      }
-    | { readonly tag: 'loop' | 'block'; readonly body: Shader<unknown> }
-    | {
-        readonly tag: 'for';
-        readonly from: Term;
-        readonly to: Term;
-        readonly step: Term;
-        readonly label?: string;
-        readonly body: (index: Term) => Shader<unknown>;
-      }
-    | { readonly tag: 'return'; readonly value?: unknown }
-    /** Runs a combinator's program, whose statements take the caller's site. */
-    | { readonly tag: 'located'; readonly body: Shader<unknown> }
-    | { readonly tag: 'workgroupSize' }
-  );
+} & (Effect | { [K in keyof Controls]: { readonly kind: K } & Readonly<Controls[K][0]> }[keyof Controls]);
+
+/** The operation of that kind. */
+export type ShaderOperation<K extends ShaderF['kind']> = Extract<ShaderF, { readonly kind: K }>;
+
+/** What an interpreter answers to it. */
+export type ShaderAnswer<K extends ShaderF['kind']> = K extends keyof Controls
+  ? Controls[K][1]
+  : K extends 'call'
+    ? Term | undefined
+    : 'type' extends keyof ShaderOperation<K>
+      ? Term
+      : void;
 
 /** Statements of a kernel, as a value. Its result is there while the kernel is built: most often an `Exp`. */
 export type Shader<A> = Free<ShaderF, A>;
@@ -79,18 +86,18 @@ export const operation = <A>(op: ShaderF): Shader<A> =>
   asShader(perform(Object.assign(op, { madeIn: watching()?.body }), op.at));
 
 /** A statement that defines nothing. */
-export const effect = (draft: Draft): Shader<void> => operation({ tag: 'statement', draft, at: draft.at });
+export const effect: (draft: Effect) => Shader<void> = operation;
 
 /** A statement that defines a value. */
-export const effectValue = <T extends Type>(draft: Draft): Shader<Exp<T>> =>
-  mapResult(operation<Term>({ tag: 'statement', draft, at: draft.at }), expOf<T>);
+export const effectValue = <T extends Type>(draft: Effect): Shader<Exp<T>> =>
+  mapResult(operation<Term>(draft), expOf<T>);
 
 /** Like `effectValue`, for a result that the user asked for, and so must use if it is a condition. */
-export const effectResult = <T extends Type>(draft: Draft): Shader<Exp<T>> =>
-  mapResult(operation<Term>({ tag: 'statement', draft, at: draft.at }), (term) => conditionOf<T>(term, draft.at));
+export const effectResult = <T extends Type>(draft: Effect): Shader<Exp<T>> =>
+  mapResult(operation<Term>(draft), (term) => conditionOf<T>(term, draft.at));
 
 export const located = <A>(at: Site, body: Shader<A>): Shader<A> =>
-  operation({ tag: 'located', at, body: taken(body) });
+  operation({ kind: 'located', at, body: taken(body) });
 
 /** The size of the kernel that is being built. */
-export const workgroupSize: Shader<Kernel['workgroup']> = /* @__PURE__ */ operation({ tag: 'workgroupSize' });
+export const workgroupSize: Shader<Kernel['workgroup']> = /* @__PURE__ */ operation({ kind: 'workgroupSize' });

@@ -1,12 +1,13 @@
 /**
- * The untyped graph behind expressions. A draft is a statement whose operands are still terms; the builder gives
- * each term an id in the scope that first needs it. Nothing here refuses an ill-typed term: it is built as
- * written, so that the checker can refuse it with the user's line.
+ * The graph behind expressions. A draft is a statement whose operands are still terms; the builder gives each term an
+ * id in the scope that first needs it. Nothing here refuses an ill-typed term: it is built as written, so that the
+ * checker can refuse it with the user's line.
  */
 import { placed } from '../free/trace.js';
-import type { Table } from '../ir/kernel.js';
+import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
 import { type Operator, resultType } from '../ir/operators.js';
-import type { Id, Statement } from '../ir/statement.js';
+import type { Id, Place, Statement, StatementOf } from '../ir/statement.js';
+import { operandFields } from '../ir/walk.js';
 import { roundF16 } from '../types/half.js';
 import { isAtomic, isNumeric, isVector, partType, scalarOf } from '../types/inspect.js';
 import type { Scalar, Type } from '../types/type.js';
@@ -14,36 +15,51 @@ import type { Site } from './site.js';
 
 export type TermStep = { readonly member: number } | { readonly index: Term };
 
+/** A `Place` whose root and indices are terms. */
 export interface TermPlace {
   readonly root: Term;
   readonly path: readonly TermStep[];
 }
 
-export type Operands = Readonly<Record<string, Term | readonly Term[] | TermPlace | undefined>>;
+/** The fields that name a global or a function, where `operandFields` are those that hold values. */
+const nameFields = ['texture', 'sampler', 'callee'] as const;
 
-export interface Draft {
-  readonly kind: Statement['kind'];
-  /** Present if the statement defines something. */
-  readonly type?: Type;
-  readonly at?: Site;
-  readonly operands?: Operands;
-  /** The statement's other fields, as they are. */
-  readonly fields?: Readonly<Record<string, unknown>>;
-}
+type WithTerms<A> = A extends Id ? Term : A extends readonly Id[] ? readonly Term[] : A extends Place ? TermPlace : A;
 
-/** Something that already has an id in the kernel that `owner` builds. */
+type Drafted<S, Ids> = { readonly [F in keyof S as Exclude<F, 'id' | 'at'>]: F extends Ids ? WithTerms<S[F]> : S[F] };
+
+/** The statements that hold no others. Branches, loops and `return` are operations of their own. */
+type DraftKind = Exclude<Statement['kind'], 'if' | 'switch' | 'loop' | 'for' | 'block' | 'return'>;
+
+type Drafts = {
+  [K in DraftKind]: { readonly at?: Site } & Drafted<
+    StatementOf<K>,
+    (typeof operandFields)[K][number] | (typeof nameFields)[number]
+  >;
+};
+
+/** The IR's statement of that kind, with no `id`, and with a term wherever that has an id. */
+export type Draft<K extends DraftKind = DraftKind> = Drafts[K];
+
+/** The kinds that are always pure, and so only ever terms. */
+export type PureKind = 'constant' | 'builtin' | 'apply' | 'member' | 'length' | 'textureSize' | 'textureSample';
+
+/** A value or a variable that an interpreter has made. Only `owner` knows what `id` stands for. */
 export interface Defined {
   readonly kind: 'defined';
   readonly type: Type;
   readonly id: Id;
   readonly owner: object;
+  readonly at?: undefined;
 }
 
+/** A constant array. */
 export interface TableTerm extends Pick<Table, 'type' | 'values' | 'label'> {
   readonly kind: 'table';
   readonly at: Site;
 }
 
+/** A function made by `fn` or `procedure`. */
 export interface FunctionTerm {
   readonly kind: 'function';
   /** Unused: a function is no value. */
@@ -57,7 +73,59 @@ export interface FunctionTerm {
   readonly pure: boolean;
 }
 
-export type Term = (Draft & { readonly type: Type }) | Defined | TableTerm | FunctionTerm;
+/** What a kernel's builder lets other IR add to it. `prologue` runs before the entry point's body. */
+export interface Linker {
+  readonly globals: Global[];
+  readonly functions: FunctionDefinition[];
+  readonly prologue: Statement[];
+  nextId: Id;
+}
+
+/** A function that is IR already. `link` adds it to a kernel, once, and gives its id there. */
+export interface LinkedTerm {
+  readonly kind: 'linked';
+  readonly type: Type;
+  readonly at?: Site;
+  readonly link: (into: Linker) => Id;
+}
+
+/** What an `Exp` holds: a pure statement over other terms, or a name. The union is open: later versions add kinds. */
+export type Term =
+  | Draft<PureKind | 'load' | 'textureLoad'>
+  | (Draft<'call'> & { readonly type: Type })
+  | Defined
+  | TableTerm
+  | FunctionTerm
+  | LinkedTerm;
+
+type Operand = Term | readonly Term[] | TermPlace;
+
+/** A draft's fields, with each term among them replaced, in the order in which they are computed. */
+export function mapTerms(draft: Draft, replace: (term: Term) => unknown): Record<string, unknown> {
+  const fields: Record<string, unknown> = {};
+  for (const key in draft) {
+    const value = (draft as Record<string, unknown>)[key];
+    if (value !== undefined && key !== 'madeIn') fields[key] = value;
+  }
+  for (const keys of [nameFields, operandFields[draft.kind]])
+    for (const key of keys) {
+      const operand = fields[key] as Operand | undefined;
+      if (operand === undefined) continue;
+      fields[key] =
+        'kind' in operand
+          ? replace(operand)
+          : 'root' in operand
+            ? {
+                root: replace(operand.root),
+                path: operand.path.map((step) => ('index' in step ? { index: replace(step.index) } : step)),
+              }
+            : operand.map((term) => replace(term));
+    }
+  return fields;
+}
+
+/** Whether a term is computed from others, rather than a name. */
+export const isDraft = (term: Term): term is Extract<Term, Draft> => term.kind in operandFields;
 
 /** A JavaScript value that stands for a constant. */
 export type Literal = number | bigint | boolean;
@@ -72,25 +140,25 @@ function valueOf(type: Scalar, literal: Literal): number | bigint {
   return Number.isFinite(rounded) ? rounded : value;
 }
 
-export const constant = (type: Scalar, literal: Literal, at?: Site): Term => ({
+export const constant = (type: Scalar, literal: Literal, at?: Site): Draft<'constant'> => ({
   kind: 'constant',
   type,
   at,
-  fields: { value: valueOf(type, literal) },
+  value: valueOf(type, literal),
 });
 
 export function apply(op: Operator, args: readonly Term[], at?: Site, target?: Type): Term {
   const types = args.map(({ type }) => type);
   const type = target ?? resultType(op, types) ?? types[0] ?? 'u32';
-  return { kind: 'apply', type, at, fields: { op }, operands: { args } };
+  return { kind: 'apply', type, at, op, args };
 }
 
 export const member = (of: Term, index: number, at?: Site): Term => ({
   kind: 'member',
   type: partType(of.type, index) ?? of.type,
   at,
-  fields: { index },
-  operands: { of },
+  of,
+  index,
 });
 
 const isLiteral = (value: unknown): value is Literal => ['number', 'bigint', 'boolean'].includes(typeof value);

@@ -7,7 +7,7 @@ import { type Callee, callerIn, capture as traceOf, placed } from '../../free/tr
 import type { Type } from '../../types/type.js';
 import type { Exp } from './exp-types.js';
 import { expOf, isExp } from './exp.js';
-import type { FunctionTerm, Operands, Term } from '../term.js';
+import { type FunctionTerm, isDraft, mapTerms, type Term } from '../term.js';
 import { slipInMap } from '../slips/bodies.js';
 import { watched } from '../slips/watch.js';
 
@@ -17,17 +17,6 @@ export interface Captured {
   readonly type: Type;
 }
 
-function mapTerms(operands: Operands, replace: (term: Term) => Term): Operands {
-  const mapped = (operand: Operands[string]): Operands[string] => {
-    if (operand === undefined) return undefined;
-    if ('kind' in operand) return replace(operand);
-    if (!('root' in operand)) return operand.map(replace);
-    const path = operand.path.map((step) => ('index' in step ? { index: replace(step.index) } : step));
-    return { root: replace(operand.root), path };
-  };
-  return Object.fromEntries(Object.entries(operands).map(([key, operand]) => [key, mapped(operand)]));
-}
-
 /** The graph with some terms replaced. The stack is explicit, since a chain of terms can be of any length. */
 function substitute(root: Term, replaced: Map<Term, Term>): Term {
   const pending = [root];
@@ -35,14 +24,14 @@ function substitute(root: Term, replaced: Map<Term, Term>): Term {
     if (!replaced.has(term)) {
       const depth = pending.length;
       let isChanged = false as boolean;
-      const operands = mapTerms(('operands' in term ? term.operands : undefined) ?? {}, (operand) => {
+      const copy: unknown = isDraft(term) && mapTerms(term, (operand) => {
         const replacement = replaced.get(operand);
         if (replacement === undefined) pending.push(operand);
         isChanged ||= replacement !== operand;
         return replacement ?? operand;
       });
       if (pending.length > depth) continue;
-      replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? ({ ...term, operands } as Term) : term);
+      replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? (copy as Term) : term);
     }
     pending.pop();
   }

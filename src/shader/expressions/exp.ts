@@ -26,7 +26,7 @@ import {
 } from '../statements/address.js';
 import type { Exp } from './exp-types.js';
 import { type Site, siteOf, siteOfOnly } from '../site.js';
-import { apply, broadcast, constant, type Draft, member, type Term, termOf } from '../term.js';
+import { apply, broadcast, constant, member, type Term, termOf } from '../term.js';
 import { type Condition, noteUse, watching } from '../slips/watch.js';
 
 /** `select` goes part by part where WGSL has none. */
@@ -66,12 +66,12 @@ class Expression {
   /** Whatever uses an expression reads this or `address`, which is how a use is seen. */
   get term(): Term {
     if (this.#condition !== undefined) this.#condition.isUsed = true;
-    noteUse(this.#madeIn, (this.#term as Draft).at);
+    noteUse(this.#madeIn, this.#term.at);
     return this.#term;
   }
 
   get address(): Address | undefined {
-    noteUse(this.#madeIn, (this.#term as Draft).at);
+    noteUse(this.#madeIn, this.#term.at);
     return this.#address;
   }
 
@@ -159,7 +159,7 @@ class Expression {
 }
 
 function component({ term }: Expression, index: number): Expression {
-  return Expression.asked(member(term, index), (term as Draft).at);
+  return Expression.asked(member(term, index), term.at);
 }
 
 const loaded = (address: Address, at?: Site): Expression => new Expression(loadOf(address, at), address);

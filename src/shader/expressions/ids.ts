@@ -4,7 +4,7 @@ import type { Exp } from './exp-types.js';
 import { expOf } from './exp.js';
 
 const builtin = <N extends BuiltinName>(name: N): Exp<(typeof builtinTypes)[N]> =>
-  expOf({ kind: 'builtin', type: builtinTypes[name], fields: { name } });
+  expOf({ kind: 'builtin', type: builtinTypes[name], name });
 
 /** The invocation's place in the whole grid. */
 export const globalId: Exp<'vec3<u32>'> = /* @__PURE__ */ builtin('globalId');

@@ -53,7 +53,7 @@ export function make<const T extends Type>(type: T, ...parts: NoInfer<PartsOf<T>
 }
 
 function scalarsOf(type: Type, value: unknown): (number | bigint)[] {
-  if (isScalar(type)) return [(termOf(value, type) as Draft).fields?.['value'] as number | bigint];
+  if (isScalar(type)) return [(termOf(value, type) as Draft<'constant'>).value];
   if (isStruct(type))
     return type.fields.flatMap((field) => scalarsOf(field.type, (value as Record<string, unknown>)[field.name]));
   const parts = Array.from(value as ArrayLike<unknown>);

@@ -50,7 +50,7 @@ export function when(
   const at = siteOf(when);
   const arm = (body: ShaderBody<unknown>): Shader<Term[]> => taken(mapResult(bodyOf(body, at), () => []));
   const branch = operation({
-    tag: 'if',
+    kind: 'if',
     at,
     condition: testOf(condition, when),
     then: arm(then),
@@ -76,7 +76,7 @@ export function choose<B extends Bundle>(
     const arm = (body: Shader<B>): Shader<Term[]> =>
       mapResult(body, (values) => leavesOf(values, (form ??= values)).map(({ term }) => term));
     const branch = operation<Term[]>({
-      tag: 'if',
+      kind: 'if',
       at,
       condition: test,
       then: arm(ifTrue),
@@ -99,7 +99,7 @@ export function switchOn(
   const at = siteOf(switchOn);
   const arms = cases.map(([values, body]) => ({ values: [values].flat(), body: bodyOf(body, at) }));
   return operation({
-    tag: 'switch',
+    kind: 'switch',
     at,
     selector: termOf(selector, 'u32'),
     cases: arms,
@@ -110,7 +110,7 @@ export function switchOn(
 /** Repeats `body` until it breaks out or returns. */
 export function loop(body: ShaderBody<unknown>): Shader<void> {
   const at = siteOf(loop);
-  return operation({ tag: 'loop', at, body: bodyOf(body, at, slipInLoop) });
+  return operation({ kind: 'loop', at, body: bodyOf(body, at, slipInLoop) });
 }
 
 /** Repeats `body` while the condition holds. That is a program, so that it can load what the body changes. */
@@ -144,11 +144,11 @@ export function forRange<I extends Integer = 'u32'>(
 function counted(range: LoopRange<Integer>, at: Site, body: (index: Exp) => Shader<unknown>): Shader<void> {
   const { indexOf, check, label, ...bounds } = countingOf(range, at);
   if (indexOf === undefined)
-    return operation({ tag: 'for', at, ...bounds, label, body: (index) => body(expOf(index)) });
+    return operation({ kind: 'for', at, ...bounds, label, body: (index) => body(expOf(index)) });
   const pass = (counter: Term): Shader<unknown> => andThen(define(expOf(indexOf(counter)), { label }), body);
   const program = defer(function* () {
     if (check !== undefined) yield* effect(check);
-    yield* operation({ tag: 'for', at, ...bounds, label: 'pass', body: pass });
+    yield* operation({ kind: 'for', at, ...bounds, label: 'pass', body: pass });
   });
   return located(at, program);
 }
@@ -220,7 +220,7 @@ export function unroll(
 
 /** A block of its own: what it defines goes out of scope at its end. */
 export function scope(body: ShaderBody<unknown>): Shader<void> {
-  return operation({ tag: 'block', at: siteOf(scope), body: fromBody(body) });
+  return operation({ kind: 'block', at: siteOf(scope), body: fromBody(body) });
 }
 
 /** Leaves the innermost loop or `switchOn`. */
@@ -235,5 +235,5 @@ export function continueLoop(): Shader<void> {
 
 /** Ends the invocation or, inside a procedure, returns from that with `value`. */
 export function returnEarly(value?: Exp | Literal): Shader<void> {
-  return operation({ tag: 'return', at: siteOf(returnEarly), value });
+  return operation({ kind: 'return', at: siteOf(returnEarly), value });
 }

@@ -19,15 +19,10 @@ export function print(
     else if (typeof value === 'object') args.push(termOf(value, 'f32'));
     parts.push(typeof value === 'object' ? rest : `${parts.pop() ?? ''}${String(value)}${rest}`);
   });
-  return effect({ kind: 'print', at: siteOf(print), fields: { parts }, operands: { args } });
+  return effect({ kind: 'print', at: siteOf(print), parts, args });
 }
 
 /** Makes an `assertion` finding where the condition does not hold. */
 export function assert(condition: Exp<'bool'>, message = 'assertion failed'): Shader<void> {
-  return effect({
-    kind: 'assert',
-    at: siteOf(assert),
-    fields: { message },
-    operands: { condition: termOf(condition, 'bool') },
-  });
+  return effect({ kind: 'assert', at: siteOf(assert), message, condition: termOf(condition, 'bool') });
 }

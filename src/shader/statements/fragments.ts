@@ -22,11 +22,7 @@ const addressed = (
   memory: ArrayMemory,
   { stride, order = 'row-major' }: MatrixLayout,
   at: Site,
-): Pick<Draft, 'at' | 'operands' | 'fields'> => ({
-  at,
-  operands: { place: indexed(memoryOf(memory), 0), stride: termOf(stride, 'u32', at) },
-  fields: { order },
-});
+): Pick<Draft<'fragmentLoad'>, 'at' | keyof FragmentAddress> => ({ at, place: indexed(memoryOf(memory), 0), stride: termOf(stride, 'u32', at), order });
 
 /** Loads a fragment that starts at an array's element 0. Use `offset` to start elsewhere, alike across the subgroup. */
 export function loadFragment<const T extends FragmentType>(
@@ -43,8 +39,7 @@ export function storeFragment<S extends Float>(
   value: NoInfer<Exp<FragmentType<'result', S>>>,
   layout: MatrixLayout,
 ): Shader<void> {
-  const draft = addressed(to, layout, siteOf(storeFragment));
-  return effect({ kind: 'fragmentStore', ...draft, operands: { ...draft.operands, value: termOf(value, 'f32') } });
+  return effect({ kind: 'fragmentStore', ...addressed(to, layout, siteOf(storeFragment)), value: termOf(value, 'f32') });
 }
 
 /** `left * right + addend`, summed in the addend's precision: f16 factors may have an f32 sum. */
@@ -54,5 +49,5 @@ export function multiplyFragments<I extends Float, R extends FragmentType<'resul
   addend: Exp<R>,
 ): Shader<Exp<R>> {
   const operands = { left: termOf(left, 'f32'), right: termOf(right, 'f32'), addend: termOf(addend, 'f32') };
-  return effectValue({ kind: 'fragmentMultiply', type: addend.type, at: siteOf(multiplyFragments), operands });
+  return effectValue({ kind: 'fragmentMultiply', type: addend.type, at: siteOf(multiplyFragments), ...operands });
 }

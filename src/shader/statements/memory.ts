@@ -23,7 +23,7 @@ const refTo = <T extends Type>(declaration: Shader<Term>): Shader<Ref<T>> =>
 /** Computes a value here, rather than where it is first needed: WGSL's `let`. */
 export function define<T extends Type>(value: Exp<T>, { label }: Labelled = {}): Shader<Exp<T>> {
   const at = siteOf(define);
-  return mapResult(operation<Term>({ tag: 'let', value: termOf(value, 'f32'), label, at }), (term) =>
+  return mapResult(operation<Term>({ kind: 'let', value: termOf(value, 'f32'), label, at }), (term) =>
     conditionOf<T>(term, at),
   );
 }
@@ -36,14 +36,8 @@ export function variable<const T extends Type>(initial: Exp<T> | T, options: Lab
     : optionsOf(options, at, ['label'], 'For a first value, write variable(make(type, value)).');
   if (typeof initial === 'number')
     throw new TypeError(placed(at, 'A variable needs a typed value, such as make(f32, 0), or a type.'));
-  const operands = isExp(initial) ? { initial: initial.term } : {};
-  return refTo(
-    operation({
-      tag: 'statement',
-      at,
-      draft: { kind: 'variable', type: isExp(initial) ? initial.type : initial, at, operands, fields: { label } },
-    }),
-  );
+  const [type, value] = isExp(initial) ? [initial.type, initial.term] : [initial];
+  return refTo(operation({ kind: 'variable', type, at, initial: value, label }));
 }
 
 /** One variable for each value. Indexed on the host, they stay in registers. */
@@ -67,7 +61,7 @@ export function workgroupMemory<const T extends Type>(type: T, options: MemoryOp
   const at = siteOf(workgroupMemory);
   const { label, uninitialized } = optionsOf(options, at, ['label', 'uninitialized'], startsAsZeros);
   const fields = { ...(label === undefined ? {} : { label }), ...(uninitialized === true ? { uninitialized } : {}) };
-  return refTo(operation({ tag: 'global', at, variable: { space: 'workgroup', type, ...fields } }));
+  return refTo(operation({ kind: 'global', at, variable: { space: 'workgroup', type, ...fields } }));
 }
 
 /** Memory of this invocation that procedures can use too, zeroed when the invocation starts. */
@@ -75,7 +69,7 @@ export function privateMemory<const T extends Type>(type: T, options: Labelled =
   const at = siteOf(privateMemory);
   const { label } = optionsOf(options, at, ['label'], startsAsZeros);
   const fields = label === undefined ? {} : { label };
-  return refTo(operation({ tag: 'global', at, variable: { space: 'private', type, ...fields } }));
+  return refTo(operation({ kind: 'global', at, variable: { space: 'private', type, ...fields } }));
 }
 
 /** An array in memory: read-only, or a reference. */
@@ -115,7 +109,7 @@ export function pointer<A extends ArrayMemory>(array: A, options?: Labelled): Sh
  * memory within each subgroup alone. Every invocation must reach it.
  */
 export function barrier(scope: Barrier['scope'] = 'workgroup'): Shader<void> {
-  return effect({ kind: 'barrier', at: siteOf(barrier), fields: { scope } });
+  return effect({ kind: 'barrier', at: siteOf(barrier), scope });
 }
 
 /** What an async copy moves. */
@@ -140,7 +134,7 @@ export function copyAsync<E extends Type>(
     from: indexed(memoryOf(from), 0),
     valid: valid === undefined ? undefined : termOf(valid, 'u32', at),
   };
-  return effect({ kind: 'copyAsync', at, operands, fields: { count, cache } });
+  return effect({ kind: 'copyAsync', at, ...operands, count, cache });
 }
 
 /** Makes one group of this invocation's copies since the last commit. */
@@ -150,5 +144,5 @@ export function commitCopies(): Shader<void> {
 
 /** Waits for this invocation's groups of copies, but for the newest `pending`. Others see them after a barrier. */
 export function waitCopies(pending = 0): Shader<void> {
-  return effect({ kind: 'waitCopies', at: siteOf(waitCopies), fields: { pending } });
+  return effect({ kind: 'waitCopies', at: siteOf(waitCopies), pending });
 }

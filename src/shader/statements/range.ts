@@ -27,11 +27,11 @@ export interface Counting extends Labelled {
   readonly step: Term;
   readonly indexOf?: (pass: Term) => Term;
   /** What a step that is known only on the device must meet. */
-  readonly check?: Draft;
+  readonly check?: Draft<'assert'>;
 }
 
 const valueOf = (term: Term): number | undefined =>
-  term.kind === 'constant' ? (term.fields?.['value'] as number) : undefined;
+  term.kind === 'constant' ? (term.value as number) : undefined;
 
 export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   const given =
@@ -81,12 +81,7 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
     const [up, still] = [word(step), constant(type, 0, at)];
     const either = of('select', passes(from, to, up), passes(to, from, of('sub', zero, up)), of('lt', step, still));
     const moves = of('ne', step, still);
-    const check: Draft = {
-      kind: 'assert',
-      at,
-      fields: { message: "A loop's step is 0" },
-      operands: { condition: moves },
-    };
+    const check = { kind: 'assert', at, message: "A loop's step is 0", condition: moves } as const;
     return { ...counted(of('select', zero, either, moves), 'add', up), check };
   }
   const by = constant('u32', Math.abs(stride), at);

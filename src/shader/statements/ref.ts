@@ -23,17 +23,12 @@ function atomicAccess<S extends Type>(
   at: Site,
 ): Shader<Exp<S>> {
   const type = isAtomic(address.type) ? scalarOf(address.type) : address.type;
-  return effectValue({
-    kind: 'atomic',
-    type,
-    at,
-    fields: { op },
-    operands: { place: address.place, args: values.map((value) => termOf(value, type, at)) },
-  });
+  const args = values.map((value) => termOf(value, type, at));
+  return effectValue({ kind: 'atomic', type, at, op, place: address.place, args });
 }
 
 const storeAt = ({ place, type, view }: Address, value: unknown, at: Site): Shader<void> =>
-  effect({ kind: 'store', at, fields: { view }, operands: { place, value: broadcast(value, type, at) } });
+  effect({ kind: 'store', at, place, view: view as 'wide' | undefined, value: broadcast(value, type, at) });
 
 /** A pointer to a variable, workgroup memory or a writable buffer, or to a part of one. Atomic updates give the old value. */
 export class Ref<V extends Type = Type> {
@@ -90,7 +85,7 @@ export class Ref<V extends Type = Type> {
       kind: 'uniformLoad',
       type: isAtomic(this.type) ? scalarOf(this.type) : this.type,
       at: siteOf(this.uniformLoad),
-      operands: { place: this.address.place },
+      place: this.address.place,
     });
   }
 

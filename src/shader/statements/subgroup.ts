@@ -49,7 +49,7 @@ const operationOf = (op: SubgroupOperator) =>
     const at = siteOf(collective);
     const args = values.map((value) => termOf(value, 'u32', at));
     const type = subgroupSignatures[op](args.map((arg) => arg.type)) ?? args[0]?.type ?? 'bool';
-    return effectResult({ kind: 'subgroup', type, at, fields: { op }, operands: { args } });
+    return effectResult({ kind: 'subgroup', type, at, op, args });
   };
 
 const operations = (): Record<string, unknown> =>

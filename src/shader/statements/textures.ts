@@ -31,16 +31,16 @@ abstract class Texture<S extends Texel> {
 
   /** Its width and height. */
   get size(): Exp<'vec2<u32>'> {
-    return expOf({ kind: 'textureSize', type: 'vec2<u32>', operands: { texture: this.root } });
+    return expOf({ kind: 'textureSize', type: 'vec2<u32>', texture: this.root });
   }
 
   /** @internal */
-  protected texelAt(coordinates: Coordinates, at: Site): Draft & Term {
+  protected texelAt(coordinates: Coordinates, at: Site): Draft<'textureLoad'> {
     return {
       kind: 'textureLoad',
       type: vec(4, this.texel),
       at,
-      operands: { texture: this.root, coordinates: termOf(coordinates, 'u32') },
+      texture: this.root, coordinates: termOf(coordinates, 'u32'),
     };
   }
 }
@@ -55,7 +55,7 @@ export class SampledTexture<S extends Texel = Texel> extends Texture<S> {
   /** The filtered value at a point, where (0, 0) and (1, 1) are the texture's corners. */
   sample(this: SampledTexture<'f32'>, sampler: SamplerRef, point: Exp<'vec2<f32>'>): Exp<'vec4<f32>'> {
     const operands = { texture: this.root, sampler: sampler.root, coordinates: termOf(point, 'f32') };
-    return expOf({ kind: 'textureSample', type: 'vec4<f32>', at: siteOf(this.sample), operands });
+    return expOf({ kind: 'textureSample', type: 'vec4<f32>', at: siteOf(this.sample), ...operands });
   }
 }
 
@@ -72,11 +72,9 @@ export class StorageTexture<S extends Texel = Texel> extends Texture<S> {
     return effect({
       kind: 'textureStore',
       at,
-      operands: {
         texture: this.root,
         coordinates: termOf(coordinates, 'u32'),
         value: broadcast(value, vec(4, this.texel), at),
-      },
     });
   }
 }

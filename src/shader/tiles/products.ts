@@ -8,7 +8,7 @@ import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { effectValue, type Shader } from '../program.js';
 import { subgroup } from '../statements/subgroup.js';
-import type { Operands } from '../term.js';
+import type { TermPlace } from '../term.js';
 import { type HeldValues, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
 import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
@@ -55,7 +55,7 @@ function spread(sides: Sides, invocations: number): Spread {
   const columns = upTo(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
   const type = array('f32', rows.length * columns.length);
   const zeros = make(type);
-  const placeOf = ({ memory, start }: Tile): Operands[string] => indexed(memory.array.address, start);
+  const placeOf = ({ memory, start }: Tile): TermPlace => indexed(memory.array.address, start);
   return {
     rows,
     columns,
@@ -64,20 +64,16 @@ function spread(sides: Sides, invocations: number): Spread {
       effectValue({
         kind: 'tileProduct',
         type,
-        operands: {
           left: left instanceof Tile ? placeOf(left) : packed(left, 'f16').term,
           right: placeOf(right),
           addend: sums === zeros ? undefined : (sums as Packed).term,
-        },
-        fields: {
           shape: { ...sides, depth: right.rows },
           transposed: { left: left instanceof Tile && left.isTransposed, right: right.isTransposed },
           overlap: overlap === true ? overlap : undefined,
-        },
       }),
     values: (sums) =>
       mapResult(
-        effectValue<ArrayType<'f32'>>({ kind: 'tileWait', type, operands: { sums: (sums as Packed).term } }),
+        effectValue<ArrayType<'f32'>>({ kind: 'tileWait', type, sums: (sums as Packed).term }),
         (done) => rows.map((_, row) => columns.map((_, column) => done.at(heldAt(row, column, columns.length)))),
       ),
     from: (values) => pure(packed(values, 'f32')),
