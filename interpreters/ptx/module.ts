@@ -1,5 +1,6 @@
 /** From a checked kernel to a PTX module: legalise, optimise, then print one entry point. */
 import { gpuError } from '../../src/gpu/error.js';
+import { withVariables } from '../../src/ir/carried.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
 import type { Id, Statement } from '../../src/ir/statement.js';
@@ -47,7 +48,7 @@ function assertPrintable({ name, functions, body }: Kernel): void {
 
 /** The kernel with only what the target has, optimised. */
 export function legalise(original: Kernel, target: Target, debug: boolean): Debugged {
-  const { kernel, decode } = lowerDebug(original, debug);
+  const { kernel, decode } = lowerDebug(withVariables(original), debug);
   const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
   // The tensor cores need every lane of a warp.
   const wholeWarps = invocationsOf(kernel) % warpSize === 0;

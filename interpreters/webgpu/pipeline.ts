@@ -3,6 +3,7 @@
  * one that is empty, one that ends inside a word or inside a vector that its scalars were made, a texture that cannot
  * be filtered.
  */
+import { withVariables } from '../../src/ir/carried.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
 import { someStatement } from '../../src/passes/lower/search.js';
@@ -36,7 +37,8 @@ const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
 async function print(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  if (!isWgsl(source) && !needsPasses(source, target)) return { text: printedText(source, textOf(source)) };
+  const kernel = isWgsl(source) ? undefined : withVariables(source);
+  if (kernel !== undefined && !needsPasses(kernel, target)) return { text: printedText(kernel, textOf(kernel)) };
   return (await import('./rewritten.js')).printRewritten(device, source, target);
 }
 

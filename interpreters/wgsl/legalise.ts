@@ -1,6 +1,7 @@
 /** Rewrites a checked kernel into one that has nothing that WGSL, or the device, lacks. */
 
 import { lacks } from '../../src/ir/abilities.js';
+import { withVariables } from '../../src/ir/carried.js';
 import { bindingsOf, type BindingSlot, type Global, type Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';
@@ -48,7 +49,7 @@ export function legalise(
 ): Legalised {
   const { f16, subgroupSize } = abilities;
   const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
-  const { kernel: debugged, decode } = lowerDebug(original, debug === true);
+  const { kernel: debugged, decode } = lowerDebug(withVariables(original), debug === true);
   let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(debugged)), { matrices, subgroupSize });
   if (subgroupSize === undefined) kernel = lowerSubgroups(kernel);
   else if (lacks(abilities, 'subgroup_id')) kernel = lowerSubgroupIds(kernel);

@@ -1,10 +1,12 @@
 /**
  * Faults planted in a family's kernels. A mutant names one statement by its place in the source, so it is the same
- * fault in every tiling and at every shape that builds that statement.
+ * fault in every tiling and at every shape that builds that statement. Carried values are made variables first, so that
+ * one can lose its store too.
  */
 import type { Family } from '../../src/family/family.js';
 import { fromBody } from '../../src/free/free.js';
 import { intercept, send } from '../../src/gpu/program.js';
+import { withVariables } from '../../src/ir/carried.js';
 import { isWgsl } from '../../src/ir/source.js';
 import { showLocation } from '../../src/ir/finding.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
@@ -91,7 +93,7 @@ export interface Mutant {
 
 function definitionsOf(kernel: Kernel): Known {
   const known = new Map<Id, Statement>();
-  walkKernel(kernel, (statement) => {
+  walkKernel(withVariables(kernel), (statement) => {
     if ('id' in statement && statement.id !== undefined) known.set(statement.id, statement);
   });
   return known;
@@ -102,7 +104,7 @@ const siteOf = (kernel: Kernel, { at }: Statement): string => (at === undefined 
 /** How many statements a mutation applies to, at each site. */
 export function sitesIn(kernel: Kernel, mutation: Mutant['mutation']): Map<string, number> {
   const [known, counts] = [definitionsOf(kernel), new Map<string, number>()];
-  walkKernel(kernel, (statement) => {
+  walkKernel(withVariables(kernel), (statement) => {
     if (mutations[mutation](statement, known) === undefined) return;
     const site = siteOf(kernel, statement);
     counts.set(site, (counts.get(site) ?? 0) + 1);
@@ -116,7 +118,7 @@ export function mutate(kernel: Kernel, { mutation, site, occurrence }: Mutant): 
   if (count === undefined) return kernel;
   const known = definitionsOf(kernel);
   let seen = 0;
-  return rewrite(kernel, (statement, emit) => {
+  return rewrite(withVariables(kernel), (statement, emit) => {
     const plant = mutations[mutation](statement, known);
     return plant !== undefined && siteOf(kernel, statement) === site && seen++ === occurrence % count
       ? plant(emit)

@@ -10,6 +10,9 @@ import type { Device } from '../gpu/device/device.js';
 import { attempt, type Gpu } from '../gpu/program.js';
 import { kernelOf, type Source } from '../ir/source.js';
 import { hashKernel } from '../ir/hash.js';
+import type { Statement } from '../ir/statement.js';
+import { mapBlocks, mapBodies } from '../ir/walk.js';
+import { storedForms } from '../shader/builder.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';
 import { isChoices, type Point, showPoint } from './space.js';
@@ -70,9 +73,16 @@ export function shapeClassOf(family: Family, shape: Point): string {
   return showPoint(Object.fromEntries(entries) as Point);
 }
 
+const asStored = (body: readonly Statement[]): Statement[] =>
+  (storedForms.get(body) ?? body).map((statement) => ({
+    ...mapBlocks(statement, asStored),
+    carried: undefined,
+    results: undefined,
+  }));
+
 const hashOf = (source: Source): string => {
   const kernel = kernelOf(source);
-  return kernel === undefined ? 'unread' : hashKernel(kernel);
+  return kernel === undefined ? 'unread' : hashKernel(mapBodies(kernel, asStored));
 };
 
 /** What a winner's `kernel` field holds for this tiling today. */

@@ -50,7 +50,9 @@ export function hashKernel(kernel: Kernel): string {
         const value = key === 'at' || key === 'label' ? undefined : (item as Record<string, unknown>)[key];
         if (value === undefined) continue;
         digest.text(key);
-        pending.push(key === 'type' || key === 'result' ? showType(value as Type) : value);
+        pending.push(
+          key === 'type' || (key === 'result' && typeof value !== 'number') ? showType(value as Type) : value,
+        );
       }
       digest.word(0x20000000);
     }

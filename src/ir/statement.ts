@@ -125,10 +125,21 @@ export interface UniformLoad extends Value<'uniformLoad'> {
   readonly place: Place;
 }
 
+/** A value that a branch gives: `then` or `otherwise`, each as the end of its own arm sees it. `id` is in scope after the branch. */
+export interface BranchResult {
+  readonly id: Id;
+  readonly type: Type;
+  readonly label?: string;
+  readonly then: Id;
+  readonly otherwise: Id;
+}
+
+/** Runs one of two arms. */
 export interface If extends Node<'if'> {
   readonly condition: Id;
   readonly then: readonly Statement[];
   readonly otherwise: readonly Statement[];
+  readonly results?: readonly BranchResult[];
 }
 
 /** No case falls through. As in WGSL, a `break` inside leaves the switch. */
@@ -145,12 +156,26 @@ export interface Loop extends Node<'loop'> {
   readonly breakIf?: Id;
 }
 
+/**
+ * A value that a loop carries. In the body it is `id`: `initial` in the first pass, and in each later one the `next` that
+ * the end of the body last saw. A pass that breaks or continues leaves it as it was. After the loop it is `result`.
+ */
+export interface Carried {
+  readonly id: Id;
+  readonly type: Type;
+  readonly label?: string;
+  readonly initial: Id;
+  readonly next: Id;
+  readonly result: Id;
+}
+
 /** `for (id = from; id < to; id += step)` in i32 or u32, wrapping. `id` is a value, in scope in `body` alone. */
 export interface For extends Value<'for'> {
   readonly from: Id;
   readonly to: Id;
   readonly step: Id;
   readonly body: readonly Statement[];
+  readonly carried?: readonly Carried[];
 }
 
 export interface Block extends Node<'block'> {

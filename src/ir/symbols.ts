@@ -2,12 +2,12 @@
 import type { Type } from '../types/type.js';
 import type { FunctionDefinition, Global, Kernel } from './kernel.js';
 import type { Id, Statement } from './statement.js';
-import { rootType, walkKernel } from './walk.js';
+import { eachDefined, rootType, walkKernel } from './walk.js';
 
 export interface Symbols {
   readonly globals: ReadonlyMap<Id, Global>;
   readonly functions: ReadonlyMap<Id, FunctionDefinition>;
-  /** The statement that defines each value or local variable. Parameters have none. */
+  /** The statement that defines each value or local variable. A carried value's is its loop or branch. Parameters have none. */
   readonly definitions: ReadonlyMap<Id, Statement>;
   /** Of each value and parameter, and the `rootType` of each variable. */
   readonly types: ReadonlyMap<Id, Type>;
@@ -32,11 +32,12 @@ export function symbolsOf(kernel: Kernel): Symbols {
     declare(id, undefined);
     for (const parameter of parameters) declare(parameter.id, parameter.type);
   }
-  walkKernel(kernel, (statement) => {
-    if (!('id' in statement) || statement.id === undefined) return;
-    definitions.set(statement.id, statement);
-    declare(statement.id, statement.type);
-  });
+  walkKernel(kernel, (statement) =>
+    eachDefined(statement, (id, type) => {
+      definitions.set(id, statement);
+      declare(id, type);
+    }),
+  );
   const byId = <A extends { readonly id: Id }>(items: readonly A[]): Map<Id, A> =>
     new Map(items.map((item) => [item.id, item]));
   const symbols = { globals: byId(kernel.globals), functions: byId(kernel.functions), definitions, types, nextId };

@@ -3,7 +3,7 @@ import type { Type } from '../types/type.js';
 import { array } from '../types/type.js';
 import { partType } from '../types/inspect.js';
 import type { Global, Kernel } from './kernel.js';
-import type { Id, Place, Statement, StatementOf } from './statement.js';
+import type { BranchResult, Carried, Id, Place, Statement, StatementOf } from './statement.js';
 
 type Keys<K extends Statement['kind']> = readonly (keyof StatementOf<K>)[];
 
@@ -51,7 +51,25 @@ export const statementKinds = Object.keys(operandFields);
 type Operand = Id | readonly Id[] | Place | undefined;
 const fieldsOf = (statement: Statement): Record<string, Operand> => statement as unknown as Record<string, Operand>;
 
-/** The values that a statement itself reads, indices included. A loop's `breakIf` is read after its blocks. */
+const none = [] as const;
+
+/** The values that a loop carries, or that a branch gives. */
+export const carriedBy = (statement: Statement): readonly (Carried | BranchResult)[] =>
+  (statement.kind === 'for' ? statement.carried : statement.kind === 'if' ? statement.results : none) ?? none;
+
+/** Calls `each` on every value or variable that a statement itself defines, for its blocks or for what follows. */
+export function eachDefined(statement: Statement, each: (id: Id, type: Type | undefined) => void): void {
+  if ('id' in statement && statement.id !== undefined) each(statement.id, statement.type);
+  for (const value of carriedBy(statement)) {
+    each(value.id, value.type);
+    if ('result' in value) each(value.result, value.type);
+  }
+}
+
+/**
+ * The values that a statement itself reads, indices included. Some are defined in its blocks, and read after them: a
+ * loop's `breakIf` and each `next`, and a branch's results.
+ */
 export function operandsOf(statement: Statement): Id[] {
   const ids: Id[] = [];
   for (const key of operandFields[statement.kind]) {
@@ -62,6 +80,8 @@ export function operandsOf(statement: Statement): Id[] {
       for (const step of operand.path) if ('index' in step) ids.push(step.index);
     } else for (const id of operand) ids.push(id);
   }
+  for (const value of carriedBy(statement))
+    ids.push(...('next' in value ? [value.initial, value.next] : [value.then, value.otherwise]));
   return ids;
 }
 
@@ -81,6 +101,17 @@ export function mapOperands<S extends Statement>(statement: S, replace: (id: Id)
             }
           : operand.map((id) => replace(id));
   }
+  const { carried, results } = statement as Partial<StatementOf<'for'> & Omit<StatementOf<'if'>, 'kind'>>;
+  if (carried !== undefined)
+    return {
+      ...copy,
+      carried: carried.map((each) => ({ ...each, initial: replace(each.initial), next: replace(each.next) })),
+    };
+  if (results !== undefined)
+    return {
+      ...copy,
+      results: results.map((each) => ({ ...each, then: replace(each.then), otherwise: replace(each.otherwise) })),
+    };
   return copy;
 }
 

@@ -8,7 +8,7 @@ import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import { resultType, type Operator } from '../ir/operators.js';
 import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/symbols.js';
-import { placeType, rootType } from '../ir/walk.js';
+import { eachDefined, placeType, rootType } from '../ir/walk.js';
 import { partType } from '../types/inspect.js';
 import type { Scalar, Type } from '../types/type.js';
 
@@ -43,6 +43,12 @@ export class Emitter {
     return id;
   }
 
+  /** Gives their types to a loop's counter and to carried values. */
+  protected declareIn(statement: Statement): void {
+    if (statement.kind === 'for' || statement.kind === 'if')
+      eachDefined(statement, (id, type) => this.declare(id, type));
+  }
+
   /** The type of a value, a variable or a place. */
   typeOf(of: Id | Place): Type {
     const type =
@@ -67,6 +73,7 @@ export class Emitter {
 
   /** Appends a finished statement. */
   push(statement: Statement): void {
+    this.declareIn(statement);
     if ('id' in statement && statement.id !== undefined) this.declarations.set(statement.id, statement);
     this.list.push(statement);
   }
@@ -153,12 +160,51 @@ export class Emitter {
     this.effect({ kind: 'if', condition, then: this.block(then), otherwise: this.block(() => otherwise?.()) });
   }
 
+  /** A branch whose arms each answer with values of the same types. Gives those of the arm that runs. */
+  choose(condition: Id, ifTrue: () => readonly Id[], ifFalse: () => readonly Id[]): Id[] {
+    const given: (readonly Id[])[] = [];
+    const [then = [], otherwise = []] = [ifTrue, ifFalse].map((arm) => this.block(() => given.push(arm())));
+    const [first = [], second = []] = given;
+    const results = first.map((then, i) => ({
+      id: this.fresh(),
+      type: this.typeOf(then),
+      then,
+      otherwise: second[i] as Id,
+    }));
+    this.effect({ kind: 'if', condition, then, otherwise, results });
+    return results.map(({ id }) => id);
+  }
+
   /** A counted loop. Its step is 1 unless given. */
   for(from: Id, to: Id, build: (counter: Id) => void, step?: Id): void {
+    this.fold(from, to, [], (counter) => (build(counter), []), step);
+  }
+
+  /** A counted loop that carries values, from `initial` on: `build` answers with the next. Gives the last. */
+  fold(
+    from: Id,
+    to: Id,
+    initial: readonly Id[],
+    build: (counter: Id, carried: Id[]) => readonly Id[],
+    step?: Id,
+  ): Id[] {
     const type = this.typeOf(from);
-    const id = this.declare(this.fresh(), type);
+    const [id, ...ids] = [from, ...initial].map((like) => this.declare(this.fresh(), this.typeOf(like))) as [
+      Id,
+      ...Id[],
+    ];
     step ??= this.constant(type as Scalar, 1);
-    this.effect({ kind: 'for', id, type, from, to, step, body: this.block(() => build(id)) });
+    let next: readonly Id[] = [];
+    const body = this.block(() => (next = build(id, ids)));
+    const carried = ids.map((id, i) => ({
+      id,
+      type: this.typeOf(id),
+      initial: initial[i] as Id,
+      next: next[i] as Id,
+      result: this.fresh(),
+    }));
+    this.effect({ kind: 'for', id, type, from, to, step, body, carried: ids.length > 0 ? carried : undefined });
+    return carried.map(({ result }) => result);
   }
 
   /** Repeats until a `break`. */

@@ -1,4 +1,5 @@
 /** The passes that every GPU back end runs on a checked kernel. They keep its result, its globals and its uniformity. */
+import { withVariables } from '../ir/carried.js';
 import type { Kernel } from '../ir/kernel.js';
 import { dropDeadCode } from './dead-code.js';
 import { fold } from './fold.js';
@@ -6,4 +7,7 @@ import { hoist } from './hoist.js';
 import { sharing } from './share.js';
 
 /** Dead code goes before hoisting, so that it takes none of a loop's budget. */
-export const optimise = <B>(kernel: Kernel<B>): Kernel<B> => hoist(dropDeadCode(fold(kernel, sharing(kernel))));
+export function optimise<B>(written: Kernel<B>): Kernel<B> {
+  const kernel = withVariables(written);
+  return hoist(dropDeadCode(fold(kernel, sharing(kernel))));
+}

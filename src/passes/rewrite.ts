@@ -4,7 +4,7 @@
  */
 import type { FunctionDefinition, Kernel } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { mapBlocks, mapOperands, operandsOf } from '../ir/walk.js';
+import { carriedBy, mapBlocks, mapOperands, operandsOf } from '../ir/walk.js';
 import { Emitter } from './emitter.js';
 
 export { placeAt } from './emitter.js';
@@ -57,11 +57,10 @@ export class Rewriter extends Emitter {
 
   /** Appends a statement, changed or not, with its blocks rewritten. The rule that calls this answers `null`. */
   keep(statement: Statement): void {
-    if (statement.kind === 'for') this.declare(statement.id, statement.type);
+    this.declareIn(statement);
     const kept = mapBlocks(statement, (body) => this.block(() => this.around(() => this.statements(body), statement)));
-    this.push(
-      kept.kind === 'loop' && kept.breakIf !== undefined ? { ...kept, breakIf: this.resolve(kept.breakIf) } : kept,
-    );
+    // Its blocks may have replaced the values that it reads after them.
+    this.push(kept.kind === 'loop' || carriedBy(kept).length > 0 ? mapOperands(kept, this.resolve) : kept);
   }
 }
 

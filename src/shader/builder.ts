@@ -8,11 +8,27 @@ import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import type { Id, SourceLocation, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
 import type { Shader, ShaderBlock, ShaderF, ShaderOperation } from './program.js';
-import { broadcast, type Defined, type Draft, type FunctionTerm, isDraft, type Linker, mapTerms, type Term } from './term.js';
+import {
+  broadcast,
+  type Defined,
+  type Draft,
+  type FunctionTerm,
+  isDraft,
+  type Linker,
+  mapTerms,
+  type Term,
+} from './term.js';
 import { noteUse, type Watch } from './slips/watch.js';
+
+/**
+ * Tuning files key a winner by the hash of its kernels as version 1 of the IR has them, with a variable for each carried
+ * value. Ids and the order of statements are part of that hash, so each list that differs in that form is kept here.
+ */
+export const storedForms = new WeakMap<readonly Statement[], readonly Statement[]>();
 
 interface Scope {
   readonly statements: Statement[];
+  stored?: Statement[];
   open: boolean;
 }
 
@@ -49,20 +65,20 @@ export class Builder implements Linker {
     return term;
   }
 
-  /** The statements of a program, in a scope of their own. `finish` may add to them. */
-  block<A>(program: Shader<A>, finish?: (result: A) => void): Statement[] {
+  /** The statements of a program, in a scope of their own. `make` runs inside it, and `finish` may add to them. */
+  block<A>(make: () => Shader<A>, finish?: (result: A) => void): Statement[] {
     const outer = this.scope;
     const scope: Scope = (this.scope = { statements: [], open: true });
-    const result = this.run(program);
+    const result = this.run(make());
     finish?.(result);
     scope.open = false;
     this.scope = outer;
     return scope.statements;
   }
 
-  /** A block that the device may skip or repeat. `make` runs inside it. */
+  /** A block that the device may skip or repeat. */
   private body<A>(make: () => Shader<A>, finish?: (result: A) => void): Statement[] {
-    return this.watch.within(this.at, () => this.block(make(), finish));
+    return this.watch.within(this.at, () => this.block(make, finish));
   }
 
   private run<A>(program: Shader<A>): A {
@@ -95,23 +111,9 @@ export class Builder implements Linker {
       case 'loop':
         return this.push({ kind: 'loop', at, body: this.body(() => op.body), continuing: [] });
       case 'block':
-        return this.push({ kind: 'block', at, body: this.block(op.body) });
-      case 'for': {
-        const [from, to, step] = [this.idOf(op.from), this.idOf(op.to), this.idOf(op.step)];
-        const index = this.fresh(op.to.type);
-        const label = op.label === undefined ? {} : { label: op.label };
-        return this.push({
-          kind: 'for',
-          at,
-          id: index.id,
-          type: index.type,
-          ...label,
-          from,
-          to,
-          step,
-          body: this.body(() => op.body(index)),
-        });
-      }
+        return this.push({ kind: 'block', at, body: this.block(() => op.body) });
+      case 'for':
+        return this.counted(op, at);
       case 'return':
         return this.emitReturn(op.value);
       case 'located':
@@ -130,6 +132,7 @@ export class Builder implements Linker {
 
   private push(statement: Statement): undefined {
     this.scope.statements.push(statement);
+    this.scope.stored?.push(statement);
     return undefined;
   }
 
@@ -147,26 +150,69 @@ export class Builder implements Linker {
     return { kind: 'defined', type: value.type, id, owner: this };
   }
 
-  /** Values leave a branch through variables, which are declared once the first arm has shown their types. */
   private branch(op: ShaderOperation<'if'>, at: SourceLocation | undefined): Term[] {
     const condition = this.idOf(op.condition);
-    const results: Defined[] = [];
-    const arm = (program: Shader<readonly Term[]>): Statement[] =>
+    const variables: Defined[] = [];
+    const given: Id[][] = [];
+    const [then, otherwise] = [op.then, op.otherwise].map((arm) =>
       this.body(
-        () => program,
-        (values) => {
-          values.forEach((value, i) => {
-            const root = (results[i] ??= this.fresh(value.type));
-            this.emit({ kind: 'store', place: { root, path: [] }, value });
-          });
-        },
-      );
-    const [then, otherwise] = [arm(op.then), arm(op.otherwise)];
-    for (const { id, type } of results) this.push({ kind: 'variable', at, id, type });
-    this.push({ kind: 'if', at, condition, then, otherwise });
-    return results.map(
-      (root) => this.emit({ kind: 'load', type: root.type, place: { root, path: [] } }) as Term,
+        () => arm,
+        (values) => given.push(values.map((value, i) => this.give((variables[i] ??= this.fresh(value.type)), value))),
+      ),
+    ) as [Statement[], Statement[]];
+    for (const { id, type } of variables) this.imply({ kind: 'variable', id, type });
+    const terms = variables.map(({ type }) => this.fresh(type));
+    const results = terms.map(({ id, type }, i) => ({
+      id,
+      type,
+      then: given[0]?.[i] as Id,
+      otherwise: given[1]?.[i] as Id,
+    }));
+    this.push({ kind: 'if', at, condition, then, otherwise, ...(terms.length > 0 && { results }) });
+    return this.take(variables, terms);
+  }
+
+  private counted({ carried: values, label, ...op }: ShaderOperation<'for'>, at: SourceLocation | undefined): Term[] {
+    const variables = values.map((value) => {
+      const [initial, variable] = [this.idOf(value.initial), this.fresh(value.initial.type)];
+      this.imply({ kind: 'variable', id: variable.id, type: variable.type, initial });
+      return variable;
+    });
+    const [from, to, step] = [this.idOf(op.from), this.idOf(op.to), this.idOf(op.step)];
+    const counter = this.fresh(op.to.type);
+    const terms = variables.map(({ type }) => this.fresh(type));
+    let next: Id[] = [];
+    const body = this.body(
+      () => op.body(counter, this.take(variables, terms)),
+      (given) =>
+        (next = given.map((term, i) => (term === terms[i] ? term.id : this.give(variables[i] as Defined, term)))),
     );
+    const results = variables.map(({ type }) => this.fresh(type));
+    const carried = values.map(({ initial, label }, i) => {
+      const { id, type } = terms[i] as Defined;
+      return { id, type, label, initial: this.idOf(initial), next: next[i] as Id, result: results[i]?.id as Id };
+    });
+    const { id, type } = counter;
+    this.push({ kind: 'for', at, id, type, label, from, to, step, body, ...(terms.length > 0 && { carried }) });
+    return this.take(variables, results);
+  }
+
+  /** Adds a statement to the scope's `storedForms` alone. */
+  private imply(statement: Statement): void {
+    (this.scope.stored ??= [...this.scope.statements]).push(statement);
+    storedForms.set(this.scope.statements, this.scope.stored);
+  }
+
+  private give(variable: Defined, term: Term): Id {
+    const value = this.idOf(term);
+    this.imply({ kind: 'store', place: { root: variable.id, path: [] }, value });
+    return value;
+  }
+
+  private take(variables: readonly Defined[], terms: Defined[]): Defined[] {
+    for (const [i, { id, type }] of terms.entries())
+      this.imply({ kind: 'load', id, type, place: { root: variables[i]?.id as Id, path: [] } });
+    return terms;
   }
 
   private emit(draft: Draft): Defined | undefined {

@@ -77,8 +77,9 @@ export function kernel<const B extends Bindings>(
       handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
     ]);
     watch.latest = { at };
-    const statements = builder.block(callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
-    return { globals: builder.globals, functions: builder.functions, body: [...builder.prologue, ...statements] };
+    const statements = builder.block(() => callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
+    const { globals, functions, prologue } = builder;
+    return { globals, functions, body: prologue.length === 0 ? statements : [...prologue, ...statements] };
   });
   return {
     name,

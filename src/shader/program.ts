@@ -28,7 +28,18 @@ interface Controls {
   ];
   loop: [{ body: Shader<unknown> }, void];
   block: [{ body: Shader<unknown> }, void];
-  for: [{ from: Term; to: Term; step: Term; label?: string; body: (index: Term) => Shader<unknown> }, void];
+  /** The IR's loop, which counts up. `body` gives the next `carried` values, and the answer is the last. */
+  for: [
+    {
+      from: Term;
+      to: Term;
+      step: Term;
+      label?: string;
+      carried: readonly { readonly initial: Term; readonly label?: string }[];
+      body: (counter: Term, carried: readonly Term[]) => Shader<readonly Term[]>;
+    },
+    readonly Term[],
+  ];
   /** A literal takes the type of the function's result. */
   return: [{ value?: Exp | Literal }, void];
   /** Runs a combinator's program, whose statements take the caller's site. The answer is the program's result. */

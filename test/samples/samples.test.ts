@@ -8,11 +8,12 @@ import { cpu } from 'isokernel/cpu';
 import { check } from 'isokernel/laws';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { wgslTarget } from '../../cli/wgsl/index.js';
+import { running } from './carrying.js';
 import { doubling } from './family.js';
 
 const pathOf = (name: string) => join('test/samples', name);
 const read = (name: string) => JSON.parse(readFileSync(pathOf(name), 'utf8'));
-const newer = (name: string) => ({ ...read(name), version: 2, addedLater: true });
+const newer = (name: string) => ({ ...read(name), version: read(name).version + 1, addedLater: true });
 const opened = E.getOrElseW((error) => expect.fail(JSON.stringify(error)));
 
 describe('kernel JSON', () => {
@@ -24,9 +25,16 @@ describe('kernel JSON', () => {
     expect(hashKernel(energy)).toBe('0a99faa259e5a27d00531dc2ed6566f0');
   });
 
+  test('version 2 runs, with its carried values, and keeps its hash', async () => {
+    const moments = opened(kernelCodec.decode(read('kernel-2.json')));
+    const { y } = await runPromise(cpu(), compute(moments, { x: [3, -1, 4], y: 3 }));
+    expect(y).toEqual(Float32Array.of(0, 12, 15));
+    expect(hashKernel(moments)).toBe('053052cde8c405dea0b0c20c477e738e');
+  });
+
   test('a newer version is refused by name', () => {
-    const message = expect.stringMatching(/version 2.*upgrade/);
-    expect(kernelCodec.decode(newer('kernel-1.json'))).toMatchObject({ left: [{ message }] });
+    const message = expect.stringMatching(/version 3.*upgrade/);
+    expect(kernelCodec.decode(newer('kernel-2.json'))).toMatchObject({ left: [{ message }] });
   });
 });
 
@@ -36,6 +44,12 @@ describe('a tuning file', () => {
     const tuning = opened(decodeTuning(read('tuning-1.json')));
     const at = (n: number) => runPromise(cpu(), Gpu.withDevice((device) => tunedTiling(tuning, doubling(), { n }, device)));
     expect([await at(64), await at(4096)]).toEqual([{ size: 8 }, undefined]);
+  });
+
+  test('version 1 keeps the winner of a family that carries values through loops and branches', async () => {
+    const tuning = opened(decodeTuning(read('tuning-1-carried.json')));
+    const program = Gpu.withDevice((device) => tunedTiling(tuning, running, { n: 64 }, device));
+    expect(await runPromise(cpu(), program)).toEqual({ size: 8 });
   });
 
   test('a newer version is refused by name', () => {

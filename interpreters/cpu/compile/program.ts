@@ -1,4 +1,5 @@
 /** Turns a checked kernel, as it is written, into instructions: once for each kernel and layout of subgroups. */
+import { withVariables } from '../../../src/ir/carried.js';
 import type { BuiltinName } from '../../../src/ir/effects.js';
 import type { Finding } from '../../../src/ir/finding.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
@@ -117,7 +118,7 @@ export function programOf(kernel: Kernel, subgroupSize: number, laneOrder: LaneO
   const order = hasPlanes && traitsOf(kernel).seesSubgroups ? laneOrder : 'rows';
   const key = `${subgroupSize} ${order}`;
   const byLayout = programs.get(kernel) ?? new Map<string, Program>();
-  const program = byLayout.get(key) ?? compile(lowerTiles(kernel, { watch: true }), subgroupSize, order);
+  const program = byLayout.get(key) ?? compile(lowerTiles(withVariables(kernel), { watch: true }), subgroupSize, order);
   programs.set(kernel, byLayout.set(key, program));
   return program;
 }

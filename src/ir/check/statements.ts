@@ -137,7 +137,8 @@ export const typingRules: StatementTable<Type | undefined, [Scope]> = {
     expectCount('The number of cases', seen.size, 0, 16382);
   },
   loop: nothing,
-  for({ type, from, to, step }, scope) {
+  for({ type, from, to, step, carried = [] }, scope) {
+    for (const each of carried) expectType('A carried value', scope.typeOf(each.initial), each.type);
     expectType("A loop's counter", type, 'u32', 'i32');
     for (const bound of [from, to, step]) expectType("A loop's bounds and step", scope.typeOf(bound), type);
     return type;

@@ -8,7 +8,7 @@ import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import { type Finding, showFinding } from '../finding.js';
 import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
-import { blocksOf, rootType } from '../walk.js';
+import { blocksOf, carriedBy, rootType } from '../walk.js';
 import { checkGlobal } from './globals.js';
 import { attempt, expectCount, expectType, nameOf, record, refuse } from './refusal.js';
 import { Scope, type Region } from './scope.js';
@@ -116,13 +116,22 @@ class Structure {
     const { kind } = statement;
     const added = kind === 'loop' || kind === 'for' ? Exit.break | Exit.continue : kind === 'switch' ? Exit.break : 0;
     const inner = { ...position, jumps: position.jumps | added };
-    for (const body of kind === 'loop' ? [statement.body] : blocksOf(statement))
+    const { at } = statement;
+    const carried = carriedBy(statement);
+    const define = (value: Declared): void => attempt(this.findings, at, () => this.define('value', { ...value, at }));
+    (kind === 'loop' ? [statement.body] : blocksOf(statement)).forEach((body, arm) =>
       this.region(() => {
-        if (kind === 'for') attempt(this.findings, statement.at, () => this.define('value', statement));
+        if (kind === 'for') [statement, ...carried].forEach(define);
         this.body(body, inner);
-      });
+        for (const value of carried) {
+          const given = 'next' in value ? value.next : arm === 0 ? value.then : value.otherwise;
+          attempt(this.findings, at, () => expectType('A carried value', this.scope.typeOf(given), value.type));
+        }
+      }),
+    );
+    for (const value of carried) define('result' in value ? { ...value, id: value.result } : value);
     if (kind !== 'loop') return;
-    const { continuing, breakIf, at } = statement;
+    const { continuing, breakIf } = statement;
     this.region(() => {
       this.body(continuing, { ...position, depth: position.depth + 1, jumps: 0 });
       if (breakIf !== undefined)

@@ -3,6 +3,7 @@
  * that are the same across the workgroup, and fragment statements ones that are the same across the subgroup.
  * Each function is analysed once, into a summary that its callers use.
  */
+import { withVariables } from '../carried.js';
 import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import type { Finding } from '../finding.js';
 import { isReadOnly, type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
@@ -206,7 +207,8 @@ function refuseDivergence(demand: Demand, source: Statement, branch: Statement |
   );
 }
 
-export function checkUniformity(kernel: Kernel): Finding[] {
+export function checkUniformity(written: Kernel): Finding[] {
+  const kernel = withVariables(written);
   const findings: Finding[] = [];
   const globals = new Map<Id | undefined, Global>(kernel.globals.map((global) => [global.id, global]));
   const summaries = new Map<Id, Summary>();

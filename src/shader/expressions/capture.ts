@@ -24,12 +24,14 @@ function substitute(root: Term, replaced: Map<Term, Term>): Term {
     if (!replaced.has(term)) {
       const depth = pending.length;
       let isChanged = false as boolean;
-      const copy: unknown = isDraft(term) && mapTerms(term, (operand) => {
-        const replacement = replaced.get(operand);
-        if (replacement === undefined) pending.push(operand);
-        isChanged ||= replacement !== operand;
-        return replacement ?? operand;
-      });
+      const copy: unknown =
+        isDraft(term) &&
+        mapTerms(term, (operand) => {
+          const replacement = replaced.get(operand);
+          if (replacement === undefined) pending.push(operand);
+          isChanged ||= replacement !== operand;
+          return replacement ?? operand;
+        });
       if (pending.length > depth) continue;
       replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? (copy as Term) : term);
     }

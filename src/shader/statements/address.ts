@@ -65,13 +65,17 @@ export const offsetBy = (address: Address, count: unknown, at: Site): Address =>
   base: shifted(address, count, at),
 });
 
-export const loadOf = ({ place, type, view }: Address, at?: Site): Draft<'load'> => ({ kind: 'load', type, at, place, view });
+export const loadOf = ({ place, type, view }: Address, at?: Site): Draft<'load'> => ({
+  kind: 'load',
+  type,
+  at,
+  place,
+  view,
+});
 
 /** How many elements lie from the address to the end of its array. */
 export function lengthAt({ place, type, base }: Address): Term {
   const whole: Term =
-    isArray(type) && type.length !== undefined
-      ? constant('u32', type.length)
-      : { kind: 'length', type: 'u32', place };
+    isArray(type) && type.length !== undefined ? constant('u32', type.length) : { kind: 'length', type: 'u32', place };
   return base === undefined ? whole : apply('sub', [whole, apply('min', [base, whole])]);
 }

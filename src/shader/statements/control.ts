@@ -3,14 +3,21 @@ import { andThen, callback, defer, each, fromBody, mapResult, pure, taken } from
 import { type Callee, misuse, placed } from '../../free/trace.js';
 import type { Integer } from '../../types/type.js';
 import { type Bundle, leavesOf, withLeaves } from '../expressions/bundle.js';
-import { discard } from '../slips/discard.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { expOf, isExp } from '../expressions/exp.js';
-import { define, type Labelled, registers } from './memory.js';
-import { effect, located, operation, type Shader, type ShaderBlock, type ShaderBody } from '../program.js';
+import { define, type Labelled } from './memory.js';
+import {
+  effect,
+  located,
+  operation,
+  type Shader,
+  type ShaderBlock,
+  type ShaderBody,
+  type ShaderOperation,
+} from '../program.js';
 import { countingOf, type LoopRange } from './range.js';
 import { type Site, siteOf } from '../site.js';
-import { type Literal, type Term, termOf } from '../term.js';
+import { broadcast, type Literal, type Term, termOf } from '../term.js';
 import { slipInBody, slipInPass } from '../slips/bodies.js';
 import { watching } from '../slips/watch.js';
 
@@ -138,17 +145,28 @@ export function forRange<I extends Integer = 'u32'>(
 ): Shader<void> {
   const at = siteOf(forRange);
   readCounted(body, at, slipInLoop);
-  return counted(range, at, (index) => callback(() => body(index as Exp<I>), body));
+  const pass = (index: Exp): Shader<Term[]> =>
+    mapResult(
+      callback(() => body(index as Exp<I>), body),
+      () => [],
+    );
+  return mapResult(counted(range, at, [], pass), () => undefined);
 }
 
-function counted(range: LoopRange<Integer>, at: Site, body: (index: Exp) => Shader<unknown>): Shader<void> {
+function counted(
+  range: LoopRange<Integer>,
+  at: Site,
+  carried: ShaderOperation<'for'>['carried'],
+  body: (index: Exp, carried: readonly Term[]) => Shader<readonly Term[]>,
+): Shader<readonly Term[]> {
   const { indexOf, check, label, ...bounds } = countingOf(range, at);
-  if (indexOf === undefined)
-    return operation({ kind: 'for', at, ...bounds, label, body: (index) => body(expOf(index)) });
-  const pass = (counter: Term): Shader<unknown> => andThen(define(expOf(indexOf(counter)), { label }), body);
+  const loop = { kind: 'for', at, ...bounds, carried } as const;
+  if (indexOf === undefined) return operation({ ...loop, label, body: (index, values) => body(expOf(index), values) });
+  const pass = (counter: Term, values: readonly Term[]): Shader<readonly Term[]> =>
+    andThen(define(expOf(indexOf(counter)), { label }), (index) => body(index, values));
   const program = defer(function* () {
     if (check !== undefined) yield* effect(check);
-    yield* operation({ kind: 'for', at, ...bounds, label: 'pass', body: pass });
+    return yield* operation<Term[]>({ ...loop, label: 'pass', body: pass });
   });
   return located(at, program);
 }
@@ -171,24 +189,14 @@ export function fold<B extends Bundle, I extends Integer = 'u32'>(
       throw new TypeError(placed(at, "fold's body must return the values for the next pass."));
     return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);
   };
-  const program = defer(function* () {
-    const variables = yield* registers(leavesOf(initial), options);
-    const loadAll = defer(function* () {
-      const values = yield* each(variables, (each) => each.load());
-      // The loop may carry a condition that a pass, or what follows, has no use for.
-      discard(values);
-      return values;
-    });
-    yield* counted(range, at, (index) =>
-      defer(function* () {
-        const before = yield* loadAll;
-        const after = leavesOf(yield* callback(() => next(withLeaves(initial, before), index), body), initial);
-        for (const [i, each] of variables.entries()) if (after[i] !== before[i]) yield* each.store(after[i] as Exp);
-      }),
+  const carried = leavesOf(initial).map(({ term }, i) => ({ initial: term, label: options?.label?.concat(String(i)) }));
+  const bundleOf = (terms: readonly Term[]): B => withLeaves(initial, terms.map(expOf));
+  const pass = (index: Exp, before: readonly Term[]): Shader<Term[]> =>
+    mapResult(
+      callback(() => next(bundleOf(before), index), body),
+      (after) => leavesOf(after, initial).map((value, i) => broadcast(value, (before[i] as Term).type, at)),
     );
-    return withLeaves(initial, yield* loadAll);
-  });
-  return located(at, program);
+  return mapResult(counted(range, at, carried, pass), bundleOf);
 }
 
 /** Repeats `body` in the kernel's text, with a host number for its index, and gives the results. */

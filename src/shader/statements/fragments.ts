@@ -22,7 +22,12 @@ const addressed = (
   memory: ArrayMemory,
   { stride, order = 'row-major' }: MatrixLayout,
   at: Site,
-): Pick<Draft<'fragmentLoad'>, 'at' | keyof FragmentAddress> => ({ at, place: indexed(memoryOf(memory), 0), stride: termOf(stride, 'u32', at), order });
+): Pick<Draft<'fragmentLoad'>, 'at' | keyof FragmentAddress> => ({
+  at,
+  place: indexed(memoryOf(memory), 0),
+  stride: termOf(stride, 'u32', at),
+  order,
+});
 
 /** Loads a fragment that starts at an array's element 0. Use `offset` to start elsewhere, alike across the subgroup. */
 export function loadFragment<const T extends FragmentType>(
@@ -39,7 +44,11 @@ export function storeFragment<S extends Float>(
   value: NoInfer<Exp<FragmentType<'result', S>>>,
   layout: MatrixLayout,
 ): Shader<void> {
-  return effect({ kind: 'fragmentStore', ...addressed(to, layout, siteOf(storeFragment)), value: termOf(value, 'f32') });
+  return effect({
+    kind: 'fragmentStore',
+    ...addressed(to, layout, siteOf(storeFragment)),
+    value: termOf(value, 'f32'),
+  });
 }
 
 /** `left * right + addend`, summed in the addend's precision: f16 factors may have an f32 sum. */

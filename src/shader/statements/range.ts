@@ -30,8 +30,7 @@ export interface Counting extends Labelled {
   readonly check?: Draft<'assert'>;
 }
 
-const valueOf = (term: Term): number | undefined =>
-  term.kind === 'constant' ? (term.value as number) : undefined;
+const valueOf = (term: Term): number | undefined => (term.kind === 'constant' ? (term.value as number) : undefined);
 
 export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   const given =

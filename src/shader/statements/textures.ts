@@ -40,7 +40,8 @@ abstract class Texture<S extends Texel> {
       kind: 'textureLoad',
       type: vec(4, this.texel),
       at,
-      texture: this.root, coordinates: termOf(coordinates, 'u32'),
+      texture: this.root,
+      coordinates: termOf(coordinates, 'u32'),
     };
   }
 }
@@ -72,9 +73,9 @@ export class StorageTexture<S extends Texel = Texel> extends Texture<S> {
     return effect({
       kind: 'textureStore',
       at,
-        texture: this.root,
-        coordinates: termOf(coordinates, 'u32'),
-        value: broadcast(value, vec(4, this.texel), at),
+      texture: this.root,
+      coordinates: termOf(coordinates, 'u32'),
+      value: broadcast(value, vec(4, this.texel), at),
     });
   }
 }

@@ -64,17 +64,16 @@ function spread(sides: Sides, invocations: number): Spread {
       effectValue({
         kind: 'tileProduct',
         type,
-          left: left instanceof Tile ? placeOf(left) : packed(left, 'f16').term,
-          right: placeOf(right),
-          addend: sums === zeros ? undefined : (sums as Packed).term,
-          shape: { ...sides, depth: right.rows },
-          transposed: { left: left instanceof Tile && left.isTransposed, right: right.isTransposed },
-          overlap: overlap === true ? overlap : undefined,
+        left: left instanceof Tile ? placeOf(left) : packed(left, 'f16').term,
+        right: placeOf(right),
+        addend: sums === zeros ? undefined : (sums as Packed).term,
+        shape: { ...sides, depth: right.rows },
+        transposed: { left: left instanceof Tile && left.isTransposed, right: right.isTransposed },
+        overlap: overlap === true ? overlap : undefined,
       }),
     values: (sums) =>
-      mapResult(
-        effectValue<ArrayType<'f32'>>({ kind: 'tileWait', type, sums: (sums as Packed).term }),
-        (done) => rows.map((_, row) => columns.map((_, column) => done.at(heldAt(row, column, columns.length)))),
+      mapResult(effectValue<ArrayType<'f32'>>({ kind: 'tileWait', type, sums: (sums as Packed).term }), (done) =>
+        rows.map((_, row) => columns.map((_, column) => done.at(heldAt(row, column, columns.length)))),
       ),
     from: (values) => pure(packed(values, 'f32')),
     acrossRows: (partials, op) =>

@@ -3,6 +3,7 @@ import { kernel, laneId, localIndex, output, subgroupId, subgroupSize, u32 } fro
 import { evaluateBounded, type BoundedResult } from '../../../interpreters/cpu/bounded.js';
 import type { Bound, DeviceHandle, Executor, GpuF } from '../../../src/gpu/command.js';
 import { check } from '../../../src/ir/check/index.js';
+import { withVariables } from '../../../src/ir/carried.js';
 import { kernelCodec } from '../../../src/ir/codec.js';
 import { showFinding } from '../../../src/ir/finding.js';
 import { hashKernel } from '../../../src/ir/hash.js';
@@ -107,7 +108,18 @@ export function assertingRanges(kernel: Kernel, subgroupSize = 8): Kernel {
   });
 }
 
-export const transformations = { fold, share, hoist, dropDeadCode, optimise, throughJson, assertingRanges };
+const onVariables = (pass: (kernel: Kernel) => Kernel) => (kernel: Kernel) => pass(withVariables(kernel));
+
+/** `share` takes carried values as they are, which tries `rewrite` on them. */
+export const transformations = {
+  fold: onVariables(fold),
+  share,
+  hoist: onVariables(hoist),
+  dropDeadCode: onVariables(dropDeadCode),
+  optimise,
+  throughJson,
+  assertingRanges: onVariables(assertingRanges),
+};
 
 /** Each pass, a trip through JSON, and asserting the ranges leave the evaluator's result exactly as it was. */
 export function keepsResult(each: Case, before = expected(each)) {

@@ -1,5 +1,6 @@
 /** Random branches, loops and functions. Every loop is short, and a uniform construct takes only uniform conditions. */
 import { placeAt } from '../../../src/passes/emitter.js';
+import type { Type } from '../../../src/types/type.js';
 import { comparison } from './arithmetic.js';
 import { range, type Context, type Gene, type Writer } from './writer.js';
 
@@ -9,6 +10,10 @@ export type Grow = (w: Writer, genes: readonly Gene[]) => void;
 /** The genes that go to one of several blocks. */
 const share = (genes: readonly Gene[], part: number, parts: number) =>
   genes.filter(({ seed }) => seed % parts === part);
+
+/** Types come in pairs, so that carried values can change places. */
+const carriedTypes = (w: Writer) =>
+  range(1 + w.roll(2)).flatMap(() => Array<Type>(1 + w.roll(2)).fill(w.randomType(false, 1)));
 
 const staysUniform = (w: Writer) => w.context.isUniform && w.chance(0.5);
 const word = (w: Writer, isUniform: boolean) => (isUniform ? w.uniformWord() : w.any('u32'));
@@ -31,7 +36,12 @@ export function branch(w: Writer, genes: readonly Gene[], grow: Grow) {
   const isUniform = staysUniform(w);
   const arm = (inside: readonly Gene[]) => () => w.within(under(w.context, isUniform), () => grow(w, inside));
   const test = condition(w, isUniform);
-  if (w.chance(0.5)) w.if(test, arm(genes));
+  if (w.chance(0.3)) {
+    const types = carriedTypes(w);
+    const giving = (part: number) => () =>
+      w.within(under(w.context, isUniform), () => (grow(w, share(genes, part, 2)), types.map((type) => w.any(type))));
+    for (const result of w.choose(test, giving(0), giving(1))) w.yield(result);
+  } else if (w.chance(0.5)) w.if(test, arm(genes));
   else w.if(test, arm(share(genes, 0, 2)), arm(share(genes, 1, 2)));
 }
 
@@ -68,16 +78,20 @@ export function countedLoop(w: Writer, genes: readonly Gene[], grow: Grow) {
     w.op('add', w.convert(type, w.chance(0.5) ? w.u32(w.roll(count)) : w.op('rem', word(w, isUniform), count)), base);
   const [from, to, step] = [bound(3), bound(6), w.constant(type, w.pick([1, 1, 2, 4]))];
   const fuel = wraps ? w.variable('u32') : undefined;
-  const body = (counter: number) =>
+  const types = w.chance(0.5) ? carriedTypes(w) : [];
+  const body = (counter: number, carried: number[]) =>
     w.within(looping(isUniform), () => {
       if (fuel !== undefined) {
         w.store(fuel, w.op('add', w.load(fuel), 1));
         w.if(w.op('gt', w.load(fuel), 4), () => w.effect({ kind: 'break' }));
       }
       w.observe(w.keep(counter, { isUniform: isUniform && type === 'u32' }));
+      for (const value of carried) w.yield(value);
       grow(w, genes);
+      return types.map((type) => w.any(type));
     });
-  w.for(from, to, body, step);
+  const initial = types.map((type) => w.any(type));
+  for (const result of w.fold(from, to, initial, body, step)) w.yield(result);
 }
 
 export function loop(w: Writer, genes: readonly Gene[], grow: Grow) {

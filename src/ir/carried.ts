@@ -1,0 +1,55 @@
+/**
+ * Takes a kernel out of SSA form: each value that a loop or a branch carries becomes a local variable, with a store where
+ * a path gives it and a load where it is read. Every id of the kernel keeps its meaning.
+ */
+import type { Kernel } from './kernel.js';
+import type { Id, Statement } from './statement.js';
+import { symbolsOf } from './symbols.js';
+import { carriedBy, mapBlocks, mapBodies, walkKernel } from './walk.js';
+
+function lowered<B>(kernel: Kernel<B>): Kernel<B> {
+  let { nextId } = symbolsOf(kernel);
+
+  function lower(original: Statement): Statement | Statement[] {
+    const statement = mapBlocks(original, (body) => body.flatMap(lower));
+    if (carriedBy(statement).length === 0) return statement;
+    const { at } = statement;
+    const [before, after, first, second]: [Statement[], Statement[], Statement[], Statement[]] = [[], [], [], []];
+    for (const value of carriedBy(statement)) {
+      const { id, type, label } = value;
+      const place = { root: nextId++, path: [] };
+      const load = (id: Id): Statement => ({ kind: 'load', id, type, place, at });
+      const store = (value: Id): Statement => ({ kind: 'store', place, value, at });
+      const inLoop = 'next' in value;
+      before.push({ kind: 'variable', id: place.root, type, label, initial: inLoop ? value.initial : undefined, at });
+      first.push(inLoop ? load(id) : store(value.then));
+      if (!inLoop || value.next !== id) second.push(store(inLoop ? value.next : value.otherwise));
+      after.push(load(inLoop ? value.result : id));
+    }
+    if (statement.kind === 'for')
+      before.push({ ...statement, carried: undefined, body: first.concat(statement.body, second) });
+    if (statement.kind === 'if')
+      before.push({
+        ...statement,
+        results: undefined,
+        then: statement.then.concat(first),
+        otherwise: statement.otherwise.concat(second),
+      });
+    return before.concat(after);
+  }
+
+  return mapBodies(kernel, (body) => body.flatMap(lower));
+}
+
+const cache = new WeakMap<Kernel, Kernel>();
+
+/** The same kernel with no `carried` and no `results`, for a target that has variables. It must have passed the checker. */
+export function withVariables<B>(kernel: Kernel<B>): Kernel<B> {
+  if (!cache.has(kernel)) {
+    let carries = false as boolean;
+    walkKernel(kernel, (statement) => (carries ||= carriedBy(statement).length > 0));
+    const plain = carries ? lowered(kernel) : kernel;
+    cache.set(kernel, plain).set(plain, plain);
+  }
+  return cache.get(kernel) as Kernel<B>;
+}
