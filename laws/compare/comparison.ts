@@ -103,11 +103,11 @@ export class Comparison {
   }
 
   /** Counts what is plainly right, and gives the rest. With `changedOnly`, what the run left as it was is passed over. */
-  sift(changedOnly = false): Unsettled {
+  sift(changedOnly = false, from = 0): Unsettled {
     const { targets } = this;
     const { values, lows, highs, bases } = targets;
     const [misses, doubts]: [number[], number[]] = [[], []];
-    for (let target = 0; target < targets.count; target++) {
+    for (let target = from; target < targets.count; target++) {
       const got = this.read(this.after, target);
       if (changedOnly && this.isUnchanged(target)) continue;
       if (bases[target] === 'untouched') {

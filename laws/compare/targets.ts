@@ -37,6 +37,9 @@ export class Targets {
   private median: number | undefined;
   private greatest: number | undefined;
 
+  /** A table that holds only a part of its buffer at a time takes its scales from an `outline` of the whole. */
+  constructor(private outline?: Targets | (() => Targets)) {}
+
   private reserve(capacity: number): void {
     if (capacity <= this.offsets.length) return;
     this.offsets = grown(this.offsets, new Uint32Array(capacity));
@@ -58,8 +61,16 @@ export class Targets {
     if (low < high) this.isExact = false;
   }
 
+  /** Forgets the targets from `count` on. */
+  truncate(count: number): void {
+    if (this.longs.size > 0) for (let target = count; target < this.count; target++) this.longs.delete(target);
+    this.count = count;
+  }
+
   /** The sizes of the floats that have a value; of those with an error, if `areInexact`. */
   private sizes(step: number, areInexact: boolean): number[] {
+    if (typeof this.outline === 'function') this.outline = this.outline();
+    if (this.outline !== undefined) return this.outline.sizes(1, areInexact);
     const sizes: number[] = [];
     for (let target = 0; target < this.count; target += step) {
       const size = Math.abs(this.values[target] as number);

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, linkSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { encodeNpy, openTensors } from 'isokernel/formats';
@@ -8,8 +8,7 @@ import { npy, right, value } from '../formats/support.js';
 import { dataPath, hasData } from '../support/data.js';
 import { commandLine } from './support.js';
 
-const { bin, text, json, path, write } = commandLine();
-const noGpu = { VK_DRIVER_FILES: path('none.json'), ISOKERNEL_CUDA_LIBRARY: path('none.so') };
+const { bin, noGpu, text, json, textHere, jsonHere, path, write } = commandLine();
 const tensorOf = async (file: string, name?: string) => right((await value(openTensors(file))).tensor(name));
 
 describe('doctor', () => {
@@ -20,7 +19,7 @@ describe('doctor', () => {
   });
 
   test('fails with 3 only for a back end that was asked for', async () => {
-    expect(await json('doctor --on cpu,webgpu', noGpu)).toMatchObject({
+    expect(await jsonHere('doctor --on cpu,webgpu')).toMatchObject({
       status: 3,
       backends: [
         { available: true },
@@ -95,14 +94,14 @@ describe('matmul', () => {
     ['ptx', /\.target sm_75/],
     ['json', /^\{.*"workgroup":\[/],
   ])('is emitted as %s with no GPU', async (language, expected) => {
-    expect(await text(`emit matmul --to ${language}`, noGpu)).toMatchObject({
+    expect(await textHere(`emit matmul --to ${language}`)).toMatchObject({
       status: 0,
       stdout: expect.stringMatching(expected),
     });
   });
 
   test('is emitted as a list of kernels under --json, however many there are', async () => {
-    const { stdout } = await text('emit matmul --to json --json', noGpu);
+    const { stdout } = await textHere('emit matmul --to json --json');
     expect(JSON.parse(stdout)).toMatchObject({ ok: true, to: 'json', kernels: [{ name: 'matmul' }] });
   });
 });
@@ -245,15 +244,30 @@ describe('files', () => {
   test('two case files tuned into one file keep a winner each', async () => {
     for (const name of ['small', 'large']) {
       write(`${name}.json`, `{ "workgroups": 1, "buffers": { "data": "random:${name === 'small' ? 2 : 50}" } }`);
-      await text(`tune copy.wgsl --case ${name}.json --on cpu --cases 1 --seconds 0.01 --save tuned/both.json`);
+      await textHere(`tune copy.wgsl --case ${name}.json --on cpu --cases 1 --seconds 0.01 --save tuned/both.json`);
     }
     const { winners } = JSON.parse(readFileSync(path('tuned/both.json'), 'utf8'));
     expect(winners).toMatchObject([{ label: '../small.json' }, { label: '../large.json' }]);
   });
 
+  test("a case's paths go up from where a linked folder leads", async () => {
+    mkdirSync(path('real/cases'), { recursive: true });
+    symlinkSync('real/cases', path('linked'));
+    write('real/data.npy', encodeNpy(Float32Array.of(1, 2, 3, 4)));
+    write('real/cases/up.json', '{ "workgroups": 1, "buffers": { "data": "file:../data.npy" } }');
+    expect((await jsonHere('run copy.wgsl --case linked/up.json')).buffers.data.flat()).toEqual([3, 4, 3, 4]);
+  });
+
+  test('two sweeps of one name add up', async () => {
+    write('set.wgsl', '#include "bindings.wgsl"\n@compute @workgroup_size(1) fn main() { data[0].x = K; }');
+    write('set.json', '{ "workgroups": 1, "buffers": { "data": "zeros:1" } }');
+    const { status, failures } = await jsonHere('check set.wgsl --case set.json --sweep K=1,2 --sweep K=1 --on cpu');
+    expect([status, failures[0].tiling]).toEqual([1, { K: 2 }]);
+  });
+
   test("a file's control characters do not reach the terminal", async () => {
     write('escape.json', '{ "\\u001b[2J\\u009b": 1 }');
-    const { stdout, stderr } = await text('run copy.wgsl --case escape.json --json');
+    const { stdout, stderr } = await textHere('run copy.wgsl --case escape.json --json');
     expect(stdout + stderr).not.toMatch(/[^\n -~]/);
     expect(stderr).toContain('no field "\\u001b[2J\\u009b"');
     expect(JSON.parse(stdout).error).toContain('no field "\u001b[2J\u009b"');
@@ -292,6 +306,9 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
     /grid of 65535 by 65535 by 65535 .* name a GPU with --on, or give run a higher --dispatch-limit/,
     { 'idle.wgsl': '@compute @workgroup_size(1) fn main() {}', 'vast.json': '{ "workgroups": [65535, 65535, 65535] }' },
   ],
+  ['check idle.wgsl --case a.json --case b.json', 2, /takes one, and has 'a.json' already/],
+  ['emit matmul --output a.wgsl --output b.wgsl', 2, /takes one, and has 'a.wgsl' already/],
+  ['run matmul --shape m=1 --shape m=2', 2, /m is given two values/],
   ['run absent.ts', 2, /Cannot read absent.ts/],
   ['run kernels.ts', 2, /exports lanes, racy, scale. Pick one with --entry/],
   ['run settings.ts', 2, /exports no kernel or family. It exports FACTOR/],
@@ -300,7 +317,8 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
 ])('`%s` exits with %i, and says why', async (command, status, message, files = {}) => {
   for (const [name, contents] of Object.entries(files)) write(name, contents);
   const reason = expect.stringMatching(message);
-  expect(await json(command, noGpu)).toMatchObject({ status, ok: false, error: reason, stderr: reason });
+  const run = /\.(ts|mjs)$/.test(command) ? json : jsonHere;
+  expect(await run(command, noGpu)).toMatchObject({ status, ok: false, error: reason, stderr: reason });
 });
 
 test('Ctrl-C ends a tuning at once, in silence, and writes no file', async () => {

@@ -244,7 +244,7 @@ describe('case files', () => {
   });
 
   test('a long list of expected values is held to its tolerance at every element', async () => {
-    // Long enough to be judged with no table of targets.
+    // Long enough to be judged a block at a time.
     const length = 2 ** 18;
     const failuresWith = async (last: number) => {
       write('long.npy', encodeNpy(new Float32Array(length).fill(0.01).fill(2, 0, 1).fill(last, -1)));
@@ -254,6 +254,23 @@ describe('case files', () => {
     };
     expect(await failuresWith(-0.015)).toEqual([]);
     expect(await failuresWith(0.03)).toEqual([expect.stringMatching(/dst\[262143\]/)]);
+  });
+
+  test('a long list allows for rounding, and has its first wrong element named and all of them counted', async () => {
+    const length = 2 ** 18;
+    const shader = `@group(0) @binding(0) var<storage, read_write> dst: array<f32>;
+      @compute @workgroup_size(1) fn main() { dst[70000] = (dst[70000] + 100) - 100; }`;
+    const failuresWith = async (...wrong: number[]) => {
+      const values = new Float32Array(length).fill(0.3);
+      for (const index of wrong) values[index] = 7;
+      write('long.npy', encodeNpy(values));
+      const json = { workgroups: 1, buffers: { dst: `fill:${length}:0.3` }, expect: { dst: 'file:long.npy' } };
+      return (await verdicts(await targetOf(shader, json))).failures;
+    };
+    expect(await failuresWith()).toEqual([]);
+    expect(await failuresWith(9000, 9001, 200000)).toMatchObject([
+      { message: expect.stringMatching(/dst\[9000\] .* 7/), difference: { wrong: 3, of: length } },
+    ]);
   });
 
   test('the command line wins over the case, and a case over the file', async () => {

@@ -8,7 +8,7 @@ import { Interval } from '../../bounds/interval.js';
 import { precisions } from '../../bounds/precision.js';
 import { type Compared, Comparison } from '../../compare/comparison.js';
 import { walkExpected } from '../../compare/expected.js';
-import { elementsOf, viewOf } from '../../compare/leaves.js';
+import { elementsOf, isFloat, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
 import { asUnstable, tooManyBranches, tooWide } from '../doubts.js';
@@ -16,11 +16,13 @@ import { type Verdict, verdictOf } from '../verdict.js';
 import { Appeal, type OwnRounding, type Ruling } from './appeal.js';
 import { Branches } from './branches.js';
 import { Conditioning } from './conditioning.js';
-import { plainlyMet } from './met.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
 /** How many results inside wide intervals are sampled for a narrower bound, in one buffer. */
 const mostDoubts = 512;
+
+/** A table takes ten times its buffer's memory, so a list of more bytes than this is judged a block of targets at a time. */
+const [longBytes, blockLength] = [2 ** 20, 2 ** 12];
 
 /** The elements in which some byte changed. */
 function changedIn({ type, before, after }: Compared): number[] {
@@ -63,17 +65,41 @@ export class Specified {
     return this.usual.expected;
   }
 
-  private tabulate({ name, type, before, after }: Compared, description: BufferDescription, among?: number[]): Targets {
-    const [targets, held, ulps] = [new Targets(), viewOf(before), ulpsOf(description)];
+  private tabulate(
+    { name, type, before, after }: Compared,
+    description: BufferDescription,
+    { targets = new Targets(), among, onAdd }: { targets?: Targets; among?: number[]; onAdd?: () => void } = {},
+  ): Targets {
+    const [held, ulps] = [viewOf(before), ulpsOf(description)];
     const sampling = { samples: this.samples, seed: this.question.seed, columns: columnsOf(description), among };
     walkExpected({ name, type, length: runtimeLength(type, after.length) }, this.expected[name], sampling, {
       expect(offset, scalar, value) {
         const basis = typeof value !== 'object' ? 'plain' : value instanceof Interval ? 'derived' : 'stated';
         const interval = claimed(storedAs(scalar, value), scalar, ulps);
         targets.add(offset, scalar, basis, interval, typeof value === 'bigint' ? value : undefined);
+        onAdd?.();
       },
       expectUntouched: (offset, scalar) => keep(targets, held, offset, scalar),
     });
+    return targets;
+  }
+
+  /** Evenly spaced targets, for the median, and an exact one of the greatest size. */
+  private outlineOf(buffer: Compared, description: BufferDescription): Targets {
+    const [targets, step] = [new Targets(), (buffer.after.length >> 11) | 1];
+    let [seen, largest] = [0, 0];
+    const onAdd = (): void => {
+      const last = targets.count - 1;
+      const size = Math.abs(targets.values[last] as number);
+      if (size > largest && size < Infinity && isFloat(targets.scalars[last] as Scalar)) largest = size;
+      if (seen++ % step !== 0) targets.truncate(last);
+    };
+    this.tabulate(buffer, description, { targets, onAdd }).add(
+      0,
+      'f32',
+      'plain',
+      new Interval(largest, largest, largest),
+    );
     return targets;
   }
 
@@ -95,14 +121,15 @@ export class Specified {
 
   judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: Hearing): Verdict {
     const { name } = buffer;
-    const met = isPartial || this.tables.has(name) ? undefined : plainlyMet(buffer, description, this.expected[name]);
-    if (met !== undefined) return met;
-    const targets = isPartial
-      ? this.tabulate(buffer, description, changedIn(buffer))
-      : (this.tables.get(name) ?? this.tabulate(buffer, description));
-    if (!isPartial) this.tables.set(name, targets);
+    const expected = this.expected[name];
+    const isLong = buffer.after.length >= longBytes && (Array.isArray(expected) || ArrayBuffer.isView(expected));
+    const targets = isLong
+      ? new Targets(() => this.outlineOf(buffer, description))
+      : isPartial
+        ? this.tabulate(buffer, description, { among: changedIn(buffer) })
+        : (this.tables.get(name) ?? this.tabulate(buffer, description));
+    if (!isPartial && !isLong) this.tables.set(name, targets);
     const comparison = new Comparison(buffer, targets);
-    const { misses, doubts } = comparison.sift(isPartial);
     const { precision = 'f32' } = this.question.family;
     const appeal = new Appeal(
       comparison,
@@ -155,10 +182,24 @@ export class Specified {
 
     const enter = (target: number, ruling: Ruling): void => {
       if (ruling === 'wrong') comparison.fail(target);
-      else if (ruling === 'undecided') comparison.undecided.push(target);
-      else comparison[ruling]++;
+      else if (ruling !== 'undecided') comparison[ruling]++;
+      else if (!comparison.hasFailed) comparison.undecided.push(target);
     };
-    for (const target of misses) enter(target, onMiss(target, placeOf(target)));
+    const doubts: number[] = [];
+    /** How many targets are read again: the doubts, and the first wrong and the first undecided one, for the verdict. */
+    const needed = (): number =>
+      doubts.length + Number(comparison.hasFailed) + Math.min(1, comparison.undecided.length);
+    let settled = 0;
+    const settle = (): void => {
+      const [before, found] = [needed(), comparison.sift(isPartial, settled)];
+      for (const target of found.misses) enter(target, onMiss(target, placeOf(target)));
+      if (!comparison.hasFailed) for (const target of found.doubts) doubts.push(target);
+      if (isLong && needed() === before) targets.truncate(settled);
+      settled = targets.count;
+    };
+    const onAdd = (): void => (targets.count - settled >= blockLength ? settle() : undefined);
+    if (isLong) this.tabulate(buffer, description, { targets, onAdd });
+    settle();
     if (!comparison.hasFailed)
       farthestFirst(comparison, doubts).forEach((target, rank) => {
         if (rank >= mostDoubts || comparison.hasFailed) return enter(target, 'undecided');
