@@ -61,6 +61,7 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
     freeTexture: free,
     writeTexture: ({ address }, bytes) => memory.write(address, bytes),
     readTexture: ({ address, size }) => stream.inOrder(() => memory.read(address, size)),
+    ignoresLines: options.debug !== true,
     load: (kernel) => runner.load(kernel),
     run: (work) => runner.submit(work),
     record: (list) => stream.inOrder(() => runner.record(list)),

@@ -28,6 +28,9 @@ export interface Variant {
   readonly resident: Workgroups;
 }
 
+/** A pipeline's code. The driver may read the options and write the log that are `held` until it is unloaded. */
+export type Loaded = { readonly handle: bigint; readonly held: readonly unknown[] }[];
+
 type Given = Bound<unknown, TextureDescription>;
 
 const jitOptions = { errorLog: 5, errorLogSize: 6 };
@@ -42,8 +45,7 @@ export class Pipeline {
   readonly decode: Debugged['decode'];
   readonly usual: readonly Specific[];
   private readonly variants: Variant[] = [];
-  /** The driver may read its options and write its log until the code is unloaded. */
-  private readonly loaded: { readonly handle: bigint; readonly held: readonly unknown[] }[] = [];
+  readonly loaded: Loaded = [];
 
   constructor(
     private readonly stream: Stream,
@@ -77,10 +79,6 @@ export class Pipeline {
     const variant = { specifics, ...this.describe(module, printed) };
     this.variants.push(variant);
     return variant;
-  }
-
-  unload(): void {
-    for (const { handle } of this.loaded) this.stream.library.raw.cuLibraryUnload(handle);
   }
 
   /** Loading a library needs no context, so the compiler can run on another thread. */

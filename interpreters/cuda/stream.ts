@@ -58,7 +58,7 @@ export class Stream {
   }
 
   /** Gives something back. That fails only on a lost device, which the next command that can fail reports. */
-  release(command: () => void): void {
+  release(command: () => Eventually<void>): void {
     try {
       void this.inOrder(command)?.catch(() => undefined);
     } catch {

@@ -16,7 +16,7 @@ import {
 } from './launch.js';
 import { statuses } from './errors.js';
 import type { Memory } from './memory.js';
-import { Pipeline, type Variant } from './pipeline.js';
+import { type Loaded, Pipeline, type Variant } from './pipeline.js';
 import type { Stream } from './stream.js';
 
 type CudaWork = Work<CudaResources>;
@@ -60,8 +60,12 @@ const foreignContext: readonly number[] = [
 ];
 
 export class Runner {
-  private readonly pipelines: Pipeline[] = [];
-  private readonly loads: Promise<unknown>[] = [];
+  private readonly code = new Set<Loaded>();
+  private readonly loads = new Set<Promise<unknown>>();
+  /** Unloads a pipeline that no handle, recording or cache holds, once its last launch has ended. */
+  private readonly garbage = new FinalizationRegistry<Loaded>((loaded) =>
+    this.stream.release(() => (this.code.has(loaded) ? this.stream.idle().then(() => this.unload(loaded)) : undefined)),
+  );
   private copier: Pipeline | undefined;
   private log: CudaBuffer | undefined;
 
@@ -75,9 +79,10 @@ export class Runner {
   async load(kernel: Kernel): Promise<Pipeline> {
     const pipeline = new Pipeline(this.stream, kernel, this.options.debug === true);
     const compiling = pipeline.compile(pipeline.usual, false);
-    this.pipelines.push(pipeline);
-    this.loads.push(compiling);
-    await compiling;
+    this.code.add(pipeline.loaded);
+    this.garbage.register(pipeline, pipeline.loaded);
+    this.loads.add(compiling);
+    await compiling.finally(() => this.loads.delete(compiling));
     return pipeline;
   }
 
@@ -142,7 +147,12 @@ export class Runner {
   async close(): Promise<void> {
     await Promise.allSettled(this.loads);
     this.free({ parts: [], owned: this.log === undefined ? [] : [this.log.address] });
-    for (const pipeline of this.pipelines) pipeline.unload();
+    for (const loaded of this.code) this.unload(loaded);
+  }
+
+  private unload(loaded: Loaded): void {
+    this.code.delete(loaded);
+    for (const { handle } of loaded) this.stream.library.raw.cuLibraryUnload(handle);
   }
 
   private move(work: Exclude<CudaWork, Dispatch>): void {

@@ -90,5 +90,7 @@ export const abilitiesOf = (target: Target): Abilities => ({
   tileInvocations: target.name === 'sm_90a' ? warpgroupSize : warpSize,
   asyncCopy: target.sm >= 80,
   forwardProgress: true,
+  registers: 65536,
+  fastDispatch: true,
   software: false,
 });

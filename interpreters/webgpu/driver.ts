@@ -146,6 +146,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     freeTexture: (texture) => batch.free(texture),
     writeTexture: (texture, bytes) => transfers.writeTexture(texture, bytes),
     readTexture: (texture) => transfers.readTexture(texture),
+    ignoresLines: options.debug !== true,
     load,
     loadWgsl: load,
     run(work) {

@@ -50,6 +50,10 @@ export interface Abilities {
   readonly forwardProgress: boolean;
   /** How many multiprocessors it has, if that is known. */
   readonly multiprocessors?: number;
+  /** How many 32-bit registers a multiprocessor has, if that is known. */
+  readonly registers?: number;
+  /** Whether a dispatch that needs the one before it starts within about a microsecond, where others take several. */
+  readonly fastDispatch?: boolean;
   /** True for an evaluator or a GPU emulated on the CPU, where small workgroups and short kernels run best. */
   readonly software: boolean;
   /** The WGSL language extensions that it lacks. */

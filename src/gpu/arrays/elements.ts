@@ -1,6 +1,5 @@
 /** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
 import { defer, each } from '../../free/free.js';
-import { hashKernel } from '../../ir/hash.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import { input, output, uniform } from '../../shader/bindings.js';
@@ -148,20 +147,6 @@ const planned = <A>(last: Step, site: SourceLocation, body: (plan: Plan) => GpuB
     return body(blaming(site, () => planOf(last, borrow)));
   });
 
-const kernels = new WeakMap<Device, Map<string, Kernel>>();
-const kernelsKept = 256;
-
-/** A device compiles a kernel once, by identity, and a one-liner in a loop builds an equal one each time. */
-function shared(device: Device, built: Kernel): Kernel {
-  const known = kernels.get(device) ?? new Map<string, Kernel>();
-  const hash = hashKernel(built);
-  const found = known.get(hash) ?? built;
-  known.delete(hash);
-  kernels.set(device, known.set(hash, found));
-  if (known.size > kernelsKept) known.delete(known.keys().next().value ?? hash);
-  return found;
-}
-
 /** Runs over pieces that each fit one binding, and start at a multiple of 256 bytes in every array. */
 const inPieces = (
   device: Device,
@@ -169,7 +154,7 @@ const inPieces = (
   fill: (dispatch: (target: DeviceBuffer) => Gpu<void>, from: number, to: number) => Gpu<unknown>,
 ): Gpu<void> =>
   defer(function* () {
-    const source = shared(device, plan.kernel);
+    const source = plan.kernel;
     const { storageBindingSize, bufferSize } = device.abilities.limits;
     const stride = Math.max(...[plan.result, ...plan.inputs.map(typeOf)].map((type) => layoutOf(type).stride));
     const most = 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));

@@ -64,7 +64,9 @@ export interface Driver<R extends Resources = Resources> {
   freeTexture(texture: R['texture']): void;
   writeTexture(texture: R['texture'], bytes: Uint8Array): Eventually<void>;
   readTexture(texture: R['texture']): Eventually<Uint8Array>;
-  /** Called once for each kernel, which the checker has accepted for this device's abilities. */
+  /** Says that no pipeline reports a label or a line as it runs, so kernels that differ only in those can share one. */
+  readonly ignoresLines?: boolean;
+  /** The checker has accepted the kernel for this device. Equal kernels share the pipeline, until it is garbage. */
   load(kernel: Kernel): Eventually<R['pipeline']>;
   /** For a device that runs WGSL text itself. Without it, `load` gets the reading. */
   loadWgsl?(source: WgslSource): Eventually<R['pipeline']>;

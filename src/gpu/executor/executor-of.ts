@@ -17,6 +17,8 @@ import type {
 } from '../command.js';
 import type { Driver, Resources, Work } from './driver.js';
 import { asGpuError, type GpuError, gpuError, kernelError } from '../error.js';
+import { withOwnBytes } from '../device/borrow.js';
+import type * as PipelineCache from './pipeline-cache.js';
 import { deviceOf, type OpenDevice, register, registerDevice, release, type Resource, resourceOf } from './registry.js';
 import { isWgsl, type Source } from '../../ir/source.js';
 import { assertCount, assertRange, assertWithin, usesOf, workOf } from './validate.js';
@@ -47,18 +49,22 @@ async function compile(device: OpenDevice, source: Source): Promise<PipelineHand
   );
 }
 
+const pipelinesKept = 256;
+let cache: typeof PipelineCache | undefined;
+
 function load(device: OpenDevice, source: Source): Eventually<PipelineHandle> {
-  const known = device.pipelines.get(source);
-  if (known !== undefined) return known;
   if (typeof source !== 'object' || (source as unknown) === null || !('body' in source || 'text' in source))
     throw gpuError('invalid-argument', 'Expected a kernel, or WGSL text from readWgsl.');
-  const loading = compile(device, source);
-  device.pipelines.set(source, loading);
-  loading.then(
-    (pipeline) => device.pipelines.set(source, pipeline),
-    () => device.pipelines.delete(source),
-  );
-  return loading;
+  // Only kernels of one name can be equal, so many pages never need the code that compares them.
+  if (cache === undefined && device.recent.some((each) => each.source.name === source.name))
+    return import('./pipeline-cache.js').then((loaded) => {
+      cache = loaded;
+      return load(device, source);
+    });
+  const afresh = (): Promise<PipelineHandle> => compile(device, source);
+  const entry = { source, pipeline: cache?.sharedPipeline(device, source, afresh) ?? afresh() };
+  if (device.recent.push(entry) > pipelinesKept) device.recent.shift();
+  return then(entry.pipeline, (pipeline) => (entry.pipeline = pipeline));
 }
 
 function runOn({ device }: Resource, command: Recordable): Eventually<undefined> {
@@ -67,15 +73,8 @@ function runOn({ device }: Resource, command: Recordable): Eventually<undefined>
 }
 
 /** A recording keeps the bytes that its inline uniforms had when it was made. */
-const withOwnBytes = (work: Work<Resources>): Work<Resources> =>
-  work.tag !== 'dispatch'
-    ? work
-    : {
-        ...work,
-        bindings: work.bindings.map((bound) =>
-          bound.kind === 'inline' ? { ...bound, bytes: new Uint8Array(bound.bytes) } : bound,
-        ),
-      };
+const frozen = (work: Work<Resources>): Work<Resources> =>
+  work.tag !== 'dispatch' ? work : { ...work, bindings: work.bindings.map(withOwnBytes) };
 
 function replayable(handle: RecordingHandle): Resource {
   const recording = resourceOf('recording', handle);
@@ -179,7 +178,7 @@ const operations: Operations = {
   Dispatch: (command) => runOn(resourceOf('pipeline', command.pipeline), command),
   Record({ device: handle, commands }) {
     const device = deviceOf(handle);
-    const work = commands.flatMap((command) => workOf(device, command) ?? []).map(withOwnBytes);
+    const work = commands.flatMap((command) => workOf(device, command) ?? []).map(frozen);
     const uses = [...new Set(commands.flatMap(usesOf).map(({ resource }) => resource))];
     return then(device.driver.record(work), (native) => register(device, { kind: 'recording' }, native, uses));
   },

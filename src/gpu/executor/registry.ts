@@ -13,7 +13,8 @@ export interface OpenDevice {
   readonly driver: Driver;
   /** Buffers, textures and recordings that are not yet freed. */
   readonly live: Map<Handle, Resource>;
-  readonly pipelines: WeakMap<Source, PipelineHandle | Promise<PipelineHandle>>;
+  /** The pipeline cache: what was loaded last, the least recent first. */
+  readonly recent: { readonly source: Source; pipeline: PipelineHandle | Promise<PipelineHandle> }[];
   closed: boolean;
 }
 
@@ -40,7 +41,7 @@ const notAHandle = (kind: string): Error => gpuError('invalid-argument', `Expect
 
 export function registerDevice(driver: Driver): DeviceHandle {
   const handle: DeviceHandle = { ...driver.info, kind: 'device' };
-  devices.set(handle, { driver, live: new Map(), pipelines: new WeakMap(), closed: false });
+  devices.set(handle, { driver, live: new Map(), recent: [], closed: false });
   return handle;
 }
 
