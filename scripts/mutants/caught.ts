@@ -1,11 +1,12 @@
 /** Whether the default laws, on the evaluator alone, show a family to be wrong. */
-import { check } from '../../laws/index.js';
+import { check, type CheckOptions } from '../../laws/index.js';
 import type { Family } from '../../src/family/family.js';
 
 /** Shrinking starts when a law has been broken, and is not needed here. An undecided law has shown nothing. */
-export async function isCaught(family: Family, seed: number): Promise<boolean> {
+export async function isCaught(family: Family, seed: number, options: CheckOptions = {}): Promise<boolean> {
   const broken = new AbortController();
   const checking = check(family, {
+    ...options,
     on: [],
     seed,
     signal: broken.signal,

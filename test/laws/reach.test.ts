@@ -123,7 +123,7 @@ describe('sizes', () => {
     const options = { ...brief, budget: 1e7, shape: { n: { max: 2 ** 19 } } };
     const { headline } = await check(sizes.right['reverse'], options);
     expect(headline).toMatch(/^the laws hold: 1 of 1 tiling; n 0 to 524288 \(sampled past \d+\) of 0 to 16777216$/);
-    expect((await check(sizes.wrong['reverse: an index of 16 bits'], options)).failures[0].kind).toBe('wrong');
+    expect(await isCaught(sizes.wrong['reverse: an index of 16 bits'], 1, options)).toBe(true);
   });
 
   test('a specification that is quadratic in plain JavaScript is not taken far', async () => {
@@ -201,7 +201,7 @@ describe('sizes', () => {
     });
     const { failures } = await check(picky, { ...quick, at: { shape: { n: 77 } } });
     expect(failures).toMatchObject([{ kind: 'unfit', message: 'at n=77 never ran: it dislikes 77' }]);
-    const large = { ...quick, budget: 1e5, at: { shape: { n: 200_000 } } };
+    const large = { ...quick, budget: 1e5, at: { shape: { n: 130_000 } } };
     expect((await check(sizes.right['sum in two levels'], large)).failures[0].message).toMatch(
       /never ran: .* Raise `budget`/,
     );

@@ -103,7 +103,9 @@ const sortFamily = /* @__PURE__ */ family({
   program: (device, buffers, { length, descending }, tiling) => passes(device, buffers, length, descending, tiling),
   specification(_, inputs, { length, descending }) {
     const { keys, values } = inputs as { keys: ArrayLike<number>; values?: Uint32Array };
-    const compare = (a: number, b: number): number => (keys[a] as number) - (keys[b] as number);
+    const isNegativeZero = (i: number): number => Number(Object.is(keys[i], -0));
+    const compare = (a: number, b: number): number =>
+      (keys[a] as number) - (keys[b] as number) || isNegativeZero(b) - isNegativeZero(a);
     const order = Array.from({ length }, (_, i) => i).sort((a, b) => (descending ? compare(b, a) : compare(a, b)));
     return {
       keys: order.map((i) => keys[i] as number),
