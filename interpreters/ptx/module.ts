@@ -19,6 +19,7 @@ import { Printer } from './printer.js';
 import { statements } from './statements.js';
 import { abilitiesOf, type Target } from './target.js';
 import { warpSize } from './values.js';
+import { widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 
 export interface PtxModule {
   readonly text: string;
@@ -52,7 +53,7 @@ export function legalise(original: Kernel, target: Target, debug: boolean): Debu
   const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
   // The tensor cores need every lane of a warp.
   const wholeWarps = invocationsOf(kernel) % warpSize === 0;
-  const lowered = lowerFragments(kernel, { matrices: wholeWarps ? matrices : [], subgroupSize });
+  const lowered = lowerFragments(widenBf16Subgroups(kernel), { matrices: wholeWarps ? matrices : [], subgroupSize });
   return { kernel: optimise(asyncCopy ? lowered : lowerAsyncCopies(lowered)), decode };
 }
 

@@ -33,7 +33,7 @@ const axes = ['x', 'y', 'z'];
 export class Printer {
   readonly code = new Code();
   readonly integers = new Integers(this.code);
-  readonly scalars = new Scalars(this.code, this.integers);
+  readonly scalars: Scalars;
   readonly values = new Map<Id, Value>();
   readonly convergence: Convergence;
   readonly storage: Storage;
@@ -52,6 +52,7 @@ export class Printer {
     private readonly specifics: readonly Specific[],
     private readonly rules: StatementTable<Value | undefined, [Printer]>,
   ) {
+    this.scalars = new Scalars(this.code, this.integers, target.sm);
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
     this.storage = new Storage(this.code, kernel, signature);

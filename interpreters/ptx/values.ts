@@ -16,12 +16,21 @@ export interface Leaf {
 
 export const warpSize = 32;
 
-export const banks: Record<Scalar, Bank> = { bool: 'pred', f16: 'b16', f32: 'b32', i32: 'b32', u32: 'b32', u64: 'b64' };
+export const banks: Record<Scalar, Bank> = {
+  bool: 'pred',
+  f16: 'b16',
+  bf16: 'b16',
+  f32: 'b32',
+  i32: 'b32',
+  u32: 'b32',
+  u64: 'b64',
+};
 
 /** The type suffix of arithmetic instructions. */
 export const suffixes: Record<Scalar, string> = {
   bool: 'pred',
   f16: 'f16',
+  bf16: 'bf16',
   f32: 'f32',
   i32: 's32',
   u32: 'u32',

@@ -2,7 +2,7 @@
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { mentions } from '../../src/passes/lower/search.js';
-import { castsHalves } from '../../src/passes/lower/types/f16.js';
+import { castsHalves } from '../../src/passes/lower/types/halves.js';
 import { needsWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
 import { isFragment, isStruct } from '../../src/types/inspect.js';
 import { layoutOf } from '../../src/types/layout.js';

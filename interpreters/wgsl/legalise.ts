@@ -7,7 +7,7 @@ import type { Id } from '../../src/ir/statement.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';
 import { lowerBufferArrays } from '../../src/passes/lower/memory/buffer-arrays.js';
 import { DEBUG_LOG_BYTES, lowerDebug, type DebugOutput } from '../../src/passes/lower/debug.js';
-import { lowerF16, lowerHalfBitcasts } from '../../src/passes/lower/types/f16.js';
+import { lowerHalf, lowerHalfBitcasts, widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 import { lowerFloatAtomics } from '../../src/passes/lower/types/float-atomics.js';
 import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/memory/lengths.js';
@@ -51,6 +51,7 @@ export function legalise(
   const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(withVariables(original), debug === true);
   let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(debugged)), { matrices, subgroupSize });
+  kernel = widenBf16Subgroups(kernel);
   if (subgroupSize === undefined) kernel = lowerSubgroups(kernel);
   else if (lacks(abilities, 'subgroup_id')) kernel = lowerSubgroupIds(kernel);
   if (lacks(abilities, 'packed_4x8_integer_dot_product')) kernel = lowerPackedBytes(kernel);
@@ -60,7 +61,8 @@ export function legalise(
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
-  if (!f16) kernel = lowerF16(kernel, abilities.limits?.workgroupMemory);
+  kernel = lowerHalf(kernel, 'bf16', abilities.limits?.workgroupMemory);
+  if (!f16) kernel = lowerHalf(kernel, 'f16', abilities.limits?.workgroupMemory);
   else if (halfBitcasts !== true) kernel = lowerHalfBitcasts(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
   return { kernel: withLeastAccess(lowerToWorkgroupBlock(optimise(kernel))), log, given, vectorised };

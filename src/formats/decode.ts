@@ -4,18 +4,12 @@ import { scalarInfo } from '../types/scalars.js';
 
 type Reader = (view: DataView, block: number, index: number) => number;
 
-const scratch = new DataView(new ArrayBuffer(4));
-
-function bf16FromBits(bits: number): number {
-  scratch.setUint32(0, bits << 16);
-  return scratch.getFloat32(0);
-}
-
 function fieldReader({ kind, parts, zero }: Field, elements: number): Reader {
   const byte = (parts[0]?.bit ?? 0) / 8;
-  if (kind === 'f32') return (view, block) => view.getFloat32(block + byte, true);
-  if (kind === 'f16') return (view, block) => scalarInfo.f16.fromBits(view.getUint16(block + byte, true));
-  if (kind === 'bf16') return (view, block) => bf16FromBits(view.getUint16(block + byte, true));
+  if (kind !== 'signed' && kind !== 'unsigned') {
+    const { read } = scalarInfo[kind];
+    return (view, block) => read(view, block + byte) as number;
+  }
   const tables = parts.map((part) => ({
     width: part.width,
     positions: Uint16Array.from({ length: elements }, (_, index) => bitPosition(part, index)),

@@ -4,6 +4,7 @@
  */
 import * as t from 'io-ts';
 import { numericTypes } from '../types/inspect.js';
+import { floatTypes } from '../types/scalars.js';
 import type { Field, Scalar, Type } from '../types/type.js';
 import { check } from './check/index.js';
 import { choice, type Codec, isObject, type Json, keysOf, list, named, record, tagged } from './codecs.js';
@@ -67,7 +68,7 @@ const field = record<Field>('field', { name: t.string, type }, { align: whole, s
 const composite = tagged<Exclude<Type, string>, 'kind'>('type', 'kind', {
   array: [{ element: type }, { length: whole, stride: whole }],
   struct: [{ fields: list(field) }, { label }],
-  fragment: [{ use: named('left', 'right', 'result'), element: named('f32', 'f16'), rows: whole, columns: whole }, {}],
+  fragment: [{ use: named('left', 'right', 'result'), element: named(...floatTypes), rows: whole, columns: whole }, {}],
 });
 
 const memberStep = record<{ member: number }>('step', { member: whole }, {});

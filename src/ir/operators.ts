@@ -137,11 +137,14 @@ export const signatures = {
       ? [from, to].every((type) => type === 'u64' || type === 'u32')
       : withScalar(from, scalarOf(to)) === to,
   ),
-  /** Between scalars and vectors of the same size. u64 pairs with vec2<u32> alone, low word first. */
+  /** Between scalars and vectors of the same size, in whole words. u64 pairs with vec2<u32> alone, low word first. */
   bitcast: cast((from, to) =>
     from === 'u64' || to === 'u64'
       ? [from, to].every((type) => type === 'u64' || type === 'vec2<u32>')
-      : isOver(from, numbers32) && isOver(to, numbers32) && layoutOf(from).size === layoutOf(to).size,
+      : isOver(from, numbers32) &&
+        isOver(to, numbers32) &&
+        layoutOf(from).size === layoutOf(to).size &&
+        (from === to || layoutOf(to).size % 4 === 0),
   ),
   /** The element, column or component that a run-time index picks. Out of bounds it is like a load. */
   index: ([of, index, ...rest]) =>

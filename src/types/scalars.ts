@@ -90,6 +90,7 @@ export const scalarInfo: { readonly [S in Scalar]: Row<S> } = {
     write: (view, offset, value: number) => view.setFloat32(offset, value, true),
   },
   f16: half(11),
+  bf16: half(8),
 };
 
 export const scalarTypes = Object.keys(scalarInfo) as readonly Scalar[];

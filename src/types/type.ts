@@ -5,7 +5,7 @@
  */
 
 /** A 16-bit floating-point scalar type. */
-export type Half = 'f16';
+export type Half = 'f16' | 'bf16';
 /** A floating-point scalar type. */
 export type Float = 'f32' | Half;
 /** A 32-bit integer scalar type. */
@@ -83,6 +83,8 @@ export const u64 = 'u64';
 export const f32 = 'f32';
 /** IEEE half precision. A device without it computes in f32 and rounds. */
 export const f16 = 'f16';
+/** bfloat16: the range of f32 with 8 bits of precision. Each operation is computed in f32 and rounded to nearest even. */
+export const bf16 = 'bf16';
 
 /** The type of vectors of `width` components. */
 export const vec = <const N extends Width, const S extends Component>(width: N, component: S): Vector<S, N> =>

@@ -93,6 +93,9 @@ const allowances: Record<Approximated, Allowance> = {
   ldexp: exact,
 };
 
+/** WGSL's table has no bf16, whose functions are those of f32. Rounding the result is the caller's to add. */
+const computedIn: Record<Float, Float> = { f32: 'f32', f16: 'f16', bf16: 'f32' };
+
 /** The most by which a device's `op(x, y)` may differ from the true `value`; infinite if WGSL sets no limit. */
 export const accuracyOf = (op: Approximated, precision: Float, value: number, x: number, y = 0): number =>
-  allowances[op](precision, value, x, y);
+  allowances[op](computedIn[precision], value, x, y);

@@ -24,6 +24,13 @@ function foldLanes(
   extent: 'all' | 'inclusive' | 'exclusive',
 ): Register {
   const scalar = scalarOf(statement.type as Numeric);
+  if (scalar === 'bf16') {
+    // It is folded in f32, and rounded once.
+    const wide = compute(context.assembler, 'convert', scalar, [source], 'f32');
+    const folded = foldLanes(context, { ...statement, type: 'f32' }, wide, op, extent);
+    const site = context.assembler.site(statement, `subgroup ${statement.op}`);
+    return compute(context.assembler, 'convert', 'f32', [folded], scalar, site);
+  }
   const view = viewOf(scalar);
   const operation = operationOf(op, scalar);
   const site = context.assembler.site(statement, `subgroup ${statement.op}`);

@@ -1,16 +1,18 @@
 /**
  * Each scalar primitive as PTX, with WGSL's meaning: guarded division, masked shifts, saturating conversions.
- * Float sums and products carry no rounding mode, which lets ptxas fuse them, as WGSL allows.
+ * Float sums and products carry no rounding mode, which lets ptxas fuse them, as WGSL allows. Those of bf16 carry
+ * one, since they are rounded after each operation everywhere.
  */
 import { Arithmetic, type ScalarBuilder } from '../../../src/ir/meaning/arithmetic.js';
 import { saturation, type Primitive, type ScalarValue } from '../../../src/ir/meaning/primitives.js';
 import type { Operator } from '../../../src/ir/operators.js';
 import { isFloat, isHalf, isWord, scalarInfo } from '../../../src/types/scalars.js';
-import type { Scalar } from '../../../src/types/type.js';
+import { nearestBf16, roundedToOdd } from '../../../src/ir/meaning/bf16.js';
+import type { Half, Scalar } from '../../../src/types/type.js';
 import type { Code, Operand } from '../code.js';
 import type { Integers } from './integers.js';
 import { formulas } from './transcendental.js';
-import { banks, choose, float, inRegister, literal, suffixes } from '../values.js';
+import { banks, choose, float, halvesOf, inRegister, joinHalves, literal, suffixes } from '../values.js';
 
 /** Only as many operands as the primitive takes are there. */
 type Operands = readonly [Operand, Operand, Operand];
@@ -41,7 +43,12 @@ const arithmetic =
   (scalars, type, args, result) =>
     isWord(type)
       ? scalars.integers[op](args[0], args[1])
-      : typed(op === 'mul' && type === 'u64' ? 'mul.lo' : op)(scalars, type, args, result);
+      : typed(type === 'bf16' ? `${op}.rn` : op === 'mul' && type === 'u64' ? 'mul.lo' : op)(
+          scalars,
+          type,
+          args,
+          result,
+        );
 
 const comparison =
   (test: 'eq' | 'ne' | 'lt' | 'le'): Rule =>
@@ -105,9 +112,20 @@ const shift =
     return code.pure(banks[type], `${op}.${op === 'shl' ? banks[type] : suffixes[type]}`, x, wrapped);
   };
 
+/** Through f32, of which a bf16 is the high half. */
+function convertBf16(scalars: Scalars, from: Scalar, x: Operand, to: Scalar): Operand {
+  const { code } = scalars;
+  const [on, single] = [new Arithmetic(scalars, from), new Arithmetic(scalars, 'f32')];
+  if (from === 'bf16') return single.convert(joinHalves(code, literal(code, from, 0), x), to);
+  const wide = isWord(from) ? roundedToOdd(on, x) : on.convert(x, 'f32');
+  if (scalars.sm < 80) return halvesOf(code, nearestBf16(single, wide))[1];
+  return code.pure('b16', 'cvt.rn.bf16.f32', inRegister(code, 'f32', wide));
+}
+
 const convert: Rule = (scalars, from, [x], to) => {
   const { code } = scalars;
   if (isWord(from) && isWord(to)) return x;
+  if (from === 'bf16' || to === 'bf16') return convertBf16(scalars, from, x, to);
   const cvt = (mode: string, source: Scalar, operand: Operand): Operand =>
     code.pure(banks[to], `cvt${mode}.${suffixes[to]}.${suffixes[source]}`, inRegister(code, source, operand));
   if (from === 'u64' || to === 'u64' || (from === 'f16' && to === 'f32')) return cvt('', from, x);
@@ -172,26 +190,24 @@ const rules: Record<Primitive, Rule> = {
   bitcast,
 };
 
-/** What every target does on f16 itself. The rest is done in f32 and rounded. */
-const nativeOnHalves = new Set<Primitive>([
-  'add',
-  'sub',
-  'mul',
-  'fma',
-  'neg',
-  'eq',
-  'ne',
-  'lt',
-  'le',
-  'select',
-  'convert',
-  'bitcast',
-]);
+const since = (sm: number, ...ops: Primitive[]): [Primitive, number][] => ops.map((op) => [op, sm]);
+
+/** The first architecture that does each primitive on a 16-bit float itself. The rest is done in f32 and rounded. */
+const nativeSince: Record<Half, ReadonlyMap<Primitive, number>> = {
+  f16: new Map(since(75, 'select', 'convert', 'bitcast', 'fma', 'neg', 'add', 'sub', 'mul', 'eq', 'ne', 'lt', 'le')),
+  bf16: new Map([
+    ...since(75, 'select', 'convert', 'bitcast'),
+    ...since(80, 'fma', 'neg', 'abs', 'min', 'max'),
+    ...since(90, 'add', 'sub', 'mul', 'eq', 'ne', 'lt', 'le'),
+  ]),
+};
 
 export class Scalars implements ScalarBuilder<Operand> {
   constructor(
     readonly code: Code,
     readonly integers: Integers,
+    /** The target's compute capability, times ten. */
+    readonly sm: number,
   ) {}
 
   constant(type: Scalar, value: ScalarValue): Operand {
@@ -199,12 +215,13 @@ export class Scalars implements ScalarBuilder<Operand> {
   }
 
   primitive(op: Primitive, type: Scalar, args: readonly Operand[], result: Scalar = type): Operand {
-    if (type !== 'f16' || nativeOnHalves.has(op)) return rules[op](this, type, args as Operands, result);
+    if (!isHalf(type) || this.sm >= (nativeSince[type].get(op) ?? Infinity))
+      return rules[op](this, type, args as Operands, result);
     const widened = args.map((arg, position) =>
-      op === 'ldexp' && position === 1 ? arg : this.primitive('convert', 'f16', [arg], 'f32'),
+      op === 'ldexp' && position === 1 ? arg : this.primitive('convert', type, [arg], 'f32'),
     );
-    if (result !== 'f16') return this.primitive(op, 'f32', widened, result);
-    return this.primitive('convert', 'f32', [this.primitive(op, 'f32', widened)], 'f16');
+    if (result !== type) return this.primitive(op, 'f32', widened, result);
+    return this.primitive('convert', 'f32', [this.primitive(op, 'f32', widened)], type);
   }
 
   own(op: Operator, type: Scalar, args: readonly Operand[], result: Scalar): Operand | undefined {

@@ -57,6 +57,7 @@ export function checkType(type: Type, depth = 0): number {
   height = 1 + parts.reduce((most, part) => Math.max(most, checkType(part, depth + 1)), 0);
   if (isArray(type)) checkArray(type);
   else if (isStruct(type)) checkStruct(type);
+  else if (type.element === 'bf16') refuse('A fragment cannot hold bf16: use f16 or f32');
   else for (const side of [type.rows, type.columns]) expectCount("A fragment's side", side, 1, 256);
   if (layoutOf(type).size > largestType) refuse(`A type takes over 4 GiB: use a run-time-sized array`);
   heights.set(type, height);
@@ -94,6 +95,7 @@ const ranges: Record<Scalar, string> = {
   u64: 'bigints from 0 to 2^64 - 1',
   f32: '24 bits of precision, up to 3.4028235e38',
   f16: '11 bits of precision, up to 65504',
+  bf16: '8 bits of precision, up to 3.3895314e38',
 };
 
 export function checkConstant(type: Scalar, value: number | bigint): void {

@@ -16,7 +16,7 @@ export interface HeadOptions {
   readonly scale?: number;
 }
 
-export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>>;
+export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<'f32' | 'f16'>>>>;
 
 /** Its `element` is that of the keys and values. `q` and `y` must hold `queryElement`, or else the same. */
 export function headShapeOf(

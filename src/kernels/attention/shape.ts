@@ -10,7 +10,7 @@ export interface HeadShape {
   /** How many query heads share one head of keys and values. */
   readonly group: number;
   readonly headSize: number;
-  readonly element: Float;
+  readonly element: 'f32' | 'f16';
 }
 
 /** One problem of `attention`. */

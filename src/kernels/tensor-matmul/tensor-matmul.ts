@@ -9,7 +9,6 @@ import {
   f32,
   family,
   type Family,
-  type Float,
   Gpu,
   pickTiling,
   u32,
@@ -33,7 +32,7 @@ import {
 export interface TensorMatmulBuffers {
   readonly w: DeviceBuffer;
   readonly x: DeviceBuffer<ArrayType<'f16'>>;
-  readonly y: DeviceBuffer<ArrayType<Float>>;
+  readonly y: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
   /** One for each of the `m` columns, added to the sums of every row and batch. */
   readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }

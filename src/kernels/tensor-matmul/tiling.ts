@@ -1,14 +1,6 @@
 /** The shapes and tilings of a matmul on tiles, and the plan that both its kernel and its grid come from. */
 import type { BlockType } from '../../formats/blocks.js';
-import {
-  type Abilities,
-  f16,
-  type Float,
-  tileBytes,
-  type TileMethod,
-  tileMethod,
-  type TileOptions,
-} from '../../index.js';
+import { type Abilities, f16, tileBytes, type TileMethod, tileMethod, type TileOptions } from '../../index.js';
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
@@ -23,7 +15,7 @@ export interface TensorMatmulShape {
   readonly wTransposed: boolean;
   /** Whether `x` lies as `k` rows of `n`. */
   readonly xTransposed: boolean;
-  readonly output: Float;
+  readonly output: 'f32' | 'f16';
   /** Whether one f32 for each of the `m` columns is added to the sums. */
   readonly bias: boolean;
   /** The family's own epilogue, which stands for any. */

@@ -1,7 +1,7 @@
 /** The instructions that touch only a thread's registers, as the PTX manual has them. What it leaves open throws. */
 import { fusedMultiplyAdd } from '../../../src/ir/meaning/primitives.js';
 import type { Instruction } from './module.js';
-import { scalarInfo } from '../../../src/types/scalars.js';
+import { isHalf, scalarInfo } from '../../../src/types/scalars.js';
 
 export class Registers {
   readonly words: Uint32Array;
@@ -23,7 +23,7 @@ type Operation = (...operands: number[]) => number | boolean;
 export function reader(type: string): Reader {
   if (type.endsWith('64')) return ({ longs }, slot) => longs[slot] as unknown as number;
   if (type === 'f32') return ({ floats }, slot) => floats[2 * slot]!;
-  if (type === 'f16') return ({ words }, slot) => scalarInfo.f16.fromBits(words[2 * slot]! & 0xffff);
+  if (isHalf(type)) return ({ words }, slot) => scalarInfo[type].fromBits(words[2 * slot]! & 0xffff);
   if (type === 's32') return ({ words }, slot) => words[2 * slot]! | 0;
   const mask = type === 'pred' ? 1 : type.endsWith('16') ? 0xffff : -1;
   return ({ words }, slot) => (words[2 * slot]! & mask) >>> 0;
@@ -32,7 +32,7 @@ export function reader(type: string): Reader {
 export function writer(type: string): Writer {
   if (type.endsWith('64')) return ({ longs }, slot, value) => void (longs[slot] = BigInt(value));
   if (type === 'f32') return ({ floats }, slot, value) => void (floats[2 * slot] = value);
-  if (type === 'f16') return ({ words }, slot, value) => void (words[2 * slot] = scalarInfo.f16.toBits(value));
+  if (isHalf(type)) return ({ words }, slot, value) => void (words[2 * slot] = scalarInfo[type].toBits(value));
   const mask = type === 'pred' ? 1 : -1;
   return ({ words }, slot, value) =>
     void (words[2 * slot] = (typeof value === 'bigint' ? Number(BigInt.asUintN(32, value)) : value) & mask);
@@ -83,7 +83,7 @@ function conversion([, mode, to]: readonly string[]): Operation {
 function operationOf(parts: readonly string[]): Operation | undefined {
   const [name, mode] = parts as [string, string];
   const type = parts.at(-1)!;
-  const [isFloat, isLong] = [type.startsWith('f'), type.endsWith('64')];
+  const [isFloat, isLong] = [/^b?f/.test(type), type.endsWith('64')];
   const byte = (word: number, at: number) =>
     type === 's32' ? (word << (24 - 8 * at)) >> 24 : (word >>> (8 * at)) & 255;
   const operations: Record<string, Operation | undefined> = {
@@ -93,7 +93,7 @@ function operationOf(parts: readonly string[]): Operation | undefined {
     sub: (a, b) => a - b,
     mul: isFloat || isLong || mode === 'wide' ? (a, b) => a * b : mode === 'hi' ? highProduct : Math.imul,
     mad: (a, b, c) => Number(c) + a * b,
-    fma: (a, b, c) => fusedMultiplyAdd(a, b, c, type === 'f16' ? scalarInfo.f16.round : Math.fround),
+    fma: (a, b, c) => fusedMultiplyAdd(a, b, c, isHalf(type) ? scalarInfo[type].round : Math.fround),
     div: isFloat ? (a, b) => a / b : (a, b) => a / divisor(a, b),
     rem: (a, b) => a % divisor(a, b),
     neg: (a) => -a,

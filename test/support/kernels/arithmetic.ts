@@ -3,7 +3,9 @@ import { builtinTypes } from '../../../src/ir/effects.js';
 import { resultType, signatures, type Operator } from '../../../src/ir/operators.js';
 import type { Id } from '../../../src/ir/statement.js';
 import * as T from '../../../src/types/inspect.js';
-import type { Numeric, Type } from '../../../src/types/type.js';
+import { floatTypes } from '../../../src/types/scalars.js';
+import { byteSize } from '../../../src/types/layout.js';
+import type { Float, Numeric, Type } from '../../../src/types/type.js';
 import { isFloat, range, type Writer } from './writer.js';
 
 const overloads = new Map<Operator, { args: Type[]; type: Type }[]>();
@@ -44,17 +46,17 @@ const exact = words(
 
 const positive = (w: Writer, x: Id) => w.op('add', w.apply('abs', x), 0.5);
 const small = (w: Writer, x: Id) => w.op('mul', x, 0.125);
+const fields = { f32: [0x807fffff, 0x3f800000], f16: [0x83ff83ff, 0x3c003c00], bf16: [0x807f807f, 0x3f803f80] };
 /** Sets the exponent of each float in these bits, so that it is from 1 to 2 in size. */
-const normal = (w: Writer, bits: Id, isHalf: boolean) =>
-  w.op('or', w.op('and', bits, isHalf ? 0x83ff83ff : 0x807fffff), isHalf ? 0x3c003c00 : 0x3f800000);
+const normal = (w: Writer, bits: Id, float: Float) => w.op('or', w.op('and', bits, fields[float][0]), fields[float][1]);
 
 function inDomain(w: Writer, op: Operator, args: Id[], result: Type): Id[] {
   const [a, b, c] = args as [Id, Id, Id];
   const from = w.typeOf(a);
-  if (op === 'unpack2x16float') return [normal(w, a, true)];
+  if (op === 'unpack2x16float') return [normal(w, a, 'f16')];
   if (op === 'bitcast' && isFloat(result) && from !== result) {
-    const bits = isFloat(from) ? w.any(result === 'f32' || result === 'vec2<f16>' ? 'u32' : 'vec2<u32>') : a;
-    return [normal(w, bits, T.scalarOf(result as Numeric) === 'f16')];
+    const bits = isFloat(from) ? w.any(byteSize(result) === 4 ? 'u32' : 'vec2<u32>') : a;
+    return [normal(w, bits, T.scalarIn(result) as Float)];
   }
   if (
     op === 'convert' &&
@@ -135,7 +137,7 @@ export function addressing(w: Writer) {
 
 /** Masks as kernels use them: some values are infinite, and go through steps that make no NaN of them. */
 export function infinities(w: Writer) {
-  const scalar = w.pick(['f32', 'f32', 'f16']);
+  const scalar = w.pick(['f32', 'f32', 'f16', 'bf16']);
   const type = T.numericOf(scalar, w.pick([1, 1, 2, 4]));
   const sign = w.pick([-1, -1, 1]);
   const bits = () => w.op('or', w.op('and', w.any('u32'), 2 ** 31), 0x7f800000);
@@ -149,7 +151,7 @@ export function infinities(w: Writer) {
     (x) => w.apply(w.pick(['add', 'sub']), x, w.any(type)),
     (x) => w.op('mul', x, w.pick([2, -1])),
     (x) => w.load(w.variable(type, x)),
-    (x) => w.convert(type, w.convert(T.withScalar(type, scalar === 'f32' ? 'f16' : 'f32'), x)),
+    (x) => w.convert(type, w.convert(T.withScalar(type, w.pick(floatTypes.filter((other) => other !== scalar))), x)),
   ];
   for (let count = w.roll(4); count > 0; count--) value = w.pick(steps)(value);
   w.observe(w.apply(w.pick(['eq', 'ne', 'lt', 'le', 'gt', 'ge']), value, w.chance(0.5) ? infinite : w.any(type)));

@@ -89,7 +89,7 @@ const needsAllLanes = /^(broadcast$|shuffle|quad)/;
 export function subgroup(w: Writer) {
   const operators = Object.keys(subgroupSignatures) as SubgroupOperator[];
   const op = w.pick(operators.filter((each) => w.context.isUniform || !needsAllLanes.test(each)));
-  const scalar = w.pick(/^(and|or|xor)$/.test(op) ? ['u32', 'i32'] : ['u32', 'i32', 'f32', 'f16']);
+  const scalar = w.pick(/^(and|or|xor)$/.test(op) ? ['u32', 'i32'] : ['u32', 'i32', 'f32', 'f16', 'bf16']);
   const type = /^(elect|all|any|ballot)$/.test(op) ? 'bool' : numericOf(scalar, w.pick([1, 1, 2, 3, 4]));
   let value = w.any(type);
   // Only a product of ones and minus ones stays exact.

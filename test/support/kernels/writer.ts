@@ -2,7 +2,7 @@
  * The state of writing one random kernel: dice, the values in scope, and the bindings with their contents.
  *
  * Floats in scope or in memory are tame: halves from -4 to 4, on which sums and products are exact in any order,
- * even in f16. Results that are not exact go to the `floats` buffer alone, where they are compared within bounds.
+ * even in bf16. Results that are not exact go to the `floats` buffer alone, where they are compared within bounds.
  */
 import type { BoundedResource } from '../../../interpreters/cpu/bounded.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
@@ -12,6 +12,7 @@ import { Emitter, placeAt, type Unnumbered } from '../../../src/passes/emitter.j
 import * as T from '../../../src/types/inspect.js';
 import { byteSize, offsetOf } from '../../../src/types/layout.js';
 import { writeScalar } from '../../../src/types/pack.js';
+import { isFloat as isFloatScalar } from '../../../src/types/scalars.js';
 import { array, type Numeric, type Scalar, type Type } from '../../../src/types/type.js';
 
 /** What a kernel grows from. Dropping a gene drops its statements and leaves the others much as they were. */
@@ -27,7 +28,7 @@ export const mix = (a: number, b: number) => {
 };
 
 export const range = (count: number) => Array.from({ length: count }, (_, i) => i);
-export const isFloat = (type: Type) => T.isNumeric(type) && T.scalarOf(type).startsWith('f');
+export const isFloat = (type: Type) => isFloatScalar(T.scalarIn(type));
 
 /** Calls back with the offset and type of each scalar, for `length` run-time elements. */
 export function eachScalar(type: Type, length: number, each: (offset: number, scalar: Scalar) => void, offset = 0) {
@@ -252,7 +253,7 @@ export class Writer extends Emitter {
 
   randomType(inBuffer: boolean, depth = 2): Type {
     const form = this.roll(depth === 0 ? 6 : 10);
-    const scalar = this.pick(['u32', 'u32', 'i32', 'f32', 'f32', 'f16', inBuffer ? 'u32' : 'bool'] as const);
+    const scalar = this.pick(['u32', 'u32', 'i32', 'f32', 'f32', 'f16', 'bf16', inBuffer ? 'u32' : 'bool'] as const);
     if (form < 3) return this.chance(0.12) ? 'u64' : scalar;
     const side = () => 2 + this.roll(3);
     if (form < 5 || (form === 5 && !isFloat(scalar))) return T.numericOf(scalar, side());

@@ -170,6 +170,7 @@ const u32: Loops = {
 const byType: Record<Scalar, Loops> = {
   f32: { ...anyType, ...floatComparisons, ...f32 },
   f16: { ...anyType, ...floatComparisons },
+  bf16: { ...anyType, ...floatComparisons },
   i32: { ...anyType, ...integers, ...i32 },
   u32: { ...anyType, ...integers, ...u32 },
   bool: { ...anyType, ...integers },

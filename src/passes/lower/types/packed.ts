@@ -1,5 +1,5 @@
 /**
- * Buffers that hold f16 become arrays of words, accessed by byte offset, for a device that has no 16-bit access.
+ * Buffers that hold a 16-bit float become arrays of words, accessed by byte offset, for a device that has no 16-bit access.
  * The words of a writable one are atomic, so that stores to the two halves of a word do not undo each other.
  */
 import type { AtomicOperator } from '../../../ir/effects.js';
@@ -10,13 +10,15 @@ import {
   isArray,
   isHostShareable,
   isVector,
+  numericOf,
   partCount,
   partType,
   scalarIn,
   scalarOf,
 } from '../../../types/inspect.js';
 import { layoutOf, offsetOf } from '../../../types/layout.js';
-import { array, type ArrayType, type Type } from '../../../types/type.js';
+import { isHalf } from '../../../types/scalars.js';
+import { array, type ArrayType, type Half, type Type, vec, type Vector } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { someStatement } from '../search.js';
@@ -24,7 +26,8 @@ import { indexOfStep, into, range, updateAtomically, withU32 } from '../toolkit.
 
 type Buffer = (BufferSlot & Declared) | Variable;
 
-const HALVES = 'vec2<f16>';
+/** Whether a value of the type is one word: a 32-bit scalar, or two halves. */
+const fillsWord = (type: Type): boolean => partCount(type) === (isHalf(partType(type)) && isVector(type) ? 2 : 0);
 
 function wordsFor(buffer: Buffer): Type {
   const { size } = layoutOf(buffer.type);
@@ -57,8 +60,8 @@ class Words {
 
   load(offset: Id, type: Type): Id {
     const { emit } = this;
-    if (type === 'f16') return emit.apply('index', this.load(offset, HALVES), this.half(offset));
-    if (type === HALVES || partCount(type) === 0)
+    if (isHalf(type)) return emit.apply('index', this.load(offset, vec(2, type)), this.half(offset));
+    if (fillsWord(type))
       return emit.bitcast(type, isReadOnly(this.buffer) ? emit.load(this.word(offset)) : this.atomic('load', offset));
     if (!isArray(type))
       return emit.construct(
@@ -73,18 +76,18 @@ class Words {
   store(offset: Id, value: Id): void {
     const { emit } = this;
     const type = emit.typeOf(value);
-    if (type === 'f16') {
+    if (isHalf(type)) {
       const mask = emit.apply('shl', emit.u32(0xffff), withU32(emit, 'mul', this.half(offset), 16));
       this.atomic('and', offset, emit.apply('not', mask));
-      this.atomic('or', offset, emit.apply('and', emit.bitcast('u32', emit.construct(HALVES, [value])), mask));
-    } else if (type === HALVES || partCount(type) === 0) this.atomic('store', offset, emit.bitcast('u32', value));
+      this.atomic('or', offset, emit.apply('and', emit.bitcast('u32', emit.construct(vec(2, type), [value])), mask));
+    } else if (fillsWord(type)) this.atomic('store', offset, emit.bitcast('u32', value));
     else if (isArray(type)) this.each(type, offset, (index, at) => this.store(at, emit.apply('index', value, index)));
     else
       for (const part of this.parts(type)) {
         const members = part.members.map((i) => emit.member(value, i));
         this.store(
           this.past(offset, part.offset),
-          members.length === 1 ? (members[0] as Id) : emit.construct(HALVES, members),
+          members.length === 1 ? (members[0] as Id) : emit.construct(part.type, members),
         );
       }
   }
@@ -106,14 +109,14 @@ class Words {
     return withU32(this.emit, 'div', withU32(this.emit, 'sub', bytes, size), runtimeStride);
   }
 
-  /** The pieces of a vector, a matrix or a struct. The components of an f16 vector go in pairs, a word at a time. */
+  /** The pieces of a vector, a matrix or a struct. The components of a vector of halves go in pairs, a word at a time. */
   private parts(type: Type): { offset: number; type: Type; members: number[] }[] {
-    const [count, step] = [partCount(type) as number, isVector(type) && scalarOf(type) === 'f16' ? 2 : 1];
+    const [count, step] = [partCount(type) as number, isVector(type) && isHalf(scalarOf(type)) ? 2 : 1];
     return range(Math.ceil(count / step)).map((i) => {
       const members = range(Math.min(step, count - i * step)).map((j) => i * step + j);
       return {
         offset: offsetOf(type, i * step),
-        type: members.length === 2 ? HALVES : (partType(type, i) as Type),
+        type: members.length === 2 ? numericOf(scalarOf(type as Vector), 2) : (partType(type, i) as Type),
         members,
       };
     });
@@ -149,8 +152,8 @@ class Words {
   }
 }
 
-/** Afterwards no buffer holds f16, and with `alsoWorkgroup` little workgroup memory does. Values still do. */
-export function lowerPackedBuffers(kernel: Kernel, alsoWorkgroup: boolean): Kernel {
+/** Afterwards no buffer holds `half`, and with `alsoWorkgroup` little workgroup memory does. Values still do. */
+export function lowerPackedBuffers(kernel: Kernel, half: Half, alsoWorkgroup: boolean): Kernel {
   const isPackable = ({ id, space, type }: Buffer): boolean =>
     space === 'storage' ||
     space === 'uniform' ||
@@ -163,7 +166,7 @@ export function lowerPackedBuffers(kernel: Kernel, alsoWorkgroup: boolean): Kern
     if (
       !('type' in global) ||
       global.space === 'constant' ||
-      !containsType(global.type, (part) => scalarIn(part) === 'f16') ||
+      !containsType(global.type, (part) => scalarIn(part) === half) ||
       !isPackable(global)
     )
       return global;
