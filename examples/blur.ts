@@ -1,4 +1,5 @@
-import { f32, globalId, Gpu, kernel, make, sampledTexture, sampler, storageTexture, vec, when } from 'isokernel';
+import { f32, globalId, Gpu, kernel, sampledTexture, sampler, storageTexture, vec, when } from 'isokernel';
+import { wgsl } from 'isokernel/inline';
 
 /** A 3 by 3 Gaussian in four samples: each lies on a corner of the texel, where the sampler averages four. */
 const gaussian = kernel(
@@ -10,15 +11,9 @@ const gaussian = kernel(
   function* ({ source, linear, target }) {
     const at = globalId.swizzle('xy');
     const corner = (x: number, y: number) =>
-      source.sample(
-        linear,
-        at
-          .to(f32)
-          .add(make(vec(2, f32), x, y))
-          .div(source.size.to(f32)),
-      );
-    const sum = corner(0, 0).add(corner(1, 0)).add(corner(0, 1)).add(corner(1, 1));
-    yield* when(at.lt(target.size).all(), target.store(at, sum.mul(0.25)));
+      source.sample(linear, wgsl(vec(2, f32))`(vec2f(${at}) + vec2f(${x}, ${y})) / vec2f(${source.size})`);
+    const mean = wgsl(vec(4, f32))`(${corner(0, 0)} + ${corner(1, 0)} + ${corner(0, 1)} + ${corner(1, 1)}) / 4`;
+    yield* when(at.lt(target.size).all(), target.store(at, mean));
   },
 );
 

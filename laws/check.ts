@@ -24,25 +24,30 @@ export function seedOf({ seed = fc.readConfigureGlobal().seed, shard }: CheckOpt
   return seed ?? Math.floor(Math.random() * 2 ** 31);
 }
 
-// This overload comes first, since TypeScript settles the type of `() => ({ x: { range: [0, 1] } })` at the first that it tries.
-/** Checks a bare kernel, with inputs drawn from its binding types. */
-export function check<B, const S extends KernelShapes = { readonly n: object }>(
-  kernel: Kernel<B>,
-  options?: KernelCheckOptions<S, B>,
-): Promise<Report>;
+/** The options that go with a family, a kernel or a program. `S` is a kernel's shapes. */
+export type OptionsFor<Subject, S extends KernelShapes> = Subject extends {
+  program(device: never, buffers: never, shape: infer Shape, tiling: infer Tiling): unknown;
+}
+  ? CheckOptions<Shape, Tiling>
+  : Subject extends Kernel<infer B>
+    ? KernelCheckOptions<S, B>
+    : CommonOptions;
+
+/** What can be checked. */
+type Checkable = Pick<Family<never, never, never>, 'name' | 'tiling'> | Kernel | Gpu<unknown>;
+
+// One signature and no overloads, so that a mistake in the options gets one short error.
 /**
- * Runs the three laws over shapes and tilings, on the evaluator and on GPUs. A broken law is in the report, whose `ok`
- * is then false. It rejects only for bad options, for a back end that was named and is missing, when aborted, or when
- * the family's own functions throw.
+ * Runs the three laws on the evaluator and on GPUs: for a family over its shapes and tilings, for a bare kernel with inputs
+ * drawn from its binding types, and for a program that opens its own device at every dispatch. A broken law is in the
+ * report, whose `ok` is then false. It rejects only for bad options, for a back end that was named and is missing, when
+ * aborted, or when the family's own functions throw.
  */
-export function check<Shape, Tiling, Buffers>(
-  family: Family<Shape, Tiling, Buffers>,
-  options?: NoInfer<CheckOptions<Shape, Tiling>>,
-): Promise<Report>;
-/** Checks every dispatch of a program that opens its own device and brings its own data. */
-export function check(program: Gpu<unknown>, options?: CommonOptions): Promise<Report>;
-export async function check(subject: unknown, given?: object): Promise<Report> {
-  const { family, options } = familyOf(subject, given);
+export async function check<Subject extends Checkable, const S extends KernelShapes = { readonly n: object }>(
+  subject: Subject,
+  given?: OptionsFor<Subject, S>,
+): Promise<Report> {
+  const { family, options } = familyOf(subject, given as object | undefined);
   assertOptions(options);
   const seed = seedOf(options);
   return Rig.with(family, options, async (rig) =>

@@ -27,13 +27,15 @@ export const isProgram = (type: Type): boolean =>
 export const isOnDevice = (type: Type): boolean =>
   type.isUnion()
     ? type.types.every(isOnDevice)
-    : ['Exp', 'Ref'].includes(type.getSymbol()?.name ?? '') &&
-      declaredIn(type.getSymbol(), /\/src\/shader\/(exp-types|ref)\.(d\.)?ts$/);
+    : type.isIntersection()
+      ? type.types.some(isOnDevice)
+      : ['Expression', 'Reference'].includes(type.getSymbol()?.name ?? '') &&
+        declaredIn(type.getSymbol(), /\/src\/shader\/\w+\/(exp-types|ref)\.(d\.)?ts$/);
 
 /** Whether it is the type of a function whose callbacks the device may skip or repeat. */
 export const isControl = (type: Type): boolean =>
   !['unroll', 'scope'].includes(type.getSymbol()?.name ?? '') &&
-  declaredIn(type.getSymbol(), /\/src\/shader\/control\.(d\.)?ts$/);
+  declaredIn(type.getSymbol(), /\/src\/shader\/statements\/control\.(d\.)?ts$/);
 
 const holders = new Set(['Generator', 'Array', 'ReadonlyArray']);
 

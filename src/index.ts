@@ -71,6 +71,7 @@ export {
   workgroupId,
 } from './shader/expressions/ids.js';
 export { kernel, type KernelOptions } from './shader/kernel.js';
+export { literal } from './shader/expressions/literal.js';
 export { make, table, type Value } from './shader/expressions/make.js';
 export {
   barrier,
@@ -136,6 +137,8 @@ export type {
 } from './gpu/command.js';
 export type { GpuOperation } from './gpu/program.js';
 export type { BufferBinding, SamplerBinding, TextureBinding } from './shader/bindings.js';
+export type { ExpMembers, Expression } from './shader/expressions/exp-types.js';
+export type { Reference, RefMembers } from './shader/statements/ref.js';
 export type { SoftmaxState } from './shader/statements/reduce.js';
 export type { Pointer } from './shader/statements/memory.js';
 export type { ShaderF } from './shader/program.js';

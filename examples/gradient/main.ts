@@ -1,12 +1,13 @@
-import { array, f32, globalId, kernel, make, openContext, output, u32, uniform, vec, when } from 'isokernel';
+import { array, globalId, kernel, openContext, output, u32, uniform, vec, when } from 'isokernel';
 import { browser, drawPixels } from 'isokernel/browser';
+import { wgsl } from 'isokernel/inline';
 
 const gradient = kernel(
   { name: 'gradient', workgroup: [8, 8], bindings: { size: uniform(vec(2, u32)), pixels: output(array(u32)) } },
   function* ({ size, pixels }) {
     const at = globalId.swizzle('xy');
-    const colour = make(vec(4, f32), at.to(f32).div(size.sub(1).to(f32)), 0.6, 1);
-    yield* when(at.lt(size).all(), pixels.at(at.y.mul(size.x).add(at.x)).store(colour.pack4x8unorm()));
+    const colour = wgsl(u32)`pack4x8unorm(vec4f(vec2f(${at}) / vec2f(${size} - 1), 0.6, 1))`;
+    yield* when(at.lt(size).all(), pixels.at(wgsl(u32)`${at.y} * ${size.x} + ${at.x}`).store(colour));
   },
 );
 

@@ -2,6 +2,7 @@ import {
   array,
   type ArrayType,
   atomic,
+  bool,
   type Device,
   type DeviceBuffer,
   f32,
@@ -20,6 +21,7 @@ import {
   vec,
   when,
 } from 'isokernel';
+import { wgsl } from 'isokernel/inline';
 
 const vec2 = vec(2, f32);
 const bodies = array(struct({ position: vec2, velocity: vec2 }));
@@ -31,17 +33,15 @@ const attract = kernel(
   function* ({ now, next }) {
     const i = globalId.x;
     yield* when(i.ge(now.length), returnEarly());
-    const position = now.at(i).field('position');
+    const { position, velocity } = now.at(i);
     const pull = yield* fold(now.length, make(vec2), (sum, j) => {
-      const toward = now.at(j).field('position').sub(position);
-      const softened = toward.dot(toward).add(0.02);
-      return sum.add(toward.mul(softened.inverseSqrt().div(softened)));
+      const toward = wgsl(vec2)`${now.at(j).position} - ${position}`;
+      const softened = wgsl(f32)`dot(${toward}, ${toward}) + 0.02`;
+      return wgsl(vec2)`${sum} + ${toward} * (inverseSqrt(${softened}) / ${softened})`;
     });
-    const velocity = now
-      .at(i)
-      .field('velocity')
-      .add(pull.mul(timeStep).div(now.length.to(f32)));
-    yield* next.at(i).store(make(bodies.element, { position: position.add(velocity.mul(timeStep)), velocity }));
+    const nextVelocity = wgsl(vec2)`${velocity} + ${pull} * ${timeStep} / f32(${now.length})`;
+    yield* next.at(i).velocity.store(nextVelocity);
+    yield* next.at(i).position.store(wgsl(vec2)`${position} + ${nextVelocity} * ${timeStep}`);
   },
 );
 
@@ -50,12 +50,10 @@ const plot = (side: number) =>
     { name: 'plot', workgroup: [64], bindings: { now: input(bodies), pixels: inout(array(atomic(u32))) } },
     function* ({ now, pixels }) {
       yield* when(globalId.x.ge(now.length), returnEarly());
-      const position = now.at(globalId.x).field('position');
-      const { x, y } = position
-        .add(1)
-        .mul(side / 2)
-        .to(u32);
-      yield* when(position.abs().lt(0.99).all(), pixels.at(y.mul(side).add(x)).atomicOr(0xffffe0a0));
+      const { position } = now.at(globalId.x);
+      const { x, y } = wgsl(vec(2, u32))`vec2u((${position} + 1) * ${side / 2})`;
+      const pixel = pixels.at(wgsl(u32)`${y} * ${side} + ${x}`);
+      yield* when(wgsl(bool)`all(abs(${position}) < vec2(0.99))`, pixel.atomicOr(0xffffe0a0));
     },
   );
 

@@ -1,22 +1,13 @@
 /** `isokernel/vitest`: importing it adds the `toHoldParity` matcher to vitest's `expect`. */
 import { expect, inject } from 'vitest';
 import type { Family } from '../../src/family/family.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import { check } from '../check.js';
-import type { CheckOptions, CommonOptions } from '../options.js';
+import { check, type OptionsFor } from '../check.js';
+import type { CheckOptions } from '../options.js';
 import { showReport } from '../show.js';
-import type { KernelCheckOptions, KernelShapes } from '../subject.js';
+import type { KernelShapes } from '../subject.js';
 import { isSweep } from './shards.js';
 
 export { shardSweeps } from './shards.js';
-
-type OptionsFor<Subject, S extends KernelShapes> = Subject extends {
-  program(device: never, buffers: never, shape: infer Shape, tiling: infer Tiling): unknown;
-}
-  ? CheckOptions<Shape, Tiling>
-  : Subject extends Kernel<infer B>
-    ? KernelCheckOptions<S, B>
-    : CommonOptions;
 
 declare module 'vitest' {
   // The type parameter must be spelt as vitest spells it.

@@ -16,6 +16,7 @@ import {
   isDraft,
   type Linker,
   mapTerms,
+  type ShortCircuit,
   type Term,
 } from './term.js';
 import { noteUse, type Watch } from './slips/watch.js';
@@ -172,6 +173,14 @@ export class Builder implements Linker {
     return this.take(variables, terms);
   }
 
+  private shortCircuit({ op, args }: ShortCircuit): Term | undefined {
+    const arm = (takesSecond: boolean): Shader<Term[]> => pure([args[Number(takesSecond)] as Term]);
+    return this.branch(
+      { kind: 'if', condition: args[0] as Term, then: arm(op === 'and'), otherwise: arm(op === 'or') },
+      this.at,
+    )[0];
+  }
+
   private counted({ carried: values, label, ...op }: ShaderOperation<'for'>, at: SourceLocation | undefined): Term[] {
     const variables = values.map((value) => {
       const [initial, variable] = [this.idOf(value.initial), this.fresh(value.initial.type)];
@@ -242,9 +251,11 @@ export class Builder implements Linker {
         const draft = term as Draft;
         const operands: Term[] = [];
         mapTerms(draft, (operand) => operands.push(operand));
+        if ('isLazy' in term) operands.pop();
         for (const operand of operands.reverse()) if (this.known(operand) === undefined) pending.push(operand);
         if (pending.length > before) continue;
-        this.routine.computed.set(keyOf(term), { id: (this.emit(draft) as Defined).id, scope: this.scope });
+        const { id } = ('isLazy' in term ? this.shortCircuit(term) : this.emit(draft)) as Defined;
+        this.routine.computed.set(keyOf(term), { id, scope: this.scope });
       }
       pending.pop();
     }

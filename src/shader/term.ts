@@ -89,8 +89,12 @@ export interface LinkedTerm {
   readonly link: (into: Linker) => Id;
 }
 
+/** An `and` or an `or` whose second operand is computed only where it decides the value: WGSL's `&&` and `||`. */
+export type ShortCircuit = Draft<'apply'> & { readonly isLazy: true };
+
 /** What an `Exp` holds: a pure statement over other terms, or a name. The union is open: later versions add kinds. */
 export type Term =
+  | ShortCircuit
   | Draft<PureKind | 'load' | 'textureLoad'>
   | (Draft<'call'> & { readonly type: Type })
   | Defined

@@ -85,6 +85,17 @@ export interface Module {
   readonly counts: { ids: number; steps: number; depth: number };
 }
 
+/** A module of which nothing has been read. */
+export const newModule = (parts: Pick<Module, 'evaluate' | 'resolve' | 'invoke' | 'locate' | 'enabled'>): Module => ({
+  ...parts,
+  globals: [],
+  functions: [],
+  prologue: [],
+  tables: new WeakMap(),
+  indexTypes: new Map(),
+  counts: { ids: 0, steps: 0, depth: 0 },
+});
+
 /** A `return` that is yet to be emitted at the end of `context.out`. */
 export interface Exit {
   readonly context: Context;

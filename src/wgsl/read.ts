@@ -16,7 +16,7 @@ import { guessLayout, resourcesOf, slotFor } from './declarations/layout.js';
 import type { Macros } from './syntax/macros.js';
 import type { Syntax } from './syntax/parse.js';
 import { parse } from './syntax/parse.js';
-import type { IncludeResolver } from './syntax/preprocess.js';
+import type { IncludeResolver, Preprocessed } from './syntax/preprocess.js';
 import { preprocess } from './syntax/preprocess.js';
 import type { Positioned } from './refusal.js';
 import { attempt, Refusal, refuse } from './refusal.js';
@@ -55,7 +55,10 @@ export interface Shader {
   readonly valueOf: (name: string) => number | undefined;
 }
 
+type Expanded = Preprocessed & { readonly locateOffset: (where: Positioned) => SourceLocation };
+
 const start: Positioned = { start: 0 };
+const unnamed = 'shader.wgsl';
 
 const entriesOf = ({ byName }: Declarations): FnElem[] =>
   [...byName.values()].filter((node): node is FnElem => node.kind === 'fn' && stageOf(node) === 'compute');
@@ -80,13 +83,14 @@ function inspectTheRest(declarations: Declarations, entry: FnElem): void {
     try {
       if (node.kind !== 'fn') declarations.meaningOf(node);
       else if (node !== entry && !functions.hasRead(node) && (stageOf(node) ?? 'compute') === 'compute')
-        functions.inspect(node);
+        functions.standalone(node, true);
     } catch (error) {
       if (!(error instanceof Refusal && error.onlyIfUsed)) throw error;
     }
 }
 
-function readKernel(syntax: Syntax, declarations: Declarations, wanted: string | undefined): Kernel {
+/** Refuses a syntax error, a failed `const_assert`, a name that is declared twice, and what is not WGSL. */
+export function checkModule(syntax: Syntax, declarations: Declarations): void {
   if (syntax.fault !== undefined) throw syntax.fault;
   for (const node of syntax.declarations)
     if (node.kind === 'assert') assertConstant(moduleContext(declarations.module), node.expression);
@@ -95,6 +99,10 @@ function readKernel(syntax: Syntax, declarations: Declarations, wanted: string |
         refuse('start' in node ? node : start, 'this is not WGSL: link WESL modules first');
     } else if (declarations.byName.get(declaredName(node)) !== node)
       refuse(node.name, `'${declaredName(node)}' is declared twice`);
+}
+
+function readKernel(syntax: Syntax, declarations: Declarations, wanted: string | undefined): Kernel {
+  checkModule(syntax, declarations);
   const entry = entryOf(declarations, wanted);
   const kernel = readEntry(declarations, entry);
   inspectTheRest(declarations, entry);
@@ -117,44 +125,65 @@ function checked(kernel: Kernel): E.Either<readonly Finding[], Kernel> {
   return faults.length === 0 ? E.right(kernel) : E.left(faults);
 }
 
-export function readShader(original: string, options: ReadWgslOptions = {}): Shader {
-  const { file: name = 'shader.wgsl', include } = options;
-  const given = new Map(Object.entries(options.constants ?? {}).map(([key, value]) => [key, Number(value)]));
-  const defines = Object.entries(options.defines ?? {})
+export const constantsOf = ({ constants = {} }: ReadWgslOptions): Map<string, number> =>
+  new Map(Object.entries(constants).map(([key, value]) => [key, Number(value)]));
+
+/** The text after its macros and includes, and the way back from an offset in it to the user's file. */
+export function expand(original: string, { file = unnamed, defines = {}, include }: ReadWgslOptions): Expanded {
+  const macros = Object.entries(defines)
     .filter(([, value]) => value !== false)
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
+  const preprocessed = preprocess(original, file, new Map(macros), include);
+  const starts = lineStarts(preprocessed.text);
+  const locateOffset = ({ start }: Positioned): SourceLocation => {
+    const index = lastAtMost(starts, start);
+    return preprocessed.locate(index + 1, start - (starts[index] ?? 0) + 1);
+  };
+  return { ...preprocessed, locateOffset };
+}
+
+/** What WebGPU calls each override, by its name and by its id. */
+function overrideKeys({ byName, module }: Declarations): Map<string, string> {
+  const keys = new Map<string, string>();
+  for (const node of byName.values()) {
+    if (node.kind !== 'override') continue;
+    const key = attempt(() => overrideKey(moduleContext(module), node)) ?? declaredName(node);
+    keys.set(declaredName(node), key).set(key, key);
+  }
+  return keys;
+}
+
+/** Refuses a value for an override that the text does not have. */
+export function checkConstants(given: ReadonlyMap<string, number>, names: Declarations): void {
+  const keys = overrideKeys(names);
+  const stray = [...given.keys()].find((key) => !keys.has(key));
+  if (stray !== undefined) refuse(start, `a constant is given for '${stray}', but the shader has no such override`);
+}
+
+export function readShader(original: string, options: ReadWgslOptions = {}): Shader {
+  const { file: name = unnamed } = options;
+  const given = constantsOf(options);
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
   const nameless = { isParsed: false, overrides: [], entries: [], resources: () => [], valueOf: () => undefined };
 
   const unmapped = (line: number, column: number): SourceLocation => ({ file: name, line, column });
   const preprocessed = tried(
-    () => preprocess(original, name, new Map(defines), include),
+    () => expand(original, options),
     () => unmapped(1, 1),
   );
   if (E.isLeft(preprocessed))
     return { source: { ...unread, text: original, reading: preprocessed, locate: unmapped }, ...nameless };
 
-  const { text, locate, macros } = preprocessed.right;
-  const starts = lineStarts(text);
-  const locateOffset = ({ start }: Positioned): SourceLocation => {
-    const index = lastAtMost(starts, start);
-    return locate(index + 1, start - (starts[index] ?? 0) + 1);
-  };
+  const { text, locate, locateOffset, macros } = preprocessed.right;
   const syntax = tried(() => parse(text), locateOffset);
   if (E.isLeft(syntax)) return { source: { ...unread, text, reading: syntax, locate }, macros, ...nameless };
 
   const declare = (): Declarations => new Declarations(syntax.right, locateOffset, given);
   // A reading that fails may have spent its budget, so questions about names go to declarations of their own.
   const names = declare();
-  const keys = new Map<string, string>();
-  for (const node of names.byName.values()) {
-    if (node.kind !== 'override') continue;
-    const key = attempt(() => overrideKey(moduleContext(names.module), node)) ?? declaredName(node);
-    keys.set(declaredName(node), key).set(key, key);
-  }
+  const keys = overrideKeys(names);
   const read = tried(() => {
-    const stray = syntax.right.fault === undefined ? [...given.keys()].find((key) => !keys.has(key)) : undefined;
-    if (stray !== undefined) refuse(start, `a constant is given for '${stray}', but the shader has no such override`);
+    if (syntax.right.fault === undefined) checkConstants(given, names);
     const kernel = readKernel(syntax.right, declare(), options.entry);
     return options.waitsOnWorkgroups === true ? { ...kernel, waitsOnWorkgroups: true as const } : kernel;
   }, locateOffset);

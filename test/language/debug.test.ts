@@ -12,6 +12,7 @@ import {
   output,
   print,
   run,
+  struct,
   u32,
   u64,
   vec,
@@ -44,6 +45,18 @@ describe.each(backends)('$name with debug', ({ executor }) => {
     expect(lines.sort()).toEqual(['0: -1 (0, 0.1) false 0 0 %d', '1: 0 (1, 0.1) true 1099511627776 0.5 %d']);
   });
 
+  test('prints structs and arrays, from one invocation', async () => {
+    const body = struct({ at: vec(2, f32), links: array(struct({ id: u32 }), 2) });
+    const source = kernel({ workgroup: [2], bindings: { out: output(array(u32)) } }, function* ({ out }) {
+      const links = make(body.fields[1].type, make(struct({ id: u32 }), { id: globalId.x }), make(struct({ id: u32 })));
+      yield* print({ invocation: 3 })`body ${make(body, { at: 0.5, links })}.`;
+      yield* print({ invocation: [1, 1] })`no such invocation`;
+      yield* out.at(globalId.x).store(1);
+    });
+    const { lines } = await outcome(executor, { debug: true }, source, 2);
+    expect(lines).toEqual(['body {at: (0.5, 0.5), links: [{id: 3}, {id: 0}]}.']);
+  });
+
   test('a failed assertion is a finding, with its line and its invocation', async () => {
     const { result } = await outcome(executor, { debug: true }, chatty, 2);
     expect(result.left.findings).toMatchObject([
@@ -74,4 +87,9 @@ describe.each(gpus)('$name', ({ executor }) => {
     expect(lines.length).toBeGreaterThan(50_000);
     expect(lines.filter((line) => !/^\((\d+), \1, \1, \1\)$/.test(line))).toEqual([]);
   });
+});
+
+test('print refuses what it cannot show, and an invocation that is none', () => {
+  expect(() => print`${make(array(f32, 2 ** 30))}`).toThrow(/debug\.test\.ts:\d+:\d+: A line prints at most 1024/);
+  for (const invocation of [-1, 0.5, [], undefined]) expect(() => print({ invocation })).toThrow('is a globalId');
 });

@@ -16,6 +16,7 @@ test('ill-typed expressions do not compile, and each gets a short message', () =
   }));
   const marked = source.text.split('\n').flatMap((text, line) => (/; \/\/ /.test(text) ? [line] : []));
   expect(errors.map(({ line }) => line)).toEqual(marked);
-  for (const { message } of errors.slice(0, 2)) expect(message.length, message).toBeLessThan(400);
+  for (const { message } of [...errors.slice(0, 2), ...errors.slice(-6)])
+    expect(message.length, message).toBeLessThan(400);
   for (const { message } of errors) expect(message.length, message).toBeLessThan(700);
 });

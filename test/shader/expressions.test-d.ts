@@ -1,4 +1,6 @@
 import { array, type Exp, f16, f32, globalId, i32, make, mat, struct, u32, u64, vec } from 'isokernel';
+import { fold, forRange, inout, input, kernel, literal, type Ref, type Type } from 'isokernel';
+import { wgsl, wgslModule } from 'isokernel/inline';
 import { expectTypeOf } from 'vitest';
 
 const [v3, m23] = [make(vec(3, f32), 1, 2, 3), make(mat(2, 3, f32))];
@@ -18,3 +20,39 @@ expectTypeOf(
     .at(0).type,
 ).toEqualTypeOf<'i32'>();
 expectTypeOf(v3.w).toEqualTypeOf<undefined>();
+
+expectTypeOf(v3.x.mul(v3)).toEqualTypeOf<Exp<'vec3<f32>'>>();
+expectTypeOf(v3.x.mul(m23).type).toEqualTypeOf<'mat2x3<f32>'>();
+expectTypeOf(literal(1).sub(v3).type).toEqualTypeOf<'vec3<f32>'>();
+expectTypeOf(literal(1).shl(globalId.x).type).toEqualTypeOf<'u32'>();
+expectTypeOf(literal(0).smoothstep(1, v3.x).type).toEqualTypeOf<'f32'>();
+expectTypeOf(v3.x.lt(0).select(1, 0).type).toEqualTypeOf<'f32'>();
+expectTypeOf(v3.lt(0).select(1, 0, vec(3, i32)).type).toEqualTypeOf<'vec3<i32>'>();
+expectTypeOf(make(mat(2, 2, f32), 1, v3.x, 0, 1).type).toEqualTypeOf<'mat2x2<f32>'>();
+
+const box = struct({ x: f32, length: u32, min: vec(3, f32), at: struct({ step: i32 }), type: u32 });
+const same = <T extends Type>(value: Exp<T>): Exp<T> => value;
+const lowest = (given: Exp<typeof box>) => given.min.x.min(given.x);
+const grow = (given: Ref<typeof box>) => given.min.y.addAssign(1);
+
+kernel({ workgroup: [1], bindings: { a: input(array(box)), b: inout(array(box)) } }, function* ({ a, b }) {
+  const { length, min, at } = same(a.at(0));
+  expectTypeOf(length).toEqualTypeOf<Exp<'u32'>>();
+  expectTypeOf(v3.add(min).type).toEqualTypeOf<'vec3<f32>'>();
+  expectTypeOf(at.step.abs().type).toEqualTypeOf<'i32'>();
+  expectTypeOf(b.at(0).x).toEqualTypeOf<Ref<'f32'>>();
+  expectTypeOf(b.at(0).min.w).toEqualTypeOf<undefined>();
+  yield* b.at(0).x.store(lowest(yield* b.at(1).load()));
+  yield* b.at(0).field('type').orAssign(length);
+  yield* grow(b.at(0));
+  yield* forRange({ from: -1, to: 2 }, (k) => b.at(0).at.step.addAssign(k));
+  yield* forRange({ from: 3, to: -1, step: -1 }, (k) => b.at(0).length.addAssign(k));
+  yield* fold({ from: -1, to: length }, make(i32), (sum, k) => sum.add(k));
+});
+
+const library = wgslModule('');
+const area = library.fn('area', { parameters: [box, f32], result: f16 });
+expectTypeOf(area(make(box), 2)).toEqualTypeOf<Exp<'f16'>>();
+expectTypeOf(wgsl(box)`${box}()`.min.z).toEqualTypeOf<Exp<'f32'>>();
+expectTypeOf(wgsl(vec(2, f16))`vec2(${area}(${make(box)}, ${[1, 2]}[0]))`).toEqualTypeOf<Exp<'vec2<f16>'>>();
+expectTypeOf(library.procedure('next', { parameters: [{ pointer: u32 }] })).parameters.toEqualTypeOf<[Ref<'u32'>]>();

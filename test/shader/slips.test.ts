@@ -179,8 +179,6 @@ const slips: [string, RegExp, (bindings) => unknown][] = [
     forRange({ start: 1, to: 4 }, () => barrier())], // here
   ['bounds one by one', /a count or/, () =>
     forRange(1, 4, () => barrier())], // here
-  ['a u32 from below 0', /make\(i32, -1\)/, () =>
-    forRange({ from: -1, to: 2 }, () => barrier())], // here
   ['a bare width', /only width/, () =>
     iso.subgroupReduce(i, 'add', 2)], // here
   ['an unknown operator', /got sum/, () =>

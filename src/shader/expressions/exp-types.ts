@@ -22,6 +22,7 @@ import type {
   Floats,
   Indexable,
   Integers,
+  MemberName,
   Numbers,
   Numbers32,
   Over,
@@ -30,27 +31,46 @@ import type {
   ScalarOf,
   Selectable,
   Signed,
+  Struct,
   Swizzle,
   Swizzled,
   Transposed,
   WithScalar,
   Words,
 } from './shapes.js';
-import type { Term } from '../term.js';
+import type { Literal, Term } from '../term.js';
 
 /** What can stand beside an `Exp<T>`: another, a scalar that is repeated for each component, or a JavaScript number. */
 export type Operand<T extends Type> = Exp<NoInfer<T | ScalarOf<T>>> | number | bigint;
 
+/**
+ * An operand, or beside a scalar `V` a vector of `N` of those. `N` is inferred only then, and is otherwise `never`: an
+ * overload would do the same, and triple the length of every error.
+ */
+type Beside<T extends Type, V, N extends Width> = Operand<T> | Exp<Vector<V & Component, N>>;
+
+type Wider<T extends Type, V, N extends Width> = Exp<[N] extends [never] ? T : Vector<V & Component, NoInfer<N>>>;
+
 /** An index into an array, a vector or a matrix. */
 export type Index = Exp<'u32'> | Exp<'i32'> | number;
 
-type ComponentOf<T, N extends Width> = T extends Vector<Component, N> ? Exp<ScalarOf<T>> : undefined;
+/** A struct may have a member of the same name, so it must not be ruled out. */
+export type Absent<T> = T extends StructType ? unknown : undefined;
+
+type ComponentOf<T, N extends Width> = T extends Vector<Component, N> ? Exp<ScalarOf<T>> : Absent<T>;
+
+/** A struct's members as properties. One that has a method's name hides that method, which a struct has no use for. */
+export type ExpMembers<M extends Members> = { readonly [K in MemberName<M>]: Exp<M[K]> };
 
 /**
  * A pure value of type `T` in a kernel. It means the same wherever it is used, and is computed once however often
  * that is. A read-only binding is one too: its parts are loaded where they are first needed.
  */
-export interface Exp<V extends Type = Type> extends BasicOperators, FloatOperators, GeometricOperators, BitOperators {
+export type Exp<V extends Type = Type> = Expression<V> & (V extends Struct<infer M> ? ExpMembers<M> : unknown);
+
+/** What every expression has. */
+export interface Expression<out V extends Type>
+  extends BasicOperators<V>, FloatOperators, GeometricOperators, BitOperators {
   readonly type: V;
   /** @internal */
   readonly term: Term;
@@ -65,14 +85,14 @@ export interface Exp<V extends Type = Type> extends BasicOperators, FloatOperato
   /** A vector's fourth component. */
   readonly w: ComponentOf<V, 4>;
   /** The number of an array's elements. */
-  readonly length: V extends ArrayType ? Exp<'u32'> : undefined;
+  readonly length: V extends ArrayType ? Exp<'u32'> : Absent<V>;
   /** Several components of a vector, such as `'zyx'`. */
   swizzle<T extends Vector, const P extends Swizzle<T>>(this: Exp<T>, pattern: P): Exp<Swizzled<T, P>>;
   /** An array's element. */
   at<E extends Type>(this: Exp<ArrayType<E>>, index: Index): Exp<E>;
   /** A matrix's column or a vector's component. */
   at<T extends Indexable>(this: Exp<T>, index: Index): Exp<PartOf<T>>;
-  /** A struct's member. */
+  /** A struct's member by its name, which may be any: `type`, `field`, `term` and `address` are no properties. */
   field<M extends Members, K extends keyof M & string>(this: Exp<StructType<M>>, name: K): Exp<M[K]>;
   /** A pointer into a read-only array: its element 0 is this one's element `count`. */
   offset<E extends Type>(this: Exp<ArrayType<E>>, count: Index): Exp<ArrayType<E>>;
@@ -88,22 +108,30 @@ export interface Exp<V extends Type = Type> extends BasicOperators, FloatOperato
   bitcast<const U extends Numbers>(this: Exp<Numbers>, type: U): Exp<U>;
   /** `this ? ifTrue : ifFalse`, by component for a vector. Both are evaluated; `choose` evaluates one. */
   select<T extends Type>(this: Exp<Booleans>, ifTrue: Exp<T>, ifFalse: Operand<T> | boolean): Exp<T>;
-  /** The same, with the literal first. */
-  select<T extends Type>(this: Exp<Booleans>, ifTrue: number | bigint | boolean, ifFalse: Exp<T>): Exp<T>;
+  /** The same, with a literal first. Two numbers are f32, unless `type` gives the result another type. */
+  select<C extends Booleans, const T extends Type = WithScalar<C, 'f32'>>(
+    this: Exp<C>,
+    ifTrue: Literal,
+    ifFalse: Exp<T> | Literal,
+    type?: T,
+  ): Exp<NoInfer<T>>;
 }
 
 /** Arithmetic, comparison and logic. */
-export interface BasicOperators {
-  /** `+`. Integers wrap. */
-  add<T extends Arithmetic>(this: Exp<T>, other: Operand<T>): Exp<T>;
+export interface BasicOperators<out V extends Type> {
+  /** `+`. Integers wrap. Here and in the next four, a scalar on either side goes with each component of a vector. */
+  add<T extends Arithmetic, N extends Width = never>(this: Exp<T>, other: Beside<T, V, N>): Wider<T, V, N>;
   /** `-`. Integers wrap. */
-  sub<T extends Arithmetic>(this: Exp<T>, other: Operand<T>): Exp<T>;
+  sub<T extends Arithmetic, N extends Width = never>(this: Exp<T>, other: Beside<T, V, N>): Wider<T, V, N>;
   /** `*`, by component. For products of matrices, see `matmul`. */
-  mul<T extends Arithmetic>(this: Exp<T>, other: Operand<T>): Exp<T>;
+  mul<T extends Arithmetic, N extends Width = never, C extends Width = never, R extends Width = never>(
+    this: Exp<T>,
+    other: Beside<T, V, N> | Exp<Matrix<Extract<V, Float>, C, R>>,
+  ): [C] extends [never] ? Wider<T, V, N> : Exp<Matrix<Extract<V, Float>, NoInfer<C>, NoInfer<R>>>;
   /** `/`. Integers round toward zero, and `x / 0` is `x`. */
-  div<T extends Numbers>(this: Exp<T>, other: Operand<T>): Exp<T>;
+  div<T extends Numbers, N extends Width = never>(this: Exp<T>, other: Beside<T, V, N>): Wider<T, V, N>;
   /** `%`, with the dividend's sign. For integers `x % 0` is 0. */
-  rem<T extends Numbers>(this: Exp<T>, other: Operand<T>): Exp<T>;
+  rem<T extends Numbers, N extends Width = never>(this: Exp<T>, other: Beside<T, V, N>): Wider<T, V, N>;
   /** Unary `-`. */
   neg<T extends Signed>(this: Exp<T>): Exp<T>;
   /** `==`, by component. */

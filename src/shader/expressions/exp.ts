@@ -1,5 +1,5 @@
 /** Expressions at run time: one class, whose operator methods come from the table of signatures. */
-import { misuse } from '../../free/trace.js';
+import { type Callee, misuse } from '../../free/trace.js';
 import { type Operator, signatures } from '../../ir/operators.js';
 import {
   isArray,
@@ -50,6 +50,7 @@ class Expression {
     this.type = term.type;
     this.#term = term;
     this.#address = address;
+    defineMembers(this, /^(type|field|address|term)$/, fieldOf);
   }
 
   /** An expression that the user asked for, and so must use if it is a condition. */
@@ -75,19 +76,6 @@ class Expression {
     return this.#address;
   }
 
-  get x(): Expression {
-    return component(this, 0);
-  }
-  get y(): Expression {
-    return component(this, 1);
-  }
-  get z(): Expression {
-    return component(this, 2);
-  }
-  get w(): Expression {
-    return component(this, 3);
-  }
-
   get length(): Expression | undefined {
     if (!isArray(this.type)) return undefined;
     return new Expression(this.address === undefined ? constant('u32', this.type.length ?? 0) : lengthAt(this.address));
@@ -108,8 +96,7 @@ class Expression {
   }
 
   field(name: string): Expression {
-    if (this.address === undefined) return new Expression(member(this.term, fieldIndex(this.type, name)));
-    return loaded(fieldAt(this.address, name), siteOf(this.field));
+    return fieldOf(this, name, this.field);
   }
 
   offset(count: unknown): Expression {
@@ -143,9 +130,10 @@ class Expression {
     return type === this.type ? this : new Expression(apply('bitcast', [this.term], siteOf(this.bitcast), type));
   }
 
-  select(ifTrue: unknown, ifFalse: unknown): Expression {
+  select(ifTrue: unknown, ifFalse: unknown, given?: Type): Expression {
     const at = siteOf(this.select);
-    const { type } = termOf(ifTrue instanceof Expression ? ifTrue : ifFalse, 'f32');
+    const type =
+      [ifTrue, ifFalse].find(isExp)?.type ?? given ?? (isNumeric(this.type) ? withScalar(this.type, 'f32') : 'f32');
     return Expression.asked(selected(this.term, broadcast(ifTrue, type, at), broadcast(ifFalse, type, at), at), at);
   }
 
@@ -158,9 +146,37 @@ class Expression {
   }
 }
 
-function component({ term }: Expression, index: number): Expression {
-  return Expression.asked(member(term, index), term.at);
+function fieldOf(owner: Expression, name: string, callee: Callee): Expression {
+  const { address } = owner;
+  if (address === undefined) return new Expression(member(owner.term, fieldIndex(owner.type, name)));
+  return loaded(fieldAt(address, name), siteOf(callee));
 }
+
+/** Gives a struct's members as properties of its expression or reference, but for the names that are `taken`. */
+export function defineMembers<O extends { readonly type: Type }>(
+  owner: O,
+  taken: RegExp,
+  memberOf: (owner: O, name: string, callee: Callee) => unknown,
+): void {
+  if (!isStruct(owner.type)) return;
+  for (const { name } of owner.type.fields) {
+    const get = (): unknown => memberOf(owner, name, get);
+    // The checker refuses a struct that has a name twice, so that must not throw here.
+    if (!taken.test(name)) Object.defineProperty(owner, name, { get, configurable: true });
+  }
+}
+
+/** Gives a class the properties `x`, `y`, `z` and `w`. */
+export function defineComponents<O>(prototype: O, componentOf: (owner: O, index: number) => unknown): void {
+  for (const [index, name] of ['x', 'y', 'z', 'w'].entries())
+    Object.defineProperty(prototype, name, {
+      get(this: O) {
+        return componentOf(this, index);
+      },
+    });
+}
+
+defineComponents(Expression.prototype, ({ term }, index) => Expression.asked(member(term, index), term.at));
 
 const loaded = (address: Address, at?: Site): Expression => new Expression(loadOf(address, at), address);
 
@@ -182,11 +198,13 @@ function operandOf(op: Operator, self: Type, position: number, value: unknown, a
   return op === 'refract' && position === 1 ? termOf(value, scalarOf(self), at) : broadcast(value, self, at);
 }
 
+/** An operator, applied to a first operand and to those that follow as a method takes them. */
+export const applied = (op: Operator, first: Term, operands: readonly unknown[], at: Site, name: string = op): Exp =>
+  conditionOf(apply(op, [first, ...operands.map((value, i) => operandOf(op, first.type, i, value, at))], at), at, name);
+
 function defineMethod(name: string, op: Operator): void {
-  function method(this: Expression, ...operands: unknown[]): Expression {
-    const at = siteOf(method);
-    const args = [this.term, ...operands.map((value, i) => operandOf(op, this.type, i, value, at))];
-    return Expression.asked(apply(op, args, at), at, name);
+  function method(this: Expression, ...operands: unknown[]): Exp {
+    return applied(op, this.term, operands, siteOf(method), name);
   }
   Object.defineProperty(Expression.prototype, name, { value: method });
 }
@@ -199,8 +217,8 @@ defineMethod('matmul', 'mul');
 export const expOf = <T extends Type>(term: Term): Exp<T> => new Expression(term) as unknown as Exp<T>;
 
 /** Like `expOf`, for a value that the user must use if it is a condition. */
-export const conditionOf = <T extends Type>(term: Term, at: Site | undefined): Exp<T> =>
-  Expression.asked(term, at) as unknown as Exp<T>;
+export const conditionOf = <T extends Type>(term: Term, at: Site | undefined, method?: string): Exp<T> =>
+  Expression.asked(term, at, method) as unknown as Exp<T>;
 
 /** The expression that reads read-only memory. */
 export const expAt = <T extends Type>(address: Address): Exp<T> => loaded(address) as unknown as Exp<T>;

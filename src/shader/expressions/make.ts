@@ -1,11 +1,21 @@
 /** Values built from parts, and constant tables. */
 import type { HostInput } from '../../types/host.js';
-import { isArray, isMatrix, isScalar, isStruct, partCount, partType, showType } from '../../types/inspect.js';
+import {
+  dimensionsOf,
+  isArray,
+  isMatrix,
+  isScalar,
+  isStruct,
+  partCount,
+  partType,
+  showType,
+} from '../../types/inspect.js';
 import { lengthOf } from '../../types/pack.js';
 import type {
   ArrayType,
   Component,
   FragmentType,
+  Matrix,
   Members,
   Scalar,
   StructType,
@@ -31,25 +41,36 @@ type PartsOf<T extends Type> =
         ? [fill?: Value<T['element']>]
         : T extends Scalar
           ? [value?: Literal]
-          : Value<PartOf<T>>[];
+          : T extends Matrix
+            ? Value<PartOf<T>>[] | Value<ScalarOf<T>>[]
+            : Value<PartOf<T>>[];
 
 function partsOf(type: Type, parts: readonly unknown[], at: Site): Term[] {
   if (isStruct(type) && parts[0] !== undefined)
     return type.fields.map((field) => broadcast((parts[0] as Record<string, unknown>)[field.name], field.type, at));
+  const { rows = 0, columns = 0 } = isMatrix(type) ? dimensionsOf(type) : {};
+  if (parts.length === rows * columns)
+    return Array.from({ length: columns }, (_, i) =>
+      constructed(partType(type) as Type, parts.slice(i * rows, (i + 1) * rows), at),
+    );
   return isArray(type) || isMatrix(type)
     ? parts.map((part) => broadcast(part, partType(type) as Type, at))
     : parts.map((part) => termOf(part, type, at));
 }
 
+const constructed = (type: Type, parts: readonly unknown[], at: Site): Term =>
+  apply('construct', partsOf(type, parts, at), at, type);
+
 /**
  * A value of `type`. With no parts it is all zeros. A scalar takes a literal; a vector its components, shorter vectors,
- * or one scalar for all; a matrix its columns; an array its elements; a struct a record; a fragment one scalar for all.
+ * or one scalar for all; a matrix its columns, or its scalars column by column; an array its elements; a struct a record;
+ * a fragment one scalar for all.
  */
 export function make<const T extends Type>(type: T, ...parts: NoInfer<PartsOf<T>> | [] | [Literal]): Exp<T> {
   const at = siteOf(make);
   const [first] = parts as unknown[];
   if (isScalar(type) && typeof first !== 'object') return expOf(constant(type, (first ?? 0) as Literal, at));
-  return expOf(apply('construct', partsOf(type, parts, at), at, type));
+  return expOf(constructed(type, parts, at));
 }
 
 function scalarsOf(type: Type, value: unknown): (number | bigint)[] {

@@ -1,5 +1,16 @@
 /** Type-level arithmetic on the shader language's types. Each union has a name, to keep compiler errors short. */
-import type { ArrayType, Component, Float, Integer, Matrix, Scalar, Type, Vector, Width } from '../../types/type.js';
+import type {
+  ArrayType,
+  Component,
+  Float,
+  Integer,
+  Matrix,
+  Members,
+  Scalar,
+  Type,
+  Vector,
+  Width,
+} from '../../types/type.js';
 
 /** A scalar, or any vector of it. */
 export type Over<S extends Component> = S | Vector<S>;
@@ -34,6 +45,17 @@ export type PartOf<T> =
     : T extends `mat${Width}x${infer R extends Width}<${infer S extends Float}>`
       ? Vector<S, R>
       : ScalarOf<T>;
+
+/** Matches a struct type by its `kind` alone, so that TypeScript can rule out an array of elements that it does not know. */
+export interface Struct<M extends Members> {
+  readonly kind: 'struct';
+  readonly _members?: M;
+}
+
+/** The members that are properties too: all but those whose names an expression or a reference needs for itself. */
+export type MemberName<M, Taken = never> = string extends keyof M
+  ? never
+  : Exclude<keyof M, 'type' | 'field' | 'term' | 'address' | Taken>;
 
 export type Transposed<T> = T extends `mat${infer C extends Width}x${infer R extends Width}<${infer S extends Float}>`
   ? Matrix<S, R, C>

@@ -94,7 +94,8 @@ function steppedIn(code: string): string | undefined {
 
 /** What is wrong with a loop's body that carries a JavaScript variable from one pass to the next. */
 export function slipInPass(source: Callee): string | undefined {
-  const code = codeOf(String(source));
+  // A template's text is blanked as a string is, so ``sum = tag`${sum} + 1` `` is first respelt as a method call.
+  const code = codeOf(String(source).replace(/\b(\w+)\s*=[\s\w.,()]*[\w)]`[^`]*\$\{\1\}[^`]*`/g, '$1 = $1.add()'));
   const carried = accumulatedIn(code) ?? steppedIn(code);
   return carried === undefined ? undefined : assigns(carried);
 }

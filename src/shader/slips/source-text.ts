@@ -23,9 +23,12 @@ function operandFrom(code: string, start: number, direction: 1 | -1): string {
   return (direction === 1 ? kept : kept.reverse()).join('').trim();
 }
 
-/** The method that an operand ends with, if that always gives a condition. */
+/** The method that an operand ends with, if that always gives a condition. A tagged template counts as `wgsl`. */
 const comparisonIn = (operand: string): string | undefined =>
-  /&&|\?\./.test(operand) ? undefined : /\.(eq|ne|lt|le|gt|ge|and|or|xor|not|all|any)\(\)$/.exec(operand)?.[1];
+  /&&|\?\./.test(operand)
+    ? undefined
+    : (/\.(eq|ne|lt|le|gt|ge|and|or|xor|not|all|any)\(\)$/.exec(operand)?.[1] ??
+      (/[\w)]``$/.test(operand) ? 'wgsl' : undefined));
 
 /** Each `||` after a condition: the method that made it, and how many calls of that method the text has before it. */
 export function shortCircuits(text: string): { readonly method: string; readonly earlier: number }[] {
@@ -41,7 +44,8 @@ export function shortCircuits(text: string): { readonly method: string; readonly
       [left, end] = [operandFrom(code, start, 1), code.indexOf(';', start)];
     }
     const method = comparisonIn(left);
-    return method === undefined ? [] : [{ method, earlier: code.slice(0, end).split(`.${method}(`).length - 2 }];
+    const call = method === 'wgsl' ? 'bool)`' : `.${method}(`;
+    return method === undefined ? [] : [{ method, earlier: code.slice(0, end).split(call).length - 2 }];
   });
 }
 

@@ -59,7 +59,7 @@ export class Watch extends Ledger {
     if (this.texts.get(text) !== undefined) return;
     this.texts.set(text, this.latest);
     if (!text.includes('Set'))
-      for (const [, method] of text.matchAll(/[;{}]\s*\w+\.(\w+)\(/g)) this.bareCalls.add(method);
+      for (const [, method] of text.matchAll(/(?<!\$)[;{}]\s*\w+\.(\w+)\(/g)) this.bareCalls.add(method);
   }
 
   /** Builds a body that the device may skip or repeat. */

@@ -29,7 +29,7 @@ function shifted({ base }: Address, index: unknown, at?: Site): Term {
 export const indexed = (address: Address, index: unknown, at?: Site): TermPlace =>
   extend(address, { index: shifted(address, index, at) });
 
-export function elementAt(address: Address, index: unknown, at: Site): Address {
+export function elementAt(address: Address, index: unknown, at?: Site): Address {
   const { type, base } = address;
   const fixed = typeof index === 'number' && base === undefined && !(isArray(type) && type.length === undefined);
   return {

@@ -15,7 +15,7 @@ import {
   type ShaderBody,
   type ShaderOperation,
 } from '../program.js';
-import { countingOf, type LoopRange } from './range.js';
+import { type Counter, countingOf, type LoopRange } from './range.js';
 import { type Site, siteOf } from '../site.js';
 import { broadcast, type Literal, type Term, termOf } from '../term.js';
 import { slipInBody, slipInPass } from '../slips/bodies.js';
@@ -138,16 +138,16 @@ export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<u
   return located(at, program);
 }
 
-/** A counted loop. The counter is a u32, unless a bound is an i32 expression. */
-export function forRange<I extends Integer = 'u32'>(
-  range: LoopRange<I>,
-  body: (index: Exp<I>) => ShaderBlock<unknown>,
+/** A counted loop. The counter is a u32, unless a bound is an i32 expression or it starts from a negative number. */
+export function forRange<I extends Integer = 'u32', const From extends number = 0>(
+  range: LoopRange<I, From>,
+  body: (index: Exp<Counter<I, From>>) => ShaderBlock<unknown>,
 ): Shader<void> {
   const at = siteOf(forRange);
   readCounted(body, at, slipInLoop);
   const pass = (index: Exp): Shader<Term[]> =>
     mapResult(
-      callback(() => body(index as Exp<I>), body),
+      callback(() => body(index as never), body),
       () => [],
     );
   return mapResult(counted(range, at, [], pass), () => undefined);
@@ -175,16 +175,16 @@ function counted(
  * A counted loop that carries values from each pass to the next, and gives the last. A pass that breaks out or
  * continues leaves them as they were.
  */
-export function fold<B extends Bundle, I extends Integer = 'u32'>(
-  range: LoopRange<I>,
+export function fold<B extends Bundle, I extends Integer = 'u32', const From extends number = 0>(
+  range: LoopRange<I, From>,
   initial: B,
-  body: (carried: B, index: Exp<I>) => NoInfer<ShaderBlock<B> | B>,
+  body: (carried: B, index: Exp<Counter<I, From>>) => NoInfer<ShaderBlock<B> | B>,
   options?: Labelled,
 ): Shader<B> {
   const at = siteOf(fold);
   readCounted(body, at, slipInPass);
   const next = (carried: B, index: Exp): ShaderBlock<B> => {
-    const given = body(carried, index as Exp<I>);
+    const given = body(carried, index as never);
     if ((given as unknown) === undefined)
       throw new TypeError(placed(at, "fold's body must return the values for the next pass."));
     return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);

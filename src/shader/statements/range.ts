@@ -17,8 +17,11 @@ type Bound<I extends Integer> = Exp<I> | number;
  * The values of a counter: from `from` (0), by `step` (1), while below `to`, or above it if the step is negative. A bare
  * count is `to`. To take a u32 down to 0 itself, `to` is -1.
  */
-export type LoopRange<I extends Integer = 'u32'> =
-  Bound<I> | ({ readonly from?: Bound<I>; readonly to: Bound<I>; readonly step?: Bound<I> } & Labelled);
+export type LoopRange<I extends Integer = 'u32', From extends number = number> =
+  Bound<I> | ({ readonly from?: Exp<I> | From; readonly to: Bound<I>; readonly step?: Bound<I> } & Labelled);
+
+/** The type of a counter: an i32 if it starts from a negative number, and otherwise that of its bounds. */
+export type Counter<I extends Integer, From extends number> = `${From}` extends `-${string}` ? 'i32' : I;
 
 /** A loop of the IR, and the user's index as a function of its counter. */
 export interface Counting extends Labelled {
@@ -36,18 +39,19 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   const given =
     typeof range === 'number' || isExp(range) ? { to: range } : optionsOf(range, at, ['from', 'to', 'step', 'label']);
   const written = [given.to, given.from ?? 0, given.step ?? 1];
-  const type: Type = (written as unknown[]).find(isExp)?.type ?? 'u32';
-  const [to, from, step] = written.map((bound) => termOf(bound, type, at)) as [Term, Term, Term];
+  // `{ from: n - 1, to: -1, step: -1 }` has no passes where n is 0, and its counter keeps the type that it has elsewhere.
+  const isEmptyCountdown = given.from === -1 && given.to === -1 && typeof given.step === 'number' && given.step < 0;
+  const startsBelowZero = typeof given.from === 'number' && given.from < 0 && !isEmptyCountdown;
+  const type: Type = startsBelowZero ? 'i32' : ((written as unknown[]).find(isExp)?.type ?? 'u32');
+  const [to, from, step] = written.map((bound) => {
+    const term = termOf(bound, type, at);
+    return startsBelowZero && term.type === 'u32' ? apply('convert', [term], at, type) : term;
+  }) as [Term, Term, Term];
   const plain = { from, to, step, label: given.label };
   // The checker names a bound of the wrong type.
   if ((type !== 'u32' && type !== 'i32') || [from, to, step].some((term) => term.type !== type)) return plain;
 
   const [stride, end, isSigned] = [valueOf(step), valueOf(to), type === 'i32'];
-  const start = valueOf(from) ?? 0;
-  if (!isSigned && start < 0 && (stride ?? 1) > 0)
-    throw new TypeError(
-      placed(at, `A u32 counter cannot start at ${start}. For an i32, write from: make(i32, ${start}).`),
-    );
   if (stride === 0) throw new TypeError(placed(at, "A loop's step is 0, so it would never end. Give another step."));
   // Numbers on the host do not wrap. Bounds that are expressions do, like all arithmetic on the device.
   const mayWrap =

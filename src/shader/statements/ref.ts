@@ -1,57 +1,90 @@
 /** References to memory that can change. Reading one is an effect, which gives an immutable value. */
 import { andThen, mapResult } from '../../free/free.js';
 import { misuse } from '../../free/trace.js';
-import type { AtomicOperator } from '../../ir/effects.js';
+import { atomicArity, type AtomicOperator } from '../../ir/effects.js';
 import { isAtomic, scalarOf } from '../../types/inspect.js';
-import type { ArrayType, Atomic, Component, Integer, Members, StructType, Type, Vector } from '../../types/type.js';
+import type {
+  ArrayType,
+  Atomic,
+  Component,
+  Integer,
+  Members,
+  StructType,
+  Type,
+  Vector,
+  Width,
+} from '../../types/type.js';
 import { type Address, elementAt, fieldAt, lengthAt, loadOf, narrowAt, offsetBy, wideAt } from './address.js';
-import type { Exp, Index } from '../expressions/exp-types.js';
-import { expOf } from '../expressions/exp.js';
+import type { Absent, Exp, Index, Operand } from '../expressions/exp-types.js';
+import { defineComponents, defineMembers, expOf } from '../expressions/exp.js';
 import type { Value } from '../expressions/make.js';
 import { effect, effectResult, effectValue, type Shader } from '../program.js';
-import type { Indexable, PartOf } from '../expressions/shapes.js';
+import type {
+  Arithmetic,
+  Bits,
+  Indexable,
+  Integers,
+  MemberName,
+  Numbers,
+  PartOf,
+  ScalarOf,
+  Struct,
+  WithScalar,
+} from '../expressions/shapes.js';
 import { type Site, siteOf, siteOfOnly } from '../site.js';
 import { broadcast, termOf } from '../term.js';
 import { type Body, noteUse, watching } from '../slips/watch.js';
 
 type AtomicScalar = Integer | 'f32';
 
-function atomicAccess<S extends Type>(
-  { address }: Ref,
-  op: AtomicOperator,
-  values: readonly unknown[],
-  at: Site,
-): Shader<Exp<S>> {
-  const type = isAtomic(address.type) ? scalarOf(address.type) : address.type;
-  const args = values.map((value) => termOf(value, type, at));
-  return effectValue({ kind: 'atomic', type, at, op, place: address.place, args });
-}
-
 const storeAt = ({ place, type, view }: Address, value: unknown, at: Site): Shader<void> =>
   effect({ kind: 'store', at, place, view: view as 'wide' | undefined, value: broadcast(value, type, at) });
 
+function updated<T extends Type>(ref: Ref<T>, change: (old: Exp<T>) => unknown, at: Site): Shader<void> {
+  return andThen(effectValue<T>(loadOf(ref.address, at)), (old) => storeAt(ref.address, change(old), at));
+}
+
+type ComponentOf<T, N extends Width> = T extends Vector<Component, N> ? Ref<ScalarOf<T>> : Absent<T>;
+
+/** A struct's members as properties, but for those named as a method that a struct needs. */
+export type RefMembers<M extends Members> = {
+  readonly [K in MemberName<M, 'load' | 'store' | 'update' | 'uniformLoad'>]: Ref<M[K]>;
+};
+
 /** A pointer to a variable, workgroup memory or a writable buffer, or to a part of one. Atomic updates give the old value. */
-export class Ref<V extends Type = Type> {
+export type Ref<V extends Type = Type> = Reference<V> & (V extends Struct<infer M> ? RefMembers<M> : unknown);
+
+/** What every reference has. Compound assignments, such as `addAssign`, are not atomic. */
+export class Reference<V extends Type> {
   readonly type: V;
-  /** @internal */
-  private readonly madeIn: Body | undefined;
+  readonly #address: Address;
+  readonly #site: Site | undefined;
+  readonly #madeIn: Body | undefined;
 
   /** @internal */
-  constructor(
-    /** @internal */
-    private readonly target: Address,
-    /** @internal */
-    private readonly site?: Site,
-  ) {
-    this.type = target.type as V;
+  constructor(address: Address, site?: Site) {
+    this.type = address.type as V;
+    this.#address = address;
+    this.#site = site;
     // A declaration has no site. The checker holds a variable to its scope, and other memory has none.
-    this.madeIn = site && watching()?.body;
+    this.#madeIn = site && watching()?.body;
+    defineMembers(this, /^(type|field|term|address|load|store|update|uniformLoad)$/, (_, name) =>
+      this.#part(fieldAt(this.address, name)),
+    );
+  }
+
+  static {
+    defineComponents(this.prototype, (ref, index) => ref.#part(elementAt(ref.address, index)));
+  }
+
+  #part<T extends Type>(address: Address): Ref<T> {
+    return new Ref(address, this.#site);
   }
 
   /** @internal */
   get address(): Address {
-    noteUse(this.madeIn, this.site);
-    return this.target;
+    noteUse(this.#madeIn, this.#site);
+    return this.#address;
   }
 
   /** @internal Stops `+`, `<` and templates, which JavaScript would otherwise apply to the object itself. */
@@ -72,11 +105,10 @@ export class Ref<V extends Type = Type> {
     return storeAt(this.address, value, siteOfOnly(this.store, arguments.length));
   }
 
-  /** Loads, applies `change` and stores: compound assignment. It is not atomic. */
+  /** Loads, applies `change` and stores. It is not atomic. */
   update<T extends Type>(this: Ref<T>, change: (old: Exp<T>) => Value<T>): Shader<void> {
-    const at = siteOf(this.update);
     watching()?.read(change);
-    return andThen(effectValue<T>(loadOf(this.address, at)), (old) => storeAt(this.address, change(old), at));
+    return updated(this, change, siteOf(this.update));
   }
 
   /** Loads workgroup memory between two barriers. The value is uniform, so it may guard other barriers. */
@@ -90,7 +122,7 @@ export class Ref<V extends Type = Type> {
   }
 
   /** The number of an array's elements. */
-  get length(): V extends ArrayType ? Exp<'u32'> : undefined {
+  get length(): V extends ArrayType ? Exp<'u32'> : Absent<V> {
     return expOf(lengthAt(this.address)) as never;
   }
 
@@ -103,9 +135,9 @@ export class Ref<V extends Type = Type> {
     return new Ref(elementAt(this.address, index, at), at);
   }
 
-  /** A struct's member. */
+  /** A struct's member by its name, which may be any, such as `type` or `load`. */
   field<M extends Members, K extends keyof M & string>(this: Ref<StructType<M>>, name: K): Ref<M[K]> {
-    return new Ref(fieldAt(this.address, name), this.site);
+    return this.#part(fieldAt(this.address, name));
   }
 
   /** A pointer into an array: its element 0 is this one's element `count`. */
@@ -132,58 +164,85 @@ export class Ref<V extends Type = Type> {
     return effectValue(loadOf(narrowAt(this.address, 'u16', offset, at), at));
   }
 
+  // What follows is defined below, from tables.
+  /** A vector's first component. */
+  declare readonly x: ComponentOf<V, Width>;
+  /** A vector's second component. */
+  declare readonly y: ComponentOf<V, Width>;
+  /** A vector's third component. */
+  declare readonly z: ComponentOf<V, 3 | 4>;
+  /** A vector's fourth component. */
+  declare readonly w: ComponentOf<V, 4>;
+  /** `+=` */
+  declare readonly addAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  /** `-=` */
+  declare readonly subAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  /** `*=` */
+  declare readonly mulAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  /** `/=` */
+  declare readonly divAssign: <T extends Numbers>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  /** `%=` */
+  declare readonly remAssign: <T extends Numbers>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  /** `&=` */
+  declare readonly andAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  /** `|=` */
+  declare readonly orAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  /** `^=` */
+  declare readonly xorAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  /** `<<=` */
+  declare readonly shlAssign: <T extends Integers>(
+    this: Ref<T>,
+    count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>,
+  ) => Shader<void>;
+  /** `>>=` */
+  declare readonly shrAssign: <T extends Integers>(
+    this: Ref<T>,
+    count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>,
+  ) => Shader<void>;
   /** What an atomic holds now. */
-  atomicLoad<S extends AtomicScalar>(this: Ref<Atomic<S>>): Shader<Exp<S>> {
-    return atomicAccess(this, 'load', [], siteOf(this.atomicLoad));
-  }
-
+  declare readonly atomicLoad: <S extends AtomicScalar>(this: Ref<Atomic<S>>) => Shader<Exp<S>>;
   /** Overwrites an atomic. */
-  atomicStore<S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>): Shader<void> {
-    return mapResult(atomicAccess(this, 'store', [value], siteOf(this.atomicStore)), () => undefined);
-  }
-
+  declare readonly atomicStore: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<void>;
   /** Adds, atomically. */
-  atomicAdd<S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'add', [value], siteOf(this.atomicAdd));
-  }
-
+  declare readonly atomicAdd: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Subtracts, atomically. */
-  atomicSub<S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'sub', [value], siteOf(this.atomicSub));
-  }
-
+  declare readonly atomicSub: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Keeps the lesser, atomically. */
-  atomicMin<S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'min', [value], siteOf(this.atomicMin));
-  }
-
+  declare readonly atomicMin: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Keeps the greater, atomically. */
-  atomicMax<S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'max', [value], siteOf(this.atomicMax));
-  }
-
+  declare readonly atomicMax: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Keeps the bits that are in both, atomically. */
-  atomicAnd<S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'and', [value], siteOf(this.atomicAnd));
-  }
-
+  declare readonly atomicAnd: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Sets bits, atomically. */
-  atomicOr<S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'or', [value], siteOf(this.atomicOr));
-  }
-
+  declare readonly atomicOr: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Flips bits, atomically. */
-  atomicXor<S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'xor', [value], siteOf(this.atomicXor));
-  }
-
+  declare readonly atomicXor: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Replaces the value, atomically. */
-  atomicExchange<S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'exchange', [value], siteOf(this.atomicExchange));
-  }
-
+  declare readonly atomicExchange: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
   /** Stores `value` if it holds `expected`. It has done so exactly when the old value is `expected`. */
-  atomicCompareExchange<S extends Integer>(this: Ref<Atomic<S>>, expected: Value<S>, value: Value<S>): Shader<Exp<S>> {
-    return atomicAccess(this, 'compareExchange', [expected, value], siteOf(this.atomicCompareExchange));
-  }
+  declare readonly atomicCompareExchange: <S extends Integer>(
+    this: Ref<Atomic<S>>,
+    expected: Value<S>,
+    value: Value<S>,
+  ) => Shader<Exp<S>>;
 }
+
+export const Ref = Reference as new <V extends Type>(address: Address, site?: Site) => Ref<V>;
+
+function defineMethod(name: string, build: (ref: Ref<'u32'>, values: unknown[], at: Site) => Shader<unknown>): void {
+  function method(this: Ref<'u32'>, ...values: unknown[]): Shader<unknown> {
+    return build(this, values, siteOf(method));
+  }
+  Object.defineProperty(Reference.prototype, name, { value: method });
+}
+
+for (const op of ['add', 'sub', 'mul', 'div', 'rem', 'and', 'or', 'xor', 'shl', 'shr'] as const)
+  defineMethod(`${op}Assign`, (ref, [value], at) => updated(ref, (old) => old[op as 'add'](value as number), at));
+
+for (const op of Object.keys(atomicArity) as AtomicOperator[])
+  defineMethod(`atomic${op.charAt(0).toUpperCase()}${op.slice(1)}`, ({ address }, values, at) => {
+    const type = isAtomic(address.type) ? scalarOf(address.type) : address.type;
+    const args = values.map((value) => termOf(value, type, at));
+    const access = effectValue({ kind: 'atomic', type, at, op, place: address.place, args });
+    return op === 'store' ? mapResult(access, () => undefined) : access;
+  });

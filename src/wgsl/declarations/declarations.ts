@@ -4,7 +4,7 @@ import { type BindingSlot, isBinding } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import { isScalar } from '../../types/inspect.js';
 import type { Context, Known, Meaning, Memory, Module } from '../context.js';
-import { deeper, freshId, moduleContext } from '../context.js';
+import { deeper, freshId, moduleContext, newModule } from '../context.js';
 import { evaluate } from '../expressions/expressions.js';
 import { Functions } from './functions.js';
 import { concrete, fit, known } from '../expressions/numbers.js';
@@ -94,7 +94,7 @@ export class Declarations {
       if (isDeclaration(node) && !this.byName.has(declaredName(node))) this.byName.set(declaredName(node), node);
       else if (node.kind === 'directive' && node.directive.kind === 'enable')
         for (const { name } of node.directive.extensions) enabled.add(name);
-    this.module = {
+    this.module = newModule({
       evaluate,
       resolve: (name, where) => {
         const node = this.byName.get(name);
@@ -103,13 +103,7 @@ export class Declarations {
       invoke: (...call) => this.functions.invoke(...call),
       locate,
       enabled,
-      globals: [],
-      functions: [],
-      prologue: [],
-      tables: new WeakMap(),
-      indexTypes: new Map(),
-      counts: { ids: 0, steps: 0, depth: 0 },
-    };
+    });
     this.functions = new Functions(this.module);
   }
 

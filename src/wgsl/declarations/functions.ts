@@ -29,7 +29,7 @@ export const stageOf = (node: FnElem): (typeof stages)[number] | undefined =>
   stages.find((stage) => attributeOf(node, stage) !== undefined);
 
 /** A function, read for one choice of memory. */
-interface Instance {
+export interface Instance {
   readonly id: Id;
   /** Whether the function as written has a result. It then comes first in `returned`. */
   readonly hasResult: boolean;
@@ -94,7 +94,7 @@ export class Functions {
     return this.instances.has(node);
   }
 
-  private parameterTypes(node: FnElem): TypeName[] {
+  parameterTypes(node: FnElem): TypeName[] {
     return node.params.map((parameter) =>
       typeNameOf(moduleContext(this.module), parameter.name.typeRef ?? refuse(parameter, 'a parameter needs a type')),
     );
@@ -151,15 +151,28 @@ export class Functions {
     }
   }
 
-  /** Reads a function that the entry point does not call, for its faults alone. */
-  inspect(node: FnElem): void {
+  /** Reads a function that the text does not call: for a caller outside it or, if `idle`, for its faults alone. */
+  standalone(node: FnElem, idle: boolean): Instance {
     const expected = this.parameterTypes(node);
     const standIns = expected.map((type): Meaning => {
       const id = freshId(this.module);
       if (type.kind === 'handle-type') return { kind: 'handle', id, handle: type.handle };
       return type.kind === 'type' ? nothing : { ...type, kind: 'pointer', place: { root: id, path: [] } };
     });
-    this.instantiate(node, expected, standIns, true);
+    if (idle) return this.instantiate(node, expected, standIns, true);
+    return this.instanceOf(
+      node,
+      expected.map(() => null),
+      () => this.instantiate(node, expected, standIns, false),
+    );
+  }
+
+  private instanceOf(node: FnElem, memory: readonly unknown[], read: () => Instance): Instance {
+    const key = JSON.stringify(memory);
+    const instances = this.instances.get(node) ?? new Map<string, Instance>();
+    const instance = instances.get(key) ?? read();
+    this.instances.set(node, instances.set(key, instance));
+    return instance;
   }
 
   invoke(node: FnElem, args: readonly Argument[], where: Positioned, context: Context): Meaning {
@@ -171,11 +184,11 @@ export class Functions {
     if (args.length !== expected.length)
       refuse(where, `${name} takes ${expected.length} arguments, but is given ${args.length}`);
     const passed = args.map((argument, position) => pass(context, argument, expected[position] as TypeName));
-    const key = JSON.stringify(passed.map((part) => part.key));
     const given = args.map(({ meaning }) => meaning);
-    const instances = this.instances.get(node) ?? new Map<string, Instance>();
-    const instance = instances.get(key) ?? this.instantiate(node, expected, given, context.idle === true);
-    this.instances.set(node, instances.set(key, instance));
+    const memory = passed.map(({ key }) => key);
+    const instance = this.instanceOf(node, memory, () =>
+      this.instantiate(node, expected, given, context.idle === true),
+    );
 
     const { id: callee, hasResult, copiedBack, returned: type } = instance;
     const call = { kind: 'call', callee, args: passed.flatMap(({ ids }) => ids) } as const;

@@ -40,8 +40,9 @@ function checkRightOperand(where: Positioned, op: Operator, [left, right]: reado
   if (left === undefined || right?.kind !== 'known' || isFloat(leafOf(right.type))) return;
   if ((op === 'div' || op === 'rem') && right.scalars.some((scalar) => Number(scalar) === 0))
     refuse(where, 'this divides an integer by a constant zero');
-  if ((op === 'shl' || op === 'shr') && !isAbstract(left) && right.scalars.some((scalar) => scalar >= 32))
-    refuse(where, 'a constant shift must be less than 32');
+  const bits = left.type === 'u64' ? 64 : 32;
+  if ((op === 'shl' || op === 'shr') && !isAbstract(left) && right.scalars.some((scalar) => scalar >= bits))
+    refuse(where, `a constant shift must be less than ${bits}`);
 }
 
 /** Emits or folds an operator whose operands are concrete and fit it. */

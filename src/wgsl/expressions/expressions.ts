@@ -80,12 +80,12 @@ function binary(context: Context, node: BinaryExpression): Value {
 function unary(context: Context, node: UnaryExpression): Meaning {
   const symbol = node.operator.value;
   if (symbol === '&') {
-    const target = evaluate(node.expression, context);
+    const target = context.module.evaluate(node.expression, context);
     if (target.kind === 'reference' && target.space !== 'constant') return { ...target, kind: 'pointer' };
     return refuse(node, "'&' needs a variable or a part of one");
   }
   if (symbol === '*') {
-    const pointer = evaluate(node.expression, context);
+    const pointer = context.module.evaluate(node.expression, context);
     if (pointer.kind === 'pointer') return { ...pointer, kind: 'reference' };
     return refuse(node, `'*' needs a pointer, not ${describe(pointer)}`);
   }
@@ -133,11 +133,11 @@ export function evaluate(node: ExpressionElem, context: Context): Meaning {
       case 'type':
         return named(context, node);
       case 'parenthesized-expression':
-        return evaluate(node.expression, context);
+        return context.module.evaluate(node.expression, context);
       case 'component-member-expression':
-        return member(context, node.access, evaluate(node.base, context), node.access.name);
+        return member(context, node.access, context.module.evaluate(node.base, context), node.access.name);
       case 'component-expression': {
-        const base = evaluate(node.base, context);
+        const base = context.module.evaluate(node.base, context);
         return element(context, node.access, base, valueOf(context, node.access), enumerantOf(node.base));
       }
       case 'unary-expression':

@@ -42,18 +42,18 @@ export function partOf({ type, scalars, abstract }: Known, index: number): Known
 }
 
 /** The number as a value of the scalar type, rounded if that is a float. */
-export function fit(scalar: Scalar, value: number | bigint, where: Positioned): number {
+export function fit(scalar: Scalar, value: number | bigint, where: Positioned): number | bigint {
   const number = Number(value);
   const { least, greatest, round } = scalarInfo[scalar];
   if (!(number >= least && number <= greatest) || !(isFloat(scalar) || Number.isInteger(number)))
     refuse(where, `${value} does not fit in ${scalar}`);
-  return isFloat(scalar) ? round(number) : number + 0;
+  return isFloat(scalar) ? round(number) : scalar === 'u64' ? BigInt(value) : number + 0;
 }
 
 /** Whether the value is made of that scalar, or converts to it by itself. */
 export const canBecome = (value: Value, scalar: Scalar | undefined): boolean =>
   leafOf(value.type) === scalar ||
-  (isAbstract(value) && (isFloat(scalar) || (scalar === 'u32' && leafOf(value.type) === 'i32')));
+  (isAbstract(value) && (isFloat(scalar) || ((scalar === 'u32' || scalar === 'u64') && leafOf(value.type) === 'i32')));
 
 const concreteForms = new WeakMap<Known, Map<Scalar, Known>>();
 
