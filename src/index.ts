@@ -1,6 +1,6 @@
 /** `isokernel`: types, the shader language and `Gpu` programs. It is pure, and loads no back end. */
 
-export { array, atomic, bool, f16, f32, fragment, i32, mat, struct, u32, u64, vec } from './types/type.js';
+export { array, atomic, bf16, bool, f16, f32, fragment, i32, mat, struct, u32, u64, vec } from './types/type.js';
 export type {
   ArrayType,
   Atomic,

@@ -8,8 +8,8 @@ import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
 import { type Operator, resultType } from '../ir/operators.js';
 import type { Id, Place, Statement, StatementOf } from '../ir/statement.js';
 import { operandFields } from '../ir/walk.js';
-import { roundF16 } from '../types/half.js';
 import { isAtomic, isNumeric, isVector, partType, scalarOf } from '../types/inspect.js';
+import { isFloat, scalarInfo } from '../types/scalars.js';
 import type { Scalar, Type } from '../types/type.js';
 import type { Site } from './site.js';
 
@@ -139,8 +139,8 @@ function valueOf(type: Scalar, literal: Literal): number | bigint {
   if (type === 'u64')
     return typeof literal === 'bigint' || Number.isSafeInteger(literal) ? BigInt(literal) : Number(literal);
   const value = Number(literal);
-  if (type !== 'f32' && type !== 'f16') return value + 0;
-  const rounded = type === 'f32' ? Math.fround(value) : roundF16(value);
+  if (!isFloat(type)) return value + 0;
+  const rounded = scalarInfo[type].round(value);
   return Number.isFinite(rounded) ? rounded : value;
 }
 
