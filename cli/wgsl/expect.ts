@@ -1,10 +1,11 @@
 /** What a case says of its results: the ranges that must be written, and the values or the module that specify them. */
-import { elementsOf, isFloat, leafOf } from '../../laws/compare/leaves.js';
+import { elementsOf, leafOf } from '../../laws/compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { isStruct, partType } from '../../src/types/inspect.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { lengthOf } from '../../src/types/pack.js';
+import { isFloat } from '../../src/types/scalars.js';
 import type { Type } from '../../src/types/type.js';
 import { lazyList, lazyValueOf } from '../lazy.js';
 import type { Case } from './case-file.js';

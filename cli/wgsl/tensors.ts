@@ -1,6 +1,6 @@
 /** The `file:` and `bytes:` forms of a case file. Data whose layout disagrees with the buffer's is refused, not guessed at. */
 import { either as E } from 'fp-ts';
-import { eachLeaf, isFloat, pathAt, viewOf } from '../../laws/compare/leaves.js';
+import { eachLeaf, pathAt, viewOf } from '../../laws/compare/leaves.js';
 import { blockFormats, isBlockType } from '../../src/formats/blocks.js';
 import { unitOf } from '../../src/formats/elements.js';
 import { openTensors } from '../../src/formats/open.js';
@@ -8,6 +8,7 @@ import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { containsType, isArray, isStruct, showType } from '../../src/types/inspect.js';
 import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
 import { fitsScalar, writeScalar } from '../../src/types/pack.js';
+import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { dimensionsOf } from '../lazy.js';
 import type { Field } from './field.js';

@@ -3,12 +3,13 @@
  * kernel with the same formula may get: by WGSL's accuracy table, with or without fusion, in any order of summation.
  */
 import type { Arithmetic, Real } from '../../src/family/specification.js';
-import { realFunctions } from '../../src/ir/meaning/primitives.js';
+import { realFunctions } from '../../src/numerics/functions.js';
+import { scalarInfo } from '../../src/types/scalars.js';
+import { hasExactReciprocal, isExact, quantumOf } from '../../src/numerics/rounding.js';
 import type { Float } from '../../src/types/type.js';
 import { type Primitives, withBuiltins } from './builtins.js';
 import { angle, functions, magnitudeOf, quotient } from './functions.js';
 import { heldAt, Interval, intervalOf, outside, rounded, valueOf } from './interval.js';
-import { isExact, precisions, quantumOf } from './precision.js';
 import { Sum } from './sum.js';
 
 /** A comparison or a rounding that could give any whole number from `least` to `greatest`. A true comparison is 1. */
@@ -45,7 +46,7 @@ export interface Tally {
 }
 
 function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: Arithmetic['at']): Primitives {
-  const precision = precisions[name];
+  const precision = scalarInfo[name];
   const capacity = 2 ** precision.bits;
 
   function operand(x: Real | undefined): Interval {
@@ -125,10 +126,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
 
   function div(a: Real, b: Real): Real {
     const y = operand(b);
-    const size = Math.abs(y.value);
-    // Dividing by a power of two is multiplying by an exact reciprocal.
-    if (y.low === y.high && size > 0 && size === quantumOf(size) && isExact(precision, 1 / size))
-      return mul(a, 1 / y.value);
+    if (y.low === y.high && hasExactReciprocal(precision, y.value)) return mul(a, 1 / y.value);
     return finish(quotient(name, operand(a), y));
   }
 
@@ -211,7 +209,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
       return finish(rounded(precision, value, low - below, high + above, 1));
     },
     held: (x) =>
-      typeof x === 'number' && Math.abs(x) <= precision.greatest && isExact(precisions.f32, x)
+      typeof x === 'number' && Math.abs(x) <= precision.greatest && isExact(scalarInfo.f32, x)
         ? settle(x)
         : Math.abs(valueOf(x)) === Infinity
           ? x

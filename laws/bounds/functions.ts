@@ -1,9 +1,9 @@
 /** The functions that WGSL lets a device approximate, over intervals, with the accuracy of its table. */
-import { accuracyOf, type Approximated } from '../../interpreters/cpu/bounds/accuracy.js';
-import { realFunctions } from '../../src/ir/meaning/primitives.js';
+import { accuracyOf, type Approximated } from '../../src/numerics/accuracy.js';
+import { realFunctions } from '../../src/numerics/functions.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 import type { Float } from '../../src/types/type.js';
 import { Interval, outside, rounded } from './interval.js';
-import { precisions } from './precision.js';
 
 type Bounding = (precision: Float, x: Interval) => Interval;
 
@@ -31,7 +31,7 @@ function monotonic(op: Approximated, from = -Infinity, to = Infinity, real?: (x:
     const firstSlack = slack(precision, first, start);
     const lastSlack = start === end ? firstSlack : slack(precision, last, end);
     const least = Math.min(first - firstSlack, last - lastSlack);
-    return rounded(precisions[precision], value, least, Math.max(first + firstSlack, last + lastSlack), 0);
+    return rounded(scalarInfo[precision], value, least, Math.max(first + firstSlack, last + lastSlack), 0);
   };
 }
 
@@ -44,7 +44,7 @@ const sinusoid =
     const value = Math[op](x.value);
     const error = x.error + accuracyOf(op, precision, value, x.value);
     const reach = 1 + accuracyOf(op, precision, value, 0);
-    return rounded(precisions[precision], value, Math.max(value - error, -reach), Math.min(value + error, reach), 0);
+    return rounded(scalarInfo[precision], value, Math.max(value - error, -reach), Math.min(value + error, reach), 0);
   };
 
 const [tan, cosh] = [monotonic('tan'), monotonic('cosh')];
@@ -88,7 +88,7 @@ function atCorners(
   const low = Math.min(p, q, r, s);
   const high = Math.max(p, q, r, s);
   const slack = (end: number): number => accuracyOf(op, precision, end, a.value);
-  return rounded(precisions[precision], apply(a.value, b.value), low - slack(low), high + slack(high), 0);
+  return rounded(scalarInfo[precision], apply(a.value, b.value), low - slack(low), high + slack(high), 0);
 }
 
 const hasZero = (x: Interval): boolean => x.low <= 0 && x.high >= 0;
@@ -99,7 +99,7 @@ export function quotient(precision: Float, a: Interval, b: Interval): Interval {
   if (Math.abs(a.value) === Infinity && !hasZero(b))
     return Number.isNaN(value) ? outside : new Interval(value, value, value);
   return hasZero(b)
-    ? rounded(precisions[precision], value, -Infinity, Infinity, 0)
+    ? rounded(scalarInfo[precision], value, -Infinity, Infinity, 0)
     : atCorners('div', precision, a, b, divide);
 }
 

@@ -4,7 +4,8 @@
  * somewhere on the way to it, a result was not finite, or a sum or a product overflowed.
  */
 import type { Estimate, Real } from '../../src/family/specification.js';
-import { isExact, type Precision } from './precision.js';
+import { type FloatInfo } from '../../src/types/scalars.js';
+import { isExact, roundedDown } from '../../src/numerics/rounding.js';
 
 export class Interval implements Estimate {
   constructor(
@@ -22,30 +23,24 @@ export const outside: Interval = Object.freeze(new Interval(NaN, -Infinity, Infi
 
 export const valueOf = (x: Real): number => (typeof x === 'number' ? x : x.value);
 
-/** An end after `ulps` roundings to either neighbour. It keeps its sign, and a subnormal may have become 0. */
-function lowered({ epsilon, leastNormal }: Precision, end: number, ulps: number): number {
-  if (end >= 0) return end < leastNormal ? 0 : end * (1 - ulps * epsilon);
-  return end < 0 ? end - epsilon * (end > -leastNormal ? leastNormal : -end * ulps) : -Infinity;
-}
-
 /** A result that lay between `low` and `high` before it was rounded `ulps` times. It may be too large for the precision. */
-export function rounded(precision: Precision, value: number, low: number, high: number, ulps: number): Interval {
+export function rounded(precision: FloatInfo, value: number, low: number, high: number, ulps: number): Interval {
   const { greatest } = precision;
   if (!Number.isFinite(value)) return outside;
-  const least = lowered(precision, low, ulps);
-  const most = -lowered(precision, -high, ulps);
+  const least = roundedDown(precision, low, ulps);
+  const most = -roundedDown(precision, -high, ulps);
   if (Math.abs(value) > greatest) return new Interval(value, least, most);
   return new Interval(value, least < -greatest ? -Infinity : least, most > greatest ? Infinity : most);
 }
 
 /** An operand. A plain number that the precision cannot hold, such as 0.1, is rounded to it first. */
-export function intervalOf(precision: Precision, x: Real): Interval {
+export function intervalOf(precision: FloatInfo, x: Real): Interval {
   if (typeof x === 'number') return isExact(precision, x) ? new Interval(x, x, x) : rounded(precision, x, x, x, 1);
   return x instanceof Interval ? x : new Interval(x.value, x.value - x.error, x.value + x.error);
 }
 
 /** A value once it is stored at a precision. */
-export function heldAt(precision: Precision, x: Real): Interval {
+export function heldAt(precision: FloatInfo, x: Real): Interval {
   const own = intervalOf(precision, x);
   if (Math.abs(own.value) > precision.greatest) return outside;
   if (typeof x === 'number' || (own.low === own.high && isExact(precision, own.value))) return own;

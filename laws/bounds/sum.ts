@@ -3,7 +3,8 @@
  * negative ones. If that fits the precision in units of the terms' common power of two, every order is exact.
  */
 import { Interval, outside, rounded } from './interval.js';
-import { type Precision, quantumOf } from './precision.js';
+import { type FloatInfo } from '../../src/types/scalars.js';
+import { addsExactly, compensatedSumError, quantumOf, recursiveSumError } from '../../src/numerics/rounding.js';
 
 export class Sum extends Interval {
   /** Whether it is `x + 0.5`, whose floor is the usual way to say the nearest whole number. */
@@ -20,7 +21,7 @@ export class Sum extends Interval {
   /** The size of the greatest term. */
   private largest = 0;
 
-  constructor(readonly precision: Precision) {
+  constructor(readonly precision: FloatInfo) {
     super(0, 0, 0);
   }
 
@@ -60,17 +61,17 @@ export class Sum extends Interval {
     this.quantum = Math.min(this.quantum, other.quantum);
   }
 
-  /** The most that the additions themselves lose. The bounds are Higham's, for recursive and compensated summation. */
+  /** The most that the additions themselves lose. */
   private loss(isCompensated: boolean): number {
-    const { bits, epsilon, leastNormal } = this.precision;
+    const { precision } = this;
+    const { leastNormal } = precision;
     const reach = Math.max(this.positive, this.negative);
     const additions = this.terms - 1;
     if (additions <= 0) return 0;
-    if (this.hasExactTerms && reach <= 2 ** bits * this.quantum && this.quantum >= leastNormal) return 0;
+    if (this.hasExactTerms && addsExactly(precision, reach, this.quantum) && this.quantum >= leastNormal) return 0;
     const flushes = (additions - 1) * Math.min(leastNormal, reach);
-    if (isCompensated) return (2 + additions * epsilon) * epsilon * (this.positive + this.negative) + flushes;
-    const share = additions * epsilon;
-    return (share < 0.01 ? share / (1 - share) : Math.expm1(share)) * reach + flushes;
+    if (isCompensated) return compensatedSumError(precision, additions) * (this.positive + this.negative) + flushes;
+    return recursiveSumError(precision, additions) * reach + flushes;
   }
 
   /** The result, after the last term. It is this sum, so that a later addition may reorder its terms too. */

@@ -24,8 +24,9 @@ import {
 } from '../../src/types/inspect.js';
 import { offsetOf, runtimeLength } from '../../src/types/layout.js';
 import { pack, writeScalar } from '../../src/types/pack.js';
+import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { eachLeaf, elementsOf, isFloat, viewOf } from '../compare/leaves.js';
+import { eachLeaf, elementsOf, viewOf } from '../compare/leaves.js';
 import { randomFrom, seedFor } from '../random.js';
 import type { Distribution } from './distributions.js';
 import { type Bounds, drawer, type Style } from './scalars.js';
@@ -59,7 +60,7 @@ export interface Filling {
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
 
-/** Huge and negative as an f32 or an f16, and far past any index as an integer. */
+/** Huge and negative as any float, and far past any index as an integer. */
 export const sentinels = (size: number): Uint8Array =>
   new Uint8Array(new Uint16Array(Math.ceil(size / 2)).fill(0xf55a).buffer, 0, size);
 

@@ -1,8 +1,8 @@
 /** Draws the scalars of one kind in one buffer. No value leaves the range, which is closed. */
 import { fitsScalar } from '../../src/types/pack.js';
+import { isFloat, scalarInfo } from '../../src/types/scalars.js';
+import { isSubnormal } from '../../src/numerics/rounding.js';
 import type { Float, Scalar } from '../../src/types/type.js';
-import { precisions } from '../bounds/precision.js';
-import { isFloat } from '../compare/leaves.js';
 import { below, type Random } from '../random.js';
 import { type Distribution, shaperOf } from './distributions.js';
 
@@ -28,9 +28,9 @@ const unit: Bounds = [-1, 1];
 
 /** The range with each end moved inwards to a value of the type, unless no such value lies in it. */
 function representable(scalar: Float, [least, greatest]: Bounds): Bounds {
-  const { round, epsilon, leastNormal } = precisions[scalar];
+  const { round, epsilon, leastNormal } = scalarInfo[scalar];
   const inwards = (end: number, sign: number): number => {
-    if (end !== 0 && Math.abs(end) < leastNormal) return sign * end > 0 ? sign * leastNormal : 0;
+    if (isSubnormal(scalarInfo[scalar], end)) return sign * end > 0 ? sign * leastNormal : 0;
     return sign * round(end) >= sign * end ? round(end) : round(end + sign * Math.abs(end) * epsilon);
   };
   const [low, high] = [inwards(least, 1), inwards(greatest, -1)];
@@ -40,10 +40,10 @@ function representable(scalar: Float, [least, greatest]: Bounds): Bounds {
 /** Rounds to the type and into the range. A GPU may flush a subnormal, so there are none. */
 function fitting(scalar: Scalar, bounds: Bounds): (value: number) => number {
   if (!isFloat(scalar)) return (value) => Math.max(bounds[0], Math.min(bounds[1], Math.floor(value))) + 0;
-  const { round, leastNormal } = precisions[scalar];
+  const precision = scalarInfo[scalar];
   const [least, greatest] = representable(scalar, bounds);
   return (value) => {
-    const held = value !== 0 && Math.abs(value) < leastNormal ? 0 : round(value);
+    const held = isSubnormal(precision, value) ? 0 : precision.round(value);
     return held <= least ? least : held > greatest ? greatest : held;
   };
 }
@@ -54,7 +54,7 @@ function floatDrawer(scalar: Float, bounds: Bounds, { random, width, density }: 
     const fit = fitting(scalar, bounds);
     return () => fit(least + random() * (greatest - least));
   }
-  const { bits } = precisions[scalar];
+  const { bits } = scalarInfo[scalar];
   const scale = Math.ceil(Math.log2(Math.max(-least, greatest)));
   const step = 2 ** Math.min(scale - Math.min(bits, Math.max(1, width)), Math.floor(Math.log2(greatest - least)) - 1);
   const first = Math.ceil((least / step - 1) / 2);
@@ -64,15 +64,15 @@ function floatDrawer(scalar: Float, bounds: Bounds, { random, width, density }: 
 }
 
 function wholeRange(scalar: Scalar): Bounds {
-  if (isFloat(scalar)) return [-precisions[scalar].greatest, precisions[scalar].greatest];
-  return scalar === 'i32' ? [-(2 ** 31), 2 ** 31 - 1] : [0, scalar === 'u64' ? Number.MAX_SAFE_INTEGER : 2 ** 32 - 1];
+  const { least, greatest } = scalarInfo[scalar];
+  return [least, scalar === 'u64' ? Number.MAX_SAFE_INTEGER : greatest];
 }
 
 /** Where narrower integers and the integers of an f32 end. */
 const integerEdges = [8, 16, 24, 31, 32].flatMap((bits) => [2 ** bits - 1, 2 ** bits, 2 ** bits + 1]);
 
 function endsOf(scalar: Scalar, [least, greatest]: Bounds): number[] {
-  const step = (end: number): number => (isFloat(scalar) ? Math.abs(end) * precisions[scalar].epsilon : 1);
+  const step = (end: number): number => (isFloat(scalar) ? Math.abs(end) * scalarInfo[scalar].epsilon : 1);
   const inner = [0, -1, ...(isFloat(scalar) ? [] : integerEdges)].filter((edge) => edge > least && edge < greatest);
   const ends = [least, greatest, least, greatest, least + step(least), greatest - step(greatest)];
   return [...ends, ...(inner.length > ends.length ? ends : []), ...inner];

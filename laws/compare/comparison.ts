@@ -3,10 +3,11 @@
  * NaN do not count: WGSL promises neither.
  */
 import { readScalar } from '../../src/types/pack.js';
+import { isFloat, scalarInfo } from '../../src/types/scalars.js';
+import { lastPlaceOf } from '../../src/numerics/rounding.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { lastPlaceOf, precisions } from '../bounds/precision.js';
 import { sentinels } from '../cases/inputs.js';
-import { elementsOf, isFloat, pathAt, viewOf } from './leaves.js';
+import { elementsOf, pathAt, viewOf } from './leaves.js';
 import { drawMap } from './map.js';
 import { type Targets, treeDepth } from './targets.js';
 
@@ -98,7 +99,7 @@ export class Comparison {
   /** Whether the result is so near that it would meet the bound of a good algorithm, however wide its own is. */
   private isClose(target: number): boolean {
     const scalar = this.targets.scalars[target] as Scalar;
-    const share = isFloat(scalar) ? Math.max(treeDepth * precisions.f32.epsilon, precisions[scalar].epsilon) : 0;
+    const share = isFloat(scalar) ? Math.max(treeDepth * scalarInfo.f32.epsilon, scalarInfo[scalar].epsilon) : 0;
     return this.distanceOf(target) <= share * this.targets.scaleOf(target);
   }
 
@@ -152,7 +153,7 @@ export class Comparison {
     const [got, low, high] = [this.got(first), targets.lows[first] as number, targets.highs[first] as number];
     const cause = targets.bases[first] === 'untouched' ? 'stray' : this.isUnchanged(first) ? 'unwritten' : 'value';
     const ulps = isFloat(scalar)
-      ? Math.ceil(Math.max(low - got, got - high) / lastPlaceOf(precisions[scalar], got))
+      ? Math.ceil(Math.max(low - got, got - high) / lastPlaceOf(scalarInfo[scalar], got))
       : 0;
     const { count } = this.elements;
     return {

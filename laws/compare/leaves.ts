@@ -6,8 +6,6 @@ import type { Scalar, Type } from '../../src/types/type.js';
 export const leafOf = (type: Type): Scalar | undefined =>
   isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined;
 
-export { isFloat } from '../../src/types/scalars.js';
-
 export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {

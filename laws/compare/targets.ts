@@ -1,9 +1,8 @@
 /** What the scalars of one buffer should be: a value and an interval for each. One table serves any number of runs. */
 import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
+import { isFloat, scalarInfo } from '../../src/types/scalars.js';
 import type { Scalar } from '../../src/types/type.js';
 import type { Interval } from '../bounds/interval.js';
-import { precisions } from '../bounds/precision.js';
-import { isFloat } from './leaves.js';
 
 /** The depth of a binary tree over as many values as a u32 can index: how often a good algorithm rounds one of them. */
 export const treeDepth = 32;
@@ -98,7 +97,7 @@ export class Targets {
   isNarrow(target: number, error: number): boolean {
     if (this.bases[target] === 'stated') return error < Infinity;
     if (error <= widestBound * Math.abs(this.values[target] as number)) return true;
-    return error <= 4 * precisions.f32.leastNormal || error <= widestBound * this.scaleOf(target);
+    return error <= 4 * scalarInfo.f32.leastNormal || error <= widestBound * this.scaleOf(target);
   }
 
   errorOf(target: number): number {

@@ -3,10 +3,10 @@ import { type BufferDescription, describedIn } from '../../src/family/buffers.js
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { readScalar } from '../../src/types/pack.js';
+import { isFloat, scalarInfo } from '../../src/types/scalars.js';
+import { lastPlaceOf } from '../../src/numerics/rounding.js';
 import type { Scalar } from '../../src/types/type.js';
 import { Interval } from '../bounds/interval.js';
-import { lastPlaceOf, precisions } from '../bounds/precision.js';
-import { isFloat } from '../compare/leaves.js';
 import type { Targets } from '../compare/targets.js';
 
 export const columnsOf = (description: BufferDescription): number | undefined =>
@@ -27,7 +27,7 @@ export const claimsAccuracy = (family: Family, shape: Point): boolean =>
 /** The most error that `ulps` allows. A subnormal may still be flushed. */
 export function claimedError(value: number, scalar: Scalar, ulps: number | undefined): number {
   if (ulps === undefined || !isFloat(scalar)) return Infinity;
-  const precision = precisions[scalar];
+  const precision = scalarInfo[scalar];
   return Math.abs(value) < precision.leastNormal ? precision.leastNormal : ulps * lastPlaceOf(precision, value);
 }
 

@@ -7,8 +7,8 @@ import { describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { runtimeLength } from '../../src/types/layout.js';
+import { scalarInfo } from '../../src/types/scalars.js';
 import type { Type } from '../../src/types/type.js';
-import { precisions } from '../bounds/precision.js';
 import { type Bytes, sentinels } from '../cases/inputs.js';
 import { eachLeaf, sameBytes, viewOf } from '../compare/leaves.js';
 import type { Results } from '../run/execute.js';
@@ -68,7 +68,7 @@ export class Reference {
 
   private conditioningOf({ shape, inputs }: Case, known: Known, first: Results): ProgramBounds {
     const { family } = this.rig;
-    const { epsilon } = precisions[family.precision ?? 'f32'];
+    const { epsilon } = scalarInfo[family.precision ?? 'f32'];
     const initial = describedIn(family.buffers(shape)).flatMap(([name, description]) => {
       const [range, bytes] = [first.ranges.get(name), inputs[name]];
       const isGiven = range !== undefined && bytes !== undefined && roleOf(description) !== 'output';

@@ -64,5 +64,3 @@ export function halfFormat(fraction: number): HalfFormat {
 
   return { round, toBits, fromBits };
 }
-
-export const roundF16 = halfFormat(10).round;

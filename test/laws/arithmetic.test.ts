@@ -3,7 +3,8 @@ import type { Real } from 'isokernel';
 import { expect, test } from 'vitest';
 import { boundedArithmetic } from '../../laws/bounds/arithmetic.js';
 import { heldAt, valueOf } from '../../laws/bounds/interval.js';
-import { precisions, quantumOf } from '../../laws/bounds/precision.js';
+import { scalarInfo } from '../../src/types/scalars.js';
+import { quantumOf } from '../../src/numerics/rounding.js';
 
 const errorOf = (x: Real) => (typeof x === 'number' ? 0 : x.error);
 const float = fc.float({ min: -100, max: 100, noNaN: true });
@@ -20,7 +21,7 @@ function sumInOrder(terms: number[], picks: number[], round: (x: number) => numb
 }
 
 test.each(['f32', 'f16'] as const)('every order of a sum of %s products lies within its bound', (name) => {
-  const { round } = precisions[name];
+  const { round } = scalarInfo[name];
   const operand = fc.oneof(float, fc.integer({ min: -40, max: 40 })).map((x) => round(x / 8));
   const pairs = fc.array(fc.tuple(operand, operand), { maxLength: 60, size: 'max' });
   const property = fc.property(pairs, fc.array(fc.nat(), { minLength: 1 }), (pairs, picks) => {
@@ -87,8 +88,8 @@ test('what is not finite, or is a product that does not fit, is outside the doma
   expect(valueOf(math.mul(math.mul(2 ** 100, 2 ** 50), 0))).toBeNaN();
   expect(valueOf(math.div(1, math.sub(math.div(1, 3), math.div(2, 6))))).toBeNaN();
   expect(valueOf(math.max(math.log(-1), 0))).toBeNaN();
-  expect(heldAt(precisions.f16, 70000).value).toBeNaN();
-  expect(heldAt(precisions.f16, 2 ** -20).error).toBeGreaterThanOrEqual(2 ** -20);
+  expect(heldAt(scalarInfo.f16, 70000).value).toBeNaN();
+  expect(heldAt(scalarInfo.f16, 2 ** -20).error).toBeGreaterThanOrEqual(2 ** -20);
   expect(errorOf(math.at('f16').held(2049))).toBeGreaterThanOrEqual(2);
 });
 

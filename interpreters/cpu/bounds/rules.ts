@@ -4,30 +4,26 @@
  * Rules see no taints, and answer with an infinite or NaN radius for a value that they cannot decide.
  */
 import type { Meaning, Primitive } from '../../../src/ir/meaning/primitives.js';
-import { meaningOf, realFunctions } from '../../../src/ir/meaning/primitives.js';
+import { meaningOf } from '../../../src/ir/meaning/primitives.js';
 import { type FloatInfo, isFloat, isHalf, scalarInfo } from '../../../src/types/scalars.js';
+import { realFunctions } from '../../../src/numerics/functions.js';
+import { accuracyOf, type Approximated } from '../../../src/numerics/accuracy.js';
+import {
+  addsExactly,
+  afterRounding,
+  hasExactReciprocal,
+  isSubnormal,
+  quantumOf,
+} from '../../../src/numerics/rounding.js';
 import type { Float, Scalar } from '../../../src/types/type.js';
 import { bitsOf, eitherOf, Estimate } from '../machine/notes.js';
-import type { Approximated } from './accuracy.js';
-import { accuracyOf } from './accuracy.js';
 
 /** Fills in all of `out` but its value. It may change its operands. */
 export type Rule = (out: Estimate, a: Estimate, b: Estimate, c: Estimate) => void;
 
-const lastPlaces = Float64Array.from({ length: 256 }, (_, exponent) => 2 ** (Math.max(exponent, 1) - 150));
-
-/** The greatest power of two that divides a float. */
-function grainOf(x: number): number {
-  if (x === 0) return Infinity;
-  const bits = bitsOf(x);
-  const significand = bits | 0x800000;
-  return (significand & -significand) * (lastPlaces[(bits >>> 23) & 255] as number);
-}
-
 /** A device may take a subnormal operand for 0. */
-function allowFlush(x: Estimate, { leastNormal }: FloatInfo): void {
-  const size = Math.abs(x.value);
-  if (size < leastNormal && x.note < size) x.note += size;
+function allowFlush(x: Estimate, precision: FloatInfo): void {
+  if (isSubnormal(precision, x.value) && x.note < Math.abs(x.value)) x.note += Math.abs(x.value);
 }
 
 /**
@@ -44,16 +40,14 @@ function settle(out: Estimate, radius: number, a: Estimate, b: Estimate, { least
 const isSame = (a: Estimate, b: Estimate): boolean => a.value === b.value && a.note === b.note;
 
 /** Either neighbour of the true value may be chosen, and the evaluator has chosen one. */
-const rounded = (out: Estimate, exact: number, inherited: number, { epsilon }: FloatInfo): number =>
-  inherited === 0 && exact === out.value
-    ? 0
-    : inherited + epsilon * (Math.abs(exact) + inherited) + Math.abs(exact - out.value);
+const rounded = (out: Estimate, exact: number, inherited: number, precision: FloatInfo): number =>
+  inherited === 0 && exact === out.value ? 0 : afterRounding(precision, exact, inherited) + Math.abs(exact - out.value);
 
 function asSum(x: Estimate): void {
   if (x.terms !== 0) return;
   x.terms = 1;
   x.magnitude = Math.abs(x.value);
-  x.grain = grainOf(x.value);
+  x.grain = quantumOf(x.value);
 }
 
 /**
@@ -68,7 +62,7 @@ function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: 
   out.magnitude = a.magnitude + b.magnitude;
   out.grain = Math.min(a.grain, b.grain);
   const inherited = a.note + b.note;
-  if (inherited === 0 && out.magnitude * epsilon <= 2 * out.grain) return settle(out, 0, a, b, precision);
+  if (inherited === 0 && addsExactly(precision, out.magnitude, out.grain)) return settle(out, 0, a, b, precision);
   const uncharged = (a.note === 0 ? (a.terms - 1) * a.magnitude : 0) + (b.note === 0 ? (b.terms - 1) * b.magnitude : 0);
   const reordered = (b.terms * a.magnitude + a.terms * b.magnitude + uncharged) / 2;
   const lost = epsilon * (Math.max(out.magnitude, reordered) + inherited);
@@ -119,13 +113,7 @@ function approximation(op: Approximated, type: Float): Rule {
   const real: Meaning = op === 'div' ? (x, y) => x / y : realFunctions[op];
   const periodic = op === 'sin' || op === 'cos';
   return (out, a, b) => {
-    // Dividing by a power of two is multiplying by an exact reciprocal.
-    if (
-      op === 'div' &&
-      b.note === 0 &&
-      grainOf(b.value) === Math.abs(b.value) &&
-      Math.abs(b.value) * precision.leastNormal <= 1
-    )
+    if (op === 'div' && b.note === 0 && hasExactReciprocal(precision, b.value))
       return product(out, a, b.set(1 / b.value), precision);
     // WGSL's pow goes through the logarithm of its base, so 0 is a pole whatever the exponent.
     const pole =
@@ -142,7 +130,7 @@ function approximation(op: Approximated, type: Float): Rule {
     const farthest = exact + (exact < 0 ? -inherited : inherited);
     const error = accuracyOf(op, type, farthest, a.value, b.value);
     // The ends of the permitted interval are themselves rounded outwards.
-    const allowed = error === 0 ? 0 : error + precision.epsilon * (Math.abs(farthest) + error);
+    const allowed = error === 0 ? 0 : afterRounding(precision, farthest, error);
     settle(out, inherited + allowed + Math.abs(exact - out.value), a, b, precision);
   };
 }

@@ -4,10 +4,9 @@
  * shows that it computes the same function: where its run was exact, they explain nothing. And the function's
  * conditioning must allow it, which shows that it computes it stably: no kernel excuses its own low precision.
  */
-import { type Precision, precisions } from '../../bounds/precision.js';
+import { type FloatInfo, isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
 import type { Comparison } from '../../compare/comparison.js';
-import { isFloat } from '../../compare/leaves.js';
 import { treeDepth } from '../../compare/targets.js';
 import type { Width } from '../bounded.js';
 import type { Conditioning } from './conditioning.js';
@@ -29,7 +28,7 @@ export interface OwnRounding {
 export class Appeal {
   /** The misses that the kernel's own rounding explains, and the function's conditioning does not allow. */
   readonly unstable = new Set<number>();
-  private readonly precision: Precision;
+  private readonly precision: FloatInfo;
 
   constructor(
     private readonly comparison: Comparison,
@@ -39,7 +38,7 @@ export class Appeal {
     /** Whether the specification computes floats in plain JavaScript, and hands them to its arithmetic. */
     private readonly isPartlyPlain: boolean,
   ) {
-    this.precision = precisions[precision];
+    this.precision = scalarInfo[precision];
   }
 
   /** The error of an algorithm that is stable in norm only, as an FFT is: it is measured by the largest numbers. */
@@ -51,7 +50,7 @@ export class Appeal {
     // A plain number tells nothing of how many operations it takes. The kernel must keep half of its digits.
     const unknown =
       this.isPartlyPlain || targets.bases[target] === 'plain' ? Math.sqrt(epsilon / 2) * targets.scaleOf(target) : 0;
-    return Math.max(normwise, unknown, precisions[scalar].leastNormal);
+    return Math.max(normwise, unknown, scalarInfo[scalar].leastNormal);
   }
 
   /**

@@ -6,11 +6,11 @@
 import { describedIn, roleOf, typeOf } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import { readScalar, writeScalar } from '../../../src/types/pack.js';
+import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
 import type { Interval } from '../../bounds/interval.js';
-import { precisions } from '../../bounds/precision.js';
 import type { Bytes } from '../../cases/inputs.js';
-import { eachLeaf, isFloat, viewOf } from '../../compare/leaves.js';
+import { eachLeaf, viewOf } from '../../compare/leaves.js';
 import { treeDepth } from '../../compare/targets.js';
 import { randomFrom, seedFor } from '../../random.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
@@ -72,12 +72,12 @@ export class Conditioning {
   /** The first two runs err in opposite directions. So do two more after the samples, all one way, as on constant data. */
   private run(index: number): Reading {
     const { family, seed } = this.question;
-    const { epsilon, leastNormal } = precisions[family.precision ?? 'f32'];
+    const { epsilon, leastNormal } = scalarInfo[family.precision ?? 'f32'];
     const sign = index % 2 === 0 ? 1 : -1;
     const random = randomFrom(seedFor(seed, 'conditioning', Math.max(1, index)));
     const nudge = (value: number, scalar: Float): number => {
       const nudged = value * (1 + sign * inputUlps * epsilon * (2 * random() - 1));
-      return Math.abs(nudged) <= precisions[scalar].greatest ? nudged : value;
+      return Math.abs(nudged) <= scalarInfo[scalar].greatest ? nudged : value;
     };
     const pick = ({ value, low, high }: Interval): number => {
       const share = sign * (index >= samples ? 1 : 2 * random() - 1);

@@ -4,14 +4,13 @@ import type { Family } from '../../../src/family/family.js';
 import type { Point } from '../../../src/family/space.js';
 import type { Arithmetic, Real } from '../../../src/family/specification.js';
 import { fitsScalar } from '../../../src/types/pack.js';
+import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { boundedArithmetic, type Policy, type Tally } from '../../bounds/arithmetic.js';
 import { heldAt, Interval, outside, valueOf } from '../../bounds/interval.js';
-import { precisions } from '../../bounds/precision.js';
 import type { Bytes } from '../../cases/inputs.js';
 import { valuesOf } from '../../cases/values.js';
 import { expectedAt, suits } from '../../compare/expected.js';
-import { isFloat } from '../../compare/leaves.js';
 
 export interface Question {
   readonly family: Family;
@@ -37,7 +36,7 @@ export function storedAs(scalar: Scalar, expected: Real | bigint): Interval {
       : outside;
   return Math.abs(value) === Infinity
     ? new Interval(value, value, value)
-    : heldAt(precisions[scalar], expected as Real);
+    : heldAt(scalarInfo[scalar], expected as Real);
 }
 
 export class Reading {

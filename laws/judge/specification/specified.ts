@@ -1,14 +1,14 @@
 /** Holds the outputs of any number of runs on one set of inputs to the specification, which is run once for all. */
 import type { BufferDescription } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
+import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { mostConstants } from '../../bounds/arithmetic.js';
 import { type Culprit, tracing } from '../../bounds/culprit.js';
 import { Interval } from '../../bounds/interval.js';
-import { precisions } from '../../bounds/precision.js';
 import { type Compared, Comparison } from '../../compare/comparison.js';
 import { walkExpected } from '../../compare/expected.js';
-import { elementsOf, isFloat, viewOf } from '../../compare/leaves.js';
+import { elementsOf, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
 import { asUnstable, tooManyBranches, tooWide } from '../doubts.js';
@@ -107,7 +107,7 @@ export class Specified {
     const key = `${place.name} ${place.offset} ${isBranch}`;
     if (this.culprits.has(key)) return this.culprits.get(key);
     let traced: ReturnType<typeof tracing> | undefined;
-    const { epsilon } = precisions[this.question.family.precision ?? 'f32'];
+    const { epsilon } = scalarInfo[this.question.family.precision ?? 'f32'];
     const hasForked = (): boolean => isBranch && reading.tally.forks > 0;
     const reading: Reading = new Reading(
       this.question,

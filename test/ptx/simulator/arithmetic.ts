@@ -1,7 +1,7 @@
 /** The instructions that touch only a thread's registers, as the PTX manual has them. What it leaves open throws. */
-import { fusedMultiplyAdd } from '../../../src/ir/meaning/primitives.js';
 import type { Instruction } from './module.js';
 import { isHalf, scalarInfo } from '../../../src/types/scalars.js';
+import { fusedMultiplyAdd } from '../../../src/numerics/functions.js';
 
 export class Registers {
   readonly words: Uint32Array;

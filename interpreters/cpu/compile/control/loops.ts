@@ -3,7 +3,7 @@
  * JavaScript engine compiles a loop for all the functions that it has ever called, and that one is five times slower.
  */
 import type { Primitive } from '../../../../src/ir/meaning/primitives.js';
-import { fusedMultiplyAdd } from '../../../../src/ir/meaning/primitives.js';
+import { fusedMultiplyAdd } from '../../../../src/numerics/functions.js';
 import type { Scalar } from '../../../../src/types/type.js';
 import type { Registers } from '../../machine/registers.js';
 

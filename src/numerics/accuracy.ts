@@ -1,7 +1,7 @@
 /** WGSL's accuracy table: how far a device's result may lie from the true value of a function. */
-import type { realFunctions } from '../../../src/ir/meaning/primitives.js';
-import { scalarInfo } from '../../../src/types/scalars.js';
-import type { Float } from '../../../src/types/type.js';
+import type { realFunctions } from './functions.js';
+import { scalarInfo } from '../types/scalars.js';
+import type { Float } from '../types/type.js';
 
 /** The operations that are not simply rounded. */
 export type Approximated = keyof typeof realFunctions | 'div';
@@ -93,9 +93,10 @@ const allowances: Record<Approximated, Allowance> = {
   ldexp: exact,
 };
 
-/** WGSL's table has no bf16, whose functions are those of f32. Rounding the result is the caller's to add. */
-const computedIn: Record<Float, Float> = { f32: 'f32', f16: 'f16', bf16: 'f32' };
-
 /** The most by which a device's `op(x, y)` may differ from the true `value`; infinite if WGSL sets no limit. */
-export const accuracyOf = (op: Approximated, precision: Float, value: number, x: number, y = 0): number =>
-  allowances[op](computedIn[precision], value, x, y);
+export function accuracyOf(op: Approximated, precision: Float, value: number, x: number, y = 0): number {
+  if (precision !== 'bf16') return allowances[op](precision, value, x, y);
+  // WGSL's table has no bf16. Its functions are those of f32, rounded to nearest.
+  const error = allowances[op]('f32', value, x, y);
+  return error === 0 ? 0 : error + ulps(precision, 0.5, Math.abs(value) + error);
+}
