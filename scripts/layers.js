@@ -21,6 +21,9 @@ const layers = [
 /** These come after all the layers, and none imports another. */
 const fronts = ['cli', 'playground', 'lint'];
 
+/** The library is written as a user would write it, so it reaches the other layers only through these entry points. */
+const entryPoints = ['src/index.js', 'src/formats/index.js', 'src/ir/index.js'];
+
 const folderOf = (path) => [...layers, ...fronts].find((folder) => path.startsWith(folder));
 const rankOf = (folder) => (layers.includes(folder) ? layers.indexOf(folder) : layers.length);
 
@@ -29,6 +32,7 @@ export const layered = {
     type: 'problem',
     messages: {
       upward: '{{from}} may not import from {{to}}. The order of the layers is in scripts/layers.js.',
+      closed: 'The kernel library imports only public entry points, and {{path}} is none.',
       unplaced: 'This file is in no layer. Add its folder to scripts/layers.js.',
     },
   },
@@ -38,7 +42,10 @@ export const layered = {
     if (from === undefined) return { Program: (node) => context.report({ node, messageId: 'unplaced' }) };
     function visit({ source }) {
       if (typeof source?.value !== 'string' || !source.value.startsWith('.')) return;
-      const to = folderOf(fromRoot(join(dirname(context.filename), source.value)));
+      const path = fromRoot(join(dirname(context.filename), source.value));
+      const to = folderOf(path);
+      if (from === 'src/kernels' && to !== from && !entryPoints.includes(path))
+        context.report({ node: source, messageId: 'closed', data: { path } });
       if (to !== undefined && to !== from && rankOf(to) >= rankOf(from))
         context.report({ node: source, messageId: 'upward', data: { from, to } });
     }

@@ -15,6 +15,7 @@ export type {
 } from './types/type.js';
 export type { Host, HostInput } from './types/host.js';
 export { type Layout, layoutOf, std140 } from './types/layout.js';
+export { sameType } from './types/inspect.js';
 export { codecOf } from './types/codec.js';
 export { pack, unpack } from './types/pack.js';
 
@@ -39,6 +40,7 @@ export {
   uniform,
 } from './shader/bindings.js';
 export type { Bundle } from './shader/expressions/bundle.js';
+export { capture, type Captured } from './shader/expressions/capture.js';
 export {
   breakOut,
   choose,
@@ -107,6 +109,7 @@ export type { DeviceBuffer } from './gpu/device/buffer.js';
 export { type Answer, type Command, type Executor, executor, type GpuF, type Handlers } from './gpu/command.js';
 export type { Device } from './gpu/device/device.js';
 export type { Grid } from './gpu/device/dispatch.js';
+export { lastWritten } from './gpu/device/last-written.js';
 export type { ExecutorOptions } from './gpu/executor/driver.js';
 export { type GpuError, gpuError, isGpuError } from './gpu/error.js';
 export { Gpu } from './gpu/gpu.js';

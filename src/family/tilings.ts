@@ -19,10 +19,11 @@ const defaults = new WeakMap<Family, WeakMap<Abilities, (shape: Point) => Point 
 
 /** Ranking a shortlist takes far longer than a dispatch, so a call in a loop does it once. */
 function defaultTiling(family: Family, shape: Point, abilities: Abilities): Point | undefined {
-  const byDevice = defaults.get(family) ?? new WeakMap<Abilities, (shape: Point) => Point | undefined>();
-  const byShape =
-    byDevice.get(abilities) ?? memoised((at: Point) => possibleTilings(family, at, abilities).next().value);
-  defaults.set(family, byDevice.set(abilities, byShape));
+  let byShape = defaults.get(family)?.get(abilities);
+  if (byShape === undefined) {
+    byShape = memoised((at: Point) => possibleTilings(family, at, abilities).next().value);
+    defaults.set(family, (defaults.get(family) ?? new WeakMap()).set(abilities, byShape));
+  }
   const tiling = byShape(shape);
   return tiling && { ...tiling };
 }
@@ -38,6 +39,8 @@ export function pickTiling<Shape, Tiling, Buffers>(
   forced?: NoInfer<Partial<Tiling>>,
 ): Tiling {
   const [family, at] = [untyped(typed), shape as Point];
+  const unforced = forced === undefined ? defaultTiling(family, at, abilities) : undefined;
+  if (unforced !== undefined) return unforced as Tiling;
   const names = Object.keys(family.tiling);
   const given = Object.entries(forced ?? {}).filter(([, choice]) => choice !== undefined);
   const [unknown] = given.find(([name]) => !names.includes(name)) ?? [];

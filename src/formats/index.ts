@@ -1,5 +1,5 @@
 /** Files of tensors (GGUF, safetensors and .npy), and GGML's block types. Runs in Node and in browsers. */
-export type { BlockType } from './blocks.js';
+export { type BlockType, blockTypes } from './blocks.js';
 export { decodeBlocks } from './decode.js';
 export { FormatError } from './error.js';
 export { parseJson } from './json.js';
@@ -7,5 +7,6 @@ export { encodeNpy } from './npy.js';
 export { openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';
 export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
+export { blockSize, type DecodedWeights, decodeWeights, weightOffsets } from './weights.js';
 export { readWgsl, type ReadWgslOptions } from '../wgsl/read.js';
 export type { IncludeResolver } from '../wgsl/syntax/preprocess.js';

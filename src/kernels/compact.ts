@@ -1,15 +1,19 @@
 /** Stream compaction. It is an exclusive scan of the predicate, whose last pass stores each kept element at its count. */
-import { memoised } from '../family/memo.js';
-import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
+  type Device,
+  type Exp,
+  type Family,
   family,
+  familyCall,
   Gpu,
+  type GpuBlock,
   input,
   kernel,
+  memoised,
   output,
-  pickTiling,
   Shader,
+  type Type,
   u32,
   uniform,
   vec,
@@ -17,18 +21,9 @@ import {
   workgroupId,
 } from '../index.js';
 import { type ElementMap, expressionOf, type Fold, foldOf } from './collective/operator.js';
-import {
-  type Counted,
-  demandAlike,
-  demandBuffers,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-  eagerly,
-  lengthOf,
-} from './collective/sizes.js';
-import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
-import { Tile, tileLength, type TileShape, tileShape, type PrimitiveTiling } from './collective/tile.js';
+import { type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
+import { type PrimitiveTiling, Tile, tileLength, tileShape, type TileShape } from './collective/tile.js';
+import { commonElement, type Counted, type DeviceArray } from './common/arguments.js';
 import { carriesOf } from './scan.js';
 
 /** The buffers of a compaction. `count[0]` gets the number of elements that were kept. */
@@ -68,14 +63,8 @@ const keepKernel = /* @__PURE__ */ memoised(({ kept, shape }: { readonly kept: F
 
 /** The sum that counts what `keep` passes. */
 function counting<E extends Type>(element: E, keep: ElementMap<E, 'bool'>): Fold {
-  const passes = expressionOf(
-    'compact',
-    [element, u32],
-    'bool',
-    keep,
-    'keep must return a bool expression, such as x.gt(0)',
-  );
-  return foldOf('compact', element, u32, 'add', (value, index) => (passes(value as Exp, index) as Exp<'bool'>).to(u32));
+  const passes = expressionOf([element, u32], 'bool', keep, 'keep must return a bool expression, such as x.gt(0)');
+  return foldOf(element, u32, 'add', (value, index) => (passes(value as Exp, index) as Exp<'bool'>).to(u32));
 }
 
 function* program<E extends Type>(
@@ -131,22 +120,18 @@ export interface CompactOptions<E extends Type> extends Counted, Tiled {
 }
 
 /** Copies the elements that pass `keep`, in order, to the start of `y`, and counts them. Those that do not fit are counted too. */
-export function compact<E extends Type>(
-  device: Device,
-  buffers: CompactBuffers<E>,
-  options: NoInfer<CompactOptions<E>>,
-): Gpu<void> {
-  const kept = eagerly(() => counting(buffers.x.type.element, options.keep));
-  return Gpu.region(() => {
-    demandBuffers('compact', buffers, 'x', 'y', 'count');
-    demandOptions('compact', options, 'keep', 'length');
-    const length = lengthOf('compact', 'x', buffers.x, options);
-    demandAlike('compact', buffers.x, buffers.y);
-    demandLengths('compact', { count: [buffers.count, 1] });
-    const tiling = pickTiling(compactFamily, { length, element: 'u32', oneIn: 1 }, device.abilities, options.tiling);
-    return program(device, buffers, length, kept(), tiling);
-  });
-}
-
-/** Every tiling of `compact`, for the laws and the tuner. */
-compact.family = compactFamily as unknown as Family;
+export const compact: {
+  <E extends Type>(device: Device, buffers: CompactBuffers<E>, options: NoInfer<CompactOptions<E>>): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(compactFamily, {
+  options: ['keep', 'length'],
+  generic: ['x', 'y'],
+  plan(buffers: CompactBuffers<Type>, { keep, length = buffers.x.length }: CompactOptions<Type>) {
+    const kept = counting(commonElement(buffers), keep);
+    return {
+      shape: { length, element: 'u32', oneIn: 1 },
+      lengths: { y: 0 },
+      program: (device, _buffers, _shape, tiling) => program(device, buffers, length, kept, tiling),
+    };
+  },
+}) as never;

@@ -1,37 +1,34 @@
 /** Moves elements by a list of indices. An index out of range reads zero and writes nothing, on every back end. */
-import { memoised } from '../family/memo.js';
-import type { ArrayType, Device, Exp, Family, Kernel, Ref, Type } from '../index.js';
 import {
   array,
+  type ArrayType,
   atomic,
   define,
+  type Device,
+  type Exp,
   f32,
+  type Family,
   family,
+  familyCall,
   Gpu,
   inout,
   input,
   kernel,
+  type Kernel,
   make,
+  memoised,
   output,
-  pickTiling,
+  type Ref,
+  type Type,
   u32,
   uniform,
   unroll,
   vec,
   when,
 } from '../index.js';
-import {
-  type Counted,
-  demandAlike,
-  demandBuffers,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-  lengthOf,
-  refuse,
-} from './collective/sizes.js';
-import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
+import { stridedGrid, stridedIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
+import { commonElement, type Counted, type DeviceArray, refuse } from './common/arguments.js';
 
 /** The buffers of a gather or a scatter. */
 export interface IndexedBuffers<E extends Type> {
@@ -52,7 +49,7 @@ const moveKernel = /* @__PURE__ */ memoised(
     return kernel(
       { name: direction, workgroup: [tiling.invocations], bindings },
       function* ({ length, x, indices, y }) {
-        const positions = spreadIndices(tiling);
+        const positions = stridedIndices(tiling);
         const moves = yield* unroll(positions.length, function* (round) {
           const position = positions[round] as Exp<'u32'>;
           const clamped = position.min(length.sub(1));
@@ -87,7 +84,7 @@ const move = (
   device.dispatch(
     moveKernel({ direction, element: x.type.element, tiling }),
     { length, x, indices, y },
-    spreadGrid(length, tiling),
+    stridedGrid(length, tiling),
   );
 
 const elementTypes = { f32, vec3: /* @__PURE__ */ vec(3, u32) } as const;
@@ -113,29 +110,18 @@ const gatherFamily = /* @__PURE__ */ family({
 });
 
 /** `y[i] = x[indices[i]]` for each of the indices. */
-export function gather<E extends Type>(
-  device: Device,
-  buffers: IndexedBuffers<E>,
-  options: Counted & Tiled = {},
-): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('gather', buffers, 'x', 'indices', 'y');
-    demandOptions('gather', options, 'length');
-    const length = lengthOf('gather', 'indices', buffers.indices, options);
-    demandAlike('gather', buffers.x, buffers.y);
-    demandLengths('gather', { y: [buffers.y, length] });
-    const tiling = pickTiling(
-      gatherFamily,
-      { length, source: buffers.x.length, element: 'f32' },
-      device.abilities,
-      options.tiling,
-    );
-    return move(device, 'gather', buffers, length, tiling);
-  });
-}
-
-/** Every tiling of `gather`, for the laws and the tuner. */
-gather.family = gatherFamily as unknown as Family;
+export const gather: {
+  <E extends Type>(device: Device, buffers: IndexedBuffers<E>, options?: Counted & Tiled): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(gatherFamily, {
+  options: ['length'],
+  generic: ['x', 'y'],
+  scratch: false,
+  plan(buffers: IndexedBuffers<Type>, { length = buffers.indices.length }: Counted) {
+    commonElement(buffers);
+    return { shape: { length, source: buffers.x.length, element: 'f32' as const } };
+  },
+}) as never;
 
 /** Different numbers, some of them `target` or more. */
 function distinct(length: number, target: number, random: () => number): Uint32Array {
@@ -181,29 +167,16 @@ export interface ScatterOptions extends Counted, Tiled {
 }
 
 /** `y[indices[i]] = x[i]` for each of the indices. The rest of `y` stays. Without `accumulate`, an index that comes twice is a race. */
-export function scatter<E extends Type>(
-  device: Device,
-  buffers: IndexedBuffers<E>,
-  options: ScatterOptions = {},
-): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('scatter', buffers, 'x', 'indices', 'y');
-    demandOptions('scatter', options, 'accumulate', 'length');
-    const { accumulate = false } = options;
-    const length = lengthOf('scatter', 'indices', buffers.indices, options);
-    const element = demandAlike('scatter', buffers.x, buffers.y);
-    demandLengths('scatter', { x: [buffers.x, length] });
-    if (accumulate && !['f32', 'i32', 'u32'].includes(element as string))
-      refuse('scatter', 'only f32, i32 and u32 can be added');
-    const tiling = pickTiling(
-      scatterFamily,
-      { length, target: buffers.y.length, accumulate },
-      device.abilities,
-      options.tiling,
-    );
-    return move(device, accumulate ? 'scatter_add' : 'scatter', buffers, length, tiling);
-  });
-}
-
-/** Every tiling of `scatter`, for the laws and the tuner. */
-scatter.family = scatterFamily as unknown as Family;
+export const scatter: {
+  <E extends Type>(device: Device, buffers: IndexedBuffers<E>, options?: ScatterOptions): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(scatterFamily, {
+  options: ['accumulate', 'length'],
+  generic: ['x', 'y'],
+  scratch: false,
+  plan(buffers: IndexedBuffers<Type>, { length = buffers.indices.length, accumulate = false }: ScatterOptions) {
+    const element = commonElement(buffers);
+    if (accumulate && !['f32', 'i32', 'u32'].includes(element as string)) refuse('only f32, i32 and u32 can be added');
+    return { shape: { length, target: buffers.y.length, accumulate } };
+  },
+}) as never;

@@ -1,20 +1,24 @@
 /** Counts elements by bin. A workgroup counts a long stretch in its own memory, if the bins fit there, and then adds its counts to the buffer's. */
-import { memoised } from '../family/memo.js';
-import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
   atomic,
   barrier,
   define,
+  type Device,
+  type Exp,
+  type Family,
   family,
+  familyCall,
   forRange,
   Gpu,
+  type GpuBlock,
   inout,
   input,
   kernel,
   localIndex,
-  pickTiling,
+  memoised,
   struct,
+  type Type,
   u32,
   uniform,
   unroll,
@@ -22,19 +26,10 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../index.js';
-import { type ElementMap, type Fold, foldOf } from './collective/operator.js';
-import {
-  type Counted,
-  demandBuffers,
-  demandOptions,
-  type DeviceArray,
-  eagerly,
-  elementOf,
-  lengthOf,
-  refuse,
-} from './collective/sizes.js';
-import { type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
+import { type ElementMap, expressionOf, type Fold, foldOf } from './collective/operator.js';
+import { type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
+import { type Counted, type DeviceArray, refuse } from './common/arguments.js';
 import { plus, times } from './common/packet.js';
 
 /** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */
@@ -111,7 +106,7 @@ const histogramFamily = /* @__PURE__ */ family({
       x,
       counts,
       length,
-      foldOf('histogram', 'i32', u32, 'add', (value) => value.shr(1).to(u32)),
+      foldOf('i32', u32, 'add', (value) => value.shr(1).to(u32)),
       tiling,
     ),
   specification(_, { x }, { bins }) {
@@ -129,25 +124,29 @@ export interface HistogramOptions<E extends Type> extends Counted, Tiled {
 }
 
 /** Sets each of `counts` to the number of elements in that bin. An element whose bin is out of range is not counted. */
-export function histogram<E extends Type>(
-  device: Device,
-  buffers: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
-  options: NoInfer<HistogramOptions<E>> = {},
-): Gpu<void> {
-  const bin = eagerly(() => foldOf('histogram', buffers.x.type.element, u32, 'add', options.bin));
-  return Gpu.region(() => {
-    demandBuffers('histogram', buffers, 'x', 'counts');
-    demandOptions('histogram', options, 'bin', 'length');
-    const { x, counts } = buffers;
-    const length = lengthOf('histogram', 'x', x, options);
+export const histogram: {
+  <E extends Type>(
+    device: Device,
+    buffers: { readonly x: DeviceArray<E>; readonly counts: DeviceArray<'u32'> },
+    options?: NoInfer<HistogramOptions<E>>,
+  ): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(histogramFamily, {
+  options: ['bin', 'length'],
+  generic: ['x'],
+  scratch: false,
+  plan(
+    { x, counts }: { x: DeviceArray; counts: DeviceArray<'u32'> },
+    { bin, length = x.length }: HistogramOptions<Type>,
+  ) {
     const { element } = x.type;
-    if (elementOf('histogram', 'counts', counts) !== u32) refuse('histogram', 'counts must be an array of u32');
-    if (options.bin === undefined && element !== 'u32' && element !== 'i32')
-      refuse('histogram', 'give a bin function for elements that are not integers');
-    const tiling = pickTiling(histogramFamily, { length, bins: counts.length }, device.abilities, options.tiling);
-    return program(device, x, counts, length, bin(), tiling);
-  });
-}
-
-/** Every tiling of `histogram`, for the laws and the tuner. */
-histogram.family = histogramFamily as unknown as Family;
+    if (bin === undefined && element !== 'u32' && element !== 'i32')
+      refuse('give a bin function for elements that are not integers');
+    const binOf = bin && expressionOf([element, u32], u32, bin, 'bin must give a u32');
+    const fold = foldOf(element, u32, 'add', binOf as typeof bin);
+    return {
+      shape: { length, bins: counts.length },
+      program: (device, _buffers, _shape, tiling) => program(device, x, counts, length, fold, tiling),
+    };
+  },
+}) as never;

@@ -25,6 +25,11 @@ export { cachedAttention, type CachedAttentionOptions, type CachedAttentionTilin
 export type { AttentionShape } from './attention/shape.js';
 export type { AttentionTiling } from './attention/tiling.js';
 
+// Pieces of these kernels, for your own.
+export { type TeamShape, Teams, teamShape } from './collective/teams.js';
+export type { Packet } from './common/packet.js';
+export { type Row, rowFamily, type RowInputs, rowProgram, type RowShape, type RowTiling } from './model/rows.js';
+
 // The families' types mention these, so a project that emits declarations must be able to name them.
 export type { HeadShape } from './attention/shape.js';
 export type { PrimitiveTiling } from './collective/tile.js';
@@ -33,7 +38,6 @@ export type { EmbedShape } from './model/embed.js';
 export type { FlatTiling } from './model/flat.js';
 export type { MatvecShape } from './model/matvec.js';
 export type { RopeShape } from './model/rope.js';
-export type { RowShape, RowTiling } from './model/rows.js';
 export type { ScanTiling } from './scan.js';
 export type { SortTiling } from './sort/sort.js';
 export type { TransposeTiling } from './transpose.js';

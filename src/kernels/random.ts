@@ -2,26 +2,28 @@
  * Counter-based random numbers: Threefry-2x32 with 20 rounds (Salmon and others, 2011). A number depends on its key and its
  * counter alone, through integer operations, so it is the same on every back end and at every tiling.
  */
-import { memoised } from '../family/memo.js';
-import type { Device, Exp, Family } from '../index.js';
 import {
   array,
+  type Device,
+  type Exp,
   f32,
+  type Family,
   family,
+  familyCall,
   Gpu,
   kernel,
   make,
+  memoised,
   output,
-  pickTiling,
   struct,
   u32,
   uniform,
   vec,
   when,
 } from '../index.js';
-import { type Counted, demandBuffers, demandOptions, type DeviceArray, lengthOf, refuse } from './collective/sizes.js';
-import { spreadGrid, spreadIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/spread.js';
+import { stridedGrid, stridedIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
+import { type Counted, type DeviceArray, elementAmong, refuse } from './common/arguments.js';
 
 /** The operations on words that the generator needs, so that one text serves kernels and the specification. */
 interface Words<W> {
@@ -73,7 +75,7 @@ const fillKernel = /* @__PURE__ */ memoised(
       y: output(array(element)),
     };
     return kernel({ name: 'random', workgroup: [tiling.invocations], bindings }, function* ({ draw, y }) {
-      for (const pair of spreadIndices(tiling)) {
+      for (const pair of stridedIndices(tiling)) {
         const bits = randomBits(draw.field('key'), make(vec(2, u32), pair, draw.field('stream')));
         for (const half of [0, 1]) {
           const [index, word] = [pair.mul(2).add(half), bits.at(half)];
@@ -100,7 +102,7 @@ const fill = (
   device.dispatch(
     fillKernel({ element: y.type.element, tiling }),
     { draw, y },
-    spreadGrid(Math.ceil(draw.length / 2), tiling),
+    stridedGrid(Math.ceil(draw.length / 2), tiling),
   );
 
 const randomFamily = /* @__PURE__ */ family({
@@ -131,27 +133,15 @@ export interface RandomOptions extends Counted, Tiled {
 }
 
 /** Fills `y` with uniform random numbers: f32 in [0, 1), or integers of any value. A longer array starts with the same ones. */
-export function random(device: Device, buffers: { readonly y: DeviceArray<Drawn> }, options: RandomOptions): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('random', buffers, 'y');
-    demandOptions('random', options, 'seed', 'stream', 'length');
-    const { y } = buffers;
-    const { seed, stream = 0 } = options;
-    const length = lengthOf('random', 'y', y, options);
-    const { element } = y.type;
-    if (!['f32', 'u32', 'i32'].includes(element)) refuse('random', 'y must be an array of f32, u32 or i32');
+export const random = /* @__PURE__ */ familyCall(randomFamily as unknown as Family, {
+  options: ['seed', 'stream', 'length'],
+  scratch: false,
+  plan({ y }: { readonly y: DeviceArray<Drawn> }, { seed, stream = 0, length = y.length }: RandomOptions) {
+    const element = elementAmong('y', y, 'f32', 'u32', 'i32');
     if (!(typeof seed === 'bigint' || Number.isInteger(seed)) || seed < 0 || seed >= 2 ** 64)
-      refuse('random', `seed must be a whole number from 0 to 2^64 - 1; got ${String(seed)}`);
-    if (stream >>> 0 !== stream) refuse('random', `stream must be a u32; got ${stream}`);
+      refuse(`seed must be a whole number from 0 to 2^64 - 1; got ${String(seed)}`);
+    if (stream >>> 0 !== stream) refuse(`stream must be a u32; got ${stream}`);
     const key = [Number(BigInt(seed) & 0xffffffffn), Number(BigInt(seed) >> 32n)];
-    return fill(
-      device,
-      y,
-      { key, stream, length },
-      pickTiling(randomFamily, { length, element }, device.abilities, options.tiling),
-    );
-  });
-}
-
-/** Every tiling of `random`, for the laws and the tuner. */
-random.family = randomFamily as unknown as Family;
+    return { shape: { length, element }, parameters: { key, stream } };
+  },
+});

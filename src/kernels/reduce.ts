@@ -2,21 +2,25 @@
  * Reductions along one axis of an array, in order. Each pass folds pieces of the axis into a shorter one, until it has
  * length 1. A long last axis is folded a tile to a workgroup; any other by invocations that each walk along a piece.
  */
-import { memoised } from '../family/memo.js';
-import type { Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
   array,
+  type Device,
+  type Exp,
+  type Family,
   family,
+  familyCall,
   fold as foldRange,
   globalId,
   Gpu,
+  type GpuBlock,
   input,
   kernel,
   localIndex,
   make,
+  memoised,
   output,
-  pickTiling,
   struct,
+  type Type,
   u32,
   uniform,
   vec,
@@ -26,20 +30,9 @@ import {
 } from '../index.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
-import {
-  type Counted,
-  demandBuffers,
-  demandCounts,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-  eagerly,
-  elementOf,
-  lengthOf,
-  refuse,
-} from './collective/sizes.js';
-import { type Tiled, tiledAlongLength } from './collective/spread.js';
-import { isComponent, Tile, tileLength, type TileShape, tileShape, type PrimitiveTiling } from './collective/tile.js';
+import { type Tiled, tiledAlongLength } from './collective/strided.js';
+import { type PrimitiveTiling, Tile, tileLength, tileShape, type TileShape } from './collective/tile.js';
+import { type Counted, demandCounts, type DeviceArray, elementAmong, refuse } from './common/arguments.js';
 import { orderedBits } from './sort/keys.js';
 
 /** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
@@ -91,7 +84,7 @@ const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly invocation
       const position = globalId.x.div(inner);
       const line = x.offset(position.div(pieces).mul(length).mul(inner).add(globalId.x.rem(inner)));
       const from = position.rem(pieces).mul(piece);
-      const total = yield* foldRange({ from, to: from.add(piece).min(length) }, fold.identity(), (sum, index) =>
+      const total = yield* foldRange({ from, to: from.add(piece).min(length) }, fold.empty(), (sum, index) =>
         fold.combine(sum, fold.lift(line.at(index.mul(inner)), index)),
       );
       yield* y.at(globalId.x).store(resultOf(pass, total));
@@ -202,21 +195,17 @@ export interface AxisOptions extends Counted, Tiled {
   readonly axis?: number;
 }
 
-function axesOf(who: string, x: DeviceArray, y: DeviceArray, options: AxisOptions): Axes {
-  if (options.length !== undefined && options.dimensions !== undefined)
-    refuse(who, 'give length or dimensions, not both');
-  const { dimensions = [lengthOf(who, 'x', x, options)], axis = -1 } = options;
-  demandCounts(who, Object.fromEntries(dimensions.map((side, i) => [`dimensions[${i}]`, side])));
+function axesOf(x: DeviceArray, options: AxisOptions): Axes & { readonly axis: 'middle' } {
+  if (options.length !== undefined && options.dimensions !== undefined) refuse('give length or dimensions, not both');
+  const { dimensions = [options.length ?? x.length], axis = -1 } = options;
+  if (options.dimensions !== undefined)
+    demandCounts(Object.fromEntries(dimensions.map((side, i) => [`dimensions[${i}]`, side])));
   const position = axis < 0 ? axis + dimensions.length : axis;
-  const length = dimensions[position] ?? refuse(who, `there is no axis ${axis} among ${dimensions.length} dimensions`);
+  const length = dimensions[position] ?? refuse(`there is no axis ${axis} among ${dimensions.length} dimensions`);
   const product = (sides: readonly number[]): number => sides.reduce((a, b) => a * b, 1);
   const [outer, inner] = [product(dimensions.slice(0, position)), product(dimensions.slice(position + 1))];
-  demandLengths(who, { x: [x, outer * length * inner], y: [y, outer * inner] });
-  return { outer, length, inner };
+  return { outer, length, inner, axis: 'middle' };
 }
-
-const tilingFor = (device: Device, axes: Axes, forced?: Partial<PrimitiveTiling>): PrimitiveTiling =>
-  pickTiling(reduceFamily, { ...axes, axis: 'middle', operator: 'add' }, device.abilities, forced);
 
 /** What `reduce` folds with. */
 export interface ReduceOptions<E extends Type, T extends Type> extends AxisOptions {
@@ -227,32 +216,24 @@ export interface ReduceOptions<E extends Type, T extends Type> extends AxisOptio
 }
 
 /** Folds `x` along an axis into `y`, which has the other axes: for a whole array, `y[0]`. An empty axis gives the identity. */
-export function reduce<E extends Type, T extends Type>(
-  device: Device,
-  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
-  options: NoInfer<ReduceOptions<E, T>> = {},
-): Gpu<void> {
-  const fold = eagerly(() =>
-    foldOf(
-      'reduce',
-      elementOf('reduce', 'x', buffers.x),
-      elementOf('reduce', 'y', buffers.y),
-      options.operator,
-      options.map,
-    ),
-  );
-  return Gpu.region(() => {
-    demandBuffers('reduce', buffers, 'x', 'y');
-    demandOptions('reduce', options, 'operator', 'map', 'dimensions', 'axis', 'length');
-    const { x, y } = buffers;
-    const pass = { fold: fold(), indexOnly: false };
-    const axes = axesOf('reduce', x, y, options);
-    return passes(device, x, y, pass, axes, tilingFor(device, axes, options.tiling));
-  });
-}
-
-/** Tilings of `reduce` over a few operators, for the laws and the tuner. */
-reduce.family = reduceFamily as unknown as Family;
+export const reduce: {
+  <E extends Type, T extends Type>(
+    device: Device,
+    buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+    options?: NoInfer<ReduceOptions<E, T>>,
+  ): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(reduceFamily, {
+  options: ['operator', 'map', 'dimensions', 'axis', 'length'],
+  generic: ['x', 'y'],
+  plan({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>, options: ReduceOptions<Type, Type>) {
+    const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
+    return {
+      shape: { ...axesOf(x, options), operator: 'add' },
+      program: (device, _, axes, tiling) => passes(device, x, y, { fold, indexOnly: false }, axes, tiling),
+    };
+  },
+}) as never;
 
 /** The greatest of pairs of an ordered key and an index; among equal keys, the lowest index. */
 const greatest = /* @__PURE__ */ memoised((element: 'f32' | 'f16' | 'i32' | 'u32'): Pass => {
@@ -270,7 +251,7 @@ const greatest = /* @__PURE__ */ memoised((element: 'f32' | 'f16' | 'i32' | 'u32
       .select(b, a);
   const operator = { identity: make(pair, 0, 2 ** 32 - 1), combine, commutes: true };
   return {
-    fold: foldOf('argmax', element as 'f32', pair, operator, (value, index) => make(pair, keyOf(value), index)),
+    fold: foldOf(element as 'f32', pair, operator, (value, index) => make(pair, keyOf(value), index)),
     indexOnly: true,
   };
 });
@@ -296,21 +277,17 @@ const argmaxFamily = /* @__PURE__ */ family({
 });
 
 /** Writes to `y` the index, along an axis, of the first greatest element of `x`. An empty axis gives 2^32 - 1. */
-export function argmax(
-  device: Device,
-  buffers: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
-  options: AxisOptions = {},
-): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('argmax', buffers, 'x', 'y');
-    demandOptions('argmax', options, 'dimensions', 'axis', 'length');
-    const { x, y } = buffers;
-    const element = elementOf('argmax', 'x', x);
-    if (!isComponent(element)) refuse('argmax', 'x must be an array of f32, f16, i32 or u32');
-    const axes = axesOf('argmax', x, y, options);
-    return passes(device, x, y, greatest(element), axes, tilingFor(device, axes, options.tiling));
-  });
-}
-
-/** Every tiling of `argmax`, for the laws and the tuner. */
-argmax.family = argmaxFamily as unknown as Family;
+export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Family, {
+  options: ['dimensions', 'axis', 'length'],
+  generic: ['x'],
+  plan(
+    { x, y }: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
+    options: AxisOptions,
+  ) {
+    const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'i32', 'u32')), axesOf(x, options)];
+    return {
+      shape: { ...axes, element: 'f32' },
+      program: (device, _buffers, _shape, tiling) => passes(device, x, y, pass, axes, tiling as never),
+    };
+  },
+});

@@ -2,19 +2,28 @@
  * Prefix scans. Everywhere, one pass folds each tile, those totals are scanned in the same way, and a second pass scans
  * each tile from its carry. Where a workgroup may wait for another, one pass can do it all, and reads the input once.
  */
-import { memoised } from '../family/memo.js';
-import type { Abilities, ArrayType, Device, Exp, Family, GpuBlock, Kernel, Ref, ShaderBlock, Type } from '../index.js';
 import {
+  type Abilities,
   array,
+  type ArrayType,
   atomic,
+  type Device,
+  type Exp,
+  type Family,
   family,
+  familyCall,
   Gpu,
+  type GpuBlock,
   inout,
   input,
   kernel,
+  type Kernel,
+  memoised,
   output,
-  pickTiling,
+  type Ref,
   Shader,
+  type ShaderBlock,
+  type Type,
   u32,
   uniform,
   workgroupId,
@@ -22,27 +31,18 @@ import {
 import { lookBack, postsLength, takeTicket } from './collective/look-back.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
+import { type Teams, teamShape } from './collective/teams.js';
 import {
-  type Counted,
-  demandBuffers,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-  eagerly,
-  elementOf,
-  lengthOf,
-} from './collective/sizes.js';
-import { teamShape, type Teams } from './collective/teams.js';
-import {
+  type PrimitiveTiling,
   Tile,
   tileFault,
   tileLength,
-  type TileShape,
   tileShape,
+  type TileShape,
   tileShortlist,
-  type PrimitiveTiling,
   tileTilings,
 } from './collective/tile.js';
+import type { Counted, DeviceArray } from './common/arguments.js';
 import { tileTotals } from './reduce.js';
 
 /** With `singlePass`, workgroups wait for each other, and the rounding of floats can differ from run to run. */
@@ -79,7 +79,7 @@ const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: P
         (total: Exp): ShaderBlock<Exp> =>
           waitsOnWorkgroups
             ? lookBack(fold, teams, posts, position, total)
-            : Shader.of(carry === 'none' ? fold.identity() : (source as Exp<ArrayType>).at(position));
+            : Shader.of(carry === 'none' ? fold.empty() : (source as Exp<ArrayType>).at(position));
       const values = tile.lift(fold, yield* tile.load(handles.x));
       yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
     },
@@ -123,7 +123,9 @@ export function* scanPasses(
   if (workgroups === 1) yield* run('none');
   else if (workgroups === 0) return;
   else if (tiling.singlePass)
-    yield* run('look-back', { carries: yield* device.zeros(array(u32), postsLength(workgroups), { label: 'posts' }) });
+    yield* run('look-back', {
+      carries: yield* device.zeros(array(u32), postsLength(workgroups), { label: 'tile states' }),
+    });
   else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
 }
 
@@ -180,34 +182,22 @@ export interface ScanOptions<E extends Type, T extends Type> extends Counted {
 }
 
 /** Writes to each `y[i]` the fold of `x[0]` to `x[i]`. */
-export function scan<E extends Type, T extends Type>(
-  device: Device,
-  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
-  options: NoInfer<ScanOptions<E, T>> = {},
-): Gpu<void> {
-  const taken = eagerly(() =>
-    foldOf('scan', elementOf('scan', 'x', buffers.x), elementOf('scan', 'y', buffers.y), options.operator, options.map),
-  );
-  return Gpu.region(() => {
-    demandBuffers('scan', buffers, 'x', 'y');
-    demandOptions('scan', options, 'operator', 'map', 'exclusive', 'length');
-    const { x, y } = buffers;
-    const { exclusive = false } = options;
-    const length = lengthOf('scan', 'x', x, options);
-    demandLengths('scan', { y: [y, length] });
-    const fold = taken();
-    const like = { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const;
-    return scanPasses(
-      device,
-      x,
-      y,
-      length,
-      fold,
-      exclusive,
-      pickTiling(scanFamily, like, device.abilities, options.tiling),
-    );
-  });
-}
-
-/** Tilings of `scan` over a few operators, for the laws and the tuner. */
-scan.family = scanFamily as unknown as Family;
+export const scan: {
+  <E extends Type, T extends Type>(
+    device: Device,
+    buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<T> },
+    options?: NoInfer<ScanOptions<E, T>>,
+  ): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(scanFamily, {
+  options: ['operator', 'map', 'exclusive', 'length'],
+  generic: ['x', 'y'],
+  plan({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>, options: ScanOptions<Type, Type>) {
+    const { length = x.length, exclusive = false } = options;
+    const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
+    return {
+      shape: { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' },
+      program: (device, _buffers, _shape, tiling) => scanPasses(device, x, y, length, fold, exclusive, tiling),
+    };
+  },
+}) as never;

@@ -1,19 +1,25 @@
 /** Transposes matrices. A tile goes through workgroup memory, so that both its reads and its writes are along rows. */
-import { memoised } from '../family/memo.js';
-import type { Abilities, Device, Exp, Family, GpuBlock, Type } from '../index.js';
 import {
+  type Abilities,
   array,
   barrier,
   define,
+  type Device,
+  type Exp,
+  type Family,
   family,
+  familyCall,
   Gpu,
+  type GpuBlock,
   input,
   kernel,
   layoutOf,
   localId,
+  memoised,
   output,
   pickTiling,
   struct,
+  type Type,
   u32,
   uniform,
   unroll,
@@ -22,14 +28,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../index.js';
-import {
-  demandAlike,
-  demandBuffers,
-  demandCounts,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-} from './collective/sizes.js';
+import { commonElement, demandCounts, type DeviceArray } from './common/arguments.js';
 import { invocationsFault, memoryFault } from './common/limits.js';
 import { plus } from './common/packet.js';
 
@@ -162,29 +161,25 @@ export interface TransposeOptions {
 }
 
 /** Writes to `y` the transpose of each matrix in `x`. Both go row by row, with elements of any type. */
-export function transpose<E extends Type>(
-  device: Device,
-  buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<E> },
-  options: TransposeOptions,
-): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('transpose', buffers, 'x', 'y');
-    demandOptions('transpose', options, 'rows', 'columns', 'batches');
-    const { x, y } = buffers;
-    const { rows, columns, batches = 1 } = options;
-    const shape = { rows, columns, batches };
-    demandCounts('transpose', shape);
-    demandLengths('transpose', { x: [x, batches * rows * columns], y: [y, batches * rows * columns] });
-    const { stride } = layoutOf(array(demandAlike('transpose', x, y)));
-    return program(
-      device,
-      x,
-      y,
-      shape,
-      pickTiling(familyAt(stride), { ...shape, element: 'f32' }, device.abilities, options.tiling),
-    );
-  });
-}
-
-/** Every tiling of `transpose`, for the laws and the tuner. */
-transpose.family = transposeFamily as unknown as Family;
+export const transpose: {
+  <E extends Type>(
+    device: Device,
+    buffers: { readonly x: DeviceArray<E>; readonly y: DeviceArray<E> },
+    options: TransposeOptions,
+  ): Gpu<void>;
+  readonly family: Family;
+} = /* @__PURE__ */ familyCall(transposeFamily, {
+  options: ['rows', 'columns', 'batches'],
+  generic: ['x', 'y'],
+  scratch: false,
+  plan(
+    buffers: Readonly<Record<'x' | 'y', DeviceArray>>,
+    { rows, columns, batches = 1, tiling }: TransposeOptions,
+    abilities,
+  ) {
+    demandCounts({ rows, columns, batches });
+    const shape = { rows, columns, batches, element: 'f32' } as const;
+    const { stride } = layoutOf(array(commonElement(buffers)));
+    return { shape, tiling: pickTiling(familyAt(stride), shape, abilities, tiling) };
+  },
+}) as never;

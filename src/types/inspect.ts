@@ -128,4 +128,5 @@ function spell(type: ArrayType | StructType | FragmentType): string {
   return `{ ${fields.join(', ')} }`;
 }
 
+/** Whether two types are equal, with the same layout. Labels do not count. */
 export const sameType = (a: Type, b: Type): boolean => a === b || showType(a) === showType(b);

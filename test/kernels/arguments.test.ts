@@ -1,4 +1,4 @@
-import { array, f16, f32, Gpu, pickTiling, run, runPromise, u32 } from 'isokernel';
+import { array, f16, f32, Gpu, memoised, pickTiling, run, runPromise, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import * as kernels from 'isokernel/kernels';
 import { expect, test, vi } from 'vitest';
@@ -17,18 +17,21 @@ async function call(name: string, contents, options) {
   return outcome._tag === 'Right' ? outcome.right : `${outcome.left.tag}: ${outcome.left.message}`;
 }
 
+/** A refusal, led by the line of the call. */
+const refusal = (message: string) => new RegExp(`^invalid-argument: \\S*arguments.test.ts:13:\\d+: ${message}`);
+
 const six = [1, 2, 3, 4, 5, 6];
 const y = [f32, [0, 0, 0, 0]];
 const sizes = { m: 2, k: 3, n: 2 };
 const names = Object.keys(kernels).filter((name) => 'family' in kernels[name]);
 
 test.each(names)('%s refuses an option that it does not have', async (name) => {
-  expect(await call(name, {}, { lenght: 1 })).toMatch(`invalid-argument: ${name}: it has no option "lenght"`);
-  expect(await call(name, {}, null)).toMatch(`invalid-argument: ${name}: it takes an object of options`);
+  expect(await call(name, {}, { lenght: 1 })).toMatch(refusal(`${name}: it has no option "lenght"`));
+  expect(await call(name, {}, null)).toMatch(refusal(`${name}: it takes an object of options`));
 });
 
 test.each(names)('%s refuses a buffer that it does not take', async (name) =>
-  expect(await call(name, { value: y }, {})).toMatch(`invalid-argument: ${name}: it has no buffer "value"`),
+  expect(await call(name, { value: y }, {})).toMatch(refusal(`${name}: it has no buffer "value"`)),
 );
 
 test('an epilogue is known by the expression that it builds, and not by its identity', async () => {
@@ -71,9 +74,12 @@ test.each([
   ['softmax', { x: [u32, six], y }, { rows: 1, columns: 2 }, 'x must be an array of f32'],
   ['embed', { table: [f32, six], ids: [f32, [1]], y }, { rows: 2, columns: 3 }, 'ids must be an array of u32'],
   ['reduce', { x: [f32, six], y }, { length: 2, dimensions: [2] }, 'length or dimensions, not both'],
+  ['gather', { x: y, indices: y, y }, {}, 'indices must be an array of u32'],
+  ['matvec', { w: [f32, six], x: y, y }, { m: 2 }, 'k must be a whole number'],
+  ['transpose', { x: y, y }, { rows: 2, columns: 2, tiling: { side: 3 } }, 'transpose cannot run'],
   ['scan', { x: y, y }, { tiling: { size: 4 } }, 'tilings have no "size"'],
 ])('%s refuses what would be silently wrong (%#)', async (name, contents, options, message) =>
-  expect(await call(name, contents, options)).toMatch(message),
+  expect(await call(name, contents, options)).toMatch(refusal(`.*${message}`)),
 );
 
 test('a reduction takes a length', async () => {
@@ -109,4 +115,33 @@ test('a fold converts its elements only where that keeps their sum or their orde
   expect(await call('reduce', { x: signed, y: one }, { operator: 'max' })).toMatch('i32 elements do not all fit');
   expect(await call('reduce', { x: signed, y: one }, {})).toEqual([1]);
   expect(await call('reduce', { x: halves, y: one }, { map: (x) => x.ceil().to(u32) })).toEqual([2]);
+});
+
+test('memoised tells arguments apart by content, as they were, and keeps the last 256', () => {
+  const build = vi.fn((..._: unknown[]) => ({}));
+  const remembered = memoised(build);
+  const distinct = () => [
+    0,
+    -0,
+    NaN,
+    null,
+    undefined,
+    Infinity,
+    0n,
+    '0',
+    [],
+    [0],
+    {},
+    { a: undefined },
+    { b: undefined },
+  ];
+  const results = distinct().map((each) => remembered({ each }));
+  expect(distinct().map((each) => results.indexOf(remembered({ each })))).toEqual(results.map((_, i) => i));
+  const changing = { size: 1 };
+  const first = remembered(changing);
+  changing.size = 2;
+  expect(remembered(changing)).not.toBe(first);
+  for (const each of [new Map(), () => 1]) expect(() => remembered({ each })).toThrow(/plain data/);
+  for (let i = 0; i < 256; i++) expect([remembered(i), remembered({ size: 1 })][1]).toBe(first);
+  expect(remembered({ each: 0 })).not.toBe(results[0]);
 });

@@ -5,7 +5,7 @@ import { matmul } from 'isokernel/kernels';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
 import { blockTypes } from '../../src/formats/blocks.js';
-import { decodeRun } from '../../src/kernels/common/decode.js';
+import { decodeWeights } from '../../src/formats/weights.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 
@@ -97,7 +97,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
           { workgroup: [32], bindings: { words: input(array(u32)), values: output(array(f32)) } },
           ({ words, values }) => {
             const first = globalId.x.mul(length);
-            const decoded = decodeRun(words, type, make(u32, 0), first, length).values;
+            const decoded = decodeWeights(words, type, make(u32, 0), first, length).values;
             return unroll(length, (i) => values.at(first.add(i)).store(decoded[i]!));
           },
         );
@@ -125,7 +125,7 @@ test.each([
   [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, depth: 32 } }, /bytes of workgroup memory/],
   [{ weights: 'Q4_0' as const }, /a row of Q4_0 must be a multiple of 32/],
   [{ xStride: 1 }, /stride cannot be shorter/],
-  [{ n: 2 }, /x needs 16 bytes at this shape, and has 8/],
+  [{ n: 2 }, /x needs 4 elements, and has 2/],
   [{ m: 1.5 }, /m must be a whole number/],
 ])('matmul refuses %j', async (options, message) => {
   const outcome = await run(cpu())(product([1, 2], [3, 4], [0], { m: 1, k: 2, n: 1, ...options }))();

@@ -133,10 +133,7 @@ describe.each(backends)('on $name', ({ executor }) => {
 });
 
 test.each<[(device: Device, four: never) => Gpu<void>, RegExp]>([
-  [
-    (device, x) => softmax(device, { x, y: x }, { rows: 2, columns: 3 }),
-    /softmax: x needs 24 bytes at this shape, and has 16/,
-  ],
+  [(device, x) => softmax(device, { x, y: x }, { rows: 2, columns: 3 }), /softmax: x needs 6 elements, and has 4/],
   [
     (device, x) => softmax(device, { x, y: x }, { rows: 1, columns: 3, tiling: { team: 2, held: 1 } }),
     /hold rows of up to 2/,
@@ -153,7 +150,7 @@ test.each<[(device: Device, four: never) => Gpu<void>, RegExp]>([
     /one of F32/,
   ],
   [(device, x) => rope(device, { x, turns: x, positions: x }, { heads: 1, headSize: 3 }), /rotated must be even/],
-  [(device, x) => swiglu(device, { gate: x, up: x, y: x }, { length: 5 }), /gate needs 20 bytes/],
+  [(device, x) => swiglu(device, { gate: x, up: x, y: x }, { length: 5 }), /gate needs 5 elements/],
 ])('bad arguments %# are refused', async (call, message) => {
   const outcome = await run(cpu())(
     Gpu.withDevice(function* (device) {

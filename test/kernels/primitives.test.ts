@@ -257,7 +257,7 @@ test.each([
   [reduce, { x: floats, y: floats }, { operator: { identity: 0, combine: () => 1 } }, /must return an expression/],
   [scan, { x: floats, y: [f32, [1]] }, {}, /y needs 2 elements/],
   [scan, { x: floats, y: floats }, { tiling: { invocations: 4, rounds: 1, singlePass: true } }, /whole subgroups/],
-  [scan, { x: floats }, {}, /y must be a buffer of an array/],
+  [scan, { x: floats }, {}, /the buffer y is missing/],
   [sort, { keys: [f16, [1, 2]] }, {}, /keys must be an array of u32, i32 or f32/],
   [sort, { keys: words, values: [u32, [1]] }, {}, /values needs 2 elements/],
   [sort, { keys: words }, { length: -1 }, /length must be a whole number/],

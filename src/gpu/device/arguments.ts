@@ -48,7 +48,7 @@ export type Arguments<B> = unknown extends B
   : { readonly [K in keyof B]: Argument<B[K]> } | readonly Argument<B[keyof B]>[];
 
 /** Whether a buffer of one type can be bound as the other: the same scalars at the same offsets, for as long as both last. */
-function agrees(given: Type, wanted: Type): boolean {
+export function agrees(given: Type, wanted: Type): boolean {
   if (given === wanted) return true;
   if (isArray(given) && isArray(wanted))
     return (

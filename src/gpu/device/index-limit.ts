@@ -31,7 +31,9 @@ export const demandBelow = (demand: IndexLimit): Gpu<void> =>
   defer(function* () {
     const { indices, limit, fault } = demand;
     limits.set(indices.range, { ...demand, check: () => demandBelow(demand) });
-    if (new Uint32Array(lastWritten(indices.range)).every((value) => value < limit)) return;
+    const written = lastWritten(indices.range);
+    if (new Uint32Array(written.buffer, written.byteOffset, written.length >> 2).every((value) => value < limit))
+      return;
     // A recording cannot read, and is checked when it is replayed.
     const read = yield* attempt(indices.read());
     if (read._tag === 'Left') return;

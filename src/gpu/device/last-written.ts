@@ -1,7 +1,4 @@
-/**
- * What the host last wrote to the start of each buffer. It lets a library kernel find a bad position or table without
- * waiting for the device. It is only a hint: a dispatch, a copy or a clear may have changed those bytes since.
- */
+/** Keeps the start of what the host wrote to each buffer, so that a bad position or table is found without waiting for the device. */
 import type { BufferHandle, BufferRange } from '../command.js';
 
 const mostBytes = 2 ** 13;
@@ -14,6 +11,9 @@ export function noteWrite(buffer: BufferHandle, offset: number, bytes: Uint8Arra
   start.set(bytes.subarray(0, start.length - offset), offset);
 }
 
-/** A copy of as many of a range's first bytes as are remembered. */
-export const lastWritten = ({ buffer, offset, size }: BufferRange): ArrayBuffer =>
-  (starts.get(buffer) ?? new Uint8Array()).slice(offset, offset + size).buffer;
+/**
+ * What the host last wrote to a buffer's `range`, within the buffer's first 8 KiB, without waiting for the device. It is
+ * a hint for checking arguments, since a kernel may have changed those bytes. Do not change them.
+ */
+export const lastWritten = ({ buffer, offset, size }: BufferRange): Uint8Array =>
+  (starts.get(buffer) ?? new Uint8Array()).subarray(offset, offset + size);

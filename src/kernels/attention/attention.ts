@@ -1,6 +1,5 @@
 /** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
-import { array, type Device, family, type Family, Gpu, pickTiling } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
+import { array, type Device, type Family, family, familyCall, Gpu } from '../../index.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { flashKernel } from './flash.js';
 import { attended, type AttentionShape, MOST_HEAD_SIZE, sizesOf } from './shape.js';
@@ -99,31 +98,14 @@ export interface AttentionOptions extends HeadOptions {
  * `y = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
  * `batches` by tokens by heads by `headSize`. A query that sees no key gives zeros.
  */
-export function attention(device: Device, buffers: Buffers, options: AttentionOptions): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('attention', buffers, 'q', 'k', 'v', 'y');
-    demandOptions(
-      'attention',
-      options,
-      'batches',
-      'heads',
-      'kvHeads',
-      'headSize',
-      'scale',
-      'queries',
-      'keys',
-      'causal',
-    );
-    const { queries, keys = queries, causal = false, scale, tiling } = options;
-    demandCounts('attention', { queries, keys });
-    const shape = { ...headShapeOf('attention', buffers, options, [queries, keys]), queries, causal };
-    return program(device, buffers, shape, pickTiling(attentionFamily, shape, device.abilities, tiling), scale);
-  });
-}
-
-/** Every tiling of `attention`, for the laws and the tuner. */
-attention.family = attentionFamily as Family<
-  AttentionShape,
-  AttentionTiling,
-  ReturnType<typeof attentionFamily.buffers>
->;
+export const attention = familyCall(
+  attentionFamily as Family<AttentionShape, AttentionTiling, ReturnType<typeof attentionFamily.buffers>>,
+  {
+    options: ['batches', 'heads', 'kvHeads', 'headSize', 'scale', 'queries', 'keys', 'causal'],
+    plan(buffers: Buffers, options: AttentionOptions) {
+      const { queries, keys = queries, causal = false, scale } = options;
+      const shape = { ...headShapeOf(buffers, options, keys), queries, causal };
+      return { shape, program: (...given) => program(...given, scale) };
+    },
+  },
+);

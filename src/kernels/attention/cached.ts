@@ -7,12 +7,11 @@ import {
   f32,
   family,
   type Family,
+  familyCall,
   Gpu,
-  pickTiling,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandLengths, demandOptions, siteOf } from '../collective/sizes.js';
-import { oneUnlessAmbiguous, positionsBelow } from '../model/positions.js';
+import { demandCounts, oneUnlessAmbiguous } from '../common/arguments.js';
 import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
 import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 import { partCounts, partsFor, stream, type Streamed } from './streaming.js';
@@ -94,41 +93,23 @@ export interface CachedAttentionOptions extends HeadOptions {
  * `y` are f32, `batches` by `heads` by `headSize`; `k` and `v` are f16 or f32, `batches` by `capacity` by `kvHeads` by
  * `headSize`. Positions are read on the device, so one recording serves every token.
  */
-export function cachedAttention(
-  device: Device,
-  buffers: Buffers & { readonly positions: DeviceBuffer<ArrayType<'u32'>> },
-  options: CachedAttentionOptions,
-): Gpu<void> {
-  const [who, site] = ['cachedAttention', siteOf(cachedAttention)];
-  return Gpu.region(function* () {
-    demandBuffers(who, buffers, 'q', 'k', 'v', 'positions', 'y');
-    demandOptions(who, options, 'batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity');
-    demandCounts(who, { capacity: options.capacity });
-    const shape = headShapeOf(who, buffers, options, [1, options.capacity], f32);
-    demandLengths(who, { positions: [buffers.positions, shape.batches] });
-    if (options.batches === undefined)
-      oneUnlessAmbiguous(
-        who,
-        site,
-        'batches',
-        buffers.positions.length,
-        buffers.q.length / (options.heads * shape.headSize),
-      );
-    const tiling = pickTiling(cachedFamily, shape, device.abilities, options.tiling);
-    // A cache with no room gives zeros, as any query that sees no key does.
-    const room = {
-      count: shape.batches,
-      limit: shape.keys === 0 ? Infinity : shape.keys,
-      remedy: 'Give the cache a greater capacity',
-    };
-    const positions = yield* positionsBelow(who, site, buffers.positions, room);
-    yield* program(device, { ...buffers, positions }, shape, tiling, options.scale);
-  });
-}
-
-/** Every tiling of `cachedAttention`, for the laws and the tuner. */
-cachedAttention.family = cachedFamily as Family<
-  HeadShape,
-  CachedAttentionTiling,
-  ReturnType<typeof cachedFamily.buffers>
->;
+export const cachedAttention = familyCall(
+  cachedFamily as Family<HeadShape, CachedAttentionTiling, ReturnType<typeof cachedFamily.buffers>>,
+  {
+    options: ['batches', 'heads', 'kvHeads', 'headSize', 'scale', 'capacity'],
+    plan(buffers: Buffers & { readonly positions: DeviceBuffer<ArrayType<'u32'>> }, options: CachedAttentionOptions) {
+      const { capacity, heads, scale } = options;
+      demandCounts({ capacity });
+      const shape = headShapeOf(buffers, options, capacity);
+      if (options.batches === undefined)
+        oneUnlessAmbiguous('batches', buffers.positions.length, buffers.q.length / (heads * shape.headSize));
+      // A cache with no room gives zeros, as any query that sees no key does.
+      const limit = (): number => (capacity === 0 ? Infinity : capacity);
+      return {
+        shape,
+        indices: { buffer: 'positions', count: shape.batches, limit, remedy: 'Give the cache a greater capacity' },
+        program: (...given) => program(...given, scale),
+      };
+    },
+  },
+);

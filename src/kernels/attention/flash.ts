@@ -2,10 +2,9 @@
  * Flash attention. A workgroup takes a tile of one head's queries, and walks its keys and values a tile at a time with an
  * online softmax, so the scores never leave the chip. The next tile is copied in while this one is multiplied.
  */
-import { memoised } from '../../family/memo.js';
 import {
-  type Accumulator,
   accumulator,
+  type Accumulator,
   array,
   atomic,
   barrier,
@@ -19,10 +18,11 @@ import {
   input,
   kernel,
   make,
+  memoised,
   output,
   Shader,
-  type TileSums,
   type TileMethod,
+  type TileSums,
   u32,
   uniform,
   unroll,
@@ -45,7 +45,7 @@ export interface FlashPlan {
   /** The sides of a tile of scores. */
   readonly rows: number;
   readonly keys: number;
-  /** `single`: keys and values take turns to be copied. `double`: both have two stages. `ahead`: so too, and the next scores are multiplied during the softmax. */
+  /** `single`: keys and values are copied alternately. `double`: both are double-buffered. `ahead`: so too, and the next scores are multiplied during the softmax. */
   readonly schedule: 'single' | 'double' | 'ahead';
 }
 
@@ -53,55 +53,55 @@ type Real = Exp<'f32'>;
 /** One value for each of an invocation's rows. */
 type PerRow = readonly Real[];
 
-/** For each row, what its scores are measured from, and this invocation's part of the sum of its weights. */
-type Running = { readonly origins: PerRow; readonly totals: PerRow; readonly sums: TileSums };
+/** The online softmax's state: each row's running maximum, and this invocation's part of the sum of its weights. */
+type Running = { readonly maxima: PerRow; readonly totals: PerRow; readonly sums: TileSums };
 
 const eachOf = (values: HeldValues, change: (value: Real, row: number, column: number) => Real): HeldValues =>
   values.map((line, row) => line.map((value, column) => change(value, row, column)));
 
-/** Pairwise, so that the steps do not wait for each other. */
+/** A tree reduction, whose steps are independent of each other. */
 const combined = (values: readonly Real[], op: 'add' | 'max'): Real =>
   values.length === 1
     ? (values[0] as Real)
     : combined(values.slice(0, values.length >> 1), op)[op as 'add'](combined(values.slice(values.length >> 1), op));
 
 /**
- * The fused multiply-add leaves the rounding error of `origin * scale` in the exponent. Past 2^26 that could overflow a
+ * The fused multiply-add leaves the rounding error of `maximum * scale` in the exponent. Past 2^26 that could overflow a
  * weight, so such a row takes the power of two below `scale`, whose products are exact. Its scores are equal or
  * several units apart, and were rounded by as much.
  */
-const exactScale = (origin: Real, scale: Real): Real =>
-  origin
+const exactScale = (maximum: Real, scale: Real): Real =>
+  maximum
     .mul(scale)
     .abs()
     .lt(2 ** 26)
     .select(scale, scale.bitcast(u32).and(0x7f800000).bitcast(f32));
 
-function weightsOf(scores: HeldValues, origins: PerRow, scale: Real): Shader<HeldValues> {
-  const scales = origins.map((origin) => exactScale(origin, scale));
+function weightsOf(scores: HeldValues, maxima: PerRow, scale: Real): Shader<HeldValues> {
+  const scales = maxima.map((maximum) => exactScale(maximum, scale));
   return unroll([scores.length, scores[0]?.length ?? 0], (row, column) => {
     const own = scales[row] as Real;
-    return define((scores[row]?.[column] as Real).fma(own, (origins[row] as Real).mul(own).neg()).exp2());
+    return define((scores[row]?.[column] as Real).fma(own, (maxima[row] as Real).mul(own).neg()).exp2());
   });
 }
 
-/** Measures all that is summed so far from new origins. */
+/** Rescales all that is summed so far to new running maxima. */
 const rescaled = (
   outputs: Accumulator,
-  { origins, totals, sums }: Running,
+  { maxima, totals, sums }: Running,
   raised: PerRow,
   scale: Real,
 ): Shader<Running> =>
   Shader.gen(function* () {
-    const factors = origins.map((origin, row) =>
-      origin
+    const factors = maxima.map((maximum, row) =>
+      maximum
         .sub(raised[row] as Real)
         .mul(scale)
         .exp2(),
     );
     const values = eachOf(yield* outputs.values(sums), (value, row) => value.mul(factors[row] as Real));
     return {
-      origins: raised,
+      maxima: raised,
       totals: totals.map((total, row) => total.mul(factors[row] as Real)),
       sums: yield* outputs.from(values),
     };
@@ -110,12 +110,12 @@ const rescaled = (
 /** Weights up to 2 to this power are safe in f16. */
 const HEADROOM = 8;
 
-/** Whether any invocation of the workgroup says so. `turn` counts the calls, from 1. */
-const anyOf = (condition: Exp<'bool'>, turn: Exp<'u32'>): Shader<Exp<'bool'>> =>
+/** Whether any invocation of the workgroup says so. `epoch` counts the calls, from 1. */
+const anyOf = (condition: Exp<'bool'>, epoch: Exp<'u32'>): Shader<Exp<'bool'>> =>
   Shader.gen(function* () {
     const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
-    yield* when(condition, latest.atomicMax(turn));
-    return (yield* latest.uniformLoad()).eq(turn);
+    yield* when(condition, latest.atomicMax(epoch));
+    return (yield* latest.uniformLoad()).eq(epoch);
   });
 
 export const flashKernel = memoised((plan: FlashPlan) => {
@@ -179,8 +179,8 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       valueTile.stage(step).fill(valueRows as never, { row: step.mul(keys), column: 0 });
     const scoresAt = (step: Exp<'u32'>, overlap = false) =>
       scores.multiply(queryTile, keyTile.stage(step).transposed, scores.zeros, { overlap });
-    /** Waits for the copies in flight and for all who read what the next ones overwrite, and starts those. */
-    const turn = (...copies: Shader<unknown>[]): Shader<void> =>
+    /** Advances the pipeline: waits for the copies in flight and for all readers of the stage to be refilled, then starts `copies`. */
+    const advance = (...copies: Shader<unknown>[]): Shader<void> =>
       Shader.gen(function* () {
         yield* commitCopies();
         yield* waitCopies();
@@ -197,7 +197,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       return choose(first.add(keys).gt(visible(0)), cut, values);
     };
 
-    /** Fragments are costly to rescale, so there the origins move only when a weight would grow too large. */
+    /** Lazy rescaling: fragments are costly to rescale, so there the maxima rise only when a weight would grow too large. */
     function* weigh(
       before: Running,
       values: HeldValues,
@@ -207,7 +207,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         values.map((line) => combined(line, 'max')),
         'max',
       );
-      const raised = before.origins.map((origin, row) => origin.max(greatest[row] as Real));
+      const raised = before.maxima.map((maximum, row) => maximum.max(greatest[row] as Real));
       const moved = rescaled(outputs, before, raised, scale);
       if (method.kind !== 'fragments') {
         // The weights come first, since rescaling waits for a product that is under way.
@@ -215,21 +215,21 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         return [yield* moved, weights];
       }
       const rise = combined(
-        before.origins.map((origin, row) => (raised[row] as Real).sub(origin)),
+        before.maxima.map((maximum, row) => (raised[row] as Real).sub(maximum)),
         'max',
       );
       const after = yield* choose<Running>(yield* anyOf(rise.mul(scale).gt(HEADROOM), step.add(1)), moved, before);
-      return [after, yield* weightsOf(values, after.origins, scale)];
+      return [after, yield* weightsOf(values, after.maxima, scale)];
     }
 
     const zero = make(u32, 0);
     yield* queryTile.fill(headOf(q, queryCount, heads, head), corner);
     yield* fetchKeys(zero);
     if (stages > 1) yield* fetchValues(zero);
-    if (lead > 0) yield* turn(fetchKeys(zero.add(1)));
+    if (lead > 0) yield* advance(fetchKeys(zero.add(1)));
     const start = {
       running: {
-        origins: scores.rows.map(() => make(f32, NO_SCORE)),
+        maxima: scores.rows.map(() => make(f32, NO_SCORE)),
         totals: scores.rows.map(() => make(f32, 0)),
         sums: outputs.zeros,
       } as Running,
@@ -238,22 +238,24 @@ export const flashKernel = memoised((plan: FlashPlan) => {
 
     const walk = (from: Exp<'u32'>, to: Exp<'u32'>, initial: typeof start, mayMask: boolean): Shader<typeof start> =>
       fold({ from, to, label: 'step' }, initial, function* ({ running, ready }, step) {
-        yield* stages > 1 ? turn(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1))) : turn(fetchValues(step));
+        yield* stages > 1
+          ? advance(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1)))
+          : advance(fetchValues(step));
         const product = yield* scoresAt(step.add(lead), lead > 0);
         const raw = lead > 0 ? ready : yield* scores.values(product);
         const values = mayMask ? yield* masked(raw, step) : raw;
-        if (stages === 1) yield* turn(fetchKeys(step.add(1)));
-        const [{ origins, totals, sums }, weights] = yield* weigh(running, values, step);
+        if (stages === 1) yield* advance(fetchKeys(step.add(1)));
+        const [{ maxima, totals, sums }, weights] = yield* weigh(running, values, step);
         return {
           running: {
-            origins,
+            maxima,
             totals: totals.map((total, row) => total.add(combined(weights[row] ?? [], 'add'))),
             sums: yield* outputs.multiply(weights, valueTile.stage(step), sums),
           },
           ready: lead > 0 ? yield* scores.values(product) : [],
         };
       });
-    // Where products are so fast that masking shows, the tiles that need none have a loop of their own.
+    // On matrix hardware the mask's cost shows, so the unmasked tiles are peeled into a loop of their own.
     const whole = method.kind === 'products' ? visible(0).div(keys) : undefined;
     const { running } = yield* walk(
       whole ?? zero,

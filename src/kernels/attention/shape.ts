@@ -39,7 +39,7 @@ export const sizesOf = (
   scale: scale * Math.LOG2E,
 });
 
-/** WGSL need not keep infinities. A masked score is far below the greatest score of no keys, so its weight is 0 even then. */
+/** WGSL need not keep infinities. A masked score is far below the initial running maximum, so its weight is 0 even then. */
 export const NO_SCORE = -(2 ** 99);
 export const MASKED = -(2 ** 100);
 

@@ -1,8 +1,7 @@
 /**
- * Attention a query at a time, for when there are few queries or a head is too large for tiles. A query's keys are split
+ * Flash decoding: attention a query at a time, for when there are few queries or a head is too large for tiles. A query's keys are split
  * into parts. A team of lanes streams one part, for several heads that share it, and a second kernel merges the parts.
  */
-import { memoised } from '../../family/memo.js';
 import {
   type Abilities,
   array,
@@ -21,6 +20,7 @@ import {
   kernel,
   laneId,
   make,
+  memoised,
   output,
   type Ref,
   type Shader,
@@ -34,8 +34,7 @@ import {
   when,
   workgroupId,
 } from '../../index.js';
-import { componentsOf, type Packet, packetType, type PacketWidth, times, widthFor } from '../common/packet.js';
-import { nanFrom } from '../model/positions.js';
+import { componentsOf, nanFrom, type Packet, packetType, type PacketWidth, times, widthFor } from '../common/packet.js';
 import { type AttentionShape, MASKED, NO_SCORE, sizesOf, sizesType, visibleTo } from './shape.js';
 
 /** Every subgroup is full in a workgroup of this size. */
@@ -69,7 +68,7 @@ const storeAs = (element: Float, place: Ref<'f32'>, value: Real): Shader<void> =
 /** A total is about 1 or more, unless the query sees no key. */
 const normalised = (sum: Real, total: Real): Real => sum.div(total.max(0.5));
 
-/** Each part's origin and total weight. */
+/** Each part's running maximum and total weight. */
 const statistics = array(vec(2, f32));
 
 const streamKernel = memoised(({ headSize, elements: [element, cached], sees, width, lanes, heads, parts }: Plan) => {
@@ -116,7 +115,7 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
           exists(i).select(packet.mul(sizes.field('scale')), zeros(width)),
         ),
       );
-      const empty = { origin: make(f32, NO_SCORE), total: make(f32, 0), sums: times(held, () => zeros(width)) };
+      const empty = { maximum: make(f32, NO_SCORE), total: make(f32, 0), sums: times(held, () => zeros(width)) };
 
       const last = yield* fold(
         end
@@ -151,13 +150,13 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
               );
               return (wanted[i] as Exp<'u32'>).lt(end).select(dot, MASKED);
             });
-            const origin = scores.reduce((a, b) => a.max(b), before.origin);
-            const [factor, ...powers] = [before.origin, ...scores].map((score) => score.sub(origin).exp2()) as [
+            const maximum = scores.reduce((a, b) => a.max(b), before.maximum);
+            const [factor, ...powers] = [before.maximum, ...scores].map((score) => score.sub(maximum).exp2()) as [
               Real,
               ...Real[],
             ];
             return {
-              origin,
+              maximum,
               total: powers.reduce((a, b) => a.add(b), before.total.mul(factor)),
               sums: before.sums.map((sum, j) =>
                 powers.reduce((total, power, i) => (valueRows[i]?.[j] as Real).fma(power, total), sum.mul(factor)),
@@ -167,9 +166,9 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
         },
       );
 
-      for (const [head, { origin, total, sums }] of last.entries()) {
+      for (const [head, { maximum, total, sums }] of last.entries()) {
         const slot = firstRow.add(head).mul(parts).add(part);
-        if (weights !== undefined) yield* when(lane.eq(0), weights.at(slot).store(make(vec(2, f32), origin, total)));
+        if (weights !== undefined) yield* when(lane.eq(0), weights.at(slot).store(make(vec(2, f32), maximum, total)));
         for (const [i, own] of sums.entries()) {
           const sum = isCached?.select(own, nanFrom(keys)) ?? own;
           const place = y.at(slot.mul(packets).add(columns[i] as Exp<'u32'>));
@@ -194,9 +193,9 @@ const mergeKernel = memoised(
     return kernel({ name: 'merge attention', workgroup: [32], bindings }, ({ weights, sums, y }) => {
       const [row, column] = [globalId.x.div(packets), globalId.x.rem(packets)];
       const slots = times(parts, (part) => row.mul(parts).add(part));
-      const origin = slots.map((slot) => weights.at(slot).x).reduce((a, b) => a.max(b));
+      const maximum = slots.map((slot) => weights.at(slot).x).reduce((a, b) => a.max(b));
       const merged = (value: (slot: Exp<'u32'>) => Real): Real =>
-        slots.map((slot) => value(slot).mul(weights.at(slot).x.sub(origin).exp2())).reduce((a, b) => a.add(b));
+        slots.map((slot) => value(slot).mul(weights.at(slot).x.sub(maximum).exp2())).reduce((a, b) => a.add(b));
       const [sum, total] = [
         merged((slot) => sums.at(slot.mul(packets).add(column))),
         merged((slot) => weights.at(slot).y),

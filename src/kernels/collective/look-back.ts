@@ -50,7 +50,7 @@ export function* lookBack(
   };
   yield* when(teams.team.eq(0), function* () {
     yield* post(own, total);
-    const carry = yield* variable(fold.identity(), { label: 'carry' });
+    const carry = yield* variable(fold.empty(), { label: 'carry' });
     const end = yield* variable(tile.to(i32), { label: 'end' });
     yield* loop(function* () {
       const other = (yield* end.load()).sub(width).add(lane.to(i32));
@@ -66,7 +66,7 @@ export function* lookBack(
           .and(0xffff)
           .or(high.shl(16))
           .bitcast(fold.type as 'f32');
-        const sums = yield* teams.scan(fold, matters.select(value as Exp, fold.identity()));
+        const sums = yield* teams.scan(fold, matters.select(value as Exp, fold.empty()));
         const window = yield* teams.from(width - 1, sums);
         yield* carry.update((later) => fold.combine(window, later));
         yield* when(stops.ne(0), breakOut());

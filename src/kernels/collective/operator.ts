@@ -1,9 +1,21 @@
 /** The associative operators that reductions and scans take, and the maps that are fused into their loads. */
-import type { ArrayType, Exp, Type, Value } from '../../index.js';
-import { array, gpuError, hashKernel, input, kernel, make, output, u32 } from '../../index.js';
-import { capture, type Captured } from '../../shader/expressions/capture.js';
-import { sameType, showType } from '../../types/inspect.js';
-import { refuse } from './sizes.js';
+import {
+  array,
+  type ArrayType,
+  capture,
+  type Captured,
+  type Exp,
+  hashKernel,
+  input,
+  kernel,
+  make,
+  output,
+  sameType,
+  type Type,
+  u32,
+  type Value,
+} from '../../index.js';
+import { refuse } from '../common/arguments.js';
 
 /** An associative operator with an identity. It need not commute. */
 export interface Monoid<T extends Type> {
@@ -19,15 +31,24 @@ export type Operator<T extends Type> = 'add' | 'mul' | 'min' | 'max' | 'and' | '
 /** A function of an element and its index. */
 export type ElementMap<E extends Type, T extends Type> = (element: Exp<E>, index: Exp<'u32'>) => Exp<T>;
 
-/** An operator and its map, ready for a kernel. As JSON it is what tells one kernel from another. */
-export interface Fold {
+/** A monoid's identity as an expression. */
+export const identityOf = <T extends Type>({ identity }: Monoid<T>, type: T): Exp<T> =>
+  (typeof identity === 'object' ? identity : make(type as 'u32', identity as number)) as Exp<T>;
+
+/** An operator and its map, ready for a kernel. */
+export interface Fold extends Monoid<Type> {
   readonly element: Type;
   readonly type: Type;
-  readonly commutes: boolean;
   readonly key: string;
-  identity(): Exp;
-  combine(earlier: Exp, later: Exp): Exp;
+  /** The fold of no elements. */
+  empty(): Exp;
   lift(element: Exp, index: Exp<'u32'>): Exp;
+  /** What tells its kernels from another fold's. */
+  toJSON(): unknown;
+}
+
+function toJSON(this: Fold): unknown {
+  return [this.element, this.type, this.commutes, this.key];
 }
 
 /** Equal for functions that build the same expression, so that a lambda written in a loop compiles once. */
@@ -42,14 +63,14 @@ export function keyOf(parameters: readonly Type[], build: (...values: Exp[]) => 
 
 /** A user's function, called once and for all. `demand` says what it should be if it gives no `result`. */
 export function expressionOf(
-  who: string,
   parameters: readonly Type[],
   result: Type,
   given: unknown,
   demand: string,
+  source?: (...args: never) => unknown,
 ): Captured {
-  const captured = typeof given === 'function' ? capture(parameters, given as () => unknown) : undefined;
-  return captured !== undefined && sameType(captured.type, result) ? captured : refuse(who, demand);
+  const captured = typeof given === 'function' ? capture(parameters, given as () => unknown, source) : undefined;
+  return captured !== undefined && sameType(captured.type, result) ? captured : refuse(demand);
 }
 
 const extremes = {
@@ -60,7 +81,7 @@ const extremes = {
   u64: [0n, 2n ** 64n - 1n],
 } as const;
 
-function named(who: string, name: string, type: Type): Monoid<Type> {
+function named(name: string, type: Type): Monoid<Type> {
   const scalar = typeof type === 'string' ? /^(?:vec\d<)?(f32|f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
   const [least, greatest] = extremes[(scalar ?? 'u32') as keyof typeof extremes];
   const bitwise = scalar?.startsWith('f') === true ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
@@ -68,10 +89,7 @@ function named(who: string, name: string, type: Type): Monoid<Type> {
   const identity = identities.get(name);
   if (scalar === undefined || identity === undefined) {
     const choices = scalar === undefined ? '' : `${[...identities.keys()].join(', ')} or `;
-    throw gpuError(
-      'invalid-argument',
-      `${who}: the operator for these results is ${choices}{ identity, combine }; got ${name}.`,
-    );
+    refuse(`the operator for these results is ${choices}{ identity, combine }; got ${name}`);
   }
   return { identity, combine: (a, b) => (a as Exp<'u32'>)[name as 'add'](b as Exp<'u32'>), commutes: true };
 }
@@ -85,54 +103,43 @@ function isLossy(from: Type, to: Type, operator: unknown): boolean {
 
 /** With no `map`, a number is converted to the result's type, so f16 can be summed in f32. */
 export function foldOf<E extends Type, T extends Type>(
-  who: string,
   element: E,
   type: T,
   operator: Operator<T> = 'add',
   map?: ElementMap<E, T>,
 ): Fold {
-  const monoid = (typeof operator === 'string' ? named(who, operator, type) : operator) as Monoid<Type>;
-  const { identity: given } = monoid;
+  const monoid = (typeof operator === 'string' ? named(operator, type) : operator) as Monoid<Type>;
+  const { identity, commutes } = monoid;
   const converts =
     (element as Type) !== type && [element, type].every((each) => typeof each === 'string' && each in extremes);
   if (map === undefined && converts && isLossy(element, type, operator))
     refuse(
-      who,
-      `${showType(element)} elements do not all fit in ${showType(type)}. Give y their type, or a map that converts them, such as (x) => x.to(${showType(type)})`,
+      `${String(element)} elements do not all fit in ${String(type)}. Give y their type, or a map that converts them, such as (x) => x.to(${String(type)})`,
     );
   const lift: Fold['lift'] =
     map === undefined && (converts || sameType(element, type))
       ? (value: Exp): Exp => (converts ? (value as Exp<'u32'>).to(type as 'f32') : value)
-      : expressionOf(
-          who,
-          [element, u32],
-          type,
-          map,
-          who === 'histogram'
-            ? 'bin must give a u32'
-            : "give a map from the input's elements to the type of the output's",
-        );
-  const identity = (): Exp => (typeof given === 'object' ? given : make(type as 'u32', given));
+      : expressionOf([element, u32], type, map, "give a map from the input's elements to the type of the output's");
+  const empty = (): Exp => identityOf(monoid, type);
   const combine =
     typeof operator === 'string'
       ? monoid.combine
       : expressionOf(
-          who,
           [type, type],
           type,
           monoid.combine,
           "combine must return an expression of the output's element type",
         );
-  if ((given as unknown) === undefined) refuse(who, 'an operator needs an identity');
+  if ((identity as unknown) === undefined) refuse('an operator needs an identity');
   const key =
     typeof operator === 'string' && map === undefined
       ? operator
       : keyOf(
           [element, u32, type],
-          (value, index, other) => combine(combine(lift(value, index as Exp<'u32'>), identity()), other),
+          (value, index, other) => combine(combine(lift(value, index as Exp<'u32'>), empty()), other),
           type,
         );
-  return { element, type, commutes: monoid.commutes === true, key, identity, combine, lift };
+  return { element, type, commutes: commutes === true, key, identity, empty, combine, lift, toJSON };
 }
 
 /** The same operator over its own results, for the later passes. */

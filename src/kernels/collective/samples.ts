@@ -20,21 +20,21 @@ const table = {
   add: {
     element: f32,
     type: f32,
-    fold: () => foldOf('add', f32, f32),
+    fold: () => foldOf(f32, f32),
     identity: 0,
     step: (math, total: Real, x: number) => math.add(total, x),
   },
   max: {
     element: i32,
     type: i32,
-    fold: () => foldOf('max', i32, i32, 'max'),
+    fold: () => foldOf(i32, i32, 'max'),
     identity: -(2 ** 31),
     step: (_, total: number, x: number) => Math.max(total, x),
   },
   weighted: {
     element: i32,
     type: u32,
-    fold: () => foldOf('weighted', i32, u32, 'add', (x, index) => x.to(u32).mul(index.add(1))),
+    fold: () => foldOf(i32, u32, 'add', (x, index) => x.to(u32).mul(index.add(1))),
     identity: 0,
     step: (_, total: number, x: number, index) => (total + Math.imul(x, index + 1)) >>> 0,
   },
@@ -52,7 +52,7 @@ const table = {
       };
       // An even scale would shift out what came before it, and hide a fault there.
       const odd = (x: Value): Value => make(affine, { scale: x.field('scale').or(1), shift: x.field('shift') });
-      return foldOf('composition', affine, affine, { identity: make(affine, { scale: 1, shift: 0 }), combine }, odd);
+      return foldOf(affine, affine, { identity: make(affine, { scale: 1, shift: 0 }), combine }, odd);
     },
     identity: { scale: 1, shift: 0 },
     step: (_, total: Affine, { scale, shift }: Affine): Affine => ({

@@ -3,22 +3,25 @@
  * On a device with no subgroups each invocation is a team. An invocation's `rank` comes from its lane, since nothing
  * ties lanes to `localIndex`.
  */
-import type { Abilities, Exp, ShaderBlock, Type } from '../../index.js';
 import {
+  type Abilities,
   array,
   barrier,
+  type Exp,
   laneId,
   localIndex,
   make,
+  type ShaderBlock,
   subgroup,
   subgroupId,
   subgroupSize,
+  type Type,
   u32,
   when,
   workgroupMemory,
 } from '../../index.js';
 import { times } from '../common/packet.js';
-import type { Fold } from './operator.js';
+import { identityOf, type Monoid } from './operator.js';
 
 /** `invocations` in teams of `width`. `whole` says that a team is exactly a subgroup. */
 export interface TeamShape {
@@ -27,12 +30,14 @@ export interface TeamShape {
   readonly whole: boolean;
 }
 
+/** The widest teams, of at most 32 lanes, that a device has in a workgroup of `invocations`, a power of two. */
 export function teamShape({ subgroupSize: range }: Abilities, invocations: number): TeamShape {
   const width = Math.min(range?.min ?? 1, 32, invocations);
   return { invocations, width, whole: range?.min === width && range.max === width };
 }
 
 /** Applies a subgroup operation to each part of a value that one can take. */
+function byParts<T extends Type>(value: Exp<T>, move: (part: Exp<'u32'>) => ShaderBlock<Exp>): ShaderBlock<Exp<T>>;
 function* byParts(value: Exp, move: (part: Exp<'u32'>) => ShaderBlock<Exp>): ShaderBlock<Exp> {
   const type: Type = value.type;
   if (type === 'u64')
@@ -49,9 +54,11 @@ function* byParts(value: Exp, move: (part: Exp<'u32'>) => ShaderBlock<Exp>): Sha
   return make(type as 'vec4<u32>', ...(parts as Exp<'u32'>[]));
 }
 
+/** An invocation's place among the teams of its workgroup, and their scans. The whole workgroup must reach each method. */
 export class Teams {
   readonly width: number;
   readonly count: number;
+  /** Its position in the workgroup, team by team. Index by this, and not by `localIndex`. */
   readonly rank: Exp<'u32'>;
   readonly team: Exp<'u32'>;
   readonly lane: Exp<'u32'>;
@@ -66,7 +73,7 @@ export class Teams {
   }
 
   /** The value that a lane of this team has. */
-  *from(lane: Exp<'u32'> | number, value: Exp): ShaderBlock<Exp> {
+  *from<T extends Type>(lane: Exp<'u32'> | number, value: Exp<T>): ShaderBlock<Exp<T>> {
     if (this.width === 1) return value;
     return yield* byParts(value, (part) =>
       subgroup.shuffle(part, this.shape.whole ? lane : laneId.sub(this.lane).add(lane)),
@@ -74,18 +81,18 @@ export class Teams {
   }
 
   /** The value of the lane `distance` before this one, or else the identity. */
-  *before(fold: Fold, value: Exp, distance = 1): ShaderBlock<Exp> {
-    if (this.width === 1) return fold.identity();
+  *before<T extends Type>(monoid: NoInfer<Monoid<T>>, value: Exp<T>, distance = 1): ShaderBlock<Exp<T>> {
+    if (this.width === 1) return identityOf(monoid, value.type);
     return this.lane
       .ge(distance)
-      .select(yield* byParts(value, (part) => subgroup.shuffleUp(part, distance)), fold.identity());
+      .select(yield* byParts(value, (part) => subgroup.shuffleUp(part, distance)), identityOf(monoid, value.type));
   }
 
-  /** The fold of the team's values up to this lane's. */
-  *scan(fold: Fold, value: Exp, lanes = this.width): ShaderBlock<Exp> {
+  /** The inclusive scan of the team's values, by Hillis and Steele's doubling. */
+  *scan<T extends Type>(monoid: NoInfer<Monoid<T>>, value: Exp<T>, lanes = this.width): ShaderBlock<Exp<T>> {
     let sum = value;
     for (let distance = 1; distance < lanes; distance *= 2)
-      sum = fold.combine(yield* this.before(fold, sum, distance), sum);
+      sum = monoid.combine(yield* this.before(monoid, sum, distance), sum);
     return sum;
   }
 
@@ -97,22 +104,23 @@ export class Teams {
   }
 
   /** From each team's total, which its last lane has: the fold of the earlier teams', and of all. It has barriers. */
-  *across(fold: Fold, total: Exp): ShaderBlock<{ readonly earlier: Exp; readonly all: Exp }> {
+  *across<T extends Type>(monoid: NoInfer<Monoid<T>>, total: Exp<T>): ShaderBlock<Record<'earlier' | 'all', Exp<T>>> {
     const { count, width, team, lane } = this;
-    const totals = yield* workgroupMemory(array(fold.type, count), { label: 'totals', uninitialized: true });
+    const { type } = total;
+    const totals = yield* workgroupMemory(array(type, count), { label: 'totals', uninitialized: true });
     const isLast = lane.eq(width - 1);
     const previous = team.max(1).sub(1);
-    const unlessFirst = (value: Exp): Exp => team.gt(0).select(value, fold.identity());
+    const unlessFirst = (value: Exp<T>): Exp<T> => team.gt(0).select(value, identityOf(monoid, type));
     yield* when(isLast, totals.at(team).store(total));
     yield* barrier();
     if (count <= width) {
-      const sums = yield* this.scan(fold, yield* totals.at(lane.min(count - 1)).load(), count);
+      const sums = yield* this.scan(monoid, yield* totals.at(lane.min(count - 1)).load(), count);
       return { earlier: unlessFirst(yield* this.from(previous, sums)), all: yield* this.from(count - 1, sums) };
     }
     let sum = total;
     for (let distance = 1; distance < count; distance *= 2) {
       const left = yield* totals.at(team.max(distance).sub(distance)).load();
-      sum = fold.combine(team.ge(distance).select(left, fold.identity()), sum);
+      sum = monoid.combine(team.ge(distance).select(left, identityOf(monoid, type)), sum);
       yield* barrier();
       yield* when(isLast, totals.at(team).store(sum));
       yield* barrier();

@@ -102,7 +102,7 @@ export class Tile {
   lift(fold: Fold, elements: Packets): Packets {
     const last = this.length.sub(1);
     return this.each(elements, (element, index, isPresent) =>
-      isPresent.select(fold.lift(element, index.min(last)), fold.identity()),
+      isPresent.select(fold.lift(element, index.min(last)), fold.empty()),
     );
   }
 

@@ -1,5 +1,8 @@
 /** Reasons why a tiling is impossible that several families share. Each is undefined where there is no such fault. */
-import type { Limits } from '../../index.js';
+import type { Abilities, Limits } from '../../index.js';
+
+/** Whether the register file is known to be large enough for each invocation to hold more than it otherwise would. */
+export const hasManyRegisters = ({ registers = 0 }: Abilities): boolean => registers >= 65536;
 
 /** The most invocations in a workgroup of one dimension. */
 export const widestWorkgroup = ({ invocations, workgroupSize }: Limits): number =>

@@ -1,6 +1,7 @@
 /** One, two or four f32 that move and compute together, so that a kernel can be written once for any of those widths. */
 import { type Exp, f32, make, vec } from '../../index.js';
 
+/** One, two or four f32. */
 export type Packet = 'f32' | 'vec2<f32>' | 'vec4<f32>';
 export type PacketWidth = 1 | 2 | 4;
 
@@ -24,3 +25,6 @@ export const times = <A>(count: number, make: (index: number) => A): A[] =>
 /** `value + offset`, leaving no `+ 0` in the kernel. */
 export const plus = (value: Exp<'u32'>, offset: Exp<'u32'> | number): Exp<'u32'> =>
   offset === 0 ? value : value.add(offset);
+
+/** A NaN, made at run time since WGSL has no such constant. */
+export const nanFrom = (word: Exp<'u32'>): Exp<'f32'> => word.or(0x7fc00000).bitcast(f32);

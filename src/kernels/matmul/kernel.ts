@@ -1,9 +1,9 @@
 /**
  * The register-tiled matmul. Each invocation keeps `tileM` by `tileN` sums in named values, and the workgroup walks
  * k one staged tile at a time, loading the next from the buffers while it multiplies this one. The ragged last tile
- * goes first, so the loop itself has no edge to check.
+ * is peeled off first, so that the main loop needs no bounds checks.
  */
-import { memoised } from '../../family/memo.js';
+import { type DecodedWeights, decodeWeights } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -15,6 +15,7 @@ import {
   kernel,
   localIndex,
   make,
+  memoised,
   output,
   type Ref,
   Shader,
@@ -25,8 +26,7 @@ import {
   when,
   workgroupId,
 } from '../../index.js';
-import { decodeRun, type Run } from '../common/decode.js';
-import { componentsOf, type Packet, packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
+import { componentsOf, packet, type Packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
 import { type Fetched, stagedTile } from './stage.js';
 import type { MatmulPlan } from './tiling.js';
 
@@ -56,7 +56,7 @@ export const elementsOf = ({
 
 const packetsOf =
   (buffer: Exp<ArrayType<Packet>>, run: number) =>
-  (start: Index, column: Index): Run => {
+  (start: Index, column: Index): DecodedWeights => {
     const load = buffer.at(start.div(run).add(column.div(run)));
     return { loads: [load], values: componentsOf(load) };
   };
@@ -89,8 +89,8 @@ const accumulate = (sums: Sums, { w, x }: Factors): Shader<Sums> => {
   );
 };
 
-/** The same, turning round at the end of each row, so that every step shares a factor with the one before. */
-const accumulateWinding = (sums: Sums, { w, x }: Factors): Shader<Sums> =>
+/** The same in serpentine order, so that each multiply-add reuses an operand register of the one before. */
+const accumulateSerpentine = (sums: Sums, { w, x }: Factors): Shader<Sums> =>
   Shader.gen(function* () {
     const [weights, rows] = [w.flatMap(componentsOf), sums.map((row) => row.flatMap(componentsOf))];
     for (const [j, factor] of x.flatMap(componentsOf).entries()) {
@@ -141,8 +141,8 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     x: input(array(elements.x)),
     y: output(array(elements.y)),
   };
-  // Winding is worth 3% to CUDA's largest tiles, and nothing to others, whose text it would only lengthen.
-  const addProducts = prefetch && tileM * tileN >= 128 ? accumulateWinding : accumulate;
+  // Serpentine order is worth 3% to CUDA's largest tiles, and nothing to others, whose text it would only lengthen.
+  const addProducts = prefetch && tileM * tileN >= 128 ? accumulateSerpentine : accumulate;
   // 64 sums fit in 128 registers, which leaves room for 512 invocations on a multiprocessor.
   const hints = { minWorkgroups: tileM * tileN <= 64 ? Math.min(8, Math.max(1, Math.floor(512 / invocations))) : 1 };
 
@@ -153,7 +153,8 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     const readWeights =
       weights === 'F32'
         ? packetsOf(w as Exp<ArrayType<Packet>>, plan.w.run)
-        : (start: Index, column: Index) => decodeRun(w as Exp<ArrayType<'u32'>>, weights, start, column, plan.w.run);
+        : (start: Index, column: Index) =>
+            decodeWeights(w as Exp<ArrayType<'u32'>>, weights, start, column, plan.w.run);
     const wTile = yield* stagedTile(
       'wTile',
       plan.w,
@@ -193,7 +194,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     yield* wTile.store(firstStage, first[0]);
     yield* xTile.store(firstStage, first[1]);
 
-    // Compilers sink a load toward its use, but never into a loop's next pass. So `prefetch` carries floats over a pass.
+    // Software pipelining: a compiler moves a load down to its use, but not into the next iteration, so `prefetch` loads one ahead.
     const early = { w: prefetch && weights === 'F32', x: prefetch };
     function* fetchEarly(column: Index, limit?: Index): Generator<Shader<unknown>, Record<'w' | 'x', Fetched>> {
       return {

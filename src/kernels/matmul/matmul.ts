@@ -1,22 +1,21 @@
 /** Matrix multiplication with f32 activations and weights of any block type: the family, and the call that runs it. */
-import { blockTypes, type BlockType } from '../../formats/blocks.js';
+import { type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
   type Device,
   type DeviceBuffer,
   f32,
-  family,
   type Family,
+  family,
+  familyCall,
   Gpu,
-  pickTiling,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
-import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
-import { gatherKernel } from './gather.js';
+import { demandCounts, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import { elementsOf, matmulKernel } from './kernel.js';
 import { shortlist } from './shortlist.js';
+import { splitKReduction } from './split-k.js';
 import { impossible, type MatmulShape, type MatmulTiling, planOf, tilings } from './tiling.js';
 
 /** The buffers of a matmul. `w` is an array of f32 or f16, or else holds raw blocks. */
@@ -48,7 +47,7 @@ function* program(
   if (parts > 0) yield* device.dispatch(matmulKernel(plan), { sizes, ...buffers }, { workgroups });
   if (partials !== undefined)
     yield* device.dispatch(
-      gatherKernel(128),
+      splitKReduction(128),
       { sizes: { m, count: m * n, yStride, parts }, partials, y },
       { invocations: m * n },
     );
@@ -108,27 +107,20 @@ export interface MatmulOptions extends Pick<MatmulShape, 'm' | 'k' | 'n'> {
 
 function shapeOf(buffers: MatmulBuffers, options: MatmulOptions): MatmulShape {
   const { m, k, n, xStride = k, yStride = m } = options;
-  demandCounts('matmul', { m, k, n, xStride, yStride });
-  const weights = demandWeights('matmul', 'w', buffers.w, { weights: options.weights, rows: m, columns: k });
+  demandCounts({ m, k, n, xStride, yStride });
+  const weights = weightsOf('w', buffers.w, options.weights, [m, k]);
   if (xStride < k || yStride < m)
     refuse(
-      'matmul',
       `a stride cannot be shorter than its row: xStride is ${xStride} for k ${k}, and yStride ${yStride} for m ${m}`,
     );
-  const [xPadding, yPadding] = [xStride - k, yStride - m];
-  demandArrays<'x' | 'y'>('matmul', buffers, { x: [f32, extent(n, k, xPadding)], y: [f32, extent(n, m, yPadding)] });
-  return { m, k, n, weights, xPadding, yPadding };
+  return { m, k, n, weights, xPadding: xStride - k, yPadding: yStride - m };
 }
 
 /** `y = x * transpose(w)`, summed in f32: `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`, all row by row. */
-export function matmul(device: Device, buffers: MatmulBuffers, options: MatmulOptions): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('matmul', buffers, 'w', 'x', 'y');
-    demandOptions('matmul', options, 'm', 'k', 'n', 'weights', 'xStride', 'yStride');
-    const shape = shapeOf(buffers, options);
-    return program(device, buffers, shape, pickTiling(matmulFamily, shape, device.abilities, options.tiling));
-  });
-}
-
-/** Every tiling of `matmul`, for the laws and the tuner. */
-matmul.family = matmulFamily as Family<MatmulShape, MatmulTiling, ReturnType<typeof matmulFamily.buffers>>;
+export const matmul = familyCall(
+  matmulFamily as Family<MatmulShape, MatmulTiling, ReturnType<typeof matmulFamily.buffers>>,
+  {
+    options: ['m', 'k', 'n', 'weights', 'xStride', 'yStride'],
+    plan: (buffers: MatmulBuffers, options: MatmulOptions) => ({ shape: shapeOf(buffers, options) }),
+  },
+);

@@ -1,47 +1,47 @@
 /** Tilings that are known to run well, ordered for a shape by a rough model of their time. */
 import type { Abilities } from '../../index.js';
 import { widthFor } from '../common/packet.js';
-import { isCuda } from '../common/target.js';
 import { type MatmulShape, type MatmulTiling, tilings } from './tiling.js';
 
-type Cut = readonly [groupM: number, groupN: number, tileM: number, tileN: number, depth: number, stages: number];
-
-/** Relative, on a product that fills the card: with rows aligned for wide loads, without, and with weights in blocks. */
-type Speeds = readonly [aligned: number, ragged: number, blocks: number];
-
-type Entry = readonly [Cut, Speeds, prefetch?: true];
+/** A tiling, and its relative speeds on a product that fills the card. */
+interface Entry extends Pick<MatmulTiling, 'groupM' | 'groupN' | 'tileM' | 'tileN' | 'depth' | 'stages'> {
+  readonly prefetch?: true;
+  /** With rows aligned for wide loads, without, and with weights in blocks. */
+  readonly speed: Readonly<Record<'aligned' | 'ragged' | 'blocks', number>>;
+}
 
 /** For products too small or too thin to fill a card with large tiles. */
 // prettier-ignore
 const smallTiles: readonly Entry[] = [
-  [[16, 16, 8, 4, 16, 1], [39.5, 31, 34]],
-  [[8, 16, 8, 4, 16, 1], [39, 29, 34]],
-  [[16, 16, 4, 4, 16, 1], [34, 27, 28]],
-  [[16, 8, 4, 4, 16, 1], [33, 29, 25]],
-  [[16, 4, 4, 4, 32, 1], [19, 14, 15]],
-  [[16, 8, 4, 1, 32, 1], [9, 8, 8]],
-  [[32, 2, 1, 1, 32, 1], [2, 2, 2]],
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 4, depth: 16, stages: 1, speed: { aligned: 39.5, ragged: 31, blocks: 34 } },
+  { groupM: 8, groupN: 16, tileM: 8, tileN: 4, depth: 16, stages: 1, speed: { aligned: 39, ragged: 29, blocks: 34 } },
+  { groupM: 16, groupN: 16, tileM: 4, tileN: 4, depth: 16, stages: 1, speed: { aligned: 34, ragged: 27, blocks: 28 } },
+  { groupM: 16, groupN: 8, tileM: 4, tileN: 4, depth: 16, stages: 1, speed: { aligned: 33, ragged: 29, blocks: 25 } },
+  { groupM: 16, groupN: 4, tileM: 4, tileN: 4, depth: 32, stages: 1, speed: { aligned: 19, ragged: 14, blocks: 15 } },
+  { groupM: 16, groupN: 8, tileM: 4, tileN: 1, depth: 32, stages: 1, speed: { aligned: 9, ragged: 8, blocks: 8 } },
+  { groupM: 32, groupN: 2, tileM: 1, tileN: 1, depth: 32, stages: 1, speed: { aligned: 2, ragged: 2, blocks: 2 } },
 ];
 
+/** Measured on an H100 through CUDA, where a workgroup may have 227 KiB. */
 // prettier-ignore
-const forCuda: readonly Entry[] = [
-  [[16, 16, 16, 8, 16, 2], [48.8, 30, 30], true],
-  [[16, 16, 8, 8, 16, 2], [47.4, 35, 38], true],
-  [[8, 16, 16, 8, 8, 2], [47.2, 35, 43]],
-  [[16, 16, 8, 8, 16, 1], [46.5, 40, 43]],
-  [[16, 16, 8, 8, 8, 2], [44.5, 41.2, 38], true],
-  [[16, 16, 8, 8, 32, 2], [45.9, 33, 46]],
+const deepTiles: readonly Entry[] = [
+  { groupM: 16, groupN: 16, tileM: 16, tileN: 8, depth: 16, stages: 2, prefetch: true, speed: { aligned: 48.8, ragged: 30, blocks: 30 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 16, stages: 2, prefetch: true, speed: { aligned: 47.4, ragged: 35, blocks: 38 } },
+  { groupM: 8, groupN: 16, tileM: 16, tileN: 8, depth: 8, stages: 2, speed: { aligned: 47.2, ragged: 35, blocks: 43 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 16, stages: 1, speed: { aligned: 46.5, ragged: 40, blocks: 43 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 8, stages: 2, prefetch: true, speed: { aligned: 44.5, ragged: 41.2, blocks: 38 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 32, stages: 2, speed: { aligned: 45.9, ragged: 33, blocks: 46 } },
   ...smallTiles,
 ];
 
-/** WebGPU gives a multiprocessor less workgroup memory, so shallower tiles win. */
+/** Measured on it through WebGPU, which gives a multiprocessor less workgroup memory, so that shallower tiles win. */
 // prettier-ignore
-const forWebgpu: readonly Entry[] = [
-  [[16, 8, 8, 16, 8, 2], [43.5, 34, 38]],
-  [[16, 16, 8, 8, 16, 1], [42, 34, 37]],
-  [[16, 16, 8, 8, 8, 2], [41, 38, 32]],
-  [[16, 16, 8, 8, 32, 1], [40, 34, 40]],
-  [[16, 16, 8, 8, 8, 1], [36, 32, 30]],
+const shallowTiles: readonly Entry[] = [
+  { groupM: 16, groupN: 8, tileM: 8, tileN: 16, depth: 8, stages: 2, speed: { aligned: 43.5, ragged: 34, blocks: 38 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 16, stages: 1, speed: { aligned: 42, ragged: 34, blocks: 37 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 8, stages: 2, speed: { aligned: 41, ragged: 38, blocks: 32 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 32, stages: 1, speed: { aligned: 40, ragged: 34, blocks: 40 } },
+  { groupM: 16, groupN: 16, tileM: 8, tileN: 8, depth: 8, stages: 1, speed: { aligned: 36, ragged: 32, blocks: 30 } },
   ...smallTiles,
 ];
 
@@ -53,30 +53,30 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
       const speed = (tileM * tileN) / (tileM + tileN) + (groupM + groupN) / 16;
       // Compiling takes time in proportion to depth, so only the largest gets 8.
       const depth = groupM * groupN * tileM === 512 ? 8 : 4;
-      return [[groupM, groupN, tileM, tileN, depth, 1], [speed, speed, speed]];
+      return { groupM, groupN, tileM, tileN, depth, stages: 1, speed: { aligned: speed, ragged: speed, blocks: speed } };
     }),
   ),
 );
 
 export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities: Abilities): MatmulTiling[] {
   const { software, multiprocessors = software ? 1 : 132 } = abilities;
-  const entries = software ? forSoftware : isCuda(abilities) ? forCuda : forWebgpu;
-  const kind = weights !== 'F32' ? 2 : widthFor(k, xPadding) === 4 ? 0 : 1;
-  const rated = entries.flatMap(([[groupM, groupN, tileM, tileN, depth, stages], speeds, prefetch = false]) =>
+  const entries = software ? forSoftware : abilities.limits.workgroupMemory > 2 ** 16 ? deepTiles : shallowTiles;
+  const kind = weights !== 'F32' ? 'blocks' : widthFor(k, xPadding) === 4 ? 'aligned' : 'ragged';
+  const rated = entries.flatMap(({ groupM, groupN, tileM, tileN, depth, stages, prefetch = false, speed }) =>
     (software ? [1] : tilings.split).map((split) => {
       const [rows, columns] = [groupM * tileM, groupN * tileN];
       const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
       // A multiprocessor hides its latencies only with about 2^15 sums in progress.
-      const filled = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
+      const occupancy = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
       // Weights that are read only once come from memory, and a few workgroups cannot hide the wait.
       const fed = !software && n <= columns && perProcessor * rows * columns < 2 ** 14 ? 0.75 : 1;
-      // A tile's start and end, as so much more of k. The largest has no neighbour to overlap them with.
+      // A tile's prologue and epilogue, counted as extra columns of k. The largest tile runs alone, so nothing hides them.
       const ends = rows * columns > 2 ** 14 ? 96 : 48;
       // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, and a second dispatch as 4 us at 1.5 TB/s.
-      const multiply = (264 * perProcessor * rows * columns * (k / split + ends)) / (speeds[kind] * filled * fed);
-      const gather = split === 1 ? 0 : 4e6 + 8 * split * m * n;
+      const multiply = (264 * perProcessor * rows * columns * (k / split + ends)) / (speed[kind] * occupancy * fed);
+      const reduction = split === 1 ? 0 : 4e6 + 8 * split * m * n;
       return {
-        time: multiply + gather,
+        time: multiply + reduction,
         tiling: { groupM, groupN, tileM, tileN, depth, stages, unroll: !software, prefetch, split },
       };
     }),

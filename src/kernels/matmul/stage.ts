@@ -3,6 +3,7 @@
  * that one packet holds neighbouring rows at one k. An invocation moves `width` rows by `run` columns at a time and
  * transposes them in registers, so every access to workgroup memory is a whole packet.
  */
+import type { DecodedWeights } from '../../formats/index.js';
 import {
   array,
   define,
@@ -16,8 +17,7 @@ import {
   when,
   workgroupMemory,
 } from '../../index.js';
-import type { Run } from '../common/decode.js';
-import { type Packet, packet, packetType, type PacketWidth, plus } from '../common/packet.js';
+import { packet, type Packet, packetType, type PacketWidth, plus } from '../common/packet.js';
 
 type Index = Exp<'u32'>;
 
@@ -46,7 +46,7 @@ export interface TileSource {
   readonly rows: Index;
   readonly stride: Index;
   /** The run at a column of the row that starts at an element. */
-  readonly read: (start: Index, column: Index) => Run;
+  readonly read: (start: Index, column: Index) => DecodedWeights;
 }
 
 /** What an invocation has read of a tile: for each of its shares, a run of each row. */

@@ -1,5 +1,5 @@
 /** A matmul's shapes and tilings, and the plan that both its kernel and its grid come from. */
-import { blockFormats, type BlockType } from '../../formats/blocks.js';
+import { blockSize, type BlockType } from '../../formats/index.js';
 import type { Abilities } from '../../index.js';
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
@@ -75,7 +75,7 @@ export function planOf(
   return {
     ...tiling,
     weights,
-    w: tileOf(groupM, tileM, blockFormats[weights].elements > 1 ? 8 : widthFor(k)),
+    w: tileOf(groupM, tileM, blockSize(weights).elements > 1 ? 8 : widthFor(k)),
     x: tileOf(groupN, tileN, widthFor(k, xPadding)),
     store: widthFor(tileM, m, split > 1 ? 0 : yPadding),
   };

@@ -1,26 +1,25 @@
 /** The activations of feed-forward layers: SwiGLU and GELU. Neither overflows inside, whatever its input. */
-import { memoised } from '../../family/memo.js';
 import {
   array,
   type Device,
   type Exp,
   f32,
-  family,
   type Family,
+  family,
+  familyCall,
   globalId,
   Gpu,
   input,
   kernel,
+  memoised,
   output,
-  pickTiling,
   u32,
   uniform,
   when,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions, refuse } from '../collective/sizes.js';
+import { type Floats, refuse } from '../common/arguments.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandArrays, type Floats } from './sizes.js';
 
 /** The logistic function, with an exponent that is never positive. */
 function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
@@ -138,51 +137,36 @@ export interface ActivationOptions {
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
-function activate<K extends string>(
-  device: Device,
-  own: typeof swigluFamily | typeof geluFamily,
-  program: ReturnType<typeof elementwise>,
-  buffers: Readonly<Record<K | 'y', Floats>>,
-  inputs: readonly K[],
+/** The length of an activation. Left out, it is that of `y`, unless that would drop the end of every input. */
+function planOf(
+  { y, ...inputs }: Readonly<Record<string, Floats>>,
   options: ActivationOptions,
-): Gpu<void> {
-  const { name } = own;
-  const names = [...inputs, 'y'];
-  demandBuffers(name, buffers, ...names);
-  demandOptions(name, options, 'length');
-  const { length = (buffers.y as Floats | undefined)?.length ?? 0, tiling } = options;
-  demandCounts(name, { length });
-  demandArrays<string>(name, buffers, Object.fromEntries(names.map((key) => [key, [f32, length]])));
-  if (options.length === undefined && inputs.every((key) => buffers[key].length > length))
-    refuse(name, `y has ${length} elements, fewer than ${inputs.join(' and ')}. Make it as long, or give length`);
-  return program(
-    device,
-    buffers,
-    { length },
-    pickTiling(own as typeof geluFamily, { length }, device.abilities, tiling),
-  );
+): { shape: ActivationShape } {
+  const { length = y?.length ?? 0 } = options;
+  if (options.length === undefined && Object.values(inputs).every((input) => input.length > length))
+    refuse(
+      `y has ${length} elements, fewer than ${Object.keys(inputs).join(' and ')}. Make it as long, or give length`,
+    );
+  return { shape: { length } };
 }
 
 /** `y = gate * sigmoid(gate) * up`, element by element. */
-export function swiglu(
-  device: Device,
-  buffers: Readonly<Record<'gate' | 'up' | 'y', Floats>>,
-  options: ActivationOptions = {},
-): Gpu<void> {
-  return Gpu.gen(() => activate(device, swigluFamily, elementwise(swigluKernel), buffers, ['gate', 'up'], options));
-}
-
-/** Every tiling of `swiglu`, for the laws and the tuner. */
-swiglu.family = swigluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof swigluFamily.buffers>>;
+export const swiglu = familyCall(
+  swigluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof swigluFamily.buffers>>,
+  {
+    options: ['length'],
+    scratch: false,
+    plan: (buffers: Readonly<Record<'gate' | 'up' | 'y', Floats>>, options: ActivationOptions) =>
+      planOf(buffers, options),
+  },
+);
 
 /** GELU of each element, in the form with `tanh` that GPT-2 and Gemma use. */
-export function gelu(
-  device: Device,
-  buffers: Readonly<Record<'x' | 'y', Floats>>,
-  options: ActivationOptions = {},
-): Gpu<void> {
-  return Gpu.gen(() => activate(device, geluFamily, elementwise(geluKernel), buffers, ['x'], options));
-}
-
-/** Every tiling of `gelu`, for the laws and the tuner. */
-gelu.family = geluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof geluFamily.buffers>>;
+export const gelu = familyCall(
+  geluFamily as Family<ActivationShape, FlatTiling, ReturnType<typeof geluFamily.buffers>>,
+  {
+    options: ['length'],
+    scratch: false,
+    plan: (buffers: Readonly<Record<'x' | 'y', Floats>>, options: ActivationOptions) => planOf(buffers, options),
+  },
+);

@@ -1,6 +1,5 @@
 /** Embedding lookup: decodes the rows of a table of weights that a list of ids names. */
-import { memoised } from '../../family/memo.js';
-import { type BlockType, blockTypes } from '../../formats/blocks.js';
+import { type BlockType, blockTypes, decodeWeights } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -9,23 +8,22 @@ import {
   f32,
   family,
   type Family,
+  familyCall,
   globalId,
   Gpu,
   input,
   kernel,
   make,
+  memoised,
   output,
-  pickTiling,
   struct,
   u32,
   uniform,
   when,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
-import { decodeRun } from '../common/decode.js';
+import { type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { demandArrays, demandWeights, type Floats, wholeBlocks } from './sizes.js';
 
 /** The table is `rows` by `columns`, and `y` is `tokens` by `columns`. */
 export interface EmbedShape {
@@ -49,7 +47,7 @@ const embedKernel = memoised(
     return kernel({ name: 'embed', workgroup: [invocations], bindings }, ({ sizes, table, ids, y }) => {
       const [i, packets] = [globalId.x, sizes.field('packets')];
       const id = ids.at(i.div(packets));
-      const { values } = decodeRun(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
+      const { values } = decodeWeights(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
       return when(
         i.lt(sizes.field('total')),
         when(id.lt(sizes.field('rows')), y.at(i).store(packet(values)), y.at(i).store(make(element))),
@@ -107,18 +105,10 @@ export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
 }
 
 /** Row `i` of `y` is row `ids[i]` of the table, decoded. An id past the table gives zeros. */
-export function embed(device: Device, buffers: Buffers, options: EmbedOptions): Gpu<void> {
-  return Gpu.gen(() => {
-    demandBuffers('embed', buffers, 'table', 'ids', 'y');
-    demandOptions('embed', options, 'tokens', 'rows', 'columns', 'weights');
-    const { tokens = buffers.ids.length, rows, columns, tiling } = options;
-    demandCounts('embed', { tokens, rows, columns });
-    const weights = demandWeights('embed', 'table', buffers.table, { weights: options.weights, rows, columns });
-    demandArrays<'ids' | 'y'>('embed', buffers, { ids: [u32, tokens], y: [f32, tokens * columns] });
-    const shape = { tokens, rows, columns, weights };
-    return program(device, buffers, shape, pickTiling(embedFamily, shape, device.abilities, tiling));
-  });
-}
-
-/** Every tiling of `embed`, for the laws and the tuner. */
-embed.family = embedFamily as Family<EmbedShape, FlatTiling, ReturnType<typeof embedFamily.buffers>>;
+export const embed = familyCall(embedFamily as Family<EmbedShape, FlatTiling, ReturnType<typeof embedFamily.buffers>>, {
+  options: ['tokens', 'rows', 'columns', 'weights'],
+  scratch: false,
+  plan: ({ table, ids }: Buffers, { tokens = ids.length, rows, columns, weights }: EmbedOptions) => ({
+    shape: { tokens, rows, columns, weights: weightsOf('table', table, weights, [rows, columns]) },
+  }),
+});

@@ -2,8 +2,7 @@
  * The matrix-vector product. A workgroup takes a few rows, and its invocations stride along them. Each takes a piece of
  * a block at a time, chosen so that it uses every bit that it loads, and multiplies it into all the rows with one load of `x`.
  */
-import { memoised } from '../../family/memo.js';
-import { bitPosition, blockFormats, type BlockType } from '../../formats/blocks.js';
+import { type BlockType, decodeWeights } from '../../formats/index.js';
 import {
   array,
   define,
@@ -15,6 +14,7 @@ import {
   kernel,
   localIndex,
   make,
+  memoised,
   output,
   struct,
   u32,
@@ -24,7 +24,6 @@ import {
   workgroupId,
   workgroupReduce,
 } from '../../index.js';
-import { decodeSpread, offsetsIn } from '../common/decode.js';
 import { componentsOf, packet, packetType, type PacketWidth, plus, times, widthFor } from '../common/packet.js';
 
 /** All that a kernel is specialised on. */
@@ -32,38 +31,27 @@ export interface MatvecPlan {
   readonly invocations: number;
   readonly rows: number;
   readonly weights: BlockType;
-  /** The bits of a column's index that vary within an invocation's piece. */
-  readonly spread: number;
+  /** The columns of an invocation's piece, from its first. */
+  readonly offsets: readonly number[];
   readonly accumulate: boolean;
 }
 
-/** A piece of up to `size` weights: neighbours, and with them the weights whose bits share their bytes. */
-export function spreadOf(weights: BlockType, k: number, size: number): number {
-  const { elements, bytes, quant } = blockFormats[weights];
-  if (elements === 1) return ([8, 4, 2].find((run) => run <= size && run * bytes <= 16 && k % run === 0) ?? 1) - 1;
-  const bits = times(Math.log2(elements), (bit) => 2 ** bit);
-  const sharesByte = (bit: number): boolean =>
-    quant.parts.slice(0, 1).some((part) => bitPosition(part, bit) >> 3 === part.bit >> 3);
-  const order = [1, 2, ...bits.filter(sharesByte), ...bits.slice(2).filter((bit) => !sharesByte(bit))];
-  return order.slice(0, Math.log2(size)).reduce((spread, bit) => spread | bit, 0);
-}
-
-/** The first column of a piece: its number's bits, moved apart to leave the spread's bits clear. */
-function firstColumn(piece: Exp<'u32'>, spread: number): Exp<'u32'> {
+/** The first column of a piece: its number's bits, deposited around those of `mask`, which vary within a piece. */
+function firstColumn(piece: Exp<'u32'>, mask: number): Exp<'u32'> {
   let column = piece;
-  for (let bit = 1; bit <= spread; bit *= 2)
-    if ((spread & bit) !== 0)
-      column = (spread & (bit - 1)) === bit - 1 ? column.mul(2) : column.add(column.and(~(bit - 1) >>> 0));
+  for (let bit = 1; bit <= mask; bit *= 2)
+    if ((mask & bit) !== 0)
+      column = (mask & (bit - 1)) === bit - 1 ? column.mul(2) : column.add(column.and(~(bit - 1) >>> 0));
   return column;
 }
 
 /** How many of a piece's `x` one load takes. */
-export const xWidth = (spread: number): PacketWidth => widthFor(spread + 1);
+export const xWidth = (offsets: readonly number[]): PacketWidth => widthFor(offsets.length);
 
 const sizes = struct({ m: u32, k: u32 }, { label: 'Sizes' });
 
-export const matvecKernel = memoised(({ invocations, rows, weights, spread, accumulate }: MatvecPlan) => {
-  const [offsets, width] = [offsetsIn(spread), xWidth(spread)];
+export const matvecKernel = memoised(({ invocations, rows, weights, offsets, accumulate }: MatvecPlan) => {
+  const [mask, width] = [offsets.at(-1) ?? 0, xWidth(offsets)];
   const y = accumulate ? inout(array(f32)) : output(array(f32));
   const bindings = { sizes: uniform(sizes), w: input(array(u32)), x: input(array(packetType(width))), y };
 
@@ -82,8 +70,8 @@ export const matvecKernel = memoised(({ invocations, rows, weights, spread, accu
       { to: strides, label: 'stride' },
       times(rows, () => make(f32, 0)),
       function* (before, stride) {
-        const column = yield* define(firstColumn(stride.mul(invocations).add(localIndex), spread), { label: 'column' });
-        const runs = starts.map((start) => decodeSpread(w, weights, start, column, spread));
+        const column = yield* define(firstColumn(stride.mul(invocations).add(localIndex), mask), { label: 'column' });
+        const runs = starts.map((start) => decodeWeights(w, weights, start, column, offsets));
         // All loads start before the first is needed.
         for (const load of runs.flatMap(({ loads }) => loads)) yield* define(load);
         const packets = yield* unroll(offsets.length / width, (i) =>

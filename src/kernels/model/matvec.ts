@@ -1,24 +1,22 @@
 /** The product of a matrix of any block type with one f32 vector: the family, and the call that runs it. */
-import { blockFormats, type BlockType, blockTypes } from '../../formats/blocks.js';
+import { blockSize, type BlockType, blockTypes, weightOffsets } from '../../formats/index.js';
 import {
   type Abilities,
   array,
   type Device,
   type DeviceBuffer,
   f32,
-  family,
   type Family,
+  family,
+  familyCall,
   Gpu,
-  pickTiling,
+  memoised,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions } from '../collective/sizes.js';
-import { offsetsIn } from '../common/decode.js';
-import { memoryFault, widestWorkgroup } from '../common/limits.js';
+import { type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
+import { hasManyRegisters, memoryFault, widestWorkgroup } from '../common/limits.js';
 import { packetType } from '../common/packet.js';
-import { isCuda } from '../common/target.js';
-import { matvecKernel, spreadOf, xWidth } from './matvec-kernel.js';
-import { demandArrays, demandWeights, type Floats, wholeBlocks } from './sizes.js';
+import { matvecKernel, xWidth } from './matvec-kernel.js';
 
 /** `w` is `m` by `k`, `x` has `k` elements and `y` has `m`. */
 export interface MatvecShape {
@@ -46,6 +44,8 @@ interface Buffers {
   readonly y: Floats;
 }
 
+const offsetsOf = memoised(weightOffsets);
+
 function* program(
   device: Device,
   { w, x, y }: Buffers,
@@ -54,9 +54,9 @@ function* program(
 ): Generator<Gpu<unknown>, void> {
   const { m, k, weights, accumulate } = shape;
   if (m === 0) return;
-  const spread = spreadOf(weights, k, piece);
-  const bound = { sizes: { m, k }, w: w.as(array(u32)), x: x.as(array(packetType(xWidth(spread)))), y };
-  yield* device.dispatch(matvecKernel({ invocations, rows, weights, spread, accumulate }), bound, {
+  const offsets = offsetsOf(weights, k, piece);
+  const bound = { sizes: { m, k }, w: w.as(array(u32)), x: x.as(array(packetType(xWidth(offsets)))), y };
+  yield* device.dispatch(matvecKernel({ invocations, rows, weights, offsets, accumulate }), bound, {
     workgroups: Math.ceil(m / rows),
   });
 }
@@ -74,13 +74,12 @@ function impossible(
   return memoryFault(4 * rows * invocations, limits);
 }
 
-const piecesOf = ({ k, weights }: MatvecShape, piece: number): number =>
-  k / offsetsIn(spreadOf(weights, k, piece)).length;
+const piecesOf = ({ k, weights }: MatvecShape, piece: number): number => k / offsetsOf(weights, k, piece).length;
 
 function shortlist(shape: MatvecShape, abilities: Abilities): MatvecTiling[] {
   // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
   if (abilities.software) return [{ invocations: 8, rows: 2, piece: 8 }];
-  const rows = shape.m >= 4096 && isCuda(abilities) ? 4 : 2;
+  const rows = shape.m >= 4096 && hasManyRegisters(abilities) ? 4 : 2;
   const invocations = [128, 64].find((count) => piecesOf(shape, 32) >= (shape.m >= 4096 ? 2 : 1) * count) ?? 32;
   return [
     { invocations, rows, piece: 32 },
@@ -111,7 +110,7 @@ const matvecFamily = family({
   shortlist,
   tiles: ({ weights }, { invocations, rows, piece }) => ({
     m: rows,
-    k: invocations * (blockFormats[weights].elements > 1 ? piece : 4),
+    k: invocations * (blockSize(weights).elements > 1 ? piece : 4),
   }),
   typical: ({ software }) => ({ m: software ? 256 : 14336, k: 4096, weights: 'Q4_K' as const, accumulate: false }),
   work: ({ m, k }) => 2 * m * k,
@@ -126,18 +125,13 @@ export interface MatvecOptions
 }
 
 /** `y = w * x`, summed in f32, with `w` stored row by row and decoded as it is read. */
-export function matvec(device: Device, buffers: Buffers, options: MatvecOptions): Gpu<void> {
-  return Gpu.gen(() => {
-    demandBuffers('matvec', buffers, 'w', 'x', 'y');
-    demandOptions('matvec', options, 'm', 'k', 'weights', 'accumulate');
-    const { m, k, accumulate = false, tiling } = options;
-    demandCounts('matvec', { m, k });
-    const weights = demandWeights('matvec', 'w', buffers.w, { weights: options.weights, rows: m, columns: k });
-    demandArrays<'x' | 'y'>('matvec', buffers, { x: [f32, k], y: [f32, m] });
-    const shape = { m, k, weights, accumulate };
-    return program(device, buffers, shape, pickTiling(matvecFamily, shape, device.abilities, tiling));
-  });
-}
-
-/** Every tiling of `matvec`, for the laws and the tuner. */
-matvec.family = matvecFamily as Family<MatvecShape, MatvecTiling, ReturnType<typeof matvecFamily.buffers>>;
+export const matvec = familyCall(
+  matvecFamily as Family<MatvecShape, MatvecTiling, ReturnType<typeof matvecFamily.buffers>>,
+  {
+    options: ['m', 'k', 'weights', 'accumulate'],
+    scratch: false,
+    plan: ({ w }: Buffers, { m, k, weights, accumulate = false }: MatvecOptions) => ({
+      shape: { m, k, weights: weightsOf('w', w, weights, [m, k]), accumulate },
+    }),
+  },
+);

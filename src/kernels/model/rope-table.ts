@@ -1,7 +1,6 @@
 /** The table of cosines and sines that `rope` turns by: how it is made, and how one of another size is known. */
-import { lastWritten } from '../../gpu/device/last-written.js';
-import { demandCounts, refuse } from '../collective/sizes.js';
-import type { Floats } from './sizes.js';
+import { lastWritten } from '../../index.js';
+import { demandCounts, type Floats, refuse } from '../common/arguments.js';
 
 /** What `ropeTable` covers. */
 export interface RopeTableOptions {
@@ -17,12 +16,11 @@ export interface RopeTableOptions {
 /** For each position and pair, the cosine and sine of `position * base ** (-2 * pair / rotated)`. Bad sizes throw a `GpuError`. */
 export function ropeTable({ capacity, rotated, base = 10000, factors }: RopeTableOptions): Float32Array<ArrayBuffer> {
   const pairs = rotated / 2;
-  demandCounts('ropeTable', { capacity, 'half of rotated': pairs });
-  if (!(base > 0)) refuse('ropeTable', `base must be above 0; got ${base}`);
-  if ((factors?.length ?? pairs) !== pairs)
-    refuse('ropeTable', `it needs ${pairs} factors, and got ${factors?.length}`);
+  demandCounts({ 'ropeTable: capacity': capacity, 'ropeTable: half of rotated': pairs });
+  if (!(base > 0)) refuse(`ropeTable: base must be above 0; got ${base}`);
+  if ((factors?.length ?? pairs) !== pairs) refuse(`ropeTable: it needs ${pairs} factors, and got ${factors?.length}`);
   const unfit = Array.from(factors ?? []).find((factor) => !(factor > 0));
-  if (unfit !== undefined) refuse('ropeTable', `every factor must be above 0; got ${unfit}`);
+  if (unfit !== undefined) refuse(`ropeTable: every factor must be above 0; got ${unfit}`);
   const table = new Float32Array(capacity * rotated);
   for (let pair = 0; pair < pairs; pair++) {
     const frequency = base ** (-pair / pairs) / (factors?.[pair] ?? 1);
@@ -49,9 +47,10 @@ function rotatedIn(table: Float32Array): number | undefined {
 /** How many positions the table has, if its rows are `rotated` long. */
 export function capacityOf(turns: Floats, rotated: number): number {
   const remedy = `Make it with ropeTable({ capacity, rotated: ${rotated} })`;
-  const made = rotatedIn(new Float32Array(lastWritten(turns.range))) ?? rotated;
-  if (made !== rotated) refuse('rope', `turns was made for rotated ${made}, and this call turns ${rotated}. ${remedy}`);
+  const { buffer, byteOffset, length } = lastWritten(turns.range);
+  const made = rotatedIn(new Float32Array(buffer, byteOffset, length >> 2)) ?? rotated;
+  if (made !== rotated) refuse(`turns was made for rotated ${made}, and this call turns ${rotated}. ${remedy}`);
   if (turns.length % rotated !== 0)
-    refuse('rope', `turns has ${turns.length} values, which are not whole rows of ${rotated}. ${remedy}`);
+    refuse(`turns has ${turns.length} values, which are not whole rows of ${rotated}. ${remedy}`);
   return turns.length / rotated;
 }

@@ -2,7 +2,6 @@
  * Rotary position embedding. The cosines and sines come from a table made on the host in double precision: WGSL's own
  * are good to 11 bits within one turn, and promise nothing at the angles of a long context.
  */
-import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -12,24 +11,23 @@ import {
   f32,
   family,
   type Family,
+  familyCall,
   globalId,
   Gpu,
   inout,
   input,
   kernel,
-  pickTiling,
+  memoised,
   struct,
   u32,
   uniform,
   vec,
   when,
 } from '../../index.js';
-import type { Site } from '../../shader/site.js';
-import { blaming, demandBuffers, demandCounts, demandOptions, refuse, siteOf } from '../collective/sizes.js';
+import { demandCounts, type Floats, oneUnlessAmbiguous, refuse } from '../common/arguments.js';
+import { nanFrom } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { nanFrom, oneUnlessAmbiguous, positionsBelow } from './positions.js';
 import { capacityOf } from './rope-table.js';
-import { demandArrays, type Floats } from './sizes.js';
 
 /** `x` is `tokens` by `heads` by `headSize`. */
 export interface RopeShape {
@@ -143,39 +141,27 @@ export interface RopeOptions
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
-function shapeOf(buffers: Buffers, options: RopeOptions, site: Site): RopeShape {
-  demandBuffers('rope', buffers, 'x', 'positions', 'turns');
-  demandOptions('rope', options, 'tokens', 'heads', 'headSize', 'rotated', 'pairs');
+function shapeOf({ x, positions }: Buffers, options: RopeOptions): RopeShape {
   const { heads, headSize, rotated = headSize, pairs = 'adjacent' } = options;
-  demandCounts('rope', { tokens: options.tokens ?? 1, heads, headSize, rotated });
+  demandCounts({ heads, headSize, rotated });
   if (rotated % 2 !== 0 || rotated > headSize)
-    refuse('rope', `rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
-  if (!['adjacent', 'halves'].includes(pairs)) refuse('rope', `pairs must be adjacent or halves; got ${pairs}`);
-  demandArrays('rope', buffers, { x: [f32, 0], positions: [u32, 0], turns: [f32, 0] });
-  const { x, positions } = buffers;
-  const tokens =
-    options.tokens ?? oneUnlessAmbiguous('rope', site, 'tokens', positions.length, x.length / (heads * headSize));
-  demandArrays('rope', buffers, {
-    x: [f32, tokens * heads * headSize],
-    positions: [u32, tokens],
-    turns: [f32, tokens === 0 ? 0 : rotated],
-  });
+    refuse(`rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
+  const tokens = options.tokens ?? oneUnlessAmbiguous('tokens', positions.length, x.length / (heads * headSize));
   return { tokens, heads, headSize, rotated, pairs };
 }
 
 /** Turns each pair of `x`, in place, by its token's position. Positions are read on the device, so a recording serves them all. */
-export function rope(device: Device, buffers: Buffers, options: RopeOptions): Gpu<void> {
-  const site = siteOf(rope);
-  return Gpu.gen(function* () {
-    const shape = shapeOf(buffers, options, site);
-    const tiling = pickTiling(ropeFamily, shape, device.abilities, options.tiling);
-    if (shape.tokens * shape.heads * shape.rotated === 0) return;
-    const limit = blaming(site, () => capacityOf(buffers.turns, shape.rotated));
-    const room = { count: shape.tokens, limit, remedy: 'Make the table with a greater capacity' };
-    const positions = yield* positionsBelow('rope', site, buffers.positions, room);
-    yield* program(device, { ...buffers, positions }, shape, tiling);
-  });
-}
-
-/** Every tiling of `rope`, for the laws and the tuner. */
-rope.family = ropeFamily as Family<RopeShape, FlatTiling, ReturnType<typeof ropeFamily.buffers>>;
+export const rope = familyCall(ropeFamily as Family<RopeShape, FlatTiling, ReturnType<typeof ropeFamily.buffers>>, {
+  options: ['tokens', 'heads', 'headSize', 'rotated', 'pairs'],
+  scratch: false,
+  plan(buffers: Buffers, options: RopeOptions) {
+    const shape = shapeOf(buffers, options);
+    const { tokens, heads, rotated } = shape;
+    const limit = (): number => (tokens * heads * rotated === 0 ? Infinity : capacityOf(buffers.turns, rotated));
+    return {
+      shape,
+      lengths: { turns: tokens === 0 ? 0 : rotated },
+      indices: { buffer: 'positions', count: tokens, limit, remedy: 'Make the table with a greater capacity' },
+    };
+  },
+});

@@ -7,14 +7,19 @@ import {
   array,
   type ArrayType,
   define,
+  type Device,
   type Exp,
   f32,
   fold,
   forRange,
+  Gpu,
   input,
+  kernel,
+  type Kernel,
   laneId,
   localIndex,
   make,
+  memoised,
   output,
   type Ref,
   Shader,
@@ -30,6 +35,7 @@ import {
   workgroupId,
   workgroupReduce,
 } from '../../index.js';
+import type { Floats } from '../common/arguments.js';
 import { invocationsFault, widestWorkgroup } from '../common/limits.js';
 import { componentsOf, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
 
@@ -47,13 +53,13 @@ export interface RowTiling {
   readonly held: number;
 }
 
-export const rowTilings = {
+const rowTilings = {
   team: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024],
   held: [0, 1, 2, 3, 4, 5, 6, 8, 9, 12, 16],
 } as const;
 
 /** All that a kernel is specialised on. */
-export interface RowPlan extends RowTiling {
+interface RowPlan extends RowTiling {
   readonly width: PacketWidth;
   /** More than `team` where teams fit in a subgroup, so that a workgroup takes several rows. */
   readonly invocations: number;
@@ -62,20 +68,12 @@ export interface RowPlan extends RowTiling {
 /** A multiple of every subgroup size, so that all subgroups are full. */
 const SHARED_WORKGROUP = 128;
 
-export function rowPlan(
-  { columns }: RowShape,
-  { team, held }: RowTiling,
-  { subgroupSize, limits }: Abilities,
-): RowPlan {
+function rowPlan({ columns }: RowShape, { team, held }: RowTiling, { subgroupSize, limits }: Abilities): RowPlan {
   const shares = subgroupSize !== undefined && team <= subgroupSize.min && limits.invocations >= SHARED_WORKGROUP;
   return { team, held, width: widthFor(columns), invocations: shares ? SHARED_WORKGROUP : team };
 }
 
-export function impossibleRows(
-  { columns }: RowShape,
-  { team, held }: RowTiling,
-  { limits }: Abilities,
-): string | undefined {
+function impossibleRows({ columns }: RowShape, { team, held }: RowTiling, { limits }: Abilities): string | undefined {
   if (!Number.isInteger(Math.log2(team)) || team < 1) return 'team must be a power of two';
   if (!Number.isInteger(held) || held < 0 || held > 32) return 'held must be a whole number from 0 to 32';
   const tooWide = invocationsFault(team, limits);
@@ -84,8 +82,8 @@ export function impossibleRows(
   return held > 0 && columns > room ? `its registers hold rows of up to ${room}` : undefined;
 }
 
-/** Four packets in flight for each invocation fill the memory system. A few rows are spread wider, to end sooner. */
-export function rowShortlist({ rows, columns }: RowShape, { limits, software }: Abilities): RowTiling[] {
+/** Four packets in flight for each invocation fill the memory system. A few rows get wider teams, to end sooner. */
+function rowShortlist({ rows, columns }: RowShape, { limits, software }: Abilities): RowTiling[] {
   const packets = Math.max(1, columns / widthFor(columns));
   const most = 2 ** Math.floor(Math.log2(Math.min(widestWorkgroup(limits), software ? 32 : 1024)));
   const teamFor = (held: number): number => 2 ** Math.max(0, Math.ceil(Math.log2(packets / held)));
@@ -104,7 +102,7 @@ export function rowShortlist({ rows, columns }: RowShape, { limits, software }: 
   ];
 }
 
-/** What a family of row kernels has in common. */
+/** The shapes and tilings of a family whose program is a `rowProgram`. */
 export const rowFamily = {
   shape: { rows: {}, columns: {} },
   tiling: rowTilings,
@@ -119,30 +117,18 @@ export const rowFamily = {
 
 const sizes = struct({ rows: u32, packets: u32 }, { label: 'Sizes' });
 
-const bindingsFor = (element: Packet) => ({
-  sizes: uniform(sizes),
-  x: input(array(element)),
-  y: output(array(element)),
-});
-export const rowBindings = ({ width }: RowPlan): ReturnType<typeof bindingsFor> => bindingsFor(packetType(width));
-
-export const rowGrid = ({ rows }: RowShape, { team, invocations }: RowPlan): { workgroups: number } => ({
-  workgroups: Math.ceil((rows * team) / invocations),
-});
-
-type Value = Exp<Packet>;
-
 /** The row of this invocation's team. */
 export interface Row {
+  /** Its length. */
   readonly columns: Exp<'f32'>;
   /** The sum or the greatest of a function of its values. The whole workgroup must reach it. */
-  reduce(operator: 'add' | 'max', term: (value: Value) => Value): Shader<Exp<'f32'>>;
+  reduce(operator: 'add' | 'max', term: (value: Exp<Packet>) => Exp<Packet>): Shader<Exp<'f32'>>;
   /** Writes the output's row. `place` counts packets from its start. */
-  write(result: (value: Value, place: Exp<'u32'>) => Value): Shader<unknown>;
+  write(result: (value: Exp<Packet>, place: Exp<'u32'>) => Exp<Packet>): Shader<unknown>;
 }
 
 /** The lowest finite f32. */
-export const LOWEST = -(2 - 2 ** -23) * 2 ** 127;
+const LOWEST = -(2 - 2 ** -23) * 2 ** 127;
 
 interface RowHandles {
   readonly sizes: Exp<typeof sizes>;
@@ -150,7 +136,7 @@ interface RowHandles {
   readonly y: Ref<ArrayType<Packet>>;
 }
 
-export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: RowHandles): Shader<Row> =>
+const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: RowHandles): Shader<Row> =>
   Shader.gen(function* () {
     const [rows, packets] = [sizes.field('rows'), sizes.field('packets')];
     const shares = invocations > team;
@@ -179,7 +165,7 @@ export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y
           const identity = make(f32, operator === 'add' ? 0 : LOWEST);
           const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> =>
             operator === 'add' ? left.add(right) : left.max(right);
-          const termOf = (value: Value): Exp<'f32'> =>
+          const termOf = (value: Exp<Packet>): Exp<'f32'> =>
             componentsOf(term(value)).reduce((left, right) => join(left, right));
           const own =
             held === 0
@@ -192,7 +178,7 @@ export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y
           return yield* shares ? subgroupReduce(own, operator, { width: team }) : workgroupReduce(own, operator);
         }),
       write(result) {
-        const store = (value: Value, place: Exp<'u32'>): ShaderBlock<unknown> =>
+        const store = (value: Exp<Packet>, place: Exp<'u32'>): ShaderBlock<unknown> =>
           y.at(start.add(place)).store(result(value, place));
         return when(row.lt(rows), function* () {
           if (held === 0)
@@ -202,6 +188,53 @@ export const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y
       },
     };
   });
+
+/** What a row kernel takes besides `x` and `y`, which are `rows` by `columns` of f32. */
+export interface RowInputs<Parameter extends string, PerColumn extends string> {
+  readonly name: string;
+  /** The names of single f32 values. */
+  readonly parameters?: readonly Parameter[];
+  /** The names of buffers with an f32 for each column. The body reads them at the `place` that `write` gives. */
+  readonly perColumn?: readonly PerColumn[];
+}
+
+/** The program of a kernel that reduces each row of `x` and writes that row of `y`, at any tiling of `rowFamily`. */
+export function rowProgram<const Parameter extends string = never, const PerColumn extends string = never>(
+  { name, parameters = [], perColumn = [] }: RowInputs<Parameter, PerColumn>,
+  body: (
+    row: Row,
+    inputs: Record<Parameter, Exp<'f32'>> & Record<PerColumn, Exp<ArrayType<Packet>>>,
+  ) => ShaderBlock<unknown>,
+): (
+  device: Device,
+  buffers: Readonly<Record<'x' | 'y' | PerColumn, Floats> & Record<Parameter, number>>,
+  shape: RowShape,
+  tiling: RowTiling,
+) => Gpu<void> {
+  const kernelFor = memoised((plan: RowPlan): Kernel => {
+    const packets = array(packetType(plan.width));
+    const bindings = { sizes: uniform(sizes), x: input(packets), y: output(packets) };
+    for (const each of parameters) Object.assign(bindings, { [each]: uniform(f32) });
+    for (const each of perColumn) Object.assign(bindings, { [each]: input(packets) });
+    return kernel({ name, workgroup: [plan.invocations], bindings }, function* (handles) {
+      yield* body(yield* rowOf(plan, handles), handles as never);
+    });
+  });
+  return (device, buffers, shape, tiling) => {
+    const { rows, columns } = shape;
+    if (rows * columns === 0) return Gpu.of(undefined);
+    const plan = rowPlan(shape, tiling, device.abilities);
+    const packets = array(packetType(plan.width));
+    const bound = [
+      { rows, packets: columns / plan.width },
+      buffers.x.as(packets),
+      buffers.y.as(packets),
+      ...parameters.map((each) => buffers[each]),
+      ...perColumn.map((each) => buffers[each].as(packets)),
+    ];
+    return device.dispatch(kernelFor(plan), bound, { workgroups: Math.ceil((rows * plan.team) / plan.invocations) });
+  };
+}
 
 /** A specification that does its work on a row once, however many of that row's outputs are asked for. */
 export function byRow<A>(columns: number, prepare: (start: number) => (column: number) => A): (index: number) => A {

@@ -2,18 +2,22 @@
  * One pass of a radix sort. `countDigits` counts each tile's digits, digit by digit, so that an exclusive scan of the
  * counts says where each tile's run of each digit goes. `moveKeys` sorts a tile in workgroup memory and writes those runs.
  */
-import { memoised } from '../../family/memo.js';
-import type { ArrayType, Exp, Kernel, Ref, ShaderBlock } from '../../index.js';
 import {
   array,
+  type ArrayType,
   atomic,
   barrier,
   define,
+  type Exp,
   input,
+  type Kernel,
   kernel,
   localIndex,
   make,
+  memoised,
   output,
+  type Ref,
+  type ShaderBlock,
   struct,
   u32,
   uniform,
@@ -23,8 +27,8 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../index.js';
-import { foldOf } from '../collective/operator.js';
-import { type TeamShape, Teams } from '../collective/teams.js';
+import type { Monoid } from '../collective/operator.js';
+import { Teams, type TeamShape } from '../collective/teams.js';
 import { plus, times } from '../common/packet.js';
 import { flipped } from './keys.js';
 
@@ -114,11 +118,11 @@ function* placeRuns(
     counts.flat().reduce((a, b) => a.add(b)),
     0,
   );
-  const sum = foldOf('sort', u32, u32);
-  const upToHere = (yield* teams.scan(sum, own)) as Word;
+  const sum: Monoid<'u32'> = { identity: 0, combine: (a, b) => a.add(b) };
+  const upToHere = yield* teams.scan(sum, own);
   const { earlier } = yield* teams.across(sum, upToHere);
   yield* when(hasDigits, function* () {
-    let place = upToHere.sub(own).add(earlier as Word);
+    let place = upToHere.sub(own).add(earlier);
     for (const [k, digit] of digits.entries()) {
       yield* shifts.at(digit).store((inArray[k] as Word).sub(place));
       for (const [team, count] of (counts[k] as Word[]).entries()) {

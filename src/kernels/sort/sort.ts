@@ -1,21 +1,20 @@
 /** A stable radix sort, from the lowest digit up, between the caller's buffers and a scratch copy. No workgroup waits for another. */
-import type { Abilities, Device, Family, GpuBlock } from '../../index.js';
-import { array, family, Gpu, pickTiling, u32 } from '../../index.js';
-import { foldOf } from '../collective/operator.js';
 import {
-  type Counted,
-  demandBuffers,
-  demandLengths,
-  demandOptions,
-  type DeviceArray,
-  elementOf,
-  lengthOf,
-  refuse,
-} from '../collective/sizes.js';
+  type Abilities,
+  array,
+  type Device,
+  type Family,
+  family,
+  familyCall,
+  Gpu,
+  type GpuBlock,
+  u32,
+} from '../../index.js';
+import { foldOf } from '../collective/operator.js';
 import { teamShape } from '../collective/teams.js';
 import { tileFault, tileShortlist } from '../collective/tile.js';
-import { memoryFault } from '../common/limits.js';
-import { isCuda } from '../common/target.js';
+import { type Counted, type DeviceArray, elementAmong, refuse } from '../common/arguments.js';
+import { hasManyRegisters, memoryFault } from '../common/limits.js';
 import { scanPasses } from '../scan.js';
 import { countDigits, moveKeys, type SortShape } from './kernels.js';
 import { flipsOf, type KeyType } from './keys.js';
@@ -64,7 +63,7 @@ function* passes(
   for (let shift = 0; shift < 32; shift += tiling.bits, [from, to] = [to, from]) {
     const pass = { length, shift, ...flipsOf(keys.type.element, descending) };
     yield* device.dispatch(countDigits(shape), { pass, keys: from.keys, counts }, { workgroups });
-    yield* scanPasses(device, counts, starts, runs, foldOf('sort', u32, u32), true, scanTiling);
+    yield* scanPasses(device, counts, starts, runs, foldOf(u32, u32), true, scanTiling);
     const moved = values === undefined ? {} : { values: from.values, sortedValues: to.values };
     yield* device.dispatch(move, { pass, starts, keys: from.keys, sortedKeys: to.keys, ...moved }, { workgroups });
   }
@@ -120,7 +119,7 @@ const sortFamily = /* @__PURE__ */ family({
           { invocations: 64, items: 4, bits: 4 },
         ]
       : [
-          { invocations: 256, items: isCuda(abilities) ? 16 : 12, bits: 8 },
+          { invocations: 256, items: hasManyRegisters(abilities) ? 16 : 12, bits: 8 },
           { invocations: 256, items: 8, bits: 8 },
           { invocations: 128, items: 8, bits: 8 },
           { invocations: 64, items: 16, bits: 4 },
@@ -146,24 +145,15 @@ export interface SortOptions extends Counted {
 }
 
 /** Sorts keys, with their values, stably and in place. Among floats -0 comes before 0, and a NaN beyond the infinity of its sign. */
-export function sort(device: Device, buffers: SortBuffers, options: SortOptions = {}): Gpu<void> {
-  return Gpu.region(() => {
-    demandBuffers('sort', buffers, 'keys', 'values');
-    demandOptions('sort', options, 'descending', 'length');
-    const { keys, values } = buffers;
-    const { descending = false } = options;
-    const length = lengthOf('sort', 'keys', keys, options);
-    for (const [name, buffer] of Object.entries(values === undefined ? { keys } : { keys, values })) {
-      demandLengths('sort', { [name]: [buffer, length] });
-      if (!['u32', 'i32', 'f32'].includes(elementOf('sort', name, buffer)))
-        refuse('sort', `${name} must be an array of u32, i32 or f32`);
-    }
+export const sort = /* @__PURE__ */ familyCall(sortFamily as unknown as Family, {
+  options: ['descending', 'length'],
+  optional: ['values'],
+  generic: ['values'],
+  plan({ keys, values }: SortBuffers, { length = keys.length, descending = false }: SortOptions) {
+    const key = elementAmong('keys', keys, 'u32', 'i32', 'f32');
+    if (values !== undefined) elementAmong('values', values, 'u32', 'i32', 'f32');
     if (values?.range.buffer === keys.range.buffer && values.range.offset === keys.range.offset)
-      refuse('sort', 'keys and values must be different buffers');
-    const shape = { length, key: keys.type.element, withValues: values !== undefined, descending, ties: false };
-    return passes(device, buffers, length, descending, pickTiling(sortFamily, shape, device.abilities, options.tiling));
-  });
-}
-
-/** Every tiling of `sort`, for the laws and the tuner. */
-sort.family = sortFamily as unknown as Family;
+      refuse('keys and values must be different buffers');
+    return { shape: { length, key, withValues: values !== undefined, descending, ties: false } };
+  },
+});

@@ -1,7 +1,8 @@
 /**
  * How the tiles of both factors are filled. Rows of f16 come padded to whole 16 bytes, and their strides are given in
- * eighths so that this can be proved.
+ * 16-byte units so that this can be proved.
  */
+import { decodeWeights } from '../../formats/index.js';
 import {
   type ArrayType,
   define,
@@ -15,7 +16,6 @@ import {
   when,
   workgroupId,
 } from '../../index.js';
-import { decodeRun } from '../common/decode.js';
 import { plus, times } from '../common/packet.js';
 import type { Plan } from './tiling.js';
 
@@ -24,9 +24,9 @@ type Words = Exp<ArrayType<'u32'>>;
 
 /**
  * Brings the part of a factor that starts at `depth` along k into a tile: starts its loads, and gives the program that
- * stores them. `isWhole` says that it does not reach past k.
+ * stores them. `isInterior` says that it does not reach past k.
  */
-export type Filler = (tile: Tile<'f16'>, depth: Index, isWhole: boolean) => Shader<Shader<unknown>>;
+export type Filler = (tile: Tile<'f16'>, depth: Index, isInterior: boolean) => Shader<Shader<unknown>>;
 
 /** A batch's matrix of `extent` by `k`, and where a workgroup's part of it starts, and ends along k. */
 export interface Factor {
@@ -36,18 +36,18 @@ export interface Factor {
   readonly end: Index;
 }
 
-/** How a matrix of f16 lies. */
-export interface Lying {
-  readonly eighths: Index;
+/** The layout of a matrix of f16. Its stride counts units of 16 bytes. */
+export interface FactorLayout {
+  readonly stride16: Index;
   readonly transposed: boolean;
 }
 
 export function copying(
   data: Exp<ArrayType<'f16'>>,
-  { eighths, transposed }: Lying,
+  { stride16, transposed }: FactorLayout,
   { extent, k, first, end }: Factor,
 ): Filler {
-  const [stride, rows] = [eighths.mul(8), transposed ? k : extent];
+  const [stride, rows] = [stride16.mul(8), transposed ? k : extent];
   const matrix = {
     data: data.offset(workgroupId.y.mul(rows).mul(stride)),
     stride,
@@ -59,25 +59,29 @@ export function copying(
 }
 
 /** WGSL loads 16 bytes of f16 only as words. What lies past k is loaded too, and dropped. */
-export function prefetching(words: Words, { eighths, transposed }: Lying, { extent, k, first }: Factor): Filler {
-  const matrix = workgroupId.y.mul(transposed ? k : extent).mul(eighths);
-  const eighthAt = ({ row, column }: Tile['runs'][number], depth: Index): Index =>
+export function prefetching(
+  words: Words,
+  { stride16, transposed }: FactorLayout,
+  { extent, k, first }: Factor,
+): Filler {
+  const matrix = workgroupId.y.mul(transposed ? k : extent).mul(stride16);
+  const unitAt = ({ row, column }: Tile['runs'][number], depth: Index): Index =>
     transposed
       ? matrix
-          .add(row.mul(eighths))
-          .add(first.add(column).div(8).min(eighths.sub(1)))
-          .add(depth.mul(eighths))
+          .add(row.mul(stride16))
+          .add(first.add(column).div(8).min(stride16.sub(1)))
+          .add(depth.mul(stride16))
       : matrix
-          .add(first.add(row).min(extent.sub(1)).mul(eighths))
+          .add(first.add(row).min(extent.sub(1)).mul(stride16))
           .add(column.div(8))
           .add(depth.div(8));
-  return (tile, depth, isWhole) =>
+  return (tile, depth, isInterior) =>
     Shader.gen(function* () {
       const values: Exp<'f16'>[][] = [];
       for (const run of tile.runs) {
-        const loaded = yield* define(words.wide(eighthAt(run, depth).mul(4), 4));
+        const loaded = yield* define(words.wide(unitAt(run, depth).mul(4), 4));
         const along = depth.add(transposed ? run.row : run.column);
-        const kept = isWhole ? loaded : along.lt(k).select(loaded, make(vec(4, u32)));
+        const kept = isInterior ? loaded : along.lt(k).select(loaded, make(vec(4, u32)));
         const quads = [kept.swizzle('xy'), kept.swizzle('zw')].map((pair) => pair.bitcast(vec(4, f16)));
         values.push(quads.flatMap((quad) => times(4, (part) => quad.at(part))));
       }
@@ -94,7 +98,7 @@ export function decoding(words: Words, { weights, run }: Plan, { extent, k, firs
       .mul(k);
     return times(8 / run, (piece) => {
       const index = plus(depth.add(column), piece * run);
-      return decodeRun(words, weights, start, index.lt(k).select(index, 0), run).values;
+      return decodeWeights(words, weights, start, index.lt(k).select(index, 0), run).values;
     }).flat();
   };
   return (tile, depth) => Shader.of(when(depth.lt(end), tile.store(tile.runs.map((own) => decoded(own, depth)))));

@@ -13,6 +13,7 @@ import {
   input,
   kernel,
   make,
+  memoised,
   output,
   Shader,
   struct,
@@ -26,8 +27,8 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../index.js';
-import { biasBinding, memoisedByEpilogue, withBias } from './epilogue.js';
-import { copying, decoding, type Factor, type Filler, type Lying, prefetching } from './factors.js';
+import { biasBinding, type KeyedEpilogue, withBias } from './epilogue.js';
+import { copying, decoding, type Factor, type FactorLayout, type Filler, prefetching } from './factors.js';
 import { type Plan, tilesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
@@ -35,11 +36,11 @@ type Corner = { readonly row: Index; readonly column: Index };
 
 /** Workgroup y takes one batch. Workgroup z takes `steps` products of k, and writes its sums after those of the z before. */
 const sizesType = struct(
-  { m: u32, k: u32, n: u32, batches: u32, xEighths: u32, wEighths: u32, steps: u32 },
+  { m: u32, k: u32, n: u32, batches: u32, xStride16: u32, wStride16: u32, steps: u32 },
   { label: 'Sizes' },
 );
 
-/** Tiles that run at the same time form a block this many high, and so share what they read in the L2 cache. */
+/** Grouped tile order: tiles that run at the same time form a block this many high, and share what they read in the L2 cache. */
 const blockHeight = 16;
 
 const countOf = (length: Index, side: number): Index => length.add(side - 1).div(side);
@@ -61,7 +62,7 @@ export const elementsOf = ({ weights, prefetch }: Plan): Record<'w' | 'x', 'f16'
   x: prefetch ? u32 : f16,
 });
 
-export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
+export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue) => {
   const { method, depth, stages, overlap, prefetch, weights } = plan;
   const elements = elementsOf(plan);
   const bindings = {
@@ -89,28 +90,28 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
     const result = yield* accumulator(method, plan);
     const ahead = stages - (overlap ? 2 : 1);
 
-    const halves = (data: Exp, lying: Lying, factor: Factor): Filler =>
-      prefetch ? prefetching(data as never, lying, factor) : copying(data as never, lying, factor);
+    const halves = (data: Exp, layout: FactorLayout, factor: Factor): Filler =>
+      prefetch ? prefetching(data as never, layout, factor) : copying(data as never, layout, factor);
     const fillersAt = ({ row, column }: Corner): Record<'x' | 'w', Filler> => {
       const [ofX, ofW] = [
         { k, end, extent: n, first: row },
         { k, end, extent: m, first: column },
       ];
       return {
-        x: halves(x, { eighths: sizes.field('xEighths'), transposed: plan.xTransposed }, ofX),
+        x: halves(x, { stride16: sizes.field('xStride16'), transposed: plan.xTransposed }, ofX),
         w:
           weights === 'F16'
-            ? halves(w, { eighths: sizes.field('wEighths'), transposed: plan.wTransposed }, ofW)
+            ? halves(w, { stride16: sizes.field('wStride16'), transposed: plan.wTransposed }, ofW)
             : decoding(w as Exp<ArrayType<'u32'>>, plan, ofW),
       };
     };
     /** Starts the loads of product `step`, and gives the program that puts them in a stage. */
-    const load = (corner: Corner, step: Index, stage: Index, isWhole = false): Shader<Shader<void>> =>
+    const load = (corner: Corner, step: Index, stage: Index, isInterior = false): Shader<Shader<void>> =>
       Shader.gen(function* () {
         const [fillers, start] = [fillersAt(corner), firstStep.add(step).mul(depth)];
         const fills = [
-          yield* fillers.x(xTile.stage(stage), start, isWhole),
-          yield* fillers.w(wTile.stage(stage), start, isWhole),
+          yield* fillers.x(xTile.stage(stage), start, isInterior),
+          yield* fillers.w(wTile.stage(stage), start, isInterior),
         ];
         return Shader.gen(function* () {
           for (const fill of fills) yield* fill;
@@ -126,7 +127,7 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
     const product = (stage: Index, sums: TileSums): Shader<TileSums> =>
       result.multiply(left.stage(stage), right.stage(stage), sums, { overlap });
 
-    // The loop counts the step that is fetched, which leaves each copy's address the fewest terms.
+    // A multistage pipeline of async copies. The loop's index is that of the tile being fetched, which keeps addresses simple.
     const throughCopies = (corner: Corner): Shader<TileSums> =>
       fold({ from: ahead, to: steps.add(ahead), label: 'step' }, result.zeros, function* (before, fetched) {
         if (ahead === 0) {
@@ -140,7 +141,8 @@ export const tensorMatmulKernel = memoisedByEpilogue((plan: Plan, epilogue) => {
         return yield* product(fetched.sub(ahead), before);
       });
 
-    // The last product, which alone may reach past k, goes first. A compiler would sink loads that are carried to a next pass.
+    // The ragged last tile is peeled off first, so that the main loop needs no bounds checks. Each iteration loads the
+    // next tile before its product and stores it after, so the loads overlap the product.
     const throughRegisters = (corner: Corner): Shader<TileSums> =>
       Shader.gen(function* () {
         const whole = steps.max(1).sub(1);

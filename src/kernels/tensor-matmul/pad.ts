@@ -1,5 +1,4 @@
 /** Copies a matrix of f16 so that each row starts at a multiple of 16 bytes, as async copies need. */
-import { memoised } from '../../family/memo.js';
 import {
   array,
   type ArrayType,
@@ -11,6 +10,7 @@ import {
   input,
   kernel,
   make,
+  memoised,
   output,
   struct,
   u32,

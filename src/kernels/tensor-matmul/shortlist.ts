@@ -1,51 +1,45 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, f16, tileMethod } from '../../index.js';
-import { isCuda } from '../common/target.js';
 import type { TensorMatmulShape, TensorMatmulTiling } from './tiling.js';
 
 /** `speed` is relative, on a product large enough to fill the device. */
-type Entry = readonly [
-  invocations: number,
-  rows: number,
-  columns: number,
-  depth: number,
-  stages: number,
-  speed: number,
-];
+interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'columns' | 'depth' | 'stages'> {
+  readonly speed: number;
+}
 
 const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software', readonly Entry[]> = {
   warpgroups: [
-    [256, 128, 256, 64, 4, 1],
-    [256, 256, 128, 64, 4, 0.95],
-    [256, 128, 128, 64, 5, 0.85],
-    [128, 64, 128, 64, 4, 0.72],
-    [128, 64, 64, 64, 6, 0.52],
-    [128, 64, 32, 128, 6, 0.35],
-    [128, 64, 16, 64, 6, 0.15],
+    { invocations: 256, rows: 128, columns: 256, depth: 64, stages: 4, speed: 1 },
+    { invocations: 256, rows: 256, columns: 128, depth: 64, stages: 4, speed: 0.95 },
+    { invocations: 256, rows: 128, columns: 128, depth: 64, stages: 5, speed: 0.85 },
+    { invocations: 128, rows: 64, columns: 128, depth: 64, stages: 4, speed: 0.72 },
+    { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 6, speed: 0.52 },
+    { invocations: 128, rows: 64, columns: 32, depth: 128, stages: 6, speed: 0.35 },
+    { invocations: 128, rows: 64, columns: 16, depth: 64, stages: 6, speed: 0.15 },
   ],
   warps: [
-    [256, 256, 128, 32, 3, 1],
-    [128, 128, 128, 32, 3, 0.95],
-    [128, 128, 64, 32, 3, 0.8],
-    [128, 64, 64, 64, 3, 0.6],
-    [32, 16, 64, 64, 3, 0.25],
+    { invocations: 256, rows: 256, columns: 128, depth: 32, stages: 3, speed: 1 },
+    { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 3, speed: 0.95 },
+    { invocations: 128, rows: 128, columns: 64, depth: 32, stages: 3, speed: 0.8 },
+    { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 3, speed: 0.6 },
+    { invocations: 32, rows: 16, columns: 64, depth: 64, stages: 3, speed: 0.25 },
   ],
   fragments: [
-    [128, 128, 128, 32, 1, 1],
-    [128, 128, 64, 64, 1, 0.75],
-    [128, 64, 64, 64, 1, 0.7],
-    [128, 64, 64, 128, 1, 0.65],
-    [128, 64, 32, 128, 1, 0.42],
-    [32, 16, 64, 32, 1, 0.25],
+    { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, speed: 1 },
+    { invocations: 128, rows: 128, columns: 64, depth: 64, stages: 1, speed: 0.75 },
+    { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, speed: 0.7 },
+    { invocations: 128, rows: 64, columns: 64, depth: 128, stages: 1, speed: 0.65 },
+    { invocations: 128, rows: 64, columns: 32, depth: 128, stages: 1, speed: 0.42 },
+    { invocations: 32, rows: 16, columns: 64, depth: 32, stages: 1, speed: 0.25 },
   ],
   plain: [
-    [256, 128, 128, 16, 1, 1],
-    [128, 64, 64, 32, 1, 0.7],
-    [32, 16, 32, 32, 1, 0.3],
+    { invocations: 256, rows: 128, columns: 128, depth: 16, stages: 1, speed: 1 },
+    { invocations: 128, rows: 64, columns: 64, depth: 32, stages: 1, speed: 0.7 },
+    { invocations: 32, rows: 16, columns: 32, depth: 32, stages: 1, speed: 0.3 },
   ],
   software: [
-    [32, 32, 32, 16, 1, 1],
-    [32, 16, 16, 16, 1, 0.7],
+    { invocations: 32, rows: 32, columns: 32, depth: 16, stages: 1, speed: 1 },
+    { invocations: 32, rows: 16, columns: 16, depth: 16, stages: 1, speed: 0.7 },
   ],
 };
 
@@ -60,10 +54,10 @@ function kindOf(abilities: Abilities): keyof typeof lists {
 const slowness = { warpgroups: 1, warps: 2, fragments: 3, plain: 20, software: 1 };
 
 /**
- * In multiply-adds of one multiprocessor: a tile's start and end for each sum, a second dispatch with its cleared
+ * In multiply-adds of one multiprocessor: a tile's prologue and epilogue for each sum, a second dispatch with its cleared
  * scratch, a partial sum, and decoding a weight.
  */
-const costs = { ends: 300, dispatch: { cuda: 8e6, webgpu: 38e6 }, partial: 1500, decode: 200 };
+const costs = { ends: 300, dispatch: { fast: 8e6, usual: 38e6 }, partial: 1500, decode: 200 };
 
 export function shortlist(
   { m, k, n, batches, weights }: TensorMatmulShape,
@@ -71,8 +65,8 @@ export function shortlist(
 ): TensorMatmulTiling[] {
   const { software, asyncCopy, multiprocessors = software ? 1 : 132 } = abilities;
   const kind = kindOf(abilities);
-  const dispatch = costs.dispatch[isCuda(abilities) ? 'cuda' : 'webgpu'];
-  const rated = lists[kind].flatMap(([invocations, rows, columns, depth, stages, speed]) =>
+  const dispatch = costs.dispatch[abilities.fastDispatch === true ? 'fast' : 'usual'];
+  const rated = lists[kind].flatMap(({ invocations, rows, columns, depth, stages, speed }) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
       const workgroups = Math.ceil(n / rows) * Math.ceil(m / columns) * batches * split;
       // Without async copies, a load's wait is hidden only by other workgroups or by a long product.
@@ -86,9 +80,9 @@ export function shortlist(
         columns *
         (depth * Math.ceil(k / split / depth) + costs.ends) *
         (slowness[kind] / speed + decoding);
-      const gather = split === 1 ? 0 : dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
+      const reduction = split === 1 ? 0 : dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
       return {
-        time: multiply + gather,
+        time: multiply + reduction,
         tiling: {
           invocations,
           rows,

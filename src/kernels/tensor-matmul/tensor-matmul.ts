@@ -1,5 +1,5 @@
 /** Matrix multiplication of f16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
-import { blockTypes, type BlockType } from '../../formats/blocks.js';
+import { type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -7,15 +7,14 @@ import {
   type DeviceBuffer,
   f16,
   f32,
-  family,
   type Family,
+  family,
+  familyCall,
   Gpu,
-  pickTiling,
   u32,
 } from '../../index.js';
-import { demandBuffers, demandCounts, demandOptions, eagerly, elementOf, refuse } from '../collective/sizes.js';
-import { demandArrays, demandWeights, wholeBlocks } from '../model/sizes.js';
-import { type Epilogue, gatherKernel, takeEpilogue, unchanged } from './epilogue.js';
+import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
+import { type Epilogue, keyed, splitKReduction, takeEpilogue, unchanged } from './epilogue.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
@@ -37,7 +36,7 @@ export interface TensorMatmulBuffers {
   readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }
 
-const rectified: Epilogue = (sum) => sum.max(0);
+const rectified = keyed('relu', (sum) => sum.max(0));
 
 function* program(
   device: Device,
@@ -62,7 +61,7 @@ function* program(
   const parts = Math.ceil(products / steps);
   const plan = planOf(shape, { ...tiling, split: parts, prefetch: tiling.prefetch && k > 0 }, device.abilities);
   const [w, x] = [wRead.as(array(elementsOf(plan).w)), xRead.as(array(elementsOf(plan).x))];
-  const sizes = { m, k, n, batches, steps, xEighths: paddedLength(xLength) / 8, wEighths: paddedLength(wLength) / 8 };
+  const sizes = { m, k, n, batches, steps, xStride16: paddedLength(xLength) / 8, wStride16: paddedLength(wLength) / 8 };
   const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);
   const fitting = Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / batches / parts);
   const workgroups = [plan.persistent ? Math.min(tiles, Math.max(1, fitting)) : tiles, batches, parts] as const;
@@ -72,8 +71,8 @@ function* program(
 
   const partials = yield* device.zeros(array(f32), parts * count, { label: 'partial sums' });
   yield* device.dispatch(tensorMatmulKernel(plan, unchanged), { sizes, w, x, y: partials }, { workgroups });
-  const gather = gatherKernel({ output, bias: shape.bias }, epilogue);
-  yield* device.dispatch(gather, { sizes: { m, n, count, parts }, partials, ...results }, { invocations: count });
+  const reduction = splitKReduction({ output, bias: shape.bias }, epilogue);
+  yield* device.dispatch(reduction, { sizes: { m, n, count, parts }, partials, ...results }, { invocations: count });
 }
 
 const either = [false, true] as const;
@@ -161,14 +160,9 @@ export interface TensorMatmulOptions
 
 function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): TensorMatmulShape {
   const { m, k, n, batches = 1, wTransposed = false, xTransposed = false } = options;
-  const who = 'tensorMatmul';
-  demandCounts(who, { m, k, n, batches });
-  const weights = demandWeights(who, 'w', buffers.w, { weights: options.weights, rows: batches * m, columns: k });
-  if (wTransposed && weights !== 'F16') refuse(who, `only F16 weights can be transposed, and these are ${weights}`);
-  const output = elementOf(who, 'y', buffers.y);
-  if (![f16, f32].includes(output)) refuse(who, 'y must be an array of f16 or f32');
-  demandArrays<'x' | 'y'>(who, buffers, { x: [f16, batches * n * k], y: [output, batches * n * m] });
-  if (buffers.bias !== undefined) demandArrays(who, { bias: buffers.bias }, { bias: [f32, m] });
+  const weights = weightsOf('w', buffers.w, options.weights, [batches * m, k]);
+  if (wTransposed && weights !== 'F16') refuse(`only F16 weights can be transposed, and these are ${weights}`);
+  const output = elementAmong('y', buffers.y, f16, f32);
   return { m, k, n, batches, weights, wTransposed, xTransposed, output, bias: buffers.bias !== undefined, relu: false };
 }
 
@@ -176,36 +170,13 @@ function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Te
  * `y = epilogue(x * transpose(w) + bias)` for each batch, from f16 factors and summed in f32: `w` is `m` by `k`, `x` is
  * `n` by `k`, and `y` is `n` by `m`, all row by row unless transposed.
  */
-export function tensorMatmul(device: Device, buffers: TensorMatmulBuffers, options: TensorMatmulOptions): Gpu<void> {
-  const epilogue = eagerly(() => options.epilogue && takeEpilogue(options.epilogue));
-  return Gpu.region(() => {
-    demandBuffers('tensorMatmul', buffers, 'w', 'x', 'y', 'bias');
-    demandOptions(
-      'tensorMatmul',
-      options,
-      'm',
-      'k',
-      'n',
-      'batches',
-      'weights',
-      'wTransposed',
-      'xTransposed',
-      'epilogue',
-    );
-    const shape = shapeOf(buffers, options);
-    return program(
-      device,
-      buffers,
-      shape,
-      pickTiling(tensorMatmulFamily, shape, device.abilities, options.tiling),
-      epilogue(),
-    );
-  });
-}
-
-/** Every tiling of `tensorMatmul`, for the laws and the tuner. */
-tensorMatmul.family = tensorMatmulFamily as Family<
-  TensorMatmulShape,
-  TensorMatmulTiling,
-  ReturnType<typeof tensorMatmulFamily.buffers>
->;
+export const tensorMatmul = familyCall(
+  tensorMatmulFamily as Family<TensorMatmulShape, TensorMatmulTiling, ReturnType<typeof tensorMatmulFamily.buffers>>,
+  {
+    options: ['m', 'k', 'n', 'batches', 'weights', 'wTransposed', 'xTransposed', 'epilogue'],
+    plan(buffers: TensorMatmulBuffers, options: TensorMatmulOptions) {
+      const epilogue = options.epilogue && takeEpilogue(options.epilogue);
+      return { shape: shapeOf(buffers, options), program: (...given) => program(...given, epilogue) };
+    },
+  },
+);

@@ -1,6 +1,13 @@
 /** The shapes and tilings of a matmul on tiles, and the plan that both its kernel and its grid come from. */
-import type { BlockType } from '../../formats/blocks.js';
-import { type Abilities, f16, tileBytes, type TileMethod, tileMethod, type TileOptions } from '../../index.js';
+import type { BlockType } from '../../formats/index.js';
+import {
+  type Abilities,
+  f16,
+  tileBytes,
+  type TileMethod,
+  tileMethod,
+  type TileOptions,
+} from '../../index.js';
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
@@ -11,9 +18,9 @@ export interface TensorMatmulShape {
   readonly n: number;
   readonly batches: number;
   readonly weights: BlockType;
-  /** Whether `w` lies as `k` rows of `m`. Only F16 weights can. */
+  /** Whether `w` is stored as `k` rows of `m`. Only F16 weights can. */
   readonly wTransposed: boolean;
-  /** Whether `x` lies as `k` rows of `n`. */
+  /** Whether `x` is stored as `k` rows of `n`. */
   readonly xTransposed: boolean;
   readonly output: 'f32' | 'f16';
   /** Whether one f32 for each of the `m` columns is added to the sums. */
@@ -69,7 +76,7 @@ export interface Plan
   readonly resident: number;
 }
 
-/** The tiles of `x` and `w`, each lying as its matrix does. */
+/** The tiles of `x` and `w`, each in its matrix's own orientation. */
 export function tilesOf(
   { rows, columns, depth, stages }: Omit<TensorMatmulTiling, 'split'>,
   shape: Pick<Plan, 'wTransposed' | 'xTransposed'>,

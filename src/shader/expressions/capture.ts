@@ -67,11 +67,18 @@ function traced(callee: FunctionTerm): FunctionTerm {
   return fixed;
 }
 
-/** The function as it is now, for arguments of these types. It is undefined if the function gives no expression. */
-export function capture(types: readonly Type[], build: (...parameters: never[]) => unknown): Captured | undefined {
-  const slip = slipInMap(build, types.length);
+/**
+ * Calls an expression function once, for arguments of these types, and gives a function that builds that same expression
+ * from then on; undefined if it gave none. If `build` only wraps the user's function, `source` is that one.
+ */
+export function capture(
+  types: readonly Type[],
+  build: (...parameters: never[]) => unknown,
+  source: (...args: never) => unknown = build,
+): Captured | undefined {
+  const slip = slipInMap(source, types.length);
   if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
-  const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), build);
+  const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), source);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;
   return Object.assign((...args: readonly Exp[]) => instance(args.map(({ term }) => term)) as Exp, {

@@ -1,4 +1,4 @@
-/** Sums of tile products, spread over the invocations of a workgroup; and what a method must give to hold them. */
+/** Sums of tile products, distributed over the invocations of a workgroup; and what a method must give to hold them. */
 import { defer, each, mapResult } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
@@ -39,13 +39,13 @@ export interface MultiplyOptions {
 }
 
 /** Neighbours in a row, from `column` on. */
-export interface Run<S extends Float> {
+export interface RowSegment<S extends Float> {
   readonly column: Exp<'u32'>;
   readonly values: readonly Exp<S>[];
 }
 
-/** One way to spread sums. Accumulators of as many rows give an invocation the same ones. */
-export interface Spread {
+/** A register layout: which sums each invocation holds. Accumulators of as many rows give an invocation the same ones. */
+export interface SumLayout {
   readonly rows: readonly Exp<'u32'>[];
   readonly columns: readonly Exp<'u32'>[];
   readonly zeros: Bundle;
@@ -54,21 +54,21 @@ export interface Spread {
   from(values: HeldValues): Shader<Bundle>;
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
   /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
-  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<Run<S>[]>;
+  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<RowSegment<S>[]>;
 }
 
 /** A way to multiply tiles. */
 export interface Strategy {
   layout(sides: Sides, element: Float): TileLayout;
-  spread(sides: Sides, invocations: number): Shader<Spread>;
+  sums(sides: Sides, invocations: number): Shader<SumLayout>;
 }
 
 /** An invocation's own values, cut into runs of `length`. */
 export const runsOf = <S extends Float>(
-  columns: Spread['columns'],
+  columns: SumLayout['columns'],
   values: readonly Exp<S>[],
   length: number,
-): Run<S>[] =>
+): RowSegment<S>[] =>
   upTo(values.length / length).map((run) => ({
     column: columns[run * length] as Exp<'u32'>,
     values: values.slice(run * length, (run + 1) * length),
@@ -90,11 +90,11 @@ export class Accumulator {
   /** @internal */
   constructor(
     private readonly sides: Sides,
-    private readonly spread: Spread,
+    private readonly layout: SumLayout,
   ) {
-    ({ rows: this.rows, columns: this.columns } = spread);
+    ({ rows: this.rows, columns: this.columns } = layout);
     this.key = `sums of ${sides.rows} by ${sides.columns}`;
-    this.zeros = { [this.key]: spread.zeros };
+    this.zeros = { [this.key]: layout.zeros };
   }
 
   /** `sums + left * right`. `left` may be the values of an accumulator with as many rows, rounded to `right`'s element type. */
@@ -114,24 +114,24 @@ export class Accumulator {
       );
     return located(
       siteOf(this.multiply),
-      this.asSums(this.spread.multiply(left, right, this.contents(sums, this.multiply), options)),
+      this.asSums(this.layout.multiply(left, right, this.contents(sums, this.multiply), options)),
     );
   }
 
   /** This invocation's share of the sums, to compute with. */
   values(sums: TileSums): Shader<HeldValues> {
-    return located(siteOf(this.values), this.spread.values(this.contents(sums, this.values)));
+    return located(siteOf(this.values), this.layout.values(this.contents(sums, this.values)));
   }
 
   /** The sums that have these values. */
   from(values: HeldValues): Shader<TileSums> {
     this.expectValues(values, this.from);
-    return located(siteOf(this.from), this.asSums(this.spread.from(values)));
+    return located(siteOf(this.from), this.asSums(this.layout.from(values)));
   }
 
   /** Takes one value for each own row, and combines it with those of the other invocations that share the row. */
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]> {
-    return located(siteOf(this.acrossRows), this.spread.acrossRows(partials, op));
+    return located(siteOf(this.acrossRows), this.layout.acrossRows(partials, op));
   }
 
   /**
@@ -151,17 +151,17 @@ export class Accumulator {
     for (const [name, count] of Object.entries(to.rows === 1 ? { ...across, stride: 0 } : across))
       if (typeof count === 'number' && count % width !== 0)
         throw misuse(this.store, `A width of ${width} does not divide the ${name}, ${count}. Give a smaller width.`);
-    const { spread } = this;
+    const { layout } = this;
     const data = to.data as unknown as Ref<ArrayType<'f32'>>;
     const { element } = data.type;
     const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
       defer(function* () {
         const row = plus(own, corner.row);
-        const runs = yield* spread.runs(
+        const runs = yield* layout.runs(
           (values[position] ?? []).map((value) => value.to(element)),
           width,
         );
-        const storeRun = ({ column: start, values: run }: Run<'f32'>): Shader<void> => {
+        const storeRun = ({ column: start, values: run }: RowSegment<'f32'>): Shader<void> => {
           const column = plus(start, corner.column);
           const [index, length] = [row.mul(to.stride).add(column), run.length as 2 | 4];
           const store =

@@ -1,6 +1,6 @@
 /**
- * Tiles as matrix fragments, for WebGPU's subgroup matrices. Bands of 16 rows are dealt to teams of 32 invocations, and a
- * team's subgroups split each 16 by 16 block of a band. No invocation can see into a fragment, so values pass through
+ * Tiles as matrix fragments, for WebGPU's subgroup matrices. Bands of 16 rows are dealt to warps of 32 invocations, and a
+ * warp's subgroups split each 16 by 16 block of a band. No invocation can see into a fragment, so values pass through
  * workgroup memory a block at a time. There, two neighbouring lanes share a row, and take 8 columns each.
  */
 import { defer, each, pure } from '../../free/free.js';
@@ -15,7 +15,7 @@ import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
-import { type HeldValues, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
 import { paddedLayout } from './plain.js';
 import { arrayOf, plus, type Sides, Tile, upTo } from './tile.js';
 
@@ -52,9 +52,9 @@ const storeRun = <S extends Float>(
     return memory.wide(plus(index, first), 4).store(four as never);
   });
 
-function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<ArrayType<'f32'>>): Spread {
-  const [piece, teams] = [pieceOf(lanes), invocations / teamSize];
-  const [bands, blocks] = [upTo(sides.rows / teams / bandRows), upTo(sides.columns / side)];
+function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: Ref<ArrayType<'f32'>>): SumLayout {
+  const [piece, warps] = [pieceOf(lanes), invocations / teamSize];
+  const [bands, blocks] = [upTo(sides.rows / warps / bandRows), upTo(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const piecesAcross = side / piece.columns;
   // The remainder changes nothing, but lets a driver drop its bounds checks.
@@ -65,7 +65,7 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
   };
   const member = group.mul(lanes).add(laneId);
   const own = { row: member.div(2), column: member.rem(2).mul(run) };
-  const rows = bands.map((band) => plus(own.row, band * teams * bandRows));
+  const rows = bands.map((band) => plus(own.row, band * warps * bandRows));
   const columns = blocks.flatMap((block) => upTo(run).map((column) => plus(own.column, block * side + column)));
   const [exchanged, ownStart] = [exchange.offset(corner.row.mul(side).add(corner.column)), member.mul(run)];
 
@@ -89,7 +89,7 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
       const held = { rows: sides.rows, columns: depth };
       const layout = paddedLayout(held, 'f16');
       const memory = yield* workgroupMemory(arrayOf('f16', layout, 1), { label: 'factors', uninitialized: true });
-      // In a loop, some may still be reading the last pass's.
+      // In a loop, other invocations may still be reading the factors of the last iteration.
       yield* barrier();
       for (const [band, row] of rows.entries())
         for (const block of upTo(depth / side))
@@ -113,7 +113,7 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
         for (const step of upTo(right.rows / side)) {
           const depth = make('u32', step * side);
           const lefts = yield* each(bands, (band) =>
-            factor('left', left, plus(corner.row, band * teams * bandRows), depth),
+            factor('left', left, plus(corner.row, band * warps * bandRows), depth),
           );
           for (const block of blocks) {
             const loaded = yield* factor('right', right, depth, plus(corner.column, block * side));
@@ -158,12 +158,12 @@ function spread(lanes: number, sides: Sides, invocations: number, exchange: Ref<
 
 export const fragments = (lanes: number): Strategy => ({
   layout: paddedLayout,
-  spread: (sides, invocations) =>
+  sums: (sides, invocations) =>
     defer(function* () {
       const exchange = yield* workgroupMemory(array('f32', invocations * run), {
         label: 'exchange',
         uninitialized: true,
       });
-      return spread(lanes, sides, invocations, exchange);
+      return sumLayout(lanes, sides, invocations, exchange);
     }),
 });

@@ -68,7 +68,7 @@ export function workgroupTile<S extends Float>(
   return located(siteOf(workgroupTile), program);
 }
 
-/** Spreads a matrix of sums over the workgroup. Its rows are a multiple of half the number of invocations. */
+/** Distributes a matrix of sums over the workgroup. Its rows are a multiple of half the number of invocations. */
 export function accumulator(method: TileMethod, { rows, columns }: Sides): Shader<Accumulator> {
   const program = defer(function* () {
     const sides = { rows, columns };
@@ -78,7 +78,7 @@ export function accumulator(method: TileMethod, { rows, columns }: Sides): Shade
       throw new TypeError(
         `An accumulator over ${invocations} invocations needs a multiple of ${least} rows; got ${rows}.`,
       );
-    return new Accumulator(sides, yield* strategyOf(method).spread(sides, invocations));
+    return new Accumulator(sides, yield* strategyOf(method).sums(sides, invocations));
   });
   return located(siteOf(accumulator), program);
 }

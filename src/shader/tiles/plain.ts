@@ -10,34 +10,34 @@ import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
-import { type HeldValues, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
 type Real = Exp<'f32'>;
 const step = 4;
 
 /**
- * Rows are padded by 16 bytes, so that neighbouring ones start in different banks. The banks hold 8 such pieces, so short
- * rows are filled several at once, and those miss each other only if they are as many rows apart as a row has pieces.
+ * Padding against bank conflicts: 16 bytes after each row start its neighbour in another bank. The banks span 8 such pieces,
+ * so short rows are stored several at once. Those are free of conflicts if they are as many rows apart as a row has pieces.
  */
 export function paddedLayout({ rows, columns }: Sides, element: Float): TileLayout {
   const piece = element === 'f16' ? 8 : 4;
   const [pitch, pieces] = [columns + piece, columns / piece];
   const together = 8 / pieces;
-  const rowOf: TileLayout['rowOf'] = (turn) =>
+  const rowOf: TileLayout['rowOf'] = (slot) =>
     together === 2 || together === 4
-      ? turn.div(8).mul(8).add(turn.rem(together).mul(pieces)).add(turn.rem(8).div(together))
-      : turn;
+      ? slot.div(8).mul(8).add(slot.rem(together).mul(pieces)).add(slot.rem(8).div(together))
+      : slot;
   return { length: rows * pitch, pitch, indexOf: (row, column) => row.mul(pitch).add(column), rowOf };
 }
 
 /** An invocation's positions along one side, in runs of neighbours. */
-export interface Own {
+export interface Positions {
   readonly positions: readonly Exp<'u32'>[];
   readonly run: number;
 }
 
-function ownOf(side: number, sharers: number, rank: Exp<'u32'>): Own {
+function positionsOf(side: number, sharers: number, rank: Exp<'u32'>): Positions {
   const count = side / sharers;
   const run = [4, 2].find((length) => count % length === 0) ?? 1;
   const first = rank.mul(run);
@@ -56,7 +56,7 @@ const loadRun = (tile: Tile, row: Exp<'u32'>, column: Exp<'u32'>, length: number
 const loadFactors = (
   tile: Tile,
   depthIsContiguous: boolean,
-  { positions, run }: Own,
+  { positions, run }: Positions,
   depth: Exp<'u32'>,
 ): Shader<Real[][]> =>
   defer(function* () {
@@ -71,16 +71,16 @@ const loadFactors = (
 /** The grid of invocations, which depends on their number alone. */
 export interface Grid {
   readonly across: number;
-  readonly rowsOf: (rows: number) => Own;
-  readonly columnsOf: (columns: number) => Own;
+  readonly rowsOf: (rows: number) => Positions;
+  readonly columnsOf: (columns: number) => Positions;
 }
 
 export function gridOf(invocations: number): Grid {
   const across = Math.min(16, 2 ** Math.floor(Math.log2(invocations & -invocations) / 2));
   return {
     across,
-    rowsOf: (rows) => ownOf(rows, invocations / across, localIndex.div(across)),
-    columnsOf: (columns) => ownOf(columns, across, localIndex.rem(across)),
+    rowsOf: (rows) => positionsOf(rows, invocations / across, localIndex.div(across)),
+    columnsOf: (columns) => positionsOf(columns, across, localIndex.rem(across)),
   };
 }
 
@@ -90,7 +90,7 @@ export const spilled = (values: HeldValues, sides: Sides, element: Float, invoca
     const [layout, grid] = [paddedLayout(sides, element), gridOf(invocations)];
     const memory = yield* workgroupMemory(arrayOf(element, layout, 1), { label: 'factors', uninitialized: true });
     const tile = new Tile({ ...sides, element, array: memory, layout, stages: 1, invocations });
-    // In a loop, some may still be reading the last pass's.
+    // In a loop, other invocations may still be reading the factors of the last iteration.
     yield* barrier();
     for (const [own, row] of grid.rowsOf(sides.rows).positions.entries())
       for (const [position, column] of grid.columnsOf(sides.columns).positions.entries())
@@ -99,10 +99,10 @@ export const spilled = (values: HeldValues, sides: Sides, element: Float, invoca
     return tile;
   });
 
-export function plainSpread(sides: Sides, invocations: number): Spread {
+export function plainSums(sides: Sides, invocations: number): SumLayout {
   const { across, rowsOf, columnsOf } = gridOf(invocations);
   const [rows, columns] = [rowsOf(sides.rows), columnsOf(sides.columns)];
-  const multiply: Spread['multiply'] = (given, right, sums) =>
+  const multiply: SumLayout['multiply'] = (given, right, sums) =>
     defer(function* () {
       const left =
         given instanceof Tile
@@ -118,7 +118,7 @@ export function plainSpread(sides: Sides, invocations: number): Spread {
         );
       });
     });
-  const acrossRows: Spread['acrossRows'] = (partials, op) =>
+  const acrossRows: SumLayout['acrossRows'] = (partials, op) =>
     defer(function* () {
       const memory = yield* workgroupMemory(array('f32', sides.rows * across), {
         label: 'partials',
@@ -148,5 +148,5 @@ export function plainSpread(sides: Sides, invocations: number): Spread {
 
 export const plain: Strategy = {
   layout: paddedLayout,
-  spread: (sides, invocations) => pure(plainSpread(sides, invocations)),
+  sums: (sides, invocations) => pure(plainSums(sides, invocations)),
 };

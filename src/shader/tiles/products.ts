@@ -9,7 +9,7 @@ import { make } from '../expressions/make.js';
 import { effectValue, type Shader } from '../program.js';
 import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
-import { type HeldValues, type Run, runsOf, type Spread, type Strategy } from './accumulator.js';
+import { type HeldValues, type RowSegment, runsOf, type SumLayout, type Strategy } from './accumulator.js';
 import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
@@ -23,7 +23,7 @@ function swizzledLayout({ rows, columns }: Sides): TileLayout {
       .rem(width / 8);
     return column.div(width).mul(rows).add(row).mul(width).add(piece.mul(8)).add(column.rem(8));
   };
-  return { length: rows * columns, pitch: width, indexOf, rowOf: (turn) => turn };
+  return { length: rows * columns, pitch: width, indexOf, rowOf: (slot) => slot };
 }
 
 function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<S>> {
@@ -35,7 +35,7 @@ function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<
 }
 
 /** Neighbouring lanes swap a pair each, so that two pairs 8 columns apart become four neighbours. */
-const runsOfFour = (columns: Spread['columns'], values: readonly Exp<'f16'>[]): Shader<Run<'f16'>[]> =>
+const runsOfFour = (columns: SumLayout['columns'], values: readonly Exp<'f16'>[]): Shader<RowSegment<'f16'>[]> =>
   each(runsOf(columns, values, 4), function* ({ column, values: four }) {
     const isOdd = localIndex.and(1).eq(1);
     const [near, far] = [0, 2].map((first) => make(vec(2, 'f16'), ...four.slice(first, first + 2)).bitcast('u32')) as [
@@ -47,10 +47,10 @@ const runsOfFour = (columns: Spread['columns'], values: readonly Exp<'f16'>[]): 
     return { column: column.add(localIndex.and(1).mul(6)), values: upTo(4).map((part) => run.at(part)) };
   });
 
-function spread(sides: Sides, invocations: number): Spread {
-  const teams = invocations / teamSize;
+function sumLayout(sides: Sides, invocations: number): SumLayout {
+  const warps = invocations / teamSize;
   const firstRow = localIndex.div(teamSize).mul(bandRows).add(localIndex.div(4).rem(8));
-  const rows = upTo(sides.rows / teams / 8).map((own) => plus(firstRow, (own >> 1) * teams * bandRows + 8 * (own & 1)));
+  const rows = upTo(sides.rows / warps / 8).map((own) => plus(firstRow, (own >> 1) * warps * bandRows + 8 * (own & 1)));
   const firstColumn = localIndex.rem(4).mul(2);
   const columns = upTo(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
   const type = array('f32', rows.length * columns.length);
@@ -93,5 +93,5 @@ function spread(sides: Sides, invocations: number): Spread {
 
 export const products: Strategy = {
   layout: swizzledLayout,
-  spread: (sides, invocations) => pure(spread(sides, invocations)),
+  sums: (sides, invocations) => pure(sumLayout(sides, invocations)),
 };

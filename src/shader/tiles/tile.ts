@@ -35,14 +35,14 @@ export interface Sides {
   readonly columns: number;
 }
 
-/** How one stage of a tile lies in its array. Each 16 aligned bytes of a row stay together. */
+/** The layout of one stage of a tile in its array. Each 16 aligned bytes of a row stay together. */
 export interface TileLayout {
   readonly length: number;
   /** Going down a multiple of 8 rows adds that many of this to an index. */
   readonly pitch: number;
   readonly indexOf: (row: Exp<'u32'>, column: Exp<'u32'>) => Exp<'u32'>;
-  /** The row that is filled in a given turn. Each 8 turns take the same 8 rows, in the order that suits the banks. */
-  readonly rowOf: (turn: Exp<'u32'>) => Exp<'u32'>;
+  /** The row that is filled in a given slot: a permutation within each 8 rows, which avoids bank conflicts. */
+  readonly rowOf: (slot: Exp<'u32'>) => Exp<'u32'>;
 }
 
 export interface TileMemory<S extends Float> extends Sides {

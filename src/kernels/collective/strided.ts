@@ -1,14 +1,14 @@
-/** The grid of a kernel in which elements are independent: each invocation takes a few, a workgroup's width apart. */
+/** The strided grid of a kernel whose elements are independent: each invocation takes a few, a workgroup's width apart. */
 import type { Abilities, Exp } from '../../index.js';
 import { localIndex, workgroupId } from '../../index.js';
 import { plus, times } from '../common/packet.js';
 import { tileFault, tileShortlist, type PrimitiveTiling, tileTilings } from './tile.js';
 
 /** An invocation's indices. Several loads in flight at once are what keeps a GPU's memory busy. */
-export const spreadIndices = ({ invocations, rounds }: PrimitiveTiling): Exp<'u32'>[] =>
+export const stridedIndices = ({ invocations, rounds }: PrimitiveTiling): Exp<'u32'>[] =>
   times(rounds, (round) => plus(workgroupId.x.mul(invocations * rounds).add(localIndex), round * invocations));
 
-export const spreadGrid = (
+export const stridedGrid = (
   length: number,
   { invocations, rounds }: PrimitiveTiling,
 ): { readonly workgroups: number } => ({

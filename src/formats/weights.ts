@@ -2,21 +2,16 @@
  * Decodes weights inside a kernel, from the descriptions of their block formats. A run of neighbours is read with
  * the widest loads that its alignment allows, and each word is loaded once.
  */
-import {
-  bitPosition,
-  type Bits,
-  type BlockFormat,
-  blockFormats,
-  type BlockType,
-  type Field,
-} from '../../formats/blocks.js';
-import { type ArrayType, type Exp, f32 } from '../../index.js';
-import { plus, times } from './packet.js';
+import { misuse } from '../free/trace.js';
+import type { Exp } from '../shader/expressions/exp-types.js';
+import { plus, upTo } from '../shader/tiles/tile.js';
+import { type ArrayType, f32 } from '../types/type.js';
+import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
 
 type Word = Exp<'u32'>;
 
 /** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
-export interface Run {
+export interface DecodedWeights {
   readonly loads: readonly Exp[];
   readonly values: readonly Exp<'f32'>[];
 }
@@ -33,13 +28,13 @@ const alignmentOf = (...bytes: number[]): number =>
   [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
 const sum = (a: Word | undefined, b: Word): Word => (a === undefined ? b : a.add(b));
 
-/** The bits of an index that are set in `spread` are known on the host, and 0 in `first`, which gives the others. */
-function startOf({ steps }: Bits, first: Word, spread: number): Start {
+/** The bits of an index that are set in `mask` are known on the host, and 0 in `first`, which gives the others. */
+function startOf({ steps }: Bits, first: Word, mask: number): Start {
   let start: Start = { alignment: 16 };
   let unit = 1;
   for (const step of steps) {
     let known = 1;
-    while (known < step.count && (spread & (known * unit)) !== 0) known *= 2;
+    while (known < step.count && (mask & (known * unit)) !== 0) known *= 2;
     const [count, stride] = [step.count / known, step.stride * known];
     const digit = first.div(unit * known).rem(count);
     unit *= step.count;
@@ -96,25 +91,49 @@ function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> 
   return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
 }
 
-/** The numbers that have no bit outside `spread`, in order. */
-export const offsetsIn = (spread: number): number[] =>
-  times(spread + 1, (offset) => offset).filter((offset) => (offset & ~spread) === 0);
+/** The numbers that have no bit outside `mask`, in order. */
+const offsetsIn = (mask: number): number[] => upTo(mask + 1).filter((offset) => (offset & ~mask) === 0);
+
+/** The weights in one block of a type, and its bytes. A block of floats is one of them. */
+export const blockSize = (type: BlockType): { readonly elements: number; readonly bytes: number } => blockFormats[type];
 
 /**
- * The weights at `index` plus each of `offsetsIn(spread)`, of the row that starts at element `row`. `index` has none of
- * `spread`'s bits. For a type with blocks they lie in one block, and a row starts one; for floats they are neighbours, and
- * `row` is a multiple of their number. The positions come apart so that rows can share the work on `index`. The values
- * equal the host's decoding.
+ * The offsets of up to `count` weights, a power of two from 4 to 32, that are best decoded together in rows of `columns`:
+ * neighbours, and with them the weights that share their bytes, so that every bit that is loaded is used.
  */
-export function decodeSpread(
+export function weightOffsets(type: BlockType, columns: number, count: number): number[] {
+  const { elements, bytes, quant } = blockFormats[type];
+  if (elements === 1)
+    return upTo([8, 4, 2].find((run) => run <= count && run * bytes <= 16 && columns % run === 0) ?? 1);
+  const bits = upTo(Math.log2(elements)).map((bit) => 2 ** bit);
+  const sharesByte = (bit: number): boolean =>
+    quant.parts.slice(0, 1).some((part) => bitPosition(part, bit) >> 3 === part.bit >> 3);
+  const order = [1, 2, ...bits.filter(sharesByte), ...bits.slice(2).filter((bit) => !sharesByte(bit))];
+  return offsetsIn(order.slice(0, Math.log2(count)).reduce((mask, bit) => mask | bit, 0));
+}
+
+/**
+ * Inside a kernel, decodes weights from column `index` on, in the row that starts at weight `row`, to the same values as
+ * the host. `which` is a number of neighbours, a power of two that divides both positions, or else `weightOffsets`, whose
+ * last has no bit in common with `index`. A row starts a block. The positions come apart so that rows can share the work on `index`.
+ */
+export function decodeWeights(
   words: Exp<ArrayType<'u32'>>,
   type: BlockType,
-  row: Word,
-  index: Word,
-  spread: number,
-): Run {
-  const format = formatOf(type, spread + 1);
-  const elements = offsetsIn(spread);
+  row: Exp<'u32'>,
+  index: Exp<'u32'>,
+  which: number | readonly number[],
+): DecodedWeights {
+  const mask = typeof which === 'number' ? which - 1 : (which.at(-1) ?? -1);
+  const format = formatOf(type, mask + 1);
+  const elements = mask >= 0 && mask < format.elements ? offsetsIn(mask) : [];
+  const isRun = typeof which === 'number' || blockFormats[type].elements === 1;
+  const isListed = typeof which === 'number' || which.join() === elements.join();
+  if (elements.length === 0 || !isListed || (isRun && elements.length !== mask + 1))
+    throw misuse(
+      decodeWeights,
+      `Decode a power of two of neighbours within one block of ${type}, or what weightOffsets gives.`,
+    );
   const [rowStart, block] = [row, index].map((element) => element.div(format.elements).mul(format.bytes)) as [
     Word,
     Word,
@@ -122,7 +141,7 @@ export function decodeSpread(
   const loads: Exp[] = [];
 
   function locate(bits: Bits): Piece[] {
-    const start = startOf(bits, index, spread);
+    const start = startOf(bits, index, mask);
     const base = rowStart.add(start.bytes === undefined ? block : block.add(start.bytes));
     const aligned = alignmentOf(start.alignment, format.bytes);
     const unit = Math.min(4, aligned);
@@ -141,7 +160,7 @@ export function decodeSpread(
               ? words.short(plus(base, offset))
               : words.byte(plus(base, offset));
       loads.push(loaded);
-      const parts = size > 4 ? times(size / 4, (i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
+      const parts = size > 4 ? upTo(size / 4).map((i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
       return parts.map((word) => (start.shift === undefined ? word : word.shr(start.shift)));
     };
     const loaded = new Map<number, Word[]>();
@@ -180,7 +199,3 @@ export function decodeSpread(
   );
   return { loads, values };
 }
-
-/** The `length` neighbours from `index` on. `length` is a power of two, and both positions are multiples of it. */
-export const decodeRun = (words: Exp<ArrayType<'u32'>>, type: BlockType, row: Word, index: Word, length: number): Run =>
-  decodeSpread(words, type, row, index, length - 1);

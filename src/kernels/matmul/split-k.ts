@@ -1,14 +1,27 @@
-/** The second dispatch of a matmul whose k was split: it adds the workgroups' partial sums. */
-import { memoised } from '../../family/memo.js';
-import { array, f32, fold, globalId, input, kernel, make, output, struct, u32, uniform, when } from '../../index.js';
+/** The split-k reduction: a second dispatch that adds the workgroups' partial sums. */
+import {
+  array,
+  f32,
+  fold,
+  globalId,
+  input,
+  kernel,
+  make,
+  memoised,
+  output,
+  struct,
+  u32,
+  uniform,
+  when,
+} from '../../index.js';
 
 const sizes = struct({ m: u32, count: u32, yStride: u32, parts: u32 }, { label: 'Sizes' });
 
 /** With no parts it writes zeros, which is the product when k is 0. */
-export const gatherKernel = memoised((invocations: number) =>
+export const splitKReduction = memoised((invocations: number) =>
   kernel(
     {
-      name: 'matmul_gather',
+      name: 'matmul_split_k',
       workgroup: [invocations],
       bindings: { sizes: uniform(sizes), partials: input(array(f32)), y: output(array(f32)) },
     },

@@ -1,0 +1,66 @@
+/** The checks of arguments that no family can describe. They throw `GpuError`s, which `familyCall` gives a name and a line. */
+import { blockSize, type BlockType, blockTypes } from '../../formats/index.js';
+import { type ArrayType, type DeviceBuffer, gpuError, sameType, type Type } from '../../index.js';
+
+/** A buffer of an array of `E`. */
+export type DeviceArray<E extends Type = Type> = DeviceBuffer<ArrayType<E>>;
+export type Floats = DeviceArray<'f32'>;
+
+/** Which part of an array a primitive takes. */
+export interface Counted {
+  /** How many elements to take, from the first. By default, all. */
+  readonly length?: number;
+}
+
+export function refuse(why: string): never {
+  throw gpuError('invalid-argument', `${why}.`);
+}
+
+/** For options that a shape is computed from, and that are not in it themselves. */
+export function demandCounts(counts: Readonly<Record<string, number>>): void {
+  for (const [name, count] of Object.entries(counts))
+    if (!Number.isInteger(count) || count < 0)
+      refuse(`${name} must be a whole number, 0 or more; got ${String(count)}`);
+}
+
+/** The type of a buffer's elements, which must be one of these. */
+export function elementAmong<const E extends string>(name: string, { type }: DeviceArray, ...choices: E[]): E {
+  if (choices.includes(type.element as E)) return type.element as E;
+  return refuse(`${name} must be an array of ${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}`);
+}
+
+export function commonElement({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>): Type {
+  return sameType(x.type.element, y.type.element) ? x.type.element : refuse('x and y must have elements of one type');
+}
+
+/** The number of tokens or sequences where the option for it is left out: one, unless the buffers suggest more. */
+export function oneUnlessAmbiguous(option: string, ...room: number[]): 1 {
+  const most = Math.floor(Math.min(...room));
+  return most > 1 ? refuse(`the buffers have room for ${most} ${option}. Say how many there are, with ${option}`) : 1;
+}
+
+/** How a matrix is stored: as its buffer's type says if that is an array of floats, and else as the option `weights` does. */
+export function weightsOf(
+  name: string,
+  buffer: DeviceBuffer,
+  given: BlockType | undefined,
+  [rows, columns]: readonly [number, number],
+): BlockType {
+  const { element } = buffer.type as Partial<ArrayType>;
+  const typed = element === 'f32' ? 'F32' : element === 'f16' ? 'F16' : undefined;
+  const weights = given ?? typed ?? refuse(`${name} is no array of f32 or f16, so weights must say what it holds`);
+  if (!blockTypes.includes(weights)) refuse(`weights must be one of ${blockTypes.join(', ')}; got ${String(weights)}`);
+  const { elements } = blockSize(weights);
+  if (elements > 1 && columns % elements > 0)
+    refuse(`a row of ${weights} must be a multiple of ${elements} long; got ${columns}`);
+  if (weights !== (typed ?? weights))
+    refuse(
+      `weights is ${weights}, and ${name} is an array of ${element as string}. Pass raw blocks as an array of u32`,
+    );
+  if (rows * columns >= 2 ** 32) refuse(`${rows} by ${columns} weights are over the limit of 2^32`);
+  return weights;
+}
+
+/** The least length from `columns` up that is whole blocks. */
+export const wholeBlocks = (weights: BlockType, columns: number): number =>
+  Math.ceil(columns / blockSize(weights).elements) * blockSize(weights).elements;
