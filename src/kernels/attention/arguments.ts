@@ -1,5 +1,5 @@
 /** The options that both forms of attention take, and what is wrong with bad ones. Failures are thrown `GpuError`s. */
-import type { ArrayType, DeviceBuffer, Float } from '../../index.js';
+import type { ArrayType, DeviceBuffer } from '../../index.js';
 import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
 import { type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 

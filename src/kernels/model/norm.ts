@@ -1,29 +1,66 @@
 /** RMS norm and layer norm along rows. The second is the first of a row less its mean, plus a bias. */
-import { type Arithmetic, array, type Exp, f32, type Family, family, familyCall, type Real } from '../../index.js';
+import {
+  type Arithmetic,
+  array,
+  type Exp,
+  f32,
+  type Family,
+  family,
+  familyCall,
+  make,
+  type Real,
+  type ShaderBlock,
+} from '../../index.js';
 import { type Floats, refuse } from '../common/arguments.js';
-import type { Packet } from '../common/packet.js';
+import { componentsOf, type Packet } from '../common/packet.js';
 import { byRow, type Row, rowFamily, rowProgram, type RowShape, type RowTiling } from './rows.js';
 import type { RowOptions } from './softmax.js';
 
-const inverseRms = (row: Row, squares: Exp<'f32'>, epsilon: Exp<'f32'>): Exp<'f32'> =>
-  squares.div(row.columns).add(epsilon).inverseSqrt();
-const square = (value: Exp<Packet>): Exp<Packet> => value.mul(value);
+type Transform = (value: Exp<Packet>) => Exp<Packet>;
+
+const square: Transform = (value) => value.mul(value);
+
+/**
+ * What divides a function of the row's values by its root mean square. Blue's algorithm keeps the squares from overflowing:
+ * they are summed both clamped and scaled down, and the scaled sum is used where it shows that any may have been clamped.
+ */
+function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBlock<Transform> {
+  const sums = yield* row.reduceBoth(
+    'add',
+    (value) =>
+      square(
+        term(value)
+          .abs()
+          .min(2 ** 48),
+      ),
+    (value) => square(term(value).mul(2 ** -80)),
+  );
+  // A NaN fails this test, and so reaches the whole row.
+  const isSmall = sums.y.lt(2 ** -66);
+  const meanSquare = isSmall.select(sums.x, sums.y).div(row.columns);
+  const inverse = meanSquare.add(isSmall.select(epsilon, epsilon.mul(2 ** -80).mul(2 ** -80))).inverseSqrt();
+  // The scaling is undone in two halves, since all of it at once could make the factor subnormal.
+  const half = isSmall.select(make(f32, 1), 2 ** -40);
+  return (value) => term(value).mul(inverse.mul(half)).mul(half);
+}
 
 const rmsProgram = rowProgram(
   { name: 'rms_norm', parameters: ['epsilon'], perColumn: ['gain'] },
   function* (row, { epsilon, gain }) {
-    const scale = inverseRms(row, yield* row.reduce('add', square), epsilon);
-    yield* row.write((value, place) => value.mul(scale).mul(gain.at(place)));
+    const normalise = yield* normaliser(row, epsilon, (value) => value);
+    yield* row.write((value, place) => normalise(value).mul(gain.at(place)));
   },
 );
 
 const layerProgram = rowProgram(
   { name: 'layer_norm', parameters: ['epsilon'], perColumn: ['gain', 'bias'] },
   function* (row, { epsilon, gain, bias }) {
-    const mean = (yield* row.reduce('add', (value) => value)).div(row.columns);
-    // A second pass: the mean of squares less the square of the mean would cancel where the mean is large.
-    const scale = inverseRms(row, yield* row.reduce('add', (value) => square(value.sub(mean))), epsilon);
-    yield* row.write((value, place) => value.sub(mean).mul(scale).fma(gain.at(place), bias.at(place)));
+    // The two-pass algorithm on shifted data: less one of its own values, a row loses no digits to a large mean.
+    // The smallest of the first few is taken, since an outlier would cost the others theirs.
+    const shift = componentsOf(row.head).reduce((a, b) => b.abs().lt(a.abs()).select(b, a));
+    const mean = (yield* row.reduce('add', (value) => value.sub(shift))).div(row.columns);
+    const normalise = yield* normaliser(row, epsilon, (value) => value.sub(shift).sub(mean));
+    yield* row.write((value, place) => normalise(value).fma(gain.at(place), bias.at(place)));
   },
 );
 

@@ -37,7 +37,7 @@ import {
 } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
 import { invocationsFault, widestWorkgroup } from '../common/limits.js';
-import { componentsOf, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
+import { componentsOf, packet, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
 
 /** A matrix whose rows are worked on apart. */
 export interface RowShape {
@@ -121,8 +121,16 @@ const sizes = struct({ rows: u32, packets: u32 }, { label: 'Sizes' });
 export interface Row {
   /** Its length. */
   readonly columns: Exp<'f32'>;
+  /** Its first packet, in every invocation of the team. */
+  readonly head: Exp<Packet>;
   /** The sum or the greatest of a function of its values. The whole workgroup must reach it. */
   reduce(operator: 'add' | 'max', term: (value: Exp<Packet>) => Exp<Packet>): Shader<Exp<'f32'>>;
+  /** Two of those in one pass, with no more barriers. */
+  reduceBoth(
+    operator: 'add' | 'max',
+    first: (value: Exp<Packet>) => Exp<Packet>,
+    second: (value: Exp<Packet>) => Exp<Packet>,
+  ): Shader<Exp<'vec2<f32>'>>;
   /** Writes the output's row. `place` counts packets from its start. */
   write(result: (value: Exp<Packet>, place: Exp<'u32'>) => Exp<Packet>): Shader<unknown>;
 }
@@ -158,25 +166,28 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
     };
     const placeAt = (stride: Exp<'u32'>): Exp<'u32'> => stride.mul(team).add(lane);
 
+    const reduce = (operator: 'add' | 'max', ...terms: ((value: Exp<Packet>) => Exp<Packet>)[]): Shader<never> =>
+      Shader.gen(function* () {
+        const identity = packet(terms.map(() => make(f32, operator === 'add' ? 0 : LOWEST))) as Exp<'f32'>;
+        const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> => left[operator as 'add'](right);
+        const termOf = (value: Exp<Packet>): Exp<'f32'> =>
+          packet(terms.map((term) => componentsOf(term(value)).reduce(join))) as Exp<'f32'>;
+        const own =
+          held === 0
+            ? yield* fold(strides, identity, (total, stride) => join(total, termOf(x.at(start.add(placeAt(stride))))))
+            : kept.reduce(
+                (total, { place, value }) => join(total, place.lt(packets).select(termOf(value), identity)),
+                identity,
+              );
+        if (team === 1) return own;
+        return yield* shares ? subgroupReduce(own, operator, { width: team }) : workgroupReduce(own, operator);
+      }) as Shader<never>;
+
     return {
       columns: packets.mul(width).to(f32),
-      reduce: (operator, term) =>
-        Shader.gen(function* () {
-          const identity = make(f32, operator === 'add' ? 0 : LOWEST);
-          const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> =>
-            operator === 'add' ? left.add(right) : left.max(right);
-          const termOf = (value: Exp<Packet>): Exp<'f32'> =>
-            componentsOf(term(value)).reduce((left, right) => join(left, right));
-          const own =
-            held === 0
-              ? yield* fold(strides, identity, (total, stride) => join(total, termOf(x.at(start.add(placeAt(stride))))))
-              : kept.reduce(
-                  (total, { place, value }) => join(total, place.lt(packets).select(termOf(value), identity)),
-                  identity,
-                );
-          if (team === 1) return own;
-          return yield* shares ? subgroupReduce(own, operator, { width: team }) : workgroupReduce(own, operator);
-        }),
+      head: x.at(start),
+      reduce,
+      reduceBoth: reduce,
       write(result) {
         const store = (value: Exp<Packet>, place: Exp<'u32'>): ShaderBlock<unknown> =>
           y.at(start.add(place)).store(result(value, place));
