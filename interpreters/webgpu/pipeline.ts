@@ -3,9 +3,9 @@
  * one that is empty, one that ends inside a word or inside a vector that its scalars were made, a texture that cannot
  * be filtered.
  */
-import { withVariables } from '../../src/ir/carried.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
+import { carriedBy } from '../../src/ir/walk.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
@@ -37,7 +37,10 @@ const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
 async function print(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  const kernel = isWgsl(source) ? undefined : withVariables(source);
+  let kernel = isWgsl(source) ? undefined : source;
+  // Like the passes, it is loaded only by a page that needs it.
+  if (kernel !== undefined && someStatement(kernel, (each) => carriedBy(each).length > 0))
+    kernel = (await import('../../src/ir/carried.js')).withVariables(kernel);
   if (kernel !== undefined && !needsPasses(kernel, target)) return { text: printedText(kernel, textOf(kernel)) };
   return (await import('./rewritten.js')).printRewritten(device, source, target);
 }

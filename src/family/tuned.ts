@@ -11,7 +11,7 @@ import { attempt, type Gpu } from '../gpu/program.js';
 import { kernelOf, type Source } from '../ir/source.js';
 import { hashKernel } from '../ir/hash.js';
 import type { Statement } from '../ir/statement.js';
-import { mapBlocks, mapBodies } from '../ir/walk.js';
+import { mapBlocks, mapBodies } from '../ir/map.js';
 import { storedForms } from '../shader/builder.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';

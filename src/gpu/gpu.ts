@@ -1,18 +1,28 @@
 /** The `Gpu` namespace: the monad, regions, failure and host effects. */
 import type { either as E, taskEither as TE } from 'fp-ts';
-import { andThen, type Body, callback, composed, defer, type Free, fromBody, pure } from '../free/free.js';
+import { andThen, type Body, callback, composed, defer, fromBody, pure } from '../free/free.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { HostInput } from '../types/host.js';
 import type { Type } from '../types/type.js';
 import type { DeviceBuffer } from './device/buffer.js';
 import { Device } from './device/device.js';
 import { asGpuError, type GpuError } from './error.js';
-import { attempt, fromPromise, type GpuBlock, type GpuOperation, onExit, raise, region, send } from './program.js';
+import {
+  attempt,
+  fromPromise,
+  type Gpu as Program,
+  type GpuBlock,
+  type GpuOperation,
+  onExit,
+  raise,
+  region,
+  send,
+} from './program.js';
 import type { Recording } from './device/recording.js';
 import type { DeviceTexture } from './device/texture.js';
 
 /** A program for a device, as a value. Nothing happens until `run` gives it an executor. */
-export type Gpu<A> = Free<GpuOperation, A>;
+export type Gpu<A> = Program<A>;
 
 type Handle = Device | DeviceBuffer | DeviceTexture | Recording;
 
@@ -81,6 +91,8 @@ export interface GpuNamespace extends FreeMonad<GpuOperation, 'isokernel/Gpu'> {
   readonly fail: (reason: unknown) => Gpu<never>;
   /** Gives the program's failure as a `Left`, and goes on, as `catch` does in a generator. Neither catches an abort. */
   readonly attempt: <A>(program: Body<GpuOperation, A>) => Gpu<E.Either<GpuError, A>>;
+  /** Goes on with the program that `recover` makes from a failure. It does not catch an abort. */
+  readonly orElse: <B>(recover: (error: GpuError) => GpuBlock<B>) => <A>(program: Gpu<A>) => Gpu<A | B>;
   /** Gives a `Right`'s value, or fails with the `Left`'s. */
   readonly fromEither: <A>(either: E.Either<unknown, A>) => Gpu<A>;
   /** Runs a host effect each time the program gets here. */
@@ -100,6 +112,14 @@ export const Gpu: GpuNamespace = {
   region: (body) => region(fromBody(body)) as never,
   fail,
   attempt: (program) => attempt(fromBody(program)),
+  orElse: (recover) => (program) =>
+    composed(
+      andThen(attempt(program), (outcome) =>
+        outcome._tag === 'Right'
+          ? pure<GpuOperation, never>(outcome.right as never)
+          : callback(() => recover(outcome.left), recover),
+      ),
+    ),
   fromEither,
   fromTaskEither: (task) => andThen(fromPromise(task), fromEither),
   fromPromise,

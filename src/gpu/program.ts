@@ -3,10 +3,9 @@
  * executor, it has operations for failure, host effects and regions, which the runner itself interprets.
  */
 import type { either as E } from 'fp-ts';
-import { type Block, composed, perform, taken } from '../free/free.js';
+import { type Block, composed, type Free, perform, taken } from '../free/free.js';
 import type { Answer, Command, CommandTag, GpuF } from './command.js';
 import type { GpuError } from './error.js';
-import type { Gpu } from './gpu.js';
 
 /** Sees each command of a sub-program first, and may give a program to run in its place. */
 export type Interceptor = (command: GpuF) => Gpu<unknown> | undefined;
@@ -22,8 +21,8 @@ export type Control =
 /** What a `Gpu` program performs: a command for its executor, or an operation of the runner itself. It is open. */
 export type GpuOperation = GpuF | Control;
 
-// Declared beside the value of that name. A second alias here would be one that users' declarations cannot name.
-export type { Gpu };
+/** The same type as `Gpu<A>`, for the modules that the `Gpu` namespace is made from. Emitted declarations may use this name. */
+export type Gpu<A> = Free<GpuOperation, A>;
 
 /** A `Gpu` program, or the steps of a generator function that is one. */
 export type GpuBlock<A> = Block<GpuOperation, A>;

@@ -57,7 +57,9 @@ const controls = new Set<string>([
   'defer',
   'intercept',
 ] satisfies Control['tag'][]);
-const isControl = (operation: GpuOperation): operation is Control => controls.has(operation.tag);
+/** A `Shader`'s operation has no tag, and `control` refuses it. */
+const isControl = (operation: GpuOperation): operation is Control =>
+  controls.has(operation.tag) || (operation.tag as unknown) === undefined;
 
 export function unwrap<A>(outcome: E.Either<GpuError, A>): A {
   if (outcome._tag === 'Left') throw outcome.left;
@@ -135,6 +137,8 @@ function control(operation: Control, environment: Environment): unknown {
         ...environment,
         intercepting: { interceptor: operation.interceptor, outside: environment },
       });
+    default:
+      throw gpuError('invalid-argument', 'A Gpu program ran a Shader. Statements belong inside kernels.');
   }
 }
 
@@ -154,7 +158,7 @@ const answerTo = (operation: GpuOperation, environment: Environment): unknown =>
   isControl(operation) ? control(operation, environment) : execute(operation, environment);
 
 /** An abort never comes between a resource and its release. */
-const isAbortable = ({ tag }: GpuOperation): boolean => tag !== 'defer' && tag !== 'Close' && !tag.startsWith('Free');
+const isAbortable = ({ tag }: GpuOperation): boolean => !/^(defer|Close|Free)/.test(tag);
 
 function answerUnlessAborted(operation: GpuOperation, environment: Environment, abort: Abort): unknown {
   if (!isAbortable(operation)) return answerTo(operation, environment);

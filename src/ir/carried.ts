@@ -5,7 +5,8 @@
 import type { Kernel } from './kernel.js';
 import type { Id, Statement } from './statement.js';
 import { symbolsOf } from './symbols.js';
-import { carriedBy, mapBlocks, mapBodies, walkKernel } from './walk.js';
+import { mapBlocks, mapBodies } from './map.js';
+import { carriedBy, walkKernel } from './walk.js';
 
 function lowered<B>(kernel: Kernel<B>): Kernel<B> {
   let { nextId } = symbolsOf(kernel);

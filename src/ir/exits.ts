@@ -5,6 +5,14 @@ import { blocksOf } from './walk.js';
 /** The bits of a set of exits. */
 export const Exit = { next: 1, break: 2, continue: 4, return: 8 } as const;
 
+/** The bit of a jump, and 0 for any other statement. */
+export const jumpOf = ({ kind }: Statement): number =>
+  kind === 'break' || kind === 'continue' || kind === 'return' ? Exit[kind] : 0;
+
+/** The jumps that end at a statement, from inside its blocks. */
+export const caughtBy = ({ kind }: Statement): number =>
+  kind === 'loop' || kind === 'for' ? Exit.break | Exit.continue : kind === 'switch' ? Exit.break : 0;
+
 const cache = new WeakMap<readonly Statement[], number>();
 
 /** The exits of a list of statements. What follows one that never goes on to the next is not reached. */
@@ -20,8 +28,7 @@ export function exitsOfBody(body: readonly Statement[]): number {
 /** The exits of a statement: none for a loop that cannot end. */
 export function exitsOf(statement: Statement): number {
   const { kind } = statement;
-  if (kind === 'break' || kind === 'continue' || kind === 'return') return Exit[kind];
-  if (kind !== 'if' && kind !== 'switch' && !('body' in statement)) return Exit.next;
+  if (kind !== 'if' && kind !== 'switch' && !('body' in statement)) return Math.max(jumpOf(statement), Exit.next);
   const inner = blocksOf(statement).reduce((exits, body) => exits | exitsOfBody(body), 0);
   if (kind === 'if' || kind === 'block') return inner;
   const broken = (inner & Exit.break) === 0 ? 0 : Exit.next;

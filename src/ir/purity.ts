@@ -1,9 +1,11 @@
-/** Which statements of a checked kernel may be shared, moved or dropped. */
+/** The effects of statements, and which of a checked kernel's may be shared, moved or dropped. */
 import { isFragment } from '../types/inspect.js';
 import { isReadOnly, type Kernel } from './kernel.js';
+import { type Effects, kinds } from './kinds.js';
 import type { Id, Statement } from './statement.js';
 import { blocksOf } from './walk.js';
 
+/** Which of one kernel's statements are pure. */
 export interface Purity {
   /** Its value follows from its operands and the invocation alone, and it does nothing else. */
   readonly isPure: (statement: Statement) => boolean;
@@ -13,29 +15,17 @@ export interface Purity {
   readonly isPureFunction: (id: Id) => boolean;
 }
 
-const always = new Set<Statement['kind']>(['constant', 'builtin', 'member', 'length', 'textureSize', 'textureSample']);
-const reads = new Set<Statement['kind']>([
-  'apply',
-  'load',
-  'textureLoad',
-  'subgroup',
-  'fragmentLoad',
-  'fragmentMultiply',
-]);
-const control = new Set<Statement['kind']>([
-  'variable',
-  'if',
-  'switch',
-  'loop',
-  'for',
-  'block',
-  'break',
-  'continue',
-  'return',
-]);
+const filling: Effects = { effect: 'read', scope: 'subgroup' };
+
+/** What a statement itself does, and which invocations take part. Filling a fragment takes the whole subgroup. */
+export const effectsOf = (statement: Statement): Effects =>
+  statement.kind === 'apply' && statement.op === 'construct' && statement.args.length > 0 && isFragment(statement.type)
+    ? filling
+    : kinds[statement.kind];
 
 const cache = new WeakMap<Kernel, Purity>();
 
+/** Like `effectsOf`, but it knows which of the kernel's memory is read-only, and what its functions do. */
 export function purityOf(kernel: Kernel): Purity {
   const known = cache.get(kernel);
   if (known !== undefined) return known;
@@ -44,23 +34,24 @@ export function purityOf(kernel: Kernel): Purity {
   const pureFunctions = new Set<Id>();
 
   function isPure(statement: Statement): boolean {
-    // Filling a fragment takes the whole subgroup.
+    // Zeros of a fragment take no other invocation, but stay where they are like any fragment.
     if (statement.kind === 'apply') return !isFragment(statement.type);
     if (statement.kind === 'load') return readOnly.has(statement.place.root);
     if (statement.kind === 'textureLoad') return readOnly.has(statement.texture);
-    return statement.kind === 'call' ? pureFunctions.has(statement.callee) : always.has(statement.kind);
+    return statement.kind === 'call' ? pureFunctions.has(statement.callee) : effectsOf(statement).effect === 'none';
   }
 
   const keepsToItself = (statement: Statement): boolean =>
     isPure(statement) ||
     (statement.kind === 'load' || statement.kind === 'store'
       ? !globals.has(statement.place.root)
-      : control.has(statement.kind) && blocksOf(statement).every((body) => body.every(keepsToItself)));
+      : effectsOf(statement).effect === 'control' && blocksOf(statement).every((body) => body.every(keepsToItself)));
   for (const { id, body } of kernel.functions) if (body.every(keepsToItself)) pureFunctions.add(id);
 
   const purity: Purity = {
     isPure,
-    isDroppable: (statement) => reads.has(statement.kind) || isPure(statement),
+    isDroppable: (statement) =>
+      statement.kind === 'apply' || effectsOf(statement).effect === 'read' || isPure(statement),
     isPureFunction: (id) => pureFunctions.has(id),
   };
   cache.set(kernel, purity);

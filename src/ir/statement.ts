@@ -1,6 +1,7 @@
 /** The statements of a kernel. Their meaning is WGSL's, except where a comment here adds to it. */
 import type { Scalar, Type } from '../types/type.js';
-import type { AtomicOperator, BuiltinName, SubgroupOperator } from './effects.js';
+import type { AtomicOperator, BuiltinName } from './effects.js';
+import type { SubgroupOperator } from './subgroup-operators.js';
 import type { Operator } from './operators.js';
 import type { Side, TileShape } from './tiles.js';
 

@@ -3,53 +3,12 @@ import type { Type } from '../types/type.js';
 import { array } from '../types/type.js';
 import { partType } from '../types/inspect.js';
 import type { Global, Kernel } from './kernel.js';
-import type { BranchResult, Carried, Id, Place, Statement, StatementOf } from './statement.js';
-
-type Keys<K extends Statement['kind']> = readonly (keyof StatementOf<K>)[];
-
-/** The fields of each kind that hold values: an id, a list of ids, or a place with indices. */
-export const operandFields = {
-  constant: [],
-  builtin: [],
-  apply: ['args'],
-  member: ['of'],
-  length: ['place'],
-  load: ['place'],
-  store: ['place', 'value'],
-  variable: ['initial'],
-  atomic: ['place', 'args'],
-  subgroup: ['args'],
-  barrier: [],
-  uniformLoad: ['place'],
-  if: ['condition'],
-  switch: ['selector'],
-  loop: ['breakIf'],
-  for: ['from', 'to', 'step'],
-  block: [],
-  break: [],
-  continue: [],
-  return: ['value'],
-  call: ['args'],
-  textureSize: [],
-  textureLoad: ['coordinates'],
-  textureSample: ['coordinates'],
-  textureStore: ['coordinates', 'value'],
-  fragmentLoad: ['place', 'stride'],
-  fragmentStore: ['place', 'stride', 'value'],
-  fragmentMultiply: ['left', 'right', 'addend'],
-  tileProduct: ['left', 'right', 'addend'],
-  tileWait: ['sums'],
-  copyAsync: ['to', 'from', 'valid'],
-  commitCopies: [],
-  waitCopies: [],
-  print: ['args'],
-  assert: ['condition'],
-} as const satisfies { readonly [K in Statement['kind']]: Keys<K> };
-
-export const statementKinds = Object.keys(operandFields);
+import { kinds } from './kinds.js';
+import type { BranchResult, Carried, Id, Place, Statement } from './statement.js';
 
 type Operand = Id | readonly Id[] | Place | undefined;
-const fieldsOf = (statement: Statement): Record<string, Operand> => statement as unknown as Record<string, Operand>;
+export const fieldsOf = (statement: Statement): Record<string, Operand> =>
+  statement as unknown as Record<string, Operand>;
 
 const none = [] as const;
 
@@ -72,7 +31,7 @@ export function eachDefined(statement: Statement, each: (id: Id, type: Type | un
  */
 export function operandsOf(statement: Statement): Id[] {
   const ids: Id[] = [];
-  for (const key of operandFields[statement.kind]) {
+  for (const key of kinds[statement.kind].operands) {
     const operand = fieldsOf(statement)[key];
     if (typeof operand === 'number') ids.push(operand);
     else if (operand === undefined) continue;
@@ -83,36 +42,6 @@ export function operandsOf(statement: Statement): Id[] {
   for (const value of carriedBy(statement))
     ids.push(...('next' in value ? [value.initial, value.next] : [value.then, value.otherwise]));
   return ids;
-}
-
-/** The statement with each of `operandsOf` replaced. */
-export function mapOperands<S extends Statement>(statement: S, replace: (id: Id) => Id): S {
-  const copy = { ...statement };
-  for (const key of operandFields[statement.kind]) {
-    const operand = fieldsOf(statement)[key];
-    if (operand === undefined) continue;
-    fieldsOf(copy)[key] =
-      typeof operand === 'number'
-        ? replace(operand)
-        : 'path' in operand
-          ? {
-              root: operand.root,
-              path: operand.path.map((step) => ('index' in step ? { index: replace(step.index) } : step)),
-            }
-          : operand.map((id) => replace(id));
-  }
-  const { carried, results } = statement as Partial<StatementOf<'for'> & Omit<StatementOf<'if'>, 'kind'>>;
-  if (carried !== undefined)
-    return {
-      ...copy,
-      carried: carried.map((each) => ({ ...each, initial: replace(each.initial), next: replace(each.next) })),
-    };
-  if (results !== undefined)
-    return {
-      ...copy,
-      results: results.map((each) => ({ ...each, then: replace(each.then), otherwise: replace(each.otherwise) })),
-    };
-  return copy;
 }
 
 /** The memory that a statement itself names. */
@@ -135,21 +64,6 @@ export function blocksOf(statement: Statement): Body[] {
   return 'body' in statement ? [statement.body] : [];
 }
 
-/** The statement with each of `blocksOf` replaced. */
-export function mapBlocks(statement: Statement, replace: (body: Body) => Body): Statement {
-  if (statement.kind === 'if')
-    return { ...statement, then: replace(statement.then), otherwise: replace(statement.otherwise) };
-  if (statement.kind === 'switch')
-    return {
-      ...statement,
-      cases: statement.cases.map(({ values, body }) => ({ values, body: replace(body) })),
-      otherwise: replace(statement.otherwise),
-    };
-  if (statement.kind === 'loop')
-    return { ...statement, body: replace(statement.body), continuing: replace(statement.continuing) };
-  return 'body' in statement ? { ...statement, body: replace(statement.body) } : statement;
-}
-
 /** Visits every statement at any depth, each before those inside it. */
 export function walk(body: Body, each: (statement: Statement) => void): void {
   for (const statement of body) {
@@ -163,13 +77,6 @@ export function walkKernel(kernel: Kernel, each: (statement: Statement) => void)
   for (const { body } of kernel.functions) walk(body, each);
   walk(kernel.body, each);
 }
-
-/** The kernel with the body of each function, and then of the entry point, replaced. */
-export const mapBodies = <B>(kernel: Kernel<B>, replace: (body: Body) => Body): Kernel<B> => ({
-  ...kernel,
-  functions: kernel.functions.map((definition) => ({ ...definition, body: replace(definition.body) })),
-  body: replace(kernel.body),
-});
 
 /** The type at which a place's path starts. A buffer array looks like an array of its buffers. */
 export const rootType = (global: Global): Type | undefined =>

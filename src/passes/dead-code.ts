@@ -6,7 +6,8 @@ import { Exit, exitsOf } from '../ir/exits.js';
 import type { Kernel } from '../ir/kernel.js';
 import { purityOf } from '../ir/purity.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { blocksOf, mapBlocks, operandsOf } from '../ir/walk.js';
+import { mapBlocks } from '../ir/map.js';
+import { blocksOf, operandsOf } from '../ir/walk.js';
 
 /** A statement in its one position. */
 interface Site {

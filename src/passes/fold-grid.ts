@@ -7,7 +7,7 @@ import { bindingsOf, type Kernel } from '../ir/kernel.js';
 import type { Operator } from '../ir/operators.js';
 import type { Builtin, Id, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/symbols.js';
-import { mapBlocks, mapBodies } from '../ir/walk.js';
+import { mapBlocks, mapBodies } from '../ir/map.js';
 import type { Type } from '../types/type.js';
 
 type Counts = readonly [number, number, number];

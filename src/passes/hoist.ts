@@ -7,7 +7,8 @@ import { Exit, exitsOf } from '../ir/exits.js';
 import type { Kernel } from '../ir/kernel.js';
 import { purityOf } from '../ir/purity.js';
 import type { For, Id, Loop, Statement } from '../ir/statement.js';
-import { mapBlocks, mapBodies, operandsOf } from '../ir/walk.js';
+import { mapBlocks, mapBodies } from '../ir/map.js';
+import { operandsOf } from '../ir/walk.js';
 import { layoutOf } from '../types/layout.js';
 
 /** The most bytes of values that leave one loop. */

@@ -4,7 +4,8 @@
  */
 import type { FunctionDefinition, Kernel } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { carriedBy, mapBlocks, mapOperands, operandsOf } from '../ir/walk.js';
+import { mapBlocks, mapOperands } from '../ir/map.js';
+import { carriedBy, operandsOf } from '../ir/walk.js';
 import { Emitter } from './emitter.js';
 
 export { placeAt } from './emitter.js';

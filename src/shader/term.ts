@@ -5,9 +5,9 @@
  */
 import { placed } from '../free/trace.js';
 import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
+import { kinds } from '../ir/kinds.js';
 import { type Operator, resultType } from '../ir/operators.js';
 import type { Id, Place, Statement, StatementOf } from '../ir/statement.js';
-import { operandFields } from '../ir/walk.js';
 import { isAtomic, isNumeric, isVector, partType, scalarOf } from '../types/inspect.js';
 import { isFloat, scalarInfo } from '../types/scalars.js';
 import type { Scalar, Type } from '../types/type.js';
@@ -21,7 +21,7 @@ export interface TermPlace {
   readonly path: readonly TermStep[];
 }
 
-/** The fields that name a global or a function, where `operandFields` are those that hold values. */
+/** The fields that name a global or a function, where `operands` hold values. */
 const nameFields = ['texture', 'sampler', 'callee'] as const;
 
 type WithTerms<A> = A extends Id ? Term : A extends readonly Id[] ? readonly Term[] : A extends Place ? TermPlace : A;
@@ -34,7 +34,7 @@ type DraftKind = Exclude<Statement['kind'], 'if' | 'switch' | 'loop' | 'for' | '
 type Drafts = {
   [K in DraftKind]: { readonly at?: Site } & Drafted<
     StatementOf<K>,
-    (typeof operandFields)[K][number] | (typeof nameFields)[number]
+    (typeof kinds)[K]['operands'][number] | (typeof nameFields)[number]
   >;
 };
 
@@ -111,7 +111,7 @@ export function mapTerms(draft: Draft, replace: (term: Term) => unknown): Record
     const value = (draft as Record<string, unknown>)[key];
     if (value !== undefined && key !== 'madeIn') fields[key] = value;
   }
-  for (const keys of [nameFields, operandFields[draft.kind]])
+  for (const keys of [nameFields, kinds[draft.kind].operands])
     for (const key of keys) {
       const operand = fields[key] as Operand | undefined;
       if (operand === undefined) continue;
@@ -129,7 +129,7 @@ export function mapTerms(draft: Draft, replace: (term: Term) => unknown): Record
 }
 
 /** Whether a term is computed from others, rather than a name. */
-export const isDraft = (term: Term): term is Extract<Term, Draft> => term.kind in operandFields;
+export const isDraft = (term: Term): term is Extract<Term, Draft> => term.kind in kinds;
 
 /** A JavaScript value that stands for a constant. */
 export type Literal = number | bigint | boolean;

@@ -114,6 +114,33 @@ describe.each(Object.entries(monads) as [string, typeof monads.Gpu][])('%s', (_,
       M.bind('b', ({ a }) => k(a)),
     ),
   ]);
+  law('tap runs its effects, and keeps the result', [program, arrow], (m, k) => [
+    M.tap((n: number) => k(n))(m),
+    chain(m, (n) => map(k(n), () => n)),
+  ]);
+  law('bindTo, let and apS agree with generators', [program, f, program], (m, g, next) => [
+    F.pipe(
+      m,
+      M.bindTo('a'),
+      M.let('b', ({ a }) => g(a)),
+      M.apS('c', next),
+    ),
+    M.gen(function* () {
+      const a = yield* m;
+      return { a, b: g(a), c: yield* next };
+    }),
+  ]);
+  if (M === Gpu)
+    law('orElse agrees with catch', [program, arrow], (m, k) => [
+      Gpu.orElse(({ cause }) => k(cause as number))(m),
+      Gpu.gen(function* () {
+        try {
+          return yield* m;
+        } catch (error) {
+          return yield* k(error.cause);
+        }
+      }),
+    ]);
   law("traverseArray agrees with fp-ts's traverse", [fc.array(number, { maxLength: 4 }), arrow], (items, k) => [
     M.traverseArray((n: number) => k(n))(items),
     RA.traverse(M.Applicative)((n: number) => k(n))(items),

@@ -4,13 +4,14 @@ import ts from 'typescript';
 import { expect, test } from 'vitest';
 import build from '../../tsconfig.build.json' with { type: 'json' };
 
-/** Imports that are there when the module runs. Types may refer to each other in a circle, as `Exp` and `Ref` do. */
+/** Outside src/gpu, types may refer to each other in a circle, as `Exp` and `Ref` do, so their imports are left out. */
 function importsOf(file: string, text: string) {
+  const counts = (isTypeOnly = false) => !isTypeOnly || file.startsWith(join('src', 'gpu'));
   return ts
     .createSourceFile(file, text, ts.ScriptTarget.Latest)
     .statements.flatMap((node) => {
-      if (ts.isImportDeclaration(node)) return node.importClause?.isTypeOnly ? [] : [node.moduleSpecifier];
-      return ts.isExportDeclaration(node) && !node.isTypeOnly ? (node.moduleSpecifier ?? []) : [];
+      if (ts.isImportDeclaration(node)) return counts(node.importClause?.isTypeOnly) ? [node.moduleSpecifier] : [];
+      return ts.isExportDeclaration(node) && counts(node.isTypeOnly) ? (node.moduleSpecifier ?? []) : [];
     })
     .map((specifier) => (specifier as ts.StringLiteral).text)
     .filter((path) => path.startsWith('.'))
@@ -32,6 +33,14 @@ function cyclesIn(sources: Record<string, string>) {
 test('a cycle is found, through a re-export too', () => {
   const sources = { 'a.ts': "import { b } from './in/b.js'", 'in/b.ts': "export * from '../a.js'" };
   expect(cyclesIn(sources)).toEqual(['a.ts > in/b.ts > a.ts']);
+});
+
+test('in src/gpu a cycle of types is found too', () => {
+  const types = (folder: string) => ({
+    [`${folder}/a.ts`]: "import type { B } from './b.js'",
+    [`${folder}/b.ts`]: "export type { A } from './a.js'",
+  });
+  expect([cyclesIn(types('src/gpu')).length, cyclesIn(types('src/shader')).length]).toEqual([1, 0]);
 });
 
 test('no module of the package imports itself in a circle', () => {

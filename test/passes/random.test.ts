@@ -1,10 +1,12 @@
 /** Random kernels through the passes, JSON, ptxas and every GPU. scripts/fuzz.ts runs the same laws for longer. */
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { atomicArity, builtinTypes, subgroupSignatures } from '../../src/ir/effects.js';
+import { atomicArity, builtinTypes } from '../../src/ir/effects.js';
+import { subgroupSignatures } from '../../src/ir/subgroup-operators.js';
 import { signatures } from '../../src/ir/operators.js';
 import type { Statement } from '../../src/ir/statement.js';
-import { statementKinds, walkKernel } from '../../src/ir/walk.js';
+import { kinds } from '../../src/ir/kinds.js';
+import { walkKernel } from '../../src/ir/walk.js';
 import { placeAt } from '../../src/passes/emitter.js';
 import { rewrite } from '../../src/passes/rewrite.js';
 import { build, out } from '../ir/build.js';
@@ -24,7 +26,7 @@ describe('the generator', () => {
   test('reaches every statement, operator and builtin', () => {
     const prefixed = (kind: string, names: string[]) => names.map((name) => `${kind} ${name}`);
     const missing = new Set([
-      ...statementKinds,
+      ...Object.keys(kinds),
       ...prefixed('apply', Object.keys(signatures)),
       ...prefixed('atomic', Object.keys(atomicArity)),
       ...prefixed('subgroup', Object.keys(subgroupSignatures)),
@@ -32,9 +34,12 @@ describe('the generator', () => {
       ...prefixed('barrier', ['workgroup', 'storage', 'texture', 'subgroup']),
       ...prefixed('load', ['u8', 'u16', 'wide']),
       'store wide',
+      'for carried',
+      'if carried',
     ]);
     for (const kernel of fc.sample(kernels, 600))
-      walkKernel(kernel, ({ kind, op, name, scope, view }) => {
+      walkKernel(kernel, ({ kind, op, name, scope, view, carried, results }) => {
+        if (carried ?? results) missing.delete(`${kind} carried`);
         missing.delete(kind);
         missing.delete(`${kind} ${op ?? name ?? scope ?? view}`);
       });

@@ -1,6 +1,7 @@
 /** What a kernel does anywhere in its text, as far as that changes how it is run. */
 import type { AtomicOperator, BuiltinName } from '../../../src/ir/effects.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
+import { effectsOf } from '../../../src/ir/purity.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { walkKernel } from '../../../src/ir/walk.js';
 import type { Traits } from '../machine/workgroup.js';
@@ -13,7 +14,7 @@ const seesSubgroups = (statement: Statement): boolean =>
     ? subgroupIds.includes(statement.name)
     : statement.kind === 'barrier'
       ? statement.scope === 'subgroup'
-      : statement.kind === 'subgroup' || statement.kind.startsWith('fragment');
+      : ['active', 'subgroup'].includes(effectsOf(statement).scope ?? '');
 
 /** The variable or the texture that a statement may change. */
 const targetOf = (statement: Statement): Id | undefined =>

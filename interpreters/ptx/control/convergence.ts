@@ -4,11 +4,12 @@
  *
  * It starts from "nothing varies" and repeats until it learns no more. A function has one answer for all its calls.
  */
-import type { BuiltinName, SubgroupOperator } from '../../../src/ir/effects.js';
+import { caughtBy, Exit, jumpOf } from '../../../src/ir/exits.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
-import { isReadOnly } from '../../../src/ir/kernel.js';
+import { effectsOf } from '../../../src/ir/purity.js';
 import type { Apply, Id, Statement } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/symbols.js';
+import { Level, levelOf, memoryOf } from '../../../src/ir/uniform.js';
 import { blocksOf, operandsOf } from '../../../src/ir/walk.js';
 import { nth, warpSize } from '../values.js';
 
@@ -27,25 +28,6 @@ interface Exits {
   readonly partial: number;
 }
 
-const jumps = { break: 1, continue: 2, return: 4 };
-const none: Exits = { any: 0, partial: 0 };
-
-const varyingBuiltins: readonly BuiltinName[] = ['globalId', 'localId', 'localIndex', 'laneId'];
-const agreeing = new Set<SubgroupOperator>([
-  'all',
-  'any',
-  'ballot',
-  'add',
-  'mul',
-  'min',
-  'max',
-  'and',
-  'or',
-  'xor',
-  'broadcast',
-  'broadcastFirst',
-]);
-
 function laneUsers(kernel: Kernel): Convergence['usesLanes'] {
   const { functions } = symbolsOf(kernel);
   const known = new Map<readonly Statement[], boolean>();
@@ -55,7 +37,7 @@ function laneUsers(kernel: Kernel): Convergence['usesLanes'] {
     return found;
   };
   const usesLanes = (statement: Statement): boolean =>
-    statement.kind === 'subgroup' ||
+    effectsOf(statement).scope === 'active' ||
     (statement.kind === 'call'
       ? inBody(functions.get(statement.callee)?.body ?? [])
       : blocksOf(statement).some(inBody));
@@ -93,30 +75,14 @@ export function convergenceOf(kernel: Kernel): Convergence {
   }
 
   function resultVaries(statement: Statement): boolean {
-    switch (statement.kind) {
-      case 'builtin':
-        return varyingBuiltins.includes(statement.name);
-      case 'apply':
-        return readsVarying(statement) && !dropsLane(statement);
-      case 'load': {
-        const global = globals.get(statement.place.root);
-        const othersWrite = global !== undefined && global.space !== 'private' && !isReadOnly(global);
-        return othersWrite || varies(statement.place.root) || readsVarying(statement);
-      }
-      case 'subgroup':
-        return !agreeing.has(statement.op);
-      case 'call':
-        return varies(statement.callee);
-      case 'for':
-        return varies(statement.from) || varies(statement.step);
-      case 'atomic':
-      case 'textureLoad':
-      case 'fragmentLoad':
-      case 'tileProduct':
-        return true;
-      default:
-        return readsVarying(statement);
-    }
+    if (statement.kind === 'apply') return readsVarying(statement) && !dropsLane(statement);
+    if (statement.kind === 'call') return varies(statement.callee);
+    if (statement.kind === 'for') return varies(statement.from) || varies(statement.step);
+    const memory = memoryOf(statement);
+    // No other invocation writes private memory, so it is followed like a variable.
+    const global = memory === undefined ? undefined : globals.get(memory);
+    const level = levelOf(statement, global?.space === 'private' ? undefined : global);
+    return level === undefined ? varies(memory) || readsVarying(statement) : level === Level.invocation;
   }
 
   /** `whole` says that the whole warp comes here together. */
@@ -130,12 +96,11 @@ export function convergenceOf(kernel: Kernel): Convergence {
       });
     }
     if (statement.kind === 'return' && owner !== undefined && varies(statement.value)) varying.add(owner);
-    if (statement.kind === 'break' || statement.kind === 'continue' || statement.kind === 'return')
-      return { any: jumps[statement.kind], partial: 0 };
     const blocks = blocksOf(statement);
-    if (blocks.length === 0) return none;
+    if (blocks.length === 0) return { any: jumpOf(statement), partial: 0 };
 
-    const repeats = statement.kind === 'loop' || statement.kind === 'for';
+    const caught = caughtBy(statement);
+    const repeats = (caught & Exit.continue) !== 0;
     const splits = readsVarying(statement) || (repeats && parting.has(statement));
     let [any, partial] = [0, 0];
     for (const block of blocks) {
@@ -144,7 +109,6 @@ export function convergenceOf(kernel: Kernel): Convergence {
       partial |= splits ? exits.any : exits.partial;
     }
     if (splits || partial !== 0) parting.add(statement);
-    const caught = repeats ? jumps.break | jumps.continue : statement.kind === 'switch' ? jumps.break : 0;
     return { any: any & ~caught, partial: partial & ~caught };
   }
 

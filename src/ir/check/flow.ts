@@ -8,8 +8,8 @@ export interface FlowNode {
   readonly on: FlowNode[];
   /** The branch that this point of control lies under, or the statement that makes a value vary. */
   readonly statement?: Statement;
-  /** For a value that varies of itself. */
-  readonly spread?: number;
+  /** The uniformity level of a value that does not take it from its operands. */
+  readonly level?: number;
 }
 
 export const nodeOn = (...on: FlowNode[]): FlowNode => ({ on });

@@ -12,4 +12,5 @@ import { checkWith } from './stages.js';
 export const checkKernel = (kernel: Kernel, { abilities }: { readonly abilities?: Abilities } = {}): Finding[] =>
   check(kernel, abilities);
 
-export const check = (kernel: Kernel, abilities?: Abilities): Finding[] => checkWith(kernel, abilities, analyses);
+export const check = (kernel: Kernel, abilities?: Abilities): Finding[] =>
+  checkWith(kernel, abilities, analyses) as Finding[];

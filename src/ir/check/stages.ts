@@ -3,38 +3,30 @@ import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import type { Kernel } from '../kernel.js';
 import type * as Analyses from './analyses.js';
-import { hasDemands } from './screening.js';
 import { checkLimits } from './limits.js';
+import { commonRules } from './statements.js';
 import { checkStructure, type Checked } from './structure.js';
 
-interface State extends Checked {
-  readonly isDemanding: boolean;
-  /** What the uniformity analysis found, once it has run. */
-  divergences?: Finding[];
-}
+const cache = new WeakMap<Kernel, Checked>();
 
-const cache = new WeakMap<Kernel, State>();
-
-function checked(kernel: Kernel): State {
-  let state = cache.get(kernel);
-  if (state === undefined) {
-    const structure = checkStructure(kernel);
-    cache.set(kernel, (state = { ...structure, isDemanding: structure.findings.length === 0 && hasDemands(kernel) }));
-  }
-  return state;
-}
-
-export function checkWith(kernel: Kernel, abilities?: Abilities, analyses?: typeof Analyses): Finding[] {
-  const state = checked(kernel);
-  const needed = state.isDemanding ? analyses : undefined;
-  const findings = needed === undefined ? state.findings : (state.divergences ??= needed.checkUniformity(kernel));
+/** The findings, or undefined for a kernel that needs the analyses where they are not given. */
+export function checkWith(kernel: Kernel, abilities?: Abilities, analyses?: typeof Analyses): Finding[] | undefined {
+  const known = cache.get(kernel);
+  let checked = known ?? checkStructure(kernel, analyses?.allRules ?? commonRules);
+  const needed = checked.isDemanding ? analyses : undefined;
+  if (checked.isDemanding && needed === undefined) return undefined;
+  if (known === undefined && needed !== undefined && checked.findings.length === 0)
+    checked = { ...checked, findings: needed.checkUniformity(kernel) };
+  cache.set(kernel, checked);
+  const { findings, used } = checked;
   return findings.length > 0 || abilities === undefined
     ? [...findings]
-    : checkLimits(kernel, state.used, abilities, needed?.checkMissing);
+    : checkLimits(kernel, used, abilities, needed?.checkMissing);
 }
+
+let loaded: typeof Analyses | undefined;
 
 /** What `checkKernel` gives. It waits only to load the analyses. */
 export const checkLazily = (kernel: Kernel, abilities: Abilities): Finding[] | Promise<Finding[]> =>
-  checked(kernel).isDemanding
-    ? import('./analyses.js').then((analyses) => checkWith(kernel, abilities, analyses))
-    : checkWith(kernel, abilities);
+  checkWith(kernel, abilities, loaded) ??
+  import('./analyses.js').then((analyses) => checkWith(kernel, abilities, (loaded = analyses)) as Finding[]);

@@ -4,7 +4,7 @@
  */
 import { sameType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
-import { Exit, exitsOf, exitsOfBody } from '../exits.js';
+import { caughtBy, Exit, exitsOf, exitsOfBody } from '../exits.js';
 import { type Finding, showFinding } from '../finding.js';
 import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
@@ -12,7 +12,8 @@ import { blocksOf, carriedBy, rootType } from '../walk.js';
 import { checkGlobal } from './globals.js';
 import { attempt, expectCount, expectType, nameOf, record, refuse } from './refusal.js';
 import { Scope, type Region } from './scope.js';
-import { typingRules } from './statements.js';
+import { mayDemand } from './screening.js';
+import type { TypingRules } from './statements.js';
 import { checkValueType } from './types.js';
 
 /**
@@ -42,7 +43,12 @@ class Structure {
   /** Once true, no walk that follows the nesting is safe. */
   private tooDeep = false;
 
-  constructor(readonly scope: Scope) {}
+  isDemanding = false;
+
+  constructor(
+    readonly scope: Scope,
+    private readonly rules: Partial<TypingRules>,
+  ) {}
 
   /** Runs `inside` in a region of its own. */
   private region(inside: () => void): void {
@@ -82,9 +88,11 @@ class Structure {
 
   private statement(statement: Statement, position: Position): void {
     const declared = 'type' in statement ? statement.type : undefined;
+    const hasRule = statement.kind in this.rules;
     try {
+      this.isDemanding ||= !hasRule || mayDemand(statement);
       if (declared !== undefined) checkValueType(declared);
-      const type = visit(typingRules, statement, this.scope);
+      const type = hasRule ? visit(this.rules as TypingRules, statement, this.scope) : undefined;
       if (type !== undefined && declared !== undefined && !sameType(type, declared))
         expectType(`The type of this ${statement.kind}`, declared, type);
       this.flow(statement, position);
@@ -113,10 +121,8 @@ class Structure {
       this.tooDeep = true;
       refuse(`Blocks nest too deep (the limit is ${deepestNesting / 2} branches or loops): move some into a function`);
     }
-    const { kind } = statement;
-    const added = kind === 'loop' || kind === 'for' ? Exit.break | Exit.continue : kind === 'switch' ? Exit.break : 0;
-    const inner = { ...position, jumps: position.jumps | added };
-    const { at } = statement;
+    const { kind, at } = statement;
+    const inner = { ...position, jumps: position.jumps | caughtBy(statement) };
     const carried = carriedBy(statement);
     const define = (value: Declared): void => attempt(this.findings, at, () => this.define('value', { ...value, at }));
     (kind === 'loop' ? [statement.body] : blocksOf(statement)).forEach((body, arm) =>
@@ -162,10 +168,12 @@ export interface Checked {
   readonly findings: readonly Finding[];
   /** The globals that some statement names. */
   readonly used: ReadonlySet<Id>;
+  /** Whether the kernel needs the analyses, or a rule that was not given. */
+  readonly isDemanding: boolean;
 }
 
-export function checkStructure(kernel: Kernel): Checked {
-  const structure = new Structure(new Scope(invocationsOf(kernel)));
+export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Checked {
+  const structure = new Structure(new Scope(invocationsOf(kernel)), rules);
   const { findings, scope } = structure;
   const { workgroup, hints, globals, functions } = kernel;
   attempt(findings, kernel.at, () => {
@@ -186,7 +194,7 @@ export function checkStructure(kernel: Kernel): Checked {
       if (result !== undefined) checkValueType(result);
     });
   // Statements are judged against the declarations, so those must be sound first.
-  if (findings.length > 0) return { findings, used: scope.used };
+  if (findings.length > 0) return { findings, used: scope.used, isDemanding: false };
 
   for (const definition of functions) structure.function(definition);
   structure.entry(kernel);
@@ -200,5 +208,6 @@ export function checkStructure(kernel: Kernel): Checked {
             buffer: global.name,
           }),
         );
-  return { findings: findings.length > 0 ? findings : slips, used: scope.used };
+  const isDemanding = structure.isDemanding || kernel.waitsOnWorkgroups === true;
+  return { findings: findings.length > 0 ? findings : slips, used: scope.used, isDemanding };
 }

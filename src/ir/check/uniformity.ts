@@ -6,17 +6,17 @@
 import { withVariables } from '../carried.js';
 import { Exit, exitsOf, exitsOfBody } from '../exits.js';
 import type { Finding } from '../finding.js';
-import { isReadOnly, type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
+import { type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
 import type { Call, For, Id, Loop, Statement } from '../statement.js';
+import { demandOf, Level, levelOf, memoryOf } from '../uniform.js';
 import { blocksOf, operandsOf, placesOf, walk } from '../walk.js';
-import { demandOf, Spread } from './demands.js';
 import { nodeOn, search, Variables, type FlowNode, type Join } from './flow.js';
 import { attempt, nameOf, refuse } from './refusal.js';
 
-/** A statement that needs `node` to spread no more than this. */
+/** A statement that needs `node` to be at least this uniform. */
 interface Demand {
   readonly node: FlowNode;
-  readonly spread: number;
+  readonly level: number;
   readonly statement: Statement;
 }
 
@@ -28,17 +28,11 @@ interface Summary {
   readonly resultSource: FlowNode | undefined;
 }
 
-const uniformBuiltins = new Set(['workgroupId', 'workgroupCount', 'subgroupSize', 'subgroupCount']);
-const sameAcrossSubgroup = /^(all|any|ballot|add|mul|min|max|and|or|xor|broadcast|broadcastFirst)$/;
-
 /** The operands that must be the same wherever a statement is reached. Sums are each invocation's own. */
 const alikeIn = (statement: Statement): Id[] =>
   statement.kind === 'tileProduct' || statement.kind === 'tileWait'
     ? placesOf(statement).flatMap(({ path }) => path.flatMap((step) => ('index' in step ? [step.index] : [])))
     : operandsOf(statement);
-
-const memoryOf = (statement: Statement): Id | undefined =>
-  statement.kind === 'load' ? statement.place.root : statement.kind === 'textureLoad' ? statement.texture : undefined;
 
 class Analysis {
   readonly demands: Demand[] = [];
@@ -54,18 +48,6 @@ class Analysis {
 
   private value(id: Id): FlowNode {
     return this.values.get(id) as FlowNode;
-  }
-
-  /** How much a statement's value varies even when its operands do not. */
-  private spreadOf(statement: Statement): number {
-    if (statement.kind === 'builtin' && !uniformBuiltins.has(statement.name))
-      return statement.name === 'subgroupId' ? Spread.subgroup : Spread.invocation;
-    if (statement.kind === 'subgroup')
-      return sameAcrossSubgroup.test(statement.op) ? Spread.subgroup : Spread.invocation;
-    const global = this.globals.get(memoryOf(statement));
-    const varies =
-      statement.kind === 'atomic' || statement.kind === 'tileProduct' || (global !== undefined && !isReadOnly(global));
-    return varies ? Spread.invocation : Spread.workgroup;
   }
 
   /** Answers with the control flow at the end of the list. */
@@ -87,11 +69,11 @@ class Analysis {
     if (kind === 'if' || kind === 'switch') return this.branch(statement, control, { on: operands, statement });
 
     const node: FlowNode = { on: operands };
-    const spread = demandOf(statement);
-    if (spread !== undefined)
+    const level = demandOf(statement);
+    if (level !== undefined)
       this.demands.push({
         node: { on: [control, ...alikeIn(statement).map((id) => this.value(id))] },
-        spread,
+        level,
         statement,
       });
     if (kind === 'break' || kind === 'continue') this.variables.arrive(this.targets[kind] as Join);
@@ -105,8 +87,8 @@ class Analysis {
     } else if ('id' in statement) {
       const held = kind === 'load' ? this.variables.get(statement.place.root) : undefined;
       if (held !== undefined) operands.push(held);
-      const own = this.spreadOf(statement);
-      this.values.set(statement.id, own === Spread.workgroup ? node : { on: [control], spread: own, statement });
+      const level = levelOf(statement, this.globals.get(memoryOf(statement)));
+      this.values.set(statement.id, level === undefined ? node : { on: [control], level, statement });
     }
     return control;
   }
@@ -187,7 +169,7 @@ function refuseDivergence(demand: Demand, source: Statement, branch: Statement |
         : kind.startsWith('tile')
           ? 'tile product'
           : 'fragment operation';
-  const group = demand.spread === Spread.workgroup ? 'workgroup' : 'subgroup';
+  const group = demand.level === Level.workgroup ? 'workgroup' : 'subgroup';
   const cause =
     source.kind === 'builtin'
       ? source.name
@@ -227,12 +209,12 @@ export function checkUniformity(written: Kernel): Finding[] {
     const demands: Summary['demands'][number][] = [];
     const seen = [new Set<FlowNode>(), new Set<FlowNode>()];
     for (const demand of analysis.demands) {
-      const { spread, statement } = demand;
+      const { level, statement } = demand;
       let fault: [Statement, Statement | undefined] | undefined;
-      search(demand.node, seen[spread] as Set<FlowNode>, (node, branch) => {
+      search(demand.node, seen[level] as Set<FlowNode>, (node, branch) => {
         const input = inputs.get(node);
-        if (input !== undefined) demands.push({ input, spread, statement });
-        if ((node.spread ?? 0) > spread) fault ??= [node.statement as Statement, branch];
+        if (input !== undefined) demands.push({ input, level, statement });
+        if ((node.level ?? 0) > level) fault ??= [node.statement as Statement, branch];
       });
       attempt(findings, statement.at, () => {
         if (fault !== undefined) refuseDivergence(demand, ...fault, globals.get(memoryOf(fault[0])));
@@ -244,7 +226,7 @@ export function checkUniformity(written: Kernel): Finding[] {
     search(analysis.result, new Set(), (node) => {
       const input = inputs.get(node);
       if (input !== undefined) resultInputs.push(input);
-      if ((node.spread ?? 0) > (resultSource?.spread ?? 0)) resultSource = { ...node, on: [] };
+      if ((node.level ?? 0) > (resultSource?.level ?? 0)) resultSource = { ...node, on: [] };
     });
     return { demands, resultInputs, resultSource };
   }

@@ -1,5 +1,6 @@
 /** Asks whether a kernel has something that a target may lack. */
 import type { Kernel } from '../../ir/kernel.js';
+import { kinds } from '../../ir/kinds.js';
 import type { Statement } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
 import { walkKernel } from '../../ir/walk.js';
@@ -16,7 +17,7 @@ export function someStatement(kernel: Kernel, test: (statement: Statement) => bo
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
   [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
 
-export const isDebugging = ({ kind }: Statement): boolean => kind === 'print' || kind === 'assert';
+export const isDebugging = ({ kind }: Statement): boolean => kinds[kind].effect === 'report';
 
 export const isAsyncCopying = ({ kind }: Statement): boolean =>
   kind === 'copyAsync' || kind === 'commitCopies' || kind === 'waitCopies';

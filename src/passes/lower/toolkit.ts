@@ -2,7 +2,7 @@
 import type { Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
-import { mapBlocks } from '../../ir/walk.js';
+import { mapBlocks } from '../../ir/map.js';
 import { isArray, isStruct } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';

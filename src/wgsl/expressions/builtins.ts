@@ -1,7 +1,9 @@
 /** WGSL's builtin functions, but for those of textures and subgroup matrices. */
 import type { ExpressionElem } from 'wesl/core';
-import type { AtomicOperator, SubgroupOperator } from '../../ir/effects.js';
-import { atomicArity, subgroupSignatures } from '../../ir/effects.js';
+import type { AtomicOperator } from '../../ir/effects.js';
+import type { SubgroupOperator } from '../../ir/subgroup-operators.js';
+import { atomicArity } from '../../ir/effects.js';
+import { subgroupSignatures } from '../../ir/subgroup-operators.js';
 import type { Operator } from '../../ir/operators.js';
 import { signatures } from '../../ir/operators.js';
 import { isArray, isAtomic, isConstructible, scalarOf } from '../../types/inspect.js';

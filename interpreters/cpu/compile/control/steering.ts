@@ -1,4 +1,5 @@
 /** What steers a loop: a backward slice from its branches and effects. A count that only leaves the loop is not in it. */
+import { effectsOf } from '../../../../src/ir/purity.js';
 import type { For, Id, Loop, Statement } from '../../../../src/ir/statement.js';
 import type { Symbols } from '../../../../src/ir/symbols.js';
 import { operandsOf, walk } from '../../../../src/ir/walk.js';
@@ -7,7 +8,8 @@ import { slotsOf } from '../assembler.js';
 import type { Local, Value } from '../context.js';
 
 /** These matter only if the value or the variable that they define does. */
-const effectless: readonly Statement['kind'][] = ['apply', 'member', 'load', 'variable', 'subgroup'];
+const isEffectless = (statement: Statement): boolean =>
+  statement.kind === 'variable' || ['none', 'read'].includes(effectsOf(statement).effect);
 
 /** All that a loop runs, in the functions that it calls too. */
 function statementsIn(loop: Statement, { functions }: Symbols): Statement[] {
@@ -30,7 +32,7 @@ export function stateOf(loop: Loop | For, counter: Value, symbols: Symbols, loca
   const matters = (statement: Statement): boolean =>
     statement.kind === 'store' && locals.has(statement.place.root)
       ? needed.has(statement.place.root)
-      : effectless.includes(statement.kind)
+      : isEffectless(statement)
         ? needed.has((statement as { readonly id: Id }).id)
         : statement.kind !== 'print';
   for (let size = -1; size < needed.size;) {

@@ -8,8 +8,10 @@
 import { Exit, exitsOf } from '../../../ir/exits.js';
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import type { For, Id, Loop, Place, Statement, StatementOf, Switch } from '../../../ir/statement.js';
+import { effectsOf } from '../../../ir/purity.js';
 import { symbolsOf } from '../../../ir/symbols.js';
-import { blocksOf, mapBlocks, mapOperands } from '../../../ir/walk.js';
+import { mapBlocks, mapOperands } from '../../../ir/map.js';
+import { blocksOf } from '../../../ir/walk.js';
 import { placeAt, rewrite, type Rewriter } from '../../rewrite.js';
 import { withU32 } from '../toolkit.js';
 
@@ -64,14 +66,13 @@ class Flattener {
   private readonly isCollective = (statement: Statement): boolean =>
     statement.kind === 'call'
       ? this.collective.has(statement.callee)
-      : ['subgroup', 'barrier', 'uniformLoad'].includes(statement.kind) ||
-        blocksOf(statement).some((block) => block.some(this.isCollective));
+      : effectsOf(statement).scope !== undefined || blocksOf(statement).some((block) => block.some(this.isCollective));
 
   /** Whether it needs no guard: no other invocation can tell that it ran. */
   private isHarmless(statement: Statement): boolean {
     return statement.kind === 'load'
       ? !symbolsOf(this.emit.kernel).globals.has(statement.place.root)
-      : ['constant', 'builtin', 'apply', 'member', 'length', 'variable'].includes(statement.kind);
+      : statement.kind === 'variable' || effectsOf(statement).effect === 'none';
   }
 
   private active(): Id {

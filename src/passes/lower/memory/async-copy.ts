@@ -5,7 +5,8 @@
 import { Exit, exitsOf } from '../../../ir/exits.js';
 import type { Kernel } from '../../../ir/kernel.js';
 import type { CopyAsync, Id, If, Place, Statement } from '../../../ir/statement.js';
-import { mapBlocks, mapBodies, mapOperands, operandsOf, walk } from '../../../ir/walk.js';
+import { mapBlocks, mapBodies, mapOperands } from '../../../ir/map.js';
+import { operandsOf, walk } from '../../../ir/walk.js';
 import { numericOf } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';

@@ -1,0 +1,101 @@
+/** The typing rule of every kind of statement. Those here are the ones that a simple page does without. */
+import { isAtomic, isFragment, sameType, scalarOf, showType } from '../../types/inspect.js';
+import type { FragmentType, FragmentUse, Type } from '../../types/type.js';
+import type { TextureSlot } from '../kernel.js';
+import type { FragmentAddress, Id, Statement } from '../statement.js';
+import { subgroupSignatures } from '../subgroup-operators.js';
+import { isReadWriteFormat } from './globals.js';
+import { expectCount, expectType, nameOf, refuse } from './refusal.js';
+import type { Scope } from './scope.js';
+import { commonRules, noOverload, type TypingRules } from './statements.js';
+import { checkTileProduct } from './tiles.js';
+
+function textureOf(id: Id, scope: Scope, writes = false): TextureSlot {
+  const global = scope.global(id, writes);
+  return global.space === 'texture' ? global : refuse(`${nameOf(global, 'A variable')} is not a texture`);
+}
+
+function texelAt(texture: TextureSlot, coordinates: Id, scope: Scope): Type {
+  expectType("A texel's coordinates", scope.typeOf(coordinates), 'vec2<u32>', 'vec2<i32>');
+  return `vec4<${texture.texel}>`;
+}
+
+const fragmentOf = (type: Type, use?: FragmentUse): FragmentType =>
+  isFragment(type) && type.use === (use ?? type.use)
+    ? type
+    : refuse(`Expected a ${use ?? 'matrix'} fragment, not ${showType(type)}`);
+
+function checkAddress({ place, stride }: FragmentAddress, type: Type, scope: Scope, writes: boolean): void {
+  const { type: element, within, global } = scope.memory(place, writes);
+  if (
+    within === undefined ||
+    within.stride !== undefined ||
+    (global?.space !== 'storage' && global?.space !== 'workgroup')
+  )
+    refuse('A fragment lies at an index of an unpadded storage or workgroup array');
+  expectType("The elements of a fragment's array", element, fragmentOf(type).element);
+  expectType("A fragment's stride", scope.typeOf(stride), 'u32');
+}
+
+export const allRules: TypingRules = {
+  ...commonRules,
+  subgroup({ op, args }, scope) {
+    const types = args.map(scope.typeOf);
+    const type = subgroupSignatures[op](types) ?? noOverload(`subgroup ${op}`, types);
+    if (op !== 'broadcast' && op !== 'quadBroadcast') return type;
+    const lane = scope.declarationOf(args[1] as Id) as Statement;
+    if (lane.kind !== 'constant') refuse(`The lane of a ${op} must be a literal: use a shuffle`);
+    expectCount(`The lane of a ${op}`, Number(lane.value), 0, op === 'broadcast' ? 127 : 3);
+    return type;
+  },
+  uniformLoad({ place }, scope) {
+    const { type, global } = scope.memory(place);
+    if (global?.space !== 'workgroup') refuse('A uniform load reads workgroup memory alone');
+    return isAtomic(type) ? scalarOf(type) : type;
+  },
+  textureSize({ texture }, scope) {
+    textureOf(texture, scope);
+    return 'vec2<u32>';
+  },
+  textureLoad({ texture, coordinates }, scope) {
+    const slot = textureOf(texture, scope);
+    if (slot.access !== 'read' && !isReadWriteFormat(slot))
+      refuse(`'${slot.name}' is written, and only the r32 formats can be read as well: use two textures`);
+    return texelAt(slot, coordinates, scope);
+  },
+  textureSample({ texture, sampler, coordinates }, scope) {
+    const { format, texel, name } = textureOf(texture, scope);
+    if (format !== undefined || texel !== 'f32') refuse(`'${name}' is not a sampled texture of f32: load its texels`);
+    if (scope.global(sampler).space !== 'sampler') refuse('Sampling needs a sampler');
+    expectType("A sample's coordinates", scope.typeOf(coordinates), 'vec2<f32>');
+    return 'vec4<f32>';
+  },
+  textureStore({ texture, coordinates, value }, scope) {
+    const texel = texelAt(textureOf(texture, scope, true), coordinates, scope);
+    expectType('The stored texel', scope.typeOf(value), texel);
+  },
+  fragmentLoad(statement, scope) {
+    checkAddress(statement, statement.type, scope, false);
+    return statement.type;
+  },
+  fragmentStore: (statement, scope) => void checkAddress(statement, scope.typeOf(statement.value), scope, true),
+  fragmentMultiply(statement, scope) {
+    const left = fragmentOf(scope.typeOf(statement.left), 'left');
+    const right = fragmentOf(scope.typeOf(statement.right), 'right');
+    const addend = fragmentOf(scope.typeOf(statement.addend), 'result');
+    const fits = left.columns === right.rows && left.rows === addend.rows && right.columns === addend.columns;
+    return fits && left.element === right.element ? addend : noOverload('product', [left, right, addend]);
+  },
+  tileProduct: checkTileProduct,
+  tileWait: ({ sums }, scope) => scope.typeOf(sums),
+  copyAsync({ to, from, count, valid }, scope) {
+    const [target, source] = [scope.memory(to, true), scope.memory(from)];
+    if (target.within === undefined || target.global?.space !== 'workgroup')
+      refuse('An async copy goes to an index of a workgroup array');
+    if (source.within === undefined || source.global?.space !== 'storage' || source.global.access !== 'read')
+      refuse('An async copy comes from an index of a read-only storage array');
+    if (!sameType(source.type, target.type)) noOverload('async copy', [source.type], target.type);
+    expectCount("An async copy's count", count, 1, target.within.length ?? 1);
+    if (valid !== undefined) expectType("An async copy's valid length", scope.typeOf(valid), 'u32');
+  },
+};
