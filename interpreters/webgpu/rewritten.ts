@@ -10,8 +10,7 @@ import type { Type } from '../../src/types/type.js';
 import type { Target } from '../wgsl/legal.js';
 import { legalise, type Legalised } from '../wgsl/legalise.js';
 import { naturalAlign } from '../wgsl/module.js';
-import { allRules } from '../wgsl/all-rules.js';
-import { textOf } from '../wgsl/text.js';
+import { fullTextOf } from '../wgsl/all-rules.js';
 import { printedText, type Text } from './compile.js';
 import { checked } from './errors.js';
 
@@ -48,5 +47,5 @@ export async function printRewritten(device: GPUDevice, source: Source, target: 
   const original = kernelOf(source) as Kernel;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
   const { kernel, ...lowered } = legalise(original, { ...target, halfBitcasts });
-  return { ...lowered, text: printedText(kernel, textOf(kernel, allRules)) };
+  return { ...lowered, text: printedText(kernel, fullTextOf(kernel)) };
 }

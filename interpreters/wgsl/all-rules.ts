@@ -1,8 +1,11 @@
 /** Completes the table of statements with f16, textures, subgroup matrices and compare-exchange, which a simple page never loads. */
 import { Exit } from '../../src/ir/exits.js';
+import type { Kernel } from '../../src/ir/kernel.js';
 import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
 import { placeType } from '../../src/ir/walk.js';
 import { partCount, partType } from '../../src/types/inspect.js';
+import { FullModule } from './full-module.js';
+import { textOf } from './text.js';
 import type { FragmentType, Type } from '../../src/types/type.js';
 import type { Body, Rules } from './body.js';
 import { atom, call, MEMORY, unary, type Expression } from './expression.js';
@@ -46,7 +49,7 @@ const legalised = ({ kind }: Statement): never => {
   throw new Error(`A ${kind} statement was not lowered before printing.`);
 };
 
-export const allRules: Rules = {
+const allRules: Rules = {
   ...plainRules,
   apply: pure(printApplyWithHalves),
   atomic: (statement, body) =>
@@ -84,3 +87,5 @@ export const allRules: Rules = {
   print: legalised,
   assert: legalised,
 };
+
+export const fullTextOf = (kernel: Kernel): string => textOf(kernel, allRules, new FullModule(kernel));

@@ -6,8 +6,7 @@ import { check } from '../../src/ir/check/index.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Target } from './legal.js';
 import { legalise } from './legalise.js';
-import { allRules } from './all-rules.js';
-import { textOf } from './text.js';
+import { fullTextOf } from './all-rules.js';
 
 /** Options for `printWgsl`. */
 export interface WgslOptions {
@@ -26,5 +25,5 @@ const anyDevice: Target['abilities'] = { f16: true, subgroupSize: { min: 4, max:
 export function printWgsl(kernel: Kernel, { abilities, debug }: WgslOptions = {}): E.Either<GpuError, string> {
   const faults = check(kernel, abilities).filter(({ warning }) => warning !== true);
   if (faults.length > 0) return E.left(kernelError('refused', kernel.name, faults));
-  return E.right(textOf(legalise(kernel, { abilities: abilities ?? anyDevice, debug }).kernel, allRules));
+  return E.right(fullTextOf(legalise(kernel, { abilities: abilities ?? anyDevice, debug }).kernel));
 }

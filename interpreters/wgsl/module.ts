@@ -96,18 +96,11 @@ export class Module {
   }
 
   type(type: Type): string {
-    if (typeof type === 'string') {
-      if (type.includes('f16')) this.directives.add('enable f16;');
-      return type.replace(/(?<=\d)<([fiu])(16|32)>/, (_, kind: string, bits: string) => (bits === '16' ? 'h' : kind));
-    }
-    if (type.kind === 'struct') return this.struct(type);
-    if (type.kind === 'array') {
-      const element = this.type(isPadded(type) ? paddedElement(type) : type.element);
-      return `array<${element}${type.length === undefined ? '' : `, ${type.length}`}>`;
-    }
-    this.directives.add('enable chromium_experimental_subgroup_matrix;');
-    this.directives.add('diagnostic(off, chromium.subgroup_matrix_uniformity);');
-    return `subgroup_matrix_${type.use}<${this.type(type.element)}, ${type.columns}, ${type.rows}>`;
+    if (typeof type === 'string') return type.replace(/(?<=\d)<([fiu])32>/, '$1');
+    if (isStruct(type)) return this.struct(type);
+    const { element, length } = type as ArrayType;
+    const spelt = this.type(isPadded(type) ? paddedElement(type as ArrayType) : element);
+    return `array<${spelt}${length === undefined ? '' : `, ${length}`}>`;
   }
 
   /** What follows a value or a reference to pick a part: a fixed one, or the one that the text of an index names. */

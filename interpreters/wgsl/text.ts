@@ -57,9 +57,8 @@ function printFunction(module: Module, rules: Rules, definition?: FunctionDefini
   return [`${head}(${list}) ${result === undefined ? '' : `-> ${result} `}{`, ...indent(body.lines), '}'].join('\n');
 }
 
-/** A kernel with textures, fragments or a compare-exchange needs `allRules`. */
-export function textOf(kernel: Kernel, rules = plainRules as Rules): string {
-  const module = new Module(kernel);
+/** A kernel with f16, textures, fragments or a compare-exchange needs `fullTextOf`. */
+export function textOf(kernel: Kernel, rules = plainRules as Rules, module = new Module(kernel)): string {
   for (const global of kernel.globals) {
     const label = global.label ?? (isBinding(global) ? global.name : undefined);
     module.spellings.set(global.id, module.names.fresh(label, global.space === 'constant' ? 'table' : 'memory'));

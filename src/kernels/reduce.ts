@@ -6,9 +6,10 @@ import {
   array,
   type Device,
   type Exp,
-  type Family,
   family,
+  type Family,
   familyCall,
+  type Float,
   fold as foldRange,
   globalId,
   Gpu,
@@ -236,10 +237,10 @@ export const reduce: {
 }) as never;
 
 /** The greatest of pairs of an ordered key and an index; among equal keys, the lowest index. */
-const greatest = /* @__PURE__ */ memoised((element: 'f32' | 'f16' | 'i32' | 'u32'): Pass => {
+const greatest = /* @__PURE__ */ memoised((element: Float | 'i32' | 'u32'): Pass => {
   const pair = vec(2, u32);
   const keyOf = (value: Exp<'f32'>): Exp<'u32'> => {
-    const type = element === 'f16' ? 'f32' : element;
+    const type = element === 'i32' || element === 'u32' ? element : 'f32';
     const bits = value.to(type).bitcast(u32);
     // The two zeros are equal.
     return orderedBits(type === 'f32' ? bits.eq(2 ** 31).select(0, bits) : bits, type);
@@ -281,10 +282,10 @@ export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Fami
   options: ['dimensions', 'axis', 'length'],
   generic: ['x'],
   plan(
-    { x, y }: { readonly x: DeviceArray<'f32' | 'f16' | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
+    { x, y }: { readonly x: DeviceArray<Float | 'i32' | 'u32'>; readonly y: DeviceArray<'u32'> },
     options: AxisOptions,
   ) {
-    const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'i32', 'u32')), axesOf(x, options)];
+    const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'bf16', 'i32', 'u32')), axesOf(x, options)];
     return {
       shape: { ...axes, element: 'f32' },
       program: (device, _buffers, _shape, tiling) => passes(device, x, y, pass, axes, tiling as never),

@@ -39,8 +39,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { describeDevice, requestDevice } from '../../interpreters/webgpu/device.js';
 import { signatures, resultType } from '../../src/ir/operators.js';
 import { rewrite } from '../../src/passes/rewrite.js';
-import { allRules } from '../../interpreters/wgsl/all-rules.js';
-import { textOf } from '../../interpreters/wgsl/text.js';
+import { fullTextOf } from '../../interpreters/wgsl/all-rules.js';
 import { dimensionsOf, numericTypes } from '../../src/types/inspect.js';
 import { dawnAdapter } from '../webgpu/support.js';
 
@@ -207,13 +206,12 @@ describe('what WGSL would refuse', () => {
       };
       // Unoptimised, so that the printer meets the constants itself.
       await compiled(
-        textOf(
+        fullTextOf(
           rewrite(
             kernel({ workgroup: [1], bindings: {} }, function* () {}),
             () => undefined,
             { enter },
           ),
-          allRules,
         ),
       );
     }

@@ -88,15 +88,11 @@ export function checkValueType(type: Type): void {
   if (typeof type === 'object') valueTypes.add(type);
 }
 
-const ranges: Record<Scalar, string> = {
-  bool: '0 or 1',
-  i32: 'whole numbers from -2147483648 to 2147483647',
-  u32: 'whole numbers from 0 to 4294967295',
-  u64: 'bigints from 0 to 2^64 - 1',
-  f32: '24 bits of precision, up to 3.4028235e38',
-  f16: '11 bits of precision, up to 65504',
-  bf16: '8 bits of precision, up to 3.3895314e38',
-};
+function rangeOf(type: Scalar): string {
+  const { least, greatest } = scalarInfo[type];
+  if (isFloat(type)) return `${scalarInfo[type].bits} bits of precision, up to ${Number(greatest.toPrecision(8))}`;
+  return type === 'u64' ? 'bigints from 0 to 2^64 - 1' : `whole numbers from ${least} to ${greatest}`;
+}
 
 export function checkConstant(type: Scalar, value: number | bigint): void {
   const fits =
@@ -105,5 +101,5 @@ export function checkConstant(type: Scalar, value: number | bigint): void {
       : isFloat(type)
         ? typeof value === 'number' && Object.is(value, scalarInfo[type].round(value))
         : fitsScalar(type, value);
-  if (!fits) refuse(`The literal ${value} does not fit ${type}, which holds ${ranges[type]}: change it or its type`);
+  if (!fits) refuse(`The literal ${value} does not fit ${type}, which holds ${rangeOf(type)}: change it or its type`);
 }

@@ -76,15 +76,16 @@ export function expressionOf(
 const extremes = {
   f32: [-Infinity, Infinity],
   f16: [-Infinity, Infinity],
+  bf16: [-Infinity, Infinity],
   i32: [-(2 ** 31), 2 ** 31 - 1],
   u32: [0, 2 ** 32 - 1],
   u64: [0n, 2n ** 64n - 1n],
 } as const;
 
 function named(name: string, type: Type): Monoid<Type> {
-  const scalar = typeof type === 'string' ? /^(?:vec\d<)?(f32|f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
+  const scalar = typeof type === 'string' ? /^(?:vec\d<)?(f32|b?f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
   const [least, greatest] = extremes[(scalar ?? 'u32') as keyof typeof extremes];
-  const bitwise = scalar?.startsWith('f') === true ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
+  const bitwise = least === -Infinity ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
   const identities = new Map(Object.entries({ add: 0, mul: 1, min: greatest, max: least, ...bitwise }));
   const identity = identities.get(name);
   if (scalar === undefined || identity === undefined) {
@@ -96,7 +97,7 @@ function named(name: string, type: Type): Monoid<Type> {
 
 /** Whether converting each element would change what they fold to: by cutting off fractions or high bits, or by reordering them. */
 function isLossy(from: Type, to: Type, operator: unknown): boolean {
-  if (to === 'f32' || to === 'f16' || (from === 'u32' && to === 'u64')) return false;
+  if (to === 'f32' || to === 'f16' || to === 'bf16' || (from === 'u32' && to === 'u64')) return false;
   // Integers of one width wrap alike, whatever their sign.
   return (from !== 'i32' && from !== 'u32') || operator === 'min' || operator === 'max';
 }

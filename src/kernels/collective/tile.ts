@@ -39,7 +39,7 @@ export interface TileShape extends TeamShape {
 }
 
 /** Whether four of them make a vector. */
-export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'i32', 'u32'].includes(type as string);
+export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'bf16', 'i32', 'u32'].includes(type as string);
 
 export const tileShape = (
   abilities: Abilities,

@@ -47,8 +47,8 @@ export function weightsOf(
   [rows, columns]: readonly [number, number],
 ): BlockType {
   const { element } = buffer.type as Partial<ArrayType>;
-  const typed = element === 'f32' ? 'F32' : element === 'f16' ? 'F16' : undefined;
-  const weights = given ?? typed ?? refuse(`${name} is no array of f32 or f16, so weights must say what it holds`);
+  const typed = (['F32', 'F16', 'BF16'] as const).find((type) => type.toLowerCase() === element);
+  const weights = given ?? typed ?? refuse(`${name} is no array of floats, so weights must say what it holds`);
   if (!blockTypes.includes(weights)) refuse(`weights must be one of ${blockTypes.join(', ')}; got ${String(weights)}`);
   const { elements } = blockSize(weights);
   if (elements > 1 && columns % elements > 0)

@@ -18,7 +18,7 @@ import { shortlist } from './shortlist.js';
 import { splitKReduction } from './split-k.js';
 import { impossible, type MatmulShape, type MatmulTiling, planOf, tilings } from './tiling.js';
 
-/** The buffers of a matmul. `w` is an array of f32 or f16, or else holds raw blocks. */
+/** The buffers of a matmul. `w` is an array of floats, or else holds raw blocks. */
 export interface MatmulBuffers {
   readonly w: DeviceBuffer;
   readonly x: DeviceBuffer<ArrayType<'f32'>>;
@@ -95,7 +95,7 @@ const matmulFamily = family({
 
 /** The sizes of a matmul, and how to run it. */
 export interface MatmulOptions extends Pick<MatmulShape, 'm' | 'k' | 'n'> {
-  /** How `w` is stored, if it is no array of f32 or f16. `k` is a whole number of its blocks. */
+  /** How `w` is stored, if it is no array of floats. `k` is a whole number of its blocks. */
   readonly weights?: BlockType;
   /** Elements from one row of `x` to the next; `k` by default. */
   readonly xStride?: number;

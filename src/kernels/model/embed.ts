@@ -99,7 +99,7 @@ const embedFamily = family({
 export interface EmbedOptions extends Pick<EmbedShape, 'rows' | 'columns'> {
   /** By default, all of `ids`. */
   readonly tokens?: number;
-  /** How the table is stored, if it is no array of f32 or f16. */
+  /** How the table is stored, if it is no array of floats. */
   readonly weights?: BlockType;
   readonly tiling?: Partial<FlatTiling> | undefined;
 }

@@ -27,7 +27,7 @@ import {
   tilings,
 } from './tiling.js';
 
-/** The buffers of a matmul on tiles. Batches follow each other in each. `w` is an array of f16 or f32, or else holds raw blocks. */
+/** The buffers of a matmul on tiles. Batches follow each other in each. `w` is an array of floats, or else holds raw blocks. */
 export interface TensorMatmulBuffers {
   readonly w: DeviceBuffer;
   readonly x: DeviceBuffer<ArrayType<'f16'>>;
@@ -150,7 +150,7 @@ export interface TensorMatmulOptions
   extends
     Pick<TensorMatmulShape, 'm' | 'k' | 'n'>,
     Partial<Pick<TensorMatmulShape, 'batches' | 'wTransposed' | 'xTransposed'>> {
-  /** How `w` is stored, if it is no array of f16 or f32. All but `F16` are decoded and rounded to f16, and `k` is a whole number of their blocks. */
+  /** How `w` is stored, if it is no array of floats. All but `F16` are decoded and rounded to f16, and `k` is a whole number of their blocks. */
   readonly weights?: BlockType;
   /** Is fused into the store. Each different expression is a kernel to compile. */
   readonly epilogue?: Epilogue;
