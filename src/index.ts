@@ -55,7 +55,7 @@ export {
   when,
   whileLoop,
 } from './shader/statements/control.js';
-export { assert, print } from './shader/statements/debug.js';
+export { assert, print, type PrintOptions } from './shader/statements/debug.js';
 export { discard } from './shader/slips/discard.js';
 export type { Exp, Index, Operand } from './shader/expressions/exp-types.js';
 export { loadFragment, multiplyFragments, storeFragment } from './shader/statements/fragments.js';
@@ -73,7 +73,7 @@ export {
   workgroupId,
 } from './shader/expressions/ids.js';
 export { kernel, type KernelOptions } from './shader/kernel.js';
-export { literal } from './shader/expressions/literal.js';
+export { type FirstOperand, literal } from './shader/expressions/literal.js';
 export { make, table, type Value } from './shader/expressions/make.js';
 export {
   barrier,
@@ -138,7 +138,7 @@ export type {
   MemoryUsage,
   Outcome,
 } from './gpu/command.js';
-export type { GpuOperation } from './gpu/program.js';
+export type { Gpu as GpuProgram, GpuOperation } from './gpu/program.js';
 export type { BufferBinding, SamplerBinding, TextureBinding } from './shader/bindings.js';
 export type { ExpMembers, Expression } from './shader/expressions/exp-types.js';
 export type { Reference, RefMembers } from './shader/statements/ref.js';

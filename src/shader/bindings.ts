@@ -7,7 +7,8 @@ import type { Exp } from './expressions/exp-types.js';
 import type { Labelled } from './statements/memory.js';
 import type { Ref } from './statements/ref.js';
 import { siteOf } from './site.js';
-import type { SampledTexture, SamplerRef, StorageTexture, Texel } from './statements/textures.js';
+import { SampledTexture, SamplerRef, StorageTexture, type Texel } from './statements/textures.js';
+import type { Term } from './term.js';
 import type { SourceLocation } from '../ir/statement.js';
 
 /** Where a binding goes. Without `binding` it takes the lowest free number of its group, which is 0 by default. */
@@ -23,6 +24,8 @@ export interface StorageOptions extends BindingOptions {
 
 interface Declared extends BindingOptions {
   readonly at?: SourceLocation;
+  /** @internal Makes a texture's or a sampler's handle. It comes with the declaration, so that a page with none leaves it out. */
+  readonly handleOf?: (root: Term) => unknown;
 }
 
 /** A buffer binding. */
@@ -75,7 +78,8 @@ export function uniform<const T extends Type>(type: T, options?: BindingOptions)
 
 /** A read-only texture of any format whose texels are `texel`s. */
 export function sampledTexture<const S extends Texel>(texel: S, options?: BindingOptions): TextureBinding<S> {
-  return { ...options, space: 'texture', texel, access: 'read', at: siteOf(sampledTexture) };
+  const handleOf = (root: Term): unknown => new SampledTexture(root, texel);
+  return { ...options, space: 'texture', texel, access: 'read', at: siteOf(sampledTexture), handleOf };
 }
 
 /** A texture of one format that the kernel writes or, given another `access`, reads. */
@@ -90,12 +94,13 @@ export function storageTexture<const F extends TextureFormat>(
     format,
     access: options?.access ?? 'write',
     at: siteOf(storageTexture),
+    handleOf: (root) => new StorageTexture(root, texelOf(format)),
   };
 }
 
 /** A sampler. A dispatch passes it as plain data. */
 export function sampler(options?: BindingOptions): SamplerBinding {
-  return { ...options, space: 'sampler', at: siteOf(sampler) };
+  return { ...options, space: 'sampler', at: siteOf(sampler), handleOf: (root) => new SamplerRef(root) };
 }
 
 type Contents<D, T extends Type> = D extends { readonly count: number } ? ArrayType<T> : T;

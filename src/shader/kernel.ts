@@ -1,6 +1,6 @@
 /** Makes a `Kernel` from bindings and a shader. */
 import { callback } from '../free/free.js';
-import type { Binding, Hints, Kernel } from '../ir/kernel.js';
+import type { Binding, BufferSlot, Hints, Kernel, Slot } from '../ir/kernel.js';
 import { rootType } from '../ir/walk.js';
 import { addressOf } from './statements/address.js';
 import type { Bindings, Handles } from './bindings.js';
@@ -9,8 +9,6 @@ import { expAt } from './expressions/exp.js';
 import type { ShaderBlock } from './program.js';
 import { Ref } from './statements/ref.js';
 import { siteOf } from './site.js';
-import type { Term } from './term.js';
-import { SampledTexture, SamplerRef, StorageTexture } from './statements/textures.js';
 import { watched } from './slips/watch.js';
 
 /** What a kernel is, besides its body. */
@@ -27,8 +25,10 @@ export interface KernelOptions<B extends Bindings> {
   readonly waitsOnWorkgroups?: boolean;
 }
 
+type Numbered = Bindings[string] & Slot;
+
 /** Gives each binding its group and number. Those that name a number keep it, and the rest fill the gaps in order. */
-function numbered(bindings: Bindings): Omit<Binding, 'id'>[] {
+function numbered(bindings: Bindings): Numbered[] {
   const taken = new Set<string>();
   const slots = (declared: Bindings[string], first: number): string[] =>
     Array.from(
@@ -50,11 +50,11 @@ function numbered(bindings: Bindings): Omit<Binding, 'id'>[] {
   });
 }
 
-function handleOf(binding: Binding, root: Term): unknown {
-  if (binding.space === 'sampler') return new SamplerRef(root);
-  if (binding.space === 'texture')
-    return new (binding.format === undefined ? SampledTexture : StorageTexture)(root, binding.texel);
-  return binding.access === 'read' ? expAt(addressOf(root)) : new Ref(addressOf(root));
+/** Declares a binding, and gives what the body gets for it. */
+function handle(builder: Builder, { handleOf, ...binding }: Numbered): unknown {
+  const root = builder.declare(binding, rootType(binding as Binding) ?? 'bool');
+  if (handleOf !== undefined) return handleOf(root);
+  return (binding as BufferSlot).access === 'read' ? expAt(addressOf(root)) : new Ref(addressOf(root));
 }
 
 /**
@@ -72,10 +72,7 @@ export function kernel<const B extends Bindings>(
   const at = siteOf(kernel);
   const [built, slips] = watched(body, (watch) => {
     const builder = new Builder([x, y, z], watch);
-    const handles = (numbered(bindings) as Binding[]).map((binding) => [
-      binding.name,
-      handleOf(binding, builder.declare(binding, rootType(binding) ?? 'bool')),
-    ]);
+    const handles = numbered(bindings).map((binding) => [binding.name, handle(builder, binding)]);
     watch.latest = { at };
     const statements = builder.block(() => callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
     const { globals, functions, prologue } = builder;

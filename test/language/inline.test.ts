@@ -48,8 +48,9 @@ onEveryBackend(({ compute, evaluate, perInvocation, withDevice }) => {
       real`${[1, 2, 4]}[u32(${a})] * ${[a, b]}[1]`,
       real`${pair}(${a}, 5).high + frexp(${b}).fract`,
       real`${a} * (1 / ${4})`,
+      real`${[a, b]}[${1}] * ${[1, 2, 3]}[u32(${a}) - ${1}]`,
     ]);
-    expect(got).toEqual([-3, 16, 6, 1, 36, 4, 1, 2.5, 32, 5.5, 0.5]);
+    expect(got).toEqual([-3, 16, 6, 1, 36, 4, 1, 2.5, 32, 5.5, 0.5, 16]);
   });
 
   test('a template computes with integers of each width', async () => {
@@ -57,7 +58,7 @@ onEveryBackend(({ compute, evaluate, perInvocation, withDevice }) => {
       wgsl(u32)`(${a} << 2) | (${b} & 0x3)`,
       wgsl(u32)`${a} / ${b} + ${6} / 2 + u32(${7}) / 2`,
       wgsl(u32)`u32(${false} && 1 / ${0} > 0) + u32(${a.lt(b)} || ${b.lt(a)})`,
-      wgsl(u32)`u32(((${a.to(u64)} << 40) + ${2n ** 33n}) >> 33)`,
+      wgsl(u32)`u32(((${a.to(u64)} << 40) + ${u64}(${2n ** 33n})) >> 33)`,
       wgsl(i32)`i32(${b}) - ${-3}`.to(u32),
     ]);
     expect(got).toEqual([30, 9, 1, 7 * 128 + 1, 5]);

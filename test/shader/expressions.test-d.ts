@@ -56,3 +56,9 @@ expectTypeOf(area(make(box), 2)).toEqualTypeOf<Exp<'f16'>>();
 expectTypeOf(wgsl(box)`${box}()`.min.z).toEqualTypeOf<Exp<'f32'>>();
 expectTypeOf(wgsl(vec(2, f16))`vec2(${area}(${make(box)}, ${[1, 2]}[0]))`).toEqualTypeOf<Exp<'vec2<f16>'>>();
 expectTypeOf(library.procedure('next', { parameters: [{ pointer: u32 }] })).parameters.toEqualTypeOf<[Ref<'u32'>]>();
+
+// Code that is generic in its types keeps them.
+export const squared = <S extends 'f32' | 'f16'>(x: Exp<`vec4<${S}>`>): Exp<`vec4<${S}>`> => x.mul(x).add(1);
+export const orZero = <S extends 'f32' | 'f16'>(c: Exp<'bool'>, x: Exp<S>): Exp<S> => c.select(0, x.div(x));
+// @ts-expect-error Only an operand widens a scalar, and the type that is wanted does not.
+export const widened: Exp<'vec3<f32>'> = v3.x.mul(2);

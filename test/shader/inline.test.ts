@@ -34,6 +34,8 @@ const faults: [string, (bindings) => unknown][] = [
     b`], // here
   ['pow(x, y)', () => real`${a} ** 2`], // here
   ['select(f, t, c)', () => real`${a} > 0 ? 1 : 0`], // here
+  ['compares with ==', () => wgsl(bool)`${a} === 0`], // here
+  ['no Math.', () => real`Math.sin(${a})`], // here
   ['never closed', () => real`sin(${a}`], // here
   ['In this wgsl template', () => real`1${2}`], // here
   ['In this wgsl template', () => real``], // here

@@ -141,7 +141,7 @@ class Expression {
   [Symbol.toPrimitive](): never {
     throw misuse(
       this[Symbol.toPrimitive],
-      `An Exp<${showType(this.type)}> has no value on the host. Use its methods (add, lt), or print.`,
+      `An Exp<${showType(this.type)}> has no value on the host. Use its methods (add, lt), a wgsl template, or print.`,
     );
   }
 }

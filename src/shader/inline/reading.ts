@@ -10,6 +10,7 @@ import { constructInferred } from '../../wgsl/expressions/construct.js';
 import { applyBinary, conditionOf, evaluate } from '../../wgsl/expressions/expressions.js';
 import { abstractFloats, fit, known } from '../../wgsl/expressions/numbers.js';
 import { type Positioned, refuse } from '../../wgsl/refusal.js';
+import { nameOf } from '../../wgsl/syntax/parse.js';
 import { asValue, coerce, idOf, valueOf } from '../../wgsl/values.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { expOf, isExp } from '../expressions/exp.js';
@@ -62,7 +63,14 @@ function needsGuard(root: Term): boolean {
   return false;
 }
 
+/** What a node picks among: the arms of `select`, or what is indexed. */
+function choicesIn(node: ExpressionElem): readonly ExpressionElem[] {
+  if (node.kind === 'component-expression') return [node.base];
+  return node.kind === 'call-expression' && nameOf(node.function) === 'select' ? node.arguments.slice(0, 2) : [];
+}
+
 export class Reading {
+  private readonly choices = new Set<ExpressionElem>();
   private readonly context: Context;
   private readonly terms = new Map<Id, Term>();
   /** The interpolated expressions that are read-only memory, of which only the parts that are named get loaded. */
@@ -72,8 +80,8 @@ export class Reading {
     private readonly template: Template,
     values: readonly unknown[],
     private readonly at: Site,
-    /** What the host's whole numbers are taken for. */
-    private readonly wholes: 'integers' | 'floats',
+    /** What the host's whole numbers become where the device picks among them, since nothing there gives them a type. */
+    private readonly picked: 'integers' | 'floats',
   ) {
     const module = newModule({
       evaluate: (node, context) => this.evaluate(node, context),
@@ -125,8 +133,9 @@ export class Reading {
     if (typeof value !== 'number') return refuse(where, whyNot(value));
     // WGSL has no constant for an infinity or a NaN, so the reader must not try to fold one.
     if (!Number.isFinite(value)) return this.computed(constant('f32', value, this.at));
-    const isInteger = this.wholes === 'integers' && Number.isSafeInteger(value);
-    return isInteger ? known('i32', [BigInt(value)], true) : known('f32', [value], true);
+    return Number.isSafeInteger(value) && !Object.is(value, -0)
+      ? known('i32', [BigInt(value)], true)
+      : known('f32', [value], true);
   }
 
   private invoke(callee: Callable, args: readonly Argument[], where: Positioned): Meaning {
@@ -143,7 +152,18 @@ export class Reading {
     return refuse(where, 'this function gives no expression: call it outside the template');
   }
 
+  private hasHostValue({ start, end }: ExpressionElem): boolean {
+    return this.template.offsets.some((offset) => offset >= start && offset < end);
+  }
+
   private evaluate(node: ExpressionElem, context: Context): Meaning {
+    if (this.picked === 'floats') for (const choice of choicesIn(node)) this.choices.add(choice);
+    const meaning = this.meaningOfNode(node, context);
+    const isChoice = this.choices.has(node) && this.hasHostValue(node);
+    return isChoice && meaning.kind === 'known' && meaning.abstract ? abstractFloats(meaning) : meaning;
+  }
+
+  private meaningOfNode(node: ExpressionElem, context: Context): Meaning {
     if (node.kind !== 'binary-expression') return evaluate(node, context);
     const { value: symbol } = node.operator;
     if (symbol === '&&' || symbol === '||') return deeper(context.module, node, () => this.logical(node, context));
@@ -166,8 +186,7 @@ export class Reading {
   private quotient(node: BinaryExpression, context: Context): Value {
     const where = { start: node.operator.span[0] };
     const [left, right] = [valueOf(context, node.left), valueOf(context, node.right)];
-    const isHosts = this.template.offsets.some((offset) => offset >= node.start && offset < node.end);
-    if (isHosts && left.kind === 'known' && right.kind === 'known' && left.abstract && right.abstract) {
+    if (this.hasHostValue(node) && left.kind === 'known' && right.kind === 'known' && left.abstract && right.abstract) {
       const exact = applyBinary(context, where, '/', abstractFloats(left), abstractFloats(right));
       if (exact.kind === 'known' && !exact.scalars.every(Number.isInteger)) return exact;
     }

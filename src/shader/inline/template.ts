@@ -45,13 +45,13 @@ function templateOf(strings: TemplateStringsArray): Template {
   return template;
 }
 
-/** What a JavaScript programmer may have meant, from the text at and around a fault. */
-function hintFor(message: string, around: string): string {
-  if (message.includes('is not declared')) return ' A JavaScript value goes inside ${}.';
-  if (around.includes('**')) return ' WGSL writes a power as pow(x, y).';
-  if (around.includes('?')) return ' WGSL writes c ? t : f as select(f, t, c).';
-  return '';
-}
+/** What a JavaScript programmer may have meant, by what is on the faulty line and is never WGSL. */
+const hints: readonly (readonly [RegExp, string])[] = [
+  [/\*\*/, ' WGSL writes a power as pow(x, y).'],
+  [/\?/, ' WGSL writes c ? t : f as select(f, t, c).'],
+  [/[=!]==/, ' WGSL compares with == and !=.'],
+  [/Math\./, " WGSL's functions have no Math. before them."],
+];
 
 /** The refusal on its line of the user's file, and that line of the template with a caret. */
 function errorOf({ message, where }: Refusal, strings: TemplateStringsArray, at: Site): TypeError {
@@ -60,12 +60,14 @@ function errorOf({ message, where }: Refusal, strings: TemplateStringsArray, at:
   const before = text.slice(0, offset).split('\n');
   const [row, column] = [before.length - 1, before.at(-1)?.length ?? 0];
   const place = row === 0 || at.line === 0 ? at : { file: at.file, line: at.line + row, column: column + 1 };
-  const cause = message.replace(/: is a define missing\?$/, '').replaceAll(placeholder, shown);
-  const hint = hintFor(message, text.slice(Math.max(offset - 1, 0), offset + 2));
+  const cause = message
+    .replace(/(is not declared).*/, '$1. A JavaScript value goes inside $${}')
+    .replace("';' after const declaration", 'an operator')
+    .replaceAll(placeholder, shown);
+  const line = text.split('\n')[row] ?? '';
+  const [, hint = ''] = hints.find(([sign]) => sign.test(line)) ?? [];
   const caret = `${(before.at(-1) ?? '').replace(/[^\t]/g, ' ')}^`;
-  return new TypeError(
-    placed(place, `In this wgsl template, ${cause}.${hint}\n  ${text.split('\n')[row] ?? ''}\n  ${caret}`),
-  );
+  return new TypeError(placed(place, `In this wgsl template, ${cause}.${hint}\n  ${line}\n  ${caret}`));
 }
 
 function read(strings: TemplateStringsArray, values: readonly unknown[], type: Type, at: Site): Term {

@@ -42,6 +42,7 @@ export function assemble(context: Context, where: Positioned, type: Type, parts:
 
 function convert(context: Context, where: Positioned, value: Value, type: Numeric): Value {
   const { scalar } = dimensionsOf(type);
+  if (isScalar(type) && canBecome(value, scalar)) return concrete(value, where, scalar);
   if (value.kind !== 'known' || !value.abstract || resultType('convert', [value.type], type) === undefined)
     return cast(context, where, 'convert', value, type);
   if (canBecome(value, scalar)) return concrete(value, where, scalar);

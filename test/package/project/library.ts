@@ -2,6 +2,7 @@
 import * as iso from 'isokernel';
 import { array, atomic, f32, u32, vec } from 'isokernel';
 import { readWgsl } from 'isokernel/formats';
+import { wgsl, wgslModule } from 'isokernel/inline';
 import * as kernels from 'isokernel/kernels';
 import { check, tune } from 'isokernel/laws';
 
@@ -18,6 +19,10 @@ export const bindings = {
 export const counter = iso.kernel({ workgroup: [1], bindings }, ({ total }) => total.atomicAdd(1));
 export const square = iso.fn({ parameters: [f32], result: f32 }, (x) => x.mul(x));
 export const wait = iso.procedure({ parameters: [] }, () => iso.barrier());
+export const [real, helpers, one] = [wgsl(f32), wgslModule('fn f(p: ptr<function, u32>) {}'), iso.literal(1)];
+export const bump = helpers.procedure('f', { parameters: [{ pointer: u32 }] });
+export const parts = (own: iso.Ref<typeof particle>) =>
+  [own, own.position, own.load(), iso.make(particle).mass] as const;
 
 export function* staged(x: iso.Exp<'f32'>) {
   const tile = yield* iso.workgroupMemory(array(f32, 64));
