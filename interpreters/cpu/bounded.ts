@@ -14,7 +14,7 @@ import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { evaluate, memoryFor } from './evaluate.js';
 import type { Memory, Texture } from './machine/memory.js';
-import { asRadius, eitherOf, isEither, otherWordOf, undecided } from './machine/notes.js';
+import { asRadius, eitherOf, isEither, otherWordOf, undecided } from './machine/shadows.js';
 import type { Site } from './machine/report.js';
 import type { EvaluatorOptions } from './settings.js';
 import { settingsOf } from './settings.js';
@@ -71,7 +71,7 @@ function copyOf(binding: Binding, resource: BoundedResource): Memory {
   for (let offset = 0; radiusAt !== undefined && offset < memory.bytes.length; offset += 1 << memory.shift) {
     const radius = radiusAt(offset);
     const other = radius === 0 ? undefined : otherAt?.(offset);
-    memory.setNote(offset, other !== undefined ? eitherOf(other) : radius < Infinity ? radius : undecided);
+    memory.setShadow(offset, other !== undefined ? eitherOf(other) : radius < Infinity ? radius : undecided);
   }
   return memory;
 }
@@ -92,8 +92,8 @@ function floatAt({ type, bytes }: Memory, offset: number): number {
 
 function radiusIn(memory: Memory): (offset: number) => number {
   return (offset) => {
-    const note = memory.notes?.get(offset >> memory.shift) ?? 0;
-    const radius = isEither(note) ? asRadius(note, floatAt(memory, offset)) : note;
+    const shadow = memory.shadows?.get(offset >> memory.shift) ?? 0;
+    const radius = isEither(shadow) ? asRadius(shadow, floatAt(memory, offset)) : shadow;
     return radius < 0 ? Infinity : radius;
   };
 }
@@ -123,8 +123,8 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
         const radiusOnPathAt = radiusIn(memory);
         const radiusAt = isSure ? radiusOnPathAt : (): number => Infinity;
         const otherAt = (offset: number): number | undefined => {
-          const note = memory.notes?.get(offset >> memory.shift) ?? 0;
-          return isSure && isEither(note) ? otherWordOf(note) : undefined;
+          const shadow = memory.shadows?.get(offset >> memory.shift) ?? 0;
+          return isSure && isEither(shadow) ? otherWordOf(shadow) : undefined;
         };
         return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt }];
       }),

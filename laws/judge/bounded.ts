@@ -1,6 +1,6 @@
 /** Evaluates logged dispatches again with an error bound on every float, and compares bytes within such bounds. */
 import { type BoundedBytes, type BoundedResult, evaluateBounded } from '../../interpreters/cpu/bounded.js';
-import { floatOf } from '../../interpreters/cpu/machine/notes.js';
+import { floatOf } from '../../interpreters/cpu/machine/shadows.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import { kernelOf } from '../../src/ir/source.js';

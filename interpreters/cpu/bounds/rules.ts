@@ -16,14 +16,14 @@ import {
   quantumOf,
 } from '../../../src/numerics/rounding.js';
 import type { Float, Scalar } from '../../../src/types/type.js';
-import { bitsOf, eitherOf, Estimate } from '../machine/notes.js';
+import { bitsOf, eitherOf, Estimate } from '../machine/shadows.js';
 
 /** Fills in all of `out` but its value. It may change its operands. */
 export type Rule = (out: Estimate, a: Estimate, b: Estimate, c: Estimate) => void;
 
 /** A device may take a subnormal operand for 0. */
 function allowFlush(x: Estimate, precision: FloatInfo): void {
-  if (isSubnormal(precision, x.value) && x.note < Math.abs(x.value)) x.note += Math.abs(x.value);
+  if (isSubnormal(precision, x.value) && x.shadow < Math.abs(x.value)) x.shadow += Math.abs(x.value);
 }
 
 /**
@@ -34,10 +34,10 @@ function settle(out: Estimate, radius: number, a: Estimate, b: Estimate, { least
   const size = Math.abs(out.value);
   const pinch = (Math.imul(bitsOf(a.value), 0x9e3779b1) ^ Math.imul(bitsOf(b.value), 0x85ebca6b)) >>> 8;
   const flushed = size < leastNormal + radius && size + radius > 0 ? leastNormal : 0;
-  out.note = size + radius > greatest ? Infinity : (radius + flushed) * (1 + pinch * 2 ** -48);
+  out.shadow = size + radius > greatest ? Infinity : (radius + flushed) * (1 + pinch * 2 ** -48);
 }
 
-const isSame = (a: Estimate, b: Estimate): boolean => a.value === b.value && a.note === b.note;
+const isSame = (a: Estimate, b: Estimate): boolean => a.value === b.value && a.shadow === b.shadow;
 
 /** Either neighbour of the true value may be chosen, and the evaluator has chosen one. */
 const rounded = (out: Estimate, exact: number, inherited: number, precision: FloatInfo): number =>
@@ -47,11 +47,11 @@ function asSum(x: Estimate): void {
   if (x.terms !== 0) return;
   x.terms = 1;
   x.magnitude = Math.abs(x.value);
-  x.grain = quantumOf(x.value);
+  x.quantum = quantumOf(x.value);
 }
 
 /**
- * A sum is exact in every order if its terms are whole multiples of one grain, and together fit in a significand.
+ * A sum is exact in every order if its terms are whole multiples of one quantum, and together fit in a significand.
  * Otherwise n terms in any order lose at most (n - 1) half-ulps of their magnitude; each addition charges its share.
  */
 function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: FloatInfo): void {
@@ -60,49 +60,50 @@ function sum(out: Estimate, a: Estimate, b: Estimate, exact: number, precision: 
   asSum(b);
   out.terms = Math.min(a.terms + b.terms, 2 ** 29);
   out.magnitude = a.magnitude + b.magnitude;
-  out.grain = Math.min(a.grain, b.grain);
-  const inherited = a.note + b.note;
-  if (inherited === 0 && addsExactly(precision, out.magnitude, out.grain)) return settle(out, 0, a, b, precision);
-  const uncharged = (a.note === 0 ? (a.terms - 1) * a.magnitude : 0) + (b.note === 0 ? (b.terms - 1) * b.magnitude : 0);
+  out.quantum = Math.min(a.quantum, b.quantum);
+  const inherited = a.shadow + b.shadow;
+  if (inherited === 0 && addsExactly(precision, out.magnitude, out.quantum)) return settle(out, 0, a, b, precision);
+  const uncharged =
+    (a.shadow === 0 ? (a.terms - 1) * a.magnitude : 0) + (b.shadow === 0 ? (b.terms - 1) * b.magnitude : 0);
   const reordered = (b.terms * a.magnitude + a.terms * b.magnitude + uncharged) / 2;
   const lost = epsilon * (Math.max(out.magnitude, reordered) + inherited);
   settle(out, inherited + lost + Math.abs(exact - out.value), a, b, precision);
 }
 
 function product(out: Estimate, a: Estimate, b: Estimate, precision: FloatInfo): void {
-  const inherited = Math.abs(a.value) * b.note + Math.abs(b.value) * a.note + a.note * b.note;
+  const inherited = Math.abs(a.value) * b.shadow + Math.abs(b.value) * a.shadow + a.shadow * b.shadow;
   settle(out, rounded(out, a.value * b.value, inherited, precision), a, b, precision);
 }
 
 /** `x - x` loses all the error of `x`, but for the last rounding of a product, which a device may fuse on one side. */
 function cancel(out: Estimate, a: Estimate, b: Estimate, { epsilon }: FloatInfo): void {
-  if (a.terms === 0 && b.terms === 0) out.note = Math.min(a.note, epsilon * Math.abs(a.value));
+  if (a.terms === 0 && b.terms === 0) out.shadow = Math.min(a.shadow, epsilon * Math.abs(a.value));
 }
 
 /** Whether a comparison could go either way. */
 const overlap = (a: Estimate, b: Estimate): boolean =>
-  a.note + b.note > 0 && !isSame(a, b) && Math.abs(a.value - b.value) <= a.note + b.note;
+  a.shadow + b.shadow > 0 && !isSame(a, b) && Math.abs(a.value - b.value) <= a.shadow + b.shadow;
 
 const comparison: Rule = (out, a, b) => {
-  if (overlap(a, b)) out.note = eitherOf(1 - out.value);
+  if (overlap(a, b)) out.shadow = eitherOf(1 - out.value);
 };
 
 /** When the winner is certain the result is that operand itself, with its very radius. */
 const extremum: Rule = (out, a, b) => {
-  out.note = overlap(a, b) ? Math.max(a.note, b.note) : out.value === a.value ? a.note : b.note;
+  out.shadow = overlap(a, b) ? Math.max(a.shadow, b.shadow) : out.value === a.value ? a.shadow : b.shadow;
 };
 
 const unchanged: Rule = (out, a) => {
-  out.note = a.note;
+  out.shadow = a.shadow;
 };
 
 /** How far a function moves over the corners of its operands' intervals. */
-function sway(real: Meaning, exact: number, a: Estimate, b: Estimate): number {
+function propagatedError(real: Meaning, exact: number, a: Estimate, b: Estimate): number {
   let most = 0;
-  if (a.note + b.note === 0) return most;
-  for (let corner = 0; corner < (b.note === 0 ? 2 : 4); corner++) {
-    const x = a.value + (corner % 2 === 0 ? a.note : -a.note);
-    const y = b.value + (corner < 2 ? b.note : -b.note);
+  if (a.shadow + b.shadow === 0) return most;
+  for (let corner = 0; corner < (b.shadow === 0 ? 2 : 4); corner++) {
+    const x = a.value + (corner % 2 === 0 ? a.shadow : -a.shadow);
+    const y = b.value + (corner < 2 ? b.shadow : -b.shadow);
     most = Math.max(most, Math.abs(real(x, y, 0) - exact));
   }
   return most;
@@ -113,20 +114,20 @@ function approximation(op: Approximated, type: Float): Rule {
   const real: Meaning = op === 'div' ? (x, y) => x / y : realFunctions[op];
   const periodic = op === 'sin' || op === 'cos';
   return (out, a, b) => {
-    if (op === 'div' && b.note === 0 && hasExactReciprocal(precision, b.value))
+    if (op === 'div' && b.shadow === 0 && hasExactReciprocal(precision, b.value))
       return product(out, a, b.set(1 / b.value), precision);
     // WGSL's pow goes through the logarithm of its base, so 0 is a pole whatever the exponent.
     const pole =
       op === 'div'
-        ? b.note >= Math.abs(b.value)
+        ? b.shadow >= Math.abs(b.value)
         : op === 'pow'
-          ? a.note > 0 && a.note >= a.value
+          ? a.shadow > 0 && a.shadow >= a.value
           : op === 'atan2'
             ? // On the negative axis the angle jumps by a whole turn, and WGSL does not keep the sign of a zero.
-              a.note >= Math.abs(a.value) && b.value <= b.note
-            : op === 'tan' && a.note >= Math.abs(Math.cos(a.value));
+              a.shadow >= Math.abs(a.value) && b.value <= b.shadow
+            : op === 'tan' && a.shadow >= Math.abs(Math.cos(a.value));
     const exact = real(a.value, b.value, 0);
-    const inherited = pole ? Infinity : periodic ? Math.min(a.note, 2) : sway(real, exact, a, b);
+    const inherited = pole ? Infinity : periodic ? Math.min(a.shadow, 2) : propagatedError(real, exact, a, b);
     const farthest = exact + (exact < 0 ? -inherited : inherited);
     const error = accuracyOf(op, type, farthest, a.value, b.value);
     // The ends of the permitted interval are themselves rounded outwards.
@@ -138,13 +139,13 @@ function approximation(op: Approximated, type: Float): Rule {
 /** For a result that is a whole number. If the ends of the interval give neighbours, it is one of those two. */
 function stepwise(meaning: Meaning, givesFloat = false): Rule {
   return (out, a) => {
-    if (a.note === 0) return;
-    const [low, high] = [meaning(a.value - a.note, 0, 0), meaning(a.value + a.note, 0, 0)];
+    if (a.shadow === 0) return;
+    const [low, high] = [meaning(a.value - a.shadow, 0, 0), meaning(a.value + a.shadow, 0, 0)];
     const other = low === out.value ? high : low;
     if (Math.abs(high - low) === 1 && (low === out.value || high === out.value))
-      out.note = eitherOf(givesFloat ? bitsOf(other) : other);
+      out.shadow = eitherOf(givesFloat ? bitsOf(other) : other);
     else if (low !== out.value || high !== out.value)
-      out.note = givesFloat ? Math.max(out.value - low, high - out.value) : Infinity;
+      out.shadow = givesFloat ? Math.max(out.value - low, high - out.value) : Infinity;
   };
 }
 
@@ -157,7 +158,7 @@ function floatRule(op: Primitive, type: Float): Rule {
       return (out, a, b) => sum(out, a, b, a.value + b.value, precision);
     case 'sub':
       return (out, a, b) =>
-        a.note > 0 && isSame(a, b) ? cancel(out, a, b, precision) : sum(out, a, b, a.value - b.value, precision);
+        a.shadow > 0 && isSame(a, b) ? cancel(out, a, b, precision) : sum(out, a, b, a.value - b.value, precision);
     case 'mul':
       return (out, a, b) => product(out, a, b, precision);
     case 'fma':
@@ -191,7 +192,7 @@ function floatRule(op: Primitive, type: Float): Rule {
 
 /** The rule of a primitive other than `select`, or undefined if it is exact. */
 export function ruleOf(op: Primitive, type: Scalar, result: Scalar): Rule | undefined {
-  if (op === 'bitcast') return (out, a) => void (out.note = a.note > 0 ? Infinity : 0);
+  if (op === 'bitcast') return (out, a) => void (out.shadow = a.shadow > 0 ? Infinity : 0);
   const float = isFloat(type) ? type : isFloat(result) ? result : undefined;
   if (float === undefined) return undefined;
   const precision = scalarInfo[float];
@@ -202,14 +203,14 @@ export function ruleOf(op: Primitive, type: Scalar, result: Scalar): Rule | unde
         ? stepwise(meaningOf(op, type, result) as Meaning)
         : result === 'f32' && isHalf(type)
           ? unchanged
-          : (out, a) => settle(out, rounded(out, a.value, a.note, scalarInfo[result]), a, a, scalarInfo[result]);
+          : (out, a) => settle(out, rounded(out, a.value, a.shadow, scalarInfo[result]), a, a, scalarInfo[result]);
   return (out, a, b, c) => {
     allowFlush(a, precision);
     allowFlush(b, precision);
     allowFlush(c, precision);
     if (Number.isFinite(a.value + b.value + c.value)) return rule(out, a, b, c);
     // An infinite operand, as in a mask, swamps every error.
-    if (Number.isNaN(a.value) || Number.isNaN(b.value) || Number.isNaN(out.value)) out.note = Infinity;
+    if (Number.isNaN(a.value) || Number.isNaN(b.value) || Number.isNaN(out.value)) out.shadow = Infinity;
     else if (out.value !== 0 && Number.isFinite(out.value)) rule(out, a, b, c);
     else if (op === 'min' || op === 'max') rule(out, a, b, c);
   };

@@ -1,10 +1,10 @@
 /** Where a dispatch's bounds grew too wide, so that an undecided result can name the operation to blame. */
-import type { Estimate } from '../machine/notes.js';
+import type { Estimate } from '../machine/shadows.js';
 
 /** A radius past this share of its value proves too little. */
 export const widestBound = 0.05;
 
-export const isWide = ({ note, value }: Estimate): boolean => note < 0 || note > widestBound * Math.abs(value);
+export const isWide = ({ shadow, value }: Estimate): boolean => shadow < 0 || shadow > widestBound * Math.abs(value);
 
 export class Widenings {
   /** How many comparisons and conversions could go either way, or results overflowed. */
@@ -15,7 +15,7 @@ export class Widenings {
 
   /** `result` is wide, and none of its operands was. */
   add(site: number, result: Estimate): void {
-    if (result.note < 0) this.jumps++;
+    if (result.shadow < 0) this.jumps++;
     if (Math.abs(result.value) === Infinity) this.overflows.add(site);
     this.counts.set(site, (this.counts.get(site) ?? 0) + 1);
   }

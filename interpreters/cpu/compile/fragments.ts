@@ -6,7 +6,7 @@ import type { FragmentLoad, FragmentMultiply, FragmentStore } from '../../../src
 import { scalarSize } from '../../../src/types/layout.js';
 import type { FragmentType } from '../../../src/types/type.js';
 import type { Memory } from '../machine/memory.js';
-import { Estimate, taintOf } from '../machine/notes.js';
+import { Estimate, taintOf } from '../machine/shadows.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Leaf } from './memory/address.js';
 import type { Run } from './memory/array-run.js';
@@ -82,7 +82,7 @@ function transfer(context: Context, statement: FragmentLoad | FragmentStore, typ
             );
           for (const slot of dispatch.checks ? slots : [])
             for (let lane = first; lane < first + subgroupSize; lane++)
-              registers.setNote(slot, lane, taintOf('out-of-bounds', site, last));
+              registers.setShadow(slot, lane, taintOf('out-of-bounds', site, last));
           return;
         }
         slots.forEach((slot, part) => {
@@ -125,7 +125,7 @@ function multiply(statement: FragmentMultiply, context: Context): Value {
       const { registers, dispatch } = group;
       const { floats } = registers;
       const isPlain =
-        element === 'f32' && !dispatch.bounded && !operands.flat().some(({ slot }) => registers.isNoted(slot));
+        element === 'f32' && !dispatch.bounded && !operands.flat().some(({ slot }) => registers.hasShadows(slot));
       clear(group, to);
       eachWholeSubgroup(group, site, (first) => {
         group.steps += 2 * rows * columns * depth;

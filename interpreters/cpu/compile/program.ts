@@ -8,7 +8,7 @@ import { visit } from '../../../src/ir/statement.js';
 import { lowerTiles } from '../../../src/passes/lower/collective/tiles.js';
 import type { LaneOrder } from '../machine/lane-order.js';
 import { invocationsByLane } from '../machine/lane-order.js';
-import { taintOf } from '../machine/notes.js';
+import { taintOf } from '../machine/shadows.js';
 import type { Program } from '../machine/workgroup.js';
 import { accessStatements } from './memory/access.js';
 import { pureStatements } from './arithmetic/arithmetic.js';
@@ -62,7 +62,7 @@ function declarePrivate(context: Context, variable: Variable): void {
   const site = assembler.site(variable, name);
   assembler.emit([], () => ({ registers, dispatch }) => {
     if (dispatch.checks)
-      local.registers.forEach(({ slot }, i) => registers.setNote(slot, 0, taintOf('uninitialized', site, i)));
+      local.registers.forEach(({ slot }, i) => registers.setShadow(slot, 0, taintOf('uninitialized', site, i)));
   });
 }
 

@@ -4,7 +4,7 @@ import type { Primitive } from '../../../src/ir/meaning/primitives.js';
 import type { Subgroup } from '../../../src/ir/statement.js';
 import { scalarOf } from '../../../src/types/inspect.js';
 import type { Numeric } from '../../../src/types/type.js';
-import { blurred, Estimate, taintOf } from '../machine/notes.js';
+import { blurred, Estimate, taintOf } from '../machine/shadows.js';
 import { compute } from './arithmetic/arithmetic.js';
 import { Register } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
@@ -81,10 +81,10 @@ function takeFrom(context: Context, statement: Subgroup, sources: Value, pick: P
             registers.moveLane(target.slot, lane, source.slot, first + other);
           else {
             registers.ints[start + lane] = 0;
-            if (dispatch.checks) registers.setNote(target.slot, lane, taintOf('inactive-lane', site, other));
+            if (dispatch.checks) registers.setShadow(target.slot, lane, taintOf('inactive-lane', site, other));
           }
-          const doubt = blurred(registers.note(operand.slot, lane));
-          if (doubt < 0) registers.setNote(target.slot, lane, doubt);
+          const doubt = blurred(registers.shadow(operand.slot, lane));
+          if (doubt < 0) registers.setShadow(target.slot, lane, doubt);
         }
       });
     });

@@ -7,7 +7,7 @@
 /** The bytes from the first offset up to the second. */
 export type ByteRange = readonly [from: number, to: number];
 
-/** The note of a value that a skipped workgroup would have changed. No taint is lower, so it outlasts them all. */
+/** The shadow value of a value that a skipped workgroup would have changed. No taint is lower, so it outlasts them all. */
 export const skipped = -Infinity;
 
 const pageSize = 2 ** 12;
@@ -83,8 +83,8 @@ export class Coverage {
   }
 
   /** `isShared` says that other workgroups may go on to change it, as with an atomic. */
-  write(workgroup: number, offset: number, size: number, note: number, isShared = false): void {
-    this.written.fill(note === skipped ? unknown : isShared ? partial : exact, offset, offset + size);
+  write(workgroup: number, offset: number, size: number, shadow: number, isShared = false): void {
+    this.written.fill(shadow === skipped ? unknown : isShared ? partial : exact, offset, offset + size);
     if (isShared) return;
     const journal = this.journals.get(workgroup) ?? [];
     this.journals.set(workgroup, journal);

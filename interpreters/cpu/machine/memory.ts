@@ -8,7 +8,7 @@ import { AccessLog } from './access-log.js';
 import type { Release, SharedSpace } from './clock.js';
 import type { Coverage } from './coverage.js';
 import { skipped } from './coverage.js';
-import { Notes, taintOf } from './notes.js';
+import { Shadows, taintOf } from './shadows.js';
 
 /** Texels, row by row with no padding. */
 export interface Texture {
@@ -18,7 +18,7 @@ export interface Texture {
   readonly bytes: Uint8Array;
 }
 
-/** The note of workgroup memory that nothing has written. A load turns it into a taint of its own. */
+/** The shadow value of workgroup memory that nothing has written. A load turns it into a taint of its own. */
 const unwritten = taintOf('uninitialized', 0);
 
 const hasHalves = (type: Type): boolean => containsType(type, (part) => isHalf(scalarIn(part)));
@@ -30,7 +30,7 @@ export class Memory {
   readonly shift: number;
   /** The number of run-time elements. */
   readonly length: number;
-  notes: Notes | undefined = undefined;
+  shadows: Shadows | undefined = undefined;
   /** For a binding, when only some workgroups run. */
   coverage: Coverage | undefined = undefined;
   reads: AccessLog | undefined = undefined;
@@ -65,34 +65,34 @@ export class Memory {
     return (this.bytes.length >>> this.shift) + 1;
   }
 
-  /** Whether any of its scalars may have a note. */
-  get isNoted(): boolean {
-    return this.notes !== undefined || this.coverage !== undefined;
+  /** Whether any of its scalars may have a shadow value. */
+  get hasShadows(): boolean {
+    return this.shadows !== undefined || this.coverage !== undefined;
   }
 
   newLog(fades = false): AccessLog {
     return new AccessLog(this.cells, this.space ?? 'storage', this.coverage !== undefined, fades);
   }
 
-  annotate(): Notes {
-    return (this.notes ??= new Notes(this.cells, this.bounded));
+  annotate(): Shadows {
+    return (this.shadows ??= new Shadows(this.cells, this.bounded));
   }
 
-  /** The note that a load at `site` finds. */
-  noteAt(offset: number, site: number): number {
+  /** The shadow value that a load at `site` finds. */
+  shadowAt(offset: number, site: number): number {
     if (this.coverage?.isUnknown(offset) === true) return skipped;
-    const note = this.notes?.get(offset >> this.shift) ?? 0;
-    return note === unwritten ? taintOf('uninitialized', site, this.describe(offset).index) : note;
+    const shadow = this.shadows?.get(offset >> this.shift) ?? 0;
+    return shadow === unwritten ? taintOf('uninitialized', site, this.describe(offset).index) : shadow;
   }
 
-  setNote(offset: number, note: number): void {
-    if (note !== 0 || this.notes !== undefined) this.annotate().set(offset >> this.shift, note);
+  setShadow(offset: number, shadow: number): void {
+    if (shadow !== 0 || this.shadows !== undefined) this.annotate().set(offset >> this.shift, shadow);
   }
 
   /** Readies workgroup memory for the next workgroup. The logs stay: all that they hold is in its past. */
   reset(zeroed: boolean): void {
     this.ints.fill(0);
-    if (zeroed) this.notes = undefined;
+    if (zeroed) this.shadows = undefined;
     else this.annotate().fill(unwritten, 0, this.cells);
   }
 

@@ -4,11 +4,11 @@
  * for each invocation. Either way, an invocation's cell is at `start(slot) + (lane & spread(slot))`.
  */
 import type { Lanes } from './lanes.js';
-import type { Estimate } from './notes.js';
-import { Notes } from './notes.js';
+import type { Estimate } from './shadows.js';
+import { Shadows } from './shadows.js';
 
 const varying = 1;
-const noted = 2;
+const shadowed = 2;
 
 /** The ways to read a cell. */
 export type View = 'floats' | 'ints' | 'words';
@@ -19,8 +19,8 @@ export class Registers {
   readonly floats: Float32Array;
   private readonly states: Uint8Array;
   private readonly firstRow: number;
-  /** Valid only for the registers that are marked as noted. */
-  private stored: Notes | undefined = undefined;
+  /** Valid only for the registers that have shadow values. */
+  private stored: Shadows | undefined = undefined;
 
   /** The slots after the first `rows` hold the `constants`. */
   constructor(
@@ -37,8 +37,8 @@ export class Registers {
     this.ints.set(constants, rows);
   }
 
-  get notes(): Notes {
-    return (this.stored ??= new Notes(this.ints.length, this.bounded));
+  get shadows(): Shadows {
+    return (this.stored ??= new Shadows(this.ints.length, this.bounded));
   }
 
   view(view: View): Float32Array | Int32Array | Uint32Array {
@@ -62,15 +62,15 @@ export class Registers {
     return this.words[this.cell(slot, lane)] as number;
   }
 
-  isNoted(slot: number): boolean {
-    return ((this.states[slot] as number) & noted) !== 0;
+  hasShadows(slot: number): boolean {
+    return ((this.states[slot] as number) & shadowed) !== 0;
   }
 
-  note(slot: number, lane: number): number {
-    return this.isNoted(slot) ? this.notes.get(this.cell(slot, lane)) : 0;
+  shadow(slot: number, lane: number): number {
+    return this.hasShadows(slot) ? this.shadows.get(this.cell(slot, lane)) : 0;
   }
 
-  /** Begins a new value with no notes, as a row if `spread` is not 0. Answers with its start. */
+  /** Begins a new value with no shadow values, as a row if `spread` is not 0. Answers with its start. */
   open(slot: number, spread = -1): number {
     this.states[slot] = spread & varying;
     return this.start(slot);
@@ -82,35 +82,35 @@ export class Registers {
     this.ints[slot] = bits;
   }
 
-  /** Lets the register's cells take notes, all 0 at first. */
-  annotate(slot: number): Notes {
-    if (!this.isNoted(slot)) {
+  /** Lets the register's cells take shadow values, all 0 at first. */
+  annotate(slot: number): Shadows {
+    if (!this.hasShadows(slot)) {
       const start = this.start(slot);
-      this.notes.fill(0, start, start + (this.spread(slot) === 0 ? 1 : this.width));
-      this.states[slot] = (this.states[slot] as number) | noted;
+      this.shadows.fill(0, start, start + (this.spread(slot) === 0 ? 1 : this.width));
+      this.states[slot] = (this.states[slot] as number) | shadowed;
     }
-    return this.notes;
+    return this.shadows;
   }
 
-  setNote(slot: number, lane: number, note: number): void {
-    if (note !== 0 || this.isNoted(slot)) this.annotate(slot).set(this.cell(slot, lane), note);
+  setShadow(slot: number, lane: number, shadow: number): void {
+    if (shadow !== 0 || this.hasShadows(slot)) this.annotate(slot).set(this.cell(slot, lane), shadow);
   }
 
   read(slot: number, lane: number, view: View, into: Estimate): Estimate {
     const cell = this.cell(slot, lane);
     into.set(this.view(view)[cell] as number);
-    if (this.isNoted(slot)) this.notes.read(cell, into);
+    if (this.hasShadows(slot)) this.shadows.read(cell, into);
     return into;
   }
 
-  writeNote(slot: number, lane: number, from: Estimate): void {
-    if (from.note !== 0 || from.terms !== 0 || this.isNoted(slot))
+  writeShadow(slot: number, lane: number, from: Estimate): void {
+    if (from.shadow !== 0 || from.terms !== 0 || this.hasShadows(slot))
       this.annotate(slot).write(this.cell(slot, lane), from);
   }
 
   write(slot: number, lane: number, view: View, from: Estimate): void {
     this.view(view)[this.cell(slot, lane)] = from.value;
-    this.writeNote(slot, lane, from);
+    this.writeShadow(slot, lane, from);
   }
 
   /** Replaces a whole register: no parked invocation may still need its old value. */
@@ -119,13 +119,13 @@ export class Registers {
     this.states[to] = state;
     if ((state & varying) === 0) {
       this.ints[to] = this.ints[from] as number;
-      if (state !== 0) this.notes.copy(to, from);
+      if (state !== 0) this.shadows.copy(to, from);
       return;
     }
     const target = this.start(to) + low;
     const source = this.start(from) + low;
     this.ints.copyWithin(target, source, source + high - low);
-    if ((state & noted) !== 0) this.notes.copyRange(target, source, high - low);
+    if ((state & shadowed) !== 0) this.shadows.copyRange(target, source, high - low);
   }
 
   /** Makes a row of a shared register, so that invocations can change it one by one. */
@@ -135,7 +135,7 @@ export class Registers {
     this.states[slot] = state | varying;
     const start = this.start(slot);
     this.ints.fill(this.ints[slot] as number, start, start + this.width);
-    if (state !== 0) for (let lane = 0; lane < this.width; lane++) this.notes.copy(start + lane, slot);
+    if (state !== 0) for (let lane = 0; lane < this.width; lane++) this.shadows.copy(start + lane, slot);
   }
 
   /** Copies one cell, bit for bit, into a row. */
@@ -143,14 +143,14 @@ export class Registers {
     const target = this.cell(to, lane);
     const source = this.cell(from, fromLane);
     this.ints[target] = this.ints[source] as number;
-    if (this.isNoted(from)) this.annotate(to).copy(target, source);
-    else if (this.isNoted(to)) this.notes.set(target, 0);
+    if (this.hasShadows(from)) this.annotate(to).copy(target, source);
+    else if (this.hasShadows(to)) this.shadows.set(target, 0);
   }
 
   /** Changes a register for the active invocations alone. */
   merge(to: number, from: number, { list, count }: Lanes): void {
     this.widen(to);
-    if (this.isNoted(to) || this.isNoted(from)) {
+    if (this.hasShadows(to) || this.hasShadows(from)) {
       for (let k = 0; k < count; k++) this.moveLane(to, list[k] as number, from, list[k] as number);
       return;
     }

@@ -4,7 +4,7 @@ import { Clock } from './clock.js';
 import { skipped } from './coverage.js';
 import { Lanes } from './lanes.js';
 import type { Memory } from './memory.js';
-import { undecided } from './notes.js';
+import { undecided } from './shadows.js';
 import { Races } from './races.js';
 import { Registers } from './registers.js';
 import type { Report, Site, Triple } from './report.js';
@@ -248,15 +248,15 @@ export class Workgroup implements Runner {
   /** Reports the taints of a register that has reached something that matters. Answers whether it is undecided. */
   use(slot: number, site: number, use: string): boolean {
     const { registers } = this;
-    if (!registers.isNoted(slot)) return false;
+    if (!registers.hasShadows(slot)) return false;
     const { list, count } = this.lanes;
     let unsure = false;
     for (let k = 0; k < count; k++) {
       const lane = list[k] as number;
-      const note = registers.note(slot, lane);
-      if (note === skipped) throw cannotGoOn;
-      if (note < 0) unsure = true;
-      if (note < undecided) this.dispatch.report.taintUsed(site, this.index, lane, note, use);
+      const shadow = registers.shadow(slot, lane);
+      if (shadow === skipped) throw cannotGoOn;
+      if (shadow < 0) unsure = true;
+      if (shadow < undecided) this.dispatch.report.taintUsed(site, this.index, lane, shadow, use);
     }
     return unsure;
   }

@@ -1,7 +1,7 @@
-/** The slow path of an instruction: gives each active invocation's result its note. */
+/** The slow path of an instruction: gives each active invocation's result its shadow value. */
 import { isWide } from '../../bounds/widenings.js';
-import type { Notes } from '../../machine/notes.js';
-import { Estimate } from '../../machine/notes.js';
+import type { Shadows } from '../../machine/shadows.js';
+import { Estimate } from '../../machine/shadows.js';
 import type { Registers, View } from '../../machine/registers.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Operation } from './operation.js';
@@ -12,7 +12,7 @@ class Reader {
   private readonly floats: Float32Array | undefined;
   private readonly ints: Int32Array;
   private readonly unsigned: boolean;
-  private readonly notes: Notes | undefined;
+  private readonly shadows: Shadows | undefined;
   private readonly start: number;
   private readonly spread: number;
 
@@ -20,22 +20,22 @@ class Reader {
     this.floats = view === 'floats' ? registers.floats : undefined;
     this.ints = registers.ints;
     this.unsigned = view === 'words';
-    this.notes = registers.isNoted(slot) ? registers.notes : undefined;
+    this.shadows = registers.hasShadows(slot) ? registers.shadows : undefined;
     this.start = registers.start(slot);
     this.spread = registers.spread(slot);
   }
 
   at(lane: number): Estimate {
-    const { estimate, floats, notes } = this;
+    const { estimate, floats, shadows } = this;
     const cell = this.start + (lane & this.spread);
     if (floats !== undefined) estimate.set(floats[cell] as number);
     else estimate.set(this.unsigned ? (this.ints[cell] as number) >>> 0 : (this.ints[cell] as number));
-    if (notes !== undefined) notes.read(cell, estimate);
+    if (shadows !== undefined) shadows.read(cell, estimate);
     return estimate;
   }
 }
 
-/** The result's own note, if it has one, is replaced. */
+/** The result's own shadow value, if it has one, is replaced. */
 export function annotate(
   group: Workgroup,
   operation: Operation,
@@ -55,7 +55,7 @@ export function annotate(
   const start = registers.open(to, spread);
   const result = new Reader(registers, to, views[3]);
   const count = spread === 0 ? 1 : lanes.count;
-  let notes: Notes | undefined;
+  let shadows: Shadows | undefined;
   for (let k = 0; k < count; k++) {
     const lane = lanes.list[k] as number;
     const out = result.at(lane);
@@ -63,9 +63,10 @@ export function annotate(
     const y = second.at(lane);
     const z = third.at(lane);
     const wasNarrow = bounded && !isWide(x) && !isWide(y) && !isWide(z);
-    const wasSettled = x.note >= 0 && y.note >= 0 && z.note >= 0;
+    const wasSettled = x.shadow >= 0 && y.shadow >= 0 && z.shadow >= 0;
     operation.annotate(bounded, site, out, x, y, z);
-    if (out.note < 0 ? bounded && wasSettled : wasNarrow && isWide(out)) group.dispatch.report.widenings.add(site, out);
-    if (out.note !== 0 || out.terms !== 0) (notes ??= registers.annotate(to)).write(start + (lane & spread), out);
+    if (out.shadow < 0 ? bounded && wasSettled : wasNarrow && isWide(out))
+      group.dispatch.report.widenings.add(site, out);
+    if (out.shadow !== 0 || out.terms !== 0) (shadows ??= registers.annotate(to)).write(start + (lane & spread), out);
   }
 }

@@ -9,7 +9,7 @@ import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
 import type { Apply } from '../../../../src/ir/statement.js';
 import { isHalf, isWord } from '../../../../src/types/scalars.js';
 import type { Scalar } from '../../../../src/types/type.js';
-import { blurred } from '../../machine/notes.js';
+import { blurred } from '../../machine/shadows.js';
 import { annotate } from './annotate.js';
 import type { Assembler } from '../assembler.js';
 import { Register } from '../assembler.js';
@@ -79,9 +79,9 @@ export function compute(
         cSpread,
       );
       if (!dispatch.checks) return;
-      const noted = heap.isNoted(a) || heap.isNoted(b) || heap.isNoted(c);
+      const shadowed = heap.hasShadows(a) || heap.hasShadows(b) || heap.hasShadows(c);
       if (
-        noted ||
+        shadowed ||
         (rounds && dispatch.bounded) ||
         (overflows && finite !== true && anyNonFinite(heap.ints, start + low, start + high))
       )
@@ -91,7 +91,7 @@ export function compute(
   return target;
 }
 
-/** A primitive that takes or gives a u64. The rest are integers, whose only notes are taints. */
+/** A primitive that takes or gives a u64. The rest are integers, whose only shadow values are taints. */
 function computeLong(
   assembler: Assembler,
   op: Primitive,
@@ -111,10 +111,10 @@ function computeLong(
         return high === undefined ? low : (BigInt(high) << 32n) | BigInt(low);
       });
       const bits = BigInt(meaning(a, b, c));
-      const taint = blurred(Math.min(...sources.map(({ slot }) => registers.note(slot, lane))));
+      const taint = blurred(Math.min(...sources.map(({ slot }) => registers.shadow(slot, lane))));
       target.forEach(({ slot }, word) => {
         registers.words[registers.cell(slot, lane)] = Number(BigInt.asUintN(32, bits >> BigInt(32 * word)));
-        registers.setNote(slot, lane, taint);
+        registers.setShadow(slot, lane, taint);
       });
     }
   });

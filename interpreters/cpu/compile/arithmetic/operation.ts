@@ -1,4 +1,4 @@
-/** A primitive on one invocation's scalars, notes included: how taints begin, spread and are discarded. */
+/** A primitive on one invocation's scalars, shadow values included: how taints begin, spread and are discarded. */
 import type { Meaning, Primitive } from '../../../../src/ir/meaning/primitives.js';
 import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../../src/types/type.js';
@@ -15,7 +15,7 @@ import {
   otherWordOf,
   taintOf,
   undecided,
-} from '../../machine/notes.js';
+} from '../../machine/shadows.js';
 import type { View } from '../../machine/registers.js';
 import type { Dispatch } from '../../machine/workgroup.js';
 import { viewOf } from '../context.js';
@@ -53,17 +53,18 @@ export class Operation {
     this.absorbing = isZeroed ? 0 : op === 'or' && type === 'bool' ? 1 : NaN;
   }
 
-  /** Gives `out`, whose value is set, its note. Operands that the primitive lacks are clean zeros. */
+  /** Gives `out`, whose value is set, its shadow value. Operands that the primitive lacks are clean zeros. */
   annotate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
-    if (bounded && (isEither(a.note) || isEither(b.note) || isEither(c.note))) this.followBoth(site, out, a, b, c);
+    if (bounded && (isEither(a.shadow) || isEither(b.shadow) || isEither(c.shadow)))
+      this.followBoth(site, out, a, b, c);
     else if (this.op === 'select') this.choose(out, a, b, c);
-    else if (a.note < 0 || b.note < 0 || c.note < 0)
-      out.note = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.note, b.note, c.note);
+    else if (a.shadow < 0 || b.shadow < 0 || c.shadow < 0)
+      out.shadow = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.shadow, b.shadow, c.shadow);
     else if (this.overflows && !Number.isFinite(out.value) && isWorse(out.value, a.value, b.value, c.value))
-      out.note = taintOf('non-finite', site);
+      out.shadow = taintOf('non-finite', site);
     else if (bounded && this.rule !== undefined) {
       this.rule(out, a, b, c);
-      if (!(out.note < Infinity)) out.set(out.value, undecided);
+      if (!(out.shadow < Infinity)) out.set(out.value, undecided);
     }
   }
 
@@ -77,15 +78,15 @@ export class Operation {
   /** An operand is one of two values, so the result is one of two. With more such operands it is only bounded. */
   private followBoth(site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
     const { views } = this;
-    if (this.op === 'select' && c.note === 0) return this.choose(out, a, b, c);
+    if (this.op === 'select' && c.shadow === 0) return this.choose(out, a, b, c);
     const operands = [a, b, c];
-    const forked = operands.findLastIndex(({ note }) => isEither(note));
-    const word = otherWordOf((operands[forked] as Estimate).note);
+    const forked = operands.findLastIndex(({ shadow }) => isEither(shadow));
+    const word = otherWordOf((operands[forked] as Estimate).shadow);
     const [x, y, z, other] = this.other;
     operands.forEach((operand, i) => {
       const isFloat = views[i] === 'floats';
       if (i === forked) operand.set(operand.value);
-      else operand.note = isFloat ? asRadius(operand.note, operand.value) : blurred(operand.note);
+      else operand.shadow = isFloat ? asRadius(operand.shadow, operand.value) : blurred(operand.shadow);
       const copy = (this.other[i] as Estimate).copy(operand);
       if (i === forked) copy.value = isFloat ? floatOf(word) : views[i] === 'ints' ? word | 0 : word;
     });
@@ -93,29 +94,29 @@ export class Operation {
     this.annotate(true, site, other, x, y, z);
     this.annotate(true, site, out, a, b, c);
     const isFloat = views[3] === 'floats';
-    if (out.note === 0 && other.note === 0) {
+    if (out.shadow === 0 && other.shadow === 0) {
       out.set(out.value, other.value === out.value ? 0 : eitherOf(isFloat ? bitsOf(other.value) : other.value));
       return;
     }
-    const own = isFloat ? asRadius(out.note, out.value) : out.note;
-    const theirs = isFloat ? asRadius(other.note, other.value) : other.note;
+    const own = isFloat ? asRadius(out.shadow, out.value) : out.shadow;
+    const theirs = isFloat ? asRadius(other.shadow, other.value) : other.shadow;
     const radius = Math.max(own, theirs + Math.abs(other.value - out.value));
     out.set(out.value, own >= 0 && theirs >= 0 && radius < Infinity ? radius : Math.min(own, undecided));
   }
 
   private absorbs(operand: Estimate): boolean {
-    return operand.note === 0 && operand.value === this.absorbing;
+    return operand.shadow === 0 && operand.value === this.absorbing;
   }
 
   /** The operand that is not chosen is discarded, unless the choice itself is undecided. */
   private choose(out: Estimate, a: Estimate, b: Estimate, condition: Estimate): void {
-    if (condition.note === 0) out.note = condition.value === 0 ? a.note : b.note;
-    else if (condition.note < undecided) out.note = condition.note;
+    if (condition.shadow === 0) out.shadow = condition.value === 0 ? a.shadow : b.shadow;
+    else if (condition.shadow < undecided) out.shadow = condition.shadow;
     else {
       const gap = a.value === b.value ? 0 : this.views[0] === 'floats' ? Math.abs(a.value - b.value) : Infinity;
-      const radius = gap + Math.max(a.note, b.note);
+      const radius = gap + Math.max(a.shadow, b.shadow);
       const chosen = condition.value === 0 ? a : b;
-      out.note = a.note >= 0 && b.note >= 0 && radius < Infinity ? radius : Math.min(chosen.note, undecided);
+      out.shadow = a.shadow >= 0 && b.shadow >= 0 && radius < Infinity ? radius : Math.min(chosen.shadow, undecided);
     }
   }
 }

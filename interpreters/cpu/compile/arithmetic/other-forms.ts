@@ -5,7 +5,7 @@ import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
 import type { Operator } from '../../../../src/ir/operators.js';
 import { isScalar, scalarOf } from '../../../../src/types/inspect.js';
 import type { Numeric, Type } from '../../../../src/types/type.js';
-import { asRadius, undecided } from '../../machine/notes.js';
+import { asRadius, undecided } from '../../machine/shadows.js';
 import type { Assembler } from '../assembler.js';
 import { Register } from '../assembler.js';
 
@@ -45,12 +45,16 @@ export function admitting(assembler: Assembler, own: Register, other: Register):
     const valueOf = ({ slot }: Register, lane: number): number =>
       registers.floats[registers.cell(slot, lane)] as number;
     for (const lane of lanes.list.subarray(0, lanes.count)) {
-      const noteOf = (register: Register): number =>
-        asRadius(registers.note(register.slot, lane), valueOf(register, lane));
-      const [note, otherNote] = [noteOf(own), noteOf(other)];
-      const reach = otherNote + Math.abs(valueOf(other, lane) - valueOf(own, lane));
-      if (note >= 0)
-        registers.setNote(target.slot, lane, otherNote >= 0 && reach < Infinity ? Math.max(note, reach) : undecided);
+      const shadowOf = (register: Register): number =>
+        asRadius(registers.shadow(register.slot, lane), valueOf(register, lane));
+      const [shadow, otherShadow] = [shadowOf(own), shadowOf(other)];
+      const reach = otherShadow + Math.abs(valueOf(other, lane) - valueOf(own, lane));
+      if (shadow >= 0)
+        registers.setShadow(
+          target.slot,
+          lane,
+          otherShadow >= 0 && reach < Infinity ? Math.max(shadow, reach) : undecided,
+        );
     }
   });
   return target;

@@ -2,7 +2,7 @@
 import type { Finding } from '../../../../src/ir/finding.js';
 import type { Scalar } from '../../../../src/types/type.js';
 import type { Memory } from '../../machine/memory.js';
-import { blurred, Estimate, undecided } from '../../machine/notes.js';
+import { blurred, Estimate, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import { Address, scramble } from '../memory/address.js';
 import { Register, slotsOf } from '../assembler.js';
@@ -12,7 +12,7 @@ import { viewOf } from '../context.js';
 import { operationOf } from '../arithmetic/operation.js';
 import { reportStrays } from '../memory/route.js';
 import { traitsOf } from '../traits.js';
-import { writeNote } from '../memory/transfer.js';
+import { writeShadow } from '../memory/transfer.js';
 
 /** Fisher and Yates's shuffle of the first `count` numbers, into `order`. */
 const shuffle = (order: Int32Array, count: number, random: (limit: number) => number): void => {
@@ -82,8 +82,8 @@ export const atomicStatements: Compilers<'atomic'> = {
       const update = ({ registers, dispatch }: Workgroup, memory: Memory, offset: number, lane: number): number => {
         const bits = (singleBits[0] = memory.ints[offset >> 2] as number);
         contents.set(view === 'floats' ? (single[0] as number) : view === 'words' ? bits >>> 0 : bits);
-        memory.notes?.read(offset >> memory.shift, contents);
-        contents.note = memory.noteAt(offset, site);
+        memory.shadows?.read(offset >> memory.shift, contents);
+        contents.shadow = memory.shadowAt(offset, site);
         if (operation !== undefined) {
           const { value } = operation.accumulate(
             dispatch,
@@ -94,9 +94,10 @@ export const atomicStatements: Compilers<'atomic'> = {
           single[0] = value;
           return view === 'floats' ? (singleBits[0] as number) : value | 0;
         }
-        const doubt = op === 'compareExchange' ? blurred(Math.min(contents.note, registers.note(first, lane), 0)) : 0;
+        const doubt =
+          op === 'compareExchange' ? blurred(Math.min(contents.shadow, registers.shadow(first, lane), 0)) : 0;
         const replaces = op !== 'compareExchange' || bits >>> 0 === registers.word(first, lane);
-        contents.set(0, doubt < 0 ? doubt : replaces ? registers.note(second, lane) : contents.note);
+        contents.set(0, doubt < 0 ? doubt : replaces ? registers.shadow(second, lane) : contents.shadow);
         return replaces ? registers.word(second, lane) | 0 : bits;
       };
 
@@ -106,9 +107,9 @@ export const atomicStatements: Compilers<'atomic'> = {
         const matches = before >>> 0 === registers.word(first, lane);
         const fails = matches && failsSpuriously(group, lane);
         const isOnce = matches && weak?.isInLoop === false;
-        const doubt = Math.min(registers.note(target.slot, lane), registers.note(first, lane), 0);
+        const doubt = Math.min(registers.shadow(target.slot, lane), registers.shadow(first, lane), 0);
         registers.ints[registers.cell(flag, lane)] = matches && !fails ? 1 : 0;
-        registers.setNote(flag, lane, isOnce && dispatch.bounded ? Math.min(doubt, undecided) : doubt);
+        registers.setShadow(flag, lane, isOnce && dispatch.bounded ? Math.min(doubt, undecided) : doubt);
         if (isOnce && !weak.isHeeded && dispatch.checks && dispatch.report.isNew(site, 'weak-exchange'))
           dispatch.report.blame(site, group.index, lane, neverRetried);
         return fails;
@@ -136,14 +137,14 @@ export const atomicStatements: Compilers<'atomic'> = {
           const offset = places.offsets[k] as number;
           const cell = offset >> memory.shift;
           const before = memory.ints[offset >> 2] as number;
-          const note = memory.noteAt(offset, site);
+          const shadow = memory.shadowAt(offset, site);
           registers.ints[registers.cell(target.slot, lane)] = before;
-          registers.setNote(target.slot, lane, isSure ? note : Math.min(note, undecided));
+          registers.setShadow(target.slot, lane, isSure ? shadow : Math.min(shadow, undecided));
           if (ordersWorkgroups && dispatch.checks) handOn(group, memory, cell, op);
           const fails = weak !== undefined && tryWeakly(group, lane, before);
           const wanted = op === 'load' ? before : update(group, memory, offset, lane);
           const after = fails ? before : wanted;
-          const harmless = before === after && note === 0 && op !== 'compareExchange';
+          const harmless = before === after && shadow === 0 && op !== 'compareExchange';
           const disputed =
             dispatch.bounded &&
             (contend(group, memory, cell, lane, family, harmless) || (weak?.isInLoop === false && wanted !== before));
@@ -152,10 +153,17 @@ export const atomicStatements: Compilers<'atomic'> = {
           if (watchesClears && dispatch.checks)
             group.races.atomic(memory, offset, lane, site, clears, blind, after !== before);
           memory.ints[offset >> 2] = after;
-          memory.coverage?.write(group.index, offset, 4, contents.note, true);
+          memory.coverage?.write(group.index, offset, 4, contents.shadow, true);
           if (!disputed && contents.terms > 0) memory.annotate().write(cell, contents);
           else
-            writeNote(group, memory, offset, lane, disputed ? Math.min(contents.note, undecided) : contents.note, site);
+            writeShadow(
+              group,
+              memory,
+              offset,
+              lane,
+              disputed ? Math.min(contents.shadow, undecided) : contents.shadow,
+              site,
+            );
         }
         if (op !== 'store') dispatch.traffic?.add(site, memory, 'Read', 4 * places.count);
         if (op !== 'load') dispatch.traffic?.add(site, memory, 'Written', 4 * places.count);

@@ -3,7 +3,7 @@
  * for it. So a read before the wait is tainted, and one with no barrier after the wait is a race.
  */
 import { layoutOf } from '../../../../src/types/layout.js';
-import { taintOf } from '../../machine/notes.js';
+import { taintOf } from '../../machine/shadows.js';
 import type { PendingCopy, Workgroup } from '../../machine/workgroup.js';
 import { leavesOf } from './address.js';
 import type { Run } from './array-run.js';
@@ -69,11 +69,11 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
         if (isShort) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
         else memory.ints[offset >> 2] = isRead ? (source.memory.ints[origin >> 2] as number) : 0;
         if (!checks) return;
-        if (memory.noteAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element))
+        if (memory.shadowAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element))
           reportOverwritten(group, to.site, lane, target, offset);
         group.races.write(memory, offset, lane, to.site, false);
         const stray = element < wanted && robust ? taintOf('out-of-bounds', from.site, index) : 0;
-        memory.setNote(offset, isRead ? source.memory.noteAt(origin, from.site) : stray);
+        memory.setShadow(offset, isRead ? source.memory.shadowAt(origin, from.site) : stray);
       });
     };
 
@@ -90,7 +90,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
         if (dispatch.checks)
           eachScalar(target, (offset, element) => {
             group.races.write(target.memory, offset, lane, to.site, false);
-            target.memory.setNote(offset, taintOf('in-flight', to.site, target.first + element));
+            target.memory.setShadow(offset, taintOf('in-flight', to.site, target.first + element));
           });
         dispatch.traffic?.add(from.site, source.memory, 'Read', wanted * size);
         dispatch.traffic?.add(to.site, target.memory, 'Written', count * size);

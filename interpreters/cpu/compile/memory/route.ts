@@ -2,7 +2,7 @@
 import type { Id, Step } from '../../../../src/ir/statement.js';
 import { isStruct, partCount, partType } from '../../../../src/types/inspect.js';
 import type { Type } from '../../../../src/types/type.js';
-import { taintOf, undecided } from '../../machine/notes.js';
+import { taintOf, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Register } from '../assembler.js';
 import type { Context, Value } from '../context.js';
@@ -55,7 +55,7 @@ export function sharedOffset({ registers }: Workgroup, { offset, turns }: Route,
   let total = offset;
   for (const { index, stride, count, span } of turns) {
     const value = registers.words[index.slot] as number;
-    if (registers.spread(index.slot) !== 0 || registers.isNoted(index.slot) || value + span > (count ?? length))
+    if (registers.spread(index.slot) !== 0 || registers.hasShadows(index.slot) || value + span > (count ?? length))
       return -1;
     total += value * stride;
   }
@@ -99,11 +99,12 @@ export function follow(group: Workgroup, turns: readonly Turn[], length: number,
   }
 }
 
-/** The usual case in one pass: one index, with no note, and in bounds everywhere. Answers whether it was that. */
+/** The usual case in one pass: one index, with no shadow value, and in bounds everywhere. Answers whether it was that. */
 function followOne({ places, lanes, registers }: Workgroup, offset: number, turn: Turn, length: number): boolean {
   const { slot } = turn.index;
   const last = ((turn.count ?? length) - turn.span) | 0;
-  if (registers.isNoted(slot) || registers.spread(slot) === 0 || lanes.count !== lanes.high - lanes.low) return false;
+  if (registers.hasShadows(slot) || registers.spread(slot) === 0 || lanes.count !== lanes.high - lanes.low)
+    return false;
   const { ints } = registers;
   const { offsets } = places;
   const { count } = lanes;
@@ -164,10 +165,10 @@ export function finishLoad(group: Workgroup, targets: Int32Array, site: number):
     for (let k = 0; k < places.strayCount; k++) {
       const lane = places.strays[k] as number;
       registers.ints[registers.cell(slot, lane)] = 0;
-      registers.setNote(slot, lane, taint === 0 ? 0 : taint - (places.strayIndices[k] as number));
+      registers.setShadow(slot, lane, taint === 0 ? 0 : taint - (places.strayIndices[k] as number));
     }
     if (places.undecided)
       for (const lane of places.lanes.subarray(0, places.count))
-        registers.setNote(slot, lane, Math.min(registers.note(slot, lane), undecided));
+        registers.setShadow(slot, lane, Math.min(registers.shadow(slot, lane), undecided));
   }
 }

@@ -5,7 +5,7 @@ import type { Sampler, TexelLayout } from '../../../../src/ir/texture.js';
 import { texelSize, textureFormats } from '../../../../src/ir/texture.js';
 import { skipped } from '../../machine/coverage.js';
 import type { Memory, Texture } from '../../machine/memory.js';
-import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/notes.js';
+import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import { scramble } from './address.js';
 import { slotsOf } from '../assembler.js';
@@ -13,7 +13,7 @@ import type { Compilers, Context, Value } from '../context.js';
 import { viewOf } from '../context.js';
 import { reportOutOfBounds } from './route.js';
 import { decodeChannel, encodeChannel, scaleOf } from './texels.js';
-import { writeNote } from './transfer.js';
+import { writeShadow } from './transfer.js';
 import { scalarInfo } from '../../../../src/types/scalars.js';
 
 /** A texture as one workgroup sees it. */
@@ -44,9 +44,9 @@ function readChannel({ dispatch }: Workgroup, image: Image, texel: number, index
   if (index >= layout.channels) return channel.set(index === 3 ? 1 : 0);
   const offset = texel * texelSize(image.format) + index * layout.bytes;
   const value = decodeChannel(layout, image.view, offset);
-  if (!dispatch.bounded) return channel.set(value, memory.noteAt(offset, 0) === skipped ? skipped : 0);
-  const note = memory.noteAt(offset, 0);
-  return channel.set(value, note < 0 || scaleOf(layout) === 0 ? note : note + 3 * ulp * Math.abs(value));
+  if (!dispatch.bounded) return channel.set(value, memory.shadowAt(offset, 0) === skipped ? skipped : 0);
+  const shadow = memory.shadowAt(offset, 0);
+  return channel.set(value, shadow < 0 || scaleOf(layout) === 0 ? shadow : shadow + 3 * ulp * Math.abs(value));
 }
 
 /** The radius of a channel once `value` has been rounded into it. */
@@ -161,14 +161,14 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       const before = words.slice();
       if (unsure) scramble(group, memory, site);
       sources.slice(0, layout.channels).forEach(({ slot }, index) => {
-        const { value, note: own } = group.registers.read(slot, lane, view, channel);
-        const note = view === 'floats' ? asRadius(own, value) : blurred(own);
+        const { value, shadow: own } = group.registers.read(slot, lane, view, channel);
+        const shadow = view === 'floats' ? asRadius(own, value) : blurred(own);
         const offset = start + index * layout.bytes;
         encodeChannel(layout, image.view, offset, value);
-        const rounds = group.dispatch.bounded && note >= 0;
-        const stored = rounds ? storedRadius(layout, value, note, decodeChannel(layout, image.view, offset)) : note;
-        writeNote(group, memory, offset, lane, stored, site);
-        memory.coverage?.write(group.index, offset, layout.bytes, note);
+        const rounds = group.dispatch.bounded && shadow >= 0;
+        const stored = rounds ? storedRadius(layout, value, shadow, decodeChannel(layout, image.view, offset)) : shadow;
+        writeShadow(group, memory, offset, lane, stored, site);
+        memory.coverage?.write(group.index, offset, layout.bytes, shadow);
       });
       const unchanged = before.every((word, i) => word === words[i]);
       if (!unchanged) group.dispatch.changes++;
@@ -189,20 +189,20 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       group.steps += stepsPerSample * lanes.count;
       for (const lane of lanes.list.subarray(0, lanes.count)) {
         const inTexels = (slot: number, size: number): [number, number] => {
-          const { value, note: own } = registers.read(slot, lane, 'floats', channel);
-          const note = asRadius(own, value);
-          const isSound = note >= 0 && Number.isFinite(value);
+          const { value, shadow: own } = registers.read(slot, lane, 'floats', channel);
+          const shadow = asRadius(own, value);
+          const isSound = shadow >= 0 && Number.isFinite(value);
           return [
             Number.isFinite(value) ? value * size : 0,
-            isSound ? (note + ulp * Math.abs(value)) * size + subtexel : Infinity,
+            isSound ? (shadow + ulp * Math.abs(value)) * size + subtexel : Infinity,
           ];
         };
         const [[x, xSlack], [y, ySlack]] = [inTexels(u, image.width), inTexels(v, image.height)];
         targets.forEach(({ slot }, index) => {
           const value = sample(group, image, sampler, x, y, index);
-          let note = 0;
-          if (image.memory.coverage?.isFresh === false) note = skipped;
-          else if (dispatch.bounded && Math.max(xSlack, ySlack) > 0.25) note = undecided;
+          let shadow = 0;
+          if (image.memory.coverage?.isFresh === false) shadow = skipped;
+          else if (dispatch.bounded && Math.max(xSlack, ySlack) > 0.25) shadow = undecided;
           else if (dispatch.bounded) {
             // Within so small a slack, the value moves most along the axes and diagonals.
             const near = [-1, 0, 1].flatMap((dx) =>
@@ -210,9 +210,9 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
             );
             const moved = Math.max(...near.map((other) => (other === value ? 0 : Math.abs(other - value))));
             const own = sampler.filter === 'linear' ? moved + filterError(image.layout, value) : 0;
-            note = channel.note < 0 || !(moved < Infinity) ? undecided : moved + own + channel.note;
+            shadow = channel.shadow < 0 || !(moved < Infinity) ? undecided : moved + own + channel.shadow;
           }
-          registers.write(slot, lane, 'floats', channel.set(value, note));
+          registers.write(slot, lane, 'floats', channel.set(value, shadow));
         });
       }
       dispatch.traffic?.add(

@@ -1,7 +1,7 @@
 /** Moves one scalar of each of the workgroup's `places` between memory and a register, and keeps the shadows. */
 import { skipped } from '../../machine/coverage.js';
 import type { Memory } from '../../machine/memory.js';
-import { undecided } from '../../machine/notes.js';
+import { undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Leaf } from './address.js';
 import type { Route, Turn } from './route.js';
@@ -26,8 +26,9 @@ function copyWords(
 export function readPlainly({ registers, lanes }: Workgroup, memory: Memory, route: Route, slot: number): boolean {
   const { index, stride, count = memory.length } = route.turns[0] as Turn;
   const { low, high } = lanes;
-  if (memory.space !== undefined || memory.isNoted) return false;
-  if (registers.isNoted(index.slot) || registers.spread(index.slot) === 0 || lanes.count !== high - low) return false;
+  if (memory.space !== undefined || memory.hasShadows) return false;
+  if (registers.hasShadows(index.slot) || registers.spread(index.slot) === 0 || lanes.count !== high - low)
+    return false;
   const { ints } = registers;
   const source = memory.ints;
   const from = registers.start(index.slot);
@@ -68,23 +69,23 @@ export function readLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: num
   }
   if (!group.dispatch.checks) return;
   group.races.read(memory, places, offset, site);
-  if (memory.isNoted)
+  if (memory.hasShadows)
     for (let k = 0; k < count; k++)
-      registers.setNote(slot, lanes[k] as number, memory.noteAt((offsets[k] as number) + offset, site));
+      registers.setShadow(slot, lanes[k] as number, memory.shadowAt((offsets[k] as number) + offset, site));
 }
 
 /** A taint stays with a value in workgroup memory. In a buffer it is a finding, and what is left is undecided. */
-export function writeNote(
+export function writeShadow(
   group: Workgroup,
   memory: Memory,
   offset: number,
   lane: number,
-  note: number,
+  shadow: number,
   site: number,
 ): void {
-  const escapes = note < undecided && memory.space !== 'workgroup';
-  if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, note, `writes to ${memory.name}`);
-  memory.setNote(offset, !escapes ? note : group.dispatch.bounded && note !== skipped ? undecided : 0);
+  const escapes = shadow < undecided && memory.space !== 'workgroup';
+  if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, shadow, `writes to ${memory.name}`);
+  memory.setShadow(offset, !escapes ? shadow : group.dispatch.bounded && shadow !== skipped ? undecided : 0);
 }
 
 export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number): void {
@@ -95,7 +96,7 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
   const half = isHalf(leaf.scalar) ? scalarInfo[leaf.scalar] : undefined;
   const start = registers.start(slot);
   const spread = registers.spread(slot);
-  const noted = registers.isNoted(slot) || memory.isNoted;
+  const shadowed = registers.hasShadows(slot) || memory.hasShadows;
   let changed = false;
   for (let k = 0; k < count; k++) {
     const lane = lanes[k] as number;
@@ -107,14 +108,14 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
     if (checks) races.write(memory, offset, lane, site, unchanged);
     if (half !== undefined) halves[offset >> 1] = bits;
     else ints[offset >> 2] = bits;
-    if (!noted) continue;
-    const note = registers.note(slot, lane);
-    writeNote(group, memory, offset, lane, note, site);
+    if (!shadowed) continue;
+    const shadow = registers.shadow(slot, lane);
+    writeShadow(group, memory, offset, lane, shadow, site);
     memory.coverage?.write(
       group.index,
       offset,
       half !== undefined ? 2 : 4,
-      note,
+      shadow,
       group.dispatch.handsOn && memory.wasRead,
     );
   }

@@ -1,8 +1,8 @@
 /**
- * What the evaluator knows about a scalar besides its value. A note is one number: 0 for a value that every
- * device gives, a positive radius for a float that devices may round differently, and a negative taint for
- * one that cannot be trusted. Between -1 and 0 it names the one other value that a device may give, as after a `floor`
- * that could go either way. Notes are stored only once some value has one.
+ * Shadow values: what the evaluator knows about a scalar besides its value. Each is one number: 0 for a value that every
+ * device gives, a positive radius for a float that devices may round differently, and a negative taint for one that
+ * cannot be trusted. Between -1 and 0 it names the one other value that a device may give, as after a `floor` that
+ * could go either way. They are stored only once some value has one.
  */
 
 /** `undecided` is no fault: a bound was too wide to settle the value, or it depends on the order of atomics. */
@@ -25,18 +25,18 @@ export function originOf(taint: number): Origin {
   return { cause: causes[source % 8] as Cause, site: Math.floor(source / 8), index: (-1 - taint) % 2 ** 32 };
 }
 
-/** The mildest taint, so that the lower of two notes is the one to keep. */
+/** The mildest taint, so that the lower of two shadow values is the one to keep. */
 export const undecided = taintOf('undecided', 0);
 
-/** The note of a scalar that may also have these 32 bits. Whatever does not know of such notes takes it as undecided. */
+/** The shadow value of a scalar that may also have these 32 bits. What does not know of these takes it as undecided. */
 export const eitherOf = (word: number): number => -(1 + (word >>> 0)) * 2 ** -33;
 
-export const isEither = (note: number): boolean => note < 0 && note > undecided;
+export const isEither = (shadow: number): boolean => shadow < 0 && shadow > undecided;
 
-export const otherWordOf = (note: number): number => -note * 2 ** 33 - 1;
+export const otherWordOf = (shadow: number): number => -shadow * 2 ** 33 - 1;
 
-/** The note for something that depends on a scalar in a way that is not followed. */
-export const blurred = (note: number): number => (isEither(note) ? undecided : note);
+/** The shadow value for something that depends on a scalar in a way that is not followed. */
+export const blurred = (shadow: number): number => (isEither(shadow) ? undecided : shadow);
 
 const single = new Float32Array(1);
 const singleBits = new Int32Array(single.buffer);
@@ -51,43 +51,43 @@ export function floatOf(word: number): number {
   return single[0] as number;
 }
 
-/** A float's note, with its other value, if it has one, covered by a radius. */
-export function asRadius(note: number, value: number): number {
-  if (!isEither(note)) return note;
-  const gap = Math.abs(floatOf(otherWordOf(note)) - value);
+/** A float's shadow value, with its other value, if it has one, covered by a radius. */
+export function asRadius(shadow: number, value: number): number {
+  if (!isEither(shadow)) return shadow;
+  const gap = Math.abs(floatOf(otherWordOf(shadow)) - value);
   return gap < Infinity ? gap : undecided;
 }
 
-/** One scalar and its note, as scratch space. The last three fields describe a sum that a compiler may reorder. */
+/** One scalar and its shadow value, as scratch space. The last three fields describe a sum that a compiler may reorder. */
 export class Estimate {
   value = NaN;
-  note = NaN;
+  shadow = NaN;
   /** How many terms the sum has; 0 if the value is no such sum. */
   terms = 0;
   /** The sum of the terms' absolute values. */
   magnitude = NaN;
   /** The greatest power of two that divides every term. */
-  grain = NaN;
+  quantum = NaN;
 
-  set(value: number, note = 0): this {
+  set(value: number, shadow = 0): this {
     this.value = value;
-    this.note = note;
+    this.shadow = shadow;
     this.terms = 0;
     return this;
   }
 
   copy(other: Estimate): this {
     this.value = other.value;
-    this.note = other.note;
+    this.shadow = other.shadow;
     this.terms = other.terms;
     this.magnitude = other.magnitude;
-    this.grain = other.grain;
+    this.quantum = other.quantum;
     return this;
   }
 }
 
-/** A note for each cell of some memory. Sums are described only when bounds are carried. */
-export class Notes {
+/** A shadow value for each cell of some memory. Sums are described only when bounds are carried. */
+export class Shadows {
   private readonly width: number;
   private readonly cells: Float64Array;
 
@@ -100,32 +100,32 @@ export class Notes {
     return this.cells[cell * this.width] as number;
   }
 
-  set(cell: number, note: number): void {
-    this.cells[cell * this.width] = note;
+  set(cell: number, shadow: number): void {
+    this.cells[cell * this.width] = shadow;
     if (this.width > 1) this.cells[cell * 4 + 1] = 0;
   }
 
-  fill(note: number, from: number, to: number): void {
-    if (note === 0) this.cells.fill(0, from * this.width, to * this.width);
-    else for (let cell = from; cell < to; cell++) this.set(cell, note);
+  fill(shadow: number, from: number, to: number): void {
+    if (shadow === 0) this.cells.fill(0, from * this.width, to * this.width);
+    else for (let cell = from; cell < to; cell++) this.set(cell, shadow);
   }
 
   read(cell: number, into: Estimate): void {
     const { cells, width } = this;
-    into.note = cells[cell * width] as number;
+    into.shadow = cells[cell * width] as number;
     into.terms = width > 1 ? (cells[cell * 4 + 1] as number) | 0 : 0;
     if (into.terms === 0) return;
     into.magnitude = cells[cell * 4 + 2] as number;
-    into.grain = cells[cell * 4 + 3] as number;
+    into.quantum = cells[cell * 4 + 3] as number;
   }
 
   write(cell: number, from: Estimate): void {
     const { cells, width } = this;
-    cells[cell * width] = from.note;
+    cells[cell * width] = from.shadow;
     if (width === 1) return;
     cells[cell * 4 + 1] = from.terms;
     cells[cell * 4 + 2] = from.magnitude;
-    cells[cell * 4 + 3] = from.grain;
+    cells[cell * 4 + 3] = from.quantum;
   }
 
   copy(to: number, from: number): void {
