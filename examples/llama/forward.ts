@@ -13,6 +13,7 @@ import {
   u32,
   when,
 } from 'isokernel';
+import { wgsl } from 'isokernel/inline';
 import { argmax, cachedAttention, embed, matvec, rmsNorm, rope, ropeTable, swiglu } from 'isokernel/kernels';
 import type { Floats, Matrix, Model } from './model.js';
 
@@ -74,7 +75,7 @@ const remember = kernel(
   },
   ({ positions, key, value, keys, values }) =>
     when(globalId.x.lt(key.length), function* () {
-      const slot = positions.at(0).mul(key.length).add(globalId.x);
+      const slot = wgsl(u32)`${positions}[0] * ${key.length} + ${globalId.x}`;
       yield* keys.at(slot).store(key.at(globalId.x));
       yield* values.at(slot).store(value.at(globalId.x));
     }),

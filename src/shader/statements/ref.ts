@@ -36,6 +36,9 @@ import { broadcast, termOf } from '../term.js';
 import { type Body, noteUse, watching } from '../slips/watch.js';
 
 type AtomicScalar = Integer | 'f32';
+type AtomicUpdate<C extends AtomicScalar> = <S extends C>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+type Assign<C extends Type, Other = never> = <T extends C>(this: Ref<T>, value: Operand<T> | Other) => Shader<void>;
+type Shift = <T extends Integers>(this: Ref<T>, count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>) => Shader<void>;
 
 const storeAt = ({ place, type, view }: Address, value: unknown, at: Site): Shader<void> =>
   effect({ kind: 'store', at, place, view: view as 'wide' | undefined, value: broadcast(value, type, at) });
@@ -174,51 +177,45 @@ export class Reference<V extends Type> {
   /** A vector's fourth component. */
   declare readonly w: ComponentOf<V, 4>;
   /** `+=` */
-  declare readonly addAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  declare readonly addAssign: Assign<Arithmetic>;
   /** `-=` */
-  declare readonly subAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  declare readonly subAssign: Assign<Arithmetic>;
   /** `*=` */
-  declare readonly mulAssign: <T extends Arithmetic>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  declare readonly mulAssign: Assign<Arithmetic>;
   /** `/=` */
-  declare readonly divAssign: <T extends Numbers>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  declare readonly divAssign: Assign<Numbers>;
   /** `%=` */
-  declare readonly remAssign: <T extends Numbers>(this: Ref<T>, value: Operand<T>) => Shader<void>;
+  declare readonly remAssign: Assign<Numbers>;
   /** `&=` */
-  declare readonly andAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  declare readonly andAssign: Assign<Bits, boolean>;
   /** `|=` */
-  declare readonly orAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  declare readonly orAssign: Assign<Bits, boolean>;
   /** `^=` */
-  declare readonly xorAssign: <T extends Bits>(this: Ref<T>, value: Operand<T> | boolean) => Shader<void>;
+  declare readonly xorAssign: Assign<Bits, boolean>;
   /** `<<=` */
-  declare readonly shlAssign: <T extends Integers>(
-    this: Ref<T>,
-    count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>,
-  ) => Shader<void>;
+  declare readonly shlAssign: Shift;
   /** `>>=` */
-  declare readonly shrAssign: <T extends Integers>(
-    this: Ref<T>,
-    count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>,
-  ) => Shader<void>;
+  declare readonly shrAssign: Shift;
   /** What an atomic holds now. */
   declare readonly atomicLoad: <S extends AtomicScalar>(this: Ref<Atomic<S>>) => Shader<Exp<S>>;
   /** Overwrites an atomic. */
   declare readonly atomicStore: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<void>;
   /** Adds, atomically. */
-  declare readonly atomicAdd: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicAdd: AtomicUpdate<AtomicScalar>;
   /** Subtracts, atomically. */
-  declare readonly atomicSub: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicSub: AtomicUpdate<AtomicScalar>;
   /** Keeps the lesser, atomically. */
-  declare readonly atomicMin: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicMin: AtomicUpdate<Integer>;
   /** Keeps the greater, atomically. */
-  declare readonly atomicMax: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicMax: AtomicUpdate<Integer>;
   /** Keeps the bits that are in both, atomically. */
-  declare readonly atomicAnd: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicAnd: AtomicUpdate<Integer>;
   /** Sets bits, atomically. */
-  declare readonly atomicOr: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicOr: AtomicUpdate<Integer>;
   /** Flips bits, atomically. */
-  declare readonly atomicXor: <S extends Integer>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicXor: AtomicUpdate<Integer>;
   /** Replaces the value, atomically. */
-  declare readonly atomicExchange: <S extends AtomicScalar>(this: Ref<Atomic<S>>, value: Value<S>) => Shader<Exp<S>>;
+  declare readonly atomicExchange: AtomicUpdate<AtomicScalar>;
   /** Stores `value` if it holds `expected`. It has done so exactly when the old value is `expected`. */
   declare readonly atomicCompareExchange: <S extends Integer>(
     this: Ref<Atomic<S>>,
