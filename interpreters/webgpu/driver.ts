@@ -1,6 +1,6 @@
 /** The `Driver` for any `GPUDevice`: Dawn's, a browser's, or one that an application already has. */
 import type { Eventually } from '../../src/gpu/command.js';
-import { reportFindings, type Driver, type ExecutorOptions, type Work } from '../../src/gpu/executor/driver.js';
+import type { Driver, ExecutorOptions, Work } from '../../src/gpu/executor/driver.js';
 import { gpuError, isGpuError } from '../../src/gpu/error.js';
 import type { Source } from '../../src/ir/source.js';
 import { texelSize } from '../../src/ir/texture.js';
@@ -58,27 +58,10 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     return loadPipeline(device, target, source).finally(() => batch.assertAlive());
   }
 
-  async function runLogged(
-    work: Work<WebgpuResources>,
-    set: BindSet | undefined,
-    name: string,
-    { bytes: size, decode }: NonNullable<Pipeline['log']>,
-  ): Promise<void> {
-    const log = binder.log(size);
-    const verdict = batch.apart(() => {
-      batch.transfers().clearBuffer(log.native);
-      encode(batch, work, set);
-    });
-    const [bytes] = await Promise.all([transfers.readBuffer(log, 0, size), verdict]);
-    const { lines, findings } = decode(bytes);
-    for (const line of lines) (options.onPrint ?? console.log)(line);
-    reportFindings(options, name, findings);
-  }
-
   function runBound(work: Work<WebgpuResources>, set: BindSet | undefined): Eventually<void> {
     batch.assertAlive();
     if (work.tag === 'dispatch' && work.pipeline.log !== undefined)
-      return runLogged(work, set, work.pipeline.source.name, work.pipeline.log);
+      return work.pipeline.log.run({ batch, binder, transfers }, options, () => encode(batch, work, set));
     if (mayFail(work, set)) return batch.apart(() => encode(batch, work, set)).then(() => batch.pace(0));
     encode(batch, work, set);
     return batch.pace(1);

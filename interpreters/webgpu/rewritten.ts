@@ -13,8 +13,9 @@ import { naturalAlign } from '../wgsl/module.js';
 import { fullTextOf } from '../wgsl/all-rules.js';
 import { printedText, type Text } from './compile.js';
 import { checked } from './errors.js';
+import { type Log, logOf } from './logged.js';
 
-export type Printed = Partial<Omit<Legalised, 'kernel'>> & { readonly text: Text };
+export type Printed = Partial<Omit<Legalised, 'kernel' | 'log'>> & { readonly text: Text; readonly log?: Log };
 
 const halfBitcasts = new WeakMap<GPUDevice, Promise<boolean>>();
 
@@ -46,6 +47,6 @@ export async function printRewritten(device: GPUDevice, source: Source, target: 
   if (isWgsl(source) && !isAtRisk(kernelOf(source))) return { text: source };
   const original = kernelOf(source) as Kernel;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
-  const { kernel, ...lowered } = legalise(original, { ...target, halfBitcasts });
-  return { ...lowered, text: printedText(kernel, fullTextOf(kernel)) };
+  const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts });
+  return { ...lowered, log: log && logOf(source.name, log), text: printedText(kernel, fullTextOf(kernel)) };
 }

@@ -2,10 +2,11 @@
  * Makes a function of a family, as the library's kernels are. Its arguments are checked when it is called, while the
  * caller is still on the stack, so that only a call that is refused pays for a stack trace.
  */
-import { callback, defer, gen } from '../free/free.js';
+import { andThen, callback, composed, defer, gen, mapResult } from '../free/free.js';
+import { takeToken } from '../free/ledger.js';
 import type { DeviceBuffer } from '../gpu/device/buffer.js';
 import type { Device } from '../gpu/device/device.js';
-import { demandBelow } from '../gpu/device/index-limit.js';
+import { demandBelow, seemsBelow } from '../gpu/device/index-limit.js';
 import { blamed, type GpuError, gpuError, isGpuError } from '../gpu/error.js';
 import { type Gpu, type GpuBlock, region } from '../gpu/program.js';
 import type { Abilities } from '../ir/abilities.js';
@@ -32,8 +33,9 @@ export interface CallPlan<Buffers, Shape, Tiling> {
   readonly indices?: {
     readonly buffer: string;
     readonly count: number;
-    /** Called when the program runs. */
-    readonly limit: () => number;
+    readonly limit: number;
+    /** A further check, made when the program runs and so after earlier writes. It may throw a `GpuError`. */
+    readonly check?: () => void;
     readonly remedy: string;
   };
   /** Runs in place of the family's own program. */
@@ -65,7 +67,11 @@ export interface FamilyCall<Buffers, Options, F> {
 }
 
 type Given = Readonly<Record<string, DeviceBuffer | undefined>>;
+type Indices = DeviceBuffer<ArrayType<'u32'>>;
 type Plan = CallPlan<Given, Point, Point>;
+
+const nowhere: SourceLocation = { file: '', line: 0, column: 0 };
+const nothing = (): undefined => undefined;
 
 /**
  * The function `(device, buffers, options)` that runs a family. The names, types and lengths of its buffers and the values
@@ -82,6 +88,7 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
   const bufferNames = [...new Set([...Object.keys(sample), ...optional])].filter(
     (name) => sample[name] === undefined || roleOf(sample[name]) !== 'parameter',
   );
+  const ownProgram = family.program.bind(family) as Required<Plan>['program'];
   const optionNames = [...own.options, 'tiling'];
   const buffersAt = memoised((shape: Point) => {
     if (family.where?.(shape) === false) throw gpuError('invalid-argument', `its where rules out ${showPoint(shape)}.`);
@@ -110,12 +117,10 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
       ? blamed(site, error)
       : blamed(site, gpuError(error.tag, `${family.name}: ${error.message}`, error.cause));
 
-  /** Gives the view to bind, which carries the check into a recording. */
-  function* checkedIndices(site: SourceLocation, buffers: Given, rule: Required<Plan>['indices']): GpuBlock<Given> {
-    const indices = (buffers[rule.buffer] as DeviceBuffer<ArrayType<'u32'>>).slice(0, rule.count);
-    let limit: number;
+  function checkedIndices(site: SourceLocation, indices: Indices, rule: Required<Plan>['indices']): Gpu<void> {
+    const { limit } = rule;
     try {
-      limit = rule.limit();
+      rule.check?.();
     } catch (error) {
       throw blame(site, error);
     }
@@ -124,22 +129,24 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
         site,
         gpuError('invalid-argument', `${rule.buffer}[${at}] is ${value}, and must be below ${limit}. ${rule.remedy}.`),
       );
-    yield* demandBelow({ indices, limit, fault });
-    return { ...buffers, [rule.buffer]: indices };
+    return demandBelow({ indices, limit, fault });
   }
 
   function call(device: Device, buffers: Given, options: Record<string, unknown> = {}): Gpu<unknown> {
     try {
       const plan = checkedPlan(buffers, options, device.abilities);
-      const { shape, indices, program = family.program.bind(family) as Required<Plan>['program'] } = plan;
+      const { shape, indices: rule, program = ownProgram } = plan;
       const tiling = plan.tiling ?? pickTiling(family, shape, device.abilities, options['tiling'] as Point | undefined);
-      const given = { ...buffers, ...plan.parameters };
-      const site = indices && siteOf(call);
-      function* run(): GpuBlock<void> {
-        const bound = site && indices ? yield* checkedIndices(site, given, indices) : given;
-        yield* program(device, bound, shape, tiling);
-      }
-      return scratch ? region(callback(run)) : gen(run);
+      const given: Record<string, DeviceBuffer | undefined> = Object.assign({}, buffers, plan.parameters);
+      // No generator here: one whose function is made anew for each call costs several dispatches.
+      const run = (): GpuBlock<unknown> => program(device, given, shape, tiling);
+      const start = (): Gpu<unknown> => (scratch ? region(callback(run)) : gen(run));
+      if (rule === undefined) return composed(mapResult(start(), nothing));
+      // A view of its own carries the check into a recording.
+      const indices = (given[rule.buffer] = (buffers[rule.buffer] as Indices).slice(0, rule.count));
+      // A fault may show only at a replay, but a hot loop cannot afford a trace for each call that looks right.
+      const site = takeToken(call) || !seemsBelow(indices, rule.limit) ? siteOf(call) : nowhere;
+      return composed(mapResult(andThen(defer(() => checkedIndices(site, indices, rule)), start), nothing));
     } catch (error) {
       const failure = blame(siteOf(call), error);
       return defer(() => {

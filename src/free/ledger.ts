@@ -44,7 +44,7 @@ export const positionOf = (origin: Origin | undefined): Position | undefined =>
 const [burst, millisecondsPerToken] = [128, 2];
 const emptyAt = new Map<unknown, number>();
 
-function takeToken(kind: unknown): boolean {
+export function takeToken(kind: unknown): boolean {
   const now = performance.now();
   const next = Math.max(emptyAt.get(kind) ?? -Infinity, now - burst * millisecondsPerToken) + millisecondsPerToken;
   if (next <= now) emptyAt.set(kind, next);

@@ -57,9 +57,9 @@ const controls = new Set<string>([
   'defer',
   'intercept',
 ] satisfies Control['tag'][]);
-/** A `Shader`'s operation has no tag, and `control` refuses it. */
+/** A `Shader`'s operation has no tag, and `control` refuses it. The commonest command needs no look-up. */
 const isControl = (operation: GpuOperation): operation is Control =>
-  controls.has(operation.tag) || (operation.tag as unknown) === undefined;
+  operation.tag !== 'Dispatch' && (controls.has(operation.tag) || (operation.tag as unknown) === undefined);
 
 export function unwrap<A>(outcome: E.Either<GpuError, A>): A {
   if (outcome._tag === 'Left') throw outcome.left;

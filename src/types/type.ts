@@ -100,9 +100,12 @@ export const mat = <const C extends Width, const R extends Width, const S extend
 /** The type of atomic memory holding a `scalar`. */
 export const atomic = <const S extends Integer | 'f32'>(scalar: S): Atomic<S> => `atomic<${scalar}>`;
 
+/** Layouts are remembered by a type's identity, so the arrays that host code names for every dispatch are made once. */
+const simpleArrays: Record<string, ArrayType> = /* @__PURE__ */ Object.create(null);
+
 /** The type of arrays of `element`; run-time sized when `length` is left out. */
 export const array = <const E extends Type>(element: E, length?: number): ArrayType<E> =>
-  length === undefined ? { kind: 'array', element } : { kind: 'array', element, length };
+  length !== undefined ? { kind: 'array', element, length } : typeof element === 'string' ? ((simpleArrays[element] ??= { kind: 'array', element }) as ArrayType<E>) : { kind: 'array', element };
 
 /** The type of structs with these members, in this order. */
 export const struct = <const M extends Members>(

@@ -1,4 +1,4 @@
-import { array, f16, f32, Gpu, memoised, pickTiling, run, runPromise, u32 } from 'isokernel';
+import { array, bf16, f16, f32, Gpu, memoised, pickTiling, run, runPromise, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import * as kernels from 'isokernel/kernels';
 import { expect, test, vi } from 'vitest';
@@ -47,7 +47,7 @@ test('an epilogue is known by the expression that it builds, and not by its iden
   expect(await call('tensorMatmul', buffers, { ...sizes, epilogue: byColumn })).toEqual([28, 65, 64, 155]);
 });
 
-test.each([f16, f32])('weights in an array of %s need no name', async (element) => {
+test.each([bf16, f16, f32])('weights in an array of %s need no name', async (element) => {
   const w = [element, six];
   expect(await call('matmul', { w, x: [f32, six], y }, sizes)).toEqual([14, 32, 32, 77]);
   expect(await call('tensorMatmul', { w, x: [f16, six], y }, sizes)).toEqual([14, 32, 32, 77]);
@@ -62,6 +62,7 @@ test.each([
     { ...sizes, weights: 'F16' },
     'weights is F16, and w is an array of f32',
   ],
+  ['matvec', { w: [bf16, six], x: y, y }, { m: 2, k: 3, weights: 'F16' }, 'w is an array of bf16'],
   ['matmul', { w: [u32, six], x: [f32, six], y }, sizes, 'weights must say what it holds'],
   ['matmul', { w: [f32, six], x: [u32, six], y }, sizes, 'x must be an array of f32'],
   ['tensorMatmul', { w: [f16, six], x: [f16, six], y, bias: [u32, six] }, sizes, 'bias must be an array of f32'],
@@ -85,6 +86,11 @@ test.each([
 test('a reduction takes a length', async () => {
   expect(await call('reduce', { x: [f32, six], y: [f32, [0]] }, { length: 3 })).toEqual([6]);
   expect(await call('argmax', { x: [f32, six], y: [u32, [0]] }, { length: 3 })).toEqual([2]);
+});
+
+test('bf16 is folded as it is, or in f32', async () => {
+  expect(await call('reduce', { x: [bf16, [256, 1]], y: [f32, [0]] }, {})).toEqual([257]);
+  expect(await call('scan', { x: [bf16, [-3, 2, -1]], y: [bf16, [0, 0, 0]] }, { operator: 'max' })).toEqual([-3, 2, 2]);
 });
 
 test('a tiling may be given in part', async () =>

@@ -27,12 +27,12 @@ const notAGrid = (): Error =>
     'A grid is { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
   );
 
+const counted = (count: number): number => assertCount(count, "A grid's count");
+
 function axes(extent: Extent | undefined): Workgroups {
   if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
     throw notAGrid();
-  const counts: Workgroups = typeof extent === 'number' ? [extent, 1, 1] : [extent[0], extent[1] ?? 1, extent[2] ?? 1];
-  for (let axis = 0; axis < 3; axis++) assertCount(counts[axis] as number, "A grid's count");
-  return counts;
+  return typeof extent === 'number' ? [counted(extent), 1, 1] : [counted(extent[0]), counted(extent[1] ?? 1), counted(extent[2] ?? 1)];
 }
 
 function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>): Workgroups {
@@ -91,7 +91,7 @@ export class Dispatcher {
     const workgroups: Workgroups = wanted[0] * wanted[1] * wanted[2] === 0 ? [0, 0, 0] : wanted;
     const limit = this.device.abilities.limits.workgroups;
     // A user's own text runs as it is, so the executor refuses a grid that is too large for it.
-    if (isWgsl(source) || (workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]))
+    if ((workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]) || isWgsl(source))
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
     const own = bindings.map(withOwnBytes);
     return andThen(loadFolding(), (loaded) => this.launchFolded(loaded, source, own, workgroups));

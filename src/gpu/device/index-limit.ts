@@ -2,7 +2,7 @@
  * Checks on the host that a buffer's indices are below a limit, before a dispatch and before each replay of it. It
  * looks at what the host last wrote, and waits for the device only to confirm a fault.
  */
-import { defer } from '../../free/free.js';
+import { defer, mapResult, pure } from '../../free/free.js';
 import type { ArrayType } from '../../types/type.js';
 import type { DeviceBuffer } from './buffer.js';
 import type { BufferRange, Recordable } from '../command.js';
@@ -26,19 +26,24 @@ export interface Demand extends IndexLimit {
 /** By the view's own range, which a dispatch carries into a recording. */
 const limits = new WeakMap<BufferRange, Demand>();
 
+/** Whether all that the host is known to have written is below the limit. */
+export function seemsBelow({ range }: IndexLimit['indices'], limit: number): boolean {
+  const { buffer, byteOffset, length } = lastWritten(range);
+  return new Uint32Array(buffer, byteOffset, length >> 2).every((value) => value < limit);
+}
+
 /** `indices` must be a view that was made for this limit alone. */
 export const demandBelow = (demand: IndexLimit): Gpu<void> =>
-  defer(function* () {
+  defer(() => {
     const { indices, limit, fault } = demand;
-    limits.set(indices.range, { ...demand, check: () => demandBelow(demand) });
-    const written = lastWritten(indices.range);
-    if (new Uint32Array(written.buffer, written.byteOffset, written.length >> 2).every((value) => value < limit))
-      return;
+    limits.set(indices.range, { indices, limit, fault, check: () => demandBelow(demand) });
+    if (seemsBelow(indices, limit)) return pure(undefined);
     // A recording cannot read, and is checked when it is replayed.
-    const read = yield* attempt(indices.read());
-    if (read._tag === 'Left') return;
-    const at = read.right.findIndex((value) => value >= limit);
-    if (at >= 0) throw fault(at, read.right[at] as number);
+    return mapResult(attempt(indices.read()), (read) => {
+      const values = read._tag === 'Left' ? [] : read.right;
+      const at = values.findIndex((value) => value >= limit);
+      if (at >= 0) throw fault(at, values[at] as number);
+    });
   });
 
 /** The limits to check before these commands run: each once, and none on a buffer that they write themselves. */

@@ -1,7 +1,6 @@
 /** Makes an executor from a driver. Validation is all here, so every back end refuses the same things in the same words. */
 import type { either as E } from 'fp-ts';
 import { checkLazily } from '../../ir/check/stages.js';
-import { bindingsOf } from '../../ir/kernel.js';
 import { texelSize, textureFormats } from '../../ir/texture.js';
 import type {
   Answer,
@@ -20,7 +19,7 @@ import { asGpuError, type GpuError, gpuError, kernelError } from '../error.js';
 import { withOwnBytes } from '../device/borrow.js';
 import type * as PipelineCache from './pipeline-cache.js';
 import { deviceOf, type OpenDevice, register, registerDevice, release, type Resource, resourceOf } from './registry.js';
-import { isWgsl, type Source } from '../../ir/source.js';
+import { isWgsl, slotsOf, type Source } from '../../ir/source.js';
 import { assertCount, assertRange, assertWithin, usesOf, workOf } from './validate.js';
 
 const then = <A, B>(value: Eventually<A>, f: (value: A) => B): Eventually<B> =>
@@ -32,8 +31,8 @@ const textureBytes = ({ width, height, format }: TextureDescription): number => 
 
 async function compile(device: OpenDevice, source: Source): Promise<PipelineHandle> {
   const { driver } = device;
-  if (isWgsl(source) && driver.loadWgsl !== undefined)
-    return register(device, { kind: 'pipeline', source, bindings: source.bindings }, await driver.loadWgsl(source));
+  const handleOf = (native: unknown): PipelineHandle => register(device, { kind: 'pipeline', source, bindings: slotsOf(source) }, native);
+  if (isWgsl(source) && driver.loadWgsl !== undefined) return handleOf(await driver.loadWgsl(source));
   const reading = isWgsl(source) ? source.reading : ({ _tag: 'Right', right: source } as const);
   if (reading._tag === 'Left') throw kernelError('refused', source.name, reading.left);
   const checking = checkLazily(reading.right, driver.info.abilities);
@@ -42,11 +41,7 @@ async function compile(device: OpenDevice, source: Source): Promise<PipelineHand
     ({ warning, kind }) => warning !== true && (kind !== 'inactive-lane' || driver.info.backend !== 'cpu'),
   );
   if (faults.length > 0) throw kernelError('refused', source.name, faults);
-  return register(
-    device,
-    { kind: 'pipeline', source, bindings: bindingsOf(reading.right) },
-    await driver.load(reading.right),
-  );
+  return handleOf(await driver.load(reading.right));
 }
 
 const pipelinesKept = 256;
@@ -67,8 +62,9 @@ function load(device: OpenDevice, source: Source): Eventually<PipelineHandle> {
   return then(entry.pipeline, (pipeline) => (entry.pipeline = pipeline));
 }
 
-function runOn({ device }: Resource, command: Recordable): Eventually<undefined> {
-  const work = workOf(device, command);
+function runOn(resource: Resource, command: Recordable): Eventually<undefined> {
+  const { device } = resource;
+  const work = workOf(device, command, resource);
   return work === undefined ? undefined : done(device.driver.run(work));
 }
 

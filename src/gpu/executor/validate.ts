@@ -2,16 +2,16 @@
 import type { Limits } from '../../ir/abilities.js';
 import { type BindingSlot, type BufferSlot, isBufferSlot, type TextureSlot } from '../../ir/kernel.js';
 import { texelOf } from '../../ir/texture.js';
-import { showType } from '../../types/inspect.js';
+import { isArray, showType } from '../../types/inspect.js';
 import { byteSize } from '../../types/layout.js';
 import type { Bound, BufferHandle, BufferRange, Command, Recordable, TextureHandle, Workgroups } from '../command.js';
 import { filledSize, type Resources, type Work } from './driver.js';
 import { gpuError } from '../error.js';
-import { type Handle, nameOf, type OpenDevice, resourceOf } from './registry.js';
+import { type Handle, nameOf, type OpenDevice, type Resource, resourceOf } from './registry.js';
 
-export function assertCount(value: number, what: string): void {
-  if (!Number.isSafeInteger(value) || value < 0)
-    throw gpuError('invalid-argument', `${what} must be a whole number, 0 or more; got ${String(value)}.`);
+export function assertCount(value: number, what: string): number {
+  if (Number.isSafeInteger(value) && value >= 0) return value;
+  throw gpuError('invalid-argument', `${what} must be a whole number, 0 or more; got ${String(value)}.`);
 }
 
 export function assertWithin(
@@ -60,6 +60,8 @@ function assertSize(device: OpenDevice, slot: BufferSlot, size: number): void {
   const { limits } = device.driver.info.abilities;
   if (size > (slot.space === 'uniform' ? limits.uniformBindingSize : limits.storageBindingSize))
     assertWithin(limits, `${slot.space}BindingSize`, size, `The size of binding "${slot.name}"`);
+  // Most bindings are run-time-sized arrays, which may be empty, and this saves looking up their layout.
+  if (isArray(slot.type) && slot.type.length === undefined) return;
   if (size < byteSize(slot.type))
     throw misfit(slot, `${byteSize(slot.type)} bytes for ${showType(slot.type)}, and got ${size}`);
 }
@@ -189,8 +191,8 @@ export function assertGrid(workgroups: Workgroups, limits: Limits): void {
 function resolveDispatch(
   device: OpenDevice,
   { pipeline, bindings, workgroups }: Command<'Dispatch'>,
+  { native }: Resource = resourceOf('pipeline', pipeline, device),
 ): Work<Resources> | undefined {
-  const { native } = resourceOf('pipeline', pipeline, device);
   const slots = pipeline.bindings;
   if (slots !== undefined && slots.length !== bindings.length)
     throw gpuError(
@@ -209,8 +211,7 @@ function resolveDispatch(
   return isEmpty ? undefined : { tag: 'dispatch', pipeline: native, bindings: resolved, workgroups };
 }
 
-function resolve(device: OpenDevice, command: Recordable): Work<Resources> | undefined {
-  if (command.tag === 'Dispatch') return resolveDispatch(device, command);
+function resolveTransfer(device: OpenDevice, command: Exclude<Recordable, { tag: 'Dispatch' }>): Work<Resources> | undefined {
   if (command.tag === 'ClearBuffer') {
     const range = resolveRange(device, command.range);
     return range.size === 0 ? undefined : { tag: 'clear', range };
@@ -220,9 +221,9 @@ function resolve(device: OpenDevice, command: Recordable): Work<Resources> | und
   return from.size === 0 ? undefined : { tag: 'copy', from, to };
 }
 
-/** The work that a valid command asks of `device`'s driver; undefined if it is empty. */
-export function workOf(device: OpenDevice, command: Recordable): Work<Resources> | undefined {
-  const work = resolve(device, command);
+/** The work that a valid command asks of `device`'s driver; undefined if it is empty. A dispatch's `pipeline` may be looked up already. */
+export function workOf(device: OpenDevice, command: Recordable, pipeline?: Resource): Work<Resources> | undefined {
+  const work = command.tag === 'Dispatch' ? resolveDispatch(device, command, pipeline) : resolveTransfer(device, command);
   assertNoAliasing(command);
   return work;
 }

@@ -104,7 +104,7 @@ export const cachedAttention = familyCall(
       if (options.batches === undefined)
         oneUnlessAmbiguous('batches', buffers.positions.length, buffers.q.length / (heads * shape.headSize));
       // A cache with no room gives zeros, as any query that sees no key does.
-      const limit = (): number => (capacity === 0 ? Infinity : capacity);
+      const limit = capacity === 0 ? Infinity : capacity;
       return {
         shape,
         indices: { buffer: 'positions', count: shape.batches, limit, remedy: 'Give the cache a greater capacity' },

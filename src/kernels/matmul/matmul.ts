@@ -25,6 +25,8 @@ export interface MatmulBuffers {
   readonly y: DeviceBuffer<ArrayType<'f32'>>;
 }
 
+const planFor = memoised(planOf);
+
 function* program(
   device: Device,
   { w, x, y }: MatmulBuffers,
@@ -39,7 +41,7 @@ function* program(
   const partials =
     parts === 1 ? undefined : yield* device.zeros(array(f32), Math.max(1, parts * m * n), { label: 'partial sums' });
 
-  const plan = planOf(shape, { ...tiling, split: parts });
+  const plan = planFor(shape, { ...tiling, split: parts });
   const elements = elementsOf(plan);
   const sizes = { m, k, n, xStride, yStride: partials === undefined ? yStride : m, chunk };
   const buffers = { w: w.as(array(elements.w)), x: x.as(array(elements.x)), y: (partials ?? y).as(array(elements.y)) };

@@ -44,13 +44,12 @@ function rotatedIn(table: Float32Array): number | undefined {
   return length > 0 && (isNear(angle(1), 1) || isNear(angle(2), 2 * angle(1))) ? length : undefined;
 }
 
-/** How many positions the table has, if its rows are `rotated` long. */
-export function capacityOf(turns: Floats, rotated: number): number {
+/** Refuses a table whose rows are not `rotated` long. */
+export function demandTable(turns: Floats, rotated: number): void {
   const remedy = `Make it with ropeTable({ capacity, rotated: ${rotated} })`;
   const { buffer, byteOffset, length } = lastWritten(turns.range);
   const made = rotatedIn(new Float32Array(buffer, byteOffset, length >> 2)) ?? rotated;
   if (made !== rotated) refuse(`turns was made for rotated ${made}, and this call turns ${rotated}. ${remedy}`);
   if (turns.length % rotated !== 0)
     refuse(`turns has ${turns.length} values, which are not whole rows of ${rotated}. ${remedy}`);
-  return turns.length / rotated;
 }

@@ -27,7 +27,7 @@ import {
 import { demandCounts, type Floats, oneUnlessAmbiguous, refuse } from '../common/arguments.js';
 import { nanFrom } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
-import { capacityOf } from './rope-table.js';
+import { demandTable } from './rope-table.js';
 
 /** `x` is `tokens` by `heads` by `headSize`. */
 export interface RopeShape {
@@ -157,11 +157,13 @@ export const rope = familyCall(ropeFamily as Family<RopeShape, FlatTiling, Retur
   plan(buffers: Buffers, options: RopeOptions) {
     const shape = shapeOf(buffers, options);
     const { tokens, heads, rotated } = shape;
-    const limit = (): number => (tokens * heads * rotated === 0 ? Infinity : capacityOf(buffers.turns, rotated));
+    const isEmpty = tokens * heads * rotated === 0;
+    const limit = Math.floor(buffers.turns.length / rotated);
+    const [check, remedy] = [(): void => demandTable(buffers.turns, rotated), 'Make the table with a greater capacity'];
     return {
       shape,
       lengths: { turns: tokens === 0 ? 0 : rotated },
-      indices: { buffer: 'positions', count: tokens, limit, remedy: 'Make the table with a greater capacity' },
+      indices: isEmpty ? undefined : { buffer: 'positions', count: tokens, limit, check, remedy },
     };
   },
 });

@@ -1,23 +1,5 @@
 /** Copies a matrix of f16 so that each row starts at a multiple of 16 bytes, as async copies need. */
-import {
-  array,
-  type ArrayType,
-  type Device,
-  type DeviceBuffer,
-  f16,
-  globalId,
-  Gpu,
-  input,
-  kernel,
-  make,
-  memoised,
-  output,
-  struct,
-  u32,
-  uniform,
-  vec,
-  when,
-} from '../../index.js';
+import { array, type ArrayType, type Device, type DeviceBuffer, f16, globalId, type GpuBlock, input, kernel, make, memoised, output, struct, u32, uniform, vec, when } from '../../index.js';
 import { plus, times } from '../common/packet.js';
 import { paddedLength } from './tiling.js';
 
@@ -39,11 +21,10 @@ const padKernel = memoised((invocations: number) => {
 });
 
 /** The matrix itself, if its rows need no padding. */
-export const padded = (device: Device, from: Halves, rows: number, length: number): Gpu<Halves> =>
-  Gpu.gen(function* () {
+export function* padded(device: Device, from: Halves, rows: number, length: number): GpuBlock<Halves> {
     if (length === paddedLength(length) || rows === 0) return from;
     const packets = paddedLength(length) / 4;
     const to = yield* device.zeros(array(vec(4, f16)), rows * packets, { label: 'padded rows' });
     yield* device.dispatch(padKernel(256), { sizes: { length, packets }, from, to }, { invocations: rows * packets });
     return to.as(array(f16));
-  });
+}
