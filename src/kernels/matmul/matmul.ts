@@ -10,6 +10,7 @@ import {
   family,
   familyCall,
   Gpu,
+  memoised,
   u32,
 } from '../../index.js';
 import { demandCounts, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
