@@ -1,6 +1,6 @@
 /** A buffer's bytes as a host value that is decoded only where it is read, so that a large one costs no more memory. */
-import { leafOf, viewOf } from '../laws/compare/leaves.js';
-import { isStruct, partCount, partType } from '../src/types/inspect.js';
+import { viewOf } from '../laws/compare/leaves.js';
+import { isStruct, leafOf, partCount, partType } from '../src/types/inspect.js';
 import { layoutOf, offsetOf, runtimeLength } from '../src/types/layout.js';
 import { isVerbatim, readScalar, typedArrayOf } from '../src/types/pack.js';
 import type { Type } from '../src/types/type.js';

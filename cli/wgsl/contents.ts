@@ -1,10 +1,10 @@
 /** What a case file puts in a buffer, as the description from which the laws fill it. */
 import { drawInputs } from '../../laws/cases/inputs.js';
-import { eachLeaf, leafOf, viewOf } from '../../laws/compare/leaves.js';
+import { eachLeaf, viewOf } from '../../laws/compare/leaves.js';
 import type { Draw, InputBuffer } from '../../src/family/buffers.js';
 import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
-import { isRuntimeSized, isStruct, partCount, showType } from '../../src/types/inspect.js';
+import { isRuntimeSized, isStruct, leafOf, partCount, showType } from '../../src/types/inspect.js';
 import { byteSize, layoutOf } from '../../src/types/layout.js';
 import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';

@@ -1,8 +1,8 @@
 /** What a case says of its results: the ranges that must be written, and the values or the module that specify them. */
-import { elementsOf, leafOf } from '../../laws/compare/leaves.js';
+import { elementsOf } from '../../laws/compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
-import { isStruct, partType } from '../../src/types/inspect.js';
+import { isStruct, leafOf, partType } from '../../src/types/inspect.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { lengthOf } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';

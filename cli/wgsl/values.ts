@@ -2,8 +2,7 @@
 import { evaluateFormula } from '../../src/wgsl/expressions/formula.js';
 import type { Shader } from '../../src/wgsl/read.js';
 import { attempt } from '../../src/wgsl/refusal.js';
-import { leafOf } from '../../laws/compare/leaves.js';
-import { isStruct, partCount, partType, showType } from '../../src/types/inspect.js';
+import { isStruct, leafOf, partCount, partType, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
 import { fitsScalar, unpack } from '../../src/types/pack.js';
 import type { Scalar, StructType, Type } from '../../src/types/type.js';

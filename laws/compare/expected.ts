@@ -1,11 +1,11 @@
 /** Walks what a specification expects of a buffer, at every element or at a sample of them that leans to the edges. */
 import type { Real } from '../../src/family/specification.js';
-import { isStruct, partCount, partType, showType } from '../../src/types/inspect.js';
+import { isStruct, leafOf, partCount, partType, showType } from '../../src/types/inspect.js';
 import { offsetOf, partAt } from '../../src/types/layout.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { below, randomFrom } from '../random.js';
-import { eachLeaf, leafOf, pathAt } from './leaves.js';
+import { eachLeaf, pathAt } from './leaves.js';
 
 export interface Sampling {
   /** The most elements to ask for, of an array that is given as a function. */

@@ -1,10 +1,7 @@
 /** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
-import { isArray, isAtomic, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
+import { isArray, isStruct, leafOf, partCount, partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf, partAt } from '../../src/types/layout.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-
-export const leafOf = (type: Type): Scalar | undefined =>
-  isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined;
 
 export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 

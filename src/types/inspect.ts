@@ -55,6 +55,10 @@ export const scalarOf = (type: Numeric | Atomic): Scalar =>
 /** The scalar inside a type that is numeric, and undefined for any other. */
 export const scalarIn = (type: Type | undefined): Scalar | undefined => dimensions.get(type as Type)?.scalar;
 
+/** The scalar that a type is, or that it holds as an atomic. */
+export const leafOf = (type: Type): Scalar | undefined =>
+  isScalar(type) ? type : isAtomic(type) ? scalarOf(type) : undefined;
+
 /** The inverse of `dimensionsOf`. The caller sees to it that such a type exists. */
 export const numericOf = (scalar: Scalar, rows = 1, columns = 1): Numeric =>
   rows === 1

@@ -1,27 +1,18 @@
 /** Host values to and from the little-endian bytes of a buffer. A value that does not fit its type is refused. */
 import type { either as E } from 'fp-ts';
 import type { Host, HostInput } from './host.js';
-import {
-  isArray,
-  isAtomic,
-  isHostShareable,
-  isScalar,
-  isStruct,
-  partCount,
-  partType,
-  scalarOf,
-  showType,
-} from './inspect.js';
+import { isArray, isHostShareable, isStruct, leafOf, partCount, partType, showType } from './inspect.js';
 import { byteSize, layoutOf, offsetOf, runtimeLength } from './layout.js';
 import { isHalf, scalarInfo, type ScalarInfo } from './scalars.js';
 import type { Half, Scalar, Type } from './type.js';
 
 /** Whether a host value is one of the scalar's, or for a float rounds to one without overflowing. */
-export function fitsScalar(scalar: Scalar, value: unknown): boolean {
-  if (scalar === 'bool') return typeof value === 'boolean';
-  if (scalar === 'u64') return typeof value === 'bigint' && BigInt.asUintN(64, value) === value;
+export const fitsScalar = (scalar: Scalar, value: unknown): boolean => fits(scalarInfo[scalar], value);
+
+function fits({ kind, size, round }: ScalarInfo, value: unknown): boolean {
+  if (kind === 'bool') return typeof value === 'boolean';
+  if (size === 8) return typeof value === 'bigint' && BigInt.asUintN(64, value) === value;
   if (typeof value !== 'number') return false;
-  const { kind, round } = scalarInfo[scalar];
   return kind === 'float' ? !Number.isFinite(value) || Number.isFinite(round(value)) : round(value) === value;
 }
 
@@ -30,8 +21,6 @@ export const readScalar = (view: DataView, offset: number, scalar: Scalar): numb
 
 export const writeScalar = (view: DataView, offset: number, scalar: Scalar, value: number | bigint): void =>
   scalarInfo[scalar].write(view, offset, value);
-
-const leafOf = (type: Type): Scalar | undefined => (isScalar(type) || isAtomic(type) ? scalarOf(type) : undefined);
 
 /** The class of typed array that a host array of `type` has, if it has one. */
 export function typedArrayOf(type: Type): ScalarInfo['HostArray'] {
@@ -95,12 +84,16 @@ export function rawFault(type: Type, value: unknown): string | undefined {
     : detachedFault(value);
 }
 
-/** Writes the value, or answers with the path to what does not fit and why. */
-function write(view: DataView, offset: number, type: Type, value: unknown): string | undefined {
+function infoOf(type: Type): ScalarInfo | undefined {
   const leaf = leafOf(type);
+  return leaf && scalarInfo[leaf];
+}
+
+/** Writes the value, or answers with the path to what does not fit and why. A list looks up its scalar once. */
+function write(view: DataView, offset: number, type: Type, value: unknown, leaf = infoOf(type)): string | undefined {
   if (leaf !== undefined) {
-    if (!fitsScalar(leaf, value)) return `: expected ${leaf}, got ${describe(value)}`;
-    writeScalar(view, offset, leaf, value as number | bigint);
+    if (!fits(leaf, value)) return `: expected ${leafOf(type) as Scalar}, got ${describe(value)}`;
+    leaf.write(view, offset, value as number | bigint);
     return undefined;
   }
   if (isStruct(type)) {
@@ -116,9 +109,9 @@ function write(view: DataView, offset: number, type: Type, value: unknown): stri
   const part = partType(type);
   if (part === undefined || !isList(value) || value.length !== (partCount(type) ?? value.length))
     return `: expected ${showType(type)}, got ${describe(value)}`;
-  const { stride } = layoutOf(type);
+  const [{ stride }, partLeaf] = [layoutOf(type), infoOf(part)];
   for (let i = 0; i < value.length; i++) {
-    const fault = write(view, offset + i * stride, part, value[i]);
+    const fault = write(view, offset + i * stride, part, value[i], partLeaf);
     if (fault !== undefined) return `[${i}]${fault}`;
   }
   return undefined;
