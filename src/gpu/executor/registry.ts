@@ -28,7 +28,19 @@ export interface Resource {
 }
 
 const devices = new WeakMap<DeviceHandle, OpenDevice>();
-const resources = new WeakMap<Handle, Resource>();
+
+/** A handle that we made. A private field cannot be forged or copied, and is quicker to read than a `WeakMap`. */
+class Registered {
+  readonly #resource: Resource;
+
+  constructor(resource: Resource) {
+    this.#resource = resource;
+  }
+
+  static resourceOf(handle: unknown): Resource | undefined {
+    return typeof handle === 'object' && handle !== null && #resource in handle ? handle.#resource : undefined;
+  }
+}
 
 export const nameOf = (handle: Handle): string =>
   handle.kind === 'buffer' && handle.label !== undefined
@@ -59,19 +71,19 @@ export function deviceOf(handle: DeviceHandle): OpenDevice {
 
 export function register<H extends Handle>(
   device: OpenDevice,
-  handle: H,
+  fields: H,
   native: unknown,
   uses?: readonly Handle[],
 ): H {
   const resource: Resource = { device: assertOpen(device), native, uses, freed: false };
-  resources.set(handle, resource);
+  const handle = Object.assign(new Registered(resource), fields);
   if (handle.kind !== 'pipeline') device.live.set(handle, resource);
   return handle;
 }
 
 /** The live resource behind a handle of this kind, which must be `device`'s if one is given. */
 export function resourceOf(kind: Handle['kind'], handle: Handle, device?: OpenDevice): Resource {
-  const resource = resources.get(handle);
+  const resource = Registered.resourceOf(handle);
   if (resource === undefined || handle.kind !== kind) throw notAHandle(kind);
   assertOpen(resource.device);
   if (resource.freed)
