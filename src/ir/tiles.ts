@@ -1,14 +1,14 @@
 /**
  * The layouts of a `tileProduct`. They are those of NVIDIA's matrix instructions, stated without subgroups.
  *
- * Held matrices: each 32 invocations, by `localIndex`, are a team, and bands of 16 rows are dealt to the teams in turn.
- * In a band, member `m` of a team owns rows `m / 4` and `m / 4 + 8`, and of every 8 columns the pair from `2 * (m % 4)`.
+ * Held matrices: each 32 invocations, by `localIndex`, are a warp, and bands of 16 rows are dealt to the warps in turn.
+ * In a band, member `m` of a warp owns rows `m / 4` and `m / 4 + 8`, and of every 8 columns the pair from `2 * (m % 4)`.
  *
  * Tiles in memory: the columns are cut into panels, which follow each other, each row by row. Within a panel's row, the
  * pieces of 8 elements are permuted by the row's number, so that a piece of each of 8 rows lies in different banks.
  */
 
-export const teamSize = 32;
+export const warpSize = 32;
 export const bandRows = 16;
 
 export const panelWidth = (columns: number): number => Math.min(64, columns & -columns);

@@ -1,15 +1,15 @@
 /** The typing rule of a tile product. */
 import { array, type Type } from '../../types/type.js';
 import type { TileProduct } from '../statement.js';
-import { bandRows, storedSides, teamSize } from '../tiles.js';
+import { bandRows, storedSides, warpSize } from '../tiles.js';
 import { expectType, refuse } from './refusal.js';
 import type { Scope } from './scope.js';
 
 export function checkTileProduct(product: TileProduct, scope: Scope): Type {
   const { rows, columns, depth } = product.shape;
   const { invocations } = scope;
-  if (invocations % teamSize !== 0 || rows % ((invocations / teamSize) * bandRows) !== 0)
-    refuse(`A tile product needs a multiple of ${teamSize} invocations, with ${bandRows} rows for each ${teamSize}`);
+  if (invocations % warpSize !== 0 || rows % ((invocations / warpSize) * bandRows) !== 0)
+    refuse(`A tile product needs a multiple of ${warpSize} invocations, with ${bandRows} rows for each ${warpSize}`);
   if (![rows, columns, depth].every((side) => side > 0 && side <= 1024 && side % 16 === 0))
     refuse(`The sides of a tile product are multiples of 16, up to 1024, and not ${rows}, ${columns} and ${depth}`);
   for (const side of ['left', 'right'] as const) {

@@ -5,7 +5,7 @@
  */
 import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
-import { bandRows, teamSize } from '../../ir/tiles.js';
+import { bandRows, warpSize } from '../../ir/tiles.js';
 import { array, type ArrayType, type Float, fragment, type FragmentType, vec } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { loadFragment, multiplyFragments, storeFragment } from '../statements/fragments.js';
@@ -39,7 +39,7 @@ export function fragmentLanes({ subgroupSize, matrices, software }: Abilities): 
     ({ input, result, m, n, k }) =>
       input === 'f16' && result === 'f32' && rows % m === 0 && columns % n === 0 && side % k === 0,
   );
-  return fits && lanes === subgroupSize?.max && lanes >= 8 && lanes <= teamSize ? lanes : undefined;
+  return fits && lanes === subgroupSize?.max && lanes >= 8 && lanes <= warpSize ? lanes : undefined;
 }
 
 const storeRun = <S extends Float>(
@@ -53,7 +53,7 @@ const storeRun = <S extends Float>(
   });
 
 function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: Ref<ArrayType<'f32'>>): SumLayout {
-  const [piece, warps] = [pieceOf(lanes), invocations / teamSize];
+  const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
   const [bands, blocks] = [upTo(sides.rows / warps / bandRows), upTo(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const piecesAcross = side / piece.columns;

@@ -2,7 +2,7 @@
 import { defer } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import { invocationsOf } from '../../ir/kernel.js';
-import { bandRows, teamSize } from '../../ir/tiles.js';
+import { bandRows, warpSize } from '../../ir/tiles.js';
 import { layoutOf, roundUp } from '../../types/layout.js';
 import type { Float } from '../../types/type.js';
 import { type Labelled, workgroupMemory } from '../statements/memory.js';
@@ -42,8 +42,8 @@ export interface TileOptions extends Sides, Labelled {
 const invocationsFor = (what: string, { rows, columns }: Sides): Shader<number> =>
   defer(function* () {
     const invocations = invocationsOf({ workgroup: yield* workgroupSize });
-    if (invocations % teamSize !== 0)
-      throw new TypeError(`${what} needs a workgroup of a multiple of ${teamSize} invocations; got ${invocations}.`);
+    if (invocations % warpSize !== 0)
+      throw new TypeError(`${what} needs a workgroup of a multiple of ${warpSize} invocations; got ${invocations}.`);
     if (![rows, columns].every((side) => side > 0 && side % 16 === 0))
       throw new TypeError(`${what} needs sides that are multiples of 16; got ${rows} by ${columns}.`);
     return invocations;
@@ -73,7 +73,7 @@ export function accumulator(method: TileMethod, { rows, columns }: Sides): Shade
   const program = defer(function* () {
     const sides = { rows, columns };
     const invocations = yield* invocationsFor('An accumulator', sides);
-    const least = (invocations / teamSize) * bandRows;
+    const least = (invocations / warpSize) * bandRows;
     if (rows % least !== 0)
       throw new TypeError(
         `An accumulator over ${invocations} invocations needs a multiple of ${least} rows; got ${rows}.`,

@@ -1,6 +1,6 @@
 /** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/tiles.ts says. */
 import { defer, each, mapResult, pure } from '../../free/free.js';
-import { bandRows, heldAt, panelWidth, teamSize } from '../../ir/tiles.js';
+import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/tiles.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
 import { indexed } from '../statements/address.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -48,8 +48,8 @@ const runsOfFour = (columns: SumLayout['columns'], values: readonly Exp<'f16'>[]
   });
 
 function sumLayout(sides: Sides, invocations: number): SumLayout {
-  const warps = invocations / teamSize;
-  const firstRow = localIndex.div(teamSize).mul(bandRows).add(localIndex.div(4).rem(8));
+  const warps = invocations / warpSize;
+  const firstRow = localIndex.div(warpSize).mul(bandRows).add(localIndex.div(4).rem(8));
   const rows = upTo(sides.rows / warps / 8).map((own) => plus(firstRow, (own >> 1) * warps * bandRows + 8 * (own & 1)));
   const firstColumn = localIndex.rem(4).mul(2);
   const columns = upTo(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));

@@ -4,7 +4,7 @@
  */
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, TileProduct } from '../../../ir/statement.js';
-import { bandRows, panelWidth, type Side, storedSides, teamSize } from '../../../ir/tiles.js';
+import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../ir/tiles.js';
 import { walkKernel } from '../../../ir/walk.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
@@ -29,7 +29,7 @@ function elementOf(emit: Emitter, product: TileProduct, side: Side, depth: Id, a
 
 function expand(emit: Emitter, product: TileProduct): Id {
   const { shape, left, addend, type } = product;
-  const teams = invocationsOf(emit.kernel) / teamSize;
+  const warps = invocationsOf(emit.kernel) / warpSize;
   const sums = emit.variable(type, addend, 'sums');
   const held = typeof left === 'number' ? emit.variable(emit.typeOf(left), left, 'factors') : undefined;
   const invocation = emit.builtin('localIndex');
@@ -45,18 +45,18 @@ function expand(emit: Emitter, product: TileProduct): Id {
         (columns / 2) * (row >> 1) + 2 * (row & 1),
       ),
     });
-  const firstRow = sum(emit, digit(invocation, teamSize, teams, bandRows), digit(invocation, 4, 8));
+  const firstRow = sum(emit, digit(invocation, warpSize, warps, bandRows), digit(invocation, 4, 8));
   const firstColumn = digit(invocation, 1, 4, 2);
 
   emit.for(emit.u32(0), emit.u32(shape.depth), (depth) => {
-    const factors = range(shape.rows / teams / 8).map((row) => {
+    const factors = range(shape.rows / warps / 8).map((row) => {
       if (held === undefined)
         return elementOf(
           emit,
           product,
           'left',
           depth,
-          withU32(emit, 'add', firstRow, (row >> 1) * teams * bandRows + 8 * (row & 1)),
+          withU32(emit, 'add', firstRow, (row >> 1) * warps * bandRows + 8 * (row & 1)),
         );
       const own = emit.convert(
         'f32',
