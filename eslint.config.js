@@ -33,7 +33,7 @@ export default defineConfig(
   },
   { files: ['**/*.test.ts', 'test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
   {
-    files: ['{src,interpreters,laws,cli,lint}/**/*.ts'],
+    files: ['{src,interpreters,laws,cli,lint,playground}/**/*.ts'],
     plugins: { project: { rules: { layered } } },
     rules: { 'project/layered': 'error' },
   },

@@ -4,7 +4,7 @@ import { OptionsError } from '../laws/options.js';
 import { FormatError } from '../src/formats/error.js';
 import { type GpuError, isGpuError } from '../src/gpu/error.js';
 import type { Finding } from '../src/ir/finding.js';
-import { InputError } from './target.js';
+import { InputError, placeOf } from '../laws/target.js';
 import { notify, printJson } from './terminal.js';
 
 export const Status = { fine: 0, fault: 1, usage: 2, missing: 3 } as const;
@@ -27,15 +27,6 @@ export function statusOf(failure: unknown): Status {
   const error = causeOf(failure);
   if ([InputError, FileError, FormatError, OptionsError].some((kind) => error instanceof kind)) return Status.usage;
   return (isGpuError(error) ? STATUS_BY_TAG[error.tag] : undefined) ?? Status.fault;
-}
-
-/** Where in the user's own code an exception was thrown, if it was. */
-export function placeOf(error: unknown): string | undefined {
-  const own = new URL('../', import.meta.url).href;
-  const frames =
-    error instanceof Error ? [...(error.stack ?? '').matchAll(/^\s+at .*?(file:\/\/.*?):(\d+):\d+\)?$/gm)] : [];
-  const [, url, line] = frames.find(([, url = '']) => !url.startsWith(own) && !url.includes('/node_modules/')) ?? [];
-  return url === undefined ? undefined : `${decodeURIComponent(new URL(url).pathname)}:${line}`;
 }
 
 /** The evaluator's remedy for a grid that is too large names options of the library. */

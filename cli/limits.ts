@@ -2,10 +2,10 @@
 import { limitsOf } from '../interpreters/webgpu/device.js';
 import { placeIn } from '../src/formats/json.js';
 import { type Abilities, type Limits, portableLimits } from '../src/ir/abilities.js';
-import { jsonIn } from './files.js';
+import { jsonIn } from '../laws/disk/inputs.js';
 import type { Options } from './options.js';
-import { InputError } from './target.js';
-import { isRecord } from './wgsl/field.js';
+import { InputError } from '../laws/target.js';
+import { isRecord } from '../laws/case-file/field.js';
 
 /** WebGPU's limits that no kernel of ours can meet, which a dump of `adapter.limits` holds all the same. */
 const IRRELEVANT =

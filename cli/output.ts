@@ -6,9 +6,10 @@ import { runtimeLength } from '../src/types/layout.js';
 import { readScalar } from '../src/types/pack.js';
 import type { Scalar, Type } from '../src/types/type.js';
 import { destinationFor } from './files.js';
-import { dimensionsOf } from './lazy.js';
+import { dimensionsOf } from '../laws/case-file/lazy.js';
 import type { Options } from './options.js';
-import { InputError, type Output } from './target.js';
+import { InputError } from '../laws/target.js';
+import type { Output } from './target.js';
 
 /** The one scalar of nested arrays, matrices and vectors. A struct has none. */
 const scalarIn = (type: Type | undefined): Scalar | undefined =>

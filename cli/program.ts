@@ -13,7 +13,8 @@ import {
   targetOptions,
   tuneOptions,
 } from './options.js';
-import { InputError, type Target } from './target.js';
+import { InputError } from '../laws/target.js';
+import type { Target } from './target.js';
 import { print, reserveStdout } from './terminal.js';
 
 const EPILOGUE = `

@@ -3,9 +3,7 @@
  * A target's functions fail by throwing: an `InputError` for bad usage or a file that cannot be read (exit status 2),
  * and a `GpuError` such as `kernelError('refused', ...)` for a fault in the kernel (exit status 1).
  */
-import type { CheckOptions } from '../laws/options.js';
-import type { Family } from '../src/family/family.js';
-import type { Point } from '../src/family/space.js';
+import type { ShaderOptions, Subject } from '../laws/target.js';
 import type { Eventually } from '../src/gpu/command.js';
 import type { Device } from '../src/gpu/device/device.js';
 import type { Gpu } from '../src/gpu/gpu.js';
@@ -14,40 +12,11 @@ import type { Abilities } from '../src/ir/abilities.js';
 import type { Acceptance } from '../src/ir/finding.js';
 import type { Type } from '../src/types/type.js';
 
-/** Bad usage, or an input that cannot be read. The message stands alone. */
-export class InputError extends Error {}
-
-/** The options that say what a target is. Repeated ones are lists of their arguments, as they were typed. */
-export interface TargetOptions {
-  readonly seed: number;
-  /** `--shape m=3,k=4` and `--tiling TILE=8`, parsed. Names that are left out are free. */
-  readonly shape: Point;
-  readonly tiling: Point;
-  readonly case?: string;
-  readonly define: readonly string[];
-  readonly include: readonly string[];
-  readonly sweep: readonly string[];
-  readonly entry?: string;
-  readonly waitsOnWorkgroups?: true;
+/** The options that say what a target is. */
+export interface TargetOptions extends ShaderOptions {
   readonly weights?: string;
   readonly tensor?: string;
   readonly input?: string;
-}
-
-/** A family to check or tune, with the parts of its shape that are fixed. */
-export interface Subject {
-  readonly family: Family;
-  readonly shape?: Point;
-  /** The case file, and whatever else sets this problem apart from others of the same family and shape. */
-  readonly problem?: { readonly file: string; readonly details: readonly string[] };
-  /** What no check of this family can see, for its report to say. */
-  readonly unchecked?: readonly string[];
-  /** How many tilings to try, unless --tilings says. */
-  readonly tilings?: number;
-  /** What a module exports as `options`, or a case file asks for. Flags override it. */
-  readonly own?: CheckOptions;
-  /** A case from the user's own files, to check and time at besides the drawn ones. */
-  readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
 }
 
 /** What a writable buffer held after a run. The commands unpack, print and save it. */

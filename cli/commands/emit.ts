@@ -10,10 +10,12 @@ import { kernelCodec } from '../../src/ir/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
 import { Status } from '../failure.js';
-import { destinationFor, orThrow } from '../files.js';
+import { orThrow } from '../../laws/disk/inputs.js';
+import { destinationFor } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
-import { InputError, type Target } from '../target.js';
+import { InputError } from '../../laws/target.js';
+import type { Target } from '../target.js';
 import { jsonOf, print, printJson } from '../terminal.js';
 
 /** What every WebGPU device has, so that a family picks a tiling that runs on all of them. */

@@ -1,7 +1,7 @@
 /** `isokernel check` and `isokernel tune`: the laws and the tuner over each subject of a target, and their reports. */
 import { dirname, join, relative, sep } from 'node:path';
 import { isStream } from '../../laws/disk/write.js';
-import { assertTuningFile } from '../../laws/files.js';
+import { assertTuningFile } from '../../laws/disk/stored.js';
 import * as laws from '../../laws/index.js';
 import { describedIn, roleOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
@@ -11,9 +11,10 @@ import { findingJson, reportFailure, Status, withFlags } from '../failure.js';
 import { destinationFor, isStdout } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
-import { InputError, type Subject, type Target } from '../target.js';
+import { InputError, type Subject } from '../../laws/target.js';
+import type { Target } from '../target.js';
 import { notify, print, printJson, showProgress } from '../terminal.js';
-import { noSuch } from '../wgsl/field.js';
+import { noSuch } from '../../laws/case-file/field.js';
 
 const PHASES = { check: 'checking', shrink: 'shrinking a failure', time: 'timing' };
 

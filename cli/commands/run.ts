@@ -4,7 +4,7 @@ import { run as runProgram } from '../../src/gpu/run.js';
 import { type Finding, showFinding } from '../../src/ir/finding.js';
 import { executorFor, findBackends } from '../backends.js';
 import { findingJson, findingsOf, reportFailure, Status } from '../failure.js';
-import { lazyValueOf } from '../lazy.js';
+import { lazyValueOf } from '../../laws/case-file/lazy.js';
 import type { Backend, Options } from '../options.js';
 import { type Saver, saverFor } from '../output.js';
 import type { Output, Target } from '../target.js';

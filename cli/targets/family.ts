@@ -11,7 +11,8 @@ import { fromBody } from '../../src/free/free.js';
 import { assertWithin } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { runtimeLength } from '../../src/types/layout.js';
-import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
+import { InputError, type Subject } from '../../laws/target.js';
+import type { Output, Target, TargetOptions } from '../target.js';
 
 const DEFAULT_SIZE = 64;
 

@@ -1,7 +1,8 @@
 /** Tells which kind of target a name is, and refuses options that belong to another kind. */
 import { existsSync } from 'node:fs';
 import { isFamily, type Family } from '../../src/family/family.js';
-import { InputError, type Target, type TargetOptions } from '../target.js';
+import { InputError } from '../../laws/target.js';
+import type { Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 
 /** The library's families by name: every export that is one, or that carries one. */
@@ -31,7 +32,7 @@ function refuseOthers(kind: string, options: TargetOptions): void {
 export async function targetOf(name: string, options: TargetOptions): Promise<Target> {
   if (/\.wgsl$/i.test(name)) {
     refuseOthers('a .wgsl file', options);
-    return (await import('../wgsl/index.js')).wgslTarget(name, options);
+    return (await import('./wgsl.js')).wgslTarget(name, options);
   }
   if (/\.(m?ts|[cm]?js)$/i.test(name)) {
     refuseOthers('a module', options);

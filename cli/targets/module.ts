@@ -1,40 +1,10 @@
 /** A user's module as a target: the kernels and families that it exports. */
-import { realpath, stat } from 'node:fs/promises';
-import { createRequire, register } from 'node:module';
-import { pathToFileURL } from 'node:url';
-import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
-import { fileError } from '../../laws/disk/error.js';
+import { importModule } from '../../laws/disk/module.js';
 import { familyOf, isKernel, type KernelCheckOptions } from '../../laws/subject.js';
 import { isFamily } from '../../src/family/family.js';
-import { isGpuError } from '../../src/gpu/error.js';
-import { describe } from '../failure.js';
-import { input } from '../files.js';
-import { InputError, type Target, type TargetOptions } from '../target.js';
+import { InputError } from '../../laws/target.js';
+import type { Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
-
-/** The hooks run in a thread of their own, and send here the path of each file that they load. */
-const { port1: loaded, port2: port } = new MessageChannel();
-let isRegistered = false;
-
-function noteImports(): void {
-  for (let next; (next = receiveMessageOnPort(loaded)) !== undefined;) input(next.message as string);
-  Object.keys(createRequire(import.meta.url).cache).forEach(input);
-}
-
-export async function importModule(path: string): Promise<Record<string, unknown>> {
-  const file = await realpath(path).catch((error: unknown) => Promise.reject(fileError('read', path, error)));
-  if ((await stat(file)).isDirectory()) throw new InputError(`${path} is a folder, not a module.`);
-  if (!isRegistered) register('./hooks.js', import.meta.url, { data: port, transferList: [port] });
-  isRegistered = true;
-  try {
-    return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
-  } catch (error) {
-    // A kernel that is refused as it is built is a fault in the kernel, not an unreadable file.
-    throw isGpuError(error) ? error : new InputError(`Cannot load ${path}: ${describe(error)}`, { cause: error });
-  } finally {
-    noteImports();
-  }
-}
 
 /** The export that was asked for; or else the default one, all the families, or all the kernels, whichever comes first. */
 function chooseExports(

@@ -33,7 +33,7 @@ export const candidates: readonly Candidate[] = inNode
       { backend: 'cuda', executor: () => Promise.reject(new Error('CUDA needs Node.')) },
     ];
 
-export function loadFiles(): Promise<typeof import('../files.js')> {
+export function loadFiles(): Promise<typeof import('../disk/stored.js')> {
   if (!inNode) throw new TypeError('Only Node can read and write files. Pass and keep the values themselves here.');
-  return load('../files.js');
+  return load('../disk/stored.js');
 }

@@ -5,7 +5,7 @@ import { cpu } from 'isokernel/cpu';
 import type { Report } from 'isokernel/laws';
 import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
-import type { WgslCase } from '../../cli/wgsl/family.js';
+import type { WgslCase } from '../../laws/case-file/family.js';
 import { type Bytes, drawInputs } from '../../laws/cases/inputs.js';
 import { execute } from '../../laws/run/execute.js';
 import { describedIn, typeOf } from '../../src/family/buffers.js';

@@ -2,7 +2,7 @@
 import { type Executor, Gpu, isGpuError, run } from 'isokernel';
 import { browser } from 'isokernel/browser';
 import { check, type Progress, tune } from 'isokernel/laws';
-import { type WgslCase, wgslCases } from '../../cli/wgsl/family.js';
+import { type WgslCase, wgslCases } from '../../laws/case-file/family.js';
 import { countTilings } from '../../src/family/space.js';
 import { messageOf } from '../../src/gpu/error.js';
 import { detailOf, type Subject } from './detail.js';

@@ -15,7 +15,7 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { readText } from '../../laws/disk/read.js';
 import { assertWritable, writeWhole } from '../../laws/disk/write.js';
-import { assertTuningFile } from '../../laws/files.js';
+import { assertTuningFile } from '../../laws/disk/stored.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'isokernel-'));
 const path = (name: string) => join(folder, name);

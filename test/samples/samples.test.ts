@@ -7,7 +7,7 @@ import { compute, decodeTuning, Gpu, hashKernel, kernelCodec, runPromise, tunedT
 import { cpu } from 'isokernel/cpu';
 import { check } from 'isokernel/laws';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { wgslTarget } from '../../cli/wgsl/index.js';
+import { wgslTarget } from '../../cli/targets/wgsl.js';
 import { running } from './carrying.js';
 import { doubling } from './family.js';
 

@@ -5,15 +5,16 @@ import { defer } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
-import { jsonIn } from '../files.js';
-import { InputError, type Output, type Subject, type Target, type TargetOptions } from '../target.js';
+import { jsonIn } from '../../laws/disk/inputs.js';
+import { InputError, type Subject } from '../../laws/target.js';
+import type { Output, Target, TargetOptions } from '../target.js';
 import { notify } from '../terminal.js';
-import { type Case, decodeCases, noCase } from './case-file.js';
-import { filesOnDisk, noteInputs, shaderIn } from './disk.js';
-import { subjectOf } from './family.js';
-import { imageOf, type Resource } from './resources.js';
-import { bind, dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
-import { Variants } from './variants.js';
+import { type Case, decodeCases, noCase } from '../../laws/case-file/decode.js';
+import { filesOnDisk, noteInputs, shaderIn } from '../../laws/disk/case-files.js';
+import { subjectOf } from '../../laws/case-file/family.js';
+import { imageOf, type Resource } from '../../laws/case-file/resources.js';
+import { bind, dispatch, gridOf, matchBindings, refusalOf } from '../../laws/case-file/setup.js';
+import { Variants } from '../../laws/case-file/variants.js';
 
 const runOnce = (
   device: Device,

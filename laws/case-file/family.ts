@@ -3,8 +3,8 @@
  * All tilings share their inputs. A buffer whose size or contents depend on the tiling cannot be shared, so the
  * program makes it for itself, and it is left out of the comparison between tilings.
  */
-import type { CheckOptions } from '../../laws/options.js';
-import type { CaseFileFamily } from '../../laws/subject.js';
+import type { CheckOptions } from '../options.js';
+import type { CaseFileFamily } from '../subject.js';
 import type { BufferDescription } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { type Point, pointKey } from '../../src/family/space.js';
@@ -15,7 +15,7 @@ import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { WgslSource } from '../../src/ir/source.js';
 import { type Finding, showLocation } from '../../src/ir/finding.js';
 import type { Subject } from '../target.js';
-import { type Case, decodeCases } from './case-file.js';
+import { type Case, decodeCases } from './decode.js';
 import { bytesFor } from './contents.js';
 import { expectedValues, specificationIn, writtenRanges } from './expect.js';
 import { type Field, matchName, type Placed } from './field.js';

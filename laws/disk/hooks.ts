@@ -6,7 +6,7 @@ import type { InitializeHook, LoadHook, ResolveHook } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import type { MessagePort } from 'node:worker_threads';
 import { transform } from 'sucrase';
-import { readText } from '../../laws/disk/read.js';
+import { readText } from './read.js';
 
 let loaded: MessagePort | undefined;
 

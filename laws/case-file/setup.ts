@@ -8,7 +8,7 @@ import { kernelError } from '../../src/gpu/error.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
 import { InputError } from '../target.js';
-import type { ByName, Case } from './case-file.js';
+import type { ByName, Case } from './decode.js';
 import { matchName, type Placed } from './field.js';
 import { copyBack, type Resource, resourceOf, textureFrom } from './resources.js';
 import { Scope } from './values.js';

@@ -1,13 +1,13 @@
 /** Shaders, their includes and a case's data, from the disk. Paths may have Windows' separators. */
 import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
-import { readBytes, readText } from '../../laws/disk/read.js';
+import { readBytes, readText } from './read.js';
 import { limits } from '../../src/wgsl/refusal.js';
-import { input, isSameFile, statusAt, tensorsIn } from '../files.js';
-import type { Case } from './case-file.js';
-import { isRecord } from './field.js';
-import type { Files } from './files.js';
-import { readingsOf } from './tensors.js';
+import { input, isSameFile, statusAt, tensorsIn } from './inputs.js';
+import type { Case } from '../case-file/decode.js';
+import { isRecord } from '../case-file/field.js';
+import type { Files } from '../case-file/files.js';
+import { readingsOf } from '../case-file/tensors.js';
 
 /** No character takes more than four bytes. */
 export const shaderIn = (path: string): string => readText(input(path), 4 * limits.characters);
@@ -40,7 +40,7 @@ export function filesOnDisk(caseFile: string, searched: readonly string[]): File
     has: (path) => isFile(beside(path)),
     tensors: (path) => tensorsIn(beside(path)),
     bytes: async (path) => readBytes(input(beside(path))),
-    module: async (path) => (await import('../targets/module.js')).importModule(beside(path)),
+    module: async (path) => (await import('./module.js')).importModule(beside(path)),
   };
 }
 

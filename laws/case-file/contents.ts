@@ -1,6 +1,6 @@
 /** What a case file puts in a buffer, as the description from which the laws fill it. */
-import { drawInputs } from '../../laws/cases/inputs.js';
-import { eachLeaf, viewOf } from '../../laws/compare/leaves.js';
+import { drawInputs } from '../cases/inputs.js';
+import { eachLeaf, viewOf } from '../compare/leaves.js';
 import type { Draw, InputBuffer } from '../../src/family/buffers.js';
 import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
@@ -8,7 +8,7 @@ import { isRuntimeSized, isStruct, leafOf, partCount, showType } from '../../src
 import { byteSize, layoutOf } from '../../src/types/layout.js';
 import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';
-import { lazyValueOf } from '../lazy.js';
+import { lazyValueOf } from './lazy.js';
 import { noSuch, type Placed } from './field.js';
 import { fromBytes, fromTensor, raw, type Request, scalarsIn } from './tensors.js';
 import { hostValueOf, membersOf, rangeOf, scalarOf, type Scope, zerosOf } from './values.js';

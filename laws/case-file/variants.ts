@@ -3,13 +3,13 @@ import { type Choice, countTilings, type Point, pointKey, tilingAt, type TilingS
 import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
 import { readShader, type Shader } from '../../src/wgsl/read.js';
 import { identifier, isIdentifier, linesOf, withoutComments } from '../../src/wgsl/syntax/text.js';
-import { InputError, type TargetOptions } from '../target.js';
-import type { Case } from './case-file.js';
+import { InputError, type ShaderOptions } from '../target.js';
+import type { Case } from './decode.js';
 import { noSuch } from './field.js';
 
 const mostTilings = 4096;
 
-export type Settings = Pick<TargetOptions, 'define' | 'sweep' | 'tiling' | 'entry' | 'waitsOnWorkgroups'>;
+export type Settings = Pick<ShaderOptions, 'define' | 'sweep' | 'tiling' | 'entry' | 'waitsOnWorkgroups'>;
 
 /** A value from the command line. It is a number only if that prints as it was typed: `1.0` is not `1` in WGSL. */
 const choiceOf = (text: string): Choice =>

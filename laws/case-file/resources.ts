@@ -3,7 +3,7 @@
  * its channels' values, so that the laws fill and compare it like any other, and is copied in and out around a dispatch.
  */
 import { decodeChannel, encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
-import { viewOf } from '../../laws/compare/leaves.js';
+import { viewOf } from '../compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import { defer } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';

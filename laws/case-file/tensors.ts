@@ -1,6 +1,6 @@
 /** The `file:` and `bytes:` forms of a case file. Data whose layout disagrees with the buffer's is refused, not guessed at. */
 import { either as E } from 'fp-ts';
-import { eachLeaf, pathAt, viewOf } from '../../laws/compare/leaves.js';
+import { eachLeaf, pathAt, viewOf } from '../compare/leaves.js';
 import { blockFormats, isBlockType } from '../../src/formats/blocks.js';
 import { unitOf } from '../../src/formats/elements.js';
 import { openTensors } from '../../src/formats/open.js';
@@ -10,7 +10,7 @@ import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
 import { fitsScalar, writeScalar } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { dimensionsOf } from '../lazy.js';
+import { dimensionsOf } from './lazy.js';
 import type { Field } from './field.js';
 import type { Scope } from './values.js';
 

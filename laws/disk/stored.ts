@@ -5,13 +5,13 @@ import { mkdir, readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { applyEdits, modify } from 'jsonc-parser';
-import { type Tuning, tuningFault } from '../src/family/tuned.js';
-import { FormatError } from '../src/formats/error.js';
-import { jsonFileOf, placeIn } from '../src/formats/json.js';
-import { FileError, fileError, isMissing } from './disk/error.js';
-import { readJson, readText } from './disk/read.js';
-import { assertWritable, destinationOf, isStream, writeWhole } from './disk/write.js';
-import type { SavedCase } from './report.js';
+import { type Tuning, tuningFault } from '../../src/family/tuned.js';
+import { FormatError } from '../../src/formats/error.js';
+import { jsonFileOf, placeIn } from '../../src/formats/json.js';
+import { FileError, fileError, isMissing } from './error.js';
+import { readJson, readText } from './read.js';
+import { assertWritable, destinationOf, isStream, writeWhole } from './write.js';
+import type { SavedCase } from '../report.js';
 
 const textOf = (value: unknown): string => `${JSON.stringify(value, undefined, 2)}\n`;
 

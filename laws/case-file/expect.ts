@@ -1,5 +1,5 @@
 /** What a case says of its results: the ranges that must be written, and the values or the module that specify them. */
-import { elementsOf } from '../../laws/compare/leaves.js';
+import { elementsOf } from '../compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { isStruct, leafOf, partType } from '../../src/types/inspect.js';
@@ -7,8 +7,8 @@ import { runtimeLength } from '../../src/types/layout.js';
 import { lengthOf } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Type } from '../../src/types/type.js';
-import { lazyList, lazyValueOf } from '../lazy.js';
-import type { Case } from './case-file.js';
+import { lazyList, lazyValueOf } from './lazy.js';
+import type { Case } from './decode.js';
 import { contentsOf } from './contents.js';
 import type { Placed } from './field.js';
 import { imageOf, type Memory } from './resources.js';

@@ -1,0 +1,36 @@
+/** The files that were read. Each is noted here, so that no output replaces one, by whatever name it is reached. */
+import { type BigIntStats, fstatSync, statSync } from 'node:fs';
+import type { either as E } from 'fp-ts';
+import type { JsonFile } from '../../src/formats/json.js';
+import { openTensors } from '../../src/formats/open.js';
+import type { TensorFile } from '../../src/formats/tensor.js';
+import { readJson } from './read.js';
+
+export function orThrow<A>(result: E.Either<Error, A>): A {
+  if (result._tag === 'Left') throw result.left;
+  return result.right;
+}
+
+export const inputs = new Set<string>();
+
+/** Notes that a file is an input, and gives its path back. */
+export const input = (path: string): string => (inputs.add(path), path);
+
+export const jsonIn = (path: string): JsonFile => readJson(input(path));
+
+export const tensorsIn = async (path: string): Promise<TensorFile> => orThrow(await openTensors(input(path))());
+
+/** The status of a path or a descriptor, if anything is there. */
+export function statusAt(file: string | number): BigIntStats | undefined {
+  try {
+    return typeof file === 'number' ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true });
+  } catch {
+    return undefined;
+  }
+}
+
+/** Symbolic links, hard links and a disk that ignores case all lead to the same inode. */
+export function isSameFile(one: string, other: string | number): boolean {
+  const [a, b] = [statusAt(one), statusAt(other)];
+  return a !== undefined && b !== undefined && a.dev === b.dev && a.ino === b.ino && a.ino !== 0n;
+}
