@@ -22,7 +22,7 @@ const layers = [
 const fronts = ['cli', 'playground', 'lint'];
 
 /** The library is written as a user would write it, so it reaches the other layers only through these entry points. */
-const entryPoints = ['src/index.js', 'src/formats/index.js', 'src/ir/index.js'];
+const entryPoints = ['src/index.js', 'src/formats/index.js'];
 
 const folderOf = (path) => [...layers, ...fronts].find((folder) => path.startsWith(folder));
 const rankOf = (folder) => (layers.includes(folder) ? layers.indexOf(folder) : layers.length);

@@ -8,6 +8,7 @@ import type {
   BufferRange,
   Command,
   GpuF,
+  PipelineHandle,
   Recordable,
   RecordingHandle,
   Workgroups,
@@ -33,6 +34,13 @@ export interface LoggedDispatch {
 
 /** Whatever else changes a buffer is logged as it is, so that bounds can be followed through it. */
 export type Logged = LoggedDispatch | Command<'CopyBuffer' | 'ClearBuffer'>;
+
+/** An executor may load a kernel of its own making. It is held to the one that it was given, which its handle may not have. */
+const given = new WeakMap<PipelineHandle, Source>();
+
+/** A `Load` whose source is the one that logs name. */
+export const loadAsGiven = (command: Command<'Load'>): Gpu<PipelineHandle> =>
+  mapResult(send<'Load'>(command), (pipeline) => (given.set(pipeline, command.source), pipeline));
 
 export const isWritable = (slot: BindingSlot | undefined): boolean =>
   slot === undefined || ('access' in slot && slot.access !== 'read');
@@ -63,7 +71,7 @@ const logDispatch = (log: Logged[], command: Command<'Dispatch'>): Gpu<void> =>
     });
     const workgroups: Workgroups = [counts[0] ?? 0, counts[1] ?? 0, counts[2] ?? 0];
     if (!workgroups.includes(0))
-      log.push({ tag: 'Dispatch', source: pipeline.source, workgroups, bindings: snapshots });
+      log.push({ tag: 'Dispatch', source: given.get(pipeline) ?? pipeline.source, workgroups, bindings: snapshots });
   });
 
 /** Appends to `log`. A recording is replayed command by command, so it takes no time on the device's clock. */

@@ -11,7 +11,7 @@ import { type Context, openContext } from '../../src/gpu/context.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import { type GpuError, messageOf } from '../../src/gpu/error.js';
 import { withDevice } from '../../src/gpu/gpu.js';
-import { attempt, type Gpu, intercept, send } from '../../src/gpu/program.js';
+import { attempt, type Gpu, intercept } from '../../src/gpu/program.js';
 import { runPromise } from '../../src/gpu/run.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
@@ -25,7 +25,7 @@ import { declaredTiles } from '../cases/tilings.js';
 import { type CheckOptions, refuse } from '../options.js';
 import type { Report } from '../report.js';
 import { executeCase, type Results } from './execute.js';
-import { type Logged, logging } from './log.js';
+import { loadAsGiven, type Logged, logging } from './log.js';
 import { Meter, prices } from './meter.js';
 import { PartialRun } from './partial.js';
 import { candidates } from './present.js';
@@ -153,7 +153,7 @@ export class Rig {
         this.kernels.set(hash, (source = this.kernels.get(hash) ?? source));
       }
       sources.push(source);
-      return send({ ...command, source });
+      return loadAsGiven({ ...command, source });
     });
   }
 

@@ -57,7 +57,7 @@ const controls = new Set<string>([
   'defer',
   'intercept',
 ] satisfies Control['tag'][]);
-/** A `Shader`'s operation has no tag, and `control` refuses it. The commonest command needs no look-up. */
+/** The commonest command skips the look-up. A `Shader`'s operation has no tag, and `control` refuses it. */
 const isControl = (operation: GpuOperation): operation is Control =>
   operation.tag !== 'Dispatch' && (controls.has(operation.tag) || (operation.tag as unknown) === undefined);
 

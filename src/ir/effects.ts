@@ -17,6 +17,7 @@ export const builtinTypes = {
   subgroupCount: 'u32',
 } as const;
 
+/** An id or a size of the dispatch. */
 export type BuiltinName = keyof typeof builtinTypes;
 
 /** How many operands each atomic operator takes, besides its place. */
@@ -34,6 +35,7 @@ export const atomicArity = {
   compareExchange: 2,
 } as const;
 
+/** What an atomic access does. */
 export type AtomicOperator = keyof typeof atomicArity;
 
 export const atomicAllows = (type: Atomic, op: AtomicOperator): boolean =>

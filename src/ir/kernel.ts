@@ -55,6 +55,7 @@ export interface SamplerSlot extends Slot {
 /** One entry of a kernel's binding layout. */
 export type BindingSlot = BufferSlot | TextureSlot | SamplerSlot;
 
+/** A resource that the host binds. */
 export type Binding = Declared & BindingSlot;
 
 /** Memory that the host does not see: one for each workgroup, or one for each invocation. */
@@ -72,6 +73,7 @@ export interface Table extends Declared {
   readonly values: readonly (number | bigint)[];
 }
 
+/** Anything that is declared outside functions. */
 export type Global = Binding | Variable | Table;
 
 export interface Parameter extends Declared {

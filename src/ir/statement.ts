@@ -5,6 +5,7 @@ import type { SubgroupOperator } from './subgroup-operators.js';
 import type { Operator } from './operators.js';
 import type { Side, TileShape } from './tiles.js';
 
+/** Names a value, a variable, a resource or a function. Each is defined once in a kernel. */
 export type Id = number;
 
 /** A place in the user's source. Reading its fields can be slow the first time, so read them only to report. */
@@ -55,6 +56,7 @@ export interface Builtin extends Value<'builtin'> {
   readonly name: BuiltinName;
 }
 
+/** A pure operator. `resultType` knows its signatures. */
 export interface Apply extends Value<'apply'> {
   readonly op: Operator;
   readonly args: readonly Id[];
@@ -179,12 +181,15 @@ export interface For extends Value<'for'> {
   readonly carried?: readonly Carried[];
 }
 
+/** A scope of its own. */
 export interface Block extends Node<'block'> {
   readonly body: readonly Statement[];
 }
 
+/** `break` leaves the innermost loop or switch, and `continue` ends a pass of the innermost loop. */
 export type Jump = Node<'break'> | Node<'continue'>;
 
+/** Leaves a function, or ends the invocation. `value` is there exactly when the function has a result. */
 export interface Return extends Node<'return'> {
   readonly value?: Id;
 }
@@ -216,6 +221,7 @@ export interface TextureSample extends Value<'textureSample'> {
   readonly coordinates: Id;
 }
 
+/** Writes the vec4 at a vec2 of i32 or u32 of a storage texture. */
 export interface TextureStore extends Node<'textureStore'> {
   readonly texture: Id;
   readonly coordinates: Id;
@@ -233,8 +239,10 @@ export interface FragmentAddress {
   readonly order: 'row-major' | 'column-major';
 }
 
+/** Reads a fragment of its `type`. */
 export interface FragmentLoad extends Value<'fragmentLoad'>, FragmentAddress {}
 
+/** Writes a fragment. */
 export interface FragmentStore extends Node<'fragmentStore'>, FragmentAddress {
   readonly value: Id;
 }
@@ -340,6 +348,7 @@ export type Statement =
   | Print
   | Assert;
 
+/** The statement of that kind. */
 export type StatementOf<K extends Statement['kind']> = Extract<Statement, { readonly kind: K }>;
 
 /** One entry for each kind of statement, so that a new kind does not compile until it is handled. */

@@ -4,6 +4,7 @@ import type { FunctionDefinition, Global, Kernel } from './kernel.js';
 import type { Id, Statement } from './statement.js';
 import { eachDefined, rootType, walkKernel } from './walk.js';
 
+/** A kernel's symbol table. */
 export interface Symbols {
   readonly globals: ReadonlyMap<Id, Global>;
   readonly functions: ReadonlyMap<Id, FunctionDefinition>;
@@ -17,6 +18,7 @@ export interface Symbols {
 
 const cache = new WeakMap<Kernel, Symbols>();
 
+/** What each id of a kernel stands for. */
 export function symbolsOf(kernel: Kernel): Symbols {
   const known = cache.get(kernel);
   if (known !== undefined) return known;

@@ -18,6 +18,7 @@ export type Unnumbered<A> = A extends { readonly id: Id } ? Omit<A, 'id'> : neve
 /** A whole variable, or the part of it that these run-time indices pick. */
 export const placeAt = (root: Id, ...indices: Id[]): Place => ({ root, path: indices.map((index) => ({ index })) });
 
+/** Writes typed statements, with fresh ids for `kernel`. `block` gives those that were written inside it. */
 export class Emitter {
   /** The location that new statements get. */
   at: SourceLocation | undefined;

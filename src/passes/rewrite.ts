@@ -16,6 +16,7 @@ export { placeAt } from './emitter.js';
  */
 export type Rule = (statement: Statement, emit: Rewriter) => Id | null | undefined;
 
+/** Hooks for a pass that keeps state for each function or scope. */
 export interface RewriteOptions {
   /** Runs at the start of each function and, with no `definition`, of the entry point. */
   readonly enter?: (emit: Rewriter, definition?: FunctionDefinition) => void;
@@ -25,6 +26,7 @@ export interface RewriteOptions {
 
 const directly = (inside: () => void): void => inside();
 
+/** What a rule writes with. It can also rewrite other statements in place, and replace values. */
 export class Rewriter extends Emitter {
   private readonly replacements = new Map<Id, Id>();
 

@@ -3,11 +3,11 @@
  * scope lasts, so a shared expression costs its size once and no load rises above the branch that guards it.
  */
 import { Cursor } from '../free/cursor.js';
-import { callback, pure } from '../free/free.js';
+import { pure } from '../free/free.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
 import type { Id, SourceLocation, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
-import type { Shader, ShaderBlock, ShaderF, ShaderOperation } from './program.js';
+import { programOf, type Shader, type ShaderF, type ShaderOperation } from './program.js';
 import {
   broadcast,
   type Defined,
@@ -116,7 +116,7 @@ export class Builder implements Linker {
       case 'for':
         return this.counted(op, at);
       case 'return':
-        return this.emitReturn(op.value);
+        return this.emitReturn(op.value === undefined ? undefined : broadcast(op.value, this.routine.result ?? 'f32'));
       case 'located':
         return this.run(op.body);
       case 'workgroupSize':
@@ -137,9 +137,8 @@ export class Builder implements Linker {
     return undefined;
   }
 
-  private emitReturn(value: unknown): undefined {
-    const result = value === undefined ? {} : { value: this.idOf(broadcast(value, this.routine.result ?? 'f32')) };
-    return this.push({ kind: 'return', at: this.at, ...result });
+  private emitReturn(value: Term | undefined): undefined {
+    return this.push({ kind: 'return', at: this.at, ...(value && { value: this.idOf(value) }) });
   }
 
   private named(value: Term, label: string | undefined): Term {
@@ -280,15 +279,9 @@ export class Builder implements Linker {
     this.routine = { result, computed: new Map() };
     this.at = term.at;
     const parameters = term.parameters.map((type) => this.fresh(type));
-    const program = callback<ShaderF, unknown>(() => {
-      const body = term.body(parameters);
-      return term.pure ? pure(body) : (body as ShaderBlock<unknown>);
-    });
     const body = this.body(
-      () => program,
-      (value) => {
-        if (result !== undefined && value !== undefined) this.emitReturn(value);
-      },
+      () => programOf(term, parameters),
+      (value) => value && this.emitReturn(value),
     );
     [this.routine, this.at] = [routine, at];
     return {

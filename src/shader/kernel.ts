@@ -2,6 +2,7 @@
 import { callback } from '../free/free.js';
 import type { Binding, BufferSlot, Hints, Kernel, Slot } from '../ir/kernel.js';
 import { rootType } from '../ir/walk.js';
+import type { Type } from '../types/type.js';
 import { addressOf } from './statements/address.js';
 import type { Bindings, Handles } from './bindings.js';
 import { Builder } from './builder.js';
@@ -9,6 +10,7 @@ import { expAt } from './expressions/exp.js';
 import type { ShaderBlock } from './program.js';
 import { Ref } from './statements/ref.js';
 import { siteOf } from './site.js';
+import { placeholder, type Term } from './term.js';
 import { watched } from './slips/watch.js';
 
 /** What a kernel is, besides its body. */
@@ -50,12 +52,19 @@ function numbered(bindings: Bindings): Numbered[] {
   });
 }
 
-/** Declares a binding, and gives what the body gets for it. */
-function handle(builder: Builder, { handleOf, ...binding }: Numbered): unknown {
-  const root = builder.declare(binding, rootType(binding as Binding) ?? 'bool');
-  if (handleOf !== undefined) return handleOf(root);
-  return (binding as BufferSlot).access === 'read' ? expAt(addressOf(root)) : new Ref(addressOf(root));
+/** What a body gets for each binding, around the term that `declare` gives for it. */
+function handlesAt<B extends Bindings>(bindings: B, declare: (binding: Slot, type: Type) => Term): Handles<B> {
+  const handles = numbered(bindings).map(({ handleOf, ...binding }) => {
+    const root = declare(binding, rootType(binding as Binding) ?? 'bool');
+    const isInput = (binding as BufferSlot).access === 'read';
+    return [binding.name, handleOf?.(root) ?? (isInput ? expAt(addressOf(root)) : new Ref(addressOf(root)))];
+  });
+  return Object.fromEntries(handles) as Handles<B>;
 }
+
+/** What a kernel's body gets for its bindings. Each is rooted at a `placeholder` with the binding's name for its `label`. */
+export const handlesOf = <const B extends Bindings>(bindings: B): Handles<B> =>
+  handlesAt(bindings, ({ name }, type) => placeholder(type, name));
 
 /**
  * Folds a shader into a kernel, calling `body` once. Faults in it are not thrown here: the checker reports them,
@@ -72,9 +81,9 @@ export function kernel<const B extends Bindings>(
   const at = siteOf(kernel);
   const [built, slips] = watched(body, (watch) => {
     const builder = new Builder([x, y, z], watch);
-    const handles = numbered(bindings).map((binding) => [binding.name, handle(builder, binding)]);
+    const handles = handlesAt(bindings, (binding, type) => builder.declare(binding, type));
     watch.latest = { at };
-    const statements = builder.block(() => callback(() => body(Object.fromEntries(handles) as Handles<B>), body));
+    const statements = builder.block(() => callback(() => body(handles), body));
     const { globals, functions, prologue } = builder;
     return { globals, functions, body: prologue.length === 0 ? statements : [...prologue, ...statements] };
   });

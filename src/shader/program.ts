@@ -1,5 +1,5 @@
 /** `Shader<A>`: statements of a kernel, as a program over `ShaderF` that gives an `A` while the kernel is built. */
-import { type Block, type Body, type Free, mapResult, perform, taken } from '../free/free.js';
+import { type Block, type Body, callback, type Free, mapResult, perform, pure, taken } from '../free/free.js';
 import { Standing } from '../free/ledger.js';
 import { type FreeMonad, freeMonad } from '../free/monad.js';
 import type { Kernel, Variable } from '../ir/kernel.js';
@@ -7,7 +7,7 @@ import type { Type } from '../types/type.js';
 import type { Exp } from './expressions/exp-types.js';
 import { conditionOf, expOf } from './expressions/exp.js';
 import type { Site } from './site.js';
-import type { Draft, Literal, PureKind, Term } from './term.js';
+import { broadcast, type Draft, type FunctionTerm, type Literal, type PureKind, type Term } from './term.js';
 import { type Body as DeviceBody, watching } from './slips/watch.js';
 
 /** The operands of each operation that is not simply a statement, and its answer. */
@@ -106,6 +106,17 @@ export const effectValue = <T extends Type>(draft: Effect): Shader<Exp<T>> =>
 /** Like `effectValue`, for a result that the user asked for, and so must use if it is a condition. */
 export const effectResult = <T extends Type>(draft: Effect): Shader<Exp<T>> =>
   mapResult(operation<Term>(draft), (term) => conditionOf<T>(term, draft.at));
+
+/** The body of the function that a `call` names, for these arguments. It gives the result, unless it ends at a `return`. */
+export function programOf(
+  { body, pure: isPure, result }: FunctionTerm,
+  args: readonly Term[],
+): Shader<Term | undefined> {
+  const program = callback<ShaderF, unknown>(() => (isPure ? pure(body(args)) : (body(args) as ShaderBlock<unknown>)));
+  return mapResult(program, (value) =>
+    result === undefined || value === undefined ? undefined : broadcast(value, result),
+  );
+}
 
 export const located = <A>(at: Site, body: Shader<A>): Shader<A> =>
   operation({ kind: 'located', at, body: taken(body) });

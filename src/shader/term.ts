@@ -44,14 +44,20 @@ export type Draft<K extends DraftKind = DraftKind> = Drafts[K];
 /** The kinds that are always pure, and so only ever terms. */
 export type PureKind = 'constant' | 'builtin' | 'apply' | 'member' | 'length' | 'textureSize' | 'textureSample';
 
-/** A value or a variable that an interpreter has made. Only `owner` knows what `id` stands for. */
+/** A value or a piece of memory that an interpreter has made. Only that one knows what it stands for. */
 export interface Defined {
   readonly kind: 'defined';
   readonly type: Type;
-  readonly id: Id;
-  readonly owner: object;
+  readonly label?: string;
   readonly at?: undefined;
+  /** @internal Its id in the kernel that `owner` builds. */
+  readonly id: Id;
+  /** @internal */
+  readonly owner?: object;
 }
+
+/** A new term that stands for whatever the caller likes. Keep what that is in a `Map` from the term. */
+export const placeholder = (type: Type, label?: string): Term => ({ kind: 'defined', type, label, id: 0 });
 
 /** A constant array. */
 export interface TableTerm extends Pick<Table, 'type' | 'values' | 'label'> {

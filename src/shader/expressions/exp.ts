@@ -214,6 +214,7 @@ for (const op of Object.keys(signatures) as Operator[])
 defineMethod('magnitude', 'length');
 defineMethod('matmul', 'mul');
 
+/** The expression that holds a term. */
 export const expOf = <T extends Type>(term: Term): Exp<T> => new Expression(term) as unknown as Exp<T>;
 
 /** Like `expOf`, for a value that the user must use if it is a condition. */

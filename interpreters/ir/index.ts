@@ -1,0 +1,36 @@
+/** `isokernel/ir`: what an analysis, a pass, a printer or a back end is written with. It is pure, and loads no back end. */
+
+// Kernels as data.
+export type { Binding, FunctionDefinition, Global } from '../../src/ir/kernel.js';
+export type { BranchResult, Carried, Id, Place, Statement, StatementOf } from '../../src/ir/statement.js';
+export type { AtomicOperator, BuiltinName } from '../../src/ir/effects.js';
+export type { SubgroupOperator } from '../../src/ir/subgroup-operators.js';
+export { type Operator, resultType } from '../../src/ir/operators.js';
+export { applyConstant } from '../../src/ir/meaning/constant.js';
+export { partCount, partType, scalarOf, showType } from '../../src/types/inspect.js';
+
+// Reading them.
+export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/map.js';
+export { blocksOf, operandsOf, placesOf, walkKernel } from '../../src/ir/walk.js';
+export { type Symbols, symbolsOf } from '../../src/ir/symbols.js';
+export type { Effects } from '../../src/ir/kinds.js';
+export { effectsOf, type Purity, purityOf } from '../../src/ir/purity.js';
+
+// Changing them.
+export { Emitter, placeAt } from '../../src/passes/emitter.js';
+export { rewrite, type RewriteOptions, type Rewriter, type Rule } from '../../src/passes/rewrite.js';
+export { withVariables } from '../../src/ir/carried.js';
+export { optimise } from '../../src/passes/optimise.js';
+
+// Interpreting a Shader.
+export { expOf } from '../../src/shader/expressions/exp.js';
+export { interpretShader, type ShaderHandlers } from '../../src/shader/interpret.js';
+export { handlesOf } from '../../src/shader/kernel.js';
+export { programOf, type ShaderAnswer, type ShaderOperation } from '../../src/shader/program.js';
+export { placeholder, type Term, termOf, type TermPlace } from '../../src/shader/term.js';
+
+// Back ends.
+export { portableLimits } from '../../src/ir/abilities.js';
+export type { Bound, TextureDescription } from '../../src/gpu/command.js';
+export { type Driver, filledSize, reportFindings, type Resources, type Work } from '../../src/gpu/executor/driver.js';
+export { executorOf } from '../../src/gpu/executor/executor-of.js';
