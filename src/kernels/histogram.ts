@@ -42,10 +42,10 @@ const countKernel = /* @__PURE__ */ memoised(
     };
     return kernel({ name: 'histogram', workgroup: [invocations], bindings }, function* ({ sizes, x, counts }) {
       const tally = room === 0 ? counts : yield* workgroupMemory(array(atomic(u32), room), { label: 'tally' });
-      const last = sizes.field('length').sub(1);
-      yield* forRange(sizes.field('steps'), function* (step) {
+      const last = sizes.length.sub(1);
+      yield* forRange(sizes.steps, function* (step) {
         const first = workgroupId.x
-          .mul(sizes.field('steps'))
+          .mul(sizes.steps)
           .add(step)
           .mul(invocations * rounds)
           .add(localIndex);

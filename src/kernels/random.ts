@@ -76,7 +76,7 @@ const fillKernel = /* @__PURE__ */ memoised(
     };
     return kernel({ name: 'random', workgroup: [tiling.invocations], bindings }, function* ({ draw, y }) {
       for (const pair of stridedIndices(tiling)) {
-        const bits = randomBits(draw.field('key'), make(vec(2, u32), pair, draw.field('stream')));
+        const bits = randomBits(draw.key, make(vec(2, u32), pair, draw.stream));
         for (const half of [0, 1]) {
           const [index, word] = [pair.mul(2).add(half), bits.at(half)];
           const value: Exp =
@@ -86,7 +86,7 @@ const fillKernel = /* @__PURE__ */ memoised(
                   .to(f32)
                   .mul(2 ** -24)
               : word.to(element);
-          yield* when(index.lt(draw.field('length')), y.at(index).store(value as Exp<Drawn>));
+          yield* when(index.lt(draw.length), y.at(index).store(value as Exp<Drawn>));
         }
       }
     });

@@ -75,13 +75,8 @@ const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly invocation
   const sizes = uniform(struct({ results: u32, length: u32, inner: u32, piece: u32, pieces: u32 }));
   const bindings = { sizes, x: input(array(fold.element)), y: output(array(resultType(pass))) };
   return kernel({ name: 'reduce_pieces', workgroup: [invocations], bindings }, ({ sizes, x, y }) =>
-    when(globalId.x.lt(sizes.field('results')), function* () {
-      const [length, inner, piece, pieces] = [
-        sizes.field('length'),
-        sizes.field('inner'),
-        sizes.field('piece'),
-        sizes.field('pieces'),
-      ];
+    when(globalId.x.lt(sizes.results), function* () {
+      const { length, inner, piece, pieces } = sizes;
       const position = globalId.x.div(inner);
       const line = x.offset(position.div(pieces).mul(length).mul(inner).add(globalId.x.rem(inner)));
       const from = position.rem(pieces).mul(piece);

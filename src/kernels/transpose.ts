@@ -58,7 +58,7 @@ const transposeTiles = /* @__PURE__ */ memoised(
       // A spare column keeps the invocations that read down the tile in different banks.
       const pitch = side + 1;
       const tile = yield* workgroupMemory(array(element, side * pitch), { label: 'tile', uninitialized: true });
-      const [rows, columns] = [sizes.field('rows'), sizes.field('columns')];
+      const { rows, columns } = sizes;
       const matrix = workgroupId.z.mul(rows).mul(columns);
       const [top, left] = [workgroupId.x.mul(side), workgroupId.y.mul(side)];
       const steps = [side / down, side / across] as const;

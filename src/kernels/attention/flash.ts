@@ -17,6 +17,7 @@ import {
   type HeldValues,
   input,
   kernel,
+  literal,
   make,
   memoised,
   output,
@@ -135,7 +136,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
   const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
 
   return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, y }) {
-    const [queryCount, keyCount, scale] = [sizes.field('queries'), sizes.field('keys'), sizes.field('scale')];
+    const { queries: queryCount, keys: keyCount, scale } = sizes;
     const [head, batch] = [workgroupId.y, workgroupId.z];
     const headOf = <A extends { offset(count: Exp<'u32'>): A }>(
       data: A,
@@ -148,10 +149,8 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       rows: tokens,
       columns: headSize,
     });
-    const heads = sizes.field('kvHeads').mul(sizes.field('group'));
-    const [keyRows, valueRows] = [k, v].map((data) =>
-      headOf(data, keyCount, sizes.field('kvHeads'), head.div(sizes.field('group'))),
-    );
+    const heads = sizes.kvHeads.mul(sizes.group);
+    const [keyRows, valueRows] = [k, v].map((data) => headOf(data, keyCount, sizes.kvHeads, head.div(sizes.group)));
 
     // Under a mask the last queries have the most keys, so they start first.
     const corner = {
@@ -267,7 +266,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
     yield* waitCopies();
 
     // A total is at least 1/4, unless the query sees no key.
-    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => make(f32, 1).div(total.max(0.125)));
+    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => literal(1).div(total.max(0.125)));
     const results = eachOf(yield* outputs.values(running.sums), (value, row) => value.mul(shares[row] as Real));
     yield* outputs.store(headOf(y, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
   });

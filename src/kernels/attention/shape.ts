@@ -45,12 +45,7 @@ export const MASKED = -(2 ** 100);
 
 /** How many keys a query sees under a causal mask, which lines the last query up with the last key. */
 export const visibleTo = (query: Exp<'u32'>, sizes: Exp<typeof sizesType>): Exp<'u32'> =>
-  query
-    .add(1)
-    .add(sizes.field('keys'))
-    .max(sizes.field('queries'))
-    .sub(sizes.field('queries'))
-    .min(sizes.field('keys'));
+  query.add(1).add(sizes.keys).max(sizes.queries).sub(sizes.queries).min(sizes.keys);
 
 type Numbers = ArrayLike<number>;
 

@@ -87,21 +87,21 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
   return kernel({ name: 'attention by parts', workgroup: [INVOCATIONS], bindings }, function* (handles) {
     const { sizes, q, k, v, y } = handles;
     const { weights, positions } = handles as { weights?: Ref<typeof statistics>; positions?: Exp<ArrayType<'u32'>> };
-    const [keys, kvHeads, group] = [sizes.field('keys'), sizes.field('kvHeads'), sizes.field('group')];
+    const { keys, kvHeads, group } = sizes;
     const member = subgroupId.mul(subgroupSize).add(laneId);
     const [team, lane] = [workgroupId.x.mul(INVOCATIONS / lanes).add(member.div(lanes)), laneId.rem(lanes)];
     const [firstRow, part] = [team.div(parts).mul(heads), team.rem(parts)];
     const token = firstRow.div(kvHeads.mul(group));
-    const batch = token.div(sizes.field('queries'));
+    const batch = token.div(sizes.queries);
 
-    yield* when(batch.lt(sizes.field('batches')), function* () {
+    yield* when(batch.lt(sizes.batches), function* () {
       const position = positions?.at(batch);
       const isCached = position?.lt(keys).or(keys.eq(0));
       if (isCached !== undefined)
         yield* assert(isCached, 'a position is past the end of the cache. Give it a greater capacity');
       const visible =
         position?.min(keys.sub(1)).add(1).min(keys) ??
-        (sees === 'causal' ? visibleTo(token.rem(sizes.field('queries')), sizes) : keys);
+        (sees === 'causal' ? visibleTo(token.rem(sizes.queries), sizes) : keys);
       const share = visible.add(parts - 1).div(parts);
       const [first, end] = [part.mul(share).min(visible), part.add(1).mul(share).min(visible)];
 
@@ -111,9 +111,7 @@ const streamKernel = memoised(({ headSize, elements: [element, cached], sees, wi
       const rowOf = (data: Exp<Packets>, row: Exp<'u32'>): Real[] =>
         columns.map((column) => data.at(row.mul(packets).add(column.min(packets - 1))).to(f32));
       const queries = times(heads, (head) =>
-        rowOf(q, firstRow.add(head)).map((packet, i) =>
-          exists(i).select(packet.mul(sizes.field('scale')), zeros(width)),
-        ),
+        rowOf(q, firstRow.add(head)).map((packet, i) => exists(i).select(packet.mul(sizes.scale), zeros(width))),
       );
       const empty = { maximum: make(f32, NO_SCORE), total: make(f32, 0), sums: times(held, () => zeros(width)) };
 

@@ -70,7 +70,7 @@ export function* lookBack(
         const window = yield* teams.from(width - 1, sums);
         yield* carry.update((later) => fold.combine(window, later));
         yield* when(stops.ne(0), breakOut());
-        yield* end.update((position) => position.sub(width));
+        yield* end.subAssign(width);
       });
     });
     const earlier = yield* carry.load();

@@ -44,14 +44,14 @@ const table = {
     fold() {
       type Value = Exp<typeof affine>;
       const combine = (first: Value, second: Value): Value => {
-        const scale = second.field('scale');
+        const scale = second.scale;
         return make(affine, {
-          scale: first.field('scale').mul(scale),
-          shift: first.field('shift').mul(scale).add(second.field('shift')),
+          scale: first.scale.mul(scale),
+          shift: first.shift.mul(scale).add(second.shift),
         });
       };
       // An even scale would shift out what came before it, and hide a fault there.
-      const odd = (x: Value): Value => make(affine, { scale: x.field('scale').or(1), shift: x.field('shift') });
+      const odd = (x: Value): Value => make(affine, { scale: x.scale.or(1), shift: x.shift });
       return foldOf(affine, affine, { identity: make(affine, { scale: 1, shift: 0 }), combine }, odd);
     },
     identity: { scale: 1, shift: 0 },

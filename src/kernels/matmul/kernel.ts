@@ -147,7 +147,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
   const hints = { minWorkgroups: tileM * tileN <= 64 ? Math.min(8, Math.max(1, Math.floor(512 / invocations))) : 1 };
 
   return kernel({ name: 'matmul', workgroup: [invocations], bindings, hints }, function* ({ sizes, w, x, y }) {
-    const [m, k, n] = [sizes.field('m'), sizes.field('k'), sizes.field('n')];
+    const { m, k, n } = sizes;
     const corner = { m: workgroupId.x.mul(plan.w.rows), n: workgroupId.y.mul(plan.x.rows) };
     const place = placeOf(plan);
     const readWeights =
@@ -164,7 +164,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     const xTile = yield* stagedTile(
       'xTile',
       plan.x,
-      { firstRow: corner.n, rows: n, stride: sizes.field('xStride'), read: packetsOf(x, plan.x.run) },
+      { firstRow: corner.n, rows: n, stride: sizes.xStride, read: packetsOf(x, plan.x.run) },
       invocations,
     );
 
@@ -185,8 +185,8 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
         { label: 'sum' },
       );
 
-    const start = yield* define(workgroupId.z.mul(sizes.field('chunk')), { label: 'start' });
-    const end = yield* define(start.add(sizes.field('chunk')).min(k), { label: 'end' });
+    const start = yield* define(workgroupId.z.mul(sizes.chunk), { label: 'start' });
+    const end = yield* define(start.add(sizes.chunk).min(k), { label: 'end' });
     const wholeTiles = yield* define(end.sub(start).sub(1).div(depth), { label: 'wholeTiles' });
     const firstStage = make(u32, 0);
     const lastColumn = start.add(wholeTiles.mul(depth));
@@ -240,7 +240,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
       y,
       first: { m: corner.m.add(place.m.mul(plan.w.width)), n: corner.n.add(place.n.mul(plan.x.width)) },
       size: { m, n },
-      startOf: (row) => workgroupId.z.mul(n).add(row).mul(sizes.field('yStride')),
+      startOf: (row) => workgroupId.z.mul(n).add(row).mul(sizes.yStride),
     });
   });
 });

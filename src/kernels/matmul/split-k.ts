@@ -26,12 +26,10 @@ export const splitKReduction = memoised((invocations: number) =>
       bindings: { sizes: uniform(sizes), partials: input(array(f32)), y: output(array(f32)) },
     },
     ({ sizes, partials, y }) => {
-      const [i, m, count] = [globalId.x, sizes.field('m'), sizes.field('count')];
+      const [i, m, count] = [globalId.x, sizes.m, sizes.count];
       return when(i.lt(count), function* () {
-        const sum = yield* fold(sizes.field('parts'), make(f32, 0), (sum, part) =>
-          sum.add(partials.at(part.mul(count).add(i))),
-        );
-        yield* y.at(i.div(m).mul(sizes.field('yStride')).add(i.rem(m))).store(sum);
+        const sum = yield* fold(sizes.parts, make(f32, 0), (sum, part) => sum.add(partials.at(part.mul(count).add(i))));
+        yield* y.at(i.div(m).mul(sizes.yStride).add(i.rem(m))).store(sum);
       });
     },
   ),

@@ -45,12 +45,12 @@ const embedKernel = memoised(
       y: output(array(element)),
     };
     return kernel({ name: 'embed', workgroup: [invocations], bindings }, ({ sizes, table, ids, y }) => {
-      const [i, packets] = [globalId.x, sizes.field('packets')];
+      const [i, packets] = [globalId.x, sizes.packets];
       const id = ids.at(i.div(packets));
       const { values } = decodeWeights(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
       return when(
-        i.lt(sizes.field('total')),
-        when(id.lt(sizes.field('rows')), y.at(i).store(packet(values)), y.at(i).store(make(element))),
+        i.lt(sizes.total),
+        when(id.lt(sizes.rows), y.at(i).store(packet(values)), y.at(i).store(make(element))),
       );
     });
   },

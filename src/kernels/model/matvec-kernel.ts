@@ -56,7 +56,7 @@ export const matvecKernel = memoised(({ invocations, rows, weights, offsets, acc
   const bindings = { sizes: uniform(sizes), w: input(array(u32)), x: input(array(packetType(width))), y };
 
   return kernel({ name: 'matvec', workgroup: [invocations], bindings }, function* ({ sizes, w, x, y }) {
-    const [m, k] = [sizes.field('m'), sizes.field('k')];
+    const { m, k } = sizes;
     const firstRow = workgroupId.x.mul(rows);
     // Rows past the last repeat it, and are not stored.
     const starts = yield* unroll(rows, (row) => define(plus(firstRow, row).min(m.sub(1)).mul(k)));
@@ -91,9 +91,6 @@ export const matvecKernel = memoised(({ invocations, rows, weights, offsets, acc
     );
     const own = totals.flatMap(componentsOf).reduce((chosen, total, row) => localIndex.eq(row).select(total, chosen));
     const row = firstRow.add(localIndex);
-    yield* when(
-      localIndex.lt(rows).and(row.lt(m)),
-      accumulate ? y.at(row).update((old) => old.add(own)) : y.at(row).store(own),
-    );
+    yield* when(localIndex.lt(rows).and(row.lt(m)), accumulate ? y.at(row).addAssign(own) : y.at(row).store(own));
   });
 });

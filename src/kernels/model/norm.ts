@@ -4,10 +4,9 @@ import {
   array,
   type Exp,
   f32,
-  type Family,
   family,
+  type Family,
   familyCall,
-  make,
   type Real,
   type ShaderBlock,
 } from '../../index.js';
@@ -40,7 +39,7 @@ function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBloc
   const meanSquare = isSmall.select(sums.x, sums.y).div(row.columns);
   const inverse = meanSquare.add(isSmall.select(epsilon, epsilon.mul(2 ** -80).mul(2 ** -80))).inverseSqrt();
   // The scaling is undone in two halves, since all of it at once could make the factor subnormal.
-  const half = isSmall.select(make(f32, 1), 2 ** -40);
+  const half = isSmall.select(1, 2 ** -40);
   return (value) => term(value).mul(inverse.mul(half)).mul(half);
 }
 

@@ -54,15 +54,15 @@ const ropeKernel = memoised((invocations: number) => {
     x: inout(array(f32)),
   };
   return kernel({ name: 'rope', workgroup: [invocations], bindings }, ({ sizes, positions, turns, x }) =>
-    when(globalId.x.lt(sizes.field('count')), function* () {
-      const pairs = sizes.field('pairs');
+    when(globalId.x.lt(sizes.count), function* () {
+      const { pairs } = sizes;
       const [head, pair] = [globalId.x.div(pairs), globalId.x.rem(pairs)];
-      const [position, capacity] = [positions.at(head.div(sizes.field('heads'))), sizes.field('capacity')];
+      const [position, capacity] = [positions.at(head.div(sizes.heads)), sizes.capacity];
       const isInTable = position.lt(capacity);
       yield* assert(isInTable, 'a position is past the end of turns. Make the table with a greater capacity');
       const turn = isInTable.select(turns.at(position.min(capacity.sub(1)).mul(pairs).add(pair)), nanFrom(position));
-      const first = head.mul(sizes.field('headSize')).add(pair.mul(sizes.field('step')));
-      const [real, imaginary] = [x.at(first), x.at(first.add(sizes.field('distance')))];
+      const first = head.mul(sizes.headSize).add(pair.mul(sizes.step));
+      const [real, imaginary] = [x.at(first), x.at(first.add(sizes.distance))];
       const [a, b] = [yield* real.load(), yield* imaginary.load()];
       yield* real.store(a.mul(turn.x).sub(b.mul(turn.y)));
       yield* imaginary.store(a.mul(turn.y).add(b.mul(turn.x)));

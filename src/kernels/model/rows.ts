@@ -146,7 +146,7 @@ interface RowHandles {
 
 const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: RowHandles): Shader<Row> =>
   Shader.gen(function* () {
-    const [rows, packets] = [sizes.field('rows'), sizes.field('packets')];
+    const { rows, packets } = sizes;
     const shares = invocations > team;
     const position = shares ? subgroupId.mul(subgroupSize).add(laneId) : localIndex;
     const row = shares ? workgroupId.x.mul(invocations / team).add(position.div(team)) : workgroupId.x;

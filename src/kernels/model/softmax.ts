@@ -1,5 +1,14 @@
 /** Softmax along rows. */
-import { array, type BufferDescription, f32, type Family, family, familyCall, make, type Real } from '../../index.js';
+import {
+  array,
+  type BufferDescription,
+  f32,
+  family,
+  type Family,
+  familyCall,
+  literal,
+  type Real,
+} from '../../index.js';
 import type { Floats } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { byRow, rowFamily, rowProgram, type RowShape, type RowTiling } from './rows.js';
@@ -8,7 +17,7 @@ const program = rowProgram({ name: 'softmax' }, function* (row) {
   const greatest = yield* row.reduce('max', (value) => value);
   const sum = yield* row.reduce('add', (value) => value.sub(greatest).exp());
   // The sum is at least 1, unless the whole row is masked.
-  const scale = make(f32, 1).div(sum.max(0.5));
+  const scale = literal(1).div(sum.max(0.5));
   yield* row.write((value) => value.sub(greatest).exp().mul(scale));
 });
 

@@ -43,8 +43,8 @@ const words = /* @__PURE__ */ array(u32);
 type Word = Exp<'u32'>;
 
 const digitOf = (pass: Exp<typeof passType>, key: Word, bits: number): Word =>
-  flipped(key, { always: pass.field('always'), ifNegative: pass.field('ifNegative') })
-    .shr(pass.field('shift'))
+  flipped(key, pass)
+    .shr(pass.shift)
     .and(2 ** bits - 1);
 
 const countOf = (digit: Word): Word => digit.mul(workgroupCount.x).add(workgroupId.x);
@@ -53,7 +53,7 @@ export const countDigits = /* @__PURE__ */ memoised(({ invocations, items, bits 
   const bindings = { pass: uniform(passType), keys: input(words), counts: output(words) };
   return kernel({ name: 'sort_count', workgroup: [invocations], bindings }, function* ({ pass, keys, counts }) {
     const tally = yield* workgroupMemory(array(atomic(u32), 2 ** bits), { label: 'tally' });
-    const last = pass.field('length').sub(1);
+    const last = pass.length.sub(1);
     const indices = times(items, (item) =>
       plus(workgroupId.x.mul(invocations * items).add(localIndex), item * invocations),
     );
@@ -84,7 +84,7 @@ function* rankInTeam(
     let peers = make(u32, 2 ** width - 1);
     for (let bit = 0; bit < bits && width > 1; bit++) {
       const isSet = digit.and(1 << bit).ne(0);
-      peers = peers.and((yield* teams.ballot(isSet)).xor(isSet.select(make(u32, 0), 2 ** 32 - 1)));
+      peers = peers.and((yield* teams.ballot(isSet)).xor(isSet.select(0, 2 ** 32 - 1, u32)));
     }
     const ahead = peers.and(make(u32, 1).shl(lane).sub(1)).countOneBits();
     const before = yield* tally.at(digit).load();
@@ -158,7 +158,7 @@ export const moveKeys = /* @__PURE__ */ memoised((shape: SortShape & { readonly 
       const tally = tallies.offset(teams.team.mul(radix));
 
       const start = workgroupId.x.mul(tileLength);
-      const last = pass.field('length').sub(1);
+      const last = pass.length.sub(1);
       const indices = times(items, (item) =>
         plus(start.add(teams.team.mul(items * width)).add(teams.lane), item * width),
       );

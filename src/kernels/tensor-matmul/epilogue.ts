@@ -62,9 +62,9 @@ export const splitKReduction = memoised(
       ...biasBinding(plan.bias),
     };
     return kernel({ name: 'tensor_matmul_split_k', workgroup: [128], bindings }, ({ sizes, partials, y, ...rest }) => {
-      const [index, m, n, count] = [globalId.x, sizes.field('m'), sizes.field('n'), sizes.field('count')];
+      const [index, m, n, count] = [globalId.x, sizes.m, sizes.n, sizes.count];
       return when(index.lt(count), function* () {
-        const sum = yield* fold(sizes.field('parts'), make(f32, 0), (total, part) =>
+        const sum = yield* fold(sizes.parts, make(f32, 0), (total, part) =>
           total.add(partials.at(part.mul(count).add(index))),
         );
         const at = { batch: index.div(m).div(n), row: index.div(m).rem(n), column: index.rem(m) };

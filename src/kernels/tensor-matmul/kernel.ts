@@ -80,9 +80,9 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
   };
 
   return kernel(options, function* ({ sizes, w, x, y, ...rest }) {
-    const [m, k, n] = [sizes.field('m'), sizes.field('k'), sizes.field('n')];
-    const firstStep = workgroupId.z.mul(sizes.field('steps'));
-    const steps = yield* define(countOf(k, depth).sub(firstStep).min(sizes.field('steps')), { label: 'steps' });
+    const { m, k, n } = sizes;
+    const firstStep = workgroupId.z.mul(sizes.steps);
+    const steps = yield* define(countOf(k, depth).sub(firstStep).min(sizes.steps), { label: 'steps' });
     const end = yield* define(firstStep.add(steps).mul(depth), { label: 'end' });
     const shapes = tilesOf(plan, plan);
     const [xTile, wTile] = [yield* workgroupTile(method, shapes.x), yield* workgroupTile(method, shapes.w)];
@@ -98,10 +98,10 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
         { k, end, extent: m, first: column },
       ];
       return {
-        x: halves(x, { stride16: sizes.field('xStride16'), transposed: plan.xTransposed }, ofX),
+        x: halves(x, { stride16: sizes.xStride16, transposed: plan.xTransposed }, ofX),
         w:
           weights === 'F16'
-            ? halves(w, { stride16: sizes.field('wStride16'), transposed: plan.wTransposed }, ofW)
+            ? halves(w, { stride16: sizes.wStride16, transposed: plan.wTransposed }, ofW)
             : decoding(w as Exp<ArrayType<'u32'>>, plan, ofW),
       };
     };
@@ -172,7 +172,7 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
         const row = corner.row.add(result.rows[i] as Index);
         return line.map((sum, j) => finish(sum, { batch: workgroupId.y, row, column: columns[j] as Index }));
       });
-      const data = y.offset(workgroupId.z.mul(sizes.field('batches')).add(workgroupId.y).mul(n).mul(m));
+      const data = y.offset(workgroupId.z.mul(sizes.batches).add(workgroupId.y).mul(n).mul(m));
       return result.store({ data, stride: m, rows: n, columns: m }, corner, values, { width: plan.store });
     };
 
