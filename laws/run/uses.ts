@@ -1,18 +1,14 @@
 /** What a program's kernels use that makes their results depend on the device or on the schedule. */
 import { kernelOf, type Source } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
+import { cached } from '../../src/ir/cached.js';
+import type { Kernel } from '../../src/ir/kernel.js';
 import type { Statement } from '../../src/ir/statement.js';
-import { walkKernel } from '../../src/ir/walk.js';
+import { someStatement } from '../../src/passes/lower/search.js';
 
 function uses(test: (statement: Statement) => boolean): (sources: readonly Source[]) => boolean {
-  const known = new WeakMap<Source, boolean>();
-  return (sources) =>
-    sources.some((source) => {
-      const kernel = kernelOf(source);
-      if (!known.has(source) && kernel !== undefined)
-        walkKernel(kernel, (statement) => known.set(source, known.get(source) === true || test(statement)));
-      return known.get(source) === true;
-    });
+  const isIn = cached((kernel: Kernel) => someStatement(kernel, test));
+  return (sources) => sources.map(kernelOf).some((kernel) => kernel !== undefined && isIn(kernel));
 }
 
 export const usesSubgroups = uses(

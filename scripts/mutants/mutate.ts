@@ -12,6 +12,7 @@ import { showLocation } from '../../src/ir/finding.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Operator } from '../../src/ir/operators.js';
 import type { Id, Statement } from '../../src/ir/statement.js';
+import { symbolsOf } from '../../src/ir/symbols.js';
 import { walkKernel } from '../../src/ir/walk.js';
 import { rewrite, type Rewriter } from '../../src/passes/rewrite.js';
 
@@ -91,13 +92,7 @@ export interface Mutant {
   readonly occurrence: number;
 }
 
-function definitionsOf(kernel: Kernel): Known {
-  const known = new Map<Id, Statement>();
-  walkKernel(withVariables(kernel), (statement) => {
-    if ('id' in statement && statement.id !== undefined) known.set(statement.id, statement);
-  });
-  return known;
-}
+const definitionsOf = (kernel: Kernel): Known => symbolsOf(withVariables(kernel)).definitions;
 
 const siteOf = (kernel: Kernel, { at }: Statement): string => (at === undefined ? kernel.name : showLocation(at));
 

@@ -10,8 +10,10 @@ import type { Device } from '../gpu/device/device.js';
 import { attempt, type Gpu } from '../gpu/program.js';
 import { kernelOf, type Source } from '../ir/source.js';
 import { hashKernel } from '../ir/hash.js';
+import type { Kernel } from '../ir/kernel.js';
 import type { Statement } from '../ir/statement.js';
 import { mapBlocks, mapBodies } from '../ir/map.js';
+import { foldGrid, unfolded } from '../passes/fold-grid.js';
 import { storedForms } from '../shader/builder.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';
@@ -80,9 +82,15 @@ const asStored = (body: readonly Statement[]): Statement[] =>
     results: undefined,
   }));
 
+/** A kernel as version 1 of the IR has it. */
+function storedForm(kernel: Kernel): Kernel {
+  const original = unfolded.get(kernel);
+  return original === undefined ? mapBodies(kernel, asStored) : foldGrid(storedForm(original));
+}
+
 const hashOf = (source: Source): string => {
   const kernel = kernelOf(source);
-  return kernel === undefined ? 'unread' : hashKernel(mapBodies(kernel, asStored));
+  return kernel === undefined ? 'unread' : hashKernel(storedForm(kernel));
 };
 
 /** What a winner's `kernel` field holds for this tiling today. */

@@ -2,11 +2,12 @@
  * Takes a kernel out of SSA form: each value that a loop or a branch carries becomes a local variable, with a store where
  * a path gives it and a load where it is read. Every id of the kernel keeps its meaning.
  */
+import { cached } from './cached.js';
 import type { Kernel } from './kernel.js';
 import type { Id, Statement } from './statement.js';
 import { symbolsOf } from './symbols.js';
 import { mapBlocks, mapBodies } from './map.js';
-import { carriedBy, walkKernel } from './walk.js';
+import { carriedBy, holds } from './walk.js';
 
 function lowered<B>(kernel: Kernel<B>): Kernel<B> {
   let { nextId } = symbolsOf(kernel);
@@ -42,15 +43,11 @@ function lowered<B>(kernel: Kernel<B>): Kernel<B> {
   return mapBodies(kernel, (body) => body.flatMap(lower));
 }
 
-const cache = new WeakMap<Kernel, Kernel>();
+const plainOf = /* @__PURE__ */ cached((kernel: Kernel) =>
+  [...kernel.functions, kernel].some(({ body }) => holds(body, (each) => carriedBy(each).length > 0))
+    ? lowered(kernel)
+    : kernel,
+);
 
 /** The same kernel with no `carried` and no `results`, for a target that has variables. It must have passed the checker. */
-export function withVariables<B>(kernel: Kernel<B>): Kernel<B> {
-  if (!cache.has(kernel)) {
-    let carries = false as boolean;
-    walkKernel(kernel, (statement) => (carries ||= carriedBy(statement).length > 0));
-    const plain = carries ? lowered(kernel) : kernel;
-    cache.set(kernel, plain).set(plain, plain);
-  }
-  return cache.get(kernel) as Kernel<B>;
-}
+export const withVariables = <B>(kernel: Kernel<B>): Kernel<B> => plainOf(kernel) as Kernel<B>;

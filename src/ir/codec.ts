@@ -13,16 +13,7 @@ import { subgroupSignatures } from './subgroup-operators.js';
 import { showFinding } from './finding.js';
 import type { FunctionDefinition, Global, Hints, Kernel, Parameter } from './kernel.js';
 import { signatures } from './operators.js';
-import type {
-  BranchResult,
-  Carried,
-  Place,
-  SourceLocation,
-  Statement,
-  Step,
-  Switch,
-  TileProduct,
-} from './statement.js';
+import type * as IR from './statement.js';
 import { textureFormats } from './texture.js';
 
 const format = 'isokernel/kernel';
@@ -59,7 +50,7 @@ const scalar = new t.Type<number | bigint, unknown>(
           : String(value),
 );
 
-const at = record<SourceLocation>('location', { file: t.string, line: whole, column: whole }, {});
+const at = record<IR.SourceLocation>('location', { file: t.string, line: whole, column: whole }, {});
 const [id, ids, label, yes] = [whole, list(whole), t.string, t.literal(true)];
 
 const spelt = [...numericTypes(), 'atomic<u32>', 'atomic<i32>', 'atomic<f32>'];
@@ -74,10 +65,10 @@ const composite = tagged<Exclude<Type, string>, 'kind'>('type', 'kind', {
 
 const memberStep = record<{ member: number }>('step', { member: whole }, {});
 const indexStep = record<{ index: number }>('step', { index: id }, {});
-const step = choice<Step>('step', (input) => (isObject(input) && 'member' in input ? memberStep : indexStep));
-const place = record<Place>('place', { root: id, path: list(step) }, {});
+const step = choice<IR.Step>('step', (input) => (isObject(input) && 'member' in input ? memberStep : indexStep));
+const place = record<IR.Place>('place', { root: id, path: list(step) }, {});
 const body = list(
-  choice<Statement>('statement', () => statement),
+  choice<IR.Statement>('statement', () => statement),
   'statements',
 );
 const address = { place, stride: id, order: named('row-major', 'column-major') };
@@ -87,11 +78,11 @@ const value = <R, O>(required: R, optional: O) =>
     { ...optional, label },
   ] as const;
 
-const result = record<BranchResult>('result', { id, type, then: id, otherwise: id }, { label });
-const carried = record<Carried>('carried value', { id, type, initial: id, next: id, result: id }, { label });
-const switchCase = record<Switch['cases'][number]>('case', { values: list(t.number), body }, {});
+const result = record<IR.BranchResult>('result', { id, type, then: id, otherwise: id }, { label });
+const carried = record<IR.Carried>('carried value', { id, type, initial: id, next: id, result: id }, { label });
+const switchCase = record<IR.Switch['cases'][number]>('case', { values: list(t.number), body }, {});
 
-const statement: Codec<Statement> = tagged<Statement, 'kind'>(
+const statement: Codec<IR.Statement> = tagged<IR.Statement, 'kind'>(
   'statement',
   'kind',
   {
@@ -129,10 +120,10 @@ const statement: Codec<Statement> = tagged<Statement, 'kind'>(
     fragmentMultiply: value({ left: id, right: id, addend: id }, {}),
     tileProduct: value(
       {
-        shape: record<TileProduct['shape']>('shape', { rows: whole, columns: whole, depth: whole }, {}),
-        left: choice<TileProduct['left']>('factor', (input) => (isObject(input) ? place : id)),
+        shape: record<IR.TileProduct['shape']>('shape', { rows: whole, columns: whole, depth: whole }, {}),
+        left: choice<IR.TileProduct['left']>('factor', (input) => (isObject(input) ? place : id)),
         right: place,
-        transposed: record<TileProduct['transposed']>('transposed', { left: t.boolean, right: t.boolean }, {}),
+        transposed: record<IR.TileProduct['transposed']>('transposed', { left: t.boolean, right: t.boolean }, {}),
       },
       { addend: id, overlap: yes },
     ),

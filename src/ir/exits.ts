@@ -1,4 +1,5 @@
 /** WGSL's behaviour analysis: the ways in which control can leave a statement, whatever its conditions are. */
+import { cached } from './cached.js';
 import type { Statement } from './statement.js';
 import { blocksOf } from './walk.js';
 
@@ -13,17 +14,12 @@ export const jumpOf = ({ kind }: Statement): number =>
 export const caughtBy = ({ kind }: Statement): number =>
   kind === 'loop' || kind === 'for' ? Exit.break | Exit.continue : kind === 'switch' ? Exit.break : 0;
 
-const cache = new WeakMap<readonly Statement[], number>();
-
 /** The exits of a list of statements. What follows one that never goes on to the next is not reached. */
-export function exitsOfBody(body: readonly Statement[]): number {
-  let exits = cache.get(body);
-  if (exits !== undefined) return exits;
-  exits = Exit.next;
+export const exitsOfBody = /* @__PURE__ */ cached((body: readonly Statement[]): number => {
+  let exits: number = Exit.next;
   for (const statement of body) if ((exits & Exit.next) !== 0) exits = (exits & ~Exit.next) | exitsOf(statement);
-  cache.set(body, exits);
   return exits;
-}
+});
 
 /** The exits of a statement: none for a loop that cannot end. */
 export function exitsOf(statement: Statement): number {

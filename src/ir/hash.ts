@@ -4,6 +4,7 @@
  */
 import { showType } from '../types/inspect.js';
 import type { Type } from '../types/type.js';
+import { cached } from './cached.js';
 import type { Kernel } from './kernel.js';
 
 class Digest {
@@ -30,12 +31,8 @@ class Digest {
   }
 }
 
-const cache = new WeakMap<Kernel, string>();
-
 /** 32 hex digits that change with a kernel's content, but not with its name, labels or source locations. */
-export function hashKernel(kernel: Kernel): string {
-  const known = cache.get(kernel);
-  if (known !== undefined) return known;
+export const hashKernel = /* @__PURE__ */ cached((kernel: Kernel): string => {
   const digest = new Digest();
   const pending: unknown[] = [{ ...kernel, name: undefined }];
   while (pending.length > 0) {
@@ -57,7 +54,5 @@ export function hashKernel(kernel: Kernel): string {
       digest.word(0x20000000);
     }
   }
-  const hash = digest.finish();
-  cache.set(kernel, hash);
-  return hash;
-}
+  return digest.finish();
+});

@@ -1,5 +1,6 @@
 /** The effects of statements, and which of a checked kernel's may be shared, moved or dropped. */
 import { isFragment } from '../types/inspect.js';
+import { cached } from './cached.js';
 import { isReadOnly, type Kernel } from './kernel.js';
 import { type Effects, kinds } from './kinds.js';
 import type { Id, Statement } from './statement.js';
@@ -23,12 +24,8 @@ export const effectsOf = (statement: Statement): Effects =>
     ? filling
     : kinds[statement.kind];
 
-const cache = new WeakMap<Kernel, Purity>();
-
 /** Like `effectsOf`, but it knows which of the kernel's memory is read-only, and what its functions do. */
-export function purityOf(kernel: Kernel): Purity {
-  const known = cache.get(kernel);
-  if (known !== undefined) return known;
+export const purityOf = /* @__PURE__ */ cached((kernel: Kernel): Purity => {
   const globals = new Set(kernel.globals.map(({ id }) => id));
   const readOnly = new Set(kernel.globals.filter(isReadOnly).map(({ id }) => id));
   const pureFunctions = new Set<Id>();
@@ -48,12 +45,10 @@ export function purityOf(kernel: Kernel): Purity {
       : effectsOf(statement).effect === 'control' && blocksOf(statement).every((body) => body.every(keepsToItself)));
   for (const { id, body } of kernel.functions) if (body.every(keepsToItself)) pureFunctions.add(id);
 
-  const purity: Purity = {
+  return {
     isPure,
     isDroppable: (statement) =>
       statement.kind === 'apply' || effectsOf(statement).effect === 'read' || isPure(statement),
     isPureFunction: (id) => pureFunctions.has(id),
   };
-  cache.set(kernel, purity);
-  return purity;
-}
+});

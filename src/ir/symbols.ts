@@ -1,5 +1,6 @@
 /** What each id of a kernel stands for, worked out once for each kernel. */
 import type { Type } from '../types/type.js';
+import { cached } from './cached.js';
 import type { FunctionDefinition, Global, Kernel } from './kernel.js';
 import type { Id, Statement } from './statement.js';
 import { eachDefined, rootType, walkKernel } from './walk.js';
@@ -16,12 +17,8 @@ export interface Symbols {
   readonly nextId: Id;
 }
 
-const cache = new WeakMap<Kernel, Symbols>();
-
 /** What each id of a kernel stands for. */
-export function symbolsOf(kernel: Kernel): Symbols {
-  const known = cache.get(kernel);
-  if (known !== undefined) return known;
+export const symbolsOf = /* @__PURE__ */ cached((kernel: Kernel): Symbols => {
   const definitions = new Map<Id, Statement>();
   const types = new Map<Id, Type>();
   let nextId = 0;
@@ -42,7 +39,5 @@ export function symbolsOf(kernel: Kernel): Symbols {
   );
   const byId = <A extends { readonly id: Id }>(items: readonly A[]): Map<Id, A> =>
     new Map(items.map((item) => [item.id, item]));
-  const symbols = { globals: byId(kernel.globals), functions: byId(kernel.functions), definitions, types, nextId };
-  cache.set(kernel, symbols);
-  return symbols;
-}
+  return { globals: byId(kernel.globals), functions: byId(kernel.functions), definitions, types, nextId };
+});

@@ -72,6 +72,10 @@ export function walk(body: Body, each: (statement: Statement) => void): void {
   }
 }
 
+/** Whether any statement at any depth passes the test. */
+export const holds = (body: Body, test: (statement: Statement) => boolean): boolean =>
+  body.some((statement) => test(statement) || blocksOf(statement).some((block) => holds(block, test)));
+
 /** Visits every statement of the functions and then of the entry point. */
 export function walkKernel(kernel: Kernel, each: (statement: Statement) => void): void {
   for (const { body } of kernel.functions) walk(body, each);

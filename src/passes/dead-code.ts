@@ -10,64 +10,64 @@ import { mapBlocks } from '../ir/map.js';
 import { blocksOf, operandsOf } from '../ir/walk.js';
 
 /** A statement in its one position. */
-interface Site {
+interface Occurrence {
   readonly statement: Statement;
-  readonly parent: Site | undefined;
-  blocks: Site[][] | undefined;
+  readonly parent: Occurrence | undefined;
+  blocks: Occurrence[][] | undefined;
   isLive: boolean;
 }
 
 export function dropDeadCode<B>(kernel: Kernel<B>): Kernel<B> {
   const { isDroppable } = purityOf(kernel);
   /** What a live use of an id brings to life: a value's definition, a variable's stores too, a function's effects. */
-  const needs = new Map<Id, Site[]>();
+  const needs = new Map<Id, Occurrence[]>();
 
-  function survey(body: readonly Statement[], effects: Site[], parent?: Site): Site[] {
-    const sites: Site[] = [];
+  function survey(body: readonly Statement[], effects: Occurrence[], parent?: Occurrence): Occurrence[] {
+    const nodes: Occurrence[] = [];
     for (const statement of body) {
-      const site: Site = { statement, parent, blocks: undefined, isLive: false };
-      sites.push(site);
-      if ('id' in statement && statement.id !== undefined) needs.set(statement.id, [site]);
+      const node: Occurrence = { statement, parent, blocks: undefined, isLive: false };
+      nodes.push(node);
+      if ('id' in statement && statement.id !== undefined) needs.set(statement.id, [node]);
       const blocks = blocksOf(statement);
-      if (blocks.length > 0) site.blocks = blocks.map((block) => survey(block, effects, site));
-      if (statement.kind === 'store') (needs.get(statement.place.root) ?? effects).push(site);
+      if (blocks.length > 0) node.blocks = blocks.map((block) => survey(block, effects, node));
+      if (statement.kind === 'store') (needs.get(statement.place.root) ?? effects).push(node);
       else if (
         statement.kind === 'loop' ||
         !(blocks.length > 0 || statement.kind === 'variable' || isDroppable(statement))
       )
-        effects.push(site);
+        effects.push(node);
       if ((exitsOf(statement) & Exit.next) === 0) break;
     }
-    return sites;
+    return nodes;
   }
 
   const functions = kernel.functions.map((definition) => {
-    const effects: Site[] = [];
+    const effects: Occurrence[] = [];
     needs.set(definition.id, effects);
-    return { definition, sites: survey(definition.body, effects) };
+    return { definition, nodes: survey(definition.body, effects) };
   });
-  const pending: Site[] = [];
+  const pending: Occurrence[] = [];
   const entry = survey(kernel.body, pending);
 
   const use = (id: Id): void => {
-    const sites = needs.get(id);
-    if (sites === undefined) return;
+    const nodes = needs.get(id);
+    if (nodes === undefined) return;
     needs.delete(id);
-    for (const site of sites) pending.push(site);
+    for (const node of nodes) pending.push(node);
   };
-  for (let site = pending.pop(); site !== undefined; site = pending.pop()) {
-    if (site.isLive) continue;
-    site.isLive = true;
-    const { statement, parent } = site;
+  for (let node = pending.pop(); node !== undefined; node = pending.pop()) {
+    if (node.isLive) continue;
+    node.isLive = true;
+    const { statement, parent } = node;
     if (parent?.isLive === false) pending.push(parent);
     for (const id of operandsOf(statement)) use(id);
     if (statement.kind === 'load') use(statement.place.root);
     if (statement.kind === 'call') use(statement.callee);
   }
 
-  function living(sites: readonly Site[]): Statement[] {
+  function living(nodes: readonly Occurrence[]): Statement[] {
     const body: Statement[] = [];
-    for (const { statement, blocks, isLive } of sites) {
+    for (const { statement, blocks, isLive } of nodes) {
       let next = 0;
       if (isLive)
         body.push(blocks === undefined ? statement : mapBlocks(statement, () => living(blocks[next++] ?? [])));
@@ -79,7 +79,7 @@ export function dropDeadCode<B>(kernel: Kernel<B>): Kernel<B> {
     ...kernel,
     functions: functions
       .filter(({ definition }) => !needs.has(definition.id))
-      .map(({ definition, sites }) => ({ ...definition, body: living(sites) })),
+      .map(({ definition, nodes }) => ({ ...definition, body: living(nodes) })),
     body: living(entry),
   };
 }

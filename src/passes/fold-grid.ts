@@ -1,9 +1,10 @@
 /**
  * Lets a kernel run over a grid that is longer along some axis than the device allows. The folded kernel numbers
  * the workgroups that really run, and works out its ids from that number and the wanted grid, which it takes as
- * one more uniform, after all other bindings.
+ * one more uniform, after all other bindings. Tuning files hold its hash, so its ids and their order must not change.
  */
-import { bindingsOf, type Kernel } from '../ir/kernel.js';
+import { cached } from '../ir/cached.js';
+import { type Kernel, nextBinding } from '../ir/kernel.js';
 import type { Operator } from '../ir/operators.js';
 import type { Builtin, Id, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/symbols.js';
@@ -74,12 +75,7 @@ function fold(kernel: Kernel): Kernel {
     );
 
   const rewritten = mapBodies(kernel, rewrite);
-  const binding = Math.max(
-    0,
-    ...bindingsOf(kernel).map((slot) =>
-      slot.group > 0 ? 0 : slot.binding + (('count' in slot ? slot.count : undefined) ?? 1),
-    ),
-  );
+  const binding = nextBinding(kernel);
   return {
     ...rewritten,
     globals: [
@@ -99,10 +95,11 @@ function fold(kernel: Kernel): Kernel {
   };
 }
 
-const folded = new WeakMap<Kernel, Kernel>();
+/** The kernel that each folded one was made from. */
+export const unfolded = new WeakMap<Kernel, Kernel>();
 
-export function foldGrid(kernel: Kernel): Kernel {
-  let variant = folded.get(kernel);
-  if (variant === undefined) folded.set(kernel, (variant = fold(kernel)));
+export const foldGrid = /* @__PURE__ */ cached((kernel: Kernel): Kernel => {
+  const variant = fold(kernel);
+  unfolded.set(variant, kernel);
   return variant;
-}
+});

@@ -7,7 +7,7 @@ import type { Kernel } from '../ir/kernel.js';
 import { applyConstant } from '../ir/meaning/constant.js';
 import type { ScalarValue } from '../ir/meaning/primitives.js';
 import type { Apply, Id, Member, Statement } from '../ir/statement.js';
-import { walk } from '../ir/walk.js';
+import { holds } from '../ir/walk.js';
 import { isNumeric, isScalar, isVector, partCount } from '../types/inspect.js';
 import type { Scalar } from '../types/type.js';
 import { rangesOf, type Range, type Ranges } from './ranges.js';
@@ -40,14 +40,8 @@ function partOf({ of, index }: Member, emit: Rewriter): Id | undefined {
   return isVector(type) && args.length === 1 && isScalar(emit.typeOf(args[0] as Id)) ? args[0] : undefined;
 }
 
-function breaks(body: readonly Statement[]): boolean {
-  let found = false;
-  walk(body, ({ kind }) => (found ||= kind === 'break'));
-  return found;
-}
-
-/** The statements that stand for a compound one whose course is known. */
-function courseOf(statement: Statement, emit: Rewriter): readonly Statement[] | undefined {
+/** The taken branch: the statements that stand for a branch or a loop whose condition is a constant. */
+function takenBranch(statement: Statement, emit: Rewriter): readonly Statement[] | undefined {
   if (statement.kind === 'if') {
     const condition = emit.constantOf(statement.condition);
     return condition === undefined ? undefined : condition === 0 ? statement.otherwise : statement.then;
@@ -57,7 +51,7 @@ function courseOf(statement: Statement, emit: Rewriter): readonly Statement[] | 
   const selector = statement.kind === 'switch' ? emit.constantOf(statement.selector) : undefined;
   if (statement.kind !== 'switch' || selector === undefined) return undefined;
   const body = statement.cases.find(({ values }) => values.includes(Number(selector)))?.body ?? statement.otherwise;
-  return breaks(body) ? undefined : body;
+  return holds(body, ({ kind }) => kind === 'break') ? undefined : body;
 }
 
 /** Folds a kernel, and hands each statement that is left to `next`, so that another pass can share the sweep. */
@@ -111,9 +105,9 @@ export function fold<B>(
 
   const rule: Rule = (original, emit) => {
     // A jump inside a loop stays, even one that is never taken: it may be the exit that WGSL insists on.
-    const course = original.kind === 'block' ? original.body : courseOf(original, emit);
-    if (course !== undefined && (original.kind === 'block' || loops === 0 || exitsOf(original) === Exit.next)) {
-      emit.statements(course);
+    const taken = original.kind === 'block' ? original.body : takenBranch(original, emit);
+    if (taken !== undefined && (original.kind === 'block' || loops === 0 || exitsOf(original) === Exit.next)) {
+      emit.statements(taken);
       return null;
     }
     if (original.kind === 'constant' && !Number.isNaN(original.value)) known.set(original.id, [original.value]);

@@ -48,8 +48,9 @@ describe('a tuning file', () => {
 
   test('version 1 keeps the winner of a family that carries values through loops and branches', async () => {
     const tuning = opened(decodeTuning(read('tuning-1-carried.json')));
-    const program = Gpu.withDevice((device) => tunedTiling(tuning, running, { n: 64 }, device));
-    expect(await runPromise(cpu(), program)).toEqual({ size: 8 });
+    const at = (n: number) => runPromise(cpu(), Gpu.withDevice((device) => tunedTiling(tuning, running, { n }, device)));
+    // The larger shape has more workgroups than a dispatch may, so its key has the hash of a folded grid's kernel too.
+    expect([await at(64), await at(2 ** 20)]).toEqual([{ size: 8 }, { size: 8 }]);
   });
 
   test('a newer version is refused by name', () => {

@@ -6,11 +6,10 @@ import { Exit, exitsOf } from '../../../src/ir/exits.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/symbols.js';
-import { blocksOf, operandsOf, placesOf, walkKernel } from '../../../src/ir/walk.js';
+import { blocksOf, holds, operandsOf, placesOf, walkKernel } from '../../../src/ir/walk.js';
 
 const names = (statement: Statement, variable: Id): boolean =>
-  placesOf(statement).some(({ root }) => root === variable) ||
-  blocksOf(statement).some((body) => body.some((inner) => names(inner, variable)));
+  holds([statement], (inner) => placesOf(inner).some(({ root }) => root === variable));
 
 /** The loads that need no copy, and the products that may overwrite their addend. */
 export function sumsInPlace(kernel: Kernel): Set<Id> {

@@ -19,7 +19,7 @@ interface Entry {
 }
 
 /** Where a place leads. */
-export interface Memory {
+export interface Pointee {
   readonly type: Type;
   /** The array, if the place's last step is an `index` into one. */
   readonly within: ArrayType | undefined;
@@ -91,7 +91,7 @@ export class Scope {
     return global;
   }
 
-  memory({ root, path }: Place, writes = false): Memory {
+  memory({ root, path }: Place, writes = false): Pointee {
     const entry = this.find(root, 'variable');
     const global = entry.role === 'global' ? this.global(root, writes) : undefined;
     let { type } = entry;

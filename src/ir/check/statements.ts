@@ -5,7 +5,7 @@ import { atomicAllows, atomicArity, builtinTypes } from '../effects.js';
 import { resultType } from '../operators.js';
 import type { Id, Load, StatementTable } from '../statement.js';
 import { expectCount, expectType, nameOf, refuse } from './refusal.js';
-import { memberType, type Memory, type Scope } from './scope.js';
+import { memberType, type Pointee, type Scope } from './scope.js';
 import { checkConstant } from './types.js';
 
 export type TypingRules = StatementTable<Type | undefined, [Scope]>;
@@ -18,7 +18,7 @@ export const noOverload = (op: string, args: readonly Type[], target?: Type): ne
 
 const targeted = new Set(['construct', 'convert', 'bitcast']);
 
-function viewed({ type, within }: Memory, view: Load['view'], wanted: Type): Type {
+function viewed({ type, within }: Pointee, view: Load['view'], wanted: Type): Type {
   if (view === undefined) return type;
   if (within === undefined || within.stride !== undefined || !isScalar(type))
     refuse(`A ${view} access needs an index into an unpadded array of scalars`);

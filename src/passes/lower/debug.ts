@@ -7,7 +7,7 @@
  */
 import type { AtomicOperator } from '../../ir/effects.js';
 import type { Finding } from '../../ir/finding.js';
-import { bindingsOf, type Kernel } from '../../ir/kernel.js';
+import { nextBinding, type Kernel } from '../../ir/kernel.js';
 import { printedLine } from '../../ir/printed.js';
 import type { Assert, Id, Print } from '../../ir/statement.js';
 import { walkKernel } from '../../ir/walk.js';
@@ -85,10 +85,7 @@ export function lowerDebug(kernel: Kernel, debug: boolean): Debugged {
   walkKernel(kernel, (statement) => statement.kind === 'assert' && assertions.push(statement));
   const prints: PrintSite[] = [];
   const start = 1 + assertions.length * ASSERTION_WORDS;
-  const ends = bindingsOf(kernel).map((slot) =>
-    slot.group > 0 ? 0 : slot.binding + (('count' in slot ? slot.count : 1) ?? 1),
-  );
-  const slot = { name: '(debug log)', label: 'debug_log', group: 0, binding: Math.max(0, ...ends) };
+  const slot = { name: '(debug log)', label: 'debug_log', group: 0, binding: nextBinding(kernel) };
   let log: Id | undefined;
   let asserted = 0;
 

@@ -3,15 +3,12 @@ import type { Kernel } from '../../ir/kernel.js';
 import { kinds } from '../../ir/kinds.js';
 import type { Statement } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/symbols.js';
-import { walkKernel } from '../../ir/walk.js';
+import { holds } from '../../ir/walk.js';
 import { containsType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 
-export function someStatement(kernel: Kernel, test: (statement: Statement) => boolean): boolean {
-  let found = false;
-  walkKernel(kernel, (statement) => (found ||= test(statement)));
-  return found;
-}
+export const someStatement = (kernel: Kernel, test: (statement: Statement) => boolean): boolean =>
+  [...kernel.functions, kernel].some(({ body }) => holds(body, test));
 
 /** Whether any value or memory of the kernel has a part that passes the test. */
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>

@@ -6,7 +6,7 @@ import { Exit, exitsOf } from '../../../ir/exits.js';
 import type { Kernel } from '../../../ir/kernel.js';
 import type { CopyAsync, Id, If, Place, Statement } from '../../../ir/statement.js';
 import { mapBlocks, mapBodies, mapOperands } from '../../../ir/map.js';
-import { operandsOf, walk } from '../../../ir/walk.js';
+import { operandsOf, holds } from '../../../ir/walk.js';
 import { numericOf } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';
@@ -62,11 +62,8 @@ function copy(
 }
 
 /** Whether copies that started before it must be done first: it may wait for them, or leave their block. */
-function endsCopies(statement: Statement): boolean {
-  let waits = false;
-  walk([statement], ({ kind }) => (waits ||= kind === 'waitCopies' || kind === 'call'));
-  return waits || exitsOf(statement) !== Exit.next;
-}
+const endsCopies = (statement: Statement): boolean =>
+  holds([statement], ({ kind }) => kind === 'waitCopies' || kind === 'call') || exitsOf(statement) !== Exit.next;
 
 /** Carries a branch's stores out of it in variables, and answers with a second branch that makes them. */
 function postponed(emit: Rewriter, branch: If, stores: readonly Statement[]): Statement {
