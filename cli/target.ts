@@ -3,7 +3,8 @@
  * A target's functions fail by throwing: an `InputError` for bad usage or a file that cannot be read (exit status 2),
  * and a `GpuError` such as `kernelError('refused', ...)` for a fault in the kernel (exit status 1).
  */
-import type { ShaderOptions, Subject } from '../laws/target.js';
+import type { Subject } from '../laws/target.js';
+import type { Point } from '../src/family/space.js';
 import type { Eventually } from '../src/gpu/command.js';
 import type { Device } from '../src/gpu/device/device.js';
 import type { Gpu } from '../src/gpu/gpu.js';
@@ -12,8 +13,18 @@ import type { Abilities } from '../src/ir/abilities.js';
 import type { Acceptance } from '../src/ir/finding.js';
 import type { Type } from '../src/types/type.js';
 
-/** The options that say what a target is. */
-export interface TargetOptions extends ShaderOptions {
+/** The options that say what a target is. Repeated ones are lists of their arguments, as they were typed. */
+export interface TargetOptions {
+  readonly seed: number;
+  /** `--shape m=3,k=4` and `--tiling TILE=8`, parsed. Names that are left out are free. */
+  readonly shape: Point;
+  readonly tiling: Point;
+  readonly case?: string;
+  readonly define: readonly string[];
+  readonly include: readonly string[];
+  readonly sweep: readonly string[];
+  readonly entry?: string;
+  readonly waitsOnWorkgroups?: true;
   readonly weights?: string;
   readonly tensor?: string;
   readonly input?: string;

@@ -7,3 +7,4 @@ export type { Coverage, Failure, Law, LawCount, Report, SavedCase, TilingResult 
 export { showReport } from './show.js';
 export type { KernelCheckOptions } from './subject.js';
 export { type Timing, tune, type TuneOptions, type TuneReport, UnsavedError } from './tune/tune.js';
+export { checkWgsl, type WgslCheckOptions, type WgslReport } from './wgsl.js';

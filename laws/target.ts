@@ -2,6 +2,7 @@
 import type { Family } from '../src/family/family.js';
 import type { Point } from '../src/family/space.js';
 import type { CheckOptions } from './options.js';
+import type { Report } from './report.js';
 
 /** Bad usage, or an input that cannot be read. The message stands alone. */
 export class InputError extends Error {}
@@ -15,20 +16,6 @@ export function placeOf(error: unknown): string | undefined {
   return url === undefined ? undefined : `${decodeURIComponent(new URL(url).pathname)}:${line}`;
 }
 
-/** The options that say how a shader is read, and for which cases. Repeated ones are lists of their arguments, as they were typed. */
-export interface ShaderOptions {
-  readonly seed: number;
-  /** `--shape m=3,k=4` and `--tiling TILE=8`, parsed. Names that are left out are free. */
-  readonly shape: Point;
-  readonly tiling: Point;
-  readonly case?: string;
-  readonly define: readonly string[];
-  readonly include: readonly string[];
-  readonly sweep: readonly string[];
-  readonly entry?: string;
-  readonly waitsOnWorkgroups?: true;
-}
-
 /** A family to check or tune, with the parts of its shape that are fixed. */
 export interface Subject {
   readonly family: Family;
@@ -39,8 +26,23 @@ export interface Subject {
   readonly unchecked?: readonly string[];
   /** How many tilings to try, unless --tilings says. */
   readonly tilings?: number;
-  /** What a module exports as `options`, or a case file asks for. Flags override it. */
+  /** What a module exports as `options`, or a case file asks for. The caller's options override it. */
   readonly own?: CheckOptions;
   /** A case from the user's own files, to check and time at besides the drawn ones. */
   readonly at?: { readonly shape: Point; readonly inputs: Readonly<Record<string, Uint8Array>> };
 }
+
+/** The subject's own options under the caller's. Accepted findings add up, and so do the names that are narrowed. */
+export const optionsFor = ({ own = {}, shape, at, tilings }: Subject, given: CheckOptions): CheckOptions => ({
+  ...own,
+  ...Object.fromEntries([{ at, tilings }, given].flatMap(Object.entries).filter(([, value]) => value !== undefined)),
+  accept: [...(own.accept ?? []), ...(given.accept ?? [])],
+  shape: { ...own.shape, ...shape, ...given.shape },
+  tiling: { ...own.tiling, ...given.tiling },
+});
+
+/** The report, listing as skipped what the subject left unchecked. */
+export const withUnchecked = <R extends Report>({ unchecked = [] }: Subject, report: R): R => ({
+  ...report,
+  skipped: [...unchecked.map((reason) => ({ backend: 'cpu', reason })), ...report.skipped],
+});

@@ -11,7 +11,7 @@ import { findingJson, reportFailure, Status, withFlags } from '../failure.js';
 import { destinationFor, isStdout } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
-import { InputError, type Subject } from '../../laws/target.js';
+import { InputError, optionsFor, type Subject, withUnchecked } from '../../laws/target.js';
 import type { Target } from '../target.js';
 import { notify, print, printJson, showProgress } from '../terminal.js';
 import { noSuch } from '../../laws/case-file/field.js';
@@ -44,52 +44,32 @@ async function reportsOf<R extends laws.Report>(
   perform: (subject: Subject, options: laws.CheckOptions) => Promise<R>,
 ): Promise<R[]> {
   const subjects = await target.subjects();
-  const abilities = abilitiesOf(options);
+  const limited = abilitiesOf(options);
+  const abilities = Object.keys(limited).length > 0 ? limited : undefined;
   const { present, missing } = await findBackends(options);
   const gpus = present.filter(({ backend }) => backend !== 'cpu');
   if (gpus.length === 0 && options.on === undefined) notify('No GPU is present, so this runs on the evaluator alone.');
   const on = await Promise.all(gpus.map(({ backend }) => executorFor(backend, options)));
   const skipped = missing.map(({ backend, error }) => ({ backend, reason: error.message }));
-  const { seed, cases, budget, nonFinite, tiling, assume, subgroupSize } = options;
+  const { seed, cases, budget, nonFinite, accept, tiling, tilings, assume, subgroupSize } = options;
+  const subgroupSizes = subgroupSize === undefined ? undefined : [subgroupSize];
+  const flags = { on, seed, cases, budget, nonFinite, accept, tiling, tilings, assume, abilities, subgroupSizes };
 
   const reports: R[] = [];
   for (const subject of subjects) {
-    const { family, shape, at, tilings, own = {} } = subject;
-    const subgroupSizes = subgroupSize === undefined ? undefined : [subgroupSize];
-    const accept = [...(own.accept ?? []), ...(options.accept ?? [])];
-    const flags = {
-      on,
-      seed,
-      cases,
-      budget,
-      nonFinite,
-      accept,
-      tilings: options.tilings ?? tilings,
-      assume,
-      abilities,
-      at,
-      subgroupSizes,
-    };
-    const isGiven = ([name, value]: [string, unknown]): boolean =>
-      value !== undefined && (name === 'on' || typeof value !== 'object' || Object.keys(value as object).length > 0);
-    const report = await perform(
-      { ...subject, family: withUlps(family, options.ulps) },
-      {
-        ...own,
-        ...Object.fromEntries(Object.entries(flags).filter(isGiven)),
-        shape: { ...own.shape, ...shape },
-        tiling: { ...own.tiling, ...tiling },
-        onProgress: ({ phase, done, total, tiling: current }) =>
-          showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`),
-      },
+    const family = withUlps(subject.family, options.ulps);
+    const onProgress = ({ phase, done, total, tiling: current }: laws.Progress): void =>
+      showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`);
+    const report = withUnchecked(
+      subject,
+      await perform({ ...subject, family }, optionsFor(subject, { ...flags, onProgress })),
     );
     const fixed = showPoint({ ...options.shape, ...tiling });
     if (fixed !== '' && report.coverage.cases === 0 && report.failures.some(({ kind }) => kind === 'unfit')) {
       const reason = report.dropped[0]?.reason ?? 'it has no such shape with a possible tiling';
       throw new InputError(`${family.name} cannot run with ${fixed}: ${reason}.`);
     }
-    const unchecked = (subject.unchecked ?? []).map((reason) => ({ backend: 'cpu', reason }));
-    reports.push({ ...report, skipped: [...skipped, ...unchecked, ...report.skipped] });
+    reports.push({ ...report, skipped: [...skipped, ...report.skipped] });
   }
   return reports;
 }

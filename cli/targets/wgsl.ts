@@ -1,20 +1,20 @@
 /** A `.wgsl` file and its case file as a target of the command line. */
 import { drawInputs } from '../../laws/cases/inputs.js';
-import { countTilings, pointFault } from '../../src/family/space.js';
+import { type Choice, pointFault } from '../../src/family/space.js';
 import { defer } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
-import { jsonIn } from '../../laws/disk/inputs.js';
+import { isIdentifier } from '../../src/wgsl/syntax/text.js';
 import { InputError, type Subject } from '../../laws/target.js';
 import type { Output, Target, TargetOptions } from '../target.js';
 import { notify } from '../terminal.js';
-import { type Case, decodeCases, noCase } from '../../laws/case-file/decode.js';
-import { filesOnDisk, noteInputs, shaderIn } from '../../laws/disk/case-files.js';
+import type { Case } from '../../laws/case-file/decode.js';
+import { openShader } from '../../laws/disk/case-files.js';
 import { subjectOf } from '../../laws/case-file/family.js';
 import { imageOf, type Resource } from '../../laws/case-file/resources.js';
 import { bind, dispatch, gridOf, matchBindings, refusalOf } from '../../laws/case-file/setup.js';
-import { Variants } from '../../laws/case-file/variants.js';
+import type { Settings, Variants } from '../../laws/case-file/variants.js';
 
 const runOnce = (
   device: Device,
@@ -63,26 +63,50 @@ const runOnce = (
   });
 
 /** `--shape case=NAME` picks one of a file's cases, by its name or its number. */
-function chosenCases(cases: readonly Case[], { shape: { case: wanted, ...others } }: TargetOptions): readonly Case[] {
+function caseWanted({ shape: { case: wanted, ...others } }: TargetOptions): Choice | undefined {
   const [other] = Object.keys(others);
   if (other !== undefined)
     throw new InputError(
       `--shape ${other}: a .wgsl file's sizes are in its case file, and --shape takes only case=NAME.`,
     );
-  const chosen = cases.filter(
-    ({ name }, index) => wanted === undefined || name === String(wanted) || index + 1 === wanted,
-  );
-  if (chosen.length === 0)
-    throw new InputError(`There is no case ${String(wanted)} among the ${cases.length} of the case file.`);
-  return chosen;
+  return wanted;
+}
+
+/** A value from the command line. It is a number only if that prints as it was typed: `1.0` is not `1` in WGSL. */
+const choiceOf = (text: string): Choice =>
+  String(Number(text)) === text && Number.isFinite(Number(text)) ? Number(text) : text;
+
+function assignment(option: string, argument: string): [name: string, value: string | undefined] {
+  const [, name = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(argument) ?? [];
+  if (!isIdentifier(name.trim()) && !/^\d+$/.test(name))
+    throw new InputError(`${option} ${argument}: expected a name first.`);
+  return [name.trim(), value?.trim()];
+}
+
+function sweepOf(argument: string): [string, Choice[]] {
+  const [name, list = ''] = assignment('--sweep', argument);
+  // A comma inside brackets belongs to its value, as in `array<f32, 4>`.
+  const values = list.split(/,(?![^<(]*[>)])/).map((value) => value.trim());
+  if (values.includes('')) throw new InputError(`--sweep ${argument}: expected NAME=VALUE,VALUE.`);
+  return [name, values.map(choiceOf)];
+}
+
+function settingsOf({ define, sweep, tiling, entry, waitsOnWorkgroups }: TargetOptions): Settings {
+  const defines = define.map((argument) => assignment('-D', argument));
+  const swept = new Map<string, Choice[]>();
+  for (const [name, values] of sweep.map(sweepOf)) swept.set(name, [...(swept.get(name) ?? []), ...values]);
+  return {
+    defines: Object.fromEntries(defines.map(([name, value]) => [name, value === undefined ? true : choiceOf(value)])),
+    sweep: Object.fromEntries(swept),
+    tiling,
+    entry,
+    waitsOnWorkgroups,
+  };
 }
 
 export async function wgslTarget(path: string, options: TargetOptions): Promise<Target> {
-  const text = shaderIn(path);
-  const files = filesOnDisk(options.case ?? path, options.include);
-  const all = options.case === undefined ? [noCase(path, files)] : decodeCases(jsonIn(options.case), files);
-  for (const testCase of all) noteInputs(options.case ?? path, testCase);
-  const cases = chosenCases(all, options);
+  const settings = { ...settingsOf(options), case: options.case, include: options.include };
+  const { all, cases, variantsOf } = openShader(path, { ...settings, only: caseWanted(options) });
   const [first] = cases as [Case];
   const needCase = (): void => {
     if (options.case === undefined)
@@ -90,7 +114,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
   };
   const single = (): Variants => {
     if (cases.length > 1) notify(`Taking the first of ${cases.length} cases. --shape case=NAME picks another.`);
-    const variants = new Variants(path, text, first, options);
+    const variants = variantsOf(first);
     variants.assertNames([variants.single]);
     variants.idleDefines([variants.single]).forEach(notify);
     return variants;
@@ -102,7 +126,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
       needCase();
       const subjects: Subject[] = [];
       for (const testCase of cases) {
-        const variants = new Variants(path, text, testCase, options);
+        const variants = variantsOf(testCase);
         const fault = pointFault(variants.sweep, options.tiling);
         if (fault !== undefined) throw new InputError(`--tiling must pick from the sweep: ${fault}.`);
         const subject = await subjectOf(path, testCase, variants, options.seed);
@@ -112,11 +136,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
           ...(hasNamesake ? [`--shape case=${all.indexOf(testCase) + 1}`] : []),
           ...options.define.map((define) => `-D ${define}`).sort(),
         ];
-        subjects.push({
-          ...subject,
-          tilings: countTilings(variants.sweep),
-          problem: { file: options.case ?? path, details },
-        });
+        subjects.push({ ...subject, problem: { file: options.case ?? path, details } });
       }
       return subjects;
     },

@@ -44,7 +44,7 @@ export async function subjectOf(
   testCase: Case,
   variants: Variants,
   seed: number,
-): Promise<Required<Pick<Subject, 'family' | 'own' | 'unchecked'>>> {
+): Promise<Subject & { readonly own: CheckOptions }> {
   const tilings = variants.tilings();
   variants.assertNames(tilings);
   const readable = tilings.filter((tiling) => faultOf(variants.at(tiling)) === undefined);
@@ -129,7 +129,7 @@ export async function subjectOf(
   const unchecked = [...shared]
     .filter(([binding, { resource }]) => varying.has(binding) && 'writable' in resource && resource.writable)
     .map(([binding]) => `${binding} depends on the sweep, so what is written to it was not compared`);
-  return { family, own: optionsOf(testCase, Object.keys(buffers)), unchecked };
+  return { family, own: optionsOf(testCase, Object.keys(buffers)), tilings: tilings.length, unchecked };
 }
 
 const NON_FINITE: Readonly<Record<string, number>> = { nan: NaN, inf: Infinity, '-inf': -Infinity };
@@ -167,7 +167,7 @@ export async function wgslCases(
   return Promise.all(
     decodeCases(typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json }, files).map(
       async (testCase) => {
-        const variants = new Variants(file, text, testCase, { define: [], sweep: [], tiling: {} });
+        const variants = new Variants(file, text, testCase, {});
         const { family, own } = await subjectOf(file, testCase, variants, seed);
         return {
           family,

@@ -2,32 +2,20 @@
 import { type Choice, countTilings, type Point, pointKey, tilingAt, type TilingSpace } from '../../src/family/space.js';
 import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
 import { readShader, type Shader } from '../../src/wgsl/read.js';
-import { identifier, isIdentifier, linesOf, withoutComments } from '../../src/wgsl/syntax/text.js';
-import { InputError, type ShaderOptions } from '../target.js';
+import { identifier, linesOf, withoutComments } from '../../src/wgsl/syntax/text.js';
+import { InputError } from '../target.js';
 import type { Case } from './decode.js';
 import { noSuch } from './field.js';
 
 const mostTilings = 4096;
 
-export type Settings = Pick<ShaderOptions, 'define' | 'sweep' | 'tiling' | 'entry' | 'waitsOnWorkgroups'>;
-
-/** A value from the command line. It is a number only if that prints as it was typed: `1.0` is not `1` in WGSL. */
-const choiceOf = (text: string): Choice =>
-  String(Number(text)) === text && Number.isFinite(Number(text)) ? Number(text) : text;
-
-function assignment(option: string, argument: string): [name: string, value: string | undefined] {
-  const [, name = '', value] = /^([^=]*)(?:=(.*))?$/s.exec(argument) ?? [];
-  if (!isIdentifier(name.trim()) && !/^\d+$/.test(name))
-    throw new InputError(`${option} ${argument}: expected a name first.`);
-  return [name.trim(), value?.trim()];
-}
-
-function sweepOf(argument: string): [string, Choice[]] {
-  const [name, list = ''] = assignment('--sweep', argument);
-  // A comma inside brackets belongs to its value, as in `array<f32, 4>`.
-  const values = list.split(/,(?![^<(]*[>)])/).map((value) => value.trim());
-  if (values.includes('')) throw new InputError(`--sweep ${argument}: expected NAME=VALUE,VALUE.`);
-  return [name, values.map(choiceOf)];
+/** What is said of a shader besides its case file. It wins over that. */
+export interface Settings {
+  readonly defines?: Point | undefined;
+  readonly sweep?: TilingSpace | undefined;
+  readonly tiling?: Point | undefined;
+  readonly entry?: string | undefined;
+  readonly waitsOnWorkgroups?: boolean | undefined;
 }
 
 function overrideValue(name: string, choice: Choice): number {
@@ -74,16 +62,11 @@ export class Variants {
     };
     const sweep = new Map([...testCase.sweep].map(([name, { value }]) => [name, value]));
     for (const [name, { value }] of [...testCase.defines, ...testCase.constants]) this.settings.set(name, value);
-    for (const [name, value] of options.define.map((argument) => assignment('-D', argument))) {
-      this.settings.set(name, value === undefined ? true : choiceOf(value));
+    for (const [name, value] of Object.entries(options.defines ?? {})) {
+      this.settings.set(name, value);
       sweep.delete(name);
     }
-    const swept = options.sweep.map(sweepOf);
-    for (const [name] of swept)
-      sweep.set(
-        name,
-        swept.flatMap(([other, values]) => (other === name ? values : [])),
-      );
+    for (const [name, values] of Object.entries(options.sweep ?? {})) sweep.set(name, values);
     this.sweep = Object.fromEntries([...sweep].map(([name, values]) => [name, [...new Set(values)]]));
     if (countTilings(this.sweep) > mostTilings)
       throw new InputError(
@@ -92,7 +75,7 @@ export class Variants {
     const own = [...sweep].map(([name, [first]]) => [name, this.settings.get(name) ?? (first as Choice)]);
     this.single = { ...(Object.fromEntries(own) as Point), ...options.tiling };
 
-    // Whether a name is a define or an override shows only in the files, and which files there are only in a reading.
+    // Only the source says whether a name is a macro or an override, so preprocess it once to find every include.
     for (const name of testCase.constants.keys()) this.overrides.add(name);
     this.read(this.single);
     for (const each of texts.values())
@@ -127,9 +110,9 @@ export class Variants {
   tilings(): Point[] {
     const all = Array.from({ length: countTilings(this.sweep) }, (_, position) => tilingAt(this.sweep, position));
     const spelt = (value: Choice | undefined): string => String(value).replace(/(\d)[iu]$/, '$1');
-    const strangeness = (tiling: Point): number =>
+    const distance = (tiling: Point): number =>
       Object.keys(tiling).filter((name) => spelt(tiling[name]) !== spelt(this.single[name])).length;
-    const first = all.reduce((best, tiling) => (strangeness(tiling) < strangeness(best) ? tiling : best));
+    const first = all.reduce((best, tiling) => (distance(tiling) < distance(best) ? tiling : best));
     return [first, ...all.filter((tiling) => tiling !== first)];
   }
 
@@ -143,7 +126,7 @@ export class Variants {
     if (shaders.length === 0) return;
     const [{ entry }, entries] = [this.options, [...new Set(shaders.flatMap((shader) => shader.entries))]];
     if (entry !== undefined && entries.length > 0 && !entries.includes(entry))
-      throw new InputError(`--entry: in ${this.file} ${noSuch('compute entry point', entry, entries)}.`);
+      throw new InputError(`In ${this.file} ${noSuch('compute entry point', entry, entries)}.`);
     const overrides = overridesIn(shaders);
     for (const [name, { field }] of this.testCase.constants)
       if (!overrides.includes(name))
@@ -154,14 +137,13 @@ export class Variants {
       throw new InputError(`Cannot vary ${idle}: in ${this.file} ${noSuch('macro or override', idle, known)}.`);
   }
 
-  /** A note for each `-D` that changes nothing at these tilings. */
+  /** A note for each given define that changes nothing at these tilings. */
   idleDefines(tilings: readonly Point[]): string[] {
     const shaders = this.parsedAt(tilings);
     if (shaders.length === 0) return [];
     const known = settableIn(shaders);
-    return this.options.define
-      .map((argument) => assignment('-D', argument)[0])
+    return Object.keys(this.options.defines ?? {})
       .filter((name) => !known.includes(name))
-      .map((name) => `-D ${name} changes nothing: in ${this.file} ${noSuch('macro or override', name, known)}.`);
+      .map((name) => `Defining ${name} changes nothing: in ${this.file} ${noSuch('macro or override', name, known)}.`);
   }
 }

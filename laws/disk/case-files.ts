@@ -3,8 +3,11 @@ import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
 import { readBytes, readText } from './read.js';
 import { limits } from '../../src/wgsl/refusal.js';
-import { input, isSameFile, statusAt, tensorsIn } from './inputs.js';
-import type { Case } from '../case-file/decode.js';
+import { input, isSameFile, jsonIn, statusAt, tensorsIn } from './inputs.js';
+import type { Choice } from '../../src/family/space.js';
+import { InputError } from '../target.js';
+import { type Case, decodeCases, noCase } from '../case-file/decode.js';
+import { type Settings, Variants } from '../case-file/variants.js';
 import { isRecord } from '../case-file/field.js';
 import type { Files } from '../case-file/files.js';
 import { readingsOf } from '../case-file/tensors.js';
@@ -45,7 +48,7 @@ export function filesOnDisk(caseFile: string, searched: readonly string[]): File
 }
 
 /** What a case names is an input even where this command has no need to read it, as `run` has none of expected values. */
-export function noteInputs(caseFile: string, { buffers, expect, specification }: Case): void {
+function noteInputs(caseFile: string, { buffers, expect, specification }: Case): void {
   const note = (path: string): void => void input(within(dirname(caseFile), path));
   const visit = (value: unknown): void => {
     if (isRecord(value)) return Object.values(value).forEach(visit);
@@ -54,4 +57,26 @@ export function noteInputs(caseFile: string, { buffers, expect, specification }:
   };
   for (const { value } of [...buffers.values(), ...expect.values()]) visit(value);
   if (specification !== undefined) note(specification.value);
+}
+
+interface OpenOptions extends Settings {
+  readonly case?: string | undefined;
+  readonly include: readonly string[];
+  readonly only?: Choice | undefined;
+}
+
+/** Reads a shader and its case file. `cases` are those of `all` that `only` picks, by name or by number. */
+export function openShader(
+  path: string,
+  options: OpenOptions,
+): { all: readonly Case[]; cases: readonly Case[]; variantsOf: (testCase: Case) => Variants } {
+  const { case: caseFile, include, only } = options;
+  const text = shaderIn(path);
+  const files = filesOnDisk(caseFile ?? path, include);
+  const all = caseFile === undefined ? [noCase(path, files)] : decodeCases(jsonIn(caseFile), files);
+  for (const testCase of all) noteInputs(caseFile ?? path, testCase);
+  const cases = all.filter(({ name }, index) => only === undefined || name === String(only) || index + 1 === only);
+  if (cases.length === 0)
+    throw new InputError(`There is no case ${String(only)} among the ${all.length} of the case file.`);
+  return { all, cases, variantsOf: (testCase) => new Variants(path, text, testCase, options) };
 }

@@ -33,7 +33,10 @@ export const candidates: readonly Candidate[] = inNode
       { backend: 'cuda', executor: () => Promise.reject(new Error('CUDA needs Node.')) },
     ];
 
-export function loadFiles(): Promise<typeof import('../disk/stored.js')> {
+/** Loads a module of `laws/disk`. */
+export function loadFromDisk<Module>(name: string): Promise<Module> {
   if (!inNode) throw new TypeError('Only Node can read and write files. Pass and keep the values themselves here.');
-  return load('../disk/stored.js');
+  return load(`../disk/${name}.js`);
 }
+
+export const loadFiles = (): Promise<typeof import('../disk/stored.js')> => loadFromDisk('stored');

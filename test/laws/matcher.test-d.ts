@@ -29,3 +29,8 @@ await check(rowSums, { buffers: () => ({ z: { length: 1 } }) });
 await expect(product()).toHoldParity({ shape: { m: 3, k: { max: 9 } }, tiling: { side: [2] } });
 // @ts-expect-error The family has no such size.
 await check(product(), { shape: { width: 3 } });
+
+await expect('blur.wgsl').toHoldParity({ case: 'blur.json', sweep: { TILE: [4, 8] }, tiling: { TILE: 4 } });
+await expect(new URL('blur.wgsl', import.meta.url)).toHoldParity({ case: new URL('blur.json', import.meta.url) });
+// @ts-expect-error A shader needs its case file.
+await expect('blur.wgsl').toHoldParity({ seed: 1 });

@@ -427,12 +427,12 @@ test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed 
 });
 
 test('a misspelt --entry is bad usage, and a misspelt -D is noted', async () => {
-  await expect(run(doubling, doubled, { entry: 'mian' })).rejects.toThrow(/^--entry: .*the nearest is "main"/);
+  await expect(run(doubling, doubled, { entry: 'mian' })).rejects.toThrow(/^In .*the nearest is "main"/);
   const stderr = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
   await run(doubling, doubled, { define: ['STPE=2'] });
   await (await targetOf(doubling, doubled, { define: ['TLIE=2'] })).subjects();
-  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/-D TLIE changes nothing/));
-  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/-D STPE changes nothing.*the nearest is "STEP"/));
+  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/Defining TLIE changes nothing/));
+  expect(stderr).toHaveBeenCalledWith(expect.stringMatching(/Defining STPE changes nothing.*the nearest is "STEP"/));
   stderr.mockRestore();
 });
 
