@@ -24,10 +24,10 @@ interface Controls {
       cases: readonly { readonly values: readonly number[]; readonly body: Shader<unknown> }[];
       otherwise: Shader<unknown>;
     },
-    void,
+    unknown,
   ];
-  loop: [{ body: Shader<unknown> }, void];
-  block: [{ body: Shader<unknown> }, void];
+  loop: [{ body: Shader<unknown> }, unknown];
+  block: [{ body: Shader<unknown> }, unknown];
   /** The IR's loop, which counts up. `body` gives the next `carried` values, and the answer is the last. */
   for: [
     {
@@ -41,7 +41,7 @@ interface Controls {
     readonly Term[],
   ];
   /** A literal takes the type of the function's result. */
-  return: [{ value?: Exp | Literal }, void];
+  return: [{ value?: Exp | Literal }, unknown];
   /** Runs a combinator's program, whose statements take the caller's site. The answer is the program's result. */
   located: [{ body: Shader<unknown> }, unknown];
   workgroupSize: [object, Kernel['workgroup']];
@@ -60,14 +60,14 @@ export type ShaderF = {
 /** The operation of that kind. */
 export type ShaderOperation<K extends ShaderF['kind']> = Extract<ShaderF, { readonly kind: K }>;
 
-/** What an interpreter answers to it. */
+/** What an interpreter answers to it. An `unknown` answer is not used, but for that of `located`. */
 export type ShaderAnswer<K extends ShaderF['kind']> = K extends keyof Controls
   ? Controls[K][1]
   : K extends 'call'
     ? Term | undefined
     : 'type' extends keyof ShaderOperation<K>
       ? Term
-      : void;
+      : unknown;
 
 /** Statements of a kernel, as a value. Its result is there while the kernel is built: most often an `Exp`. */
 export type Shader<A> = Free<ShaderF, A>;
