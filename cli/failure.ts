@@ -1,10 +1,10 @@
 /** Exit statuses, and how any failure becomes one of them and a message. A stack trace shows only with ISOKERNEL_DEBUG. */
-import { FileError } from '../laws/disk/error.js';
+import { FileError, placeOf } from '../laws/disk/error.js';
 import { OptionsError } from '../laws/options.js';
 import { FormatError } from '../src/formats/error.js';
 import { type GpuError, isGpuError } from '../src/gpu/error.js';
 import type { Finding } from '../src/ir/finding.js';
-import { InputError, placeOf } from '../laws/target.js';
+import { InputError } from '../laws/target.js';
 import { notify, printJson } from './terminal.js';
 
 export const Status = { fine: 0, fault: 1, usage: 2, missing: 3 } as const;

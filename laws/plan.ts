@@ -34,7 +34,7 @@ import type { Scope } from './trial.js';
 
 /** What differs between a check and a tuning. */
 export interface Effort {
-  /** So many get the most cases. A check goes on to the others while its budget lasts. */
+  /** How many tilings are checked thoroughly. A check goes on to the others while its budget lasts. */
   readonly tilings: number;
   /** The share of them that come from the shortlists. */
   readonly shortlisted: number;
@@ -147,7 +147,7 @@ export class Plan {
     return { least: isOpen && !isFixed ? Math.min(3, cases) : cases, steps: steps / (expected - thorough) };
   }
 
-  /** Whether an open check starts another tiling, after `spent` steps on `done` that are not thorough. A space that can be finished is worth more. */
+  /** Whether an open check starts another tiling, after `spent` steps on `done` that are not thorough. It may overspend to finish the space. */
   goesOn(spent: number, done: number): boolean {
     const shards = this.splitsCases ? 1 : (this.rig.options.shard?.count ?? 1);
     const allowed = (surveySteps * this.scale) / shards;

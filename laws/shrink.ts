@@ -76,9 +76,10 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
     // A large case costs as much as many others.
     spent += Math.floor((rig.meter.spent - before) / stepsOfAttempt);
     const broken = failureOf(trial);
-    // One that does not end costs far more.
+    // A case that runs until the step limit costs far more.
     if (broken?.verdict.findings.some(({ kind }) => kind === 'step-limit') === true) spent += 50;
-    if (broken === undefined || !(isAlike(broken) || (start.tried.large === 'on GPUs' && tried.large === undefined))) return false;
+    if (broken === undefined || !(isAlike(broken) || (start.tried.large === 'on GPUs' && tried.large === undefined)))
+      return false;
     best = { tried, broken, trial };
     return true;
   }
@@ -151,7 +152,7 @@ export async function shrink(rig: Rig, start: Counterexample, how: Shrinking): P
     );
   }
 
-  // Zeros go over ever smaller runs of each buffer whose values are the laws' own choice.
+  // Delta debugging: zero ever smaller ranges of each buffer whose values the laws drew.
   for (const [name, description] of describedIn(family.buffers(best.tried.shape))) {
     const { range = [0, 0] } = description;
     const takesZero = Array.isArray(range) && range[0] <= 0 && range[1] >= 0;

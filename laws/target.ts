@@ -7,15 +7,6 @@ import type { Report } from './report.js';
 /** Bad usage, or an input that cannot be read. The message stands alone. */
 export class InputError extends Error {}
 
-/** Where in the user's own code an exception was thrown, if it was. */
-export function placeOf(error: unknown): string | undefined {
-  const own = new URL('../', import.meta.url).href;
-  const frames =
-    error instanceof Error ? [...(error.stack ?? '').matchAll(/^\s+at .*?(file:\/\/.*?):(\d+):\d+\)?$/gm)] : [];
-  const [, url, line] = frames.find(([, url = '']) => !url.startsWith(own) && !url.includes('/node_modules/')) ?? [];
-  return url === undefined ? undefined : `${decodeURIComponent(new URL(url).pathname)}:${line}`;
-}
-
 /** A family to check or tune, with the parts of its shape that are fixed. */
 export interface Subject {
   readonly family: Family;

@@ -17,7 +17,7 @@ import { elementsIn, empty, type Fault, passed, type Verdict, worstOf } from './
 import { OptionsError } from './options.js';
 import { cannotDispatch, isGridLimit } from './reach/grids.js';
 import type { Law } from './report.js';
-import type { Case, Rig, Run } from './run/rig.js';
+import type { Case, Rig, CaseRun } from './run/rig.js';
 import { atSubgroupSize, usesSubgroups } from './run/uses.js';
 import { defaultSamples } from './sampled.js';
 
@@ -41,7 +41,7 @@ export interface Trial {
   /** Whether the specification or the predicate decided anything. */
   isSpecified: boolean;
   /** The evaluator's runs. */
-  readonly evaluated: Run[];
+  readonly evaluated: CaseRun[];
   /** What the family's own functions threw, if they could not take these values or this size. */
   readonly beyond?: string;
 }
@@ -80,9 +80,16 @@ const undispatched = (reason: string): Judged => ({
 /** Tilings that share their inputs share one run of the specification. */
 const judges = new WeakMap<Bytes, OutputJudge>();
 
-const newTrial = (): Trial => ({ judged: [], unfit: [], warnings: [], unspecified: [], isSpecified: false, evaluated: [] });
+const newTrial = (): Trial => ({
+  judged: [],
+  unfit: [],
+  warnings: [],
+  unspecified: [],
+  isSpecified: false,
+  evaluated: [],
+});
 
-/** Ordinary cases come first and show a slip in the specification. One that throws on hard values alone has left its domain. */
+/** Ordinary cases come first, and show a bug in the specification. If it throws only on extreme values, they are outside its domain. */
 export const runTrial = (rig: Rig, tried: Case, scope: Scope): Promise<Trial> =>
   judgeCase(rig, tried, scope).catch((error: unknown) => {
     const isHard = tried.extreme === true || tried.large === 'whole' || tried.large === 'sampled';
@@ -103,11 +110,13 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   const { shape, tiling, inputs, seed, extreme = false, large } = tried;
   const trial = newTrial();
   const { evaluated } = trial;
-  const isOpen = extreme && drawnIn(family.buffers(shape)).some(([, each]) => hasFloats(each) && each.range === undefined);
+  const isOpen =
+    extreme && drawnIn(family.buffers(shape)).some(([, each]) => hasFloats(each) && each.range === undefined);
   let isExcused = false;
 
   function outputsOf(): OutputJudge {
-    const judge = judges.get(inputs) ?? outputJudge(family, shape, inputs, large === undefined ? Infinity : defaultSamples, seed);
+    const judge =
+      judges.get(inputs) ?? outputJudge(family, shape, inputs, large === undefined ? Infinity : defaultSamples, seed);
     judges.set(inputs, judge);
     trial.unspecified = judge.unspecified;
     return judge;
@@ -121,7 +130,11 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   }
 
   /** The run, unless the tiling does not fit. */
-  async function attemptOn(backend: string, abilities: Abilities, start: () => Promise<Run>): Promise<Run | undefined> {
+  async function attemptOn(
+    backend: string,
+    abilities: Abilities,
+    start: () => Promise<CaseRun>,
+  ): Promise<CaseRun | undefined> {
     const impossible = family.impossible?.(shape, tiling, abilities);
     const run = impossible === undefined ? await start() : undefined;
     const reason = impossible ?? run?.unfit;
@@ -133,8 +146,8 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     return undefined;
   }
 
-  /** What the family says of a run's outputs, unless there is nothing to say it of. */
-  function judgeOutputs(run: Run, abilities: Abilities): Verdict | undefined {
+  /** Judges a run's outputs by the family, if the run left any to judge. */
+  function judgeOutputs(run: CaseRun, abilities: Abilities): Verdict | undefined {
     if (run.outcome._tag === 'Left') return undefined;
     const isPartial = run.thinning > 1;
     const isUntouched = ([name, bytes]: [string, Uint8Array]): boolean => sameBytes(bytes, inputs[name] ?? bytes);
@@ -161,8 +174,12 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     if (own === undefined) return;
     trial.isSpecified ||= own.outcome === 'passed';
     const { reference } = scope;
-    const isSettled = own.outcome === 'failed' || found.outcome === 'failed' || reference === undefined || large === 'sampled';
-    say('specification', worstOf([own, isSettled ? empty : await reference.judge(tried, run, abilities, trial.unspecified)]));
+    const isSettled =
+      own.outcome === 'failed' || found.outcome === 'failed' || reference === undefined || large === 'sampled';
+    say(
+      'specification',
+      worstOf([own, isSettled ? empty : await reference.judge(tried, run, abilities, trial.unspecified)]),
+    );
   }
 
   async function onGpu(gpu: Context): Promise<void> {

@@ -12,13 +12,18 @@ import { notify, print, printLongJson, showProgress } from '../terminal.js';
 
 type Outputs = Readonly<Record<string, Output>>;
 
-interface Run {
+interface BackendRun {
   readonly backend: Backend;
   readonly outputs: Outputs;
   readonly findings: readonly Finding[];
 }
 
-async function runOn(backend: Backend, target: Target, options: Options, onReady?: Saver['assertReady']): Promise<Run> {
+async function runOn(
+  backend: Backend,
+  target: Target,
+  options: Options,
+  onReady?: Saver['assertReady'],
+): Promise<BackendRun> {
   showProgress(`Running ${target.name} on ${backend}`);
   const findings: Finding[] = [];
   const accept = [...(target.accept ?? []), ...(options.accept ?? [])];
@@ -75,7 +80,7 @@ function show(value: unknown): string {
 
 export async function run(target: Target, options: Options): Promise<Status> {
   const saver = saverFor(options);
-  const runs: Run[] = [];
+  const runs: BackendRun[] = [];
   for (const backend of await backendsFor(target, options))
     runs.push(await runOn(backend, target, options, saver?.assertReady));
   const findings = runs.flatMap((each) => each.findings);

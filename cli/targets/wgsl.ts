@@ -62,7 +62,7 @@ const runOnce = (
     return outputs;
   });
 
-/** `--shape case=NAME` picks one of a file's cases, by its name or its number. */
+/** `--shape case=NAME` is the only shape that a .wgsl file takes. */
 function caseWanted({ shape: { case: wanted, ...others } }: TargetOptions): Choice | undefined {
   const [other] = Object.keys(others);
   if (other !== undefined)

@@ -22,7 +22,7 @@ export interface Fork {
   readonly greatest: number;
 }
 
-/** How one run of a specification settles what a device is free in. */
+/** How one run of a specification makes the choices that WGSL leaves to a device. */
 export interface Policy {
   readonly choose?: (fork: Fork) => number;
   /** Replaces each inexact result by one number of its interval, as a device does. */

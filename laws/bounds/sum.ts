@@ -77,7 +77,7 @@ export class Sum extends Interval {
   /** The result, after the last term. It is this sum, so that a later addition may reorder its terms too. */
   close(isCompensated = false): Interval {
     const { value, precision, positive, negative } = this;
-    // Only a term that is itself infinite, as a mask is, makes the double so.
+    // The double is infinite only if a term is, as a mask's is.
     if (Math.abs(value) === Infinity) return new Interval(value, value, value);
     if (Number.isNaN(value)) return outside;
     const reach = Math.max(Math.abs(value), positive - this.above || 0, negative - this.below || 0);

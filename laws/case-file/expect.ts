@@ -11,13 +11,13 @@ import { lazyList, lazyValueOf } from './lazy.js';
 import type { Case } from './decode.js';
 import { contentsOf } from './contents.js';
 import type { Placed } from './field.js';
-import { imageOf, type Memory } from './resources.js';
+import { imageOf, type DataResource } from './resources.js';
 import { hostValueOf, type Scope } from './values.js';
 
-const bytesIn = ({ type, contents }: Memory): number => sizeOf({ input: type, ...contents });
+const bytesIn = ({ type, contents }: DataResource): number => sizeOf({ input: type, ...contents });
 
 /** `true`, one `[from, to]`, or a list of those. */
-export function writtenRanges(memory: Memory, { value, field }: Placed, scope: Scope): [number, number][] {
+export function writtenRanges(memory: DataResource, { value, field }: Placed, scope: Scope): [number, number][] {
   const { count } = elementsOf(memory.type, bytesIn(memory));
   if (value === true) return [[0, count]];
   if (!Array.isArray(value)) return field.expected('true, or ranges of elements as [from, to]', value);
@@ -57,7 +57,7 @@ function within(tolerance: Case['tolerance'], type: Type, value: unknown): unkno
 }
 
 export async function expectedValues(
-  memory: Memory,
+  memory: DataResource,
   { value, field }: Placed,
   { tolerance }: Case,
   scope: Scope,

@@ -20,7 +20,7 @@ import { bytesFor } from './contents.js';
 import { expectedValues, specificationIn, writtenRanges } from './expect.js';
 import { type Field, matchName, type Placed } from './field.js';
 import { type Files, noFiles } from './files.js';
-import type { Memory, Resource } from './resources.js';
+import type { DataResource, Resource } from './resources.js';
 import { bind, type Bound, dispatch, type Dispatch, gridOf, matchBindings, refusalOf } from './setup.js';
 import { Scope } from './values.js';
 import { Variants } from './variants.js';
@@ -28,7 +28,7 @@ import { Variants } from './variants.js';
 const faultOf = ({ source: { reading } }: Shader): Finding | undefined =>
   reading._tag === 'Left' ? reading.left[0] : undefined;
 
-function describe(memory: Memory, output: Placed | undefined, scope: Scope): BufferDescription {
+function describe(memory: DataResource, output: Placed | undefined, scope: Scope): BufferDescription {
   const { type, contents, writable, texture } = memory;
   // Blocks are weights, however the shader declares them.
   if (!writable || contents.blocks !== undefined) return { input: type, ...contents };
@@ -69,7 +69,7 @@ export async function subjectOf(
     dispatches.set(pointKey(tiling), { shader, workgroups: gridOf(testCase, shader), resources });
   }
 
-  const resultAt = (binding: string, field: Field): Memory => {
+  const resultAt = (binding: string, field: Field): DataResource => {
     const resource = shared.get(binding)?.resource;
     if (resource === undefined || 'sampler' in resource || !resource.writable || resource.contents.blocks !== undefined)
       return field.refuse(`${binding} is not something that the entry point can write`);

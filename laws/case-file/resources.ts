@@ -20,14 +20,14 @@ import { type Contents, contentsOf } from './contents.js';
 import { type Field, isRecord, matchName, type Placed } from './field.js';
 import type { Scope } from './values.js';
 
-export interface Memory {
+export interface DataResource {
   readonly type: Type;
   readonly contents: Contents;
   readonly writable: boolean;
   readonly texture?: Pick<TextureDescription, 'width' | 'height' | 'format'>;
 }
 
-export type Resource = Memory | { readonly sampler: Sampler };
+export type Resource = DataResource | { readonly sampler: Sampler };
 
 /** The fields of a texture or a sampler. */
 function fieldsOf({ value, field }: Placed, names: readonly string[]): (name: string) => Placed {
@@ -61,7 +61,7 @@ export const imageOf = ({ height, width, format }: Texture): number[] => [
   textureFormats[format].channels,
 ];
 
-async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promise<Memory> {
+async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promise<DataResource> {
   const field = fieldsOf(placed, ['width', 'height', 'format', 'texels']);
   const [width, height] = [scope.count(field('width')), scope.count(field('height'))];
   if (width * height < 1 || width * height > 2 ** 26) placed.field.refuse(`a texture cannot be ${width} by ${height}`);
@@ -110,7 +110,7 @@ export async function resourceOf(
   return { type, contents, writable: slot.access !== 'read' };
 }
 
-type Texture = NonNullable<Memory['texture']>;
+type Texture = NonNullable<DataResource['texture']>;
 
 export const textureFrom = (device: Device, channels: DeviceBuffer, description: Texture): Gpu<DeviceTexture> =>
   defer(function* () {

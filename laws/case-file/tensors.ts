@@ -75,7 +75,7 @@ function locate({ rest, field, scope }: Request): { path: string; name?: string 
 
 const isQuantised = ({ type }: Tensor): boolean => isBlockType(type) && blockFormats[type].elements > 1;
 
-/** What a buffer repeats, or all of it. */
+/** The element of a buffer's array, or else its whole type. */
 function elementOf(type: Type): Type {
   const [only, other] = isStruct(type) ? type.fields : [];
   return only !== undefined && other === undefined ? elementOf(only.type) : isArray(type) ? type.element : type;

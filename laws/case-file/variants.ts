@@ -9,7 +9,7 @@ import { noSuch } from './field.js';
 
 const mostTilings = 4096;
 
-/** What is said of a shader besides its case file. It wins over that. */
+/** Settings from flags or options, which override the case file's. */
 export interface Settings {
   readonly defines?: Point | undefined;
   readonly sweep?: TilingSpace | undefined;

@@ -116,13 +116,14 @@ const ofAny = {
 
 export type Distribution = keyof typeof ofFloats | keyof typeof ofAny;
 
-/** The two kinds take turns, each with its most telling first, so that a short check is still a good one. */
+/** The two kinds alternate, those likeliest to find a fault first, so that a short check is still a good one. */
 export const distributions = [Object.keys(ofFloats), Object.keys(ofAny)]
   .flatMap((names) => names.map((name, place) => ({ name: name as Distribution, place })))
   .sort((a, b) => a.place - b.place)
   .map(({ name }) => name);
 
-export const isRemote = (name: Distribution | undefined): boolean => name === 'minute' || name?.startsWith('huge') === true;
+export const isRemote = (name: Distribution | undefined): boolean =>
+  name === 'minute' || name?.startsWith('huge') === true;
 
 export const shaperOf = (name: Distribution, isFloat: boolean): Shaper | undefined =>
   (({ ...(isFloat ? ofFloats : {}), ...ofAny }) as Partial<Record<Distribution, Shaper>>)[name];

@@ -42,7 +42,7 @@ export function drawExactInputs(family: Family, shape: Point, filling: Omit<Fill
   const sizes = describedIn(descriptions).map(([, description]) => sizeOf(description));
   const draw = (width: number): Bytes => drawInputs(descriptions, { ...filling, width });
   if (family.specification === undefined) {
-    // With nothing to ask, suppose that the longest buffer is summed in products with another.
+    // With no specification to measure, suppose that the longest buffer is summed in products with another.
     const terms = Math.max(4, ...sizes) / 4;
     return draw(Math.min(pastHalf, 24 - Math.ceil(Math.log2(terms))));
   }

@@ -1,4 +1,4 @@
-/** From what a case leans to, to a shape that is valid and that the evaluator can afford. */
+/** Draws a shape of a given class of size, which is valid and which the evaluator can afford. */
 import { describedIn, sizeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import {
@@ -13,7 +13,7 @@ import {
   type TilingSpace,
 } from '../../src/family/space.js';
 import { below, randomFrom, seedFor, stratified } from '../random.js';
-import { drawSize, type Lean, mainTile } from './sizes.js';
+import { drawSize, type SizeClass, mainTile } from './sizes.js';
 
 /** The lengths at which a tiling's behaviour changes along each size, and whether work comes in whole ones of them. */
 export interface Tiles {
@@ -79,14 +79,16 @@ export interface Drawing extends ShapeRules {
 const mostBytes = 2 ** 25;
 
 /** Takes tiles off the sizes that have the most, keeping each one's remainder, until the shape is affordable. */
-function afford(drawing: Drawing, drawn: Point, lean: Lean, seed: number): Point | undefined {
+function afford(drawing: Drawing, drawn: Point, sizeClass: SizeClass, seed: number): Point | undefined {
   const { family, tiles } = drawing;
   const tileOf = (name: string): number => mainTile(tiles.lengths[name]);
   const sizes: Record<string, Choice> = { ...drawn };
   const free = freeSizes(drawing);
   const least = settleShape(drawing, { ...drawn, ...Object.fromEntries(free.map((name) => [name, 1])) });
   const floor =
-    least === undefined ? 0 : costOf(family, least, tiles) * (lean === 'ragged' || lean === 'aligned' ? 8 : 2);
+    least === undefined
+      ? 0
+      : costOf(family, least, tiles) * (sizeClass === 'ragged' || sizeClass === 'aligned' ? 8 : 2);
   for (let round = 0; ; round++) {
     const shape = settleShape(drawing, sizes);
     if (shape === undefined) return undefined;
@@ -97,13 +99,13 @@ function afford(drawing: Drawing, drawn: Point, lean: Lean, seed: number): Point
       count: Math.ceil(Number(sizes[name]) / (tiles.padded ? tileOf(name) : 1)),
     }));
     const reducible = counted.filter(({ count }) => count > 1);
-    const others = reducible.filter(({ name }) => typeof lean !== 'object' || name !== lean.only);
+    const others = reducible.filter(({ name }) => typeof sizeClass !== 'object' || name !== sizeClass.only);
     const weight = ({ name, count }: (typeof counted)[number]): number =>
       count * (1 + (seedFor(seed, round, name) % 8));
     const [next] = (others.length > 0 ? others : reducible).sort((a, b) => weight(b) - weight(a));
     if (next === undefined) return shape;
     const reduced = Number(sizes[next.name]) - Math.floor(next.count / 2) * (tiles.padded ? tileOf(next.name) : 1);
-    sizes[next.name] = lean === 'aligned' && reduced > 4 ? reduced - (reduced % 4) : reduced;
+    sizes[next.name] = sizeClass === 'aligned' && reduced > 4 ? reduced - (reduced % 4) : reduced;
   }
 }
 
@@ -114,28 +116,36 @@ export interface Turn {
   readonly choices: number;
 }
 
-/** A few combinations each get their turn. Of many, each name's choices do. */
+/** Covers every combination of choices if there are few, or else every choice of each name. */
 function choicesAt(space: TilingSpace, { seed, choices: turn }: Turn): Point {
   const all = countTilings(space);
   if (all <= 256) return tilingAt(space, stratified(all, turn, seed));
   return Object.fromEntries(
-    Object.entries(space).map(([name, own]) => [name, own[stratified(own.length, turn, seedFor(seed, name))] as Choice]),
+    Object.entries(space).map(([name, own]) => [
+      name,
+      own[stratified(own.length, turn, seedFor(seed, name))] as Choice,
+    ]),
   );
 }
 
-/** A shape that leans so, or else to any edge, if one can be found that passes the preconditions and is accepted. */
-export function drawShape(drawing: Drawing, wanted: Lean, first: Turn): Point | undefined {
+/** A shape of the wanted class, or else at any edge, if one can be found that passes the preconditions and is accepted. */
+export function drawShape(drawing: Drawing, wanted: SizeClass, first: Turn): Point | undefined {
   const choices = freeChoices(drawing);
   const seed = seedFor(first.seed, first.sizes, first.choices);
   const random = randomFrom(seed);
   for (let tries = 0; tries < 440; tries++) {
-    const lean = tries < 40 ? wanted : 'edges';
+    const sizeClass = tries < 40 ? wanted : 'edges';
     const turn = tries === 0 ? first : { seed: seed + tries, sizes: below(random, 256), choices: below(random, 256) };
     const sizes = freeSizes(drawing).map((name) => {
       const axis = { name, size: drawing.family.shape[name] as Size, lengths: drawing.tiles.lengths[name] ?? [] };
-      return [name, drawSize(axis, lean, { random, turn: turn.sizes, seed: seedFor(turn.seed, name) })];
+      return [name, drawSize(axis, sizeClass, { random, turn: turn.sizes, seed: seedFor(turn.seed, name) })];
     });
-    const shape = afford(drawing, { ...(Object.fromEntries(sizes) as Point), ...choicesAt(choices, turn) }, lean, seed);
+    const shape = afford(
+      drawing,
+      { ...(Object.fromEntries(sizes) as Point), ...choicesAt(choices, turn) },
+      sizeClass,
+      seed,
+    );
     if (shape !== undefined && drawing.accepts(shape)) return shape;
   }
   return undefined;

@@ -4,7 +4,7 @@ import { roundUp } from '../../src/types/layout.js';
 import { below, type Random, stratified } from '../random.js';
 
 /** `only` names the one size that is long, or that is 0. `large` is for GPUs alone. */
-export type Lean =
+export type SizeClass =
   | 'ragged'
   | 'wide'
   | 'aligned'
@@ -35,15 +35,15 @@ interface Draw {
 }
 
 /** A size as if the range were endless and began at 0. */
-function unbounded({ name, size, lengths }: Axis, lean: Lean, { random, turn, seed }: Draw): number {
+function unbounded({ name, size, lengths }: Axis, sizeClass: SizeClass, { random, turn, seed }: Draw): number {
   const tile = mainTile(lengths);
   const { min, max, multipleOf: step } = rangeOf(size);
   const between = (least: number, most: number): number => least + below(random, Math.max(least, most) - least + 1);
-  if (typeof lean === 'object') {
-    if (lean.only !== name) return between(1, 3);
-    return lean.is === 'empty' ? 0 : Math.max(turn % 3 === 2 ? 4096 : 4099, 5 * tile + 1);
+  if (typeof sizeClass === 'object') {
+    if (sizeClass.only !== name) return between(1, 3);
+    return sizeClass.is === 'empty' ? 0 : Math.max(turn % 3 === 2 ? 4096 : 4099, 5 * tile + 1);
   }
-  switch (lean) {
+  switch (sizeClass) {
     case 'ragged':
       return tile + 2 * between(0, Math.min(3, tile / 2 - 1) | 0) + 1;
     case 'wide':
@@ -78,16 +78,17 @@ function unbounded({ name, size, lengths }: Axis, lean: Lean, { random, turn, se
  * A size that the range cuts off would always be one of its ends. So it is moved inside by whole tiles, which keeps
  * its place in a tile, or in a range shorter than a tile by as much as it takes.
  */
-export function drawSize(axis: Axis, lean: Lean, draw: Draw): number {
+export function drawSize(axis: Axis, sizeClass: SizeClass, draw: Draw): number {
   const { min, max } = rangeOf(axis.size);
   const tile = mainTile(axis.lengths);
-  const wanted = unbounded(axis, lean, draw);
-  const isSmall = wanted <= 1 || lean === 'short' || (typeof lean === 'object' && lean.only !== axis.name);
+  const wanted = unbounded(axis, sizeClass, draw);
+  const isSmall =
+    wanted <= 1 || sizeClass === 'short' || (typeof sizeClass === 'object' && sizeClass.only !== axis.name);
   if (wanted < min && isSmall) return min + Math.max(0, wanted - 1);
   const raised = wanted < min ? wanted + roundUp(wanted > min / 2 ? min - wanted : min, tile) : wanted;
-  if (raised <= max || lean === 'whole' || lean === 'large') return raised;
+  if (raised <= max || sizeClass === 'whole' || sizeClass === 'large') return raised;
   const lowered = raised - roundUp(raised - max, tile);
   if (lowered >= Math.max(min, max / 2)) return lowered;
-  const isOdd = lean === 'ragged' || typeof lean === 'object';
+  const isOdd = sizeClass === 'ragged' || typeof sizeClass === 'object';
   return isOdd ? max - 1 + (max % 2) : max - below(draw.random, Math.ceil((max - min + 1) / 2));
 }

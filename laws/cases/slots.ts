@@ -1,16 +1,16 @@
 /**
- * The order of a tiling's cases: what each one's shape leans to, and how its values are drawn. The first few are the
- * most telling. After them nothing is left to luck: each distribution gets its turn at each class of size.
+ * The order of a tiling's cases: each one's class of size, and how its values are drawn. The first few are the likeliest
+ * to find a fault. The rest are stratified: each distribution meets each class of size.
  */
 import { rangeOf, type Size } from '../../src/family/space.js';
 import { type Distribution, distributions } from './distributions.js';
 import type { Extreme } from './inputs.js';
 import { freeSizes, type ShapeRules } from './shapes.js';
-import type { Lean } from './sizes.js';
+import type { SizeClass } from './sizes.js';
 
 export interface Slot {
-  readonly lean: Lean;
-  /** How many earlier slots of the check had this lean. */
+  readonly sizeClass: SizeClass;
+  /** How many earlier slots of the check had this class of size. */
   readonly turn: number;
   readonly exact: boolean;
   readonly extreme?: { readonly distribution: Distribution; readonly target: Extreme['target'] };
@@ -45,23 +45,29 @@ export function slotsFor(rules: ShapeRules, seat: Seat, spin: number, hasDrawn: 
     const names = freeSizes(rules).filter((name) => test(rangeOf(rules.family.shape[name] as Size)));
     return names.map((_, index) => names[(index + spin) % names.length] as string);
   };
-  const long = sizesThat(({ max }) => max > 64).map((only): Lean => ({ only, is: 'long' }));
-  const empty = sizesThat(({ min }) => min === 0).map((only): Lean => ({ only, is: 'empty' }));
-  const leaning = (lean: Lean, exact: boolean): Slot => ({ lean, exact, turn: seat.rank });
+  const long = sizesThat(({ max }) => max > 64).map((only): SizeClass => ({ only, is: 'long' }));
+  const empty = sizesThat(({ min }) => min === 0).map((only): SizeClass => ({ only, is: 'empty' }));
+  const slotOf = (sizeClass: SizeClass, exact: boolean): Slot => ({ sizeClass, exact, turn: seat.rank });
   const opening =
     freeSizes(rules).length === 0
-      ? [true, false, true, false].map((exact) => leaning('ones', exact))
+      ? [true, false, true, false].map((exact) => slotOf('ones', exact))
       : [
-          ...(['ragged', 'wide', 'aligned', 'whole'] as const).map((lean, index) => leaning(lean, index % 2 === 0)),
-          ...[...long.slice(0, 1), ...empty.slice(0, 1)].map((lean) => leaning(lean, true)),
-          leaning('ones', false),
+          ...(['ragged', 'wide', 'aligned', 'whole'] as const).map((sizeClass, index) =>
+            slotOf(sizeClass, index % 2 === 0),
+          ),
+          ...[...long.slice(0, 1), ...empty.slice(0, 1)].map((sizeClass) => slotOf(sizeClass, true)),
+          slotOf('ones', false),
         ];
   const special = [...long.slice(1), ...empty.slice(1), ...long.slice(0, 1), 'aligned' as const];
 
   function ordinary(own: number): Slot {
-    const lean = own % 4 === 3 ? special[Math.floor(own / 4) % special.length] : undefined;
-    const before = lean === undefined ? own - Math.floor(own / 4) : Math.floor(own / 4 / special.length) + 1;
-    return { lean: lean ?? 'edges', turn: before * seat.of + seat.rank, exact: lean !== undefined || own % 2 === 0 };
+    const sizeClass = own % 4 === 3 ? special[Math.floor(own / 4) % special.length] : undefined;
+    const before = sizeClass === undefined ? own - Math.floor(own / 4) : Math.floor(own / 4 / special.length) + 1;
+    return {
+      sizeClass: sizeClass ?? 'edges',
+      turn: before * seat.of + seat.rank,
+      exact: sizeClass !== undefined || own % 2 === 0,
+    };
   }
 
   function extreme(own: number): Slot {
@@ -71,7 +77,7 @@ export function slotsFor(rules: ShapeRules, seat: Seat, spin: number, hasDrawn: 
     // The shift deals a distribution to another tiling in each round.
     const distribution = distributions[(turn + round) % distributions.length] as Distribution;
     return {
-      lean: sizes === 'long' ? (long[own % long.length] ?? 'wide') : sizes,
+      sizeClass: sizes === 'long' ? (long[own % long.length] ?? 'wide') : sizes,
       turn,
       exact: false,
       extreme: { distribution, target: target === 'one' ? turn + round + spin : target },

@@ -48,8 +48,8 @@ export interface Compared {
 export interface Unsettled {
   /** Outside their intervals, or never written. */
   readonly misses: readonly number[];
-  /** Inside intervals that are too wide to prove anything. */
-  readonly doubts: readonly number[];
+  /** Inside their intervals, but those are too wide to prove anything. */
+  readonly looseHits: readonly number[];
 }
 
 export class Comparison {
@@ -107,7 +107,7 @@ export class Comparison {
   sift(changedOnly = false, from = 0): Unsettled {
     const { targets } = this;
     const { values, lows, highs, bases } = targets;
-    const [misses, doubts]: [number[], number[]] = [[], []];
+    const [misses, looseHits]: [number[], number[]] = [[], []];
     for (let target = from; target < targets.count; target++) {
       const got = this.read(this.after, target);
       if (changedOnly && this.isUnchanged(target)) continue;
@@ -120,10 +120,10 @@ export class Comparison {
         if (isInside && (targets.isNarrow(target, error) || this.isClose(target))) this.decided++;
         else if (this.isUnwritten(target)) misses.push(target);
         else if (Number.isNaN(values[target])) this.outside++;
-        else (isInside || error === Infinity ? doubts : misses).push(target);
+        else (isInside || error === Infinity ? looseHits : misses).push(target);
       }
     }
-    return { misses, doubts };
+    return { misses, looseHits };
   }
 
   private indexOf(target: number): number {

@@ -5,7 +5,7 @@ import type { Span } from './steps.js';
 
 export type Tag = GpuError['tag'];
 
-export interface Memory<H> {
+export interface ModelResource<H> {
   readonly handle: H;
   readonly words: Uint32Array;
   /** Made on the second device. */
@@ -26,11 +26,11 @@ export interface Recorded {
 }
 
 export interface Model {
-  readonly buffers: Memory<BufferHandle>[];
-  readonly textures: Memory<TextureHandle>[];
+  readonly buffers: ModelResource<BufferHandle>[];
+  readonly textures: ModelResource<TextureHandle>[];
   readonly recordings: Recorded[];
   /** The grid of indirect dispatches. No other step can name it, so it stays small. */
-  readonly counts: Memory<BufferHandle>;
+  readonly counts: ModelResource<BufferHandle>;
 }
 
 export const pick = <A>(made: readonly A[], choice: number): A | undefined => made[choice % made.length];
@@ -44,7 +44,7 @@ export const pattern = (length: number, salt: number): Uint32Array =>
 
 /** A span as a command names it, and as the model holds it. */
 export interface View {
-  readonly memory: Memory<BufferHandle>;
+  readonly memory: ModelResource<BufferHandle>;
   readonly range: BufferRange;
   readonly words: Uint32Array;
   readonly faults: readonly Tag[];

@@ -8,7 +8,7 @@ import { run } from '../../src/gpu/run.js';
 import { array } from '../../src/types/type.js';
 import { mix, mixInto } from './kernels.js';
 import { pattern } from './model.js';
-import type { Step } from './steps.js';
+import type { SequenceStep } from './steps.js';
 import { assertHolds, type Bench } from './subject.js';
 
 const length = 40;
@@ -31,7 +31,7 @@ function expected(factor: number): Uint32Array {
 }
 
 export async function runPrograms(
-  { failures, abort }: Step & { do: 'programs' },
+  { failures, abort }: SequenceStep & { do: 'programs' },
   { subject, device }: Bench,
 ): Promise<void> {
   async function runOne(failAt: number, index: number): Promise<void> {

@@ -1,13 +1,17 @@
 /** Runs a sequence of steps on an executor and on the model, and throws at their first difference. */
 import type { BufferHandle, DeviceHandle } from '../../src/gpu/command.js';
 import { oversized } from './kernels.js';
-import { broken, type Memory, type Model, pattern, pick, type Tag, usageOf, viewOf } from './model.js';
+import { broken, type ModelResource, type Model, pattern, pick, type Tag, usageOf, viewOf } from './model.js';
 import { runPrograms } from './programs.js';
-import type { Step, WorkStep } from './steps.js';
+import type { SequenceStep, WorkStep } from './steps.js';
 import { assertHolds, type Bench } from './subject.js';
 import { planOf, spoil } from './work.js';
 
-type Runner<K extends Step['do']> = (step: Step & { do: K }, model: Model, bench: Bench) => Promise<void>;
+type Runner<K extends SequenceStep['do']> = (
+  step: SequenceStep & { do: K },
+  model: Model,
+  bench: Bench,
+) => Promise<void>;
 
 const released = ({ freed }: { freed: boolean }): Tag[] => broken('released', freed);
 
@@ -18,7 +22,7 @@ function lend(words: Uint32Array, size = words.byteLength): Uint8Array {
   return bytes.subarray(3, 3 + size);
 }
 
-async function overwrite({ subject }: Bench, memory: Memory<BufferHandle>, words: Uint32Array): Promise<void> {
+async function overwrite({ subject }: Bench, memory: ModelResource<BufferHandle>, words: Uint32Array): Promise<void> {
   await subject.must({ tag: 'WriteBuffer', buffer: memory.handle, offset: 0, bytes: lend(words) });
   memory.words.set(words);
 }
@@ -50,7 +54,7 @@ const replay: Runner<'replay' | 'time'> = async (step, model, { subject }) => {
   });
 };
 
-const runners: { readonly [K in Step['do']]: Runner<K> } = {
+const runners: { readonly [K in SequenceStep['do']]: Runner<K> } = {
   copy: work,
   clear: work,
   mix: work,
@@ -147,20 +151,21 @@ const runners: { readonly [K in Step['do']]: Runner<K> } = {
 };
 
 /** Reads and frees all that a sequence left, so that no wrong write and no leak goes unseen. */
-const ending = ({ buffers, textures, recordings }: Model): Step[] => [
-  ...buffers.map((_, buffer): Step => ({ do: 'read', span: { buffer, start: 0, words: Infinity } })),
-  ...textures.map((_, texture): Step => ({ do: 'read-texture', texture })),
-  ...buffers.map((_, buffer): Step => ({ do: 'free', buffer })),
-  ...textures.map((_, texture): Step => ({ do: 'free-texture', texture })),
-  ...recordings.map((_, recording): Step => ({ do: 'free-recording', recording })),
+const ending = ({ buffers, textures, recordings }: Model): SequenceStep[] => [
+  ...buffers.map((_, buffer): SequenceStep => ({ do: 'read', span: { buffer, start: 0, words: Infinity } })),
+  ...textures.map((_, texture): SequenceStep => ({ do: 'read-texture', texture })),
+  ...buffers.map((_, buffer): SequenceStep => ({ do: 'free', buffer })),
+  ...textures.map((_, texture): SequenceStep => ({ do: 'free-texture', texture })),
+  ...recordings.map((_, recording): SequenceStep => ({ do: 'free-recording', recording })),
   { do: 'usage' },
 ];
 
-export async function runSequence(steps: readonly Step[], bench: Bench): Promise<void> {
+export async function runSequence(steps: readonly SequenceStep[], bench: Bench): Promise<void> {
   const handle = await bench.subject.must({ tag: 'NewBuffer', device: bench.device, size: 16 });
   const counts = { handle, words: new Uint32Array(4), freed: false };
   const model: Model = { buffers: [], textures: [], recordings: [], counts };
-  const perform = (step: Step): Promise<void> => (runners[step.do] as Runner<Step['do']>)(step, model, bench);
+  const perform = (step: SequenceStep): Promise<void> =>
+    (runners[step.do] as Runner<SequenceStep['do']>)(step, model, bench);
   await perform({ do: 'counts', grid: [2, 1, 1] });
   for (const step of steps) await perform(step);
   for (const step of ending(model)) await perform(step);

@@ -27,7 +27,7 @@ export type WorkStep =
     }
   | { readonly do: 'fetch'; readonly texture: number; readonly target: Span };
 
-export type Step =
+export type SequenceStep =
   | WorkStep
   | {
       readonly do: 'new';
@@ -94,7 +94,7 @@ const side = fc.integer({ min: 1, max: 70 });
 const newTexture = step('new-texture', 1, { width: side, height: fc.integer({ min: 1, max: 3 }) });
 const record = step('record', 3, { work: fc.array(fc.oneof(...work), { maxLength: 4 }) });
 
-const anyStep: fc.Arbitrary<Step> = fc.oneof(
+const anyStep: fc.Arbitrary<SequenceStep> = fc.oneof(
   ...work,
   step('new', 5, {
     words,
@@ -123,7 +123,7 @@ const anyStep: fc.Arbitrary<Step> = fc.oneof(
 );
 
 /** A sequence starts with something to work on, so that few of its steps are idle. */
-export const sequences = (maxSteps: number): fc.Arbitrary<Step[]> =>
+export const sequences = (maxSteps: number): fc.Arbitrary<SequenceStep[]> =>
   fc
     .tuple(
       fc.array(step('new', 1, { words, salt }).arbitrary, { maxLength: 8 }),

@@ -4,8 +4,8 @@ import { createRequire, register } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
 import { isGpuError } from '../../src/gpu/error.js';
-import { InputError, placeOf } from '../target.js';
-import { fileError } from './error.js';
+import { InputError } from '../target.js';
+import { fileError, placeOf } from './error.js';
 import { input } from './inputs.js';
 
 /** The hooks run in a thread of their own, and send here the path of each file that they load. */

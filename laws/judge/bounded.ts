@@ -15,9 +15,9 @@ import { type Compared, Comparison, equal } from '../compare/comparison.js';
 import { eachLeaf, viewOf } from '../compare/leaves.js';
 import { Targets, treeDepth } from '../compare/targets.js';
 import { type LoggedDispatch, rangesOf, type Snapshot } from '../run/log.js';
-import type { Rig, Run } from '../run/rig.js';
+import type { Rig, CaseRun } from '../run/rig.js';
 import { claimed, keep } from './claims.js';
-import { dependsOnRounding, tooWide, varies } from './doubts.js';
+import { dependsOnRounding, tooWide, varies } from './undecided.js';
 import { type Verdict, verdictOf } from './verdict.js';
 
 /** The bounds on one range of bytes. */
@@ -69,7 +69,7 @@ export interface BoundedRange {
 /** The bounds that a whole program leaves in any range, carried from `initial` through each dispatch to the next. */
 export function boundsAfter(
   rig: Rig,
-  run: Run,
+  run: CaseRun,
   abilities: Abilities,
   initial: readonly BoundedRange[] = [],
 ): ProgramBounds {
@@ -111,7 +111,7 @@ export function boundsAfter(
   return { ...width, of };
 }
 
-/** Bounds that take each float of a buffer to be off by a whole tree of roundings. */
+/** Bounds that allow each float of a buffer the error of a pairwise sum: `treeDepth` roundings. */
 export function roughly(type: Type, bytes: Uint8Array, epsilon: number): Bounds {
   const [radii, view] = [new Float64Array((bytes.length >> 1) + 2), viewOf(bytes)];
   eachLeaf(type, runtimeLength(type, bytes.length), (offset, scalar) => {
@@ -173,12 +173,12 @@ export function compareWithin(buffer: Compared, authority: Authority): Verdict {
   const { radiusAt, otherAt, jumps, widest, undecided, usesAtomics, ulps } = authority;
   const targets = targetsOf(buffer, authority);
   const comparison = new Comparison(buffer, targets);
-  const { misses, doubts } = comparison.sift();
+  const { misses, looseHits } = comparison.sift();
   const unwritten = new Set(misses.filter((target) => comparison.isUnwritten(target)));
   // A branch that went the other way may skip a store, and the order of atomics any number of them.
   const mayBeSkipped = usesAtomics || (undecided !== undefined && unwritten.size <= jumps);
   let blind: number | undefined;
-  for (const target of [...misses, ...doubts].sort((a, b) => a - b)) {
+  for (const target of [...misses, ...looseHits].sort((a, b) => a - b)) {
     const [offset, scalar] = [targets.offsets[target] as number, targets.scalars[target] as Scalar];
     const [radius, other, got] = [radiusAt(offset), otherAt(offset), comparison.got(target)];
     const isInside = got >= (targets.lows[target] as number) && got <= (targets.highs[target] as number);

@@ -11,10 +11,10 @@ import { type TextureFormat, textureFormats } from '../../src/ir/texture.js';
 import { sameBytes } from '../compare/leaves.js';
 import { texelsOf } from '../compare/texels.js';
 import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';
-import type { Rig, Run } from '../run/rig.js';
+import type { Rig, CaseRun } from '../run/rig.js';
 import { atSubgroupSize, usesAtomics, usesSubgroups } from '../run/uses.js';
 import { asDevice, type Authority, compareWithin, evaluateAgain } from './bounded.js';
-import { dependsOnRounding, varies } from './doubts.js';
+import { dependsOnRounding, varies } from './undecided.js';
 import { mismatch, passed, type Verdict, worstOf } from './verdict.js';
 
 const dispatchesIn = (log: readonly Logged[]): LoggedDispatch[] => log.filter((entry) => entry.tag === 'Dispatch');
@@ -95,7 +95,7 @@ export function judgeDispatches(
   rig: Rig,
   log: readonly Logged[],
   abilities: Abilities,
-  evaluated: readonly Run[],
+  evaluated: readonly CaseRun[],
 ): DeviceVerdict {
   const known = evaluated.map((run) => dispatchesIn(run.log));
   const dispatches = dispatchesIn(log);

@@ -14,7 +14,7 @@ import { eachLeaf, elementsOf, sameBytes, viewOf } from '../compare/leaves.js';
 import { Targets } from '../compare/targets.js';
 import type { Results } from '../run/execute.js';
 import { columnsOf, keep } from './claims.js';
-import { hearingsOf, type Provenance } from './specification/hearing.js';
+import { roundingsOf, type Provenance } from './specification/run-rounding.js';
 import { Specified } from './specification/specified.js';
 import { elementsIn, empty, mismatch, passed, type Verdict, verdictOf, worstOf } from './verdict.js';
 
@@ -79,7 +79,7 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
     const [overrun] = breached;
     if (overrun !== undefined) return mismatch(`memory beside ${overrun}, outside its binding, was written`, overrun);
     const held = { ...kept, ...canonicalOf(family, shape, outputs) };
-    const hearingOf = hearingsOf(from);
+    const roundingOf = roundingsOf(from);
     const verdicts = described.flatMap(([name, description]) => {
       const after = held[name];
       if (after === undefined) return [];
@@ -93,7 +93,7 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
       };
       return expected[name] === undefined
         ? judgeUnspecified({ ...buffer, after: raw }, description, from?.isPartial === true)
-        : specified.judge(buffer, description, hearingOf(name, ranges?.get(name), after !== raw));
+        : specified.judge(buffer, description, roundingOf(name, ranges?.get(name), after !== raw));
     });
     const holds = from?.isPartial === true ? undefined : family.holds?.(valuesOf(descriptions, outputs), values, shape);
     if (holds !== undefined)

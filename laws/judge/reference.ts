@@ -12,7 +12,7 @@ import type { Type } from '../../src/types/type.js';
 import { type Bytes, sentinels } from '../cases/inputs.js';
 import { eachLeaf, sameBytes, viewOf } from '../compare/leaves.js';
 import type { Results } from '../run/execute.js';
-import type { Case, Rig, Run } from '../run/rig.js';
+import type { Case, Rig, CaseRun } from '../run/rig.js';
 import { usesAtomics } from '../run/uses.js';
 import { type Bounds, boundsAfter, compareWithin, type ProgramBounds, roughly, widestOf } from './bounded.js';
 import { columnsOf, ulpsOf } from './claims.js';
@@ -20,7 +20,7 @@ import { canonicalOf } from './outputs.js';
 import { empty, type Verdict, worstOf } from './verdict.js';
 
 interface Known {
-  readonly run: Run;
+  readonly run: CaseRun;
   readonly abilities: Abilities;
   bounds?: ProgramBounds;
   /** Its bounds if every input is slightly wrong. */
@@ -44,7 +44,7 @@ export class Reference {
   ) {}
 
   /** `abilities` are the evaluator's in `run`, or undefined if a GPU made it. */
-  async judge(tried: Case, run: Run, abilities: Abilities | undefined, names: readonly string[]): Promise<Verdict> {
+  async judge(tried: Case, run: CaseRun, abilities: Abilities | undefined, names: readonly string[]): Promise<Verdict> {
     const { rig, tiling } = this;
     const { family } = rig;
     const { shape, inputs } = tried;

@@ -21,7 +21,7 @@ export interface Elements {
 }
 
 /** Why an element is undecided, and what can be done about it. */
-export interface Doubt {
+export interface UndecidedReason {
   /** Names the element, and the operation and line that widened its bound. */
   readonly message: string;
   /** For a user who writes a family, and for one who has only a case file. */
@@ -36,7 +36,7 @@ export interface Doubt {
  */
 export type Verdict =
   | Fault
-  | ({ readonly outcome: 'undecided'; readonly elements?: Elements } & Doubt)
+  | ({ readonly outcome: 'undecided'; readonly elements?: Elements } & UndecidedReason)
   | { readonly outcome: 'passed'; readonly exact?: boolean; readonly elements?: Elements }
   | { readonly outcome: 'empty'; readonly elements?: Elements };
 
@@ -81,13 +81,13 @@ function describe({ element, got, expected, cause, ulps }: Difference, authority
 }
 
 /**
- * The verdict of a finished comparison with what `authority` says, such as `the specification`. `doubtOf` explains an
+ * The verdict of a finished comparison with what `authority` says, such as `the specification`. `reasonOf` explains an
  * undecided target. `blind` is one that could not be told from a gross fault, which leaves the whole buffer undecided.
  */
 export function verdictOf(
   comparison: Comparison,
   authority: string,
-  doubtOf?: (target: number) => Doubt,
+  reasonOf?: (target: number) => UndecidedReason,
   blind?: number,
 ): Verdict {
   const { difference, decided, undecided, outside } = comparison;
@@ -102,8 +102,8 @@ export function verdictOf(
     };
   }
   const elements = { decided, undecided: undecided.length, outside };
-  const doubted = blind ?? (undecided.length > decided ? undecided[0] : undefined);
-  if (doubted !== undefined && doubtOf !== undefined) return { outcome: 'undecided', ...doubtOf(doubted), elements };
+  const example = blind ?? (undecided.length > decided ? undecided[0] : undefined);
+  if (example !== undefined && reasonOf !== undefined) return { outcome: 'undecided', ...reasonOf(example), elements };
   return decided === 0
     ? { outcome: 'empty', elements }
     : { outcome: 'passed', exact: comparison.targets.isExact, elements };

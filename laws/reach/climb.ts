@@ -11,7 +11,7 @@ import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
 import { seedFor } from '../random.js';
 import { prices } from '../run/meter.js';
 import { sampledWorkgroups } from '../run/partial.js';
-import type { Case, Rig, Run } from '../run/rig.js';
+import type { Case, Rig, CaseRun } from '../run/rig.js';
 import { defaultSamples } from '../sampled.js';
 import { type Ladder, type Rung, rungsOf } from './ladder.js';
 
@@ -29,7 +29,7 @@ export interface Climb {
     shape: Point,
     recipe: Recipe,
     large: Case['large'],
-  ) => Promise<{ tried: Case; run: Run } | undefined>;
+  ) => Promise<{ tried: Case; run: CaseRun } | undefined>;
 }
 
 /** Some quantities at one rung, with the family's work there. */
@@ -45,7 +45,7 @@ function predict<Q extends string>(measures: readonly Measure<Q>[], quantity: Q,
 }
 
 /** The share of the outputs' words that a run changed. */
-function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Run): number {
+function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: CaseRun): number {
   // Bytes that the user gave may start anywhere.
   const wordsOf = (bytes: Uint8Array): Int32Array =>
     bytes.byteOffset % 4 === 0
@@ -77,7 +77,7 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   const reading: Measure<'reads'>[] = [];
   // What the host spends on whole outputs and on the user's own draws is taken to grow as the kernel's steps do.
   let hostShare = 0;
-  let highest: { rung: Rung; tried: Case; run: Run } | undefined;
+  let highest: { rung: Rung; tried: Case; run: CaseRun } | undefined;
 
   const stepsAt = (rung: Rung): number => predict(measures, 'steps', workAt(rung), 0.5);
   const hostAt = (rung: Rung): number =>

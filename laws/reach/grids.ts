@@ -11,7 +11,7 @@ import { freeSizes } from '../cases/shapes.js';
 import type { Rig } from '../run/rig.js';
 import { type Ladder, rungAt, rungsOf } from './ladder.js';
 
-/** Among several sizes, one with no `max` is held to this. Nobody means a matrix of 2^24 rows and one column by `{}`. */
+/** The cap on a size with no `max` beside other sizes: `{}` is not meant to declare 2^24 rows of one column. */
 const impliedAmongOthers = 2 ** 18;
 
 export const isGridLimit = ({ tag, message }: GpuError): boolean =>

@@ -14,10 +14,14 @@ const greatestOf = ({ family }: ShapeRules, name: string): number => rangeOf(fam
 export function directionsOf(rules: ShapeRules): Direction[] {
   const sizes = freeSizes(rules);
   const long = sizes.filter((name) => greatestOf(rules, name) > 1024);
-  return sizes.length === 1 ? long.map((name) => [name]) : sizes.length === 0 ? [] : [sizes, ...long.map((name) => [name])];
+  return sizes.length === 1
+    ? long.map((name) => [name])
+    : sizes.length === 0
+      ? []
+      : [sizes, ...long.map((name) => [name])];
 }
 
-/** A product of sizes that no buffer could hold is no shape that anybody declared. */
+/** A shape too large for any buffer is not required, though each of its sizes is in range. */
 const fitsBuffers = ({ family }: ShapeRules, shape: Point): boolean =>
   describedIn(family.buffers(shape)).every(([, each]) => sizeOf(each) <= portableLimits.storageBindingSize);
 
@@ -32,7 +36,7 @@ export interface Ladder extends ShapeRules {
 export function rungAt(ladder: Ladder, side: number, how: 'ragged' | 'exactly' = 'ragged'): Point | undefined {
   const { direction, base, seed } = ladder;
   const ragged = (name: string): number =>
-    // Unequal sizes tell a row from a column.
+    // Sizes differ, so that swapping rows and columns shows.
     Math.ceil(side * (1 + direction.indexOf(name) / 16)) + 1 + 2 * (seedFor(seed, name, side) % 32);
   const shapeOf = (length: (name: string) => number): Point | undefined => {
     const sizes = freeSizes(ladder).map((name) => [name, direction.includes(name) ? length(name) : 1]);

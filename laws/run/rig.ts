@@ -46,7 +46,7 @@ export interface Case {
 }
 
 /** What came of running a case once. */
-export interface Run {
+export interface CaseRun {
   readonly outcome: E.Either<GpuError, Results>;
   /** Why the tiling does not fit this device, if that is why it failed. */
   readonly unfit: string | undefined;
@@ -89,7 +89,7 @@ export class Rig {
   /** GPUs that were lost. Every later case would fail there, whatever its kernel, so none is run. */
   readonly lost = new Set<Context>();
   private usualSteps = 2e8;
-  /** A family may build its kernels anew for every case. Equal ones are made one, and so are compiled once. */
+  /** A family may build its kernels anew for every case. Equal ones are interned, and so are compiled once. */
   private readonly kernels = new Map<string, Source>();
 
   private readonly loaded = new WeakSet<Source>();
@@ -173,7 +173,7 @@ export class Rig {
     return cpu({ ...this.settingsAs(abilities), seed, onFinding, onPrint: () => undefined });
   }
 
-  private runOn(device: Device, family: Family, tried: Case, logs: boolean): Gpu<Run> {
+  private runOn(device: Device, family: Family, tried: Case, logs: boolean): Gpu<CaseRun> {
     const sources: Source[] = [];
     const log: Logged[] = [];
     let workgroups = 0;
@@ -192,7 +192,7 @@ export class Rig {
     });
   }
 
-  async evaluate(tried: Case, abilities: Abilities, onTraffic?: CpuOptions['onTraffic']): Promise<Run> {
+  async evaluate(tried: Case, abilities: Abilities, onTraffic?: CpuOptions['onTraffic']): Promise<CaseRun> {
     const findings: Finding[] = [];
     const partial = tried.large === 'sampled' ? new PartialRun() : undefined;
     const settings = { ...this.settingsAs(abilities), abilities, seed: tried.seed, sample: partial?.options.sample };
@@ -222,7 +222,7 @@ export class Rig {
     };
   }
 
-  async runOnGpu(tried: Case, gpu: Context): Promise<Run> {
+  async runOnGpu(tried: Case, gpu: Context): Promise<CaseRun> {
     const run = await gpu.keep(
       (device) => this.runOn(device, this.family, tried, tried.large === undefined),
       this.options,

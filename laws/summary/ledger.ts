@@ -22,7 +22,7 @@ interface Count {
   passed: number;
   undecided: number;
   failed: number;
-  /** Of the ordinary cases alone. Extreme values and great sizes leave many a right kernel undecided. */
+  /** Of the ordinary cases alone. Extreme values and great sizes often leave a right kernel undecided. */
   readonly ordinary: { passed: number; undecided: number };
   why?: string;
 }

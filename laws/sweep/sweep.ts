@@ -13,7 +13,7 @@ import type { Failure, SavedCase } from '../report.js';
 import { loadFiles } from '../run/present.js';
 import type { Case, Rig } from '../run/rig.js';
 import { type Counterexample, shrink } from '../shrink.js';
-import { Survey } from './survey.js';
+import { TilingCases } from './tiling-cases.js';
 import { failureOf, runTrial, type Scope, type Trial } from '../trial.js';
 import { Watch } from './unchecked.js';
 
@@ -91,7 +91,7 @@ class Sweep {
   }
 
   /** The declared sizes that ordinary cases do not reach. */
-  private async reach(survey: Survey, tiling: Point, reference: Reference): Promise<void> {
+  private async reach(survey: TilingCases, tiling: Point, reference: Reference): Promise<void> {
     const { rig, plan, ledger } = this;
     for (const ladder of await survey.gridLadders()) {
       const found = await undispatchable(rig, ladder, tiling);
@@ -118,7 +118,7 @@ class Sweep {
       if (reason !== undefined) ledger.drop(tiling, backend, reason);
     }
     const reference = this.reference ?? new Reference(rig, tiling);
-    const survey = await Survey.of(rig, plan, tiling, rank);
+    const survey = await TilingCases.of(rig, plan, tiling, rank);
     if (survey === undefined) return false;
 
     // Once a law is broken, the other tilings get only as many cases as tell which of them share the fault.
@@ -214,7 +214,7 @@ class Sweep {
     if (ledger.failures.length === 0 && !(plan.splitsCases && shard.index > plan.cases)) await this.requireSubstance();
   }
 
-  /** Nothing failed, which means little unless something ran. */
+  /** With no failure so far, fails a check that did not run what was asked. */
   private async requireSubstance(): Promise<void> {
     const { rig, plan, ledger, watch } = this;
     const [first] = this.tried;
@@ -279,7 +279,7 @@ export async function sweep(rig: Rig, plan: Plan): Promise<Ledger> {
   if (typeof regressions === 'string' && replayed === 0 && fresh?.case !== undefined)
     failures[replayed] = await (await loadFiles()).writeCase(regressions, fresh.case).then(
       (file): Failure => ({ ...fresh, file }),
-      // The report matters more than the file.
+      // A failure to save the case must not lose the report.
       (cause: unknown) => ({ ...fresh, message: `${fresh.message} (its case was not saved: ${messageOf(cause)})` }),
     );
   return running.ledger;

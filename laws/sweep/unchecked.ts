@@ -2,11 +2,11 @@
 import { describedIn, roleOf } from '../../src/family/buffers.js';
 import { type Point, showPoint } from '../../src/family/space.js';
 import { sameBytes } from '../compare/leaves.js';
-import type { Case, Rig, Run } from '../run/rig.js';
+import type { Case, Rig, CaseRun } from '../run/rig.js';
 import { usesAssertions } from '../run/uses.js';
 import type { Trial } from '../trial.js';
 
-function hasChanged({ inputs }: Case, { outcome, log }: Run): boolean {
+function hasChanged({ inputs }: Case, { outcome, log }: CaseRun): boolean {
   const outputs = outcome._tag === 'Right' ? Object.entries(outcome.right.outputs) : [];
   const bindings = log.flatMap((entry) => (entry.tag === 'Dispatch' ? entry.bindings : []));
   return (

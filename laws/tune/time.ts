@@ -48,7 +48,7 @@ interface Entrant {
   /** Its very first run, which counts only if there is no other. */
   readonly first: number;
   readonly times: number[];
-  /** The rounds running in which it was hopeless. */
+  /** For how many consecutive rounds it has been far slower than the best. */
   behind: number;
 }
 
@@ -64,7 +64,7 @@ function* keepBusy(time: Gpu<number>, until: number): GpuBlock<void> {
   while (performance.now() < until) yield* time;
 }
 
-/** Gives those that are still worth timing. A round that the budget cuts short counts for nobody. */
+/** Gives those that are still worth timing. A round that the budget cuts short is discarded. */
 function* round(entrants: readonly Entrant[], end: number): GpuBlock<Entrant[]> {
   const times: number[] = [];
   for (const { visit, first } of entrants) {

@@ -23,7 +23,7 @@ export interface TuneOptions<Shape = Point, Tiling = Point> extends CheckOptions
   readonly file?: string;
   /** Names the problem, where the shape does not. A winner replaces only one with the same label. */
   readonly label?: string;
-  /** Hears why the tuner is waiting, if another process holds the file's lock. */
+  /** Is told why the tuner is waiting, if another process holds the file's lock. */
   readonly onWait?: (message: string) => void;
 }
 

@@ -18,7 +18,7 @@ import { type Place, type Question, Reading, storedAs } from './reading.js';
 /** One sample falls short of the true reach by the margin about once in four times, and so all of them hardly ever. */
 const [samples, margin] = [16, 8];
 
-/** With the margin, each input counts as having been through a whole tree of roundings. */
+/** With the margin, each input counts as having been rounded `treeDepth` times. */
 const inputUlps = treeDepth / margin;
 
 /** Walking a longer input would cost more than the run that is judged. */
@@ -52,8 +52,8 @@ function withFloats(question: Question, change: (value: number, scalar: Float) =
   return { ...question, inputs };
 }
 
-/** What the samples of one place came to. */
-export interface Spread {
+/** The range of one output scalar over the Monte Carlo samples. */
+export interface SampledRange {
   /** How far from the specified value a stable algorithm may land. */
   readonly reach: number;
   readonly least: number;
@@ -89,7 +89,7 @@ export class Conditioning {
   }
 
   /** Samples a place whose specified value is `value`, until the reach is `enough`. */
-  spreadAt(place: Place, value: number, enough: number): Spread {
+  rangeAt(place: Place, value: number, enough: number): SampledRange {
     let [least, greatest, leaves] = [value, value, false];
     const reach = (): number => margin * Math.max(value - least, greatest - value);
     for (let index = 0; index < samples + 2 && !(reach() >= enough); index++) {

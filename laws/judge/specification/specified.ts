@@ -11,15 +11,15 @@ import { walkExpected } from '../../compare/expected.js';
 import { elementsOf, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
-import { asUnstable, tooManyBranches, tooWide } from '../doubts.js';
+import { asUnstable, tooManyBranches, tooWide } from '../undecided.js';
 import { type Verdict, verdictOf } from '../verdict.js';
-import { Appeal, type OwnRounding, type Ruling } from './appeal.js';
+import { Recheck, type OwnRounding, type ElementVerdict } from './recheck.js';
 import { Branches } from './branches.js';
 import { Conditioning } from './conditioning.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
 /** How many results inside wide intervals are sampled for a narrower bound, in one buffer. */
-const mostDoubts = 512;
+const mostRechecked = 512;
 
 /** A table takes ten times its buffer's memory, so a list of more bytes than this is judged a block of targets at a time. */
 const [longBytes, blockLength] = [2 ** 20, 2 ** 12];
@@ -36,8 +36,8 @@ function changedIn({ type, before, after }: Compared): number[] {
   return changed;
 }
 
-/** What is asked of one run. */
-export interface Hearing {
+/** What is known of one run's own rounding. */
+export interface RunRounding {
   readonly own: OwnRounding;
   /** Only some workgroups ran. */
   readonly isPartial: boolean;
@@ -119,7 +119,7 @@ export class Specified {
     return this.culprits.get(key);
   }
 
-  judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: Hearing): Verdict {
+  judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: RunRounding): Verdict {
     const { name } = buffer;
     const expected = this.expected[name];
     const isLong = buffer.after.length >= longBytes && (Array.isArray(expected) || ArrayBuffer.isView(expected));
@@ -131,7 +131,7 @@ export class Specified {
     if (!isPartial && !isLong) this.tables.set(name, targets);
     const comparison = new Comparison(buffer, targets);
     const { precision = 'f32' } = this.question.family;
-    const appeal = new Appeal(
+    const recheck = new Recheck(
       comparison,
       this.conditioning,
       own,
@@ -146,15 +146,15 @@ export class Specified {
     });
     const branching = new Set<number>();
 
-    /** The ruling on a result that the usual outcomes of the specification's branches do not allow. */
-    const onOtherBranches = (target: number, place: Place): Ruling => {
+    /** The verdict on a result that the usual outcomes of the specification's branches do not allow. */
+    const onOtherBranches = (target: number, place: Place): ElementVerdict => {
       const result = { got: comparison.got(target), isUnchanged: comparison.isUnchanged(target), leeway: 0 };
       const { forks, escaped } = this.usual.tally;
       if (forks === 0 && !escaped) return 'wrong';
       const outcome = (this.branches ??= new Branches(this.question, this.usual)).judge(
         place,
         targets.values[target] as number,
-        { ...result, leeway: targets.bases[target] === 'derived' ? appeal.leewayAt(target, place) : 0 },
+        { ...result, leeway: targets.bases[target] === 'derived' ? recheck.leewayAt(target, place) : 0 },
         !comparison.hasFailed,
       );
       if (outcome instanceof Interval) return targets.isNarrow(target, outcome.error) ? 'decided' : 'undecided';
@@ -163,7 +163,7 @@ export class Specified {
       return outcome === 'open' ? 'undecided' : outcome;
     };
 
-    const onMiss = (target: number, place: Place): Ruling => {
+    const onMiss = (target: number, place: Place): ElementVerdict => {
       const branched = onOtherBranches(target, place);
       const [basis, value] = [targets.bases[target], targets.values[target] as number];
       if (branched !== 'wrong' || basis === 'untouched' || comparison.isUnwritten(target)) return branched;
@@ -172,28 +172,28 @@ export class Specified {
       if (Number.isFinite(value) && (isClaimed || basis === 'stated' || this.usual.tally.isStrict)) return 'wrong';
       // After the first wrong element the rest only shape the map, which is not worth more runs.
       if (comparison.hasFailed)
-        return distance <= targets.errorOf(target) + appeal.leewayAt(target, place) && distance > 0
+        return distance <= targets.errorOf(target) + recheck.leewayAt(target, place) && distance > 0
           ? 'undecided'
           : 'wrong';
-      const ruling = appeal.ofMiss(target, place);
-      if (ruling === 'decided' || ruling === 'undecided') onDeparture(targets.errorOf(target) === 0);
-      return ruling;
+      const outcome = recheck.ofMiss(target, place);
+      if (outcome === 'decided' || outcome === 'undecided') onDeparture(targets.errorOf(target) === 0);
+      return outcome;
     };
 
-    const enter = (target: number, ruling: Ruling): void => {
-      if (ruling === 'wrong') comparison.fail(target);
-      else if (ruling !== 'undecided') comparison[ruling]++;
+    const enter = (target: number, outcome: ElementVerdict): void => {
+      if (outcome === 'wrong') comparison.fail(target);
+      else if (outcome !== 'undecided') comparison[outcome]++;
       else if (!comparison.hasFailed) comparison.undecided.push(target);
     };
-    const doubts: number[] = [];
-    /** How many targets are read again: the doubts, and the first wrong and the first undecided one, for the verdict. */
+    const looseHits: number[] = [];
+    /** How many targets are read again: the loose hits, and the first wrong and the first undecided one, for the verdict. */
     const needed = (): number =>
-      doubts.length + Number(comparison.hasFailed) + Math.min(1, comparison.undecided.length);
+      looseHits.length + Number(comparison.hasFailed) + Math.min(1, comparison.undecided.length);
     let settled = 0;
     const settle = (): void => {
       const [before, found] = [needed(), comparison.sift(isPartial, settled)];
       for (const target of found.misses) enter(target, onMiss(target, placeOf(target)));
-      if (!comparison.hasFailed) for (const target of found.doubts) doubts.push(target);
+      if (!comparison.hasFailed) for (const target of found.looseHits) looseHits.push(target);
       if (isLong && needed() === before) targets.truncate(settled);
       settled = targets.count;
     };
@@ -201,10 +201,10 @@ export class Specified {
     if (isLong) this.tabulate(buffer, description, { targets, onAdd });
     settle();
     if (!comparison.hasFailed)
-      farthestFirst(comparison, doubts).forEach((target, rank) => {
-        if (rank >= mostDoubts || comparison.hasFailed) return enter(target, 'undecided');
-        const ruling = appeal.ofDoubt(target, placeOf(target));
-        enter(target, ruling === 'wrong' ? onOtherBranches(target, placeOf(target)) : ruling);
+      farthestFirst(comparison, looseHits).forEach((target, rank) => {
+        if (rank >= mostRechecked || comparison.hasFailed) return enter(target, 'undecided');
+        const outcome = recheck.ofLooseHit(target, placeOf(target));
+        enter(target, outcome === 'wrong' ? onOtherBranches(target, placeOf(target)) : outcome);
       });
 
     const verdict = verdictOf(comparison, 'the specification', (target) =>
@@ -212,14 +212,14 @@ export class Specified {
         ? tooManyBranches(comparison.nameOf(target), this.culpritAt(placeOf(target), true))
         : tooWide(comparison, target, this.culpritAt(placeOf(target), false)),
     );
-    return verdict.outcome === 'failed' && appeal.unstable.size > 0
+    return verdict.outcome === 'failed' && recheck.unstable.size > 0
       ? asUnstable(verdict, own.width()?.widest)
       : verdict;
   }
 }
 
 function farthestFirst(comparison: Comparison, targets: readonly number[]): readonly number[] {
-  if (targets.length <= mostDoubts) return targets;
+  if (targets.length <= mostRechecked) return targets;
   const shares = targets.map((target) => ({
     target,
     share: Math.min(Number.MAX_VALUE, comparison.distanceOf(target) / comparison.targets.scaleOf(target)),

@@ -1,14 +1,14 @@
 /** What can be learnt of the rounding in the run that left some outputs. Nothing is evaluated until it is asked for. */
 import type { BufferRange } from '../../../src/gpu/command.js';
 import type { Abilities } from '../../../src/ir/abilities.js';
-import type { Rig, Run } from '../../run/rig.js';
+import type { Rig, CaseRun } from '../../run/rig.js';
 import { type Bounds, boundsAfter, type ProgramBounds, widestOf } from '../bounded.js';
-import type { Hearing } from './specified.js';
+import type { RunRounding } from './specified.js';
 
 /** The run that left some results. With it, a result that misses the specification's own bound gets a closer look. */
 export interface Provenance {
   readonly rig: Rig;
-  readonly run: Run;
+  readonly run: CaseRun;
   readonly abilities: Abilities;
   readonly isGpu: boolean;
   /** Only some workgroups ran, so an element that still holds what it held before is passed over. */
@@ -19,9 +19,9 @@ export interface Provenance {
 const departures = new WeakMap<Rig, Set<string>>();
 
 /** `isReordered`: the output is compared in its canonical form. */
-export function hearingsOf(
+export function roundingsOf(
   from: Provenance | undefined,
-): (name: string, range: BufferRange | undefined, isReordered: boolean) => Hearing {
+): (name: string, range: BufferRange | undefined, isReordered: boolean) => RunRounding {
   const departed = (from && departures.get(from.rig)) ?? new Set<string>();
   if (from !== undefined) departures.set(from.rig, departed);
   const isPartial = from?.isPartial === true;

@@ -3,22 +3,22 @@ import type { Site } from '../../interpreters/cpu/machine/report.js';
 import { showLocation } from '../../src/ir/finding.js';
 import type { Culprit } from '../bounds/culprit.js';
 import type { Comparison } from '../compare/comparison.js';
-import { type Doubt, type Fault, showNumber } from './verdict.js';
+import { type UndecidedReason, type Fault, showNumber } from './verdict.js';
 
 const showCulprit = ({ operation, at }: Culprit): string =>
   at === undefined || at.line === 0 ? operation : `${operation} at ${showLocation(at)}`;
 
-const narrowerInputs: Doubt['remedy'] = {
+const narrowerInputs: UndecidedReason['remedy'] = {
   family: 'try smaller sizes with `shape`, or give the inputs a `range` or `values` on which that operation loses less',
   caseFile: 'try smaller buffers, or a range such as "random:N:1..2" on which that operation loses less',
 };
 
-const otherInputs: Doubt['remedy'] = {
+const otherInputs: UndecidedReason['remedy'] = {
   family: 'give the inputs `values` that stay clear of that edge, or judge the outputs with `holds`',
   caseFile: 'give the buffers values that stay clear of that edge, or say what they should hold with "expect"',
 };
 
-export function tooWide(comparison: Comparison, target: number, culprit: Culprit | undefined): Doubt {
+export function tooWide(comparison: Comparison, target: number, culprit: Culprit | undefined): UndecidedReason {
   const { targets } = comparison;
   const [value, error] = [showNumber(targets.values[target] as number), targets.errorOf(target)];
   const bound = error < Infinity ? `give or take ${Number(error.toPrecision(2))}` : 'with no bound';
@@ -34,12 +34,12 @@ export const dependsOnRounding = (
   element: string,
   culprit: Culprit | undefined,
   branch: string | undefined,
-): Doubt => ({
+): UndecidedReason => ({
   message: `${element} differs, and may: ${branch ?? `rounding can move the result of ${culprit === undefined ? 'an operation' : showCulprit(culprit)} by any amount`}`,
   remedy: otherInputs,
 });
 
-export const tooManyBranches = (element: string, culprit: Culprit | undefined): Doubt => ({
+export const tooManyBranches = (element: string, culprit: Culprit | undefined): UndecidedReason => ({
   message: `${element} depends on more outcomes than can be followed: bounds lie on both sides of ${culprit === undefined ? 'a branch' : showCulprit(culprit)}`,
   remedy: otherInputs,
 });
@@ -51,7 +51,7 @@ export function asUnstable(fault: Fault, site: Site | undefined): Fault {
   return { ...fault, message, findings: fault.findings.map((finding) => ({ ...finding, message })) };
 }
 
-export const varies = (element: string): Doubt => ({
+export const varies = (element: string): UndecidedReason => ({
   message: `an output varies with the schedule: ${element} depends on the order of atomics`,
   remedy: {
     family: 'give the family `canonical` or `holds`',

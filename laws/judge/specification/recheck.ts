@@ -1,8 +1,8 @@
 /**
- * Hears a result that the specification's own interval does not settle. That interval fits one formula, and a kernel
+ * Rechecks a result that the specification's own interval does not settle. That interval fits one formula, and a kernel
  * may use another. Such a result is right if two things hold. The kernel's own rounding errors must explain it, which
  * shows that it computes the same function: where its run was exact, they explain nothing. And the function's
- * conditioning must allow it, which shows that it computes it stably: no kernel excuses its own low precision.
+ * conditioning must allow it, which shows that it computes it stably: a kernel's own error bound cannot justify low precision.
  */
 import { type FloatInfo, isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
@@ -12,7 +12,7 @@ import type { Width } from '../bounded.js';
 import type { Conditioning } from './conditioning.js';
 import type { Place } from './reading.js';
 
-export type Ruling = 'decided' | 'undecided' | 'outside' | 'wrong';
+export type ElementVerdict = 'decided' | 'undecided' | 'outside' | 'wrong';
 
 /** What is known of the rounding in the run that is judged. Asking may evaluate that run again. */
 export interface OwnRounding {
@@ -25,7 +25,7 @@ export interface OwnRounding {
   readonly width: () => Width | undefined;
 }
 
-export class Appeal {
+export class Recheck {
   /** The misses that the kernel's own rounding explains, and the function's conditioning does not allow. */
   readonly unstable = new Set<number>();
   private readonly precision: FloatInfo;
@@ -64,22 +64,22 @@ export class Appeal {
   }
 
   /** For a result inside an interval that is too wide, as a recurrence makes it. */
-  ofDoubt(target: number, place: Place): Ruling {
+  ofLooseHit(target: number, place: Place): ElementVerdict {
     const { comparison, conditioning } = this;
     const { targets } = comparison;
     const distance = comparison.distanceOf(target);
-    const { reach, leaves } = conditioning.spreadAt(place, targets.values[target] as number, distance);
+    const { reach, leaves } = conditioning.rangeAt(place, targets.values[target] as number, distance);
     const isNarrow = targets.isNarrow(target, reach) && !leaves;
     if (distance === Infinity && !isNarrow) return 'outside';
     if (distance <= reach) return isNarrow ? 'decided' : 'undecided';
-    // Sampling proves no bound, so it convicts only what is far off.
+    // Sampling proves no bound, so it fails only what is far off.
     if (leaves || distance <= this.leewayAt(target, place) || targets.isNarrow(target, distance)) return 'undecided';
     if (this.isOverflowed(place)) return 'outside';
     return this.own.isGpu && this.own.mayJump(false) ? 'undecided' : 'wrong';
   }
 
   /** For a result outside its interval. */
-  ofMiss(target: number, place: Place): Ruling {
+  ofMiss(target: number, place: Place): ElementVerdict {
     const { comparison, conditioning, own } = this;
     const { targets } = comparison;
     const [value, error, got] = [targets.values[target] as number, targets.errorOf(target), comparison.got(target)];
@@ -90,7 +90,7 @@ export class Appeal {
     if (!isFloat(place.scalar)) {
       if (radius === 0 || !own.mayJump(true)) return 'wrong';
       // Plain JavaScript may round or compare floats too. Then nudging the inputs gives the other outcome.
-      const { least, greatest } = conditioning.spreadAt(place, value, Infinity);
+      const { least, greatest } = conditioning.rangeAt(place, value, Infinity);
       if (least === greatest || got < least || got > greatest) return 'wrong';
       return greatest - least > 1 ? 'undecided' : 'decided';
     }
@@ -108,7 +108,7 @@ export class Appeal {
     const mostSteps = Math.sqrt(this.precision.epsilon / 2) / (treeDepth * this.precision.epsilon);
     const hidden =
       targets.bases[target] === 'plain' ? Math.max(1, Math.min(Math.sqrt(conditioning.inputs.count), mostSteps)) : 1;
-    const { reach: sampled, leaves } = conditioning.spreadAt(place, value, (distance - leeway) / hidden);
+    const { reach: sampled, leaves } = conditioning.rangeAt(place, value, (distance - leeway) / hidden);
     const reach = hidden * sampled;
     if (distance === Infinity && leaves) return 'outside';
     if (distance <= leeway + reach)

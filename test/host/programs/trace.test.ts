@@ -2,8 +2,8 @@ import { Gpu, gpuError, runPromise } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { chromeTrace, trace } from 'isokernel/trace';
 import { describe, expect, test } from 'vitest';
-import { backends } from '../support/backends.js';
-import { axpy, failureOf, words } from './support.js';
+import { backends } from '../../support/backends.js';
+import { axpy, failureOf, words } from '../support.js';
 
 const program = Gpu.withDevice(function* (device) {
   const [x, y] = [yield* device.buffer(words, [1, 2]), yield* device.zeros(words, 2)];

@@ -3,7 +3,7 @@ import { array, type Device, executor, f32, Gpu, gpuError, run, runPromise } fro
 import { cpu } from 'isokernel/cpu';
 import { trace } from 'isokernel/trace';
 import { describe, expect, test } from 'vitest';
-import { failureOf } from './support.js';
+import { failureOf } from '../support.js';
 
 const named = (device: Device, label: string) => device.zeros(array(f32), 1, { label });
 

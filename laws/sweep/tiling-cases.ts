@@ -20,7 +20,7 @@ const [rungSteps, topBytes] = [6e7, 2 ** 28];
 /** Fewer cases than this, or a budget under this share of the usual one, ask for a quick check. */
 const quick = { cases: 10, scale: 0.05 };
 
-export class Survey {
+export class TilingCases {
   private constructor(
     private readonly rig: Rig,
     private readonly plan: Plan,
@@ -33,14 +33,14 @@ export class Survey {
   ) {}
 
   /** Undefined if no shape passes the preconditions. */
-  static async of(rig: Rig, plan: Plan, tiling: Point, rank: number): Promise<Survey | undefined> {
+  static async of(rig: Rig, plan: Plan, tiling: Point, rank: number): Promise<TilingCases | undefined> {
     const ableAt = (shape: Point): Plan['devices'][number] | undefined =>
       plan.devices.find((abilities) => rig.family.impossible?.(shape, tiling, abilities) === undefined);
     const accepts = (shape: Point): boolean => ableAt(shape) !== undefined;
     const probe = plan.probes.find(accepts) ?? plan.probes[0];
     if (probe === undefined) return undefined;
     const tiles = await tilesOf(plan.rules.family, probe, tiling, ableAt(probe) ?? rig.evaluator.abilities);
-    return new Survey(
+    return new TilingCases(
       rig,
       plan,
       tiling,
@@ -100,10 +100,10 @@ export class Survey {
     ) {
       // With no size to vary, every combination of choices first gets its turn, with exact inputs and with random ones.
       const isOpening = !hasSizes && position < 2 * countTilings(freeChoices(drawing));
-      const slot: Slot = isOpening ? { lean: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
+      const slot: Slot = isOpening ? { sizeClass: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
       const choices = isOpening ? position >> 1 : position * plan.thorough + rank;
       const shape = this.isMine(position)
-        ? drawShape(drawing, slot.lean, { seed, sizes: slot.turn, choices })
+        ? drawShape(drawing, slot.sizeClass, { seed, sizes: slot.turn, choices })
         : undefined;
       if (shape !== undefined)
         yield plan.planned(shape, tiling, this.recipeOf(slot, position), undefined, this.subgroupSizesAt(position));
@@ -155,7 +155,7 @@ export class Survey {
     return Array.from({ length: turns }, (_, turn) => this.ladders(turn)).flat();
   }
 
-  /** The directions are dealt to the first tilings, which go to the top. Each other thorough one goes to a tile squared. */
+  /** The first tilings share the directions and climb to the largest shape. Other thorough ones stop at the tile size squared. */
   climbs(): Omit<Climb, 'attempt'>[] {
     const { rig, plan, rank, drawing } = this;
     const isQuick = plan.effort.tuning || plan.scale < quick.scale || (rig.options.cases ?? Infinity) < quick.cases;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Cursor } from '../../src/free/cursor.js';
-import { andThen, defer, each, type Free, mapResult, perform, pure } from '../../src/free/free.js';
+import { Cursor } from '../../../src/free/cursor.js';
+import { andThen, defer, each, type Free, mapResult, perform, pure } from '../../../src/free/free.js';
 
 type Program<A> = Free<number, A>;
 
