@@ -54,6 +54,8 @@ function digitsOf(value: number, type: Float): string {
 export class Module {
   readonly names = new Names();
   readonly symbols: Symbols;
+  /** Whether the kernel has an infinite literal. */
+  readonly hasInfinity: boolean;
   /** How each global, function and local variable is spelt. */
   readonly spellings = new Map<Id, string>();
   /** The builtins that each function reads, once they are known. */
@@ -65,6 +67,9 @@ export class Module {
 
   constructor(readonly kernel: Kernel) {
     this.symbols = symbolsOf(kernel);
+    this.hasInfinity = [...this.symbols.definitions.values()].some(
+      (each) => each.kind === 'constant' && Math.abs(Number(each.value)) === Infinity,
+    );
   }
 
   typeOf(id: Id): Type {

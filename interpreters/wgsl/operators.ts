@@ -1,7 +1,7 @@
 /** How each pure operator is spelt, and which constant operands WGSL would refuse though their meaning is defined. */
 import type { Operator } from '../../src/ir/operators.js';
 import type { Apply } from '../../src/ir/statement.js';
-import { isVector, partCount, scalarIn } from '../../src/types/inspect.js';
+import { isVector, partCount, scalarIn, withScalar } from '../../src/types/inspect.js';
 import { isWord } from '../../src/types/scalars.js';
 import type { Numeric, Type } from '../../src/types/type.js';
 import type { Body } from './body.js';
@@ -57,7 +57,22 @@ const tanh: Rule = (args, { type }, { module }) => {
   return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), abs(x) > ${name}(${limit}))`), args);
 };
 
+/**
+ * lavapipe overlooks a constant infinity when it infers a sign, and then drops `abs` or negates. It takes a mask for
+ * `abs` too, so the sign bit is cleared by an unsigned minimum.
+ */
+const abs: Rule = (args, { type }, { module }) => {
+  if (isInteger(type) || !module.hasInfinity) return call('abs', args);
+  const [name, float, word] = [type, withScalar(type as Numeric, 'f32'), withScalar(type as Numeric, 'u32')].map(
+    (each) => module.type(each),
+  );
+  const bits = `bitcast<${word}>(${float}(x))`;
+  const unsigned = `${name}(bitcast<${float}>(min(${bits}, ${bits} ^ ${word}(0x80000000))))`;
+  return call(module.helper(`abs_${name}`, type, type, unsigned), args);
+};
+
 const special = {
+  abs,
   construct,
   convert: (args, { type }, { module }) => call(module.type(type), args),
   tanh,
@@ -102,7 +117,7 @@ const special = {
 /** The operators that are WGSL functions of the same name. */
 // prettier-ignore
 type Plain =
-  | 'select' | 'all' | 'any' | 'abs' | 'sign' | 'min' | 'max' | 'clamp' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
+  | 'select' | 'all' | 'any' | 'sign' | 'min' | 'max' | 'clamp' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
   | 'atan2' | 'degrees' | 'radians' | `${'exp' | 'log'}${'' | '2'}` | 'pow' | 'sqrt' | 'inverseSqrt' | 'ceil' | 'floor'
   | 'round' | 'trunc' | 'fract' | 'saturate' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
   | 'cross' | 'length' | 'distance' | 'normalize' | 'faceForward' | 'reflect' | 'refract' | 'transpose' | 'determinant'

@@ -78,6 +78,18 @@ onEveryBackend(({ backend, compute, evaluate }) => {
     expect(await evaluate(f16, [1], f16, ([one]) => halves.map((value) => one.mul(value)))).toEqual(halves);
   });
 
+  test.for([f32, f16])('abs of a choice between an infinity and a number is positive, in %s', async (type) => {
+    const absolute = (x, sign) =>
+      x
+        .lt(1)
+        .select(make(type, sign * Infinity), x.abs().mul(-sign * 2.5))
+        .abs();
+    const got = await evaluate(type, [0, 1], type, (xs) =>
+      xs.flatMap((x) => [1, -1].map((sign) => absolute(x, sign).add(x).min(4))),
+    );
+    expect(got).toEqual([4, 4, 3.5, 3.5]);
+  });
+
   test('tanh does not overflow', async () => {
     expect(await evaluate(f32, [100, -100, 0], f32, (xs) => xs.map((x) => x.tanh()))).toEqual([1, -1, 0]);
     expect(await evaluate(f16, [100, -100], f16, (xs) => xs.map((x) => x.tanh()))).toEqual([1, -1]);
