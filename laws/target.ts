@@ -1,4 +1,5 @@
 /** What a check takes from a user's files, whether the command line or a test names them. */
+import { either as E } from 'fp-ts';
 import type { Family } from '../src/family/family.js';
 import type { Point } from '../src/family/space.js';
 import type { CheckOptions } from './options.js';
@@ -6,6 +7,10 @@ import type { Report } from './report.js';
 
 /** Bad usage, or an input that cannot be read. The message stands alone. */
 export class InputError extends Error {}
+
+export const orThrow = E.getOrElseW((error: Error) => {
+  throw error;
+});
 
 /** A family to check or tune, with the parts of its shape that are fixed. */
 export interface Subject {

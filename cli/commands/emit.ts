@@ -10,11 +10,10 @@ import { kernelCodec } from '../../src/ir/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
 import { Status } from '../failure.js';
-import { orThrow } from '../../laws/disk/inputs.js';
 import { destinationFor } from '../files.js';
 import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
-import { InputError } from '../../laws/target.js';
+import { InputError, orThrow } from '../../laws/target.js';
 import type { Target } from '../target.js';
 import { jsonOf, print, printJson } from '../terminal.js';
 

@@ -6,8 +6,8 @@ import { someOf } from '../../src/formats/error.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { mapResult } from '../../src/free/free.js';
 import { bytesOf } from '../../src/gpu/device/buffer.js';
-import { orThrow, tensorsIn } from '../../laws/disk/inputs.js';
-import { InputError } from '../../laws/target.js';
+import { tensorsIn } from '../../laws/disk/inputs.js';
+import { InputError, orThrow } from '../../laws/target.js';
 import type { Output, Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 

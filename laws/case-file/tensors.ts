@@ -1,5 +1,4 @@
 /** The `file:` and `bytes:` forms of a case file. Data whose layout disagrees with the buffer's is refused, not guessed at. */
-import { either as E } from 'fp-ts';
 import { eachLeaf, pathAt, viewOf } from '../compare/leaves.js';
 import { blockFormats, isBlockType } from '../../src/formats/blocks.js';
 import { unitOf } from '../../src/formats/elements.js';
@@ -10,13 +9,10 @@ import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
 import { fitsScalar, writeScalar } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
+import { orThrow } from '../target.js';
 import { dimensionsOf } from './lazy.js';
 import type { Field } from './field.js';
 import type { Scope } from './values.js';
-
-const orThrow = E.getOrElseW((error: Error) => {
-  throw error;
-});
 
 /** A form such as `random:1024`: the text after its name, and what it is to fill. */
 export interface Request {

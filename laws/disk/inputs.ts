@@ -1,15 +1,10 @@
 /** The files that were read. Each is noted here, so that no output replaces one, by whatever name it is reached. */
 import { type BigIntStats, fstatSync, statSync } from 'node:fs';
-import type { either as E } from 'fp-ts';
 import type { JsonFile } from '../../src/formats/json.js';
 import { openTensors } from '../../src/formats/open.js';
 import type { TensorFile } from '../../src/formats/tensor.js';
+import { orThrow } from '../target.js';
 import { readJson } from './read.js';
-
-export function orThrow<A>(result: E.Either<Error, A>): A {
-  if (result._tag === 'Left') throw result.left;
-  return result.right;
-}
 
 export const inputs = new Set<string>();
 

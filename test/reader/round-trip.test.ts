@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { printWgsl } from 'isokernel/wgsl';
 import { expect, test } from 'vitest';
-import { orThrow } from '../../laws/disk/inputs.js';
+import { orThrow } from '../../laws/target.js';
 import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
 import { compare, expected } from '../support/kernels/compare.js';
