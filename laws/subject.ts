@@ -14,7 +14,7 @@ import {
   type Kernel,
   type TextureSlot,
 } from '../src/ir/kernel.js';
-import type { TextureFormat } from '../src/ir/texture.js';
+import type { TextureFormat } from '../src/ir/operations/texture.js';
 import { isRuntimeSized, isStruct } from '../src/types/inspect.js';
 import type { Type } from '../src/types/type.js';
 import { texelsOf } from './compare/texels.js';

@@ -21,12 +21,12 @@ export { pack, unpack } from './types/pack.js';
 
 export type { Abilities, LanguageExtension, Limits, MatrixShape } from './ir/abilities.js';
 export { checkKernel } from './ir/check/index.js';
-export { kernelCodec } from './ir/codec.js';
-export { hashKernel } from './ir/hash.js';
+export { kernelCodec } from './ir/json/codec.js';
+export { hashKernel } from './ir/json/hash.js';
 export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
 export { bindingsOf, type BindingSlot, type Hints, type Kernel } from './ir/kernel.js';
 export type { SourceLocation } from './ir/statement.js';
-export type { Sampler, TextureFormat } from './ir/texture.js';
+export type { Sampler, TextureFormat } from './ir/operations/texture.js';
 
 export {
   type Bindings,

@@ -6,7 +6,7 @@ import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import { blockTypes } from '../../src/formats/blocks.js';
 import type { Abilities } from '../../src/ir/abilities.js';
-import { walkKernel } from '../../src/ir/walk.js';
+import { walkKernel } from '../../src/ir/traversal/walk.js';
 import { matmulKernel } from '../../src/kernels/matmul/kernel.js';
 import { type MatmulPlan, planOf } from '../../src/kernels/matmul/tiling.js';
 import { rewrite } from '../../src/passes/rewrite.js';

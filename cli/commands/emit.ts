@@ -6,7 +6,7 @@ import { kernelError } from '../../src/gpu/error.js';
 import { isWgsl, type Source } from '../../src/ir/source.js';
 import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
 import { check } from '../../src/ir/check/index.js';
-import { kernelCodec } from '../../src/ir/codec.js';
+import { kernelCodec } from '../../src/ir/json/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
 import { Status } from '../failure.js';

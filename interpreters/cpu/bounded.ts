@@ -6,7 +6,7 @@ import type { Workgroups } from '../../src/gpu/command.js';
 import type { Finding } from '../../src/ir/finding.js';
 import type { Binding, Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
-import type { Sampler } from '../../src/ir/texture.js';
+import type { Sampler } from '../../src/ir/operations/texture.js';
 import { isAtomic, isScalar, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf, partAt } from '../../src/types/layout.js';
 import { readScalar } from '../../src/types/pack.js';

@@ -6,7 +6,7 @@ import { gpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf } from '../../src/ir/kernel.js';
-import { texelSize } from '../../src/ir/texture.js';
+import { texelSize } from '../../src/ir/operations/texture.js';
 import { programOf } from './compile/program.js';
 import type { Resource } from './evaluate.js';
 import { evaluate, memoryFor } from './evaluate.js';

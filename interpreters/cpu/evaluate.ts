@@ -2,8 +2,8 @@
 import type { Finding } from '../../src/ir/finding.js';
 import type { Binding, Global, Kernel, Table, Variable } from '../../src/ir/kernel.js';
 import { bindingsOf, isBinding, isReadOnly } from '../../src/ir/kernel.js';
-import type { Sampler } from '../../src/ir/texture.js';
-import { texelSize } from '../../src/ir/texture.js';
+import type { Sampler } from '../../src/ir/operations/texture.js';
+import { texelSize } from '../../src/ir/operations/texture.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
 import { writeScalar } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';

@@ -1,7 +1,7 @@
 /** One open CUDA device: a stream of its own in the card's primary context. */
 import type { Driver, ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { texelSize } from '../../src/ir/texture.js';
+import { texelSize } from '../../src/ir/operations/texture.js';
 import type { Card } from './card.js';
 import type { CudaBuffer, CudaResources } from './launch.js';
 import { Memory } from './memory.js';

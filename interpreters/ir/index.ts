@@ -3,23 +3,23 @@
 // Kernels as data.
 export type { Binding, FunctionDefinition, Global } from '../../src/ir/kernel.js';
 export type { BranchResult, Carried, Id, Place, Statement, StatementOf } from '../../src/ir/statement.js';
-export type { AtomicOperator, BuiltinName } from '../../src/ir/effects.js';
-export type { SubgroupOperator } from '../../src/ir/subgroup-operators.js';
-export { type Operator, resultType } from '../../src/ir/operators.js';
+export type { AtomicOperator, BuiltinName } from '../../src/ir/operations/effects.js';
+export type { SubgroupOperator } from '../../src/ir/operations/subgroup-operators.js';
+export { type Operator, resultType } from '../../src/ir/operations/operators.js';
 export { applyConstant } from '../../src/ir/meaning/constant.js';
 export { partCount, partType, scalarOf, showType } from '../../src/types/inspect.js';
 
 // Reading them.
-export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/map.js';
-export { blocksOf, operandsOf, placesOf, walkKernel } from '../../src/ir/walk.js';
-export { type Symbols, symbolsOf } from '../../src/ir/symbols.js';
-export type { Effects } from '../../src/ir/kinds.js';
-export { effectsOf, type Purity, purityOf } from '../../src/ir/purity.js';
+export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/traversal/map.js';
+export { blocksOf, operandsOf, placesOf, walkKernel } from '../../src/ir/traversal/walk.js';
+export { type Symbols, symbolsOf } from '../../src/ir/analysis/symbols.js';
+export type { Effects } from '../../src/ir/analysis/kinds.js';
+export { effectsOf, type Purity, purityOf } from '../../src/ir/analysis/purity.js';
 
 // Changing them.
 export { Emitter, placeAt } from '../../src/passes/emitter.js';
 export { rewrite, type RewriteOptions, type Rewriter, type Rule } from '../../src/passes/rewrite.js';
-export { withVariables } from '../../src/ir/carried.js';
+export { withVariables } from '../../src/ir/traversal/carried.js';
 export { optimise } from '../../src/passes/optimise.js';
 
 // Interpreting a Shader.

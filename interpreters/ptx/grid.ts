@@ -1,5 +1,5 @@
 /** An invocation's place in the dispatch: the builtin values, and the loop that stands in for an indirect launch. */
-import type { BuiltinName } from '../../src/ir/effects.js';
+import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import { invocationsOf } from '../../src/ir/kernel.js';
 import { load } from './memory/memory.js';
 import type { Parameter } from './parameters.js';

@@ -1,10 +1,10 @@
 /** From a checked kernel to a PTX module: legalise, optimise, then print one entry point. */
 import { gpuError } from '../../src/gpu/error.js';
-import { withVariables } from '../../src/ir/carried.js';
+import { withVariables } from '../../src/ir/traversal/carried.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
 import type { Id, Statement } from '../../src/ir/statement.js';
-import { walk } from '../../src/ir/walk.js';
+import { walk } from '../../src/ir/traversal/walk.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';
 import { type Debugged, lowerDebug } from '../../src/passes/lower/debug.js';
 import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';

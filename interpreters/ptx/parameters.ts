@@ -3,7 +3,7 @@
  * Parameters follow the order of the bindings, each at its natural alignment, as the members of a C struct do.
  */
 import type { Binding } from '../../src/ir/kernel.js';
-import type { Sampler, TextureFormat } from '../../src/ir/texture.js';
+import type { Sampler, TextureFormat } from '../../src/ir/operations/texture.js';
 import { layoutOf, roundUp, lengthIn } from '../../src/types/layout.js';
 
 /** What a module fixes about one binding: a uniform given by value, the format of a texture, or a sampler. */

@@ -3,7 +3,7 @@ import type { Binding, FunctionDefinition, Kernel } from '../../src/ir/kernel.js
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
 import type { Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
 import { visit } from '../../src/ir/statement.js';
-import { symbolsOf } from '../../src/ir/symbols.js';
+import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { type Ranges, rangesOf } from '../../src/passes/ranges.js';
 import type { Type } from '../../src/types/type.js';
 import type { Operand } from './code.js';

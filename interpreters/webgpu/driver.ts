@@ -3,7 +3,7 @@ import type { Eventually } from '../../src/gpu/command.js';
 import type { Driver, ExecutorOptions, Work } from '../../src/gpu/executor/driver.js';
 import { gpuError, isGpuError } from '../../src/gpu/error.js';
 import type { Source } from '../../src/ir/source.js';
-import { texelSize } from '../../src/ir/texture.js';
+import { texelSize } from '../../src/ir/operations/texture.js';
 import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice, type LanguageFeatures } from './device.js';

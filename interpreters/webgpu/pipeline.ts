@@ -5,7 +5,7 @@
  */
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
-import { carriedBy } from '../../src/ir/walk.js';
+import { carriedBy } from '../../src/ir/traversal/walk.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
@@ -40,7 +40,7 @@ async function print(device: GPUDevice, source: Source, target: Target): Promise
   let kernel = isWgsl(source) ? undefined : source;
   // Like the passes, it is loaded only by a page that needs it.
   if (kernel !== undefined && someStatement(kernel, (each) => carriedBy(each).length > 0))
-    kernel = (await import('../../src/ir/carried.js')).withVariables(kernel);
+    kernel = (await import('../../src/ir/traversal/carried.js')).withVariables(kernel);
   if (kernel !== undefined && !needsPasses(kernel, target)) return { text: printedText(kernel, textOf(kernel)) };
   return (await import('./rewritten.js')).printRewritten(device, source, target);
 }

@@ -1,7 +1,7 @@
 /** Makes buffers and textures, and moves bytes between them and the host. */
 import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
-import { texelSize } from '../../src/ir/texture.js';
+import { texelSize } from '../../src/ir/operations/texture.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';

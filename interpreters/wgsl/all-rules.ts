@@ -1,8 +1,8 @@
 /** Completes the table of statements with f16, textures, subgroup matrices and compare-exchange, which a simple page never loads. */
-import { Exit } from '../../src/ir/exits.js';
+import { Exit } from '../../src/ir/analysis/exits.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
-import { placeType } from '../../src/ir/walk.js';
+import { placeType } from '../../src/ir/traversal/walk.js';
 import { partCount, partType } from '../../src/types/inspect.js';
 import { FullModule } from './full-module.js';
 import { textOf } from './text.js';

@@ -6,7 +6,7 @@
  * written, which a kernel that prefetches depends on, and the text is linear in the size of the kernel.
  */
 import type { Id, Statement, StatementTable } from '../../src/ir/statement.js';
-import { operandsOf, walk } from '../../src/ir/walk.js';
+import { operandsOf, walk } from '../../src/ir/traversal/walk.js';
 import { atom, MEMORY, type Expression } from './expression.js';
 import type { Module } from './module.js';
 

@@ -1,7 +1,7 @@
 /** Builtin values. WGSL gives them to the entry point alone, so they are passed down to the functions that read them. */
-import { builtinTypes, type BuiltinName } from '../../src/ir/effects.js';
+import { builtinTypes, type BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Id } from '../../src/ir/statement.js';
-import { walk } from '../../src/ir/walk.js';
+import { walk } from '../../src/ir/traversal/walk.js';
 import type { Module } from './module.js';
 
 /** WGSL's name for each, and that of its parameter. */

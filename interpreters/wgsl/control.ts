@@ -1,5 +1,5 @@
 /** Prints branches, loops and jumps, in the plainest form that WGSL has for each. */
-import { Exit } from '../../src/ir/exits.js';
+import { Exit } from '../../src/ir/analysis/exits.js';
 import type { Statement, StatementTable } from '../../src/ir/statement.js';
 import type { Body } from './body.js';
 import { atom, Level, negation, within } from './expression.js';

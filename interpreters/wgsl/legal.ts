@@ -2,7 +2,7 @@
 import { lacks, type Abilities } from '../../src/ir/abilities.js';
 import { readsSubgroupId } from '../../src/ir/check/screening.js';
 import type { Kernel } from '../../src/ir/kernel.js';
-import { symbolsOf } from '../../src/ir/symbols.js';
+import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import {
   isAsyncCopying,
   isDebugging,

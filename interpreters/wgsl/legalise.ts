@@ -1,7 +1,7 @@
 /** Rewrites a checked kernel into one that has nothing that WGSL, or the device, lacks. */
 
 import { lacks } from '../../src/ir/abilities.js';
-import { withVariables } from '../../src/ir/carried.js';
+import { withVariables } from '../../src/ir/traversal/carried.js';
 import { bindingsOf, type BindingSlot, type Global, type Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';

@@ -1,7 +1,7 @@
 /** Whether a kernel's fragments may be WGSL's subgroup matrices, which ask more of it than the language does. */
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { FragmentAddress } from '../../src/ir/statement.js';
-import { symbolsOf } from '../../src/ir/symbols.js';
+import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { multiplesIn } from '../../src/passes/lower/toolkit.js';
 import { isDense, matrixAlignment } from '../../src/passes/lower/memory/workgroup-block.js';

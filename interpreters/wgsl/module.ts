@@ -1,8 +1,8 @@
 /** What one WGSL text declares on demand: extensions, struct types and helper functions. Also spells types and literals. */
-import type { BuiltinName } from '../../src/ir/effects.js';
+import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
-import { symbolsOf, type Symbols } from '../../src/ir/symbols.js';
+import { symbolsOf, type Symbols } from '../../src/ir/analysis/symbols.js';
 import { isArray, isStruct, isVector, partCount, partType, showType } from '../../src/types/inspect.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
 import { scalarInfo } from '../../src/types/scalars.js';

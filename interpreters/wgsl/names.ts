@@ -1,5 +1,5 @@
 /** Turns labels, which may be any string, into distinct WGSL identifiers that hide nothing that the printer uses. */
-import { signatures } from '../../src/ir/operators.js';
+import { signatures } from '../../src/ir/operations/operators.js';
 
 const keywords =
   'alias break case const const_assert continue continuing default diagnostic discard else enable false fn for if ' +

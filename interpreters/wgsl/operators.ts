@@ -1,5 +1,5 @@
 /** How each pure operator is spelt, and which constant operands WGSL would refuse though their meaning is defined. */
-import type { Operator } from '../../src/ir/operators.js';
+import type { Operator } from '../../src/ir/operations/operators.js';
 import type { Apply } from '../../src/ir/statement.js';
 import { isVector, partCount, scalarIn, withScalar } from '../../src/types/inspect.js';
 import { isWord } from '../../src/types/scalars.js';

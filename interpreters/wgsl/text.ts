@@ -1,5 +1,5 @@
 /** Prints a legalised kernel as one WGSL module, whose entry point is `main`. */
-import { Exit } from '../../src/ir/exits.js';
+import { Exit } from '../../src/ir/analysis/exits.js';
 import { isBinding, type FunctionDefinition, type Global, type Kernel } from '../../src/ir/kernel.js';
 import { Body, type Rules } from './body.js';
 import { builtinName, builtinParameter, builtinsOf } from './builtins.js';

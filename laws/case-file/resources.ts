@@ -12,7 +12,13 @@ import type { Device } from '../../src/gpu/device/device.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import type { DeviceTexture } from '../../src/gpu/device/texture.js';
 import type { BindingSlot, TextureSlot } from '../../src/ir/kernel.js';
-import { type Sampler, texelOf, type TextureFormat, textureFormats, texelSize } from '../../src/ir/texture.js';
+import {
+  type Sampler,
+  texelOf,
+  type TextureFormat,
+  textureFormats,
+  texelSize,
+} from '../../src/ir/operations/texture.js';
 import { isRuntimeSized, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
 import { array, type Type } from '../../src/types/type.js';

@@ -1,5 +1,5 @@
 /** A texture's bytes as a buffer's type, so that they can be drawn and compared like any others. */
-import { type TextureFormat, textureFormats } from '../../src/ir/texture.js';
+import { type TextureFormat, textureFormats } from '../../src/ir/operations/texture.js';
 import { array, type Type, vec } from '../../src/types/type.js';
 
 /** An array of texels. Channels that are not floats are packed in plain words. */

@@ -7,7 +7,7 @@ import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
 import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Finding } from '../../src/ir/finding.js';
-import { type TextureFormat, textureFormats } from '../../src/ir/texture.js';
+import { type TextureFormat, textureFormats } from '../../src/ir/operations/texture.js';
 import { sameBytes } from '../compare/leaves.js';
 import { texelsOf } from '../compare/texels.js';
 import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';

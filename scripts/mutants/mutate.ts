@@ -6,14 +6,14 @@
 import type { Family } from '../../src/family/family.js';
 import { fromBody } from '../../src/free/free.js';
 import { intercept, send } from '../../src/gpu/program.js';
-import { withVariables } from '../../src/ir/carried.js';
+import { withVariables } from '../../src/ir/traversal/carried.js';
 import { isWgsl } from '../../src/ir/source.js';
 import { showLocation } from '../../src/ir/finding.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
-import type { Operator } from '../../src/ir/operators.js';
+import type { Operator } from '../../src/ir/operations/operators.js';
 import type { Id, Statement } from '../../src/ir/statement.js';
-import { symbolsOf } from '../../src/ir/symbols.js';
-import { walkKernel } from '../../src/ir/walk.js';
+import { symbolsOf } from '../../src/ir/analysis/symbols.js';
+import { walkKernel } from '../../src/ir/traversal/walk.js';
 import { rewrite, type Rewriter } from '../../src/passes/rewrite.js';
 
 /** How to plant a fault at a statement, as a rewriting rule answers; undefined where it does not apply. */

@@ -12,7 +12,7 @@ import { runPromise } from '../gpu/run.js';
 import { isWgsl, type Source } from '../ir/source.js';
 import type { Abilities } from '../ir/abilities.js';
 import { bindingsOf } from '../ir/kernel.js';
-import { texelSize } from '../ir/texture.js';
+import { texelSize } from '../ir/operations/texture.js';
 import { unpack } from '../types/pack.js';
 import { array } from '../types/type.js';
 import { type BufferDescription, describedIn, roleOf, sizeOf, typeOf } from './buffers.js';

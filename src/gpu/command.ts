@@ -6,7 +6,7 @@
 import type { either as E } from 'fp-ts';
 import type { Abilities } from '../ir/abilities.js';
 import type { BindingSlot } from '../ir/kernel.js';
-import type { Sampler, TextureFormat } from '../ir/texture.js';
+import type { Sampler, TextureFormat } from '../ir/operations/texture.js';
 import type { GpuError } from './error.js';
 import type { Source } from '../ir/source.js';
 

@@ -10,7 +10,7 @@
  */
 import type { Type } from '../types/type.js';
 import type { Id, SourceLocation, Statement } from './statement.js';
-import type { TextureFormat } from './texture.js';
+import type { TextureFormat } from './operations/texture.js';
 
 /** What any declaration can carry. Neither changes the meaning. */
 export interface Declared {

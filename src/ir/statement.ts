@@ -1,9 +1,9 @@
 /** The statements of a kernel. Their meaning is WGSL's, except where a comment here adds to it. */
 import type { Scalar, Type } from '../types/type.js';
-import type { AtomicOperator, BuiltinName } from './effects.js';
-import type { SubgroupOperator } from './subgroup-operators.js';
-import type { Operator } from './operators.js';
-import type { Side, TileShape } from './tiles.js';
+import type { AtomicOperator, BuiltinName } from './operations/effects.js';
+import type { SubgroupOperator } from './operations/subgroup-operators.js';
+import type { Operator } from './operations/operators.js';
+import type { Side, TileShape } from './operations/tiles.js';
 
 /** Names a value, a variable, a resource or a function. Each is defined once in a kernel. */
 export type Id = number;

@@ -2,12 +2,12 @@
  * Drops what no effect depends on: unused values, variables that are never read, empty branches and counted
  * loops, code after a jump, and functions that nothing calls. Globals stay, since they are the binding layout.
  */
-import { Exit, exitsOf } from '../ir/exits.js';
+import { Exit, exitsOf } from '../ir/analysis/exits.js';
 import type { Kernel } from '../ir/kernel.js';
-import { purityOf } from '../ir/purity.js';
+import { purityOf } from '../ir/analysis/purity.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { mapBlocks } from '../ir/map.js';
-import { blocksOf, operandsOf } from '../ir/walk.js';
+import { mapBlocks } from '../ir/traversal/map.js';
+import { blocksOf, operandsOf } from '../ir/traversal/walk.js';
 
 /** A statement in its one position. */
 interface Occurrence {

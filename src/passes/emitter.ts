@@ -3,12 +3,12 @@
  * takes a fresh id, works out the result's type, and gives the statement the location of the one being replaced.
  * Asking for an ill-typed statement is a fault in the pass, and throws.
  */
-import { builtinTypes, type BuiltinName } from '../ir/effects.js';
+import { builtinTypes, type BuiltinName } from '../ir/operations/effects.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
-import { resultType, type Operator } from '../ir/operators.js';
+import { resultType, type Operator } from '../ir/operations/operators.js';
 import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
-import { symbolsOf } from '../ir/symbols.js';
-import { eachDefined, placeType, rootType } from '../ir/walk.js';
+import { symbolsOf } from '../ir/analysis/symbols.js';
+import { eachDefined, placeType, rootType } from '../ir/traversal/walk.js';
 import { partType } from '../types/inspect.js';
 import type { Scalar, Type } from '../types/type.js';
 

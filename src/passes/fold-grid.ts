@@ -5,10 +5,10 @@
  */
 import { cached } from '../ir/cached.js';
 import { type Kernel, nextBinding } from '../ir/kernel.js';
-import type { Operator } from '../ir/operators.js';
+import type { Operator } from '../ir/operations/operators.js';
 import type { Builtin, Id, Statement } from '../ir/statement.js';
-import { symbolsOf } from '../ir/symbols.js';
-import { mapBlocks, mapBodies } from '../ir/map.js';
+import { symbolsOf } from '../ir/analysis/symbols.js';
+import { mapBlocks, mapBodies } from '../ir/traversal/map.js';
 import type { Type } from '../types/type.js';
 
 type Counts = readonly [number, number, number];

@@ -2,12 +2,12 @@
  * Constant folding: operators over constants, integer identities, parts of constructed values, whatever range
  * analysis decides, and branches on what is then known. Floats are never reassociated, and no identity is used on them.
  */
-import { Exit, exitsOf } from '../ir/exits.js';
+import { Exit, exitsOf } from '../ir/analysis/exits.js';
 import type { Kernel } from '../ir/kernel.js';
 import { applyConstant } from '../ir/meaning/constant.js';
 import type { ScalarValue } from '../ir/meaning/primitives.js';
 import type { Apply, Id, Member, Statement } from '../ir/statement.js';
-import { holds } from '../ir/walk.js';
+import { holds } from '../ir/traversal/walk.js';
 import { isNumeric, isScalar, isVector, partCount } from '../types/inspect.js';
 import type { Scalar } from '../types/type.js';
 import { rangesOf, type Range, type Ranges } from './ranges.js';

@@ -3,12 +3,12 @@
  * read moves only if the loop is sure to do it. Each hoisted value holds registers for the whole loop, so a loop
  * gives up few, and keeps `base + constant`, which an address takes for free.
  */
-import { Exit, exitsOf } from '../ir/exits.js';
+import { Exit, exitsOf } from '../ir/analysis/exits.js';
 import type { Kernel } from '../ir/kernel.js';
-import { purityOf } from '../ir/purity.js';
+import { purityOf } from '../ir/analysis/purity.js';
 import type { For, Id, Loop, Statement } from '../ir/statement.js';
-import { mapBlocks, mapBodies } from '../ir/map.js';
-import { operandsOf } from '../ir/walk.js';
+import { mapBlocks, mapBodies } from '../ir/traversal/map.js';
+import { operandsOf } from '../ir/traversal/walk.js';
 import { layoutOf } from '../types/layout.js';
 
 /** The most bytes of values that leave one loop. */

@@ -1,5 +1,5 @@
 /** What each operator does to the ranges of 32-bit integers and booleans. Every rule holds under wrapping. */
-import type { Operator } from '../ir/operators.js';
+import type { Operator } from '../ir/operations/operators.js';
 import type { Id } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
 

@@ -1,5 +1,5 @@
 /** The passes that every GPU back end runs on a checked kernel. They keep its result, its globals and its uniformity. */
-import { withVariables } from '../ir/carried.js';
+import { withVariables } from '../ir/traversal/carried.js';
 import type { Kernel } from '../ir/kernel.js';
 import { dropDeadCode } from './dead-code.js';
 import { fold } from './fold.js';

@@ -2,10 +2,10 @@
  * Range analysis of a checked kernel, in one sweep: bounds and alignment of scalar u32, i32 and bool values, from
  * builtins, counted loops, arithmetic and the conditions that control has passed. Nothing is assumed of memory.
  */
-import { Exit, exitsOfBody } from '../ir/exits.js';
+import { Exit, exitsOfBody } from '../ir/analysis/exits.js';
 import { invocationsOf, type Kernel } from '../ir/kernel.js';
 import type { For, Id, Place, Statement } from '../ir/statement.js';
-import { blocksOf, operandsOf } from '../ir/walk.js';
+import { blocksOf, operandsOf } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { between, exactly, rangeRules, union, wholeRanges, type Range } from './intervals.js';
 

@@ -4,8 +4,8 @@
  */
 import type { FunctionDefinition, Kernel } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { mapBlocks, mapOperands } from '../ir/map.js';
-import { carriedBy, operandsOf } from '../ir/walk.js';
+import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
+import { carriedBy, operandsOf } from '../ir/traversal/walk.js';
 import { Emitter } from './emitter.js';
 
 export { placeAt } from './emitter.js';

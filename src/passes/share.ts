@@ -1,6 +1,6 @@
 /** Sharing of common subexpressions: a pure statement gives way to an equal one that is still in scope. */
 import type { Kernel } from '../ir/kernel.js';
-import { purityOf } from '../ir/purity.js';
+import { purityOf } from '../ir/analysis/purity.js';
 import type { Id, Place, Statement } from '../ir/statement.js';
 import { showType } from '../types/inspect.js';
 import { rewrite, type RewriteOptions, type Rule } from './rewrite.js';

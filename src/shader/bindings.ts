@@ -1,6 +1,6 @@
 /** Declarations of what a kernel takes from the host, and the handles that its body gets for them. */
 import type { Access } from '../ir/kernel.js';
-import { type TexelOf, texelOf, type TextureFormat } from '../ir/texture.js';
+import { type TexelOf, texelOf, type TextureFormat } from '../ir/operations/texture.js';
 import { std140 } from '../types/layout.js';
 import type { ArrayType, Type } from '../types/type.js';
 import type { Exp } from './expressions/exp-types.js';

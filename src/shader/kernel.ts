@@ -1,7 +1,7 @@
 /** Makes a `Kernel` from bindings and a shader. */
 import { callback } from '../free/free.js';
 import type { Binding, BufferSlot, Hints, Kernel, Slot } from '../ir/kernel.js';
-import { rootType } from '../ir/walk.js';
+import { rootType } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { addressOf } from './statements/address.js';
 import type { Bindings, Handles } from './bindings.js';

@@ -5,8 +5,8 @@
  */
 import { placed } from '../free/trace.js';
 import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
-import { kinds } from '../ir/kinds.js';
-import { type Operator, resultType } from '../ir/operators.js';
+import { kinds } from '../ir/analysis/kinds.js';
+import { type Operator, resultType } from '../ir/operations/operators.js';
 import type { Id, Place, Statement, StatementOf } from '../ir/statement.js';
 import { isAtomic, isNumeric, isVector, partType, scalarOf } from '../types/inspect.js';
 import { isFloat, scalarInfo } from '../types/scalars.js';

@@ -5,8 +5,8 @@
 import type { ExpressionElem, ForElem, LoopElem, Statement as Syntax, WhileElem } from 'wesl/core';
 import { isReadOnly } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
-import { mapBlocks, mapOperands } from '../ir/map.js';
-import { operandsOf, placesOf, walk } from '../ir/walk.js';
+import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
+import { operandsOf, placesOf, walk } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { assemble } from './expressions/construct.js';
 import type { Context, Memory, Value } from './context.js';

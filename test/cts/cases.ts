@@ -18,8 +18,8 @@ import {
   workgroupId,
 } from 'isokernel';
 import type { Exp, Type } from 'isokernel';
-import { resultType } from '../../src/ir/operators.js';
-import type { Operator } from '../../src/ir/operators.js';
+import { resultType } from '../../src/ir/operations/operators.js';
+import type { Operator } from '../../src/ir/operations/operators.js';
 import { dimensionsOf, isMatrix, numericOf, withScalar } from '../../src/types/inspect.js';
 import { scalarInfo } from '../../src/types/scalars.js';
 import type { Numeric, Scalar } from '../../src/types/type.js';

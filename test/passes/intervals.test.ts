@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { applyConstant } from '../../src/ir/meaning/constant.js';
-import { resultType, type Operator } from '../../src/ir/operators.js';
+import { resultType, type Operator } from '../../src/ir/operations/operators.js';
 import { rangeRules, wholeRanges, type Range } from '../../src/passes/intervals.js';
 
 const types = ['u32', 'i32', 'bool'] as const;

@@ -4,7 +4,7 @@ import { array, checkKernel, hashKernel, input, kernel, output, type Kernel } fr
 import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import { describe, expect, test } from 'vitest';
-import { blocksOf } from '../../src/ir/walk.js';
+import { blocksOf } from '../../src/ir/traversal/walk.js';
 import { dropDeadCode } from '../../src/passes/dead-code.js';
 import { placeAt, type Emitter } from '../../src/passes/emitter.js';
 import { hoist } from '../../src/passes/hoist.js';

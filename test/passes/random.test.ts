@@ -1,12 +1,12 @@
 /** Random kernels through the passes, JSON, ptxas and every GPU. scripts/fuzz.ts runs the same laws for longer. */
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { atomicArity, builtinTypes } from '../../src/ir/effects.js';
-import { subgroupSignatures } from '../../src/ir/subgroup-operators.js';
-import { signatures } from '../../src/ir/operators.js';
+import { atomicArity, builtinTypes } from '../../src/ir/operations/effects.js';
+import { subgroupSignatures } from '../../src/ir/operations/subgroup-operators.js';
+import { signatures } from '../../src/ir/operations/operators.js';
 import type { Statement } from '../../src/ir/statement.js';
-import { kinds } from '../../src/ir/kinds.js';
-import { walkKernel } from '../../src/ir/walk.js';
+import { kinds } from '../../src/ir/analysis/kinds.js';
+import { walkKernel } from '../../src/ir/traversal/walk.js';
 import { placeAt } from '../../src/passes/emitter.js';
 import { rewrite } from '../../src/passes/rewrite.js';
 import { build, out } from '../ir/build.js';

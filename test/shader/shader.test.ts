@@ -37,7 +37,7 @@ import { cpu } from 'isokernel/cpu';
 import { printWgsl } from 'isokernel/wgsl';
 import { function as F } from 'fp-ts';
 import { describe, expect, test } from 'vitest';
-import { walkKernel } from '../../src/ir/walk.js';
+import { walkKernel } from '../../src/ir/traversal/walk.js';
 
 const here = fileURLToPath(import.meta.url);
 const line = () => Number(/:(\d+):\d+\)?$/.exec(new Error().stack!.split('\n')[2]!)![1]);

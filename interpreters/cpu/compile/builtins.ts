@@ -1,5 +1,5 @@
 /** The ids and sizes of a dispatch, set once as each workgroup starts. Subgroups are runs of consecutive lanes. */
-import type { BuiltinName } from '../../../src/ir/effects.js';
+import type { BuiltinName } from '../../../src/ir/operations/effects.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Register } from './assembler.js';
 import type { Context, Value } from './context.js';

@@ -5,8 +5,8 @@
  */
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';
-import type { Symbols } from '../../../src/ir/symbols.js';
-import { symbolsOf } from '../../../src/ir/symbols.js';
+import type { Symbols } from '../../../src/ir/analysis/symbols.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import { isAtomic, isFragment, isScalar, isStruct, partCount, partType } from '../../../src/types/inspect.js';
 import { isFloat } from '../../../src/types/scalars.js';
 import type { Scalar, Type } from '../../../src/types/type.js';

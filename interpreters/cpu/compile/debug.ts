@@ -1,5 +1,5 @@
 /** `print` and `assert`. Lines come in the order of their invocations. */
-import { printedLine } from '../../../src/ir/printed.js';
+import { printedLine } from '../../../src/ir/operations/printed.js';
 import { slotsOf } from './assembler.js';
 import type { Compilers } from './context.js';
 import { viewOf } from './context.js';

@@ -1,6 +1,6 @@
 /** Turns a checked kernel, as it is written, into instructions: once for each kernel and layout of subgroups. */
-import { withVariables } from '../../../src/ir/carried.js';
-import type { BuiltinName } from '../../../src/ir/effects.js';
+import { withVariables } from '../../../src/ir/traversal/carried.js';
+import type { BuiltinName } from '../../../src/ir/operations/effects.js';
 import type { Finding } from '../../../src/ir/finding.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
 import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';

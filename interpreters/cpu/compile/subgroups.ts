@@ -1,5 +1,5 @@
 /** Operations over the active invocations of each subgroup. A value taken from an absent lane is tainted. */
-import type { SubgroupOperator } from '../../../src/ir/subgroup-operators.js';
+import type { SubgroupOperator } from '../../../src/ir/operations/subgroup-operators.js';
 import type { Primitive } from '../../../src/ir/meaning/primitives.js';
 import type { Subgroup } from '../../../src/ir/statement.js';
 import { scalarOf } from '../../../src/types/inspect.js';

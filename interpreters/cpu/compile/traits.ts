@@ -1,9 +1,9 @@
 /** What a kernel does anywhere in its text, as far as that changes how it is run. */
-import type { AtomicOperator, BuiltinName } from '../../../src/ir/effects.js';
+import type { AtomicOperator, BuiltinName } from '../../../src/ir/operations/effects.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
-import { effectsOf } from '../../../src/ir/purity.js';
+import { effectsOf } from '../../../src/ir/analysis/purity.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
-import { walkKernel } from '../../../src/ir/walk.js';
+import { walkKernel } from '../../../src/ir/traversal/walk.js';
 import type { Traits } from '../machine/workgroup.js';
 import { families } from './atomics/atomic-order.js';
 

@@ -1,5 +1,5 @@
 /** One buffer, texture, table or workgroup variable as a dispatch sees it: its bytes, and the shadows beside them. */
-import type { Sampler, TextureFormat } from '../../../src/ir/texture.js';
+import type { Sampler, TextureFormat } from '../../../src/ir/operations/texture.js';
 import { containsType, isArray, isStruct, partType, scalarIn } from '../../../src/types/inspect.js';
 import { offsetOf, partAt, runtimeLength } from '../../../src/types/layout.js';
 import { isHalf } from '../../../src/types/scalars.js';

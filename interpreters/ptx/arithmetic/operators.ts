@@ -1,6 +1,6 @@
 /** Operators on whole values. A few move bits between registers directly, and `scalarise` takes the rest apart. */
 import { scalarise } from '../../../src/ir/meaning/scalarise.js';
-import type { Operator } from '../../../src/ir/operators.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
 import { isFragment, partCount, scalarOf } from '../../../src/types/inspect.js';
 import { isHalf } from '../../../src/types/scalars.js';
 import type { Numeric, Type } from '../../../src/types/type.js';

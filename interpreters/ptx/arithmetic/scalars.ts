@@ -5,7 +5,7 @@
  */
 import { Arithmetic, type ScalarBuilder } from '../../../src/ir/meaning/arithmetic.js';
 import { saturation, type Primitive, type ScalarValue } from '../../../src/ir/meaning/primitives.js';
-import type { Operator } from '../../../src/ir/operators.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
 import { isFloat, isHalf, isWord, scalarInfo } from '../../../src/types/scalars.js';
 import { nearestBf16, roundedToOdd } from '../../../src/ir/meaning/bf16.js';
 import type { Half, Scalar } from '../../../src/types/type.js';

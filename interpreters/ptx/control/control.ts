@@ -1,7 +1,7 @@
 /** Branches, loops and calls. Where lanes may part, each works out the masks that `Flow` keeps. */
-import type { Operator } from '../../../src/ir/operators.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Call, For, If, Loop, Return, Statement, Switch } from '../../../src/ir/statement.js';
-import { symbolsOf } from '../../../src/ir/symbols.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import type { Operand } from '../code.js';
 import { unless } from '../code.js';
 import type { Printer } from '../printer.js';

@@ -4,13 +4,13 @@
  *
  * It starts from "nothing varies" and repeats until it learns no more. A function has one answer for all its calls.
  */
-import { caughtBy, Exit, jumpOf } from '../../../src/ir/exits.js';
+import { caughtBy, Exit, jumpOf } from '../../../src/ir/analysis/exits.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
-import { effectsOf } from '../../../src/ir/purity.js';
+import { effectsOf } from '../../../src/ir/analysis/purity.js';
 import type { Apply, Id, Statement } from '../../../src/ir/statement.js';
-import { symbolsOf } from '../../../src/ir/symbols.js';
-import { Level, levelOf, memoryOf } from '../../../src/ir/uniform.js';
-import { blocksOf, operandsOf } from '../../../src/ir/walk.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { Level, levelOf, memoryOf } from '../../../src/ir/analysis/uniform.js';
+import { blocksOf, operandsOf } from '../../../src/ir/traversal/walk.js';
 import { nth, warpSize } from '../values.js';
 
 export interface Convergence {

@@ -2,7 +2,7 @@
  * Subgroup operations over the lanes of `Flow.mask`. A whole warp gets the usual butterfly or ladder of shuffles.
  * Any other set of lanes gets a scan along the list of its members, so no value is ever read from an absent lane.
  */
-import type { SubgroupOperator } from '../../../src/ir/subgroup-operators.js';
+import type { SubgroupOperator } from '../../../src/ir/operations/subgroup-operators.js';
 import type { Primitive } from '../../../src/ir/meaning/primitives.js';
 import type { Subgroup } from '../../../src/ir/statement.js';
 import { scalarOf } from '../../../src/types/inspect.js';

@@ -2,11 +2,11 @@
  * Finds the sums that can stay in their variable's registers from a load, through tile products, to the store that puts
  * them back or the wait that ends them. ptxas runs `wgmma` one at a time if anything copies a register that is in flight.
  */
-import { Exit, exitsOf } from '../../../src/ir/exits.js';
+import { Exit, exitsOf } from '../../../src/ir/analysis/exits.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
-import { symbolsOf } from '../../../src/ir/symbols.js';
-import { blocksOf, holds, operandsOf, placesOf, walkKernel } from '../../../src/ir/walk.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { blocksOf, holds, operandsOf, placesOf, walkKernel } from '../../../src/ir/traversal/walk.js';
 
 const names = (statement: Statement, variable: Id): boolean =>
   holds([statement], (inner) => placesOf(inner).some(({ root }) => root === variable));

@@ -1,10 +1,10 @@
 /**
  * Tile products. On sm_90a, each four warps run `wgmma` straight on the swizzled tiles, through descriptors. Elsewhere
- * each warp loads 16 by 16 blocks with `ldmatrix` and runs `mma.sync`. Both hold sums as src/ir/tiles.ts lays them out.
+ * each warp loads 16 by 16 blocks with `ldmatrix` and runs `mma.sync`. Both hold sums as src/ir/operations/tiles.ts lays them out.
  */
 import { invocationsOf } from '../../../src/ir/kernel.js';
 import type { Place, TileProduct, TileWait } from '../../../src/ir/statement.js';
-import { bandRows, panelWidth, type Side, storedSides } from '../../../src/ir/tiles.js';
+import { bandRows, panelWidth, type Side, storedSides } from '../../../src/ir/operations/tiles.js';
 import { braces, type Operand } from '../code.js';
 import { laneBits, loadBlocks, multiplyBlocks } from './fragments.js';
 import { builtins } from '../grid.js';

@@ -1,5 +1,5 @@
 /** The statements that read and write variables, whether those are in registers or in memory. */
-import type { AtomicOperator } from '../../../src/ir/effects.js';
+import type { AtomicOperator } from '../../../src/ir/operations/effects.js';
 import type { AtomicAccess, Id, Load, Place, Store } from '../../../src/ir/statement.js';
 import { partCount, partType } from '../../../src/types/inspect.js';
 import type { Scalar, Type } from '../../../src/types/type.js';

@@ -4,10 +4,10 @@
  */
 import { Arithmetic, literal } from '../../../src/ir/meaning/arithmetic.js';
 import { isReadOnly } from '../../../src/ir/kernel.js';
-import type { Operator } from '../../../src/ir/operators.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Id, TextureLoad, TextureSample, TextureStore } from '../../../src/ir/statement.js';
-import type { Sampler, TexelLayout, TextureFormat } from '../../../src/ir/texture.js';
-import { texelOf, texelSize, textureFormats } from '../../../src/ir/texture.js';
+import type { Sampler, TexelLayout, TextureFormat } from '../../../src/ir/operations/texture.js';
+import { texelOf, texelSize, textureFormats } from '../../../src/ir/operations/texture.js';
 import { numericOf } from '../../../src/types/inspect.js';
 import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';

@@ -1,7 +1,7 @@
 /** The typed face of an open device. Its methods build programs; none of them touches the device. */
 import { andThen, type Body, defer, fromBody, mapResult } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
-import type { TextureFormat } from '../../ir/texture.js';
+import type { TextureFormat } from '../../ir/operations/texture.js';
 import { siteOf } from '../../shader/site.js';
 import type { HostInput } from '../../types/host.js';
 import { isHostShareable, isRuntimeSized, partCount, showType } from '../../types/inspect.js';

@@ -1,6 +1,6 @@
 /** A texture on a device. */
 import { defer } from '../../free/free.js';
-import type { TextureFormat } from '../../ir/texture.js';
+import type { TextureFormat } from '../../ir/operations/texture.js';
 import { bytesOf } from './buffer.js';
 import type { TextureHandle } from '../command.js';
 import { type Gpu, send } from '../program.js';

@@ -1,7 +1,7 @@
 /** Makes an executor from a driver. Validation is all here, so every back end refuses the same things in the same words. */
 import type { either as E } from 'fp-ts';
 import { checkLazily } from '../../ir/check/stages.js';
-import { texelSize, textureFormats } from '../../ir/texture.js';
+import { texelSize, textureFormats } from '../../ir/operations/texture.js';
 import type {
   Answer,
   Command,
@@ -31,7 +31,8 @@ const textureBytes = ({ width, height, format }: TextureDescription): number => 
 
 async function compile(device: OpenDevice, source: Source): Promise<PipelineHandle> {
   const { driver } = device;
-  const handleOf = (native: unknown): PipelineHandle => register(device, { kind: 'pipeline', source, bindings: slotsOf(source) }, native);
+  const handleOf = (native: unknown): PipelineHandle =>
+    register(device, { kind: 'pipeline', source, bindings: slotsOf(source) }, native);
   if (isWgsl(source) && driver.loadWgsl !== undefined) return handleOf(await driver.loadWgsl(source));
   const reading = isWgsl(source) ? source.reading : ({ _tag: 'Right', right: source } as const);
   if (reading._tag === 'Left') throw kernelError('refused', source.name, reading.left);

@@ -2,7 +2,7 @@
  * Finds, among the kernels that a device loaded last, one with the same content, whose pipeline can then be shared.
  * The cache only keeps pipelines alive: one that leaves it lasts for as long as a handle or a recording needs it.
  */
-import { hashKernel } from '../../ir/hash.js';
+import { hashKernel } from '../../ir/json/hash.js';
 import { isWgsl, kernelOf, slotsOf, type Source } from '../../ir/source.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import type { Eventually, PipelineHandle } from '../command.js';

@@ -1,7 +1,7 @@
 /** Turns recordable commands into a driver's work. These are WebGPU's rules, held to on every back end. */
 import type { Limits } from '../../ir/abilities.js';
 import { type BindingSlot, type BufferSlot, isBufferSlot, type TextureSlot } from '../../ir/kernel.js';
-import { texelOf } from '../../ir/texture.js';
+import { texelOf } from '../../ir/operations/texture.js';
 import { isArray, showType } from '../../types/inspect.js';
 import { byteSize } from '../../types/layout.js';
 import type { Bound, BufferHandle, BufferRange, Command, Recordable, TextureHandle, Workgroups } from '../command.js';
@@ -211,7 +211,10 @@ function resolveDispatch(
   return isEmpty ? undefined : { tag: 'dispatch', pipeline: native, bindings: resolved, workgroups };
 }
 
-function resolveTransfer(device: OpenDevice, command: Exclude<Recordable, { tag: 'Dispatch' }>): Work<Resources> | undefined {
+function resolveTransfer(
+  device: OpenDevice,
+  command: Exclude<Recordable, { tag: 'Dispatch' }>,
+): Work<Resources> | undefined {
   if (command.tag === 'ClearBuffer') {
     const range = resolveRange(device, command.range);
     return range.size === 0 ? undefined : { tag: 'clear', range };
@@ -223,7 +226,8 @@ function resolveTransfer(device: OpenDevice, command: Exclude<Recordable, { tag:
 
 /** The work that a valid command asks of `device`'s driver; undefined if it is empty. A dispatch's `pipeline` may be looked up already. */
 export function workOf(device: OpenDevice, command: Recordable, pipeline?: Resource): Work<Resources> | undefined {
-  const work = command.tag === 'Dispatch' ? resolveDispatch(device, command, pipeline) : resolveTransfer(device, command);
+  const work =
+    command.tag === 'Dispatch' ? resolveDispatch(device, command, pipeline) : resolveTransfer(device, command);
   assertNoAliasing(command);
   return work;
 }

@@ -3,7 +3,7 @@ import { isAtomic, isFragment, sameType, scalarOf, showType } from '../../types/
 import type { FragmentType, FragmentUse, Type } from '../../types/type.js';
 import type { TextureSlot } from '../kernel.js';
 import type { FragmentAddress, Id, Statement } from '../statement.js';
-import { subgroupSignatures } from '../subgroup-operators.js';
+import { subgroupSignatures } from '../operations/subgroup-operators.js';
 import { isReadWriteFormat } from './globals.js';
 import { expectCount, expectType, nameOf, refuse } from './refusal.js';
 import type { Scope } from './scope.js';

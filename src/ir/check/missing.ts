@@ -4,7 +4,7 @@ import { lacks, subgroupSizeOf, type Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import { invocationsOf, type Kernel } from '../kernel.js';
 import type { Id, SourceLocation, Statement } from '../statement.js';
-import { walkKernel } from '../walk.js';
+import { walkKernel } from '../traversal/walk.js';
 import { readsSubgroupId } from './screening.js';
 import { attempt, refuse } from './refusal.js';
 

@@ -1,6 +1,6 @@
 /** Which statements need the analyses. It is apart from them, since a plain page never loads those. */
 import { isFragment } from '../../types/inspect.js';
-import { kinds } from '../kinds.js';
+import { kinds } from '../analysis/kinds.js';
 import type { Statement } from '../statement.js';
 
 export const readsSubgroupId = (statement: Statement): boolean =>

@@ -1,8 +1,8 @@
 /** The typing rules of the common statements. A rule answers with the type of the value that its statement defines. */
 import { isArray, isAtomic, isNumeric, isScalar, scalarOf, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
-import { atomicAllows, atomicArity, builtinTypes } from '../effects.js';
-import { resultType } from '../operators.js';
+import { atomicAllows, atomicArity, builtinTypes } from '../operations/effects.js';
+import { resultType } from '../operations/operators.js';
 import type { Id, Load, StatementTable } from '../statement.js';
 import { expectCount, expectType, nameOf, refuse } from './refusal.js';
 import { memberType, type Pointee, type Scope } from './scope.js';

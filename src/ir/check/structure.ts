@@ -4,11 +4,11 @@
  */
 import { sameType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
-import { caughtBy, Exit, exitsOf, exitsOfBody } from '../exits.js';
+import { caughtBy, Exit, exitsOf, exitsOfBody } from '../analysis/exits.js';
 import { type Finding, showFinding } from '../finding.js';
 import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
-import { blocksOf, carriedBy, rootType } from '../walk.js';
+import { blocksOf, carriedBy, rootType } from '../traversal/walk.js';
 import { checkGlobal } from './globals.js';
 import { attempt, expectCount, expectType, nameOf, record, refuse } from './refusal.js';
 import { Scope, type Region } from './scope.js';

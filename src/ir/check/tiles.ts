@@ -1,7 +1,7 @@
 /** The typing rule of a tile product. */
 import { array, type Type } from '../../types/type.js';
 import type { TileProduct } from '../statement.js';
-import { bandRows, storedSides, warpSize } from '../tiles.js';
+import { bandRows, storedSides, warpSize } from '../operations/tiles.js';
 import { expectType, refuse } from './refusal.js';
 import type { Scope } from './scope.js';
 

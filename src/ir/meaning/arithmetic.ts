@@ -1,7 +1,7 @@
 /** What a back end gives to `scalarise`, and the shorthand in which the formulas are written over it. */
 import { scalarInfo } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { Primitive, ScalarValue } from './primitives.js';
 
 /** Makes scalars of the back end's own kind `V`: registers, numbers, ids. */

@@ -1,7 +1,7 @@
 /** The operators that work on each component alone and are not primitives themselves, by WGSL's formulas. */
 import { isFloat } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { Arithmetic } from './arithmetic.js';
 import { literal } from './arithmetic.js';
 import { bitsOf } from './packing.js';

@@ -1,6 +1,6 @@
 /** Operators over values that are known before the kernel runs. */
 import type { Type } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { ScalarValue } from './primitives.js';
 import { meaningOf } from './primitives.js';
 import type { ScalarBuilder } from './scalarise.js';

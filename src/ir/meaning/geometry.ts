@@ -1,7 +1,7 @@
 /** The operators that mix the components of vectors and matrices, by WGSL's formulas. Matrices go column by column. */
 import { dimensionsOf, isVector } from '../../types/inspect.js';
 import type { Numeric, Type } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { Arithmetic } from './arithmetic.js';
 import { literal } from './arithmetic.js';
 import type { Formula } from './packing.js';

@@ -2,7 +2,7 @@
 import { scalarOf } from '../../types/inspect.js';
 import { isHalf } from '../../types/scalars.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { Arithmetic } from './arithmetic.js';
 import { literal } from './arithmetic.js';
 

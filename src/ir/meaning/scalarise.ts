@@ -13,7 +13,7 @@ import {
   scalarOf,
 } from '../../types/inspect.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
-import type { Operator } from '../operators.js';
+import type { Operator } from '../operations/operators.js';
 import type { ScalarBuilder } from './arithmetic.js';
 import { Arithmetic, literal } from './arithmetic.js';
 import type { ScalarFormula } from './componentwise.js';

@@ -2,11 +2,11 @@
  * Undoes warp aggregation: a subgroup reduces a value, and its elected lane applies the result to an atomic with the
  * same operator. If every lane applies its own value, the atomic ends up the same, and nothing is left to emulate.
  */
-import { Exit, exitsOf } from '../../ir/exits.js';
+import { Exit, exitsOf } from '../../ir/analysis/exits.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { Id, Statement, Subgroup } from '../../ir/statement.js';
-import { symbolsOf } from '../../ir/symbols.js';
-import { blocksOf, operandsOf, walkKernel } from '../../ir/walk.js';
+import { symbolsOf } from '../../ir/analysis/symbols.js';
+import { blocksOf, operandsOf, walkKernel } from '../../ir/traversal/walk.js';
 import { rewrite } from '../rewrite.js';
 
 export function undoAggregation(kernel: Kernel): Kernel {

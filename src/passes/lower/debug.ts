@@ -5,12 +5,12 @@
  * Word 0 counts the words that prints have asked for. Each assertion has a place of its own next, so that a full log
  * never hides one: its count of failures, and the ids of the first. Then come the prints: a site's number, and its values.
  */
-import type { AtomicOperator } from '../../ir/effects.js';
+import type { AtomicOperator } from '../../ir/operations/effects.js';
 import type { Finding } from '../../ir/finding.js';
 import { nextBinding, type Kernel } from '../../ir/kernel.js';
-import { printedLine } from '../../ir/printed.js';
+import { printedLine } from '../../ir/operations/printed.js';
 import type { Assert, Id, Print } from '../../ir/statement.js';
-import { walkKernel } from '../../ir/walk.js';
+import { walkKernel } from '../../ir/traversal/walk.js';
 import { partCount } from '../../types/inspect.js';
 import { isFloat, isHalf } from '../../types/scalars.js';
 import { array, type Type } from '../../types/type.js';

@@ -1,9 +1,9 @@
 /** Asks whether a kernel has something that a target may lack. */
 import type { Kernel } from '../../ir/kernel.js';
-import { kinds } from '../../ir/kinds.js';
+import { kinds } from '../../ir/analysis/kinds.js';
 import type { Statement } from '../../ir/statement.js';
-import { symbolsOf } from '../../ir/symbols.js';
-import { holds } from '../../ir/walk.js';
+import { symbolsOf } from '../../ir/analysis/symbols.js';
+import { holds } from '../../ir/traversal/walk.js';
 import { containsType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 

@@ -1,8 +1,8 @@
 /** Pieces that the lowerings share. */
 import type { Kernel } from '../../ir/kernel.js';
-import type { Operator } from '../../ir/operators.js';
+import type { Operator } from '../../ir/operations/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
-import { mapBlocks } from '../../ir/map.js';
+import { mapBlocks } from '../../ir/traversal/map.js';
 import { isArray, isStruct } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';

@@ -1,6 +1,6 @@
 /** Expressions at run time: one class, whose operator methods come from the table of signatures. */
 import { type Callee, misuse } from '../../free/trace.js';
-import { type Operator, signatures } from '../../ir/operators.js';
+import { type Operator, signatures } from '../../ir/operations/operators.js';
 import {
   isArray,
   isMatrix,

@@ -1,5 +1,5 @@
 /** Which invocation this is. */
-import { type BuiltinName, builtinTypes } from '../../ir/effects.js';
+import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
 import type { Exp } from './exp-types.js';
 import { expOf } from './exp.js';
 

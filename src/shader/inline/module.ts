@@ -6,7 +6,7 @@ import type { FnElem } from 'wesl/core';
 import { defer } from '../../free/free.js';
 import { type Callee, misuse, placed } from '../../free/trace.js';
 import { isBinding } from '../../ir/kernel.js';
-import { purityOf } from '../../ir/purity.js';
+import { purityOf } from '../../ir/analysis/purity.js';
 import { partCount, partType, sameType, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { moduleContext, type TypeName } from '../../wgsl/context.js';

@@ -4,7 +4,7 @@
  */
 import { codeOf } from '../../free/text.js';
 import type { Callee } from '../../free/trace.js';
-import { signatures } from '../../ir/operators.js';
+import { signatures } from '../../ir/operations/operators.js';
 import { useAVariable, watching } from './watch.js';
 
 /** Whether the text may declare that name: as a variable, in a pattern, after a comma, or as a parameter. */

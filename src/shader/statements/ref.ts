@@ -1,7 +1,7 @@
 /** References to memory that can change. Reading one is an effect, which gives an immutable value. */
 import { andThen, mapResult } from '../../free/free.js';
 import { misuse } from '../../free/trace.js';
-import { atomicArity, type AtomicOperator } from '../../ir/effects.js';
+import { atomicArity, type AtomicOperator } from '../../ir/operations/effects.js';
 import { isAtomic, scalarOf } from '../../types/inspect.js';
 import type {
   ArrayType,

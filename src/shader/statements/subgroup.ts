@@ -1,5 +1,5 @@
 /** Operations over the active invocations of a subgroup. Their values depend on where they run, so they are effects. */
-import { type SubgroupOperator, subgroupSignatures } from '../../ir/subgroup-operators.js';
+import { type SubgroupOperator, subgroupSignatures } from '../../ir/operations/subgroup-operators.js';
 import type { Exp, Operand } from '../expressions/exp-types.js';
 import { effectResult, type Shader } from '../program.js';
 import type { Numbers32, Words } from '../expressions/shapes.js';

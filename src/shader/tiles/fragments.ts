@@ -5,7 +5,7 @@
  */
 import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
-import { bandRows, warpSize } from '../../ir/tiles.js';
+import { bandRows, warpSize } from '../../ir/operations/tiles.js';
 import { array, type ArrayType, type Float, fragment, type FragmentType, vec } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { loadFragment, multiplyFragments, storeFragment } from '../statements/fragments.js';

@@ -2,7 +2,7 @@
 import { defer } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import { invocationsOf } from '../../ir/kernel.js';
-import { bandRows, warpSize } from '../../ir/tiles.js';
+import { bandRows, warpSize } from '../../ir/operations/tiles.js';
 import { layoutOf, roundUp } from '../../types/layout.js';
 import type { Float } from '../../types/type.js';
 import { type Labelled, workgroupMemory } from '../statements/memory.js';

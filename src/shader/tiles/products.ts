@@ -1,6 +1,6 @@
-/** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/tiles.ts says. */
+/** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/operations/tiles.ts says. */
 import { defer, each, mapResult, pure } from '../../free/free.js';
-import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/tiles.js';
+import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/operations/tiles.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
 import { indexed } from '../statements/address.js';
 import type { Exp } from '../expressions/exp-types.js';

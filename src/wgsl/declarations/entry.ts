@@ -1,7 +1,7 @@
 /** A compute entry point as a kernel, with only the memory and functions that it uses. */
 import type { AttributeElem, FnElem, TypeRefElem } from 'wesl/core';
-import type { BuiltinName } from '../../ir/effects.js';
-import { builtinTypes } from '../../ir/effects.js';
+import type { BuiltinName } from '../../ir/operations/effects.js';
+import { builtinTypes } from '../../ir/operations/effects.js';
 import type { Global, Kernel } from '../../ir/kernel.js';
 import { isBinding } from '../../ir/kernel.js';
 import { isStruct } from '../../types/inspect.js';

@@ -1,7 +1,7 @@
 /** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
 import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
-import type { TextureFormat } from '../../ir/texture.js';
-import { texelOf, textureFormats } from '../../ir/texture.js';
+import type { TextureFormat } from '../../ir/operations/texture.js';
+import { texelOf, textureFormats } from '../../ir/operations/texture.js';
 import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
 import { layoutOf } from '../../types/layout.js';
 import type { Field, FragmentUse, Scalar, Type } from '../../types/type.js';

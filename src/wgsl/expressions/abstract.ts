@@ -2,7 +2,7 @@
  * Operators on abstract numbers: 64-bit integers and doubles, component by component. WGSL asks no more than f32's
  * accuracy of the float operators that are missing here, so the caller folds those as f32.
  */
-import type { Operator } from '../../ir/operators.js';
+import type { Operator } from '../../ir/operations/operators.js';
 import { isMatrix } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Known } from '../context.js';

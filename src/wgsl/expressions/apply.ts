@@ -1,7 +1,7 @@
 /** Applies a pure operator: picks its overload for abstract operands, and folds it if all of them are constants. */
 import { applyConstant } from '../../ir/meaning/constant.js';
-import type { Operator } from '../../ir/operators.js';
-import { resultType } from '../../ir/operators.js';
+import type { Operator } from '../../ir/operations/operators.js';
+import { resultType } from '../../ir/operations/operators.js';
 import { isFloat } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 import { applyAbstract, staysAbstract } from './abstract.js';

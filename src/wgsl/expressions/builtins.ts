@@ -1,11 +1,11 @@
 /** WGSL's builtin functions, but for those of textures and subgroup matrices. */
 import type { ExpressionElem } from 'wesl/core';
-import type { AtomicOperator } from '../../ir/effects.js';
-import type { SubgroupOperator } from '../../ir/subgroup-operators.js';
-import { atomicArity } from '../../ir/effects.js';
-import { subgroupSignatures } from '../../ir/subgroup-operators.js';
-import type { Operator } from '../../ir/operators.js';
-import { signatures } from '../../ir/operators.js';
+import type { AtomicOperator } from '../../ir/operations/effects.js';
+import type { SubgroupOperator } from '../../ir/operations/subgroup-operators.js';
+import { atomicArity } from '../../ir/operations/effects.js';
+import { subgroupSignatures } from '../../ir/operations/subgroup-operators.js';
+import type { Operator } from '../../ir/operations/operators.js';
+import { signatures } from '../../ir/operations/operators.js';
 import { isArray, isAtomic, isConstructible, scalarOf } from '../../types/inspect.js';
 import { apply, applyTyped, cast, noOverload } from './apply.js';
 import { bitcast, record, split } from './construct.js';

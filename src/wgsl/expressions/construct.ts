@@ -1,5 +1,5 @@
 /** Value constructors, conversions and `bitcast`. */
-import { resultType } from '../../ir/operators.js';
+import { resultType } from '../../ir/operations/operators.js';
 import {
   containsType,
   dimensionsOf,

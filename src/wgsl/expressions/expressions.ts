@@ -1,6 +1,6 @@
 /** Expressions. Operands are evaluated and loaded from left to right, and `&&` and `||` are branches. */
 import type { BinaryExpression, ExpressionElem, FunctionCallExpression, UnaryExpression } from 'wesl/core';
-import type { Operator } from '../../ir/operators.js';
+import type { Operator } from '../../ir/operations/operators.js';
 import { element, member } from './access.js';
 import { apply, noOverload } from './apply.js';
 import { coreBuiltins } from './builtins.js';

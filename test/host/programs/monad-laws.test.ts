@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { function as F, readonlyArray as RA } from 'fp-ts';
 import { executor, Gpu, inout, kernel, make, run, Shader, u32, when } from 'isokernel';
 import { describe, expect, test } from 'vitest';
-import { hashKernel } from '../../../src/ir/hash.js';
+import { hashKernel } from '../../../src/ir/json/hash.js';
 
 // Programs give numbers, and have an effect for each: the laws must keep both the results and the order of effects.
 const monads = {

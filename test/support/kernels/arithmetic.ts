@@ -1,6 +1,6 @@
 /** Random uses of every pure operator, with float operands moved into the domain where WGSL defines the result. */
-import { builtinTypes } from '../../../src/ir/effects.js';
-import { resultType, signatures, type Operator } from '../../../src/ir/operators.js';
+import { builtinTypes } from '../../../src/ir/operations/effects.js';
+import { resultType, signatures, type Operator } from '../../../src/ir/operations/operators.js';
 import type { Id } from '../../../src/ir/statement.js';
 import * as T from '../../../src/types/inspect.js';
 import { floatTypes } from '../../../src/types/scalars.js';

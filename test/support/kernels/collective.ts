@@ -3,7 +3,7 @@
  * Those with subgroups take it that a workgroup is dealt out to subgroups in the order of `localIndex`. The last
  * subgroup may be partly empty.
  */
-import { subgroupSignatures, type SubgroupOperator } from '../../../src/ir/subgroup-operators.js';
+import { subgroupSignatures, type SubgroupOperator } from '../../../src/ir/operations/subgroup-operators.js';
 import type { Id } from '../../../src/ir/statement.js';
 import { placeAt } from '../../../src/passes/emitter.js';
 import { numericOf } from '../../../src/types/inspect.js';

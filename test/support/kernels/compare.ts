@@ -3,13 +3,13 @@ import { kernel, laneId, localIndex, output, subgroupId, subgroupSize, u32 } fro
 import { evaluateBounded, type BoundedResult } from '../../../interpreters/cpu/bounded.js';
 import type { Bound, DeviceHandle, Executor, GpuF } from '../../../src/gpu/command.js';
 import { check } from '../../../src/ir/check/index.js';
-import { withVariables } from '../../../src/ir/carried.js';
-import { kernelCodec } from '../../../src/ir/codec.js';
+import { withVariables } from '../../../src/ir/traversal/carried.js';
+import { kernelCodec } from '../../../src/ir/json/codec.js';
 import { showFinding } from '../../../src/ir/finding.js';
-import { hashKernel } from '../../../src/ir/hash.js';
+import { hashKernel } from '../../../src/ir/json/hash.js';
 import { bindingsOf, invocationsOf, type Kernel } from '../../../src/ir/kernel.js';
 import type { Id } from '../../../src/ir/statement.js';
-import { operandsOf, placesOf } from '../../../src/ir/walk.js';
+import { operandsOf, placesOf } from '../../../src/ir/traversal/walk.js';
 import { dropDeadCode } from '../../../src/passes/dead-code.js';
 import { fold } from '../../../src/passes/fold.js';
 import { hoist } from '../../../src/passes/hoist.js';

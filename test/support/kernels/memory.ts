@@ -1,8 +1,8 @@
 /** Random accesses that need no other invocation: each reads what none writes, or what it alone owns. */
-import { atomicAllows, atomicArity, type AtomicOperator } from '../../../src/ir/effects.js';
+import { atomicAllows, atomicArity, type AtomicOperator } from '../../../src/ir/operations/effects.js';
 import { scalarsOf } from '../../../src/ir/meaning/scalarise.js';
 import type { Place } from '../../../src/ir/statement.js';
-import { texelOf, texelSize, type TextureFormat } from '../../../src/ir/texture.js';
+import { texelOf, texelSize, type TextureFormat } from '../../../src/ir/operations/texture.js';
 import { placeAt } from '../../../src/passes/emitter.js';
 import { std140 } from '../../../src/types/layout.js';
 import { array, atomic, struct, vec } from '../../../src/types/type.js';

@@ -6,7 +6,7 @@
  */
 import type { BoundedResource } from '../../../interpreters/cpu/bounded.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
-import type { Operator } from '../../../src/ir/operators.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Id, Place, Statement } from '../../../src/ir/statement.js';
 import { Emitter, placeAt, type Unnumbered } from '../../../src/passes/emitter.js';
 import * as T from '../../../src/types/inspect.js';

@@ -5,10 +5,10 @@
  */
 import type { Finding } from '../../../../src/ir/finding.js';
 import type { Kernel } from '../../../../src/ir/kernel.js';
-import type { Operator } from '../../../../src/ir/operators.js';
+import type { Operator } from '../../../../src/ir/operations/operators.js';
 import type { Apply, Id, Place, Statement } from '../../../../src/ir/statement.js';
-import { symbolsOf } from '../../../../src/ir/symbols.js';
-import { blocksOf } from '../../../../src/ir/walk.js';
+import { symbolsOf } from '../../../../src/ir/analysis/symbols.js';
+import { blocksOf } from '../../../../src/ir/traversal/walk.js';
 import { mixed } from '../../machine/mix.js';
 import { scalarIn } from '../../../../src/types/inspect.js';
 import { isFloat } from '../../../../src/types/scalars.js';

@@ -2,7 +2,7 @@
 import { Arithmetic } from '../../../../src/ir/meaning/arithmetic.js';
 import type { ScalarBuilder } from '../../../../src/ir/meaning/scalarise.js';
 import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
-import type { Operator } from '../../../../src/ir/operators.js';
+import type { Operator } from '../../../../src/ir/operations/operators.js';
 import { isScalar, scalarOf } from '../../../../src/types/inspect.js';
 import type { Numeric, Type } from '../../../../src/types/type.js';
 import { asRadius, undecided } from '../../machine/shadows.js';

@@ -1,5 +1,5 @@
 /** What depends on the order of atomics that nothing orders. */
-import type { AtomicOperator } from '../../../../src/ir/effects.js';
+import type { AtomicOperator } from '../../../../src/ir/operations/effects.js';
 import type { Memory } from '../../machine/memory.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 

@@ -1,7 +1,7 @@
 /** WGSL's weak compare-exchange: which value says that one exchanged, and whether anything makes up for a failure. */
 import type { Kernel } from '../../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../../src/ir/statement.js';
-import { blocksOf, operandsOf } from '../../../../src/ir/walk.js';
+import { blocksOf, operandsOf } from '../../../../src/ir/traversal/walk.js';
 
 export interface WeakExchange {
   /** The comparison that stands for `exchanged`. */

@@ -1,8 +1,8 @@
 /** What steers a loop: a backward slice from its branches and effects. A count that only leaves the loop is not in it. */
-import { effectsOf } from '../../../../src/ir/purity.js';
+import { effectsOf } from '../../../../src/ir/analysis/purity.js';
 import type { For, Id, Loop, Statement } from '../../../../src/ir/statement.js';
-import type { Symbols } from '../../../../src/ir/symbols.js';
-import { operandsOf, walk } from '../../../../src/ir/walk.js';
+import type { Symbols } from '../../../../src/ir/analysis/symbols.js';
+import { operandsOf, walk } from '../../../../src/ir/traversal/walk.js';
 import type { LoopState } from '../../machine/stall.js';
 import { slotsOf } from '../assembler.js';
 import type { Local, Value } from '../context.js';

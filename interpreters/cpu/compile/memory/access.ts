@@ -1,6 +1,6 @@
 /** Loads and stores, through any view, of variables and of memory. */
 import type { Load, Place, Store, UniformLoad } from '../../../../src/ir/statement.js';
-import { placeType } from '../../../../src/ir/walk.js';
+import { placeType } from '../../../../src/ir/traversal/walk.js';
 import { isVector, partCount } from '../../../../src/types/inspect.js';
 import { layoutOf } from '../../../../src/types/layout.js';
 import type { Type } from '../../../../src/types/type.js';

@@ -1,5 +1,5 @@
 /** One channel of a texel, to and from its bytes. */
-import type { TexelLayout } from '../../../../src/ir/texture.js';
+import type { TexelLayout } from '../../../../src/ir/operations/texture.js';
 import { scalarInfo } from '../../../../src/types/scalars.js';
 
 /** The integer that stands for 1 in a normalised channel, or 0 if the channel is not normalised. */

@@ -1,8 +1,8 @@
 /** Textures. A texel out of bounds is like an element out of bounds, and its index counts texels row by row. */
 import type { TextureSlot } from '../../../../src/ir/kernel.js';
 import type { Id, TextureLoad, TextureStore } from '../../../../src/ir/statement.js';
-import type { Sampler, TexelLayout } from '../../../../src/ir/texture.js';
-import { texelSize, textureFormats } from '../../../../src/ir/texture.js';
+import type { Sampler, TexelLayout } from '../../../../src/ir/operations/texture.js';
+import { texelSize, textureFormats } from '../../../../src/ir/operations/texture.js';
 import { skipped } from '../../machine/coverage.js';
 import type { Memory, Texture } from '../../machine/memory.js';
 import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/shadows.js';

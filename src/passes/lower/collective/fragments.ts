@@ -5,7 +5,7 @@
 import type { Abilities, MatrixShape } from '../../../ir/abilities.js';
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';
 import type { FragmentAddress, Id, Place } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { containsType, isFragment, showType } from '../../../types/inspect.js';
 import { array, type FragmentType, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';

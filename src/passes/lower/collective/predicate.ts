@@ -5,13 +5,13 @@
  * says whether this invocation would be there. Effects are guarded by the mask, a jump clears the masks that it leaves,
  * and a loop goes on until a vote finds no invocation left in it. All other statements keep their own control flow.
  */
-import { Exit, exitsOf } from '../../../ir/exits.js';
+import { Exit, exitsOf } from '../../../ir/analysis/exits.js';
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import type { For, Id, Loop, Place, Statement, StatementOf, Switch } from '../../../ir/statement.js';
-import { effectsOf } from '../../../ir/purity.js';
-import { symbolsOf } from '../../../ir/symbols.js';
-import { mapBlocks, mapOperands } from '../../../ir/map.js';
-import { blocksOf } from '../../../ir/walk.js';
+import { effectsOf } from '../../../ir/analysis/purity.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { mapBlocks, mapOperands } from '../../../ir/traversal/map.js';
+import { blocksOf } from '../../../ir/traversal/walk.js';
 import { placeAt, rewrite, type Rewriter } from '../../rewrite.js';
 import { withU32 } from '../toolkit.js';
 

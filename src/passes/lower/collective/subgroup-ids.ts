@@ -6,7 +6,7 @@
 import { readsSubgroupId } from '../../../ir/check/screening.js';
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { array } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';

@@ -5,10 +5,10 @@
  */
 import { EMULATED_SUBGROUP_SIZE as SIZE } from '../../../ir/abilities.js';
 import { checkUniformity } from '../../../ir/check/uniformity.js';
-import type { BuiltinName } from '../../../ir/effects.js';
-import type { SubgroupOperator } from '../../../ir/subgroup-operators.js';
+import type { BuiltinName } from '../../../ir/operations/effects.js';
+import type { SubgroupOperator } from '../../../ir/operations/subgroup-operators.js';
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';
-import type { Operator } from '../../../ir/operators.js';
+import type { Operator } from '../../../ir/operations/operators.js';
 import type { Id, Place, Subgroup } from '../../../ir/statement.js';
 import { isVector, partCount } from '../../../types/inspect.js';
 import { roundUp } from '../../../types/layout.js';

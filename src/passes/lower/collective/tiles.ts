@@ -4,8 +4,8 @@
  */
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, TileProduct } from '../../../ir/statement.js';
-import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../ir/tiles.js';
-import { walkKernel } from '../../../ir/walk.js';
+import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
+import { walkKernel } from '../../../ir/traversal/walk.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { into, range, splitPlace, withU32 } from '../toolkit.js';

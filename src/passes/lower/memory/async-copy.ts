@@ -2,11 +2,11 @@
  * Async copies become plain ones. A short copy loads where it starts and stores as late as it may, just before the next
  * wait or the end of its block, so that the work between still hides the load.
  */
-import { Exit, exitsOf } from '../../../ir/exits.js';
+import { Exit, exitsOf } from '../../../ir/analysis/exits.js';
 import type { Kernel } from '../../../ir/kernel.js';
 import type { CopyAsync, Id, If, Place, Statement } from '../../../ir/statement.js';
-import { mapBlocks, mapBodies, mapOperands } from '../../../ir/map.js';
-import { operandsOf, holds } from '../../../ir/walk.js';
+import { mapBlocks, mapBodies, mapOperands } from '../../../ir/traversal/map.js';
+import { operandsOf, holds } from '../../../ir/traversal/walk.js';
 import { numericOf } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';

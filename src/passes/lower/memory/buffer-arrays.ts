@@ -1,7 +1,7 @@
 /** An array of buffers becomes one binding for each, in the same order, and an access becomes a switch over them. */
 import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Statement, Step } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { rewrite } from '../../rewrite.js';
 import { range } from '../toolkit.js';
 

@@ -4,8 +4,8 @@
  */
 import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Load, Place, Store } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
-import { placesOf, walkKernel } from '../../../ir/walk.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { placesOf, walkKernel } from '../../../ir/traversal/walk.js';
 import { isArray, numericOf, partCount } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import { array, type Scalar, type Type } from '../../../types/type.js';

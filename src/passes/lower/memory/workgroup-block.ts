@@ -5,8 +5,8 @@
  */
 import type { Kernel, Variable } from '../../../ir/kernel.js';
 import type { Id } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
-import { walkKernel } from '../../../ir/walk.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { walkKernel } from '../../../ir/traversal/walk.js';
 import { isAtomic, isScalar, isStruct, partCount, partType } from '../../../types/inspect.js';
 import { byteSize, layoutOf } from '../../../types/layout.js';
 import { array, type Field, type Type } from '../../../types/type.js';

@@ -6,7 +6,7 @@ import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import { Arithmetic, literal } from '../../../ir/meaning/arithmetic.js';
 import { nearestBf16, roundedToOdd } from '../../../ir/meaning/bf16.js';
 import type { Apply, Id } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { isMatrix, partCount, scalarIn, scalarOf, withScalar } from '../../../types/inspect.js';
 import { layoutOf, roundUp } from '../../../types/layout.js';
 import { isWord } from '../../../types/scalars.js';

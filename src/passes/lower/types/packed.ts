@@ -2,7 +2,7 @@
  * Buffers that hold a 16-bit float become arrays of words, accessed by byte offset, for a device that has no 16-bit access.
  * The words of a writable one are atomic, so that stores to the two halves of a word do not undo each other.
  */
-import type { AtomicOperator } from '../../../ir/effects.js';
+import type { AtomicOperator } from '../../../ir/operations/effects.js';
 import { isReadOnly, type BufferSlot, type Declared, type Kernel, type Variable } from '../../../ir/kernel.js';
 import type { AtomicAccess, Id, Place } from '../../../ir/statement.js';
 import {

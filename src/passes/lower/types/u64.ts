@@ -1,8 +1,8 @@
 /** u64 becomes vec2<u32>, low word first, which has the same layout. Its arithmetic becomes small functions. */
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
-import type { Operator } from '../../../ir/operators.js';
+import type { Operator } from '../../../ir/operations/operators.js';
 import type { Apply, Id } from '../../../ir/statement.js';
-import { symbolsOf } from '../../../ir/symbols.js';
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import type { Emitter } from '../../emitter.js';
 import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';

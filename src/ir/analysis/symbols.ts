@@ -1,9 +1,9 @@
 /** What each id of a kernel stands for, worked out once for each kernel. */
-import type { Type } from '../types/type.js';
-import { cached } from './cached.js';
-import type { FunctionDefinition, Global, Kernel } from './kernel.js';
-import type { Id, Statement } from './statement.js';
-import { eachDefined, rootType, walkKernel } from './walk.js';
+import type { Type } from '../../types/type.js';
+import { cached } from '../cached.js';
+import type { FunctionDefinition, Global, Kernel } from '../kernel.js';
+import type { Id, Statement } from '../statement.js';
+import { eachDefined, rootType, walkKernel } from '../traversal/walk.js';
 
 /** A kernel's symbol table. */
 export interface Symbols {

@@ -1,9 +1,9 @@
 /** How widely a statement's value is the same, and how widely its control flow must be, for every analysis of divergence. */
-import type { BuiltinName } from './effects.js';
-import type { SubgroupOperator } from './subgroup-operators.js';
-import { type Global, isReadOnly } from './kernel.js';
+import type { BuiltinName } from '../operations/effects.js';
+import type { SubgroupOperator } from '../operations/subgroup-operators.js';
+import { type Global, isReadOnly } from '../kernel.js';
 import { effectsOf } from './purity.js';
-import type { Id, Statement } from './statement.js';
+import type { Id, Statement } from '../statement.js';
 
 /** Uniformity levels: across what something is the same. A higher one is less uniform. */
 export const Level = { workgroup: 0, subgroup: 1, invocation: 2 } as const;

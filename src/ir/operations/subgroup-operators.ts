@@ -1,7 +1,7 @@
 /** The subgroup operators, with their signatures. */
-import { isScalar, isVector, scalarOf } from '../types/inspect.js';
-import { floatTypes } from '../types/scalars.js';
-import type { Scalar, Type } from '../types/type.js';
+import { isScalar, isVector, scalarOf } from '../../types/inspect.js';
+import { floatTypes } from '../../types/scalars.js';
+import type { Scalar, Type } from '../../types/type.js';
 
 type Signature = (args: readonly Type[]) => Type | undefined;
 

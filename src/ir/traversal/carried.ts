@@ -2,10 +2,10 @@
  * Takes a kernel out of SSA form: each value that a loop or a branch carries becomes a local variable, with a store where
  * a path gives it and a load where it is read. Every id of the kernel keeps its meaning.
  */
-import { cached } from './cached.js';
-import type { Kernel } from './kernel.js';
-import type { Id, Statement } from './statement.js';
-import { symbolsOf } from './symbols.js';
+import { cached } from '../cached.js';
+import type { Kernel } from '../kernel.js';
+import type { Id, Statement } from '../statement.js';
+import { symbolsOf } from '../analysis/symbols.js';
 import { mapBlocks, mapBodies } from './map.js';
 import { carriedBy, holds } from './walk.js';
 

@@ -17,10 +17,10 @@ import {
   sameType,
   scalarOf,
   withScalar,
-} from '../types/inspect.js';
-import { layoutOf } from '../types/layout.js';
-import { floatTypes as floats } from '../types/scalars.js';
-import type { Numeric, Scalar, Type, Vector } from '../types/type.js';
+} from '../../types/inspect.js';
+import { layoutOf } from '../../types/layout.js';
+import { floatTypes as floats } from '../../types/scalars.js';
+import type { Numeric, Scalar, Type, Vector } from '../../types/type.js';
 
 /** The result type for these operand types, if they fit. Only the operators that take a `target` type read it. */
 type Signature = (args: readonly Type[], target?: Type) => Type | undefined;

@@ -1,7 +1,7 @@
 /** Generic changes to statements, and a fold over them. They are apart from walk.ts, since a simple page needs only that. */
-import type { Kernel } from './kernel.js';
-import { kinds } from './kinds.js';
-import type { Id, Statement, StatementOf } from './statement.js';
+import type { Kernel } from '../kernel.js';
+import { kinds } from '../analysis/kinds.js';
+import type { Id, Statement, StatementOf } from '../statement.js';
 import { blocksOf, fieldsOf } from './walk.js';
 
 type Body = readonly Statement[];

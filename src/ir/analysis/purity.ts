@@ -1,10 +1,10 @@
 /** The effects of statements, and which of a checked kernel's may be shared, moved or dropped. */
-import { isFragment } from '../types/inspect.js';
-import { cached } from './cached.js';
-import { isReadOnly, type Kernel } from './kernel.js';
+import { isFragment } from '../../types/inspect.js';
+import { cached } from '../cached.js';
+import { isReadOnly, type Kernel } from '../kernel.js';
 import { type Effects, kinds } from './kinds.js';
-import type { Id, Statement } from './statement.js';
-import { blocksOf } from './walk.js';
+import type { Id, Statement } from '../statement.js';
+import { blocksOf } from '../traversal/walk.js';
 
 /** Which of one kernel's statements are pure. */
 export interface Purity {

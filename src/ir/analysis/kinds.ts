@@ -1,5 +1,5 @@
 /** The one table of what each kind of statement reads and does, and of which invocations take part in it. */
-import type { Statement, StatementOf } from './statement.js';
+import type { Statement, StatementOf } from '../statement.js';
 
 /** What a statement does besides defining a value. Later versions may add members to either union. */
 export interface Effects {

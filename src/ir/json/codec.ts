@@ -3,18 +3,18 @@
  * is safe to hand to any back end. Numbers that JSON lacks are strings: "NaN", "-Infinity", "-0", and "7n" for a u64.
  */
 import * as t from 'io-ts';
-import { numericTypes } from '../types/inspect.js';
-import { floatTypes } from '../types/scalars.js';
-import type { Field, Scalar, Type } from '../types/type.js';
-import { check } from './check/index.js';
+import { numericTypes } from '../../types/inspect.js';
+import { floatTypes } from '../../types/scalars.js';
+import type { Field, Scalar, Type } from '../../types/type.js';
+import { check } from '../check/index.js';
 import { choice, type Codec, isObject, type Json, keysOf, list, named, record, tagged } from './codecs.js';
-import { atomicArity, builtinTypes } from './effects.js';
-import { subgroupSignatures } from './subgroup-operators.js';
-import { showFinding } from './finding.js';
-import type { FunctionDefinition, Global, Hints, Kernel, Parameter } from './kernel.js';
-import { signatures } from './operators.js';
-import type * as IR from './statement.js';
-import { textureFormats } from './texture.js';
+import { atomicArity, builtinTypes } from '../operations/effects.js';
+import { subgroupSignatures } from '../operations/subgroup-operators.js';
+import { showFinding } from '../finding.js';
+import type { FunctionDefinition, Global, Hints, Kernel, Parameter } from '../kernel.js';
+import { signatures } from '../operations/operators.js';
+import type * as IR from '../statement.js';
+import { textureFormats } from '../operations/texture.js';
 
 const format = 'isokernel/kernel';
 /** Version 1 is the same without `carried`, `results` and `weak`. */

@@ -1,7 +1,7 @@
 /** The line that a `print` statement gives, which is the same on every back end. */
-import { isStruct, partCount, partType } from '../types/inspect.js';
-import { isFloat } from '../types/scalars.js';
-import type { Scalar, Type } from '../types/type.js';
+import { isStruct, partCount, partType } from '../../types/inspect.js';
+import { isFloat } from '../../types/scalars.js';
+import type { Scalar, Type } from '../../types/type.js';
 
 /** The fewest digits that single precision reads back as the value. */
 function showFloat(value: number): string {

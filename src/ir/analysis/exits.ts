@@ -1,7 +1,7 @@
 /** WGSL's behaviour analysis: the ways in which control can leave a statement, whatever its conditions are. */
-import { cached } from './cached.js';
-import type { Statement } from './statement.js';
-import { blocksOf } from './walk.js';
+import { cached } from '../cached.js';
+import type { Statement } from '../statement.js';
+import { blocksOf } from '../traversal/walk.js';
 
 /** The bits of a set of exits. */
 export const Exit = { next: 1, break: 2, continue: 4, return: 8 } as const;

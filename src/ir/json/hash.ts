@@ -2,10 +2,10 @@
  * A kernel's content hash: the same on every machine, and after a trip through JSON. It is a 128-bit mix for
  * keying caches and tuning files, not a defence against someone who forges a collision.
  */
-import { showType } from '../types/inspect.js';
-import type { Type } from '../types/type.js';
-import { cached } from './cached.js';
-import type { Kernel } from './kernel.js';
+import { showType } from '../../types/inspect.js';
+import type { Type } from '../../types/type.js';
+import { cached } from '../cached.js';
+import type { Kernel } from '../kernel.js';
 
 class Digest {
   private readonly lanes = Int32Array.of(0x243f6a88, 0x13198a2e, 0x299f31d0, 0x082efa98);

@@ -1,10 +1,10 @@
 /** Generic traversals of statements, so that a pass names only the kinds that it cares about. */
-import type { Type } from '../types/type.js';
-import { array } from '../types/type.js';
-import { partType } from '../types/inspect.js';
-import type { Global, Kernel } from './kernel.js';
-import { kinds } from './kinds.js';
-import type { BranchResult, Carried, Id, Place, Statement } from './statement.js';
+import type { Type } from '../../types/type.js';
+import { array } from '../../types/type.js';
+import { partType } from '../../types/inspect.js';
+import type { Global, Kernel } from '../kernel.js';
+import { kinds } from '../analysis/kinds.js';
+import type { BranchResult, Carried, Id, Place, Statement } from '../statement.js';
 
 type Operand = Id | readonly Id[] | Place | undefined;
 export const fieldsOf = (statement: Statement): Record<string, Operand> =>

@@ -1,5 +1,5 @@
 /** The builtin values, and the atomic operators. */
-import type { Atomic } from '../types/type.js';
+import type { Atomic } from '../../types/type.js';
 
 /**
  * `subgroupCount` is the number of subgroups in the workgroup, and `subgroupId` lies below it.
