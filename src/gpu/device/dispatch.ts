@@ -32,7 +32,9 @@ const counted = (count: number): number => assertCount(count, "A grid's count");
 function axes(extent: Extent | undefined): Workgroups {
   if (typeof extent !== 'number' && !(Array.isArray(extent) && extent.length >= 1 && extent.length <= 3))
     throw notAGrid();
-  return typeof extent === 'number' ? [counted(extent), 1, 1] : [counted(extent[0]), counted(extent[1] ?? 1), counted(extent[2] ?? 1)];
+  return typeof extent === 'number'
+    ? [counted(extent), 1, 1]
+    : [counted(extent[0]), counted(extent[1] ?? 1), counted(extent[2] ?? 1)];
 }
 
 function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>): Workgroups {
@@ -73,15 +75,15 @@ export class Dispatcher {
   dispatch(source: Source, args: object, grid: Grid): Gpu<void> {
     return defer(() => {
       const known = this.pipelines.get(source);
-      if (known !== undefined) return this.launch(known, bindArguments(source, known.bindings, args), grid);
+      if (known !== undefined) return this.launch(source, known, bindArguments(source, known.bindings, args), grid);
       // Host values are taken before the wait for the compiler, but a refused kernel is the first thing to report.
       const bindings = eagerly(() => bindArguments(source, slotsOf(source), args).map(withOwnBytes));
-      return andThen(this.load(source), (pipeline) => this.launch(pipeline, bindings(), grid));
+      return andThen(this.load(source), (pipeline) => this.launch(source, pipeline, bindings(), grid));
     });
   }
 
-  private launch(pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
-    const { source } = pipeline;
+  /** The pipeline may be that of an equal kernel, so a folded variant is made from `source`, whose lines a refusal must name. */
+  private launch(source: Source, pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
     if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
     if ('indirect' in grid) {
       if (!(grid.indirect instanceof DeviceBuffer)) throw notAGrid();

@@ -3,10 +3,10 @@
  * The cache only keeps pipelines alive: one that leaves it lasts for as long as a handle or a recording needs it.
  */
 import { hashKernel } from '../../ir/json/hash.js';
-import { isWgsl, kernelOf, slotsOf, type Source } from '../../ir/source.js';
+import { isWgsl, kernelOf, type Source } from '../../ir/source.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import type { Eventually, PipelineHandle } from '../command.js';
-import { type OpenDevice, register, resourceOf } from './registry.js';
+import type { OpenDevice } from './registry.js';
 
 const textOf = (source: Source): string =>
   isWgsl(source) ? JSON.stringify([source.entry, source.constants, source.text]) : '';
@@ -31,7 +31,7 @@ function haveSameLines(first: Source, second: Source): boolean {
   return true;
 }
 
-/** A handle for `source` on an equal kernel's pipeline, if there is one. That kernel gives up its place in the cache. */
+/** The pipeline of a kernel that is equal to `source`, if there is one. That kernel gives up its place in the cache. */
 export function sharedPipeline(
   device: OpenDevice,
   source: Source,
@@ -45,10 +45,6 @@ export function sharedPipeline(
       (device.driver.ignoresLines === true || haveSameLines(other, source)),
   );
   const [equal] = position < 0 ? [] : device.recent.splice(position, 1);
-  const share = (handle: PipelineHandle): PipelineHandle =>
-    handle.source === source
-      ? handle
-      : register(device, { ...handle, source, bindings: slotsOf(source) }, resourceOf('pipeline', handle).native);
   // A refusal is never shared, since it names the lines of the kernel that was refused.
-  return equal?.pipeline instanceof Promise ? equal.pipeline.then(share, compile) : equal && share(equal.pipeline);
+  return equal?.pipeline instanceof Promise ? equal.pipeline.catch(compile) : equal?.pipeline;
 }

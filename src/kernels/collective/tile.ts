@@ -136,7 +136,7 @@ export class Tile {
     const join = (parts: readonly Exp[]): Exp => parts.reduce((a, b) => fold.combine(a, b));
     const own = values.map(join);
     const sums: Exp[] = [];
-    for (const part of fold.commutes ? [join(own)] : own) sums.push(yield* this.teams.scan(fold, part));
+    for (const part of fold.commutes === true ? [join(own)] : own) sums.push(yield* this.teams.scan(fold, part));
     return (yield* this.teams.across(fold, join(sums))).all;
   }
 
