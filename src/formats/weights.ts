@@ -55,9 +55,14 @@ function startOf({ steps }: Bits, first: Word, mask: number): Start {
   return start;
 }
 
+function blockFormatOf(type: BlockType): BlockFormat {
+  if (Object.hasOwn(blockFormats, type)) return blockFormats[type];
+  throw misuse(blockFormatOf, `There is no block type ${type}. There are ${Object.keys(blockFormats).join(', ')}.`);
+}
+
 /** Plain floats as blocks of a whole run, so that neighbours share their words. */
 function formatOf(type: BlockType, length: number): BlockFormat {
-  const format = blockFormats[type];
+  const format = blockFormatOf(type);
   if (format.elements > 1) return format;
   const parts = format.quant.parts.map((part) => ({ ...part, steps: [{ count: length, stride: part.width }] }));
   return { ...format, elements: length, bytes: format.bytes * length, quant: { ...format.quant, parts } };
@@ -95,14 +100,15 @@ function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> 
 const offsetsIn = (mask: number): number[] => upTo(mask + 1).filter((offset) => (offset & ~mask) === 0);
 
 /** The weights in one block of a type, and its bytes. A block of floats is one of them. */
-export const blockSize = (type: BlockType): { readonly elements: number; readonly bytes: number } => blockFormats[type];
+export const blockSize = (type: BlockType): { readonly elements: number; readonly bytes: number } =>
+  blockFormatOf(type);
 
 /**
  * The offsets of up to `count` weights, a power of two from 4 to 32, that are best decoded together in rows of `columns`:
  * neighbours, and with them the weights that share their bytes, so that every bit that is loaded is used.
  */
 export function weightOffsets(type: BlockType, columns: number, count: number): number[] {
-  const { elements, bytes, quant } = blockFormats[type];
+  const { elements, bytes, quant } = blockFormatOf(type);
   if (elements === 1)
     return upTo([8, 4, 2].find((run) => run <= count && run * bytes <= 16 && columns % run === 0) ?? 1);
   const bits = upTo(Math.log2(elements)).map((bit) => 2 ** bit);

@@ -3,9 +3,10 @@
  * takes a fresh id, works out the result's type, and gives the statement the location of the one being replaced.
  * Asking for an ill-typed statement is a fault in the pass, and throws.
  */
+import { misuse } from '../free/trace.js';
 import { builtinTypes, type BuiltinName } from '../ir/operations/effects.js';
 import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
-import { resultType, type Operator } from '../ir/operations/operators.js';
+import { resultType, signatures, type Operator } from '../ir/operations/operators.js';
 import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/analysis/symbols.js';
 import { eachDefined, placeType, rootType } from '../ir/traversal/walk.js';
@@ -56,7 +57,7 @@ export class Emitter {
       typeof of === 'number'
         ? (this.declarations.get(of) as { readonly type?: Type } | undefined)?.type
         : placeType(this.typeOf(of.root), of);
-    if (type === undefined) throw new Error(`A pass used ${JSON.stringify(of)}, which has no type`);
+    if (type === undefined) throw misuse(this.typeOf, `A pass used ${JSON.stringify(of)}, which has no type`);
     return type;
   }
 
@@ -131,8 +132,8 @@ export class Emitter {
 
   private applyAs(target: Type | undefined, op: Operator, args: readonly Id[]): Id {
     const types = args.map((arg) => this.typeOf(arg));
-    const type = resultType(op, types, target);
-    if (type === undefined) throw new Error(`A pass applied ${op} to ${JSON.stringify(types)}`);
+    const type = op in signatures ? resultType(op, types, target) : undefined;
+    if (type === undefined) throw misuse(this.applyAs, `A pass applied ${op} to ${JSON.stringify(types)}`);
     return this.value({ kind: 'apply', type, op, args });
   }
 

@@ -2,6 +2,7 @@
  * Rewrites a checked kernel in one sweep, in source order, functions first. A rule sees each statement with its
  * operands already replaced, and may write others in its place. What a rule writes is not rewritten again.
  */
+import { misuse } from '../free/trace.js';
 import type { FunctionDefinition, Kernel } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
 import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
@@ -53,8 +54,9 @@ export class Rewriter extends Emitter {
       this.at = statement.at;
       const result = this.rule(statement, this);
       if (result === undefined) this.keep(statement);
-      else if (result !== null && 'id' in statement && statement.id !== undefined)
-        this.substitute(statement.id, result);
+      else if (result === null) continue;
+      else if (typeof result !== 'number') throw misuse(rewrite, 'A rule must answer undefined, null or an id.');
+      else if ('id' in statement && statement.id !== undefined) this.substitute(statement.id, result);
     }
   }
 

@@ -3,7 +3,7 @@
  * id in the scope that first needs it. Nothing here refuses an ill-typed term: it is built as written, so that the
  * checker can refuse it with the user's line.
  */
-import { placed } from '../free/trace.js';
+import { misuse, placed } from '../free/trace.js';
 import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
 import { kinds } from '../ir/analysis/kinds.js';
 import { type Operator, resultType } from '../ir/operations/operators.js';
@@ -189,12 +189,8 @@ export function termOf(value: unknown, like: Type, at?: Site): Term {
         : 'load' in value
           ? ' It is memory: read it with yield* and load().'
           : '';
-  throw new TypeError(
-    placed(
-      at,
-      `Expected an expression or a number, got ${value === undefined || value === null ? String(value) : `a value of type ${typeof value}`}.${hint}`,
-    ),
-  );
+  const message = `Expected an expression or a number, got ${value === undefined || value === null ? String(value) : `a value of type ${typeof value}`}.${hint}`;
+  throw at === undefined ? misuse(termOf, message) : new TypeError(placed(at, message));
 }
 
 /** Like `termOf`, and a scalar is repeated if `like` is a vector. */

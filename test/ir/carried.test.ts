@@ -88,3 +88,14 @@ test.each([
   });
   expect(checkKernel(waiting).map(({ kind }) => kind)).toEqual(diverges ? ['divergence'] : []);
 });
+
+test.each([
+  ['A rule must answer', () => false],
+  ['A rule must answer', (statement) => statement],
+  ['A pass applied plus', (_, emit) => emit.apply('plus', emit.u32(1))],
+  ['A pass applied add', (_, emit) => emit.apply('add', emit.u32(1), emit.constant('f32', 1))],
+  ['which has no type', (_, emit) => emit.typeOf(999)],
+])("a faulty rule is refused on its user's line: %s", (cause, rule) => {
+  const source = built(({ y }) => y.at(localIndex).store(1));
+  expect(() => rewrite(source, rule)).toThrow(new RegExp(`carried.test.ts:\\d+.*${cause}`));
+});

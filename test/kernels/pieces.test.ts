@@ -1,6 +1,6 @@
 import { array, f32, family, familyCall, Gpu, input, kernel, make, output, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
-import { decodeWeights } from 'isokernel/formats';
+import { blockSize, decodeWeights, weightOffsets } from 'isokernel/formats';
 import { rope, ropeTable, rowFamily, rowProgram, Teams, teamShape } from 'isokernel/kernels';
 import { describe, expect, test } from 'vitest';
 import { useContext } from '../host/support.js';
@@ -87,6 +87,22 @@ describe('refusals', () => {
       yield* turn();
     });
     expect(error.message).toMatch(/pieces.test.ts:\d+:\d+: rope: positions\[0\] is 1/);
+  });
+
+  test('a row is not reduced by an operator whose identity it lacks', async () => {
+    const least = rowProgram({ name: 'least' }, function* (row) {
+      const low = yield* row.reduce('min', (value) => value);
+      yield* row.write((value) => value.sub(low));
+    });
+    const error = await errorOf(function* (device) {
+      yield* least(device, yield* buffersOn(device), { rows: 2, columns: 2 }, { team: 1, held: 1 });
+    });
+    expect(error.message).toContain("A row is reduced by 'add' or 'max'");
+  });
+
+  test('an unknown block type is named', () => {
+    for (const use of [blockSize, weightOffsets, (type) => decodeWeights(null, type, null, null, 4)])
+      expect(() => use('Q9')).toThrow(/pieces.test.ts.*no block type Q9. There are .*Q4_0/);
   });
 
   test.each([0, 3, 64, [0, 2, 3]].map((which) => [which]))('decodeWeights refuses %j of Q4_0', (which) => {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { array, bool, checkKernel, f32, forRange, globalId, Gpu, hashKernel, inout, kernel, make } from 'isokernel';
-import { run, showFinding, u32, variable, when } from 'isokernel';
+import { compute, f16, i32, print, run, runPromise, showFinding, u32, variable, when } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { wgsl, wgslModule } from 'isokernel/inline';
 import { expect, test, vi } from 'vitest';
@@ -27,6 +27,10 @@ const faults: [string, (bindings) => unknown][] = [
   ["'+' does not take (f32, u32)", () => real`${a} + ${i}`], // here
   ['expected f32, found u32', () => real`${i} + 1`], // here
   ['expected u32, found abstract-float', () => wgsl(u32)`${7} / 2`], // here
+  ['expected i32, found f32', () => wgsl(i32)`select(${1}, ${3}, ${a} > 0) / 2`], // here
+  ['It is memory', ({ x }) => x.at(0).addAssign(x.at(1))], // here
+  ['It is memory', ({ x }) => print`${x.at(0)}`], // here
+  ['It is memory', ({ x }) => make(array(f32, 2)).at(x.at(0))], // here
   ['-1 does not fit in u32', () => wgsl(u32)`${i} + ${-1}`], // here
   ['needs parentheses', () => wgsl(u32)`${i} & 1 + 2`], // here
   ["'b' is not declared. A JavaScript value goes inside ${}", () => real`
@@ -79,6 +83,25 @@ test.each(faults)('a template is refused: %s', (cause, body) => {
   const message = refusalOf(body);
   expect(message).toContain(cause);
   expect(lines[Number(/inline\.test\.ts:(\d+)/.exec(message)?.[1]) - 1], message).toMatch(/here$/);
+});
+
+// Each is computed where `i` is 0.
+test.each([
+  [1.5, () => real`f32(select(${1}, ${3}, ${i} == 0) / 2)`],
+  [0.5, () => real`f32(${[1, 2]}[${i}] / 2)`],
+  [0.25, () => real`f32(1 / (max(vec2(${3}, 1)[${i}], 0) + 1))`],
+  [1, () => real`f32(select(1, 3, ${i} == 0) / 2)`],
+  [1, () => real`f32(u32(${[3, 2]}[${i}]) / 2)`],
+  [3, () => real`f32(${make(i32, 7)} / ${[2, 3]}[${i}])`],
+  [3, () => wgsl(i32)`(${7} >> ${i}) / 2`],
+  [0xef, () => real`f32(u32(select(${1}, ${0xdeadbeef}, ${i} == 0)) & 255)`],
+  [4, () => wgsl(u32)`${[4, 5]}[${i}] + ${i}`],
+  [8, () => wgsl(u32)`${1} << (${i} + 3)`],
+  [1.5, () => wgsl(f16)`${[3, 5]}[${i}] / 2`],
+])('host numbers that the device picks take the type that fits: %d, case %#', async (expected, formula) => {
+  const source = build(({ x }) => when(i.eq(0), x.at(0).store(formula().to(f32))));
+  const { x } = await runPromise(cpu(), compute(source, { x: 1 }, { grid: { workgroups: 1 } }));
+  expect(x[0]).toBe(expected);
 });
 
 test('a refusal points into the template', () => {

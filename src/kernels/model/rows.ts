@@ -35,7 +35,7 @@ import {
   workgroupId,
   workgroupReduce,
 } from '../../index.js';
-import type { Floats } from '../common/arguments.js';
+import { type Floats, refuse } from '../common/arguments.js';
 import { invocationsFault, widestWorkgroup } from '../common/limits.js';
 import { componentsOf, packet, type Packet, packetType, type PacketWidth, plus, widthFor } from '../common/packet.js';
 
@@ -168,6 +168,7 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
 
     const reduce = (operator: 'add' | 'max', ...terms: ((value: Exp<Packet>) => Exp<Packet>)[]): Shader<never> =>
       Shader.gen(function* () {
+        if (!['add', 'max'].includes(operator)) refuse("A row is reduced by 'add' or 'max'. The least is -max(-x)");
         const identity = packet(terms.map(() => make(f32, operator === 'add' ? 0 : LOWEST))) as Exp<'f32'>;
         const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> => left[operator as 'add'](right);
         const termOf = (value: Exp<Packet>): Exp<'f32'> =>

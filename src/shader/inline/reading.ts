@@ -2,15 +2,17 @@
 import type { BinaryExpression, ExpressionElem, FnElem } from 'wesl/core';
 import type { Table } from '../../ir/kernel.js';
 import type { Id, Place, Statement } from '../../ir/statement.js';
-import { isNumeric, isStruct } from '../../types/inspect.js';
-import type { Type } from '../../types/type.js';
+import { isNumeric, isStruct, scalarOf, withScalar } from '../../types/inspect.js';
+import { isFloat } from '../../types/scalars.js';
+import type { Scalar, Type } from '../../types/type.js';
 import type { Argument, Context, Meaning, Value } from '../../wgsl/context.js';
 import { deeper, freshId, moduleContext, newModule } from '../../wgsl/context.js';
+import { cast } from '../../wgsl/expressions/apply.js';
 import { constructInferred } from '../../wgsl/expressions/construct.js';
 import { applyBinary, conditionOf, evaluate } from '../../wgsl/expressions/expressions.js';
-import { abstractFloats, fit, known } from '../../wgsl/expressions/numbers.js';
+import { abstractFloats, concrete, fit, known } from '../../wgsl/expressions/numbers.js';
 import { type Positioned, refuse } from '../../wgsl/refusal.js';
-import { nameOf } from '../../wgsl/syntax/parse.js';
+import { nameOf, templateOf } from '../../wgsl/syntax/parse.js';
 import { asValue, coerce, idOf, valueOf } from '../../wgsl/values.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { expOf, isExp } from '../expressions/exp.js';
@@ -63,13 +65,30 @@ function needsGuard(root: Term): boolean {
   return false;
 }
 
-/** What a node picks among: the arms of `select`, or what is indexed. */
+const isShift = (node: ExpressionElem): boolean =>
+  node.kind === 'binary-expression' && ['<<', '>>'].includes(node.operator.value);
+
+/** The operands that WGSL makes concrete when the others are not constant: the arms of `select`, or what is indexed or shifted. */
 function choicesIn(node: ExpressionElem): readonly ExpressionElem[] {
   if (node.kind === 'component-expression') return [node.base];
+  if (node.kind === 'binary-expression') return isShift(node) ? [node.left] : [];
   return node.kind === 'call-expression' && nameOf(node.function) === 'select' ? node.arguments.slice(0, 2) : [];
 }
 
+/** The operands from which a node takes its type. A conversion states its own, and a shift is plainly an integer. */
+function typedBy(node: ExpressionElem): readonly ExpressionElem[] {
+  if (node.kind === 'parenthesized-expression' || node.kind === 'unary-expression') return [node.expression];
+  if (node.kind === 'component-member-expression') return [node.base];
+  if (node.kind === 'binary-expression') return isShift(node) ? [] : [node.left, node.right];
+  const infers = node.kind === 'call-expression' && templateOf(node.function).length === 0;
+  return infers && /^(abs|sign|min|max|clamp|dot|vec\d|array)$/.test(nameOf(node.function))
+    ? node.arguments
+    : choicesIn(node);
+}
+
 export class Reading {
+  /** The nodes whose numbers have met no type: abstract ones, and what the device picks or computes from those alone. */
+  private readonly untyped = new Set<ExpressionElem>();
   private readonly choices = new Set<ExpressionElem>();
   private readonly context: Context;
   private readonly terms = new Map<Id, Term>();
@@ -81,7 +100,7 @@ export class Reading {
     values: readonly unknown[],
     private readonly at: Site,
     /** What the host's whole numbers become where the device picks among them, since nothing there gives them a type. */
-    private readonly picked: 'integers' | 'floats',
+    private readonly picked: Scalar,
   ) {
     const module = newModule({
       evaluate: (node, context) => this.evaluate(node, context),
@@ -156,11 +175,23 @@ export class Reading {
     return this.template.offsets.some((offset) => offset >= start && offset < end);
   }
 
+  /** Whether a host value is among an untyped node's numbers, and not just in a condition or an index that picks one. */
+  private isFromHost(node: ExpressionElem): boolean {
+    const operands = typedBy(node);
+    return operands.length > 0 ? operands.some((operand) => this.isFromHost(operand)) : this.hasHostValue(node);
+  }
+
   private evaluate(node: ExpressionElem, context: Context): Meaning {
-    if (this.picked === 'floats') for (const choice of choicesIn(node)) this.choices.add(choice);
+    const { picked, untyped } = this;
+    if (picked !== 'i32' && !(isFloat(picked) && isShift(node)))
+      for (const choice of choicesIn(node)) this.choices.add(choice);
     const meaning = this.meaningOfNode(node, context);
-    const isChoice = this.choices.has(node) && this.hasHostValue(node);
-    return isChoice && meaning.kind === 'known' && meaning.abstract ? abstractFloats(meaning) : meaning;
+    const operands = typedBy(node);
+    if (operands.length > 0 && operands.every((operand) => untyped.has(operand))) untyped.add(node);
+    if (meaning.kind !== 'known' || !meaning.abstract) return meaning;
+    untyped.add(node);
+    if (!this.choices.has(node) || !this.hasHostValue(node)) return meaning;
+    return picked === 'f32' ? abstractFloats(meaning) : concrete(meaning, node, picked);
   }
 
   private meaningOfNode(node: ExpressionElem, context: Context): Meaning {
@@ -186,9 +217,14 @@ export class Reading {
   private quotient(node: BinaryExpression, context: Context): Value {
     const where = { start: node.operator.span[0] };
     const [left, right] = [valueOf(context, node.left), valueOf(context, node.right)];
-    if (this.hasHostValue(node) && left.kind === 'known' && right.kind === 'known' && left.abstract && right.abstract) {
-      const exact = applyBinary(context, where, '/', abstractFloats(left), abstractFloats(right));
-      if (exact.kind === 'known' && !exact.scalars.every(Number.isInteger)) return exact;
+    const asFloats = (value: Value): Value => {
+      if (value.kind === 'known' && value.abstract) return abstractFloats(value);
+      if (!isNumeric(value.type) || !['i32', 'u32', 'u64'].includes(scalarOf(value.type))) return value;
+      return cast(context, where, 'convert', value, withScalar(value.type, 'f32'));
+    };
+    if (this.untyped.has(node.left) && this.untyped.has(node.right) && this.isFromHost(node)) {
+      const exact = applyBinary(context, where, '/', asFloats(left), asFloats(right));
+      if (exact.kind !== 'known' || !exact.scalars.every(Number.isInteger)) return exact;
     }
     return applyBinary(context, where, '/', left, right);
   }

@@ -5,6 +5,7 @@
 import type { ExpressionElem } from 'wesl/core';
 import { misuse, placed } from '../../free/trace.js';
 import type { Type } from '../../types/type.js';
+import { leafOf } from '../../wgsl/expressions/numbers.js';
 import { Refusal, refuse } from '../../wgsl/refusal.js';
 import { parse } from '../../wgsl/syntax/parse.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -81,17 +82,17 @@ function read(strings: TemplateStringsArray, values: readonly unknown[], type: T
       ),
     );
   const template = templateOf(strings);
-  try {
-    return new Reading(template, values, at, 'integers').result(type);
-  } catch (error) {
-    // JavaScript cannot tell 1.0 from 1, so `select(${low}, ${high}, c)` must not fail just because both are whole.
-    if (!(error instanceof Refusal)) throw error;
+  // JavaScript cannot tell 1 from 1u or 1.0, so `select(${low}, ${high}, c)` has the first type that fits. Integers go
+  // first, since an f32 would drop the low bits of a large one.
+  let first: Refusal | undefined;
+  for (const picked of new Set(['i32', 'u32', leafOf(type) ?? 'f32', 'f32'] as const))
     try {
-      return new Reading(template, values, at, 'floats').result(type);
-    } catch {
-      throw error;
+      return new Reading(template, values, at, picked).result(type);
+    } catch (error) {
+      if (first === undefined && !(error instanceof Refusal)) throw error;
+      first ??= error as Refusal;
     }
-  }
+  throw first as Refusal;
 }
 
 /**

@@ -16,7 +16,7 @@ import type {
 } from '../../types/type.js';
 import { type Address, elementAt, fieldAt, lengthAt, loadOf, narrowAt, offsetBy, wideAt } from './address.js';
 import type { Absent, Exp, Index, Operand } from '../expressions/exp-types.js';
-import { defineComponents, defineMembers, expOf } from '../expressions/exp.js';
+import { applied, defineComponents, defineMembers, expOf } from '../expressions/exp.js';
 import type { Value } from '../expressions/make.js';
 import { effect, effectResult, effectValue, type Shader } from '../program.js';
 import type {
@@ -234,7 +234,7 @@ function defineMethod(name: string, build: (ref: Ref<'u32'>, values: unknown[], 
 }
 
 for (const op of ['add', 'sub', 'mul', 'div', 'rem', 'and', 'or', 'xor', 'shl', 'shr'] as const)
-  defineMethod(`${op}Assign`, (ref, [value], at) => updated(ref, (old) => old[op as 'add'](value as number), at));
+  defineMethod(`${op}Assign`, (ref, [value], at) => updated(ref, (old) => applied(op, old.term, [value], at), at));
 
 for (const op of Object.keys(atomicArity) as AtomicOperator[])
   defineMethod(`atomic${op.charAt(0).toUpperCase()}${op.slice(1)}`, ({ address }, values, at) => {
