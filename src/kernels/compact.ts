@@ -129,7 +129,7 @@ export const compact: {
   plan(buffers: CompactBuffers<Type>, { keep, length = buffers.x.length }: CompactOptions<Type>) {
     const kept = counting(commonElement(buffers), keep);
     return {
-      shape: { length, element: 'u32', oneIn: 1 },
+      shape: { length, element: 'u32' as const, oneIn: 1 },
       lengths: { y: 0 },
       program: (device, _buffers, _shape, tiling) => program(device, buffers, length, kept, tiling),
     };

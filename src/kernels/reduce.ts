@@ -225,7 +225,7 @@ export const reduce: {
   plan({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>, options: ReduceOptions<Type, Type>) {
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
-      shape: { ...axesOf(x, options), operator: 'add' },
+      shape: { ...axesOf(x, options), operator: 'add' as const },
       program: (device, _, axes, tiling) => passes(device, x, y, { fold, indexOnly: false }, axes, tiling),
     };
   },

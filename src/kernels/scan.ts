@@ -196,7 +196,7 @@ export const scan: {
     const { length = x.length, exclusive = false } = options;
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
-      shape: { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' },
+      shape: { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const,
       program: (device, _buffers, _shape, tiling) => scanPasses(device, x, y, length, fold, exclusive, tiling),
     };
   },
