@@ -1,4 +1,5 @@
 /** Runs one dispatch of a checked kernel over bytes, which it changes in place. */
+import { cached } from '../../src/ir/cached.js';
 import type { Finding } from '../../src/ir/finding.js';
 import type { Binding, Global, Kernel, Table, Variable } from '../../src/ir/kernel.js';
 import { bindingsOf, isBinding, isReadOnly } from '../../src/ir/kernel.js';
@@ -78,11 +79,7 @@ export function memoryFor(binding: Binding, resource: Resource, bounded: boolean
 const bytesFor = (type: Type): Uint8Array => new Uint8Array(roundUp(layoutOf(type).size, 4));
 const nameOf = ({ label, space }: Table | Variable): string => label ?? `a ${space} variable`;
 
-const tables = new WeakMap<Table, Memory>();
-
-function tableMemory(table: Table): Memory {
-  let memory = tables.get(table);
-  if (memory !== undefined) return memory;
+const tableMemory = cached((table: Table): Memory => {
   const bytes = bytesFor(table.type);
   const view = new DataView(bytes.buffer);
   const leaves = leavesOf(table.type);
@@ -91,9 +88,8 @@ function tableMemory(table: Table): Memory {
     writeScalar(view, (leaves[leaf] as Leaf).offset, scalar, table.values[i] ?? 0);
     leaf += scalar === 'u64' ? 2 : 1;
   });
-  tables.set(table, (memory = new Memory(nameOf(table), table.type, bytes, undefined, false)));
-  return memory;
-}
+  return new Memory(nameOf(table), table.type, bytes, undefined, false);
+});
 
 export function evaluate({ kernel, grid, memories, settings, print, countsTraffic, contested }: Job): Evaluation {
   const program = programOf(kernel, settings.subgroupSize, settings.laneOrder);

@@ -1,5 +1,6 @@
 /** Running only some workgroups of each dispatch: which ones, and what a device's buffers are worth afterwards. */
 import { gpuError } from '../../src/gpu/error.js';
+import { remembered } from '../../src/ir/cached.js';
 import type { ByteRange } from './machine/coverage.js';
 import { Coverage, fresh, Marks, stale } from './machine/coverage.js';
 import type { Triple } from './machine/report.js';
@@ -83,8 +84,6 @@ export class Staleness {
   }
 
   private marksOf({ buffer }: Uint8Array): Marks {
-    let marks = this.marks.get(buffer);
-    if (marks === undefined) this.marks.set(buffer, (marks = new Marks()));
-    return marks;
+    return remembered(this.marks, buffer, () => new Marks());
   }
 }

@@ -1,6 +1,7 @@
 /** Finds a card by its ordinal, and asks what it can do. */
 import type { DeviceInfo } from '../../src/gpu/command.js';
 import { gpuError } from '../../src/gpu/error.js';
+import { cached } from '../../src/ir/cached.js';
 import { abilitiesOf, limitsOf, type Target, targetFor } from '../ptx/target.js';
 import { type Library, textOf } from './library.js';
 
@@ -53,11 +54,8 @@ function inspect(library: Library, ordinal: number): Card {
   };
 }
 
-const known = new WeakMap<Library, Card[]>();
+const cardsOf = cached<Library, Card[]>(() => []);
 
 /** Making a context takes a quarter of a second, so it is kept until the process ends, as CUDA's runtime keeps it. */
-export function cardAt(library: Library, ordinal: number): Card {
-  const cards = known.get(library) ?? [];
-  known.set(library, cards);
-  return (cards[ordinal] ??= inspect(library, ordinal));
-}
+export const cardAt = (library: Library, ordinal: number): Card =>
+  (cardsOf(library)[ordinal] ??= inspect(library, ordinal));

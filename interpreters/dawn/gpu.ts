@@ -8,6 +8,7 @@ import { isMainThread } from 'node:worker_threads';
 import { either as E } from 'fp-ts';
 import type * as Webgpu from 'webgpu';
 import { type GpuError, gpuError, messageOf } from '../../src/gpu/error.js';
+import { remembered } from '../../src/ir/cached.js';
 import type { LanguageFeatures } from '../webgpu/device.js';
 import { loadLibc, quietly, type Libc } from './libc.js';
 import { installableDrivers, setting, softwareGpus, type SoftwareGpu } from './software.js';
@@ -184,7 +185,5 @@ export async function findGpu(ordinal = 0): Promise<E.Either<NoAdapter, GPU>> {
   const found = await findDawn();
   if (E.isLeft(found)) return found;
   if (ordinal === 0) return E.right(found.right.gpu);
-  const gpu = byOrdinal.get(ordinal) ?? laterGpu(found.right, ordinal);
-  byOrdinal.set(ordinal, gpu);
-  return gpu;
+  return remembered(byOrdinal, ordinal, () => laterGpu(found.right, ordinal));
 }

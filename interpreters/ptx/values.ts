@@ -1,4 +1,5 @@
 /** How values lie in registers: one operand for each scalar, in memory order. A fragment is the lane's share of it. */
+import { remembered } from '../../src/ir/cached.js';
 import { isAtomic, isFragment, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf } from '../../src/types/layout.js';
 import { isHalf, scalarInfo } from '../../src/types/scalars.js';
@@ -67,17 +68,11 @@ function findLeaves(type: Type): Leaf[] {
   );
 }
 
-const named = new Map<string, readonly Leaf[]>();
-const composite = new WeakMap<object, readonly Leaf[]>();
+const named = new Map<Type, readonly Leaf[]>();
+const composite = new WeakMap<Type & object, readonly Leaf[]>();
 
-export function leavesOf(type: Type): readonly Leaf[] {
-  let leaves = typeof type === 'string' ? named.get(type) : composite.get(type);
-  if (leaves !== undefined) return leaves;
-  leaves = findLeaves(type);
-  if (typeof type === 'string') named.set(type, leaves);
-  else composite.set(type, leaves);
-  return leaves;
-}
+export const leavesOf = (type: Type): readonly Leaf[] =>
+  remembered(typeof type === 'string' ? named : composite, type, () => findLeaves(type));
 
 /** How many leaves come before a part. */
 export const leavesBefore = (type: Type, part: number): number =>

@@ -2,8 +2,8 @@
 import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
 import { filledSize } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
+import { remembered } from '../../src/ir/cached.js';
 import { isWgsl } from '../../src/ir/source.js';
-import { remembered } from '../../src/passes/remembered.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked } from './errors.js';

@@ -4,7 +4,7 @@
  */
 import type { BufferRange } from '../../src/gpu/command.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { remembered } from '../../src/passes/remembered.js';
+import { remembered } from '../../src/ir/cached.js';
 import { Usage, type Buffer } from './resources.js';
 
 /** A binding starts at a multiple of 256 bytes, so the counts are the last three words of theirs. */

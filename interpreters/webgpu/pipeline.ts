@@ -3,11 +3,11 @@
  * one that is empty, one that ends inside a word or inside a vector that its scalars were made, a texture that cannot
  * be filtered.
  */
+import { remembered } from '../../src/ir/cached.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
 import { carriedBy } from '../../src/ir/traversal/walk.js';
 import { someStatement } from '../../src/passes/lower/search.js';
-import { remembered } from '../../src/passes/remembered.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
 import { needsPasses, type Target } from '../wgsl/legal.js';
 import { textOf } from '../wgsl/text.js';

@@ -1,4 +1,5 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
+import { cached } from '../../src/ir/cached.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { mentions } from '../../src/passes/lower/search.js';
@@ -17,20 +18,14 @@ import { type Log, logOf } from './logged.js';
 
 export type Printed = Partial<Omit<Legalised, 'kernel' | 'log'>> & { readonly text: Text; readonly log?: Log };
 
-const halfBitcasts = new WeakMap<GPUDevice, Promise<boolean>>();
-
 /** No feature names these, and naga lacks them, so the compiler is asked. */
-function takesHalfBitcasts(device: GPUDevice): Promise<boolean> {
+const takesHalfBitcasts = cached((device: GPUDevice): Promise<boolean> => {
   const code = 'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }';
-  const answer =
-    halfBitcasts.get(device) ??
-    checked(device, () => device.createShaderModule({ code })).then(
-      () => true,
-      () => false,
-    );
-  halfBitcasts.set(device, answer);
-  return answer;
-}
+  return checked(device, () => device.createShaderModule({ code })).then(
+    () => true,
+    () => false,
+  );
+});
 
 /** Whether it has a member that is placed by an `@align` inside that member, which naga forgets. */
 const nestsAlignment = (type: Type): boolean =>

@@ -1,4 +1,5 @@
 /** Builtin values. WGSL gives them to the entry point alone, so they are passed down to the functions that read them. */
+import { remembered } from '../../src/ir/cached.js';
 import { builtinTypes, type BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Id } from '../../src/ir/statement.js';
 import { walk } from '../../src/ir/traversal/walk.js';
@@ -21,23 +22,19 @@ const spellings: Record<BuiltinName, readonly [string, string]> = {
 const idOf = (name: BuiltinName): Id => -1 - Object.keys(spellings).indexOf(name);
 
 /** Must be asked for before any function's own names are chosen, since all functions share it. */
-export function builtinName(name: BuiltinName, module: Module): string {
-  if (!module.spellings.has(idOf(name))) module.spellings.set(idOf(name), module.names.fresh(spellings[name][1], 'id'));
-  return module.spell(idOf(name));
-}
+export const builtinName = (name: BuiltinName, module: Module): string =>
+  remembered(module.spellings, idOf(name), () => module.names.fresh(spellings[name][1], 'id'));
 
 /** The builtins that a function reads, itself or through its callees. With no `id`, those of the entry point. */
-export function builtinsOf(id: Id | undefined, module: Module): ReadonlySet<BuiltinName> {
-  let names = module.builtins.get(id);
-  if (names !== undefined) return names;
-  const found = new Set<BuiltinName>();
-  walk((id === undefined ? module.kernel : module.symbols.functions.get(id))?.body ?? [], (statement) => {
-    if (statement.kind === 'builtin') found.add(statement.name);
-    if (statement.kind === 'call') for (const name of builtinsOf(statement.callee, module)) found.add(name);
+export const builtinsOf = (id: Id | undefined, module: Module): ReadonlySet<BuiltinName> =>
+  remembered(module.builtins, id, () => {
+    const found = new Set<BuiltinName>();
+    walk((id === undefined ? module.kernel : module.symbols.functions.get(id))?.body ?? [], (statement) => {
+      if (statement.kind === 'builtin') found.add(statement.name);
+      if (statement.kind === 'call') for (const name of builtinsOf(statement.callee, module)) found.add(name);
+    });
+    return found;
   });
-  module.builtins.set(id, (names = found));
-  return names;
-}
 
 export function builtinParameter(name: BuiltinName, module: Module, isEntry: boolean): string {
   if (/^(lane|subgroup)/.test(name)) module.enableSubgroups();

@@ -1,4 +1,5 @@
 /** What one WGSL text declares on demand: extensions, struct types and helper functions. Also spells types and literals. */
+import { remembered } from '../../src/ir/cached.js';
 import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
@@ -158,12 +159,10 @@ export class Module {
   }
 
   private fieldsOf(type: StructType): string[] {
-    let fields = this.fieldNames.get(showType(type));
-    if (fields === undefined) {
+    return remembered(this.fieldNames, showType(type), () => {
       const names = new Names();
-      this.fieldNames.set(showType(type), (fields = type.fields.map(({ name }) => names.fresh(name, 'field'))));
-    }
-    return fields;
+      return type.fields.map(({ name }) => names.fresh(name, 'field'));
+    });
   }
 
   private struct(type: StructType): string {

@@ -3,8 +3,10 @@
  * register has run, or the loop around that instruction has ended. Functions never recurse, so each has slots of
  * its own. Instructions are made only after that, as closures over the final numbers.
  */
+import { remembered } from '../../../src/ir/cached.js';
 import type { SourceLocation } from '../../../src/ir/statement.js';
 import type { Site } from '../machine/report.js';
+import { bitsOf } from '../machine/shadows.js';
 import type { Instruction, Program } from '../machine/workgroup.js';
 
 /** 32 bits for each invocation. `first` and `last` are the instructions between which it must be kept. */
@@ -29,9 +31,6 @@ export function slotsOf(registers: readonly Register[]): Int32Array {
   for (let i = 0; i < slots.length; i++) slots[i] = (registers[i] as Register).slot;
   return slots;
 }
-
-const single = new Float32Array(1);
-const singleBits = new Int32Array(single.buffer);
 
 /** A statement's place is looked up only for a finding. */
 class LazySite implements Site {
@@ -63,14 +62,11 @@ export class Assembler {
   }
 
   constant(bits: number): Register {
-    let register = this.constants.get(bits | 0);
-    if (register === undefined) this.constants.set(bits | 0, (register = new Register(true)));
-    return register;
+    return remembered(this.constants, bits | 0, () => new Register(true));
   }
 
   floatConstant(value: number): Register {
-    single[0] = value;
-    return this.constant(singleBits[0] as number);
+    return this.constant(bitsOf(value));
   }
 
   site(source: { readonly at?: SourceLocation }, subject = '', signedIndex = false): number {

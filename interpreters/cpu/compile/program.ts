@@ -1,4 +1,5 @@
 /** Turns a checked kernel, as it is written, into instructions: once for each kernel and layout of subgroups. */
+import { cached, remembered } from '../../../src/ir/cached.js';
 import { withVariables } from '../../../src/ir/traversal/carried.js';
 import type { BuiltinName } from '../../../src/ir/operations/effects.js';
 import type { Finding } from '../../../src/ir/finding.js';
@@ -111,14 +112,12 @@ function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Pr
   return { ...assembler.finish(), ...traitsOf(kernel), entry: entry.position, indices, subgroupSize };
 }
 
-const programs = new WeakMap<Kernel, Map<string, Program>>();
+const programsOf = cached<Kernel, Map<string, Program>>(() => new Map());
 
 export function programOf(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder = 'rows'): Program {
   const hasPlanes = kernel.workgroup.filter((length) => length > 1).length > 1;
   const order = hasPlanes && traitsOf(kernel).seesSubgroups ? laneOrder : 'rows';
-  const key = `${subgroupSize} ${order}`;
-  const byLayout = programs.get(kernel) ?? new Map<string, Program>();
-  const program = byLayout.get(key) ?? compile(lowerTiles(withVariables(kernel), { watch: true }), subgroupSize, order);
-  programs.set(kernel, byLayout.set(key, program));
-  return program;
+  return remembered(programsOf(kernel), `${subgroupSize} ${order}`, () =>
+    compile(lowerTiles(withVariables(kernel), { watch: true }), subgroupSize, order),
+  );
 }

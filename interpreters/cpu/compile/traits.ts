@@ -1,4 +1,5 @@
 /** What a kernel does anywhere in its text, as far as that changes how it is run. */
+import { cached } from '../../../src/ir/cached.js';
 import type { AtomicOperator, BuiltinName } from '../../../src/ir/operations/effects.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import { effectsOf } from '../../../src/ir/analysis/purity.js';
@@ -26,11 +27,7 @@ const targetOf = (statement: Statement): Id | undefined =>
       ? statement.texture
       : undefined;
 
-const known = new WeakMap<Kernel, Traits>();
-
-export function traitsOf(kernel: Kernel): Traits {
-  const cached = known.get(kernel);
-  if (cached !== undefined) return cached;
+export const traitsOf = cached((kernel: Kernel): Traits => {
   const found = { hasSubgroupBarriers: false, seesSubgroups: false, prints: false, targets: new Set<Id>() };
   const atomics = new Map<Id, AtomicOperator[]>();
   walkKernel(kernel, (statement) => {
@@ -46,12 +43,10 @@ export function traitsOf(kernel: Kernel): Traits {
   const isCleared = (ops: readonly AtomicOperator[]): boolean =>
     ops.some((op) => op === 'store' || op === 'exchange') &&
     ops.some((op) => op !== 'load' && families[op] !== 'replace');
-  const traits: Traits = {
+  return {
     ...found,
     hasAtomics: atomics.size > 0,
     mixesAtomics: [...atomics.values()].some((ops) => ops.length > 1),
     clearedAtomics: new Set([...atomics].flatMap(([root, ops]) => (isCleared(ops) ? [root] : []))),
   };
-  known.set(kernel, traits);
-  return traits;
-}
+});

@@ -5,6 +5,7 @@
  * It starts from "nothing varies" and repeats until it learns no more. A function has one answer for all its calls.
  */
 import { caughtBy, Exit, jumpOf } from '../../../src/ir/analysis/exits.js';
+import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import { effectsOf } from '../../../src/ir/analysis/purity.js';
 import type { Apply, Id, Statement } from '../../../src/ir/statement.js';
@@ -30,12 +31,7 @@ interface Exits {
 
 function laneUsers(kernel: Kernel): Convergence['usesLanes'] {
   const { functions } = symbolsOf(kernel);
-  const known = new Map<readonly Statement[], boolean>();
-  const inBody = (body: readonly Statement[]): boolean => {
-    const found = known.get(body) ?? body.some(usesLanes);
-    known.set(body, found);
-    return found;
-  };
+  const inBody = cached((body: readonly Statement[]): boolean => body.some(usesLanes));
   const usesLanes = (statement: Statement): boolean =>
     effectsOf(statement).scope === 'active' ||
     (statement.kind === 'call'

@@ -2,6 +2,7 @@
  * Where each variable lives. A local or private variable or a table is in registers, unless some access could land on
  * more parts of it than are worth a select each. All workgroup variables share one block, the zeroed ones first.
  */
+import { remembered } from '../../../src/ir/cached.js';
 import type { Binding, Global, Kernel, Table, Variable } from '../../../src/ir/kernel.js';
 import { bindingsOf, isReadOnly } from '../../../src/ir/kernel.js';
 import type { Id, Place } from '../../../src/ir/statement.js';
@@ -117,19 +118,16 @@ export class Storage {
   /** A variable's registers, or undefined if it is in memory. */
   registersOf(id: Id): Value | undefined {
     if (this.memories.has(id) || this.addressed.get(id) === true) return undefined;
-    let registers = this.registers.get(id);
-    if (registers !== undefined) return registers;
     const { code } = this;
     const { globals, types } = symbolsOf(this.kernel);
     const [global, type] = [globals.get(id), types.get(id) as Type];
-    registers =
+    return remembered(this.registers, id, () =>
       global?.space === 'constant'
         ? code.atEntry(() =>
             leavesOf(type).map(({ scalar }, index) => literal(code, scalar, nth(global.values, index))),
           )
-        : allocate(code, type);
-    this.registers.set(id, registers);
-    return registers;
+        : allocate(code, type),
+    );
   }
 
   /** The address of at least that many zero bytes, which nothing writes. */
@@ -142,9 +140,7 @@ export class Storage {
   }
 
   memoryOf(id: Id): Memory {
-    const memory = this.memories.get(id) ?? this.declare(id);
-    this.memories.set(id, memory);
-    return memory;
+    return remembered(this.memories, id, () => this.declare(id));
   }
 
   private declare(id: Id): Pointer {

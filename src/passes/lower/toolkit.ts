@@ -1,4 +1,5 @@
 /** Pieces that the lowerings share. */
+import { remembered } from '../../ir/cached.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operations/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
@@ -24,7 +25,7 @@ export function typeMapper(leaf: (type: Type) => Type, repack = false): (type: T
     const fields = type.fields.map((field) => ({ ...(!repack && field), name: field.name, type: map(field.type) }));
     return { ...type, fields };
   };
-  const map = (type: Type): Type => known.get(type) ?? (known.set(type, compute(type)).get(type) as Type);
+  const map = (type: Type): Type => remembered(known, type, () => compute(type));
   return map;
 }
 

@@ -5,6 +5,7 @@
 import type { FnElem } from 'wesl/core';
 import { defer } from '../../free/free.js';
 import { type Callee, misuse, placed } from '../../free/trace.js';
+import { cached } from '../../ir/cached.js';
 import { isBinding } from '../../ir/kernel.js';
 import { purityOf } from '../../ir/analysis/purity.js';
 import { partCount, partType, sameType, showType } from '../../types/inspect.js';
@@ -185,9 +186,7 @@ export function wgslModule(text: string, options: WgslModuleOptions = {}): WgslM
     checkConstants(constants, declare());
   });
 
-  const readings = new WeakMap<Linker, Declarations>();
-  const readingFor = (into: Linker): Declarations =>
-    readings.get(into) ?? (readings.set(into, declare()).get(into) as Declarations);
+  const readingFor = cached<Linker, Declarations>(declare);
 
   function find(name: string, signature: Signature | undefined, isPure: boolean, caller: Callee): Imported {
     const declarations = declare();

@@ -4,6 +4,7 @@
  */
 import type { ExpressionElem } from 'wesl/core';
 import { misuse, placed } from '../../free/trace.js';
+import { cached } from '../../ir/cached.js';
 import type { Type } from '../../types/type.js';
 import { leafOf } from '../../wgsl/expressions/numbers.js';
 import { Refusal, refuse } from '../../wgsl/refusal.js';
@@ -28,11 +29,7 @@ const [spaced, shown] = [` ${placeholder}  `, '${…}'];
 const textOf = (strings: TemplateStringsArray): string => opening + strings.raw.join(spaced);
 
 /** A call site always passes the same array of strings. */
-const templates = new WeakMap<TemplateStringsArray, Template>();
-
-function templateOf(strings: TemplateStringsArray): Template {
-  const known = templates.get(strings);
-  if (known !== undefined) return known;
+const templateOf = cached((strings: TemplateStringsArray): Template => {
   const text = textOf(strings);
   const { declarations, fault } = parse(`${text}\n;`);
   if (fault !== undefined) throw fault;
@@ -41,10 +38,8 @@ function templateOf(strings: TemplateStringsArray): Template {
     refuse({ start: text.indexOf(';') }, 'a template holds one expression');
   let end = opening.length;
   const offsets = strings.raw.slice(0, -1).map((part) => (end += part.length + spaced.length) - spaced.length + 1);
-  const template = { root: only.init as ExpressionElem, offsets };
-  templates.set(strings, template);
-  return template;
-}
+  return { root: only.init as ExpressionElem, offsets };
+});
 
 /** What a JavaScript programmer may have meant, by what is on the faulty line and is never WGSL. */
 const hints: readonly (readonly [RegExp, string])[] = [

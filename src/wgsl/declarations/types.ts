@@ -1,5 +1,6 @@
 /** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
 import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
+import { cached } from '../../ir/cached.js';
 import type { TextureFormat } from '../../ir/operations/texture.js';
 import { texelOf, textureFormats } from '../../ir/operations/texture.js';
 import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
@@ -31,20 +32,16 @@ interface Bulk {
   readonly depth: number;
 }
 
-const bulks = new WeakMap<object, Bulk>();
+const bulkOf = (type: Type): Bulk => (typeof type === 'string' ? { parts: 1, depth: 0 } : compositeBulk(type));
 
-function bulkOf(type: Type): Bulk {
-  if (typeof type === 'string') return { parts: 1, depth: 0 };
-  let bulk = bulks.get(type);
-  if (bulk !== undefined) return bulk;
-  bulk = { parts: 1, depth: 1 };
+const compositeBulk = cached((type: Exclude<Type, string>): Bulk => {
+  let bulk = { parts: 1, depth: 1 };
   for (const part of isArray(type) ? [type.element] : isStruct(type) ? type.fields.map((field) => field.type) : []) {
     const { parts, depth } = bulkOf(part);
     bulk = { parts: bulk.parts + parts, depth: Math.max(bulk.depth, depth + 1) };
   }
-  bulks.set(type, bulk);
   return bulk;
-}
+});
 
 /** Types share their parts, so a short text can spell one that is too large to walk. */
 export function withinLimits<T extends Type>(type: T, where: Positioned): T {

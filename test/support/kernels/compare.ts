@@ -2,6 +2,7 @@
 import { kernel, laneId, localIndex, output, subgroupId, subgroupSize, u32 } from 'isokernel';
 import { evaluateBounded, type BoundedResult } from '../../../interpreters/cpu/bounded.js';
 import type { Bound, DeviceHandle, Executor, GpuF } from '../../../src/gpu/command.js';
+import { remembered } from '../../../src/ir/cached.js';
 import { check } from '../../../src/ir/check/index.js';
 import { withVariables } from '../../../src/ir/traversal/carried.js';
 import { kernelCodec } from '../../../src/ir/json/codec.js';
@@ -15,7 +16,6 @@ import { fold } from '../../../src/passes/fold.js';
 import { hoist } from '../../../src/passes/hoist.js';
 import { optimise } from '../../../src/passes/optimise.js';
 import { rangesOf } from '../../../src/passes/ranges.js';
-import { remembered } from '../../../src/passes/remembered.js';
 import { rewrite } from '../../../src/passes/rewrite.js';
 import { share } from '../../../src/passes/share.js';
 import { runtimeLength } from '../../../src/types/layout.js';

@@ -1,4 +1,5 @@
 /** A primitive on one invocation's scalars, shadow values included: how taints begin, spread and are discarded. */
+import { remembered } from '../../../../src/ir/cached.js';
 import type { Meaning, Primitive } from '../../../../src/ir/meaning/primitives.js';
 import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../../src/types/type.js';
@@ -124,9 +125,5 @@ export class Operation {
 const operations = new Map<string, Operation>();
 
 /** Neither type may be u64. */
-export function operationOf(op: Primitive, type: Scalar, result = type): Operation {
-  const key = `${op} ${type} ${result}`;
-  let operation = operations.get(key);
-  if (operation === undefined) operations.set(key, (operation = new Operation(op, type, result)));
-  return operation;
-}
+export const operationOf = (op: Primitive, type: Scalar, result = type): Operation =>
+  remembered(operations, `${op} ${type} ${result}`, () => new Operation(op, type, result));

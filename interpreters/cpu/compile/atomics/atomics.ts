@@ -2,7 +2,7 @@
 import type { Finding } from '../../../../src/ir/finding.js';
 import type { Scalar } from '../../../../src/types/type.js';
 import type { Memory } from '../../machine/memory.js';
-import { blurred, Estimate, undecided } from '../../machine/shadows.js';
+import { bitsOf, blurred, Estimate, floatOf, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import { Address, scramble } from '../memory/address.js';
 import { Register, slotsOf } from '../assembler.js';
@@ -24,8 +24,6 @@ const shuffle = (order: Int32Array, count: number, random: (limit: number) => nu
   }
 };
 
-const single = new Float32Array(1);
-const singleBits = new Int32Array(single.buffer);
 const [contents, operand] = [new Estimate(), new Estimate()];
 
 /** One storage atomic in this many lets another workgroup run, one atomic in this many the other half of its own. */
@@ -80,8 +78,8 @@ export const atomicStatements: Compilers<'atomic'> = {
 
       /** Sets `contents`, and answers with their bits. */
       const update = ({ registers, dispatch }: Workgroup, memory: Memory, offset: number, lane: number): number => {
-        const bits = (singleBits[0] = memory.ints[offset >> 2] as number);
-        contents.set(view === 'floats' ? (single[0] as number) : view === 'words' ? bits >>> 0 : bits);
+        const bits = memory.ints[offset >> 2] as number;
+        contents.set(view === 'floats' ? floatOf(bits) : view === 'words' ? bits >>> 0 : bits);
         memory.shadows?.read(offset >> memory.shift, contents);
         contents.shadow = memory.shadowAt(offset, site);
         if (operation !== undefined) {
@@ -91,8 +89,7 @@ export const atomicStatements: Compilers<'atomic'> = {
             contents,
             registers.read(first, lane, view, operand),
           );
-          single[0] = value;
-          return view === 'floats' ? (singleBits[0] as number) : value | 0;
+          return view === 'floats' ? bitsOf(value) : value | 0;
         }
         const doubt =
           op === 'compareExchange' ? blurred(Math.min(contents.shadow, registers.shadow(first, lane), 0)) : 0;

@@ -2,6 +2,7 @@
  * Async copies. One writes its target twice: with a taint when it starts, and with the data when its invocation waits
  * for it. So a read before the wait is tainted, and one with no barrier after the wait is a race.
  */
+import { remembered } from '../../../../src/ir/cached.js';
 import { layoutOf } from '../../../../src/types/layout.js';
 import { taintOf } from '../../machine/shadows.js';
 import type { PendingCopy, Workgroup } from '../../machine/workgroup.js';
@@ -12,11 +13,8 @@ import type { Compilers } from '../context.js';
 import { reportOutOfBounds } from './route.js';
 import { isHalf } from '../../../../src/types/scalars.js';
 
-function queueOf({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } {
-  let queue = copies.get(lane);
-  if (queue === undefined) copies.set(lane, (queue = { commits: 0, pending: [] }));
-  return queue;
-}
+const queueOf = ({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } =>
+  remembered(copies, lane, () => ({ commits: 0, pending: [] }));
 
 function reportOverwritten(group: Workgroup, site: number, lane: number, { memory }: Run, offset: number): void {
   const { report } = group.dispatch;

@@ -1,4 +1,5 @@
 /** Variables that each invocation has for itself. They live in registers, and a run-time index picks among those. */
+import { cached } from '../../../../src/ir/cached.js';
 import type { Apply, Declare, Load, Store } from '../../../../src/ir/statement.js';
 import type { Type } from '../../../../src/types/type.js';
 import type { Workgroup } from '../../machine/workgroup.js';
@@ -57,13 +58,7 @@ export const localRoute = (context: Context, root: Type, path: Load['place']['pa
   routeOf(context, root, path, (type, part) => context.startOf(type, part));
 
 /** All who index one value share its list of slots, so that many accesses to a long array take little memory. */
-const slotLists = new WeakMap<Value, Int32Array>();
-
-function sharedSlots(value: Value): Int32Array {
-  let slots = slotLists.get(value);
-  if (slots === undefined) slotLists.set(value, (slots = slotsOf(value)));
-  return slots;
-}
+const sharedSlots = cached((value: Value) => slotsOf(value));
 
 function gather(context: Context, whole: Value, route: Route, site: number): Value {
   const targets = context.fresh(route.type);

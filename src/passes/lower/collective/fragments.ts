@@ -3,13 +3,13 @@
  * becomes an array of those. Otherwise its columns are dealt out to the lanes of the subgroup, and products are loops.
  */
 import type { Abilities, MatrixShape } from '../../../ir/abilities.js';
+import { remembered } from '../../../ir/cached.js';
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';
 import type { FragmentAddress, Id, Place } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { containsType, isFragment, showType } from '../../../types/inspect.js';
 import { array, type FragmentType, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
-import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';
 import { into, mapTypes, range, splitPlace, typeMapper, withU32 } from '../toolkit.js';
 

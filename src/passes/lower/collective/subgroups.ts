@@ -4,6 +4,7 @@
  * uniform control flow is predicated first. `emulationOf` counts the memory that this takes.
  */
 import { EMULATED_SUBGROUP_SIZE as SIZE } from '../../../ir/abilities.js';
+import { remembered } from '../../../ir/cached.js';
 import { checkUniformity } from '../../../ir/check/uniformity.js';
 import type { BuiltinName } from '../../../ir/operations/effects.js';
 import type { SubgroupOperator } from '../../../ir/operations/subgroup-operators.js';
@@ -15,7 +16,6 @@ import { roundUp } from '../../../types/layout.js';
 import { isFloat } from '../../../types/scalars.js';
 import { array, type Numeric, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
-import { remembered } from '../../remembered.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { undoAggregation } from '../aggregation.js';
 import { predicate } from './predicate.js';

@@ -2,6 +2,7 @@
  * `wide` accesses, for a target that cannot view one array as another type. An array of scalars becomes an array of
  * vectors where no access can tell; elsewhere a wide access becomes one access for each component.
  */
+import { remembered } from '../../../ir/cached.js';
 import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Load, Place, Store } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
@@ -10,7 +11,6 @@ import { isArray, numericOf, partCount } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import { array, type Scalar, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
-import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';
 import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from '../toolkit.js';
 

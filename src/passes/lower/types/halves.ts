@@ -2,6 +2,7 @@
  * For a target that lacks a 16-bit float: its values are f32, rounded to the nearest of the type after every operation
  * that can leave it. Buffers keep their layout; see packed.ts.
  */
+import { remembered } from '../../../ir/cached.js';
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import { Arithmetic, literal } from '../../../ir/meaning/arithmetic.js';
 import { nearestBf16, roundedToOdd } from '../../../ir/meaning/bf16.js';
@@ -12,7 +13,6 @@ import { layoutOf, roundUp } from '../../../types/layout.js';
 import { isWord } from '../../../types/scalars.js';
 import type { Half, Numeric, Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
-import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';
 import { lowerPackedBuffers } from './packed.js';
 import { mentions, someStatement } from '../search.js';

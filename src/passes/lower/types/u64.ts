@@ -1,10 +1,10 @@
 /** u64 becomes vec2<u32>, low word first, which has the same layout. Its arithmetic becomes small functions. */
+import { remembered } from '../../../ir/cached.js';
 import type { FunctionDefinition, Kernel } from '../../../ir/kernel.js';
 import type { Operator } from '../../../ir/operations/operators.js';
 import type { Apply, Id } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import type { Emitter } from '../../emitter.js';
-import { remembered } from '../../remembered.js';
 import { rewrite } from '../../rewrite.js';
 import { mentions } from '../search.js';
 import { mapTypes, typeMapper, withU32 } from '../toolkit.js';
