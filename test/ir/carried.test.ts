@@ -17,7 +17,7 @@ import {
   when,
 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
-import { mapBlocks, rewrite, type Statement, walkKernel, withVariables } from 'isokernel/ir';
+import { foldKernel, mapBlocks, rewrite, type Statement, walkKernel, withVariables } from 'isokernel/ir';
 import { expect, test } from 'vitest';
 
 const built = (body) => kernel({ workgroup: [2], bindings: { y: inout(array(u32)) } }, body);
@@ -98,4 +98,10 @@ test.each([
 ])("a faulty rule is refused on its user's line: %s", (cause, rule) => {
   const source = built(({ y }) => y.at(localIndex).store(1));
   expect(() => rewrite(source, rule)).toThrow(new RegExp(`carried.test.ts:\\d+.*${cause}`));
+});
+
+test('a fold with a misspelt kind, or with no fallback, is refused', () => {
+  const source = built(({ y }) => y.at(localIndex).store(1));
+  expect(() => foldKernel(source, { stor: () => 1, otherwise: () => 0 })).toThrow(/carried.test.ts.*kind 'stor'/);
+  expect(() => foldKernel(source, { store: () => 1 })).toThrow('needs `otherwise`');
 });

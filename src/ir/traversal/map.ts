@@ -1,4 +1,5 @@
 /** Generic changes to statements, and a fold over them. They are apart from walk.ts, since a simple page needs only that. */
+import { misuse } from '../../free/trace.js';
 import type { Kernel } from '../kernel.js';
 import { kinds } from '../analysis/kinds.js';
 import type { Id, Statement, StatementOf } from '../statement.js';
@@ -68,6 +69,9 @@ export type Folder<R> = { readonly [K in Statement['kind']]?: (statement: Statem
 
 /** A result for each statement of each function, by the function's id, and of the entry point. It works from the inside out. */
 export function foldKernel<R>(kernel: Kernel, folder: Folder<R>): { functions: Map<Id, R[]>; body: R[] } {
+  const unknown = Object.keys(folder).find((key) => key !== 'otherwise' && !(key in kinds));
+  if (unknown !== undefined) throw misuse(foldKernel, `There is no statement of kind '${unknown}' to fold.`);
+  if (!('otherwise' in folder)) throw misuse(foldKernel, 'A fold needs `otherwise`, since later versions add kinds.');
   const functions = new Map<Id, R[]>();
   const fold = (body: Body): R[] =>
     body.map((statement) => {
