@@ -3,9 +3,9 @@ import { printPtx } from '../../interpreters/ptx/index.js';
 import { abilitiesOf as ptxAbilities, targetNamed } from '../../interpreters/ptx/target.js';
 import { printWgsl } from '../../interpreters/wgsl/index.js';
 import { kernelError } from '../../src/gpu/error.js';
+import { faultsOf } from '../../src/ir/check/index.js';
 import { isWgsl, type Source } from '../../src/ir/source.js';
 import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
-import { check } from '../../src/ir/check/index.js';
 import { kernelCodec } from '../../src/ir/json/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
@@ -34,7 +34,7 @@ function readingOf(source: Source): Kernel {
 }
 
 function encode(kernel: Kernel): unknown {
-  const faults = check(kernel).filter(({ warning }) => warning !== true);
+  const faults = faultsOf(kernel);
   if (faults.length > 0) throw kernelError('refused', kernel.name, faults);
   return kernelCodec.encode(kernel);
 }

@@ -9,7 +9,7 @@ import { bindingsOf } from '../../src/ir/kernel.js';
 import type { Sampler } from '../../src/ir/operations/texture.js';
 import { isAtomic, isScalar, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf, partAt } from '../../src/types/layout.js';
-import { readScalar } from '../../src/types/pack.js';
+import { readScalar, viewOf } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { evaluate, memoryFor } from './evaluate.js';
@@ -86,8 +86,7 @@ function scalarAt(type: Type | undefined, offset: number): Scalar | undefined {
 /** The float at an offset of a buffer, or NaN if an integer is there. */
 function floatAt({ type, bytes }: Memory, offset: number): number {
   const scalar = scalarAt(type, offset);
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  return isFloat(scalar) ? Number(readScalar(view, offset, scalar)) : NaN;
+  return isFloat(scalar) ? Number(readScalar(viewOf(bytes), offset, scalar)) : NaN;
 }
 
 function radiusIn(memory: Memory): (offset: number) => number {

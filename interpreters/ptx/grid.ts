@@ -1,13 +1,14 @@
 /** An invocation's place in the dispatch: the builtin values, and the loop that stands in for an indirect launch. */
 import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import { invocationsOf } from '../../src/ir/kernel.js';
+import { warpSize } from '../../src/ir/operations/tiles.js';
 import { load } from './memory/memory.js';
 import type { Parameter } from './parameters.js';
 import type { Printer } from './printer.js';
 import { readParameter } from './memory/storage.js';
 import { limitsOf } from './target.js';
 import type { Value } from './values.js';
-import { allocate, assign, leavesOf, nth, snapshot, warpSize } from './values.js';
+import { allocate, assign, leavesOf, nth, snapshot } from './values.js';
 
 const triple = 'vec3<u32>';
 

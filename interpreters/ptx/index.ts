@@ -1,7 +1,7 @@
 /** Kernels as PTX, the assembly language that NVIDIA's driver compiles. Printing is pure and runs anywhere. */
 import { either as E } from 'fp-ts';
 import { type GpuError, isGpuError, kernelError } from '../../src/gpu/error.js';
-import { check } from '../../src/ir/check/index.js';
+import { faultsOf } from '../../src/ir/check/index.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { legalise, printModule } from './module.js';
 import { abilitiesOf, type PtxArch, targetNamed } from './target.js';
@@ -23,7 +23,7 @@ export function printPtx(
 ): E.Either<GpuError, string> {
   try {
     const target = targetNamed(arch);
-    const faults = check(kernel, abilitiesOf(target)).filter(({ warning }) => warning !== true);
+    const faults = faultsOf(kernel, abilitiesOf(target));
     if (faults.length > 0) return E.left(kernelError('refused', kernel.name, faults));
     return E.right(printModule(legalise(kernel, target, debug).kernel, target).text);
   } catch (cause) {

@@ -1,5 +1,6 @@
 /** From a checked kernel to a PTX module: legalise, optimise, then print one entry point. */
 import { gpuError } from '../../src/gpu/error.js';
+import { warpSize } from '../../src/ir/operations/tiles.js';
 import { withVariables } from '../../src/ir/traversal/carried.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
@@ -18,7 +19,6 @@ import { declareParameter, fitByValue, signatureOf, symbol } from './parameters.
 import { Printer } from './printer.js';
 import { statements } from './statements.js';
 import { abilitiesOf, type Target } from './target.js';
-import { warpSize } from './values.js';
 import { widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 
 export interface PtxModule {

@@ -1,6 +1,7 @@
 /** The state of printing one kernel, which every table of rules takes. */
 import type { Binding, FunctionDefinition, Kernel } from '../../src/ir/kernel.js';
 import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
+import { warpSize } from '../../src/ir/operations/tiles.js';
 import type { Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
 import { visit } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
@@ -20,7 +21,7 @@ import { Scalars } from './arithmetic/scalars.js';
 import { Storage } from './memory/storage.js';
 import { hasWarpgroups, type Target } from './target.js';
 import type { Value } from './values.js';
-import { choose, nth, warpSize } from './values.js';
+import { choose, nth } from './values.js';
 
 /** Which workgroup this is, and how many there are. */
 interface Grid {

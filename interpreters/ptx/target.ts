@@ -2,7 +2,7 @@
 import type { Abilities, Limits, MatrixShape } from '../../src/ir/abilities.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
-import { warpSize } from './values.js';
+import { warpSize } from '../../src/ir/operations/tiles.js';
 
 /** An architecture, as `.target` spells it: `sm_75`, `sm_80`, `sm_90a` and so on. */
 export type PtxArch = `sm_${number}` | `sm_${number}a`;

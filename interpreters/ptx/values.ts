@@ -1,6 +1,16 @@
 /** How values lie in registers: one operand for each scalar, in memory order. A fragment is the lane's share of it. */
 import { remembered } from '../../src/ir/cached.js';
-import { isAtomic, isFragment, isScalar, isStruct, partCount, partType, scalarOf } from '../../src/types/inspect.js';
+import { warpSize } from '../../src/ir/operations/tiles.js';
+import {
+  isAtomic,
+  isFragment,
+  isScalar,
+  isStruct,
+  partCount,
+  partType,
+  range,
+  scalarOf,
+} from '../../src/types/inspect.js';
 import { offsetOf } from '../../src/types/layout.js';
 import { isHalf, scalarInfo } from '../../src/types/scalars.js';
 import type { FragmentType, Scalar, Type } from '../../src/types/type.js';
@@ -14,8 +24,6 @@ export interface Leaf {
   readonly scalar: Scalar;
   readonly offset: number;
 }
-
-export const warpSize = 32;
 
 export const banks: Record<Scalar, Bank> = {
   bool: 'pred',
@@ -47,8 +55,6 @@ export function nth<A>(items: readonly A[], index: number): A {
   if (item === undefined) throw new RangeError(`The PTX printer expected an item at ${index} of ${items.length}.`);
   return item;
 }
-
-export const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
 
 /** f16 elements go two to a register. */
 const fragmentLeaves = ({ rows, columns, element }: FragmentType): Leaf[] =>

@@ -2,7 +2,7 @@
 import { either as E } from 'fp-ts';
 import { kernelError, type GpuError } from '../../src/gpu/error.js';
 import type { Abilities } from '../../src/ir/abilities.js';
-import { check } from '../../src/ir/check/index.js';
+import { faultsOf } from '../../src/ir/check/index.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Target } from './legal.js';
 import { legalise } from './legalise.js';
@@ -23,7 +23,7 @@ const anyDevice: Target['abilities'] = { f16: true, subgroupSize: { min: 4, max:
 
 /** The kernel as a WGSL module whose entry point is `main`, or why the checker refuses it. */
 export function printWgsl(kernel: Kernel, { abilities, debug }: WgslOptions = {}): E.Either<GpuError, string> {
-  const faults = check(kernel, abilities).filter(({ warning }) => warning !== true);
+  const faults = faultsOf(kernel, abilities);
   if (faults.length > 0) return E.left(kernelError('refused', kernel.name, faults));
   return E.right(fullTextOf(legalise(kernel, { abilities: abilities ?? anyDevice, debug }).kernel));
 }

@@ -9,9 +9,8 @@ import { Device } from '../gpu/device/device.js';
 import { gpuError } from '../gpu/error.js';
 import { attempt, type Gpu, intercept, raise, region } from '../gpu/program.js';
 import { runPromise } from '../gpu/run.js';
-import { isWgsl, type Source } from '../ir/source.js';
+import { slotsOf, type Source } from '../ir/source.js';
 import type { Abilities } from '../ir/abilities.js';
-import { bindingsOf } from '../ir/kernel.js';
 import { texelSize } from '../ir/operations/texture.js';
 import { unpack } from '../types/pack.js';
 import { array } from '../types/type.js';
@@ -34,10 +33,8 @@ function answer(command: GpuF): unknown {
       return new Uint8Array(command.size);
     case 'ReadTexture':
       return new Uint8Array(command.texture.width * command.texture.height * texelSize(command.texture.format));
-    case 'Load': {
-      const { source } = command;
-      return { kind: 'pipeline', source, bindings: isWgsl(source) ? source.bindings : bindingsOf(source) };
-    }
+    case 'Load':
+      return { kind: 'pipeline', source: command.source, bindings: slotsOf(command.source) };
     case 'Record':
       return { kind: 'recording' };
     case 'Time':

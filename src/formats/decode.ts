@@ -1,4 +1,5 @@
 /** Decodes blocks on the host, by their descriptions. The values equal llama.cpp's bit for bit. */
+import { viewOf } from '../types/pack.js';
 import { bitPosition, blockFormats, blockTypes, isBlockType, type BlockType, type Field } from './blocks.js';
 import { scalarInfo } from '../types/scalars.js';
 
@@ -51,7 +52,7 @@ export function decodeBlocks(type: BlockType, bytes: Uint8Array): Float32Array<A
   if (bytes.length % size !== 0) {
     throw new RangeError(`${bytes.length} bytes are not a whole number of ${type} blocks, which have ${size} each.`);
   }
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = viewOf(bytes);
   const values = new Float32Array((bytes.length / size) * elements);
   const readScale = productReader(scale, elements);
   const readQuant = fieldReader(quant, elements);

@@ -1,8 +1,8 @@
 /** The element types that tensor files hold, and their conversion to the types that a GPU has. Nothing wraps or overflows. */
+import { viewOf } from '../types/pack.js';
 import { blockFormats, blockTypes, isBlockType } from './blocks.js';
 import { decodeBlocks } from './decode.js';
 import { FormatError } from './error.js';
-import { viewOf } from './source.js';
 
 /** The array that holds values of each type. */
 export interface ValueArrays {

@@ -2,9 +2,10 @@
  * Reads a GGUF header, versions 2 and 3. It is read in pieces, and every count is checked against the file's size and a
  * fixed limit before anything is allocated for it.
  */
+import { viewOf } from '../types/pack.js';
 import { blockFormats, blockTypes } from './blocks.js';
 import { FormatError, quoted } from './error.js';
-import { readExactly, viewOf, type ByteSource } from './source.js';
+import { readExactly, type ByteSource } from './source.js';
 import type { Contents, Entry, MetadataValue } from './tensor.js';
 
 /** Far above any real model's, whose largest parts are a vocabulary of 250,000 and a tokenizer's JSON. */

@@ -1,6 +1,7 @@
 /** NumPy's .npy: reads versions 1 to 3, in either byte order and either element order, and writes version 1. */
+import { viewOf } from '../types/pack.js';
 import { FormatError, quoted } from './error.js';
-import { readExactly, viewOf, type ByteSource } from './source.js';
+import { readExactly, type ByteSource } from './source.js';
 import type { Contents } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';

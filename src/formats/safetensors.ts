@@ -1,7 +1,8 @@
 /** Reads a safetensors header: a length, then JSON that gives each tensor's type, shape and byte range. */
+import { viewOf } from '../types/pack.js';
 import { unitOf } from './elements.js';
 import { FormatError, quoted } from './error.js';
-import { readExactly, viewOf, type ByteSource } from './source.js';
+import { readExactly, type ByteSource } from './source.js';
 import { byteLengthOf, showTensor, type Contents, type Entry } from './tensor.js';
 
 /** The format's own limit. */

@@ -86,5 +86,3 @@ export async function readExactly(
   if (bytes.length !== length) throw new FormatError(`it was truncated while ${what} was being read.`);
   return bytes;
 }
-
-export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -4,7 +4,8 @@
  */
 import { misuse } from '../free/trace.js';
 import type { Exp } from '../shader/expressions/exp-types.js';
-import { plus, upTo } from '../shader/tiles/tile.js';
+import { plus } from '../shader/tiles/tile.js';
+import { range } from '../types/inspect.js';
 import { type ArrayType, f32 } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
 
@@ -97,7 +98,7 @@ function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> 
 }
 
 /** The numbers that have no bit outside `mask`, in order. */
-const offsetsIn = (mask: number): number[] => upTo(mask + 1).filter((offset) => (offset & ~mask) === 0);
+const offsetsIn = (mask: number): number[] => range(mask + 1).filter((offset) => (offset & ~mask) === 0);
 
 /** The weights in one block of a type, and its bytes. A block of floats is one of them. */
 export const blockSize = (type: BlockType): { readonly elements: number; readonly bytes: number } =>
@@ -110,8 +111,8 @@ export const blockSize = (type: BlockType): { readonly elements: number; readonl
 export function weightOffsets(type: BlockType, columns: number, count: number): number[] {
   const { elements, bytes, quant } = blockFormatOf(type);
   if (elements === 1)
-    return upTo([8, 4, 2].find((run) => run <= count && run * bytes <= 16 && columns % run === 0) ?? 1);
-  const bits = upTo(Math.log2(elements)).map((bit) => 2 ** bit);
+    return range([8, 4, 2].find((run) => run <= count && run * bytes <= 16 && columns % run === 0) ?? 1);
+  const bits = range(Math.log2(elements)).map((bit) => 2 ** bit);
   const sharesByte = (bit: number): boolean =>
     quant.parts.slice(0, 1).some((part) => bitPosition(part, bit) >> 3 === part.bit >> 3);
   const order = [1, 2, ...bits.filter(sharesByte), ...bits.slice(2).filter((bit) => !sharesByte(bit))];
@@ -166,7 +167,7 @@ export function decodeWeights(
               ? words.short(plus(base, offset))
               : words.byte(plus(base, offset));
       loads.push(loaded);
-      const parts = size > 4 ? upTo(size / 4).map((i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
+      const parts = size > 4 ? range(size / 4).map((i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
       return parts.map((word) => (start.shift === undefined ? word : word.shr(start.shift)));
     };
     const loaded = new Map<number, Word[]>();

@@ -73,6 +73,9 @@ export const withScalar = (type: Numeric, scalar: Scalar): Numeric => {
   return numericOf(scalar, rows, columns);
 };
 
+/** 0 to `count - 1`, such as the indices of a type's parts. */
+export const range = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
+
 /** How many members, elements, columns or components a type has; undefined if run-time sized, 0 if it has no parts. */
 export function partCount(type: Type): number | undefined {
   if (isArray(type)) return type.length;

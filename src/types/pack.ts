@@ -171,6 +171,7 @@ export function unpack<T extends Type>(type: T, bytes: Uint8Array): E.Either<str
   if (!isHostShareable(type)) return { _tag: 'Left', left: `${showType(type)} cannot be in a buffer` };
   if (bytes.length < byteSize(type))
     return { _tag: 'Left', left: `${showType(type)} needs ${byteSize(type)} bytes, got ${bytes.length}` };
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  return { _tag: 'Right', right: read(view, 0, type, runtimeLength(type, bytes.length)) as Host<T> };
+  return { _tag: 'Right', right: read(viewOf(bytes), 0, type, runtimeLength(type, bytes.length)) as Host<T> };
 }
+
+export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

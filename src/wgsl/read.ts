@@ -1,8 +1,8 @@
 /** WGSL text to a `WgslSource`: preprocess, parse, read the entry point, look the rest over for faults, and check. */
 import { either as E } from 'fp-ts';
 import type { FnElem } from 'wesl/core';
+import { faultsOf } from '../ir/check/index.js';
 import type { WgslSource } from '../ir/source.js';
-import { check } from '../ir/check/index.js';
 import type { Finding } from '../ir/finding.js';
 import type { BindingSlot, Kernel } from '../ir/kernel.js';
 import { bindingsOf } from '../ir/kernel.js';
@@ -121,7 +121,7 @@ function tried<A>(step: () => A, locate: (where: Positioned) => SourceLocation):
 }
 
 function checked(kernel: Kernel): E.Either<readonly Finding[], Kernel> {
-  const faults = check(kernel).filter(({ warning }) => warning !== true);
+  const faults = faultsOf(kernel);
   return faults.length === 0 ? E.right(kernel) : E.left(faults);
 }
 

@@ -3,6 +3,7 @@
  * parts or taking a part costs nothing. A u64 is two, low word first. A fragment's elements go row by row round the
  * lanes of a subgroup, so element `e` is in register `e / size` of lane `e % size`.
  */
+import { remembered } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';
 import type { Symbols } from '../../../src/ir/analysis/symbols.js';
@@ -100,14 +101,11 @@ export class Context {
   /** How many registers a value takes. */
   widthOf(type: Type): number {
     if (isScalar(type) || isAtomic(type)) return type === 'u64' ? 2 : 1;
-    let width = this.widths.get(type);
-    if (width === undefined) {
-      width = isFragment(type)
+    return remembered(this.widths, type, () =>
+      isFragment(type)
         ? Math.ceil((type.rows * type.columns) / this.subgroupSize)
-        : this.startOf(type, partCount(type) ?? 0);
-      this.widths.set(type, width);
-    }
-    return width;
+        : this.startOf(type, partCount(type) ?? 0),
+    );
   }
 
   /** The position of a part's first register. */

@@ -1,13 +1,13 @@
 /** Operators on whole values. A few move bits between registers directly, and `scalarise` takes the rest apart. */
 import { scalarise } from '../../../src/ir/meaning/scalarise.js';
 import type { Operator } from '../../../src/ir/operations/operators.js';
-import { isFragment, partCount, scalarOf } from '../../../src/types/inspect.js';
+import { isFragment, partCount, range, scalarOf } from '../../../src/types/inspect.js';
 import { isHalf } from '../../../src/types/scalars.js';
 import type { Numeric, Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Scalars } from './scalars.js';
 import type { Value } from '../values.js';
-import { chooseValue, halvesOf, joinHalves, leavesOf, nth, partOf, range, zeros } from '../values.js';
+import { chooseValue, halvesOf, joinHalves, leavesOf, nth, partOf, zeros } from '../values.js';
 
 /** Undefined leaves the operator to `scalarise`. */
 type Rule = (scalars: Scalars, args: readonly Value[], types: readonly Type[], result: Type) => Value | undefined;

@@ -6,7 +6,7 @@
 import type { Arithmetic } from '../../../src/ir/meaning/arithmetic.js';
 import { literal } from '../../../src/ir/meaning/arithmetic.js';
 import type { Primitive } from '../../../src/ir/meaning/primitives.js';
-import { range } from '../values.js';
+import { range } from '../../../src/types/inspect.js';
 
 type Formula = <V>(on: Arithmetic<V>, x: V, y: V) => V;
 

@@ -8,11 +8,12 @@ import { caughtBy, Exit, jumpOf } from '../../../src/ir/analysis/exits.js';
 import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import { effectsOf } from '../../../src/ir/analysis/purity.js';
+import { warpSize } from '../../../src/ir/operations/tiles.js';
 import type { Apply, Id, Statement } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import { Level, levelOf, memoryOf } from '../../../src/ir/analysis/uniform.js';
 import { blocksOf, operandsOf } from '../../../src/ir/traversal/walk.js';
-import { nth, warpSize } from '../values.js';
+import { nth } from '../values.js';
 
 export interface Convergence {
   /** Whether lanes that compute the value together may get different results. */

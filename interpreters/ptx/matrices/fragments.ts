@@ -4,6 +4,7 @@
  * operand along a column. Lane `l` has line `l / 4` of the block, from position `2 * (l % 4)`.
  */
 import type { FragmentAddress, FragmentLoad, FragmentMultiply, FragmentStore } from '../../../src/ir/statement.js';
+import { range } from '../../../src/types/inspect.js';
 import type { Float, FragmentType } from '../../../src/types/type.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import type { Operand } from '../code.js';
@@ -15,7 +16,7 @@ import type { Elements, Intent } from '../memory/pointers.js';
 import { arrayAt, elementAt } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
 import type { Leaf, Value } from '../values.js';
-import { halvesOf, inRegister, joinHalves, nth, range } from '../values.js';
+import { halvesOf, inRegister, joinHalves, nth } from '../values.js';
 
 const side = 8;
 

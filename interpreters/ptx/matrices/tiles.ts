@@ -4,7 +4,8 @@
  */
 import { invocationsOf } from '../../../src/ir/kernel.js';
 import type { Place, TileProduct, TileWait } from '../../../src/ir/statement.js';
-import { bandRows, panelWidth, type Side, storedSides } from '../../../src/ir/operations/tiles.js';
+import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../src/ir/operations/tiles.js';
+import { range } from '../../../src/types/inspect.js';
 import { braces, type Operand } from '../code.js';
 import { laneBits, loadBlocks, multiplyBlocks } from './fragments.js';
 import { builtins } from '../grid.js';
@@ -13,7 +14,7 @@ import { addressOf, arrayAt } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
 import { hasWarpgroups, warpgroupSize } from '../target.js';
 import type { Value } from '../values.js';
-import { allocate, assign, inRegister, joinHalves, nth, range, snapshot, warpSize, zeros } from '../values.js';
+import { allocate, assign, inRegister, joinHalves, nth, snapshot, zeros } from '../values.js';
 
 const [step, half] = [16, 2];
 const mostColumns = 256;

@@ -1,7 +1,7 @@
 /** The statements that read and write variables, whether those are in registers or in memory. */
 import type { AtomicOperator } from '../../../src/ir/operations/effects.js';
 import type { AtomicAccess, Id, Load, Place, Store } from '../../../src/ir/statement.js';
-import { partCount, partType } from '../../../src/types/inspect.js';
+import { partCount, partType, range } from '../../../src/types/inspect.js';
 import type { Scalar, Type } from '../../../src/types/type.js';
 import type { Code, Operand } from '../code.js';
 import { roundedDown } from './indices.js';
@@ -20,7 +20,6 @@ import {
   leavesBefore,
   leavesOf,
   nth,
-  range,
   snapshot,
   suffixes,
   zeros,

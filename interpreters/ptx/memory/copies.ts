@@ -4,6 +4,7 @@
  * a detour through the narrowest pieces or plain loads and stores.
  */
 import type { CopyAsync } from '../../../src/ir/statement.js';
+import { range } from '../../../src/types/inspect.js';
 import type { Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Index } from './indices.js';
@@ -12,7 +13,7 @@ import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
 import type { Elements } from './pointers.js';
 import { addressOf, arrayAt } from './pointers.js';
 import type { Printer } from '../printer.js';
-import { both, choose, inRegister, leavesOf, range } from '../values.js';
+import { both, choose, inRegister, leavesOf } from '../values.js';
 
 const narrowest = 4;
 

@@ -1,10 +1,11 @@
 /** Loads and stores at an address, each as wide as the address's alignment allows, up to 128 bits. */
+import { range } from '../../../src/types/inspect.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
 import type { Bank, Code, Operand } from '../code.js';
 import { braces } from '../code.js';
 import type { Leaf, Value } from '../values.js';
-import { choose, halvesOf, inRegister, joinHalves, nth, range } from '../values.js';
+import { choose, halvesOf, inRegister, joinHalves, nth } from '../values.js';
 
 /** `base + offset` in a state space. Shared addresses have 32 bits, and the others 64. */
 export interface Address {

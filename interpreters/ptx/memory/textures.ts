@@ -8,7 +8,7 @@ import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Id, TextureLoad, TextureSample, TextureStore } from '../../../src/ir/statement.js';
 import type { Sampler, TexelLayout, TextureFormat } from '../../../src/ir/operations/texture.js';
 import { texelOf, texelSize, textureFormats } from '../../../src/ir/operations/texture.js';
-import { numericOf } from '../../../src/types/inspect.js';
+import { numericOf, range } from '../../../src/types/inspect.js';
 import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
@@ -19,7 +19,7 @@ import type { Parameter } from '../parameters.js';
 import type { Printer } from '../printer.js';
 import { readParameter } from './storage.js';
 import type { Leaf, Value } from '../values.js';
-import { both, nth, range } from '../values.js';
+import { both, nth } from '../values.js';
 
 export const textureSize = (printer: Printer, texture: Id): Value =>
   [0, 4].map((offset) => readParameter(printer.code, printer.bound(texture).passing.extent as Parameter, 32, offset));

@@ -14,3 +14,7 @@ export const checkKernel = (kernel: Kernel, { abilities }: { readonly abilities?
 
 export const check = (kernel: Kernel, abilities?: Abilities): Finding[] =>
   checkWith(kernel, abilities, analyses) as Finding[];
+
+/** The findings that refuse a kernel, without its warnings. */
+export const faultsOf = (kernel: Kernel, abilities?: Abilities): Finding[] =>
+  check(kernel, abilities).filter(({ warning }) => warning !== true);

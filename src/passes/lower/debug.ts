@@ -11,13 +11,13 @@ import { nextBinding, type Kernel } from '../../ir/kernel.js';
 import { printedLine } from '../../ir/operations/printed.js';
 import type { Assert, Id, Print } from '../../ir/statement.js';
 import { walkKernel } from '../../ir/traversal/walk.js';
-import { partCount } from '../../types/inspect.js';
+import { partCount, range } from '../../types/inspect.js';
 import { isFloat, isHalf } from '../../types/scalars.js';
 import { array, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
 import { isDebugging, someStatement } from './search.js';
-import { range, withU32 } from './toolkit.js';
+import { withU32 } from './toolkit.js';
 
 /** The size of the buffer to bind as the log. */
 export const DEBUG_LOG_BYTES = 2 ** 20;

@@ -68,8 +68,6 @@ export const splitPlace = (emit: Emitter, { root, path }: Place): [Place, Id] =>
 export const elementAt = (emit: Emitter, array: Place, index: Id, offset: number): Place =>
   into(array, { index: offset === 0 ? index : withU32(emit, 'add', index, offset) });
 
-export const range = (count: number): number[] => Array.from({ length: count }, (_, i) => i);
-
 /** Tells whether an integer of the kernel is provably a multiple of a power of two. The analysis runs on first use. */
 export function multiplesIn(kernel: Kernel): (id: Id, of: number) => boolean {
   let ranges: Ranges | undefined;

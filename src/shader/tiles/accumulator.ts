@@ -1,6 +1,7 @@
 /** Sums of tile products, distributed over the invocations of a workgroup; and what a method must give to hold them. */
 import { defer, each, mapResult } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
+import { range } from '../../types/inspect.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
 import { when } from '../statements/control.js';
@@ -9,16 +10,7 @@ import { make } from '../expressions/make.js';
 import { located, type Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
-import {
-  expectCounts,
-  type TileCorner,
-  type MatrixView,
-  plus,
-  type Sides,
-  Tile,
-  type TileLayout,
-  upTo,
-} from './tile.js';
+import { expectCounts, type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 /**
  * An accumulator's contents, in its method's own form. Loops can carry them. They are a record with one key, which names
@@ -69,7 +61,7 @@ export const runsOf = <S extends Float>(
   values: readonly Exp<S>[],
   length: number,
 ): RowSegment<S>[] =>
-  upTo(values.length / length).map((run) => ({
+  range(values.length / length).map((run) => ({
     column: columns[run * length] as Exp<'u32'>,
     values: values.slice(run * length, (run + 1) * length),
   }));

@@ -6,6 +6,7 @@
 import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import { bandRows, warpSize } from '../../ir/operations/tiles.js';
+import { range } from '../../types/inspect.js';
 import { array, type ArrayType, type Float, fragment, type FragmentType, vec } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { loadFragment, multiplyFragments, storeFragment } from '../statements/fragments.js';
@@ -17,7 +18,7 @@ import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
 import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
 import { paddedLayout } from './plain.js';
-import { arrayOf, plus, type Sides, Tile, upTo } from './tile.js';
+import { arrayOf, plus, type Sides, Tile } from './tile.js';
 
 type Result = Exp<FragmentType<'result', 'f32'>>;
 /** By band, then by block. */
@@ -54,7 +55,7 @@ const storeRun = <S extends Float>(
 
 function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: Ref<ArrayType<'f32'>>): SumLayout {
   const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
-  const [bands, blocks] = [upTo(sides.rows / warps / bandRows), upTo(sides.columns / side)];
+  const [bands, blocks] = [range(sides.rows / warps / bandRows), range(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const piecesAcross = side / piece.columns;
   // The remainder changes nothing, but lets a driver drop its bounds checks.
@@ -66,7 +67,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: R
   const member = group.mul(lanes).add(laneId);
   const own = { row: member.div(2), column: member.rem(2).mul(run) };
   const rows = bands.map((band) => plus(own.row, band * warps * bandRows));
-  const columns = blocks.flatMap((block) => upTo(run).map((column) => plus(own.column, block * side + column)));
+  const columns = blocks.flatMap((block) => range(run).map((column) => plus(own.column, block * side + column)));
   const [exchanged, ownStart] = [exchange.offset(corner.row.mul(side).add(corner.column)), member.mul(run)];
 
   const factor = <U extends 'left' | 'right'>(
@@ -92,7 +93,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: R
       // In a loop, other invocations may still be reading the factors of the last iteration.
       yield* barrier();
       for (const [band, row] of rows.entries())
-        for (const block of upTo(depth / side))
+        for (const block of range(depth / side))
           yield* storeRun(
             memory,
             layout.indexOf(row, plus(own.column, block * side)),
@@ -110,7 +111,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: R
       defer(function* () {
         const left = given instanceof Tile ? given : yield* spilled(given, right.rows);
         const sums = (addend as Fragments).map((line) => [...line]);
-        for (const step of upTo(right.rows / side)) {
+        for (const step of range(right.rows / side)) {
           const depth = make('u32', step * side);
           const lefts = yield* each(bands, (band) =>
             factor('left', left, plus(corner.row, band * warps * bandRows), depth),

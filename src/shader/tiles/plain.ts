@@ -3,6 +3,7 @@
  * the depth four at a time. Whatever passes between invocations goes through workgroup memory.
  */
 import { defer, each, pure } from '../../free/free.js';
+import { range } from '../../types/inspect.js';
 import { array, type Float } from '../../types/type.js';
 import { fold } from '../statements/control.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -11,7 +12,7 @@ import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
-import { arrayOf, plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+import { arrayOf, plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Real = Exp<'f32'>;
 const step = 4;
@@ -41,7 +42,7 @@ function positionsOf(side: number, sharers: number, rank: Exp<'u32'>): Positions
   const count = side / sharers;
   const run = [4, 2].find((length) => count % length === 0) ?? 1;
   const first = rank.mul(run);
-  return { run, positions: upTo(count).map((own) => plus(first, (own - (own % run)) * sharers + (own % run))) };
+  return { run, positions: range(count).map((own) => plus(first, (own - (own % run)) * sharers + (own % run))) };
 }
 
 const loadRun = (tile: Tile, row: Exp<'u32'>, column: Exp<'u32'>, length: number): Shader<Real[]> =>
@@ -49,7 +50,7 @@ const loadRun = (tile: Tile, row: Exp<'u32'>, column: Exp<'u32'>, length: number
     const [{ array: memory }, index] = [tile.memory, tile.indexOf(row, column)];
     if (length === 1) return [(yield* memory.at(index).load()).to('f32')];
     const packet = (yield* memory.wide(index, length as 4).load()).to('f32');
-    return upTo(length).map((part) => packet.at(part));
+    return range(length).map((part) => packet.at(part));
   });
 
 /** For each own position, the factors at `step` depths from `depth` on. */
@@ -62,7 +63,7 @@ const loadFactors = (
   defer(function* () {
     if (depthIsContiguous) return yield* each(positions, (position) => loadRun(tile, position, depth, step));
     const starts = positions.filter((_, own) => own % run === 0);
-    const lines = yield* each(upTo(step), (further) =>
+    const lines = yield* each(range(step), (further) =>
       each(starts, (start) => loadRun(tile, plus(depth, further), start, run)),
     );
     return positions.map((_, own) => lines.map((line) => line.flat()[own] as Real));
@@ -130,7 +131,7 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
       );
       yield* barrier();
       const shared = yield* each(rows.positions, (row) =>
-        each(upTo(across), (rank) => memory.at(plus(row.mul(across), rank)).load()),
+        each(range(across), (rank) => memory.at(plus(row.mul(across), rank)).load()),
       );
       return shared.map((line) => line.reduce((total, value) => total[op as 'add'](value)));
     });

@@ -1,6 +1,7 @@
 /** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/operations/tiles.ts says. */
 import { defer, each, mapResult, pure } from '../../free/free.js';
 import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/operations/tiles.js';
+import { range } from '../../types/inspect.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
 import { indexed } from '../statements/address.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -10,7 +11,7 @@ import { effectValue, type Shader } from '../program.js';
 import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
 import { type HeldValues, type RowSegment, runsOf, type SumLayout, type Strategy } from './accumulator.js';
-import { plus, type Sides, Tile, type TileLayout, upTo } from './tile.js';
+import { plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
 
@@ -44,15 +45,17 @@ const runsOfFour = (columns: SumLayout['columns'], values: readonly Exp<'f16'>[]
     ];
     const traded = yield* subgroup.shuffleXor(isOdd.select(near, far), 1);
     const run = make(vec(2, 'u32'), isOdd.select(traded, near), isOdd.select(far, traded)).bitcast(vec(4, 'f16'));
-    return { column: column.add(localIndex.and(1).mul(6)), values: upTo(4).map((part) => run.at(part)) };
+    return { column: column.add(localIndex.and(1).mul(6)), values: range(4).map((part) => run.at(part)) };
   });
 
 function sumLayout(sides: Sides, invocations: number): SumLayout {
   const warps = invocations / warpSize;
   const firstRow = localIndex.div(warpSize).mul(bandRows).add(localIndex.div(4).rem(8));
-  const rows = upTo(sides.rows / warps / 8).map((own) => plus(firstRow, (own >> 1) * warps * bandRows + 8 * (own & 1)));
+  const rows = range(sides.rows / warps / 8).map((own) =>
+    plus(firstRow, (own >> 1) * warps * bandRows + 8 * (own & 1)),
+  );
   const firstColumn = localIndex.rem(4).mul(2);
-  const columns = upTo(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
+  const columns = range(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
   const type = array('f32', rows.length * columns.length);
   const zeros = make(type);
   const placeOf = ({ memory, start }: Tile): TermPlace => indexed(memory.array.address, start);

@@ -1,6 +1,7 @@
 /** A matrix in workgroup memory, whose layout is its method's own. The whole workgroup fills it together. */
 import { defer, each } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
+import { range } from '../../types/inspect.js';
 import { array, type ArrayType, type Float, vec } from '../../types/type.js';
 import { when } from '../statements/control.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -55,7 +56,6 @@ export interface TileMemory<S extends Float> extends Sides {
 
 export const word = (count: Count): Exp<'u32'> => (typeof count === 'number' ? make('u32', count) : count);
 export const plus = (value: Exp<'u32'>, more: Count): Exp<'u32'> => (more === 0 ? value : value.add(more));
-export const upTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
 
 export const arrayOf = <S extends Float>(element: S, { length }: TileLayout, stages: number): ArrayType<S> =>
   array(element, length * stages);
@@ -177,7 +177,7 @@ export class Tile<S extends Float = Float> {
       return { row, column, index: this.indexOf(row, column) };
     };
     const first = shareAt(localIndex);
-    return upTo(Math.ceil(total / invocations)).map((round) => {
+    return range(Math.ceil(total / invocations)).map((round) => {
       const [position, down] = [plus(localIndex, round * invocations), (round * invocations) / across];
       if ((round + 1) * invocations > total)
         return { ...shareAt(position.min(total - 1)), exists: () => position.lt(total) };

@@ -9,6 +9,7 @@ import type { Field, FragmentUse, Scalar, Type } from '../../types/type.js';
 import { array, atomic, fragment } from '../../types/type.js';
 import type { Context, Space, TypeName } from '../context.js';
 import { requireEnabled } from '../context.js';
+import { suffixes } from '../expressions/numbers.js';
 import type { Named } from '../syntax/parse.js';
 import { allowAttributes, attributeOf, enumerantOf, nameOf, templateOf } from '../syntax/parse.js';
 import type { Positioned } from '../refusal.js';
@@ -71,7 +72,6 @@ export function addressing(where: Positioned, space?: string, access?: string): 
 
 const components = ['bool', 'i32', 'u32', 'f32', 'f16'] as const;
 const floats = ['f32', 'f16'] as const;
-const shorthands: Readonly<Record<string, Scalar>> = { i: 'i32', u: 'u32', f: 'f32', h: 'f16' };
 const accesses = new Map([
   ['read', 'read'],
   ['write', 'write'],
@@ -82,7 +82,7 @@ const accesses = new Map([
 export function shapeOf(name: string): { rows: number; columns: number; scalar?: Scalar } | undefined {
   const match = /^(?:vec([234])([iufh]?)|mat([234])x([234])([fh]?))$/.exec(name);
   if (match === null) return undefined;
-  const scalar = shorthands[match[2] ?? match[5] ?? ''];
+  const scalar = suffixes[match[2] ?? match[5] ?? ''];
   const shape = { rows: Number(match[1] ?? match[4]), columns: Number(match[3] ?? 1) };
   return scalar === undefined ? shape : { ...shape, scalar };
 }

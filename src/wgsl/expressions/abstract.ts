@@ -3,6 +3,7 @@
  * accuracy of the float operators that are missing here, so the caller folds those as f32.
  */
 import type { Operator } from '../../ir/operations/operators.js';
+import { realFunctions } from '../../numerics/functions.js';
 import { isMatrix } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Known } from '../context.js';
@@ -56,7 +57,7 @@ const floats: Table<number> = {
   div: (a, b) => a / b,
   rem: (a, b) => a % b,
   neg: (a) => -a,
-  round: (a) => (Math.abs(a % 1) === 0.5 ? 2 * Math.round(a / 2) : Math.round(a)),
+  round: realFunctions.round,
   fract: (a) => a - Math.floor(a),
   exp2: (a) => 2 ** a,
   ldexp: (a, b) => a * 2 ** b,

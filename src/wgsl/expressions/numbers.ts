@@ -91,7 +91,7 @@ function hexFloat(text: string): number {
   return digits === 0 ? 0 : digits * 2 ** Math.trunc(power / 2) * 2 ** (power - Math.trunc(power / 2));
 }
 
-const suffixes: Readonly<Record<string, Scalar>> = { i: 'i32', u: 'u32', f: 'f32', h: 'f16' };
+export const suffixes: Readonly<Record<string, Scalar>> = { i: 'i32', u: 'u32', f: 'f32', h: 'f16' };
 
 export function literal(text: string, where: Positioned): Known {
   if (text === 'true' || text === 'false') return known('bool', [Number(text === 'true')]);

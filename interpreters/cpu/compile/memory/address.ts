@@ -1,7 +1,7 @@
 /** Where a statement's place lies in memory: which buffer of a buffer array, which offset, and which scalars there. */
 import type { Global } from '../../../../src/ir/kernel.js';
 import type { SourceLocation, Place } from '../../../../src/ir/statement.js';
-import { isAtomic, isScalar, partCount, partType, scalarOf } from '../../../../src/types/inspect.js';
+import { isAtomic, isScalar, partCount, partType, range, scalarOf } from '../../../../src/types/inspect.js';
 import { offsetOf } from '../../../../src/types/layout.js';
 import type { Scalar, Type } from '../../../../src/types/type.js';
 import type { Memory } from '../../machine/memory.js';
@@ -19,7 +19,7 @@ export interface Leaf {
 export function leavesOf(type: Type, offset = 0): Leaf[] {
   if (type === 'u64') return [0, 4].map((word) => ({ offset: offset + word, scalar: 'u32' }));
   if (isScalar(type) || isAtomic(type)) return [{ offset, scalar: scalarOf(type) }];
-  const parts = Array.from({ length: partCount(type) ?? 0 }, (_, part) => part);
+  const parts = range(partCount(type) ?? 0);
   return parts.flatMap((part) => leavesOf(partType(type, part) as Type, offset + offsetOf(type, part)));
 }
 

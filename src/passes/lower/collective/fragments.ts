@@ -7,11 +7,11 @@ import { remembered } from '../../../ir/cached.js';
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';
 import type { FragmentAddress, Id, Place } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import { containsType, isFragment, showType } from '../../../types/inspect.js';
+import { containsType, isFragment, range, showType } from '../../../types/inspect.js';
 import { array, type FragmentType, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
-import { into, mapTypes, range, splitPlace, typeMapper, withU32 } from '../toolkit.js';
+import { into, mapTypes, splitPlace, typeMapper, withU32 } from '../toolkit.js';
 
 type Triple<A> = readonly [A, A, A];
 

@@ -11,7 +11,7 @@ import type { SubgroupOperator } from '../../../ir/operations/subgroup-operators
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';
 import type { Operator } from '../../../ir/operations/operators.js';
 import type { Id, Place, Subgroup } from '../../../ir/statement.js';
-import { isVector, partCount } from '../../../types/inspect.js';
+import { isVector, partCount, range } from '../../../types/inspect.js';
 import { roundUp } from '../../../types/layout.js';
 import { isFloat } from '../../../types/scalars.js';
 import { array, type Numeric, type Type } from '../../../types/type.js';
@@ -20,7 +20,7 @@ import { placeAt, rewrite } from '../../rewrite.js';
 import { undoAggregation } from '../aggregation.js';
 import { predicate } from './predicate.js';
 import { needsSubgroups, someStatement } from '../search.js';
-import { range, withU32 } from '../toolkit.js';
+import { withU32 } from '../toolkit.js';
 
 const laneOf = (emit: Emitter): Id => withU32(emit, 'rem', emit.builtin('localIndex'), SIZE);
 

@@ -6,9 +6,10 @@ import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, TileProduct } from '../../../ir/statement.js';
 import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
 import { walkKernel } from '../../../ir/traversal/walk.js';
+import { range } from '../../../types/inspect.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
-import { into, range, splitPlace, withU32 } from '../toolkit.js';
+import { into, splitPlace, withU32 } from '../toolkit.js';
 
 const sum = (emit: Emitter, ...terms: Id[]): Id => terms.reduce((total, term) => emit.apply('add', total, term));
 

@@ -7,12 +7,12 @@ import type { Kernel } from '../../../ir/kernel.js';
 import type { CopyAsync, Id, If, Place, Statement } from '../../../ir/statement.js';
 import { mapBlocks, mapBodies, mapOperands } from '../../../ir/traversal/map.js';
 import { operandsOf, holds } from '../../../ir/traversal/walk.js';
-import { numericOf } from '../../../types/inspect.js';
+import { numericOf, range } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite, type Rewriter } from '../../rewrite.js';
 import { isAsyncCopying, someStatement } from '../search.js';
-import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from '../toolkit.js';
+import { elementAt, into, multiplesIn, splitPlace, withU32 } from '../toolkit.js';
 
 const WIDE = 4;
 const MOST_UNROLLED = 16;

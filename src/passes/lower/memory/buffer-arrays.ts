@@ -2,8 +2,8 @@
 import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Statement, Step } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { range } from '../../../types/inspect.js';
 import { rewrite } from '../../rewrite.js';
-import { range } from '../toolkit.js';
 
 /** Async copies must have been lowered. */
 export function lowerBufferArrays(kernel: Kernel): Kernel {

@@ -7,12 +7,12 @@ import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Load, Place, Store } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { placesOf, walkKernel } from '../../../ir/traversal/walk.js';
-import { isArray, numericOf, partCount } from '../../../types/inspect.js';
+import { isArray, numericOf, partCount, range } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import { array, type Scalar, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
-import { elementAt, into, multiplesIn, range, splitPlace, withU32 } from '../toolkit.js';
+import { elementAt, into, multiplesIn, splitPlace, withU32 } from '../toolkit.js';
 
 export interface WideOptions {
   /** Whether a run-time-sized binding is known to hold a whole number of vectors. */

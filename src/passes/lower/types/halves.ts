@@ -8,7 +8,7 @@ import { Arithmetic, literal } from '../../../ir/meaning/arithmetic.js';
 import { nearestBf16, roundedToOdd } from '../../../ir/meaning/bf16.js';
 import type { Apply, Id } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import { isMatrix, partCount, scalarIn, scalarOf, withScalar } from '../../../types/inspect.js';
+import { isMatrix, partCount, range, scalarIn, scalarOf, withScalar } from '../../../types/inspect.js';
 import { layoutOf, roundUp } from '../../../types/layout.js';
 import { isWord } from '../../../types/scalars.js';
 import type { Half, Numeric, Type } from '../../../types/type.js';
@@ -16,7 +16,7 @@ import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
 import { lowerPackedBuffers } from './packed.js';
 import { mentions, someStatement } from '../search.js';
-import { mapTypes, range, typeMapper, withU32 } from '../toolkit.js';
+import { mapTypes, typeMapper, withU32 } from '../toolkit.js';
 
 /** Operators, plain and subgroup, whose result needs no rounding. */
 const exact =

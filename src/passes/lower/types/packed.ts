@@ -13,6 +13,7 @@ import {
   numericOf,
   partCount,
   partType,
+  range,
   scalarIn,
   scalarOf,
 } from '../../../types/inspect.js';
@@ -22,7 +23,7 @@ import { array, type ArrayType, type Half, type Type, vec, type Vector } from '.
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { someStatement } from '../search.js';
-import { indexOfStep, into, range, updateAtomically, withU32 } from '../toolkit.js';
+import { indexOfStep, into, updateAtomically, withU32 } from '../toolkit.js';
 
 type Buffer = (BufferSlot & Declared) | Variable;
 
