@@ -4,8 +4,7 @@
  */
 import type { Workgroups } from '../../src/gpu/command.js';
 import type { Finding } from '../../src/ir/finding.js';
-import type { Binding, Kernel } from '../../src/ir/kernel.js';
-import { bindingsOf } from '../../src/ir/kernel.js';
+import { type Binding, bindingsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Sampler } from '../../src/ir/operations/texture.js';
 import { isAtomic, isScalar, partType, scalarOf } from '../../src/types/inspect.js';
 import { offsetOf, partAt } from '../../src/types/layout.js';
@@ -16,8 +15,7 @@ import { evaluate, memoryFor } from './evaluate.js';
 import type { Memory, Texture } from './machine/memory.js';
 import { asRadius, eitherOf, isEither, otherWordOf, undecided } from './machine/shadows.js';
 import type { Site } from './machine/report.js';
-import type { EvaluatorOptions } from './settings.js';
-import { settingsOf } from './settings.js';
+import { type EvaluatorOptions, settingsOf } from './settings.js';
 
 /** The bytes of a buffer or a texture, and how far another device's may be from them. */
 export interface BoundedBytes {

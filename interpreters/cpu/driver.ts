@@ -4,18 +4,14 @@ import type { DispatchWork, Driver, ExecutorOptions, Work } from '../../src/gpu/
 import { filledSize, reportFindings } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import { bindingsOf } from '../../src/ir/kernel.js';
+import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';
 import { texelSize } from '../../src/ir/operations/texture.js';
 import { programOf } from './compile/program.js';
-import type { Resource } from './evaluate.js';
-import { evaluate, memoryFor } from './evaluate.js';
+import { evaluate, memoryFor, type Resource } from './evaluate.js';
 import type { Texture } from './machine/memory.js';
 import type { LineTraffic } from './machine/traffic.js';
-import type { DispatchSample, PartialRead } from './sample.js';
-import { Staleness } from './sample.js';
-import type { EvaluatorOptions } from './settings.js';
-import { settingsOf } from './settings.js';
+import { type DispatchSample, type PartialRead, Staleness } from './sample.js';
+import { type EvaluatorOptions, settingsOf } from './settings.js';
 
 /** What one dispatch moved through memory. */
 export interface DispatchTraffic {

@@ -1,8 +1,7 @@
 /** `isokernel/cpu`: the reference evaluator. It runs anywhere, and finds the faults that GPUs hide. */
 import type { Executor } from '../../src/gpu/command.js';
 import { executorOf } from '../../src/gpu/executor/executor-of.js';
-import type { CpuOptions } from './driver.js';
-import { cpuDriver } from './driver.js';
+import { cpuDriver, type CpuOptions } from './driver.js';
 
 export type { CpuOptions, DispatchTraffic } from './driver.js';
 export type { Acceptance } from '../../src/ir/finding.js';

@@ -1,8 +1,7 @@
 /** Running only some workgroups of each dispatch: which ones, and what a device's buffers are worth afterwards. */
 import { gpuError } from '../../src/gpu/error.js';
 import { remembered } from '../../src/ir/cached.js';
-import type { ByteRange } from './machine/coverage.js';
-import { Coverage, fresh, Marks, stale } from './machine/coverage.js';
+import { type ByteRange, Coverage, fresh, Marks, stale } from './machine/coverage.js';
 import type { Triple } from './machine/report.js';
 
 /** What the sampled workgroups of one dispatch did. */

@@ -3,8 +3,7 @@
  * one or to another that is suspended, also by the seed. One that has stalled runs again only once memory has changed.
  */
 import { mixed } from './machine/mix.js';
-import type { Stall } from './machine/stall.js';
-import { stallFindings } from './machine/stall.js';
+import { type Stall, stallFindings } from './machine/stall.js';
 import type { Dispatch, Runner } from './machine/workgroup.js';
 
 /** How many workgroups can be under way at once. */

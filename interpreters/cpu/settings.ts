@@ -4,8 +4,7 @@ import { subgroupSizeOf, type Abilities, type Limits } from '../../src/ir/abilit
 import type { Acceptance } from '../../src/ir/finding.js';
 import { acceptableKinds } from './accept.js';
 import { mostInvocations } from './machine/access-log.js';
-import type { LaneOrder } from './machine/lane-order.js';
-import { laneOrders } from './machine/lane-order.js';
+import { type LaneOrder, laneOrders } from './machine/lane-order.js';
 
 /** What an engine may have turned off. Relying on it is then a finding. */
 export type Assumption = 'no-zeroing' | 'no-robustness';

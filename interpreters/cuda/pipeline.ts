@@ -4,8 +4,7 @@
  */
 import type { Bound, TextureDescription, Workgroups } from '../../src/gpu/command.js';
 import { kernelError } from '../../src/gpu/error.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import { invocationsOf } from '../../src/ir/kernel.js';
+import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Debugged } from '../../src/passes/lower/debug.js';
 import { legalise, printModule, type PtxModule, usualSpecifics } from '../ptx/module.js';
 import type { Signature, Specific } from '../ptx/parameters.js';

@@ -7,8 +7,7 @@ import type { Parameter } from './parameters.js';
 import type { Printer } from './printer.js';
 import { readParameter } from './memory/storage.js';
 import { limitsOf } from './target.js';
-import type { Value } from './values.js';
-import { allocate, assign, leavesOf, nth, snapshot } from './values.js';
+import { allocate, assign, leavesOf, nth, snapshot, type Value } from './values.js';
 
 const triple = 'vec3<u32>';
 

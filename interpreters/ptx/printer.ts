@@ -1,16 +1,12 @@
 /** The state of printing one kernel, which every table of rules takes. */
-import type { Binding, FunctionDefinition, Kernel } from '../../src/ir/kernel.js';
-import { bindingsOf, invocationsOf } from '../../src/ir/kernel.js';
+import { type Binding, bindingsOf, type FunctionDefinition, invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import { warpSize } from '../../src/ir/operations/tiles.js';
-import type { Id, Place, Statement, StatementTable } from '../../src/ir/statement.js';
-import { visit } from '../../src/ir/statement.js';
+import { type Id, type Place, type Statement, type StatementTable, visit } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { type Ranges, rangesOf } from '../../src/passes/ranges.js';
 import type { Type } from '../../src/types/type.js';
-import type { Operand } from './code.js';
-import { Code } from './code.js';
-import type { Convergence } from './control/convergence.js';
-import { convergenceOf } from './control/convergence.js';
+import { Code, type Operand } from './code.js';
+import { type Convergence, convergenceOf } from './control/convergence.js';
 import { Flow, wholeWarp } from './control/flow.js';
 import { sumsInPlace } from './matrices/in-place.js';
 import { fixedIndex, type Index, lastWord } from './memory/indices.js';
@@ -20,8 +16,7 @@ import type { Passing, Signature, Specific } from './parameters.js';
 import { Scalars } from './arithmetic/scalars.js';
 import { Storage } from './memory/storage.js';
 import { hasWarpgroups, type Target } from './target.js';
-import type { Value } from './values.js';
-import { choose, nth } from './values.js';
+import { choose, nth, type Value } from './values.js';
 
 /** Which workgroup this is, and how many there are. */
 interface Grid {

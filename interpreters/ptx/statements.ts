@@ -12,8 +12,7 @@ import { printSubgroup } from './control/subgroups.js';
 import { hasWarpgroups } from './target.js';
 import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './memory/textures.js';
 import { printTileProduct, printTileWait } from './matrices/tiles.js';
-import type { Value } from './values.js';
-import { partOf } from './values.js';
+import { partOf, type Value } from './values.js';
 
 const effect =
   <S extends Statement>(print: (statement: S, printer: Printer) => void) =>

@@ -14,8 +14,7 @@ import {
 import { offsetOf } from '../../src/types/layout.js';
 import { isHalf, scalarInfo } from '../../src/types/scalars.js';
 import type { FragmentType, Scalar, Type } from '../../src/types/type.js';
-import type { Bank, Code, Operand } from './code.js';
-import { braces, isRegister } from './code.js';
+import { type Bank, braces, type Code, isRegister, type Operand } from './code.js';
 
 export type Value = readonly Operand[];
 

@@ -1,7 +1,6 @@
 /** Prints the statements of a legalised kernel. Each rule tells how control can leave its statement, as WGSL reckons it. */
 import { Exit } from '../../src/ir/analysis/exits.js';
-import type { AtomicAccess, Id, Place, Statement } from '../../src/ir/statement.js';
-import { visit } from '../../src/ir/statement.js';
+import { type AtomicAccess, type Id, type Place, type Statement, visit } from '../../src/ir/statement.js';
 import { placeType } from '../../src/ir/traversal/walk.js';
 import { isStruct, partType } from '../../src/types/inspect.js';
 import type { Type } from '../../src/types/type.js';

@@ -1,19 +1,20 @@
 /** Questions about types: their kind, their parts, their identity and their names in messages. */
 import { isFloat, scalarTypes } from './scalars.js';
-import type {
-  ArrayType,
-  Atomic,
-  Component,
-  FragmentType,
-  Matrix,
-  Numeric,
-  Scalar,
-  StructType,
-  Type,
-  Vector,
-  Width,
+import {
+  type ArrayType,
+  type Atomic,
+  type Component,
+  type FragmentType,
+  mat,
+  type Matrix,
+  type Numeric,
+  type Scalar,
+  type StructType,
+  type Type,
+  vec,
+  type Vector,
+  type Width,
 } from './type.js';
-import { mat, vec } from './type.js';
 
 /** A scalar is 1 by 1, and a vector is one column. */
 export interface Dimensions {

@@ -6,8 +6,7 @@ import type { ExpressionElem, FnElem } from 'wesl/core';
 import type { FunctionDefinition, Global, SamplerSlot, Slot, TextureSlot } from '../ir/kernel.js';
 import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
-import type { Positioned } from './refusal.js';
-import { limits, refuse } from './refusal.js';
+import { limits, type Positioned, refuse } from './refusal.js';
 
 /**
  * The value of a const- or override-expression: its scalars in order, with 0 and 1 for bool. An `abstract` one

@@ -17,13 +17,11 @@ import type { Type } from '../types/type.js';
 import { isMemory, member, partOfValue, stepInto, swizzleOf } from './expressions/access.js';
 import type { Computed, Context, Known, Meaning, Memory, Value } from './context.js';
 import { declare, deeper, emit, lookUp, nested } from './context.js';
-import type { BinarySymbol } from './expressions/expressions.js';
-import { applyBinary, evaluate, test } from './expressions/expressions.js';
+import { applyBinary, type BinarySymbol, evaluate, test } from './expressions/expressions.js';
 import { readFor, readLoop, readWhile } from './loops.js';
 import { concrete, known, unify } from './expressions/numbers.js';
 import { allowAttributes, attributeOf, nameOf } from './syntax/parse.js';
-import type { Positioned } from './refusal.js';
-import { refuse, unsupported } from './refusal.js';
+import { type Positioned, refuse, unsupported } from './refusal.js';
 import { typeNameOf, typeOf } from './declarations/types.js';
 import {
   argumentOf,

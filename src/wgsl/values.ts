@@ -6,8 +6,7 @@ import type { Type } from '../types/type.js';
 import type { Argument, Computed, Context, Known, Meaning, Memory, Value } from './context.js';
 import { define, emit, freshId, spend } from './context.js';
 import { concrete, isAbstract, leafOf, partOf } from './expressions/numbers.js';
-import type { Positioned } from './refusal.js';
-import { refuse } from './refusal.js';
+import { type Positioned, refuse } from './refusal.js';
 
 export const typeName = (type: Type): string => (isStruct(type) ? (type.label ?? showType(type)) : showType(type));
 

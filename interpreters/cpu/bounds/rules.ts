@@ -3,8 +3,7 @@
  * evaluator's own, whatever it fuses, reorders or flushes. A radius of 0 means equal, but for the sign of a zero.
  * Rules see no taints, and answer with an infinite or NaN radius for a value that they cannot decide.
  */
-import type { Meaning, Primitive } from '../../../src/ir/meaning/primitives.js';
-import { meaningOf } from '../../../src/ir/meaning/primitives.js';
+import { type Meaning, meaningOf, type Primitive } from '../../../src/ir/meaning/primitives.js';
 import { type FloatInfo, isFloat, isHalf, scalarInfo } from '../../../src/types/scalars.js';
 import { realFunctions } from '../../../src/numerics/functions.js';
 import { accuracyOf, type Approximated } from '../../../src/numerics/accuracy.js';

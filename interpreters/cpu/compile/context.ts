@@ -6,16 +6,13 @@
 import { remembered } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement, StatementTable } from '../../../src/ir/statement.js';
-import type { Symbols } from '../../../src/ir/analysis/symbols.js';
-import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { type Symbols, symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import { isAtomic, isFragment, isScalar, isStruct, partCount, partType } from '../../../src/types/inspect.js';
 import { isFloat } from '../../../src/types/scalars.js';
 import type { Scalar, Type } from '../../../src/types/type.js';
 import type { View } from '../machine/registers.js';
-import type { Label } from './assembler.js';
-import { Assembler, Register } from './assembler.js';
-import type { WeakExchange } from './atomics/weak.js';
-import { weakExchangesOf } from './atomics/weak.js';
+import { Assembler, type Label, Register } from './assembler.js';
+import { type WeakExchange, weakExchangesOf } from './atomics/weak.js';
 
 export type Value = readonly Register[];
 

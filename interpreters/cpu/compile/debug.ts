@@ -1,8 +1,7 @@
 /** `print` and `assert`. Lines come in the order of their invocations. */
 import { printedLine } from '../../../src/ir/operations/printed.js';
 import { slotsOf } from './assembler.js';
-import type { Compilers } from './context.js';
-import { viewOf } from './context.js';
+import { type Compilers, viewOf } from './context.js';
 
 /** So that an endless loop does not print millions of lines before it meets the step limit. */
 const stepsPerLine = 10_000;

@@ -7,8 +7,7 @@ import type { Numeric } from '../../../src/types/type.js';
 import { blurred, Estimate, taintOf } from '../machine/shadows.js';
 import { compute } from './arithmetic/arithmetic.js';
 import { Register } from './assembler.js';
-import type { Compilers, Context, Value } from './context.js';
-import { viewOf } from './context.js';
+import { type Compilers, type Context, type Value, viewOf } from './context.js';
 import { operationOf } from './arithmetic/operation.js';
 
 type Compile = (statement: Subgroup, context: Context) => Value;

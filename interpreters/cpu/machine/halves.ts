@@ -4,8 +4,7 @@
  */
 import type { Memory } from './memory.js';
 import type { Stall } from './stall.js';
-import type { Dispatch, Runner, Status } from './workgroup.js';
-import { Workgroup } from './workgroup.js';
+import { type Dispatch, type Runner, type Status, Workgroup } from './workgroup.js';
 
 const canRun = ({ status }: Workgroup): boolean => status !== 'finished' && status !== 'waiting';
 

@@ -6,8 +6,7 @@ import { isHalf } from '../../../src/types/scalars.js';
 import type { Type } from '../../../src/types/type.js';
 import { AccessLog } from './access-log.js';
 import type { Release, SharedSpace } from './clock.js';
-import type { Coverage } from './coverage.js';
-import { skipped } from './coverage.js';
+import { type Coverage, skipped } from './coverage.js';
 import { Shadows, taintOf } from './shadows.js';
 
 /** Texels, row by row with no padding. */

@@ -2,8 +2,7 @@
 import type { Accesses, AccessLog } from './access-log.js';
 import type { Clock } from './clock.js';
 import type { Memory } from './memory.js';
-import type { Report } from './report.js';
-import { showInvocation, showSite } from './report.js';
+import { type Report, showInvocation, showSite } from './report.js';
 
 /** How this access and the earlier one meet. A warning does no harm on the devices that are known. */
 interface Clash {

@@ -4,8 +4,7 @@
  * for each invocation. Either way, an invocation's cell is at `start(slot) + (lane & spread(slot))`.
  */
 import type { Lanes } from './lanes.js';
-import type { Estimate } from './shadows.js';
-import { Shadows } from './shadows.js';
+import { type Estimate, Shadows } from './shadows.js';
 
 const varying = 1;
 const shadowed = 2;

@@ -5,8 +5,7 @@ import type { SourceLocation } from '../../../src/ir/statement.js';
 import { accepting } from '../accept.js';
 import { skipped } from './coverage.js';
 import { Widenings } from '../bounds/widenings.js';
-import type { Cause } from './shadows.js';
-import { originOf } from './shadows.js';
+import { type Cause, originOf } from './shadows.js';
 
 /** A statement that a finding can point to, and the memory or the operator that it names. */
 export interface Site {

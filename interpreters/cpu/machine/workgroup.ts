@@ -7,8 +7,7 @@ import type { Memory } from './memory.js';
 import { undecided } from './shadows.js';
 import { Races } from './races.js';
 import { Registers } from './registers.js';
-import type { Report, Site, Triple } from './report.js';
-import { positionOf, showInvocation, showSite } from './report.js';
+import { positionOf, type Report, showInvocation, showSite, type Site, type Triple } from './report.js';
 import type { LoopWatch, Stall } from './stall.js';
 import type { Traffic } from './traffic.js';
 

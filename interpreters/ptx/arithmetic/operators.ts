@@ -6,8 +6,7 @@ import { isHalf } from '../../../src/types/scalars.js';
 import type { Numeric, Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Scalars } from './scalars.js';
-import type { Value } from '../values.js';
-import { chooseValue, halvesOf, joinHalves, leavesOf, nth, partOf, zeros } from '../values.js';
+import { chooseValue, halvesOf, joinHalves, leavesOf, nth, partOf, type Value, zeros } from '../values.js';
 
 /** Undefined leaves the operator to `scalarise`. */
 type Rule = (scalars: Scalars, args: readonly Value[], types: readonly Type[], result: Type) => Value | undefined;

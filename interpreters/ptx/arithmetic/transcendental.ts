@@ -3,8 +3,7 @@
  * good to about 2 ULP. Near zero a Taylor series takes over, so small results keep their relative accuracy.
  * The formulas are written over any builder, so they are tested on numbers.
  */
-import type { Arithmetic } from '../../../src/ir/meaning/arithmetic.js';
-import { literal } from '../../../src/ir/meaning/arithmetic.js';
+import { type Arithmetic, literal } from '../../../src/ir/meaning/arithmetic.js';
 import type { Primitive } from '../../../src/ir/meaning/primitives.js';
 import { range } from '../../../src/types/inspect.js';
 

@@ -2,11 +2,9 @@
 import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Call, For, If, Loop, Return, Statement, Switch } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
-import type { Operand } from '../code.js';
-import { unless } from '../code.js';
+import { type Operand, unless } from '../code.js';
 import type { Printer } from '../printer.js';
-import type { Value } from '../values.js';
-import { allocate, assign, nth, snapshot, suffixes } from '../values.js';
+import { allocate, assign, nth, snapshot, suffixes, type Value } from '../values.js';
 
 /** Prints a construct. `print` is told whether it must work out masks for the code inside. */
 function construct({ flow, convergence }: Printer, statement: Statement, print: (masked: boolean) => void): void {

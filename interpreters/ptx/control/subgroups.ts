@@ -11,8 +11,7 @@ import type { Numeric, Scalar } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import { wholeWarp } from './flow.js';
 import type { Printer } from '../printer.js';
-import type { Value } from '../values.js';
-import { choose, inRegister, literal, nth, suffixes } from '../values.js';
+import { choose, inRegister, literal, nth, suffixes, type Value } from '../values.js';
 
 const distances = [1, 2, 4, 8, 16];
 

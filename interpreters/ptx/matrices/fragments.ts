@@ -7,16 +7,12 @@ import type { FragmentAddress, FragmentLoad, FragmentMultiply, FragmentStore } f
 import { range } from '../../../src/types/inspect.js';
 import type { Float, FragmentType } from '../../../src/types/type.js';
 import { scalarSize } from '../../../src/types/layout.js';
-import type { Operand } from '../code.js';
-import { braces } from '../code.js';
+import { braces, type Operand } from '../code.js';
 import { fixedIndex, type Index, productOf, sumOf } from '../memory/indices.js';
-import type { Address } from '../memory/memory.js';
-import { load, readInto, store, widest } from '../memory/memory.js';
-import type { Elements, Intent } from '../memory/pointers.js';
-import { arrayAt, elementAt } from '../memory/pointers.js';
+import { type Address, load, readInto, store, widest } from '../memory/memory.js';
+import { arrayAt, elementAt, type Elements, type Intent } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
-import type { Leaf, Value } from '../values.js';
-import { halvesOf, inRegister, joinHalves, nth } from '../values.js';
+import { halvesOf, inRegister, joinHalves, type Leaf, nth, type Value } from '../values.js';
 
 const side = 8;
 

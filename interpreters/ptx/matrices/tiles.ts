@@ -13,8 +13,7 @@ import { roundedDown } from '../memory/indices.js';
 import { addressOf, arrayAt } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
 import { hasWarpgroups, warpgroupSize } from '../target.js';
-import type { Value } from '../values.js';
-import { allocate, assign, inRegister, joinHalves, nth, snapshot, zeros } from '../values.js';
+import { allocate, assign, inRegister, joinHalves, nth, snapshot, type Value, zeros } from '../values.js';
 
 const [step, half] = [16, 2];
 const mostColumns = 256;

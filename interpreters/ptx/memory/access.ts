@@ -5,13 +5,10 @@ import { partCount, partType, range } from '../../../src/types/inspect.js';
 import type { Scalar, Type } from '../../../src/types/type.js';
 import type { Code, Operand } from '../code.js';
 import { roundedDown } from './indices.js';
-import type { Address, Pointer } from './memory.js';
-import { bracket, clear, load, loadOpcode, readInto, store } from './memory.js';
-import type { Intent } from './pointers.js';
-import { arrayAt, elementAt, indexOfStep, pointerTo } from './pointers.js';
+import { type Address, bracket, clear, load, loadOpcode, type Pointer, readInto, store } from './memory.js';
+import { arrayAt, elementAt, indexOfStep, type Intent, pointerTo } from './pointers.js';
 import type { Printer } from '../printer.js';
 import { paddedSize } from './storage.js';
-import type { Value } from '../values.js';
 import {
   assign,
   both,
@@ -22,6 +19,7 @@ import {
   nth,
   snapshot,
   suffixes,
+  type Value,
   zeros,
 } from '../values.js';
 

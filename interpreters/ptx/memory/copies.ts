@@ -8,10 +8,8 @@ import { range } from '../../../src/types/inspect.js';
 import type { Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Index } from './indices.js';
-import type { Address } from './memory.js';
-import { alignmentOf, bracket, load, offsetBy, store } from './memory.js';
-import type { Elements } from './pointers.js';
-import { addressOf, arrayAt } from './pointers.js';
+import { type Address, alignmentOf, bracket, load, offsetBy, store } from './memory.js';
+import { addressOf, arrayAt, type Elements } from './pointers.js';
 import type { Printer } from '../printer.js';
 import { both, choose, inRegister, leavesOf } from '../values.js';
 

@@ -2,10 +2,8 @@
 import { range } from '../../../src/types/inspect.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
-import type { Bank, Code, Operand } from '../code.js';
-import { braces } from '../code.js';
-import type { Leaf, Value } from '../values.js';
-import { choose, halvesOf, inRegister, joinHalves, nth } from '../values.js';
+import { type Bank, braces, type Code, type Operand } from '../code.js';
+import { choose, halvesOf, inRegister, joinHalves, type Leaf, nth, type Value } from '../values.js';
 
 /** `base + offset` in a state space. Shared addresses have 32 bits, and the others 64. */
 export interface Address {

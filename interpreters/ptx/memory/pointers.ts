@@ -9,8 +9,7 @@ import { layoutOf, offsetOf } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import { fixedIndex, type Index, lastWord } from './indices.js';
-import type { Address, Pointer } from './memory.js';
-import { alignmentOf, offsetBy } from './memory.js';
+import { type Address, alignmentOf, offsetBy, type Pointer } from './memory.js';
 import type { Printer } from '../printer.js';
 import { both, choose, inRegister, nth } from '../values.js';
 

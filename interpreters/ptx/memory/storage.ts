@@ -14,12 +14,9 @@ import { writeScalar } from '../../../src/types/pack.js';
 import type { Type } from '../../../src/types/type.js';
 import type { Code, Operand } from '../code.js';
 import type { Index } from './indices.js';
-import type { Address, Pointer } from './memory.js';
-import { bracket, widest } from './memory.js';
-import type { Parameter, Passing, Signature } from '../parameters.js';
-import { symbol } from '../parameters.js';
-import type { Value } from '../values.js';
-import { allocate, leavesOf, literal, nth } from '../values.js';
+import { type Address, bracket, type Pointer, widest } from './memory.js';
+import { type Parameter, type Passing, type Signature, symbol } from '../parameters.js';
+import { allocate, leavesOf, literal, nth, type Value } from '../values.js';
 
 /** A buffer array gives the memory of the buffer that an index picks. */
 type Memory = Pointer | ((index: Index) => Pointer);

@@ -12,14 +12,12 @@ import { numericOf, range } from '../../../src/types/inspect.js';
 import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
-import type { Address } from './memory.js';
-import { load, store } from './memory.js';
+import { type Address, load, store } from './memory.js';
 import { applyOperator } from '../arithmetic/operators.js';
 import type { Parameter } from '../parameters.js';
 import type { Printer } from '../printer.js';
 import { readParameter } from './storage.js';
-import type { Leaf, Value } from '../values.js';
-import { both, nth } from '../values.js';
+import { both, type Leaf, nth, type Value } from '../values.js';
 
 export const textureSize = (printer: Printer, texture: Id): Value =>
   [0, 4].map((offset) => readParameter(printer.code, printer.bound(texture).passing.extent as Parameter, 32, offset));

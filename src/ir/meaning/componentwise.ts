@@ -2,8 +2,7 @@
 import { isFloat } from '../../types/scalars.js';
 import type { Scalar } from '../../types/type.js';
 import type { Operator } from '../operations/operators.js';
-import type { Arithmetic } from './arithmetic.js';
-import { literal } from './arithmetic.js';
+import { type Arithmetic, literal } from './arithmetic.js';
 import { bitsOf } from './packing.js';
 
 /** `on` is the arithmetic of the first operand. */

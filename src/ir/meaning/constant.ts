@@ -1,10 +1,8 @@
 /** Operators over values that are known before the kernel runs. */
 import type { Type } from '../../types/type.js';
 import type { Operator } from '../operations/operators.js';
-import type { ScalarValue } from './primitives.js';
-import { meaningOf } from './primitives.js';
-import type { ScalarBuilder } from './scalarise.js';
-import { scalarise } from './scalarise.js';
+import { meaningOf, type ScalarValue } from './primitives.js';
+import { type ScalarBuilder, scalarise } from './scalarise.js';
 
 const values: ScalarBuilder<ScalarValue> = {
   constant: (_, value) => value,

@@ -2,8 +2,7 @@
 import { dimensionsOf, isVector } from '../../types/inspect.js';
 import type { Numeric, Type } from '../../types/type.js';
 import type { Operator } from '../operations/operators.js';
-import type { Arithmetic } from './arithmetic.js';
-import { literal } from './arithmetic.js';
+import { type Arithmetic, literal } from './arithmetic.js';
 import type { Formula } from './packing.js';
 
 /** Consecutive runs of `size` items. */

@@ -3,8 +3,7 @@ import { scalarOf } from '../../types/inspect.js';
 import { isHalf } from '../../types/scalars.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
 import type { Operator } from '../operations/operators.js';
-import type { Arithmetic } from './arithmetic.js';
-import { literal } from './arithmetic.js';
+import { type Arithmetic, literal } from './arithmetic.js';
 
 /** An operator over whole operands. `on` is the arithmetic of the first. */
 export type Formula = <V>(

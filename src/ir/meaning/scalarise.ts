@@ -14,13 +14,10 @@ import {
 } from '../../types/inspect.js';
 import type { Numeric, Scalar, Type } from '../../types/type.js';
 import type { Operator } from '../operations/operators.js';
-import type { ScalarBuilder } from './arithmetic.js';
-import { Arithmetic, literal } from './arithmetic.js';
-import type { ScalarFormula } from './componentwise.js';
-import { componentwise } from './componentwise.js';
+import { Arithmetic, literal, type ScalarBuilder } from './arithmetic.js';
+import { componentwise, type ScalarFormula } from './componentwise.js';
 import { chunks, geometry, matrixProduct } from './geometry.js';
-import type { Formula } from './packing.js';
-import { packing } from './packing.js';
+import { type Formula, packing } from './packing.js';
 
 export type { ScalarBuilder } from './arithmetic.js';
 export type { Primitive, ScalarValue } from './primitives.js';

@@ -1,6 +1,5 @@
 /** Generic traversals of statements, so that a pass names only the kinds that it cares about. */
-import type { Type } from '../../types/type.js';
-import { array } from '../../types/type.js';
+import { array, type Type } from '../../types/type.js';
 import { partType } from '../../types/inspect.js';
 import type { Global, Kernel } from '../kernel.js';
 import { kinds } from '../analysis/kinds.js';

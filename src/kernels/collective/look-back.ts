@@ -3,13 +3,17 @@
  * Each tile posts its own total, and then the running one. A post is two atomic words, each with half of the value and
  * its state, so a reader that finds the same state in both has the whole value with no fence.
  */
-import type { ArrayType, Atomic, Exp, Ref, ShaderBlock } from '../../index.js';
 import {
+  type ArrayType,
+  type Atomic,
   barrier,
   breakOut,
+  type Exp,
   i32,
-  loop,
   localIndex,
+  loop,
+  type Ref,
+  type ShaderBlock,
   subgroup,
   u32,
   variable,

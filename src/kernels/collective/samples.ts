@@ -1,6 +1,5 @@
 /** The operators that the laws try: a float sum, a fused map, integers, and a struct whose operator does not commute. */
-import type { Arithmetic, Exp, Real, Type } from '../../index.js';
-import { f32, i32, make, struct, u32 } from '../../index.js';
+import { type Arithmetic, type Exp, f32, i32, make, type Real, struct, type Type, u32 } from '../../index.js';
 import { type Fold, foldOf } from './operator.js';
 
 /** The function `x => scale * x + shift`, on words. */

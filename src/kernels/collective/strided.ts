@@ -1,6 +1,5 @@
 /** The strided grid of a kernel whose elements are independent: each invocation takes a few, a workgroup's width apart. */
-import type { Abilities, Exp } from '../../index.js';
-import { localIndex, workgroupId } from '../../index.js';
+import { type Abilities, type Exp, localIndex, workgroupId } from '../../index.js';
 import { plus, times } from '../common/packet.js';
 import { tileFault, tileShortlist, type PrimitiveTiling, tileTilings } from './tile.js';
 

@@ -1,6 +1,5 @@
 /** Keys as words whose unsigned order is theirs. Floats get IEEE's total order: -0 before 0, and NaN beyond the infinity of its sign. */
-import type { Exp } from '../../index.js';
-import { i32, u32 } from '../../index.js';
+import { type Exp, i32, u32 } from '../../index.js';
 
 export type KeyType = 'u32' | 'i32' | 'f32';
 

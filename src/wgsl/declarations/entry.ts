@@ -1,21 +1,17 @@
 /** A compute entry point as a kernel, with only the memory and functions that it uses. */
 import type { AttributeElem, FnElem, TypeRefElem } from 'wesl/core';
-import type { BuiltinName } from '../../ir/operations/effects.js';
-import { builtinTypes } from '../../ir/operations/effects.js';
-import type { Global, Kernel } from '../../ir/kernel.js';
-import { isBinding } from '../../ir/kernel.js';
+import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
+import { type Global, isBinding, type Kernel } from '../../ir/kernel.js';
 import { isStruct } from '../../types/inspect.js';
 import { partOfValue } from '../expressions/access.js';
 import { assemble } from '../expressions/construct.js';
-import type { Context, Value } from '../context.js';
-import { declare, define, moduleContext, requireEnabled } from '../context.js';
+import { type Context, declare, define, moduleContext, requireEnabled, type Value } from '../context.js';
 import type { Declarations } from './declarations.js';
 import { applyBinary } from '../expressions/expressions.js';
 import { functionName, readBody } from './functions.js';
 import { known } from '../expressions/numbers.js';
 import { allowAttributes, attributeOf, nameOf } from '../syntax/parse.js';
-import type { Positioned } from '../refusal.js';
-import { refuse } from '../refusal.js';
+import { type Positioned, refuse } from '../refusal.js';
 import { typeOf } from './types.js';
 import { integerOf, typeName } from '../values.js';
 

@@ -4,8 +4,7 @@ import type { BindingSlot } from '../../ir/kernel.js';
 
 import { array } from '../../types/type.js';
 import { moduleContext } from '../context.js';
-import type { Declaration, Declarations } from './declarations.js';
-import { slotOf } from './declarations.js';
+import { type Declaration, type Declarations, slotOf } from './declarations.js';
 import { attributeOf, nameOf, nodesIn } from '../syntax/parse.js';
 import { attempt } from '../refusal.js';
 

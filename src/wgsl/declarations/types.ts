@@ -1,19 +1,14 @@
 /** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
 import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
 import { cached } from '../../ir/cached.js';
-import type { TextureFormat } from '../../ir/operations/texture.js';
-import { texelOf, textureFormats } from '../../ir/operations/texture.js';
+import { texelOf, type TextureFormat, textureFormats } from '../../ir/operations/texture.js';
 import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
 import { layoutOf } from '../../types/layout.js';
-import type { Field, FragmentUse, Scalar, Type } from '../../types/type.js';
-import { array, atomic, fragment } from '../../types/type.js';
-import type { Context, Space, TypeName } from '../context.js';
-import { requireEnabled } from '../context.js';
+import { array, atomic, type Field, fragment, type FragmentUse, type Scalar, type Type } from '../../types/type.js';
+import { type Context, requireEnabled, type Space, type TypeName } from '../context.js';
 import { suffixes } from '../expressions/numbers.js';
-import type { Named } from '../syntax/parse.js';
-import { allowAttributes, attributeOf, enumerantOf, nameOf, templateOf } from '../syntax/parse.js';
-import type { Positioned } from '../refusal.js';
-import { limits, refuse, unsupported } from '../refusal.js';
+import { allowAttributes, attributeOf, enumerantOf, type Named, nameOf, templateOf } from '../syntax/parse.js';
+import { limits, type Positioned, refuse, unsupported } from '../refusal.js';
 import { describe, integerOf, typeName } from '../values.js';
 
 export function typeNameOf(context: Context, node: ExpressionElem): TypeName {

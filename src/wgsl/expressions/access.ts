@@ -3,11 +3,9 @@ import type { Step } from '../../ir/statement.js';
 import { isArray, isStruct, isVector, numericOf, partCount, partType, scalarOf } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { assemble } from './construct.js';
-import type { Context, Meaning, Memory, Value } from '../context.js';
-import { define, spend } from '../context.js';
+import { type Context, define, type Meaning, type Memory, spend, type Value } from '../context.js';
 import { concrete, partOf } from './numbers.js';
-import type { Positioned } from '../refusal.js';
-import { refuse } from '../refusal.js';
+import { type Positioned, refuse } from '../refusal.js';
 import { describe, idOf, isValue, load, tableOf, typeName } from '../values.js';
 
 export const isMemory = (meaning: Meaning): meaning is Memory =>

@@ -1,15 +1,12 @@
 /** Applies a pure operator: picks its overload for abstract operands, and folds it if all of them are constants. */
 import { applyConstant } from '../../ir/meaning/constant.js';
-import type { Operator } from '../../ir/operations/operators.js';
-import { resultType } from '../../ir/operations/operators.js';
+import { type Operator, resultType } from '../../ir/operations/operators.js';
 import { isFloat } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 import { applyAbstract, staysAbstract } from './abstract.js';
-import type { Context, Known, Value } from '../context.js';
-import { define } from '../context.js';
+import { type Context, define, type Known, type Value } from '../context.js';
 import { abstractFloats, canBecome, concrete, isAbstract, known, leafOf, unify } from './numbers.js';
-import type { Positioned } from '../refusal.js';
-import { Refusal, refuse } from '../refusal.js';
+import { type Positioned, Refusal, refuse } from '../refusal.js';
 import { describe, idOf, typeName } from '../values.js';
 
 /** Trailing operands whose scalar is fixed, whatever that of the others: how many come before them, and that scalar. */

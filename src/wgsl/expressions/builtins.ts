@@ -1,19 +1,15 @@
 /** WGSL's builtin functions, but for those of textures and subgroup matrices. */
 import type { ExpressionElem } from 'wesl/core';
-import type { AtomicOperator } from '../../ir/operations/effects.js';
-import type { SubgroupOperator } from '../../ir/operations/subgroup-operators.js';
-import { atomicArity } from '../../ir/operations/effects.js';
-import { subgroupSignatures } from '../../ir/operations/subgroup-operators.js';
-import type { Operator } from '../../ir/operations/operators.js';
-import { signatures } from '../../ir/operations/operators.js';
+import { atomicArity, type AtomicOperator } from '../../ir/operations/effects.js';
+import { type SubgroupOperator, subgroupSignatures } from '../../ir/operations/subgroup-operators.js';
+import { type Operator, signatures } from '../../ir/operations/operators.js';
 import { isArray, isAtomic, isConstructible, scalarOf } from '../../types/inspect.js';
 import { apply, applyTyped, cast, noOverload } from './apply.js';
 import { bitcast, record, split } from './construct.js';
 import type { Argument, Context, Meaning, Memory, Value } from '../context.js';
 import { define, emit, requireEnabled } from '../context.js';
 import { concrete } from './numbers.js';
-import type { Positioned } from '../refusal.js';
-import { refuse } from '../refusal.js';
+import { type Positioned, refuse } from '../refusal.js';
 import { typeOf } from '../declarations/types.js';
 import { asValue, coerce, describe, idAs, idOf } from '../values.js';
 

@@ -15,14 +15,11 @@ import {
   partType,
   withScalar,
 } from '../../types/inspect.js';
-import type { Numeric, Type } from '../../types/type.js';
-import { array } from '../../types/type.js';
+import { array, type Numeric, type Type } from '../../types/type.js';
 import { allKnown, applyTyped, cast, noOverload } from './apply.js';
-import type { Context, Known, Value } from '../context.js';
-import { define, spend } from '../context.js';
+import { type Context, define, type Known, spend, type Value } from '../context.js';
 import { abstractFloats, canBecome, concrete, isAbstract, known, leafOf, scalarCount, unify } from './numbers.js';
-import type { Positioned } from '../refusal.js';
-import { limits, refuse } from '../refusal.js';
+import { limits, type Positioned, refuse } from '../refusal.js';
 import { shapeOf, withinLimits } from '../declarations/types.js';
 import { coerce, describe, idOf, typeName } from '../values.js';
 

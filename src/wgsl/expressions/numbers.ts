@@ -3,8 +3,7 @@ import { isArray, isNumeric, isStruct, partCount, partType, scalarOf, withScalar
 import { isFloat, scalarInfo } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 import type { Known, Value } from '../context.js';
-import type { Positioned } from '../refusal.js';
-import { refuse } from '../refusal.js';
+import { type Positioned, refuse } from '../refusal.js';
 
 export const known = (type: Type, scalars: Known['scalars'], abstract = false): Known => ({
   kind: 'known',

@@ -1,11 +1,8 @@
 /** The builtin functions of 2D textures. A texture has one mip level, which every level therefore names. */
 import type { Id } from '../../ir/statement.js';
-import type { Type } from '../../types/type.js';
-import { vec } from '../../types/type.js';
-import type { Builtin } from './builtins.js';
-import { expectArguments, nothing } from './builtins.js';
-import type { Argument, Context } from '../context.js';
-import { define, emit } from '../context.js';
+import { type Type, vec } from '../../types/type.js';
+import { type Builtin, expectArguments, nothing } from './builtins.js';
+import { type Argument, type Context, define, emit } from '../context.js';
 import { refuse, unsupported } from '../refusal.js';
 import { asValue, describe, idAs } from '../values.js';
 

@@ -6,8 +6,7 @@
 import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem, WeslAST } from 'wesl/core';
 import { parseSrcModule, WeslParseError } from 'wesl/core';
 import { regroup } from './precedence.js';
-import type { Positioned } from '../refusal.js';
-import { limits, Refusal, refuse } from '../refusal.js';
+import { limits, type Positioned, Refusal, refuse } from '../refusal.js';
 import { withoutComments, word } from './text.js';
 
 export interface Syntax {

@@ -5,8 +5,7 @@
  */
 import type { SourceLocation } from '../../ir/statement.js';
 import { NOT_UTF8 } from '../../ir/source.js';
-import type { Expansion } from './macros.js';
-import { Macros } from './macros.js';
+import { type Expansion, Macros } from './macros.js';
 import { limits, refuse } from '../refusal.js';
 import { identifier, isIdentifier, lastAtMost, linesOf, lineStarts, withoutComments } from './text.js';
 

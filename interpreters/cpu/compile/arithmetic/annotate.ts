@@ -1,7 +1,6 @@
 /** The slow path of an instruction: gives each active invocation's result its shadow value. */
 import { isWide } from '../../bounds/widenings.js';
-import type { Shadows } from '../../machine/shadows.js';
-import { Estimate } from '../../machine/shadows.js';
+import { Estimate, type Shadows } from '../../machine/shadows.js';
 import type { Registers, View } from '../../machine/registers.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Operation } from './operation.js';

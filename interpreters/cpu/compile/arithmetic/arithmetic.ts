@@ -2,25 +2,19 @@
  * Pure statements. An instruction computes the whole span from the first active invocation to the last, without
  * asking which are active: a value is never seen by an invocation that was parked when it was made.
  */
-import type { Primitive, ScalarValue } from '../../../../src/ir/meaning/primitives.js';
-import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
-import type { ScalarBuilder } from '../../../../src/ir/meaning/scalarise.js';
-import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
+import { meaningOf, type Primitive, type ScalarValue } from '../../../../src/ir/meaning/primitives.js';
+import { type ScalarBuilder, scalarise } from '../../../../src/ir/meaning/scalarise.js';
 import type { Apply } from '../../../../src/ir/statement.js';
 import { isHalf, isWord } from '../../../../src/types/scalars.js';
 import type { Scalar } from '../../../../src/types/type.js';
 import { blurred } from '../../machine/shadows.js';
 import { annotate } from './annotate.js';
-import type { Assembler } from '../assembler.js';
-import { Register } from '../assembler.js';
-import type { Compilers, Context, Value } from '../context.js';
-import { viewOf } from '../context.js';
+import { type Assembler, Register } from '../assembler.js';
+import { type Compilers, type Context, type Value, viewOf } from '../context.js';
 import { admitting, otherForm } from './other-forms.js';
 import { pickPart } from '../memory/locals.js';
-import type { Loop } from '../control/loops.js';
-import { anyNonFinite, loopOf } from '../control/loops.js';
-import type { Operation } from './operation.js';
-import { operationOf } from './operation.js';
+import { anyNonFinite, type Loop, loopOf } from '../control/loops.js';
+import { type Operation, operationOf } from './operation.js';
 
 const generalLoop =
   ({ meaning, views }: Operation): Loop =>

@@ -1,10 +1,8 @@
 /** A primitive on one invocation's scalars, shadow values included: how taints begin, spread and are discarded. */
 import { remembered } from '../../../../src/ir/cached.js';
-import type { Meaning, Primitive } from '../../../../src/ir/meaning/primitives.js';
-import { meaningOf } from '../../../../src/ir/meaning/primitives.js';
+import { type Meaning, meaningOf, type Primitive } from '../../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../../src/types/type.js';
-import type { Rule } from '../../bounds/rules.js';
-import { ruleOf } from '../../bounds/rules.js';
+import { type Rule, ruleOf } from '../../bounds/rules.js';
 import {
   asRadius,
   bitsOf,

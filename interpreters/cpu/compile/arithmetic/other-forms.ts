@@ -1,13 +1,11 @@
 /** Operators that WGSL lets a device compute by a second formula. The value is the first's, and the bound covers both. */
 import { Arithmetic } from '../../../../src/ir/meaning/arithmetic.js';
-import type { ScalarBuilder } from '../../../../src/ir/meaning/scalarise.js';
-import { scalarise } from '../../../../src/ir/meaning/scalarise.js';
+import { type ScalarBuilder, scalarise } from '../../../../src/ir/meaning/scalarise.js';
 import type { Operator } from '../../../../src/ir/operations/operators.js';
 import { isScalar, scalarOf } from '../../../../src/types/inspect.js';
 import type { Numeric, Type } from '../../../../src/types/type.js';
 import { asRadius, undecided } from '../../machine/shadows.js';
-import type { Assembler } from '../assembler.js';
-import { Register } from '../assembler.js';
+import { type Assembler, Register } from '../assembler.js';
 
 export function otherForm<V>(
   op: Operator,

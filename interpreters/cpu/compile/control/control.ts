@@ -2,8 +2,7 @@
 import type { FunctionDefinition } from '../../../../src/ir/kernel.js';
 import type { Barrier, For, Loop, SourceLocation } from '../../../../src/ir/statement.js';
 import type { Scalar } from '../../../../src/types/type.js';
-import type { LoopState } from '../../machine/stall.js';
-import { LoopWatch } from '../../machine/stall.js';
+import { type LoopState, LoopWatch } from '../../machine/stall.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import { compute } from '../arithmetic/arithmetic.js';
 import { Label, Register } from '../assembler.js';

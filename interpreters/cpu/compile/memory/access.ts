@@ -6,15 +6,13 @@ import { layoutOf } from '../../../../src/types/layout.js';
 import type { Type } from '../../../../src/types/type.js';
 import type { Memory } from '../../machine/memory.js';
 import type { Workgroup } from '../../machine/workgroup.js';
-import type { Leaf } from './address.js';
-import { Address, leavesOf, scramble } from './address.js';
+import { Address, type Leaf, leavesOf, scramble } from './address.js';
 import { compute } from '../arithmetic/arithmetic.js';
 import { Register, slotsOf } from '../assembler.js';
 import type { Compilers, Context, Value } from '../context.js';
 import { barrier } from '../control/control.js';
 import { declare, loadLocal, localRoute, storeLocal } from './locals.js';
-import type { Route, Turn } from './route.js';
-import { finishLoad, hasSignedIndex, reportStrays, sharedOffset } from './route.js';
+import { finishLoad, hasSignedIndex, reportStrays, type Route, sharedOffset, type Turn } from './route.js';
 import { readLeaf, readPlainly, writeLeaf } from './transfer.js';
 
 function checkAlignment({ assembler }: Context, index: Register, multiple: number, site: number): void {

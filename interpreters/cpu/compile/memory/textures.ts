@@ -1,16 +1,14 @@
 /** Textures. A texel out of bounds is like an element out of bounds, and its index counts texels row by row. */
 import type { TextureSlot } from '../../../../src/ir/kernel.js';
 import type { Id, TextureLoad, TextureStore } from '../../../../src/ir/statement.js';
-import type { Sampler, TexelLayout } from '../../../../src/ir/operations/texture.js';
-import { texelSize, textureFormats } from '../../../../src/ir/operations/texture.js';
+import { type Sampler, type TexelLayout, texelSize, textureFormats } from '../../../../src/ir/operations/texture.js';
 import { skipped } from '../../machine/coverage.js';
 import type { Memory, Texture } from '../../machine/memory.js';
 import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import { scramble } from './address.js';
 import { slotsOf } from '../assembler.js';
-import type { Compilers, Context, Value } from '../context.js';
-import { viewOf } from '../context.js';
+import { type Compilers, type Context, type Value, viewOf } from '../context.js';
 import { reportOutOfBounds } from './route.js';
 import { decodeChannel, encodeChannel, scaleOf } from './texels.js';
 import { writeShadow } from './transfer.js';
