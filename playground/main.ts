@@ -90,7 +90,9 @@ function showChecked(result: Checked): void {
   const gpu = devices.find(({ backend }) => backend !== 'cpu');
   const where = gpu === undefined ? `On the evaluator. ${result.noGpu ?? ''}` : `On the evaluator and on ${gpu.name}.`;
   const headline = ok
-    ? verdict === 'holds' ? 'The laws hold' : 'No fault found, results not checked'
+    ? verdict === 'holds'
+      ? 'The laws hold'
+      : 'No fault found, results not checked'
     : count(tilings) > 1 && failing.length > 0
       ? `${count(failing)} of ${count(tilings)} tilings fail`
       : 'A law is broken';

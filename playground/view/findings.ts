@@ -6,9 +6,10 @@ import { element } from './dom.js';
 
 export function findingsOf({ failures, warnings }: Report): Finding[] {
   const all = failures.flatMap(({ findings, message, tiling, subgroupSize, withoutSubgroups }): Finding[] => {
-    const where = [showPoint(tiling), withoutSubgroups === true ? 'no subgroups' : subgroupSize === undefined ? '' : `subgroups of ${subgroupSize}`].filter(
-      (part) => part !== '',
-    );
+    const where = [
+      showPoint(tiling),
+      withoutSubgroups === true ? 'no subgroups' : subgroupSize === undefined ? '' : `subgroups of ${subgroupSize}`,
+    ].filter((part) => part !== '');
     const found: readonly Finding[] = findings.length > 0 ? findings : [{ kind: 'mismatch', message }];
     return found.map((each) =>
       where.length === 0 ? each : { ...each, message: `${each.message} (${where.join(', ')})` },

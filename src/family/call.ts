@@ -146,7 +146,15 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
       const indices = (given[rule.buffer] = (buffers[rule.buffer] as Indices).slice(0, rule.count));
       // A fault may show only at a replay, but a hot loop cannot afford a trace for each call that looks right.
       const site = takeToken(call) || !seemsBelow(indices, rule.limit) ? siteOf(call) : nowhere;
-      return composed(mapResult(andThen(defer(() => checkedIndices(site, indices, rule)), start), nothing));
+      return composed(
+        mapResult(
+          andThen(
+            defer(() => checkedIndices(site, indices, rule)),
+            start,
+          ),
+          nothing,
+        ),
+      );
     } catch (error) {
       const failure = blame(siteOf(call), error);
       return defer(() => {

@@ -105,7 +105,11 @@ const simpleArrays: Record<string, ArrayType> = /* @__PURE__ */ Object.create(nu
 
 /** The type of arrays of `element`; run-time sized when `length` is left out. */
 export const array = <const E extends Type>(element: E, length?: number): ArrayType<E> =>
-  length !== undefined ? { kind: 'array', element, length } : typeof element === 'string' ? ((simpleArrays[element] ??= { kind: 'array', element }) as ArrayType<E>) : { kind: 'array', element };
+  length !== undefined
+    ? { kind: 'array', element, length }
+    : typeof element === 'string'
+      ? ((simpleArrays[element] ??= { kind: 'array', element }) as ArrayType<E>)
+      : { kind: 'array', element };
 
 /** The type of structs with these members, in this order. */
 export const struct = <const M extends Members>(
