@@ -23,11 +23,14 @@ export interface Bits {
 
 /** A number that an element has, or shares with its neighbours. */
 export interface Field {
-  readonly kind: 'unsigned' | 'signed' | 'f16' | 'bf16' | 'f32';
+  /** An `exponent` is a byte `e` that stands for `2 ** (e - 128)`. */
+  readonly kind: 'unsigned' | 'signed' | 'f16' | 'bf16' | 'f32' | 'exponent';
   /** Its bits, lowest first. A float's are whole bytes, and no part of an integer crosses a byte. */
   readonly parts: readonly Bits[];
   /** Subtracted from an integer. */
   readonly zero: number;
+  /** A codebook: the integer is an index into these, which are signed bytes. */
+  readonly levels?: readonly number[];
 }
 
 export interface BlockFormat {
@@ -41,7 +44,23 @@ export interface BlockFormat {
 }
 
 /** The types in which weights may be stored: three of floats, and GGML's quantised blocks. The union is open. */
-export type BlockType = 'F32' | 'F16' | 'BF16' | 'Q4_0' | 'Q4_1' | 'Q5_0' | 'Q5_1' | 'Q8_0' | 'Q4_K' | 'Q5_K' | 'Q6_K';
+export type BlockType =
+  | 'F32'
+  | 'F16'
+  | 'BF16'
+  | 'Q4_0'
+  | 'Q4_1'
+  | 'Q5_0'
+  | 'Q5_1'
+  | 'Q8_0'
+  | 'Q4_K'
+  | 'Q5_K'
+  | 'Q6_K'
+  | 'Q2_K'
+  | 'Q3_K'
+  | 'IQ4_NL'
+  | 'IQ4_XS'
+  | 'MXFP4';
 
 const bits = (byte: number, shift: number, width: number, ...steps: [count: number, stride: number][]): Bits => ({
   bit: 8 * byte + shift,
@@ -70,6 +89,16 @@ const subBlocks = { scale: [half(0), subScales], offset: { sign: -1, factors: [h
 
 const withMinimum = { scale: [half(0)], offset: { sign: 1, factors: [half(2)] } } as const;
 
+/** In Q2_K, Q3_K and Q6_K, four runs of 32 share 32 bytes. */
+const bitPairs = (byte: number): Bits => bits(byte, 0, 2, [32, 8], [4, 2], [2, 256]);
+const kBits = (byte: number): Bits => bits(byte, 0, 1, [32, 8], [8, 1]);
+const nibbleOf16 = (shift: number): Field => unsigned([bits(0, shift, 4, [16, 0], [16, 8])]);
+
+const coded = (part: Bits, levels: readonly number[]): Field => ({ ...unsigned([part]), levels });
+const nonLinear = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+/** Twice the values of the 4-bit float E2M1. The block's exponent halves them again. */
+const doubledE2M1 = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+
 export const blockFormats: Readonly<Record<BlockType, BlockFormat>> = {
   F32: { id: 0, elements: 1, bytes: 4, scale: [], quant: float('f32', 0) },
   F16: { id: 1, elements: 1, bytes: 2, scale: [], quant: half(0) },
@@ -85,14 +114,47 @@ export const blockFormats: Readonly<Record<BlockType, BlockFormat>> = {
     elements: 256,
     bytes: 176,
     ...subBlocks,
-    quant: unsigned([pairedNibbles(48), bits(16, 0, 1, [32, 8], [8, 1])]),
+    quant: unsigned([pairedNibbles(48), kBits(16)]),
   },
   Q6_K: {
     id: 14,
     elements: 256,
     bytes: 210,
     scale: [half(208), signed(bits(192, 0, 8, [16, 0], [16, 8]))],
-    quant: unsigned([bits(0, 0, 4, [64, 8], [2, 4], [2, 512]), bits(128, 0, 2, [32, 8], [4, 2], [2, 256])], 32),
+    quant: unsigned([bits(0, 0, 4, [64, 8], [2, 4], [2, 512]), bitPairs(128)], 32),
+  },
+  Q2_K: {
+    id: 10,
+    elements: 256,
+    bytes: 84,
+    scale: [half(80), nibbleOf16(0)],
+    quant: unsigned([bitPairs(16)]),
+    offset: { sign: -1, factors: [half(82), nibbleOf16(4)] },
+  },
+  Q3_K: {
+    id: 11,
+    elements: 256,
+    bytes: 110,
+    scale: [
+      half(108),
+      unsigned([bits(96, 0, 4, [16, 0], [8, 8], [2, 4]), bits(104, 0, 2, [16, 0], [4, 8], [4, 2])], 32),
+    ],
+    quant: unsigned([bitPairs(32), kBits(0)], 4),
+  },
+  IQ4_NL: { id: 20, elements: 32, bytes: 18, scale: [half(0)], quant: coded(nibbles(2), nonLinear) },
+  IQ4_XS: {
+    id: 23,
+    elements: 256,
+    bytes: 136,
+    scale: [half(0), unsigned([bits(4, 0, 4, [32, 0], [8, 4]), bits(2, 0, 2, [32, 0], [8, 2])], 32)],
+    quant: coded(bits(8, 0, 4, [16, 8], [2, 4], [8, 128]), nonLinear),
+  },
+  MXFP4: {
+    id: 39,
+    elements: 32,
+    bytes: 17,
+    scale: [{ kind: 'exponent', parts: [bits(0, 0, 8)], zero: 0 }],
+    quant: coded(nibbles(1), doubledE2M1),
   },
 };
 
@@ -119,8 +181,6 @@ export const fieldsOf = ({ scale, quant, offset }: BlockFormat): Field[] => [
 
 export const isFloatField = ({ kind }: Field): boolean => kind !== 'unsigned' && kind !== 'signed';
 
-/** The byte offsets of a block's f16 scales and minimums. Any values in its other bytes make a valid block. */
-export const scaleOffsets = (format: BlockFormat): number[] =>
-  fieldsOf(format)
-    .filter((field) => field !== format.quant && isFloatField(field))
-    .flatMap(({ parts }) => parts.map(({ bit }) => bit / 8));
+/** A block's scales and minimums that are floats. Any values in its other bytes make a valid block. */
+export const floatScales = (format: BlockFormat): Field[] =>
+  fieldsOf(format).filter((field) => field !== format.quant && isFloatField(field));

@@ -5,8 +5,9 @@ import { scalarInfo } from '../types/scalars.js';
 
 type Reader = (view: DataView, block: number, index: number) => number;
 
-function fieldReader({ kind, parts, zero }: Field, elements: number): Reader {
+function fieldReader({ kind, parts, zero, levels }: Field, elements: number): Reader {
   const byte = (parts[0]?.bit ?? 0) / 8;
+  if (kind === 'exponent') return (view, block) => 2 ** (view.getUint8(block + byte) - 128);
   if (kind !== 'signed' && kind !== 'unsigned') {
     const { read } = scalarInfo[kind];
     return (view, block) => read(view, block + byte) as number;
@@ -23,7 +24,7 @@ function fieldReader({ kind, parts, zero }: Field, elements: number): Reader {
       value |= ((view.getUint8(block + (position >> 3)) >> (position & 7)) & ((1 << width) - 1)) << filled;
       filled += width;
     }
-    return (kind === 'signed' ? (value << (32 - filled)) >> (32 - filled) : value) - zero;
+    return levels?.[value] ?? (kind === 'signed' ? (value << (32 - filled)) >> (32 - filled) : value) - zero;
   };
 }
 

@@ -7,6 +7,6 @@ export { encodeNpy } from './npy.js';
 export { openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';
 export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
-export { blockSize, type DecodedWeights, decodeWeights, weightOffsets } from './weights.js';
+export { blockLevels, blockSize, type DecodedWeights, decodeWeights, type SubBlock, weightOffsets } from './weights.js';
 export { readWgsl, type ReadWgslOptions } from '../wgsl/read.js';
 export type { IncludeResolver } from '../wgsl/syntax/preprocess.js';

@@ -1,12 +1,13 @@
 /** Valid random blocks of any type, made from its description: random bits, with every float among them kept tame. */
-import { blockFormats, isFloatField, scaleOffsets, type BlockType, type Field } from './blocks.js';
+import { blockFormats, floatScales, isFloatField, type BlockType, type Field } from './blocks.js';
 import { scalarInfo } from '../types/scalars.js';
 
 /** The greatest magnitude of a product of these fields' integers. */
 const reach = (fields: readonly Field[]): number =>
   fields
     .filter((field) => !isFloatField(field))
-    .map(({ kind, parts, zero }) => {
+    .map(({ kind, parts, zero, levels }) => {
+      if (levels !== undefined) return Math.max(...levels.map(Math.abs));
       const span = 2 ** parts.reduce((total, { width }) => total + width, 0);
       return kind === 'signed' ? span / 2 : Math.max(zero, span - 1 - zero);
     })
@@ -38,7 +39,7 @@ export function randomBlocks(
   const bytes = new Uint8Array(count * format.bytes);
   const view = new DataView(bytes.buffer);
   const { unit, steps } = exactGrid(type);
-  const scales = scaleOffsets(format);
+  const scales = floatScales(format);
   const signed = (): number => 2 * random() - 1;
   const value = (): number => (exact ? (Math.round(signed() * steps) + 0) * unit : signed());
   const scale = (): number => (exact ? (random() < 0.5 ? -1 : 1) * (random() < 0.5 ? 1 : 2) : 2 * signed()) * unit;
@@ -46,7 +47,11 @@ export function randomBlocks(
   for (let block = 0; block < bytes.length; block += format.bytes) {
     if (integers) {
       for (let byte = 0; byte < format.bytes; byte++) bytes[block + byte] = random() * 256;
-      for (const byte of scales) view.setUint16(block + byte, scalarInfo.f16.toBits(scale()), true);
+      for (const { kind, parts } of scales) {
+        const at = block + (parts[0]?.bit ?? 0) / 8;
+        if (kind === 'exponent') bytes[at] = Math.max(0, 128 + Math.floor(Math.log2(Math.abs(scale()))));
+        else view.setUint16(at, scalarInfo.f16.toBits(scale()), true);
+      }
     } else if (format.quant.kind === 'f32') view.setFloat32(block, value(), true);
     else view.setUint16(block, format.quant.kind === 'f16' ? scalarInfo.f16.toBits(value()) : bf16Bits(value()), true);
   }

@@ -1,59 +1,32 @@
-/**
- * Decodes weights inside a kernel, from the descriptions of their block formats. A run of neighbours is read with
- * the widest loads that its alignment allows, and each word is loaded once.
- */
+/** Decodes weights inside a kernel, from the descriptions of their block formats. */
 import { misuse } from '../free/trace.js';
 import type { Exp } from '../shader/expressions/exp-types.js';
-import { plus } from '../shader/tiles/tile.js';
 import { range } from '../types/inspect.js';
-import { type ArrayType, f32 } from '../types/type.js';
+import type { ArrayType } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
+import { type FieldReader, fieldReader } from './in-kernel/fields.js';
+import { locator } from './in-kernel/loads.js';
 
-type Word = Exp<'u32'>;
+/** Weights that share their factors: each is `scale * quant + offset`. So their dot product needs each factor only once. */
+export interface SubBlock {
+  /** Their positions among the decoded weights. */
+  readonly members: readonly number[];
+  /** Absent for plain floats. */
+  readonly scale: Exp<'f32'> | undefined;
+  readonly offset: Exp<'f32'> | undefined;
+  readonly quants: readonly Exp<'f32'>[];
+  /** For a type with `blockLevels`, each quant's index into them. */
+  readonly codes: readonly Exp<'u32'>[];
+  /** For integers with no levels, the quants plus `zero`, four signed bytes to a word. */
+  readonly packed: readonly Exp<'u32'>[];
+  readonly zero: number;
+}
 
 /** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
 export interface DecodedWeights {
   readonly loads: readonly Exp[];
   readonly values: readonly Exp<'f32'>[];
-}
-
-/** Where a run's bits start, past their place for element 0 of the block. */
-interface Start {
-  readonly bytes?: Word;
-  readonly shift?: Word;
-  /** What `bytes` is a multiple of, up to 16. */
-  readonly alignment: number;
-}
-
-const alignmentOf = (...bytes: number[]): number =>
-  [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
-const sum = (a: Word | undefined, b: Word): Word => (a === undefined ? b : a.add(b));
-
-/** The bits of an index that are set in `mask` are known on the host, and 0 in `first`, which gives the others. */
-function startOf({ steps }: Bits, first: Word, mask: number): Start {
-  let start: Start = { alignment: 16 };
-  let unit = 1;
-  for (const step of steps) {
-    let known = 1;
-    while (known < step.count && (mask & (known * unit)) !== 0) known *= 2;
-    const [count, stride] = [step.count / known, step.stride * known];
-    const digit = first.div(unit * known).rem(count);
-    unit *= step.count;
-    if (count === 1 || stride === 0) continue;
-    const [bytes, bits] = [stride >> 3, stride & 7];
-    if (bytes > 0)
-      start = { ...start, bytes: sum(start.bytes, digit.mul(bytes)), alignment: alignmentOf(start.alignment, bytes) };
-    if (bits === 0) continue;
-    start =
-      count * bits <= 8
-        ? { ...start, shift: sum(start.shift, digit.mul(bits)) }
-        : {
-            bytes: sum(start.bytes, digit.mul(bits).shr(3)),
-            shift: sum(start.shift, digit.mul(bits).and(7)),
-            alignment: 1,
-          };
-  }
-  return start;
+  readonly subBlocks: readonly SubBlock[];
 }
 
 function blockFormatOf(type: BlockType): BlockFormat {
@@ -69,34 +42,6 @@ function formatOf(type: BlockType, length: number): BlockFormat {
   return { ...format, elements: length, bytes: format.bytes * length, quant: { ...format.quant, parts } };
 }
 
-/** Some bits of a word. */
-interface Piece {
-  readonly word: Word;
-  readonly bit: number;
-  readonly width: number;
-}
-
-/**
- * An integer field as a float, without a conversion, which GPUs do slowly. Its bits stay where they are, in the fraction
- * of a float whose exponent makes the lowest of them worth 1; that float's leading 1 is then subtracted, exactly.
- */
-function integerOf({ kind, zero }: Field, pieces: readonly Piece[]): Exp<'f32'> {
-  const lowest = (pieces[0]?.bit ?? 0) % 16;
-  let top = lowest;
-  const placed = pieces.map(({ word, bit, width }, i) => {
-    const moved = bit === top ? word : bit > top ? word.shr(bit - top) : word.shl(top - bit);
-    const mask = (2 ** width - 1) * 2 ** top;
-    top += width;
-    // With the exponent's bits set once for the whole word, one `and` picks both a field and its exponent.
-    return i === 0 ? moved.or(0x7f800000).and((150 - lowest) * 2 ** 23 + mask) : moved.and(mask);
-  });
-  const unsigned = placed.reduce((left, right) => left.or(right));
-  // Flipping a signed field's top bit adds half its range.
-  const bias = kind === 'signed' ? 2 ** (top - lowest - 1) : 0;
-  const bits = bias === 0 ? unsigned : unsigned.xor(bias * 2 ** lowest);
-  return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
-}
-
 /** The numbers that have no bit outside `mask`, in order. */
 const offsetsIn = (mask: number): number[] => range(mask + 1).filter((offset) => (offset & ~mask) === 0);
 
@@ -104,8 +49,12 @@ const offsetsIn = (mask: number): number[] => range(mask + 1).filter((offset) =>
 export const blockSize = (type: BlockType): { readonly elements: number; readonly bytes: number } =>
   blockFormatOf(type);
 
+/** The codebook of a type whose quants are not evenly spaced, such as IQ4_NL. */
+export const blockLevels = (type: BlockType): readonly number[] | undefined =>
+  blockFormatOf(type).quant.levels?.slice();
+
 /**
- * The offsets of up to `count` weights, a power of two from 4 to 32, that are best decoded together in rows of `columns`:
+ * The offsets of up to `count` weights, a power of two from 4 to 64, that are best decoded together in rows of `columns`:
  * neighbours, and with them the weights that share their bytes, so that every bit that is loaded is used.
  */
 export function weightOffsets(type: BlockType, columns: number, count: number): number[] {
@@ -113,16 +62,53 @@ export function weightOffsets(type: BlockType, columns: number, count: number): 
   if (elements === 1)
     return range([8, 4, 2].find((run) => run <= count && run * bytes <= 16 && columns % run === 0) ?? 1);
   const bits = range(Math.log2(elements)).map((bit) => 2 ** bit);
-  const sharesByte = (bit: number): boolean =>
-    quant.parts.slice(0, 1).some((part) => bitPosition(part, bit) >> 3 === part.bit >> 3);
-  const order = [1, 2, ...bits.filter(sharesByte), ...bits.slice(2).filter((bit) => !sharesByte(bit))];
+  const sharing = (part: Bits): number[] => bits.filter((bit) => bitPosition(part, bit) >> 3 === part.bit >> 3);
+  const [low = [], high = []] = quant.parts.map(sharing);
+  const order = [...new Set([1, 2, ...low, 4, 8, ...high, ...bits])];
   return offsetsIn(order.slice(0, Math.log2(count)).reduce((mask, bit) => mask | bit, 0));
+}
+
+const lazy = <A>(build: () => A): (() => A) => {
+  let built: A | undefined;
+  return () => (built ??= build());
+};
+
+function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) => FieldReader): () => SubBlock[] {
+  const [scales, quant, offsets] = [format.scale.map(read), read(format.quant), format.offset?.factors.map(read) ?? []];
+  const factors = [...scales, ...offsets];
+  return lazy(() => {
+    const firstLike = range(count).map((i) =>
+      range(count).findIndex((j) => factors.every(({ value }) => value(i) === value(j))),
+    );
+    return [...new Set(firstLike)].map((first) => {
+      const members = range(count).filter((i) => firstLike[i] === first);
+      const product = (readers: FieldReader[]): Exp<'f32'> | undefined =>
+        readers.length === 0 ? undefined : readers.map(({ value }) => value(first)).reduce((a, b) => a.mul(b));
+      const [offset, quants] = [product(offsets), lazy(() => members.map(quant.value))];
+      return {
+        members,
+        scale: product(scales),
+        offset: format.offset?.sign === -1 ? offset?.neg() : offset,
+        zero: format.quant.zero,
+        get quants() {
+          return quants();
+        },
+        get codes() {
+          return members.map(quant.code);
+        },
+        get packed() {
+          return range(members.length >> 2).map((word) => quant.bytes(members[4 * word] as number));
+        },
+      };
+    });
+  });
 }
 
 /**
  * Inside a kernel, decodes weights from column `index` on, in the row that starts at weight `row`, to the same values as
  * the host. `which` is a number of neighbours, a power of two that divides both positions, or else `weightOffsets`, whose
  * last has no bit in common with `index`. A row starts a block. The positions come apart so that rows can share the work on `index`.
+ * `prefetched` takes the place of the loads: it is the `loads` of a like call, which a loop has carried from its last pass.
  */
 export function decodeWeights(
   words: Exp<ArrayType<'u32'>>,
@@ -130,6 +116,7 @@ export function decodeWeights(
   row: Exp<'u32'>,
   index: Exp<'u32'>,
   which: number | readonly number[],
+  prefetched?: readonly Exp[],
 ): DecodedWeights {
   const mask = typeof which === 'number' ? which - 1 : (which.at(-1) ?? -1);
   const format = formatOf(type, mask + 1);
@@ -141,68 +128,33 @@ export function decodeWeights(
       decodeWeights,
       `Decode a power of two of neighbours within one block of ${type}, or what weightOffsets gives.`,
     );
-  const [rowStart, block] = [row, index].map((element) => element.div(format.elements).mul(format.bytes)) as [
-    Word,
-    Word,
-  ];
   const loads: Exp[] = [];
-
-  function locate(bits: Bits): Piece[] {
-    const start = startOf(bits, index, mask);
-    const base = rowStart.add(start.bytes === undefined ? block : block.add(start.bytes));
-    const aligned = alignmentOf(start.alignment, format.bytes);
-    const unit = Math.min(4, aligned);
-    const positions = elements.map((element) => bitPosition(bits, element));
-    const offsetOf = (position: number, size: number): number => (position >> 3) - ((position >> 3) % size);
-    const count = (size: number): number => new Set(positions.map((position) => offsetOf(position, size))).size;
-    // A load is wider than a word only if all its words are wanted.
-    const size = [16, 8].find((bytes) => bytes <= aligned && count(bytes) * bytes === count(4) * 4) ?? unit;
-    const load = (offset: number): Word[] => {
-      const loaded: Exp =
-        size > 4
-          ? words.wide(plus(base.shr(2), offset / 4), (size / 4) as 2 | 4)
-          : size === 4
-            ? words.at(plus(base.shr(2), offset / 4))
-            : size === 2
-              ? words.short(plus(base, offset))
-              : words.byte(plus(base, offset));
-      loads.push(loaded);
-      const parts = size > 4 ? range(size / 4).map((i) => (loaded as Exp<'vec4<u32>'>).at(i)) : [loaded as Word];
-      return parts.map((word) => (start.shift === undefined ? word : word.shr(start.shift)));
-    };
-    const loaded = new Map<number, Word[]>();
-    return positions.map((position) => {
-      const [first, offset] = [offsetOf(position, size), offsetOf(position, unit)];
-      if (!loaded.has(first)) loaded.set(first, load(first));
-      return { word: loaded.get(first)?.[(offset - first) / 4] as Word, bit: position - 8 * offset, width: bits.width };
-    });
-  }
-
-  function decode(field: Field): Exp<'f32'>[] {
-    const { kind, parts } = field;
-    const located = parts.map(locate);
-    const valueOf = (pieces: readonly Piece[]): Exp<'f32'> => {
-      const [{ word, bit }] = pieces as [Piece];
-      if (kind === 'f32') return word.bitcast(f32);
-      if (kind === 'f16') return word.unpack2x16float().at(bit / 16);
-      if (kind === 'bf16') return (bit === 0 ? word.shl(16) : word.and(0xffff0000)).bitcast(f32);
-      return integerOf(field, pieces);
-    };
-    const shared = new Map<string, Exp<'f32'>>();
-    return elements.map((element, i) => {
-      const key = parts.map((part) => bitPosition(part, element)).join();
-      if (!shared.has(key)) shared.set(key, valueOf(located.map((pieces) => pieces[i] as Piece)));
-      return shared.get(key) as Exp<'f32'>;
-    });
-  }
-
-  const product = (fields: readonly Field[]): Exp<'f32'>[] =>
-    fields.map(decode).reduce((left, right) => left.map((value, i) => value.mul(right[i] as Exp<'f32'>)));
-  if (format.offset === undefined) return { loads, values: product([...format.scale, format.quant]) };
-  // Every format's product fits an f32's 24 bits, so fusing it with the sum changes nothing.
-  const [scales, quants, { sign, factors }] = [product(format.scale), decode(format.quant), format.offset];
-  const values = product(factors).map((offset, i) =>
-    (scales[i] as Exp<'f32'>).fma(quants[i] as Exp<'f32'>, sign > 0 ? offset : offset.neg()),
+  const locate = locator(words, { format, row, index, mask, elements }, (load) => {
+    loads.push(prefetched?.[loads.length] ?? load);
+    return loads.at(-1) as Exp;
+  });
+  const subBlocks = subBlocksOf(format, elements.length, (field) =>
+    fieldReader(field, elements, field.parts.map(locate)),
   );
-  return { loads, values };
+  if (prefetched !== undefined && prefetched.length !== loads.length)
+    throw misuse(decodeWeights, `These weights take ${loads.length} loads, and ${prefetched.length} were prefetched.`);
+  const values = lazy(() => {
+    const all: Exp<'f32'>[] = [];
+    for (const { members, scale, offset, quants } of subBlocks())
+      // Every format's product fits an f32's 24 bits, so fusing it with the sum changes nothing.
+      quants.forEach((quant, i) => {
+        all[members[i] as number] =
+          scale === undefined ? quant : offset === undefined ? scale.mul(quant) : scale.fma(quant, offset);
+      });
+    return all;
+  });
+  return {
+    loads,
+    get values() {
+      return values();
+    },
+    get subBlocks() {
+      return subBlocks();
+    },
+  };
 }

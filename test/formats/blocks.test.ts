@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { decodeBlocks } from 'isokernel/formats';
 import { bitPosition, blockFormats, blockTypes, fieldsOf } from '../../src/formats/blocks.js';
 import { exactGrid, randomBlocks } from '../../src/formats/random.js';
-import { dataPath, hasData } from '../support/data.js';
+import { hasData, quantPath } from '../support/data.js';
 import { seededRandom } from './support.js';
 
 describe.each(blockTypes)('%s', (type) => {
@@ -11,8 +11,8 @@ describe.each(blockTypes)('%s', (type) => {
 
   test.runIf(hasData)('decodes as llama.cpp does, bit for bit', () => {
     const [stored, values] = type === 'F32' ? ['source.f32', 'source.f32'] : [`${type}.bin`, `${type}.f32`];
-    const decoded = decodeBlocks(type, readFileSync(dataPath('quant', stored)));
-    expect(Buffer.from(decoded.buffer).equals(readFileSync(dataPath('quant', values)))).toBe(true);
+    const decoded = decodeBlocks(type, readFileSync(quantPath(stored)));
+    expect(Buffer.from(decoded.buffer).equals(readFileSync(quantPath(values)))).toBe(true);
   });
 
   test('gives every bit of a block to exactly one field', () => {
@@ -28,7 +28,8 @@ describe.each(blockTypes)('%s', (type) => {
   test('random blocks hold varied values in [-1, 1]', () => {
     const values = decodeBlocks(type, randomBlocks(type, 4096 / format.elements, seededRandom()));
     expect(values.every((value) => Math.abs(value) <= 1)).toBe(true);
-    expect(new Set(values).size).toBeGreaterThan(500);
+    // Every value of MXFP4 is 1 or 3 times a power of two.
+    expect(new Set(values).size).toBeGreaterThan(type === 'MXFP4' ? 30 : 500);
   });
 
   test('exact blocks hold small multiples of one unit', () => {
@@ -41,5 +42,10 @@ describe.each(blockTypes)('%s', (type) => {
 
 test('a part of a block and an unknown type are refused', () => {
   expect(() => decodeBlocks('Q4_0', new Uint8Array(19))).toThrow('19 bytes are not a whole number of Q4_0 blocks');
-  expect(() => decodeBlocks('Q2_K' as never, new Uint8Array(84))).toThrow('Q2_K is none of F32, F16');
+  expect(() => decodeBlocks('Q8_K' as never, new Uint8Array(292))).toThrow('Q8_K is none of F32, F16');
+});
+
+test("MXFP4's least and greatest exponents are llama.cpp's: a subnormal, and no NaN", () => {
+  const first = (exponent: number) => decodeBlocks('MXFP4', Uint8Array.of(exponent, 1, ...Array(15).fill(0)))[0];
+  expect([0, 1, 128, 255].map(first)).toEqual([2 ** -128, 2 ** -127, 1, 2 ** 127]);
 });

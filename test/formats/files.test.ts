@@ -145,8 +145,8 @@ describe('GGUF', () => {
   });
 
   test('lists a tensor of a type that it cannot read, and names the type when asked for it', async () => {
-    const bytes = gguf({ tensors: [{ name: 'q', dimensions: [256], type: 10 }, weights], data: six });
-    expect(await message((await only(bytes, 'q')).values())).toMatch(/type Q2_K.*the file holds "w" \(F32, 2x3\)/);
+    const bytes = gguf({ tensors: [{ name: 'q', dimensions: [256], type: 16 }, weights], data: six });
+    expect(await message((await only(bytes, 'q')).values())).toMatch(/type IQ2_XXS.*the file holds "w" \(F32, 2x3\)/);
   });
 });
 

@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { blockTypes } from '../../src/formats/blocks.js';
 import { decodeWeights } from '../../src/formats/weights.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
-import { dataPath, hasData } from '../support/data.js';
+import { hasData, quantPath } from '../support/data.js';
 
 const on = gpus.map(({ executor }) => executor());
 const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, depth: 8, stages: 2, unroll: true, prefetch: true, split: 1 };
@@ -91,7 +91,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
   test.skipIf(!hasData).each(blockTypes.filter((type) => type !== 'F32'))(
     "a kernel decodes %s to llama.cpp's values",
     async (type) => {
-      const expected = new Float32Array(Uint8Array.from(readFileSync(dataPath('quant', `${type}.f32`))).buffer);
+      const expected = new Float32Array(Uint8Array.from(readFileSync(quantPath(`${type}.f32`))).buffer);
       for (const length of name === 'cpu' ? [1, 2, 4, 8, 16, 32] : [8]) {
         const decoder = kernel(
           { workgroup: [32], bindings: { words: input(array(u32)), values: output(array(f32)) } },
@@ -104,7 +104,7 @@ describe.each(backends)('on $name', ({ name, executor }) => {
         const got = await runPromise(
           executor(),
           Gpu.withDevice(function* (device) {
-            const words = yield* device.fromBytes(array(u32), readFileSync(dataPath('quant', `${type}.bin`)));
+            const words = yield* device.fromBytes(array(u32), readFileSync(quantPath(`${type}.bin`)));
             const values = yield* device.zeros(array(f32), expected.length);
             yield* device.dispatch(decoder, { words, values }, { invocations: expected.length / length });
             return yield* values.read();

@@ -146,7 +146,7 @@ test.each<[(device: Device, four: never) => Gpu<void>, RegExp]>([
   [(device, x) => matvec(device, { w: x, x, y: x }, { m: 1, k: 4, weights: 'Q4_K' }), /multiple of 256/],
   [(device, x) => matvec(device, { w: x, x, y: x }, { m: 0.5, k: 4 }), /m must be a whole number/],
   [
-    (device, x) => embed(device, { table: x, ids: x, y: x }, { rows: 1, columns: 1, weights: 'Q2_K' as never }),
+    (device, x) => embed(device, { table: x, ids: x, y: x }, { rows: 1, columns: 1, weights: 'Q8_K' as never }),
     /one of F32/,
   ],
   [(device, x) => rope(device, { x, turns: x, positions: x }, { heads: 1, headSize: 3 }), /rotated must be even/],

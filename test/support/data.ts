@@ -12,3 +12,6 @@ if (!hasData) {
 }
 
 export const dataPath = (...parts: string[]) => resolve(root, ...parts);
+
+/** A file of blocks or of their values, from whichever of the two sets has its type. */
+export const quantPath = (file: string) => dataPath(existsSync(dataPath('quant', file)) ? 'quant' : 'quant-more', file);

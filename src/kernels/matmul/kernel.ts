@@ -56,7 +56,7 @@ export const elementsOf = ({
 
 const packetsOf =
   (buffer: Exp<ArrayType<Packet>>, run: number) =>
-  (start: Index, column: Index): DecodedWeights => {
+  (start: Index, column: Index): Pick<DecodedWeights, 'loads' | 'values'> => {
     const load = buffer.at(start.div(run).add(column.div(run)));
     return { loads: [load], values: componentsOf(load) };
   };

@@ -46,7 +46,7 @@ export interface TileSource {
   readonly rows: Index;
   readonly stride: Index;
   /** The run at a column of the row that starts at an element. */
-  readonly read: (start: Index, column: Index) => DecodedWeights;
+  readonly read: (start: Index, column: Index) => Pick<DecodedWeights, 'loads' | 'values'>;
 }
 
 /** What an invocation has read of a tile: for each of its shares, a run of each row. */

@@ -1,0 +1,114 @@
+/** Turns the bits of a field into numbers inside a kernel. Where a word holds several, they are masked and joined together. */
+import { remembered } from '../../ir/cached.js';
+import type { Exp } from '../../shader/expressions/exp-types.js';
+import { make } from '../../shader/expressions/make.js';
+import { f32, u32 } from '../../types/type.js';
+import { bitPosition, type Field } from '../blocks.js';
+import type { Piece, Word } from './loads.js';
+
+const EVERY_BYTE = 0x01010101;
+
+const shifted = (word: Word, right: number): Word =>
+  right === 0 ? word : right > 0 ? word.shr(right) : word.shl(-right);
+const codeOf = ({ word, bit, width }: Piece): Word => shifted(word, bit).and(2 ** width - 1);
+
+/**
+ * An integer as a float, without a conversion, which GPUs do slowly. Its bits stay where they are, in the fraction of a
+ * float whose exponent makes the lowest of them worth 1; that float's leading 1 is then subtracted, exactly.
+ */
+function floatOf({ word, bit, width }: Piece, isSigned: boolean, zero = 0): Exp<'f32'> {
+  const lowest = bit % 16;
+  const [exponent, mask] = [(150 - lowest) * 2 ** 23, (2 ** width - 1) * 2 ** lowest];
+  // Flipping a signed field's top bit adds half its range.
+  const bias = isSigned ? 2 ** (width - 1) : 0;
+  const bits = shifted(word, bit - lowest)
+    .and(mask)
+    .xor(exponent + bias * 2 ** lowest);
+  return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
+}
+
+/** Sixteen levels fill four words, so a lookup needs no memory. */
+function levelOf(levels: readonly number[], code: Word): Exp<'f32'> {
+  const pick = (first: number, count: number): Word =>
+    count === 4
+      ? make(
+          u32,
+          levels.slice(first, first + 4).reduceRight((word, level) => word * 256 + (level & 255), 0),
+        )
+      : code
+          .and(count / 2)
+          .eq(0)
+          .select(pick(first, count / 2), pick(first + count / 2, count / 2));
+  return floatOf({ word: pick(0, levels.length).shr(code.and(3).mul(8)), bit: 0, width: 8 }, true);
+}
+
+/** A field of some elements, each by its position among them. */
+export interface FieldReader {
+  /** The same expression for elements that share the field. */
+  value(element: number): Exp<'f32'>;
+  /** An integer's bits. */
+  code(element: number): Word;
+  /** The bits of four integers from this element on, a byte each. */
+  bytes(first: number): Word;
+}
+
+/** `located` has, for each part, every element's piece. */
+export function fieldReader(field: Field, elements: readonly number[], located: readonly Piece[][]): FieldReader {
+  const { kind, parts, zero, levels } = field;
+  const [ids, words, values] = [new Map<Word, number>(), new Map<string, Word>(), new Map<string, Exp<'f32'>>()];
+  const idOf = (word: Word): number => remembered(ids, word, () => ids.size);
+  const firstOf = (element: number): Piece => located[0]?.[element] as Piece;
+
+  /** One multiplication moves four neighbouring bits to a byte each. */
+  function spread({ word, bit, width }: Piece): Piece {
+    const first = bit - (bit % 4);
+    const four = remembered(words, `spread ${idOf(word)} ${first}`, () => shifted(word, first).and(15).mul(0x00204081));
+    return { word: four, bit: 8 * (bit % 4), width };
+  }
+
+  /** An integer as a byte of a word, whose other bytes hold the integers that lie alike. */
+  function joined(element: number): Piece {
+    const bit = firstOf(element).bit & ~7;
+    let width = 0;
+    const moves = parts.map((part, i) => {
+      const given = located[i]?.[element] as Piece;
+      const piece = part.steps[0]?.stride === 1 && elements.length >= 4 ? spread(given) : given;
+      const move = { word: piece.word, by: piece.bit - bit - width, mask: (2 ** part.width - 1) * 2 ** width };
+      width += part.width;
+      return move;
+    });
+    const word = remembered(words, moves.map(({ word, by }) => `${idOf(word)} ${by}`).join(), () =>
+      moves.map(({ word, by, mask }) => shifted(word, by).and(mask * EVERY_BYTE)).reduce((a, b) => a.or(b)),
+    );
+    return { word, bit, width };
+  }
+
+  const whole = (element: number): Piece => (parts.length === 1 ? firstOf(element) : joined(element));
+
+  function valueOf(element: number): Exp<'f32'> {
+    const piece = whole(element);
+    const { word, bit } = piece;
+    if (kind === 'f32') return word.bitcast(f32);
+    if (kind === 'f16') return word.unpack2x16float().at(bit / 16);
+    if (kind === 'bf16') return (bit === 0 ? word.shl(16) : word.and(0xffff0000)).bitcast(f32);
+    if (kind !== 'exponent')
+      return levels === undefined ? floatOf(piece, kind === 'signed', zero) : levelOf(levels, codeOf(piece));
+    // The two least are subnormal.
+    const exponent = codeOf(piece);
+    return exponent.lt(2).select(exponent.add(1).shl(21), exponent.sub(1).shl(23)).bitcast(f32);
+  }
+
+  return {
+    value: (element) =>
+      remembered(values, parts.map((part) => bitPosition(part, elements[element] as number)).join(), () =>
+        valueOf(element),
+      ),
+    code: (element) => codeOf(whole(element)),
+    bytes(first) {
+      const four = [0, 1, 2, 3].map((i) => joined(first + i));
+      const [{ word }] = four as [Piece];
+      if (four.every((piece, i) => piece.word === word && piece.bit === 8 * i)) return word;
+      return four.map((piece, i) => shifted(codeOf(piece), -8 * i)).reduce((a, b) => a.or(b));
+    },
+  };
+}

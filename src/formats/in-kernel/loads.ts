@@ -1,0 +1,150 @@
+/**
+ * Finds a field's bits inside a kernel. Words are read with the widest loads that their alignment allows, and each only
+ * once. Where blocks do not start on a word, long runs are cut out of aligned words with a funnel shift.
+ */
+import type { Exp } from '../../shader/expressions/exp-types.js';
+import { plus } from '../../shader/tiles/tile.js';
+import { remembered } from '../../ir/cached.js';
+import { range } from '../../types/inspect.js';
+import type { ArrayType } from '../../types/type.js';
+import { bitPosition, type Bits, type BlockFormat, fieldsOf } from '../blocks.js';
+
+export type Word = Exp<'u32'>;
+
+/** Some bits of a word. */
+export interface Piece {
+  readonly word: Word;
+  readonly bit: number;
+  readonly width: number;
+}
+
+/** Some elements of a block. The bits of their indices that are set in `mask` are known on the host, and 0 in `index`. */
+export interface Run {
+  readonly format: BlockFormat;
+  readonly row: Word;
+  readonly index: Word;
+  readonly mask: number;
+  readonly elements: readonly number[];
+}
+
+/** A bit of the index that is known only at run time, and what it adds. */
+interface Term {
+  readonly bit: number;
+  readonly adds: number;
+}
+
+const alignmentOf = (...bytes: number[]): number =>
+  [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
+
+/** Neighbouring bits whose terms double are taken as one digit. */
+function sumOf(index: Word, terms: readonly Term[]): Word | undefined {
+  const digits: (Term & { count: number })[] = [];
+  for (const term of terms.filter(({ adds }) => adds > 0)) {
+    const last = digits.at(-1);
+    if (last !== undefined && term.bit === last.bit * last.count && term.adds === last.adds * last.count)
+      last.count *= 2;
+    else digits.push({ ...term, count: 2 });
+  }
+  const values = digits.map(({ bit, count, adds }) => index.div(bit).rem(count).mul(adds));
+  return values.length === 0 ? undefined : values.reduce((a, b) => a.add(b));
+}
+
+/** The bytes of the one load that holds all of a block's scales, if there is such a load. */
+function headerOf(format: BlockFormat): number {
+  const parts = fieldsOf(format).flatMap((field) => (field === format.quant ? [] : field.parts));
+  const end = Math.max(0, ...parts.map((part) => bitPosition(part, format.elements - 1) + part.width)) / 8;
+  return [8, 16].find((bytes) => end > 4 && end <= bytes && format.bytes % bytes === 0) ?? 0;
+}
+
+/** Gives the piece that each element has of a part. Every load goes through `take`, once, which may put another in its place. */
+export function locator(
+  words: Exp<ArrayType<'u32'>>,
+  { format, row, index, mask, elements }: Run,
+  take: (load: Exp) => Exp,
+): (part: Bits) => Piece[] {
+  const [aligned, header] = [alignmentOf(format.bytes), headerOf(format)];
+  const unknown = range(Math.log2(format.elements))
+    .map((bit) => 2 ** bit)
+    .filter((bit) => (mask & bit) === 0);
+  const known = new Map<string, unknown>();
+  const once = <A>(key: unknown[], build: () => A): A => remembered(known, JSON.stringify(key), build) as A;
+
+  /** Counts units of `size` bytes. The row comes last, so that rows share the rest. */
+  function addressOf(size: number, terms: readonly Term[], offset: number): Word {
+    const [perBlock, within] = [format.bytes / size, sumOf(index, terms)];
+    const inRow = plus(index.div(format.elements).mul(perBlock), within ?? 0);
+    return row.div(format.elements).mul(perBlock).add(plus(inRow, offset));
+  }
+  const scaled = (terms: readonly Term[], by: number): Term[] =>
+    terms.map(({ bit, adds }) => ({ bit, adds: adds * by }));
+
+  function alignedWord(terms: readonly Term[], offset: number, width: number): Word {
+    const first = offset - (offset % width);
+    const loaded = once(['aligned', terms, first, width], () => {
+      const address = addressOf(4, terms, first);
+      return take(width === 1 ? words.at(address) : words.wide(address, width as 2 | 4));
+    });
+    return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(offset - first);
+  }
+
+  const headerWord = (terms: readonly Term[], offset: number): Word => {
+    const [term, ...rest] = terms;
+    if (term === undefined) return alignedWord([], offset, header / 4);
+    return index
+      .and(term.bit)
+      .eq(0)
+      .select(headerWord(rest, offset), headerWord(rest, offset + term.adds));
+  };
+
+  /** The four bytes at `phase` plus whole words. Past an aligned run, the last load is discarded, and may be out of bounds. */
+  function unalignedWord(terms: readonly Term[], offset: number, phase: number): Word {
+    const start = once(['start', terms, phase], () => addressOf(1, scaled(terms, 4), phase));
+    const [low, high] = [offset, offset + 1].map((word) =>
+      once(['unaligned', terms, phase, word], () => take(words.at(plus(start.shr(2), word)))),
+    ) as [Word, Word];
+    const shift = start.and(3).mul(8);
+    const joined = aligned === 2 ? low.shr(16).or(high.shl(16)) : low.shr(shift).or(high.shl(shift.xor(31).add(1)));
+    return shift.eq(0).select(low, joined);
+  }
+
+  const narrow = (terms: readonly Term[], offset: number, size: number): Word =>
+    once(['narrow', terms, offset, size], () => {
+      const address = addressOf(1, scaled(terms, size), offset * size);
+      return take(size === 1 ? words.byte(address) : words.short(address)) as Word;
+    });
+
+  return (part) => {
+    const phase = aligned < 4 ? (part.bit >> 3) % 4 : 0;
+    const positions = elements.map((element) => bitPosition(part, element));
+    const count = (size: number, from = 0): number =>
+      new Set(positions.map((position) => Math.floor((position / 8 - from) / size))).size;
+    // A few bytes or halves are cheaper to load one by one than to cut out of words.
+    const narrowest = part.width <= 8 && count(1) <= count(aligned) ? 1 : aligned;
+    const size = aligned < 4 && count(narrowest) <= count(4, phase) + 2 ? narrowest : 4;
+    const strides = unknown.map((bit) => ({ bit, adds: bitPosition(part, bit) - part.bit }));
+    const terms = strides
+      .map(({ bit, adds }) => ({ bit, adds: Math.floor(adds / 8 / size) }))
+      .filter(({ adds }) => adds > 0);
+    const shifts = strides.map(({ bit, adds }) => ({ bit, adds: adds % (8 * size) }));
+    const shift = sumOf(index, shifts);
+    // A load is wider than a word only if all its words are wanted.
+    const widest = alignmentOf(aligned, ...terms.map(({ adds }) => 4 * adds));
+    const width = [4, 2].find((each) => 4 * each <= widest && count(4 * each) * each === count(4)) ?? 1;
+
+    const unitAt = (offset: number): Word =>
+      size < 4
+        ? narrow(terms, offset, size)
+        : aligned < 4
+          ? unalignedWord(terms, offset, phase)
+          : part.bit < 8 * header
+            ? headerWord(terms, offset)
+            : alignedWord(terms, offset, width);
+    const units = new Map<number, Word>();
+    return positions.map((inBlock) => {
+      const position = size === 4 ? inBlock - 8 * phase : inBlock;
+      const offset = Math.floor(position / 8 / size);
+      const word = remembered(units, offset, () => (shift === undefined ? unitAt(offset) : unitAt(offset).shr(shift)));
+      return { word, bit: position % (8 * size), width: part.width };
+    });
+  };
+}
