@@ -54,7 +54,8 @@ const construct: Rule = (args, { type, args: ids }, { module }) => {
 /** Drivers divide one exponential by another, which gives NaN where the answer has long been 1 or -1. */
 const tanh: Rule = (args, { type }, { module }) => {
   const [name, limit] = [module.type(type), scalarIn(type) === 'f16' ? 5 : 10];
-  return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), abs(x) > ${name}(${limit}))`), args);
+  const isFlat = `(x < ${name}(-${limit})) | (x > ${name}(${limit}))`;
+  return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), ${isFlat})`), args);
 };
 
 /**

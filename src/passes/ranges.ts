@@ -5,7 +5,7 @@
 import { Exit, exitsOfBody } from '../ir/analysis/exits.js';
 import { invocationsOf, type Kernel } from '../ir/kernel.js';
 import type { For, Id, Place, Statement } from '../ir/statement.js';
-import { blocksOf, operandsOf } from '../ir/traversal/walk.js';
+import { blocksOf, carriedBy, operandsOf } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { between, exactly, rangeRules, union, wholeRanges, type Range } from './intervals.js';
 
@@ -151,6 +151,10 @@ class Analysis {
       if ('id' in statement && statement.id !== undefined && kind !== 'variable') {
         this.definitions.set(statement.id, statement);
         this.define(statement.id, statement.type, (whole) => this.rangeOf(statement, whole));
+      }
+      for (const value of carriedBy(statement)) {
+        this.define(value.id, value.type);
+        if ('result' in value) this.define(value.result, value.type);
       }
       if (kind === 'if') {
         this.body(statement.then, statement.condition, true);

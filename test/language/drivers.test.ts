@@ -74,6 +74,22 @@ onEveryBackend(({ evaluate }) => {
     const all = (operands, form) => operands.flatMap((x) => chains.map(([f, g]) => g[form](f[form](x))));
     expect(await evaluate(i32, values, i32, (operands) => all(operands, 0))).toEqual(all(values, 1));
   });
+
+  test.each(['min', 'max'])('a %s inside another keeps the negation of any operand', async (op) => {
+    const values = [-70, 9, 300, -4000];
+    const orders = range(4).map((turn) => range(3).map((at) => (turn + at) % 4));
+    const all = (operands, pick, changes) =>
+      orders.flatMap((order) =>
+        changes.flatMap((change) =>
+          range(3).flatMap((changed) => {
+            const [a, b, c] = order.map((index, at) => (at === changed ? change(operands[index]) : operands[index]));
+            return [pick(a, pick(b, c)), pick(pick(a, b), c), pick(a, c)];
+          }),
+        ),
+      );
+    const onDevice = (operands) => all(operands, (a, b) => a[op](b), [(x) => x.neg(), (x) => x.abs()]);
+    expect(await evaluate(i32, values, i32, onDevice)).toEqual(all(values, Math[op], [(x) => -x, Math.abs]));
+  });
 });
 
 describe.each(gpus)('a fragment product in workgroup memory on $name', (gpu) => {

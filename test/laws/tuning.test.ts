@@ -112,7 +112,7 @@ test('tuners at once lose nothing, in one process or in several, and a reader ne
   const { file } = scratchFile();
   await tune(product(), { on: [clocked()], ...quick, tilings: 1, file });
   const script = `
-    const { updateTuning } = await import('./laws/files.ts');
+    const { updateTuning } = await import('./laws/disk/stored.ts');
     for (let i = 0; i < 10; i++)
       await updateTuning(process.argv[1], async (old) => ({ ...old, winners: [...old.winners, { ...old.winners[0], driver: process.pid + '.' + i }] }));`;
   const child = () =>

@@ -1,6 +1,6 @@
 /** That each pass does its work. That it keeps the result is shown on random kernels, in random.test.ts. */
 import { either as E } from 'fp-ts';
-import { array, checkKernel, hashKernel, input, kernel, output, type Kernel } from 'isokernel';
+import { array, checkKernel, fold, hashKernel, input, kernel, make, output, when, type Kernel } from 'isokernel';
 import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import { describe, expect, test } from 'vitest';
@@ -182,6 +182,19 @@ describe('ranges', () => {
       isWithin(index, placeAt(data), late!),
     ]).toEqual([false, true, false]);
   });
+});
+
+test('a carried value, of which nothing is known, may be a condition', () => {
+  const flipping = kernel({ workgroup: [1], bindings: { y: output(array('u32')) } }, function* ({ y }) {
+    const last = yield* fold({ to: y.length }, make('bool', false), function* (isOdd, i) {
+      yield* when(isOdd, y.at(i).store(i));
+      return isOdd.not();
+    });
+    yield* when(last, y.at(0).store(1));
+  });
+  const loop = flipping.body.find(({ kind }) => kind === 'for');
+  const { of } = rangesOf(flipping);
+  expect([of(loop.carried[0].id), of(loop.carried[0].result)]).toMatchObject([{ max: 1 }, { max: 1 }]);
 });
 
 describe('size', () => {

@@ -10,7 +10,7 @@ import { walkKernel } from '../../src/ir/traversal/walk.js';
 import { placeAt } from '../../src/passes/emitter.js';
 import { rewrite } from '../../src/passes/rewrite.js';
 import { build, out } from '../ir/build.js';
-import { assembleAll, hasPtxas, printAll } from '../ptx/ptxas.js';
+import { assembleAll, hasPtxas, printAll, testedTargets } from '../ptx/ptxas.js';
 import { backends, gpus } from '../support/backends.js';
 import { compare, expected, keepsResult, openDevice } from '../support/kernels/compare.js';
 import { genomes, grow, kernels, type Case } from '../support/kernels/index.js';
@@ -76,9 +76,9 @@ test('each pass and a trip through JSON keep the result, and ranges hold', () =>
 });
 
 test.skipIf(!hasPtxas)('ptxas assembles them', () => {
-  const texts = fc.sample(kernels, 20).flatMap(printAll);
-  expect(texts).toHaveLength(60);
-  assembleAll(texts);
+  const texts = fc.sample(kernels, 20).map(printAll);
+  expect(texts.filter(({ length }) => length >= testedTargets.length)).toHaveLength(20);
+  assembleAll(texts.flat());
 });
 
 test.each([

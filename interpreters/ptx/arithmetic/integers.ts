@@ -62,9 +62,19 @@ export class Integers {
     return this.join(scaled, Math.imul(offset, factor));
   }
 
+  /**
+   * A signed minimum or maximum. From sm_90, ptxas 13.0 merges two of them into one instruction, and loses a negation of
+   * the inner one's second operand. It does not see through a permutation that leaves the bytes where they are.
+   */
+  signed(op: 'min' | 'max', left: Operand, right: Operand): Operand {
+    const hasImmediate = this.constant(left) !== undefined || this.constant(right) !== undefined;
+    const second = hasImmediate ? right : this.code.pure('b32', 'prmt.b32', right, '0', '0x3210');
+    return this.code.pure('b32', `${op}.s32`, left, second);
+  }
+
   /** ptxas takes the result of `abs.s32` to be positive, and folds tests of its sign. That of the least i32 is not. */
   abs(operand: Operand): Operand {
-    return this.code.pure('b32', 'max.s32', operand, this.sub('0', operand));
+    return this.signed('max', this.sub('0', operand), operand);
   }
 
   /** A u32 over a positive constant, as a product with its scaled reciprocal. ptxas does not do this itself. */

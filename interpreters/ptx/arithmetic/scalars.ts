@@ -50,6 +50,11 @@ const arithmetic =
           result,
         );
 
+const extreme =
+  (op: 'min' | 'max'): Rule =>
+  (scalars, type, args, result) =>
+    type === 'i32' ? scalars.integers.signed(op, args[0], args[1]) : typed(op)(scalars, type, args, result);
+
 const comparison =
   (test: 'eq' | 'ne' | 'lt' | 'le'): Rule =>
   ({ code }, type, args) => {
@@ -161,8 +166,8 @@ const rules: Record<Primitive, Rule> = {
     isWord(type) ? scalars.integers.sub('0', args[0]) : typed('neg')(scalars, type, args, result),
   abs: (scalars, type, args, result) =>
     isWord(type) ? scalars.integers.abs(args[0]) : typed('abs')(scalars, type, args, result),
-  min: typed('min'),
-  max: typed('max'),
+  min: extreme('min'),
+  max: extreme('max'),
   eq: comparison('eq'),
   ne: comparison('ne'),
   lt: comparison('lt'),

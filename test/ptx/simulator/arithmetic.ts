@@ -107,6 +107,12 @@ function operationOf(parts: readonly string[]): Operation | undefined {
     bfind: (a) => 31 - Math.clz32(a < 0 ? ~a : a),
     bfe: (a, from, width) => (type === 's32' ? (a << (32 - from - width)) >> (32 - width) : (a >>> from) % 2 ** width),
     bfi: (a, b, from, width) => b ^ ((b ^ (a << from)) & ((2 ** width - 1) << from)),
+    prmt: (a, b, picks) =>
+      [0, 1, 2, 3].reduce((word, at) => {
+        const pick = (picks >>> (4 * at)) & 15;
+        const chosen = byte(pick & 4 ? b : a, pick & 3);
+        return word | ((pick & 8 ? (chosen >> 7) * 255 : chosen) << (8 * at));
+      }, 0),
     dp4a: (a, b, c) => [0, 1, 2, 3].reduce((sum, at) => sum + byte(a, at) * byte(b, at), c),
     ex2: (a) => flushed(2 ** a),
     lg2: Math.log2,

@@ -135,6 +135,26 @@ export function addressing(w: Writer) {
   w.yield(value);
 }
 
+/** Nested minima and maxima of negations and sums, which a compiler merges into instructions of three operands. */
+export function extremes(w: Writer) {
+  const type = w.pick(['i32', 'i32', 'u32']);
+  const operand = (): Id =>
+    w.pick([
+      () => w.any(type),
+      () => w.apply('sub', w.constant(type, 0), w.any(type)),
+      () => w.apply(w.pick(['add', 'sub']), w.any(type), w.any(type)),
+      () => w.apply(w.pick(['abs', 'not']), w.any(type)),
+      () => w.constant(type, w.pick([0, 7])),
+    ])();
+  const usual = w.pick(['min', 'max']);
+  let value = operand();
+  for (let links = 2 + w.roll(2); links > 0; links--) {
+    const pair = w.chance(0.5) ? [value, operand()] : [operand(), value];
+    value = w.apply(w.chance(0.8) ? usual : w.pick(['min', 'max']), ...pair);
+  }
+  w.yield(value);
+}
+
 /** Masks as kernels use them: some values are infinite, and go through steps that make no NaN of them. */
 export function infinities(w: Writer) {
   const scalar = w.pick(['f32', 'f32', 'f16', 'bf16']);

@@ -48,8 +48,11 @@ async function runUntil(end: number) {
     const own = tally.next++;
     const next: Genome = genome ?? fc.sample(genomes, { seed: own, numRuns: 1 })[0];
     const each = grow(next);
-    if ((await gpu?.suits(each)) === false && genome === undefined) continue;
     started++;
+    if ((await gpu?.suits(each)) === false && genome === undefined) {
+      started--;
+      continue;
+    }
     try {
       if (!(await law(each))) tally.partly++;
       tally.passed++;

@@ -5,7 +5,7 @@
 import fc from 'fast-check';
 import type { BoundedDispatch } from '../../../interpreters/cpu/bounded.js';
 import { placeAt } from '../../../src/passes/emitter.js';
-import { addressing, builtin, composite, infinities, operator } from './arithmetic.js';
+import { addressing, builtin, composite, extremes, infinities, operator } from './arithmetic.js';
 import {
   asyncCopy,
   exchange,
@@ -44,6 +44,7 @@ const fillsSubgroups = (w: Writer) => w.usesSubgroups && w.invocations % 32 === 
 const pieces: [Piece, number, (w: Writer) => boolean][] = [
   [operator, 22, anywhere],
   [addressing, 8, anywhere],
+  [extremes, 2, anywhere],
   [infinities, 3, anywhere],
   [builtin, 2, anywhere],
   [composite, 3, anywhere],
