@@ -39,7 +39,7 @@ export {
   storageTexture,
   uniform,
 } from './shader/bindings.js';
-export type { Bundle } from './shader/expressions/bundle.js';
+export type { Bundle, Container } from './shader/expressions/bundle.js';
 export { capture, type Captured } from './shader/expressions/capture.js';
 export {
   breakOut,
@@ -92,7 +92,9 @@ export type { LoopRange } from './shader/statements/range.js';
 export { type Combine, softmaxStep, subgroupReduce, workgroupReduce } from './shader/statements/reduce.js';
 export type { Ref } from './shader/statements/ref.js';
 export { subgroup } from './shader/statements/subgroup.js';
-export type { Accumulator, HeldValues, MultiplyOptions, TileSums } from './shader/tiles/accumulator.js';
+export type { Accumulator, HeldFactor, TileSums } from './shader/tiles/accumulator.js';
+export type { Axis, Block, BlockOperand, RowVector } from './shader/tiles/block.js';
+export type { HeldValues, MultiplyOptions } from './shader/tiles/strategy.js';
 export {
   accumulator,
   tileBytes,
@@ -101,7 +103,7 @@ export {
   type TileOptions,
   workgroupTile,
 } from './shader/tiles/index.js';
-export type { TileCorner, MatrixView, Tile } from './shader/tiles/tile.js';
+export type { BatchAxis, TileCorner, MatrixView, Tile } from './shader/tiles/tile.js';
 export type { SampledTexture, StorageTexture } from './shader/statements/textures.js';
 
 export type { Arguments } from './gpu/device/arguments.js';

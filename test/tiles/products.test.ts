@@ -148,16 +148,11 @@ describe.for(devices)('on $name', ({ name, executor }) => {
             yield* accumulator(method, { rows: 64, columns: 32 }),
             yield* accumulator(method, { rows: 64, columns: 16 }),
           ];
-          const values = yield* first.values(yield* first.multiply(left, right));
-          const greatest = yield* first.acrossRows(
-            values.map((line) => line.reduce((x, y) => x.max(y))),
-            'max',
-          );
-          const masked = values.map((line, i) =>
-            line.map((value, j) => first.columns[j].le(first.rows[i]).select(value.sub(greatest[i]), 0)),
-          );
-          const start = yield* second.from(greatest.map((value) => second.columns.map(() => value)));
-          const result = yield* second.values(yield* second.multiply(masked, right.transposed, start));
+          const values = yield* first.block(yield* first.multiply(left, right));
+          const greatest = yield* values.rowMax();
+          const masked = first.columnIndex.le(first.rowIndex).select(values.sub(greatest), 0);
+          const start = yield* second.from(greatest);
+          const result = yield* second.block(yield* second.multiply(masked, right.transposed, start));
           yield* second.store({ data: out, stride: 16, rows: 64, columns: 16 }, { row: 0, column: 0 }, result);
         },
       );
@@ -169,6 +164,40 @@ describe.for(devices)('on $name', ({ name, executor }) => {
       line.map((value) => value + Math.max(...scores[row]!)),
     );
     expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
+  });
+
+  test('loads blocks from a batch, holds one as a factor, and carries blocks through a loop', async () => {
+    const [a, b] = [matrixOf(2 * 14, 44, 1), matrixOf(48, 48, 4)];
+    const bindings = { a: input(array(f16)), b: input(array(f16)), out: output(array(f32)) };
+    const build = (method) =>
+      kernel({ workgroup: [32], bindings }, function* ({ a, b, out }) {
+        const corner = { row: 0, column: 0 };
+        const right = yield* workgroupTile(method, { rows: 48, columns: 48 });
+        yield* right.fill({ data: b, stride: 48, rows: 48, columns: 48 }, corner);
+        yield* arrived();
+        const sums = yield* accumulator(method, { rows: 16, columns: 48, exchange: 32 });
+        const batch = (index) => ({
+          stride: 44,
+          rows: 14,
+          columns: 44,
+          batches: [{ index, count: 2, stride: 14 * 44 }],
+        });
+        const loaded = (index) => sums.load({ data: a, ...batch(index) }, corner, { width: 4 });
+        const left = yield* sums.hold(loaded(1).add(loaded(2)), f16);
+        const product = yield* sums.block(yield* sums.multiply(left, right));
+        const initial = { totals: product.partialSums(), least: yield* product.rowMin() };
+        const { totals, least } = yield* fold(2, initial, ({ totals, least }) => ({
+          totals: totals.add(product.abs().partialSums()),
+          least: least.mul(2),
+        }));
+        yield* least
+          .add(yield* totals.rowSum())
+          .forEachRow((value, row) => out.at(row).update((old) => old.add(value)));
+      });
+    const wanted = productOf(a.slice(14), b).map(
+      (line) => 4 * Math.min(...line) + line.reduce((sum, value) => sum + value + 2 * Math.abs(value), 0),
+    );
+    expect(await compute(f16, build, { a, b }, f32, 16)).toEqual([...wanted, 0, 0]);
   });
 });
 

@@ -1,4 +1,4 @@
-import { accumulator, checkKernel, f16, kernel, workgroupTile } from 'isokernel';
+import { accumulator, checkKernel, f16, f32, kernel, workgroupTile } from 'isokernel';
 import { describe, expect, test } from 'vitest';
 
 const size = { rows: 16, columns: 16 };
@@ -10,7 +10,7 @@ describe.each([{ kind: 'plain' }, { kind: 'products' }, { kind: 'fragments', lan
       const [tile, result] = [yield* workgroupTile(method, size), yield* accumulator(method, size)];
       const sums = yield* result.multiply(tile, tile);
       const wide = yield* accumulator(method, { rows: 16, columns: 32 });
-      yield* use({ tile, result, sums, wide, values: yield* result.values(sums) });
+      yield* use({ tile, result, sums, wide, values: yield* result.values(sums), block: yield* result.block(sums) });
     });
 
   test('values, sums and the sums of another size do not pass for each other', () => {
@@ -23,6 +23,23 @@ describe.each([{ kind: 'plain' }, { kind: 'products' }, { kind: 'fragments', lan
     expect(() => build(({ result, sums, tile }) => result.multiply(sums, tile))).toThrow(/values\(\)/);
     expect(() => build(({ wide, values }) => wide.store({}, {}, values))).toThrow(/values\(\)/);
     expect(checkKernel(build(({ result, values }) => result.from(values)))).toEqual([]);
+  });
+
+  test('blocks of other sides or of another method do not go together', () => {
+    expect(() => build(({ block, wide }) => block.add(wide.columnIndex.to(f32)))).toThrow(
+      /sums\.test\.ts:\d+.*A block of 16 columns does not go with one of 32 columns/,
+    );
+    expect(() => build(({ block, wide }) => wide.from(block))).toThrow(/32 columns does not go with one of 16/);
+    expect(() => build(({ block }) => block.add(block.partialSums()))).toThrow(/partial sums/);
+    expect(() => build(({ result }) => result.rowIndex.to(f32).rowSum())).toThrow(/one value for each row/);
+    expect(() => build(({ block }) => block.map(() => 0))).toThrow(/must return an expression/);
+    expect(() => build(({ block, result }) => result.block(block))).toThrow(/from\(\)/);
+    const other = { element: f16, kind: how.kind === 'plain' ? 'products' : 'plain' };
+    expect(() =>
+      build(function* ({ block }) {
+        yield* (yield* accumulator(other, size)).from(block);
+      }),
+    ).toThrow(/different methods/);
   });
 
   test('a width that does not divide the stride, and a matrix with no columns, are refused', () => {

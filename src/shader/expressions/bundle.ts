@@ -2,10 +2,20 @@
 import type { Exp } from './exp-types.js';
 import { isExp } from './exp.js';
 
-/** An expression, or arrays and records of them to any depth. */
-export type Bundle = Exp | readonly Bundle[] | { readonly [name: string]: Bundle };
+/** A value with methods of its own that is made of expressions, as a block is. */
+export abstract class Container {
+  declare private readonly isContainer: true;
+  /** @internal */
+  abstract readonly held: Bundle;
+  /** @internal The same, with other expressions. */
+  abstract holding(held: unknown): this;
+}
+
+/** An expression or a block, or arrays and records of them to any depth. */
+export type Bundle = Exp | Container | readonly Bundle[] | { readonly [name: string]: Bundle };
 
 function partsOf(bundle: unknown): Record<string, Bundle> {
+  if (bundle instanceof Container) return { held: bundle.held };
   if (
     Array.isArray(bundle) ||
     (typeof bundle === 'object' && bundle !== null && Object.getPrototypeOf(bundle) === Object.prototype)
@@ -32,8 +42,10 @@ export function withLeaves<B extends Bundle>(like: B, leaves: readonly Exp[]): B
   const rebuild = (bundle: Bundle): unknown =>
     isExp(bundle)
       ? leaves[next++]
-      : Array.isArray(bundle)
-        ? bundle.map(rebuild)
-        : Object.fromEntries(Object.entries(partsOf(bundle)).map(([key, part]) => [key, rebuild(part)]));
+      : bundle instanceof Container
+        ? bundle.holding(rebuild(bundle.held))
+        : Array.isArray(bundle)
+          ? bundle.map(rebuild)
+          : Object.fromEntries(Object.entries(partsOf(bundle)).map(([key, part]) => [key, rebuild(part)]));
   return rebuild(like) as B;
 }

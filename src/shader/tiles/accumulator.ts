@@ -1,16 +1,16 @@
-/** Sums of tile products, distributed over the invocations of a workgroup; and what a method must give to hold them. */
-import { defer, each, mapResult } from '../../free/free.js';
+/** Sums of tile products, distributed over the invocations of a workgroup, and the blocks that are spread as they are. */
+import { defer, mapResult } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
-import { range } from '../../types/inspect.js';
-import { type ArrayType, type Float, vec } from '../../types/type.js';
+import type { ArrayType, Component, Float } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
-import { when } from '../statements/control.js';
 import type { Exp } from '../expressions/exp-types.js';
-import { make } from '../expressions/make.js';
 import { located, type Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
-import { expectCounts, type TileCorner, type MatrixView, plus, type Sides, Tile, type TileLayout } from './tile.js';
+import { type Axis, Block, broadcastExtents, type Extent, type RowVector } from './block.js';
+import { expectAccess, loadValues, storeValues, type TransferOptions } from './transfer.js';
+import type { HeldValues, MultiplyOptions, SumLayout } from './strategy.js';
+import { type TileCorner, type MatrixView, type Sides, Tile } from './tile.js';
 
 /**
  * An accumulator's contents, in its method's own form. Loops can carry them. They are a record with one key, which names
@@ -18,107 +18,113 @@ import { expectCounts, type TileCorner, type MatrixView, plus, type Sides, Tile,
  */
 export type TileSums = { readonly [sides: `sums of ${string}`]: Bundle };
 
-/** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
-export type HeldValues = readonly (readonly Exp<'f32'>[])[];
-
-/** Options for a product. */
-export interface MultiplyOptions {
-  /**
-   * Lets the product go on in the background. Its tiles are then being read until this invocation has finished another
-   * product or has taken the `values`, and only after a further barrier may they be filled again.
-   */
-  readonly overlap?: boolean;
+/** A block that has been made ready as the left factor of any number of products. */
+export class HeldFactor<S extends Float = Float> {
+  /** @internal */
+  constructor(
+    readonly element: S,
+    /** @internal */
+    readonly extents: Record<Axis, Extent>,
+    /** @internal */
+    readonly contents: Tile | Bundle,
+  ) {}
 }
-
-/** Neighbours in a row, from `column` on. */
-export interface RowSegment<S extends Float> {
-  readonly column: Exp<'u32'>;
-  readonly values: readonly Exp<S>[];
-}
-
-/** A register layout: which sums each invocation holds. Accumulators of as many rows give an invocation the same ones. */
-export interface SumLayout {
-  readonly rows: readonly Exp<'u32'>[];
-  readonly columns: readonly Exp<'u32'>[];
-  readonly zeros: Bundle;
-  multiply(left: Tile | HeldValues, right: Tile, sums: Bundle, options: MultiplyOptions): Shader<Bundle>;
-  values(sums: Bundle): Shader<HeldValues>;
-  from(values: HeldValues): Shader<Bundle>;
-  acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
-  /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
-  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<RowSegment<S>[]>;
-}
-
-/** A way to multiply tiles. */
-export interface Strategy {
-  layout(sides: Sides, element: Float): TileLayout;
-  sums(sides: Sides, invocations: number): Shader<SumLayout>;
-}
-
-/** An invocation's own values, cut into runs of `length`. */
-export const runsOf = <S extends Float>(
-  columns: SumLayout['columns'],
-  values: readonly Exp<S>[],
-  length: number,
-): RowSegment<S>[] =>
-  range(values.length / length).map((run) => ({
-    column: columns[run * length] as Exp<'u32'>,
-    values: values.slice(run * length, (run + 1) * length),
-  }));
 
 /**
  * Describes a matrix of f32 sums, of which each invocation holds some `rows` by some `columns`. The sums themselves are
- * values that its methods take and give. The whole workgroup must reach each method.
+ * values that its methods take and give. The whole workgroup must reach each method that gives a `Shader`.
  */
 export class Accumulator {
   /** This invocation's own rows. They are the same in all accumulators with as many rows. */
   readonly rows: readonly Exp<'u32'>[];
   /** This invocation's own columns. */
   readonly columns: readonly Exp<'u32'>[];
+  /** Its own columns come in aligned runs of this many neighbours, which are dealt in turn to those that share a row. */
+  readonly run: number;
+  /** The number of each row, from 0. */
+  readonly rowIndex: RowVector<'u32'>;
+  /** The number of each column, from 0. */
+  readonly columnIndex: Block<'u32', 'column'>;
   /** Sums that are all zero. */
   readonly zeros: TileSums;
   private readonly key: `sums of ${string}`;
+  private readonly extents: Record<Axis, Extent>;
 
   /** @internal */
   constructor(
     private readonly sides: Sides,
     private readonly layout: SumLayout,
   ) {
-    ({ rows: this.rows, columns: this.columns } = layout);
+    ({ rows: this.rows, columns: this.columns, run: this.run } = layout);
     this.key = `sums of ${sides.rows} by ${sides.columns}`;
     this.zeros = { [this.key]: layout.zeros };
+    this.extents = { row: { length: sides.rows, layout }, column: { length: sides.columns, layout } };
+    this.rowIndex = new Block(
+      this.rows.map((row) => [row]),
+      { row: this.extents.row },
+    );
+    this.columnIndex = new Block([this.columns], { column: this.extents.column });
   }
 
-  /** `sums + left * right`. `left` may be the values of an accumulator with as many rows, rounded to `right`'s element type. */
+  /** `sums + left * right`. `left` may be a block with as many rows, which is rounded to `right`'s element type. */
   multiply<S extends Float>(
-    left: Tile<S> | HeldValues,
+    left: Tile<S> | HeldFactor<S> | Block<'f32' | S> | Block | HeldValues,
     right: Tile<S>,
     sums: TileSums = this.zeros,
     options: MultiplyOptions = {},
   ): Shader<TileSums> {
-    const { rows, columns } = this.sides;
-    if (!(left instanceof Tile)) this.expectValues(left, this.multiply, left[0]?.length);
-    const depth = left instanceof Tile ? left.columns : ((left[0]?.length ?? 0) * columns) / this.columns.length;
-    const height = left instanceof Tile ? left.rows : (left.length * rows) / this.rows.length;
+    const [layout, multiply, { rows, columns }, { element }] = [this.layout, this.multiply, this.sides, right.memory];
+    const factor = left instanceof Tile || left instanceof HeldFactor ? left : this.factorOf(left as Block, multiply);
+    if (!(factor instanceof Tile)) broadcastExtents(multiply, [{ row: this.extents.row }, factor.extents]);
+    const [height, depth] =
+      factor instanceof Tile ? [factor.rows, factor.columns] : [rows, factor.extents.column?.length];
     if (height !== rows || depth !== right.rows || right.columns !== columns)
       throw new TypeError(
         `A product of ${height} by ${depth} and ${right.rows} by ${right.columns} does not give ${rows} by ${columns} sums.`,
       );
-    return located(
-      siteOf(this.multiply),
-      this.asSums(this.layout.multiply(left, right, this.contents(sums, this.multiply), options)),
-    );
+    if (factor instanceof HeldFactor && factor.element !== element)
+      throw misuse(multiply, `A factor of ${factor.element} cannot multiply a tile of ${element}.`);
+    const addend = this.contents(sums, multiply);
+    const program = defer(function* () {
+      const held = factor instanceof Block ? yield* layout.hold(factor.held, right.rows, element) : factor;
+      return yield* layout.multiply(held instanceof HeldFactor ? held.contents : held, right, addend, options);
+    });
+    return located(siteOf(multiply), this.asSums(program));
   }
 
-  /** This invocation's share of the sums, to compute with. */
+  /** Rounds a block with as many rows to `element`, and keeps it as a left factor: in registers, on matrix hardware. */
+  hold<const S extends Float, T extends Float>(block: Block<T>, element: S): Shader<HeldFactor<S>> {
+    const { extents, held } = this.factorOf(block as unknown as Block, this.hold);
+    broadcastExtents(this.hold, [{ row: this.extents.row }, extents]);
+    const depth = extents.column?.length;
+    if (typeof depth !== 'number') throw misuse(this.hold, 'Partial sums cannot be a factor.');
+    const program = mapResult(
+      this.layout.hold(held, depth, element),
+      (contents) => new HeldFactor(element, extents as Record<Axis, Extent>, contents),
+    );
+    return located(siteOf(this.hold), program);
+  }
+
+  /** The sums as a block, to compute with. It waits for their product, if that is overlapped. */
+  block(sums: TileSums): Shader<Block> {
+    const values = this.layout.values(this.contents(sums, this.block));
+    const program = mapResult(values, (held) => new Block(held, this.extents));
+    return located(siteOf(this.block), program);
+  }
+
+  /** A block with one value in every element. */
+  full<T extends Component>(value: Exp<T>): Block<T> {
+    return this.rowIndex.zip(this.columnIndex, () => value);
+  }
+
+  /** This invocation's share of the sums. */
   values(sums: TileSums): Shader<HeldValues> {
     return located(siteOf(this.values), this.layout.values(this.contents(sums, this.values)));
   }
 
   /** The sums that have these values. */
-  from(values: HeldValues): Shader<TileSums> {
-    this.expectValues(values, this.from);
-    return located(siteOf(this.from), this.asSums(this.layout.from(values)));
+  from<A extends Axis>(values: Block<'f32', A> | HeldValues): Shader<TileSums> {
+    return located(siteOf(this.from), this.asSums(this.layout.from(this.heldOf(values, this.from))));
   }
 
   /** Takes one value for each own row, and combines it with those of the other invocations that share the row. */
@@ -126,45 +132,26 @@ export class Accumulator {
     return located(siteOf(this.acrossRows), this.layout.acrossRows(partials, op));
   }
 
-  /**
-   * Writes values to a piece of a matrix, converted to its element type, and leaves out what is past its edges. `width`
-   * must divide the matrix's start, stride and columns, and the corner's column; the wider, the faster.
-   */
-  store<S extends Float>(
+  /** A piece of a read-only matrix, with zeros past its edges. */
+  load<S extends Float>(
+    from: MatrixView<Exp<ArrayType<S>>>,
+    corner: TileCorner,
+    { width = 1 }: TransferOptions = {},
+  ): Block<S> {
+    expectAccess(this.load, from, corner, width);
+    return new Block(loadValues(this.layout, from, corner, width), this.extents);
+  }
+
+  /** Writes a block to a piece of a matrix, converted to its element type, and leaves out what is past its edges. */
+  store<S extends Float, A extends Axis>(
     to: MatrixView<Ref<ArrayType<S>>>,
     corner: TileCorner,
-    values: HeldValues,
-    { width = 1 }: { readonly width?: 1 | 2 | 4 } = {},
+    values: Block<'f32', A> | HeldValues,
+    { width = 1 }: TransferOptions = {},
   ): Shader<unknown> {
-    this.expectValues(values, this.store);
-    const across = { stride: to.stride, columns: to.columns, column: corner.column };
-    expectCounts(this.store, { ...across, rows: to.rows, row: corner.row });
-    // One row has no use for its stride.
-    for (const [name, count] of Object.entries(to.rows === 1 ? { ...across, stride: 0 } : across))
-      if (typeof count === 'number' && count % width !== 0)
-        throw misuse(this.store, `A width of ${width} does not divide the ${name}, ${count}. Give a smaller width.`);
-    const { layout } = this;
-    const data = to.data as unknown as Ref<ArrayType<'f32'>>;
-    const { element } = data.type;
-    const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
-      defer(function* () {
-        const row = plus(own, corner.row);
-        const runs = yield* layout.runs(
-          (values[position] ?? []).map((value) => value.to(element)),
-          width,
-        );
-        const storeRun = ({ column: start, values: run }: RowSegment<'f32'>): Shader<void> => {
-          const column = plus(start, corner.column);
-          const [index, length] = [row.mul(to.stride).add(column), run.length as 2 | 4];
-          const store =
-            run.length === 1
-              ? data.at(index).store(run[0] as Exp<'f32'>)
-              : data.wide(index, length).store(make(vec(length, element), ...run));
-          return when(column.lt(to.columns), store);
-        };
-        yield* when(row.lt(to.rows), each(runs, storeRun));
-      });
-    return located(siteOf(this.store), each(this.rows, storeRow));
+    const held = this.heldOf(values, this.store);
+    expectAccess(this.store, to, corner, width);
+    return located(siteOf(this.store), storeValues(this.layout, to, corner, held, width));
   }
 
   private asSums(program: Shader<Bundle>): Shader<TileSums> {
@@ -174,18 +161,36 @@ export class Accumulator {
   private contents(sums: TileSums, callee: Callee): Bundle {
     const contents = (sums as TileSums | undefined)?.[this.key];
     if (contents !== undefined) return contents;
-    const remedy = Array.isArray(sums)
-      ? 'These are values: make sums of them with from()'
-      : 'Get them from its zeros, multiply() or from()';
+    const remedy =
+      Array.isArray(sums) || sums instanceof Block
+        ? 'These are values: make sums of them with from()'
+        : 'Get them from its zeros, multiply() or from()';
     throw misuse(callee, `Expected this accumulator's ${this.key}. ${remedy}.`);
   }
 
-  private expectValues(values: HeldValues, callee: Callee, length = this.columns.length): void {
+  /** A left factor may have any number of columns. */
+  private factorOf(left: Block | HeldValues, callee: Callee): Block {
+    if (left instanceof Block) return new Block(left.held, left.wholeExtents(callee));
+    const own = left[0]?.length ?? 0;
+    const column = { length: (own * this.sides.columns) / this.columns.length, layout: this.layout };
+    return new Block(this.heldOf(left, callee, own), { ...this.extents, column });
+  }
+
+  private heldOf<A extends Axis>(
+    values: Block<'f32', A> | HeldValues,
+    callee: Callee,
+    length = this.columns.length,
+  ): HeldValues {
+    if (values instanceof Block) {
+      broadcastExtents(callee, [this.extents, values.extents]);
+      return this.rows.map((_, row) => this.columns.map((_, column) => values.heldAt(row, column)));
+    }
     const isLine = (line: unknown): boolean => Array.isArray(line) && line.length === length;
-    if (!Array.isArray(values) || values.length !== this.rows.length || !values.every(isLine))
-      throw misuse(
-        callee,
-        "Expected values, one for each of the accumulator's own rows and columns. Get them from its sums with values().",
-      );
+    if (Array.isArray(values) && values.length === this.rows.length && values.every(isLine))
+      return values as HeldValues;
+    throw misuse(
+      callee,
+      "Expected a block, or a value for each of the accumulator's own rows and columns. Get them from its sums with block() or values().",
+    );
   }
 }

@@ -1,7 +1,7 @@
 /**
  * Tiles as matrix fragments, for WebGPU's subgroup matrices. Bands of 16 rows are dealt to warps of 32 invocations, and a
  * warp's subgroups split each 16 by 16 block of a band. No invocation can see into a fragment, so values pass through
- * workgroup memory a block at a time. There, two neighbouring lanes share a row, and take 8 columns each.
+ * workgroup memory a few blocks at a time. There, two neighbouring lanes share a row, and take turns at runs of 4 columns.
  */
 import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
@@ -12,20 +12,23 @@ import type { Exp } from '../expressions/exp-types.js';
 import { loadFragment, multiplyFragments, storeFragment } from '../statements/fragments.js';
 import { laneId, subgroupId } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
-import { barrier, workgroupMemory } from '../statements/memory.js';
+import { barrier, define, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
-import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
 import { paddedLayout } from './plain.js';
-import { arrayOf, plus, type Sides, Tile } from './tile.js';
+import { type HeldValues, runsOf, type SumLayout, type Strategy } from './strategy.js';
+import { type Count, plus, type Sides, Tile } from './tile.js';
 
 type Result = Exp<FragmentType<'result', 'f32'>>;
+type Left = Exp<FragmentType<'left', 'f16'>>;
 /** By band, then by block. */
-type Fragments = readonly (readonly Result[])[];
+type Fragments<F = Result> = readonly (readonly F[])[];
 
 const side = 16;
-const run = 8;
+const run = 4;
+/** The columns of a left factor that pass through workgroup memory at once. */
+const heldAtOnce = 32;
 
 /** The part of a block that one subgroup holds. */
 const pieceOf = (lanes: number): Sides => ({ rows: lanes < 32 ? 8 : side, columns: lanes < 16 ? 8 : side });
@@ -43,20 +46,28 @@ export function fragmentLanes({ subgroupSize, matrices, software }: Abilities): 
   return fits && lanes === subgroupSize?.max && lanes >= 8 && lanes <= warpSize ? lanes : undefined;
 }
 
-const storeRun = <S extends Float>(
-  memory: Ref<ArrayType<S>>,
-  index: Exp<'u32'>,
-  values: readonly Exp<'f32'>[],
-): Shader<unknown> =>
-  each([0, 4], (first) => {
-    const four = make(vec(4, 'f32'), ...values.slice(first, first + 4)).to(memory.type.element as 'f32');
-    return memory.wide(plus(index, first), 4).store(four as never);
+const scratchOf = /* @__PURE__ */ new WeakMap<object, Ref<ArrayType<Float>>[]>();
+
+/** Memory that is used only between two barriers, so that all the accumulators of a kernel can share it. */
+const scratch = <S extends Float>(element: S, length: number, label: string): Shader<Ref<ArrayType<S>>> =>
+  defer(function* () {
+    const { term } = yield* define(laneId);
+    const builder = (term.kind === 'defined' ? term.owner : undefined) ?? term;
+    const declared = scratchOf.get(builder) ?? [];
+    const found = declared.find(({ type }) => type.element === element && (type.length ?? 0) >= length);
+    const memory = found ?? (yield* workgroupMemory(array(element, length), { label, uninitialized: true }));
+    if (found === undefined) scratchOf.set(builder, [...declared, memory]);
+    return memory as Ref<ArrayType<S>>;
   });
 
-function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: Ref<ArrayType<'f32'>>): SumLayout {
+const chunksOf = <A>(items: readonly A[], length: number): A[][] =>
+  range(Math.ceil(items.length / length)).map((chunk) => items.slice(chunk * length, (chunk + 1) * length));
+
+function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: number | undefined): SumLayout {
   const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
   const [bands, blocks] = [range(sides.rows / warps / bandRows), range(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
+  const leftType = fragment('left', 'f16', piece.rows, side);
   const piecesAcross = side / piece.columns;
   // The remainder changes nothing, but lets a driver drop its bounds checks.
   const group = subgroupId.rem(invocations / lanes);
@@ -64,11 +75,10 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: R
     row: group.div(piecesAcross).mul(piece.rows),
     column: group.rem(piecesAcross).mul(piece.columns),
   };
-  const member = group.mul(lanes).add(laneId);
+  const member = group.mul(lanes).add(laneId.rem(lanes));
   const own = { row: member.div(2), column: member.rem(2).mul(run) };
   const rows = bands.map((band) => plus(own.row, band * warps * bandRows));
-  const columns = blocks.flatMap((block) => range(run).map((column) => plus(own.column, block * side + column)));
-  const [exchanged, ownStart] = [exchange.offset(corner.row.mul(side).add(corner.column)), member.mul(run)];
+  const columns = range(sides.columns / 2).map((nth) => plus(own.column, 2 * nth - (nth % run)));
 
   const factor = <U extends 'left' | 'right'>(
     use: U,
@@ -78,93 +88,95 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: R
   ): Shader<Exp<FragmentType<U, 'f16'>>> => {
     const { array: memory, layout } = (tile as Tile<'f16'>).memory;
     const start = memory.offset(tile.isTransposed ? tile.indexOf(column, row) : tile.indexOf(row, column));
-    const loaded = use === 'left' ? fragment(use, 'f16', piece.rows, side) : fragment(use, 'f16', side, piece.columns);
+    const loaded = use === 'left' ? leftType : fragment(use, 'f16', side, piece.columns);
     return loadFragment(loaded as FragmentType<U, 'f16'>, start, {
       stride: layout.pitch,
       order: tile.isTransposed ? 'column-major' : 'row-major',
     });
   };
 
-  const spilled = (values: HeldValues, depth: number): Shader<Tile> =>
-    defer(function* () {
-      const held = { rows: sides.rows, columns: depth };
-      const layout = paddedLayout(held, 'f16');
-      const memory = yield* workgroupMemory(arrayOf('f16', layout, 1), { label: 'factors', uninitialized: true });
-      // In a loop, other invocations may still be reading the factors of the last iteration.
-      yield* barrier();
-      for (const [band, row] of rows.entries())
-        for (const block of range(depth / side))
-          yield* storeRun(
-            memory,
-            layout.indexOf(row, plus(own.column, block * side)),
-            values[band]?.slice(block * run) ?? [],
-          );
-      yield* barrier();
-      return new Tile({ ...held, element: 'f16', array: memory, layout, stages: 1, invocations });
+  const ownRun = (stride: number, nth: number): Exp<'u32'> => plus(own.row.mul(stride).add(own.column), 2 * run * nth);
+  const blockAt = <S extends Float>(memory: Ref<ArrayType<S>>, stride: number, column: Count, block: number) =>
+    memory.offset(plus(plus(corner.row.mul(stride), column), block * side));
+
+  /** Each band's values as fragments, `width` columns at a time. */
+  const asFragments = <F extends FragmentType>(values: HeldValues, as: F, width: number, stride: number) =>
+    each(values, function* (line) {
+      const element = as.element as 'f32';
+      const memory = yield* scratch(element, warps * bandRows * stride, as.use === 'left' ? 'factors' : 'exchange');
+      const chunks = yield* each(chunksOf(line, width / 2), function* (chunk) {
+        // Other invocations may still be reading what was there before.
+        yield* barrier();
+        yield* each(chunksOf(chunk, run), (four, nth) => {
+          const converted = four.map((value) => value.to(element));
+          return memory.wide(ownRun(stride, nth), run).store(make(vec(run, element), ...converted));
+        });
+        yield* barrier();
+        return yield* each(range((2 * chunk.length) / side), (block) =>
+          loadFragment(as, blockAt(memory, stride, as.use === 'left' ? 0 : corner.column, block) as never, { stride }),
+        );
+      });
+      return chunks.flat();
     });
 
+  // Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often.
+  const width = Math.min(sides.columns, exchange ?? side);
+  const stride = exchange === undefined ? side : width + 8;
+
   return {
+    kind: 'fragments',
     rows,
     columns,
+    run,
     zeros: bands.map(() => blocks.map(() => make(type))),
-    multiply: (given, right, addend) =>
+    hold(values, depth) {
+      const atOnce = Math.min(depth, heldAtOnce);
+      return asFragments(values, leftType, atOnce, atOnce + 8);
+    },
+    multiply: (left, right, addend) =>
       defer(function* () {
-        const left = given instanceof Tile ? given : yield* spilled(given, right.rows);
         const sums = (addend as Fragments).map((line) => [...line]);
         for (const step of range(right.rows / side)) {
           const depth = make('u32', step * side);
-          const lefts = yield* each(bands, (band) =>
-            factor('left', left, plus(corner.row, band * warps * bandRows), depth),
-          );
+          const lefts =
+            left instanceof Tile
+              ? yield* each(bands, (band) => factor('left', left, plus(corner.row, band * warps * bandRows), depth))
+              : (left as Fragments<Left>).map((line) => line[step]);
           for (const block of blocks) {
             const loaded = yield* factor('right', right, depth, plus(corner.column, block * side));
             for (const [band, line] of sums.entries())
-              line[block] = yield* multiplyFragments(
-                lefts[band] as (typeof lefts)[number],
-                loaded,
-                line[block] as Result,
-              );
+              line[block] = yield* multiplyFragments(lefts[band] as Left, loaded, line[block] as Result);
           }
         }
         return sums;
       }),
     values: (sums) =>
       each(sums as Fragments, function* (line) {
+        const memory = yield* scratch('f32', warps * bandRows * stride, 'exchange');
         const values: Exp<'f32'>[] = [];
-        for (const block of line) {
+        for (const chunk of chunksOf(line, width / side)) {
           yield* barrier();
-          yield* storeFragment(exchanged, block, { stride: side });
+          yield* each(chunk, (sum, block) =>
+            storeFragment(blockAt(memory, stride, corner.column, block), sum, { stride }),
+          );
           yield* barrier();
-          for (const four of yield* each([0, 4], (first) => exchange.wide(plus(ownStart, first), 4).load()))
+          for (const four of yield* each(range(2 * chunk.length), (nth) =>
+            memory.wide(ownRun(stride, nth), run).load(),
+          ))
             values.push(four.x, four.y, four.z, four.w);
         }
         return values;
       }),
-    from: (values) =>
-      each(values, (line) =>
-        each(blocks, function* (block) {
-          yield* barrier();
-          yield* storeRun(exchange, ownStart, line.slice(block * run));
-          yield* barrier();
-          return yield* loadFragment(type, exchanged, { stride: side });
-        }),
-      ),
+    from: (values) => asFragments(values, type, width, stride),
     acrossRows: (partials, op) =>
       each(partials, function* (partial) {
         return partial[op as 'add'](yield* subgroup.shuffleXor(partial, 1));
       }),
-    runs: (values, width) => pure(runsOf(columns, values, width)),
+    runs: (values, length) => pure(runsOf(columns, values, length)),
   };
 }
 
 export const fragments = (lanes: number): Strategy => ({
   layout: paddedLayout,
-  sums: (sides, invocations) =>
-    defer(function* () {
-      const exchange = yield* workgroupMemory(array('f32', invocations * run), {
-        label: 'exchange',
-        uninitialized: true,
-      });
-      return sumLayout(lanes, sides, invocations, exchange);
-    }),
+  sums: (sides, invocations, { exchange }) => pure(sumLayout(lanes, sides, invocations, exchange)),
 });

@@ -8,10 +8,11 @@ import type { Float } from '../../types/type.js';
 import { type Labelled, workgroupMemory } from '../statements/memory.js';
 import { located, type Shader, workgroupSize } from '../program.js';
 import { siteOf } from '../site.js';
-import { Accumulator, type Strategy } from './accumulator.js';
+import { Accumulator } from './accumulator.js';
 import { fragmentLanes, fragments } from './fragments.js';
 import { plain } from './plain.js';
 import { products } from './products.js';
+import type { Strategy, SumOptions } from './strategy.js';
 import { arrayOf, type Sides, Tile } from './tile.js';
 
 /** How a kernel multiplies tiles of `S`. It is plain data, and only `tileMethod` makes one. */
@@ -69,7 +70,7 @@ export function workgroupTile<S extends Float>(
 }
 
 /** Distributes a matrix of sums over the workgroup. Its rows are a multiple of half the number of invocations. */
-export function accumulator(method: TileMethod, { rows, columns }: Sides): Shader<Accumulator> {
+export function accumulator(method: TileMethod, { rows, columns, exchange }: Sides & SumOptions): Shader<Accumulator> {
   const program = defer(function* () {
     const sides = { rows, columns };
     const invocations = yield* invocationsFor('An accumulator', sides);
@@ -78,7 +79,9 @@ export function accumulator(method: TileMethod, { rows, columns }: Sides): Shade
       throw new TypeError(
         `An accumulator over ${invocations} invocations needs a multiple of ${least} rows; got ${rows}.`,
       );
-    return new Accumulator(sides, yield* strategyOf(method).sums(sides, invocations));
+    if (exchange !== undefined && !(exchange > 0 && exchange % 16 === 0))
+      throw new TypeError(`An accumulator exchanges a multiple of 16 columns at a time; got ${exchange}.`);
+    return new Accumulator(sides, yield* strategyOf(method).sums(sides, invocations, { exchange }));
   });
   return located(siteOf(accumulator), program);
 }

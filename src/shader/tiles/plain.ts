@@ -11,7 +11,7 @@ import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
-import { type HeldValues, runsOf, type SumLayout, type Strategy } from './accumulator.js';
+import { type HeldValues, runsOf, type SumLayout, type Strategy } from './strategy.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Real = Exp<'f32'>;
@@ -22,7 +22,7 @@ const step = 4;
  * so short rows are stored several at once. Those are free of conflicts if they are as many rows apart as a row has pieces.
  */
 export function paddedLayout({ rows, columns }: Sides, element: Float): TileLayout {
-  const piece = element === 'f16' ? 8 : 4;
+  const piece = element === 'f32' ? 4 : 8;
   const [pitch, pieces] = [columns + piece, columns / piece];
   const together = 8 / pieces;
   const rowOf: TileLayout['rowOf'] = (slot) =>
@@ -105,10 +105,7 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
   const [rows, columns] = [rowsOf(sides.rows), columnsOf(sides.columns)];
   const multiply: SumLayout['multiply'] = (given, right, sums) =>
     defer(function* () {
-      const left =
-        given instanceof Tile
-          ? given
-          : yield* spilled(given, { rows: sides.rows, columns: right.rows }, right.memory.element, invocations);
+      const left = given as Tile;
       return yield* fold({ to: right.rows / step, label: 'depth' }, sums as HeldValues, function* (before, pass) {
         const a = yield* loadFactors(left, !left.isTransposed, rows, pass.mul(step));
         const b = yield* loadFactors(right, right.isTransposed, columns, pass.mul(step));
@@ -136,8 +133,11 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
       return shared.map((line) => line.reduce((total, value) => total[op as 'add'](value)));
     });
   return {
+    kind: 'plain',
     rows: rows.positions,
     columns: columns.positions,
+    run: columns.run,
+    hold: (values, depth, element) => spilled(values, { rows: sides.rows, columns: depth }, element, invocations),
     zeros: rows.positions.map(() => columns.positions.map(() => make('f32', 0))),
     multiply,
     values: (sums) => pure(sums as HeldValues),

@@ -8,9 +8,10 @@ import type { Exp } from '../expressions/exp-types.js';
 import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { effectValue, type Shader } from '../program.js';
+import { define } from '../statements/memory.js';
 import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
-import { type HeldValues, type RowSegment, runsOf, type SumLayout, type Strategy } from './accumulator.js';
+import { type HeldValues, type RowSegment, runsOf, type SumLayout, type Strategy } from './strategy.js';
 import { plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
@@ -38,13 +39,13 @@ function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<
 /** Neighbouring lanes swap a pair each, so that two pairs 8 columns apart become four neighbours. */
 const runsOfFour = (columns: SumLayout['columns'], values: readonly Exp<'f16'>[]): Shader<RowSegment<'f16'>[]> =>
   each(runsOf(columns, values, 4), function* ({ column, values: four }) {
-    const isOdd = localIndex.and(1).eq(1);
-    const [near, far] = [0, 2].map((first) => make(vec(2, 'f16'), ...four.slice(first, first + 2)).bitcast('u32')) as [
+    const [isOdd, { type }] = [localIndex.and(1).eq(1), four[0] as Exp<'f16'>];
+    const [near, far] = [0, 2].map((first) => make(vec(2, type), ...four.slice(first, first + 2)).bitcast('u32')) as [
       Exp<'u32'>,
       Exp<'u32'>,
     ];
     const traded = yield* subgroup.shuffleXor(isOdd.select(near, far), 1);
-    const run = make(vec(2, 'u32'), isOdd.select(traded, near), isOdd.select(far, traded)).bitcast(vec(4, 'f16'));
+    const run = make(vec(2, 'u32'), isOdd.select(traded, near), isOdd.select(far, traded)).bitcast(vec(4, type));
     return { column: column.add(localIndex.and(1).mul(6)), values: range(4).map((part) => run.at(part)) };
   });
 
@@ -60,14 +61,17 @@ function sumLayout(sides: Sides, invocations: number): SumLayout {
   const zeros = make(type);
   const placeOf = ({ memory, start }: Tile): TermPlace => indexed(memory.array.address, start);
   return {
+    kind: 'products',
     rows,
     columns,
+    run: 2,
     zeros,
+    hold: (values, _, element) => define(packed(values, element)),
     multiply: (left, right, sums, { overlap }) =>
       effectValue({
         kind: 'tileProduct',
         type,
-        left: left instanceof Tile ? placeOf(left) : packed(left, 'f16').term,
+        left: left instanceof Tile ? placeOf(left) : (left as Exp).term,
         right: placeOf(right),
         addend: sums === zeros ? undefined : (sums as Packed).term,
         shape: { ...sides, depth: right.rows },
@@ -88,7 +92,7 @@ function sumLayout(sides: Sides, invocations: number): SumLayout {
       ),
     // Four lanes' pairs of f32 already fill a 32-byte sector of memory.
     runs: (values, width) =>
-      width === 4 && values[0]?.type === 'f16'
+      width === 4 && values[0]?.type !== 'f32'
         ? (runsOfFour(columns, values as never) as never)
         : pure(runsOf(columns, values, Math.min(width, 2))),
   };

@@ -22,6 +22,15 @@ export interface MatrixView<A> {
   readonly stride: Count;
   readonly rows: Count;
   readonly columns: Count;
+  /** Makes it one of many matrices in the array, along up to three axes. Past an axis's `count` it is empty. */
+  readonly batches?: readonly BatchAxis[];
+}
+
+/** Which of `count` matrices, that start `stride` elements apart. */
+export interface BatchAxis {
+  readonly index: Count;
+  readonly count: Count;
+  readonly stride: Count;
 }
 
 /** Where a tile's first element is in a matrix. */
@@ -56,6 +65,20 @@ export interface TileMemory<S extends Float> extends Sides {
 
 export const word = (count: Count): Exp<'u32'> => (typeof count === 'number' ? make('u32', count) : count);
 export const plus = (value: Exp<'u32'>, more: Count): Exp<'u32'> => (more === 0 ? value : value.add(more));
+
+/** The element at which a matrix starts, and how many rows it has: none, if it is past the last of its batches. */
+export function batchOf({ rows, batches = [] }: Pick<MatrixView<unknown>, 'rows' | 'batches'>): {
+  start: Count;
+  rows: Count;
+} {
+  return batches.reduce<{ start: Count; rows: Count }>(
+    (outer, { index, count, stride }) => ({
+      start: plus(word(index).mul(stride), outer.start),
+      rows: word(index).lt(count).select(word(outer.rows), 0),
+    }),
+    { start: 0, rows },
+  );
+}
 
 export const arrayOf = <S extends Float>(element: S, { length }: TileLayout, stages: number): ArrayType<S> =>
   array(element, length * stages);
@@ -123,7 +146,7 @@ export class Tile<S extends Float = Float> {
     corner: TileCorner,
   ): Shader<unknown> {
     expectCounts(this.fill, { stride, columns, row: corner.row, column: corner.column });
-    const count = this.memory.element === 'f16' ? 8 : 4;
+    const count = this.memory.element === 'f32' ? 4 : 8;
     const origin = word(corner.row).mul(stride).add(corner.column);
     const copies = each(this.shares(count), (share) => {
       const [row, column] = [plus(share.row, corner.row), plus(share.column, corner.column)];

@@ -1,0 +1,70 @@
+/** What each method of multiplying tiles must give: a layout for tiles, and one for sums with the operations on them. */
+import { range } from '../../types/inspect.js';
+import type { Float } from '../../types/type.js';
+import type { Bundle } from '../expressions/bundle.js';
+import type { Exp } from '../expressions/exp-types.js';
+import type { Shader } from '../program.js';
+import type { Sides, Tile, TileLayout } from './tile.js';
+
+/** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
+export type HeldValues = readonly (readonly Exp<'f32'>[])[];
+
+/** Options for a product. */
+export interface MultiplyOptions {
+  /**
+   * Lets the product go on in the background. Its tiles are then being read until this invocation has finished another
+   * product or has taken the `values`, and only after a further barrier may they be filled again.
+   */
+  readonly overlap?: boolean;
+}
+
+/** Options for an accumulator. */
+export interface SumOptions {
+  /**
+   * How many columns pass through workgroup memory between two barriers, on subgroup matrices. More than the default of 16
+   * take more memory, and suit sums that are read in a loop.
+   */
+  readonly exchange?: number | undefined;
+}
+
+/** Neighbours in a row, from `column` on. */
+export interface RowSegment<S extends Float> {
+  readonly column: Exp<'u32'>;
+  readonly values: readonly Exp<S>[];
+}
+
+/** A register layout: which sums each invocation holds. Accumulators of as many rows give an invocation the same ones. */
+export interface SumLayout {
+  /** The method. Those of another kind deal out rows and columns in another way. */
+  readonly kind: string;
+  readonly rows: readonly Exp<'u32'>[];
+  readonly columns: readonly Exp<'u32'>[];
+  /** Its own columns come in aligned runs of this many neighbours. */
+  readonly run: number;
+  readonly zeros: Bundle;
+  /** Values of `depth` columns, in the form in which `multiply` takes a left factor. */
+  hold(values: HeldValues, depth: number, element: Float): Shader<Tile | Bundle>;
+  multiply(left: Tile | Bundle, right: Tile, sums: Bundle, options: MultiplyOptions): Shader<Bundle>;
+  values(sums: Bundle): Shader<HeldValues>;
+  from(values: HeldValues): Shader<Bundle>;
+  acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
+  /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
+  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<RowSegment<S>[]>;
+}
+
+/** A way to multiply tiles. */
+export interface Strategy {
+  layout(sides: Sides, element: Float): TileLayout;
+  sums(sides: Sides, invocations: number, options: SumOptions): Shader<SumLayout>;
+}
+
+/** An invocation's own values, cut into runs of `length`. */
+export const runsOf = <S extends Float>(
+  columns: SumLayout['columns'],
+  values: readonly Exp<S>[],
+  length: number,
+): RowSegment<S>[] =>
+  range(values.length / length).map((run) => ({
+    column: columns[run * length] as Exp<'u32'>,
+    values: values.slice(run * length, (run + 1) * length),
+  }));

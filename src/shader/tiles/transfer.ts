@@ -1,0 +1,85 @@
+/** Moves an invocation's share of a block between its registers and a matrix in a buffer. */
+import { defer, each } from '../../free/free.js';
+import { type Callee, misuse } from '../../free/trace.js';
+import { range } from '../../types/inspect.js';
+import { type ArrayType, type Float, vec } from '../../types/type.js';
+import type { Exp } from '../expressions/exp-types.js';
+import { make } from '../expressions/make.js';
+import type { Shader } from '../program.js';
+import { when } from '../statements/control.js';
+import type { Ref } from '../statements/ref.js';
+import type { HeldValues, RowSegment, SumLayout } from './strategy.js';
+import { batchOf, expectCounts, type MatrixView, plus, type TileCorner } from './tile.js';
+
+/** Options for loading or storing a block. */
+export interface TransferOptions {
+  /** Elements in one access. It must divide the matrix's start, strides and columns, and the corner's column. */
+  readonly width?: 1 | 2 | 4;
+}
+
+export function expectAccess(callee: Callee, matrix: MatrixView<unknown>, corner: TileCorner, width: number): void {
+  const across = { stride: matrix.stride, columns: matrix.columns, column: corner.column };
+  expectCounts(callee, { ...across, rows: matrix.rows, row: corner.row });
+  const counts = [
+    // One row has no use for its stride.
+    ...Object.entries(matrix.rows === 1 ? { ...across, stride: 0 } : across),
+    ...(matrix.batches ?? []).map(({ count, stride }) => ['stride of the batches', count === 1 ? 0 : stride] as const),
+  ];
+  for (const [name, count] of counts)
+    if (typeof count === 'number' && count % width !== 0)
+      throw misuse(callee, `A width of ${width} does not divide the ${name}, ${count}. Give a smaller width.`);
+}
+
+export function loadValues<S extends Float>(
+  layout: SumLayout,
+  from: MatrixView<Exp<ArrayType<S>>>,
+  corner: TileCorner,
+  width: number,
+): Exp<S>[][] {
+  const [data, length] = [from.data as Exp<ArrayType<'f32'>>, Math.min(width, layout.run)];
+  const { start, rows } = batchOf(from);
+  const firsts = layout.columns.filter((_, own) => own % length === 0).map((own) => plus(own, corner.column));
+  return layout.rows.map((own) => {
+    const row = plus(own, corner.row);
+    const [line, exists] = [plus(row.mul(from.stride), start), row.lt(rows)];
+    return firsts.flatMap((column) => {
+      // What is past an edge reads element 0, and is dropped.
+      const inside = exists.and(column.lt(from.columns));
+      const index = inside.select(line.add(column), 0);
+      if (length === 1) return inside.select(data.at(index), 0) as Exp<S>;
+      const run = inside.select(data.wide(index, length as 4), 0);
+      return range(length).map((part) => run.at(part) as Exp<S>);
+    });
+  });
+}
+
+export function storeValues<S extends Float>(
+  layout: SumLayout,
+  to: MatrixView<Ref<ArrayType<S>>>,
+  corner: TileCorner,
+  values: HeldValues,
+  width: number,
+): Shader<unknown> {
+  const data = to.data as unknown as Ref<ArrayType<'f32'>>;
+  const [{ element }, { start, rows }] = [data.type, batchOf(to)];
+  const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
+    defer(function* () {
+      const row = plus(own, corner.row);
+      const line = plus(row.mul(to.stride), start);
+      const runs = yield* layout.runs(
+        (values[position] ?? []).map((value) => value.to(element)),
+        width,
+      );
+      const storeRun = ({ column: first, values: run }: RowSegment<'f32'>): Shader<void> => {
+        const column = plus(first, corner.column);
+        const [index, length] = [line.add(column), run.length as 2 | 4];
+        const store =
+          run.length === 1
+            ? data.at(index).store(run[0] as Exp<'f32'>)
+            : data.wide(index, length).store(make(vec(length, element), ...run));
+        return when(column.lt(to.columns), store);
+      };
+      yield* when(row.lt(rows), each(runs, storeRun));
+    });
+  return each(layout.rows, storeRow);
+}
