@@ -12,6 +12,8 @@ const alias = Object.entries(tsconfig.compilerOptions.paths).map(([name, [path =
 export default defineConfig({
   resolve: { alias },
   test: {
+    // As the package's `node` condition does. The pages that tests build take `resolve` alone.
+    alias: [{ find: /^isokernel$/, replacement: fileURLToPath(new URL('lint/runtime/index.ts', import.meta.url)) }],
     include: ['test/**/*.test.ts', 'examples/**/*.test.ts'],
     globalSetup: ['test/support/software-gpu.ts'],
     setupFiles: ['test/support/seed.ts'],

@@ -41,6 +41,7 @@ export {
 } from './shader/bindings.js';
 export type { Bundle, Container } from './shader/expressions/bundle.js';
 export { capture, type Captured } from './shader/expressions/capture.js';
+export { constantOf } from './shader/expressions/constant.js';
 export {
   breakOut,
   choose,

@@ -108,6 +108,7 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
   const settings = { ...settingsOf(options), case: options.case, include: options.include };
   const { all, cases, variantsOf } = openShader(path, { ...settings, only: caseWanted(options) });
   const [first] = cases as [Case];
+  let isUncompared = first.expect.size > 0 || first.specification !== undefined;
   const needCase = (): void => {
     if (options.case === undefined)
       throw new InputError(`Running ${path} needs --case FILE, which gives its workgroups and buffers.`);
@@ -143,6 +144,8 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
     run: (device, onReady) =>
       defer(() => {
         needCase();
+        if (isUncompared) notify(`run does not compare its outputs with the case's "expect". isokernel check does.`);
+        isUncompared = false;
         return runOnce(device, first, single(), options.seed, onReady);
       }),
     sources() {

@@ -3,6 +3,7 @@ import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
 import { readBytes, readText } from './read.js';
 import { limits } from '../../src/wgsl/refusal.js';
+import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
 import { input, isSameFile, jsonIn, statusAt, tensorsIn } from './inputs.js';
 import type { Choice } from '../../src/family/space.js';
 import { InputError } from '../target.js';
@@ -59,6 +60,19 @@ function noteInputs(caseFile: string, { buffers, expect, specification }: Case):
   if (specification !== undefined) note(specification.value);
 }
 
+/** A file that a shader includes is an input even where an `#if` leaves it out. */
+function noteIncludes(path: string, text: string, find: IncludeResolver): void {
+  const texts = new Map([[path, text]]);
+  for (const [from, each] of texts)
+    for (const [, name = ''] of each.matchAll(/#[ \t]*include[ \t]*["<]([^">\n]+)/g))
+      try {
+        const found = texts.size > limits.includes ? undefined : find(name, from);
+        if (found !== undefined) texts.set(found.file, found.text);
+      } catch {
+        // It was noted before it was read. If the shader needs it, the preprocessor says what is wrong.
+      }
+}
+
 interface OpenOptions extends Settings {
   readonly case?: string | undefined;
   readonly include: readonly string[];
@@ -74,7 +88,10 @@ export function openShader(
   const text = shaderIn(path);
   const files = filesOnDisk(caseFile ?? path, include);
   const all = caseFile === undefined ? [noCase(path, files)] : decodeCases(jsonIn(caseFile), files);
-  for (const testCase of all) noteInputs(caseFile ?? path, testCase);
+  for (const testCase of all) {
+    noteInputs(caseFile ?? path, testCase);
+    noteIncludes(path, text, files.include(testCase.include));
+  }
   const cases = all.filter(({ name }, index) => only === undefined || name === String(only) || index + 1 === only);
   if (cases.length === 0)
     throw new InputError(`There is no case ${String(only)} among the ${all.length} of the case file.`);

@@ -3,14 +3,15 @@
  * A failure unwinds it as an exception would, so `catch` and `finally` work in generators.
  */
 import { type Block, Free, type Node, type Steps } from './free.js';
-import { type Ledger, makeCurrent, positionOf, settle } from './ledger.js';
+import { type Ledger, makeCurrent, positionOf, reader, settle } from './ledger.js';
 import { type Callee, placed } from './trace.js';
 
 /** Where a program stands: at an operation that needs an answer, or at its end. */
 export type Position<F> = Extract<Node<F>, { tag: 'pure' | 'operation' }>;
 
 type Frame<F> =
-  ((value: never) => Block<F, unknown>) | { readonly steps: Steps<F, unknown>; readonly source: Callee | undefined };
+  | ((value: never) => Block<F, unknown>)
+  | { readonly steps: Steps<F, unknown>; readonly source: Callee | undefined; yielded?: unknown };
 
 /** A generator object runs once. Started again, it would do nothing. */
 const started = new WeakSet<object>();
@@ -78,11 +79,14 @@ export class Cursor<F> {
           this.enter(undefined);
           next = frame(value as never);
         } else {
-          if (failed) ledger?.forgive();
+          if (failed) {
+            ledger?.forgive();
+            value = reader?.blame(value, frame.yielded) ?? value;
+          }
           this.enter(frame.source);
           const step = failed ? frame.steps.throw(value) : frame.steps.next(value);
           failed = false;
-          next = value = step.value;
+          frame.yielded = next = value = step.value;
           if (step.done === true) {
             if (value instanceof Free && value.node.tag !== 'pure') ledger?.noteReturned(value, true);
             continue;
@@ -115,6 +119,7 @@ export class Cursor<F> {
       if (node.tag === 'pure' || node.tag === 'operation') return node;
       if (node.tag === 'bind') this.stack.push(node.next);
       else this.enter((source = node.source));
+      if (node.tag === 'defer' && source !== undefined && ledger?.isKernel === false) reader?.start(source);
       current = node.tag === 'bind' ? node.first : node.make();
     }
     // A callback that returns nothing has most likely just dropped the program that it should return.
@@ -122,7 +127,7 @@ export class Cursor<F> {
       throw new TypeError(placed(positionOf(ledger?.owed.at(-1)?.origin ?? ledger?.latest), notAProgram(current)));
     if (started.has(current as object)) throw new TypeError(placed(positionOf(ledger?.latest), usedTwice));
     started.add(current as object);
-    this.stack.push({ steps: current as Steps<F, unknown>, source });
+    this.stack.push({ steps: current as Steps<F, unknown>, source, yielded: undefined });
     return undefined;
   }
 }

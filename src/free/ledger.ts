@@ -123,7 +123,7 @@ export class Ledger {
     const subject = origin && 'isLater' in origin ? `A ${noun} before this line` : `${origin ? 'This' : 'A'} ${noun}`;
     const fault =
       this.returned?.has(entry) === true
-        ? 'is returned and never run: write "return yield*" in a generator, and use flatMap in place of map'
+        ? 'is returned and never run: write "return yield*" in a generator, and use flatMap or bind in place of map or let'
         : 'is built and never run: put yield* before it (not await), and use for...of in place of forEach or map';
     return { at: positionOf(origin), message: `${subject} ${fault}. If it may go unused, pass it to discard().` };
   }
@@ -150,6 +150,22 @@ const isOwed = ({ standing }: Entry): boolean => standing === Standing.owed;
 
 export function settle(entry: Entry): void {
   if (entry.standing < Standing.exempt) entry.standing = Standing.settled;
+}
+
+/** What only Node can find out about the user's code. It is kept apart, so that no page downloads it. */
+export interface Reader {
+  /** The first slip in the text of a kernel's functions, which start with its body. */
+  slipIn(sources: readonly Callee[]): { readonly at: Position | undefined; readonly message: string } | undefined;
+  /** Throws the slip in a host program's function, which is about to start, if it has one. */
+  start(source: Callee): void;
+  /** The failure of a program that a generator yielded, led by that program's line if it lacks one. */
+  blame(error: unknown, yielded: unknown): unknown;
+}
+
+export let reader: Reader | undefined;
+
+export function setReader(given: Reader): void {
+  reader = given;
 }
 
 /** The ledger of the build or the run whose code is on the stack. */

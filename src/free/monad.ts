@@ -88,7 +88,7 @@ export function freeMonad<F, U extends URIS>(URI: U, finish: <A>(program: Free<F
     Do: pure({}),
     bind: (name, f) => bind(name, f),
     bindTo: (name) => (program) => map(program, (value) => ({ [name]: value }) as never),
-    let: (name, f) => bind(name, (record) => of(f(record)), f),
+    let: (name, f) => bind(name, (record) => pure(f(record)), f),
     apS(name, next) {
       take(next);
       return bind(name, () => next);

@@ -87,6 +87,58 @@ const move = (
     stridedGrid(length, tiling),
   );
 
+const claimKernel = /* @__PURE__ */ memoised((tiling: PrimitiveTiling): Kernel => {
+  const bindings = { length: uniform(u32), indices: input(array(u32)), last: inout(array(atomic(u32))) };
+  return kernel(
+    { name: 'scatter_claim', workgroup: [tiling.invocations], bindings },
+    function* ({ length, indices, last }) {
+      for (const position of stridedIndices(tiling)) {
+        const to = indices.at(position.min(length.sub(1)));
+        yield* when(position.lt(length).and(to.lt(last.length)), last.at(to).atomicMax(position));
+      }
+    },
+  );
+});
+
+const lastKernel = /* @__PURE__ */ memoised(
+  ({ element, tiling }: { element: Type; tiling: PrimitiveTiling }): Kernel => {
+    const words = input(array(u32));
+    const bindings = {
+      length: uniform(u32),
+      x: input(array(element)),
+      indices: words,
+      last: words,
+      y: inout(array(element)),
+    };
+    return kernel(
+      { name: 'scatter_last', workgroup: [tiling.invocations], bindings },
+      function* ({ length, x, indices, last, y }) {
+        for (const position of stridedIndices(tiling)) {
+          const to = indices.at(position.min(length.sub(1)));
+          const wins = to.lt(y.length).and(last.at(to.min(y.length.sub(1))).eq(position));
+          yield* when(position.lt(length).and(wins), () => y.at(to).store(x.at(position)));
+        }
+      },
+    );
+  },
+);
+
+/** A scatter whose indices may repeat. One pass finds the last position that names each index, and only that one stores. */
+const scatterLast = (
+  device: Device,
+  { x, indices, y }: IndexedBuffers<Type>,
+  length: number,
+  tiling: PrimitiveTiling,
+): Gpu<void> =>
+  Gpu.region(function* () {
+    if (length === 0 || y.length === 0) return;
+    const [last, grid] = [yield* device.zeros(array(u32), y.length), stridedGrid(length, tiling)];
+    // A recording keeps its scratch buffers from one replay to the next.
+    yield* last.clear();
+    yield* device.dispatch(claimKernel(tiling), { length, indices, last }, grid);
+    yield* device.dispatch(lastKernel({ element: x.type.element, tiling }), { length, x, indices, last, y }, grid);
+  });
+
 const elementTypes = { f32, vec3: /* @__PURE__ */ vec(3, u32) } as const;
 
 const gatherFamily = /* @__PURE__ */ family({
@@ -123,33 +175,17 @@ export const gather: {
   },
 }) as never;
 
-/** Different numbers, some of them `target` or more. */
-function distinct(length: number, target: number, random: () => number): Uint32Array {
-  const pool = Uint32Array.from({ length: Math.max(length, target + 2) }, (_, i) => i);
-  for (let i = 0; i < length; i++) {
-    const other = i + Math.floor(random() * (pool.length - i));
-    [pool[i], pool[other]] = [pool[other] as number, pool[i] as number];
-  }
-  return pool.slice(0, length);
-}
-
 const scatterFamily = /* @__PURE__ */ family({
   name: 'scatter',
   shape: { length: {}, target: {}, accumulate: [false, true] },
   ...tiledAlongLength,
-  buffers: ({ length, target, accumulate }) => ({
+  buffers: ({ length, target }) => ({
     x: { input: array(f32), length },
-    indices: {
-      input: array(u32),
-      length,
-      ...(accumulate
-        ? { range: [0, target + 1] as const }
-        : { values: ({ random }: { random: () => number }) => distinct(length, target, random) }),
-    },
+    indices: { input: array(u32), length, range: [0, target + 1] },
     y: { inout: array(f32), length: target },
   }),
   program: (device, buffers, { length, accumulate }, tiling) =>
-    move(device, accumulate ? 'scatter_add' : 'scatter', buffers, length, tiling),
+    accumulate ? move(device, 'scatter_add', buffers, length, tiling) : scatterLast(device, buffers, length, tiling),
   specification(math, { x, indices, y }, { accumulate }) {
     const expected: Parameters<typeof math.add>[0][] = [...y];
     indices.forEach((to, i) => {
@@ -162,21 +198,28 @@ const scatterFamily = /* @__PURE__ */ family({
 
 /** How to scatter. */
 export interface ScatterOptions extends Counted, Tiled {
-  /** Adds to what `y` holds, atomically, so an index may come more than once. For f32, i32 and u32. */
+  /** Adds to what `y` holds, atomically. For f32, i32 and u32. */
   readonly accumulate?: boolean;
+  /** Promises that no index comes twice, which saves a pass and a scratch buffer. The evaluator reports a race if one does. */
+  readonly distinct?: boolean;
 }
 
-/** `y[indices[i]] = x[i]` for each of the indices. The rest of `y` stays. Without `accumulate`, an index that comes twice is a race. */
+/** `y[indices[i]] = x[i]` for each of the indices. The rest of `y` stays. Without `accumulate`, the last of equal indices wins. */
 export const scatter: {
   <E extends Type>(device: Device, buffers: IndexedBuffers<E>, options?: ScatterOptions): Gpu<void>;
   readonly family: Family;
 } = /* @__PURE__ */ familyCall(scatterFamily, {
-  options: ['accumulate', 'length'],
+  options: ['accumulate', 'distinct', 'length'],
   generic: ['x', 'y'],
   scratch: false,
-  plan(buffers: IndexedBuffers<Type>, { length = buffers.indices.length, accumulate = false }: ScatterOptions) {
+  plan(
+    buffers: IndexedBuffers<Type>,
+    { length = buffers.indices.length, accumulate = false, distinct }: ScatterOptions,
+  ) {
     const element = commonElement(buffers);
     if (accumulate && !['f32', 'i32', 'u32'].includes(element as string)) refuse('only f32, i32 and u32 can be added');
-    return { shape: { length, target: buffers.y.length, accumulate } };
+    const shape = { length, target: buffers.y.length, accumulate };
+    if (accumulate || distinct !== true) return { shape };
+    return { shape, program: (device, _buffers, _shape, tiling) => move(device, 'scatter', buffers, length, tiling) };
   },
 }) as never;

@@ -45,6 +45,20 @@ export class Site implements SourceLocation {
 /** The site of the call to `callee`, which is the function that is running. */
 export const siteOf = (callee: Callee): Site => new Site(capture(callee));
 
+/** The site of a call that splits a subgroup into teams. It carries their width to the checker, which knows the device. */
+export class TeamSite extends Site {
+  constructor(
+    callee: Callee,
+    readonly lanes: number,
+  ) {
+    super(capture(callee));
+  }
+
+  override or(): Site {
+    return this;
+  }
+}
+
 /** Like `siteOf`, for a method that is easily given a second index, or an index and a value, and would drop one. */
 export function siteOfOnly(callee: Callee, given: number): Site {
   // An array's own `map` passes two more: the index and the array.

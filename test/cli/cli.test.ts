@@ -197,7 +197,12 @@ describe('files', () => {
     spawnSync('sh', ['-c', line.replace('ISOKERNEL', '"$0" "$1"'), process.execPath, bin], { cwd: path('.') });
   beforeAll(() => {
     write('bindings.wgsl', '@group(0) @binding(0) var<storage, read_write> data: array<vec2f>;');
-    write('copy.wgsl', '#include "bindings.wgsl"\n@compute @workgroup_size(1) fn main() { data[0] = data[1]; }');
+    write('fast.wgsl', '#include "faster.wgsl"');
+    write('faster.wgsl', '// for another build');
+    write(
+      'copy.wgsl',
+      '#ifdef FAST\n#include "fast.wgsl"\n#endif\n#include "bindings.wgsl"\n@compute @workgroup_size(1) fn main() { data[0] = data[1]; }',
+    );
     write(
       'data.npy',
       encodeNpy(Float32Array.from({ length: 10000 }, (_, index) => (index === 9999 ? -Infinity : index))),
@@ -215,6 +220,7 @@ describe('files', () => {
   test.each([
     [command, 'hard.npy', 'data.npy'],
     [command, 'soft.npy', 'bindings.wgsl'],
+    ['emit copy.wgsl', 'faster.wgsl', 'faster.wgsl'],
     [command, 'golden.npy', 'golden.npy'],
     ['emit outer.mjs', 'kernels.ts', 'kernels.ts'],
   ])('`%s --output %s` leaves its input alone', async (start, output, input) => {
@@ -222,6 +228,10 @@ describe('files', () => {
     const error = expect.stringMatching(`would replace .*${input}`);
     expect(await json(`${start} --output ${output}`)).toMatchObject({ status: 2, error });
     expect(readFileSync(path(input))).toEqual(before);
+  });
+
+  test('run says that it leaves what a case expects to check', async () => {
+    expect((await textHere(command)).stderr).toMatch(/does not compare.*isokernel check/);
   });
 
   test('a disk that fills leaves the old file whole behind its link, and the results are still printed', () => {

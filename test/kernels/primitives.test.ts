@@ -11,6 +11,7 @@ import {
   openContext,
   output,
   run,
+  struct,
   u32,
   u64,
   vec,
@@ -133,6 +134,42 @@ describe.each(backends)('on $name', ({ name, executor }) => {
     const buffers = { x: [i32, [5, 6, 7]], indices: [u32, [2, 2 ** 32 - 1, 2]], y: [i32, [1, 1, 1]] };
     expect((await call(gather, buffers)).y).toEqual([7, 0, 7]);
     expect((await call(scatter, buffers, { accumulate: true })).y).toEqual([1, 1, 13]);
+  });
+
+  test('the last of equal indices wins a scatter', async () => {
+    const indices = range(600).map((i) => (i % 7 === 0 ? 9 : i % 2));
+    const buffers = {
+      x: [vec(2, i32), range(600).map((i) => [i, -i])],
+      indices: [u32, indices],
+      y: [
+        vec(2, i32),
+        [
+          [1, 1],
+          [1, 1],
+          [1, 1],
+        ],
+      ],
+    };
+    expect((await call(scatter, buffers)).y).toEqual([
+      [598, -598],
+      [599, -599],
+      [1, 1],
+    ]);
+    const few = { x: [i32, [5, 6]], indices: [u32, [2, 0]], y: [i32, [1, 1, 1]] };
+    expect((await call(scatter, few, { distinct: true })).y).toEqual([6, 1, 5]);
+  });
+
+  test('an identity that is plainly wrong is refused, and one that holds for the data is not', async () => {
+    const fold = (identity, combine, type = f32, x: unknown[] = [3, -4, 2]) =>
+      call(reduce, { x: [type, x], y: [type, x.slice(0, 1)] }, { operator: { identity, combine } });
+    const wrong = /primitives\.test\.ts:\d+.*identity must leave/;
+    await expect(fold(10, (a, b) => a.add(b))).rejects.toThrow(wrong);
+    await expect(fold(0, (a, b) => a.mul(b))).rejects.toThrow(wrong);
+    await expect(fold(0, (a, b) => a.min(b))).rejects.toThrow(wrong);
+    const pair = struct({ sum: f32, count: u32 });
+    const both = (a, b) => make(pair, { sum: a.sum.add(b.sum), count: a.count.add(b.count) });
+    await expect(fold(make(pair, { sum: 0, count: 1 }), both, pair, [{ sum: 1, count: 1 }])).rejects.toThrow(wrong);
+    expect((await fold(0, (a, b) => a.abs().max(b.abs()))).y).toEqual([4]);
   });
 
   test('a transpose of f16', async () => {

@@ -27,6 +27,7 @@ const faults: [string, (bindings) => unknown][] = [
   ["'+' does not take (f32, u32)", () => real`${a} + ${i}`], // here
   ['expected f32, found u32', () => real`${i} + 1`], // here
   ['expected u32, found abstract-float', () => wgsl(u32)`${7} / 2`], // here
+  ['cannot hold this one', () => real`${(v) => v}(${2 ** 24 + 1})`], // here
   ['expected i32, found f32', () => wgsl(i32)`select(${1}, ${3}, ${a} > 0) / 2`], // here
   ['It is memory', ({ x }) => x.at(0).addAssign(x.at(1))], // here
   ['It is memory', ({ x }) => print`${x.at(0)}`], // here
@@ -97,6 +98,9 @@ test.each([
   [0xef, () => real`f32(u32(select(${1}, ${0xdeadbeef}, ${i} == 0)) & 255)`],
   [4, () => wgsl(u32)`${[4, 5]}[${i}] + ${i}`],
   [8, () => wgsl(u32)`${1} << (${i} + 3)`],
+  [1.5, () => real`f32(${(v) => v.div(2)}(${3}))`],
+  [1.5, () => real`f32(${(v) => v.div(2)}(${[3, 5]}[${i}]))`],
+  [1, () => real`f32(${(v) => v.div(2)}(u32(${3})))`],
   [1.5, () => wgsl(f16)`${[3, 5]}[${i}] / 2`],
 ])('host numbers that the device picks take the type that fits: %d, case %#', async (expected, formula) => {
   const source = build(({ x }) => when(i.eq(0), x.at(0).store(formula().to(f32))));

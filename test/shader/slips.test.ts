@@ -167,7 +167,7 @@ const slips: [string, RegExp, (bindings) => unknown][] = [
   }],
   ['a local generator with no yield*', /put\(\) is called and never run/, function* ({ x }) {
     function* put(k) { yield* x.at(k).store(1); }
-    for (const k of [0, 1]) put(k);
+    for (const k of [0, 1]) put(k); // here
   }],
   ['two indices', /argument too many/, ({ x }) =>
     x.at(0, 1).store(1)], // here

@@ -1,15 +1,16 @@
 /** A typed view of a range of a buffer. Its methods build programs; none of them touches the device. */
 import type { either as E } from 'fp-ts';
 import { defer, mapResult } from '../../free/free.js';
+import { type Callee, callerIn, capture, placed } from '../../free/trace.js';
 import { siteOf } from '../../shader/site.js';
 import type { Host, HostInput } from '../../types/host.js';
-import { isArray, isMatrix, showType } from '../../types/inspect.js';
+import { isArray, isMatrix, scalarIn, showType } from '../../types/inspect.js';
 import { byteSize, layoutOf, roundUp, runtimeLength } from '../../types/layout.js';
 import { detachedFault, pack, unpack } from '../../types/pack.js';
 import type { ArrayType, Type } from '../../types/type.js';
 import { owned } from './borrow.js';
 import type { BufferHandle, BufferRange } from '../command.js';
-import { blaming, gpuError } from '../error.js';
+import { blaming, type GpuError, gpuError, type PlainErrorTag } from '../error.js';
 import { noteWrite } from './last-written.js';
 import { type Gpu, raise, send } from '../program.js';
 
@@ -51,6 +52,33 @@ export function assertWhole(type: Type, bytes: number): void {
   );
 }
 
+/** The scalar that fills an array of numbers. */
+const elementScalar = (type: Type): string | undefined => (isArray(type) ? scalarIn(type.element) : undefined);
+
+/** Refuses floats whose bytes would be read as other numbers. Words hold raw data of any kind. */
+export function assertBits(type: Type, view: ArrayBufferView): void {
+  const bits = /^Float(\d+)Array$/.exec(view.constructor.name)?.[1];
+  if (bits !== undefined && ![undefined, 'u32', `f${bits}`].includes(elementScalar(type)))
+    throw gpuError(
+      'invalid-argument',
+      `The bytes of a Float${bits}Array are not those of ${showType(type)}. Use buffer or write, or give a Uint8Array.`,
+    );
+}
+
+/** An error for a method that is running, with the line that called it. */
+const atCall = (callee: Callee, tag: PlainErrorTag, message: string): GpuError =>
+  gpuError(tag, placed(callerIn(capture(callee, 6)), message));
+
+/** Refuses an offset or a range, which would be dropped. */
+function assertArity(callee: Callee, given: number): void {
+  if (given > callee.length)
+    throw atCall(
+      callee,
+      'invalid-argument',
+      `${callee.name} has an argument too many. For a part, use slice(start, end).`,
+    );
+}
+
 /** An array of scalars or unpadded vectors. A view as one may leave a tail out, and still sees each value where it is. */
 const isDense = (type: Type): boolean =>
   isArray(type) &&
@@ -90,11 +118,13 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** The contents, once all earlier commands are done. */
   read<U extends Type>(this: DeviceBuffer<U>): Gpu<Host<U>> {
+    assertArity(this.read, arguments.length);
     return mapResult(this.readBytes(), (bytes) => orInvalid(unpack(this.type, bytes), 'Cannot read the buffer'));
   }
 
   /** Overwrites the contents. A shorter run-time-sized array overwrites their start. */
   write<U extends Type>(this: DeviceBuffer<U>, value: NoInfer<HostInput<U>>): Gpu<void> {
+    assertArity(this.write, arguments.length);
     const site = siteOf(this.write);
     return defer(() =>
       this.writeBytes(blaming(site, () => orInvalid(pack(this.type, value), 'Cannot write the buffer'))),
@@ -103,6 +133,7 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** The contents as bytes. */
   readBytes(): Gpu<Uint8Array> {
+    assertArity(this.readBytes, arguments.length);
     // Devices read whole words, and a view of f16 may start or end inside one.
     const { buffer, offset } = this.range;
     const lead = offset % 4;
@@ -116,6 +147,7 @@ export class DeviceBuffer<out T extends Type = Type> {
   writeBytes(view: ArrayBufferView, offset = 0): Gpu<void> {
     return defer(() => {
       const end = offset + bytesOf(view).length;
+      assertBits(this.type, view);
       if (offset < 0 || end > this.size)
         throw gpuError('out-of-range', `${view.byteLength} bytes at offset ${offset} do not fit in ${this.size}.`);
       const bytes = bytesOf(view, end === this.size && this.range.size > this.size);
@@ -138,7 +170,8 @@ export class DeviceBuffer<out T extends Type = Type> {
       start > end ||
       end > this.length
     )
-      throw gpuError(
+      throw atCall(
+        this.slice,
         'out-of-range',
         `Cannot take elements ${start} to ${end} of ${showType(this.type)} with ${this.length} elements.`,
       );
@@ -150,7 +183,8 @@ export class DeviceBuffer<out T extends Type = Type> {
   /** The same bytes as another type. */
   as<const U extends Type>(type: U): DeviceBuffer<U> {
     if (this.range.size < byteSize(type))
-      throw gpuError(
+      throw atCall(
+        this.as,
         'out-of-range',
         `${showType(type)} needs ${byteSize(type)} bytes, and the buffer has ${this.size}.`,
       );
@@ -164,6 +198,15 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** Copies the contents, on the device, to a view of the same size in another buffer. */
   copyTo(target: DeviceBuffer): Gpu<void> {
+    assertArity(this.copyTo, arguments.length);
+    const from = elementScalar(this.type);
+    if (from !== undefined && from !== (elementScalar(target.type) ?? from))
+      return raise(
+        gpuError(
+          'invalid-argument',
+          `A copy does not convert ${from} to ${showType(target.type)}. Use elements, or as(type) for the bits.`,
+        ),
+      );
     // The executor sees sizes with their padding, and would pass two that differ by that alone.
     if (target.size !== this.size)
       return raise(gpuError('out-of-range', `Cannot copy ${this.size} bytes to a range of ${target.size}.`));
@@ -172,6 +215,7 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** Sets every byte to zero. */
   clear(): Gpu<void> {
+    assertArity(this.clear, arguments.length);
     return send({ tag: 'ClearBuffer', range: this.range });
   }
 

@@ -10,7 +10,7 @@ import { pack } from '../../types/pack.js';
 import type { Type } from '../../types/type.js';
 import type { Arguments } from './arguments.js';
 import { borrowing } from './borrow.js';
-import { assertWhole, bytesOf, DeviceBuffer, orInvalid, packedFrom } from './buffer.js';
+import { assertBits, assertWhole, bytesOf, DeviceBuffer, orInvalid, packedFrom } from './buffer.js';
 import type {
   BufferHandle,
   BufferUsage,
@@ -82,7 +82,10 @@ export class Device {
   fromBytes<const T extends Type>(type: T, view: ArrayBufferView, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
     const site = siteOf(this.fromBytes);
     return defer(() => {
-      blaming(site, () => assertWhole(type, bytesOf(view).length));
+      blaming(site, () => {
+        assertWhole(type, bytesOf(view).length);
+        assertBits(type, view);
+      });
       return this.upload(type, bytesOf(view), options);
     });
   }

@@ -24,7 +24,7 @@ export type Grid =
 const notAGrid = (): Error =>
   gpuError(
     'invalid-argument',
-    'A grid is { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
+    'A grid is either { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
   );
 
 const counted = (count: number): number => assertCount(count, "A grid's count");
@@ -38,7 +38,8 @@ function axes(extent: Extent | undefined): Workgroups {
 }
 
 function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>): Workgroups {
-  if ('workgroups' in grid) return axes(grid.workgroups);
+  if ('workgroups' in grid)
+    return axes((grid as { invocations?: Extent }).invocations === undefined ? grid.workgroups : undefined);
   const size = kernelOf(source)?.workgroup;
   if (size === undefined)
     throw gpuError(
@@ -86,7 +87,7 @@ export class Dispatcher {
   private launch(source: Source, pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
     if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
     if ('indirect' in grid) {
-      if (!(grid.indirect instanceof DeviceBuffer)) throw notAGrid();
+      if (!(grid.indirect instanceof DeviceBuffer) || 'workgroups' in grid || 'invocations' in grid) throw notAGrid();
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups: grid.indirect.range });
     }
     const wanted = workgroupsOf(source, grid);

@@ -43,8 +43,8 @@ const storageTextureRead = (kernel: Kernel): Statement | undefined =>
   );
 
 /**
- * The first `shuffleXor` whose constant mask leaves every lane's subgroup. One that is in a branch, or in a kernel that
- * reads the size, may be meant for other devices alone.
+ * The first team that is wider than a subgroup, or `shuffleXor` whose constant mask leaves every lane's. A bare shuffle
+ * in a branch, or either in a kernel that reads the size, may be meant for other devices alone.
  */
 function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
   if (firstStatement(kernel, (each) => each.kind === 'builtin' && each.name === 'subgroupSize')) return undefined;
@@ -58,7 +58,10 @@ function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
     }
     return undefined;
   };
-  return search(kernel.body);
+  return (
+    firstStatement(kernel, ({ at }) => at !== undefined && 'lanes' in at && Number(at.lanes) > size) ??
+    search(kernel.body)
+  );
 }
 
 /** Adds to `findings`. `bytes` is the kernel's own workgroup memory. */

@@ -11,4 +11,4 @@ export const mayDemand = (statement: Statement): boolean =>
   'scope' in kinds[statement.kind] ||
   'texture' in statement ||
   (statement.kind === 'apply' && isFragment(statement.type)) ||
-  readsSubgroupId(statement);
+  (statement.kind === 'builtin' && /^(?:lane|subgroup)(?:Id|Count)/.test(statement.name));

@@ -4,6 +4,7 @@ import {
   type ArrayType,
   capture,
   type Captured,
+  constantOf,
   type Exp,
   hashKernel,
   input,
@@ -82,8 +83,12 @@ const extremes = {
   u64: [0n, 2n ** 64n - 1n],
 } as const;
 
+/** The scalar of a number or a vector of them. */
+const scalarName = (type: Type): string | undefined =>
+  typeof type === 'string' ? /^(?:vec\d<)?(f32|b?f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
+
 function named(name: string, type: Type): Monoid<Type> {
-  const scalar = typeof type === 'string' ? /^(?:vec\d<)?(f32|b?f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
+  const scalar = scalarName(type);
   const [least, greatest] = extremes[(scalar ?? 'u32') as keyof typeof extremes];
   const bitwise = least === -Infinity ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
   const identities = new Map(Object.entries({ add: 0, mul: 1, min: greatest, max: least, ...bitwise }));
@@ -100,6 +105,27 @@ function isLossy(from: Type, to: Type, operator: unknown): boolean {
   if (to === 'f32' || to === 'f16' || to === 'bf16' || (from === 'u32' && to === 'u64')) return false;
   // Integers of one width wrap alike, whatever their sign.
   return (from !== 'i32' && from !== 'u32') || operator === 'min' || operator === 'max';
+}
+
+/**
+ * Refuses an identity that cannot be one. It pads every tile, so one that changes when combined with itself would make
+ * the result depend on the tiling. One that holds only for the data, as 0 does for the `max` of magnitudes, passes.
+ */
+function demandIdentity(identity: Exp, combine: Monoid<Type>['combine']): void {
+  const { type } = identity;
+  const differ = (a: Exp, b: Exp): boolean | undefined => {
+    const [left, right] = [constantOf(a), constantOf(b)];
+    return left && right && left.some((value, i) => String(value) !== String(right[i]));
+  };
+  const samples = scalarName(type) !== undefined ? [1, 2, 1000].map((value) => make(type as 'u32', value)) : [];
+  const changed = samples.map((sample) => differ(combine(identity, sample), sample));
+  const drifts = differ(combine(identity, identity), identity) === true && !changed.includes(false);
+  const absorbs =
+    samples.length > 0 && samples.every((sample) => differ(combine(identity, sample), identity) === false);
+  if (drifts || absorbs)
+    refuse(
+      "the operator's identity must leave a value as it is, as 0 does for a sum and 1 for a product. It is no starting value: combine that with the result",
+    );
 }
 
 /** With no `map`, a number is converted to the result's type, so f16 can be summed in f32. */
@@ -140,6 +166,7 @@ export function foldOf<E extends Type, T extends Type>(
           (value, index, other) => combine(combine(lift(value, index as Exp<'u32'>), empty()), other),
           type,
         );
+  if (typeof operator !== 'string' && sameType(empty().type, type)) demandIdentity(empty(), combine);
   return { element, type, commutes: commutes === true, key, identity, empty, combine, lift, toJSON };
 }
 

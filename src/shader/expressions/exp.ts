@@ -8,6 +8,7 @@ import {
   isStruct,
   numericOf,
   partCount,
+  sameType,
   scalarOf,
   showType,
   withScalar,
@@ -27,7 +28,7 @@ import {
 import type { Exp } from './exp-types.js';
 import { type Site, siteOf, siteOfOnly } from '../site.js';
 import { apply, broadcast, constant, member, type Term, termOf } from '../term.js';
-import { type Condition, noteUse, watching } from '../slips/watch.js';
+import { type Condition, isMemo, noteUse, watching } from '../slips/watch.js';
 
 /** `select` goes part by part where WGSL has none. */
 function selected(condition: Term, ifTrue: Term, ifFalse: Term, at: Site): Term {
@@ -43,7 +44,7 @@ class Expression {
   readonly type: Type;
   readonly #term: Term;
   readonly #address: Address | undefined;
-  readonly #madeIn = watching()?.body;
+  #madeIn = watching()?.body;
   #condition: Condition | undefined;
 
   constructor(term: Term, address?: Address) {
@@ -67,6 +68,7 @@ class Expression {
   /** Whatever uses an expression reads this or `address`, which is how a use is seen. */
   get term(): Term {
     if (this.#condition !== undefined) this.#condition.isUsed = true;
+    if (this.#term.kind === 'constant' && isMemo(this.#madeIn)) this.#madeIn = undefined;
     noteUse(this.#madeIn, this.#term.at);
     return this.#term;
   }
@@ -132,8 +134,10 @@ class Expression {
 
   select(ifTrue: unknown, ifFalse: unknown, given?: Type): Expression {
     const at = siteOf(this.select);
-    const type =
-      [ifTrue, ifFalse].find(isExp)?.type ?? given ?? (isNumeric(this.type) ? withScalar(this.type, 'f32') : 'f32');
+    const own = [ifTrue, ifFalse].find(isExp)?.type;
+    if (own !== undefined && given !== undefined && !sameType(own, given))
+      throw misuse(this.select, `select does not convert ${showType(own)} to ${showType(given)}: use to().`);
+    const type = own ?? given ?? (isNumeric(this.type) ? withScalar(this.type, 'f32') : 'f32');
     return Expression.asked(selected(this.term, broadcast(ifTrue, type, at), broadcast(ifFalse, type, at), at), at);
   }
 

@@ -2,6 +2,8 @@
 import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
 import type { Exp } from './exp-types.js';
 import { expOf } from './exp.js';
+import { TeamSite } from '../site.js';
+import { apply, termOf } from '../term.js';
 
 const builtin = <N extends BuiltinName>(name: N): Exp<(typeof builtinTypes)[N]> =>
   expOf({ kind: 'builtin', type: builtinTypes[name], name });
@@ -26,7 +28,8 @@ export const subgroupSize: Exp<'u32'> = /* @__PURE__ */ builtin('subgroupSize');
 export const subgroupCount: Exp<'u32'> = /* @__PURE__ */ builtin('subgroupCount');
 
 /** Splits each subgroup into teams of `width` lanes: which team this invocation is in, and which lane of it. */
-export const splitSubgroup = (width: number): { readonly team: Exp<'u32'>; readonly lane: Exp<'u32'> } => ({
-  team: laneId.div(width),
-  lane: laneId.rem(width),
-});
+export const splitSubgroup = (width: number): { readonly team: Exp<'u32'>; readonly lane: Exp<'u32'> } => {
+  const at = new TeamSite(splitSubgroup, width);
+  const part = (op: 'div' | 'rem'): Exp<'u32'> => expOf(apply(op, [laneId.term, termOf(width, 'u32', at)], at));
+  return { team: part('div'), lane: part('rem') };
+};

@@ -68,8 +68,9 @@ const constructed = (type: Type, parts: readonly unknown[], at: Site): Term =>
  */
 export function make<const T extends Type>(type: T, ...parts: NoInfer<PartsOf<T>> | [] | [Literal]): Exp<T> {
   const at = siteOf(make);
-  const [first] = parts as unknown[];
-  if (isScalar(type) && typeof first !== 'object') return expOf(constant(type, (first ?? 0) as Literal, at));
+  const [first] = parts.length === 0 ? [0] : (parts as unknown[]);
+  if (isScalar(type) && typeof first !== 'object' && first !== undefined)
+    return expOf(constant(type, first as Literal, at));
   return expOf(constructed(type, parts, at));
 }
 

@@ -1,5 +1,5 @@
 /** One use of a `wgsl` template: its values as the WGSL reader's meanings, and the reader's statements as terms. */
-import type { BinaryExpression, ExpressionElem, FnElem } from 'wesl/core';
+import type { BinaryExpression, ExpressionElem, FnElem, FunctionCallExpression } from 'wesl/core';
 import type { Table } from '../../ir/kernel.js';
 import type { Id, Place, Statement } from '../../ir/statement.js';
 import { isNumeric, isStruct, scalarOf, withScalar } from '../../types/inspect.js';
@@ -90,6 +90,8 @@ export class Reading {
   /** The nodes whose numbers have met no type: abstract ones, and what the device picks or computes from those alone. */
   private readonly untyped = new Set<ExpressionElem>();
   private readonly choices = new Set<ExpressionElem>();
+  /** The calls that are being read, the innermost last. */
+  private readonly calls: FunctionCallExpression[] = [];
   private readonly context: Context;
   private readonly terms = new Map<Id, Term>();
   /** The interpolated expressions that are read-only memory, of which only the parts that are named get loaded. */
@@ -163,12 +165,35 @@ export class Reading {
       refuse(where, `this function takes ${parameters.length} arguments, but is given ${args.length}`);
     const given = args.map((argument, i) => {
       const [value, type] = [asValue(argument), parameters?.[i]];
-      return expOf(this.termOf(type === undefined ? value : coerce(value, type, argument), argument));
+      const node = this.calls.at(-1)?.arguments[i];
+      const isBare = node !== undefined && this.untyped.has(node) && this.isFromHost(node);
+      const typed =
+        type !== undefined ? coerce(value, type, argument) : isBare ? this.asArgument(value, argument) : value;
+      return expOf(this.termOf(typed, argument));
     });
     const result = callee(...given);
     if (isExp(result)) return this.computed(result.term);
     discard(result);
     return refuse(where, 'this function gives no expression: call it outside the template');
+  }
+
+  /** A host number may be whole by chance, so a function that states no types takes it as a float. */
+  private asArgument(value: Value, where: Positioned): Value {
+    if (
+      value.kind === 'known' &&
+      value.scalars.some((each) => typeof each === 'bigint' && Math.fround(Number(each)) !== Number(each))
+    )
+      refuse(
+        where,
+        'a function takes a host number as an f32, which cannot hold this one: put u32(), i32() or f32() round it',
+      );
+    return this.asFloats(value, where);
+  }
+
+  private asFloats(value: Value, where: Positioned): Value {
+    if (value.kind === 'known' && value.abstract) return abstractFloats(value);
+    if (!isNumeric(value.type) || !['i32', 'u32', 'u64'].includes(scalarOf(value.type))) return value;
+    return cast(this.context, where, 'convert', value, withScalar(value.type, 'f32'));
   }
 
   private hasHostValue({ start, end }: ExpressionElem): boolean {
@@ -185,7 +210,9 @@ export class Reading {
     const { picked, untyped } = this;
     if (picked !== 'i32' && !(isFloat(picked) && isShift(node)))
       for (const choice of choicesIn(node)) this.choices.add(choice);
+    if (node.kind === 'call-expression') this.calls.push(node);
     const meaning = this.meaningOfNode(node, context);
+    if (node.kind === 'call-expression') this.calls.pop();
     const operands = typedBy(node);
     if (operands.length > 0 && operands.every((operand) => untyped.has(operand))) untyped.add(node);
     if (meaning.kind !== 'known' || !meaning.abstract) return meaning;
@@ -217,13 +244,8 @@ export class Reading {
   private quotient(node: BinaryExpression, context: Context): Value {
     const where = { start: node.operator.span[0] };
     const [left, right] = [valueOf(context, node.left), valueOf(context, node.right)];
-    const asFloats = (value: Value): Value => {
-      if (value.kind === 'known' && value.abstract) return abstractFloats(value);
-      if (!isNumeric(value.type) || !['i32', 'u32', 'u64'].includes(scalarOf(value.type))) return value;
-      return cast(context, where, 'convert', value, withScalar(value.type, 'f32'));
-    };
     if (this.untyped.has(node.left) && this.untyped.has(node.right) && this.isFromHost(node)) {
-      const exact = applyBinary(context, where, '/', asFloats(left), asFloats(right));
+      const exact = applyBinary(context, where, '/', this.asFloats(left, where), this.asFloats(right, where));
       if (exact.kind !== 'known' || !exact.scalars.every(Number.isInteger)) return exact;
     }
     return applyBinary(context, where, '/', left, right);

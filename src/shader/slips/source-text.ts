@@ -48,10 +48,3 @@ export function shortCircuits(text: string): { readonly method: string; readonly
     return method === undefined ? [] : [{ method, earlier: code.slice(0, end).split(call).length - 2 }];
   });
 }
-
-/** A generator function that the text declares, and calls as a statement of its own, which runs none of it. */
-export const unstartedIn = (text: string): string | undefined =>
-  /(?:\bfunction\s*\*\s*(\w+)|\b(\w+)\s*=\s*function\s*\*)[^]*[;{})]\s*(?=\w+\()\1\2\(/
-    .exec(codeOf(text))
-    ?.slice(1)
-    .join('');

@@ -3,12 +3,12 @@
  * never runs, that leaves two traces: a condition that nothing uses, since JavaScript took the object for true, and an
  * expression that is used after the branch or the loop that made it, since a JavaScript variable carried it out.
  */
-import { current, Ledger, makeCurrent, type Origin, positionOf } from '../../free/ledger.js';
+import { current, Ledger, makeCurrent, reader } from '../../free/ledger.js';
 import { type Callee, placed } from '../../free/trace.js';
 import type { Finding } from '../../ir/finding.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import type { Site } from '../site.js';
-import { shortCircuits, unstartedIn } from './source-text.js';
+import { shortCircuits } from './source-text.js';
 
 /** One arm of a branch, or the body of a loop or a function. */
 export interface Body {
@@ -42,8 +42,8 @@ export class Watch extends Ledger {
   /** The innermost body that is being built. */
   body: Body | undefined;
   private readonly conditions: Condition[] = [];
-  /** The functions that the user has handed over, each with where the build had got to. */
-  readonly texts = new Map<string, Origin | undefined>();
+  /** The functions that the user has handed over, by their text. */
+  readonly texts = new Map<string, Callee>();
   /** The methods that some statement starts by calling, as in `sum.add(x);`. What they give must be used. */
   readonly bareCalls = new Set<string | undefined>();
   private readonly slips: Finding[] = [];
@@ -56,8 +56,8 @@ export class Watch extends Ledger {
 
   override read(source: Callee): void {
     const text = String(source);
-    if (this.texts.get(text) !== undefined) return;
-    this.texts.set(text, this.latest);
+    if (this.texts.has(text)) return;
+    this.texts.set(text, source);
     if (!text.includes('Set'))
       for (const [, method] of text.matchAll(/(?<!\$)[;{}]\s*\w+\.(\w+)\(/g)) this.bareCalls.add(method);
   }
@@ -97,22 +97,15 @@ export class Watch extends Ledger {
     if (dropped !== undefined) found.push({ kind: 'invalid', ...dropped });
     for (const { at, method } of this.unused().slice(0, mostSlips))
       found.push({ kind: 'invalid', message: this.bareCalls.has(method) ? unusedValue : unusedCondition, at });
-    for (const [text, origin] of this.texts) {
-      const name = unstartedIn(text);
-      if (name !== undefined)
-        found.push({
-          kind: 'invalid',
-          message: `${name}() is called and never run: put yield* before it.`,
-          at: positionOf(origin),
-        });
-    }
+    const read = found.length + this.hints.length === 0 ? reader?.slipIn([...this.texts.values()]) : undefined;
+    if (read !== undefined) found.push({ kind: 'invalid', ...read });
     return distinct(found.length > 0 ? found : this.hints, ({ at, message }) => placed(at, message)).slice(
       0,
       mostSlips,
     );
   }
 
-  private unused(): Condition[] {
+  unused(): Condition[] {
     return this.conditions.filter(({ isUsed }) => !isUsed);
   }
 
@@ -133,6 +126,12 @@ const distinct = <A>(items: readonly A[], keyOf: (item: A) => string): A[] => [
 
 /** The watch over the kernel that is being built, if one is. */
 export const watching = (): Watch | undefined => (current instanceof Watch ? current : undefined);
+
+/** At a use of a constant: whether its own body uses it and assigns nothing, so that only a cache can carry it out. */
+export const isMemo = (body: Body | undefined): boolean =>
+  body?.isOpen === true &&
+  body.watch.running !== undefined &&
+  !/\.push\(|(?<!(?:const|let) \w*)[\w\]]\s*=[^=>]/.test(String(body.watch.running));
 
 /** Notes a use of something that was made in `body`. */
 export function noteUse(body: Body | undefined, at: Site | undefined): void {

@@ -206,9 +206,14 @@ export function unroll<A>(
   counts: readonly [rows: number, columns: number],
   body: (row: number, column: number) => ShaderBlock<A>,
 ): Shader<A[][]>;
+/** The same for a body that has no statements, and only builds expressions. */
+export function unroll(
+  counts: number | readonly [rows: number, columns: number],
+  body: (row: number, column: number) => undefined,
+): Shader<unknown>;
 export function unroll(
   counts: number | readonly [number, number],
-  body: (row: number, column: number) => ShaderBlock<unknown>,
+  body: (row: number, column: number) => ShaderBlock<unknown> | undefined,
 ): Shader<unknown[]> {
   const indices = (count: unknown): number[] => {
     if (!Number.isInteger(count) || (count as number) < 0)
@@ -218,8 +223,15 @@ export function unroll(
       );
     return Array.from({ length: count as number }, (_, index) => index);
   };
-  const copy = (row: number, column: number): Shader<unknown> => callback(() => body(row, column), body);
+  const copy = (row: number, column: number): Shader<unknown> =>
+    callback(() => {
+      const given = body(row, column);
+      return given === undefined || isExp(given) ? pure(given) : given;
+    }, body);
   const [rows = [], columns] = (Array.isArray(counts) ? counts : [counts]).map(indices);
+  // A body that is never called may be all that uses a condition.
+  if (rows.length === 0 || columns?.length === 0)
+    for (const condition of watching()?.unused() ?? []) condition.isUsed = true;
   const program = each(rows, (row) =>
     columns === undefined ? copy(row, 0) : each(columns, (column) => copy(row, column)),
   );

@@ -8,10 +8,11 @@ import type { Exp } from '../expressions/exp-types.js';
 import { laneId, localIndex, subgroupCount, subgroupId, subgroupSize } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from './memory.js';
-import { located, type Shader, workgroupSize } from '../program.js';
+import { effectValue, located, type Shader, workgroupSize } from '../program.js';
 import type { Numbers32, Words } from '../expressions/shapes.js';
 import { optionsOf } from '../slips/options.js';
-import { type Site, siteOf } from '../site.js';
+import { type Site, siteOf, TeamSite } from '../site.js';
+import { termOf } from '../term.js';
 import { subgroup } from './subgroup.js';
 
 type NativeOperator = 'add' | 'mul' | 'min' | 'max' | 'and' | 'or' | 'xor';
@@ -47,9 +48,11 @@ export function subgroupReduce<T extends Numbers32>(
     throw new TypeError(placed(at, `A team's width must be a power of two; got ${width}.`));
   const join = functionOf<T>(combine, at);
   if (width === undefined && typeof combine === 'string') return located(at, native(combine, value));
+  const team = new TeamSite(subgroupReduce, width ?? 1);
   const exchange = (own: Exp<T>, distance: Exp<'u32'> | number): Shader<Exp<T>> =>
     defer(function* () {
-      const other = yield* subgroup.shuffleXor(own, distance);
+      const args = [own.term, termOf(distance, 'u32', team)];
+      const other = yield* effectValue<T>({ kind: 'subgroup', type: own.type, at: team, op: 'shuffleXor', args });
       if (typeof combine === 'string') return join(own, other);
       const first = laneId.and(distance).eq(0);
       return join(first.select(own, other), first.select(other, own));
