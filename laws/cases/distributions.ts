@@ -15,6 +15,8 @@ export interface Field {
   readonly usual: readonly [number, number];
   /** The ends of the range, and the values beside them. */
   readonly ends: readonly number[];
+  /** Lists of values at which the kernel may change course. None is empty. */
+  readonly thresholds: () => readonly (readonly number[])[];
   /** The part of an interval that is allowed, or if none is, a sliver at the nearer end of the range. */
   readonly allowed: (least: number, greatest: number) => readonly [number, number];
   /** Uniform over what is allowed of an interval. */
@@ -86,6 +88,10 @@ const ofAny = {
     () =>
       oneOf(random, ends),
   zeros: () => () => 0,
+  thresholds: ({ random, usual, thresholds }) => {
+    const lists = thresholds();
+    return () => oneOf(random, lists[below(random, lists.length)] ?? usual);
+  },
   ties:
     ({ random, usual: [least, greatest] }) =>
     () =>
@@ -112,6 +118,10 @@ const ofAny = {
   },
   rising: ramp(true),
   falling: ramp(false),
+  'zeros and ones':
+    ({ random }) =>
+    () =>
+      below(random, 2),
 } satisfies Record<string, Shaper>;
 
 export type Distribution = keyof typeof ofFloats | keyof typeof ofAny;

@@ -39,6 +39,10 @@ export interface Extreme {
   readonly distribution?: Distribution | undefined;
   /** Which get it: every buffer, the parameters too, or one of them by turn. */
   readonly target: 'buffers' | 'all' | number;
+  /** A digit in base 3 for each scalar of the parameters, which is left as drawn, or made 0, or made 1. */
+  readonly identities?: number;
+  /** The constants that the kernels compare with. */
+  readonly compared?: readonly number[];
   /** Keeps floats that have no range in [-1, 1]. */
   readonly mild: boolean;
   readonly nonFinite?: true | Readonly<Record<string, readonly number[]>> | undefined;
@@ -176,6 +180,14 @@ export const drawnIn = (descriptions: BufferDescriptions, given: object = {}): [
     ([name, each]) => isDerived(each, (given as Record<string, unknown>)[name]) && blocksOf(each) === undefined,
   );
 
+/** How many scalars of parameters are drawn. */
+export function countParameters(descriptions: BufferDescriptions, given?: object): number {
+  let count = 0;
+  for (const [, each] of drawnIn(descriptions, given))
+    if (roleOf(each) === 'parameter') eachLeaf(typeOf(each), 0, () => void count++);
+  return count;
+}
+
 export function drawInputs(
   descriptions: BufferDescriptions,
   { seed, width, repetitive = false, extreme, isBrief = false, given = {} }: Filling,
@@ -183,8 +195,10 @@ export function drawInputs(
   const drawn = drawnIn(descriptions, given);
   const widened = drawn.filter(([, each]) => roleOf(each) !== 'parameter' && hasFloats(each));
   const [wide] = widened[seedFor(seed, 'wide') % widened.length] ?? [];
-  const { distribution, target, mild = false, nonFinite = {} } = extreme ?? {};
+  const { distribution, target, mild = false, compared = [], identities = 0, nonFinite = {} } = extreme ?? {};
   const shared = randomFrom(seedFor(seed, 'shared'))();
+  let place = 0;
+  const identity = (): number | undefined => [undefined, 0, 1][Math.floor(identities / 3 ** place++) % 3];
   const entries = describedIn(descriptions).map(([name, description]): [string, Uint8Array] => {
     const own = width === undefined || name === wide ? width : Math.max(1, width - 11);
     const isBuffer = roleOf(description) !== 'parameter';
@@ -200,6 +214,8 @@ export function drawInputs(
       distribution: isTarget ? distribution : undefined,
       mild,
       shared,
+      compared,
+      identity: isBuffer || identities === 0 ? undefined : identity,
       nonFinite: nonFinite !== true ? nonFinite[name] : isBuffer ? 'unranged' : undefined,
     };
     try {

@@ -20,6 +20,10 @@ export interface Style {
   readonly mild: boolean;
   /** The same for every buffer of a case. */
   readonly shared: number;
+  /** The constants that the kernels compare with. */
+  readonly compared: readonly number[];
+  /** Gives 0 or 1 to take the place of the next scalar, or nothing. */
+  readonly identity: (() => number | undefined) | undefined;
   /** Mixed in among the floats; `unranged` leaves those with a range alone. */
   readonly nonFinite: readonly number[] | 'unranged' | undefined;
 }
@@ -78,11 +82,28 @@ function endsOf(scalar: Scalar, [least, greatest]: Bounds): number[] {
   return [...ends, ...(inner.length > ends.length ? ends : []), ...inner];
 }
 
+const powersOfTwo = Array.from({ length: 32 }, (_, bits) => [2 ** bits, -(2 ** bits)]).flat();
+
+/** A float, and one clearly on each side of it. Far from 1 it is a guard, which the remote scales meet. */
+function aroundFloat(at: number): number[] {
+  if (Math.abs(Math.log2(Math.abs(at))) > 20) return at === 0 ? [0] : [];
+  // The kernel's 0.1 is not the specification's, so the two may rightly differ on it.
+  return [at * (1 - 2 ** -10), at * (1 + 2 ** -10), ...(Number.isInteger(at * 256) ? [at] : [])];
+}
+
+/** The kernels' constants and the powers of two, with the values beside them. */
+function thresholdsOf(scalar: Scalar, [least, greatest]: Bounds, compared: readonly number[]): number[][] {
+  const lists = isFloat(scalar)
+    ? [compared.flatMap(aroundFloat), powersOfTwo.filter((at) => Math.abs(at) <= 2 ** 12)]
+    : [compared, powersOfTwo].map((list) => list.flatMap((at) => [at - 1, at, at + 1]));
+  return lists.map((list) => list.filter((at) => at >= least && at <= greatest)).filter(({ length }) => length > 0);
+}
+
 function shapedDrawer(
   scalar: Scalar,
   given: Bounds | undefined,
   count: number,
-  { random, distribution, mild, shared }: Style,
+  { random, distribution, mild, shared, compared }: Style,
 ): ((index: number) => number) | undefined {
   const shaper = distribution && shaperOf(distribution, isFloat(scalar));
   if (shaper === undefined) return undefined;
@@ -101,7 +122,8 @@ function shapedDrawer(
     const span = high - low + (isFloat(scalar) ? 0 : 1);
     return () => low + random() * span;
   };
-  const draw = shaper({ random, count, shared, usual, ends: endsOf(scalar, usual), allowed, uniform });
+  const thresholds = () => thresholdsOf(scalar, range, compared);
+  const draw = shaper({ random, count, shared, usual, ends: endsOf(scalar, usual), thresholds, allowed, uniform });
   const fit = fitting(scalar, range);
   return (index) => fit(draw(index));
 }
@@ -115,20 +137,29 @@ function usualDrawer(scalar: Scalar, bounds: Bounds | undefined, style: Style): 
   return () => least + below(random, greatest - least + 1);
 }
 
+type Draw = (index: number) => number | bigint;
+
+function withIdentities(draw: Draw, [least, greatest]: Bounds = [0, 1], { identity }: Style): Draw {
+  if (identity === undefined) return draw;
+  return (index) => {
+    const value = identity();
+    return value !== undefined && value >= least && value <= greatest ? value : draw(index);
+  };
+}
+
 /** Gives the scalar at each index, in a buffer of `count` elements. */
-export function drawer(
-  scalar: Scalar,
-  bounds: Bounds | undefined,
-  count: number,
-  style: Style,
-): (index: number) => number | bigint {
+export function drawer(scalar: Scalar, bounds: Bounds | undefined, count: number, style: Style): Draw {
   if (bounds !== undefined) {
     const fits = (end: number): boolean =>
       scalar === 'u64' ? Number.isSafeInteger(end) && end >= 0 : Number.isFinite(end) && fitsScalar(scalar, end);
     if (!(bounds[0] <= bounds[1] && bounds.every(fits)))
       throw new TypeError(`[${bounds.join(', ')}] is no range of ${scalar}`);
   }
-  const draw = shapedDrawer(scalar, bounds, count, style) ?? usualDrawer(scalar, bounds, style);
+  const draw = withIdentities(
+    shapedDrawer(scalar, bounds, count, style) ?? usualDrawer(scalar, bounds, style),
+    bounds,
+    style,
+  );
   if (scalar === 'u64') return (index) => BigInt(draw(index));
   const { random, nonFinite = [] } = style;
   const odd = nonFinite !== 'unranged' ? nonFinite : bounds === undefined ? [NaN, Infinity, -Infinity] : [];

@@ -18,6 +18,14 @@ const otherInputs: UndecidedReason['remedy'] = {
   caseFile: 'give the buffers values that stay clear of that edge, or say what they should hold with "expect"',
 };
 
+const allowLoss =
+  "write the kernel's formula with `math` in the specification, give its result as `math.approximate(value, { absolute })`, or keep such inputs out with a `range`";
+
+export const mayBeLossy = (comparison: Comparison, target: number): UndecidedReason => ({
+  message: `the kernel's rounding is large, and plain JavaScript does not show whether the specification's is too: ${comparison.nameOf(target)} is ${showNumber(comparison.got(target))}, and should be ${showNumber(comparison.targets.values[target] as number)}`,
+  remedy: { ...narrowerInputs, family: `use a formula that loses less, or else ${allowLoss}` },
+});
+
 export function tooWide(comparison: Comparison, target: number, culprit: Culprit | undefined): UndecidedReason {
   const { targets } = comparison;
   const [value, error] = [showNumber(targets.values[target] as number), targets.errorOf(target)];
@@ -47,7 +55,7 @@ export const tooManyBranches = (element: string, culprit: Culprit | undefined): 
 /** A wrong result that is the right function, computed by a formula that loses more than it must. */
 export function asUnstable(fault: Fault, site: Site | undefined): Fault {
   const where = site === undefined ? '' : `, most of all at ${showCulprit({ operation: site.subject, at: site.at })}`;
-  const message = `${fault.message}. The kernel's own rounding explains it${where}: use a formula or a precision that loses less, or allow the loss in the specification`;
+  const message = `${fault.message}. The kernel's own rounding explains it${where}: use a formula or a precision that loses less. If the loss is meant, ${allowLoss}`;
   return { ...fault, message, findings: fault.findings.map((finding) => ({ ...finding, message })) };
 }
 

@@ -4,9 +4,11 @@
  * power of the family's work, so a quadratic kernel or specification stops in time.
  */
 import { describedIn, roleOf } from '../../src/family/buffers.js';
+import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import type { Recipe } from '../cases/draw.js';
 import { hostCostOf, readsOf } from '../cases/host-cost.js';
+import { hasFloats } from '../cases/inputs.js';
 import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
 import { seedFor } from '../random.js';
 import { prices } from '../run/meter.js';
@@ -31,6 +33,9 @@ export interface Climb {
     large: Case['large'],
   ) => Promise<{ tried: Case; run: CaseRun } | undefined>;
 }
+
+/** A size at which a known kind of fault begins is worth so many ordinary rungs. */
+const landmarkCeilings = 16;
 
 /** Some quantities at one rung, with the family's work there. */
 type Measure<Quantity extends string> = Readonly<Record<Quantity | 'work', number>>;
@@ -62,6 +67,9 @@ function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Cas
   return changed / all;
 }
 
+const isCounting = (family: Family, shape: Point): boolean =>
+  describedIn(family.buffers(shape)).some(([, each]) => ['output', 'inout'].includes(roleOf(each)) && !hasFloats(each));
+
 export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accepts, attempt }: Climb): Promise<void> {
   const { family, meter, evaluator } = rig;
   const squared = Math.max(1024, tile * tile);
@@ -84,12 +92,13 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     predict(measures, 'judging', workAt(rung), 0) +
     prices.read * predict(reading, 'reads', workAt(rung), 0) +
     hostShare * stepsAt(rung);
+  const costAt = (rung: Rung): number => stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
+  const workgroupsAt = (rung: Rung): number => predict(measures, 'workgroups', workAt(rung), 0);
   for (const rung of rungs) {
     const isLandmark = rung === rungs.at(-1) || (rung.side === squared && ladder.direction.length === 1);
     if (mostBytes === 0 && rung.side > squared) break;
     if (!isLandmark && workAt(rung) < Math.max(4e3, 3.5 * (measures.at(-1)?.work ?? 0))) continue;
-    const cost = stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
-    if (cost > ceiling * (rung.side <= squared && ladder.direction.length === 1 ? 4 : 1)) break;
+    if (costAt(rung) > ceiling * (rung.side <= squared && ladder.direction.length === 1 ? 4 : 1)) break;
     const judged = meter.judging;
     const done = await attempt(rung.shape, recipeAt(rung, true), 'whole');
     if (done === undefined) return;
@@ -109,8 +118,22 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   if (highest === undefined || mostBytes === 0) return;
 
   const { side: reached } = highest.rung;
+  // Equal values all land in one bin, where a count of 16 bits overflows. Floats have no such edge.
+  const crowded = rungs.find(({ side }) => side >= 2 ** 16 && side <= reached);
+  if (crowded !== undefined && ladder.direction.length === 1 && isCounting(family, crowded.shape)) {
+    const extreme = { distribution: 'constant', target: 'buffers', mild: true } as const;
+    await attempt(crowded.shape, { ...recipeAt(crowded, false), extreme }, 'whole');
+  }
+  const runWhole = async (rung: Rung | undefined): Promise<void> => {
+    if (rung !== undefined && rung.side > reached && costAt(rung) <= landmarkCeilings * ceiling)
+      await attempt(rung.shape, recipeAt(rung, true), 'whole');
+  };
+  // No sample reaches the second level of a reduction or a scan, whose real tile is what one workgroup takes.
+  if (ladder.direction.length === 1 && highest.run.log.filter(({ tag }) => tag === 'Dispatch').length > 1)
+    await runWhole(rungs.slice(0, -1).find((rung) => workgroupsAt(rung) ** 2 > rung.side && rung.side >= squared));
+
   const top = rungs.findLast((rung) => {
-    const thinned = Math.min(1, sampledWorkgroups / predict(measures, 'workgroups', workAt(rung), 0));
+    const thinned = Math.min(1, sampledWorkgroups / workgroupsAt(rung));
     return rung.side > reached && stepsAt(rung) * thinned + hostAt(rung) <= ceiling;
   });
   const sampled = top && (await attempt(top.shape, recipeAt(top, false), 'sampled'));
@@ -121,6 +144,11 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   const { thinning, workgroups, steps } = sampled.run;
   const share = changedShare(rig, sampled.tried, sampled.run) * thinning;
   const expected = changedShare(rig, highest.tried, highest.run);
-  const isShort = workgroups === evaluator.abilities.limits.workgroups[0] ? share < expected : share < expected / 3;
-  if (share > 0 && isShort && steps * thinning <= 16 * ceiling) await attempt(top.shape, recipeAt(top, false), 'whole');
+  const isAtLimit = workgroups === evaluator.abilities.limits.workgroups[0];
+  const isShort = isAtLimit ? share < expected : share < expected / 3;
+  if (share > 0 && isShort && steps * thinning <= landmarkCeilings * ceiling)
+    await attempt(top.shape, recipeAt(top, false), 'whole');
+  // A sample of a reduction writes nothing that can be judged. If its grid stops growing, it is run whole just past there.
+  if (share === 0 && (isAtLimit || workgroups < workgroupsAt(top) / 1.5))
+    await runWhole(rungs.find((rung) => rung === top || workgroupsAt(rung) > 1.01 * workgroups));
 }

@@ -13,7 +13,8 @@ export const sizesOf = ({ sizes, whole, declared }: Coverage): string[] =>
     const reached = sizes[name];
     if (reached === undefined) return `${name} none of ${span(range)}`;
     const sampled = (whole[name] ?? 0) < reached[1] ? ` (sampled past ${whole[name] ?? 0})` : '';
-    return `${name} ${span(reached)}${sampled}${range[0] === range[1] ? '' : ` of ${span(range)}`}`;
+    if (range[0] === range[1]) return `${name} ${span(reached)}${sampled}`;
+    return `${name} ${span(reached)} ${span(reached) === span(range) ? 'as declared' : `of ${span(range)}`}${sampled}`;
   });
 
 /** `isSpecified`: whether a specification or a predicate decided anything. */
@@ -29,7 +30,10 @@ export function headlineOf(
       headline: failing > 0 && tried > 1 ? `${failing} of ${tried} tilings break a law` : 'a law is broken',
     };
   }
-  const ran = [`${tried} of ${counted(possible, 'tiling')}`, ...sizesOf(coverage)].join('; ');
+  // A kernel with no tilings to choose from has one, which is no news.
+  const hasTilings = tilings.some(({ tiling }) => Object.keys(tiling).length > 0);
+  const reached = [...(hasTilings ? [`${tried} of ${counted(possible, 'tiling')}`] : []), ...sizesOf(coverage)];
+  const ran = reached.join('; ') || counted(coverage.cases, 'case');
   if (isSpecified) {
     const rest =
       coverage.unspecified.length === 0 ? '' : `, with no specification of ${coverage.unspecified.join(', ')}`;

@@ -123,8 +123,9 @@ class Sweep {
 
     // Once a law is broken, the other tilings get only as many cases as tell which of them share the fault.
     for (const planned of survey.cases(() => ledger.failures.length === 0 && ledger.rowsOf(tiling).length > 0)) {
-      await this.tryCase(planned, reference);
-      if (!ledger.isOk(tiling, 'cpu')) break;
+      const [run] = (await this.tryCase(planned, reference)).evaluated;
+      if (run !== undefined) survey.learnFrom(run);
+      if (!ledger.isOk(tiling, 'cpu') || (run !== undefined && survey.isExhaustedBy(run))) break;
     }
     if (ledger.rowsOf(tiling).length > 0 && ledger.isOk(tiling, 'cpu')) await this.reach(survey, tiling, reference);
     await rig.meter.exempt(async () => {

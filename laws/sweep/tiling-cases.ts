@@ -1,18 +1,20 @@
 /** The cases of one tiling: those of its slots while its share of the budget lasts, then the large ones. */
+import { describedIn, roleOf } from '../../src/family/buffers.js';
 import { sourcesOf } from '../../src/family/rehearse.js';
-import { countTilings, type Point, pointKey } from '../../src/family/space.js';
+import { countTilings, type Point, pointKey, rangeOf, type Size } from '../../src/family/space.js';
 import { isWgsl } from '../../src/ir/source.js';
 import type { Recipe } from '../cases/draw.js';
-import { drawnIn, type Extreme } from '../cases/inputs.js';
-import { type Drawing, drawShape, freeChoices, freeSizes } from '../cases/shapes.js';
+import { countParameters, drawnIn, type Extreme } from '../cases/inputs.js';
+import { costOf, type Drawing, drawShape, freeChoices, freeSizes } from '../cases/shapes.js';
 import { mainTile } from '../cases/sizes.js';
 import { openingLength, type Slot, slotsFor, wholeSurvey } from '../cases/slots.js';
 import { tilesOf } from '../cases/tilings.js';
 import { mostJudging, mostWork, type Plan, type Planned } from '../plan.js';
 import { seedFor } from '../random.js';
 import type { Climb } from '../reach/climb.js';
-import { directionsOf, type Ladder } from '../reach/ladder.js';
-import type { Rig } from '../run/rig.js';
+import { directionsOf, type Ladder, rungAt } from '../reach/ladder.js';
+import type { Rig, CaseRun } from '../run/rig.js';
+import { comparedIn, usesAtomics, usesSubgroups } from '../run/uses.js';
 
 /** The steps for one rung of a ladder, and the bytes of its top, at the usual budget. */
 const [rungSteps, topBytes] = [6e7, 2 ** 28];
@@ -20,7 +22,16 @@ const [rungSteps, topBytes] = [6e7, 2 ** 28];
 /** Fewer cases than this, or a budget under this share of the usual one, ask for a quick check. */
 const quick = { cases: 10, scale: 0.05 };
 
+/** So many tilings are tried at the sizes that they compare with, and at so many of those each. */
+const thresholds = { tilings: 2, sizes: 4 };
+
+/** Every combination of three parameters, each drawn or 0 or 1. More get as many at random. */
+const mostCombinations = 27;
+
 export class TilingCases {
+  /** The constants that the kernels of the first run compare with. */
+  private compared: readonly number[] | undefined;
+
   private constructor(
     private readonly rig: Rig,
     private readonly plan: Plan,
@@ -51,6 +62,34 @@ export class TilingCases {
     );
   }
 
+  private get isQuick(): boolean {
+    const { rig, plan } = this;
+    return plan.effort.tuning || plan.scale < quick.scale || (rig.options.cases ?? Infinity) < quick.cases;
+  }
+
+  /** A predicate has tolerances of its own, and nothing to say which values it was written for. */
+  private get mild(): boolean {
+    const { specification, holds } = this.rig.family;
+    return specification === undefined && holds !== undefined;
+  }
+
+  learnFrom({ sources }: CaseRun): void {
+    if (this.rank < this.plan.thorough) this.compared ??= comparedIn(sources);
+  }
+
+  /** Whether every other case would be this run again: it has one shape, its inputs are given, and no seed can steer it. */
+  isExhaustedBy({ sources }: CaseRun): boolean {
+    const { rig, plan, drawing } = this;
+    const { cases, arbitraries, subgroupSizes } = rig.options;
+    if ((cases ?? arbitraries ?? subgroupSizes) !== undefined || plan.splitsCases) return false;
+    const ranges = freeSizes(drawing).map((name) => rangeOf(drawing.family.shape[name] as Size));
+    if (ranges.some(({ min, max }) => min < max) || countTilings(freeChoices(drawing)) > 1) return false;
+    const isGiven = describedIn(rig.family.buffers(this.probe)).every(([, each]) =>
+      each.values === undefined ? roleOf(each) === 'output' && !('written' in each) : typeof each.values !== 'function',
+    );
+    return isGiven && !usesAtomics(sources) && !usesSubgroups(sources);
+  }
+
   /** With fewer tilings than shards, each shard has some of a tiling's positions. */
   private isMine(position: number): boolean {
     const { shard } = this.rig.options;
@@ -69,12 +108,11 @@ export class TilingCases {
   }
 
   private recipeOf({ exact, extreme: slot }: Slot, position: number): Recipe {
-    const { family, options } = this.rig;
+    const { options } = this.rig;
     const nonFinite = position % 4 === 1 && options.nonFinite !== false ? options.nonFinite : undefined;
-    // A predicate has tolerances of its own, and nothing to say which values it was written for.
-    const mild = family.specification === undefined && family.holds !== undefined;
+    const { mild, compared = [] } = this;
     const extreme: Extreme | undefined =
-      (slot ?? nonFinite) === undefined ? undefined : { target: 'buffers', ...slot, mild, nonFinite };
+      (slot ?? nonFinite) === undefined ? undefined : { target: 'buffers', ...slot, mild, nonFinite, compared };
     // Tilings share the inputs of their first cases, and so a reference's results.
     const seed = seedFor(this.plan.seed, position, ...(position < openingLength ? [] : [this.rank]));
     return { seed, exact: exact && extreme === undefined, repetitive: position % 3 === 1, extreme };
@@ -108,6 +146,41 @@ export class TilingCases {
       if (shape !== undefined)
         yield plan.planned(shape, tiling, this.recipeOf(slot, position), undefined, this.subgroupSizesAt(position));
     }
+    if (this.isQuick || rank >= plan.thorough || !this.isMine(plan.cases + 1)) return;
+    for (const shape of this.thresholdShapes())
+      if (goesOn()) yield plan.planned(shape, tiling, { seed, exact: true, repetitive: false }, undefined);
+    for (const [turn, identities] of this.identities().entries()) {
+      const shape = goesOn() && drawShape(drawing, 'ragged', { seed, sizes: turn, choices: turn + rank });
+      const extreme = { target: 'buffers', mild: this.mild, identities } as const;
+      const recipe = { seed: seedFor(seed, identities), exact: false, repetitive: false, extreme };
+      if (typeof shape === 'object') yield plan.planned(shape, tiling, recipe, undefined);
+    }
+  }
+
+  /** Fast paths hang on parameters together, such as an alpha of 1 with a beta of 0. The tilings share the combinations. */
+  private identities(): number[] {
+    const { rig, plan, rank } = this;
+    const all = 3 ** Math.min(19, countParameters(rig.family.buffers(this.probe), rig.options.arbitraries));
+    const nth = (turn: number): number =>
+      all <= mostCombinations ? turn : seedFor(plan.seed, 'identities', turn) % all;
+    return Array.from({ length: Math.min(all, mostCombinations) }, (_, turn) => nth(turn)).filter(
+      (digits, turn) => digits > 0 && turn % plan.thorough === rank,
+    );
+  }
+
+  /** Each size at a constant that the kernels compare with and just past it, where that is beyond the tiles' edges. */
+  private thresholdShapes(): Point[] {
+    const { rig, rank, drawing, compared = [] } = this;
+    const ladders = rank >= thresholds.tilings ? [] : this.ladders(rank);
+    return ladders.flatMap((ladder) => {
+      const [name = '', ...others] = ladder.direction;
+      const least = others.length > 0 ? Infinity : 2 * mainTile(drawing.tiles.lengths[name]);
+      return compared
+        .flatMap((at) => (at > least ? [at, at + 1] : []))
+        .flatMap((side) => [rungAt(ladder, side, 'exactly') ?? []].flat().filter((shape) => shape[name] === side))
+        .filter((shape) => drawing.accepts(shape) && costOf(rig.family, shape, drawing.tiles) <= drawing.limit)
+        .slice(-2 * thresholds.sizes);
+    });
   }
 
   /** The case at the focus, or else one that is as large as the GPUs and the specification can afford. */
@@ -157,9 +230,8 @@ export class TilingCases {
 
   /** The first tilings share the directions and climb to the largest shape. Other thorough ones stop at the tile size squared. */
   climbs(): Omit<Climb, 'attempt'>[] {
-    const { rig, plan, rank, drawing } = this;
-    const isQuick = plan.effort.tuning || plan.scale < quick.scale || (rig.options.cases ?? Infinity) < quick.cases;
-    const ladders = isQuick || rank >= plan.thorough ? [] : this.ladders(rank);
+    const { plan, rank, drawing } = this;
+    const ladders = this.isQuick || rank >= plan.thorough ? [] : this.ladders(rank);
     const led = ladders.filter((_, index) => index % plan.thorough === rank);
     const share = plan.scale / Math.sqrt(ladders.length);
     return (led.length > 0 ? led : ladders.filter((_, index) => index === rank % ladders.length)).map((ladder) => ({

@@ -22,6 +22,7 @@ import { distributions } from '../../laws/cases/distributions.js';
 import { drawInputs } from '../../laws/cases/inputs.js';
 import { valuesOf } from '../../laws/cases/values.js';
 import { isCaught } from '../../scripts/mutants/caught.js';
+import * as edges from './corpus/edges.js';
 import * as sizes from './corpus/sizes.js';
 import * as values from './corpus/values.js';
 import { subgroupSum } from './families.js';
@@ -98,6 +99,16 @@ describe('values', () => {
     'histogram: the top has no bin',
   ])('the default check catches %s', async (name) => expect(await isCaught(values.wrong[name], 1)).toBe(true));
 
+  test.each([
+    'over a threshold: >= for >',
+    'masked label: off by one',
+    'logarithm rounded up: at a power of two',
+    'scaled sum with fast paths: the copy takes the wrong array',
+    'two paths by length: neither takes the boundary',
+  ])("the kernel's own thresholds and the parameters' identities show %s", async (name) =>
+    expect(await isCaught(edges.wrong[name], 1, { budget: 1e7, cases: 30, tilings: 1 })).toBe(true),
+  );
+
   test.each(['softmax', 'deviation', 'saturating cast'])('a right %s passes every distribution', async (name) => {
     const report = await check(values.right[name], { ...quick, tilings: 1, cases: 50, budget: 2e5 });
     expect(report.verdict, showReport(report)).toBe('holds');
@@ -122,8 +133,13 @@ describe('sizes', () => {
   test('the greatest is reached through sampled workgroups, and the headline says so', async () => {
     const options = { ...brief, budget: 1e7, shape: { n: { max: 2 ** 19 } } };
     const { headline } = await check(sizes.right['reverse'], options);
-    expect(headline).toMatch(/^the laws hold: 1 of 1 tiling; n 0 to 524288 \(sampled past \d+\) of 0 to 16777216$/);
+    expect(headline).toMatch(/^the laws hold: 1 of 1 tiling; n 0 to 524288 of 0 to 16777216 \(sampled past \d+\)$/);
     expect(await isCaught(sizes.wrong['reverse: an index of 16 bits'], 1, options)).toBe(true);
+  });
+
+  test('a reduction is run whole just past where its grid stops growing', async () => {
+    const capped = { ...brief, budget: 1e7, shape: { n: { max: 2 ** 19 } } };
+    expect(await isCaught(sizes.wrong['count on a capped grid: 4096 workgroups and no stride'], 1, capped)).toBe(true);
   });
 
   test('a specification that is quadratic in plain JavaScript is not taken far', async () => {
@@ -213,13 +229,23 @@ describe('the verdict', () => {
     const copying = mapping((x) => x);
     const alone = await check(copying, quick);
     expect(alone).toMatchObject({ ok: true, verdict: 'unchecked' });
-    expect(showReport(alone)).toMatch(
-      /: no fault was found, and results were not checked: 1 of 1 tiling; n \d+ to \d+ of 0 to /,
-    );
+    expect(showReport(alone)).toMatch(/: no fault was found, and results were not checked: n \d+ to \d+ of 0 to /);
     expect((await check(copying, { ...quick, on: [pretendGpu()] })).headline).toMatch(
       /^the laws hold, with no specification/,
     );
     expect((await check(copying, { ...quick, specification: () => ({ y: () => null }) })).verdict).toBe('unchecked');
+  });
+
+  test('a case that nothing can vary is run once', async () => {
+    const given = { on: [], seed: 1, shape: { n: 2 }, buffers: () => ({ x: { values: [1, 2] } }) };
+    expect(
+      (
+        await check(
+          mapping((x) => x),
+          given,
+        )
+      ).coverage.cases,
+    ).toBe(1);
   });
 
   test('a kernel that writes nothing is broken, and one that writes what was there is not', async () => {

@@ -101,11 +101,11 @@ export class Conditioning {
     return { reach: reach(), least, greatest, leaves };
   }
 
-  /** Whether the specification gives this infinity on ordinary inputs too, as it does a mask's. */
-  isConstant(place: Place, value: number): boolean {
+  /** What the specification gives there on ordinary inputs, which are between 0.25 and 0.75. */
+  ordinaryAt(place: Place): number {
     const random = randomFrom(this.question.seed);
     this.ordinary ??= new Reading(withFloats(this.question, () => 0.25 + random() / 2));
-    return storedAs(place.scalar, this.ordinary.at(place) ?? NaN).value === value;
+    return storedAs(place.scalar, this.ordinary.at(place) ?? NaN).value;
   }
 
   /** How many floats the inputs have, and the size of the greatest finite one. */

@@ -19,15 +19,26 @@ export interface OwnRounding {
   readonly radiusAt: (offset: number, isExact: boolean) => number;
   /** Whether rounding may have turned a comparison or overflowed, which can move a result by any amount. */
   readonly mayJump: (isExact: boolean) => boolean;
+  /** Whether its error may grow with the index. A run that cannot be evaluated again goes by what smaller ones noted. */
+  readonly mayDrift: () => boolean;
+  readonly noteDrift: () => void;
   /** A GPU's functions may be as far off as WGSL allows. The evaluator's run has already shown the formula stable. */
   readonly isGpu: boolean;
   /** What widened the radii, if they come from evaluating this very run. */
   readonly width: () => Width | undefined;
 }
 
+/** A phase is up to pi for each element, and is rounded a few times. */
+const indexRoundings = 8;
+
+/** Before this byte of an output, an error that grows with the index is like any other. */
+const firstDrift = 1024;
+
 export class Recheck {
   /** The misses that the kernel's own rounding explains, and the function's conditioning does not allow. */
   readonly unstable = new Set<number>();
+  /** The same, where a specification in plain JavaScript may hide that it loses as much. These are undecided. */
+  readonly lossy = new Set<number>();
   private readonly precision: FloatInfo;
 
   constructor(
@@ -41,16 +52,22 @@ export class Recheck {
     this.precision = scalarInfo[precision];
   }
 
+  private isPlain(target: number): boolean {
+    return this.isPartlyPlain || this.comparison.targets.bases[target] === 'plain';
+  }
+
   /** The error of an algorithm that is stable in norm only, as an FFT is: it is measured by the largest numbers. */
+  private get normwise(): number {
+    return this.precision.epsilon * (treeDepth * this.comparison.targets.largest + this.conditioning.inputs.largest);
+  }
+
   leewayAt(target: number, { scalar }: Place): number {
     const { targets } = this.comparison;
     if (!isFloat(scalar)) return 0;
     const { epsilon } = this.precision;
-    const normwise = epsilon * (treeDepth * targets.largest + this.conditioning.inputs.largest);
     // A plain number tells nothing of how many operations it takes. The kernel must keep half of its digits.
-    const unknown =
-      this.isPartlyPlain || targets.bases[target] === 'plain' ? Math.sqrt(epsilon / 2) * targets.scaleOf(target) : 0;
-    return Math.max(normwise, unknown, scalarInfo[scalar].leastNormal);
+    const unknown = this.isPlain(target) ? Math.sqrt(epsilon / 2) * targets.scaleOf(target) : 0;
+    return Math.max(this.normwise, unknown, scalarInfo[scalar].leastNormal);
   }
 
   /**
@@ -61,6 +78,23 @@ export class Recheck {
     const { own, conditioning, precision } = this;
     if (own.width()?.hasProductOverflow !== true) return false;
     return own.radiusAt(offset, false) === Infinity && conditioning.inputs.largest ** 3 <= precision.greatest;
+  }
+
+  /**
+   * The most that the specification's own formula may lose in the kernel's precision, unseen in plain JavaScript's doubles.
+   * It may cancel, as `log(1 + x)` does at a tiny `x`, and then errs as it does at ordinary inputs. Or it may drift: a
+   * phase or a position that is computed from the index is off by a few roundings of the index.
+   */
+  private hiddenLossAt(target: number, place: Place): number {
+    const { comparison, conditioning, own } = this;
+    const { targets } = comparison;
+    const { epsilon } = this.precision;
+    const ordinary = Math.abs(conditioning.ordinaryAt(place));
+    // The root of a difference that cancelled, as in acos near 1, loses a few bits more than half.
+    const margin = Math.abs(targets.values[target] as number) < ordinary / 16 ? 16 : 1;
+    const cancelled = ordinary < Infinity ? margin * Math.sqrt(epsilon / 2) * ordinary : 0;
+    const drift = own.mayDrift() ? indexRoundings * scalarInfo.f32.epsilon * (place.offset / 4) : 0;
+    return Math.max(treeDepth * epsilon, cancelled, drift * Math.max(targets.largest, conditioning.inputs.largest));
   }
 
   /** For a result inside an interval that is too wide, as a recurrence makes it. */
@@ -84,7 +118,8 @@ export class Recheck {
     const { targets } = comparison;
     const [value, error, got] = [targets.values[target] as number, targets.errorOf(target), comparison.got(target)];
     const distance = comparison.distanceOf(target);
-    if (Math.abs(value) === Infinity) return conditioning.isConstant(place, value) ? 'wrong' : 'outside';
+    // An infinity that ordinary inputs give too is meant, as a mask's is.
+    if (Math.abs(value) === Infinity) return conditioning.ordinaryAt(place) === value ? 'wrong' : 'outside';
     const isExact = error === 0;
     const radius = own.radiusAt(place.offset, isExact);
     if (!isFloat(place.scalar)) {
@@ -98,6 +133,8 @@ export class Recheck {
     if (radius === Infinity && this.isOverflowed(place)) return 'outside';
     if (distance > explained) return 'wrong';
     if (own.isGpu && targets.isNarrow(target, explained)) return 'decided';
+    const isPlain = this.isPlain(target);
+    if (isPlain && place.offset >= firstDrift && distance > this.normwise) own.noteDrift();
 
     const leeway = error + this.leewayAt(target, place);
     if (distance <= leeway) return targets.isNarrow(target, Math.min(explained, leeway)) ? 'decided' : 'undecided';
@@ -115,6 +152,10 @@ export class Recheck {
       return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';
     const isExcused = own.width() !== undefined ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
     if (own.isGpu && isExcused) return 'undecided';
+    if (isPlain && distance <= this.hiddenLossAt(target, place)) {
+      this.lossy.add(target);
+      return 'undecided';
+    }
     if (radius < Infinity) this.unstable.add(target);
     return 'wrong';
   }

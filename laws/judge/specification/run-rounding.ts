@@ -28,6 +28,7 @@ export function roundingsOf(
   let program: ProgramBounds | undefined;
   return (name, range, isReordered) => {
     const key = (isExact: boolean): string => `${name} ${isExact}`;
+    const drift = `${name} drifts`;
     const hasDeparted = (isExact: boolean): boolean => departed.has(key(isExact));
     if (from === undefined || range === undefined || isPartial || from.run.log.length === 0)
       // A run that is too large to evaluate again is taken to be exact wherever the smaller ones were.
@@ -38,6 +39,8 @@ export function roundingsOf(
           isGpu: (from?.isGpu ?? true) && (hasDeparted(true) || hasDeparted(false)),
           radiusAt: (_, isExact) => (isExact && !hasDeparted(true) ? 0 : Infinity),
           mayJump: hasDeparted,
+          mayDrift: () => departed.has(drift),
+          noteDrift: () => undefined,
           width: () => undefined,
         },
       };
@@ -51,6 +54,9 @@ export function roundingsOf(
         radiusAt: (offset) =>
           (bounds ??= isReordered ? widestOf(measured().of(range), range.size) : measured().of(range)).radiusAt(offset),
         mayJump: () => measured().jumps > 0,
+        mayDrift: () => true,
+        // A GPU must not change what the evaluator's later runs are held to.
+        noteDrift: () => void (from.isGpu || departed.add(drift)),
         width: measured,
       },
     };

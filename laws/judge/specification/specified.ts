@@ -11,7 +11,7 @@ import { walkExpected } from '../../compare/expected.js';
 import { elementsOf, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
-import { asUnstable, tooManyBranches, tooWide } from '../undecided.js';
+import { asUnstable, mayBeLossy, tooManyBranches, tooWide } from '../undecided.js';
 import { type Verdict, verdictOf } from '../verdict.js';
 import { Recheck, type OwnRounding, type ElementVerdict } from './recheck.js';
 import { Branches } from './branches.js';
@@ -210,7 +210,9 @@ export class Specified {
     const verdict = verdictOf(comparison, 'the specification', (target) =>
       branching.has(target)
         ? tooManyBranches(comparison.nameOf(target), this.culpritAt(placeOf(target), true))
-        : tooWide(comparison, target, this.culpritAt(placeOf(target), false)),
+        : recheck.lossy.has(target)
+          ? mayBeLossy(comparison, target)
+          : tooWide(comparison, target, this.culpritAt(placeOf(target), false)),
     );
     return verdict.outcome === 'failed' && recheck.unstable.size > 0
       ? asUnstable(verdict, own.width()?.widest)

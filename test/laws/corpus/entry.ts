@@ -92,12 +92,9 @@ export function entries(all) {
     for (const [fault, change] of Object.entries(mutants)) {
       const [text = '', replacement = ''] = Array.isArray(change) ? change : [];
       if (!passes.some((body) => body.includes(text))) throw new Error(`${name} has no "${text}".`);
-      const mutated = passes.map((body) => body.replace(text, replacement));
-      wrong[`${name}: ${fault}`] = familyOf(
-        `${name}: ${fault}`,
-        mutated,
-        Array.isArray(change) ? rest : { ...rest, ...change },
-      );
+      const { wgsl: own = passes, ...changed } = Array.isArray(change) ? {} : change;
+      const mutated = [own].flat().map((body) => body.replace(text, replacement));
+      wrong[`${name}: ${fault}`] = familyOf(`${name}: ${fault}`, mutated, { ...rest, ...changed });
     }
   }
   return { right, wrong };

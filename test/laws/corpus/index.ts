@@ -1,6 +1,8 @@
 /** Right kernels of many kinds, and wrong ones that need a value or a size to show it. `npm run evidence` checks them all. */
 import { append, attention, norm, product, subgroupScan, subgroupSum } from '../families.js';
 import * as numerics from '../numerics/examples.js';
+import * as edges from './edges.js';
+import * as plain from './plain.js';
 import * as sizes from './sizes.js';
 import * as values from './values.js';
 
@@ -11,5 +13,12 @@ const labelled = (families) =>
   Object.fromEntries(Object.entries(families).map(([name, each]) => [`formula ${name}`, shortened(name, each)]));
 const tiled = { product: product(), norm, attention, append, subgroupSum: subgroupSum(), subgroupScan };
 
-export const right = { ...values.right, ...sizes.right, ...tiled, ...labelled(numerics.right) };
-export const wrong = { ...values.wrong, ...sizes.wrong, ...labelled(numerics.wrong) };
+export const right = {
+  ...values.right,
+  ...sizes.right,
+  ...edges.right,
+  ...plain.right,
+  ...tiled,
+  ...labelled(numerics.right),
+};
+export const wrong = { ...values.wrong, ...sizes.wrong, ...edges.wrong, ...plain.wrong, ...labelled(numerics.wrong) };

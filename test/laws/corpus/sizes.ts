@@ -1,5 +1,5 @@
 /** Kernels whose mutants are right at any size of a few tiles, and at 4096. */
-import { entries, floats, words } from './entry.js';
+import { counters, entries, floats, words } from './entry.js';
 
 const tilesOf = (length, size) => Math.ceil(length / size);
 const oneToOne = (type) => ({
@@ -60,6 +60,41 @@ export const { right, wrong } = entries({
     mutants: {
       'one tile of tiles': ['j < arrayLength(&scratch)', 'j < min(SIZE, arrayLength(&scratch))'],
       'keeps the last': ['own += scratch', 'own = scratch'],
+    },
+  },
+  'long sum in two levels': {
+    shape: { n: { min: 1 } },
+    sizes: [256],
+    buffers: ({ n }) => ({ x: { input: words, length: n }, y: { output: words, length: 1 } }),
+    scratch: ({ n }, size) => tilesOf(n, 4 * size),
+    workgroups: ({ n }, size, pass) => (pass === 0 ? tilesOf(n, 4 * size) : 1),
+    specification: (_, { x }) => ({ y: [x.reduce((sum, value) => (sum + value) >>> 0)] }),
+    wgsl: [
+      `var own = 0u;
+      for (var j = 4 * i; j < min(n, 4 * i + 4); j++) { own += x[j]; }
+      let sum = count(me, own);
+      if me == 0 { scratch[group] = sum; }`,
+      `var own = 0u;
+      for (var j = me; j < arrayLength(&scratch); j += SIZE) { own += scratch[j]; }
+      let sum = count(me, own);
+      if me == 0 { y[0] = sum; }`,
+    ],
+    mutants: { 'four tiles of tiles': ['j < arrayLength(&scratch)', 'j < min(4 * SIZE, arrayLength(&scratch))'] },
+  },
+  'count on a capped grid': {
+    shape: { n: { min: 1 } },
+    buffers: ({ n }) => ({ x: { input: words, length: n }, y: { inout: counters, length: 1 } }),
+    workgroups: ({ n }, size) => Math.min(32768, tilesOf(n, size)),
+    specification: (_, { x, y }) => ({ y: [x.reduce((sum, value) => (sum + (value & 1)) >>> 0, y[0])] }),
+    wgsl: `var own = 0u;
+      for (var j = i; j < n; j += groups.x * SIZE) { own += x[j] & 1; }
+      atomicAdd(&y[0], own);`,
+    mutants: {
+      'no stride': ['groups.x * SIZE', 'n'],
+      '4096 workgroups and no stride': {
+        workgroups: ({ n }, size) => Math.min(4096, tilesOf(n, size)),
+        wgsl: 'if i < n { atomicAdd(&y[0], x[i] & 1); }',
+      },
     },
   },
   'offsets of tiles': {

@@ -3,10 +3,10 @@ import { f32 } from 'isokernel';
 import { counters, entries, floats, ints, words } from './entry.js';
 
 const greatestOf = (row) => row.reduce((a, b) => Math.max(a, b));
-const each = 'for (var j = me; j < n; j += SIZE)';
+export const each = 'for (var j = me; j < n; j += SIZE)';
 
 /** A workgroup for each row, which gives one value or a row of them. */
-const byRow = (specify, { whole = false, out = floats, min = 1 } = {}) => ({
+export const byRow = (specify, { whole = false, out = floats, min = 1 } = {}) => ({
   shape: { rows: { max: 8 }, n: { min, max: 20_000 } },
   sizes: [32, 64],
   buffers: ({ rows, n }) => ({
@@ -22,7 +22,7 @@ const byRow = (specify, { whole = false, out = floats, min = 1 } = {}) => ({
 });
 
 /** An invocation for each element. */
-const byElement = (specify, { into = floats, out = floats, range = undefined, more = {} } = {}) => ({
+export const byElement = (specify, { into = floats, out = floats, range = undefined, more = {} } = {}) => ({
   shape: { n: { max: 20_000 } },
   buffers: ({ n }) => ({ x: { input: into, length: n, range }, y: { output: out, length: n }, ...more }),
   workgroups: ({ n }, size) => Math.ceil(n / size),

@@ -182,6 +182,64 @@ export const right = {
     (a) => a.max(0).add(a.abs().neg().exp().add(1).log()),
     (_, a) => Math.max(a, 0) + Math.log1p(Math.exp(-Math.abs(a))),
   ),
+  log1pInJavaScript: map(
+    (a) => a.abs().add(1).log(),
+    (_, a) => Math.log(1 + Math.abs(a)),
+  ),
+  melInJavaScript: map(
+    (a) => a.abs().div(700).add(1).log().mul(1127),
+    (_, a) => 1127 * Math.log(1 + Math.abs(a) / 700),
+  ),
+  crossEntropyInJavaScript: map(
+    (p, t) =>
+      t
+        .mul(p.add(1e-7).log())
+        .add(real(1).sub(t).mul(real(1).sub(p).add(1e-7).log()))
+        .neg(),
+    (_, p, t) => -(t * Math.log(p + 1e-7) + (1 - t) * Math.log(1 - p + 1e-7)),
+    {
+      ranges: [
+        [0, 1],
+        [0, 1],
+      ],
+    },
+  ),
+  eluInJavaScript: map(
+    (a) => a.gt(0).select(a, a.min(0).exp().sub(1)),
+    (_, a) => (a > 0 ? a : Math.exp(a) - 1),
+  ),
+  tanhByExpInJavaScript: map(
+    (a) => real(1).sub(real(2).div(a.mul(2).exp().add(1))),
+    (_, a) => 1 - 2 / (Math.exp(2 * a) + 1),
+  ),
+  pseudoHuberInJavaScript: map(
+    (a) => a.div(10).mul(a.div(10)).add(1).sqrt().sub(1).mul(100),
+    (_, a) => 100 * (Math.sqrt(1 + (a / 10) ** 2) - 1),
+  ),
+  mishInJavaScript: map(
+    (a) => a.mul(a.min(20).exp().add(1).log().tanh()),
+    (_, a) => a * Math.tanh(Math.log(1 + Math.exp(Math.min(a, 20)))),
+  ),
+  hannInJavaScript: row(
+    (x, n, y) =>
+      forRange(n, (i) =>
+        y.at(i).store(
+          x.at(i).mul(
+            real(1)
+              .sub(
+                i
+                  .to(f32)
+                  .mul(2 * Math.PI)
+                  .div(n.to(f32))
+                  .cos(),
+              )
+              .mul(0.5),
+          ),
+        ),
+      ),
+    (_, x, n) => (i) => x[i] * 0.5 * (1 - Math.cos((2 * Math.PI * i) / n)),
+    whole,
+  ),
   statedGelu: map(geluByTanh, (m, x) => m.approximate(gelu(m, x), { absolute: 5e-4 })),
   horner: map(
     (x) => x.mul(0.3).add(-1.2).mul(x).add(0.7).mul(x).add(2),
