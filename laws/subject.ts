@@ -14,7 +14,7 @@ import {
   type Kernel,
   type TextureSlot,
 } from '../src/ir/kernel.js';
-import type { TextureFormat } from '../src/ir/operations/texture.js';
+import { type TextureFormat, usualSampler } from '../src/ir/operations/texture.js';
 import { isRuntimeSized, isStruct } from '../src/types/inspect.js';
 import type { Type } from '../src/types/type.js';
 import { texelsOf } from './compare/texels.js';
@@ -158,11 +158,7 @@ function familyOfKernel(kernel: Kernel, options: KernelCheckOptions): Family {
       for (const slot of slots) {
         const own = namesOf(slot).map((name) => buffers[name]);
         bound[slot.name] =
-          slot.space === 'sampler'
-            ? { filter: 'linear', address: 'clamp-to-edge' }
-            : 'count' in slot && slot.count !== undefined
-              ? own
-              : own[0];
+          slot.space === 'sampler' ? usualSampler(slot) : 'count' in slot && slot.count !== undefined ? own : own[0];
         if (slot.space !== 'texture') continue;
         const [[width, height], bytes] = [extent(shape), own[0] as DeviceBuffer];
         const made = yield* device.texture({ width, height, format: formatOf(slot) });

@@ -26,7 +26,7 @@ export { hashKernel } from './ir/json/hash.js';
 export { type Finding, type FindingKind, showFinding } from './ir/finding.js';
 export { bindingsOf, type BindingSlot, type Hints, type Kernel } from './ir/kernel.js';
 export type { SourceLocation } from './ir/statement.js';
-export type { Sampler, TextureFormat } from './ir/operations/texture.js';
+export type { Sampler, StorageFormat, TextureFormat } from './ir/operations/texture.js';
 
 export {
   type Bindings,

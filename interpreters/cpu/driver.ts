@@ -5,7 +5,7 @@ import { filledSize, reportFindings } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
 import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';
-import { texelSize } from '../../src/ir/operations/texture.js';
+import { textureBytes } from '../../src/ir/operations/texture.js';
 import { programOf } from './compile/program.js';
 import { evaluate, memoryFor, type Resource } from './evaluate.js';
 import type { Texture } from './machine/memory.js';
@@ -125,12 +125,7 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
     freeBuffer: nothingToDo,
     writeBuffer: write,
     readBuffer: (buffer, offset, size) => read(buffer.subarray(offset, offset + size)),
-    newTexture: ({ width, height, format }) => ({
-      width,
-      height,
-      format,
-      bytes: allocate(width * height * texelSize(format)),
-    }),
+    newTexture: (description) => ({ ...description, bytes: allocate(textureBytes(description)) }),
     freeTexture: nothingToDo,
     writeTexture: (texture, bytes) => write(texture.bytes, 0, bytes),
     readTexture: (texture) => read(texture.bytes),

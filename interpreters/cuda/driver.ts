@@ -1,7 +1,8 @@
 /** One open CUDA device: a stream of its own in the card's primary context. */
 import type { Driver, ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
-import { texelSize } from '../../src/ir/operations/texture.js';
+import { textureBytes } from '../../src/ir/operations/texture.js';
+import { assertEmulated } from '../ptx/memory/textures.js';
 import type { Card } from './card.js';
 import type { CudaBuffer, CudaResources } from './launch.js';
 import { Memory } from './memory.js';
@@ -55,7 +56,8 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
     exposeBuffer: ({ address, size }) => stream.inOrder(() => ({ address: BigInt(address), size })),
     exposeDevice: () => ({ context: card.context, stream: stream.handle }),
     newTexture(description) {
-      const size = description.width * description.height * texelSize(description.format);
+      assertEmulated(description);
+      const size = textureBytes(description);
       return stream.inOrder(() => ({ ...description, address: memory.zeroed(size), size }));
     },
     freeTexture: free,

@@ -54,6 +54,8 @@ function put(variant: Variant, passing: Passing, given: Given): void {
     putAddress(variant, address, 0, given.texture.address);
     variant.words[extent.offset / 4] = given.texture.width;
     variant.words[extent.offset / 4 + 1] = given.texture.height;
+    if (extent.size > 8)
+      variant.words[extent.offset / 4 + 2] = (given.texture.depthOrArrayLayers ?? 1) * (given.texture.sampleCount ?? 1);
   }
 }
 

@@ -3,6 +3,7 @@
  * buffer, with each texture format and sampler, directly or indirectly. The usual one is compiled on loading.
  */
 import type { Bound, TextureDescription, Workgroups } from '../../src/gpu/command.js';
+import { samplerFields } from '../../src/gpu/executor/textures.js';
 import { kernelError } from '../../src/gpu/error.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Debugged } from '../../src/passes/lower/debug.js';
@@ -37,7 +38,7 @@ const logSize = 16384;
 const maxDynamicSharedBytes = 8;
 
 const isSame = (a: Specific, b: Specific): boolean =>
-  a === b || (typeof a === 'object' && typeof b === 'object' && a.filter === b.filter && a.address === b.address);
+  a === b || (typeof a === 'object' && typeof b === 'object' && samplerFields.every((name) => a[name] === b[name]));
 
 export class Pipeline {
   readonly kernel: Kernel;

@@ -3,6 +3,7 @@ import { gpuError } from '../../src/gpu/error.js';
 import { warpSize } from '../../src/ir/operations/tiles.js';
 import { withVariables } from '../../src/ir/traversal/carried.js';
 import { bindingsOf, invocationsOf, type Kernel } from '../../src/ir/kernel.js';
+import { usualSampler } from '../../src/ir/operations/texture.js';
 import type { Id, Statement } from '../../src/ir/statement.js';
 import { walk } from '../../src/ir/traversal/walk.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';
@@ -62,8 +63,9 @@ export function usualSpecifics(kernel: Kernel): Specific[] {
   const bindings = bindingsOf(kernel);
   const byValue = fitByValue(bindings);
   return bindings.map((binding, position): Specific => {
-    if (binding.space === 'sampler') return { filter: 'linear', address: 'clamp-to-edge' };
-    if (binding.space === 'texture') return binding.format ?? widestFormats[binding.texel];
+    if (binding.space === 'sampler') return usualSampler(binding);
+    if (binding.space === 'texture')
+      return binding.format ?? (binding.depth === true ? 'depth32float' : widestFormats[binding.texel]);
     return byValue[position] === true ? 'by-value' : undefined;
   });
 }

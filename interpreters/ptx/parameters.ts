@@ -23,7 +23,7 @@ export interface Passing {
   /** A uniform's own bytes. */
   readonly value?: Parameter;
   readonly address?: Parameter;
-  /** The u32 length of a run-time-sized array, or a texture's width and height. */
+  /** The u32 length of a run-time-sized array, or a texture's width, height and, unless it is plain 2D, planes. */
   readonly extent?: Parameter;
   /** The length to pass for a range of that many bytes. */
   readonly lengthOf?: (bytes: number) => number;
@@ -79,7 +79,10 @@ export function signatureOf(
   const passing = (binding: Binding, position: number): Passing => {
     const name = symbol(binding.name, position);
     if (binding.space === 'sampler') return {};
-    if (binding.space === 'texture') return { address: add(name, 8, 8, 'u64'), extent: add(`${name}_size`, 8, 4) };
+    if (binding.space === 'texture') {
+      const isPlain = binding.dimension === undefined && binding.multisampled !== true;
+      return { address: add(name, 8, 8, 'u64'), extent: add(`${name}_size`, isPlain ? 8 : 12, 4) };
+    }
     const layout = layoutOf(binding.type);
     if (specifics[position] === 'by-value') return { value: add(name, layout.size, 16) };
     const { count = 1 } = binding;

@@ -10,7 +10,7 @@ import { elementsOf, pointerTo } from './memory/pointers.js';
 import type { Printer } from './printer.js';
 import { printSubgroup } from './control/subgroups.js';
 import { hasWarpgroups } from './target.js';
-import { printTextureLoad, printTextureSample, printTextureStore, textureSize } from './memory/textures.js';
+import { printTextureLoad, printTextureSample, printTextureSize, printTextureStore } from './memory/textures.js';
 import { printTileProduct, printTileWait } from './matrices/tiles.js';
 import { partOf, type Value } from './values.js';
 
@@ -74,7 +74,7 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   continue: effect((_, { flow }) => flow.jump('continue')),
   return: effect(printReturn),
   call: printCall,
-  textureSize: ({ texture }, printer) => textureSize(printer, texture),
+  textureSize: printTextureSize,
   textureLoad: printTextureLoad,
   textureSample: printTextureSample,
   textureStore: effect(printTextureStore),

@@ -3,6 +3,7 @@ import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
 import { filledSize } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { remembered } from '../../src/ir/cached.js';
+import type { TextureSlot } from '../../src/ir/kernel.js';
 import { isWgsl } from '../../src/ir/source.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
@@ -44,8 +45,6 @@ export interface BindSet {
   /** The batch whose arena the offsets point into. */
   batch: number;
 }
-
-const addressModes = ['clamp-to-edge', 'repeat', 'mirror-repeat'];
 
 /** Makes and keeps the bind sets of one device. */
 export class Binder {
@@ -89,7 +88,7 @@ export class Binder {
     } else if (argument.kind === 'ranges') for (const range of argument.ranges) this.sign(range);
     else if (argument.kind === 'inline') this.note(-argument.bytes.length);
     else if (argument.kind === 'texture') this.note(argument.texture.id);
-    else this.note(addressModes.indexOf(argument.sampler.address) * 2 + Number(argument.sampler.filter === 'linear'));
+    else for (const character of JSON.stringify(argument.sampler)) this.note(character.charCodeAt(0));
   }
 
   private spare(key: string, size: number): GPUBuffer {
@@ -113,10 +112,9 @@ export class Binder {
     const resources = singles.flatMap((each) =>
       each.kind === 'range' ? [each.buffer] : each.kind === 'texture' ? [each.texture] : ([] as (Buffer | Texture)[]),
     );
-    const isUnfilterable = (each: Single): boolean =>
-      each.kind === 'texture' && each.texture.format.endsWith('32float') && !device.features.has('float32-filterable');
+    const isUnfilterable = (each: Single): boolean => each.kind === 'texture' && each.texture.isUnfilterable;
     const isPlain = (each: Single): boolean =>
-      isUnfilterable(each) || (each.kind === 'sampler' && each.sampler.filter === 'nearest');
+      isUnfilterable(each) || (each.kind === 'sampler' && !Object.values(each.sampler).includes('linear'));
     const plain = singles.some(isUnfilterable) ? singles.flatMap((each, i) => (isPlain(each) ? [i] : [])) : [];
     const variant = pipeline.variantFor(
       singles.map((each) => (each.kind === 'range' ? filledSize(each) : 0)),
@@ -162,14 +160,17 @@ export class Binder {
     const owners = args.flatMap((argument, i) => (argument.kind === 'ranges' ? argument.ranges.map(() => i) : [i]));
     let arenaBytes = 0;
     const resourceAt = (single: Single, position: number): GPUBindingResource => {
-      if (single.kind === 'texture') return single.texture.native.createView();
+      if (single.kind === 'texture')
+        return single.texture.native.createView({ dimension: (slots?.[position] as TextureSlot).dimension });
       if (single.kind === 'sampler') {
-        const { filter, address } = single.sampler;
+        const { filter, address, ...rest } = single.sampler;
         return device.createSampler({
           magFilter: filter,
           minFilter: filter,
           addressModeU: address,
           addressModeV: address,
+          addressModeW: address,
+          ...rest,
         });
       }
       const [slot, least = 4] = [slots?.[position], leastSizes[position]];

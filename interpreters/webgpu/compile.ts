@@ -29,17 +29,24 @@ export const printedText = (kernel: Kernel, text: string): Text => ({
 
 /** `plain` is for a texture that cannot be filtered, or a sampler that does not filter. */
 function entryOf(slot: BindingSlot, hasDynamicOffset: boolean, plain: boolean): Partial<GPUBindGroupLayoutEntry> {
-  if (slot.space === 'sampler') return { sampler: { type: plain ? 'non-filtering' : 'filtering' } };
+  if (slot.space === 'sampler') return { sampler: { type: slot.sampling ?? (plain ? 'non-filtering' : 'filtering') } };
   if (slot.space !== 'texture') {
     const type = slot.space === 'storage' && slot.access === 'read' ? 'read-only-storage' : slot.space;
     return { buffer: { type, hasDynamicOffset } };
   }
+  const { dimension: viewDimension, multisampled = false } = slot;
   if (slot.format !== undefined) {
     const access = slot.access === 'read-write' ? slot.access : (`${slot.access}-only` as const);
-    return { storageTexture: { format: slot.format, access } };
+    return { storageTexture: { format: slot.format, access, viewDimension } };
   }
-  const sampleTypes = { f32: plain ? 'unfilterable-float' : 'float', i32: 'sint', u32: 'uint' } as const;
-  return { texture: { sampleType: sampleTypes[slot.texel] } };
+  const sampleTypes = {
+    f32: plain || multisampled ? 'unfilterable-float' : 'float',
+    i32: 'sint',
+    u32: 'uint',
+  } as const;
+  return {
+    texture: { sampleType: slot.depth === true ? 'depth' : sampleTypes[slot.texel], viewDimension, multisampled },
+  };
 }
 
 function layoutsOf(

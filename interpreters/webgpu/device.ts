@@ -12,6 +12,7 @@ const usefulFeatures = [
   MATRICES,
   'timestamp-query',
   'float32-filterable',
+  'bgra8unorm-storage',
   'texture-formats-tier2',
 ];
 

@@ -3,14 +3,13 @@ import type { Eventually } from '../../src/gpu/command.js';
 import type { Driver, ExecutorOptions, Work } from '../../src/gpu/executor/driver.js';
 import { gpuError, isGpuError } from '../../src/gpu/error.js';
 import type { Source } from '../../src/ir/source.js';
-import { texelSize } from '../../src/ir/operations/texture.js';
 import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice, type LanguageFeatures } from './device.js';
 import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
-import { GENERAL_USAGE, resource, TEXTURE_USAGE, Usage } from './resources.js';
+import { GENERAL_USAGE, resource, Usage } from './resources.js';
 import type { Timer } from './timer.js';
 import { Transfers } from './transfers.js';
 
@@ -119,16 +118,10 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     },
     exposeBuffer: (buffer) => submitted(pool.expose(buffer)),
     exposeDevice: () => submitted(device),
-    async newTexture(description) {
-      const { width, height, format } = description;
-      const native = await transfers.allocate(() =>
-        device.createTexture({ size: [width, height], format, usage: TEXTURE_USAGE }),
-      );
-      return { ...resource(native, width * height * texelSize(format)), ...description };
-    },
+    newTexture: async (description) => (await import('./textures.js')).newTexture(batch, transfers, description),
     freeTexture: (texture) => batch.free(texture),
-    writeTexture: (texture, bytes) => transfers.writeTexture(texture, bytes),
-    readTexture: (texture) => transfers.readTexture(texture),
+    writeTexture: (texture, bytes) => texture.write(bytes),
+    readTexture: (texture) => texture.read(),
     ignoresLines: options.debug !== true,
     load,
     loadWgsl: load,

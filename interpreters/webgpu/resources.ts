@@ -1,5 +1,5 @@
 /** The driver's buffers and textures. */
-import type { TextureDescription } from '../../src/gpu/command.js';
+import type { Eventually } from '../../src/gpu/command.js';
 
 /** WebGPU's flags. Their named constants are globals, which Node does not have. */
 export const Usage = {
@@ -17,9 +17,6 @@ export const Usage = {
 /** Can be bound in any way, and copied. */
 export const GENERAL_USAGE = Usage.copySource | Usage.copyTarget | Usage.uniform | Usage.storage | Usage.indirect;
 
-/** Copied to and from, sampled, and stored to. */
-export const TEXTURE_USAGE = 0xf;
-
 export interface Resource<Native extends { destroy(): void }> {
   /** Never used again, so that a cache keyed by it cannot go stale. */
   readonly id: number;
@@ -34,7 +31,11 @@ export interface Resource<Native extends { destroy(): void }> {
 
 export type Buffer = Resource<GPUBuffer>;
 
-export interface Texture extends Resource<GPUTexture>, TextureDescription {}
+export interface Texture extends Resource<GPUTexture> {
+  readonly isUnfilterable: boolean;
+  write(bytes: Uint8Array): Promise<void>;
+  read(): Eventually<Uint8Array>;
+}
 
 let lastId = 0;
 

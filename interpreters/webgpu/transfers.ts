@@ -1,19 +1,17 @@
-/** Makes buffers and textures, and moves bytes between them and the host. */
+/** Allocates on the device, and moves bytes between buffers and the host. */
 import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
-import { texelSize } from '../../src/ir/operations/texture.js';
-import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';
 import type { Pool } from './pool.js';
-import { Usage, type Buffer, type Texture } from './resources.js';
+import { Usage, type Buffer } from './resources.js';
 
 /** Reads and writes up to this size share staging buffers. */
 const SMALL = 2 ** 16;
 const MOST_SPARE = 4;
 
 /** Dawn for Node crashes on a view over shared memory. */
-const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
+export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
   bytes.buffer instanceof ArrayBuffer ? (bytes as Uint8Array<ArrayBuffer>) : new Uint8Array(bytes);
 
 export class Transfers {
@@ -62,31 +60,8 @@ export class Transfers {
     return batch.pace(1);
   }
 
-  async writeTexture(texture: Texture, bytes: Uint8Array): Promise<void> {
-    const { batch } = this;
-    const { native, width, height } = texture;
-    batch.beforeWrite(texture);
-    await checked(batch.device, () =>
-      batch.device.queue.writeTexture({ texture: native }, unshared(bytes), { bytesPerRow: bytes.length / height }, [
-        width,
-        height,
-      ]),
-    );
-    return batch.pace(0, bytes.length);
-  }
-
   readBuffer({ native, foreign }: Buffer, offset: number, size: number): Promise<Uint8Array> {
     return this.read(size, foreign, (encoder, staging) => encoder.copyBufferToBuffer(native, offset, staging, 0, size));
-  }
-
-  async readTexture({ native, width, height, format }: Texture): Promise<Uint8Array> {
-    const rowBytes = width * texelSize(format);
-    const bytesPerRow = roundUp(rowBytes, 256);
-    const rows = await this.read(bytesPerRow * height, true, (encoder, buffer) =>
-      encoder.copyTextureToBuffer({ texture: native }, { buffer, bytesPerRow }, [width, height]),
-    );
-    for (let y = 1; y < height; y++) rows.copyWithin(y * rowBytes, y * bytesPerRow, y * bytesPerRow + rowBytes);
-    return rows.slice(0, rowBytes * height);
   }
 
   /** The bytes that `copy` puts in a staging buffer, after all work so far. The copy is encoded before this returns. */

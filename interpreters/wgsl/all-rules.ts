@@ -8,9 +8,10 @@ import { FullModule } from './full-module.js';
 import { textOf } from './text.js';
 import type { FragmentType, Type } from '../../src/types/type.js';
 import type { Body, Rules } from './body.js';
-import { atom, call, MEMORY, unary, type Expression } from './expression.js';
+import { atom, call, unary, type Expression } from './expression.js';
 import { printApplyWithHalves } from './half-operators.js';
 import { effect, plainRules, pure, reference } from './statements.js';
+import { textureRules } from './textures.js';
 
 /** WGSL's compare-exchange may fail spuriously, and ours does not. */
 function compareExchange({ id, type, label, place, args }: AtomicAccess, body: Body): number {
@@ -54,20 +55,7 @@ const allRules: Rules = {
   apply: pure(printApplyWithHalves),
   atomic: (statement, body) =>
     (statement.op === 'compareExchange' ? compareExchange : plainRules.atomic)(statement, body),
-  textureSize: pure(({ texture }, { module }) => call('textureDimensions', [atom(module.spell(texture))])),
-  textureLoad: pure(({ texture, coordinates }, body) => {
-    const global = body.module.symbols.globals.get(texture);
-    const level = global?.space === 'texture' && global.format === undefined ? [atom('0')] : [];
-    const source = { ...atom(body.module.spell(texture)), reads: [MEMORY] };
-    return call('textureLoad', [source, body.use(coordinates), ...level]);
-  }),
-  textureSample: pure(({ texture, sampler, coordinates }, body) => {
-    const resources = [texture, sampler].map((id) => atom(body.module.spell(id)));
-    return call('textureSampleLevel', [...resources, body.use(coordinates), atom('0.0')]);
-  }),
-  textureStore: effect(({ texture, coordinates, value }, body) =>
-    call('textureStore', [atom(body.module.spell(texture)), body.use(coordinates), body.use(value)]),
-  ),
+  ...textureRules,
   fragmentLoad: effect((statement, body) => {
     const address = fragmentAddress(statement, statement.type as FragmentType, body);
     return call(`subgroupMatrixLoad<${body.module.type(statement.type)}, ${majority(statement)}>`, address);

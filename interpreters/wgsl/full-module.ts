@@ -1,9 +1,18 @@
-/** Spells the types that need an extension: f16 and subgroup matrices. A simple page never loads this. */
+/** Spells f16, subgroup matrices, textures and samplers. A simple page never loads this. */
+import type { SamplerSlot, TextureSlot } from '../../src/ir/kernel.js';
+import { textureTypeName } from '../../src/ir/operations/texture.js';
 import { isFragment, scalarIn } from '../../src/types/inspect.js';
 import type { Type } from '../../src/types/type.js';
 import { Module } from './module.js';
 
 export class FullModule extends Module {
+  handleType(slot: TextureSlot | SamplerSlot): string {
+    if (slot.space === 'sampler') return slot.sampling === 'comparison' ? 'sampler_comparison' : 'sampler';
+    if (slot.depth === true) return textureTypeName(slot);
+    const template = slot.format === undefined ? slot.texel : `${slot.format}, ${slot.access.replace('-', '_')}`;
+    return `${textureTypeName(slot)}<${template}>`;
+  }
+
   override type(type: Type): string {
     if (scalarIn(type) === 'f16') {
       this.directives.add('enable f16;');

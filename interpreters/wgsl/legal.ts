@@ -36,7 +36,10 @@ const SMALL = 100;
 export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
-  kernel.globals.some((global) => global.space === 'texture' || ('count' in global && global.count !== undefined)) ||
+  kernel.globals.some(
+    (global) =>
+      global.space === 'texture' || global.space === 'sampler' || ('count' in global && global.count !== undefined),
+  ) ||
   mentions(kernel, (type) => type === 'u64' || type === 'atomic<f32>' || isFragment(type) || isHalf(scalarIn(type))) ||
   someStatement(
     kernel,

@@ -5,21 +5,17 @@ import { Body, type Rules } from './body.js';
 import { builtinName, builtinParameter, builtinsOf } from './builtins.js';
 import { indent } from './control.js';
 import { atom } from './expression.js';
+import type { FullModule } from './full-module.js';
 import { Module } from './module.js';
 import { plainRules, printStatements } from './statements.js';
-
-const textureAccess = { read: 'read', write: 'write', 'read-write': 'read_write' };
 
 function printGlobal(global: Global, module: Module): string {
   const name = module.spell(global.id);
   const slot = isBinding(global) ? `@group(${global.group}) @binding(${global.binding}) ` : '';
   switch (global.space) {
     case 'sampler':
-      return `${slot}var ${name}: sampler;`;
     case 'texture':
-      return global.format === undefined
-        ? `${slot}var ${name}: texture_2d<${global.texel}>;`
-        : `${slot}var ${name}: texture_storage_2d<${global.format}, ${textureAccess[global.access]}>;`;
+      return `${slot}var ${name}: ${(module as FullModule).handleType(global)};`;
     case 'constant': {
       const { text, constant } = module.composite(global.type, global.values.values());
       if (constant !== undefined) return `const ${name} = ${text};`;

@@ -71,7 +71,7 @@ export async function expectedValues(
   } else
     given = hostValueOf(
       type,
-      { value: texture !== undefined && Array.isArray(value) ? value.flat(2) : value, field },
+      { value: texture !== undefined && Array.isArray(value) ? value.flat(4) : value, field },
       scope,
       true,
     );

@@ -11,13 +11,23 @@ import type { TextureDescription } from '../../src/gpu/command.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import type { DeviceTexture } from '../../src/gpu/device/texture.js';
-import type { BindingSlot, TextureSlot } from '../../src/ir/kernel.js';
 import {
-  type Sampler,
-  texelOf,
-  type TextureFormat,
+  samplerChoices,
+  samplerFields,
+  samplerMisfit,
+  shapeFault,
+  textureMisfit,
+} from '../../src/gpu/executor/textures.js';
+import type { BindingSlot, SamplerSlot, TextureSlot } from '../../src/ir/kernel.js';
+import { texelOf } from '../../src/ir/operations/texel.js';
+import type { MipLevel, Sampler, TextureFormat } from '../../src/ir/operations/texture.js';
+import {
+  isDepthFormat,
+  levelsOf,
+  texelCount,
+  textureBytes,
   textureFormats,
-  texelSize,
+  textureFor,
 } from '../../src/ir/operations/texture.js';
 import { isRuntimeSized, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
@@ -30,7 +40,7 @@ export interface DataResource {
   readonly type: Type;
   readonly contents: Contents;
   readonly writable: boolean;
-  readonly texture?: Pick<TextureDescription, 'width' | 'height' | 'format'>;
+  readonly texture?: TextureDescription;
 }
 
 export type Resource = DataResource | { readonly sampler: Sampler };
@@ -51,7 +61,7 @@ const oneOf = <A extends string>({ value, field }: Placed, choices: readonly [A,
 function channelRange(format: TextureFormat): [number, number] | undefined {
   const { encoding, bytes } = textureFormats[format];
   const span = 2 ** (8 * bytes);
-  return encoding === 'unorm'
+  return encoding === 'unorm' || isDepthFormat(format)
     ? [0, 1]
     : encoding === 'uint'
       ? [0, span - 1]
@@ -60,35 +70,62 @@ function channelRange(format: TextureFormat): [number, number] | undefined {
         : undefined;
 }
 
-/** The shape of a texture as a tensor. */
-export const imageOf = ({ height, width, format }: Texture): number[] => [
-  height,
-  width,
-  textureFormats[format].channels,
-];
+/** The shape of a texture as a tensor. Mip levels differ in shape, so with those it is a list of texels. */
+export function imageOf(texture: Texture): number[] {
+  const [levels, { channels }] = [levelsOf(texture), textureFormats[texture.format]];
+  const [{ planes, height, width }] = levels as [MipLevel];
+  return levels.length > 1
+    ? [texelCount(texture), channels]
+    : [...(planes > 1 ? [planes] : []), height, width, channels];
+}
+
+function descriptionOf(slot: TextureSlot, field: (name: string) => Placed, scope: Scope): TextureDescription {
+  const fitting = (Object.keys(textureFormats) as TextureFormat[]).filter((name) =>
+    slot.depth === true ? isDepthFormat(name) : texelOf(name) === slot.texel,
+  );
+  const format = oneOf(field('format'), slot.format === undefined ? (fitting as [TextureFormat]) : [slot.format]);
+  const given = (name: string): boolean => field(name).value !== undefined;
+  const height = slot.dimension === '1d' && !given('height') ? 1 : scope.count(field('height'));
+  const counts = ['depthOrArrayLayers', 'mipLevelCount']
+    .filter(given)
+    .map((name) => [name, scope.count(field(name))] as const);
+  return { ...textureFor(slot, scope.count(field('width')), height, format), ...Object.fromEntries(counts) };
+}
 
 async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promise<DataResource> {
-  const field = fieldsOf(placed, ['width', 'height', 'format', 'texels']);
-  const [width, height] = [scope.count(field('width')), scope.count(field('height'))];
-  if (width * height < 1 || width * height > 2 ** 26) placed.field.refuse(`a texture cannot be ${width} by ${height}`);
-  const fitting = (Object.keys(textureFormats) as TextureFormat[]).filter((name) => texelOf(name) === slot.texel);
-  const format = oneOf(field('format'), slot.format === undefined ? (fitting as [TextureFormat]) : [slot.format]);
-  const type = array(slot.texel, width * height * textureFormats[format].channels);
+  const field = fieldsOf(placed, ['width', 'height', 'depthOrArrayLayers', 'mipLevelCount', 'format', 'texels']);
+  const texture = descriptionOf(slot, field, scope);
+  const { width, height, depthOrArrayLayers: depth = 1, format } = texture;
+  if (width * height * depth < 1 || width * height * depth > 2 ** 26)
+    placed.field.refuse(`a texture cannot be ${[width, height, ...(depth === 1 ? [] : [depth])].join(' by ')}`);
+  if (texture.mipLevelCount === 0) field('mipLevelCount').field.expected('1 or more', 0);
+  const [fault, needs] = [shapeFault(texture), textureMisfit(slot, texture)];
+  if (fault !== undefined) placed.field.refuse(fault.charAt(0).toLowerCase() + fault.slice(1));
+  if (needs !== undefined) placed.field.refuse(`the shader needs ${needs}`);
+  const type = array(slot.texel, texelCount(texture) * textureFormats[format].channels);
   const { value = 'zeros', field: where } = field('texels');
-  const contents = await contentsOf(
-    type,
-    { value: Array.isArray(value) ? value.flat(2) : value, field: where },
-    scope,
-    imageOf({ width, height, format }),
-  );
+  const texels = { value: Array.isArray(value) ? value.flat(4) : value, field: where };
+  const contents = await contentsOf(type, texels, scope, imageOf(texture));
   const range = contents.range ?? channelRange(format);
-  const writable = slot.access !== 'read';
   return {
     type,
     contents: range === undefined ? contents : { ...contents, range },
-    writable,
-    texture: { width, height, format },
+    writable: slot.access !== 'read',
+    texture,
   };
+}
+
+function samplerOf(slot: SamplerSlot, placed: Placed): Sampler {
+  const field = fieldsOf(placed, samplerFields);
+  const choices: Partial<Record<string, readonly string[]>> = samplerChoices;
+  const given = samplerFields
+    .filter((name) => field(name).value !== undefined)
+    .map(
+      (name) => [name, name in choices ? oneOf(field(name), choices[name] as [string]) : field(name).value] as const,
+    );
+  const sampler: Sampler = { filter: 'nearest', address: 'clamp-to-edge', ...Object.fromEntries(given) };
+  const needs = samplerMisfit(slot, sampler);
+  return needs === undefined ? sampler : placed.field.refuse(`the shader needs ${needs}`);
 }
 
 /** `buffers` is where a binding that the case leaves out would have been. */
@@ -100,11 +137,7 @@ export async function resourceOf(
 ): Promise<Resource> {
   const absent = buffers.at(slot.name);
   if (slot.space === 'texture') return textureOf(slot, given ?? { value: undefined, field: absent }, scope);
-  if (slot.space === 'sampler') {
-    const field = fieldsOf(given ?? { value: {}, field: absent }, ['filter', 'address']);
-    const address = oneOf(field('address'), ['clamp-to-edge', 'repeat', 'mirror-repeat']);
-    return { sampler: { filter: oneOf(field('filter'), ['nearest', 'linear']), address } };
-  }
+  if (slot.space === 'sampler') return { sampler: samplerOf(slot, given ?? { value: {}, field: absent }) };
   const { type } = slot;
   if (given === undefined && isRuntimeSized(type))
     absent.refuse(
@@ -120,9 +153,8 @@ type Texture = NonNullable<DataResource['texture']>;
 
 export const textureFrom = (device: Device, channels: DeviceBuffer, description: Texture): Gpu<DeviceTexture> =>
   defer(function* () {
-    const { width, height, format } = description;
-    const layout = textureFormats[format];
-    const bytes = new Uint8Array(width * height * texelSize(format));
+    const layout = textureFormats[description.format];
+    const bytes = new Uint8Array(textureBytes(description));
     const view = viewOf(bytes);
     ((yield* channels.read()) as Float32Array).forEach((value, index) =>
       encodeChannel(layout, view, index * layout.bytes, value),

@@ -20,7 +20,7 @@ export interface Request {
   readonly rest: string;
   readonly field: Field;
   readonly scope: Scope;
-  /** A texture's height, width and channels. */
+  /** A texture's shape as a tensor. */
   readonly image?: readonly number[] | undefined;
 }
 
@@ -91,7 +91,7 @@ function assertRows({ type, field, image }: Request, tensor: Tensor, element: re
   const wanted =
     image === undefined
       ? `each element of ${showType(type)} takes ${element.join('x')} values`
-      : `the texture's height, width and channels are ${image.join('x')}`;
+      : `the texture's ${['texels', 'height, width', 'layers, height, width'][image.length - 2]} and channels are ${image.join('x')}`;
   field.refuse(`the rows of ${showTensor(tensor)} do not match: ${wanted}. ${remedy}`);
 }
 

@@ -15,8 +15,10 @@ function settingOf(type: Type, size: number): unknown {
 }
 
 function contentsOf(slot: BindingSlot, size: number): unknown {
-  if (slot.space === 'sampler') return { filter: 'nearest' };
-  if (slot.space === 'texture') return { width: 32, height: 32, texels: slot.access === 'read' ? 'random' : 'zeros' };
+  if (slot.space === 'sampler')
+    return { filter: 'nearest', ...(slot.sampling === 'comparison' && { compare: 'less' }) };
+  if (slot.space === 'texture')
+    return { width: 32, height: slot.dimension === '1d' ? 1 : 32, texels: slot.access === 'read' ? 'random' : 'zeros' };
   if (slot.space === 'uniform') return settingOf(slot.type, size);
   return `${JSON.stringify(slot.type).includes('atomic') ? 'zeros' : 'random'}${isRuntimeSized(slot.type) ? ':1024' : ''}`;
 }

@@ -11,7 +11,7 @@ import { attempt, type Gpu, intercept, raise, region } from '../gpu/program.js';
 import { runPromise } from '../gpu/run.js';
 import { slotsOf, type Source } from '../ir/source.js';
 import type { Abilities } from '../ir/abilities.js';
-import { texelSize } from '../ir/operations/texture.js';
+import { textureBytes } from '../ir/operations/texture.js';
 import { unpack } from '../types/pack.js';
 import { array } from '../types/type.js';
 import { type BufferDescription, describedIn, roleOf, sizeOf, typeOf } from './buffers.js';
@@ -28,11 +28,11 @@ function answer(command: GpuF): unknown {
     case 'NewBuffer':
       return { kind: 'buffer', size: command.size };
     case 'NewTexture':
-      return { kind: 'texture', width: command.width, height: command.height, format: command.format };
+      return { ...command, kind: 'texture' };
     case 'ReadBuffer':
       return new Uint8Array(command.size);
     case 'ReadTexture':
-      return new Uint8Array(command.texture.width * command.texture.height * texelSize(command.texture.format));
+      return new Uint8Array(textureBytes(command.texture));
     case 'Load':
       return { kind: 'pipeline', source: command.source, bindings: slotsOf(command.source) };
     case 'Record':

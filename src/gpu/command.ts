@@ -6,7 +6,7 @@
 import type { either as E } from 'fp-ts';
 import type { Abilities } from '../ir/abilities.js';
 import type { BindingSlot } from '../ir/kernel.js';
-import type { Sampler, TextureFormat } from '../ir/operations/texture.js';
+import type { Sampler, TextureDescription } from '../ir/operations/texture.js';
 import type { GpuError } from './error.js';
 import type { Source } from '../ir/source.js';
 
@@ -31,12 +31,7 @@ export interface BufferHandle {
   readonly label?: string;
 }
 
-/** A 2D texture's extent and format. */
-export interface TextureDescription {
-  readonly width: number;
-  readonly height: number;
-  readonly format: TextureFormat;
-}
+export type { TextureDescription };
 
 /** A texture on a device. */
 export interface TextureHandle extends TextureDescription {

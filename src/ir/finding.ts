@@ -16,6 +16,7 @@ export type FindingKind =
   | 'weak-exchange'
   | 'fast-math'
   | 'invalid'
+  | 'unsupported'
   | 'unwritten'
   | 'mismatch';
 

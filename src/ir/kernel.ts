@@ -10,7 +10,7 @@
  */
 import type { Type } from '../types/type.js';
 import type { Id, SourceLocation, Statement } from './statement.js';
-import type { TextureFormat } from './operations/texture.js';
+import type { StorageFormat } from './operations/texture.js';
 
 /** What any declaration can carry. Neither changes the meaning. */
 export interface Declared {
@@ -37,19 +37,28 @@ export interface BufferSlot extends Slot {
   readonly access: Access;
   /** Makes it an array of that many buffers, at consecutive bindings. A place's first step picks one. */
   readonly count?: number;
+  /** A uniform that WGSL text declares as `var<immediate>`. The reader picked its group and binding. */
+  readonly immediate?: true;
 }
 
-/** A 2D texture's part in a binding layout: sampled without a `format`, storage with one. */
+/** A texture's part in a binding layout: sampled without a `format`, storage with one. */
 export interface TextureSlot extends Slot {
   readonly space: 'texture';
   readonly texel: 'f32' | 'i32' | 'u32';
   readonly access: Access;
-  readonly format?: TextureFormat;
+  readonly format?: StorageFormat;
+  /** Absent for 2D. */
+  readonly dimension?: '1d' | '2d-array' | 'cube' | 'cube-array' | '3d';
+  /** Its texels are single depths. */
+  readonly depth?: true;
+  readonly multisampled?: true;
 }
 
 /** A sampler's part in a binding layout. */
 export interface SamplerSlot extends Slot {
   readonly space: 'sampler';
+  /** Absent for one that may filter. A texture of integers or depths is read through one of these two. */
+  readonly sampling?: 'comparison' | 'non-filtering';
 }
 
 /** One entry of a kernel's binding layout. */

@@ -203,28 +203,46 @@ export interface Call extends Node<'call'> {
   readonly label?: string;
 }
 
-/** Width and height, as a vec2<u32>. Textures have one mip level. */
+/** A texture's sides at a mip level, or its number of layers, levels or samples. */
 export interface TextureSize extends Value<'textureSize'> {
   readonly texture: Id;
+  readonly of?: 'layers' | 'levels' | 'samples';
+  /** An i32 or a u32. Absent for 0. */
+  readonly level?: Id;
 }
 
-/** The vec4 at a vec2 of i32 or u32. Pure if the texture is read-only. */
-export interface TextureLoad extends Value<'textureLoad'> {
+/** Where in a texture: an array's `layer` is an i32 or a u32. */
+interface TexturePosition {
   readonly texture: Id;
   readonly coordinates: Id;
+  readonly layer?: Id;
 }
 
-/** WGSL's `textureSampleLevel` at level 0, at a vec2<f32> in [0, 1]. */
-export interface TextureSample extends Value<'textureSample'> {
-  readonly texture: Id;
+/** The vec4, or the depth, at coordinates of i32 or u32. Pure if the texture is read-only. */
+export interface TextureLoad extends Value<'textureLoad'>, TexturePosition {
+  /** Absent for 0. */
+  readonly level?: Id;
+  /** Of a multisampled texture. */
+  readonly sample?: Id;
+}
+
+/** WGSL's sampling functions for compute shaders, at coordinates of f32. Without `level` or `gradients`, at level 0. */
+export interface TextureSample extends Value<'textureSample'>, TexturePosition {
   readonly sampler: Id;
-  readonly coordinates: Id;
+  /** An f32, or for a depth texture an integer. */
+  readonly level?: Id;
+  /** The coordinates' derivatives along x and y, from which the level follows. */
+  readonly gradients?: readonly Id[];
+  /** In texels, from -8 to 7 along each axis. */
+  readonly offset?: readonly number[];
+  /** An f32 that a comparison sampler compares each depth with. */
+  readonly reference?: Id;
+  /** Gives this channel of the four texels that a linear filter would blend. */
+  readonly gather?: number;
 }
 
-/** Writes the vec4 at a vec2 of i32 or u32 of a storage texture. */
-export interface TextureStore extends Node<'textureStore'> {
-  readonly texture: Id;
-  readonly coordinates: Id;
+/** Writes the vec4 at coordinates of i32 or u32 of a storage texture. */
+export interface TextureStore extends Node<'textureStore'>, TexturePosition {
   readonly value: Id;
 }
 

@@ -26,11 +26,9 @@ function keyOf(statement: Statement): string | undefined {
     case 'call':
       return statement.id === undefined ? undefined : `${statement.callee}(${statement.args.join()}`;
     case 'textureSize':
-      return `#${statement.texture}`;
     case 'textureLoad':
-      return `@${statement.texture}:${statement.coordinates}`;
     case 'textureSample':
-      return `@${statement.texture}:${statement.coordinates}:${statement.sampler}`;
+      return JSON.stringify({ ...statement, id: undefined, at: undefined, label: undefined });
     default:
       return undefined;
   }

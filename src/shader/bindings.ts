@@ -1,6 +1,7 @@
 /** Declarations of what a kernel takes from the host, and the handles that its body gets for them. */
 import type { Access } from '../ir/kernel.js';
-import { type TexelOf, texelOf, type TextureFormat } from '../ir/operations/texture.js';
+import { type TexelOf, texelOf } from '../ir/operations/texel.js';
+import type { StorageFormat, TextureFormat } from '../ir/operations/texture.js';
 import { std140 } from '../types/layout.js';
 import type { ArrayType, Type } from '../types/type.js';
 import type { Exp } from './expressions/exp-types.js';
@@ -83,7 +84,7 @@ export function sampledTexture<const S extends Texel>(texel: S, options?: Bindin
 }
 
 /** A texture of one format that the kernel writes or, given another `access`, reads. */
-export function storageTexture<const F extends TextureFormat>(
+export function storageTexture<const F extends StorageFormat>(
   format: F,
   options?: BindingOptions & { readonly access?: Access },
 ): TextureBinding<TexelOf<F>> & { readonly format: F } {

@@ -27,7 +27,7 @@ export interface Computed {
 
 export type Value = Known | Computed;
 
-export type Space = 'function' | 'private' | 'workgroup' | 'storage' | 'uniform' | 'constant';
+export type Space = 'function' | 'private' | 'workgroup' | 'storage' | 'uniform' | 'immediate' | 'constant';
 
 /** A pointer exists only while reading: its indices are values, so the place means the same wherever it is used. */
 export interface Memory {

@@ -23,9 +23,9 @@ const stored = () => JSON.parse(readFileSync(new URL('kernel-v1.json', import.me
 const faultOf = (json: unknown) => PathReporter.report(kernelCodec.decode(json)).join('\n');
 
 describe('kernel JSON', () => {
-  test('a file of version 1 opens, is written back the same as version 2, and keeps its hash', () => {
+  test('a file of version 1 opens, is written back the same as version 3, and keeps its hash', () => {
     const kernel = E.toUnion(kernelCodec.decode(stored())) as Kernel;
-    expect(kernelCodec.encode(kernel)).toEqual({ ...stored(), version: 2 });
+    expect(kernelCodec.encode(kernel)).toEqual({ ...stored(), version: 3 });
     expect(hashKernel(kernel)).toBe('dcc538fe5bc6f2a4dcd59c768b6b689d');
   });
 
@@ -36,7 +36,7 @@ describe('kernel JSON', () => {
   });
 
   test('a newer version is refused by name, and so is what is no kernel', () => {
-    expect(faultOf({ ...stored(), version: 3, body: 'anything' })).toMatch(/version 3.*upgrade/);
+    expect(faultOf({ ...stored(), version: 4, body: 'anything' })).toMatch(/version 4.*upgrade/);
     for (const json of [null, [], 'text', {}]) expect(faultOf(json)).toMatch(/not a kernel/);
   });
 

@@ -32,9 +32,21 @@ describe('kernel JSON', () => {
     expect(hashKernel(moments)).toBe('053052cde8c405dea0b0c20c477e738e');
   });
 
+  test('version 3 runs, with its array texture and its immediate', async () => {
+    const gathering = opened(kernelCodec.decode(read('kernel-3.json')));
+    const program = Gpu.withDevice(function* (device) {
+      const t = yield* device.texture({ width: 2, height: 2, depthOrArrayLayers: 2, format: 'r32uint' });
+      yield* t.writeBytes(Uint32Array.of(0, 0, 0, 0, 1, 2, 3, 4));
+      const [out, s] = [yield* device.zeros('vec4<u32>'), { filter: 'nearest', address: 'repeat' }];
+      yield* device.dispatch(gathering, { out, t, s, layer: 1 }, { workgroups: 1 });
+      return [...(yield* out.read())];
+    });
+    expect(await runPromise(cpu(), program)).toEqual([4, 3, 1, 2]);
+  });
+
   test('a newer version is refused by name', () => {
-    const message = expect.stringMatching(/version 3.*upgrade/);
-    expect(kernelCodec.decode(newer('kernel-2.json'))).toMatchObject({ left: [{ message }] });
+    const message = expect.stringMatching(/version 4.*upgrade/);
+    expect(kernelCodec.decode(newer('kernel-3.json'))).toMatchObject({ left: [{ message }] });
   });
 });
 

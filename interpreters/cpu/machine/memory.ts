@@ -1,5 +1,5 @@
 /** One buffer, texture, table or workgroup variable as a dispatch sees it: its bytes, and the shadows beside them. */
-import type { Sampler, TextureFormat } from '../../../src/ir/operations/texture.js';
+import type { Sampler, TextureDescription } from '../../../src/ir/operations/texture.js';
 import { containsType, isArray, isStruct, partType, scalarIn } from '../../../src/types/inspect.js';
 import { offsetOf, partAt, runtimeLength } from '../../../src/types/layout.js';
 import { isHalf } from '../../../src/types/scalars.js';
@@ -9,11 +9,7 @@ import type { Release, SharedSpace } from './clock.js';
 import { type Coverage, skipped } from './coverage.js';
 import { Shadows, taintOf } from './shadows.js';
 
-/** Texels, row by row with no padding. */
-export interface Texture {
-  readonly width: number;
-  readonly height: number;
-  readonly format: TextureFormat;
+export interface Texture extends TextureDescription {
   readonly bytes: Uint8Array;
 }
 

@@ -5,7 +5,7 @@ import type { SourceLocation } from '../../../src/ir/statement.js';
 import { accepting } from '../accept.js';
 import { skipped } from './coverage.js';
 import { Widenings } from '../bounds/widenings.js';
-import { type Cause, originOf } from './shadows.js';
+import { type Cause, originOf, taintOf } from './shadows.js';
 
 /** A statement that a finding can point to, and the memory or the operator that it names. */
 export interface Site {
@@ -31,11 +31,11 @@ export const showSite = ({ at }: Site): string => (at === undefined || at.line =
 /** For each cause: the kind of finding, where the value came from, and the remedy. */
 const explanations: Record<
   Exclude<Cause, 'undecided'>,
-  (subject: string, index: number) => readonly [FindingKind, string, string]
+  (subject: string, index: number, reason?: string) => readonly [FindingKind, string, string]
 > = {
-  'out-of-bounds': (subject, index) => [
+  'out-of-bounds': (subject, index, reason) => [
     'out-of-bounds',
-    `read out of bounds from ${subject}, at index ${index},`,
+    `read out of bounds from ${subject}, ${reason === undefined ? `at index ${index}` : `where ${reason}`},`,
     'Guard the read, or discard its value with select.',
   ],
   'non-finite': (subject) => [
@@ -63,6 +63,9 @@ const explanations: Record<
 /** More than this many different faults would only bury the first. */
 const mostFindings = 100;
 
+/** Later stray texels are named by their index alone. */
+const mostReasons = 2 ** 16;
+
 export class Report {
   readonly findings: Finding[] = [];
   /** Why no result of the dispatch can be compared with a device's, if none can. */
@@ -70,6 +73,7 @@ export class Report {
   readonly widenings = new Widenings();
   private readonly met = new Map<number, Set<number | string>>();
   private readonly lines = new Set<string>();
+  private readonly reasons = new Map<number, string>();
 
   constructor(
     private readonly sites: readonly Site[],
@@ -122,6 +126,13 @@ export class Report {
     return this.site(site).signedIndex === true ? index | 0 : index;
   }
 
+  /** The taint of a texel that was read out of bounds. An index alone would not say which operand was at fault. */
+  strayTexel(site: number, index: number, reason: string): number {
+    const taint = taintOf('out-of-bounds', site, index);
+    if (this.reasons.size < mostReasons) this.reasons.set(taint, reason);
+    return taint;
+  }
+
   /** A tainted value has reached something that matters. `use` reads like "branches on". */
   taintUsed(site: number, workgroup: number, lane: number, taint: number, use: string): void {
     if (taint === skipped) return;
@@ -129,7 +140,7 @@ export class Report {
     if (origin.cause === 'undecided' || !this.isNew(site, `${origin.cause} ${origin.site}`)) return;
     const source = this.site(origin.site);
     const index = this.indexAt(origin.site, origin.index);
-    const [kind, provenance, remedy] = explanations[origin.cause](source.subject, index);
+    const [kind, provenance, remedy] = explanations[origin.cause](source.subject, index, this.reasons.get(taint));
     const where = showSite(source);
     this.blame(site, workgroup, lane, {
       kind,

@@ -1,13 +1,23 @@
 /**
  * Textures, emulated over rows of texels in a buffer. A module is printed for one format of each texture and one
  * setting of each sampler, so nothing is decoded at run time. Loads clamp to the edge, and stores outside are dropped.
+ * Every texture has one mip level, which every level therefore names.
  */
+import { gpuError } from '../../../src/gpu/error.js';
+import { texelOf } from '../../../src/ir/operations/texel.js';
 import { Arithmetic, literal } from '../../../src/ir/meaning/arithmetic.js';
-import { isReadOnly } from '../../../src/ir/kernel.js';
+import { isReadOnly, type TextureSlot } from '../../../src/ir/kernel.js';
 import type { Operator } from '../../../src/ir/operations/operators.js';
-import type { Id, TextureLoad, TextureSample, TextureStore } from '../../../src/ir/statement.js';
-import type { Sampler, TexelLayout, TextureFormat } from '../../../src/ir/operations/texture.js';
-import { texelOf, texelSize, textureFormats } from '../../../src/ir/operations/texture.js';
+import type { Id, TextureLoad, TextureSample, TextureSize, TextureStore } from '../../../src/ir/statement.js';
+import type { Sampler, TexelLayout, TextureDescription, TextureFormat } from '../../../src/ir/operations/texture.js';
+import {
+  isCube,
+  isStorageFormat,
+  sidesOf,
+  texelSize,
+  textureFormats,
+  textureTypeName,
+} from '../../../src/ir/operations/texture.js';
 import { numericOf, range } from '../../../src/types/inspect.js';
 import { scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
@@ -19,10 +29,37 @@ import type { Printer } from '../printer.js';
 import { readParameter } from './storage.js';
 import { both, type Leaf, nth, type Value } from '../values.js';
 
-export const textureSize = (printer: Printer, texture: Id): Value =>
-  [0, 4].map((offset) => readParameter(printer.code, printer.bound(texture).passing.extent as Parameter, 32, offset));
+/** Refuses a texture that no module can be printed for. */
+export function assertEmulated({
+  format,
+  mipLevelCount = 1,
+}: Pick<TextureDescription, 'format' | 'mipLevelCount'>): void {
+  const isKnown = (isStorageFormat(format) && format !== 'bgra8unorm') || format === 'depth32float';
+  const lacking = mipLevelCount > 1 ? 'mip levels' : isKnown ? undefined : `the format ${format}`;
+  if (lacking !== undefined)
+    throw gpuError('unsupported', `CUDA has no textures with ${lacking}. Use WebGPU or the evaluator.`);
+}
 
-const formatOf = (printer: Printer, texture: Id): TextureFormat => printer.bound(texture).specific as TextureFormat;
+const slotOf = (printer: Printer, texture: Id): TextureSlot => printer.bound(texture).binding as TextureSlot;
+
+/** Its width, its height and, unless it is a plain 2D texture, its number of planes. */
+function extentOf(printer: Printer, texture: Id): Value {
+  const extent = printer.bound(texture).passing.extent as Parameter;
+  return range(extent.size / 4).map((axis) => readParameter(printer.code, extent, 32, 4 * axis));
+}
+
+export function printTextureSize({ texture, of }: TextureSize, printer: Printer): Value {
+  const [slot, extent] = [slotOf(printer, texture), extentOf(printer, texture)];
+  if (of === undefined) return extent.slice(0, sidesOf(slot));
+  if (of === 'levels') return [printer.scalars.constant('u32', 1)];
+  return [isCube(slot) ? new Arithmetic(printer.scalars, 'u32').do('div', nth(extent, 2), literal(6)) : nth(extent, 2)];
+}
+
+function formatOf(printer: Printer, texture: Id): TextureFormat {
+  const format = printer.bound(texture).specific as TextureFormat;
+  assertEmulated({ format });
+  return format;
+}
 
 /** A texel as whole words, or as halves if it has f16 channels. */
 function leavesOfTexel(format: TextureFormat): Leaf[] {
@@ -32,11 +69,12 @@ function leavesOfTexel(format: TextureFormat): Leaf[] {
   return range(texelSize(format) / size).map((index) => ({ scalar, offset: index * size }));
 }
 
-function texelAt(printer: Printer, texture: Id, [x, y]: Value): Address {
+function texelAt(printer: Printer, texture: Id, position: Value): Address {
   const { code, integers } = printer;
   const { binding, passing } = printer.bound(texture);
   const size = texelSize(formatOf(printer, texture));
-  const index = integers.add(integers.mul(y as Operand, nth(textureSize(printer, texture), 0)), x as Operand);
+  const extent = extentOf(printer, texture);
+  const index = position.reduceRight((outer, each, axis) => integers.add(integers.mul(outer, nth(extent, axis)), each));
   const base = code.pure(
     'b64',
     'mad.wide.u32',
@@ -78,22 +116,35 @@ function encode({ scalars, code }: Printer, format: TextureFormat, texel: Value)
 
 function fetch(printer: Printer, texture: Id, coordinates: Value): Value {
   const format = formatOf(printer, texture);
-  return decode(printer, format, load(printer.code, texelAt(printer, texture, coordinates), leavesOfTexel(format)));
+  const texel = decode(
+    printer,
+    format,
+    load(printer.code, texelAt(printer, texture, coordinates), leavesOfTexel(format)),
+  );
+  return slotOf(printer, texture).depth === true ? texel.slice(0, 1) : texel;
 }
 
-export function printTextureLoad({ texture, coordinates }: TextureLoad, printer: Printer): Value {
+/** The coordinates, and then the layer or the sample if there is one. */
+const positionOf = (printer: Printer, coordinates: Id, plane: Id | undefined): Value => [
+  ...printer.value(coordinates),
+  ...(plane === undefined ? [] : printer.value(plane)),
+];
+
+export function printTextureLoad({ texture, coordinates, layer, sample }: TextureLoad, printer: Printer): Value {
   const { code, integers } = printer;
-  const clamped = textureSize(printer, texture).map((size, axis) =>
-    code.pure('b32', 'min.u32', nth(printer.value(coordinates), axis), integers.sub(size, '1')),
+  const extent = extentOf(printer, texture);
+  const clamped = positionOf(printer, coordinates, layer ?? sample).map((each, axis) =>
+    code.pure('b32', 'min.u32', each, integers.sub(nth(extent, axis), '1')),
   );
   return fetch(printer, texture, clamped);
 }
 
-export function printTextureStore({ texture, coordinates, value }: TextureStore, printer: Printer): void {
+export function printTextureStore({ texture, coordinates, layer, value }: TextureStore, printer: Printer): void {
   const { code } = printer;
-  const [format, point] = [formatOf(printer, texture), printer.value(coordinates)];
-  const guard = textureSize(printer, texture)
-    .map((size, axis) => code.pure('pred', 'setp.lt.u32', nth(point, axis), size))
+  const [format, extent] = [formatOf(printer, texture), extentOf(printer, texture)];
+  const point = positionOf(printer, coordinates, layer);
+  const guard = point
+    .map((each, axis) => code.pure('pred', 'setp.lt.u32', each, nth(extent, axis)))
     .reduce((a, b) => both(code, a, b));
   const address = { ...texelAt(printer, texture, point), guard };
   store(code, address, leavesOfTexel(format), encode(printer, format, printer.value(value)));
@@ -107,22 +158,59 @@ function wrap(on: Arithmetic<Operand>, mode: Sampler['address'], position: Opera
   return mode === 'repeat' ? phase : on.do('min', phase, on.do('sub', on.do('sub', period, literal(1)), phase));
 }
 
-export function printTextureSample({ texture, sampler, coordinates }: TextureSample, printer: Printer): Value {
+function assertSampled(slot: TextureSlot, { filter, minFilter = filter, compare }: Sampler): void {
+  const lacking = isCube(slot)
+    ? `a ${textureTypeName(slot)}`
+    : compare !== undefined
+      ? 'with a comparison sampler'
+      : minFilter !== filter
+        ? 'with a minFilter that differs from the filter'
+        : undefined;
+  if (lacking !== undefined)
+    throw gpuError(
+      'unsupported',
+      `CUDA cannot sample ${lacking}, as "${slot.name}" needs. Use WebGPU or the evaluator.`,
+    );
+}
+
+export function printTextureSample(statement: TextureSample, printer: Printer): Value {
+  const { texture, coordinates, layer, offset, gather } = statement;
   const [real, whole] = [new Arithmetic(printer.scalars, 'f32'), new Arithmetic(printer.scalars, 'i32')];
-  const { filter, address } = printer.bound(sampler).specific as Sampler;
-  const axes = textureSize(printer, texture).map((size, axis) => {
-    const shift = literal(filter === 'linear' ? -0.5 : 0);
-    const scaled = real.do('fma', nth(printer.value(coordinates), axis), whole.convert(size, 'f32'), shift);
+  const [sampler, extent] = [printer.bound(statement.sampler).specific as Sampler, extentOf(printer, texture)];
+  assertSampled(slotOf(printer, texture), sampler);
+  const isLinear = sampler.filter === 'linear' || gather !== undefined;
+  const axes = printer.value(coordinates).map((each, axis) => {
+    const [size, mode] = [nth(extent, axis), [sampler.address, sampler.addressModeV, sampler.addressModeW][axis]];
+    const scaled = real.do('fma', each, whole.convert(size, 'f32'), literal(isLinear ? -0.5 : 0));
     const floor = real.do('floor', scaled);
-    const neighbour = (step: number): Operand =>
-      wrap(whole, address, whole.do('add', real.convert(floor, 'i32'), literal(step)), size);
+    const neighbour = (step: number): Operand => {
+      const position = whole.do('add', real.convert(floor, 'i32'), literal(step + (offset?.[axis] ?? 0)));
+      return wrap(whole, mode ?? sampler.address, position, size);
+    };
     return { neighbour, weight: real.do('sub', scaled, floor) };
   });
-  const [x, y] = [nth(axes, 0), nth(axes, 1)];
-  const texel = (right: number, down: number): Value =>
-    fetch(printer, texture, [x.neighbour(right), y.neighbour(down)]);
-  if (filter === 'nearest') return texel(0, 0);
-  const mix = (a: Value, b: Value, weight: Operand): Value =>
-    applyOperator(printer.scalars, 'mix', [a, b, [weight]], ['vec4<f32>', 'vec4<f32>', 'f32'], 'vec4<f32>');
-  return mix(mix(texel(0, 0), texel(1, 0), x.weight), mix(texel(0, 1), texel(1, 1), x.weight), y.weight);
+  const planes = (layer === undefined ? [] : [layer]).map((id) => {
+    const on = new Arithmetic(printer.scalars, printer.typeOf(id) as Scalar);
+    return on.clamp(nth(printer.value(id), 0), literal(0), on.do('sub', nth(extent, 2), literal(1)));
+  });
+  const texel = (steps: readonly number[]): Value =>
+    fetch(printer, texture, [...axes.map(({ neighbour }, axis) => neighbour(steps[axis] ?? 0)), ...planes]);
+  if (gather !== undefined)
+    return [
+      [0, 1],
+      [1, 1],
+      [1, 0],
+      [0, 0],
+    ].map((steps) => nth(texel(steps), gather));
+  // The steps along the last axes are chosen, and the others are blended.
+  const blend = (chosen: readonly number[]): Value => {
+    if (chosen.length === axes.length) return texel(chosen);
+    const operands = [
+      blend([0, ...chosen]),
+      blend([1, ...chosen]),
+      [nth(axes, axes.length - 1 - chosen.length).weight],
+    ];
+    return applyOperator(printer.scalars, 'mix', operands, [statement.type, statement.type, 'f32'], statement.type);
+  };
+  return isLinear ? blend([]) : texel([]);
 }

@@ -5,7 +5,10 @@ import { bytesOf } from './buffer.js';
 import type { TextureHandle } from '../command.js';
 import { type Gpu, send } from '../program.js';
 
-/** A 2D texture. It is freed when the region that made it ends. Its bytes go row by row, with no padding. */
+/**
+ * A texture. It is freed when the region that made it ends. Its bytes go by mip level, then by layer, slice or sample,
+ * then by row, with no padding.
+ */
 export class DeviceTexture<F extends TextureFormat = TextureFormat> {
   /** @internal */
   constructor(

@@ -1,7 +1,7 @@
 /** Makes an executor from a driver. Validation is all here, so every back end refuses the same things in the same words. */
 import type { either as E } from 'fp-ts';
 import { checkLazily } from '../../ir/check/stages.js';
-import { texelSize, textureFormats } from '../../ir/operations/texture.js';
+import { isBufferSlot } from '../../ir/kernel.js';
 import type {
   Answer,
   Command,
@@ -12,13 +12,21 @@ import type {
   PipelineHandle,
   Recordable,
   RecordingHandle,
-  TextureDescription,
 } from '../command.js';
 import type { Driver, Resources, Work } from './driver.js';
 import { asGpuError, type GpuError, gpuError, kernelError } from '../error.js';
 import { withOwnBytes } from '../device/borrow.js';
 import type * as PipelineCache from './pipeline-cache.js';
-import { deviceOf, type OpenDevice, register, registerDevice, release, type Resource, resourceOf } from './registry.js';
+import {
+  deviceOf,
+  type OpenDevice,
+  register,
+  registerDevice,
+  release,
+  type Resource,
+  resourceOf,
+  type TextureRules,
+} from './registry.js';
 import { isWgsl, slotsOf, type Source } from '../../ir/source.js';
 import { assertCount, assertRange, assertWithin, usesOf, workOf } from './validate.js';
 
@@ -27,10 +35,12 @@ const then = <A, B>(value: Eventually<A>, f: (value: A) => B): Eventually<B> =>
 const nothing = (): undefined => undefined;
 const done = (value: Eventually<void>): Eventually<undefined> => then(value, nothing);
 
-const textureBytes = ({ width, height, format }: TextureDescription): number => width * height * texelSize(format);
+const textureRules = async (device: OpenDevice): Promise<TextureRules> =>
+  (device.textures ??= await import('./textures.js'));
 
 async function compile(device: OpenDevice, source: Source): Promise<PipelineHandle> {
   const { driver } = device;
+  if (slotsOf(source)?.every(isBufferSlot) === false) await textureRules(device);
   const handleOf = (native: unknown): PipelineHandle =>
     register(device, { kind: 'pipeline', source, bindings: slotsOf(source) }, native);
   if (isWgsl(source) && driver.loadWgsl !== undefined) return handleOf(await driver.loadWgsl(source));
@@ -140,31 +150,16 @@ const operations: Operations = {
       `The ${device.driver.info.backend} back end has no buffer to hand out. Read the data instead.`,
     );
   },
-  NewTexture({ device: handle, width, height, format }) {
-    const device = deviceOf(handle);
-    for (const side of [width, height]) {
-      if (!Number.isInteger(side) || side < 1)
-        throw gpuError('invalid-argument', `A texture's side must be a whole number, 1 or more; got ${String(side)}.`);
-      assertWithin(handle.abilities.limits, 'textureSize', side, "A texture's side");
-    }
-    if (!Object.hasOwn(textureFormats, format))
-      throw gpuError(
-        'invalid-argument',
-        `Unknown texture format "${format}". There are ${Object.keys(textureFormats).join(', ')}.`,
-      );
-    const description = { width, height, format };
-    return then(device.driver.newTexture(description), (native) =>
-      register(device, { kind: 'texture', ...description }, native),
-    );
+  async NewTexture(command) {
+    const rules = await textureRules(deviceOf(command.device));
+    const device = deviceOf(command.device);
+    const description = rules.validDescription(command, command.device.abilities.limits);
+    return register(device, { kind: 'texture', ...description }, await device.driver.newTexture(description));
   },
   FreeTexture: ({ texture }) => release(texture, resourceOf('texture', texture)),
   WriteTexture({ texture, bytes }) {
     const { device, native } = resourceOf('texture', texture);
-    if (bytes.length !== textureBytes(texture))
-      throw gpuError(
-        'out-of-range',
-        `A ${texture.width} by ${texture.height} ${texture.format} texture takes ${textureBytes(texture)} bytes; got ${bytes.length}.`,
-      );
+    device.textures?.assertFills(texture, bytes);
     return done(device.driver.writeTexture(native, bytes));
   },
   ReadTexture({ texture }) {
@@ -191,9 +186,15 @@ const operations: Operations = {
   Flush: ({ device, wait }) => done(deviceOf(device).driver.flush(wait)),
   MemoryUsage({ device }) {
     const usage = { buffers: 0, textures: 0, recordings: 0, bytes: 0 };
-    for (const handle of deviceOf(device).live.keys()) {
+    const { live, textures } = deviceOf(device);
+    for (const handle of live.keys()) {
       if (handle.kind !== 'pipeline') usage[`${handle.kind}s`]++;
-      usage.bytes += handle.kind === 'buffer' ? handle.size : handle.kind === 'texture' ? textureBytes(handle) : 0;
+      usage.bytes +=
+        handle.kind === 'buffer'
+          ? handle.size
+          : handle.kind === 'texture'
+            ? (textures as TextureRules).textureBytes(handle)
+            : 0;
     }
     return usage;
   },

@@ -3,14 +3,19 @@
  * freed, or from another device is caught here, whichever back end made it.
  */
 import type { BufferHandle, DeviceHandle, PipelineHandle, RecordingHandle, TextureHandle } from '../command.js';
+import type * as Textures from './textures.js';
 import type { Driver } from './driver.js';
 import { gpuError } from '../error.js';
 import type { Source } from '../../ir/source.js';
+
+export type TextureRules = typeof Textures;
 
 export type Handle = BufferHandle | TextureHandle | PipelineHandle | RecordingHandle;
 
 export interface OpenDevice {
   readonly driver: Driver;
+  /** Loaded with its first texture, or its first kernel that binds a texture or a sampler. */
+  textures?: TextureRules;
   /** Buffers, textures and recordings that are not yet freed. */
   readonly live: Map<Handle, Resource>;
   /** The pipeline cache: what was loaded last, the least recent first. */

@@ -1,13 +1,12 @@
 /** Turns recordable commands into a driver's work. These are WebGPU's rules, held to on every back end. */
 import type { Limits } from '../../ir/abilities.js';
-import { type BindingSlot, type BufferSlot, isBufferSlot, type TextureSlot } from '../../ir/kernel.js';
-import { texelOf } from '../../ir/operations/texture.js';
+import { type BindingSlot, type BufferSlot, isBufferSlot } from '../../ir/kernel.js';
 import { isArray, showType } from '../../types/inspect.js';
 import { byteSize } from '../../types/layout.js';
-import type { Bound, BufferHandle, BufferRange, Command, Recordable, TextureHandle, Workgroups } from '../command.js';
+import type { Bound, BufferHandle, BufferRange, Command, Recordable, Workgroups } from '../command.js';
 import { filledSize, type Resources, type Work } from './driver.js';
 import { gpuError } from '../error.js';
-import { type Handle, nameOf, type OpenDevice, type Resource, resourceOf } from './registry.js';
+import { type Handle, nameOf, type OpenDevice, type Resource, resourceOf, type TextureRules } from './registry.js';
 
 export function assertCount(value: number, what: string): number {
   if (Number.isSafeInteger(value) && value >= 0) return value;
@@ -53,7 +52,7 @@ function resolveRange(
   return { kind: 'range', buffer: native, offset, size, padding };
 }
 
-const misfit = (slot: BindingSlot, needs: string): Error =>
+export const misfit = (slot: BindingSlot, needs: string): Error =>
   gpuError('binding', `Binding "${slot.name}" needs ${needs}.`);
 
 function assertSize(device: OpenDevice, slot: BufferSlot, size: number): void {
@@ -72,34 +71,12 @@ function resolveBuffer(device: OpenDevice, slot: BufferSlot, range: BufferRange)
   return resolved;
 }
 
-function resolveTexture(device: OpenDevice, slot: TextureSlot, texture: TextureHandle): unknown {
-  const { native } = resourceOf('texture', texture, device);
-  if (slot.format === undefined ? texelOf(texture.format) !== slot.texel : texture.format !== slot.format)
-    throw misfit(slot, `a texture of ${slot.format ?? slot.texel} texels, and got one of ${texture.format}`);
-  return native;
-}
-
 function resolveBound(device: OpenDevice, slot: BindingSlot | undefined, bound: Bound): Bound<unknown, unknown> {
   if (slot === undefined) {
     if (bound.kind === 'range') return resolveRange(device, bound, 256);
     throw gpuError('binding', 'Text that could not be read takes only buffers, by position.');
   }
-  if (slot.space === 'sampler') {
-    if (
-      bound.kind === 'sampler' &&
-      ['nearest', 'linear'].includes(bound.sampler.filter) &&
-      ['clamp-to-edge', 'repeat', 'mirror-repeat'].includes(bound.sampler.address)
-    )
-      return bound;
-    throw misfit(
-      slot,
-      "a sampler: { filter: 'nearest' | 'linear', address: 'clamp-to-edge' | 'repeat' | 'mirror-repeat' }",
-    );
-  }
-  if (slot.space === 'texture') {
-    if (bound.kind === 'texture') return { kind: 'texture', texture: resolveTexture(device, slot, bound.texture) };
-    throw misfit(slot, 'a texture');
-  }
+  if (!isBufferSlot(slot)) return (device.textures as TextureRules).resolveHandle(device, slot, bound);
   if (slot.count !== undefined) {
     if (bound.kind !== 'ranges' || bound.ranges.length !== slot.count)
       throw misfit(slot, `an array of ${slot.count} buffers`);

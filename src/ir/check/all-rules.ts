@@ -1,24 +1,13 @@
 /** The typing rule of every kind of statement. Those here are the ones that a simple page does without. */
 import { isAtomic, isFragment, sameType, scalarOf, showType } from '../../types/inspect.js';
 import type { FragmentType, FragmentUse, Type } from '../../types/type.js';
-import type { TextureSlot } from '../kernel.js';
 import type { FragmentAddress, Id, Statement } from '../statement.js';
 import { subgroupSignatures } from '../operations/subgroup-operators.js';
-import { isReadWriteFormat } from './globals.js';
-import { expectCount, expectType, nameOf, refuse } from './refusal.js';
+import { expectCount, expectType, refuse } from './refusal.js';
 import type { Scope } from './scope.js';
 import { commonRules, noOverload, type TypingRules } from './statements.js';
+import { textureRules } from './textures.js';
 import { checkTileProduct } from './tiles.js';
-
-function textureOf(id: Id, scope: Scope, writes = false): TextureSlot {
-  const global = scope.global(id, writes);
-  return global.space === 'texture' ? global : refuse(`${nameOf(global, 'A variable')} is not a texture`);
-}
-
-function texelAt(texture: TextureSlot, coordinates: Id, scope: Scope): Type {
-  expectType("A texel's coordinates", scope.typeOf(coordinates), 'vec2<u32>', 'vec2<i32>');
-  return `vec4<${texture.texel}>`;
-}
 
 const fragmentOf = (type: Type, use?: FragmentUse): FragmentType =>
   isFragment(type) && type.use === (use ?? type.use)
@@ -39,6 +28,7 @@ function checkAddress({ place, stride }: FragmentAddress, type: Type, scope: Sco
 
 export const allRules: TypingRules = {
   ...commonRules,
+  ...textureRules,
   subgroup({ op, args }, scope) {
     const types = args.map(scope.typeOf);
     const type = subgroupSignatures[op](types) ?? noOverload(`subgroup ${op}`, types);
@@ -52,27 +42,6 @@ export const allRules: TypingRules = {
     const { type, global } = scope.memory(place);
     if (global?.space !== 'workgroup') refuse('A uniform load reads workgroup memory alone');
     return isAtomic(type) ? scalarOf(type) : type;
-  },
-  textureSize({ texture }, scope) {
-    textureOf(texture, scope);
-    return 'vec2<u32>';
-  },
-  textureLoad({ texture, coordinates }, scope) {
-    const slot = textureOf(texture, scope);
-    if (slot.access !== 'read' && !isReadWriteFormat(slot))
-      refuse(`'${slot.name}' is written, and only the r32 formats can be read as well: use two textures`);
-    return texelAt(slot, coordinates, scope);
-  },
-  textureSample({ texture, sampler, coordinates }, scope) {
-    const { format, texel, name } = textureOf(texture, scope);
-    if (format !== undefined || texel !== 'f32') refuse(`'${name}' is not a sampled texture of f32: load its texels`);
-    if (scope.global(sampler).space !== 'sampler') refuse('Sampling needs a sampler');
-    expectType("A sample's coordinates", scope.typeOf(coordinates), 'vec2<f32>');
-    return 'vec4<f32>';
-  },
-  textureStore({ texture, coordinates, value }, scope) {
-    const texel = texelAt(textureOf(texture, scope, true), coordinates, scope);
-    expectType('The stored texel', scope.typeOf(value), texel);
   },
   fragmentLoad(statement, scope) {
     checkAddress(statement, statement.type, scope, false);

@@ -12,7 +12,7 @@ import {
 } from '../../types/inspect.js';
 import type { Numeric, Type } from '../../types/type.js';
 import type { Binding, BufferSlot, Global, Table, TextureSlot } from '../kernel.js';
-import { texelOf } from '../operations/texture.js';
+import { texelOf } from '../operations/texel.js';
 import { expectCount, nameOf, refuse } from './refusal.js';
 import { checkArrayLengths, checkConstant, checkType, checkValueType } from './types.js';
 

@@ -14,11 +14,11 @@ import { showFinding } from '../finding.js';
 import type { FunctionDefinition, Global, Hints, Kernel, Parameter } from '../kernel.js';
 import { signatures } from '../operations/operators.js';
 import type * as IR from '../statement.js';
-import { textureFormats } from '../operations/texture.js';
+import { storageFormats } from '../operations/texture.js';
 
 const format = 'isokernel/kernel';
-/** Version 1 is the same without `carried`, `results` and `weak`. */
-const version = 2;
+/** Version 2 is the same with only plain 2D textures, and version 1 also lacks `carried`, `results` and `weak`. */
+const version = 3;
 /** Of JSON objects and arrays. It is above what the checker accepts, and far below what overflows the stack. */
 const deepest = 400;
 
@@ -111,10 +111,13 @@ const statement: Codec<IR.Statement> = tagged<IR.Statement, 'kind'>(
       { callee: id, args: ids },
       { id, type, label },
     ],
-    textureSize: value({ texture: id }, {}),
-    textureLoad: value({ texture: id, coordinates: id }, {}),
-    textureSample: value({ texture: id, sampler: id, coordinates: id }, {}),
-    textureStore: [{ texture: id, coordinates: id, value: id }, {}],
+    textureSize: value({ texture: id }, { of: named('layers', 'levels', 'samples'), level: id }),
+    textureLoad: value({ texture: id, coordinates: id }, { layer: id, level: id, sample: id }),
+    textureSample: value(
+      { texture: id, sampler: id, coordinates: id },
+      { layer: id, level: id, gradients: ids, offset: list(t.number), reference: id, gather: whole },
+    ),
+    textureStore: [{ texture: id, coordinates: id, value: id }, { layer: id }],
     fragmentLoad: value(address, {}),
     fragmentStore: [{ ...address, value: id }, {}],
     fragmentMultiply: value({ left: id, right: id, addend: id }, {}),
@@ -144,7 +147,7 @@ const slot = { id, name: t.string, group: whole, binding: whole };
 const access = named('read', 'write', 'read-write');
 const buffer = [
   { ...slot, type, access },
-  { count: whole, label },
+  { count: whole, immediate: yes, label },
 ] as const;
 const global = tagged<Global, 'space'>(
   'global',
@@ -154,9 +157,15 @@ const global = tagged<Global, 'space'>(
     uniform: buffer,
     texture: [
       { ...slot, texel: named('f32', 'i32', 'u32'), access },
-      { format: keysOf(textureFormats, 'a format'), label },
+      {
+        format: keysOf(storageFormats, 'a format'),
+        dimension: named('1d', '2d-array', 'cube', 'cube-array', '3d'),
+        depth: yes,
+        multisampled: yes,
+        label,
+      },
     ],
-    sampler: [slot, { label }],
+    sampler: [slot, { sampling: named('comparison', 'non-filtering'), label }],
     workgroup: value({}, { uninitialized: yes }),
     private: value({}, { uninitialized: yes }),
     constant: value({ values: list(scalar) }, {}),
@@ -200,7 +209,7 @@ function headerFault(input: unknown): string | undefined {
   const found = input['version'];
   if (typeof found === 'number' && found > version)
     return `This kernel has format version ${found}, and this isokernel reads up to version ${version}: upgrade isokernel`;
-  if (found !== 1 && found !== version) return `A kernel's version must be 1 or ${version}`;
+  if (found !== 1 && found !== 2 && found !== version) return `A kernel's version must be 1, 2 or ${version}`;
   return isTooDeep(input) ? `This kernel's JSON nests more than ${deepest} deep` : undefined;
 }
 

@@ -2,7 +2,7 @@
 import type { AbstractElem, GlobalVarElem, OverrideElem } from 'wesl/core';
 import { type BindingSlot, isBinding } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
-import { isScalar } from '../../types/inspect.js';
+import { containsType, isArray, isScalar } from '../../types/inspect.js';
 import type { Context, Known, Meaning, Memory, Module } from '../context.js';
 import { deeper, freshId, moduleContext, newModule } from '../context.js';
 import { evaluate } from '../expressions/expressions.js';
@@ -58,6 +58,12 @@ function readVariable(context: Context, node: GlobalVarElem): Meaning {
   if (space === 'private' || space === 'workgroup') {
     allowAttributes(node);
     module.globals.push({ ...declared, space, type });
+  } else if (space === 'immediate') {
+    allowAttributes(node);
+    if (containsType(type, isArray)) refuse(node, 'an immediate var cannot hold an array');
+    // Its binding is chosen once the others are known.
+    const slot = { name: declared.label, group: 0, binding: 0 };
+    module.globals.push({ ...declared, ...slot, space: 'uniform', type, access: 'read', immediate: true });
   } else
     module.globals.push({
       ...declared,

@@ -1,7 +1,7 @@
 /** A compute entry point as a kernel, with only the memory and functions that it uses. */
 import type { AttributeElem, FnElem, TypeRefElem } from 'wesl/core';
 import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
-import { type Global, isBinding, type Kernel } from '../../ir/kernel.js';
+import type { Kernel } from '../../ir/kernel.js';
 import { isStruct } from '../../types/inspect.js';
 import { partOfValue } from '../expressions/access.js';
 import { assemble } from '../expressions/construct.js';
@@ -9,6 +9,7 @@ import { type Context, declare, define, moduleContext, requireEnabled, type Valu
 import type { Declarations } from './declarations.js';
 import { applyBinary } from '../expressions/expressions.js';
 import { functionName, readBody } from './functions.js';
+import { withLayout } from './layout.js';
 import { known } from '../expressions/numbers.js';
 import { allowAttributes, attributeOf, nameOf } from '../syntax/parse.js';
 import { type Positioned, refuse } from '../refusal.js';
@@ -87,11 +88,6 @@ function workgroupOf(context: Context, node: FnElem): Workgroup {
   return [x, y, z];
 }
 
-const bySlot = (a: Global, b: Global): number =>
-  isBinding(a) && isBinding(b)
-    ? a.group - b.group || a.binding - b.binding
-    : Number(isBinding(b)) - Number(isBinding(a));
-
 export function readEntry(declarations: Declarations, node: FnElem): Kernel {
   const { module } = declarations;
   allowAttributes(node, 'compute', 'workgroup_size', 'diagnostic');
@@ -108,12 +104,12 @@ export function readEntry(declarations: Declarations, node: FnElem): Kernel {
     );
   }
   readBody(context, node);
-  return {
+  return withLayout({
     name: functionName(node),
     workgroup,
-    globals: module.globals.toSorted(bySlot),
+    globals: [...module.globals],
     functions: [...module.functions],
     body: [...module.prologue, ...context.out],
     at: module.locate(node),
-  };
+  });
 }

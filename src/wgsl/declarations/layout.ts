@@ -1,16 +1,45 @@
-/** The binding layout of a shader that could not be read, so that WebGPU can still run its text. */
+/** A shader's binding layout: of its reading or, so that WebGPU can still run its text, of one that could not be read. */
 import type { FnElem, GlobalVarElem } from 'wesl/core';
-import type { BindingSlot } from '../../ir/kernel.js';
-
+import { type BindingSlot, bindingsOf, type Global, isBinding, type Kernel } from '../../ir/kernel.js';
+import type { Id } from '../../ir/statement.js';
+import { walkKernel } from '../../ir/traversal/walk.js';
 import { array } from '../../types/type.js';
 import { moduleContext } from '../context.js';
 import { type Declaration, type Declarations, slotOf } from './declarations.js';
 import { attributeOf, nameOf, nodesIn } from '../syntax/parse.js';
-import { attempt } from '../refusal.js';
+import { attempt, refuse } from '../refusal.js';
+
+const isImmediate = ({ template }: GlobalVarElem): boolean => template?.[0]?.name === 'immediate';
+
+/** The samplers that read a texture of integers or depths without comparing. WebGPU lets none of them filter. */
+function unfiltered(kernel: Kernel): Set<Id> {
+  const [globals, found] = [new Map(kernel.globals.map((global) => [global.id, global])), new Set<Id>()];
+  walkKernel(kernel, (each) => {
+    if (each.kind !== 'textureSample' || each.reference !== undefined) return;
+    const texture = globals.get(each.texture);
+    if (texture?.space === 'texture' && (texture.depth === true || texture.texel !== 'f32')) found.add(each.sampler);
+  });
+  return found;
+}
+
+/** The kernel with its bindings first, by group and binding, and its immediate after those, at a free binding. */
+export function withLayout(kernel: Kernel): Kernel {
+  const [all, samplers] = [bindingsOf(kernel), unfiltered(kernel)];
+  const [immediate, second] = all.filter((slot) => 'immediate' in slot);
+  if (second?.at !== undefined) refuse(second.at, 'an entry point can use only one immediate var');
+  const bound = all
+    .filter((slot) => slot !== immediate)
+    .sort((a, b) => a.group - b.group || a.binding - b.binding)
+    .map((slot) => (samplers.has(slot.id) ? { ...slot, sampling: 'non-filtering' as const } : slot));
+  const binding = bound.reduce((free, slot) => (slot.group === 0 && slot.binding === free ? free + 1 : free), 0);
+  const last: Global[] = immediate === undefined ? [] : [{ ...immediate, binding }];
+  return { ...kernel, globals: [...bound, ...last, ...kernel.globals.filter((global) => !isBinding(global))] };
+}
 
 export const resourcesOf = ({ byName }: Declarations): GlobalVarElem[] =>
   [...byName.values()].filter(
-    (node): node is GlobalVarElem => node.kind === 'gvar' && attributeOf(node, 'binding') !== undefined,
+    (node): node is GlobalVarElem =>
+      node.kind === 'gvar' && (attributeOf(node, 'binding') !== undefined || isImmediate(node)),
   );
 
 /** The declarations that a function names, at any remove. A local name that hides one still counts. */
@@ -39,7 +68,7 @@ export function slotFor(declarations: Declarations, node: GlobalVarElem): Bindin
 export function guessLayout(declarations: Declarations, entry: FnElem | undefined): BindingSlot[] | undefined {
   const reached = entry === undefined ? undefined : reachableFrom(declarations, entry);
   const slots = resourcesOf(declarations)
-    .filter((node) => reached?.has(node) ?? true)
+    .filter((node) => !isImmediate(node) && (reached?.has(node) ?? true))
     .map((node) => slotFor(declarations, node));
   if (!slots.every((slot) => slot !== undefined)) return undefined;
   return slots.sort((a, b) => a.group - b.group || a.binding - b.binding);

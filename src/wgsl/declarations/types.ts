@@ -1,7 +1,10 @@
 /** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
 import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
 import { cached } from '../../ir/cached.js';
-import { texelOf, type TextureFormat, textureFormats } from '../../ir/operations/texture.js';
+import { textureTypes } from '../../ir/check/textures.js';
+import type { Slot, TextureSlot } from '../../ir/kernel.js';
+import { texelOf } from '../../ir/operations/texel.js';
+import { isStorageFormat } from '../../ir/operations/texture.js';
 import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
 import { layoutOf } from '../../types/layout.js';
 import { array, atomic, type Field, fragment, type FragmentUse, type Scalar, type Type } from '../../types/type.js';
@@ -50,23 +53,28 @@ export function withinLimits<T extends Type>(type: T, where: Positioned): T {
 
 /** The address space and access mode in the template of a `var` or a `ptr`. */
 export function addressing(where: Positioned, space?: string, access?: string): { space: Space; writable: boolean } {
-  if (space === 'immediate' || space === 'push_constant') unsupported(where, `the address space ${space}`);
+  if (space === 'push_constant' || space === 'pixel_local') unsupported(where, `the address space ${space}`);
   if (
     space !== 'function' &&
     space !== 'private' &&
     space !== 'workgroup' &&
     space !== 'storage' &&
-    space !== 'uniform'
+    space !== 'uniform' &&
+    space !== 'immediate'
   )
-    refuse(where, 'expected an address space: function, private, workgroup, uniform or storage');
+    refuse(where, 'expected an address space: function, private, workgroup, uniform, storage or immediate');
   if (access !== undefined && space !== 'storage') refuse(where, 'only the storage address space takes an access mode');
   if (access !== undefined && access !== 'read' && access !== 'read_write')
     refuse(where, `expected read or read_write, found '${access}'`);
-  return { space, writable: space === 'storage' ? access === 'read_write' : space !== 'uniform' };
+  return {
+    space,
+    writable: space === 'storage' ? access === 'read_write' : space !== 'uniform' && space !== 'immediate',
+  };
 }
 
 const components = ['bool', 'i32', 'u32', 'f32', 'f16'] as const;
 const floats = ['f32', 'f16'] as const;
+const tier1Formats = /^(rg?(8|16)[us](norm|int)|rg?16float|rgba16[us]norm|rgb10a2u(int|norm)|rg11b10ufloat)$/;
 const accesses = new Map([
   ['read', 'read'],
   ['write', 'write'],
@@ -130,20 +138,29 @@ export function predeclaredType(context: Context, node: Named): TypeName | undef
     const side = (argument: ExpressionElem): number => integerOf(context, argument, "a matrix's side", 1);
     return plain(fragment(use, oneOf(element, floats), side(rows), side(columns)));
   }
-  if (name === 'sampler') return { kind: 'handle-type', handle: { space: 'sampler' } };
-  if (name === 'texture_2d') {
-    const texel = oneOf(takes(1)[0], ['f32', 'i32', 'u32']);
-    return { kind: 'handle-type', handle: { space: 'texture', texel, access: 'read' } };
-  }
-  if (name === 'texture_storage_2d') {
-    const [first, second] = takes(2);
-    const spelt = enumerantOf(first) ?? '';
-    if (!Object.hasOwn(textureFormats, spelt)) unsupported(first, `the texel format '${spelt}'`);
-    const format = spelt as TextureFormat;
+  if (name === 'sampler' || name === 'sampler_comparison')
+    return { kind: 'handle-type', handle: { space: 'sampler', ...(name !== 'sampler' && { sampling: 'comparison' }) } };
+  if (textureTypes.test(name)) {
+    const dimension = /(1d|3d|2d_array|cube.*)$/.exec(name)?.[0].replace('_', '-') as TextureSlot['dimension'];
+    const texture = (fields: Omit<TextureSlot, keyof Slot | 'space'>): TypeName => ({
+      kind: 'handle-type',
+      handle: {
+        space: 'texture',
+        ...fields,
+        ...(dimension !== undefined && { dimension }),
+        ...(name.includes('multisampled') && { multisampled: true }),
+      },
+    });
+    const [first, second] = takes(name.includes('depth') ? 0 : name.includes('storage') ? 2 : 1);
+    if (name.includes('depth')) return texture({ texel: 'f32', access: 'read', depth: true });
+    if (!name.includes('storage')) return texture({ texel: oneOf(first, ['f32', 'i32', 'u32']), access: 'read' });
+    const format = enumerantOf(first) ?? '';
+    if (tier1Formats.test(format)) unsupported(first, `the storage format '${format}', of texture-formats-tier1,`);
+    if (!isStorageFormat(format)) refuse(first, `'${format}' is not a texel format`);
     const access = accesses.get(enumerantOf(second) as 'read') ?? refuse(second, 'expected read, write or read_write');
-    return { kind: 'handle-type', handle: { space: 'texture', texel: texelOf(format), access, format } };
+    return texture({ texel: texelOf(format), access, format });
   }
-  if (/^(texture_(\dd|cube|depth|multisampled|storage|external)|sampler_comparison$|binding_array$)/.test(name))
+  if (/^(texture_external|binding_array|texel_buffer|buffer|input_attachment)$/.test(name))
     unsupported(node, `the type ${name}`);
   return undefined;
 }

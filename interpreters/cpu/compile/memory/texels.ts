@@ -3,8 +3,12 @@ import type { TexelLayout } from '../../../../src/ir/operations/texture.js';
 import { scalarInfo } from '../../../../src/types/scalars.js';
 
 /** The integer that stands for 1 in a normalised channel, or 0 if the channel is not normalised. */
-export const scaleOf = ({ encoding }: TexelLayout): number =>
-  encoding === 'unorm' ? 255 : encoding === 'snorm' ? 127 : 0;
+export const scaleOf = ({ encoding, bytes }: TexelLayout): number =>
+  encoding === 'unorm' ? 2 ** (8 * bytes) - 1 : encoding === 'snorm' ? 127 : 0;
+
+/** Where in its texel a channel is kept, counting red, green, blue and alpha from 0. */
+export const channelOffset = ({ bytes, bgra }: TexelLayout, channel: number): number =>
+  bytes * (bgra === true && channel % 2 === 0 ? 2 - channel : channel);
 
 export function decodeChannel(layout: TexelLayout, view: DataView, offset: number): number {
   const { bytes, encoding } = layout;

@@ -1,51 +1,37 @@
-/** Textures. A texel out of bounds is like an element out of bounds, and its index counts texels row by row. */
-import type { TextureSlot } from '../../../../src/ir/kernel.js';
+/** Loads, stores and sizes of textures. A texel out of bounds is like an element out of bounds, and its index counts as the bytes go. */
+import type { MipLevel, TexelLayout } from '../../../../src/ir/operations/texture.js';
+import { isArrayed, sidesOf } from '../../../../src/ir/operations/texture.js';
 import type { Id, TextureLoad, TextureStore } from '../../../../src/ir/statement.js';
-import { type Sampler, type TexelLayout, texelSize, textureFormats } from '../../../../src/ir/operations/texture.js';
-import { skipped } from '../../machine/coverage.js';
-import type { Memory, Texture } from '../../machine/memory.js';
-import { asRadius, blurred, Estimate, taintOf, undecided } from '../../machine/shadows.js';
-import type { Workgroup } from '../../machine/workgroup.js';
-import { scramble } from './address.js';
-import { slotsOf } from '../assembler.js';
-import { type Compilers, type Context, type Value, viewOf } from '../context.js';
-import { reportOutOfBounds } from './route.js';
-import { decodeChannel, encodeChannel, scaleOf } from './texels.js';
-import { writeShadow } from './transfer.js';
 import { scalarInfo } from '../../../../src/types/scalars.js';
-
-/** A texture as one workgroup sees it. */
-interface Image extends Texture {
-  readonly memory: Memory;
-  readonly layout: TexelLayout;
-  readonly view: DataView;
-}
-
-const memoryOf = (context: Context, id: Id, { memories }: Workgroup): Memory =>
-  memories[context.memories.get(id) as number] as Memory;
-
-function imageOf(context: Context, id: Id, group: Workgroup): Image {
-  const memory = memoryOf(context, id, group);
-  const texture = memory.texture as Texture;
-  const { buffer, byteOffset, length } = memory.bytes;
-  return { ...texture, memory, layout: textureFormats[texture.format], view: new DataView(buffer, byteOffset, length) };
-}
+import { asRadius, blurred, undecided } from '../../machine/shadows.js';
+import type { Workgroup } from '../../machine/workgroup.js';
+import type { Register } from '../assembler.js';
+import { type Compilers, type Context, type Value, viewOf } from '../context.js';
+import { scramble } from './address.js';
+import { channel, type Image, imageOf, readChannel, slotOf, texelIndex } from './images.js';
+import { reportOutOfBounds } from './route.js';
+import { samplingStatements } from './sampling.js';
+import { channelOffset, decodeChannel, encodeChannel, scaleOf } from './texels.js';
+import { writeShadow } from './transfer.js';
 
 /** A texel takes as long as many operations, and the limits on steps should follow the time. */
-const [stepsPerTexel, stepsPerSample] = [64, 256];
+const stepsPerTexel = 64;
 
-const channel = new Estimate();
-const ulp = scalarInfo.f32.epsilon;
+const pastCount = (what: string, index: number, count: number): string =>
+  `${what} ${index} is outside its ${count} ${what}${count === 1 ? '' : 's'}`;
 
-function readChannel({ dispatch }: Workgroup, image: Image, texel: number, index: number): Estimate {
-  const { layout, memory } = image;
-  if (index >= layout.channels) return channel.set(index === 3 ? 1 : 0);
-  const offset = texel * texelSize(image.format) + index * layout.bytes;
-  const value = decodeChannel(layout, image.view, offset);
-  if (!dispatch.bounded) return channel.set(value, memory.shadowAt(offset, 0) === skipped ? skipped : 0);
-  const shadow = memory.shadowAt(offset, 0);
-  return channel.set(value, shadow < 0 || scaleOf(layout) === 0 ? shadow : shadow + 3 * ulp * Math.abs(value));
+/** Why a texel is out of bounds. `plane` is its layer or its sample. */
+function whyOutside({ slot, levels }: Image, point: readonly number[], plane: number, mip: number): string {
+  const level = levels[mip];
+  if (level === undefined) return pastCount('mip level', mip, levels.length);
+  if (sidesOf(slot) < 3 && (plane < 0 || plane >= level.planes))
+    return pastCount(isArrayed(slot) ? 'layer' : 'sample', plane, level.planes);
+  const sides = [level.width, level.height, level.planes].slice(0, point.length).join(' by ');
+  return `(${point.join(', ')}) is outside its ${sides} texels${levels.length > 1 ? ` at mip level ${mip}` : ''}`;
 }
+
+const orZero = (context: Context, id: Id | undefined): Register =>
+  id === undefined ? context.assembler.constant(0) : context.scalar(id);
 
 /** The radius of a channel once `value` has been rounded into it. */
 function storedRadius(layout: TexelLayout, value: number, radius: number, stored: number): number {
@@ -64,84 +50,74 @@ function eachTexel(
   visit: (group: Workgroup, image: Image, lane: number, texel: number, site: number, unsure: boolean) => void,
 ): void {
   const verb = statement.kind === 'textureLoad' ? 'reads' : 'writes';
+  const { layer, level: mipLevel, sample } = statement as Partial<TextureLoad>;
   const coordinates = context.value(statement.coordinates);
+  const [planes, mips] = [orZero(context, layer ?? sample), orZero(context, mipLevel)];
+  const operands = [...coordinates, planes, mips];
   const site = context.assembler.site(statement, context.nameOf(statement.texture), true);
-  context.assembler.emit([...coordinates, ...value], () => (group) => {
+  context.assembler.emit([...operands, ...value], () => (group) => {
     const { registers, lanes, dispatch } = group;
     const image = imageOf(context, statement.texture, group);
-    const unsure = coordinates.map(({ slot }) => group.use(slot, site, 'takes as a coordinate')).includes(true);
+    const unsure = operands.map(({ slot }) => group.use(slot, site, 'takes as a coordinate')).includes(true);
     if (verb === 'reads') for (const { slot } of value) registers.open(slot);
     for (const lane of lanes.list.subarray(0, lanes.count)) {
-      const [x = 0, y = 0] = coordinates.map(({ slot }) => registers.word(slot, lane) | 0);
-      const index = y * image.width + x;
-      if (x >= 0 && y >= 0 && x < image.width && y < image.height) {
+      const point = coordinates.map(({ slot }) => registers.word(slot, lane) | 0);
+      const [x = 0, y = 0, plane = registers.word(planes.slot, lane) | 0] = point;
+      const mip = registers.word(mips.slot, lane) | 0;
+      const level = image.levels[mip];
+      const index = texelIndex(level ?? image.levels[0], x, y, plane) | 0;
+      if (level !== undefined && (x | y | plane) >= 0 && x < level.width && y < level.height && plane < level.planes) {
         visit(group, image, lane, index, site, unsure);
         continue;
       }
-      const extent = `(${x}, ${y}) is outside its ${image.width} by ${image.height} texels`;
+      const why = whyOutside(image, point, plane, mip);
       const isHarmless = verb === 'reads' && dispatch.robust;
-      if (!isHarmless) reportOutOfBounds(group, site, lane, verb, index, extent);
-      channel.set(0, isHarmless && dispatch.checks ? taintOf('out-of-bounds', site, index) : 0);
+      if (!isHarmless) reportOutOfBounds(group, site, lane, verb, index, why);
+      channel.set(0, isHarmless && dispatch.checks ? dispatch.report.strayTexel(site, index, why) : 0);
       if (verb === 'reads') for (const { slot } of value) registers.write(slot, lane, 'ints', channel);
     }
     group.steps += stepsPerTexel * lanes.count;
-    const bytes = lanes.count * texelSize(image.format);
-    dispatch.traffic?.add(site, image.memory, verb === 'reads' ? 'Read' : 'Written', bytes);
+    dispatch.traffic?.add(site, image.memory, verb === 'reads' ? 'Read' : 'Written', lanes.count * image.texelSize);
   });
 }
 
-function wrap(position: number, size: number, address: Sampler['address']): number {
-  if (address === 'clamp-to-edge') return Math.max(0, Math.min(position, size - 1));
-  const period = address === 'repeat' ? size : 2 * size;
-  const phase = ((position % period) + period) % period;
-  return phase < size ? phase : period - 1 - phase;
-}
-
-/** Devices keep a position between two texels to at least this fraction. */
-const subtexel = 2 ** -8;
-
-function sample(
-  group: Workgroup,
-  image: Image,
-  { filter, address }: Sampler,
-  x: number,
-  y: number,
-  index: number,
-): number {
-  const at = (column: number, row: number): number =>
-    readChannel(
-      group,
-      image,
-      wrap(row, image.height, address) * image.width + wrap(column, image.width, address),
-      index,
-    ).value;
-  if (filter === 'nearest') return at(Math.floor(x), Math.floor(y));
-  const [left, top] = [Math.floor(x - 0.5), Math.floor(y - 0.5)];
-  const blend = (a: number, b: number, share: number): number => (share === 0 ? a : a + (b - a) * share);
-  const along = (row: number): number => blend(at(left, row), at(left + 1, row), x - 0.5 - left);
-  return blend(along(top), along(top + 1), y - 0.5 - top);
-}
-
-/** Filters may work in the texture's own precision. */
-const filterError = (layout: TexelLayout, value: number): number =>
-  scaleOf(layout) > 0
-    ? 2 / scaleOf(layout)
-    : 4 * scalarInfo[layout.bytes === 2 ? 'f16' : 'f32'].epsilon * Math.abs(value);
-
 export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textureSample' | 'textureStore'> = {
-  textureSize({ id, type, texture }, context) {
-    const targets = context.define(id, context.fresh(type));
-    context.assembler.emit(targets, () => (group) => {
-      const { width, height } = memoryOf(context, texture, group).texture as Texture;
-      targets.forEach(({ slot }, axis) => group.registers.share(slot, axis === 0 ? width : height));
+  ...samplingStatements,
+  textureSize(statement, context) {
+    const { id, type, texture, of, level } = statement;
+    const [targets, mips] = [context.define(id, context.fresh(type)), orZero(context, level)];
+    const site = context.assembler.site(statement, context.nameOf(texture), true);
+    context.assembler.emit([mips, ...targets], () => (group) => {
+      const { registers, lanes, dispatch } = group;
+      const { slot: binding, levels } = imageOf(context, texture, group);
+      const sizeOf = ({ width, height, planes }: MipLevel): number[] =>
+        of === undefined
+          ? [width, height, planes]
+          : [of === 'levels' ? levels.length : planes / (binding.dimension === 'cube-array' ? 6 : 1)];
+      if (level === undefined) {
+        targets.forEach(({ slot }, axis) => registers.share(slot, sizeOf(levels[0])[axis] ?? 0));
+        return;
+      }
+      const unsure = group.use(mips.slot, site, 'takes as a mip level');
+      for (const { slot } of targets) registers.open(slot);
+      for (const lane of lanes.list.subarray(0, lanes.count)) {
+        const mip = registers.word(mips.slot, lane) | 0;
+        const chosen = levels[mip];
+        const isStray = chosen === undefined && dispatch.checks;
+        const taint = isStray ? dispatch.report.strayTexel(site, mip, pastCount('mip level', mip, levels.length)) : 0;
+        const size = chosen === undefined ? [] : sizeOf(chosen);
+        targets.forEach(({ slot }, axis) =>
+          registers.write(slot, lane, 'ints', channel.set(size[axis] ?? 0, Math.min(taint, unsure ? undecided : 0))),
+        );
+      }
     });
   },
   textureLoad(statement, context) {
-    const view = viewOf((context.symbols.globals.get(statement.texture) as TextureSlot).texel);
+    const view = viewOf(slotOf(context, statement.texture).texel);
     const targets = context.define(statement.id, context.fresh(statement.type));
     eachTexel(context, statement, targets, (group, image, lane, texel, site, unsure) => {
       const { places, registers } = group;
-      [places.lanes[0], places.offsets[0], places.count] = [lane, texel * texelSize(image.format), 1];
+      [places.lanes[0], places.offsets[0], places.count] = [lane, texel * image.texelSize, 1];
       if (group.dispatch.checks) group.races.read(image.memory, places, 0, site);
       targets.forEach(({ slot }, index) => {
         readChannel(group, image, texel, index);
@@ -150,18 +126,18 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
     });
   },
   textureStore(statement, context) {
-    const view = viewOf((context.symbols.globals.get(statement.texture) as TextureSlot).texel);
+    const view = viewOf(slotOf(context, statement.texture).texel);
     const sources = context.value(statement.value);
     eachTexel(context, statement, sources, (group, image, lane, texel, site, unsure) => {
       const { memory, layout } = image;
-      const start = texel * texelSize(image.format);
-      const words = memory.ints.subarray(start >> 2, (start + texelSize(image.format)) >> 2);
+      const start = texel * image.texelSize;
+      const words = memory.ints.subarray(start >> 2, (start + image.texelSize) >> 2);
       const before = words.slice();
       if (unsure) scramble(group, memory, site);
       sources.slice(0, layout.channels).forEach(({ slot }, index) => {
         const { value, shadow: own } = group.registers.read(slot, lane, view, channel);
         const shadow = view === 'floats' ? asRadius(own, value) : blurred(own);
-        const offset = start + index * layout.bytes;
+        const offset = start + channelOffset(layout, index);
         encodeChannel(layout, image.view, offset, value);
         const rounds = group.dispatch.bounded && shadow >= 0;
         const stored = rounds ? storedRadius(layout, value, shadow, decodeChannel(layout, image.view, offset)) : shadow;
@@ -171,54 +147,6 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       const unchanged = before.every((word, i) => word === words[i]);
       if (!unchanged) group.dispatch.changes++;
       if (group.dispatch.checks) group.races.write(memory, start, lane, site, unchanged);
-    });
-  },
-  textureSample(statement, context) {
-    const coordinates = context.value(statement.coordinates);
-    const targets = context.define(statement.id, context.fresh(statement.type));
-    const site = context.assembler.site(statement, context.nameOf(statement.texture));
-    context.assembler.emit([...coordinates, ...targets], () => (group) => {
-      const { registers, lanes, dispatch } = group;
-      const image = imageOf(context, statement.texture, group);
-      const sampler = memoryOf(context, statement.sampler, group).sampler as Sampler;
-      const [u = 0, v = 0] = slotsOf(coordinates);
-      for (const slot of [u, v]) group.use(slot, site, 'takes as a coordinate');
-      for (const { slot } of targets) registers.open(slot);
-      group.steps += stepsPerSample * lanes.count;
-      for (const lane of lanes.list.subarray(0, lanes.count)) {
-        const inTexels = (slot: number, size: number): [number, number] => {
-          const { value, shadow: own } = registers.read(slot, lane, 'floats', channel);
-          const shadow = asRadius(own, value);
-          const isSound = shadow >= 0 && Number.isFinite(value);
-          return [
-            Number.isFinite(value) ? value * size : 0,
-            isSound ? (shadow + ulp * Math.abs(value)) * size + subtexel : Infinity,
-          ];
-        };
-        const [[x, xSlack], [y, ySlack]] = [inTexels(u, image.width), inTexels(v, image.height)];
-        targets.forEach(({ slot }, index) => {
-          const value = sample(group, image, sampler, x, y, index);
-          let shadow = 0;
-          if (image.memory.coverage?.isFresh === false) shadow = skipped;
-          else if (dispatch.bounded && Math.max(xSlack, ySlack) > 0.25) shadow = undecided;
-          else if (dispatch.bounded) {
-            // Within so small a slack, the value moves most along the axes and diagonals.
-            const near = [-1, 0, 1].flatMap((dx) =>
-              [-1, 0, 1].map((dy) => sample(group, image, sampler, x + dx * xSlack, y + dy * ySlack, index)),
-            );
-            const moved = Math.max(...near.map((other) => (other === value ? 0 : Math.abs(other - value))));
-            const own = sampler.filter === 'linear' ? moved + filterError(image.layout, value) : 0;
-            shadow = channel.shadow < 0 || !(moved < Infinity) ? undecided : moved + own + channel.shadow;
-          }
-          registers.write(slot, lane, 'floats', channel.set(value, shadow));
-        });
-      }
-      dispatch.traffic?.add(
-        site,
-        image.memory,
-        'Read',
-        lanes.count * texelSize(image.format) * (sampler.filter === 'linear' ? 4 : 1),
-      );
     });
   },
 };
