@@ -21,8 +21,11 @@ const layers = [
 /** These come after all the layers, and none imports another. */
 const fronts = ['cli', 'playground', 'lint'];
 
-/** The library is written as a user would write it, so it reaches the other layers only through these entry points. */
-const entryPoints = ['src/index.js', 'src/formats/index.js'];
+/** These folders are written as a user would write them, so they reach the rest only through these entry points. */
+const entryPoints = {
+  'src/kernels/': ['src/index.js', 'src/formats/index.js'],
+  'interpreters/grad/': ['src/index.js', 'interpreters/ir/index.js'],
+};
 
 const folderOf = (path) => [...layers, ...fronts].find((folder) => path.startsWith(folder));
 const rankOf = (folder) => (layers.includes(folder) ? layers.indexOf(folder) : layers.length);
@@ -32,7 +35,7 @@ export const layered = {
     type: 'problem',
     messages: {
       upward: '{{from}} may not import from {{to}}. The order of the layers is in scripts/layers.js.',
-      closed: 'The kernel library imports only public entry points, and {{path}} is none.',
+      closed: '{{own}} imports only {{allowed}}, and {{path}} is none of them.',
       unplaced: 'This file is in no layer. Add its folder to scripts/layers.js.',
     },
   },
@@ -44,8 +47,9 @@ export const layered = {
       if (typeof source?.value !== 'string' || !source.value.startsWith('.')) return;
       const path = fromRoot(join(dirname(context.filename), source.value));
       const to = folderOf(path);
-      if (from === 'src/kernels' && to !== from && !entryPoints.includes(path))
-        context.report({ node: source, messageId: 'closed', data: { path } });
+      for (const [own, allowed] of Object.entries(entryPoints))
+        if (fromRoot(context.filename).startsWith(own) && !path.startsWith(own) && !allowed.includes(path))
+          context.report({ node: source, messageId: 'closed', data: { own, path, allowed: allowed.join(' and ') } });
       if (to !== undefined && to !== from && rankOf(to) >= rankOf(from))
         context.report({ node: source, messageId: 'upward', data: { from, to } });
     }

@@ -57,14 +57,12 @@ export function memoryFor(binding: Binding, resource: Resource, bounded: boolean
   const { name } = binding;
   const writable = !isReadOnly(binding);
   if ('filter' in resource) return new Memory(name, 'u32', nothing, undefined, bounded, undefined, resource);
-  if (!('format' in resource))
-    return new Memory(
-      name,
-      'type' in binding ? binding.type : 'u32',
-      resource.bytes,
-      writable ? 'storage' : undefined,
-      bounded,
-    );
+  if (!('format' in resource)) {
+    const type = 'type' in binding ? binding.type : 'u32';
+    const memory = new Memory(name, type, resource.bytes, writable ? 'storage' : undefined, bounded);
+    memory.isScratch = 'scratch' in binding && binding.scratch === true;
+    return memory;
+  }
   const texels: Type = { ...array('u32'), stride: texelSize(resource.format) };
   return new Memory(name, texels, resource.bytes, writable ? 'texture' : undefined, bounded, resource);
 }

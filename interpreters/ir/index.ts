@@ -7,12 +7,15 @@ export type { AtomicOperator, BuiltinName } from '../../src/ir/operations/effect
 export type { SubgroupOperator } from '../../src/ir/operations/subgroup-operators.js';
 export { type Operator, resultType } from '../../src/ir/operations/operators.js';
 export { applyConstant } from '../../src/ir/meaning/constant.js';
+export { type ScalarBuilder, scalarise } from '../../src/ir/meaning/scalarise.js';
+export { offsetOf } from '../../src/types/layout.js';
 export { partCount, partType, scalarOf, showType } from '../../src/types/inspect.js';
 
 // Reading them.
 export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/traversal/map.js';
-export { blocksOf, operandsOf, placesOf, walkKernel } from '../../src/ir/traversal/walk.js';
+export { blocksOf, operandsOf, placesOf, walk, walkKernel } from '../../src/ir/traversal/walk.js';
 export { type Symbols, symbolsOf } from '../../src/ir/analysis/symbols.js';
+export { Exit, exitsOf, exitsOfBody } from '../../src/ir/analysis/exits.js';
 export type { Effects } from '../../src/ir/analysis/kinds.js';
 export { effectsOf, type Purity, purityOf } from '../../src/ir/analysis/purity.js';
 
@@ -20,6 +23,8 @@ export { effectsOf, type Purity, purityOf } from '../../src/ir/analysis/purity.j
 export { Emitter, placeAt } from '../../src/passes/emitter.js';
 export { rewrite, type RewriteOptions, type Rewriter, type Rule } from '../../src/passes/rewrite.js';
 export { withVariables } from '../../src/ir/traversal/carried.js';
+export { withoutTiles } from '../../src/passes/lower/plain.js';
+export { kernelError } from '../../src/gpu/error.js';
 export { optimise } from '../../src/passes/optimise.js';
 
 // Interpreting a Shader.
@@ -28,6 +33,9 @@ export { interpretShader, type ShaderHandlers } from '../../src/shader/interpret
 export { handlesOf } from '../../src/shader/kernel.js';
 export { programOf, type ShaderAnswer, type ShaderOperation } from '../../src/shader/program.js';
 export { placeholder, type Term, termOf, type TermPlace } from '../../src/shader/term.js';
+
+// Interpreting a Gpu program.
+export { intercept, type Interceptor } from '../../src/gpu/program.js';
 
 // Back ends.
 export { portableLimits } from '../../src/ir/abilities.js';

@@ -21,6 +21,9 @@ type Argument<D> = D extends undefined
 /** What a family's program gets: a device buffer for each buffer, and the value of each parameter. */
 export type FamilyArguments<B> = { readonly [K in keyof B]: Argument<B[K]> };
 
+/** The gradients of a family's buffers, as f32. Every output and inout of floats has one, and each input that needs one. */
+export type FamilyGradients<B> = { readonly [K in keyof B]?: DeviceBuffer };
+
 /** What the laws need to know of a computation, whatever runs it. */
 export interface Problem<Shape, Buffers> {
   /** A precondition: shapes that fail it are never tried. */
@@ -49,6 +52,18 @@ export interface Family<Shape = Point, Tiling = Point, Buffers = BufferDescripti
   buffers(shape: Shape): Buffers;
   /** Fills the outputs, with any number of dispatches. Scratch buffers that it makes are freed after it. */
   program(device: Device, buffers: FamilyArguments<Buffers>, shape: Shape, tiling: Tiling): GpuBlock<unknown>;
+  /**
+   * A hand-written reverse mode, which the fourth law checks in place of the derived one. `buffers` hold each input and inout
+   * as it was before `program` ran, and each output as it was after, and must be left so. The rule adds to the gradient of each
+   * input that has one, and takes that of an inout from after to before. It may change an output's.
+   */
+  gradient?(
+    device: Device,
+    buffers: FamilyArguments<Buffers>,
+    gradients: FamilyGradients<Buffers>,
+    shape: Shape,
+    tiling: Tiling,
+  ): GpuBlock<unknown>;
   /** Why a tiling cannot run, if it cannot. The laws also drop one that is over a device's limits, but `pickTiling` knows only this. */
   impossible?(shape: Shape, tiling: Tiling, abilities: Abilities): string | undefined;
   /** Good tilings, the best first. The first possible one is the default, and checks and tuning start with these. */
@@ -79,6 +94,7 @@ export const problemMembers = {
 
 const members = /* @__PURE__ */ Object.keys({
   ...{ name: 0, shape: 0, tiling: 0, buffers: 0, program: 0, impossible: 0, shortlist: 0, tiles: 0, typical: 0 },
+  gradient: 0,
   ...problemMembers,
 } satisfies Record<keyof Family, 0>);
 

@@ -50,6 +50,7 @@ export const gpuError = (tag: PlainErrorTag, message: string, cause?: unknown): 
 
 const shown = 10;
 
+/** Makes an error that has findings, as a pass does to refuse a kernel with its line. */
 export function kernelError(tag: KernelErrorTag, kernel: string, findings: readonly Finding[]): GpuError {
   const verdict = { refused: 'was refused', compile: 'did not compile', finding: 'has a fault' }[tag];
   const lines = findings.slice(0, shown).map(showFinding);

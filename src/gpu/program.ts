@@ -51,5 +51,6 @@ export const region = <A>(body: Gpu<A>): Gpu<A> => composed(perform({ tag: 'regi
 export const onExit = (finalizer: Gpu<unknown>): Gpu<Gpu<void>> =>
   perform({ tag: 'defer', finalizer: taken(finalizer) });
 
+/** Runs `body` with each of its commands shown to `interceptor` first. What that gives runs outside it, in the caller's region. */
 export const intercept = <A>(body: Gpu<A>, interceptor: Interceptor): Gpu<A> =>
   perform({ tag: 'intercept', body: taken(body), interceptor });

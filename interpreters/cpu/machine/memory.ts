@@ -39,6 +39,8 @@ export class Memory {
   /** Whether any of its contents were used, and whether it was written at an index that is undecided. */
   wasRead = false;
   scrambled = false;
+  /** A buffer in which a taint stays with its value. */
+  isScratch = false;
 
   /** `bytes` start at a multiple of 4. Without a `space`, nothing can write to it. */
   constructor(

@@ -83,7 +83,7 @@ export function writeShadow(
   shadow: number,
   site: number,
 ): void {
-  const escapes = shadow < undecided && memory.space !== 'workgroup';
+  const escapes = shadow < undecided && memory.space !== 'workgroup' && !memory.isScratch;
   if (escapes) group.dispatch.report.taintUsed(site, group.index, lane, shadow, `writes to ${memory.name}`);
   memory.setShadow(offset, !escapes ? shadow : group.dispatch.bounded && shadow !== skipped ? undecided : 0);
 }

@@ -1,0 +1,106 @@
+/** Small programs on ranges of buffers, which is how commands name memory. */
+import {
+  array,
+  assert,
+  type BufferRange,
+  type Device,
+  f32,
+  globalId,
+  Gpu,
+  inout,
+  input,
+  kernel,
+  type Source,
+  u32,
+  uniform,
+  when,
+  workgroupCount,
+  forRange,
+  type Command,
+} from '../../../src/index.js';
+import type { Bound } from '../../ir/index.js';
+
+export type Workgroups = Command<'Dispatch'>['workgroups'];
+
+export const rangesIn = (bound: Bound | undefined): readonly BufferRange[] =>
+  bound?.kind === 'range' ? [bound] : bound?.kind === 'ranges' ? bound.ranges : [];
+
+/** A binding like the first, of other ranges. */
+export const boundLike = (bound: Bound, ranges: readonly BufferRange[]): Bound =>
+  bound.kind === 'ranges' ? { kind: 'ranges', ranges } : (ranges[0] ?? bound);
+
+export const overlap = (a: BufferRange, b: BufferRange): boolean =>
+  a.buffer === b.buffer && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
+
+/** Its bytes, without those that only fill its last word. */
+export const sizeOf = ({ size, padding = 0 }: BufferRange): number => size - padding;
+
+export const words = (...values: number[]): Bound => ({ kind: 'inline', bytes: new Uint8Array(Uint32Array.from(values).buffer) });
+
+export const zeros = (device: Device, bytes: number): Gpu<BufferRange> =>
+  Gpu.gen(function* () {
+    return (yield* device.zeros(array(u32), Math.ceil(bytes / 4))).range;
+  });
+
+export const copy = (from: BufferRange, to: BufferRange): Gpu<void> => Gpu.command({ tag: 'CopyBuffer', from, to });
+
+export const clear = (range: BufferRange): Gpu<void> => Gpu.command({ tag: 'ClearBuffer', range });
+
+export const copyOf = (device: Device, range: BufferRange): Gpu<BufferRange> =>
+  Gpu.gen(function* () {
+    const to = { ...(yield* zeros(device, range.size)), padding: range.padding };
+    yield* copy(range, to);
+    return to;
+  });
+
+/** A binding with what that one holds now, which later commands leave alone. */
+export const snapshot = (device: Device, bound: Bound): Gpu<Bound> =>
+  Gpu.gen(function* () {
+    const ranges: BufferRange[] = [];
+    for (const range of rangesIn(bound)) ranges.push(yield* copyOf(device, range));
+    return bound.kind === 'inline' ? { ...bound, bytes: bound.bytes.slice() } : boundLike(bound, ranges);
+  });
+
+export const readWords = ({ buffer, offset }: BufferRange, count: number): Gpu<number[]> =>
+  Gpu.gen(function* () {
+    const bytes = yield* Gpu.command({ tag: 'ReadBuffer', buffer, offset, size: 4 * count });
+    return [...new Uint32Array(bytes.slice().buffer)];
+  });
+
+export const launch = (device: Device, source: Source, bindings: readonly Bound[], workgroups: Workgroups): Gpu<void> =>
+  Gpu.gen(function* () {
+    const pipeline = yield* Gpu.command({ tag: 'Load', device: device.handle, source });
+    yield* Gpu.command({ tag: 'Dispatch', pipeline, bindings, workgroups });
+  });
+
+const size = 64;
+const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 4 / size), 32768), 1, 1];
+const strided = { from: globalId.x, step: workgroupCount.x.mul(size) };
+
+const adding = kernel(
+  { name: 'add_gradients', workgroup: [size], bindings: { from: input(array(f32)), to: inout(array(f32)) } },
+  ({ from, to }) => forRange({ ...strided, to: to.length }, (i) => to.at(i).addAssign(from.at(i))),
+);
+
+/** Adds the floats of one range to those of another buffer's. */
+export const addInto = (device: Device, from: BufferRange, to: BufferRange): Gpu<void> =>
+  launch(device, adding, [from, to], gridFor(to));
+
+const voiding = kernel(
+  {
+    name: 'void_gradients',
+    workgroup: [size],
+    bindings: { capacity: uniform(u32), needed: input(u32), bits: inout(array(u32)) },
+  },
+  function* ({ capacity, needed, bits }) {
+    yield* assert(needed.le(capacity), 'The tape was too short, so the gradients are NaN. Raise the tape option.');
+    yield* when(
+      needed.gt(capacity),
+      forRange({ ...strided, to: bits.length }, (i) => bits.at(i).store(0x7fc00000)),
+    );
+  },
+);
+
+/** Fills a range with NaN if the u32 in `needed` is over the capacity. */
+export const voidIfOver = (device: Device, needed: BufferRange, capacity: number, range: BufferRange): Gpu<void> =>
+  launch(device, voiding, [words(capacity), needed, range], gridFor(range));
