@@ -54,7 +54,12 @@ function widened(type: Type, scale: number): Type {
     if (scale === 1) return own;
     const isOpen = layoutOf(field.type).runtimeStride > 0;
     const room = scale * ((offsets[index + 1] ?? size) - (offsets[index] ?? 0));
-    return { name: own.name, type: own.type, align: index === 0 ? scale * align : undefined, size: isOpen ? undefined : room };
+    return {
+      name: own.name,
+      type: own.type,
+      align: index === 0 ? scale * align : undefined,
+      size: isOpen ? undefined : room,
+    };
   });
   return { kind: 'struct', fields };
 }

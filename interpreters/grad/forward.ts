@@ -31,18 +31,23 @@ export function differentiateForward(source: Source, names: readonly string[]): 
         const { id, type, label, initial } = statement;
         const own = localShadow(emit, type, label);
         shadows.set(id, own);
-        if (of(initial).length > 0) own.each({ place: placeAt(id) }, type, itself, (cell, i) => own.set(cell, of(initial)[i]));
+        if (of(initial).length > 0)
+          own.each({ place: placeAt(id) }, type, itself, (cell, i) => own.set(cell, of(initial)[i]));
         return;
       }
       case 'store':
-        shadow?.each(statement, emit.typeOf(statement.value), itself, (cell, i) => shadow.set(cell, of(statement.value)[i]));
+        shadow?.each(statement, emit.typeOf(statement.value), itself, (cell, i) =>
+          shadow.set(cell, of(statement.value)[i]),
+        );
         return;
       case 'atomic':
         if (statement.op !== 'load') {
           const { op, type, args } = statement;
           const [d] = of(args[0]);
           const signed = op === 'sub' && d !== undefined ? emit.apply('neg', d) : d;
-          shadow?.each(statement, type, itself, (cell) => (op === 'add' || op === 'sub' ? shadow.add : shadow.set)(cell, signed));
+          shadow?.each(statement, type, itself, (cell) =>
+            (op === 'add' || op === 'sub' ? shadow.add : shadow.set)(cell, signed),
+          );
           return;
         }
         break;
@@ -65,19 +70,26 @@ export function differentiateForward(source: Source, names: readonly string[]): 
     if (statement.kind === 'uniformLoad') emit.effect({ kind: 'barrier', scope: 'workgroup' });
   }
 
-  const derived = rewrite(kernel, (statement, emit) => {
-    if (globals === undefined) return undefined;
-    emit.keep(statement);
-    emit.at = statement.at;
-    differentiate(statement, emit, globals.shadows);
-    return null;
-  }, {
-    enter(emit, definition) {
-      if (definition !== undefined) return;
-      const { types } = symbolsOf(kernel);
-      globals = globalShadows(emit, active, (id) => ({ isAtomic: hasAtomics(types.get(id) as Type), isWritten: written.has(id) }));
+  const derived = rewrite(
+    kernel,
+    (statement, emit) => {
+      if (globals === undefined) return undefined;
+      emit.keep(statement);
+      emit.at = statement.at;
+      differentiate(statement, emit, globals.shadows);
+      return null;
     },
-  });
+    {
+      enter(emit, definition) {
+        if (definition !== undefined) return;
+        const { types } = symbolsOf(kernel);
+        globals = globalShadows(emit, active, (id) => ({
+          isAtomic: hasAtomics(types.get(id) as Type),
+          isWritten: written.has(id),
+        }));
+      },
+    },
+  );
   return {
     kernel: renumbered(optimise({ ...derived, name: `${kernel.name}_forward`, hints: undefined })),
     derivatives: globals?.names ?? {},

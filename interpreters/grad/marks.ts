@@ -40,7 +40,9 @@ export const withPartials =
     const result = compute(...args);
     const slopes: readonly Exp<'f32'>[] = partials(args, result);
     if (!Array.isArray(slopes) || slopes.length !== args.length || args.length === 0)
-      throw new TypeError(`A rule must give a list with one partial derivative for each of its ${args.length} arguments.`);
+      throw new TypeError(
+        `A rule must give a list with one partial derivative for each of its ${args.length} arguments.`,
+      );
     const terms = args.map((arg, index) => stopGradient(slopes[index] as Exp<'f32'>).mul(arg));
     return withGradient(
       result,

@@ -38,13 +38,23 @@ export class Shadow {
   }
 
   /** Where the floats of an access lie, and what writes the tests that it is in bounds. `width` is that of a wide one. */
-  private locate({ place, view }: Access, width: number, primal: (id: Id) => Id): { cells: Place[]; tests: () => Id[] } {
+  private locate(
+    { place, view }: Access,
+    width: number,
+    primal: (id: Id) => Id,
+  ): { cells: Place[]; tests: () => Id[] } {
     const { emit, root, traits } = this;
     const indexOf = (id: Id): Id => emit.bitcast('u32', primal(id));
     const [first] = place.path;
-    const picked = traits.count === undefined || first === undefined ? undefined : 'index' in first ? indexOf(first.index) : emit.u32(first.member);
+    const picked =
+      traits.count === undefined || first === undefined
+        ? undefined
+        : 'index' in first
+          ? indexOf(first.index)
+          : emit.u32(first.member);
     const holder = picked === undefined ? placeAt(root) : placeAt(root, picked);
-    const tests: (() => Id)[] = picked === undefined ? [] : [() => emit.apply('lt', picked, emit.u32(traits.count ?? 0))];
+    const tests: (() => Id)[] =
+      picked === undefined ? [] : [() => emit.apply('lt', picked, emit.u32(traits.count ?? 0))];
     const steps = place.path.slice(picked === undefined ? 0 : 1);
     let [type, fixed] = [this.type, 0];
     let moving: Id | undefined;
@@ -68,7 +78,8 @@ export class Shadow {
     const isScalar = typeof emit.typeOf(root) === 'string';
     const cells = offsets.map((offset): Place => {
       if (isScalar) return holder;
-      const index = moving === undefined ? emit.u32(fixed + offset) : emit.apply('add', moving, emit.u32(fixed + offset));
+      const index =
+        moving === undefined ? emit.u32(fixed + offset) : emit.apply('add', moving, emit.u32(fixed + offset));
       return { root, path: [...holder.path, { index }] };
     });
     return { cells, tests: () => tests.map((test) => test()) };
@@ -78,7 +89,8 @@ export class Shadow {
     return this.emit.value({ kind: 'atomic', type: 'f32', op, place, args });
   }
 
-  readonly get = (cell: Place): Id => (this.traits.isAtomic === true ? this.atomic('load', cell) : this.emit.load(cell));
+  readonly get = (cell: Place): Id =>
+    this.traits.isAtomic === true ? this.atomic('load', cell) : this.emit.load(cell);
 
   readonly set = (cell: Place, d: Id = this.emit.constant('f32', 0)): undefined =>
     void (this.traits.isAtomic === true ? this.atomic('store', cell, d) : this.emit.store(cell, d));
@@ -102,7 +114,12 @@ export class Shadow {
    * Acts on the cell of each float of an access to a value of `type`, and gives what `act` answers. Out of bounds, where
    * a kernel may load what it then discards, it does nothing and gives zeros.
    */
-  each(access: Access, type: Type, primal: (id: Id) => Id, act: (cell: Place, index: number) => Id | undefined): Derivatives {
+  each(
+    access: Access,
+    type: Type,
+    primal: (id: Id) => Id,
+    act: (cell: Place, index: number) => Id | undefined,
+  ): Derivatives {
     const { emit } = this;
     if (!hasFloats(type)) return [];
     const { cells, tests } = this.locate(access, floatCount(type), primal);

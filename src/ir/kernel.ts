@@ -37,6 +37,8 @@ export interface BufferSlot extends Slot {
   readonly access: Access;
   /** Makes it an array of that many buffers, at consecutive bindings. A place's first step picks one. */
   readonly count?: number;
+  /** Only the dispatch that writes it reads it, so the evaluator lets a tainted value pass through, as in workgroup memory. */
+  readonly scratch?: true;
   /** A uniform that WGSL text declares as `var<immediate>`. The reader picked its group and binding. */
   readonly immediate?: true;
 }

@@ -3,22 +3,23 @@
  * written depends on it, and active if it is both. Only what is active gets a derivative, or can be refused for lacking one.
  */
 import type { Kernel } from '../../../src/index.js';
-import {
-  effectsOf,
-  type Id,
-  operandsOf,
-  type Operator,
-  type Statement,
-  symbolsOf,
-  walk,
-} from '../../ir/index.js';
+import { effectsOf, type Id, operandsOf, type Operator, type Statement, symbolsOf, walk } from '../../ir/index.js';
 import { hasFloats, hasPart } from '../floats.js';
 import { refuse, remedy } from '../refusal.js';
 
 type Edges = Map<Id, Id[]>;
 
 /** Their results are piecewise constant. */
-const flat: ReadonlySet<Operator> = new Set(['floor', 'ceil', 'round', 'trunc', 'sign', 'step', 'modfWhole', 'frexpExp']);
+const flat: ReadonlySet<Operator> = new Set([
+  'floor',
+  'ceil',
+  'round',
+  'trunc',
+  'sign',
+  'step',
+  'modfWhole',
+  'frexpExp',
+]);
 
 function link(edges: Edges, from: Id, to: Id): void {
   const known = edges.get(from);
@@ -66,7 +67,15 @@ export interface Activity {
   readonly refuseFaults: () => void;
 }
 
-const differentiable: ReadonlySet<Statement['kind']> = new Set(['apply', 'member', 'load', 'uniformLoad', 'variable', 'subgroup', 'call']);
+const differentiable: ReadonlySet<Statement['kind']> = new Set([
+  'apply',
+  'member',
+  'load',
+  'uniformLoad',
+  'variable',
+  'subgroup',
+  'call',
+]);
 
 /** `named` are the buffers that have derivatives of their own. */
 export function activityOf(kernel: Kernel, named: readonly Id[]): Activity {

@@ -69,7 +69,11 @@ class Structurer {
     for (const [index, statement] of body.entries()) {
       emit.at = statement.at;
       if (++this.written > mostStatements)
-        refuse(this.kernel, statement.at, `With its functions inlined it has over ${mostStatements} statements, too many to differentiate.`);
+        refuse(
+          this.kernel,
+          statement.at,
+          `With its functions inlined it has over ${mostStatements} statements, too many to differentiate.`,
+        );
       const exits = exitsOf(statement);
       if (exits === Exit.next || (exits & Exit.next) === 0) {
         this.statement(statement, scope);
@@ -82,7 +86,14 @@ class Structurer {
       // Where one arm always jumps, what follows belongs to the other, and needs no flag.
       if (statement.kind === 'if' && !(goesOn(statement.then) && goesOn(statement.otherwise))) {
         const { then, otherwise } = statement;
-        return this.statement({ ...statement, then: [...then, ...(goesOn(then) ? rest : [])], otherwise: [...otherwise, ...(goesOn(otherwise) ? rest : [])] }, scope);
+        return this.statement(
+          {
+            ...statement,
+            then: [...then, ...(goesOn(then) ? rest : [])],
+            otherwise: [...otherwise, ...(goesOn(otherwise) ? rest : [])],
+          },
+          scope,
+        );
       }
       this.statement(statement, scope);
       const flags = { break: scope.break, continue: scope.continue, return: scope.return.at(-1) };
@@ -129,7 +140,9 @@ class Structurer {
       return;
     }
     const placed: Statement =
-      'place' in statement ? { ...statement, place: { ...statement.place, root: name(statement.place.root) } } : statement;
+      'place' in statement
+        ? { ...statement, place: { ...statement.place, root: name(statement.place.root) } }
+        : statement;
     if ('id' in placed && placed.id !== undefined) {
       const id = emit.fresh();
       names.set(placed.id, id);
@@ -194,8 +207,16 @@ class Structurer {
   private mark(label: string, definition: FunctionDefinition, value: Id | undefined, args: readonly Id[]): Id {
     const { parameters, result } = definition;
     const count = label === markNames.stop ? 1 : 2;
-    if (value === undefined || parameters.length !== count || !parameters.every(({ type }) => sameType(type, result as Type)))
-      refuse(this.kernel, definition.at, `A function whose name starts with ${label} must take ${count === 1 ? 'one value' : 'two values'} of the type that it returns.`);
+    if (
+      value === undefined ||
+      parameters.length !== count ||
+      !parameters.every(({ type }) => sameType(type, result as Type))
+    )
+      refuse(
+        this.kernel,
+        definition.at,
+        `A function whose name starts with ${label} must take ${count === 1 ? 'one value' : 'two values'} of the type that it returns.`,
+      );
     const key = `${label} ${showType(result as Type)}`;
     const types = parameters.map(({ type }) => type);
     const identity = this.marks.get(key) ?? this.emit.function(label, types, (first) => first);
@@ -209,7 +230,12 @@ export function structured(kernel: Kernel): Kernel {
   const structurer = new Structurer(kernel);
   const { emit } = structurer;
   const body = emit.block(() => structurer.entry());
-  return { ...kernel, globals: kernel.globals.filter(({ space }) => space !== 'private'), functions: emit.functions, body };
+  return {
+    ...kernel,
+    globals: kernel.globals.filter(({ space }) => space !== 'private'),
+    functions: emit.functions,
+    body,
+  };
 }
 
 /** Whether a statement is a loop's exit, which folding may have made unconditional. */

@@ -29,13 +29,20 @@ function sharedIn(kernel: Kernel, isFlat: boolean): Set<Id> {
     if (index?.kind === 'builtin') return inWorkgroup && index.name === 'localIndex' ? 'local' : undefined;
     const whole = index?.kind === 'member' && index.index === 0 && isLine ? definitions.get(index.of) : undefined;
     if (whole?.kind !== 'builtin') return undefined;
-    return inWorkgroup && whole.name === 'localId' ? 'local' : !inWorkgroup && isFlat && whole.name === 'globalId' ? 'global' : undefined;
+    return inWorkgroup && whole.name === 'localId'
+      ? 'local'
+      : !inWorkgroup && isFlat && whole.name === 'globalId'
+        ? 'global'
+        : undefined;
   };
   const shared = new Set<Id>();
   walk(kernel.body, (statement) => {
     for (const { root, path } of statement.kind === 'length' ? [] : placesOf(statement)) {
       const first = path.find((step) => 'index' in step);
-      const isOwn = first !== undefined && 'index' in first && ownName(first.index, globals.get(root)?.space === 'workgroup') !== undefined;
+      const isOwn =
+        first !== undefined &&
+        'index' in first &&
+        ownName(first.index, globals.get(root)?.space === 'workgroup') !== undefined;
       if (!isOwn || 'view' in statement) shared.add(root);
     }
   });
@@ -45,7 +52,9 @@ function sharedIn(kernel: Kernel, isFlat: boolean): Set<Id> {
 /** Whether a condition holds in the whole workgroup. */
 function unanimous(emit: Emitter, condition: Id): Id {
   const place = placeAt(emit.global({ space: 'workgroup', type: 'atomic<u32>', label: 'overflowed' }));
-  emit.if(emit.apply('not', condition), () => emit.value({ kind: 'atomic', type: 'u32', op: 'or', place, args: [emit.u32(1)] }));
+  emit.if(emit.apply('not', condition), () =>
+    emit.value({ kind: 'atomic', type: 'u32', op: 'or', place, args: [emit.u32(1)] }),
+  );
   return emit.apply('eq', emit.value({ kind: 'uniformLoad', type: 'u32', place }), emit.u32(0));
 }
 
@@ -74,7 +83,10 @@ export function differentiateReverse(source: Source, names: readonly string[], i
   });
   const { workgroup, at, unchecked } = kernel;
   const whole = { name: kernel.name, workgroup, at, unchecked, globals: emit.globals, functions: emit.functions, body };
-  const adjoint = renumbered({ ...pruned(whole, new Set(kernel.globals.map(({ id }) => id))), name: `${kernel.name}_reverse` });
+  const adjoint = renumbered({
+    ...pruned(whole, new Set(kernel.globals.map(({ id }) => id))),
+    name: `${kernel.name}_reverse`,
+  });
   const faults = checkKernel(adjoint).filter(({ warning }) => warning !== true);
   if (faults.length > 0) throw kernelError('refused', adjoint.name, faults);
   const bound = new Set(bindingsOf(adjoint).map(({ name }) => name));

@@ -64,7 +64,10 @@ export class Outline {
 
   /** Whether the first block is the second, or lies inside it. */
   isWithin(inner: Block | undefined, outer: Block): boolean {
-    return inner !== undefined && (inner === outer || this.isWithin(this.blockOf.get(this.ownerOf.get(inner) as Statement), outer));
+    return (
+      inner !== undefined &&
+      (inner === outer || this.isWithin(this.blockOf.get(this.ownerOf.get(inner) as Statement), outer))
+    );
   }
 
   /** Whether an invocation may run the block more than once. */

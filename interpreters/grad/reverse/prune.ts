@@ -31,7 +31,8 @@ const memoryOf = (statement: Statement): Id | undefined =>
 function unseen(kernel: Kernel, original: ReadonlySet<Id>): Set<Statement> {
   const [used, read, dead] = [usedIn(kernel), new Set<Id | undefined>(), new Set<Statement>()];
   const note = (statement: Statement): void => {
-    if (effectsOf(statement).effect !== 'none' && 'id' in statement && used.has(statement.id as Id)) read.add(memoryOf(statement));
+    if (effectsOf(statement).effect !== 'none' && 'id' in statement && used.has(statement.id as Id))
+      read.add(memoryOf(statement));
   };
   const backwards = (block: Block): void => {
     for (const statement of block.toReversed()) {
@@ -57,7 +58,11 @@ function refuseUnrepeatable(kernel: Kernel, original: ReadonlySet<Id>): void {
       refuse(kernel, statement.at, 'Reverse mode cannot undo a store to a texture that is read again. Use a buffer.');
     if (statement.kind !== 'atomic' || !used.has(statement.id)) return;
     if (statement.op !== 'load' || (globals.get(memory)?.space === 'storage' && written.has(memory)))
-      refuse(kernel, statement.at, `The gradient depends on what this atomic ${statement.op} returns, which depends on the order of invocations. Store that to a buffer in one kernel, and use it in the next.`);
+      refuse(
+        kernel,
+        statement.at,
+        `The gradient depends on what this atomic ${statement.op} returns, which depends on the order of invocations. Store that to a buffer in one kernel, and use it in the next.`,
+      );
   });
 }
 

@@ -79,8 +79,16 @@ export class Restorer {
     if (!this.steady.has(id)) {
       const statement = outline.definitionOf(id);
       const operands = statement.kind === 'for' ? [statement.from, statement.step] : operandsOf(statement);
-      const isExact = statement.kind === 'for' || (purityOf(outline.kernel).isPure(statement) && !(statement.kind === 'apply' && hasFloats(statement.type)) && statement.kind !== 'textureSample');
-      this.steady.set(id, outline.homeOf.get(id) === outline.kernel.body || (isExact && operands.every((operand) => this.isSteady(operand))));
+      const isExact =
+        statement.kind === 'for' ||
+        (purityOf(outline.kernel).isPure(statement) &&
+          !(statement.kind === 'apply' && hasFloats(statement.type)) &&
+          statement.kind !== 'textureSample');
+      this.steady.set(
+        id,
+        outline.homeOf.get(id) === outline.kernel.body ||
+          (isExact && operands.every((operand) => this.isSteady(operand))),
+      );
     }
     return this.steady.get(id) as boolean;
   }
@@ -149,7 +157,10 @@ export class Restorer {
     const saves = saved.map(([id]) => ({ id, variable: outline.repeats(block) ? undefined : this.variableFor(id) }));
     this.saves.set(block, saves);
     for (const [index, { id, variable }] of [...saves.entries()].reverse())
-      this.define(saved[index]?.[1] as Id, variable === undefined ? this.tape.pop(this.typeOf(id)) : emit.load(variable));
+      this.define(
+        saved[index]?.[1] as Id,
+        variable === undefined ? this.tape.pop(this.typeOf(id)) : emit.load(variable),
+      );
     const copies = emit.block(() => this.copy(block, again, block, frame));
     const counted = owner?.kind === 'for' ? frame.names.get(owner.id) : undefined;
     if (counted !== undefined && counter !== undefined) this.define(counted, counter());
@@ -175,7 +186,9 @@ export class Restorer {
       outline.isWithin(outline.homeOf.get(id), block) ? this.nameIn(frame.names, id) : this.primal(id);
     for (const original of body) {
       if (!again.has(original)) continue;
-      let statement = mapBlocks(mapOperands(original, name), (inner) => emit.block(() => this.copy(inner, again, block, frame)));
+      let statement = mapBlocks(mapOperands(original, name), (inner) =>
+        emit.block(() => this.copy(inner, again, block, frame)),
+      );
       if ('id' in statement && statement.id !== undefined) statement = { ...statement, id: name(statement.id) };
       if ('place' in statement && outline.writersOf.has(statement.place.root))
         statement = { ...statement, place: { ...statement.place, root: name(statement.place.root) } };
@@ -189,8 +202,10 @@ export class Restorer {
       0,
       ...blocksOf(statement).map(
         (block) =>
-          (this.saves.get(block) ?? []).reduce((sum, { id, variable }) => sum + (variable ? 0 : wordsOf(this.typeOf(id))), 0) +
-          block.reduce((sum, inner) => sum + this.pushesOf(inner), 0),
+          (this.saves.get(block) ?? []).reduce(
+            (sum, { id, variable }) => sum + (variable ? 0 : wordsOf(this.typeOf(id))),
+            0,
+          ) + block.reduce((sum, inner) => sum + this.pushesOf(inner), 0),
       ),
     );
     if (most === 0 || !isLoop(statement)) return most;

@@ -127,7 +127,10 @@ export class Sweep {
         loaded(statement);
         return emit.effect({ kind: 'barrier', scope: 'workgroup' });
       case 'store':
-        return this.addAll(statement.value, shadow?.each(statement, emit.typeOf(statement.value), primal, shadow.take) ?? []);
+        return this.addAll(
+          statement.value,
+          shadow?.each(statement, emit.typeOf(statement.value), primal, shadow.take) ?? [],
+        );
       case 'variable': {
         const { id, type, initial } = statement;
         const own = this.active.has(initial as Id) ? this.shadows.get(id) : undefined;
@@ -151,7 +154,10 @@ export class Sweep {
 
   private matters(statement: Statement): boolean {
     if (isBarrier(statement)) return true;
-    const touched = 'place' in statement && statement.kind !== 'length' && statement.kind !== 'load' ? statement.place.root : undefined;
+    const touched =
+      'place' in statement && statement.kind !== 'length' && statement.kind !== 'load'
+        ? statement.place.root
+        : undefined;
     return this.active.has(touched as Id) || ('id' in statement && this.active.has(statement.id as Id));
   }
 
@@ -162,14 +168,18 @@ export class Sweep {
     // Pops must match pushes, and WGSL must see that the way to a barrier is uniform.
     if (restorer.isSteady(id) || !(isCollective || restorer.pushesOf(statement) > 0)) return restorer.primal(id);
     const kept = restorer.keep(current, id);
-    return isCollective && this.outline.repeats(current) ? this.emit.convert(this.emit.typeOf(kept), this.uniform(kept)) : kept;
+    return isCollective && this.outline.repeats(current)
+      ? this.emit.convert(this.emit.typeOf(kept), this.uniform(kept))
+      : kept;
   }
 
   /** The first invocation's value, as a u32 that WGSL knows to be uniform. */
   private uniform(value: Id): Id {
     const { emit } = this;
     const place = (this.post ??= placeAt(emit.global({ space: 'workgroup', type: 'u32', label: 'steering' })));
-    emit.if(emit.apply('eq', emit.builtin('localIndex'), emit.u32(0)), () => emit.store(place, emit.convert('u32', value)));
+    emit.if(emit.apply('eq', emit.builtin('localIndex'), emit.u32(0)), () =>
+      emit.store(place, emit.convert('u32', value)),
+    );
     return emit.value({ kind: 'uniformLoad', type: 'u32', place });
   }
 
@@ -188,7 +198,11 @@ export class Sweep {
     const pass = emit.declare(emit.fresh(), 'u32');
     const body = this.reversed(statement.body, () => {
       const { from, step, type } = statement as StatementOf<'for'>;
-      return emit.apply('add', restorer.primal(from), emit.apply('mul', emit.bitcast(type, pass), restorer.primal(step)));
+      return emit.apply(
+        'add',
+        restorer.primal(from),
+        emit.apply('mul', emit.bitcast(type, pass), restorer.primal(step)),
+      );
     });
     const passes = this.steering(statement, this.outline.passes.get(statement) as Id);
     // Lanes that met in a pass must meet in its reverse, so those that left early wait for the others to come back to it.

@@ -90,7 +90,12 @@ export class Tape {
   }
 
   /** Writes the entry point from its two sweeps. `agree` tells whether a condition holds in every invocation that must go on together. */
-  enclose(most: number, forward: () => void, reverse: () => void, agree: (condition: Id) => Id): TapeBindings | undefined {
+  enclose(
+    most: number,
+    forward: () => void,
+    reverse: () => void,
+    agree: (condition: Id) => Id,
+  ): TapeBindings | undefined {
     const { emit } = this;
     const top = most > 0 ? placeAt(emit.global({ space: 'private', type: 'u32', label: 'tape_top' })) : undefined;
     if (top === undefined || most <= mostPrivate) {
@@ -99,7 +104,11 @@ export class Tape {
       forward();
       return void reverse();
     }
-    const names = { values: freeName(emit, 'tape'), window: freeName(emit, 'tape_window'), needed: freeName(emit, 'tape_needed') };
+    const names = {
+      values: freeName(emit, 'tape'),
+      window: freeName(emit, 'tape_window'),
+      needed: freeName(emit, 'tape_needed'),
+    };
     const slot = { group: 0, binding: 0, space: 'storage', access: 'read-write' } as const;
     const values = emit.global({ ...slot, name: names.values, type: array('f32'), scratch: true });
     const needed = emit.global({ ...slot, name: names.needed, type: 'atomic<u32>' });
@@ -108,11 +117,14 @@ export class Tape {
     const size = (): Id => emit.u32(emit.kernel.workgroup.reduce((a, b) => a * b));
     const fma = (a: Id, b: Id, c: Id): Id => emit.apply('add', emit.apply('mul', a, b), c);
     const group = (): Id => {
-      const [[x, y, z], [width, height]] = (['workgroupId', 'workgroupCount'] as const).map((name) => split(emit, emit.builtin(name))) as [[Id, Id, Id], [Id, Id]];
+      const [[x, y, z], [width, height]] = (['workgroupId', 'workgroupCount'] as const).map((name) =>
+        split(emit, emit.builtin(name)),
+      ) as [[Id, Id, Id], [Id, Id]];
       return emit.apply('sub', fma(fma(z, height, y), width, x), field(0));
     };
     // Neighbouring invocations use neighbouring floats.
-    const cell = (position: Id): Place => placeAt(values, fma(fma(position, field(1), group()), size(), emit.builtin('localIndex')));
+    const cell = (position: Id): Place =>
+      placeAt(values, fma(fma(position, field(1), group()), size(), emit.builtin('localIndex')));
     this.define(top, cell, () => field(2));
     emit.if(emit.apply('lt', group(), field(1)), () => {
       forward();

@@ -20,7 +20,12 @@ const copies = (operand: Id, count: number, from: number, to: number): Term[] =>
   Array.from({ length: count }, (_, index) => ({ operand, from: from + index, to: to + index }));
 
 /** `primal` gives a value as it was when the statement ran. */
-export function termsOf(emit: Emitter, statement: Computed, mode: 'forward' | 'reverse', primal: (id: Id) => Id): Term[] {
+export function termsOf(
+  emit: Emitter,
+  statement: Computed,
+  mode: 'forward' | 'reverse',
+  primal: (id: Id) => Id,
+): Term[] {
   const count = floatCount(statement.type ?? 'u32');
   if (statement.kind === 'call') return statement.args.slice(1).flatMap((like) => copies(like, count, 0, 0));
   if (statement.kind === 'member')
@@ -30,8 +35,7 @@ export function termsOf(emit: Emitter, statement: Computed, mode: 'forward' | 'r
     const sources = args.flatMap((arg) => copies(arg, floatCount(emit.typeOf(arg)), 0, 0));
     return Array.from({ length: count }, (_, to) => ({ ...((sources[to] ?? sources[0]) as Term), to }));
   }
-  const rules =
-    statement.kind === 'apply' ? rulesOf(statement.op) : [subgroupRule(statement.op, mode, args.slice(1))];
+  const rules = statement.kind === 'apply' ? rulesOf(statement.op) : [subgroupRule(statement.op, mode, args.slice(1))];
   const site = new Site(emit, statement, primal);
   return (rules ?? [undefined]).map((rule, index) => ({
     operand: args[index] as Id,

@@ -28,7 +28,10 @@ export class Site {
   }
 
   op(op: Operator, ...args: Operand[]): Id {
-    return this.emit.apply(op, ...args.map((arg) => (typeof arg === 'number' ? arg : this.emit.constant('f32', Math.fround(arg.literal)))));
+    return this.emit.apply(
+      op,
+      ...args.map((arg) => (typeof arg === 'number' ? arg : this.emit.constant('f32', Math.fround(arg.literal)))),
+    );
   }
 
   only(condition: Id, d: Id): Id {

@@ -8,7 +8,12 @@ import type { Site } from './partials.js';
 type Rule = (on: Site, d: Id) => Id;
 
 const across = (on: Site, op: SubgroupOperator, value: Id, ...rest: Id[]): Id =>
-  on.emit.value({ kind: 'subgroup', op, type: op === 'ballot' ? 'vec4<u32>' : on.emit.typeOf(value), args: [value, ...rest] });
+  on.emit.value({
+    kind: 'subgroup',
+    op,
+    type: op === 'ballot' ? 'vec4<u32>' : on.emit.typeOf(value),
+    args: [value, ...rest],
+  });
 
 const own = (on: Site): Id => on.emit.builtin('laneId');
 const isLane = (on: Site, lane: Id): Id => on.op('eq', own(on), lane);
@@ -86,7 +91,9 @@ const rules: Partial<Record<SubgroupOperator, { readonly forward?: Rule; readonl
   shuffleUp: { reverse: from((on) => on.op('add', own(on), on.raw(1))) },
   shuffleDown: { reverse: from((on) => on.op('sub', own(on), on.raw(1))) },
   quadBroadcast: {
-    reverse: gather((on, lane) => on.op('eq', on.op('or', on.op('and', own(on), on.emit.u32(~3 >>> 0)), on.raw(1)), lane)),
+    reverse: gather((on, lane) =>
+      on.op('eq', on.op('or', on.op('and', own(on), on.emit.u32(~3 >>> 0)), on.raw(1)), lane),
+    ),
   },
   quadSwapX: { reverse: swap(1) },
   quadSwapY: { reverse: swap(2) },

@@ -6,7 +6,19 @@ import type { Derivative } from '../forward.js';
 import { forwardKernel, reverseKernel } from '../kernels.js';
 import type { Adjoint } from '../reverse/index.js';
 import type { TapeBindings } from '../reverse/tape.js';
-import { addInto, boundLike, launch, overlap, rangesIn, readWords, sizeOf, snapshot, voidIfOver, words, zeros } from './ranges.js';
+import {
+  addInto,
+  boundLike,
+  launch,
+  overlap,
+  rangesIn,
+  readWords,
+  sizeOf,
+  snapshot,
+  voidIfOver,
+  words,
+  zeros,
+} from './ranges.js';
 
 /** For some of a dispatch's bindings, by name, where their derivatives lie: one range, or one for each of a buffer array. */
 export type DerivativeRanges = Readonly<Record<string, readonly BufferRange[]>>;
@@ -28,17 +40,24 @@ type Named = Map<string, Bound>;
 const boundsOf = ({ pipeline, bindings }: Command<'Dispatch'>): Named =>
   new Map(bindings.map((bound, index) => [pipeline.bindings?.[index]?.name ?? '', bound]));
 
-const inOrder = ({ kernel }: Derivative, named: Named): Bound[] => bindingsOf(kernel).map(({ name }) => named.get(name) as Bound);
+const inOrder = ({ kernel }: Derivative, named: Named): Bound[] =>
+  bindingsOf(kernel).map(({ name }) => named.get(name) as Bound);
 
 /** The bindings of the derivatives. One that was not given is for a buffer that the kernel only passes values through. */
-const withDerivatives = (device: Device, command: Command<'Dispatch'>, { derivatives }: Derivative, given: DerivativeRanges): Gpu<Named> =>
+const withDerivatives = (
+  device: Device,
+  command: Command<'Dispatch'>,
+  { derivatives }: Derivative,
+  given: DerivativeRanges,
+): Gpu<Named> =>
   Gpu.gen(function* () {
     const named = boundsOf(command);
     for (const slot of command.pipeline.bindings ?? []) {
       if (!Object.hasOwn(derivatives, slot.name) || !('type' in slot)) continue;
       const bound = named.get(slot.name) as Bound;
       const ranges = Object.hasOwn(given, slot.name) ? [...(given[slot.name] ?? [])] : [];
-      for (const range of rangesIn(bound).slice(ranges.length)) ranges.push(yield* zeros(device, scaleOf(slot.type) * sizeOf(range)));
+      for (const range of rangesIn(bound).slice(ranges.length))
+        ranges.push(yield* zeros(device, scaleOf(slot.type) * sizeOf(range)));
       named.set(derivatives[slot.name] as string, boundLike(bound, ranges));
     }
     return named;
@@ -54,7 +73,9 @@ export const forwardCommand = (device: Device, command: Command<'Dispatch'>, tan
 
 /** The adjoint kernel that `reverseCommand` runs. Its bindings say which of the dispatch's buffers must be kept for it. */
 export const adjointOf = ({ pipeline, workgroups }: Command<'Dispatch'>, names: readonly string[]): Gpu<Adjoint> =>
-  Gpu.fromEither(reverseKernel(pipeline.source, names, { flat: !('buffer' in workgroups) && workgroups[1] * workgroups[2] === 1 }));
+  Gpu.fromEither(
+    reverseKernel(pipeline.source, names, { flat: !('buffer' in workgroups) && workgroups[1] * workgroups[2] === 1 }),
+  );
 
 /** The bindings, with a copy of each of the original's buffers that the forward sweep writes. */
 const withCopies = (device: Device, command: Command<'Dispatch'>, { kernel }: Adjoint, given: Named): Gpu<Named> =>
@@ -62,18 +83,32 @@ const withCopies = (device: Device, command: Command<'Dispatch'>, { kernel }: Ad
     const [named, original] = [new Map(given), boundsOf(command)];
     for (const slot of bindingsOf(kernel)) {
       const bound = original.get(slot.name);
-      if (bound !== undefined && slot.space === 'storage' && slot.access !== 'read') named.set(slot.name, yield* snapshot(device, bound));
+      if (bound !== undefined && slot.space === 'storage' && slot.access !== 'read')
+        named.set(slot.name, yield* snapshot(device, bound));
     }
     return named;
   });
 
-function* runWithTape(device: Device, command: Command<'Dispatch'>, adjoint: Adjoint, given: Named, { tape: fixed }: TapeOptions) {
+function* runWithTape(
+  device: Device,
+  command: Command<'Dispatch'>,
+  adjoint: Adjoint,
+  given: Named,
+  { tape: fixed }: TapeOptions,
+) {
   const { workgroups } = command;
   const { name, workgroup } = adjoint.kernel;
   const tape = adjoint.tape as TapeBindings;
   const read = (range: BufferRange, count: number): Gpu<number[]> =>
     Gpu.orElse((error) =>
-      Gpu.fail(error.tag !== 'unsupported' ? error : gpuError('unsupported', `The tape of "${name}" is measured as it runs, which cannot be recorded. Give the tape option and a grid that is not indirect, or give its loops constant bounds.`)),
+      Gpu.fail(
+        error.tag !== 'unsupported'
+          ? error
+          : gpuError(
+              'unsupported',
+              `The tape of "${name}" is measured as it runs, which cannot be recorded. Give the tape option and a grid that is not indirect, or give its loops constant bounds.`,
+            ),
+      ),
     )(readWords(range, count));
   const groups = ('buffer' in workgroups ? yield* read(workgroups, 3) : [...workgroups]).reduce((a, b) => a * b);
   if (groups === 0) return;
@@ -83,31 +118,48 @@ function* runWithTape(device: Device, command: Command<'Dispatch'>, adjoint: Adj
       const named = (yield* withCopies(device, command, adjoint, given)).set(tape.needed, needed);
       named.set(tape.values, yield* zeros(device, bytes));
       for (let first = 0; first < groups; first += count)
-        yield* launch(device, adjoint.kernel, inOrder(adjoint, named.set(tape.window, words(first, count, capacity))), workgroups);
+        yield* launch(
+          device,
+          adjoint.kernel,
+          inOrder(adjoint, named.set(tape.window, words(first, count, capacity))),
+          workgroups,
+        );
     });
   if (fixed === undefined) yield* run(0, groups, 4);
   const capacity = fixed ?? ((yield* read(needed, 1))[0] as number);
   const { storageBindingSize, bufferSize } = device.abilities.limits;
   const [each, room] = [4 * capacity * workgroup.reduce((a, b) => a * b), Math.min(storageBindingSize, bufferSize)];
   if (each > room)
-    throw gpuError('limit', `One workgroup of "${name}" needs a tape of ${each} bytes, and this device can bind ${room}. Use a smaller workgroup, or split its loop over several dispatches.`);
+    throw gpuError(
+      'limit',
+      `One workgroup of "${name}" needs a tape of ${each} bytes, and this device can bind ${room}. Use a smaller workgroup, or split its loop over several dispatches.`,
+    );
   const count = Math.min(groups, Math.max(1, Math.floor(Math.min(room, mostTapeBytes) / each)));
   yield* run(capacity, count, count * each);
   if (fixed !== undefined)
     for (const derivative of Object.values(adjoint.derivatives))
       for (const range of rangesIn(given.get(derivative))) yield* voidIfOver(device, needed, capacity, range);
   else if (((yield* read(needed, 1))[0] as number) > capacity)
-    throw gpuError('limit', `"${name}" ran longer than when its tape was measured, so its gradients are void. Its loops must not depend on the order of atomics.`);
+    throw gpuError(
+      'limit',
+      `"${name}" ran longer than when its tape was measured, so its gradients are void. Its loops must not depend on the order of atomics.`,
+    );
 }
 
 /**
  * Takes gradients from after a dispatch to before it. The command's buffers must hold what they did before it ran, and are
  * left so. A buffer that it reads has its gradient added to, and one that it overwrites has it replaced.
  */
-export const reverseCommand = (device: Device, command: Command<'Dispatch'>, gradients: DerivativeRanges, options: TapeOptions = {}): Gpu<void> =>
+export const reverseCommand = (
+  device: Device,
+  command: Command<'Dispatch'>,
+  gradients: DerivativeRanges,
+  options: TapeOptions = {},
+): Gpu<void> =>
   Gpu.region(function* () {
     const { tape = 1 } = options;
-    if (!Number.isInteger(tape) || tape < 1) throw gpuError('invalid-argument', `The tape option must be a whole number, 1 or more, and is ${tape}.`);
+    if (!Number.isInteger(tape) || tape < 1)
+      throw gpuError('invalid-argument', `The tape option must be a whole number, 1 or more, and is ${tape}.`);
     const adjoint = yield* adjointOf(command, Object.keys(gradients));
     // A buffer may be read under two names, but its gradient cannot be written under two.
     const seen: BufferRange[] = [];
@@ -126,6 +178,11 @@ export const reverseCommand = (device: Device, command: Command<'Dispatch'>, gra
     const named = yield* withDerivatives(device, command, adjoint, Object.fromEntries(distinct));
     if (adjoint.tape !== undefined) yield* runWithTape(device, command, adjoint, named, options);
     else if (Object.keys(adjoint.derivatives).length > 0)
-      yield* launch(device, adjoint.kernel, inOrder(adjoint, yield* withCopies(device, command, adjoint, named)), command.workgroups);
+      yield* launch(
+        device,
+        adjoint.kernel,
+        inOrder(adjoint, yield* withCopies(device, command, adjoint, named)),
+        command.workgroups,
+      );
     for (const [from, to] of apart) yield* addInto(device, from, to);
   });

@@ -37,7 +37,8 @@ export const zeroGradient = <T extends Type>(device: Device, of: DeviceBuffer<T>
   });
 
 /** An array's length is no part of what must agree. */
-const open = (type: Type): Type => (typeof type === 'object' && type.kind === 'array' ? { ...type, length: undefined } : type);
+const open = (type: Type): Type =>
+  typeof type === 'object' && type.kind === 'array' ? { ...type, length: undefined } : type;
 
 /** The range of a derivative, once it is seen to fit a value of that type and size. */
 export function derivativeRange(name: string, type: Type, bytes: number, given: unknown): BufferRange {
@@ -45,9 +46,19 @@ export function derivativeRange(name: string, type: Type, bytes: number, given: 
   const { range, type: own, size = 0 } = (given ?? {}) as Partial<DeviceBuffer>;
   // A value of 16-bit floats may have been padded to a word.
   const isSized = size === least || (scaleOf(type) === 2 && Math.abs(size - least) === 4 && open(type) === type);
-  if (range !== undefined && own !== undefined && isSized && sameType(open(gradientType(own)), open(wanted)) && scaleOf(own) === 1) return range;
+  if (
+    range !== undefined &&
+    own !== undefined &&
+    isSized &&
+    sameType(open(gradientType(own)), open(wanted)) &&
+    scaleOf(own) === 1
+  )
+    return range;
   const got = own === undefined ? 'no buffer' : `${size} bytes of ${showType(own)}`;
-  throw gpuError('binding', `The derivative of "${name}" needs ${least} bytes of ${showType(wanted)}, and got ${got}. Make one with zeroGradient.`);
+  throw gpuError(
+    'binding',
+    `The derivative of "${name}" needs ${least} bytes of ${showType(wanted)}, and got ${got}. Make one with zeroGradient.`,
+  );
 }
 
 function rangesFor({ pipeline, bindings }: Command<'Dispatch'>, derivatives: object): DerivativeRanges {
@@ -62,11 +73,16 @@ function rangesFor({ pipeline, bindings }: Command<'Dispatch'>, derivatives: obj
     const all: unknown[] = [buffers].flat();
     return [name, sizes.map((size, element) => derivativeRange(name, slot.type, size, all[element]))];
   });
-  const written = named.filter(([name]) => slots.some((slot) => slot.name === name && 'access' in slot && slot.access !== 'read'));
+  const written = named.filter(([name]) =>
+    slots.some((slot) => slot.name === name && 'access' in slot && slot.access !== 'read'),
+  );
   for (const [name, own] of written)
     for (const [other, theirs] of named)
       if (other !== name && own.some((a) => theirs.some((b) => overlap(a, b))))
-        throw gpuError('aliasing', `"${name}" is written, so its derivative cannot be that of "${other}" too. Use two buffers.`);
+        throw gpuError(
+          'aliasing',
+          `"${name}" is written, so its derivative cannot be that of "${other}" too. Use two buffers.`,
+        );
   return Object.fromEntries(named);
 }
 
@@ -78,8 +94,16 @@ const instead = (dispatch: Gpu<void>, run: (command: Command<'Dispatch'>) => Gpu
  * A Jacobian-vector product. It dispatches the kernel, and with it changes the tangents of the buffers that it writes.
  * A buffer with no tangent is a constant.
  */
-export const jvp = <B>(device: Device, source: Source<B>, args: NoInfer<Arguments<B>>, tangents: NoInfer<DerivativeBuffers<B>>, grid: Grid): Gpu<void> =>
-  instead(device.dispatch(source, args, grid), (command) => forwardCommand(device, command, rangesFor(command, tangents)));
+export const jvp = <B>(
+  device: Device,
+  source: Source<B>,
+  args: NoInfer<Arguments<B>>,
+  tangents: NoInfer<DerivativeBuffers<B>>,
+  grid: Grid,
+): Gpu<void> =>
+  instead(device.dispatch(source, args, grid), (command) =>
+    forwardCommand(device, command, rangesFor(command, tangents)),
+  );
 
 /**
  * A vector-Jacobian product: takes gradients from after a dispatch to before it. `args` must hold what they did before that
@@ -93,4 +117,6 @@ export const vjp = <B>(
   grid: Grid,
   options?: TapeOptions,
 ): Gpu<void> =>
-  instead(device.dispatch(source, args, grid), (command) => reverseCommand(device, command, rangesFor(command, gradients), options));
+  instead(device.dispatch(source, args, grid), (command) =>
+    reverseCommand(device, command, rangesFor(command, gradients), options),
+  );

@@ -24,10 +24,14 @@ import { addInto, clear, copy, copyOf, overlap, rangesIn, sizeOf, snapshot, zero
 /** Buffers, each with the buffer of its derivative. */
 export type DerivativePairs = readonly (readonly [buffer: DeviceBuffer, derivative: DeviceBuffer])[];
 
-const nameOf = ({ buffer }: BufferRange): string => (buffer.label === undefined ? 'A buffer' : `The buffer "${buffer.label}"`);
+const nameOf = ({ buffer }: BufferRange): string =>
+  buffer.label === undefined ? 'A buffer' : `The buffer "${buffer.label}"`;
 
 class Shadows {
-  private readonly known = new Map<BufferHandle, { readonly scale: number; readonly whole: BufferRange; readonly varied: BufferRange[] }>();
+  private readonly known = new Map<
+    BufferHandle,
+    { readonly scale: number; readonly whole: BufferRange; readonly varied: BufferRange[] }
+  >();
 
   constructor(private readonly device: Device) {}
 
@@ -39,11 +43,19 @@ class Shadows {
 
   /** The shadow of a range, which is varied from now on. */
   *of(range: BufferRange, scale: number) {
-    const shadow = this.known.get(range.buffer) ?? { scale, whole: yield* zeros(this.device, scale * range.buffer.size), varied: [] };
+    const shadow = this.known.get(range.buffer) ?? {
+      scale,
+      whole: yield* zeros(this.device, scale * range.buffer.size),
+      varied: [],
+    };
     this.known.set(range.buffer, shadow);
     if (shadow.scale !== scale)
-      throw gpuError('unsupported', `${nameOf(range)} is used for both 16-bit and 32-bit floats, so it has no gradient. Use two buffers.`);
-    if (!shadow.varied.some(({ offset, size }) => offset === range.offset && size === range.size)) shadow.varied.push(range);
+      throw gpuError(
+        'unsupported',
+        `${nameOf(range)} is used for both 16-bit and 32-bit floats, so it has no gradient. Use two buffers.`,
+      );
+    if (!shadow.varied.some(({ offset, size }) => offset === range.offset && size === range.size))
+      shadow.varied.push(range);
     return { ...shadow.whole, offset: scale * range.offset, size: scale * sizeOf(range) };
   }
 
@@ -53,7 +65,10 @@ class Shadows {
       const range = rangesIn(bound).find((each) => this.scaleAt(each) !== undefined);
       const slot = slots?.[index];
       if (range !== undefined && slot !== undefined && 'type' in slot && !hasFloats(slot.type))
-        throw gpuError('unsupported', `"${source.name}" takes floats that need a gradient as "${slot.name}", which is ${showType(slot.type)}, and bits have no derivative. Bind them as floats.`);
+        throw gpuError(
+          'unsupported',
+          `"${source.name}" takes floats that need a gradient as "${slot.name}", which is ${showType(slot.type)}, and bits have no derivative. Bind them as floats.`,
+        );
       return range === undefined ? [] : [slot?.name ?? ''];
     });
     const names = varied.length === 0 ? [] : [...varied, ...(yield* Gpu.fromEither(outputsOf(source, varied)))];
@@ -103,12 +118,20 @@ function interpreted<A>(program: Gpu<A>, shadows: Shadows, mode: Mode): Gpu<A> {
         case 'WriteBuffer':
           // The shadow's commands may wait, and the caller's array may change meanwhile.
           yield* Gpu.command<'WriteBuffer'>(command);
-          return yield* overwrite({ kind: 'range', buffer: command.buffer, offset: command.offset, size: command.bytes.length });
+          return yield* overwrite({
+            kind: 'range',
+            buffer: command.buffer,
+            offset: command.offset,
+            size: command.bytes.length,
+          });
         case 'ReadBuffer':
         case 'ExposeBuffer': {
           const range: BufferRange = { kind: 'range', offset: 0, size: command.buffer.size, ...command };
           if (shadows.scaleAt(range) === undefined) break;
-          throw gpuError('unsupported', `${nameOf(range)} needs a gradient and is read by the host, where no derivative can follow it. Read it after the differentiated program.`);
+          throw gpuError(
+            'unsupported',
+            `${nameOf(range)} needs a gradient and is read by the host, where no derivative can follow it. Read it after the differentiated program.`,
+          );
         }
         case 'Record': {
           const recording = yield* Gpu.command<'Record'>(command);
@@ -119,7 +142,10 @@ function interpreted<A>(program: Gpu<A>, shadows: Shadows, mode: Mode): Gpu<A> {
         case 'Time': {
           const commands = recordings.get(command.recording);
           if (commands === undefined)
-            throw gpuError('unsupported', 'A recording that was made outside a differentiated program cannot be replayed in it. Run its program there.');
+            throw gpuError(
+              'unsupported',
+              'A recording that was made outside a differentiated program cannot be replayed in it. Run its program there.',
+            );
           for (const each of commands) yield* perform(each);
           return command.tag === 'Time' ? 0 : undefined;
         }
@@ -144,12 +170,21 @@ export const jvpProgram = (device: Device, program: Gpu<unknown>, tangents: Deri
     const shadows = new Shadows(device);
     const ranges = yield* paired(shadows, tangents);
     for (const [shadow, given] of ranges) yield* copy(given, shadow);
-    yield* interpreted(program, shadows, { dispatch: (command, named) => forwardCommand(device, command, named), copy, clear });
+    yield* interpreted(program, shadows, {
+      dispatch: (command, named) => forwardCommand(device, command, named),
+      copy,
+      clear,
+    });
     for (const [shadow, given] of ranges) yield* copy(shadow, given);
   });
 
 /** Runs a program, and then takes each pair's gradient from that of the buffer's last contents to that of its first. */
-export const vjpProgram = (device: Device, program: Gpu<unknown>, gradients: DerivativePairs, options?: TapeOptions): Gpu<void> =>
+export const vjpProgram = (
+  device: Device,
+  program: Gpu<unknown>,
+  gradients: DerivativePairs,
+  options?: TapeOptions,
+): Gpu<void> =>
   Gpu.region(function* () {
     const shadows = new Shadows(device);
     const ranges = yield* paired(shadows, gradients);
@@ -164,11 +199,16 @@ export const vjpProgram = (device: Device, program: Gpu<unknown>, gradients: Der
             const slot = needed.find(({ name }) => name === command.pipeline.bindings?.[index]?.name);
             bindings.push(slot === undefined ? bound : yield* snapshot(device, bound));
           }
-          const workgroups = 'buffer' in command.workgroups ? yield* copyOf(device, command.workgroups) : command.workgroups;
+          const workgroups =
+            'buffer' in command.workgroups ? yield* copyOf(device, command.workgroups) : command.workgroups;
           yield* note(() => reverseCommand(device, { ...command, bindings, workgroups }, named, options));
           yield* Gpu.command<'Dispatch'>(command);
         }),
-      copy: (from, to) => note(() => clear(to), () => addInto(device, to, from)),
+      copy: (from, to) =>
+        note(
+          () => clear(to),
+          () => addInto(device, to, from),
+        ),
       clear: (range) => note(() => clear(range)),
     });
     for (const [shadow, given] of ranges) yield* copy(given, shadow);

@@ -35,7 +35,10 @@ export const overlap = (a: BufferRange, b: BufferRange): boolean =>
 /** Its bytes, without those that only fill its last word. */
 export const sizeOf = ({ size, padding = 0 }: BufferRange): number => size - padding;
 
-export const words = (...values: number[]): Bound => ({ kind: 'inline', bytes: new Uint8Array(Uint32Array.from(values).buffer) });
+export const words = (...values: number[]): Bound => ({
+  kind: 'inline',
+  bytes: new Uint8Array(Uint32Array.from(values).buffer),
+});
 
 export const zeros = (device: Device, bytes: number): Gpu<BufferRange> =>
   Gpu.gen(function* () {

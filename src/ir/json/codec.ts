@@ -147,7 +147,7 @@ const slot = { id, name: t.string, group: whole, binding: whole };
 const access = named('read', 'write', 'read-write');
 const buffer = [
   { ...slot, type, access },
-  { count: whole, immediate: yes, label },
+  { count: whole, immediate: yes, scratch: yes, label },
 ] as const;
 const global = tagged<Global, 'space'>(
   'global',
