@@ -21,7 +21,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['{src,interpreters,laws,cli,lint,examples,bench,playground,scripts}/**/*.ts'],
+    files: ['{src,interpreters,laws,sanitize,cli,lint,examples,bench,playground,scripts}/**/*.ts'],
     ignores: ['**/*.test.ts'],
     extends: [isokernel.recommended],
     languageOptions: { parserOptions: { projectService: true } },
@@ -33,10 +33,14 @@ export default defineConfig(
   },
   { files: ['**/*.test.ts', 'test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
   {
-    files: ['{src,interpreters,laws,cli,lint,playground}/**/*.ts'],
+    files: ['{src,interpreters,laws,sanitize,cli,lint,playground}/**/*.ts'],
     plugins: { project: { rules: { layered } } },
     rules: { 'project/layered': 'error' },
   },
-  without(['interpreters/**'], fastCheck),
-  without(['src/**', 'interpreters/{wgsl,ptx,cpu,webgpu,browser,trace}/**'], node, fastCheck),
+  without(['interpreters/**', 'sanitize/**'], fastCheck),
+  without(
+    ['src/**', 'interpreters/{wgsl,ptx,cpu,webgpu,browser,trace}/**', 'sanitize/{capture,check,report}/**'],
+    node,
+    fastCheck,
+  ),
 );

@@ -32,6 +32,10 @@ export interface Options extends TargetOptions {
   readonly cases?: number;
   readonly seconds?: number;
   readonly save?: string;
+  readonly report?: string;
+  readonly baseline?: string;
+  readonly updateBaseline?: true;
+  readonly subgroupSizes?: readonly number[];
 }
 
 const wholeNumber =
@@ -110,6 +114,9 @@ const group = (heading: string, ...options: Option[]): Option[] => options.map((
 
 export const json = (): Option => new Option('--json', 'print one JSON value on stdout, and nothing else');
 
+const install = (): Option =>
+  new Option('--install', "put a software GPU in the user's cache, if WebGPU has no adapter");
+
 export const backendOptions = (): Option[] =>
   group(
     'Back ends:',
@@ -117,7 +124,7 @@ export const backendOptions = (): Option[] =>
       listOf(BACKENDS),
     ),
     new Option('--device <n>', "which of a GPU back end's devices; 0 is the best").argParser(wholeNumber(0)),
-    new Option('--install', "put a software GPU in the user's cache, if WebGPU has no adapter"),
+    install(),
   );
 
 export const abilityOptions = (): Option[] =>
@@ -176,4 +183,18 @@ export const lawOptions = (): Option[] => [
 export const tuneOptions = (): Option[] => [
   new Option('--seconds <n>', 'how long to spend on timing').argParser(positive),
   single('--save <file>', 'add the winners to this tuning file'),
+];
+
+export const sanitizeOptions = (): Option[] => [
+  single('--report <file>', 'write the report as JSON, or as SARIF if the name ends in .sarif'),
+  single('--save <folder>', 'write each failing dispatch there, as a shader and a case file'),
+  single('--baseline <file>', 'accept the findings that this file lists'),
+  new Option('--update-baseline', "rewrite the baseline with this run's findings"),
+  new Option('--budget <multiple>', 'check that many times as much as by default, or all').argParser((text) =>
+    text === 'all' ? Infinity : positive(text),
+  ),
+  new Option('--subgroup-sizes <list>', "the sizes to try besides the device's, or none").argParser((text) =>
+    text === 'none' ? [] : text.split(',').map((size) => subgroupSize(size.trim())),
+  ),
+  install(),
 ];

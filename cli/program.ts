@@ -9,6 +9,7 @@ import {
   lawOptions,
   type Options,
   runOptions,
+  sanitizeOptions,
   single,
   targetOptions,
   tuneOptions,
@@ -25,7 +26,7 @@ Exit status: 0 fine; 1 a finding, a refused kernel or a broken law; 2 bad usage,
 
 type TargetCommand = (target: Target, options: Options) => Promise<Status>;
 
-function programWith(finish: (status: Status) => void): Command {
+function programWith(finish: (status: number) => void): Command {
   const { version } = createRequire(import.meta.url)('isokernel/package.json') as { version: string };
   const program = new Command('isokernel')
     .description('Runs GPU kernels, checks that every back end agrees at every tiling, and finds the fastest.')
@@ -88,21 +89,35 @@ function programWith(finish: (status: Status) => void): Command {
     ],
     async () => (await import('./commands/emit.js')).emit,
   );
+  declare(
+    'sanitize',
+    'run any Node program or test runner, and check each compute dispatch that it makes',
+    sanitizeOptions(),
+  )
+    .usage('[options] -- <command...>')
+    .argument('<command...>', 'the command and its arguments')
+    .action(async (words: string[], _own: unknown, command: Command) => {
+      finish(await (await import('./commands/sanitize.js')).sanitize(words, command.optsWithGlobals<Options>()));
+    });
   return program;
 }
 
+/** What follows `--` is another program's. */
+export const wantsJson = (args: readonly string[]): boolean =>
+  args.slice(0, args.includes('--') ? args.indexOf('--') : undefined).includes('--json');
+
 /** Runs the command that these arguments name. It never rejects. */
-export async function runCommandLine(args: readonly string[]): Promise<Status> {
-  let status: Status = Status.fine;
+export async function runCommandLine(args: readonly string[]): Promise<number> {
+  let status: number = Status.fine;
   reserveStdout();
   try {
     await programWith((result) => (status = result)).parseAsync(args, { from: 'user' });
     return status;
   } catch (error) {
-    if (!(error instanceof CommanderError)) return reportFailure(error, args.includes('--json'));
+    if (!(error instanceof CommanderError)) return reportFailure(error, wantsJson(args));
     if (error.exitCode === 0) return Status.fine;
     const message =
       error.code === 'commander.help' ? 'name one of the commands.' : error.message.replace(/^error: /, '');
-    return reportFailure(new InputError(message), args.includes('--json'));
+    return reportFailure(new InputError(message), wantsJson(args));
   }
 }

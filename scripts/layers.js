@@ -16,6 +16,7 @@ const layers = [
   'src/kernels',
   'interpreters',
   'laws',
+  'sanitize',
 ];
 
 /** These come after all the layers, and none imports another. */

@@ -1,6 +1,6 @@
 /**
  * One dispatch with an error bound on every float, so that a device's results can be held to the evaluator's with no
- * hand-picked tolerance. The laws use it; no entry point exports it.
+ * hand-picked tolerance. The laws and the sanitizer use it; no entry point exports it.
  */
 import type { Workgroups } from '../../src/gpu/command.js';
 import type { Finding } from '../../src/ir/finding.js';
@@ -11,7 +11,9 @@ import { offsetOf, partAt } from '../../src/types/layout.js';
 import { readScalar, viewOf } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
+import { families, keyOf } from './compile/atomics/atomic-order.js';
 import { evaluate, memoryFor } from './evaluate.js';
+import type { ByteRange } from './machine/coverage.js';
 import type { Memory, Texture } from './machine/memory.js';
 import { asRadius, eitherOf, isEither, otherWordOf, undecided } from './machine/shadows.js';
 import type { Site } from './machine/report.js';
@@ -47,6 +49,8 @@ export interface BoundedOutput extends Required<BoundedBytes> {
   readonly name: string;
   /** The radius on a device that takes the evaluator's branches and indices. It is `radiusAt` unless those are undecided. */
   readonly radiusOnPathAt: (offset: number) => number;
+  /** With `sample`: the bytes that were written with what a whole run would leave. */
+  readonly written: () => readonly ByteRange[];
 }
 
 export interface BoundedResult {
@@ -60,6 +64,8 @@ export interface BoundedResult {
   readonly hasProductOverflow: boolean;
   /** Operations, summed over invocations. */
   readonly steps: number;
+  /** How many workgroups ran to their end. */
+  readonly finished: number;
 }
 
 function copyOf(binding: Binding, resource: BoundedResource): Memory {
@@ -103,6 +109,10 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
     const memories = bindingsOf(kernel).map((binding, i) =>
       [bindings[i] ?? []].flat().map((resource) => copyOf(binding, resource)),
     );
+    // A workgroup that is skipped may be the rival of any atomic in a buffer.
+    if ((settings.sample ?? Infinity) < grid[0] * grid[1] * grid[2])
+      for (const memory of memories.flat().filter(({ space }) => space === 'storage'))
+        for (const family of Object.values(families)) contested.add(keyOf(memory, family));
     const run = evaluate({ kernel, grid, memories, settings, contested, print: () => undefined });
     steps += run.steps;
     // An atomic's result is known to depend on order only once a rival has come. Then the run starts again, knowing it.
@@ -123,10 +133,13 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
           const shadow = memory.shadows?.get(offset >> memory.shift) ?? 0;
           return isSure && isEither(shadow) ? otherWordOf(shadow) : undefined;
         };
-        return space === undefined ? [] : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt }];
+        const written = (): readonly ByteRange[] => memory.coverage?.ranges().exact ?? [];
+        return space === undefined
+          ? []
+          : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt, written }];
       }),
     );
-    const { findings, jumps, widest, hasProductOverflow } = run;
+    const { findings, jumps, widest, hasProductOverflow, finished } = run;
     return {
       outputs,
       findings,
@@ -134,6 +147,7 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
       widest,
       hasProductOverflow,
       steps,
+      finished,
       ...(reason === undefined ? {} : { undecided: reason }),
     };
   }

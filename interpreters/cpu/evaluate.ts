@@ -117,7 +117,8 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
   const total = grid[0] * grid[1] * grid[2];
   const chosen = sample !== undefined && sample < total ? sampleOf(grid, sample, dispatch.random) : undefined;
   const count = chosen?.length ?? total;
-  if (sample !== undefined) for (const memory of bound) memory.coverage ??= new Coverage(memory.bytes.length);
+  if (sample !== undefined)
+    for (const memory of bound) if (memory.space !== undefined) memory.coverage ??= new Coverage(memory.bytes.length);
   const meter = new Meter(kernel.name, dispatch, count, settings.dispatchLimit);
   let finished = 0;
   // Printed lines keep the order of their invocations, and bank conflicts need whole subgroups.

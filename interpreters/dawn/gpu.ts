@@ -3,7 +3,6 @@
  * Native code loads at the first call, never at import. Every Dawn instance is kept until the process ends, because
  * collecting one aborts Node if it still has a device.
  */
-import { constants } from 'node:os';
 import { isMainThread } from 'node:worker_threads';
 import { either as E } from 'fp-ts';
 import type * as Webgpu from 'webgpu';
@@ -11,6 +10,7 @@ import { type GpuError, gpuError, messageOf } from '../../src/gpu/error.js';
 import { remembered } from '../../src/ir/cached.js';
 import type { LanguageFeatures } from '../webgpu/device.js';
 import { loadLibc, quietly, type Libc } from './libc.js';
+import { preload } from './loader.js';
 import { installableDrivers, setting, softwareGpus, type SoftwareGpu } from './software.js';
 
 const TOGGLES = [
@@ -25,9 +25,6 @@ const PLATFORMS =
 
 /** The loader's variable for the drivers to use, in its present and its former spelling. */
 const DRIVER_VARIABLES = ['VK_DRIVER_FILES', 'VK_ICD_FILENAMES'];
-
-/** Linux's flag that keeps a library loaded after it is closed. Node does not name it. */
-const RTLD_NODELETE = 0x1000;
 
 /** Why there is no adapter. `installable` says whether a software GPU could cure it. */
 export interface NoAdapter {
@@ -45,6 +42,11 @@ export interface Dawn {
   readonly gpu: GPU;
   /** The folder of the software GPU in use, unless the driver is the system's. */
   readonly folder?: string;
+  /** What another process needs to find the same adapter: that driver's manifest, and the loaders that were loaded. */
+  readonly manifest?: string;
+  readonly loaders: readonly string[];
+  /** Points instances that others make in this process at the same driver. */
+  readonly useByDefault: () => void;
   /** Another instance on the same drivers, with more options. */
   readonly instance: (...options: string[]) => Promise<GPU | undefined>;
 }
@@ -69,13 +71,18 @@ export const stableLanguage = (): Promise<LanguageFeatures> =>
 export const requestAdapter = (gpu: GPU): Promise<GPUAdapter | null> =>
   gpu.requestAdapter({ powerPreference: 'high-performance' });
 
-/** Points the Vulkan loader at one driver for the length of a synchronous call, so that child processes are unaffected. */
-function withDriver<A>(libc: Libc | undefined, manifest: string | undefined, call: () => A): A {
-  if (manifest === undefined) return call();
+function setDriver(libc: Libc | undefined, manifest: string | undefined): void {
+  if (manifest === undefined) return;
   // Native code sees process.env on Node's main thread. It does not in a worker, or in Bun.
   for (const name of DRIVER_VARIABLES)
     if (libc === undefined) process.env[name] = manifest;
     else libc.setenv(name, manifest, 1);
+}
+
+/** Points the Vulkan loader at one driver for the length of a synchronous call, so that child processes are unaffected. */
+function withDriver<A>(libc: Libc | undefined, manifest: string | undefined, call: () => A): A {
+  if (manifest === undefined) return call();
+  setDriver(libc, manifest);
   try {
     return call();
   } finally {
@@ -86,17 +93,7 @@ function withDriver<A>(libc: Libc | undefined, manifest: string | undefined, cal
   }
 }
 
-/** Dawn asks for the loader by its bare name, which finds one that is already in the process. */
-function preload(libc: Libc | undefined, loader: string): void {
-  const flags = constants.dlopen.RTLD_NOW | RTLD_NODELETE;
-  try {
-    // The process.dlopen of Deno and Bun ignores the flags.
-    if (libc === undefined) process.dlopen({ exports: {} }, loader, flags);
-    else libc.dlopen(loader, flags);
-  } catch {
-    // Node objects that it is no addon, and leaves it loaded. If it did fail, there will be no adapter.
-  }
-}
+const loaders = new Set<string>();
 
 async function probe(webgpu: typeof Webgpu, software?: SoftwareGpu): Promise<Dawn | undefined> {
   const libc = await loadLibc();
@@ -111,7 +108,16 @@ async function probe(webgpu: typeof Webgpu, software?: SoftwareGpu): Promise<Daw
     return (await adapter) === null ? undefined : gpu;
   };
   const gpu = await instance();
-  return gpu && { gpu, instance, ...(software === undefined ? {} : { folder: software.folder }) };
+  const useByDefault = (): void => setDriver(libc, software?.manifest);
+  return (
+    gpu && {
+      gpu,
+      instance,
+      useByDefault,
+      loaders: [...loaders],
+      ...(software && { folder: software.folder, manifest: software.manifest }),
+    }
+  );
 }
 
 const noAdapter = (reason: string, remedy: string, installable = false): E.Either<NoAdapter, never> =>
@@ -133,7 +139,10 @@ async function search(): Promise<E.Either<NoAdapter, Dawn>> {
 
   const userChoice = DRIVER_VARIABLES.find((name) => setting(name) !== undefined);
   for (const software of softwareGpus()) {
-    if (software.loader !== undefined) preload(await loadLibc(), software.loader);
+    if (software.loader !== undefined) {
+      preload(await loadLibc(), software.loader);
+      loaders.add(software.loader);
+    }
     // A container often has a hardware driver and lacks only the loader, so the system's drivers get another try.
     const found = (await probe(webgpu)) ?? (userChoice === undefined ? await probe(webgpu, software) : undefined);
     if (found !== undefined) return E.right(found);

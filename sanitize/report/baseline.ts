@@ -1,0 +1,71 @@
+/** A baseline: the findings that a project knows of and accepts. Each entry accepts one fault. */
+import { Field, isRecord } from '../../laws/case-file/field.js';
+import type { JsonFile } from '../../src/formats/json.js';
+import { outlineOf } from './identity.js';
+import type { SanitizerFinding } from './report.js';
+
+export type Entry = Pick<SanitizerFinding, 'kind' | 'id' | 'shader' | 'code' | 'buffer'> & {
+  readonly description?: string;
+};
+
+const isText = (value: unknown): value is string => typeof value === 'string';
+
+/** A JSON report is a baseline too, so other fields are passed over. So are its warnings, which accept nothing. */
+export function decodeBaseline(file: JsonFile): Entry[] {
+  const [root, json] = [new Field(file), file.value];
+  if (!isRecord(json)) return root.expected('a baseline, with a version and findings', json);
+  const { version, findings } = json;
+  if (version !== 1)
+    root.at('version').expected('1, the only version of a baseline that this isokernel reads', version);
+  if (!Array.isArray(findings)) return root.at('findings').expected('a list', findings);
+  return findings.flatMap((entry: unknown, index) => {
+    const field = root.at('findings').at(index);
+    if (!isRecord(entry)) return field.expected('an object', entry);
+    const { kind, id, shader, code, buffer, description } = entry;
+    for (const [name, value] of Object.entries({
+      kind,
+      id,
+      shader,
+      buffer: buffer ?? '',
+      description: description ?? '',
+    }))
+      if (!isText(value)) field.at(name).expected('a string', value);
+    if (!Array.isArray(code) || !code.every(isText)) field.at('code').expected('a list of lines', code);
+    const isWarning = entry['warning'] === true && entry['accepted'] !== true;
+    return isWarning ? [] : [{ kind, id, shader, code, buffer, description } as Entry];
+  });
+}
+
+/** What is left of a fault after the rest of its shader has been edited. */
+const gistOf = ({ kind, shader, buffer, code }: Entry): string =>
+  JSON.stringify([kind, shader, buffer, (kind === 'race' ? code : code.slice(-1)).map(outlineOf).sort()]);
+
+/** The entry that accepts each finding that has one. Ids match first, so that it is the new fault that is left over. */
+export function matchBaseline(
+  findings: readonly SanitizerFinding[],
+  baseline: readonly Entry[],
+): Map<SanitizerFinding, Entry> {
+  const [matches, unused] = [new Map<SanitizerFinding, Entry>(), new Set(baseline)];
+  for (const keyOf of [({ id }: Entry) => id, gistOf]) {
+    const byKey = new Map<string, Entry[]>();
+    for (const entry of unused) byKey.set(keyOf(entry), [...(byKey.get(keyOf(entry)) ?? []), entry]);
+    for (const finding of findings) {
+      const entry = finding.warning === true || matches.has(finding) ? undefined : byKey.get(keyOf(finding))?.shift();
+      if (entry !== undefined && unused.delete(entry)) matches.set(finding, entry);
+    }
+  }
+  return matches;
+}
+
+/** A baseline that accepts these findings, in an order that does not depend on the run. People's descriptions are kept. */
+export function encodeBaseline(findings: readonly SanitizerFinding[], earlier: readonly Entry[]): string {
+  const matches = matchBaseline(findings, earlier);
+  const entries = findings
+    .filter(({ warning }) => warning !== true)
+    .map((finding) => {
+      const { kind, shader, buffer, code, id } = finding;
+      return { kind, shader, buffer, code, id, description: matches.get(finding)?.description };
+    })
+    .sort((a, b) => (a.shader + a.id < b.shader + b.id ? -1 : 1));
+  return `${JSON.stringify({ version: 1, findings: entries }, null, 2)}\n`;
+}
