@@ -7,6 +7,7 @@ import { printWgsl } from 'isokernel/wgsl';
 import { blockTypes } from '../../src/formats/blocks.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { walkKernel } from '../../src/ir/traversal/walk.js';
+import { unchanged } from '../../src/kernels/matmul/epilogue.js';
 import { matmulKernel } from '../../src/kernels/matmul/kernel.js';
 import { type MatmulPlan, planOf } from '../../src/kernels/matmul/tiling.js';
 import { rewrite } from '../../src/passes/rewrite.js';
@@ -27,7 +28,7 @@ function print({ backend }: Bench, source: Kernel, abilities: Abilities): void {
 
 let builds = 0;
 /** The builder remembers its plans, so each of these has a field that no other has. */
-const buildAfresh = (plan: MatmulPlan): Kernel => matmulKernel({ ...plan, build: builds++ } as MatmulPlan);
+const buildAfresh = (plan: MatmulPlan): Kernel => matmulKernel({ ...plan, build: builds++ } as MatmulPlan, unchanged);
 
 /** The kernel behind a test that never holds, and that no driver has in its cache. */
 const unseen = (source: Kernel): Kernel =>
@@ -64,7 +65,7 @@ const measure = (bench: Bench): Promise<Measurement[]> =>
         const shape = { m: 4096, k: 4096, n: 4096, weights, xPadding: 0, yPadding: 0 };
         return planOf(shape, pickTiling(matmul.family, shape, abilities));
       });
-      const sizes = plans.map((plan) => statementsIn(matmulKernel(plan)));
+      const sizes = plans.map((plan) => statementsIn(matmulKernel(plan, unchanged)));
       const largest = plans[sizes.indexOf(Math.max(...sizes))] as MatmulPlan;
       const ours: number[] = [];
       const drivers: number[] = [];

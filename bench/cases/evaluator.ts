@@ -91,7 +91,7 @@ async function plain(executor: Executor, side: number): Promise<Measurement> {
   });
   const workgroups = [side / 16, side / 16, 1] as const;
   const ours = await timeEvaluator(executor, problem, (device, { w, x, y }) =>
-    device.dispatch(product, { w: w.as(array(f32)), x, y }, { workgroups }),
+    device.dispatch(product, { w: w.as(array(f32)), x: x.as(array(f32)), y: y.as(array(f32)) }, { workgroups }),
   );
 
   const text = printWgsl(product);

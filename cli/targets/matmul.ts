@@ -63,8 +63,9 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   // Blocks go to the device as they are. Doubles and integers become f32.
   const stored = w !== undefined && isBlockType(w.tensor.type) ? w.tensor.type : undefined;
   const shape: Point = {
-    ...(w && { m: w.rows, k: w.columns, weights: stored ?? 'F32' }),
-    ...(x && { n: x.rows, k: x.columns, xPadding: 0, yPadding: 0 }),
+    batches: 1,
+    ...(w && { m: w.rows, k: w.columns, weights: stored ?? 'F32', wTransposed: false }),
+    ...(x && { n: x.rows, k: x.columns, xPadding: 0, yPadding: 0, xTransposed: false, input: 'f32' }),
   };
   const clash = Object.keys(shape).find((name) => (options.shape[name] ?? shape[name]) !== shape[name]);
   if (clash !== undefined)

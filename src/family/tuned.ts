@@ -17,7 +17,7 @@ import { foldGrid, unfolded } from '../passes/fold-grid.js';
 import { storedForms } from '../shader/builder.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';
-import { isChoices, type Point, showPoint } from './space.js';
+import { completed, isChoices, type Point, showPoint } from './space.js';
 
 const point = t.record(t.string, t.union([t.string, t.number, t.boolean], 'a string, a number or a boolean'));
 
@@ -66,7 +66,8 @@ export function decodeTuning(json: unknown): E.Either<string, Tuning> {
 }
 
 /** Shapes are in one class when their choices are equal, and their sizes have the same nearest power of two and are alike in being multiples of 32. */
-export function shapeClassOf(family: Family, shape: Point): string {
+export function shapeClassOf(family: Family, given: Point): string {
+  const shape = completed(family.shape, given);
   const classOf = (size: number): string => `${2 ** Math.round(Math.log2(size))}${size % 32 === 0 ? '' : '~'}`;
   const entries = Object.entries(family.shape).map(([name, axis]) => [
     name,

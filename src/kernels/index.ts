@@ -17,7 +17,7 @@ export { compact, type CompactOptions } from './compact.js';
 export { gather, scatter, type ScatterOptions } from './gather.js';
 export { transpose, type TransposeOptions } from './transpose.js';
 export { random, randomBits, type RandomOptions } from './random.js';
-export type { Epilogue } from './tensor-matmul/epilogue.js';
+export type { Epilogue } from './matmul/epilogue.js';
 export { tensorMatmul, type TensorMatmulBuffers, type TensorMatmulOptions } from './tensor-matmul/tensor-matmul.js';
 export type { TensorMatmulShape, TensorMatmulTiling } from './tensor-matmul/tiling.js';
 export { attention, type AttentionOptions } from './attention/attention.js';

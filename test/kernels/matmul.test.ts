@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { array, f32, Gpu, globalId, input, kernel, output, run, runPromise, u32, unroll, make } from 'isokernel';
+import { array, bf16, f32, Gpu, globalId, input, kernel, output, run, runPromise, u32, unroll, make } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { matmul } from 'isokernel/kernels';
 import 'isokernel/vitest';
@@ -65,6 +65,30 @@ describe.each(backends)('on $name', ({ name, executor }) => {
     expect([...y]).toEqual([21, 43, 7, 2100, 4300]);
   });
 
+  test.each([1, 2])('batches of transposed halves, with a bias and an epilogue, in %i parts', async (split) => {
+    const [m, k, n, batches] = [4, 12, 6, 2];
+    const counting = (length) => Array.from({ length }, (_, i) => ((i * i) % 7) - 3);
+    const [w, x, bias] = [counting(batches * k * m), counting(batches * k * n), [1, 2, 3, 4]];
+    const program = Gpu.withDevice(function* (device) {
+      const buffers = {
+        w: yield* device.buffer(array(bf16), w),
+        x: yield* device.buffer(array(bf16), x),
+        bias: yield* device.buffer(array(f32), bias),
+        y: yield* device.zeros(array(bf16), batches * n * m),
+      };
+      const epilogue = (sum, { batch, row }) => sum.sub(batch.mul(n).add(row).to(f32));
+      const options = { m, k, n, batches, wTransposed: true, xTransposed: true, epilogue };
+      yield* matmul(device, buffers, { ...options, tiling: { ...small, unroll: false, split } });
+      return [...(yield* buffers.y.read())];
+    });
+    const wanted = counting(batches * n * m).map((_, index) => {
+      const [line, column] = [Math.floor(index / m), index % m];
+      const terms = counting(k).map((_, i) => Math.floor(line / n) * k + i);
+      return terms.reduce((sum, i) => sum + w[i * m + column] * x[i * n + (line % n)], bias[column] - line);
+    });
+    expect(await runPromise(executor(), program)).toEqual(wanted);
+  });
+
   test('empty sizes give an empty product, or zeros', async () => {
     expect([...(await runPromise(executor(), product([], [1, 2], [], { m: 0, k: 2, n: 1 })))]).toEqual([]);
     expect([...(await runPromise(executor(), product([], [], [7, 7], { m: 2, k: 0, n: 1 })))]).toEqual([0, 0]);
@@ -125,6 +149,7 @@ test.each([
   [{ tiling: { ...small, groupM: 32, groupN: 16, tileM: 8, tileN: 8, depth: 32 } }, /bytes of workgroup memory/],
   [{ weights: 'Q4_0' as const }, /a row of Q4_0 must be a multiple of 32/],
   [{ xStride: 1 }, /stride cannot be shorter/],
+  [{ xTransposed: true, n: 2, xStride: 1 }, /xStride is 1 for n 2/],
   [{ n: 2 }, /x needs 4 elements, and has 2/],
   [{ m: 1.5 }, /m must be a whole number/],
 ])('matmul refuses %j', async (options, message) => {

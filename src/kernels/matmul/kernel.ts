@@ -3,13 +3,15 @@
  * k one staged tile at a time, loading the next from the buffers while it multiplies this one. The ragged last tile
  * is peeled off first, so that the main loop needs no bounds checks.
  */
-import { type DecodedWeights, decodeWeights } from '../../formats/index.js';
+import { decodeWeights } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
   barrier,
   define,
   type Exp,
+  f32,
+  type Float,
   fold,
   input,
   kernel,
@@ -23,11 +25,13 @@ import {
   u32,
   uniform,
   unroll,
+  vec,
   when,
   workgroupId,
 } from '../../index.js';
-import { componentsOf, packet, type Packet, packetType, type PacketWidth, plus, times } from '../common/packet.js';
-import { type Fetched, stagedTile } from './stage.js';
+import { componentsOf, packet, type Packet, packetType, plus, times } from '../common/packet.js';
+import { biasBinding, type KeyedEpilogue, withBias } from './epilogue.js';
+import { type Fetched, stagedTile, type TileSource } from './stage.js';
 import type { MatmulPlan } from './tiling.js';
 
 type Index = Exp<'u32'>;
@@ -36,29 +40,28 @@ type Sums = readonly (readonly Exp<Packet>[])[];
 /** An invocation's packets of both tiles at one k. */
 type Factors = { readonly w: readonly Exp<Packet>[]; readonly x: readonly Exp<Packet>[] };
 
-/** Workgroup z takes `chunk` columns of k, and writes its sums `z * n` rows further on. */
+/** Workgroup z takes `chunk` columns of one batch's k, and writes its sums `z * n` rows further on. */
 export const matmulSizes = struct(
-  { m: u32, k: u32, n: u32, xStride: u32, yStride: u32, chunk: u32 },
+  { m: u32, k: u32, n: u32, batches: u32, xStride: u32, yStride: u32, chunk: u32 },
   { label: 'Sizes' },
 );
 
+/** Packets of halves are typed as those of f32: they are converted as they are loaded and stored. */
+const packetOf = (element: Float, width: number): Packet =>
+  (width === 1 ? element : vec(width as 4, element)) as Packet;
+
 /** The element types of a plan's bindings. */
-export const elementsOf = ({
-  weights,
-  w,
-  x,
-  store,
-}: MatmulPlan): Record<'x' | 'y', Packet> & { w: Packet | 'u32' } => ({
-  w: weights === 'F32' ? packetType(w.run as PacketWidth) : u32,
-  x: packetType(x.run as PacketWidth),
-  y: packetType(store),
+export const elementsOf = (plan: MatmulPlan): Record<'x' | 'y', Packet> & { w: Packet | 'u32' } => ({
+  w: plan.weights === 'F32' ? packetOf(f32, plan.w.read) : u32,
+  x: packetOf(plan.input, plan.x.read),
+  y: packetOf(plan.output, plan.store),
 });
 
 const packetsOf =
-  (buffer: Exp<ArrayType<Packet>>, run: number) =>
-  (start: Index, column: Index): Pick<DecodedWeights, 'loads' | 'values'> => {
+  (buffer: Exp<ArrayType<Packet>>, run: number): TileSource['read'] =>
+  (start, column) => {
     const load = buffer.at(start.div(run).add(column.div(run)));
-    return { loads: [load], values: componentsOf(load) };
+    return { loads: [load], values: componentsOf(load.to(f32)) };
   };
 
 /**
@@ -108,12 +111,13 @@ interface Target {
   readonly first: { readonly m: Index; readonly n: Index };
   readonly size: { readonly m: Index; readonly n: Index };
   readonly startOf: (row: Index) => Index;
+  readonly finish: (sum: Exp<'f32'>, row: Index, column: Index) => Exp<'f32'>;
 }
 
 const storeSums = (
-  { groupM, groupN, w, x, store }: MatmulPlan,
+  { groupM, groupN, w, x, store, output: element }: MatmulPlan,
   sums: Sums,
-  { y, first, size, startOf }: Target,
+  { y, first, size, startOf, finish }: Target,
 ): Shader<unknown> =>
   unroll(sums.length, (j) => {
     const row = plus(first.n, Math.floor(j / x.width) * groupN * x.width + (j % x.width));
@@ -123,14 +127,15 @@ const storeSums = (
         const values = componentsOf(sum);
         for (let part = 0; part < w.width; part += store) {
           const column = plus(first.m, i * groupM * w.width + part);
-          const value = store === w.width ? sum : packet(values.slice(part, part + store));
+          const finished = values.slice(part, part + store).map((own, nth) => finish(own, row, plus(column, nth)));
+          const value = packet(finished).to(element as 'f32');
           yield* when(column.lt(size.m), y.at(start.add(column).div(store)).store(value));
         }
       }
     });
   });
 
-export const matmulKernel = memoised((plan: MatmulPlan) => {
+export const matmulKernel = memoised((plan: MatmulPlan, epilogue: KeyedEpilogue) => {
   const { groupM, groupN, tileM, tileN, weights, prefetch } = plan;
   const { columns: depth, stages } = plan.w;
   const invocations = groupM * groupN;
@@ -140,31 +145,39 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     w: input(array(elements.w)),
     x: input(array(elements.x)),
     y: output(array(elements.y)),
+    ...biasBinding(plan.bias),
   };
   // Serpentine order is worth 3% to CUDA's largest tiles, and nothing to others, whose text it would only lengthen.
   const addProducts = prefetch && tileM * tileN >= 128 ? accumulateSerpentine : accumulate;
   // 64 sums fit in 128 registers, which leaves room for 512 invocations on a multiprocessor.
   const hints = { minWorkgroups: tileM * tileN <= 64 ? Math.min(8, Math.max(1, Math.floor(512 / invocations))) : 1 };
 
-  return kernel({ name: 'matmul', workgroup: [invocations], bindings, hints }, function* ({ sizes, w, x, y }) {
-    const { m, k, n } = sizes;
+  return kernel({ name: 'matmul', workgroup: [invocations], bindings, hints }, function* ({ sizes, w, x, y, ...rest }) {
+    const { m, k, n, xStride } = sizes;
+    const [batch, part] = [workgroupId.z.rem(sizes.batches), workgroupId.z.div(sizes.batches)];
     const corner = { m: workgroupId.x.mul(plan.w.rows), n: workgroupId.y.mul(plan.x.rows) };
     const place = placeOf(plan);
     const readWeights =
       weights === 'F32'
-        ? packetsOf(w as Exp<ArrayType<Packet>>, plan.w.run)
+        ? packetsOf(w as Exp<ArrayType<Packet>>, plan.w.read)
         : (start: Index, column: Index) =>
-            decodeWeights(w as Exp<ArrayType<'u32'>>, weights, start, column, plan.w.run);
+            decodeWeights(w as Exp<ArrayType<'u32'>>, weights, start, column, plan.w.read);
     const wTile = yield* stagedTile(
       'wTile',
       plan.w,
-      { firstRow: corner.m, rows: m, stride: k, read: readWeights },
+      { start: batch.mul(m).mul(k), firstRow: corner.m, rows: m, stride: plan.w.transposed ? m : k, read: readWeights },
       invocations,
     );
     const xTile = yield* stagedTile(
       'xTile',
       plan.x,
-      { firstRow: corner.n, rows: n, stride: sizes.xStride, read: packetsOf(x, plan.x.run) },
+      {
+        start: batch.mul(plan.x.transposed ? k : n).mul(xStride),
+        firstRow: corner.n,
+        rows: n,
+        stride: xStride,
+        read: packetsOf(x, plan.x.read),
+      },
       invocations,
     );
 
@@ -185,7 +198,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
         { label: 'sum' },
       );
 
-    const start = yield* define(workgroupId.z.mul(sizes.chunk), { label: 'start' });
+    const start = yield* define(part.mul(sizes.chunk), { label: 'start' });
     const end = yield* define(start.add(sizes.chunk).min(k), { label: 'end' });
     const wholeTiles = yield* define(end.sub(start).sub(1).div(depth), { label: 'wholeTiles' });
     const firstStage = make(u32, 0);
@@ -195,7 +208,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
     yield* xTile.store(firstStage, first[1]);
 
     // Software pipelining: a compiler moves a load down to its use, but not into the next iteration, so `prefetch` loads one ahead.
-    const early = { w: prefetch && weights === 'F32', x: prefetch };
+    const early = { w: prefetch && weights === 'F32', x: prefetch && plan.input === 'f32' };
     function* fetchEarly(column: Index, limit?: Index): Generator<Shader<unknown>, Record<'w' | 'x', Fetched>> {
       return {
         w: early.w ? yield* wTile.fetch(column, limit) : [],
@@ -241,6 +254,7 @@ export const matmulKernel = memoised((plan: MatmulPlan) => {
       first: { m: corner.m.add(place.m.mul(plan.w.width)), n: corner.n.add(place.n.mul(plan.x.width)) },
       size: { m, n },
       startOf: (row) => workgroupId.z.mul(n).add(row).mul(sizes.yStride),
+      finish: (sum, row, column) => withBias(rest, epilogue)(sum, { batch, row, column }),
     });
   });
 });

@@ -58,14 +58,18 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
   ),
 );
 
-export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities: Abilities): MatmulTiling[] {
+export function shortlist(shape: MatmulShape, abilities: Abilities): MatmulTiling[] {
+  const { m, k, n, weights, xPadding, batches = 1, wTransposed = false, xTransposed = false } = shape;
   const { software, multiprocessors = software ? 1 : 132 } = abilities;
   const entries = software ? forSoftware : abilities.limits.workgroupMemory > 2 ** 16 ? deepTiles : shallowTiles;
-  const kind = weights !== 'F32' ? 'blocks' : widthFor(k, xPadding) === 4 ? 'aligned' : 'ragged';
+  const alignment = widthFor(wTransposed ? m : k, xTransposed ? n : k, xPadding);
+  const kind = weights !== 'F32' ? 'blocks' : alignment === 4 ? 'aligned' : 'ragged';
   const rated = entries.flatMap(({ groupM, groupN, tileM, tileN, depth, stages, prefetch = false, speed }) =>
     (software ? [1] : tilings.split).map((split) => {
       const [rows, columns] = [groupM * tileM, groupN * tileN];
-      const perProcessor = Math.ceil((Math.ceil(m / rows) * Math.ceil(n / columns) * split) / multiprocessors);
+      const perProcessor = Math.ceil(
+        (Math.ceil(m / rows) * Math.ceil(n / columns) * batches * split) / multiprocessors,
+      );
       // A multiprocessor hides its latencies only with about 2^15 sums in progress.
       const occupancy = software ? 1 : Math.min(1, 0.5 + 0.5 * Math.sqrt((perProcessor * rows * columns) / 2 ** 15));
       // Weights that are read only once come from memory, and a few workgroups cannot hide the wait.
@@ -74,7 +78,7 @@ export function shortlist({ m, k, n, weights, xPadding }: MatmulShape, abilities
       const ends = rows * columns > 2 ** 14 ? 96 : 48;
       // In picoseconds, taking speeds as TFLOP/s of 132 multiprocessors, and a second dispatch as 4 us at 1.5 TB/s.
       const multiply = (264 * perProcessor * rows * columns * (k / split + ends)) / (speed[kind] * occupancy * fed);
-      const reduction = split === 1 ? 0 : 4e6 + 8 * split * m * n;
+      const reduction = split === 1 ? 0 : 4e6 + 8 * split * batches * m * n;
       return {
         time: multiply + reduction,
         tiling: { groupM, groupN, tileM, tileN, depth, stages, unroll: !software, prefetch, split },

@@ -1,9 +1,15 @@
-/** The split-k reduction: a second dispatch that adds the workgroups' partial sums. */
+/** Split-k, for both matmuls: workgroups write partial sums, and a second dispatch adds those and applies the epilogue. */
 import {
   array,
+  type ArrayType,
+  type Device,
+  type DeviceBuffer,
   f32,
+  type Float,
   fold,
   globalId,
+  type Gpu,
+  type GpuBlock,
   input,
   kernel,
   make,
@@ -14,23 +20,55 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { biasBinding, type KeyedEpilogue, unchanged, withBias } from './epilogue.js';
 
-const sizes = struct({ m: u32, count: u32, yStride: u32, parts: u32 }, { label: 'Sizes' });
+const sizesType = struct({ m: u32, n: u32, count: u32, yStride: u32, parts: u32 }, { label: 'Sizes' });
 
-/** With no parts it writes zeros, which is the product when k is 0. */
-export const splitKReduction = memoised((invocations: number) =>
-  kernel(
-    {
-      name: 'matmul_split_k',
-      workgroup: [invocations],
-      bindings: { sizes: uniform(sizes), partials: input(array(f32)), y: output(array(f32)) },
-    },
-    ({ sizes, partials, y }) => {
-      const [i, m, count] = [globalId.x, sizes.m, sizes.count];
-      return when(i.lt(count), function* () {
-        const sum = yield* fold(sizes.parts, make(f32, 0), (sum, part) => sum.add(partials.at(part.mul(count).add(i))));
-        yield* y.at(i.div(m).mul(sizes.yStride).add(i.rem(m))).store(sum);
-      });
-    },
-  ),
-);
+const reduction = memoised((element: Float, hasBias: boolean, epilogue: KeyedEpilogue) => {
+  const bindings = {
+    sizes: uniform(sizesType),
+    partials: input(array(f32)),
+    y: output(array(element)),
+    ...biasBinding(hasBias),
+  };
+  return kernel({ name: 'matmul_split_k', workgroup: [128], bindings }, ({ sizes, partials, y, ...rest }) => {
+    const [index, { m, n, count }] = [globalId.x, sizes];
+    return when(index.lt(count), function* () {
+      const sum = yield* fold(sizes.parts, make(f32, 0), (total, part) =>
+        total.add(partials.at(part.mul(count).add(index))),
+      );
+      const [line, column] = [index.div(m), index.rem(m)];
+      const value = withBias(rest, epilogue)(sum, { batch: line.div(n), row: line.rem(n), column });
+      yield* y.at(line.mul(sizes.yStride).add(column)).store(value.to(element));
+    });
+  });
+});
+
+/** Where a product's sums go: `batches` times `n` rows of `m`, `yStride` apart. */
+export interface Destination {
+  readonly y: DeviceBuffer<ArrayType<Float>>;
+  readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+  readonly yStride: number;
+  readonly epilogue: KeyedEpilogue;
+}
+
+/**
+ * Runs a product in `parts` along k. With one, `multiply` gets the destination itself. With more, it gets one for f32 partial
+ * sums, in which each part's rows follow those of the part before. With none, every sum is zero.
+ */
+export function* splitK(
+  device: Device,
+  { m, n, batches, parts }: Readonly<Record<'m' | 'n' | 'batches' | 'parts', number>>,
+  destination: Destination,
+  multiply: (destination: Destination) => Gpu<unknown>,
+): GpuBlock<unknown> {
+  if (parts === 1) return yield* multiply(destination);
+  const [{ y, bias, yStride, epilogue }, count] = [destination, batches * n * m];
+  const partials = yield* device.zeros(array(f32), Math.max(1, parts * count), { label: 'partial sums' });
+  if (parts > 0) yield* multiply({ y: partials, yStride: m, epilogue: unchanged });
+  return yield* device.dispatch(
+    reduction(y.type.element, bias !== undefined, epilogue),
+    { sizes: { m, n, count, yStride, parts }, partials, y, ...(bias && { bias }) },
+    { invocations: count },
+  );
+}

@@ -1,7 +1,8 @@
 /**
  * One operand's tile in workgroup memory. In its buffer a row's elements are neighbours; here it is transposed, so
  * that one packet holds neighbouring rows at one k. An invocation moves `width` rows by `run` columns at a time and
- * transposes them in registers, so every access to workgroup memory is a whole packet.
+ * transposes them in registers, so every access to workgroup memory is a whole packet. An operand that is stored
+ * transposed has such packets already.
  */
 import type { DecodedWeights } from '../../formats/index.js';
 import {
@@ -28,25 +29,31 @@ export interface TileShape {
   readonly width: PacketWidth;
   /** Neighbouring columns that one invocation reads from a row. */
   readonly run: number;
+  /** Elements in one load from the buffer. */
+  readonly read: number;
+  /** Whether the buffer holds it column by column. Then `run` is 1. */
+  readonly transposed: boolean;
   /** Copies of the tile: with two, one is filled while the other is read. */
   readonly stages: number;
 }
 
 /** Packets from one k to the next. The padding puts the stores of any eight neighbouring invocations in different banks. */
-const pitchOf = ({ rows, columns, width, run }: TileShape): number =>
-  rows / width + (run >= columns ? 0 : Math.max(1, (8 * run) / columns));
+const pitchOf = ({ rows, columns, width, run, transposed }: TileShape): number =>
+  rows / width + (run >= columns || transposed ? 0 : Math.max(1, (8 * run) / columns));
 
 export const tileBytes = (shape: TileShape): number => shape.stages * shape.columns * pitchOf(shape) * shape.width * 4;
 
 /** The matrix that a tile is taken from. */
 export interface TileSource {
+  /** The element at which it starts. */
+  readonly start: Index;
   /** The tile's first row. */
   readonly firstRow: Index;
   /** Rows past the last are read as the last: their sums are never stored. */
   readonly rows: Index;
   readonly stride: Index;
-  /** The run at a column of the row that starts at an element. */
-  readonly read: (start: Index, column: Index) => Pick<DecodedWeights, 'loads' | 'values'>;
+  /** One load's elements, at an offset in the stored row that starts at an element. */
+  readonly read: (start: Index, offset: Index) => Pick<DecodedWeights, 'loads' | 'values'>;
 }
 
 /** What an invocation has read of a tile: for each of its shares, a run of each row. */
@@ -70,7 +77,7 @@ export const stagedTile = (
   invocations: number,
 ): Shader<StagedTile> =>
   Shader.gen(function* () {
-    const { rows, columns, width, run, stages } = shape;
+    const { rows, columns, width, run, read, stages, transposed } = shape;
     const [runs, pitch] = [columns / run, pitchOf(shape)];
     const memory = yield* workgroupMemory(array(packetType(width), stages * columns * pitch), {
       label,
@@ -83,9 +90,15 @@ export const stagedTile = (
     const shares = yield* unroll(Math.ceil(total / invocations), function* (round) {
       const mine = plus(localIndex, round * invocations);
       const partial = (round + 1) * invocations > total;
-      const [group, piece] = [(partial ? mine.min(total - 1) : mine).div(runs), mine.rem(runs)];
+      const within = partial ? mine.min(total - 1) : mine;
+      // Neighbouring invocations read neighbouring elements of the buffer.
+      const [group, piece] = transposed
+        ? [mine.rem(rows / width), within.div(rows / width)]
+        : [within.div(runs), mine.rem(runs)];
       const row = source.firstRow.add(group.mul(width));
-      const starts = yield* unroll(width, (i) => define(plus(row, i).min(source.rows.sub(1)).mul(source.stride)));
+      const starts = yield* transposed
+        ? unroll(width / read, (i) => define(plus(row, i * read).min(source.rows.sub(read))))
+        : unroll(width, (i) => define(plus(row, i).min(source.rows.sub(1)).mul(source.stride).add(source.start)));
       return {
         starts,
         column: piece.mul(run),
@@ -96,15 +109,19 @@ export const stagedTile = (
 
     return {
       fetch: (firstColumn, end) =>
-        each(shares, (share) => {
+        each(shares, function* (share) {
           const column = firstColumn.add(share.column);
           // A run is whole or absent, since its length divides the rows'. An absent one reads the row's first.
           const present = end === undefined ? undefined : column.lt(end);
-          return each(share.starts, function* (start) {
-            const { loads, values } = source.read(start, present?.select(column, 0) ?? column);
+          const inside = present?.select(column, 0) ?? column;
+          const lines = yield* each(share.starts, function* (start) {
+            const { loads, values } = transposed
+              ? source.read(inside.mul(source.stride).add(source.start), start)
+              : source.read(start, inside);
             yield* each(loads, (load) => define(load));
             return values.map((value) => present?.select(value, 0) ?? value);
           });
+          return transposed ? lines.flat().map((value) => [value]) : lines;
         }),
       store: (stage, fetched) =>
         each(shares, ({ slot, active }, i): Shader<unknown> => {

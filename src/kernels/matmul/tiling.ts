@@ -1,11 +1,11 @@
 /** A matmul's shapes and tilings, and the plan that both its kernel and its grid come from. */
 import { blockSize, type BlockType } from '../../formats/index.js';
-import type { Abilities } from '../../index.js';
+import type { Abilities, Float } from '../../index.js';
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 import { tileBytes, type TileShape } from './stage.js';
 
-/** `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
+/** For each batch, `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
 export interface MatmulShape {
   readonly m: number;
   readonly k: number;
@@ -15,6 +15,20 @@ export interface MatmulShape {
   readonly xPadding: number;
   /** Elements after each row of `y`, which are left as they are. */
   readonly yPadding: number;
+  /** 1 by default. */
+  readonly batches?: number;
+  /** Whether `w` is stored as `k` rows of `m`. Only floats can be. */
+  readonly wTransposed?: boolean;
+  /** Whether `x` is stored as `k` rows of `n`. */
+  readonly xTransposed?: boolean;
+  /** The elements of `x`; f32 by default. */
+  readonly input?: Float;
+  /** The elements of `y`; f32 by default. */
+  readonly output?: Float;
+  /** Whether one f32 for each of the `m` columns is added to the sums. */
+  readonly bias?: boolean;
+  /** The family's own epilogue, which stands for any. */
+  readonly relu?: boolean;
 }
 
 /** How a matmul is cut up. A workgroup makes `groupM * tileM` by `groupN * tileN` sums. */
@@ -54,29 +68,44 @@ export const tilings = {
 /** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
 export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'depth'> {
   readonly weights: BlockType;
+  readonly input: Float;
+  readonly output: Float;
+  readonly bias: boolean;
   readonly w: TileShape;
   readonly x: TileShape;
   /** The width of a store to the output. */
   readonly store: PacketWidth;
 }
 
-export function planOf(
-  { m, k, weights, xPadding, yPadding }: MatmulShape,
-  { split, stages, depth, ...tiling }: MatmulTiling,
-): MatmulPlan {
+export function planOf(shape: MatmulShape, { split, stages, depth, ...tiling }: MatmulTiling): MatmulPlan {
+  const { m, k, n, weights, xPadding, yPadding, input = 'f32', output = 'f32', bias = false } = shape;
   const { groupM, groupN, tileM, tileN } = tiling;
   /** The longest run that the data's alignment allows and that leaves no invocation idle. */
   const tileOf = (group: number, each: number, longest: number): TileShape => {
     const [rows, width] = [group * each, widthFor(each)];
     let run = Math.min(longest, depth);
     while (run > 1 && (rows / width) * (depth / run) < groupM * groupN) run /= 2;
-    return { rows, columns: depth, width, run, stages };
+    return { rows, columns: depth, width, run, read: run, stages, transposed: false };
   };
+  const transposedTileOf = (group: number, each: number, ...lengths: number[]): TileShape => ({
+    ...tileOf(group, each, 1),
+    read: widthFor(each, ...lengths),
+    transposed: true,
+  });
   return {
     ...tiling,
     weights,
-    w: tileOf(groupM, tileM, blockSize(weights).elements > 1 ? 8 : widthFor(k)),
-    x: tileOf(groupN, tileN, widthFor(k, xPadding)),
+    input,
+    output: split > 1 ? 'f32' : output,
+    bias: bias && split === 1,
+    w:
+      shape.wTransposed === true
+        ? transposedTileOf(groupM, tileM, m)
+        : tileOf(groupM, tileM, blockSize(weights).elements > 1 ? 8 : widthFor(k)),
+    x:
+      shape.xTransposed === true
+        ? transposedTileOf(groupN, tileN, n, xPadding)
+        : tileOf(groupN, tileN, widthFor(k, xPadding)),
     store: widthFor(tileM, m, split > 1 ? 0 : yPadding),
   };
 }
@@ -95,7 +124,7 @@ export function impossible(shape: MatmulShape, tiling: MatmulTiling, { limits }:
   if (staged > 64) return `each invocation would hold ${staged} staged elements in registers, and the most is 64`;
   const tooLarge = memoryFault(tileBytes(w) + tileBytes(x) + 16, limits);
   if (tooLarge !== undefined) return tooLarge;
-  if (split > 1 && 4 * split * shape.m * shape.n > limits.storageBindingSize)
+  if (split > 1 && 4 * split * (shape.batches ?? 1) * shape.m * shape.n > limits.storageBindingSize)
     return "its partial sums are over the device's storageBindingSize limit";
   return undefined;
 }

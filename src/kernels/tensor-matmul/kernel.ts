@@ -27,7 +27,7 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../index.js';
-import { biasBinding, type KeyedEpilogue, withBias } from './epilogue.js';
+import { biasBinding, type KeyedEpilogue, withBias } from '../matmul/epilogue.js';
 import { copying, decoding, type Factor, type FactorLayout, type Filler, prefetching } from './factors.js';
 import { type Plan, tilesOf } from './tiling.js';
 

@@ -14,7 +14,8 @@ import {
   u32,
 } from '../../index.js';
 import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
-import { type Epilogue, keyed, splitKReduction, takeEpilogue, unchanged } from './epilogue.js';
+import { type Epilogue, rectified, specifiedEpilogue, takeEpilogue, unchanged } from '../matmul/epilogue.js';
+import { splitK } from '../matmul/split-k.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
@@ -36,8 +37,6 @@ export interface TensorMatmulBuffers {
   readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }
 
-const rectified = keyed('relu', (sum) => sum.max(0));
-
 function* program(
   device: Device,
   buffers: TensorMatmulBuffers,
@@ -45,9 +44,8 @@ function* program(
   tiling: TensorMatmulTiling,
   epilogue = shape.relu ? rectified : unchanged,
 ): Generator<Gpu<unknown>, void> {
-  const { m, k, n, batches, output } = shape;
-  const count = batches * n * m;
-  if (count === 0) return;
+  const { m, k, n, batches } = shape;
+  if (batches * n * m === 0) return;
   const [[xRows, xLength], [wRows, wLength]] = [
     shape.xTransposed ? [k, n] : [n, k],
     shape.wTransposed ? [k, m] : [m, k],
@@ -65,14 +63,14 @@ function* program(
   const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);
   const fitting = Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / batches / parts);
   const workgroups = [plan.persistent ? Math.min(tiles, Math.max(1, fitting)) : tiles, batches, parts] as const;
-  const results = { y: buffers.y, ...(shape.bias ? { bias: buffers.bias } : {}) };
-  if (parts === 1)
-    return yield* device.dispatch(tensorMatmulKernel(plan, epilogue), { sizes, w, x, ...results }, { workgroups });
-
-  const partials = yield* device.zeros(array(f32), parts * count, { label: 'partial sums' });
-  yield* device.dispatch(tensorMatmulKernel(plan, unchanged), { sizes, w, x, y: partials }, { workgroups });
-  const reduction = splitKReduction({ output, bias: shape.bias }, epilogue);
-  yield* device.dispatch(reduction, { sizes: { m, n, count, parts }, partials, ...results }, { invocations: count });
+  const destination = { y: buffers.y, bias: buffers.bias, yStride: m, epilogue };
+  yield* splitK(device, { m, n, batches, parts }, destination, ({ y, bias, epilogue: fused }) =>
+    device.dispatch(
+      tensorMatmulKernel(plan, fused),
+      { sizes, w, x, y: y.as(array(plan.output)), ...(bias && { bias }) },
+      { workgroups },
+    ),
+  );
 }
 
 const either = [false, true] as const;
@@ -114,8 +112,7 @@ const tensorMatmulFamily = family({
         const value = x[batch * n * k + (xTransposed ? i * n + row : row * k + i)] as number;
         return math.mul(weights === 'F16' ? weight : math.at(f16).held(weight), value);
       });
-      const biased = bias === undefined ? sum : math.add(sum, bias[column] as number);
-      return relu ? math.max(biased, 0) : biased;
+      return specifiedEpilogue(math, sum, bias?.[column], relu);
     },
   }),
   impossible,

@@ -1,22 +1,5 @@
-/** What becomes of a sum before it is stored, and the split-k reduction, which applies it once the parts are added. */
-import {
-  array,
-  type ArrayType,
-  type Exp,
-  f32,
-  type Float,
-  fold,
-  globalId,
-  input,
-  kernel,
-  make,
-  memoised,
-  output,
-  struct,
-  u32,
-  uniform,
-  when,
-} from '../../index.js';
+/** What becomes of a matmul's sum before it is stored: a bias, and then the user's own expression. Both matmuls share it. */
+import { type Arithmetic, array, type ArrayType, type Exp, f32, input, type Real, u32 } from '../../index.js';
 import { expressionOf, keyOf } from '../collective/operator.js';
 
 /** Gives an output from its sum, after the bias. `row` counts along n, and `column` along m. */
@@ -28,9 +11,18 @@ export type Epilogue = (
 /** An epilogue whose expression is fixed, with the key that its kernels are remembered under. */
 export type KeyedEpilogue = Epilogue & { toJSON(): string };
 
-export const keyed = (key: string, epilogue: Epilogue): KeyedEpilogue => Object.assign(epilogue, { toJSON: () => key });
+const keyed = (key: string, epilogue: Epilogue): KeyedEpilogue => Object.assign(epilogue, { toJSON: () => key });
 
 export const unchanged = keyed('', (sum) => sum);
+
+/** The families' own epilogue, which stands for any. */
+export const rectified = keyed('relu', (sum) => sum.max(0));
+
+/** What the families' bias and epilogue make of a sum. */
+export function specifiedEpilogue(math: Arithmetic, sum: Real, bias: number | undefined, relu: boolean): Real {
+  const biased = bias === undefined ? sum : math.add(sum, bias);
+  return relu ? math.max(biased, 0) : biased;
+}
 
 /** The expression that a user's epilogue builds at this moment. */
 export function takeEpilogue(epilogue: Epilogue): KeyedEpilogue {
@@ -50,26 +42,3 @@ export const withBias =
     const { bias } = bindings as { readonly bias?: Exp<ArrayType<'f32'>> };
     return epilogue(bias === undefined ? sum : sum.add(bias.at(at.column)), at);
   };
-
-const reductionSizes = struct({ m: u32, n: u32, count: u32, parts: u32 }, { label: 'Sizes' });
-
-export const splitKReduction = memoised(
-  (plan: { readonly output: Float; readonly bias: boolean }, epilogue: KeyedEpilogue) => {
-    const bindings = {
-      sizes: uniform(reductionSizes),
-      partials: input(array(f32)),
-      y: output(array(plan.output)),
-      ...biasBinding(plan.bias),
-    };
-    return kernel({ name: 'tensor_matmul_split_k', workgroup: [128], bindings }, ({ sizes, partials, y, ...rest }) => {
-      const [index, m, n, count] = [globalId.x, sizes.m, sizes.n, sizes.count];
-      return when(index.lt(count), function* () {
-        const sum = yield* fold(sizes.parts, make(f32, 0), (total, part) =>
-          total.add(partials.at(part.mul(count).add(index))),
-        );
-        const at = { batch: index.div(m).div(n), row: index.div(m).rem(n), column: index.rem(m) };
-        yield* y.at(index).store(withBias(rest, epilogue)(sum, at).to(plan.output));
-      });
-    });
-  },
-);
