@@ -1,6 +1,6 @@
 /**
- * What JavaScript hides about a function: the variables that it closes over, and where it was written. V8's inspector
- * has both. The session is inside the process, and opens no port. Where there is none, nothing is known.
+ * The variables that a function closes over, which only V8's inspector shows. The session is inside the process and opens
+ * no port. It enables no domain, so debuggers and coverage are not disturbed. Where there is none, nothing is known.
  */
 import type { Runtime, Session } from 'node:inspector';
 import { createRequire } from 'node:module';
@@ -11,6 +11,7 @@ type Scope = Readonly<Record<string, unknown>>;
 
 /** The protocol names objects by ids, so real ones pass through this. */
 const box: { value?: unknown } = {};
+const objectGroup = 'isokernel';
 let connection: { readonly session: Session; readonly boxId?: string } | undefined;
 
 /** A session of the same thread answers before `post` returns. */
@@ -31,53 +32,40 @@ function connect(): NonNullable<typeof connection> {
   return { session, boxId: idOf(answer) };
 }
 
-type Call = (functionDeclaration: string, objectId?: string) => Runtime.CallFunctionOnReturnType;
+function scopesThrough({ session, boxId }: NonNullable<typeof connection>): Scope[] {
+  const onBox = (functionDeclaration: string, objectId?: string): unknown =>
+    post(session, 'Runtime.callFunctionOn', {
+      objectId: boxId,
+      objectGroup,
+      silent: true,
+      functionDeclaration,
+      arguments: [{ objectId }],
+    });
+  const objectId = idOf(onBox('function () { return this.value; }'));
+  const slots = post(session, 'Runtime.getProperties', { objectId, ownProperties: true });
+  const slot = (slots as Runtime.GetPropertiesReturnType).internalProperties?.find(({ name }) => name === '[[Scopes]]');
+  onBox('function (scopes) { this.value = scopes; }', slot?.value?.objectId);
+  return Array.from(box.value as ArrayLike<{ object: Scope }>, ({ object }) => object).slice(0, -1);
+}
 
-/** Gives `use` a way to call a method on the box, which holds `f`. The inspector keeps nothing afterwards. */
-function inspecting<A>(f: Callee, use: (call: Call, session: Session) => A): A | undefined {
+/** The scopes around a function, from the innermost to its module's. The inspector keeps nothing afterwards. */
+export function scopesOf(f: Callee): Scope[] {
   // Other runtimes imitate Node's modules, and not this one.
-  if ('Deno' in globalThis || 'Bun' in globalThis) return undefined;
+  if ('Deno' in globalThis || 'Bun' in globalThis) return [];
   try {
-    const { session, boxId } = (connection ??= connect());
-    const call: Call = (functionDeclaration, objectId) =>
-      post(session, 'Runtime.callFunctionOn', {
-        objectId: boxId,
-        objectGroup: 'isokernel',
-        silent: true,
-        functionDeclaration,
-        arguments: [{ objectId }],
-      }) as Runtime.CallFunctionOnReturnType;
     box.value = f;
-    return use(call, session);
+    return scopesThrough((connection ??= connect()));
   } catch {
-    return undefined;
+    // Node may be built with no inspector, or its permissions may deny one.
+    return [];
   } finally {
     box.value = undefined;
-    if (connection !== undefined) post(connection.session, 'Runtime.releaseObjectGroup', { objectGroup: 'isokernel' });
+    if (connection !== undefined) post(connection.session, 'Runtime.releaseObjectGroup', { objectGroup });
   }
 }
 
-/** The scopes around a function, from the innermost to its module's. */
-export const scopesOf = (f: Callee): Scope[] =>
-  inspecting(f, (call, session) => {
-    const objectId = idOf(call('function () { return this.value; }'));
-    const slots = post(session, 'Runtime.getProperties', { objectId, ownProperties: true });
-    const slot = (slots as Runtime.GetPropertiesReturnType).internalProperties?.find(
-      ({ name }) => name === '[[Scopes]]',
-    );
-    call('function (scopes) { this.value = scopes; }', slot?.value?.objectId);
-    return Array.from(box.value as ArrayLike<{ object: Scope }>, ({ object }) => object).slice(0, -1);
-  }) ?? [];
-
-/** The script of a generator function. An exception that is thrown into a new generator leaves it before its first statement. */
-export const scriptOf = (generator: Callee): string | undefined =>
-  inspecting(generator, (call) => {
-    const { url, stackTrace } = call('function () { this.value().throw(0); }').exceptionDetails ?? {};
-    return url ?? stackTrace?.callFrames[0]?.url;
-  });
-
 /** Whether an object holds a module's exports, as Node, a bundler or a test runner makes it. */
-const isModule = (value: unknown): boolean =>
+export const isModule = (value: unknown): boolean =>
   memberOf(value, Symbol.toStringTag) === 'Module' || memberOf(value, '__esModule') === true;
 
 /** A property, read without running the user's getters or proxies. */

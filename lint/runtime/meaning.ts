@@ -3,12 +3,12 @@ import type { AnyNode, CallExpression, Identifier } from 'acorn';
 import type { Callee } from '../../src/free/trace.js';
 import { Elements } from '../../src/gpu/arrays/elements.js';
 import { DeviceBuffer } from '../../src/gpu/device/buffer.js';
-import { define, elements, forRange, fold, make, variable } from '../../src/index.js';
+import { array, define, elements, forRange, fold, make, variable } from '../../src/index.js';
 import { signatures } from '../../src/ir/operations/operators.js';
 import { isExp } from '../../src/shader/expressions/exp.js';
-import * as ids from '../../src/shader/expressions/ids.js';
 import { Reference } from '../../src/shader/statements/ref.js';
-import { isGenerator, memberOf, scopesOf } from './closure.js';
+import type { Term } from '../../src/shader/term.js';
+import { isGenerator, isModule, memberOf, scopesOf } from './closure.js';
 import { bare, isFunction, nameOf, Syntax } from './syntax.js';
 
 /**
@@ -17,15 +17,16 @@ import { bare, isFunction, nameOf, Syntax } from './syntax.js';
  */
 export type Kind = 'expression' | 'argument' | 'bindings' | 'buffer' | 'elements' | 'generator' | 'steps' | undefined;
 
-const builtins = new Set<unknown>(Object.values(ids).filter(isExp));
 const givesExpression = (method: string): boolean =>
   Object.hasOwn(signatures, method) || /^(?:at|to|swizzle|offset|wide|byte|short|field|magnitude)$/.test(method);
 
 export const isOnDevice = (kind: Kind): boolean => kind === 'expression' || kind === 'argument';
 
+const isBuiltin = (term: Term): boolean => (term.kind === 'member' ? term.of : term).kind === 'builtin';
+
 function kindOfValue(value: unknown): Kind {
   if (isGenerator(value)) return 'generator';
-  if (isExp(value) || value instanceof Reference) return builtins.has(value) ? 'expression' : 'argument';
+  if (isExp(value) || value instanceof Reference) return 'argument';
   return value instanceof DeviceBuffer ? 'buffer' : value instanceof Elements ? 'elements' : undefined;
 }
 
@@ -63,11 +64,20 @@ export class Meaning extends Syntax {
     if (node.type === 'MemberExpression') {
       const owner = this.kindOf(node.object);
       if (owner === 'bindings' && nameOf(node) !== '') return 'argument';
-      return isOnDevice(owner) && /^[xyzw]$/.test(nameOf(node)) ? owner : kindOfValue(this.outer(node));
+      return isOnDevice(owner) && /^[xyzw]$/.test(nameOf(node)) ? owner : this.kindOfOuter(node);
     }
     if (node.type !== 'Identifier' || this.assigned.has(node.name)) return undefined;
     const declaration = this.declarationOf(node);
-    return declaration === undefined ? kindOfValue(this.outer(node)) : this.declaredAs(declaration);
+    return declaration === undefined ? this.kindOfOuter(node) : this.declaredAs(declaration);
+  }
+
+  /** A built-in that a module names, as in `const i = globalId.x`, is there in every build. */
+  private kindOfOuter(node: AnyNode): Kind {
+    const value = this.outer(node);
+    const root = nameOf(node.type === 'MemberExpression' ? node.object : node);
+    const isOfModule = this.closure?.slice(0, -1).every((scope) => !Object.hasOwn(scope, root)) === true;
+    const isFixed = isOfModule && (node.type !== 'MemberExpression' || isModule(this.outer(node.object)));
+    return isFixed && isExp(value) && isBuiltin(value.term) ? 'expression' : kindOfValue(value);
   }
 
   private declaredAs(name: Identifier): Kind {
@@ -101,8 +111,11 @@ export class Meaning extends Syntax {
   private yieldedBy(call: CallExpression): Kind {
     const [callee, method] = [bare(call.callee), nameOf(call.callee)];
     if (this.outer(callee) === define || this.outer(callee) === variable) return 'expression';
+    const [first, second] = call.arguments;
+    if (this.outer(callee) === fold) return second && this.kindOf(second) === 'expression' ? 'expression' : undefined;
     if (callee.type !== 'MemberExpression') return undefined;
     if (method === 'load' && isOnDevice(this.kindOf(callee.object))) return 'expression';
-    return nameOf(callee.object) === 'device' && /^(?:buffer|zeros|fromBytes)$/.test(method) ? 'buffer' : undefined;
+    const isOfArray = first?.type === 'CallExpression' && this.outer(first.callee) === array;
+    return isOfArray && /^(?:buffer|zeros|fromBytes)$/.test(method) ? 'buffer' : undefined;
   }
 }

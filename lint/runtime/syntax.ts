@@ -82,9 +82,9 @@ export class Syntax {
     return call?.type === 'CallExpression' && this.isForEach(call);
   }
 
-  /** Whether a node calls a `forEach` for its effects alone, as an array's is called. */
+  /** Whether a node calls a `forEach` or a `map` for its effects alone. */
   isForEach(node: AnyNode): boolean {
-    return node.type === 'CallExpression' && nameOf(node.callee) === 'forEach' && this.isDropped(node);
+    return node.type === 'CallExpression' && /^(?:forEach|map)$/.test(nameOf(node.callee)) && this.isDropped(node);
   }
 
   private visit(node: AnyNode): void {

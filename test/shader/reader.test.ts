@@ -87,6 +87,13 @@ const slips = [
   ['=== on a built-in', tested, function* ({ x }) {
     if (localIndex === 0) yield* bump(x); // here
   }],
+  ["if on a module's index", tested, function* ({ x }) {
+    if (i) yield* bump(x); // here
+  }],
+  ['helpers in a map that is dropped', unstarted, function* ({ x }) {
+    yield* bump(x);
+    [1, 2].map(() => bump(x)); // here
+  }],
   ['=== on a counter', tested, ({ x }) =>
     forRange(2, (k) => x.at(k).store(k === 0 ? 1 : 2))], // here
   ['|| in a helper', tested, function* ({ x }) {
@@ -152,6 +159,7 @@ const right = [
   }],
   ['a program that let keeps for later', ({ x }) =>
     pipe(Shader.Do, Shader.let('step', () => x.at(i).addAssign(1)), Shader.flatMap(({ step }) => step))],
+  ['an optional built-in', ((lane) => ({ x }) => x.at(lane ? lane : i).addAssign(1))(localIndex)],
   ['optional expressions', withBias(make(f32, 1), make(u32, 0))],
   ['a fold that is run for its stores', function* ({ x }) {
     yield* fold(1, make(f32, 1), function* (step) {
