@@ -105,6 +105,16 @@ export {
   workgroupTile,
 } from './shader/tiles/index.js';
 export type { BatchAxis, TileCorner, MatrixView, Tile } from './shader/tiles/tile.js';
+export {
+  copied,
+  pipeline,
+  type PipelineOperand,
+  type PipelineSteps,
+  type Prefetch,
+  prefetched,
+  staged,
+  type StepTiles,
+} from './shader/tiles/pipeline.js';
 export type { SampledTexture, StorageTexture } from './shader/statements/textures.js';
 
 export type { Arguments } from './gpu/device/arguments.js';

@@ -9,15 +9,20 @@ import { walk } from '../../src/ir/traversal/walk.js';
 import { lowerAsyncCopies } from '../../src/passes/lower/memory/async-copy.js';
 import { type Debugged, lowerDebug } from '../../src/passes/lower/debug.js';
 import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';
+import { lowerTiles } from '../../src/passes/lower/collective/tiles.js';
+import { lowerTileLoads } from '../../src/passes/lower/pipeline/loads.js';
+import { lowerTileStores } from '../../src/passes/lower/pipeline/stores.js';
+import { someStatement } from '../../src/passes/lower/search.js';
 import { optimise } from '../../src/passes/optimise.js';
 import { roundUp } from '../../src/types/layout.js';
 import { initialise } from './memory/access.js';
 import { forEachWorkgroup } from './grid.js';
+import { factorType } from './matrices/tiles.js';
 import { clear } from './memory/memory.js';
 import { declareParameter, fitByValue, type Signature, signatureOf, type Specific, symbol } from './parameters.js';
 import { Printer } from './printer.js';
 import { statements } from './statements.js';
-import { abilitiesOf, type Target } from './target.js';
+import { abilitiesOf, hasWarpgroups, type Target } from './target.js';
 import { widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 
 export interface PtxModule {
@@ -46,13 +51,26 @@ function assertPrintable({ name, functions, body }: Kernel): void {
     );
 }
 
+const multipliesBf16 = (kernel: Kernel) => (statement: Statement) =>
+  statement.kind === 'tileProduct' && factorType(kernel, statement) === 'bf16';
+
 /** The kernel with only what the target has, optimised. */
 export function legalise(original: Kernel, target: Target, debug: boolean): Debugged {
   const { kernel, decode } = lowerDebug(withVariables(original), debug);
   const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
   // The tensor cores need every lane of a warp.
   const wholeWarps = invocationsOf(kernel) % warpSize === 0;
-  const lowered = lowerFragments(widenBf16Subgroups(kernel), { matrices: wholeWarps ? matrices : [], subgroupSize });
+  const loaded = lowerTileLoads(kernel, {
+    through: asyncCopy && kernel.hints?.prefetch !== true ? 'copies' : 'registers',
+    backgroundProducts: hasWarpgroups(target, kernel),
+  });
+  const staged = lowerTileStores(loaded, { shuffles: true });
+  // The first tensor cores have no bf16.
+  const multiplied = target.sm < 80 && someStatement(staged, multipliesBf16(staged)) ? lowerTiles(staged) : staged;
+  const lowered = lowerFragments(widenBf16Subgroups(multiplied), {
+    matrices: wholeWarps ? matrices : [],
+    subgroupSize,
+  });
   return { kernel: optimise(asyncCopy ? lowered : lowerAsyncCopies(lowered)), decode };
 }
 

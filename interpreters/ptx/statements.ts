@@ -83,6 +83,8 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   fragmentMultiply: printFragmentMultiply,
   tileProduct: printTileProduct,
   tileWait: printTileWait,
+  tileLoad: lowered,
+  tileStore: lowered,
   copyAsync: effect(printCopy),
   commitCopies: effect((_, { code }) => code.emit('cp.async.commit_group')),
   waitCopies: effect(({ pending }, { code }) => code.emit('cp.async.wait_group', `${pending}`)),

@@ -72,6 +72,8 @@ const allRules: Rules = {
   waitCopies: legalised,
   tileProduct: legalised,
   tileWait: legalised,
+  tileLoad: legalised,
+  tileStore: legalised,
   print: legalised,
   assert: legalised,
 };

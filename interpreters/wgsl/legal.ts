@@ -46,6 +46,7 @@ export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): bool
     (each) =>
       isDebugging(each) ||
       isAsyncCopying(each) ||
+      'sides' in each ||
       (each.kind === 'atomic' && each.op === 'compareExchange') ||
       ('view' in each && each.view !== undefined) ||
       (abilities.subgroupSize === undefined && needsSubgroups(each)) ||

@@ -17,6 +17,8 @@ import { someStatement } from '../../src/passes/lower/search.js';
 import { lowerSubgroupIds } from '../../src/passes/lower/collective/subgroup-ids.js';
 import { lowerSubgroups } from '../../src/passes/lower/collective/subgroups.js';
 import { lowerTiles } from '../../src/passes/lower/collective/tiles.js';
+import { lowerTileLoads } from '../../src/passes/lower/pipeline/loads.js';
+import { lowerTileStores } from '../../src/passes/lower/pipeline/stores.js';
 import { lowerU64 } from '../../src/passes/lower/types/u64.js';
 import { lowerWide } from '../../src/passes/lower/memory/wide.js';
 import { lowerToWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
@@ -50,7 +52,8 @@ export function legalise(
   const { f16, subgroupSize } = abilities;
   const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(withVariables(original), debug === true);
-  let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(debugged)), { matrices, subgroupSize });
+  const staged = lowerTileStores(lowerTileLoads(debugged, { through: 'registers' }));
+  let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(staged)), { matrices, subgroupSize });
   kernel = widenBf16Subgroups(kernel);
   if (subgroupSize === undefined) kernel = lowerSubgroups(kernel);
   else if (lacks(abilities, 'subgroup_id')) kernel = lowerSubgroupIds(kernel);

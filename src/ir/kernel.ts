@@ -104,6 +104,13 @@ export interface Hints {
   readonly maxRegisters?: number;
   /** How many workgroups should fit on one multiprocessor at once. */
   readonly minWorkgroups?: number;
+  /**
+   * How many neighbouring workgroups along x, 2 or 4, should run together and load once the tiles that they share. That is
+   * a tile whose corner, like every loop round a pipeline, depends on `workgroupId.x` only through `.div(cluster)`.
+   */
+  readonly cluster?: number;
+  /** Brings a pipeline's tiles through registers, even where the device has async copies. */
+  readonly prefetch?: boolean;
 }
 
 /** A kernel, ready for any back end. `B` describes its bindings to the TypeScript compiler. */

@@ -3,7 +3,7 @@ import type { Scalar, Type } from '../types/type.js';
 import type { AtomicOperator, BuiltinName } from './operations/effects.js';
 import type { SubgroupOperator } from './operations/subgroup-operators.js';
 import type { Operator } from './operations/operators.js';
-import type { Side, TileShape } from './operations/tiles.js';
+import type { Side, TileShape, TileSides } from './operations/tiles.js';
 
 /** Names a value, a variable, a resource or a function. Each is defined once in a kernel. */
 export type Id = number;
@@ -274,8 +274,8 @@ export interface FragmentMultiply extends Value<'fragmentMultiply'> {
 
 /**
  * `left * right + addend` by the whole workgroup, summed in f32 in any order, in the layouts of tiles.ts. The value and the
- * addend are each invocation's array of f32. A factor is the `index` of a tile in a workgroup array of f16: the same
- * across the workgroup, and a multiple of the tile's size. The left one may be each invocation's array of f16 instead.
+ * addend are each invocation's array of f32. A factor is the `index` of a tile in a workgroup array of f16 or bf16: the
+ * same across the workgroup, and a multiple of the tile's size. The left one may be each invocation's array instead.
  */
 export interface TileProduct extends Value<'tileProduct'> {
   readonly shape: TileShape;
@@ -291,6 +291,43 @@ export interface TileProduct extends Value<'tileProduct'> {
 /** Waits for every product that overlaps, and gives `sums`. */
 export interface TileWait extends Value<'tileWait'> {
   readonly sums: Id;
+}
+
+/**
+ * A piece of a matrix in an array of floats. The axes are columns, rows, and up to three of batches. Every operand is a u32,
+ * and for a load the same across the workgroup.
+ */
+export interface MatrixPiece {
+  /** Ends in the `index` of the matrix's first element. */
+  readonly place: Place;
+  /** The matrix's length along each axis. */
+  readonly extents: readonly Id[];
+  /** In elements, for each axis but the first. */
+  readonly strides: readonly Id[];
+  /** Where the piece starts along each axis. Positions wrap, so a piece may start before its matrix. */
+  readonly corner: readonly Id[];
+  readonly sides: TileSides;
+}
+
+/**
+ * The whole workgroup passes a barrier, copies a piece of a read-only matrix into the workgroup array `to`, with zeros
+ * past the matrix's edges, and passes another. The value is the index at which the tile starts. The tile lasts for one
+ * step: to the end of the block, or until `to` is loaded again. No other part of `to` may be accessed, which leaves a back
+ * end free to fill it for later steps. Products that overlap end before their tiles do.
+ */
+export interface TileLoad extends Value<'tileLoad'>, MatrixPiece {
+  readonly to: Place;
+  /** Elements from one row of the tile to the next. Without it, the tile is laid out as a `tileProduct`'s factor. */
+  readonly pitch?: number;
+  /** A hint: groups of invocations should take turns at the step's first products. */
+  readonly turns?: true;
+}
+
+/** The whole workgroup stores `values`, which it holds as a `tileProduct`'s sums are held, but for what lies past the edges. */
+export interface TileStore extends Node<'tileStore'>, MatrixPiece {
+  readonly values: Id;
+  /** 1, 2 or 4. It divides the matrix's start, strides and columns, and the corner's column. */
+  readonly width: number;
 }
 
 /**
@@ -360,6 +397,8 @@ export type Statement =
   | FragmentMultiply
   | TileProduct
   | TileWait
+  | TileLoad
+  | TileStore
   | CopyAsync
   | CommitCopies
   | WaitCopies

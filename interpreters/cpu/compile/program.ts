@@ -6,6 +6,8 @@ import type { Finding } from '../../../src/ir/finding.js';
 import type { Global, Kernel, Variable } from '../../../src/ir/kernel.js';
 import { type Id, type Statement, type StatementTable, visit } from '../../../src/ir/statement.js';
 import { lowerTiles } from '../../../src/passes/lower/collective/tiles.js';
+import { defineTileLoads } from '../../../src/passes/lower/pipeline/definition.js';
+import { lowerTileStores } from '../../../src/passes/lower/pipeline/stores.js';
 import { invocationsByLane, type LaneOrder } from '../machine/lane-order.js';
 import { taintOf } from '../machine/shadows.js';
 import type { Program } from '../machine/workgroup.js';
@@ -40,7 +42,9 @@ const statements: StatementTable<void, [Context, Exits]> = {
     context.isDefined(statement.id) ? undefined : pureStatements.apply(statement, context, exits),
   /** The prologue has set it. */
   builtin: () => undefined,
-  /** These two have become the loops that define them. */
+  /** These have become the loops that define them. */
+  tileLoad: () => undefined,
+  tileStore: () => undefined,
   tileProduct: () => undefined,
   tileWait: () => undefined,
 };
@@ -115,6 +119,6 @@ export function programOf(kernel: Kernel, subgroupSize: number, laneOrder: LaneO
   const hasPlanes = kernel.workgroup.filter((length) => length > 1).length > 1;
   const order = hasPlanes && traitsOf(kernel).seesSubgroups ? laneOrder : 'rows';
   return remembered(programsOf(kernel), `${subgroupSize} ${order}`, () =>
-    compile(lowerTiles(withVariables(kernel), { watch: true }), subgroupSize, order),
+    compile(lowerTiles(lowerTileStores(defineTileLoads(withVariables(kernel))), { watch: true }), subgroupSize, order),
   );
 }

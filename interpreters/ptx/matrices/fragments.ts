@@ -5,7 +5,7 @@
  */
 import type { FragmentAddress, FragmentLoad, FragmentMultiply, FragmentStore } from '../../../src/ir/statement.js';
 import { range } from '../../../src/types/inspect.js';
-import type { Float, FragmentType } from '../../../src/types/type.js';
+import type { Float, FragmentType, Half } from '../../../src/types/type.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import { braces, type Operand } from '../code.js';
 import { fixedIndex, type Index, productOf, sumOf } from '../memory/indices.js';
@@ -148,17 +148,24 @@ export function printFragmentStore(statement: FragmentStore, printer: Printer): 
 }
 
 /** 16 by 8 sums, plus a product that is 8 deep for each register of `right`. Turing multiplies 8 deep at a time. */
-export function multiplyBlocks(printer: Printer, element: Float, left: Value, right: Value, sums: Value): Value {
+export function multiplyBlocks(
+  printer: Printer,
+  element: Float,
+  left: Value,
+  right: Value,
+  sums: Value,
+  factor: Half = 'f16',
+): Value {
   const { code, target } = printer;
   if (target.sm < 80 && right.length > 1)
     return right.reduce(
-      (partial, factor, depth) =>
-        multiplyBlocks(printer, element, left.slice(2 * depth, 2 * depth + 2), [factor], partial),
+      (partial, block, depth) =>
+        multiplyBlocks(printer, element, left.slice(2 * depth, 2 * depth + 2), [block], partial),
       sums,
     );
   code.requireVersion(65);
   const results = sums.map(() => code.register('b32'));
-  const opcode = `mma.sync.aligned.m16n8k${side * right.length}.row.col.${element}.f16.f16.${element}`;
+  const opcode = `mma.sync.aligned.m16n8k${side * right.length}.row.col.${element}.${factor}.${factor}.${element}`;
   code.define(results, opcode, ...[results, left, right, sums].map(braces));
   return results;
 }

@@ -2,10 +2,12 @@
  * Tile products. On sm_90a, each four warps run `wgmma` straight on the swizzled tiles, through descriptors. Elsewhere
  * each warp loads 16 by 16 blocks with `ldmatrix` and runs `mma.sync`. Both hold sums as src/ir/operations/tiles.ts lays them out.
  */
-import { invocationsOf } from '../../../src/ir/kernel.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { invocationsOf, type Kernel } from '../../../src/ir/kernel.js';
 import type { Place, TileProduct, TileWait } from '../../../src/ir/statement.js';
 import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../src/ir/operations/tiles.js';
 import { range } from '../../../src/types/inspect.js';
+import type { ArrayType, Half } from '../../../src/types/type.js';
 import { braces, type Operand } from '../code.js';
 import { laneBits, loadBlocks, multiplyBlocks } from './fragments.js';
 import { builtins } from '../grid.js';
@@ -17,6 +19,9 @@ import { allocate, assign, inRegister, joinHalves, nth, snapshot, type Value, ze
 
 const [step, half] = [16, 2];
 const mostColumns = 256;
+
+export const factorType = (kernel: Kernel, { right }: TileProduct): Half =>
+  (symbolsOf(kernel).types.get(right.root) as ArrayType).element as Half;
 
 /** A factor in shared memory, as it is stored. */
 interface Stored {
@@ -91,6 +96,7 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
   const stored = typeof left === 'number' ? undefined : storedOf(printer, product, 'left');
   const right = storedOf(printer, product, 'right');
   const firstRow = integers.scale(integers.divide(warpOf(printer), warpgroupSize / warpSize), 4 * bandRows);
+  const factor = factorType(kernel, product);
   const inPlace = printer.inPlace.has(product.id);
   const sums = inPlace ? printer.value(addend as number) : allocate(code, type);
   if (addend !== undefined && !inPlace) assign(code, type, sums, printer.value(addend));
@@ -101,7 +107,7 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
         const [depth, column] = [step * pass, mostColumns * piece];
         const [columns, first] = [Math.min(mostColumns, shape.columns - column), (band * shape.columns + column) / 2];
         return [
-          `wgmma.mma_async.sync.aligned.m64n${columns}k16.f32.f16.f16`,
+          `wgmma.mma_async.sync.aligned.m64n${columns}k16.f32.${factor}.${factor}`,
           braces(sums.slice(first, first + columns / 2)),
           stored === undefined
             ? braces(heldBlock(printer, printer.value(left as number), product, band, depth))
@@ -110,7 +116,7 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
           addend === undefined && pass === 0 ? '0' : '1',
           '1',
           '1',
-          ...[stored, right].flatMap((factor) => (factor === undefined ? [] : [factor.depthIsRows ? '1' : '0'])),
+          ...[stored, right].flatMap((each) => (each === undefined ? [] : [each.depthIsRows ? '1' : '0'])),
         ];
       }),
     ),
@@ -165,6 +171,7 @@ function byWarps(product: TileProduct, printer: Printer): Value {
             factor,
             block.slice(2 * side, 2 * side + 2),
             sums.slice(first, first + 4),
+            factorType(kernel, product),
           );
           sums.splice(first, 4, ...added);
         }

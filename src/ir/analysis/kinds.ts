@@ -46,6 +46,8 @@ export const kinds = {
   uniformLoad: { scope: 'workgroup', effect: 'order', operands: ['place'] },
   tileProduct: { scope: 'workgroup', effect: 'order', operands: ['left', 'right', 'addend'] },
   tileWait: { scope: 'workgroup', effect: 'order', operands: ['sums'] },
+  tileLoad: { scope: 'workgroup', effect: 'order', operands: ['place', 'extents', 'strides', 'corner', 'to'] },
+  tileStore: { scope: 'workgroup', effect: 'write', operands: ['place', 'extents', 'strides', 'corner', 'values'] },
   variable: { effect: 'control', operands: ['initial'] },
   if: { effect: 'control', operands: ['condition'] },
   switch: { effect: 'control', operands: ['selector'] },

@@ -7,7 +7,7 @@ import { expectCount, expectType, refuse } from './refusal.js';
 import type { Scope } from './scope.js';
 import { commonRules, noOverload, type TypingRules } from './statements.js';
 import { textureRules } from './textures.js';
-import { checkTileProduct } from './tiles.js';
+import { checkTileLoad, checkTileProduct, checkTileStore } from './tiles.js';
 
 const fragmentOf = (type: Type, use?: FragmentUse): FragmentType =>
   isFragment(type) && type.use === (use ?? type.use)
@@ -57,6 +57,8 @@ export const allRules: TypingRules = {
   },
   tileProduct: checkTileProduct,
   tileWait: ({ sums }, scope) => scope.typeOf(sums),
+  tileLoad: checkTileLoad,
+  tileStore: checkTileStore,
   copyAsync({ to, from, count, valid }, scope) {
     const [target, source] = [scope.memory(to, true), scope.memory(from)];
     if (target.within === undefined || target.global?.space !== 'workgroup')

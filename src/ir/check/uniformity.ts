@@ -32,7 +32,9 @@ interface Summary {
 const alikeIn = (statement: Statement): Id[] =>
   statement.kind === 'tileProduct' || statement.kind === 'tileWait'
     ? placesOf(statement).flatMap(({ path }) => path.flatMap((step) => ('index' in step ? [step.index] : [])))
-    : operandsOf(statement);
+    : statement.kind === 'tileStore'
+      ? []
+      : operandsOf(statement);
 
 class Analysis {
   readonly demands: Demand[] = [];
@@ -167,7 +169,7 @@ function refuseDivergence(demand: Demand, source: Statement, branch: Statement |
       : kind === 'uniformLoad'
         ? 'uniform load'
         : kind.startsWith('tile')
-          ? 'tile product'
+          ? `tile ${kind === 'tileLoad' ? 'load' : kind === 'tileStore' ? 'store' : 'product'}`
           : 'fragment operation';
   const group = demand.level === Level.workgroup ? 'workgroup' : 'subgroup';
   const cause =

@@ -72,6 +72,8 @@ const body = list(
   'statements',
 );
 const address = { place, stride: id, order: named('row-major', 'column-major') };
+const sides = record<IR.MatrixPiece['sides']>('sides', { rows: whole, columns: whole }, {});
+const piece = { place, extents: ids, strides: ids, corner: ids, sides };
 const value = <R, O>(required: R, optional: O) =>
   [
     { id, type, ...required },
@@ -131,6 +133,8 @@ const statement: Codec<IR.Statement> = tagged<IR.Statement, 'kind'>(
       { addend: id, overlap: yes },
     ),
     tileWait: value({ sums: id }, {}),
+    tileLoad: value({ ...piece, to: place }, { pitch: whole, turns: yes }),
+    tileStore: [{ ...piece, values: id, width: whole }, {}],
     copyAsync: [
       { to: place, from: place, count: whole },
       { valid: id, cache: named('all', 'global') },
@@ -184,7 +188,11 @@ const kernel = record<Kernel>(
     body,
   },
   {
-    hints: record<Hints>('hints', {}, { maxRegisters: whole, minWorkgroups: whole }),
+    hints: record<Hints>(
+      'hints',
+      {},
+      { maxRegisters: whole, minWorkgroups: whole, cluster: whole, prefetch: t.boolean },
+    ),
     unchecked: yes,
     waitsOnWorkgroups: yes,
     slips: list(record<NonNullable<Kernel['slips']>[number]>('slip', { message: t.string }, { at, related: at })),

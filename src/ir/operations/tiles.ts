@@ -21,9 +21,24 @@ export const heldAt = (row: number, column: number, own: number): number =>
 export function storedSides(
   { shape, transposed }: { readonly shape: TileShape; readonly transposed: Readonly<Record<Side, boolean>> },
   side: Side,
-): { readonly rows: number; readonly columns: number } {
+): TileSides {
   const [rows, columns] = side === 'left' ? [shape.rows, shape.depth] : [shape.depth, shape.columns];
   return transposed[side] ? { rows: columns, columns: rows } : { rows, columns };
+}
+
+/** The elements that a loaded tile takes in its array. */
+export const tileLength = ({
+  sides,
+  pitch = sides.columns,
+}: {
+  readonly sides: TileSides;
+  readonly pitch?: number;
+}): number => sides.rows * pitch;
+
+/** The rows and columns of a tile: multiples of 16. */
+export interface TileSides {
+  readonly rows: number;
+  readonly columns: number;
 }
 
 export type Side = 'left' | 'right';

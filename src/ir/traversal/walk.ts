@@ -49,9 +49,11 @@ export const placesOf = (statement: Statement): Place[] =>
     ? [statement.left, statement.right].filter((factor) => typeof factor !== 'number')
     : statement.kind === 'copyAsync'
       ? [statement.to, statement.from]
-      : 'place' in statement
-        ? [statement.place]
-        : [];
+      : statement.kind === 'tileLoad'
+        ? [statement.to, statement.place]
+        : 'place' in statement
+          ? [statement.place]
+          : [];
 
 type Body = readonly Statement[];
 

@@ -52,6 +52,12 @@ export function mapTypes(kernel: Kernel, map: (type: Type) => Type): Kernel {
 export const withU32 = (emit: Emitter, op: Operator, value: Id, constant: number): Id =>
   emit.apply(op, value, emit.u32(constant));
 
+export const sum = (emit: Emitter, ...terms: Id[]): Id => terms.reduce((total, term) => emit.apply('add', total, term));
+
+/** `value / unit % count * scale` in u32. */
+export const digit = (emit: Emitter, value: Id, unit: number, count: number, scale = 1): Id =>
+  withU32(emit, 'mul', withU32(emit, 'rem', withU32(emit, 'div', value, unit), count), scale);
+
 /** The u32 that a step stands for. A negative index becomes one that is out of bounds still. */
 export const indexOfStep = (emit: Emitter, step: Step): Id =>
   'member' in step ? emit.u32(step.member) : emit.bitcast('u32', step.index);

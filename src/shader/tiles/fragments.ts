@@ -17,7 +17,7 @@ import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
 import { paddedLayout } from './plain.js';
-import { type HeldValues, runsOf, type SumLayout, type Strategy } from './strategy.js';
+import type { HeldValues, SumLayout, Strategy } from './strategy.js';
 import { type Count, plus, type Sides, Tile } from './tile.js';
 
 type Result = Exp<FragmentType<'result', 'f32'>>;
@@ -172,7 +172,6 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
       each(partials, function* (partial) {
         return partial[op as 'add'](yield* subgroup.shuffleXor(partial, 1));
       }),
-    runs: (values, length) => pure(runsOf(columns, values, length)),
   };
 }
 

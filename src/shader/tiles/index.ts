@@ -26,9 +26,8 @@ export interface TileMethod<S extends Float = Float> {
 
 /** The fastest way for a device to multiply tiles of that element type. */
 export function tileMethod<const S extends Float>(abilities: Abilities, element: S): TileMethod<S> {
-  if (element !== 'f16') return { element, kind: 'plain' };
-  if (abilities.tileInvocations !== undefined) return { element, kind: 'products' };
-  const lanes = fragmentLanes(abilities);
+  if (element !== 'f32' && abilities.tileInvocations !== undefined) return { element, kind: 'products' };
+  const lanes = element === 'f16' ? fragmentLanes(abilities) : undefined;
   return lanes === undefined ? { element, kind: 'plain' } : { element, kind: 'fragments', lanes };
 }
 

@@ -11,7 +11,7 @@ import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
-import { type HeldValues, runsOf, type SumLayout, type Strategy } from './strategy.js';
+import type { HeldValues, SumLayout, Strategy } from './strategy.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Real = Exp<'f32'>;
@@ -143,7 +143,6 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
     values: (sums) => pure(sums as HeldValues),
     from: (values) => pure(values),
     acrossRows,
-    runs: (values, width) => pure(runsOf(columns.positions, values, Math.min(width, columns.run))),
   };
 }
 

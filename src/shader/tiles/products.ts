@@ -1,17 +1,18 @@
-/** Tiles as `tileProduct` statements: swizzled f16 tiles, and sums laid out as src/ir/operations/tiles.ts says. */
+/** Tiles as `tileProduct` statements: swizzled tiles of f16 or bf16, and sums laid out as src/ir/operations/tiles.ts says. */
 import { defer, each, mapResult, pure } from '../../free/free.js';
 import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/operations/tiles.js';
 import { range } from '../../types/inspect.js';
-import { array, type ArrayType, type Float, vec } from '../../types/type.js';
+import { array, type ArrayType, type Float } from '../../types/type.js';
 import { indexed } from '../statements/address.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
-import { effectValue, type Shader } from '../program.js';
+import { effect, effectValue, type Shader } from '../program.js';
 import { define } from '../statements/memory.js';
 import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
-import { type HeldValues, type RowSegment, runsOf, type SumLayout, type Strategy } from './strategy.js';
+import { pieceOf } from './piece.js';
+import type { HeldValues, SumLayout, Strategy } from './strategy.js';
 import { plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
@@ -35,19 +36,6 @@ function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<
   );
   return make(array(element as 'f32', parts.length), ...parts) as unknown as Exp<ArrayType<S>>;
 }
-
-/** Neighbouring lanes swap a pair each, so that two pairs 8 columns apart become four neighbours. */
-const runsOfFour = (columns: SumLayout['columns'], values: readonly Exp<'f16'>[]): Shader<RowSegment<'f16'>[]> =>
-  each(runsOf(columns, values, 4), function* ({ column, values: four }) {
-    const [isOdd, { type }] = [localIndex.and(1).eq(1), four[0] as Exp<'f16'>];
-    const [near, far] = [0, 2].map((first) => make(vec(2, type), ...four.slice(first, first + 2)).bitcast('u32')) as [
-      Exp<'u32'>,
-      Exp<'u32'>,
-    ];
-    const traded = yield* subgroup.shuffleXor(isOdd.select(near, far), 1);
-    const run = make(vec(2, 'u32'), isOdd.select(traded, near), isOdd.select(far, traded)).bitcast(vec(4, type));
-    return { column: column.add(localIndex.and(1).mul(6)), values: range(4).map((part) => run.at(part)) };
-  });
 
 function sumLayout(sides: Sides, invocations: number): SumLayout {
   const warps = invocations / warpSize;
@@ -90,11 +78,13 @@ function sumLayout(sides: Sides, invocations: number): SumLayout {
           return pair[op as 'add'](yield* subgroup.shuffleXor(pair, 2));
         }),
       ),
-    // Four lanes' pairs of f32 already fill a 32-byte sector of memory.
-    runs: (values, width) =>
-      width === 4 && values[0]?.type !== 'f32'
-        ? (runsOfFour(columns, values as never) as never)
-        : pure(runsOf(columns, values, Math.min(width, 2))),
+    store: (to, corner, values, width) =>
+      effect({
+        kind: 'tileStore',
+        ...pieceOf(to.data.address, to, corner, sides),
+        values: packed(values, to.data.type.element).term,
+        width,
+      }),
   };
 }
 

@@ -1,10 +1,11 @@
 /** What each method of multiplying tiles must give: a layout for tiles, and one for sums with the operations on them. */
 import { range } from '../../types/inspect.js';
-import type { Float } from '../../types/type.js';
+import type { ArrayType, Float } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
 import type { Exp } from '../expressions/exp-types.js';
 import type { Shader } from '../program.js';
-import type { Sides, Tile, TileLayout } from './tile.js';
+import type { Ref } from '../statements/ref.js';
+import type { MatrixView, Sides, Tile, TileCorner, TileLayout } from './tile.js';
 
 /** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
 export type HeldValues = readonly (readonly Exp<'f32'>[])[];
@@ -48,8 +49,13 @@ export interface SumLayout {
   values(sums: Bundle): Shader<HeldValues>;
   from(values: HeldValues): Shader<Bundle>;
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;
-  /** One own row's values as aligned runs of 1, 2 or 4, up to `width`. Invocations may trade values to make them. */
-  runs<S extends Float>(values: readonly Exp<S>[], width: number): Shader<RowSegment<S>[]>;
+  /** Present if the IR has a statement for storing this layout. */
+  store?<S extends Float>(
+    to: MatrixView<Ref<ArrayType<S>>>,
+    corner: TileCorner,
+    values: HeldValues,
+    width: number,
+  ): Shader<unknown>;
 }
 
 /** A way to multiply tiles. */

@@ -8,7 +8,7 @@ import { make } from '../expressions/make.js';
 import type { Shader } from '../program.js';
 import { when } from '../statements/control.js';
 import type { Ref } from '../statements/ref.js';
-import type { HeldValues, RowSegment, SumLayout } from './strategy.js';
+import { type HeldValues, type RowSegment, runsOf, type SumLayout } from './strategy.js';
 import { batchOf, expectCounts, type MatrixView, plus, type TileCorner } from './tile.js';
 
 /** Options for loading or storing a block. */
@@ -60,16 +60,15 @@ export function storeValues<S extends Float>(
   values: HeldValues,
   width: number,
 ): Shader<unknown> {
+  if (layout.store !== undefined) return layout.store(to, corner, values, width);
   const data = to.data as unknown as Ref<ArrayType<'f32'>>;
   const [{ element }, { start, rows }] = [data.type, batchOf(to)];
   const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
     defer(function* () {
       const row = plus(own, corner.row);
       const line = plus(row.mul(to.stride), start);
-      const runs = yield* layout.runs(
-        (values[position] ?? []).map((value) => value.to(element)),
-        width,
-      );
+      const converted = (values[position] ?? []).map((value) => value.to(element));
+      const runs = runsOf(layout.columns, converted, Math.min(width, layout.run));
       const storeRun = ({ column: first, values: run }: RowSegment<'f32'>): Shader<void> => {
         const column = plus(first, corner.column);
         const [index, length] = [line.add(column), run.length as 2 | 4];

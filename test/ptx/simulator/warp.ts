@@ -43,11 +43,13 @@ const ldmatrix: Collective = (instruction, lanes, lane) =>
     return low! | (high! << 16);
   });
 
+const factorOf = ({ parts }: Instruction) => scalarInfo[parts.includes('bf16') ? 'bf16' : 'f16'];
+
 const mma: Collective = (instruction, lanes, lane) => {
   const [depth, isHalf] = [Number(instruction.parts[3]!.split('k')[1]), instruction.parts.at(-1) === 'f16'];
   /** Of a matrix whose line `line % 8` is spread over four lanes, two elements to a register. */
   const half = (operand: number, register: number, line: number, along: number) =>
-    scalarInfo.f16.fromBits(
+    factorOf(instruction).fromBits(
       (wordOf(instruction, lanes[4 * (line % 8) + ((along % 8) >> 1)]!, operand, register) >>> (16 * (along & 1))) &
         0xffff,
     );
@@ -64,7 +66,7 @@ const mma: Collective = (instruction, lanes, lane) => {
   return [...new Uint32Array(Float32Array.from(sums).buffer)];
 };
 
-/** Reads a factor through a descriptor, by the manual's canonical layouts. */
+/** Reads the bits of a factor through a descriptor, by the manual's canonical layouts. */
 function described(thread: Thread, low: number, high: number, isTransposed: boolean) {
   const [start, leading, stride] = [low, low >>> 16, high].map((field) => 16 * (field & 0x3fff)) as [
     number,
@@ -81,7 +83,7 @@ function described(thread: Thread, low: number, high: number, isTransposed: bool
       ((2 * along) % span) +
       Math.floor((2 * along) / span) * leading;
     const bytes = thread.spaces['shared']!(plain ^ (((plain >> 7) % (span / 16)) << 4), 2);
-    return scalarInfo.f16.fromBits(bytes[0]! | (bytes[1]! << 8));
+    return bytes[0]! | (bytes[1]! << 8);
   };
 }
 
@@ -89,7 +91,7 @@ function described(thread: Thread, low: number, high: number, isTransposed: bool
 const wgmma: Collective = (instruction, lanes, lane) => {
   const { parts, operands } = instruction;
   if (parts[1] !== 'mma_async') return [];
-  const thread = lanes[lane]!;
+  const [thread, { fromBits }] = [lanes[lane]!, factorOf(instruction)];
   const through = (operand: number, flag: number) =>
     described(
       thread,
@@ -102,16 +104,16 @@ const wgmma: Collective = (instruction, lanes, lane) => {
   const left = [0, 1].map((lower) =>
     Array.from({ length: 16 }, (_, k) =>
       stored === undefined
-        ? scalarInfo.f16.fromBits(
+        ? fromBits(
             (wordOf(instruction, lanes[(lane & ~3) + ((k % 8) >> 1)]!, 1, lower + 2 * (k >> 3)) >>> (16 * (k & 1))) &
               0xffff,
           )
-        : stored(16 * ((thread.index >> 5) % 4) + (lane >> 2) + 8 * lower, k),
+        : fromBits(stored(16 * ((thread.index >> 5) % 4) + (lane >> 2) + 8 * lower, k)),
     ),
   );
   const sums = operands[0]!.map((slot, element) =>
     left[(element >> 1) & 1]!.reduce(
-      (sum, factor, k) => sum + factor * right(8 * (element >> 2) + 2 * (lane & 3) + (element & 1), k),
+      (sum, factor, k) => sum + factor * fromBits(right(8 * (element >> 2) + 2 * (lane & 3) + (element & 1), k)),
       wordOf(instruction, thread, 3) === 1 ? thread.registers.floats[2 * slot]! : 0,
     ),
   );

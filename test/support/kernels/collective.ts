@@ -163,10 +163,11 @@ export function matrixProduct(w: Writer) {
 /** Any f16 values make a tile, so this need not know how one is laid out. */
 export function tileProduct(w: Writer) {
   const shape = { rows: w.invocations / 2, columns: w.pick([16, 32]), depth: 16 };
-  const root = w.shared(array('f16', 2 * inputLength));
+  const half = w.pick(['f16', 'f16', 'bf16']);
+  const root = w.shared(array(half, 2 * inputLength));
   if (root === undefined) return;
   const fill = (i: Id) =>
-    w.store(placeAt(root, i), w.convert('f16', w.load(placeAt(w.input('f32'), w.op('rem', i, 509)))));
+    w.store(placeAt(root, i), w.convert(half, w.load(placeAt(w.input('f32'), w.op('rem', i, 509)))));
   w.for(w.builtin('localIndex'), w.u32(2 * inputLength), fill, w.u32(w.invocations));
   w.barrier();
   const tile = () => placeAt(root, w.u32(w.roll(2) * inputLength));
@@ -176,7 +177,7 @@ export function tileProduct(w: Writer) {
     kind: 'tileProduct',
     type,
     shape,
-    left: isHeld ? w.any(array('f16', 8)) : tile(),
+    left: isHeld ? w.any(array(half, 8)) : tile(),
     right: tile(),
     transposed: { left: !isHeld && w.chance(0.5), right: w.chance(0.5) },
     ...(w.chance(0.5) && { addend: w.any(type) }),

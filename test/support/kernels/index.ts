@@ -18,6 +18,7 @@ import {
 } from './collective.js';
 import { block, branch, call, choice, countedLoop, jump, loop, type Grow } from './control.js';
 import * as memory from './memory.js';
+import { tileLoads, tileStore } from './pipeline.js';
 import { strayStore } from './stray.js';
 import { mix, Writer, type Gene } from './writer.js';
 
@@ -68,6 +69,8 @@ const pieces: [Piece, number, (w: Writer) => boolean][] = [
   [subgroup, 20, (w) => w.usesSubgroups && w.context.isConvergent && acts(w)],
   [matrixProduct, 4, (w) => fillsSubgroups(w) && together(w)],
   [tileProduct, 2, (w) => fillsSubgroups(w) && w.invocations <= 64 && together(w)],
+  [tileLoads, 2, (w) => w.invocations >= 8 && together(w)],
+  [tileStore, 1, (w) => w.invocations % 32 === 0 && together(w)],
   [branch, 6, nests],
   [choice, 2, nests],
   [countedLoop, 4, nests],

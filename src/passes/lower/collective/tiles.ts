@@ -4,28 +4,20 @@
  */
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, TileProduct } from '../../../ir/statement.js';
-import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
+import { bandRows, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
 import { walkKernel } from '../../../ir/traversal/walk.js';
 import { range } from '../../../types/inspect.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
-import { into, splitPlace, withU32 } from '../toolkit.js';
-
-const sum = (emit: Emitter, ...terms: Id[]): Id => terms.reduce((total, term) => emit.apply('add', total, term));
+import { firstHeld, indexInTile } from '../pipeline/layout.js';
+import { digit, into, splitPlace, sum, withU32 } from '../toolkit.js';
 
 /** Loads a factor's element by its position along the depth and across it. */
 function elementOf(emit: Emitter, product: TileProduct, side: Side, depth: Id, across: Id): Id {
   const [array, start] = splitPlace(emit, product[side] as Place);
-  const { rows, columns } = storedSides(product, side);
   const [row, column] = (side === 'left') === product.transposed[side] ? [depth, across] : [across, depth];
-  const width = panelWidth(columns);
-  const line = sum(emit, withU32(emit, 'mul', withU32(emit, 'div', column, width), rows), row);
-  const turn = withU32(emit, 'mul', withU32(emit, 'div', row, 64 / width), 8);
-  const within = withU32(emit, 'rem', emit.apply('xor', column, turn), width);
-  return emit.convert(
-    'f32',
-    emit.load(into(array, { index: sum(emit, start, withU32(emit, 'mul', line, width), within) })),
-  );
+  const index = sum(emit, start, indexInTile(emit, { sides: storedSides(product, side) }, row, column));
+  return emit.convert('f32', emit.load(into(array, { index })));
 }
 
 function expand(emit: Emitter, product: TileProduct): Id {
@@ -33,9 +25,6 @@ function expand(emit: Emitter, product: TileProduct): Id {
   const warps = invocationsOf(emit.kernel) / warpSize;
   const sums = emit.variable(type, addend, 'sums');
   const held = typeof left === 'number' ? emit.variable(emit.typeOf(left), left, 'factors') : undefined;
-  const invocation = emit.builtin('localIndex');
-  const digit = (value: Id, unit: number, count: number, scale = 1): Id =>
-    withU32(emit, 'mul', withU32(emit, 'rem', withU32(emit, 'div', value, unit), count), scale);
   /** `heldAt`, for the own column that is `2 * pair + odd`. */
   const heldIn = (array: Place, columns: number, row: number, pair: Id, odd: Id): Place =>
     into(array, {
@@ -46,8 +35,7 @@ function expand(emit: Emitter, product: TileProduct): Id {
         (columns / 2) * (row >> 1) + 2 * (row & 1),
       ),
     });
-  const firstRow = sum(emit, digit(invocation, warpSize, warps, bandRows), digit(invocation, 4, 8));
-  const firstColumn = digit(invocation, 1, 4, 2);
+  const { row: firstRow, column: firstColumn } = firstHeld(emit);
 
   emit.for(emit.u32(0), emit.u32(shape.depth), (depth) => {
     const factors = range(shape.rows / warps / 8).map((row) => {
@@ -61,9 +49,9 @@ function expand(emit: Emitter, product: TileProduct): Id {
         );
       const own = emit.convert(
         'f32',
-        emit.load(heldIn(held, shape.depth, row, withU32(emit, 'div', depth, 8), digit(depth, 1, 2))),
+        emit.load(heldIn(held, shape.depth, row, withU32(emit, 'div', depth, 8), digit(emit, depth, 1, 2))),
       );
-      const owner = sum(emit, withU32(emit, 'and', emit.builtin('laneId'), 0xfffffffc), digit(depth, 2, 4));
+      const owner = sum(emit, withU32(emit, 'and', emit.builtin('laneId'), 0xfffffffc), digit(emit, depth, 2, 4));
       return emit.value({ kind: 'subgroup', type: 'f32', op: 'shuffle', args: [own, owner] });
     });
     emit.for(emit.u32(0), emit.u32(shape.columns / 4), (own) => {
