@@ -30,7 +30,7 @@ function refuseOthers(kind: string, options: TargetOptions): void {
 }
 
 export async function targetOf(name: string, options: TargetOptions): Promise<Target> {
-  if (/\.wgsl$/i.test(name)) {
+  if (/\.w[eg]sl$/i.test(name)) {
     refuseOthers('a .wgsl file', options);
     return (await import('./wgsl.js')).wgslTarget(name, options);
   }

@@ -1,6 +1,6 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
 import { cached } from '../../src/ir/cached.js';
-import { isWgsl, kernelOf, type Source, type WgslSource } from '../../src/ir/source.js';
+import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { mentions } from '../../src/passes/lower/search.js';
 import { castsHalves } from '../../src/passes/lower/types/halves.js';
@@ -37,13 +37,9 @@ const isAtRisk = (reading: Kernel | undefined): boolean =>
   reading !== undefined &&
   (mentions(reading, nestsAlignment) || (mentions(reading, isFragment) && needsWorkgroupBlock(reading)));
 
-/** Few devices have immediates, and our print has a uniform in their place. */
-const hasImmediate = ({ bindings = [] }: WgslSource): boolean => bindings.some((slot) => 'immediate' in slot);
-
 /** A user's text runs as it is, unless it is at risk. Our print of it is not. */
 export async function printRewritten(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  if (isWgsl(source) && !isAtRisk(kernelOf(source)) && (kernelOf(source) === undefined || !hasImmediate(source)))
-    return { text: source };
+  if (isWgsl(source) && source.runsAsPrinted !== true && !isAtRisk(kernelOf(source))) return { text: source };
   const original = kernelOf(source) as Kernel;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
   const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts });

@@ -19,6 +19,8 @@ export interface WgslSource {
   readonly bindings?: readonly BindingSlot[];
   /** Names that the text declares as bindings but the entry point does not use. A dispatch may pass them. */
   readonly unused?: readonly string[];
+  /** The text has immediates or wgpu's own spellings, which many devices refuse, so WebGPU runs a print of the reading. */
+  readonly runsAsPrinted?: true;
   /** Where a position in `text` was in the original files. */
   readonly locate: (line: number, column: number) => SourceLocation;
 }

@@ -73,6 +73,8 @@ export interface Module {
   readonly invoke: (callee: FnElem, args: readonly Argument[], where: Positioned, context: Context) => Meaning;
   readonly locate: (where: Positioned) => SourceLocation;
   readonly enabled: ReadonlySet<string>;
+  /** What it uses that not every WebGPU compiler takes as it is written. */
+  readonly unportable: Set<'immediates' | 'subgroups'>;
   /** Only those that have been used. */
   readonly globals: Global[];
   readonly functions: FunctionDefinition[];
@@ -87,6 +89,7 @@ export interface Module {
 /** A module of which nothing has been read. */
 export const newModule = (parts: Pick<Module, 'evaluate' | 'resolve' | 'invoke' | 'locate' | 'enabled'>): Module => ({
   ...parts,
+  unportable: new Set(),
   globals: [],
   functions: [],
   prologue: [],
@@ -174,7 +177,10 @@ export function define(context: Context, where: Positioned, statement: Unnumbere
 }
 
 export function requireEnabled({ module }: Context, where: Positioned, extension: string, what: string): void {
-  // Subgroup matrices bring subgroups with them.
-  const implied = extension === 'subgroups' && module.enabled.has('chromium_experimental_subgroup_matrix');
-  if (!module.enabled.has(extension) && !implied) refuse(where, `${what} needs 'enable ${extension};'`);
+  if (!module.enabled.has(extension)) refuse(where, `${what} needs 'enable ${extension};'`);
+}
+
+/** wgpu has subgroups with no `enable`. Subgroup matrices bring them too. */
+export function noteSubgroups({ module: { enabled, unportable } }: Context): void {
+  if (!enabled.has('subgroups') && !enabled.has('chromium_experimental_subgroup_matrix')) unportable.add('subgroups');
 }

@@ -1,4 +1,4 @@
-/** WGSL text to a `WgslSource`: preprocess, parse, read the entry point, look the rest over for faults, and check. */
+/** WGSL text to a `WgslSource`: preprocess, link, parse, read the entry point, look the rest over for faults, and check. */
 import { either as E } from 'fp-ts';
 import type { FnElem } from 'wesl/core';
 import { faultsOf } from '../ir/check/index.js';
@@ -14,10 +14,14 @@ import { functionName, stageOf } from './declarations/functions.js';
 import { guessLayout, resourcesOf, slotFor } from './declarations/layout.js';
 import type { Macros } from './syntax/macros.js';
 import { parse, type Syntax } from './syntax/parse.js';
-import { type IncludeResolver, preprocess, type Preprocessed } from './syntax/preprocess.js';
+import { isWesl } from './syntax/imports.js';
+import { link } from './link/link.js';
+import { Modules } from './link/modules.js';
+import { checkAccess, checkDirectives, withExtensions } from './declarations/extensions.js';
+import { type IncludeResolver, offsetLocator, preprocessor, type Preprocessed } from './syntax/preprocess.js';
 import { attempt, type Positioned, Refusal, refuse } from './refusal.js';
 import { assertConstant } from './statements.js';
-import { lastAtMost, lineStarts } from './syntax/text.js';
+import { withoutComments } from './syntax/text.js';
 
 /** How to read a shader. */
 export interface ReadWgslOptions {
@@ -29,7 +33,7 @@ export interface ReadWgslOptions {
   readonly constants?: Readonly<Record<string, number | boolean>>;
   /** Macros, as `-D` gives them. `true` is 1, and `false` leaves one undefined. They win over the shader's `#define`. */
   readonly defines?: Readonly<Record<string, string | number | boolean>>;
-  /** Without it, `#include` is refused. */
+  /** Finds the files of `#include` and of imports. Without it, they are refused. */
   readonly include?: IncludeResolver;
   /** Says that its workgroups wait for earlier ones, as a kernel's option does. It then needs `forwardProgress`. */
   readonly waitsOnWorkgroups?: boolean;
@@ -87,12 +91,13 @@ function inspectTheRest(declarations: Declarations, entry: FnElem): void {
 
 /** Refuses a syntax error, a failed `const_assert`, a name that is declared twice, and what is not WGSL. */
 export function checkModule(syntax: Syntax, declarations: Declarations): void {
+  checkDirectives(syntax);
   if (syntax.fault !== undefined) throw syntax.fault;
   for (const node of syntax.declarations)
     if (node.kind === 'assert') assertConstant(moduleContext(declarations.module), node.expression);
     else if (!isDeclaration(node)) {
       if (node.kind !== 'directive')
-        refuse('start' in node ? node : start, 'this is not WGSL: link WESL modules first');
+        refuse('start' in node ? node : start, 'this is not WGSL');
     } else if (declarations.byName.get(declaredName(node)) !== node)
       refuse(node.name, `'${declaredName(node)}' is declared twice`);
 }
@@ -102,6 +107,7 @@ function readKernel(syntax: Syntax, declarations: Declarations, wanted: string |
   const entry = entryOf(declarations, wanted);
   const kernel = readEntry(declarations, entry);
   inspectTheRest(declarations, entry);
+  checkAccess(kernel);
   return kernel;
 }
 
@@ -111,8 +117,8 @@ function tried<A>(step: () => A, locate: (where: Positioned) => SourceLocation):
     return E.right(step());
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const { message, where } = error;
-    return E.left([{ kind: 'invalid', message, at: 'start' in where ? locate(where) : where }]);
+    const { message, where, kind } = error;
+    return E.left([{ kind, message, at: 'start' in where ? locate(where) : where }]);
   }
 }
 
@@ -124,18 +130,17 @@ function checked(kernel: Kernel): E.Either<readonly Finding[], Kernel> {
 export const constantsOf = ({ constants = {} }: ReadWgslOptions): Map<string, number> =>
   new Map(Object.entries(constants).map(([key, value]) => [key, Number(value)]));
 
-/** The text after its macros and includes, and the way back from an offset in it to the user's file. */
+/** The text after its macros, includes and imports, and the way back from an offset in it to the user's file. */
 export function expand(original: string, { file = unnamed, defines = {}, include }: ReadWgslOptions): Expanded {
   const macros = Object.entries(defines)
     .filter(([, value]) => value !== false)
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
-  const preprocessed = preprocess(original, file, new Map(macros), include);
-  const starts = lineStarts(preprocessed.text);
-  const locateOffset = ({ start }: Positioned): SourceLocation => {
-    const index = lastAtMost(starts, start);
-    return preprocessed.locate(index + 1, start - (starts[index] ?? 0) + 1);
-  };
-  return { ...preprocessed, locateOffset };
+  const preprocess = preprocessor(file, new Map(macros), include);
+  const root = preprocess(original, file);
+  const modules = new Modules(preprocess, include);
+  if (isWesl(withoutComments(root.text).code)) modules.add(file, root);
+  const linked = modules.all.length === 0 ? root : link(modules);
+  return { ...linked, locateOffset: offsetLocator(linked) };
 }
 
 /** What WebGPU calls each override, by its name and by its id. */
@@ -177,10 +182,10 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
   const declare = (): Declarations => new Declarations(syntax.right, locateOffset, given);
   // A reading that fails may have spent its budget, so questions about names go to declarations of their own.
   const names = declare();
-  const keys = overrideKeys(names);
+  const [keys, declarations] = [overrideKeys(names), declare()];
   const read = tried(() => {
     if (syntax.right.fault === undefined) checkConstants(given, names);
-    const kernel = readKernel(syntax.right, declare(), options.entry);
+    const kernel = withExtensions(syntax.right, () => readKernel(syntax.right, declarations, options.entry));
     return options.waitsOnWorkgroups === true ? { ...kernel, waitsOnWorkgroups: true as const } : kernel;
   }, locateOffset);
   const entry = attempt(() => entryOf(names, options.entry));
@@ -196,6 +201,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     constants: Object.fromEntries([...given].map(([key, value]) => [keys.get(key) ?? key, value])),
     reading: E.flatMap(read, checked),
     ...(bindings === undefined ? {} : { bindings, unused }),
+    ...(E.isRight(read) && declarations.module.unportable.size > 0 ? { runsAsPrinted: true } : {}),
     locate,
   };
   const resources = (): BindingSlot[] => resourcesOf(names).flatMap((node) => slotFor(names, node) ?? []);

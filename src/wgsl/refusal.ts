@@ -12,6 +12,7 @@ export class Refusal extends Error {
     readonly where: Positioned | SourceLocation,
     /** The text may be valid WGSL, so the refusal stands only if the entry point needs that text. */
     readonly onlyIfUsed = false,
+    readonly kind: 'invalid' | 'unsupported' = 'invalid',
   ) {
     super(message);
   }
@@ -21,8 +22,8 @@ export function refuse(where: Positioned | SourceLocation, message: string): nev
   throw new Refusal(message, where);
 }
 
-export function unsupported(where: Positioned, what: string): never {
-  throw new Refusal(`${what} is not supported`, where, true);
+export function unsupported(where: Positioned | SourceLocation, what: string): never {
+  throw new Refusal(`${what} is not supported`, where, true, 'unsupported');
 }
 
 /** Each is far above what real shaders need, and low enough that passing it is refused within seconds. */

@@ -37,7 +37,8 @@ const invalid: [declarations: string, body: string, message: RegExp][] = [
   ['', '§max(one, 2);', /must be used/],
   ['@group(0) §@group(1) @binding(1) var<storage> x: i32;', '', /given twice/],
   ['', 'let a = §1h;', /enable f16/],
-  ['', 'put(§subgroupAdd(1));', /enable subgroups/],
+  ['enable §f17;', '', /expected an extension/],
+  ['requires §magic;', '', /expected a language feature/],
   ['', 'switch one { case 1 {} case §1 {} default {} }', /twice/],
   ['', '§switch one { case 1 {} }', /default/],
   ['var<workgroup> a: atomic<i32>;', 'put(§a);', /atomic/],
@@ -45,7 +46,7 @@ const invalid: [declarations: string, body: string, message: RegExp][] = [
   ['fn unused() { let a: u32 = §true; }', '', /expected u32, found bool/],
   ['§fn f() -> i32 { if used > 0 { return 1; } }', 'put(f());', /without a result/],
   ['', 'if out[0] > 0 { §workgroupBarrier(); }', /barrier/],
-  ['§import package::other;', '', /not WGSL/],
+  ['import package::other::f;', '§f();', /cannot find package::other::f/],
 ];
 
 const marked = (text: string) => {

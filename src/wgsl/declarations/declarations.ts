@@ -9,7 +9,7 @@ import { evaluate } from '../expressions/expressions.js';
 import { Functions } from './functions.js';
 import { concrete, fit, known } from '../expressions/numbers.js';
 import { allowAttributes, attributeOf, type Syntax } from '../syntax/parse.js';
-import { type Positioned, Refusal, refuse } from '../refusal.js';
+import { type Positioned, Refusal, refuse, unsupported } from '../refusal.js';
 import { constantOf, variableOf } from '../statements.js';
 import { addressing, structOf, typeNameOf, typeOf } from './types.js';
 import { coerce, integerOf, knownOf, store, typeName } from '../values.js';
@@ -60,7 +60,8 @@ function readVariable(context: Context, node: GlobalVarElem): Meaning {
     module.globals.push({ ...declared, space, type });
   } else if (space === 'immediate') {
     allowAttributes(node);
-    if (containsType(type, isArray)) refuse(node, 'an immediate var cannot hold an array');
+    module.unportable.add('immediates');
+    if (containsType(type, isArray)) unsupported(node, 'an array in an immediate var');
     // Its binding is chosen once the others are known.
     const slot = { name: declared.label, group: 0, binding: 0 };
     module.globals.push({ ...declared, ...slot, space: 'uniform', type, access: 'read', immediate: true });

@@ -5,7 +5,7 @@ import type { Kernel } from '../../ir/kernel.js';
 import { isStruct } from '../../types/inspect.js';
 import { partOfValue } from '../expressions/access.js';
 import { assemble } from '../expressions/construct.js';
-import { type Context, declare, define, moduleContext, requireEnabled, type Value } from '../context.js';
+import { type Context, declare, define, moduleContext, noteSubgroups, type Value } from '../context.js';
 import type { Declarations } from './declarations.js';
 import { applyBinary } from '../expressions/expressions.js';
 import { functionName, readBody } from './functions.js';
@@ -47,7 +47,7 @@ function builtinValue(context: Context, where: Positioned, spelling: string, wor
       read('globalId'),
       applyBinary(context, where, '*', read('workgroupCount'), known('vec3<u32>', workgroup)),
     );
-  if (spelling.includes('subgroup')) requireEnabled(context, where, 'subgroups', spelling);
+  if (spelling.includes('subgroup')) noteSubgroups(context);
   return read(builtinNames.get(spelling) ?? refuse(where, `'${spelling}' is not a builtin value of compute shaders`));
 }
 

@@ -53,7 +53,9 @@ export function withinLimits<T extends Type>(type: T, where: Positioned): T {
 
 /** The address space and access mode in the template of a `var` or a `ptr`. */
 export function addressing(where: Positioned, space?: string, access?: string): { space: Space; writable: boolean } {
-  if (space === 'push_constant' || space === 'pixel_local') unsupported(where, `the address space ${space}`);
+  // wgpu's older name.
+  if (space === 'push_constant') return addressing(where, 'immediate', access);
+  if (space === 'pixel_local') unsupported(where, `the address space ${space}`);
   if (
     space !== 'function' &&
     space !== 'private' &&
@@ -160,7 +162,7 @@ export function predeclaredType(context: Context, node: Named): TypeName | undef
     const access = accesses.get(enumerantOf(second) as 'read') ?? refuse(second, 'expected read, write or read_write');
     return texture({ texel: texelOf(format), access, format });
   }
-  if (/^(texture_external|binding_array|texel_buffer|buffer|input_attachment)$/.test(name))
+  if (/^(texture_(external|multisampled_2d_array)|binding_array|texel_buffer|buffer|input_attachment|[iuf]64)$/.test(name))
     unsupported(node, `the type ${name}`);
   return undefined;
 }

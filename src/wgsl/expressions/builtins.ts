@@ -7,8 +7,8 @@ import { isArray, isAtomic, isConstructible, scalarOf } from '../../types/inspec
 import { apply, applyTyped, cast, noOverload } from './apply.js';
 import { bitcast, record, split } from './construct.js';
 import type { Argument, Context, Meaning, Memory, Value } from '../context.js';
-import { define, emit, requireEnabled } from '../context.js';
-import { concrete } from './numbers.js';
+import { define, emit, noteSubgroups } from '../context.js';
+import { concrete, known } from './numbers.js';
 import { type Positioned, refuse } from '../refusal.js';
 import { typeOf } from '../declarations/types.js';
 import { asValue, coerce, describe, idAs, idOf } from '../values.js';
@@ -79,8 +79,11 @@ const subgroups = (Object.keys(subgroupSignatures) as SubgroupOperator[]).map((o
   op.startsWith('quad') ? op : `subgroup${capitalised(op)}`,
   (call) => {
     const { context, name } = call;
-    requireEnabled(context, call, 'subgroups', name);
-    const operands = valuesOf(call).map((value, position) => {
+    noteSubgroups(context);
+    // wgpu's ballot may leave out its predicate.
+    const isBare = op === 'ballot' && call.args.length === 0;
+    if (isBare) context.module.unportable.add('subgroups');
+    const operands = (isBare ? [known('bool', [1])] : valuesOf(call)).map((value, position) => {
       if (position === 0) return concrete(value, call);
       const lane = concrete(value, call, 'u32');
       return lane.type === 'i32' ? cast(context, call, 'convert', lane, 'u32') : lane;
@@ -92,10 +95,11 @@ const subgroups = (Object.keys(subgroupSignatures) as SubgroupOperator[]).map((o
   },
 ]);
 
-const barriers = (['workgroup', 'storage', 'texture'] as const).map((scope): [string, Builtin] => [
+const barriers = (['workgroup', 'storage', 'texture', 'subgroup'] as const).map((scope): [string, Builtin] => [
   `${scope}Barrier`,
   (call) => {
     expectArguments(call, 0);
+    if (scope === 'subgroup') call.context.module.unportable.add('subgroups');
     emit(call.context, call, { kind: 'barrier', scope });
     return nothing;
   },

@@ -6,6 +6,7 @@ import { limits, refuse } from '../refusal.js';
 import { identifier, word } from './text.js';
 
 const words = new RegExp(word, 'gu');
+const wordOrBraced = new RegExp(String.raw`#\{(${identifier})\}|${word}`, 'gu');
 const definedOrWord = new RegExp(String.raw`defined(?:\s*\(\s*(${identifier})\s*\)|\s+(${identifier}))|${word}`, 'gu');
 
 /** A macro's name in a line, and what it becomes. */
@@ -52,10 +53,12 @@ export class Macros {
 
   expansionsIn(code: string, at: SourceLocation): Expansion[] {
     const expansions: Expansion[] = [];
-    if (this.values.size === 0) return expansions;
-    for (const { 0: name, index: start } of code.matchAll(words))
-      if (this.values.has(name))
-        expansions.push({ start, name, text: this.expand(name, { ...at, column: start + 1 }) });
+    if (this.values.size === 0 && !code.includes('#{')) return expansions;
+    for (const { 0: name, 1: braced, index: start } of code.matchAll(wordOrBraced)) {
+      const [macro, where] = [braced ?? name, { ...at, column: start + 1 }];
+      if (this.values.has(macro)) expansions.push({ start, name, text: this.expand(macro, where) });
+      else if (braced !== undefined) refuse(where, `${name} has no value: is a define missing?`);
+    }
     return expansions;
   }
 

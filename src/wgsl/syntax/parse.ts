@@ -1,7 +1,7 @@
 /**
  * Text to a syntax tree, by the parser of `wesl`. That parser takes the `<` of `f(a < b) > c` for the start of a
  * template, and `--` in `a--1` for a decrement, so both are first respelt, at the same offsets; and its runs of
- * operators are grouped again afterwards. WESL's own additions to WGSL are refused where the tree is read.
+ * operators are grouped again afterwards. WESL's own additions to WGSL are kept, for the linker.
  */
 import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem, WeslAST } from 'wesl/core';
 import { parseSrcModule, WeslParseError } from 'wesl/core';
@@ -11,11 +11,12 @@ import { withoutComments, word } from './text.js';
 
 export interface Syntax {
   readonly declarations: readonly AbstractElem[];
+  readonly tree: WeslAST;
   /** The first fault. The declarations are then those that could be recovered. */
   readonly fault?: Refusal;
 }
 
-const tokens = new RegExp(String.raw`${word}|<<=?|<=|[=!]=|&&|\|\||--(?=\s*[^\s;)])|\S`, 'gu');
+const tokens = new RegExp(String.raw`${word}|::|<<=?|<=|[=!]=|&&|\|\||--(?=\s*[^\s;)])|\S`, 'gu');
 const closers: Readonly<Record<string, string>> = { '(': ')', '[': ']', '{': '}' };
 
 const endsOperand = (token: string): boolean => token !== 'return' && /^[)\]\p{XID_Continue}]/u.test(token);
@@ -68,9 +69,9 @@ function repair(root: AbstractElem, lessThans: ReadonlySet<number>): void {
 }
 
 /** The parser recovers from most faults, and throws on the rest. */
-function treeOf(src: string): WeslAST {
+function treeOf(src: string, modulePath: string): WeslAST {
   try {
-    return parseSrcModule({ modulePath: 'shader', debugFilePath: 'shader', src }, { keepComments: false });
+    return parseSrcModule({ modulePath, debugFilePath: modulePath, src }, { keepComments: false });
   } catch (error) {
     const [first] = error instanceof WeslParseError ? error.diagnostics : [];
     if (first === undefined) throw error;
@@ -78,11 +79,12 @@ function treeOf(src: string): WeslAST {
   }
 }
 
-export function parse(source: string): Syntax {
+export function parse(source: string, modulePath = 'shader'): Syntax {
   const { code, unclosed } = withoutComments(source);
   if (unclosed !== undefined) refuse({ start: unclosed }, 'this comment never ends');
   const { text, lessThans } = respell(code);
-  const { moduleElem, diagnostics } = treeOf(text);
+  const tree = treeOf(text, modulePath);
+  const { moduleElem, diagnostics } = tree;
   const declarations = moduleElem.decls;
   try {
     const error = diagnostics.find(({ severity }) => severity === 'error');
@@ -91,9 +93,9 @@ export function parse(source: string): Syntax {
       refuse(error, lessThans.has(error.start) ? message.replace(/^'>'/, "'<'") : message);
     }
     repair(moduleElem, lessThans);
-    return { declarations };
+    return { declarations, tree };
   } catch (fault) {
-    if (fault instanceof Refusal) return { declarations, fault };
+    if (fault instanceof Refusal) return { declarations, tree, fault };
     throw fault;
   }
 }

@@ -5,8 +5,9 @@
  */
 import type { SourceLocation } from '../../ir/statement.js';
 import { NOT_UTF8 } from '../../ir/source.js';
+import { type QuotedFile, weslImport, withoutWeslNames } from './imports.js';
 import { type Expansion, Macros } from './macros.js';
-import { limits, refuse } from '../refusal.js';
+import { limits, type Positioned, refuse } from '../refusal.js';
 import { identifier, isIdentifier, lastAtMost, linesOf, lineStarts, withoutComments } from './text.js';
 
 /** Finds the file that `#include "name"` means in the file `from`. `file` names it in messages. */
@@ -23,6 +24,12 @@ export interface Preprocessed {
   readonly macros: Macros;
 }
 
+/** One file with its includes. */
+export interface ModuleText extends Preprocessed {
+  /** Of every module of the shader so far. */
+  readonly importedFiles: readonly QuotedFile[];
+}
+
 interface Origin {
   readonly file: string;
   readonly line: number;
@@ -36,15 +43,21 @@ interface Conditional {
   sawElse: boolean;
 }
 
-interface Run {
+/** What the modules of one shader share. */
+interface Shared {
   readonly macros: Macros;
   readonly include: IncludeResolver | undefined;
+  readonly importedFiles: QuotedFile[];
+  readonly spent: { characters: number; includes: number };
+}
+
+interface Run extends Shared {
   readonly lines: string[];
   readonly origins: Origin[];
   /** The files that have said `#pragma once`. */
   readonly once: Set<string>;
-  characters: number;
-  includes: number;
+  /** Each `#import` as WESL, which has them before all else. */
+  readonly imports: (Origin & { readonly text: string })[];
 }
 
 const leadingName = new RegExp(`^${identifier}`, 'u');
@@ -73,18 +86,23 @@ function branch(open: Conditional[], directive: string, rest: string, at: Source
 
 const isTaking = (open: readonly Conditional[]): boolean => (open.at(-1)?.state ?? 'taking') === 'taking';
 
-function includeFile(run: Run, rest: string, at: SourceLocation, depth: number): void {
+function includeFile(run: Run, rest: string, at: SourceLocation, depth: number, once = false): void {
   const name = /^(?:"([^"]+)"|<([^>]+)>)$/.exec(rest)?.slice(1).join('') ?? refuse(at, '#include needs a "file"');
   if (depth === limits.includeDepth)
     refuse(at, `#include nests more than ${limits.includeDepth} deep: does "${name}" include itself?`);
-  if (++run.includes > limits.includes) refuse(at, `there are more than ${limits.includes} includes`);
+  if (++run.spent.includes > limits.includes) refuse(at, `there are more than ${limits.includes} includes`);
   const found = run.include?.(name, at.file) ?? refuse(at, `cannot find "${name}" to include`);
-  if (!run.once.has(found.file)) readFile(run, found.file, found.text, depth + 1);
+  if (run.once.has(found.file)) return;
+  if (once) run.once.add(found.file);
+  readFile(run, found.file, found.text, depth + 1);
 }
 
 function obey(run: Run, directive: string, rest: string, at: SourceLocation, depth: number): void {
   if (directive === 'include') includeFile(run, rest, at, depth);
-  else if (directive === 'undef') run.macros.set(nameIn(directive, rest, at), undefined);
+  else if (directive === 'import') {
+    if (/^"[^"]+"\s*;?$/.test(rest)) includeFile(run, rest.replace(/\s*;$/, ''), at, depth, true);
+    else run.imports.push({ ...at, expansions: [], text: weslImport(rest, run.importedFiles, at) });
+  } else if (directive === 'undef') run.macros.set(nameIn(directive, rest, at), undefined);
   else if (directive === 'define') {
     const name = nameIn(directive, rest, at);
     if (rest[name.length] === '(')
@@ -93,7 +111,7 @@ function obey(run: Run, directive: string, rest: string, at: SourceLocation, dep
   } else if (directive === 'error') refuse(at, `#error ${rest}`);
   else if (directive === 'pragma') {
     if (rest === 'once') run.once.add(at.file);
-  } else refuse(at, `unknown directive #${directive}`);
+  } else if (directive !== 'define_import_path') refuse(at, `unknown directive #${directive}`);
 }
 
 function expanded(line: string, expansions: readonly Expansion[]): string {
@@ -106,8 +124,8 @@ function expanded(line: string, expansions: readonly Expansion[]): string {
 }
 
 function readFile(run: Run, file: string, source: string, depth: number): void {
-  run.characters += source.length;
-  if (run.characters > limits.characters)
+  run.spent.characters += source.length;
+  if (run.spent.characters > limits.characters)
     refuse({ file, line: 1, column: 1 }, `the shader is longer than ${limits.characters} characters`);
   const lines = linesOf(source);
   const text = lines.join('\n');
@@ -117,7 +135,7 @@ function readFile(run: Run, file: string, source: string, depth: number): void {
     const index = lastAtMost(starts, unclosed);
     refuse({ file, line: index + 1, column: unclosed - (starts[index] ?? 0) + 1 }, 'this comment never ends');
   }
-  const codeLines = code.split('\n');
+  const [codeLines, expandable] = [code.split('\n'), withoutWeslNames(code).split('\n')];
   const open: Conditional[] = [];
   const put = (index: number, line: string, expansions: readonly Expansion[] = []): void => {
     run.lines.push(expanded(line, expansions));
@@ -131,17 +149,23 @@ function readFile(run: Run, file: string, source: string, depth: number): void {
     let line = codeLines[index] as string;
     const at = { file, line: index + 1, column: Math.max(line.search(/\S/), 0) + 1 };
     if (isTaking(open) && line.includes('\uFFFD')) refuse({ ...at, column: line.indexOf('\uFFFD') + 1 }, NOT_UTF8);
-    if (line[at.column - 1] !== '#') {
+    if (line[at.column - 1] !== '#' || line[at.column] === '{') {
       if (!isTaking(open)) put(index, '');
-      else put(index, commentsSurvive ? (lines[index] as string) : line, run.macros.expansionsIn(line, at));
+      else put(index, commentsSurvive ? (lines[index] as string) : line, run.macros.expansionsIn(expandable[index] as string, at));
       continue;
     }
     const parts: string[] = [];
-    for (; line.trimEnd().endsWith('\\'); line = codeLines[++index] ?? '') {
-      parts.push(line.trimEnd().slice(0, -1));
+    // An import goes on until its braces close.
+    const isImport = /^\s*#\s*import\b/.test(line);
+    for (let braces = 0; ; line = codeLines[++index] ?? '') {
+      if (isImport) braces += line.split('{').length - line.split('}').length;
+      if (braces > 0 && index >= lines.length) refuse(at, "this #import's '{' is never closed");
+      if (braces <= 0 && !line.trimEnd().endsWith('\\')) break;
+      parts.push(line.trimEnd().replace(/\\$/, ''));
       put(index, '');
     }
-    const [, directive = '', rest = ''] = /^#\s*(\w*)\s*(.*)$/.exec([...parts, line].join(' ').trim()) ?? [];
+    const whole = [...parts, line].join(' ').trim();
+    const [, directive = '', rest = ''] = /^#\s*(\w*)\s*(.*)$/.exec(whole.replace(/^#\s*else\s+if/, '#elif')) ?? [];
     if (!branch(open, directive, rest, at, run.macros) && isTaking(open)) obey(run, directive, rest, at, depth);
     put(index, '');
   }
@@ -160,26 +184,42 @@ function originalColumn(expansions: readonly Expansion[], column: number): numbe
   return column - growth;
 }
 
-export function preprocess(
-  source: string,
-  file: string,
-  defines: ReadonlyMap<string, string>,
-  include?: IncludeResolver,
-): Preprocessed {
-  for (const [name, value] of defines)
-    if (!isIdentifier(name) || linesOf(value).length > 1)
-      refuse({ file, line: 1, column: 1 }, `the define ${JSON.stringify(name)} must be a name with a one-line value`);
-  const macros = new Macros(defines);
-  const run: Run = { macros, include, lines: [], origins: [], once: new Set(), characters: 0, includes: 0 };
+function readModule(shared: Shared, source: string, file: string): ModuleText {
+  const run: Run = { ...shared, lines: [], origins: [], once: new Set(), imports: [] };
   readFile(run, file, source, 0);
-  const { origins } = run;
+  const { macros, imports, importedFiles } = run;
+  const origins = [...imports, ...run.origins];
   return {
-    text: run.lines.join('\n'),
+    text: [...imports.map(({ text }) => text), ...run.lines].join('\n'),
     macros,
+    importedFiles,
     locate: (line, column) => {
       const origin = origins[line - 1];
       if (origin === undefined) return { file, line, column };
-      return { file: origin.file, line: origin.line, column: originalColumn(origin.expansions, column) };
+      const own = line <= imports.length ? 1 : originalColumn(origin.expansions, column);
+      return { file: origin.file, line: origin.line, column: own };
     },
+  };
+}
+
+/** Gives the function that preprocesses each module of the shader `file`. They share their macros and their limits. */
+export function preprocessor(
+  file: string,
+  defines: ReadonlyMap<string, string>,
+  include?: IncludeResolver,
+): (source: string, file: string) => ModuleText {
+  for (const [name, value] of defines)
+    if (!isIdentifier(name) || linesOf(value).length > 1)
+      refuse({ file, line: 1, column: 1 }, `the define ${JSON.stringify(name)} must be a name with a one-line value`);
+  const shared = { macros: new Macros(defines), include, importedFiles: [], spent: { characters: 0, includes: 0 } };
+  return (source, name) => readModule(shared, source, name);
+}
+
+/** The way back from an offset in a text to the user's file. */
+export function offsetLocator({ text, locate }: Preprocessed): (where: Positioned) => SourceLocation {
+  const starts = lineStarts(text);
+  return ({ start }) => {
+    const index = lastAtMost(starts, start);
+    return locate(index + 1, start - (starts[index] ?? 0) + 1);
   };
 }

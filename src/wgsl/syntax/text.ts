@@ -30,13 +30,14 @@ export function withoutComments(text: string): Uncommented {
       if (mark === null) return { code: code + text.slice(copied), unclosed: found.index };
       depth += mark[0] === '/*' ? 1 : -1;
     }
-    code += text.slice(copied, found.index) + text.slice(found.index, end).replace(/[^\n]+/g, blank);
+    code += text.slice(copied, found.index) + blank(text.slice(found.index, end));
     copied = opening.lastIndex = end;
   }
   return { code: code + text.slice(copied) };
 }
 
-const blank = (text: string): string => ' '.repeat(text.length);
+/** Spaces in the place of all but line breaks. */
+export const blank = (text: string): string => text.replace(/[^\n]+/g, (line) => ' '.repeat(line.length));
 
 /** The index of the last of some ascending numbers that is at most `value`, or -1. */
 export function lastAtMost(ascending: readonly number[], value: number): number {
