@@ -130,7 +130,7 @@ export type { GpuBlock } from './gpu/program.js';
 export type { Recording } from './gpu/device/recording.js';
 export { run, type RunOptions, runPromise } from './gpu/run.js';
 export type { Source, WgslSource } from './ir/source.js';
-export type { DeviceTexture } from './gpu/device/texture.js';
+export type { DeviceTexture, TextureLevel } from './gpu/device/texture.js';
 export { compute, type ComputeOptions } from './gpu/arrays/compute.js';
 export { type Context, type ContextOptions, openContext } from './gpu/context.js';
 export { type Elements, elements } from './gpu/arrays/elements.js';

@@ -5,7 +5,7 @@ import { filledSize, reportFindings } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
 import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';
-import { textureBytes } from '../../src/ir/operations/texture.js';
+import { textureBytes, viewAt } from '../../src/ir/operations/texture.js';
 import { programOf } from './compile/program.js';
 import { evaluate, memoryFor, type Resource } from './evaluate.js';
 import type { Texture } from './machine/memory.js';
@@ -51,7 +51,12 @@ const bytesOf = ({ buffer, offset, size }: BufferRange<Uint8Array>): Uint8Array 
   buffer.subarray(offset, offset + size);
 
 function resourcesOf(bound: Bound<Uint8Array, Texture>): Resource[] {
-  if (bound.kind === 'texture') return [bound.texture];
+  if (bound.kind === 'texture') {
+    const view = viewAt(bound.texture, bound.level);
+    const bytes = bound.texture.bytes.subarray(...view.range);
+    // Only a level of texels smaller than a word can start inside one, and no kernel writes those.
+    return [{ ...view, bytes: bytes.byteOffset % 4 === 0 ? bytes : bytes.slice() }];
+  }
   if (bound.kind === 'sampler') return [bound.sampler];
   if (bound.kind === 'inline') return [{ bytes: new Uint8Array(bound.bytes) }];
   return (bound.kind === 'range' ? [bound] : bound.ranges).map((range) => ({

@@ -87,7 +87,7 @@ export class Binder {
       this.note(filledSize(argument));
     } else if (argument.kind === 'ranges') for (const range of argument.ranges) this.sign(range);
     else if (argument.kind === 'inline') this.note(-argument.bytes.length);
-    else if (argument.kind === 'texture') this.note(argument.texture.id);
+    else if (argument.kind === 'texture') this.note(argument.texture.id * 32 + (argument.level ?? 31));
     else for (const character of JSON.stringify(argument.sampler)) this.note(character.charCodeAt(0));
   }
 
@@ -160,8 +160,7 @@ export class Binder {
     const owners = args.flatMap((argument, i) => (argument.kind === 'ranges' ? argument.ranges.map(() => i) : [i]));
     let arenaBytes = 0;
     const resourceAt = (single: Single, position: number): GPUBindingResource => {
-      if (single.kind === 'texture')
-        return single.texture.native.createView({ dimension: (slots?.[position] as TextureSlot).dimension });
+      if (single.kind === 'texture') return single.texture.view(slots?.[position] as TextureSlot, single.level);
       if (single.kind === 'sampler') {
         const { filter, address, ...rest } = single.sampler;
         return device.createSampler({

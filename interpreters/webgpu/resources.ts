@@ -1,5 +1,6 @@
 /** The driver's buffers and textures. */
 import type { Eventually } from '../../src/gpu/command.js';
+import type { TextureSlot } from '../../src/ir/kernel.js';
 
 /** WebGPU's flags. Their named constants are globals, which Node does not have. */
 export const Usage = {
@@ -33,6 +34,7 @@ export type Buffer = Resource<GPUBuffer>;
 
 export interface Texture extends Resource<GPUTexture> {
   readonly isUnfilterable: boolean;
+  view(slot: TextureSlot, level: number | undefined): GPUTextureView;
   write(bytes: Uint8Array): Promise<void>;
   read(): Eventually<Uint8Array>;
 }

@@ -129,6 +129,8 @@ export async function newTexture(
     ...resource(native, textureBytes(description)),
     isUnfilterable:
       isDepthFormat(rest.format) || (rest.format.endsWith('32float') && !device.features.has('float32-filterable')),
+    view: ({ dimension }, level) =>
+      native.createView({ dimension, ...(level !== undefined && { baseMipLevel: level, mipLevelCount: 1 }) }),
     async write(bytes) {
       batch.beforeWrite(texture);
       if (isDrawn(description)) drawn = new Uint8Array(bytes);

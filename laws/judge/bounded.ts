@@ -1,4 +1,5 @@
 /** Evaluates logged dispatches again with an error bound on every float, and compares bytes within such bounds. */
+import { viewAt } from '../../src/ir/operations/texture.js';
 import { type BoundedBytes, type BoundedResult, evaluateBounded } from '../../interpreters/cpu/bounded.js';
 import { floatOf } from '../../interpreters/cpu/machine/shadows.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
@@ -53,7 +54,7 @@ export const evaluateAgain = (
         const range = rangesOf(bound)[element];
         return { bytes, ...(range && boundsOf(range)) };
       });
-      return bound.kind === 'texture' ? { ...bound.texture, ...(held[0] as BoundedBytes) } : held;
+      return bound.kind === 'texture' ? { ...viewAt(bound.texture, bound.level), ...(held[0] as BoundedBytes) } : held;
     }),
   });
 

@@ -7,7 +7,7 @@ import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
 import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Finding } from '../../src/ir/finding.js';
-import { type TextureFormat, textureFormats } from '../../src/ir/operations/texture.js';
+import { type TextureFormat, textureFormats, viewAt } from '../../src/ir/operations/texture.js';
 import { sameBytes } from '../compare/leaves.js';
 import { texelsOf } from '../compare/texels.js';
 import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';
@@ -65,7 +65,7 @@ function compareOutput(output: BoundedOutput, authority: Authority, { slot, boun
   const format = bound.kind === 'texture' ? bound.texture.format : undefined;
   if (format?.endsWith('norm') === true) return compareNormalised(name, authority, got, format);
   const type = format === undefined ? (slot !== undefined && 'type' in slot ? slot.type : 'u32') : texelsOf(format);
-  const columns = bound.kind === 'texture' ? bound.texture.width : undefined;
+  const columns = bound.kind === 'texture' ? viewAt(bound.texture, bound.level).width : undefined;
   return compareWithin({ name, type, before: held, after: got, columns }, authority);
 }
 

@@ -2,6 +2,7 @@
  * Logs each dispatch of a program with what its bindings held before and after it, on any executor. So one dispatch
  * can be evaluated again from a device's own inputs, and error does not pile up along a program.
  */
+import { viewAt } from '../../src/ir/operations/texture.js';
 import { defer, each, mapResult, pure } from '../../src/free/free.js';
 import type {
   Bound,
@@ -54,7 +55,9 @@ const readRange = ({ buffer, offset, size, padding = 0 }: BufferRange): Gpu<Uint
 function contentsOf(bound: Bound): Gpu<Uint8Array[]> {
   if (bound.kind === 'inline') return pure([bound.bytes.slice()]);
   if (bound.kind === 'texture')
-    return mapResult(send({ tag: 'ReadTexture', texture: bound.texture }), (bytes) => [bytes]);
+    return mapResult(send({ tag: 'ReadTexture', texture: bound.texture }), (bytes) => [
+      bytes.slice(...viewAt(bound.texture, bound.level).range),
+    ]);
   return each(rangesOf(bound), readRange);
 }
 

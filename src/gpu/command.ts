@@ -61,12 +61,12 @@ export interface BufferRange<B = BufferHandle> {
   readonly padding?: number;
 }
 
-/** What a dispatch gives for one binding. `inline` bytes are for uniforms; `ranges` for a buffer array. */
+/** What a dispatch gives for one binding. `inline` bytes are for uniforms; `ranges` for a buffer array; `level` for one mip level alone. */
 export type Bound<B = BufferHandle, T = TextureHandle> =
   | BufferRange<B>
   | { readonly kind: 'ranges'; readonly ranges: readonly BufferRange<B>[] }
   | { readonly kind: 'inline'; readonly bytes: Uint8Array }
-  | { readonly kind: 'texture'; readonly texture: T }
+  | { readonly kind: 'texture'; readonly texture: T; readonly level?: number }
   | { readonly kind: 'sampler'; readonly sampler: Sampler };
 
 /** Uses of a buffer outside kernels. Every buffer can be bound, copied, and hold a dispatch's counts. */

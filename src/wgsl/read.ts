@@ -96,8 +96,7 @@ export function checkModule(syntax: Syntax, declarations: Declarations): void {
   for (const node of syntax.declarations)
     if (node.kind === 'assert') assertConstant(moduleContext(declarations.module), node.expression);
     else if (!isDeclaration(node)) {
-      if (node.kind !== 'directive')
-        refuse('start' in node ? node : start, 'this is not WGSL');
+      if (node.kind !== 'directive') refuse('start' in node ? node : start, 'this is not WGSL');
     } else if (declarations.byName.get(declaredName(node)) !== node)
       refuse(node.name, `'${declaredName(node)}' is declared twice`);
 }
@@ -137,7 +136,7 @@ export function expand(original: string, { file = unnamed, defines = {}, include
     .map(([key, value]) => [key, value === true ? '1' : String(value)] as const);
   const preprocess = preprocessor(file, new Map(macros), include);
   const root = preprocess(original, file);
-  const modules = new Modules(preprocess, include);
+  const modules = new Modules(preprocess, include, original);
   if (isWesl(withoutComments(root.text).code)) modules.add(file, root);
   const linked = modules.all.length === 0 ? root : link(modules);
   return { ...linked, locateOffset: offsetLocator(linked) };

@@ -405,6 +405,29 @@ describe.each(backends)('on $name', (backend) => {
     };
     expect(await run(shader, json, {}, context())).toEqual({ result: [0, 0, 0, 0, 9, 0, 9, 0] });
   });
+
+  test('a volume, a comparison sampler and an immediate', async () => {
+    const shader = `
+      @group(0) @binding(0) var shadows: texture_depth_2d_array;
+      @group(0) @binding(1) var nearer: sampler_comparison;
+      @group(0) @binding(2) var lit: texture_storage_3d<r32float, write>;
+      var<immediate> depth: f32;
+      @compute @workgroup_size(1, 1, 2) fn main(@builtin(global_invocation_id) id: vec3u) {
+        textureStore(lit, id, vec4(textureSampleCompareLevel(shadows, nearer, vec2(0.5), id.z, depth)));
+      }`;
+    const layers = { width: 1, height: 1, depthOrArrayLayers: 2 };
+    const buffers = {
+      shadows: { ...layers, texels: [0.25, 0.75] },
+      nearer: { compare: 'less' },
+      lit: layers,
+      depth: 0.5,
+    };
+    const running = (given: object) => run(shader, { workgroups: 1, buffers: { ...buffers, ...given } }, {}, context());
+    if (context().device.handle.backend === 'cuda') await expect(running({})).rejects.toThrow(/comparison sampler/);
+    else expect(await running({})).toEqual({ lit: [0, 1] });
+    await expect(running({ nearer: {} })).rejects.toThrow(/nearer.*needs a comparison sampler/);
+    await expect(running({ lit: { ...layers, mipLevelCount: 2 } })).rejects.toThrow(/lit.*needs one mip level/);
+  });
 });
 
 test.runIf(hasData)('a real matmul, unedited, passes at TILE_M=4 and is exposed at 2 and 8', async () => {

@@ -35,13 +35,23 @@ describe.each(backends)('on $name', (backend) => {
 
   test.each([
     ['import package::util::twice;', 'put(twice(4));', {}, [8]],
-    ['import super::util::{twice as double}; fn helper() {} fn max() {}', 'let twice = 3; put(double(twice));', {}, [6]],
+    [
+      'import super::util::{twice as double}; fn helper() {} fn max() {}',
+      'let twice = 3; put(double(twice));',
+      {},
+      [6],
+    ],
     ['import package::util;', 'var a: array<i32, util::size>; put(util::size + a[9]);', {}, [10]],
     ['', 'put(package::util::size);', { BIG: true, SMALL: true }, [100]],
     ['', 'put(package::util::size);', { BIG: 0, SMALL: true }, [1]],
     ['', 'package::maths::scale::bump(); package::state::count += 2; put(package::state::count);', {}, [3]],
     ['import package::state::Pair;', 'put(Pair(1, 2).b);', {}, [2]],
-    ['fn f(@if(A) a: i32, b: i32) -> i32 { return b; }', '@if(A) put(1); @else { put(N); } @if(!A) put(f(N));', { N: 5 }, [5, 5]],
+    [
+      'fn f(@if(A) a: i32, b: i32) -> i32 { return b; }',
+      '@if(A) put(1); @else { put(N); } @if(!A) put(f(N));',
+      { N: 5 },
+      [5, 5],
+    ],
     ['import constants::{N};', 'put(N + constants::M);', { N: 5, M: 2 }, [7]],
     ['const a = 1;\n#import engine::{\n  noise::{hash, seed as s},\n}', 'put(hash(s));', { SEED: 3 }, [9]],
     ['#import engine::noise as n\n#import engine::noise hash, seed', 'put(n::hash(seed) + hash(0));', { SEED: 1 }, [4]],
@@ -50,7 +60,9 @@ describe.each(backends)('on $name', (backend) => {
     ['', 'subgroupBarrier(); put(subgroupAdd(one) + i32(countOneBits(subgroupBallot().x)));', {}, [2]],
   ])('%s %s with %j', async (declarations, body, defines, expected) => {
     expect(faultOf(shaderOf(declarations, body), options(defines))).toBeUndefined();
-    expect(await outputOf(context(), shaderOf(declarations, body), expected.length, options(defines))).toEqual(expected);
+    expect(await outputOf(context(), shaderOf(declarations, body), expected.length, options(defines))).toEqual(
+      expected,
+    );
   });
 });
 
@@ -89,6 +101,13 @@ test.each([
   ['var<push_constant> k: i32;', 'put(k);'],
 ])('%s %s is read', (declarations, body) => {
   expect(faultOf(shaderOf(declarations, body))).toBeUndefined();
+});
+
+test('a module that imports the root shares its variables, however its path is spelt', () => {
+  const text = shaderOf('', 'package::back::f();');
+  const texts = { 'main.wesl': text, 'back.wesl': 'fn f() { package::main::put(1); }' };
+  const include = (file: string) => texts[file] && { file, text: texts[file] };
+  expect(readWgsl(text, { file: './main.wesl', include }).bindings).toMatchObject([{ name: 'out' }]);
 });
 
 test('plain WGSL runs as it is written', () => {

@@ -32,7 +32,7 @@ test.each([
   ['#define F(x) x', 'main:1:1', /parameters/],
   ['#ifdef\n#endif', 'main:1:1', /needs a name/],
   ['#error TILE must be 4', 'main:1:1', /TILE must be 4/],
-  ['#import a', 'main:1:1', /unknown directive/],
+  ['#embed a', 'main:1:1', /unknown directive/],
   ['#define LONG 1\n#define S (1 + 2 + 3)\nconst a = LONG + S + b;', 'main:3:22', /'b' is not declared/],
   ['#define S (1 + b)\nconst a = 1 + S;', 'main:2:15', /'b' is not declared/],
 ])('refuses %j', (text, place, message) => {

@@ -203,6 +203,31 @@ describe.each(backends)('on $name', (backend) => {
   });
 });
 
+describe.each(backends.filter(({ name }) => name !== 'cuda'))('on $name', (backend) => {
+  const context = deviceFor(backend);
+  const halve = readWgsl(`
+    @group(0) @binding(0) var fine: texture_2d<u32>;
+    @group(0) @binding(1) var coarse: texture_storage_2d<r32uint, write>;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+      textureStore(coarse, id.xy, textureLoad(fine, 2 * id.xy, 0) + textureLoad(fine, 2 * id.xy + vec2(1, 0), 0));
+    }`);
+  const pyramid = (choose) =>
+    context().runPromise(function* (device) {
+      const texture = yield* device.texture({ width: 4, height: 1, format: 'r32uint', mipLevelCount: 3 });
+      yield* texture.writeBytes(Uint32Array.of(1, 2, 3, 4, 0, 0, 0));
+      for (const level of [0, 1]) yield* device.dispatch(halve, choose(texture, level), { workgroups: 2 >> level });
+      return [...new Uint32Array((yield* texture.readBytes()).buffer)];
+    });
+
+  test('each mip level is made from the one before', async () => {
+    expect(await pyramid((t, level) => [t.level(level), t.level(level + 1)])).toEqual([1, 2, 3, 4, 3, 7, 10]);
+    await expect(pyramid((t) => [t, t.level(1)])).rejects.toThrow(/written as "coarse" and read as "fine"/);
+    await expect(pyramid((t) => [t.level(1), t.level(1)])).rejects.toThrow(/written as "coarse"/);
+    await expect(pyramid((t) => [t.level(0), t])).rejects.toThrow(/needs one mip level/);
+    await expect(pyramid((t) => [t.level(0), t.level(3)])).rejects.toThrow(/from 0 to 2, and got 3/);
+  });
+});
+
 async function onEvaluator(type: string, expression: string, description: object, s: object = nearest) {
   const findings = [];
   const program = Gpu.withDevice(function* (device) {

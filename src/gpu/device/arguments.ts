@@ -11,7 +11,7 @@ import { bytesOf, DeviceBuffer } from './buffer.js';
 import type { Bound, BufferRange } from '../command.js';
 import { gpuError } from '../error.js';
 import { isWgsl, type Source } from '../../ir/source.js';
-import { DeviceTexture } from './texture.js';
+import { DeviceTexture, type TextureLevel } from './texture.js';
 
 /** The type with its atomics made plain. The bytes are the same. */
 type Plain<T extends Type> = Type extends T
@@ -35,9 +35,9 @@ export type Argument<D> = D extends { readonly type: infer T extends Type }
       ? HostInput<T> | DeviceBuffer<T>
       : BufferFor<T>
   : D extends { readonly format: infer F extends TextureFormat }
-    ? DeviceTexture<F>
+    ? DeviceTexture<F> | TextureLevel<F>
     : D extends { readonly texel: infer S }
-      ? DeviceTexture<FormatsOf<S>>
+      ? DeviceTexture<FormatsOf<S>> | TextureLevel<FormatsOf<S>>
       : Sampler;
 
 /**
@@ -95,7 +95,8 @@ function bound(slot: BindingSlot, argument: unknown): Bound {
   if (argument === undefined || argument === null) throw gpuError('binding', `Binding "${slot.name}" is missing.`);
   if (slot.space === 'sampler') return { kind: 'sampler', sampler: { ...(argument as Sampler) } };
   if (slot.space === 'texture') {
-    if (argument instanceof DeviceTexture) return { kind: 'texture', texture: (argument as DeviceTexture).handle };
+    const { of, level } = (argument instanceof DeviceTexture ? { of: argument } : argument) as Partial<TextureLevel>;
+    if (of instanceof DeviceTexture) return { kind: 'texture', texture: of.handle, level };
     throw gpuError('binding', `Binding "${slot.name}" needs a texture. Make one with device.texture.`);
   }
   if (slot.count !== undefined && Array.isArray(argument))

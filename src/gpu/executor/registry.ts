@@ -2,13 +2,28 @@
  * What stands behind each handle of our executors. Handles are looked up by identity, so one that is forged,
  * freed, or from another device is caught here, whichever back end made it.
  */
-import type { BufferHandle, DeviceHandle, PipelineHandle, RecordingHandle, TextureHandle } from '../command.js';
-import type * as Textures from './textures.js';
+import type {
+  Bound,
+  BufferHandle,
+  DeviceHandle,
+  PipelineHandle,
+  RecordingHandle,
+  TextureDescription,
+  TextureHandle,
+} from '../command.js';
+import type { Limits } from '../../ir/abilities.js';
+import type { SamplerSlot, TextureSlot } from '../../ir/kernel.js';
 import type { Driver } from './driver.js';
 import { gpuError } from '../error.js';
 import type { Source } from '../../ir/source.js';
 
-export type TextureRules = typeof Textures;
+/** What textures.ts has for the executor, which loads it late. */
+export interface TextureRules {
+  validDescription(given: TextureDescription, limits: Limits): TextureDescription;
+  textureBytes(texture: TextureDescription): number;
+  assertFills(texture: TextureDescription, bytes: Uint8Array): void;
+  resolveHandle(device: OpenDevice, slot: TextureSlot | SamplerSlot, bound: Bound): Bound<unknown, unknown>;
+}
 
 export type Handle = BufferHandle | TextureHandle | PipelineHandle | RecordingHandle;
 

@@ -13,6 +13,7 @@ import {
   textureBytes,
   textureFormats,
   textureTypeName,
+  viewAt,
 } from '../../ir/operations/texture.js';
 import { viewOf } from '../../types/pack.js';
 import type { Bound } from '../command.js';
@@ -92,7 +93,8 @@ export function textureMisfit(slot: TextureSlot, texture: TextureDescription): s
   if (dimension !== wanted) return `a texture whose dimension is ${wanted}, and got a ${dimension} one`;
   const [samples, { sampleCount = 1, mipLevelCount = 1 }] = [slot.multisampled === true ? 4 : 1, texture];
   if (sampleCount !== samples) return `a texture whose sampleCount is ${samples}, and got ${sampleCount}`;
-  if (slot.format !== undefined && mipLevelCount > 1) return `a texture with one mip level, and got ${mipLevelCount}`;
+  if (slot.format !== undefined && mipLevelCount > 1)
+    return `one mip level, as texture.level(0) is, and got ${mipLevelCount}`;
   if (isCube(slot) && width !== height) return `a cube, whose faces are square, and got ${width} by ${height}`;
   const unit = isCube(slot) ? 6 : 1;
   if (dimension === '3d' || (isArrayed(slot) ? layers % unit === 0 : layers === unit)) return undefined;
@@ -149,7 +151,10 @@ export function resolveHandle(
   }
   if (bound.kind !== 'texture') throw misfit(slot, 'a texture');
   const { native } = resourceOf('texture', bound.texture, device);
-  const needs = textureMisfit(slot, bound.texture);
+  const [{ level }, { mipLevelCount = 1 }] = [bound, bound.texture];
+  if (level !== undefined && !(Number.isInteger(level) && level >= 0 && level < mipLevelCount))
+    throw misfit(slot, `a mip level from 0 to ${mipLevelCount - 1}, and got ${level}`);
+  const needs = textureMisfit(slot, viewAt(bound.texture, level));
   if (needs !== undefined) throw misfit(slot, needs);
-  return { kind: 'texture', texture: native };
+  return { kind: 'texture', texture: native, level };
 }

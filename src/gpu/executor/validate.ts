@@ -93,6 +93,7 @@ interface Use {
   readonly resource: Handle;
   readonly writes: boolean;
   readonly range?: BufferRange;
+  readonly level?: number;
 }
 
 const use = (name: string, range: BufferRange, writes: boolean): Use => ({
@@ -114,7 +115,7 @@ export function usesOf(command: Recordable): Use[] {
     const name = slot?.name ?? '';
     if (bound.kind === 'range') uses.push(use(name, bound, writes));
     else if (bound.kind === 'ranges') for (const range of bound.ranges) uses.push(use(name, range, writes));
-    else if (bound.kind === 'texture') uses.push({ name, resource: bound.texture, writes });
+    else if (bound.kind === 'texture') uses.push({ name, resource: bound.texture, writes, level: bound.level });
   });
   if ('buffer' in command.workgroups) uses.push(use('the workgroup counts', command.workgroups, false));
   return uses;
@@ -143,6 +144,7 @@ function assertNoAliasing(command: Recordable): void {
       if (
         other === writer ||
         other.resource !== writer.resource ||
+        (other.level ?? writer.level) !== (writer.level ?? other.level) ||
         (other.writes && disjoint(writer.range, other.range))
       )
         continue;

@@ -116,6 +116,19 @@ export const texelCount = (texture: TextureDescription): number =>
 
 export const textureBytes = (texture: TextureDescription): number => texelCount(texture) * texelSize(texture.format);
 
+/** One mip level as a texture by itself, and where its bytes lie. Without a `level`, the whole texture. */
+export function viewAt(
+  texture: TextureDescription,
+  level: number | undefined,
+): TextureDescription & { readonly range: [start: number, end: number] } {
+  const chosen = level === undefined ? undefined : levelsOf(texture)[level];
+  if (chosen === undefined) return { ...texture, range: [0, textureBytes(texture)] };
+  const { width, height, planes, first } = chosen;
+  const view = { ...texture, width, height, mipLevelCount: 1, depthOrArrayLayers: planes / (texture.sampleCount ?? 1) };
+  const start = first * texelSize(texture.format);
+  return { ...view, range: [start, start + textureBytes(view)] };
+}
+
 type Viewed = Pick<TextureSlot, 'dimension'>;
 
 export const isArrayed = ({ dimension }: Viewed): boolean => dimension === '2d-array' || dimension === 'cube-array';

@@ -162,7 +162,9 @@ export function predeclaredType(context: Context, node: Named): TypeName | undef
     const access = accesses.get(enumerantOf(second) as 'read') ?? refuse(second, 'expected read, write or read_write');
     return texture({ texel: texelOf(format), access, format });
   }
-  if (/^(texture_(external|multisampled_2d_array)|binding_array|texel_buffer|buffer|input_attachment|[iuf]64)$/.test(name))
+  if (
+    /^(texture_(external|multisampled_2d_array)|binding_array|texel_buffer|buffer|input_attachment|[iuf]64)$/.test(name)
+  )
     unsupported(node, `the type ${name}`);
   return undefined;
 }

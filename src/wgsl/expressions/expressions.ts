@@ -15,7 +15,8 @@ import { predeclaredType } from '../declarations/types.js';
 import { argumentOf, asValue, coerce, describe, idOf, load, store, valueOf, variable } from '../values.js';
 
 const builtins = new Map([...coreBuiltins, ...Object.entries(textureBuiltins), ...Object.entries(matrixBuiltins)]);
-const otherBuiltins = /^(print$|buffer(Length|View|ArrayView)$|textureAtomic|dpd[xy]|fwidth|textureSample(Bias|Compare)?$|subgroupMatrixScalar|atomicStore(Min|Max))/;
+const otherBuiltins =
+  /^(print$|buffer(Length|View|ArrayView)$|textureAtomic|dpd[xy]|fwidth|textureSample(Bias|Compare)?$|subgroupMatrixScalar|atomicStore(Min|Max))/;
 
 const binaryOperators = {
   '+': 'add',

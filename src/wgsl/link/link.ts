@@ -4,6 +4,7 @@
  */
 import type { AbstractElem, AttributeElem, BindResults, Conditions, DeclIdent } from 'wesl/core';
 import { bindIdents, filterValidElements } from 'wesl/core';
+import { cached } from '../../ir/cached.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import { refuse } from '../refusal.js';
 import { nodesIn } from '../syntax/parse.js';
@@ -44,19 +45,29 @@ function pruning({ tree, source }: LinkedModule, conditions: Conditions): Edit[]
     const isEnded = code[node.end - 1] === ';' || !separator.test(code);
     return { start: spanOf(node).start, end: isEnded ? node.end : separator.lastIndex };
   };
-  const lists = nodesIn(tree.moduleElem).flatMap((node) => Object.values(node).filter(Array.isArray)) as Part['node'][][];
+  const lists = nodesIn(tree.moduleElem).flatMap((node) =>
+    Object.values(node).filter(Array.isArray),
+  ) as Part['node'][][];
   return [...new Set([tree.moduleElem.decls as Part['node'][], ...lists])].flatMap((list) => {
     const nodes = list.filter((node) => typeof node === 'object');
     const kept = new Set(filterValidElements(nodes, conditions));
-    return nodes.flatMap((node): Edit[] => (kept.has(node) && node.kind !== 'import' ? conditionsOn(node) : [whole(node)]));
+    return nodes.flatMap((node): Edit[] =>
+      kept.has(node) && node.kind !== 'import' ? conditionsOn(node) : [whole(node)],
+    );
   });
 }
 
 /** A name stays unless it would then mean something else, once all the modules share one scope. */
-function renaming(modules: Modules, { bindings, decls }: BindResults, parts: readonly Part[]): Map<LinkedModule, Edit[]> {
+function renaming(
+  modules: Modules,
+  { bindings, decls }: BindResults,
+  parts: readonly Part[],
+): Map<LinkedModule, Edit[]> {
   const declared = parts.flatMap(({ node }) => nodesIn(node)).filter((node) => node.kind === 'decl');
   const references = [...bindings.refersTo];
-  const spelt = new Set([...declared.map(({ ident }) => ident), ...bindings.refersTo.keys()].map((each) => each.originalName));
+  const spelt = new Set(
+    [...declared.map(({ ident }) => ident), ...bindings.refersTo.keys()].map((each) => each.originalName),
+  );
   const names = new Map<DeclIdent, string>();
   const renew = (ident: DeclIdent): void => {
     let count = 1;
@@ -64,7 +75,9 @@ function renaming(modules: Modules, { bindings, decls }: BindResults, parts: rea
     spelt.add(names.set(ident, `${ident.originalName}_${count}`).get(ident) as string);
   };
   const taken = new Set(references.flatMap(([{ originalName }, target]) => (target === 'std' ? [originalName] : [])));
-  const globals = new Set([...(bindings.rootDecls.get(modules.root.tree.rootScope) ?? []), ...decls]);
+  // The root's scope is the first that was met.
+  const [rootDecls = []] = bindings.rootDecls.values();
+  const globals = new Set([...rootDecls.filter(({ declElem }) => declElem !== undefined), ...decls]);
   const owners = new Map<string, DeclIdent>();
   for (const ident of globals) {
     const owner = owners.get(ident.originalName) ?? ident;
@@ -81,12 +94,16 @@ function renaming(modules: Modules, { bindings, decls }: BindResults, parts: rea
   for (const { ident } of declared) if (!globals.has(ident) && respelt.has(ident.originalName)) renew(ident);
 
   const edits = new Map(modules.all.map((module) => [module, [] as Edit[]]));
-  const rename = ({ srcModule, start, end }: (typeof declared)[number] | (typeof references)[number][0]['refIdentElem'], ident: DeclIdent): void =>
-    void edits.get(modules.of(srcModule))?.push({ start, end, text: names.get(ident) ?? ident.originalName });
+  const rename = (
+    { srcModule, start, end }: (typeof declared)[number] | (typeof references)[number][0]['refIdentElem'],
+    ident: DeclIdent,
+  ): void => void edits.get(modules.of(srcModule))?.push({ start, end, text: names.get(ident) ?? ident.originalName });
   for (const node of declared) rename(node, node.ident);
   for (const [{ refIdentElem }, target] of references) if (target !== 'std') rename(refIdentElem, target);
   return edits;
 }
+
+const startsOf = cached((edits: readonly Edit[]): number[] => edits.map(({ start }) => start));
 
 /** The linked text, put together from spans of the modules. */
 class Writer {
@@ -97,9 +114,11 @@ class Writer {
   /** `edits` are in order, the outermost first. */
   copy(module: LinkedModule, { start, end }: Span, edits: readonly Edit[]): void {
     const { text } = module.source;
+    const starts = startsOf(edits);
     let copied = start;
-    for (const edit of edits) {
-      if (edit.start < copied || edit.end > end) continue;
+    for (let index = lastAtMost(starts, start - 1) + 1; (starts[index] ?? end) < end; index++) {
+      const edit = edits[index] as Edit;
+      if (edit.start < copied) continue;
       this.put(module, copied, text.slice(copied, edit.start));
       this.put(module, edit.start, edit.text ?? blank(text.slice(edit.start, edit.end)));
       copied = edit.end;
@@ -120,13 +139,49 @@ class Writer {
   }
 }
 
+/**
+ * `wesl` brings in a module's `const_assert`s without binding their names. So each is given to it again, as what a
+ * made-up declaration of the root depends on, until no more come.
+ */
+function bind(modules: Modules, conditions: Conditions): BindResults {
+  const { tree } = modules.root;
+  const standIns = new Map<AbstractElem, DeclIdent>();
+  for (;;) {
+    const known = standIns.size;
+    const rootScope = { ...tree.rootScope, contents: [...tree.rootScope.contents, ...standIns.values()] };
+    const bound = bindIdents({
+      rootAst: { ...tree, rootScope },
+      resolver: modules,
+      conditions,
+      accumulateUnbound: true,
+    });
+    for (const { srcModule, elem } of bound.newStatements) {
+      if (elem.kind !== 'assert') continue;
+      const parent = modules.of(srcModule).tree.rootScope;
+      const contents = nodesIn(elem).flatMap((node) =>
+        node.kind === 'ref' ? [node.ident] : node.kind === 'type' ? [node.name] : [],
+      );
+      const dependentScope = { kind: 'scope', id: -1, parent, contents } as const;
+      standIns.set(elem, {
+        kind: 'decl',
+        originalName: '',
+        isGlobal: true,
+        srcModule,
+        containingScope: parent,
+        dependentScope,
+      });
+    }
+    if (standIns.size === known) return bound;
+  }
+}
+
 /** A condition holds if a macro of its name is defined, as anything but 0 or false. */
 export function link(modules: Modules): Preprocessed {
   const { root } = modules;
   const { macros } = root.source;
   const holds = (name: string): boolean => macros.has(name) && !['0', 'false'].includes(macros.values.get(name) ?? '');
   const conditions = new Proxy<Conditions>({}, { get: (_, name) => holds(String(name)) });
-  const bound = bindIdents({ rootAst: root.tree, resolver: modules, conditions, accumulateUnbound: true });
+  const bound = bind(modules, conditions);
   // A plain name that is unknown to `wesl` may be known to the reader.
   const missing = bound.unbound?.find(({ path }) => path.length > 1);
   if (missing !== undefined)
@@ -139,7 +194,10 @@ export function link(modules: Modules): Preprocessed {
   const own = root.tree.moduleElem.decls.map((node): Part => ({ module: root, node: node as Part['node'] }));
   const edits = renaming(modules, bound, [...own, ...imported]);
   for (const [module, renames] of edits)
-    edits.set(module, [...pruning(module, conditions), ...renames].sort((a, b) => a.start - b.start || b.end - a.end));
+    edits.set(
+      module,
+      [...pruning(module, conditions), ...renames].sort((a, b) => a.start - b.start || b.end - a.end),
+    );
   for (const { module, node } of imported)
     if (module.file === 'constants' && node.kind === 'const') macros.consulted.add(node.name.decl.ident.originalName);
 

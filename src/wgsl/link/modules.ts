@@ -34,6 +34,7 @@ export class Modules implements ModuleResolver {
   constructor(
     private readonly preprocess: (source: string, file: string) => ModuleText,
     private readonly include: IncludeResolver | undefined,
+    private readonly rootText: string,
   ) {}
 
   get root(): LinkedModule {
@@ -46,13 +47,16 @@ export class Modules implements ModuleResolver {
 
   add(file: string, source: ModuleText): LinkedModule {
     const locate = offsetLocator(source);
-    if (this.all.length > limits.includes) refuse(locate({ start: 0 }), `there are more than ${limits.includes} modules`);
+    if (this.all.length > limits.includes)
+      refuse(locate({ start: 0 }), `there are more than ${limits.includes} modules`);
     try {
       const { tree, fault } = parse(source.text, pathOf(this.all.length));
       if (fault !== undefined) throw fault;
       return this.all[this.all.push({ file, source, tree, locate }) - 1] as LinkedModule;
     } catch (error) {
-      throw error instanceof Refusal && 'start' in error.where ? new Refusal(error.message, locate(error.where)) : error;
+      throw error instanceof Refusal && 'start' in error.where
+        ? new Refusal(error.message, locate(error.where))
+        : error;
     }
   }
 
@@ -65,18 +69,28 @@ export class Modules implements ModuleResolver {
   /** WESL's module of values from the host, which are the macros. */
   private constants(): WeslAST {
     const { source, file } = this.root;
-    const lines = [...source.macros.values].map(([name, value]) => (isLiteral(value) ? `const ${name} = ${value};` : ''));
+    const lines = [...source.macros.values].map(([name, value]) =>
+      isLiteral(value) ? `const ${name} = ${value};` : '',
+    );
     const locate = (): SourceLocation => ({ file, line: 1, column: 1 });
     return this.add('constants', { ...source, text: lines.join('\n'), locate }).tree;
   }
 
   /** A path as its author wrote it. */
   spell(path: readonly string[]): string {
-    return path.join('::').replace(/imported_file_(\d+)/, (_, index) => `"${this.root.source.importedFiles[Number(index)]?.[0]}"`);
+    return path
+      .join('::')
+      .replace(/imported_file_(\d+)/, (_, index) => `"${this.root.source.importedFiles[Number(index)]?.[0]}"`);
   }
 
   private load(found: Found): WeslAST | undefined {
-    const known = this.all.find(({ file }) => file === found?.file);
+    const { root } = this;
+    // The resolver may spell the root's path in another way than the caller did.
+    const isRoot =
+      found !== undefined &&
+      found.file === this.include?.(root.file.replace(/^.*[\\/]/, ''), root.file)?.file &&
+      found.text === this.rootText;
+    const known = isRoot ? root : this.all.find(({ file }) => file === found?.file);
     return (known ?? (found && this.add(found.file, this.preprocess(found.text, found.file))))?.tree;
   }
 
@@ -96,7 +110,8 @@ export class Modules implements ModuleResolver {
     const importer = this.all[module] as LinkedModule;
     const quoted = fileSegment.exec(names[0] ?? '');
     const [name, from] = (quoted && this.root.source.importedFiles[Number(quoted[1])]) ?? [];
-    if (name !== undefined && from !== undefined) return this.include?.(name, from) ?? this.include?.(name, this.root.file);
+    if (name !== undefined && from !== undefined)
+      return this.include?.(name, from) ?? this.include?.(name, this.root.file);
     // One `super` is the folder that holds the importer.
     const stem = [...Array<string>(Math.max(0, supers - 1)).fill('..'), ...names].join('/');
     const inside = ['package', 'lib'].map((name) => (stem === '' ? name : `${stem}/${name}`));
@@ -105,6 +120,10 @@ export class Modules implements ModuleResolver {
     // naga_oil's modules name themselves, and may lie anywhere.
     const claims = (text: string): boolean =>
       /^\s*#\s*define_import_path\s+(\S+)/m.exec(withoutComments(text).code)?.[1] === names.join('::');
-    return this.firstOf(range(names.length).map((skipped) => names.slice(skipped).join('/')), importer.file, claims);
+    return this.firstOf(
+      range(names.length).map((skipped) => names.slice(skipped).join('/')),
+      importer.file,
+      claims,
+    );
   }
 }

@@ -151,7 +151,12 @@ function readFile(run: Run, file: string, source: string, depth: number): void {
     if (isTaking(open) && line.includes('\uFFFD')) refuse({ ...at, column: line.indexOf('\uFFFD') + 1 }, NOT_UTF8);
     if (line[at.column - 1] !== '#' || line[at.column] === '{') {
       if (!isTaking(open)) put(index, '');
-      else put(index, commentsSurvive ? (lines[index] as string) : line, run.macros.expansionsIn(expandable[index] as string, at));
+      else
+        put(
+          index,
+          commentsSurvive ? (lines[index] as string) : line,
+          run.macros.expansionsIn(expandable[index] as string, at),
+        );
       continue;
     }
     const parts: string[] = [];
