@@ -29,7 +29,13 @@ test.each(Object.entries({ softmax, rmsNorm, layerNorm }))(
 );
 
 describe.each(blockTypes)('on %s weights', (weights) => {
-  const pieces = [4, 8, 16, 32].map((piece) => ({ invocations: 8, rows: piece === 8 ? 3 : 1, piece }));
+  const pieces = [4, 8, 16, 32, ...(onNvidia || weights === 'Q5_K' ? [64] : [])].map((piece) => ({
+    invocations: 8,
+    rows: piece === 8 ? 3 : 1,
+    piece,
+    atOnce: 1,
+    prefetch: false,
+  }));
 
   // A software GPU compiles too slowly to run them all.
   test('matvec holds parity for every size of piece', () =>
@@ -50,7 +56,7 @@ test.each(['Q4_K', 'Q6_K'] as const)('the tiling that cards get for %s holds par
   expect(matvec.family).toHoldParity({
     on: onNvidia || weights === 'Q4_K' ? on : [],
     shape: { weights, accumulate: true },
-    tilings: [{ invocations: 64, rows: 2, piece: 32 }],
+    tilings: [{ invocations: 64, rows: 2, piece: 32, atOnce: 1, prefetch: true }],
     cases: 2,
     budget: 1e5,
   }),

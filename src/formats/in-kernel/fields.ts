@@ -18,12 +18,12 @@ const codeOf = ({ word, bit, width }: Piece): Word => shifted(word, bit).and(2 *
  */
 function floatOf({ word, bit, width }: Piece, isSigned: boolean, zero = 0): Exp<'f32'> {
   const lowest = bit % 16;
-  const [exponent, mask] = [(150 - lowest) * 2 ** 23, (2 ** width - 1) * 2 ** lowest];
-  // Flipping a signed field's top bit adds half its range.
-  const bias = isSigned ? 2 ** (width - 1) : 0;
-  const bits = shifted(word, bit - lowest)
-    .and(mask)
-    .xor(exponent + bias * 2 ** lowest);
+  // Flipping a signed byte's top bit adds half its range.
+  const [unsigned, bias] = isSigned ? [word.xor(0x80 * EVERY_BYTE), 0x80] : [word, 0];
+  // With the exponent's bits set once for the whole word, one `and` picks both a field and its exponent.
+  const bits = shifted(unsigned, bit - lowest)
+    .or(0x7f800000)
+    .and((150 - lowest) * 2 ** 23 + (2 ** width - 1) * 2 ** lowest);
   return bits.bitcast(f32).sub(2 ** (23 - lowest) + bias + zero);
 }
 

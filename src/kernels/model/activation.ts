@@ -27,6 +27,8 @@ function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
   return x.ge(0).select(1, decay).div(decay.add(1));
 }
 
+export const silu = (x: Exp<'f32'>): Exp<'f32'> => x.mul(sigmoid(x));
+
 const [SLOPE, CUBIC] = [Math.sqrt(2 / Math.PI), 0.044715];
 
 /** `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its accuracy where it is small. Past 20 it is 0 or 1. */
@@ -54,7 +56,7 @@ const swigluKernel = memoised(({ invocations, width }: Plan) => {
   const bindings = { count: uniform(u32), gate: input(packets), up: input(packets), y: output(packets) };
   return kernel({ name: 'swiglu', workgroup: [invocations], bindings }, ({ count, gate, up, y }) => {
     const i = globalId.x;
-    return when(i.lt(count), y.at(i).store(mapPacket(gate.at(i), (x) => x.mul(sigmoid(x))).mul(up.at(i))));
+    return when(i.lt(count), y.at(i).store(mapPacket(gate.at(i), silu).mul(up.at(i))));
   });
 });
 

@@ -19,28 +19,33 @@ type Transform = (value: Exp<Packet>) => Exp<Packet>;
 
 const square: Transform = (value) => value.mul(value);
 
-/**
- * What divides a function of the row's values by its root mean square. Blue's algorithm keeps the squares from overflowing:
- * they are summed both clamped and scaled down, and the scaled sum is used where it shows that any may have been clamped.
- */
-function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBlock<Transform> {
-  const sums = yield* row.reduceBoth(
-    'add',
-    (value) =>
-      square(
-        term(value)
-          .abs()
-          .min(2 ** 48),
-      ),
-    (value) => square(term(value).mul(2 ** -80)),
-  );
+/** Blue's algorithm keeps squares from overflowing: they are summed both clamped and scaled down. */
+export const squares: readonly [Transform, Transform] = [
+  (value) => square(value.abs().min(2 ** 48)),
+  (value) => square(value.mul(2 ** -80)),
+];
+
+/** What divides by the root mean square, from the sums of `squares`. The scaled one is used where it shows that any may have been clamped. */
+export function inverseRms(clamped: Exp<'f32'>, scaled: Exp<'f32'>, count: Exp<'f32'>, epsilon: Exp<'f32'>): Transform {
   // A NaN fails this test, and so reaches the whole row.
-  const isSmall = sums.y.lt(2 ** -66);
-  const meanSquare = isSmall.select(sums.x, sums.y).div(row.columns);
+  const isSmall = scaled.lt(2 ** -66);
+  const meanSquare = isSmall.select(clamped, scaled).div(count);
   const inverse = meanSquare.add(isSmall.select(epsilon, epsilon.mul(2 ** -80).mul(2 ** -80))).inverseSqrt();
   // The scaling is undone in two halves, since all of it at once could make the factor subnormal.
   const half = isSmall.select(1, 2 ** -40);
-  return (value) => term(value).mul(inverse.mul(half)).mul(half);
+  return (value) => value.mul(inverse.mul(half)).mul(half);
+}
+
+/** What divides a function of the row's values by its root mean square. */
+function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBlock<Transform> {
+  const [clamped, scaled] = squares;
+  const sums = yield* row.reduceBoth(
+    'add',
+    (value) => clamped(term(value)),
+    (value) => scaled(term(value)),
+  );
+  const normalise = inverseRms(sums.x, sums.y, row.columns, epsilon);
+  return (value) => normalise(term(value));
 }
 
 const rmsProgram = rowProgram(
@@ -126,11 +131,15 @@ export interface NormOptions extends RowOptions {
   readonly epsilon?: number;
 }
 
-function planOf({ rows, columns, epsilon = 1e-5 }: NormOptions): { shape: RowShape; parameters: object } {
-  if (!(epsilon >= 0 && Number.isFinite(epsilon)))
-    refuse(`epsilon must be a number, 0 or more; got ${String(epsilon)}`);
-  return { shape: { rows, columns }, parameters: { epsilon } };
-}
+export const epsilonOf = ({ epsilon = 1e-5 }: Pick<NormOptions, 'epsilon'>): number =>
+  epsilon >= 0 && Number.isFinite(epsilon)
+    ? epsilon
+    : refuse(`epsilon must be a number, 0 or more; got ${String(epsilon)}`);
+
+const planOf = (options: NormOptions): { shape: RowShape; parameters: object } => ({
+  shape: { rows: options.rows, columns: options.columns },
+  parameters: { epsilon: epsilonOf(options) },
+});
 
 /** Each row of `y` is `x / sqrt(mean(x * x) + epsilon) * gain`. */
 export const rmsNorm = familyCall(rmsFamily as Family<RowShape, RowTiling, ReturnType<typeof rmsFamily.buffers>>, {

@@ -3,11 +3,13 @@
  * are good to 11 bits within one turn, and promise nothing at the angles of a long context.
  */
 import {
+  type Arithmetic,
   array,
   type ArrayType,
   assert,
   type Device,
   type DeviceBuffer,
+  type Exp,
   f32,
   family,
   type Family,
@@ -18,6 +20,8 @@ import {
   input,
   kernel,
   memoised,
+  type Real,
+  type ShaderBlock,
   struct,
   u32,
   uniform,
@@ -44,7 +48,28 @@ const sizes = struct(
   { count: u32, heads: u32, headSize: u32, pairs: u32, step: u32, distance: u32, capacity: u32 },
   { label: 'Sizes' },
 );
-const turnsType = array(vec(2, f32));
+export const turnsType = array(vec(2, f32));
+
+type Index = Exp<'u32'>;
+type Pair = readonly [Exp<'f32'>, Exp<'f32'>];
+
+/** The cosine and sine of one of a position's `pairs`; NaN for a position past the table's `capacity`. */
+export function* turnAt(
+  turns: Exp<typeof turnsType>,
+  position: Index,
+  capacity: Index,
+  pairs: Index | number,
+  pair: Index,
+): ShaderBlock<Exp<'vec2<f32>'>> {
+  const isInTable = position.lt(capacity);
+  yield* assert(isInTable, 'a position is past the end of turns. Make the table with a greater capacity');
+  return isInTable.select(turns.at(position.min(capacity.sub(1)).mul(pairs).add(pair)), nanFrom(position));
+}
+
+export const turned = ([a, b]: Pair, turn: Exp<'vec2<f32>'>): Pair => [
+  a.mul(turn.x).sub(b.mul(turn.y)),
+  a.mul(turn.y).add(b.mul(turn.x)),
+];
 
 const ropeKernel = memoised((invocations: number) => {
   const bindings = {
@@ -57,15 +82,12 @@ const ropeKernel = memoised((invocations: number) => {
     when(globalId.x.lt(sizes.count), function* () {
       const { pairs } = sizes;
       const [head, pair] = [globalId.x.div(pairs), globalId.x.rem(pairs)];
-      const [position, capacity] = [positions.at(head.div(sizes.heads)), sizes.capacity];
-      const isInTable = position.lt(capacity);
-      yield* assert(isInTable, 'a position is past the end of turns. Make the table with a greater capacity');
-      const turn = isInTable.select(turns.at(position.min(capacity.sub(1)).mul(pairs).add(pair)), nanFrom(position));
+      const turn = yield* turnAt(turns, positions.at(head.div(sizes.heads)), sizes.capacity, pairs, pair);
       const first = head.mul(sizes.headSize).add(pair.mul(sizes.step));
       const [real, imaginary] = [x.at(first), x.at(first.add(sizes.distance))];
-      const [a, b] = [yield* real.load(), yield* imaginary.load()];
-      yield* real.store(a.mul(turn.x).sub(b.mul(turn.y)));
-      yield* imaginary.store(a.mul(turn.y).add(b.mul(turn.x)));
+      const [a, b] = turned([yield* real.load(), yield* imaginary.load()], turn);
+      yield* real.store(a);
+      yield* imaginary.store(b);
     }),
   );
 });
@@ -99,6 +121,30 @@ function* program(
   yield* device.dispatch(ropeKernel(invocations), bound, { invocations: count });
 }
 
+/** For specifications: which pair an element of a head is in, and how far on the other element is. */
+export function partnerOf(
+  element: number,
+  { rotated, pairs }: Pick<RopeShape, 'rotated' | 'pairs'>,
+): { pair: number; distance: number } {
+  const apart = pairs === 'adjacent' ? 1 : rotated / 2;
+  const pair = pairs === 'adjacent' ? element >> 1 : element % apart;
+  return { pair, distance: Math.floor(element / apart) % 2 === 1 ? -apart : apart };
+}
+
+/** For specifications: an element after its turn, by the row of the table that starts at `row`. */
+export const turnedElement = (
+  math: Arithmetic,
+  { pair, distance }: ReturnType<typeof partnerOf>,
+  own: Real,
+  other: Real,
+  turns: ArrayLike<number>,
+  row: number,
+): Real =>
+  math[distance < 0 ? 'add' : 'sub'](
+    math.mul(own, turns[row + 2 * pair] as number),
+    math.mul(other, turns[row + 2 * pair + 1] as number),
+  );
+
 const CHECKED_POSITIONS = 7;
 
 const ropeFamily = family({
@@ -122,13 +168,9 @@ const ropeFamily = family({
     x(index) {
       const element = index % headSize;
       if (element >= rotated) return undefined;
-      const distance = pairs === 'adjacent' ? 1 : rotated / 2;
-      const isSecond = Math.floor(element / distance) % 2 === 1;
-      const pair = pairs === 'adjacent' ? element >> 1 : element % distance;
-      const turn = (positions[Math.floor(index / headSize / heads)] as number) * rotated + 2 * pair;
-      const own = math.mul(x[index] as number, turns[turn] as number);
-      const other = math.mul(x[index + (isSecond ? -distance : distance)] as number, turns[turn + 1] as number);
-      return isSecond ? math.add(own, other) : math.sub(own, other);
+      const partner = partnerOf(element, { rotated, pairs });
+      const row = (positions[Math.floor(index / headSize / heads)] as number) * rotated;
+      return turnedElement(math, partner, x[index] as number, x[index + partner.distance] as number, turns, row);
     },
   }),
   tiles: () => ({ tokens: 2, heads: 4, headSize: 16, rotated: 8 }),
@@ -141,11 +183,17 @@ export interface RopeOptions
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
-function shapeOf({ x, positions }: Buffers, options: RopeOptions): RopeShape {
-  const { heads, headSize, rotated = headSize, pairs = 'adjacent' } = options;
-  demandCounts({ heads, headSize, rotated });
+export function rotatedFor({ headSize, rotated = headSize }: Pick<RopeOptions, 'headSize' | 'rotated'>): number {
+  demandCounts({ headSize, rotated });
   if (rotated % 2 !== 0 || rotated > headSize)
     refuse(`rotated must be even and at most headSize, ${headSize}; got ${rotated}`);
+  return rotated;
+}
+
+function shapeOf({ x, positions }: Buffers, options: RopeOptions): RopeShape {
+  const { heads, headSize, pairs = 'adjacent' } = options;
+  demandCounts({ heads });
+  const rotated = rotatedFor(options);
   const tokens = options.tokens ?? oneUnlessAmbiguous('tokens', positions.length, x.length / (heads * headSize));
   return { tokens, heads, headSize, rotated, pairs };
 }

@@ -20,15 +20,19 @@ export interface TileMethod<S extends Float = Float> {
   readonly element: S;
   /** `products` and `fragments` use matrix hardware. The union is open. */
   readonly kind: 'plain' | 'products' | 'fragments';
+  /** With matrix hardware, `sharers` invocations hold each row of an accumulator, and take its columns in turns of `run`. */
+  readonly held?: { readonly run: number; readonly sharers: number };
   /** @internal The size of a subgroup, for fragments. */
   readonly lanes?: number;
 }
 
 /** The fastest way for a device to multiply tiles of that element type. */
 export function tileMethod<const S extends Float>(abilities: Abilities, element: S): TileMethod<S> {
-  if (element !== 'f32' && abilities.tileInvocations !== undefined) return { element, kind: 'products' };
+  if (element !== 'f32' && abilities.tileInvocations !== undefined)
+    return { element, kind: 'products', held: { run: 2, sharers: 4 } };
   const lanes = element === 'f16' ? fragmentLanes(abilities) : undefined;
-  return lanes === undefined ? { element, kind: 'plain' } : { element, kind: 'fragments', lanes };
+  if (lanes === undefined) return { element, kind: 'plain' };
+  return { element, kind: 'fragments', held: { run: 4, sharers: 2 }, lanes };
 }
 
 const strategyOf = ({ kind, lanes }: TileMethod): Strategy =>

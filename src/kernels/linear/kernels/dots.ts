@@ -1,0 +1,126 @@
+/**
+ * The dot product of a piece of weights with its activations. A sub-block gives `scale * sum(quant * x) + offset * sum(x)`,
+ * so its factors are applied once, and all that depends on `x` alone is done once for every row.
+ */
+import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
+import { define, type Exp, f32, i32, make, Shader, type ShaderBlock, u32, unroll, vec } from '../../../index.js';
+import { times } from '../../common/packet.js';
+import type { QuantReader } from './pieces.js';
+
+type Real = Exp<'f32'>;
+
+/** Takes the sub-blocks of one row's piece. */
+export type Dot = (subBlocks: readonly SubBlock[]) => Shader<Real>;
+
+const total = <A extends Real | Exp<'i32'>>(values: readonly A[]): A =>
+  values.reduce((a, b) => (a as Real).add(b as Real) as A);
+const multiplyAdd = (a: Real, b: Real, sum: Real | undefined): Real => (sum === undefined ? a.mul(b) : a.fma(b, sum));
+
+/** Adds a sub-block to a sum, from its dot product and the sum of its activations. */
+function withFactors({ scale, offset }: SubBlock, dot: Real, xSum: Real | undefined, sum: Real | undefined): Real {
+  const scaled = scale === undefined ? (sum?.add(dot) ?? dot) : multiplyAdd(scale, dot, sum);
+  return offset === undefined ? scaled : offset.fma(xSum as Real, scaled);
+}
+
+/** `like` is the sub-blocks of any row. */
+export function* floatDot(xs: readonly Real[], like: readonly SubBlock[], quantsOf: QuantReader): ShaderBlock<Dot> {
+  const own = like.map(({ members }) => members.map((member) => xs[member] as Real));
+  const xSums = yield* unroll(like[0]?.offset === undefined ? 0 : like.length, (i) => define(total(own[i] as Real[])));
+  return (subBlocks) =>
+    Shader.gen(function* () {
+      let sum: Real | undefined;
+      for (const [i, subBlock] of subBlocks.entries()) {
+        const quants = yield* quantsOf(subBlock);
+        let dot: Real | undefined;
+        for (const [j, quant] of quants.entries()) dot = multiplyAdd(quant, own[i]?.[j] as Real, dot);
+        sum = withFactors(subBlock, dot as Real, xSums[i], sum);
+      }
+      return sum as Real;
+    });
+}
+
+/** How many neighbouring activations share a step when they are rounded to 8 bits. */
+export const INT8_GROUP = 16;
+
+/** The least power of two, from 2^-126, of which 127 reach every value. Past the finite values it is not finite either. */
+function stepOf(group: readonly Real[]): { step: Real; inverse: Real } {
+  const greatest = group.map((x) => x.bitcast(u32).and(0x7fffffff)).reduce((a, b) => a.max(b));
+  // The sum carries into the exponent where the significand is over 127 / 64.
+  const exponent = greatest.add(0x1ffff).shr(23).clamp(7, 255).sub(6);
+  return {
+    step: greatest.lt(0x7f800000).select(exponent.shl(23), greatest).bitcast(f32),
+    inverse: make(u32, 254).sub(exponent).shl(23).bitcast(f32),
+  };
+}
+
+/** `stepOf`, for specifications. */
+export function roundedToInt8(x: ArrayLike<number>, index: number, round: (value: number) => number): number {
+  const first = index - (index % INT8_GROUP);
+  const greatest = Math.max(...times(INT8_GROUP, (i) => Math.abs(x[first + i] as number)));
+  const step = 2 ** Math.max(-126, Math.ceil(Math.log2(greatest / 127)));
+  return round((x[index] as number) / step) * step;
+}
+
+/** Adding this leaves a small whole number in the low bits of the sum, which saves a conversion. */
+const ROUNDING_BIAS = 1.5 * 2 ** 23;
+
+/** As `floatDot`, with the activations rounded. `groupOf` gives all the activations that share a step with a member. */
+export function* int8Dot(
+  { weights, offsets }: { readonly weights: BlockType; readonly offsets: readonly number[] },
+  xs: readonly Real[],
+  groupOf: (member: number) => readonly Real[],
+  like: readonly SubBlock[],
+  quantsOf: QuantReader,
+): ShaderBlock<Dot> {
+  const groups = offsets.map((offset) => Math.floor(offset / INT8_GROUP));
+  const steps = new Map([...new Set(groups)].map((group) => [group, stepOf(groupOf(groups.indexOf(group)))]));
+  const stepAt = (member: number): ReturnType<typeof stepOf> => steps.get(groups[member] as number) as never;
+  const whole = xs.map((x, member) => x.mul(stepAt(member).inverse).round());
+  if (blockLevels(weights) !== undefined) {
+    const rounded = yield* unroll(xs.length, (i) => define((whole[i] as Real).mul(stepAt(i).step)));
+    return yield* floatDot(rounded, like, quantsOf);
+  }
+
+  /** The part of a sub-block that has one step. */
+  function* segmentOf({ members, zero }: SubBlock, first: number, length: number) {
+    const bytes = members
+      .slice(first, first + length)
+      .map((member) => (whole[member] as Real).add(ROUNDING_BIAS).bitcast(u32));
+    const words = yield* unroll(length / 4, (i) =>
+      define(make(vec(4, u32), ...bytes.slice(4 * i, 4 * i + 4)).pack4xU8()),
+    );
+    const [sum, step] = [
+      total(words.map((word) => word.dot4I8Packed(0x01010101))),
+      yield* define(stepAt(members[first] as number).step),
+    ];
+    return {
+      first,
+      words,
+      step,
+      sum: sum.to(f32).mul(step),
+      start: zero === 0 ? [] : [yield* define(sum.mul(make(i32, -zero)))],
+    };
+  }
+  const prepared = yield* unroll(like.length, function* (i) {
+    const subBlock = like[i] as SubBlock;
+    const length = subBlock.members.filter((member, _, [first = 0]) => groups[member] === groups[first]).length;
+    const segments = yield* unroll(subBlock.members.length / length, (j) => segmentOf(subBlock, j * length, length));
+    return {
+      segments,
+      xSum: subBlock.offset === undefined ? undefined : yield* define(total(segments.map(({ sum }) => sum))),
+    };
+  });
+  return (subBlocks) => {
+    let sum: Real | undefined;
+    for (const [i, subBlock] of subBlocks.entries()) {
+      const [{ segments, xSum }, { packed }] = [prepared[i] as (typeof prepared)[number], subBlock];
+      let dot: Real | undefined;
+      for (const { first, words, step, start } of segments) {
+        const products = words.map((word, j) => (packed[first / 4 + j] as Exp<'u32'>).dot4I8Packed(word));
+        dot = multiplyAdd(total([...start, ...products]).to(f32), step, dot);
+      }
+      sum = withFactors(subBlock, dot as Real, xSum, sum);
+    }
+    return Shader.of(sum as Real);
+  };
+}

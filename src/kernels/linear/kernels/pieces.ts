@@ -1,0 +1,69 @@
+/**
+ * A piece is the weights of a row that one invocation takes at a time, chosen so that it uses every bit that it loads.
+ * Its columns differ in the bits of a mask, and the pieces of a row are numbered by the other bits.
+ */
+import {
+  blockLevels,
+  type BlockType,
+  type DecodedWeights,
+  type SubBlock,
+  weightOffsets,
+} from '../../../formats/index.js';
+import {
+  array,
+  barrier,
+  define,
+  type Exp,
+  f32,
+  forRange,
+  localIndex,
+  memoised,
+  Shader,
+  table,
+  unroll,
+  workgroupMemory,
+} from '../../../index.js';
+
+type Index = Exp<'u32'>;
+
+export const offsetsOf = memoised(weightOffsets);
+
+/** A number's bits, in order, at the set bits of `mask`. */
+function deposit(value: Index, mask: number): Index {
+  const fields: Index[] = [];
+  for (let [bit, used] = [0, 0]; bit < 32; bit++) {
+    const first = bit;
+    while (bit < 32 && ((mask >>> bit) & 1) === 1) bit++;
+    if (bit === first) continue;
+    const rest = value.div(2 ** used);
+    fields.push((bit === 32 ? rest : rest.rem(2 ** (bit - first))).mul(2 ** first));
+    used += bit - first;
+  }
+  return fields.reduce((a, b) => a.add(b));
+}
+
+/** The first column of a piece. */
+export const firstColumn = (piece: Index, offsets: readonly number[]): Index => deposit(piece, ~(offsets.at(-1) ?? 0));
+
+/** `offsets[member]`. */
+export const offsetAt = (member: Index, offsets: readonly number[]): Index => deposit(member, offsets.at(-1) ?? 0);
+
+/** Starts the loads of pieces of one type. */
+export const loaded = (runs: readonly DecodedWeights[]): Shader<Exp[][]> =>
+  unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp));
+
+/** Gives a sub-block's quants. */
+export type QuantReader = (subBlock: SubBlock) => Shader<readonly Exp<'f32'>[]>;
+
+/** A codebook goes to workgroup memory, where each level has a bank of its own. The whole workgroup must reach this. */
+export const quantReader = (weights: BlockType, invocations: number): Shader<QuantReader> =>
+  Shader.gen(function* () {
+    const levels = blockLevels(weights);
+    if (levels === undefined) return ({ quants }: SubBlock) => Shader.of(quants);
+    const codebook = yield* workgroupMemory(array(f32, levels.length), { label: 'codebook', uninitialized: true });
+    yield* forRange({ from: localIndex, to: levels.length, step: invocations }, (i) =>
+      codebook.at(i).store(table(f32, levels).at(i)),
+    );
+    yield* barrier();
+    return ({ codes }: SubBlock) => unroll(codes.length, (i) => codebook.at(codes[i] as Index).load());
+  });

@@ -1,0 +1,208 @@
+/** The dispatches of a linear layer, by each method. */
+import { blockSize, type BlockType } from '../../formats/index.js';
+import {
+  array,
+  type ArrayType,
+  type Device,
+  type DeviceBuffer,
+  f16,
+  f32,
+  type Gpu,
+  tileMethod,
+  u32,
+} from '../../index.js';
+import type { Floats } from '../common/arguments.js';
+import { widthFor } from '../common/packet.js';
+import { matmul } from '../matmul/matmul.js';
+import { rmsNorm } from '../model/norm.js';
+import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
+import { byRowsKernel, groupsOf, packetsOf, xWidth } from './kernels/by-rows.js';
+import { type Arrangement, byTilesKernel, depthOf } from './kernels/by-tiles.js';
+import { keyedHook, rowsTogether, storing } from './hook.js';
+import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
+import { offsetsOf } from './kernels/pieces.js';
+import {
+  finishArguments,
+  finishBindings,
+  type Matrix,
+  type Named,
+  type Part,
+  type PartPlan,
+  plansOf,
+  sumsTogether,
+} from './plan.js';
+import { type LinearTiling, type MatvecTiling, stagesOf } from './tiling.js';
+
+type Program<A = void> = Generator<Gpu<unknown>, A>;
+
+/** Projections of one input. */
+export interface Layer {
+  readonly x: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
+  /** With it, each row of `x` first goes through an RMS norm. */
+  readonly gain?: Floats | undefined;
+  readonly epsilon?: number | undefined;
+  readonly k: number;
+  readonly n: number;
+  readonly activations: 'f32' | 'f16' | 'int8';
+  readonly parts: readonly Part[];
+  /** The arguments of the hooks, among others. */
+  readonly given: Named;
+}
+
+const storageIn = (plans: readonly PartPlan[]): number =>
+  Object.values(finishBindings(plans)).filter(({ space }) => space === 'storage').length;
+
+export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
+  const { x, gain, epsilon = 0, k, n, parts, given } = layer;
+  const [plans, matrices] = [plansOf(parts), parts.flatMap((part) => part.matrices)];
+  if (parts.length > 1 && 2 + matrices.length + storageIn(plans) > device.abilities.limits.storageBuffers) {
+    for (const part of parts) yield* byRows(device, { ...layer, parts: [part] }, tiling);
+    return;
+  }
+  const { invocations, rows, piece, atOnce, prefetch } = tiling;
+  const offsets = Object.fromEntries(matrices.map(({ weights }) => [weights, offsetsOf(weights, k, piece)]));
+  const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
+  const plan = { invocations, rows, atOnce, prefetch, parts: plans, offsets, ...kinds };
+  const bound = {
+    sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
+    x: x.as(packetsOf(plan.input, xWidth(plan))),
+    ...(gain && { gain: gain.as(packetsOf(f32, xWidth(plan))) }),
+    ...Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, w.as(array(u32))])),
+    ...finishArguments(parts, given),
+  };
+  const counts = parts.map(({ m, hook }, i) =>
+    Math.ceil(m / rowsTogether(hook) / groupsOf(rows, plans[i] as PartPlan)),
+  );
+  yield* device.dispatch(byRowsKernel(plan), bound as never, { workgroups: [counts.reduce((a, b) => a + b), n] });
+}
+
+/** Activations as a product takes them, and the factor that each token's sums then lack. */
+interface Prepared {
+  readonly x: DeviceBuffer;
+  readonly scales?: Floats | undefined;
+}
+
+function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrangement?: Arrangement): Program<Prepared> {
+  const plan = {
+    invocations: device.abilities.software ? 16 : 256,
+    input: x.type.element,
+    norm: gain !== undefined,
+    width: widthFor(k, arrangement?.run ?? 4),
+    arrangement,
+  };
+  if (!isScaled(plan) && arrangement === undefined) return { x };
+  const depth = arrangement === undefined ? 1 : depthOf(arrangement);
+  const stride = depth * Math.ceil(k / depth);
+  const halves = yield* device.zeros(array(f16), n * stride, { label: 'rounded activations' });
+  const scales = isScaled(plan) ? yield* device.zeros(array(f32), n, { label: 'scales of activations' }) : undefined;
+  const bound = {
+    sizes: { k, stride, epsilon },
+    x: x.as(packetsOf(plan.input, plan.width)),
+    ...(gain && { gain: gain.as(packetsOf(f32, plan.width)) }),
+    halves: halves.as(packetsOf(f16, plan.width)),
+    ...(scales && { scales }),
+  };
+  yield* device.dispatch(halvesKernel(plan), bound as never, { workgroups: n });
+  return { x: halves, scales };
+}
+
+function* normalised(device: Device, { x, gain, epsilon = 0, k, n }: Layer): Program<Prepared> {
+  if (gain === undefined) return { x };
+  const y = yield* device.zeros(array(f32), n * k, { label: 'normalised activations' });
+  yield* rmsNorm(device, { x: x as Floats, gain, y }, { rows: n, columns: k, epsilon });
+  return { x: y };
+}
+
+/** Gives the activations in an arrangement. Each is made once. */
+type Source = (arrangement?: Arrangement) => Program<Prepared>;
+
+function sourceOf(device: Device, layer: Layer): Source {
+  const made = new Map<string | undefined, Prepared>();
+  return function* (arrangement) {
+    const key = JSON.stringify(arrangement) as string | undefined;
+    if (!made.has(key))
+      made.set(key, yield* layer.activations === f32 ? normalised(device, layer) : rounded(device, layer, arrangement));
+    return made.get(key) as Prepared;
+  };
+}
+
+function arrangementOf(device: Device, weights: BlockType, k: number, { piece }: LinearTiling): Arrangement {
+  const offsets = offsetsOf(weights, k, piece);
+  const { run = 1, sharers = 1 } = tileMethod(device.abilities, f16).held ?? {};
+  return { run, sharers, offsets, pieces: piece / offsets.length };
+}
+
+/** One matrix against every token. With `split` parts of k, each gives the hook its sums as further tokens. */
+function* byTiles(
+  device: Device,
+  layer: Layer,
+  source: Source,
+  part: Part,
+  tiling: LinearTiling,
+  isLast: boolean,
+): Program<Prepared> {
+  const [{ k, n }, { m }, { w, weights }] = [layer, part, part.matrices[0] as Matrix];
+  const { invocations, rows, tokens, split, prefetch: gathers } = tiling;
+  const arrangement = arrangementOf(device, weights, k, tiling);
+  const prepared = yield* source(gathers ? undefined : arrangement);
+  const [steps, scales] = [Math.ceil(k / depthOf(arrangement)), isLast ? prepared.scales : undefined];
+  const share = Math.ceil(steps / split);
+  const kernel = byTilesKernel({
+    ...{ method: tileMethod(device.abilities, f16), invocations, rows, tokens, arrangement, gathers },
+    stages: stagesOf(tiling, device.abilities),
+    ragged: k % depthOf(arrangement) !== 0,
+    scaled: scales !== undefined,
+    part: plansOf([part])[0] as PartPlan,
+  });
+  const bound = {
+    sizes: { m, k, n, steps, share },
+    x: prepared.x.as(array(gathers ? u32 : f16)),
+    w0: w.as(array(u32)),
+    ...(scales && { scales }),
+    ...finishArguments([part], layer.given),
+  };
+  const workgroups = [Math.ceil(n / tokens), Math.ceil(m / rows), Math.ceil(steps / share)] as const;
+  yield* device.dispatch(kernel, bound as never, { workgroups });
+  return prepared;
+}
+
+const toSums = keyedHook(storing('sums0', f32, false), 1);
+
+function* byProducts(device: Device, layer: Layer, source: Source, part: Part, tiling: LinearTiling): Program {
+  const [{ k, n }, { m, matrices, hook }, [plan]] = [layer, part, plansOf([part]) as [PartPlan]];
+  const isTiled = tiling.method === 'tiles' && matrices.every(({ weights }) => blockSize(weights).elements > 1);
+  const split = isTiled ? tiling.split : 1;
+  // An invocation's updates in place wait for each other, so a wide tile's are better spread over a kernel of their own.
+  const updates = Object.values(hook.bindings).some(
+    (binding) => 'access' in binding && binding.access === 'read-write',
+  );
+  if (isTiled && split === 1 && sumsTogether(plan) === 1 && !(updates && tiling.tokens > 16))
+    return void (yield* byTiles(device, layer, source, part, tiling, true));
+
+  const bound: Record<string, unknown> = { sizes: { m, n }, ...finishArguments([part], layer.given) };
+  for (const [i, { w, weights }] of matrices.entries()) {
+    const y = (bound[`sums${i}`] = yield* device.zeros(array(f32), split * n * m, { label: 'sums' }));
+    const alone = { m, matrices: [{ w, weights }], hook: toSums };
+    const { x, scales } = yield* isTiled
+      ? byTiles(device, { ...layer, given: { sums0: y } }, source, alone, tiling, false)
+      : source();
+    if (!isTiled)
+      yield* (layer.activations === f32 ? matmul : tensorMatmul)(device, { w, x: x as never, y }, { m, k, n, weights });
+    if (scales !== undefined) bound['scales'] = scales;
+  }
+  yield* device.dispatch(finishKernel(plan, split, 'scales' in bound), bound as never, {
+    invocations: (n * m) / rowsTogether(hook),
+  });
+}
+
+/** Any shape but an empty row runs by the tiling's method. */
+export function* runLayer(device: Device, given: Layer, tiling: LinearTiling): Program {
+  const layer = { ...given, parts: given.parts.filter(({ m }) => m > 0) };
+  if (layer.n === 0 || layer.parts.length === 0) return;
+  if (layer.k === 0) return yield* byRows(device, { ...layer, gain: undefined }, EMPTY_ROWS);
+  if (tiling.method === 'rows') return yield* byRows(device, layer, tiling);
+  const source = sourceOf(device, layer);
+  for (const part of layer.parts) yield* byProducts(device, layer, source, part, tiling);
+}
+
+const EMPTY_ROWS: MatvecTiling = { invocations: 8, rows: 8, piece: 4, atOnce: 1, prefetch: false };

@@ -1,0 +1,122 @@
+/** The ways to run a linear layer, and which of them a device can. */
+import { type BlockType } from '../../formats/index.js';
+import { type Abilities, f16, tileBytes, tileMethod } from '../../index.js';
+import { countsFault, invocationsFault, memoryFault, widestWorkgroup } from '../common/limits.js';
+
+/** What decides how to run `n` tokens of `k` activations against `m` rows of weights. */
+export interface ProductShape {
+  readonly m: number;
+  readonly k: number;
+  readonly n: number;
+  readonly weights: BlockType;
+  /** With `f16`, activations and weights may be rounded to f16, as matrix hardware needs. Sums are f32. */
+  readonly activations: 'f32' | 'f16';
+}
+
+/** How a matrix-vector product is cut up. */
+export interface MatvecTiling {
+  /** A workgroup's invocations. */
+  readonly invocations: number;
+  /** The rows of weights that it takes. */
+  readonly rows: number;
+  /** The most weights of a row that an invocation takes at a time: a power of two. */
+  readonly piece: number;
+  /** The most rows whose loads are under way together. */
+  readonly atOnce: number;
+  /** Whether the next rows are loaded while these are multiplied. */
+  readonly prefetch: boolean;
+}
+
+/** How a linear layer is run. A method ignores what it has no use for. */
+export interface LinearTiling extends MatvecTiling {
+  /**
+   * `rows` is a matrix-vector product for each token. `tiles` decodes block weights into operands of the matrix hardware;
+   * there, `prefetch` takes activations through registers and not by async copies. `matmul` calls `matmul` or `tensorMatmul`.
+   */
+  readonly method: 'rows' | 'tiles' | 'matmul';
+  /** For `tiles`, a workgroup's tokens. */
+  readonly tokens: number;
+  /** For `tiles`, how many workgroups share k. Above 1, a second dispatch adds their sums. */
+  readonly split: number;
+}
+
+export const matvecTilings = {
+  invocations: [8, 32, 64, 96, 128, 160, 192, 224, 256],
+  rows: [1, 2, 3, 4, 8, 12, 16, 24, 32],
+  piece: [4, 8, 16, 32, 64],
+  atOnce: [1, 2, 4],
+  prefetch: [false, true],
+} as const;
+
+export const linearTilings = {
+  method: ['rows', 'tiles', 'matmul'],
+  ...matvecTilings,
+  invocations: [8, 32, 64, 128, 256],
+  rows: [2, 8, 16, 32, 64, 128, 256],
+  piece: [8, 16, 32, 64],
+  tokens: [16, 32, 64, 128, 256],
+  split: [1, 2, 4, 8],
+} as const;
+
+/** The most sums that a hook takes at a time: pairs of rows of two matrices. */
+export const MOST_TOGETHER = 4;
+
+/** The table has a line for each row and two for the norm. A line is summed in `segments`, and padded by as many against bank conflicts. */
+export function tableOf(invocations: number, lines: number): { segments: number; pitch: number; bytes: number } {
+  const segments = invocations / ([16, 8, 4, 2].find((length) => invocations % length === 0) ?? 1);
+  return { segments, pitch: invocations + segments, bytes: 4 * lines * (invocations + 2 * segments) };
+}
+
+export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string | undefined {
+  const { invocations, rows, piece, atOnce } = tiling;
+  if (![4, 8, 16, 32, 64].includes(piece)) return 'piece must be 4, 8, 16, 32 or 64';
+  if (!Number.isInteger(rows) || rows < 1 || rows > 64) return 'rows must be a whole number from 1 to 64';
+  const most = widestWorkgroup(limits);
+  if (!Number.isInteger(invocations) || invocations < 1 || invocations > most)
+    return `invocations must be a whole number from 1 to the device's limit, ${most}`;
+  const lines = MOST_TOGETHER * Math.ceil(rows / MOST_TOGETHER) + 2;
+  return countsFault({ atOnce }) ?? memoryFault(tableOf(invocations, lines).bytes + CODEBOOKS, limits);
+}
+
+/** Room for the codebooks of a kernel's matrices. */
+const CODEBOOKS = 512;
+
+/** How many copies of the tile of activations fit, up to as many as are of use. */
+export function stagesOf({ invocations, piece, tokens, prefetch }: LinearTiling, abilities: Abilities): number {
+  const method = tileMethod(abilities, f16);
+  const columns = piece * (method.held?.sharers ?? 1);
+  // Fragments take their left factor, and give their sums, through workgroup memory.
+  const passing = method.kind === 'fragments' ? 72 * invocations : 0;
+  const room = abilities.limits.workgroupMemory - passing - CODEBOOKS - 1024;
+  return Math.min(prefetch ? 2 : 4, Math.floor(room / tileBytes(method, { rows: tokens, columns })));
+}
+
+function tilesFault(
+  { m, n, activations }: ProductShape,
+  tiling: LinearTiling,
+  abilities: Abilities,
+): string | undefined {
+  const { invocations, rows, piece, tokens, split, prefetch } = tiling;
+  const { held } = tileMethod(abilities, f16);
+  if (activations !== f16) return 'tiles need f16 activations';
+  if (held === undefined) return 'tiles need matrix hardware';
+  const unfit = countsFault({ invocations, rows, tokens, split }) ?? invocationsFault(invocations, abilities.limits);
+  if (unfit !== undefined) return unfit;
+  if (![16, 32, 64].includes(piece)) return 'piece must be 16, 32 or 64';
+  if (invocations % 32 !== 0 || tokens % 16 !== 0 || rows % (invocations / 2) !== 0)
+    return 'invocations must be a multiple of 32, tokens of 16, and rows of half the invocations';
+  const words =
+    (rows * (tokens + (piece * held.sharers) / 2) + (prefetch ? (tokens * piece * held.sharers) / 2 : 0)) / invocations;
+  if (words > 208) return `each invocation would hold ${words} words, and the most are 208`;
+  if (stagesOf(tiling, abilities) < 2) return "its tiles are over the device's workgroupMemory limit";
+  if (split > 1 && 4 * split * m * n > abilities.limits.storageBindingSize)
+    return "its partial sums are over the device's storageBindingSize limit";
+  return undefined;
+}
+
+export function linearFault(shape: ProductShape, tiling: LinearTiling, abilities: Abilities): string | undefined {
+  const { method } = tiling;
+  if (method === 'tiles') return tilesFault(shape, tiling, abilities);
+  if (method === 'rows') return matvecFault(tiling, abilities);
+  return linearTilings.method.includes(method) ? undefined : `method must be ${linearTilings.method.join(' or ')}`;
+}

@@ -1,0 +1,164 @@
+import { array, f16, f32, Gpu, output, run, runPromise, u32, uniform } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { gatedLinear, linear, linearHook, matvec, project, qkv, ropeTable, writeCache } from 'isokernel/kernels';
+import 'isokernel/vitest';
+import { describe, expect, test } from 'vitest';
+import { backends, gpus, onNvidia } from '../support/backends.js';
+
+const on = onNvidia ? gpus.map(({ executor }) => executor()) : [];
+const effort = { on, cases: onNvidia ? 6 : 2, budget: 5e4, subgroupSizes: [32] };
+const rows = { method: 'rows', invocations: 8, rows: 4, piece: 8, atOnce: 2, prefetch: true, tokens: 16, split: 1 };
+const tiles = { ...rows, method: 'tiles', invocations: 32, rows: 16, piece: 16 };
+const matmul = { ...rows, method: 'matmul' };
+
+const hardware = {
+  products: { tileInvocations: 32, asyncCopy: true },
+  fragments: {
+    software: false,
+    subgroupSize: { min: 32, max: 32 },
+    matrices: [{ input: f16, result: f32, m: 16, n: 16, k: 16 }],
+  },
+};
+const few = { n: { max: 18 }, m: { max: 20 }, k: { max: 256 } };
+
+test.each(['Q4_K', 'Q5_0', 'IQ4_NL'] as const)('matvec holds parity with 8-bit activations on %s', (weights) =>
+  expect(matvec.family).toHoldParity({
+    ...effort,
+    shape: { weights, activations: 'int8' },
+    tilings: [{ invocations: 8, rows: 2, piece: weights === 'Q5_0' ? 8 : 32, atOnce: 1, prefetch: false }],
+  }),
+);
+
+test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s activations', (activations) =>
+  expect(linear.family).toHoldParity({
+    ...effort,
+    shape: { ...few, weights: 'F32', input: f32, activations, norm: true },
+    tilings: [rows, matmul],
+  }),
+);
+
+test.each([
+  ['products', { weights: 'Q4_K', input: f16, norm: false }, tiles],
+  ['products', { weights: 'Q4_0', input: f32, norm: true }, { ...tiles, prefetch: false, split: 2 }],
+  ['fragments', { weights: 'IQ4_NL', input: f32, norm: false }, tiles],
+])('linear holds parity on %s with %j', (kind, shape, tiling) =>
+  expect(linear.family).toHoldParity({
+    ...effort,
+    abilities: hardware[kind],
+    shape: { ...few, ...shape, activations: f16 },
+    tilings: [tiling],
+  }),
+);
+
+test('gatedLinear holds parity, with matrices of two types', () =>
+  expect(gatedLinear.family).toHoldParity({ ...effort, shape: { ...few, gate: 'Q8_0', up: 'F16' }, tilings: [rows] }));
+
+test.each(['adjacent', 'halves'] as const)('qkv holds parity for %s pairs', (pairs) =>
+  expect(qkv.family).toHoldParity({
+    ...effort,
+    shape: { wq: 'F32', wk: 'F16', wv: 'F32', pairs, bias: pairs === 'halves', input: f32, activations: f32 },
+    tilings: [rows],
+  }),
+);
+
+test('writeCache holds parity', () => expect(writeCache.family).toHoldParity({ ...effort, tilings: 1 }));
+
+const floats = (device, values) => device.buffer(array(f32), values);
+const closeTo = (values: number[], digits = 5) => values.map((value) => expect.closeTo(value, digits));
+
+describe.each(backends)('on $name', ({ executor }) => {
+  const resultOf = (program) => runPromise(executor(), Gpu.withDevice(program));
+
+  test('qkv turns queries and keys by the position, and fills only that row of the caches', async () => {
+    const results = await resultOf(function* (device) {
+      const w = yield* floats(device, [1, 0, 0, 1]);
+      const buffers = {
+        ...{ x: yield* floats(device, [3, 4]), wq: w, wk: w, wv: w, q: yield* floats(device, [0, 0]) },
+        ...{ k: yield* floats(device, [7, 7, 7, 7]), v: yield* floats(device, [7, 7, 7, 7]) },
+        positions: yield* device.buffer(array(u32), [1]),
+        turns: yield* floats(device, ropeTable({ capacity: 2, rotated: 2 })),
+      };
+      yield* qkv(device, buffers, { width: 2, heads: 1, headSize: 2, capacity: 2 });
+      return [...(yield* buffers.q.read()), ...(yield* buffers.k.read()), ...(yield* buffers.v.read())];
+    });
+    const turned = [3 * Math.cos(1) - 4 * Math.sin(1), 3 * Math.sin(1) + 4 * Math.cos(1)];
+    expect(results).toEqual(closeTo([...turned, 7, 7, ...turned, 7, 7, 3, 4]));
+  });
+});
+
+const evaluated = (program) => runPromise(cpu(), Gpu.withDevice(program));
+
+test('f16 activations neither overflow nor vanish, and a fused norm takes huge values', async () => {
+  const product = (values, options, gain?) =>
+    evaluated(function* (device) {
+      const buffers = {
+        w: yield* floats(device, [1, 1]),
+        x: yield* floats(device, values),
+        y: yield* floats(device, [0, 0]),
+      };
+      yield* linear(
+        device,
+        { ...buffers, gain: gain && (yield* floats(device, gain)) },
+        { m: 1, k: 2, n: 2, ...options },
+      );
+      return [...(yield* buffers.y.read())];
+    });
+  const rounding = { activations: f16, tiling: { method: 'matmul' } };
+  expect(await product([2 ** 100, 2 ** 99, 2 ** -100, 2 ** -99], rounding)).toEqual([3 * 2 ** 99, 3 * 2 ** -100]);
+  for (const options of [{}, rounding])
+    expect(await product([2 ** 100, 2 ** 100, 1, 1], { ...options, epsilon: 0 }, [1, 2])).toEqual(closeTo([3, 3]));
+});
+
+test("a user's hook gets pairs of sums, and is known by what it builds", async () => {
+  let shift = 0;
+  const hook = linearHook({
+    bindings: { factor: uniform(f32), y: output(array(f32)) },
+    pair: (i) => [i, i.add(2)],
+    store: ([a, b], { token, rows: [row] }, { factor, y }) =>
+      y.at(token.mul(2).add(row)).store(a.mul(b).fma(factor, shift)),
+  });
+  for (const method of ['rows', 'matmul'])
+    for (shift of [0, 1]) {
+      const products = await evaluated(function* (device) {
+        const [w, x, y] = [
+          yield* floats(device, [1, 2, 3, 4]),
+          yield* floats(device, [1, 2]),
+          yield* device.zeros(array(f32), 4),
+        ];
+        const projections = [{ m: 4, matrices: [{ w }], hook }];
+        yield* project(device, { x, y, factor: 10 }, { k: 1, n: 2, projections, tiling: { method } });
+        return [...(yield* y.read())];
+      });
+      expect(products).toEqual([30, 80, 120, 320].map((value) => value + shift));
+    }
+});
+
+const hook = linearHook({
+  bindings: { y: output(array(f32)) },
+  store: ([sum], { rows: [row] }, { y }) => y.at(row).store(sum),
+});
+const one = (w, more = {}) => ({ k: 2, projections: [{ m: 2, matrices: [{ w }], hook, ...more }] });
+
+test.each<[(device, four) => Gpu<void>, RegExp]>([
+  [(device, x) => matvec(device, { w: x, x, y: x }, { m: 1, k: 4, activations: 'int8' }), /for quantised weights/],
+  [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, n: 3 }), /x needs 6 elements/],
+  [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, epsilon: 1 }), /there is no gain/],
+  [
+    (device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, tiling: { method: 'tiles' } }),
+    /need f16 activations/,
+  ],
+  [
+    (device, x) => gatedLinear(device, { gate: x, up: x, x, y: x }, { m: 1, k: 2, weights: { gat: 'F32' } }),
+    /no "gat"/,
+  ],
+  [(device, x) => project(device, { x, y: x }, one(x, { m: 3 })), /w needs 24 bytes/],
+  [(device, x) => project(device, { x, y: x, gains: x }, one(x)), /no buffer "gains"/],
+  [(device, x) => project(device, { x, y: x }, one(x, { m: 1, hook: { ...hook, pair: (i) => [i, i] } })), /an even m/],
+])('bad arguments %# are refused', async (call, message) => {
+  const program = Gpu.withDevice(function* (device) {
+    yield* call(device, yield* floats(device, [1, 2, 3, 4]));
+  });
+  expect(await run(cpu())(program)()).toMatchObject({
+    left: { tag: 'invalid-argument', message: expect.stringMatching(message) },
+  });
+});
