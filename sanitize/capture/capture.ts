@@ -26,6 +26,7 @@ export interface ViewShape {
   readonly depthOrArrayLayers: number;
   readonly mipLevelCount: number;
   readonly sampleCount: number;
+  readonly isSwizzled: boolean;
 }
 
 export interface Contents<A = Uint8Array> {
@@ -79,7 +80,8 @@ export const reasons = {
   lost: 'the device was destroyed or lost before its buffers could be read back',
   backlog: 'too many bytes of earlier dispatches were waiting to be read back',
   large: 'it binds more than 1 GiB',
-  early: 'it was made before the device was wrapped',
+  faulty: 'a finding in the shader lets a device give other results',
+  early: 'it uses something that was made before the device was wrapped',
 } as const;
 
 /** A tally by shader stops naming shaders at this many, so that a program that makes them without end costs no more. */

@@ -129,6 +129,7 @@ function shapeOf(texture: GPUTexture, descriptor: GPUTextureViewDescriptor): Vie
       dimension === '3d' ? shrunk(texture.depthOrArrayLayers) : (descriptor.arrayLayerCount ?? layers),
     mipLevelCount: descriptor.mipLevelCount ?? texture.mipLevelCount - baseMipLevel,
     sampleCount: texture.sampleCount,
+    isSwizzled: (descriptor.swizzle ?? 'rgba') !== 'rgba',
   };
 }
 

@@ -57,7 +57,9 @@ function entriesOf(pipeline: Pipeline, set: ReadonlyMap<number, SetGroup>): Plac
 const variantOf = (entries: readonly Placed[]): string =>
   entries
     .map(({ range, view }) =>
-      range ? `${range.size} ${parameters.get(range.buffer) ?? ''}` : `${view?.shape.width} ${view?.shape.height}`,
+      range
+        ? `${range.offset} ${range.size} ${parameters.get(range.buffer) ?? ''}`
+        : `${view?.shape.width} ${view?.shape.height}`,
     )
     .join();
 
@@ -72,7 +74,7 @@ function planOf(
     ? probes.buffer(range)
     : view
       ? probes.texture(view)
-      : `it is a canvas's or an external texture, or ${reasons.early}`;
+      : "it is a canvas's or a video's, or was made before the device was wrapped";
   if (typeof probe === 'string') return { ...slot, kind: 'unread', reason: probe };
   const contents = {
     before: probe,
@@ -146,7 +148,7 @@ class WatchedPass {
         ? reasons.refused
         : pipeline
           ? this.plan(pipeline, grid)
-          : `its pipeline or its module ${reasons.early.slice(3)}`;
+          : reasons.early;
     if (typeof plan === 'string' || pipeline === undefined) {
       run();
       return void recording.passOver(pipeline?.shader.name ?? this.pipeline?.label ?? '', plan as string);

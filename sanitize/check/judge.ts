@@ -4,8 +4,9 @@ import type { ByteRange } from '../../interpreters/cpu/machine/coverage.js';
 import { usesSubgroups } from '../../laws/run/uses.js';
 import type { Finding } from '../../src/ir/finding.js';
 import type { Kernel } from '../../src/ir/kernel.js';
+import type { Id } from '../../src/ir/statement.js';
 import { someStatement } from '../../src/passes/lower/search.js';
-import type { Capture } from '../capture/capture.js';
+import { type Capture, reasons } from '../capture/capture.js';
 import { common, compare, type Difference } from './compare.js';
 import type { Evaluation, Evaluator } from './evaluation.js';
 import type { Matched } from './resources.js';
@@ -105,10 +106,11 @@ function acrossSizes(
 /** Subgroup matrices exist only at the device's own sizes. */
 const usesMatrices = (kernel: Kernel): boolean => someStatement(kernel, ({ kind }) => kind.startsWith('fragment'));
 
-function whyNotCompared({ bindings }: Evaluator, run: Evaluation, isFaulty: boolean): string | undefined {
-  if (isFaulty || run.findings.some(spoilsResults)) return 'a finding in the shader lets a device give other results';
-  const isFiltered = bindings.some(({ slot }) => slot.space === 'sampler');
-  const rough = bindings.find(({ isApproximate }) => isApproximate === true && isFiltered);
+function whyNotCompared({ kernel, bindings }: Evaluator, run: Evaluation, isFaulty: boolean): string | undefined {
+  if (isFaulty || run.findings.some(spoilsResults)) return reasons.faulty;
+  const isSampledWith = (id: Id): boolean =>
+    someStatement(kernel, (each) => each.kind === 'textureSample' && [each.texture, each.sampler].includes(id));
+  const rough = bindings.find(({ isApproximate, slot }) => isApproximate === true && isSampledWith(slot.id));
   return rough && `no bound is known for sampling with ${rough.slot.name}`;
 }
 

@@ -1,6 +1,6 @@
 /** Matches what was bound with the shader's bindings, in the forms that the evaluator takes. */
 import type { BoundedResource } from '../../interpreters/cpu/bounded.js';
-import { encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
+import { channelOffset, encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
 import type { Binding, BufferSlot, TextureSlot } from '../../src/ir/kernel.js';
 import { type Sampler, texelSize, type TextureFormat, textureFormats } from '../../src/ir/operations/texture.js';
 import { isRuntimeSized } from '../../src/types/inspect.js';
@@ -32,9 +32,11 @@ function bufferOf({ type }: BufferSlot, { before, after }: Contents): Pick<Match
 }
 
 /** A format that holds the loaded texels without loss: the texture's own, or else one of 32 bits a channel. */
-function formatFor({ format, texel }: ViewShape): TextureFormat {
-  if (Object.hasOwn(textureFormats, format) && !format.endsWith('srgb')) return format as TextureFormat;
-  return ({ f32: 'rgba32float', u32: 'rgba32uint', i32: 'rgba32sint' } as const)[texel];
+function formatFor({ depth }: TextureSlot, { format, texel, isSwizzled }: ViewShape): TextureFormat {
+  if (Object.hasOwn(textureFormats, format) && !format.endsWith('srgb') && !isSwizzled) return format as TextureFormat;
+  return depth === true
+    ? 'depth32float'
+    : ({ f32: 'rgba32float', u32: 'rgba32uint', i32: 'rgba32sint' } as const)[texel];
 }
 
 function encoded(loaded: Uint8Array, texel: ViewShape['texel'], format: TextureFormat): Uint8Array {
@@ -44,7 +46,7 @@ function encoded(loaded: Uint8Array, texel: ViewShape['texel'], format: TextureF
   const read = ({ f32: 'getFloat32', u32: 'getUint32', i32: 'getInt32' } as const)[texel];
   for (let at = 0; at < count; at++)
     for (let channel = 0; channel < layout.channels; channel++)
-      encodeChannel(layout, to, at * size + channel * layout.bytes, from[read](16 * at + 4 * channel, true));
+      encodeChannel(layout, to, at * size + channelOffset(layout, channel), from[read](16 * at + 4 * channel, true));
   return bytes;
 }
 
@@ -52,11 +54,13 @@ function textureOf(
   slot: TextureSlot,
   { shape, before, after }: Bound & { kind: 'texture' },
 ): Omit<Matched, 'slot' | 'label'> {
-  const format = slot.format ?? formatFor(shape);
-  const { width, height } = shape;
+  const format = slot.format ?? formatFor(slot, shape);
+  const { width, height, depthOrArrayLayers, mipLevelCount } = shape;
+  const dimension = shape.dimension === '1d' || shape.dimension === '3d' ? shape.dimension : '2d';
+  const sampleCount = shape.sampleCount as 1 | 4;
   const bytes = encoded(before, shape.texel, format);
   return {
-    resource: { width, height, format, bytes },
+    resource: { width, height, depthOrArrayLayers, mipLevelCount, dimension, sampleCount, format, bytes },
     after: after === before ? bytes : after && encoded(after, shape.texel, format),
     isApproximate: format !== shape.format,
   };
@@ -64,13 +68,22 @@ function textureOf(
 
 const samplerOf = (given: GPUSamplerDescriptor): Sampler => ({
   filter: given.magFilter ?? 'nearest',
+  minFilter: given.minFilter ?? 'nearest',
+  mipmapFilter: given.mipmapFilter,
   address: given.addressModeU ?? 'clamp-to-edge',
+  addressModeV: given.addressModeV ?? 'clamp-to-edge',
+  addressModeW: given.addressModeW ?? 'clamp-to-edge',
+  lodMinClamp: given.lodMinClamp,
+  lodMaxClamp: given.lodMaxClamp,
+  compare: given.compare,
 });
 
 /** What is bound to a binding, or why that is not known. */
-export function matchBinding(slot: Binding, { bindings }: Capture): Matched | string {
+export function matchBinding(slot: Binding, { bindings, immediates }: Capture): Matched | string {
+  if (slot.space === 'uniform' && slot.immediate === true)
+    return { slot, label: '', ...bufferOf(slot, { before: immediates }) };
   const bound = bindings.find(({ group, binding }) => group === slot.group && binding === slot.binding);
-  if (bound === undefined) return `the bind group of ${slot.name} was not seen: ${reasons.early}`;
+  if (bound === undefined) return reasons.early;
   if (bound.kind === 'unread') return `${slot.name} could not be read back: ${bound.reason}`;
   const { label } = bound;
   if (bound.kind === 'sampler')

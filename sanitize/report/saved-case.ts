@@ -33,12 +33,14 @@ export function savedCase(
     const { bytes } = resource;
     const isZero = bytes.every((byte) => byte === 0);
     if ('format' in resource) {
-      const { width, height, format } = resource;
+      const { width, height, depthOrArrayLayers, mipLevelCount, format } = resource;
       const [layout, view] = [textureFormats[format], viewOf(bytes)];
       const channel = (_: unknown, at: number): unknown => spelt(decodeChannel(layout, view, at * layout.bytes));
       return {
         width,
         height,
+        depthOrArrayLayers,
+        mipLevelCount,
         format,
         texels: isZero ? 'zeros' : Array.from({ length: bytes.length / layout.bytes }, channel),
       };

@@ -1,5 +1,6 @@
 /** A report as text. */
 import { showFinding } from '../../src/ir/finding.js';
+import { reasons } from '../capture/capture.js';
 import type { SanitizerFinding, SanitizerGap, SanitizerReport } from './report.js';
 
 /** The JSON report has the rest. */
@@ -63,7 +64,10 @@ export const showSanitizerReport = (report: SanitizerReport): string =>
   [
     ...report.findings.filter(({ accepted }) => accepted !== true).map((finding) => `${showFault(finding)}\n`),
     ...showGaps('Not checked:', report.unchecked),
-    ...showGaps('Checked, but not wholly compared with the device:', report.uncompared),
+    ...showGaps(
+      'Checked, but not wholly compared with the device:',
+      report.uncompared.filter(({ reason }) => reason !== reasons.faulty),
+    ),
     ...(report.unmatched > 0 ? [`${report.unmatched} of the baseline's entries matched no finding.`] : []),
     `isokernel sanitize: ${headlineOf(report)}`,
   ].join('\n');

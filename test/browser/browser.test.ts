@@ -46,6 +46,7 @@ describe.runIf(hasChromium)('isokernel/browser', () => {
         [3, 5],
       ],
     ],
+    ...['sanitize', 'sanitize&worker'].map((query) => [query, [[0, 1, 4, 9], null, [['race', 4, true]], 2, 1]]),
     ['conformance&worker', 'conforms'],
   ])('%s', async (query, expected) => {
     await using ran = await perform(query);

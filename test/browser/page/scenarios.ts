@@ -17,9 +17,11 @@ import {
 import { browser, drawPixels } from 'isokernel/browser';
 import { cpu } from 'isokernel/cpu';
 import { check, conformance } from 'isokernel/laws';
+import { sanitizer } from 'isokernel/sanitize';
 import { trace } from 'isokernel/trace';
 import { printWgsl } from 'isokernel/wgsl';
 import { add } from '../../../examples/vector-add/add.js';
+import { bufferOf, dispatch, racy, shader, wordsOf } from '../../sanitize/support.js';
 
 type Canvas = HTMLCanvasElement | OffscreenCanvas;
 
@@ -27,6 +29,27 @@ const tagOf = (outcome: { _tag: 'Left'; left: { tag: string } } | { _tag: 'Right
   outcome._tag === 'Left' ? outcome.left.tag : 'fine';
 
 const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
+  async sanitize(canvas) {
+    const checks = sanitizer();
+    const device = await (await checks.wrap(navigator.gpu).requestAdapter())!.requestDevice();
+    device.pushErrorScope('validation');
+    const context = canvas.getContext('webgpu') as GPUCanvasContext;
+    context.configure({ device, format: navigator.gpu.getPreferredCanvasFormat() });
+    const [encoder, view] = [device.createCommandEncoder(), context.getCurrentTexture().createView()];
+    encoder.beginRenderPass({ colorAttachments: [{ view, loadOp: 'clear', storeOp: 'store' }] }).end();
+    device.queue.submit([encoder.finish()]);
+    const out = bufferOf(device, 16);
+    dispatch(device, shader('out[i] = i * i;'), [out]);
+    const words = await wordsOf(device, out);
+    dispatch(device, racy, [out]);
+    const { findings, dispatches } = await checks.report();
+    const found = findings.map(({ kind, line, dispatchedAt }) => [
+      kind,
+      line,
+      /^http:.*\.js:\d+:\d+$/.test(dispatchedAt!),
+    ]);
+    return [words, await device.popErrorScope(), found, dispatches.whole, dispatches.compared];
+  },
   async draw(canvas) {
     const traced = trace(browser());
     const context = await openContext(traced);

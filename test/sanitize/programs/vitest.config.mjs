@@ -1,0 +1,7 @@
+export default {
+  test: {
+    include: ['*.spec.mjs'],
+    setupFiles: ['isokernel/sanitize/vitest'],
+    provide: { isokernelSanitize: { baseline: 'known.json' } },
+  },
+};
