@@ -164,6 +164,15 @@ export const targetOptions = (): Option[] => [
   ),
 ];
 
+export const grad = (description: string): Option =>
+  new Option('--grad [buffers]', `${description}, by the buffers named, as a,b, or else by all float inputs`).argParser(
+    (text, earlier: true | readonly string[] | undefined) => {
+      const names = text.split(',').map((name) => name.trim());
+      if (names.includes('')) throw new InvalidArgumentError('Give names of buffers, with commas between.');
+      return [...new Set([...(typeof earlier === 'object' ? earlier : []), ...names])];
+    },
+  );
+
 export const runOptions = (): Option[] => [
   single('--output <file>', 'save an output as .npy'),
   single('--buffer <name>', 'which output to save, if there are several'),

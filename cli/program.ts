@@ -5,6 +5,7 @@ import { reportFailure, Status } from './failure.js';
 import {
   abilityOptions,
   backendOptions,
+  grad,
   json,
   lawOptions,
   type Options,
@@ -64,13 +65,13 @@ function programWith(finish: (status: number) => void): Command {
   onTarget(
     'run',
     'run a kernel once, and print or save its outputs',
-    runOptions(),
+    [...runOptions(), grad('add the gradients of the sum of all outputs')],
     async () => (await import('./commands/run.js')).run,
   );
   onTarget(
     'check',
     'hold a kernel to the three laws of parity, over shapes and tilings',
-    lawOptions(),
+    [...lawOptions(), grad('add the fourth law, on its gradients')],
     async () => (await import('./commands/laws.js')).check,
   );
   onTarget(
@@ -86,6 +87,7 @@ function programWith(finish: (status: number) => void): Command {
       new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json']).default('wgsl'),
       new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
       single('--output <file>', 'write it there, and not to stdout'),
+      grad('print its forward and reverse modes'),
     ],
     async () => (await import('./commands/emit.js')).emit,
   );

@@ -28,6 +28,8 @@ export interface TargetOptions {
   readonly weights?: string;
   readonly tensor?: string;
   readonly input?: string;
+  /** `--grad`, with its names if it has any. */
+  readonly grad?: true | readonly string[];
 }
 
 /** What a writable buffer held after a run. The commands unpack, print and save it. */
@@ -37,6 +39,8 @@ export interface Output {
   /** Its dimensions in a .npy file, if it is more than a flat array. */
   readonly shape?: readonly number[];
 }
+
+export type Outputs = Readonly<Record<string, Output>>;
 
 export interface Target {
   readonly name: string;
@@ -49,11 +53,13 @@ export interface Target {
   /**
    * For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings.
    * `onReady` gets those buffers' types once all files are read and before any dispatch, and may throw.
+   * With `grad`, `onGradients` gets the gradients.
    */
   run(
     device: Device,
     onReady?: (outputs: Readonly<Record<string, Type>>) => void,
-  ): Gpu<Readonly<Record<string, Output>>>;
-  /** For `emit`: what a device with these abilities would be given, in order. */
+    onGradients?: (gradients: Outputs) => void,
+  ): Gpu<Outputs>;
+  /** For `emit`: what a device with these abilities would be given, in order; with `grad`, for the two modes. */
   sources(abilities: Abilities): Eventually<readonly Source[]>;
 }

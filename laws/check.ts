@@ -50,7 +50,11 @@ export async function check<Subject extends Checkable, const S extends KernelSha
   const { family, options } = familyOf(subject, given as object | undefined);
   assertOptions(options);
   const seed = seedOf(options);
-  return Rig.with(family, options, async (rig) =>
-    (await sweep(rig, new Plan(rig, checkEffort, seed))).report(seed),
-  ).catch((error: unknown) => thrownWith(seed, error));
+  return Rig.with(family, options, async (rig) => {
+    const plan = new Plan(rig, checkEffort, seed);
+    const fourth = (options.grad ?? false) === false ? undefined : await import('./gradient/law.js');
+    fourth?.assertDifferentiable(rig, plan);
+    const report = (await sweep(rig, plan)).report(seed);
+    return fourth?.withGradientLaw(rig, plan, report) ?? report;
+  }).catch((error: unknown) => thrownWith(seed, error));
 }

@@ -45,6 +45,8 @@ export interface CommonOptions<Shape = Point> {
   readonly accept?: EvaluatorOptions['accept'];
   /** Mixes NaN and both infinities into the float buffers that have no `range`, or the values given into the buffers named. */
   readonly nonFinite?: boolean | Readonly<Record<string, readonly number[]>>;
+  /** Adds the fourth law: the gradient by each input buffer of floats, or by those named, is the derivative. Only `check` takes it. */
+  readonly grad?: boolean | readonly string[];
   /** Arbitraries of your own, for buffers whose values must be valid together, such as sparse indices. */
   readonly arbitraries?: Readonly<Record<string, (shape: Shape) => fc.Arbitrary<unknown>>>;
   /** Cases to run first. Given a directory, it runs the cases in it, and saves each new failure there. */
@@ -86,6 +88,7 @@ const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (val
 const checkNames = Object.keys({
   ...{ on: 0, seed: 0, cases: 0, budget: 0, abilities: 0, subgroupSizes: 0, assume: 0, stepLimit: 0, arbitraries: 0 },
   ...{
+    grad: 0,
     regressions: 0,
     shard: 0,
     onProgress: 0,
@@ -116,6 +119,9 @@ export function assertOptions(options: CheckOptions, ...more: string[]): void {
   const isList = (list: unknown): boolean => Array.isArray(list) && list.length > 0 && list.every(isOdd);
   if (typeof nonFinite !== 'boolean' && !(nonFinite instanceof Object && Object.values(nonFinite).every(isList)))
     refuse('nonFinite must be true, or give lists of NaN and infinities by buffer, such as { x: [-Infinity] }');
+  const { grad = false } = options;
+  if (typeof grad !== 'boolean' && !(Array.isArray(grad) && grad.length > 0))
+    refuse("grad must be true, or a list of buffers, such as ['x']");
   if (seed !== undefined && !Number.isSafeInteger(seed)) refuse('seed must be a whole number');
   if (cases !== undefined && !isCount(cases)) refuse('cases must be a whole number, 1 or more');
   if (budget !== undefined && !(budget > 0)) refuse('budget must be more than 0');

@@ -4,10 +4,11 @@ import type { Finding } from '../src/ir/finding.js';
 import type { Difference } from './compare/comparison.js';
 
 /**
- * The three laws. `device`: each GPU agrees with the evaluator. `specification`: every tiling agrees with the
- * specification, or without one with the first tiling. `findings`: the evaluator has none.
+ * The laws. `device`: each GPU agrees with the evaluator. `specification`: every tiling agrees with the
+ * specification, or without one with the first tiling. `findings`: the evaluator has none. `gradient`, on request:
+ * reverse mode agrees with forward mode, and that with differences.
  */
-export type Law = 'device' | 'specification' | 'findings';
+export type Law = 'device' | 'specification' | 'findings' | 'gradient';
 
 /** How a law fared, counting each run of a case on one back end at one subgroup size. */
 export interface LawCount {
@@ -124,7 +125,7 @@ export interface Report {
     readonly reason: string;
     readonly cases: number;
   }[];
-  readonly laws: Readonly<Record<Law, LawCount>>;
+  readonly laws: Readonly<Record<Exclude<Law, 'gradient'>, LawCount>> & { readonly gradient?: LawCount };
   readonly coverage: Coverage;
   readonly failures: readonly Failure[];
   readonly warnings: readonly Finding[];

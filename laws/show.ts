@@ -10,12 +10,14 @@ const titles: Readonly<Record<Law, string>> = {
   device: 'each GPU agrees with the evaluator',
   specification: 'every tiling agrees with the specification',
   findings: 'the evaluator has no findings',
+  gradient: 'the gradient is the derivative',
 };
 
 const breaches: Readonly<Record<Law, string>> = {
   device: 'the GPU disagrees with the evaluator',
   specification: 'an output is not as specified',
   findings: 'the evaluator found a fault',
+  gradient: 'a gradient is wrong',
 };
 
 const causeOf = ({ kind, law }: Failure): string =>
@@ -110,7 +112,7 @@ export function showReport(report: Report): string {
     ...(rest.length > shownInBrief ? [`And ${rest.length - shownInBrief} more.`] : []),
     ...(rest.length > 0 ? [''] : []),
     `${family}: ${headline} (seed ${seed})`,
-    ...(Object.keys(titles) as Law[]).map((law) => `  ${titles[law].padEnd(44)}${showCount(laws[law])}`),
+    ...Object.entries(laws).map(([law, count]) => `  ${titles[law as Law].padEnd(44)}${showCount(count)}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
     ...field('covered', covered.join('; ')),
     ...field(

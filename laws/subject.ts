@@ -77,6 +77,11 @@ export interface CaseFileFamily extends Family {
   readonly isCaseFile: true;
 }
 
+/** The family of a bare kernel. Its parameters are uniforms, which may be given as buffers too. */
+export interface BareFamily extends Family {
+  readonly isBare: true;
+}
+
 export const isKernel = (value: unknown): value is Kernel =>
   typeof value === 'object' &&
   value !== null &&
@@ -195,7 +200,8 @@ export function familyOf(
   if (isKernel(subject)) {
     assertNames(options, kernelNames);
     const rest = Object.entries(options).filter(([name]) => name !== 'shape' && !kernelNames.includes(name));
-    return { family: familyOfKernel(subject, options as KernelCheckOptions), options: Object.fromEntries(rest) };
+    const bare: BareFamily = { ...familyOfKernel(subject, options as KernelCheckOptions), isBare: true };
+    return { family: bare, options: Object.fromEntries(rest) };
   }
   if (subject instanceof Free)
     return { family: familyOfProgram(subject as Gpu<unknown>), options: { cases: 2, ...(options as CheckOptions) } };

@@ -1,7 +1,8 @@
 /**
  * A long run of random kernels, spread over processes: `npx tsx scripts/fuzz.ts --on webgpu --count 20000`.
- * `--on` is passes, ptxas, webgpu, webgpu-plain (no optional features), deno, cuda or cuda-simulated. Each kernel has a
- * seed of its own, so `--seed N --count 1` repeats one, and `--genome` repeats a shrunk one.
+ * `--on` is passes, ptxas, webgpu, webgpu-plain (no optional features), deno, cuda or cuda-simulated. `grad` holds them
+ * to the fourth law, and `grad-webgpu` and the like do so on that back end too. Each kernel has a seed
+ * of its own, so `--seed N --count 1` repeats one, and `--genome` repeats a shrunk one.
  */
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -29,6 +30,7 @@ interface Tally {
 }
 
 const targets = ['passes', 'ptxas', 'webgpu', 'webgpu-plain', 'deno', 'cuda', 'cuda-simulated'];
+targets.push('grad', 'grad-webgpu', 'grad-webgpu-plain', 'grad-cuda', 'grad-cuda-simulated');
 const options = program
   .addOption(new Option('--on <target>').choices(targets).default('passes'))
   .option('--count <kernels>', 'how many to run', Number, 1000)

@@ -110,7 +110,13 @@ function finish<R extends laws.Report>(
 }
 
 export const check = async (target: Target, options: Options): Promise<Status> =>
-  finish(await reportsOf(target, options, ({ family }, given) => laws.check(family, given)), options, laws.showReport);
+  finish(
+    await reportsOf(target, options, ({ family }, given) =>
+      laws.check(family, { ...given, grad: options.grad ?? given.grad }),
+    ),
+    options,
+    laws.showReport,
+  );
 
 /** The case file's path counts from the tuning file, so that it is the same wherever the command is run. */
 const labelOf = ({ problem }: Subject, folder: string): string | undefined =>
@@ -126,7 +132,7 @@ export async function tune(target: Target, options: Options): Promise<Status> {
   const file = stream === undefined ? save : undefined;
   if (file !== undefined) assertTuningFile(file);
   const unsaved = new Map<laws.TuneReport['winners'], Error>();
-  const reports = await reportsOf(target, options, (subject, { shape, at, ...rest }) =>
+  const reports = await reportsOf(target, options, (subject, { shape, at, grad: _, ...rest }) =>
     laws
       .tune(subject.family, {
         ...rest,

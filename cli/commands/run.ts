@@ -7,14 +7,13 @@ import { findingJson, findingsOf, reportFailure, Status } from '../failure.js';
 import { lazyValueOf } from '../../laws/case-file/lazy.js';
 import type { Backend, Options } from '../options.js';
 import { type Saver, saverFor } from '../output.js';
-import type { Output, Target } from '../target.js';
+import type { Output, Outputs, Target } from '../target.js';
 import { notify, print, printLongJson, showProgress } from '../terminal.js';
-
-type Outputs = Readonly<Record<string, Output>>;
 
 interface BackendRun {
   readonly backend: Backend;
   readonly outputs: Outputs;
+  readonly gradients?: Outputs | undefined;
   readonly findings: readonly Finding[];
 }
 
@@ -36,8 +35,11 @@ async function runOn(
       debug: true,
     },
   );
-  const result = await runProgram(executor)(withDevice((device) => target.run(device, onReady)))();
-  if (result._tag === 'Right') return { backend, outputs: result.right, findings };
+  let gradients: Outputs | undefined;
+  const result = await runProgram(executor)(
+    withDevice((device) => target.run(device, onReady, (given) => (gradients = given))),
+  )();
+  if (result._tag === 'Right') return { backend, outputs: result.right, gradients, findings };
   if (findingsOf(result.left).length === 0) throw result.left;
   return { backend, outputs: {}, findings: [...findings, ...findingsOf(result.left)] };
 }
@@ -93,7 +95,11 @@ export async function run(target: Target, options: Options): Promise<Status> {
   if (options.json === true) {
     const buffersOf = (outputs: Outputs): object =>
       Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, valueOf(output)]));
-    const [main, ...others] = runs.map(({ backend, outputs }) => ({ backend, buffers: buffersOf(outputs) }));
+    const [main, ...others] = runs.map(({ backend, outputs, gradients }) => ({
+      backend,
+      buffers: buffersOf(outputs),
+      gradients: gradients && buffersOf(gradients),
+    }));
     await printLongJson({
       ok: ok && error === undefined,
       error,
@@ -103,12 +109,14 @@ export async function run(target: Target, options: Options): Promise<Status> {
       ...(others.length > 0 && { others }),
     });
   } else {
-    for (const { backend, outputs } of runs) {
+    for (const { backend, outputs, gradients = {} } of runs) {
       print(`${target.name} on ${backend}`);
       for (const [name, output] of Object.entries(outputs)) {
         const size = output.shape === undefined ? '' : ` (${output.shape.join('x')})`;
         print(`  ${name}${size} = ${show(valueOf(output))}`);
       }
+      for (const [name, gradient] of Object.entries(gradients))
+        print(`  gradient of ${name} = ${show(valueOf(gradient))}`);
     }
     if (typeof saved === 'string') print(`Saved ${saved} to ${options.output}`);
     for (const finding of findings) print(showFinding(finding));

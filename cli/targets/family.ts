@@ -1,6 +1,7 @@
 /** A family as a target. `run` and `emit` need one shape and one tiling: the user's, filled in from the family's defaults. */
 import { inputsFor } from '../../laws/cases/draw.js';
 import { settleShape } from '../../laws/cases/shapes.js';
+import { bothModes, resultsIn, reverseOf, sourcesIn, withUniformBuffers } from '../../laws/gradient/modes.js';
 import { execute } from '../../laws/run/execute.js';
 import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
@@ -8,11 +9,15 @@ import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
 import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
 import { fromBody } from '../../src/free/free.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import { assertWithin } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
+import { hashKernel } from '../../src/ir/json/hash.js';
+import { isWgsl, type Source } from '../../src/ir/source.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { InputError, type Subject } from '../../laws/target.js';
-import type { Output, Target, TargetOptions } from '../target.js';
+import { gradientsOfSum, namesFor } from '../grad.js';
+import type { Output, Outputs, Target, TargetOptions } from '../target.js';
 
 const DEFAULT_SIZE = 64;
 
@@ -40,6 +45,30 @@ function tilingOf(family: Family, shape: Point, pinned: Point, abilities: Abilit
   return possibleTilings(narrowed, shape, abilities).next().value ?? pickTiling(family, shape, abilities, preferred);
 }
 
+/** The family, with a program that also gives the gradients of the sum of its outputs. */
+function differentiated(
+  plain: Family,
+  grad: TargetOptions['grad'],
+  onGradients?: (gradients: Outputs) => void,
+): Family {
+  if (grad === undefined) return plain;
+  const family = withUniformBuffers(plain);
+  return {
+    ...family,
+    *program(device, buffers, shape, tiling) {
+      const described = family.buffers(shape);
+      const roles = { sources: namesFor(grad, sourcesIn(described)), results: resultsIn(described) };
+      const gradients = yield* gradientsOfSum(
+        device,
+        (name) => buffers[name] as DeviceBuffer,
+        roles,
+        (seeds) => reverseOf(device, { family, buffers, shape, tiling }, seeds),
+      );
+      onGradients?.(gradients);
+    },
+  };
+}
+
 export function familyTarget(
   family: Family,
   options: TargetOptions,
@@ -61,11 +90,17 @@ export function familyTarget(
         ? { family, shape: options.shape, own }
         : { family, at: { ...at, shape: { ...options.shape, ...at.shape } } },
     ],
-    sources(abilities) {
+    async sources(abilities) {
       const { shape, tiling } = choose(abilities);
-      return sourcesOf(family, shape, tiling, abilities);
+      const plain = await sourcesOf(family, shape, tiling, abilities);
+      if (options.grad === undefined) return plain;
+      const both = bothModes(family, namesFor(options.grad, sourcesIn(family.buffers(shape))));
+      const all = await sourcesOf(both, shape, tiling, abilities);
+      const keyOf = (source: Source): unknown => (isWgsl(source) ? source.text : hashKernel(source));
+      const seen = new Set(plain.map(keyOf));
+      return all.filter((source) => !seen.has(keyOf(source)) && seen.add(keyOf(source)));
     },
-    run: (device, onReady) =>
+    run: (device, onReady, onGradients) =>
       fromBody(function* () {
         const { shape, tiling } = choose(device.abilities);
         const descriptions = family.buffers(shape);
@@ -83,7 +118,13 @@ export function familyTarget(
         // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
         for (const [name, description] of describedIn(descriptions))
           if (roleOf(description) === 'output') inputs[name]?.fill(0);
-        const results = yield* execute(device, family, shape, tiling, inputs);
+        const results = yield* execute(
+          device,
+          differentiated(family, options.grad, onGradients),
+          shape,
+          tiling,
+          inputs,
+        );
         const outputs: Record<string, Output> = {};
         for (const [name, description] of describedIn(descriptions)) {
           const [type, bytes] = [typeOf(description), results[name]];

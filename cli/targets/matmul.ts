@@ -80,6 +80,6 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });
   return {
     ...target,
-    run: (device, onReady) => mapResult(target.run(device, onReady), ({ y }) => ({ y: shaped(y as Output) })),
+    run: (...given) => mapResult(target.run(...given), ({ y }) => ({ y: shaped(y as Output) })),
   };
 }

@@ -4,6 +4,7 @@ import { familyOf, isKernel, type KernelCheckOptions } from '../../laws/subject.
 import { isFamily } from '../../src/family/family.js';
 import { InputError } from '../../laws/target.js';
 import type { Target, TargetOptions } from '../target.js';
+import { bothKernels } from '../grad.js';
 import { familyTarget } from './family.js';
 
 /** The export that was asked for; or else the default one, all the families, or all the kernels, whichever comes first. */
@@ -31,7 +32,11 @@ export async function moduleTarget(path: string, options: TargetOptions): Promis
     const { family, options: own } = familyOf(value, exported['options'] as KernelCheckOptions | undefined);
     if (isFamily(value)) return familyTarget(value, options, { own });
     const name = family.name === 'kernel' && exportName !== 'default' ? exportName : family.name;
-    return { ...familyTarget({ ...family, name }, options, { own }), sources: () => (isKernel(value) ? [value] : []) };
+    const { grad } = options;
+    return {
+      ...familyTarget({ ...family, name }, options, { own }),
+      sources: () => (!isKernel(value) ? [] : grad === undefined ? [value] : bothKernels(value, grad)),
+    };
   });
   const [first] = targets;
   if (first !== undefined && targets.length === 1) return first;

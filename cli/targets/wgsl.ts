@@ -7,6 +7,8 @@ import type { Device } from '../../src/gpu/device/device.js';
 import { fromPromise, type Gpu } from '../../src/gpu/program.js';
 import { isIdentifier } from '../../src/wgsl/syntax/text.js';
 import { InputError, type Subject } from '../../laws/target.js';
+import { vjpProgram } from '../../interpreters/grad/index.js';
+import { bothKernels, gradientsOfSum, rolesIn } from '../grad.js';
 import type { Output, Target, TargetOptions } from '../target.js';
 import { notify } from '../terminal.js';
 import type { Case } from '../../laws/case-file/decode.js';
@@ -20,8 +22,9 @@ const runOnce = (
   device: Device,
   testCase: Case,
   variants: Variants,
-  seed: number,
+  { seed, grad }: TargetOptions,
   onReady: Parameters<Target['run']>[1],
+  onGradients: Parameters<Target['run']>[2],
 ): Gpu<Record<string, Output>> =>
   defer(function* () {
     const shader = variants.at(variants.single);
@@ -49,7 +52,19 @@ const runOnce = (
     const buffers = new Map<string, DeviceBuffer>();
     for (const { name, type } of memories)
       buffers.set(name, yield* device.fromBytes(type, inputs[name] as Uint8Array, { label: name }));
-    yield* dispatch(device, { shader, workgroups, resources }, buffers);
+    const program = dispatch(device, { shader, workgroups, resources }, buffers);
+    if (grad === undefined) yield* program;
+    else {
+      const bufferOf = (name: string): DeviceBuffer => buffers.get(name) as DeviceBuffer;
+      const gradients = yield* gradientsOfSum(device, bufferOf, rolesIn(source, grad), (seeds) =>
+        vjpProgram(
+          device,
+          program,
+          Object.entries(seeds).map(([name, seed]) => [bufferOf(name), seed]),
+        ),
+      );
+      onGradients?.(gradients);
+    }
     const outputs: Record<string, Output> = {};
     for (const { name, type, texture } of written) {
       const bytes = yield* (buffers.get(name) as DeviceBuffer).readBytes();
@@ -141,16 +156,17 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
       }
       return subjects;
     },
-    run: (device, onReady) =>
+    run: (device, onReady, onGradients) =>
       defer(() => {
         needCase();
         if (isUncompared) notify(`run does not compare its outputs with the case's "expect". isokernel check does.`);
         isUncompared = false;
-        return runOnce(device, first, single(), options.seed, onReady);
+        return runOnce(device, first, single(), options, onReady, onGradients);
       }),
     sources() {
       const variants = single();
-      return [variants.at(variants.single).source];
+      const { source } = variants.at(variants.single);
+      return options.grad === undefined ? [source] : bothKernels(source, options.grad);
     },
   };
 }

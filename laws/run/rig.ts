@@ -139,6 +139,12 @@ export class Rig {
     }
   }
 
+  /** A rig for another family, on the same devices. */
+  checking(family: Family): Rig {
+    const gpus = this.gpus.filter((gpu) => !this.lost.has(gpu));
+    return Object.assign(new Rig(family, this.options, this.evaluator, gpus, this.skipped), { lost: this.lost });
+  }
+
   /** The program with each kernel that it loads replaced by the first equal one, and added to `sources`. */
   interned<A>(program: Gpu<A>, sources: Source[] = []): Gpu<A> {
     return intercept(program, (command) => {

@@ -53,7 +53,7 @@ export class Ledger {
       tiling,
       backend,
       cases: 0,
-      counts: { device: none(), specification: none(), findings: none() },
+      counts: { device: none(), specification: none(), findings: none(), gradient: none() },
     };
     this.rows.set(key, row);
     return row;

@@ -155,6 +155,7 @@ export async function tune<Shape, Tiling, Buffers>(
   const [family, options] = [typed as unknown, given as TuneOptions];
   if (!isFamily(family)) throw new TypeError('Only a family can be tuned: nothing else has tilings.');
   assertOptions(options, 'seconds', 'file', 'label', 'onWait');
+  if ((options.grad ?? false) !== false) refuse('grad is an option of check, and a tuning times no gradient');
   if (options.seconds !== undefined && !(options.seconds > 0)) refuse('seconds must be more than 0');
   if (options.file !== undefined) (await loadFiles()).assertTuningFile(options.file);
   const seed = seedOf(options);

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { printWgsl } from '../../../interpreters/wgsl/index.js';
 import { assembleAll, printAll } from '../../ptx/ptxas.js';
 import { keepsResult, openDevice } from './compare.js';
+import { holdsGradientLaw } from './gradients.js';
 import { genomes, grow, type Case, type Genome } from './index.js';
 
 const { on, seed, count, deadline, genome, shrinkSeconds } = JSON.parse(process.argv[2]!);
@@ -21,10 +22,13 @@ const round = 500;
 /** While a driver compiles one kernel, the next is grown and evaluated. */
 const inFlight = 3;
 
+const gradientGpus = on.startsWith('grad-') ? [await executors[on.slice(5)]()] : [];
+
 let gpu: Awaited<ReturnType<typeof openDevice>> | undefined;
 
 /** Answers whether every scalar was decided. */
 async function law(each: Case) {
+  if (on.startsWith('grad')) return (await holdsGradientLaw(each, gradientGpus)) === 'decided';
   if (gpu !== undefined) return gpu.agrees(each);
   if (on === 'ptxas') assembleAll(printAll(each.kernel));
   else keepsResult(each);

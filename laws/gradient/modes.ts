@@ -1,0 +1,154 @@
+/** Both modes of a family's program, for the fourth law and for the command line. */
+import { gradientType, hasFloats, jvpProgram, vjpProgram } from '../../interpreters/grad/index.js';
+import {
+  blocksOf,
+  type BufferDescription,
+  type BufferDescriptions,
+  describedIn,
+  roleOf,
+  sizeOf,
+  typeOf,
+} from '../../src/family/buffers.js';
+import type { Family, FamilyArguments } from '../../src/family/family.js';
+import type { Point } from '../../src/family/space.js';
+import { defer, fromBody } from '../../src/free/free.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
+import type { Device } from '../../src/gpu/device/device.js';
+import { type Gpu, region } from '../../src/gpu/program.js';
+import { byteSize, runtimeLength } from '../../src/types/layout.js';
+import { isFloat } from '../../src/types/scalars.js';
+import { array, type Scalar, type Type } from '../../src/types/type.js';
+import { eachLeaf } from '../compare/leaves.js';
+import type { BareFamily } from '../subject.js';
+
+type Buffers = Readonly<Record<string, DeviceBuffer>>;
+
+/** One float of a buffer, and where its derivative lies. */
+export interface Leaf {
+  readonly offset: number;
+  readonly scalar: Scalar;
+  readonly derivative: number;
+}
+
+export function floatsIn(type: Type, size: number): Leaf[] {
+  const [length, offsets, leaves] = [runtimeLength(type, size), [] as number[], [] as Leaf[]];
+  eachLeaf(gradientType(type), length, (offset, scalar) => isFloat(scalar) && offsets.push(offset));
+  eachLeaf(
+    type,
+    length,
+    (offset, scalar) =>
+      isFloat(scalar) && leaves.push({ offset, scalar, derivative: offsets[leaves.length] as number }),
+  );
+  return leaves;
+}
+
+/** The size of the derivative of so many bytes of a type. */
+export const derivativeSize = (type: Type, size: number): number =>
+  byteSize(gradientType(type), runtimeLength(type, size));
+
+/** A bare kernel's uniforms may be buffers as well as values, and only a buffer has a gradient. */
+export const withUniformBuffers = (family: Family): Family =>
+  (family as Partial<BareFamily>).isBare !== true
+    ? family
+    : {
+        ...family,
+        buffers: (shape) =>
+          Object.fromEntries(
+            describedIn(family.buffers(shape)).map(([name, description]): [string, BufferDescription] => {
+              if (!('parameter' in description) || !hasFloats(description.parameter)) return [name, description];
+              const { parameter, ...contents } = description;
+              return [name, { input: parameter, ...contents }];
+            }),
+          ),
+      };
+
+/** The names of the buffers of floats that have one of these roles. */
+const floatBuffers = (descriptions: BufferDescriptions, ...roles: string[]): string[] =>
+  describedIn(descriptions).flatMap(([name, each]) =>
+    roles.includes(roleOf(each)) && hasFloats(typeOf(each)) && blocksOf(each) === undefined ? name : [],
+  );
+
+export const sourcesIn = (descriptions: BufferDescriptions): string[] => floatBuffers(descriptions, 'input', 'inout');
+export const resultsIn = (descriptions: BufferDescriptions): string[] => floatBuffers(descriptions, 'output', 'inout');
+
+const copyOf = (device: Device, buffer: DeviceBuffer): Gpu<DeviceBuffer> =>
+  defer(function* () {
+    const copy = (yield* device.zeros(array('f16'), buffer.size / 2)).as(buffer.type);
+    yield* buffer.copyTo(copy);
+    return copy;
+  });
+
+/** The arguments, with a copy of each buffer that has one of the roles. */
+function* withCopies(
+  device: Device,
+  descriptions: BufferDescriptions,
+  given: FamilyArguments<BufferDescriptions>,
+  ...roles: string[]
+) {
+  const copies: Record<string, unknown> = { ...given };
+  for (const [name, description] of describedIn(descriptions))
+    if (roles.includes(roleOf(description))) copies[name] = yield* copyOf(device, given[name] as DeviceBuffer);
+  return copies as typeof given;
+}
+
+export interface Call {
+  readonly family: Family;
+  readonly buffers: FamilyArguments<BufferDescriptions>;
+  readonly shape: Point;
+  readonly tiling: Point;
+}
+
+const programOf = (device: Device, { family, buffers, shape, tiling }: Call): Gpu<unknown> =>
+  fromBody(() => family.program(device, buffers, shape, tiling));
+
+const pairsOf = ({ buffers }: Call, derivatives: Buffers): [DeviceBuffer, DeviceBuffer][] =>
+  Object.entries(derivatives).map(([name, derivative]) => [buffers[name] as DeviceBuffer, derivative]);
+
+/** Runs the program, and then takes the gradients back through it: by the family's own rule, if it has one. */
+export const reverseOf = (device: Device, call: Call, gradients: Buffers): Gpu<unknown> =>
+  region(
+    defer(function* () {
+      const { family, buffers, shape, tiling } = call;
+      if (family.gradient === undefined)
+        return yield* vjpProgram(device, programOf(device, call), pairsOf(call, gradients));
+      const before = yield* withCopies(device, family.buffers(shape), buffers, 'inout');
+      yield* programOf(device, call);
+      return yield* fromBody(() => (family as Required<Family>).gradient(device, before, gradients, shape, tiling));
+    }),
+  );
+
+export const tangentOf = (name: string): string => `the tangent of ${name}`;
+export const gradientOf = (name: string): string => `the gradient of ${name}`;
+
+/** A family that runs both modes of another, with a tangent and a gradient for each result and for the named sources. */
+export function bothModes(family: Family, sources: readonly string[]): Family {
+  const namesIn = (own: BufferDescriptions): string[] => [
+    ...new Set([...sourcesIn(own).filter((name) => sources.includes(name)), ...resultsIn(own)]),
+  ];
+  return {
+    ...family,
+    specification: undefined,
+    canonical: undefined,
+    holds: undefined,
+    buffers(shape) {
+      const own = family.buffers(shape);
+      const derivatives = namesIn(own).flatMap((name) => {
+        const type = typeOf(own[name] as BufferDescription);
+        const values = new Uint8Array(derivativeSize(type, sizeOf(own[name] as BufferDescription)));
+        return [tangentOf(name), gradientOf(name)].map(
+          (each) => [each, { inout: gradientType(type), values }] as const,
+        );
+      });
+      return { ...own, ...Object.fromEntries(derivatives) };
+    },
+    *program(device, all, shape, tiling) {
+      const own = family.buffers(shape);
+      const pick = (names: readonly string[], key = (name: string) => name): Buffers =>
+        Object.fromEntries(names.map((name) => [name, all[key(name)] as DeviceBuffer]));
+      const call = { family, buffers: pick(Object.keys(own)), shape, tiling };
+      const copies = yield* withCopies(device, own, call.buffers, 'output', 'inout');
+      yield* jvpProgram(device, programOf(device, call), pairsOf(call, pick(namesIn(own), tangentOf)));
+      yield* reverseOf(device, { ...call, buffers: copies }, pick(namesIn(own), gradientOf));
+    },
+  };
+}
