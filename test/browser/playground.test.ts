@@ -125,7 +125,7 @@ describe.runIf(hasChromium)('the playground', () => {
     expect(await page.locator('#verdict').innerText()).toContain(markup);
     expect(await page.locator('main img').count()).toBe(0);
 
-    await replace(page, 'Case file', '{ "workgroups": 60000, "buffers": { "data": "zeros:64" } }');
+    await replace(page, 'Case file', '{ "workgroups": 600, "buffers": { "data": "zeros:64" } }');
     await page.getByRole('tab', { name: 'shader.wgsl' }).click();
     await replace(
       page,
