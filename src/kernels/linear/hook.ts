@@ -67,7 +67,7 @@ export function keyedHook(hook: LinearHook, matrices: number): KeyedHook {
 }
 
 /** Writes each sum to its place in a matrix with a row for each token, or adds it to what is there. */
-export const storing = memoised((name: string, element: Float, accumulate: boolean) =>
+export const storing = memoised((name: string, element: Float, accumulate: boolean): LinearHook =>
   linearHook({
     key: ['storing', name, element, accumulate],
     bindings: { [name]: (accumulate ? inout : output)(array(element) as ArrayType<'f32'>) },
