@@ -20,3 +20,17 @@ def torch_matvec_f16(m, k, copies):
     matrices = [uniform(m, k, dtype="float16") for _ in range(copies)]
     x, y = uniform(k, dtype="float16"), uniform(m, dtype="float16")
     return lambda: [torch.mv(w, x, out=y) for w in matrices]
+
+
+def torch_linear_f16(m, k, n, copies):
+    """The same for `n` rows, which is cuBLAS."""
+    matrices = [uniform(m, k, dtype="float16") for _ in range(copies)]
+    x, y = uniform(n, k, dtype="float16"), uniform(n, m, dtype="float16")
+    return lambda: [torch.matmul(x, w.T, out=y) for w in matrices]
+
+
+def torch_attention_decode(keys, heads, kv_heads, size):
+    """One query, on whichever kernel PyTorch picks."""
+    q = uniform(1, heads, 1, size, dtype="float16")
+    k, v = (uniform(1, kv_heads, keys, size, dtype="float16") for _ in range(2))
+    return lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)

@@ -38,6 +38,7 @@ export type { Packet } from './common/packet.js';
 export { type Row, rowFamily, type RowInputs, rowProgram, type RowShape, type RowTiling } from './model/rows.js';
 
 // The families' types mention these, so a project that emits declarations must be able to name them.
+export type { CachedAttentionShape } from './attention/cached.js';
 export type { HeadShape } from './attention/shape.js';
 export type { PrimitiveTiling } from './collective/tile.js';
 export type { ActivationShape } from './model/activation.js';

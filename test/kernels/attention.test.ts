@@ -37,7 +37,7 @@ test('cachedAttention holds parity at any subgroup size', () =>
   expect(cachedAttention.family).toHoldParity({
     on,
     shape: { ...few, headSize: onNvidia ? { max: 256 } : [6, 24] },
-    tilings: [{ split: 1 }, { split: 8 }],
+    tilings: [1, 8].map((split) => ({ split, invocations: 128, heads: 4, atOnce: 2 })),
     cases: onNvidia ? 8 : 3,
     budget: 2e6,
     subgroupSizes: [4, 128],

@@ -19,15 +19,18 @@ export interface HeadOptions {
 export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<'f32' | 'f16'>>>>;
 
 /** Its `element` is that of the keys and values. */
-export function headShapeOf(
-  buffers: Buffers,
+export const headShapeOf = (buffers: Buffers, options: HeadOptions, keys: number): HeadShape => ({
+  ...headSizesOf(options, keys),
+  element: elementAmong('k', buffers.k, 'f16', 'f32'),
+});
+
+export function headSizesOf(
   { batches = 1, heads, kvHeads = heads, headSize, scale = 1 }: HeadOptions,
   keys: number,
-): HeadShape {
+): Omit<HeadShape, 'element'> {
   demandCounts({ batches, heads, kvHeads, headSize });
   if (headSize > MOST_HEAD_SIZE) refuse(`headSize is at most ${MOST_HEAD_SIZE}; got ${headSize}`);
   if (heads > 0 && heads % kvHeads !== 0) refuse(`heads must be a multiple of kvHeads; got ${heads} and ${kvHeads}`);
   if (!(scale >= 2 ** -24 && scale <= 2 ** 24)) refuse(`scale must lie between 2^-24 and 2^24; got ${String(scale)}`);
-  const element = elementAmong('k', buffers.k, 'f16', 'f32');
-  return { batches, keys, kvHeads, group: heads === 0 ? 0 : heads / kvHeads, headSize, element };
+  return { batches, keys, kvHeads, group: heads === 0 ? 0 : heads / kvHeads, headSize };
 }

@@ -8,19 +8,19 @@ import {
   accumulator,
   array,
   type ArrayType,
-  barrier,
   choose,
-  commitCopies,
+  copied,
   define,
   type Exp,
   f16,
   f32,
-  fold,
   input,
   kernel,
   make,
   memoised,
-  Shader,
+  pipeline,
+  prefetched,
+  type Shader,
   type ShaderBlock,
   struct,
   type Tile,
@@ -29,7 +29,6 @@ import {
   uniform,
   unroll,
   vec,
-  waitCopies,
   when,
   workgroupId,
   workgroupTile,
@@ -151,50 +150,42 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
     const starts = result.rows.map((row) => corner.row.add(row).min(m.sub(1)).mul(k));
 
     /** Each own row's pieces. Those past k read the row's first, and meet zeros in `x`. */
-    const runsAt = (step: Index, prefetched?: readonly Exp[][]): DecodedWeights[] => {
+    const runsAt = (step: Index, ahead?: readonly Exp[][]): DecodedWeights[] => {
       const columns = times(pieces, (i) => firstColumn(plus(step.mul(pieces), i).mul(sharers).add(sharer), offsets));
       const inside = columns.map((column) => (plan.ragged ? column.lt(k).select(column, 0) : column));
       const words = handles[`w${id}`] as Exp<ArrayType<'u32'>>;
       return starts.flatMap((start, row) =>
-        inside.map((column, i) =>
-          decodeWeights(words, weights, start, column, offsets, prefetched?.[row * pieces + i]),
-        ),
+        inside.map((column, i) => decodeWeights(words, weights, start, column, offsets, ahead?.[row * pieces + i])),
       );
     };
-    function* factorAt(step: Index, prefetched: readonly Exp[][]): ShaderBlock<Real[][]> {
-      const runs = runsAt(step, prefetched);
+    function* factorAt(step: Index, ahead: readonly Exp[][]): ShaderBlock<Real[][]> {
+      const runs = runsAt(step, ahead);
       const values = yield* unroll([starts.length, pieces], (row, i) =>
         valuesOf(runs[row * pieces + i] as DecodedWeights, quantsOf),
       );
       return values.map((row) => row.flat());
     }
-    const gather = (step: Index): Shader<Exp<'vec4<u32>'>[]> =>
-      gathered(plan, handles['x'] as never, sizes, tile, step);
-    const copy = (step: Index): Shader<void> =>
-      Shader.gen(function* () {
-        const stride = sizes.steps.mul(depth);
-        const matrix = { data: handles['x'] as Exp<ArrayType<'f16'>>, stride, columns: stride };
-        yield* when(step.lt(end), tile.stage(step).fill(matrix, { row: corner.token, column: step.mul(depth) }));
-        yield* commitCopies();
-      });
+    const stride = sizes.steps.mul(depth);
+    const x = gathers
+      ? prefetched({
+          stages,
+          load: (step) => gathered(plan, handles['x'] as never, sizes, tile, step),
+          store: (words, stage) => tile.stage(stage).store(words.map(halvesOf)),
+          view: (stage) => tile.stage(stage),
+        })
+      : copied(tile, { data: handles['x'] as Exp<ArrayType<'f16'>>, stride, rows: n, columns: stride }, (step) => ({
+          row: corner.token,
+          column: step.mul(depth),
+        }));
 
     const initial = { sums: result.zeros, words: yield* loaded(runsAt(first)) };
-    if (gathers) yield* tile.stage(first).store((yield* gather(first)).map(halvesOf));
-    else yield* unroll(stages - 1, (i) => copy(plus(first, i)));
-    const { sums } = yield* fold({ from: first, to: end, label: 'step' }, initial, function* (before, step) {
+    const { sums } = yield* pipeline({ from: first, to: end }, { x }, initial, function* (before, tiles, step) {
       const next = step.add(1);
       const words = yield* choose(next.lt(end), () => loaded(runsAt(next)), before.words);
-      if (!gathers) yield* waitCopies(stages - 2);
-      yield* barrier();
-      if (!gathers) yield* copy(step.add(stages - 1));
-      const xs = gathers ? yield* gather(next.min(end.sub(1))) : undefined;
-      const sums = yield* result.multiply(
-        yield* factorAt(step, before.words),
-        tile.stage(step).transposed,
-        before.sums,
-      );
-      if (xs !== undefined) yield* tile.stage(next).store(xs.map(halvesOf));
-      return { sums, words };
+      return {
+        words,
+        sums: yield* result.multiply(yield* factorAt(step, before.words), tiles.x.transposed, before.sums),
+      };
     });
 
     const values = yield* result.values(sums);
