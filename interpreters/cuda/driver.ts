@@ -5,7 +5,7 @@ import { textureBytes } from '../../src/ir/operations/texture.js';
 import { assertEmulated } from '../ptx/memory/textures.js';
 import type { Card } from './card.js';
 import type { CudaBuffer, CudaResources } from './launch.js';
-import { Memory } from './memory.js';
+import { Allocator } from './memory.js';
 import { Stream } from './stream.js';
 import { type Recording, Runner } from './work.js';
 
@@ -27,7 +27,7 @@ function adoptBuffer(native: unknown): { buffer: CudaBuffer; size: number } {
 
 export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaResources & { recording: Recording }> {
   const stream = new Stream(card);
-  const memory = new Memory(stream);
+  const memory = new Allocator(stream);
   const runner = new Runner(stream, memory, options);
 
   function free({ address, adopted }: CudaBuffer): void {

@@ -18,7 +18,7 @@ const keptShare = 1 / 8;
 
 const [pinned, onDevice, releaseThreshold] = [1, 1, 4];
 
-export class Memory {
+export class Allocator {
   private pool: bigint | undefined;
   private readonly result = new BigUint64Array(1);
 

@@ -15,14 +15,14 @@ import {
   tryLaunch,
 } from './launch.js';
 import { statuses } from './errors.js';
-import type { Memory } from './memory.js';
+import type { Allocator } from './memory.js';
 import { type Loaded, Pipeline, type Variant } from './pipeline.js';
 import type { Stream } from './stream.js';
 
 type CudaWork = Work<CudaResources>;
 
 /** Only enqueues, so it can run while a graph is being captured. */
-type Step = () => void;
+type Enqueue = () => void;
 
 /** Work cut into graphs after each kernel that logs, since its log is read before anything else runs. */
 export interface Recording {
@@ -71,7 +71,7 @@ export class Runner {
 
   constructor(
     private readonly stream: Stream,
-    private readonly memory: Memory,
+    private readonly memory: Allocator,
     private readonly options: ExecutorOptions,
   ) {}
 
@@ -106,7 +106,7 @@ export class Runner {
 
   async record(list: readonly CudaWork[]): Promise<Recording> {
     const recording: Recording = { parts: [], owned: [] };
-    let steps: Step[] = [];
+    let steps: Enqueue[] = [];
     try {
       for (const work of list) {
         steps.push(...(await this.prepare(work, recording.owned)));
@@ -173,14 +173,14 @@ export class Runner {
   }
 
   /** Compiles and allocates what the work needs. New memory is added to `owned`. */
-  private async prepare(work: CudaWork, owned: number[]): Promise<Step[]> {
+  private async prepare(work: CudaWork, owned: number[]): Promise<Enqueue[]> {
     if (work.tag === 'dispatch') return this.prepareDispatch(work, owned);
     if (work.tag === 'clear' || !suitsKernel(work.from, work.to)) return [() => this.move(work)];
     this.copier ??= await this.load(copyKernel());
     return copyDispatches(this.copier, work.from, work.to).map((dispatch) => () => void this.run(dispatch));
   }
 
-  private async prepareDispatch(work: Dispatch, owned: number[]): Promise<Step[]> {
+  private async prepareDispatch(work: Dispatch, owned: number[]): Promise<Enqueue[]> {
     const { stream, memory } = this;
     const { pipeline } = work;
     stream.enter();
@@ -191,7 +191,7 @@ export class Runner {
       memory.upload(address, given.bytes);
       return whole({ address, size: given.bytes.length });
     });
-    const steps: Step[] = [];
+    const steps: Enqueue[] = [];
     if (pipeline.decode !== undefined) {
       const range = whole((this.log ??= { address: memory.allocate(DEBUG_LOG_BYTES), size: DEBUG_LOG_BYTES }));
       bindings.push(range);

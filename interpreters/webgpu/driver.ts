@@ -6,7 +6,7 @@ import type { Source } from '../../src/ir/source.js';
 import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice, type LanguageFeatures } from './device.js';
-import { encode, mayFail, type Step, type WebgpuResources } from './encode.js';
+import { encode, mayFail, type BoundWork, type WebgpuResources } from './encode.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, Usage } from './resources.js';
@@ -20,7 +20,7 @@ export interface WebgpuOptions extends ExecutorOptions {
   readonly language?: LanguageFeatures;
 }
 
-const logs = ({ work }: Step): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
+const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
   const info = describeDevice(device, options.language);
@@ -42,7 +42,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     });
   }
 
-  async function time(steps: readonly Step[]): Promise<number> {
+  async function time(steps: readonly BoundWork[]): Promise<number> {
     if (timer === undefined) {
       const { Timer } = await pool.during(import('./timer.js'));
       timer ??= new Timer(batch, transfers);
@@ -66,9 +66,9 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     return batch.pace(1);
   }
 
-  function replay(steps: readonly Step[], from = 0): Eventually<void> {
+  function replay(steps: readonly BoundWork[], from = 0): Eventually<void> {
     for (let i = from; i < steps.length; i++) {
-      const { work, set } = steps[i] as Step;
+      const { work, set } = steps[i] as BoundWork;
       const pending = runBound(work, set);
       if (pending !== undefined) return pending.then(() => replay(steps, i + 1));
     }
@@ -130,7 +130,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
       return set instanceof Promise ? pool.during(set.then((made) => runBound(work, made))) : runBound(work, set);
     },
     async record(works) {
-      const steps: Step[] = [];
+      const steps: BoundWork[] = [];
       for (const work of works) steps.push({ work, set: await bind(work) });
       return steps;
     },

@@ -6,7 +6,7 @@ import type { Pipeline } from './pipeline.js';
 import type { Buffer, Texture } from './resources.js';
 
 /** Work with its bind set, if it is a dispatch. A command buffer runs once only, so a recording is a list of these. */
-export interface Step {
+export interface BoundWork {
   readonly work: Work<WebgpuResources>;
   readonly set: BindSet | undefined;
 }
@@ -15,7 +15,7 @@ export interface WebgpuResources {
   readonly buffer: Buffer;
   readonly texture: Texture;
   readonly pipeline: Pipeline;
-  readonly recording: readonly Step[];
+  readonly recording: readonly BoundWork[];
 }
 
 const inlineBytes = (args: readonly Argument[], index: number): Uint8Array =>

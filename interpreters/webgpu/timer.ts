@@ -1,7 +1,7 @@
 /** Times recorded work, in milliseconds. */
 import type { Eventually } from '../../src/gpu/command.js';
 import type { Batch } from './batch.js';
-import { encode, type Step } from './encode.js';
+import { encode, type BoundWork } from './encode.js';
 import { Usage } from './resources.js';
 import type { Transfers } from './transfers.js';
 
@@ -14,7 +14,7 @@ export class Timer {
   ) {}
 
   /** From the start of the first pass to the end of the last. Copies at either end lie between empty passes. */
-  async onDevice(steps: readonly Step[]): Promise<number> {
+  async onDevice(steps: readonly BoundWork[]): Promise<number> {
     const { batch } = this;
     const { querySet, resolved } = (this.queries ??= {
       querySet: batch.device.createQuerySet({ type: 'timestamp', count: 2 }),

@@ -8,7 +8,7 @@
  */
 
 /** One digit of an element's index: it has `count` values, and each moves the position on by `stride` bits. */
-export interface Step {
+export interface Digit {
   readonly count: number;
   readonly stride: number;
 }
@@ -18,7 +18,7 @@ export interface Bits {
   readonly bit: number;
   readonly width: number;
   /** The digits of the index, lowest first. Digits past the last step do not move the position. */
-  readonly steps: readonly Step[];
+  readonly steps: readonly Digit[];
 }
 
 /** A number that an element has, or shares with its neighbours. */

@@ -9,7 +9,7 @@ import type { Memory } from '../machine/memory.js';
 import { Estimate, taintOf } from '../machine/shadows.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Leaf } from './memory/address.js';
-import { ArrayRun, type Run } from './memory/array-run.js';
+import { ArrayRun, type ElementRange } from './memory/array-run.js';
 import { slotsOf } from './assembler.js';
 import type { Compilers, Context, Value } from './context.js';
 import { operationOf } from './arithmetic/operation.js';
@@ -60,10 +60,10 @@ function transfer(context: Context, statement: FragmentLoad | FragmentStore, typ
       if (group.use(stride.slot, site, 'takes as a stride')) group.undecide(site, 'the stride');
       if (isLoad) clear(group, slots);
       eachWholeSubgroup(group, site, (first) => {
-        const run = runs[first] as Run;
+        const run = runs[first] as ElementRange;
         const pitch = registers.word(stride.slot, first);
         for (let lane = first + 1; lane < first + subgroupSize; lane++) {
-          const { memory, offset, first: index } = runs[lane] as Run;
+          const { memory, offset, first: index } = runs[lane] as ElementRange;
           const agrees = memory === run.memory && offset === run.offset && index === run.first;
           if (!agrees || registers.word(stride.slot, lane) !== pitch) reportDisagreement(group, site, lane);
         }

@@ -48,7 +48,7 @@ export function bracket(code: Code, { base, offset }: Address): Operand {
 }
 
 /** Neighbouring leaves that one instruction moves, through `width` registers of `bank`. */
-interface Run {
+interface VectorAccess {
   readonly first: number;
   readonly count: number;
   readonly offset: number;
@@ -58,8 +58,8 @@ interface Run {
   readonly paired: boolean;
 }
 
-function runsOf(address: Address, leaves: readonly Leaf[]): Run[] {
-  const runs: Run[] = [];
+function runsOf(address: Address, leaves: readonly Leaf[]): VectorAccess[] {
+  const runs: VectorAccess[] = [];
   for (let first = 0; first < leaves.length;) {
     const { scalar, offset } = nth(leaves, first);
     const size = scalarSize(scalar);
@@ -77,7 +77,7 @@ function runsOf(address: Address, leaves: readonly Leaf[]): Run[] {
   return runs;
 }
 
-const shapeOf = ({ bank, width }: Run): string => (width === 1 ? bank : `v${width}.${bank}`);
+const shapeOf = ({ bank, width }: VectorAccess): string => (width === 1 ? bank : `v${width}.${bank}`);
 const listed = (registers: Value): Operand => (registers.length === 1 ? nth(registers, 0) : braces(registers));
 
 /** Runs an instruction that reads memory into new registers. They hold zeros where the guard fails. */

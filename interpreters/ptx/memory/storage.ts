@@ -19,7 +19,7 @@ import { type Parameter, type Passing, type Signature, symbol } from '../paramet
 import { allocate, leavesOf, literal, nth, type Value } from '../values.js';
 
 /** A buffer array gives the memory of the buffer that an index picks. */
-type Memory = Pointer | ((index: Index) => Pointer);
+type Addressed = Pointer | ((index: Index) => Pointer);
 
 const mostSelects = 8;
 const staticWorkgroupMemory = 48 * 1024;
@@ -74,7 +74,7 @@ export class Storage {
   readonly dynamicBytes: number;
   readonly hasTiles: boolean;
   private readonly addressed: ReadonlyMap<Id, boolean>;
-  private readonly memories = new Map<Id, Memory>();
+  private readonly memories = new Map<Id, Addressed>();
   private readonly registers = new Map<Id, Value>();
 
   constructor(
@@ -136,7 +136,7 @@ export class Storage {
     return this.code.atEntry(() => this.code.pure('b64', 'mov.u64', name));
   }
 
-  memoryOf(id: Id): Memory {
+  memoryOf(id: Id): Addressed {
     return remembered(this.memories, id, () => this.declare(id));
   }
 

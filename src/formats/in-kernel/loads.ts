@@ -19,7 +19,7 @@ export interface Piece {
 }
 
 /** Some elements of a block. The bits of their indices that are set in `mask` are known on the host, and 0 in `index`. */
-export interface Run {
+export interface BlockElements {
   readonly format: BlockFormat;
   readonly row: Word;
   readonly index: Word;
@@ -59,7 +59,7 @@ function headerOf(format: BlockFormat): number {
 /** Gives the piece that each element has of a part. Every load goes through `take`, once, which may put another in its place. */
 export function locator(
   words: Exp<ArrayType<'u32'>>,
-  { format, row, index, mask, elements }: Run,
+  { format, row, index, mask, elements }: BlockElements,
   take: (load: Exp) => Exp,
 ): (part: Bits) => Piece[] {
   const [aligned, header] = [alignmentOf(format.bytes), headerOf(format)];

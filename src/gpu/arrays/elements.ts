@@ -40,8 +40,8 @@ type ElementOf<D> =
             : 'u64';
 
 /** `type` and `apply` throw what was wrong with the step, or with one before it. */
-type Step = { readonly depth: number; readonly type: () => Type } & (
-  { readonly data: Data } | { readonly operands: readonly Step[]; readonly apply: () => Captured }
+type Derivation = { readonly depth: number; readonly type: () => Type } & (
+  { readonly data: Data } | { readonly operands: readonly Derivation[]; readonly apply: () => Captured }
 );
 
 interface Plan {
@@ -64,14 +64,18 @@ function typeOf(data: Data): ArrayType {
 }
 
 /** Every step that `last` depends on, once, each after its operands. */
-function stepsTo(last: Step): Step[] {
+function stepsTo(last: Derivation): Derivation[] {
   const steps = new Set([last]);
   for (const step of steps) if ('operands' in step) for (const operand of step.operands) steps.add(operand);
   return [...steps].sort((a, b) => a.depth - b.depth);
 }
 
 /** The user's function is called here, once. */
-function stepOver(operands: readonly Step[], f: (...values: never[]) => unknown, site: SourceLocation): Step {
+function stepOver(
+  operands: readonly Derivation[],
+  f: (...values: never[]) => unknown,
+  site: SourceLocation,
+): Derivation {
   const apply = eagerly(() => {
     const types = [...operands.map(({ type }) => type()), u32] as const;
     return blaming(site, () => {
@@ -83,22 +87,22 @@ function stepOver(operands: readonly Step[], f: (...values: never[]) => unknown,
   return { operands, apply, type: () => apply().type, depth: Math.max(...operands.map(({ depth }) => depth)) + 1 };
 }
 
-function evaluate(steps: readonly Step[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
-  const values = new Map<Step, Exp>();
+function evaluate(steps: readonly Derivation[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
+  const values = new Map<Derivation, Exp>();
   for (const step of steps)
     values.set(
       step,
       'data' in step ? load(step.data) : step.apply()(...step.operands.map((each) => values.get(each) as Exp), index),
     );
-  return values.get(steps.at(-1) as Step) as Exp;
+  return values.get(steps.at(-1) as Derivation) as Exp;
 }
 
 const workgroupSize = 256;
 
 /** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
-const shareOf = (steps: readonly Step[]): number => (steps.length <= 32 ? 4 : 1);
+const shareOf = (steps: readonly Derivation[]): number => (steps.length <= 32 ? 4 : 1);
 
-function planOf(last: Step, borrow: (bytes: Uint8Array) => Loan): Plan {
+function planOf(last: Derivation, borrow: (bytes: Uint8Array) => Loan): Plan {
   const steps = stepsTo(last);
   const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
   const type = last.type();
@@ -140,7 +144,7 @@ function planOf(last: Step, borrow: (bytes: Uint8Array) => Loan): Plan {
 }
 
 /** A program that takes the host's arrays as its first step. */
-const planned = <A>(last: Step, site: SourceLocation, body: (plan: Plan) => GpuBlock<A>): Gpu<A> =>
+const planned = <A>(last: Derivation, site: SourceLocation, body: (plan: Plan) => GpuBlock<A>): Gpu<A> =>
   borrowing((borrow) => {
     // A fault in a function is told at the line of its own map.
     last.type();
@@ -182,7 +186,7 @@ const inPieces = (
 /** An array of `E` that is yet to be computed. Make one with `elements`. */
 export class Elements<out E extends Type> {
   /** @internal */
-  constructor(private readonly step: Step) {}
+  constructor(private readonly step: Derivation) {}
 
   /** Applies an expression function to each element and its index. */
   map<R extends Type>(f: (element: Exp<E>, index: Exp<'u32'>) => Exp<R>): Elements<R> {

@@ -51,7 +51,7 @@ interface Shared {
   readonly spent: { characters: number; includes: number };
 }
 
-interface Run extends Shared {
+interface Preprocessing extends Shared {
   readonly lines: string[];
   readonly origins: Origin[];
   /** The files that have said `#pragma once`. */
@@ -86,7 +86,7 @@ function branch(open: Conditional[], directive: string, rest: string, at: Source
 
 const isTaking = (open: readonly Conditional[]): boolean => (open.at(-1)?.state ?? 'taking') === 'taking';
 
-function includeFile(run: Run, rest: string, at: SourceLocation, depth: number, once = false): void {
+function includeFile(run: Preprocessing, rest: string, at: SourceLocation, depth: number, once = false): void {
   const name = /^(?:"([^"]+)"|<([^>]+)>)$/.exec(rest)?.slice(1).join('') ?? refuse(at, '#include needs a "file"');
   if (depth === limits.includeDepth)
     refuse(at, `#include nests more than ${limits.includeDepth} deep: does "${name}" include itself?`);
@@ -97,7 +97,7 @@ function includeFile(run: Run, rest: string, at: SourceLocation, depth: number, 
   readFile(run, found.file, found.text, depth + 1);
 }
 
-function obey(run: Run, directive: string, rest: string, at: SourceLocation, depth: number): void {
+function obey(run: Preprocessing, directive: string, rest: string, at: SourceLocation, depth: number): void {
   if (directive === 'include') includeFile(run, rest, at, depth);
   else if (directive === 'import') {
     if (/^"[^"]+"\s*;?$/.test(rest)) includeFile(run, rest.replace(/\s*;$/, ''), at, depth, true);
@@ -123,7 +123,7 @@ function expanded(line: string, expansions: readonly Expansion[]): string {
   return result + line.slice(copied);
 }
 
-function readFile(run: Run, file: string, source: string, depth: number): void {
+function readFile(run: Preprocessing, file: string, source: string, depth: number): void {
   run.spent.characters += source.length;
   if (run.spent.characters > limits.characters)
     refuse({ file, line: 1, column: 1 }, `the shader is longer than ${limits.characters} characters`);
@@ -190,7 +190,7 @@ function originalColumn(expansions: readonly Expansion[], column: number): numbe
 }
 
 function readModule(shared: Shared, source: string, file: string): ModuleText {
-  const run: Run = { ...shared, lines: [], origins: [], once: new Set(), imports: [] };
+  const run: Preprocessing = { ...shared, lines: [], origins: [], once: new Set(), imports: [] };
   readFile(run, file, source, 0);
   const { macros, imports, importedFiles } = run;
   const origins = [...imports, ...run.origins];

@@ -11,7 +11,7 @@ import type { Context, Value } from '../context.js';
 import { hasSignedIndex } from './route.js';
 
 /** One invocation's run. If the array itself is out of bounds, its length is 0. */
-export interface Run {
+export interface ElementRange {
   readonly memory: Memory;
   /** Of the array, in bytes. */
   readonly offset: number;
@@ -46,9 +46,9 @@ export class ArrayRun {
   }
 
   /** The run of each active invocation, by its number. */
-  resolve(group: Workgroup): Run[] {
+  resolve(group: Workgroup): ElementRange[] {
     const { places, registers } = group;
-    const runs = Array<Run>(group.lanes.size);
+    const runs = Array<ElementRange>(group.lanes.size);
     if (group.use(this.first.slot, this.site, 'takes as an index')) group.undecide(this.site, 'the index');
     this.array.resolve(group, (_, memory) => {
       if (places.undecided) group.undecide(this.site, 'the index');

@@ -7,7 +7,7 @@ import { layoutOf } from '../../../../src/types/layout.js';
 import { taintOf } from '../../machine/shadows.js';
 import type { PendingCopy, Workgroup } from '../../machine/workgroup.js';
 import { leavesOf } from './address.js';
-import { ArrayRun, type Run } from './array-run.js';
+import { ArrayRun, type ElementRange } from './array-run.js';
 import type { Compilers } from '../context.js';
 import { reportOutOfBounds } from './route.js';
 import { isHalf } from '../../../../src/types/scalars.js';
@@ -15,7 +15,13 @@ import { isHalf } from '../../../../src/types/scalars.js';
 const queueOf = ({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } =>
   remembered(copies, lane, () => ({ commits: 0, pending: [] }));
 
-function reportOverwritten(group: Workgroup, site: number, lane: number, { memory }: Run, offset: number): void {
+function reportOverwritten(
+  group: Workgroup,
+  site: number,
+  lane: number,
+  { memory }: ElementRange,
+  offset: number,
+): void {
   const { report } = group.dispatch;
   if (!report.isNew(site, 'overwritten')) return;
   const { path, index } = memory.describe(offset);
@@ -28,7 +34,7 @@ function checkRun(
   site: number,
   lane: number,
   verb: 'reads' | 'writes',
-  run: Run,
+  run: ElementRange,
   count: number,
 ): void {
   if (count > 0 && run.first + count > run.length)
@@ -48,7 +54,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
 
     /** Visits each scalar of the target that is in bounds. */
     const eachScalar = (
-      target: Run,
+      target: ElementRange,
       each: (offset: number, element: number, leaf: number, isShort: boolean) => void,
     ): void => {
       for (let element = 0; element < Math.min(count, target.length - target.first); element++)
@@ -56,7 +62,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
           each(target.offset + (target.first + element) * to.stride + offset, element, offset, isHalf(scalar));
     };
 
-    const land = (group: Workgroup, lane: number, target: Run, source: Run, wanted: number): void => {
+    const land = (group: Workgroup, lane: number, target: ElementRange, source: ElementRange, wanted: number): void => {
       const { memory } = target;
       const { checks, robust } = group.dispatch;
       eachScalar(target, (offset, element, leaf, isShort) => {
@@ -80,7 +86,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
       const [targets, sources] = [to.resolve(group), from.resolve(group)];
       if (group.use(valid.slot, to.site, 'takes as a length')) group.undecide(to.site, 'the length');
       for (const lane of activeLanes(group)) {
-        const [target, source] = [targets[lane] as Run, sources[lane] as Run];
+        const [target, source] = [targets[lane] as ElementRange, sources[lane] as ElementRange];
         const wanted = Math.min(group.registers.word(valid.slot, lane), count);
         checkRun(group, to.site, lane, 'writes', target, count);
         if (!dispatch.robust) checkRun(group, from.site, lane, 'reads', source, wanted);
