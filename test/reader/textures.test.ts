@@ -50,7 +50,9 @@ const trilinear = { ...linear, mipmapFilter: 'linear' };
 const less = { ...linear, compare: 'less' };
 
 /** The type, the expression, the texture, the sampler, and what CUDA says that it lacks. */
-const rows: [string, string, object, object?, RegExp?][] = [
+type Row = [string, string, object, object?, RegExp?];
+
+const rows: Row[] = [
   ['1d<f32>', 'textureLoad(t, i % 5, 0) + f32(textureDimensions(t))', line],
   ['1d<f32>', 'textureSampleLevel(t, s, p.x, 0)', line, linear],
   ['2d<f32>', 'textureSampleLevel(t, s, p.xy, 0, vec2(-8, 7))', plain, linear],
@@ -93,7 +95,7 @@ const rows: [string, string, object, object?, RegExp?][] = [
     '2d<f32>',
     'textureLoad(t, vec2(i) % textureDimensions(t, i % 4), i % 4) + f32(textureNumLevels(t))',
     mipped,
-    ,
+    nearest,
     /mip levels/,
   ],
   ['2d<f32>', 'textureSampleLevel(t, s, p.xy, p.w * 2)', mipped, trilinear, /mip levels/],
@@ -123,7 +125,7 @@ const rows: [string, string, object, object?, RegExp?][] = [
     linear,
     /mip levels/,
   ],
-  ...['r8unorm', 'rg8snorm', 'r16float', 'bgra8unorm', 'rgba8unorm-srgb', 'bgra8unorm-srgb'].map((format): any => [
+  ...['r8unorm', 'rg8snorm', 'r16float', 'bgra8unorm', 'rgba8unorm-srgb', 'bgra8unorm-srgb'].map((format): Row => [
     '2d<f32>',
     'textureLoad(t, vec2(i % 5, i % 3), 0) + textureSampleLevel(t, s, p.xy, 0)',
     { ...plain, format },

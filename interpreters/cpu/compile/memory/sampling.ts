@@ -125,17 +125,21 @@ function radiiOf(sampling: Sampling, request: Request, operands: Operands, value
   const { image, sampler, gather } = sampling;
   const { point, layer, details, reference } = operands;
   const moved = values.map(() => (layer[1] > 0 || reference?.[1] === Infinity ? Infinity : 0));
+  const blends = gather === undefined && [sampler.filter, sampler.minFilter, sampler.mipmapFilter].includes('linear');
+  const gap = (a = 0, b = 0): number => (a === b ? 0 : Math.abs(a - b));
   for (const detail of detailsIn(sampling, details.slice(1))) {
     const points = pointsNear(image, point, detail);
     if (points === undefined) return values.map(() => Infinity);
-    for (const near of points)
-      for (const each of reference === undefined ? [undefined] : referencesNear(image, reference))
+    for (const each of reference === undefined ? [undefined] : referencesNear(image, reference)) {
+      const centre = resultOf(sampling, { ...request, detail, reference: each });
+      for (const near of points)
         resultOf(sampling, { ...request, point: near, detail, reference: each }).forEach((other, i) => {
-          if (other !== values[i]) moved[i] = Math.max(moved[i] ?? 0, Math.abs(other - (values[i] ?? 0)));
+          // A filter rounds its weights as well as the position, which moves the value as far again.
+          moved[i] = Math.max(moved[i] ?? 0, gap(other, values[i]) + (blends ? gap(other, centre[i]) : 0));
         });
+    }
   }
-  const blends = gather === undefined && [sampler.filter, sampler.minFilter, sampler.mipmapFilter].includes('linear');
-  return moved.map((by, i) => by + (blends ? by + filterError(sampling, request, i) : 0) + sampling.blur);
+  return moved.map((by, i) => by + (blends ? filterError(sampling, request, i) : 0) + sampling.blur);
 }
 
 function detailsOf(
