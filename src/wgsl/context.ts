@@ -30,7 +30,7 @@ export type Value = Known | Computed;
 export type Space = 'function' | 'private' | 'workgroup' | 'storage' | 'uniform' | 'immediate' | 'constant';
 
 /** A pointer exists only while reading: its indices are values, so the place means the same wherever it is used. */
-export interface Reference {
+export interface MemoryView {
   readonly kind: 'reference' | 'pointer';
   readonly type: Type;
   readonly place: Place;
@@ -54,7 +54,7 @@ export type TypeName =
 
 export type Meaning =
   | Value
-  | Reference
+  | MemoryView
   | Handle
   | TypeName
   | { readonly kind: 'function'; readonly declaration: FnElem }

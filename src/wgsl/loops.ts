@@ -9,7 +9,7 @@ import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
 import { operandsOf, placesOf, walk } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { assemble } from './expressions/construct.js';
-import { type Context, declare, emit, freshId, type Reference, nested, spend, type Value } from './context.js';
+import { type Context, declare, emit, freshId, type MemoryView, nested, spend, type Value } from './context.js';
 import { test } from './expressions/expressions.js';
 import { concrete, known } from './expressions/numbers.js';
 import { enumerantOf, nodesIn } from './syntax/parse.js';
@@ -19,7 +19,7 @@ import { idOf, load, store, valueOf, variable } from './values.js';
 /** Reads statements into a context. It is passed in because statements hold loops. */
 export type ReadStatements = (context: Context, statements: readonly Syntax[]) => void;
 
-const local = (id: Id, type: Type): Reference => ({
+const local = (id: Id, type: Type): MemoryView => ({
   kind: 'reference',
   type,
   place: { root: id, path: [] },

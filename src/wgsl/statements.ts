@@ -15,7 +15,7 @@ import { isConstructible, isVector, numericOf, sameType, scalarOf } from '../typ
 import type { Statement } from '../ir/statement.js';
 import type { Type } from '../types/type.js';
 import { isMemory, member, partOfValue, stepInto, swizzleOf } from './expressions/access.js';
-import type { Computed, Context, Known, Meaning, Reference, Value } from './context.js';
+import type { Computed, Context, Known, Meaning, MemoryView, Value } from './context.js';
 import { declare, deeper, emit, lookUp, nested } from './context.js';
 import { applyBinary, type BinarySymbol, evaluate, test } from './expressions/expressions.js';
 import { readFor, readLoop, readWhile } from './loops.js';
@@ -61,7 +61,7 @@ export function variableOf(
   return { type: declared ?? initial.type, initial };
 }
 
-function readVar(context: Context, node: VarElem, name: string): Reference {
+function readVar(context: Context, node: VarElem, name: string): MemoryView {
   if (node.template?.some((word) => word.name !== 'function') === true)
     refuse(node, 'a var inside a function is in the function address space');
   const { type, initial } = variableOf(context, node);
@@ -95,7 +95,7 @@ function readLet(context: Context, node: LetElem, name: string): Meaning {
 }
 
 /** Where an assignment goes: memory, or some components of a vector in memory. */
-function targetOf(context: Context, node: ExpressionElem): { memory: Reference; picks?: readonly number[] } {
+function targetOf(context: Context, node: ExpressionElem): { memory: MemoryView; picks?: readonly number[] } {
   let meaning: Meaning;
   if (node.kind === 'component-member-expression') {
     const base = evaluate(node.base, context);

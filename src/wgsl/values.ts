@@ -3,7 +3,7 @@ import type { ExpressionElem } from 'wesl/core';
 import type { Id } from '../ir/statement.js';
 import { isArray, isConstructible, isScalar, isStruct, partCount, sameType, showType } from '../types/inspect.js';
 import type { Type } from '../types/type.js';
-import type { Argument, Computed, Context, Known, Meaning, Reference, Value } from './context.js';
+import type { Argument, Computed, Context, Known, Meaning, MemoryView, Value } from './context.js';
 import { define, emit, freshId, spend } from './context.js';
 import { concrete, isAbstract, leafOf, partOf } from './expressions/numbers.js';
 import { type Positioned, refuse } from './refusal.js';
@@ -22,7 +22,7 @@ export function describe(meaning: Meaning): string {
 
 export const isValue = (meaning: Meaning): meaning is Value => meaning.kind === 'known' || meaning.kind === 'computed';
 
-export function load(context: Context, where: Positioned, { type, place }: Reference): Computed {
+export function load(context: Context, where: Positioned, { type, place }: MemoryView): Computed {
   if (!isConstructible(type))
     refuse(where, `${typeName(type)} cannot be read as a value: it is or holds an atomic or a run-time-sized array`);
   return define(context, where, { kind: 'load', type, place });
@@ -47,7 +47,7 @@ export function coerce<V extends Value>(value: V, type: Type, where: Positioned)
 }
 
 /** A concrete constant as read-only memory. */
-export function tableOf(context: Context, where: Positioned, { type, scalars }: Known, label?: string): Reference {
+export function tableOf(context: Context, where: Positioned, { type, scalars }: Known, label?: string): MemoryView {
   const { module } = context;
   let id = module.tables.get(scalars);
   if (id === undefined) {
@@ -80,7 +80,7 @@ export function idOf(context: Context, where: Positioned, given: Value): Id {
 export const idAs = (context: Context, argument: Argument, type: Type): Id =>
   idOf(context, argument, coerce(asValue(argument), type, argument));
 
-export function store(context: Context, where: Positioned, target: Reference, value: Value): void {
+export function store(context: Context, where: Positioned, target: MemoryView, value: Value): void {
   if (!target.writable) refuse(where, `cannot assign to read-only ${target.space} memory`);
   if (!isConstructible(target.type))
     refuse(where, `cannot assign to ${typeName(target.type)}: it is or holds an atomic or a run-time-sized array`);
@@ -90,7 +90,7 @@ export function store(context: Context, where: Positioned, target: Reference, va
 }
 
 /** Declares a function-scope variable. */
-export function variable(context: Context, where: Positioned, type: Type, initial?: Id, label?: string): Reference {
+export function variable(context: Context, where: Positioned, type: Type, initial?: Id, label?: string): MemoryView {
   const { id } = define(context, where, {
     kind: 'variable',
     type,

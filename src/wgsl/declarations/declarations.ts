@@ -3,7 +3,7 @@ import type { AbstractElem, GlobalVarElem, OverrideElem } from 'wesl/core';
 import { type BindingSlot, isBinding } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import { containsType, isArray, isScalar } from '../../types/inspect.js';
-import type { Context, Known, Meaning, Reference, Module } from '../context.js';
+import type { Context, Known, Meaning, MemoryView, Module } from '../context.js';
 import { deeper, freshId, moduleContext, newModule } from '../context.js';
 import { evaluate } from '../expressions/expressions.js';
 import { Functions } from './functions.js';
@@ -54,7 +54,7 @@ function readVariable(context: Context, node: GlobalVarElem): Meaning {
     refuse(node, 'a module-scope var cannot be in the function address space');
   if (space !== 'private' && node.init !== undefined) refuse(node.init, `a ${space} var cannot have a value`);
   const { type, initial } = variableOf(context, node);
-  const memory: Reference = { kind: 'reference', type, place: { root: declared.id, path: [] }, space, writable };
+  const memory: MemoryView = { kind: 'reference', type, place: { root: declared.id, path: [] }, space, writable };
   if (space === 'private' || space === 'workgroup') {
     allowAttributes(node);
     module.globals.push({ ...declared, space, type });

@@ -12,7 +12,7 @@ import type { Type } from '../../types/type.js';
 import { partOfValue } from '../expressions/access.js';
 import { nothing } from '../expressions/builtins.js';
 import { assemble } from '../expressions/construct.js';
-import type { Argument, Context, Frame, Meaning, Reference, Module, TypeName, Value } from '../context.js';
+import type { Argument, Context, Frame, Meaning, MemoryView, Module, TypeName, Value } from '../context.js';
 import { declare, emit, freshId, moduleContext } from '../context.js';
 import { allowAttributes, attributeOf } from '../syntax/parse.js';
 import { type Positioned, refuse } from '../refusal.js';
@@ -45,8 +45,8 @@ export interface Instance {
 export function readBody(
   outer: Context,
   node: FnElem,
-  copies: readonly Reference[] = [],
-): [Reference[], Type | undefined] {
+  copies: readonly MemoryView[] = [],
+): [MemoryView[], Type | undefined] {
   const result = node.returnType === undefined ? undefined : typeOf(moduleContext(outer.module), node.returnType);
   if (result !== undefined && !isConstructible(result)) refuse(node, `a function cannot return ${typeName(result)}`);
   const frame: Frame = { result, exits: [], written: new Set() };
@@ -108,7 +108,7 @@ export class Functions {
     allowAttributes(node, 'must_use', 'diagnostic', 'compute', 'workgroup_size');
     const context = { ...moduleContext(module), idle };
     const parameters: Parameter[] = [];
-    const copies = new Map<Reference, number>();
+    const copies = new Map<MemoryView, number>();
     for (const [position, parameter] of node.params.entries()) {
       const label = parameter.name.decl.ident.originalName;
       const receive = (type: Type): Id => {
@@ -207,7 +207,7 @@ export class Functions {
     );
     const result = hasResult ? parts.shift() : undefined;
     for (const [index, position] of copiedBack.entries())
-      store(context, where, given[position] as Reference, parts[index] as Value);
+      store(context, where, given[position] as MemoryView, parts[index] as Value);
     return result ?? nothing;
   }
 }

@@ -3,15 +3,15 @@ import type { Step } from '../../ir/statement.js';
 import { isArray, isStruct, isVector, numericOf, partCount, partType, scalarOf } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { assemble } from './construct.js';
-import { type Context, define, type Meaning, type Reference, spend, type Value } from '../context.js';
+import { type Context, define, type Meaning, type MemoryView, spend, type Value } from '../context.js';
 import { concrete, partOf } from './numbers.js';
 import { type Positioned, refuse } from '../refusal.js';
 import { describe, idOf, isValue, load, tableOf, typeName } from '../values.js';
 
-export const isMemory = (meaning: Meaning): meaning is Reference =>
+export const isMemory = (meaning: Meaning): meaning is MemoryView =>
   meaning.kind === 'reference' || meaning.kind === 'pointer';
 
-export const stepInto = (memory: Reference, step: Step): Reference => ({
+export const stepInto = (memory: MemoryView, step: Step): MemoryView => ({
   ...memory,
   kind: 'reference',
   type: partType(memory.type, 'member' in step ? step.member : 0) as Type,
@@ -23,7 +23,7 @@ export const partOfValue = (context: Context, where: Positioned, value: Value, i
     ? partOf(value, index)
     : define(context, where, { kind: 'member', type: partType(value.type, index) as Type, of: value.id, index });
 
-const part = (context: Context, where: Positioned, base: Reference | Value, index: number): Reference | Value =>
+const part = (context: Context, where: Positioned, base: MemoryView | Value, index: number): MemoryView | Value =>
   isMemory(base) ? stepInto(base, { member: index }) : partOfValue(context, where, base, index);
 
 /** The components that a swizzle picks from a vector. */
@@ -35,7 +35,7 @@ export function swizzleOf(type: Type, name: string, where: Positioned): number[]
   return picks;
 }
 
-export function member(context: Context, where: Positioned, base: Meaning, name: string): Reference | Value {
+export function member(context: Context, where: Positioned, base: Meaning, name: string): MemoryView | Value {
   if (!isMemory(base) && !isValue(base)) refuse(where, `${describe(base)} has no member '${name}'`);
   const { type } = base;
   if (isStruct(type)) {
@@ -57,7 +57,7 @@ export function element(
   base: Meaning,
   index: Value,
   label?: string,
-): Reference | Value {
+): MemoryView | Value {
   if ((!isMemory(base) && !isValue(base)) || isStruct(base.type) || partCount(base.type) === 0)
     refuse(where, `${describe(base)} cannot be indexed`);
   if (index.type !== 'i32' && index.type !== 'u32')

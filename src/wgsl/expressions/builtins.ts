@@ -6,7 +6,7 @@ import { type Operator, signatures } from '../../ir/operations/operators.js';
 import { isArray, isAtomic, isConstructible, scalarOf } from '../../types/inspect.js';
 import { apply, applyTyped, cast, noOverload } from './apply.js';
 import { bitcast, record, split } from './construct.js';
-import type { Argument, Context, Meaning, Reference, Value } from '../context.js';
+import type { Argument, Context, Meaning, MemoryView, Value } from '../context.js';
 import { define, emit, noteSubgroups } from '../context.js';
 import { concrete, known } from './numbers.js';
 import { type Positioned, refuse } from '../refusal.js';
@@ -39,7 +39,7 @@ export function expectArguments(
   return args as readonly [Argument, Argument, Argument, Argument, Argument];
 }
 
-export function pointerTo(argument: Argument, what: string, fits: (memory: Reference) => boolean): Reference {
+export function pointerTo(argument: Argument, what: string, fits: (memory: MemoryView) => boolean): MemoryView {
   const { meaning } = argument;
   if (meaning.kind === 'pointer' && fits(meaning)) return meaning;
   return refuse(argument, `expected a pointer to ${what}, found ${describe(meaning)}`);
