@@ -150,9 +150,9 @@ export const targetOptions = (): Option[] => [
   ),
   ...group(
     'matmul:',
-    single('--weights <file>', 'W, m by k, from a GGUF, safetensors or .npy file'),
+    single('--weights <file>', 'W, m by k, from a GGUF, safetensors, .npy or .npz file'),
     single('--tensor <name>', 'which tensor of that file'),
-    single('--input <file>', 'X, n by k, from a .npy file'),
+    single('--input <file>', 'X, n by k, from such a file; FILE#NAME picks a tensor'),
   ),
   ...group(
     'A .wgsl file:',

@@ -6,7 +6,8 @@ import { someOf } from '../../src/formats/error.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { mapResult } from '../../src/free/free.js';
 import { bytesOf } from '../../src/gpu/device/buffer.js';
-import { tensorsIn } from '../../laws/disk/inputs.js';
+import { readingsOf } from '../../laws/case-file/tensors.js';
+import { statusAt, tensorsIn } from '../../laws/disk/inputs.js';
 import { InputError, orThrow } from '../../laws/target.js';
 import type { Output, Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
@@ -19,8 +20,10 @@ interface Matrix {
   readonly title: string;
 }
 
-/** A vector counts as one row. */
-async function openMatrix(path: string, remedy: string, name?: string): Promise<Matrix> {
+/** A vector counts as one row. `FILE#NAME` picks a tensor, unless a file has that whole name. */
+async function openMatrix(written: string, remedy: string, picked?: string): Promise<Matrix> {
+  const readings = picked === undefined ? readingsOf(written).toReversed() : [];
+  const { path = written, name = picked } = readings.find(({ path }) => statusAt(path) !== undefined) ?? {};
   const file = await tensorsIn(path);
   if (name === undefined && file.tensors.length > 1) {
     const held = `${path} holds ${file.tensors.length} tensors: ${someOf(file.tensors.map(showTensor))}.`;
@@ -52,7 +55,8 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
     options.weights === undefined
       ? undefined
       : await openMatrix(options.weights, 'Pick one with --tensor.', options.tensor);
-  const x = options.input === undefined ? undefined : await openMatrix(options.input, '--input takes a file with one.');
+  const x =
+    options.input === undefined ? undefined : await openMatrix(options.input, 'Pick one with --input FILE#NAME.');
   if (w === undefined && x === undefined) return familyTarget(family, options);
   if (w !== undefined && x !== undefined && w.columns !== x.columns) {
     throw new InputError(

@@ -1,6 +1,5 @@
 /** The `file:` and `bytes:` forms of a case file. Data whose layout disagrees with the buffer's is refused, not guessed at. */
 import { eachLeaf, pathAt, viewOf } from '../compare/leaves.js';
-import { blockFormats, isBlockType } from '../../src/formats/blocks.js';
 import { unitOf } from '../../src/formats/elements.js';
 import { openTensors } from '../../src/formats/open.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
@@ -69,7 +68,7 @@ function locate({ rest, field, scope }: Request): { path: string; name?: string 
   return first;
 }
 
-const isQuantised = ({ type }: Tensor): boolean => isBlockType(type) && blockFormats[type].elements > 1;
+const isQuantised = ({ type }: Tensor): boolean => (unitOf(type)?.elements ?? 1) > 1;
 
 /** The element of a buffer's array, or else its whole type. */
 function elementOf(type: Type): Type {
@@ -160,7 +159,7 @@ async function bytesOfTensor(request: Request, tensor: Tensor): Promise<Filled> 
 export async function fromBytes(request: Request): Promise<Filled> {
   const { files } = request.scope;
   const { path, name } = locate(request);
-  if (name !== undefined || /\.(np[yz]|gguf|safetensors)$/i.test(path))
+  if (name !== undefined || /\.(np[yz]|gguf|safetensors(\.index\.json)?)$/i.test(path))
     return bytesOfTensor(request, orThrow((await files.tensors(path)).tensor(name)));
   const bytes = await files.bytes(path);
   const read = (offset: number, length: number): Promise<Uint8Array> =>

@@ -1,7 +1,7 @@
 /** The files that were read. Each is noted here, so that no output replaces one, by whatever name it is reached. */
 import { type BigIntStats, fstatSync, statSync } from 'node:fs';
 import type { JsonFile } from '../../src/formats/json.js';
-import { openTensors } from '../../src/formats/open.js';
+import { openTensors, pathBeside } from '../../src/formats/open.js';
 import type { TensorFile } from '../../src/formats/tensor.js';
 import { orThrow } from '../target.js';
 import { readJson } from './read.js';
@@ -13,7 +13,9 @@ export const input = (path: string): string => (inputs.add(path), path);
 
 export const jsonIn = (path: string): JsonFile => readJson(input(path));
 
-export const tensorsIn = async (path: string): Promise<TensorFile> => orThrow(await openTensors(input(path))());
+/** Every part of a model is an input. */
+export const tensorsIn = async (path: string): Promise<TensorFile> =>
+  orThrow(await openTensors(input(path), { beside: (name) => input(pathBeside(path, name)) })());
 
 /** The status of a path or a descriptor, if anything is there. */
 export function statusAt(file: string | number): BigIntStats | undefined {

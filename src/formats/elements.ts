@@ -3,6 +3,8 @@ import { viewOf } from '../types/pack.js';
 import { blockFormats, blockTypes, isBlockType } from './blocks.js';
 import { decodeBlocks } from './decode.js';
 import { FormatError } from './error.js';
+import { float8 } from './float8.js';
+import { rawBlocks, type Unit } from './ggml-types.js';
 
 /** The array that holds values of each type. */
 export interface ValueArrays {
@@ -24,15 +26,20 @@ const SCALARS = new Map<string, Scalar>([
   ['I8', [1, (view, at) => view.getInt8(at)]],
   ['U8', [1, (view, at) => view.getUint8(at)]],
   ['BOOL', [1, (view, at) => Math.min(view.getUint8(at), 1)]],
+  ...Object.entries(float8).map(([name, valueOf]): [string, Scalar] => {
+    const values = Float32Array.from({ length: 256 }, (_, byte) => valueOf(byte));
+    return [name, [1, (view, at) => values[view.getUint8(at)] as number]];
+  }),
 ]);
 
+/** The types that have values, and not only bytes. */
 export const readableTypes: readonly string[] = [...blockTypes, ...SCALARS.keys()];
 
-/** How many elements a type stores in how many bytes, if it is one that can be read. */
-export function unitOf(type: string): { readonly elements: number; readonly bytes: number } | undefined {
+/** The size of a type's blocks or scalars, if it is known. */
+export function unitOf(type: string): Unit | undefined {
   if (isBlockType(type)) return blockFormats[type];
   const scalar = SCALARS.get(type);
-  return scalar && { elements: 1, bytes: scalar[0] };
+  return scalar === undefined ? rawBlocks.get(type) : { elements: 1, bytes: scalar[0] };
 }
 
 /** Little-endian bytes as values. A float may round to f32; anything else must keep its value exactly. */
@@ -49,12 +56,12 @@ export function convert<T extends keyof ValueArrays>(
   const values = new { f32: Float32Array, i32: Int32Array, u32: Uint32Array }[to](
     decoded?.length ?? bytes.length / size,
   );
-  const mayRound = type === 'F64' && to === 'f32';
+  const isFloat = type.startsWith('F') && to === 'f32';
   for (let index = 0; index < values.length; index++) {
     const value = decoded?.[index] ?? read(view, index * size);
     values[index] = Number(value);
     const stored = values[index] ?? NaN;
-    const fits = mayRound
+    const fits = isFloat
       ? Number.isFinite(stored) === Number.isFinite(value)
       : value === (typeof value === 'bigint' ? BigInt(stored) : stored);
     if (!fits) throw new FormatError(`${what} is ${type}, and its element ${index}, ${value}, does not fit ${to}.`);

@@ -1,10 +1,10 @@
-/** Files of tensors (GGUF, safetensors and .npy), and GGML's block types. Runs in Node and in browsers. */
+/** Files of tensors (GGUF, safetensors, .npy and .npz), and GGML's block types. Runs in Node and in browsers. */
 export { type BlockType, blockTypes } from './blocks.js';
 export { decodeBlocks } from './decode.js';
 export { FormatError } from './error.js';
 export { parseJson } from './json.js';
 export { encodeNpy } from './npy.js';
-export { openTensors } from './open.js';
+export { type OpenOptions, openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';
 export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
 export { blockLevels, blockSize, type DecodedWeights, decodeWeights, type SubBlock, weightOffsets } from './weights.js';

@@ -2,7 +2,7 @@
 import { viewOf } from '../types/pack.js';
 import { FormatError, quoted } from './error.js';
 import { readExactly, type ByteSource } from './source.js';
-import type { Contents } from './tensor.js';
+import type { Contents, Entry } from './tensor.js';
 
 export const NPY_MAGIC = '\x93NUMPY';
 const LONGEST_HEADER = 2 ** 20;
@@ -14,13 +14,7 @@ const damaged = (cause: string): FormatError => new FormatError(`it is a damaged
 function parseHeader(text: string): { descr: string; fortran: boolean; shape: number[] } {
   const field = (key: string, value: string): string | undefined =>
     new RegExp(`["']${key}["']\\s*:\\s*${value}`).exec(text)?.[1];
-  const record = field('descr', '(\\[.*\\])');
-  if (record !== undefined) {
-    throw new FormatError(
-      `it holds a structured array, ${quoted(record)}. Save the field that you want as a plain array.`,
-    );
-  }
-  const descr = field('descr', `["']([^"']*)["']`);
+  const descr = field('descr', '(\\[.*\\])') ?? field('descr', `["']([^"']*)["']`);
   const order = field('fortran_order', '(True|False)');
   const sizes = field('shape', '\\(([^()]*)\\)')?.replace(/,\s*$/, '').trim();
   // Python 2 wrote long integers with an L.
@@ -60,8 +54,11 @@ function rearrange(
   return arranged;
 }
 
-export async function readNpy(source: ByteSource): Promise<Contents> {
-  const start = viewOf(await readExactly(source, 0, 12, 'its .npy header'));
+/** The array of a .npy file. One of a type that cannot be read has a `refusal`, so that an .npz can still give its others. */
+export async function readNpyEntry(source: ByteSource): Promise<Entry> {
+  const first = await readExactly(source, 0, 12, 'its .npy header');
+  if (!String.fromCharCode(...first).startsWith(NPY_MAGIC)) throw damaged('it does not start as one');
+  const start = viewOf(first);
   const version = start.getUint8(6);
   if (version < 1 || version > 3) throw new FormatError(`it is .npy version ${version}, and isokernel reads 1 to 3.`);
   const [at, length] = version === 1 ? [10, start.getUint16(8, true)] : [12, start.getUint32(8, true)];
@@ -71,15 +68,22 @@ export async function readNpy(source: ByteSource): Promise<Contents> {
   );
 
   const [, order, code] = /^([<>|=]?)(f[248]|[iu][1248]|b1)$/.exec(descr) ?? [];
+  const place = { name: 'array', shape, offset: at + length };
   if (code === undefined) {
-    throw new FormatError(
-      `its dtype is ${quoted(descr)}, and isokernel reads floats, integers and booleans of up to 8 bytes.`,
-    );
+    const refusal = descr.startsWith('[')
+      ? `it holds a structured array, ${quoted(descr)}. Save the field that you want as a plain array.`
+      : `its dtype is ${quoted(descr)}, and isokernel reads floats, integers and booleans of up to 8 bytes.`;
+    return { ...place, type: `dtype ${quoted(descr)}`, refusal };
   }
   const size = Number(code[1]);
   const type = code === 'b1' ? 'BOOL' : `${code.charAt(0).toUpperCase()}${8 * size}`;
   const arrange = (stored: Uint8Array): Uint8Array => rearrange(stored, size, shape, fortran, order === '>');
-  const entry = { name: 'array', type, shape, offset: at + length, ...(fortran || order === '>' ? { arrange } : {}) };
+  return { ...place, type, ...(fortran || order === '>' ? { arrange } : {}) };
+}
+
+export async function readNpy(source: ByteSource): Promise<Contents> {
+  const entry = await readNpyEntry(source);
+  if (entry.refusal !== undefined) throw new FormatError(entry.refusal);
   return { format: 'npy', metadata: new Map(), entries: [entry] };
 }
 

@@ -4,7 +4,7 @@ import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync
 import { createRequire } from 'node:module';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { encodeNpy, openTensors } from 'isokernel/formats';
-import { npy, right, value } from '../formats/support.js';
+import { ggufPart, npy, right, value } from '../formats/support.js';
 import { dataPath, hasData } from '../support/data.js';
 import { commandLine } from './support.js';
 
@@ -30,6 +30,24 @@ describe('doctor', () => {
 });
 
 describe('matmul', () => {
+  test('takes both matrices from one .npz, and keeps every part of a split model from --output', async () => {
+    write('data.npz', readFileSync('test/formats/npz/compressed.npz'));
+    expect(
+      await jsonHere(
+        `run matmul --weights ${path('data.npz')} --tensor w --input ${path('data.npz')}#größe/x --on cpu`,
+      ),
+    ).toMatchObject({
+      status: 0,
+      buffers: { y: [8, 17, 26, 62] },
+    });
+    const [first, second] = [1, 2].map((part) => path(`m-0000${part}-of-00002.gguf`));
+    for (const part of [1, 2]) write(`m-0000${part}-of-00002.gguf`, ggufPart(part, 2, 2, { [`t${part}`]: part }));
+    expect(await json(`run matmul --weights ${first}#t1 --output ${second} --on cpu`)).toMatchObject({
+      status: 2,
+      error: expect.stringMatching(/input/),
+    });
+  });
+
   test('multiplies .npy files, converting doubles, on each back end', async () => {
     write('w.npy', npy('<f8', '(2, 3)', new Uint8Array(Float64Array.of(1, 4, 2, 5, 3, 6).buffer), { fortran: true }));
     write('x.npy', encodeNpy(Float32Array.of(1, 0, 0, 0, 1, 0, 1, 1, 1), [3, 3]));

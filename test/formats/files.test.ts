@@ -21,12 +21,15 @@ const samples = {
 };
 
 describe.runIf(hasData)('files written by others', () => {
-  test('every GGUF tensor type decodes as llama.cpp does', async () => {
-    const { tensors } = await value(openTensors(dataPath('quant', 'all-types.gguf')));
-    expect(new Set(tensors.map(({ type }) => type)).size).toBe(10);
+  test.each([
+    ['quant', 10],
+    ['quant-more', 5],
+  ])('every GGUF tensor type in %s decodes as llama.cpp does', async (set, types) => {
+    const { tensors } = await value(openTensors(dataPath(set, 'all-types.gguf')));
+    expect(new Set(tensors.map(({ type }) => type)).size).toBe(types);
     for (const tensor of tensors) {
       expect(tensor.shape).toEqual([28, 256]);
-      const expected = readFileSync(dataPath('quant', `${tensor.type}.f32`));
+      const expected = readFileSync(dataPath(set, `${tensor.type}.f32`));
       expect(expected.equals(bytesOf(await value(tensor.values())))).toBe(true);
     }
   });
@@ -145,8 +148,59 @@ describe('GGUF', () => {
   });
 
   test('lists a tensor of a type that it cannot read, and names the type when asked for it', async () => {
-    const bytes = gguf({ tensors: [{ name: 'q', dimensions: [256], type: 16 }, weights], data: six });
-    expect(await message((await only(bytes, 'q')).values())).toMatch(/type IQ2_XXS.*the file holds "w" \(F32, 2x3\)/);
+    const bytes = gguf({ tensors: [{ name: 'q', dimensions: [256], type: 99 }, weights], data: six });
+    expect(await message((await only(bytes, 'q')).values())).toMatch(/GGML type 99.*the file holds "w" \(F32, 2x3\)/);
+  });
+
+  // The sizes are those that llama.cpp 9222 gives for 256 elements.
+  test.each([
+    ['Q8_1', 9, 288],
+    ['Q8_K', 15, 292],
+    ['IQ2_XXS', 16, 66],
+    ['IQ2_XS', 17, 74],
+    ['IQ3_XXS', 18, 98],
+    ['IQ1_S', 19, 50],
+    ['IQ3_S', 21, 110],
+    ['IQ2_S', 22, 82],
+    ['IQ1_M', 29, 56],
+    ['TQ1_0', 34, 54],
+    ['TQ2_0', 35, 66],
+    ['NVFP4', 40, 144],
+    ['Q1_0', 41, 36],
+  ])('gives the raw blocks of %s, and no values', async (type, id, size) => {
+    const data = Buffer.from(Array.from({ length: 2 * size }, (_, at) => at));
+    const bytes = gguf({ tensors: [{ name: 'q', dimensions: [256, 2], type: id }], data });
+    const tensor = await only(bytes);
+    expect([tensor.type, Buffer.from(await value(tensor.bytes()))]).toEqual([type, data]);
+    expect(await message(tensor.values())).toMatch(`type ${type}, which isokernel cannot decode`);
+    expect(await message(openTensors(bytes.subarray(0, -1)))).toMatch(/truncated/);
+  });
+});
+
+describe('safetensors', () => {
+  const everyByte = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
+  const fileOf = (dtype: string) => safetensors({ w: { dtype, shape: [256], data_offsets: [0, 256] } }, everyByte);
+
+  test('F8_E5M2 is the upper byte of an F16', async () => {
+    const halves = bytesOf(Uint16Array.from(everyByte, (byte) => byte << 8));
+    expect(await valuesOf(fileOf('F8_E5M2'))).toEqual(await valuesOf(npy('<f2', '(256,)', halves)));
+  });
+
+  test.each([
+    ['F8_E4M3', { 1: 2 ** -9, 8: 2 ** -6, 0x39: 1.125, 0x7e: 448, 0x80: -0, 0xfe: -448 }, [0x7f, 0xff]],
+    ['F8_E4M3FNUZ', { 1: 2 ** -10, 8: 2 ** -7, 0x41: 1.125, 0x7f: 240, 0xff: -240 }, [0x80]],
+    ['F8_E5M2FNUZ', { 1: 2 ** -17, 4: 2 ** -15, 0x41: 1.25, 0x7f: 57344, 0xff: -57344 }, [0x80]],
+    ['F8_E8M0', { 0: 2 ** -127, 127: 1, 254: 2 ** 127 }, [0xff]],
+  ])('%s has its least, normal and greatest values, and its NaNs', async (dtype, known, nans) => {
+    const values = await valuesOf(fileOf(dtype));
+    expect({ ...values }).toMatchObject(known);
+    expect([...everyByte].filter((byte) => !Number.isFinite(values[byte]))).toEqual(nans);
+  });
+
+  test('an unknown dtype has its bytes, and no values', async () => {
+    const tensor = await only(fileOf('F4'));
+    expect(Buffer.from(await value(tensor.bytes()))).toEqual(everyByte);
+    expect(await message(tensor.values())).toMatch(/type F4, which isokernel cannot decode/);
   });
 });
 
@@ -194,7 +248,7 @@ test.each<[FileInput, RegExp]>([
   [Buffer.alloc(0), /empty/],
   [Buffer.from('version https://git-lfs.github.com/spec/v1'), /Git LFS pointer/],
   [Buffer.from('PK\x03\x04........'), /zip archive/],
-  [Buffer.from('hello, world'), /not a GGUF, safetensors or .npy file. It starts with "hello, world"/],
+  [Buffer.from('hello, world'), /not a GGUF, safetensors, .npy or .npz file. It starts with "hello, world"/],
   [gguf({ version: 1 }), /GGUF version 1/],
   [gguf({ version: 0x03000000 }), /big-endian/],
   [Buffer.concat([Buffer.from('GGUF'), u32(3), u64(2n ** 60n), u64(0)]), /claims 1152921504606846976 tensors/],

@@ -48,3 +48,17 @@ export function npy(descr: string, shape: string, data: Uint8Array, { fortran = 
   const length = u32(header.length).subarray(0, version === 1 ? 2 : 4);
   return Buffer.concat([Buffer.from('\x93NUMPY', 'latin1'), Buffer.of(version, 0), length, Buffer.from(header), data]);
 }
+
+/** One part of a split GGUF of `total` tensors. It holds at most one, of one value. */
+export function ggufPart(part: number, count: number, total: number, held: Record<string, number>) {
+  const u16 = (value: number) => u32(value).subarray(0, 2);
+  return gguf({
+    metadata: [
+      ['split.no', 2, u16(part - 1)],
+      ['split.count', 2, u16(count)],
+      ['split.tensors.count', 5, u32(total)],
+    ],
+    tensors: Object.keys(held).map((name) => ({ name, dimensions: [1], type: 0 })),
+    data: floats(...Object.values(held)),
+  });
+}

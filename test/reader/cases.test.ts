@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { unpack } from 'isokernel';
@@ -11,7 +11,7 @@ import type { Target, TargetOptions } from '../../cli/target.js';
 import { filesOnDisk, shaderIn } from '../../laws/disk/case-files.js';
 import { wgslCases } from '../../laws/case-file/family.js';
 import { wgslTarget } from '../../cli/targets/wgsl.js';
-import { npy } from '../formats/support.js';
+import { gguf, ggufPart, npy, safetensors } from '../formats/support.js';
 import { backends, gpus } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 import { deviceFor } from './support.js';
@@ -77,6 +77,14 @@ describe('buffers', () => {
   write('2x4x3.npy', encodeNpy(new Float32Array(24), [2, 4, 3]));
   write('1x2x2.npy', encodeNpy(Float32Array.of(1, 2, 3, 4), [1, 2, 2]));
   write('doubles.npy', npy('<f8', '(2,)', new Uint8Array(16)));
+  write('two.npz', readFileSync('test/formats/npz/compressed.npz'));
+  for (const part of [1, 2]) write(`m-0000${part}-of-00002.gguf`, ggufPart(part, 2, 2, { [`t${part}`]: part }));
+  write(
+    'f8.safetensors',
+    safetensors({ w: { dtype: 'F8_E4M3', shape: [4], data_offsets: [0, 4] } }, Buffer.of(0x38, 0x40, 0, 0)),
+  );
+  write('f8.safetensors.index.json', '{ "weight_map": { "w": "f8.safetensors" } }');
+  write('ternary.gguf', gguf({ tensors: [{ name: 'q', dimensions: [256], type: 34 }], data: Buffer.alloc(54, 1) }));
   write('raw.bin', Uint8Array.of(1, 0, 0, 0, 2));
 
   test.each([
@@ -126,6 +134,11 @@ describe('buffers', () => {
     ],
     ['array<u32, 6>', 'file:.\\x.npy', [1, 2, 3, 4, 5, 6]],
     ['array<u32>', 'bytes:raw.bin', [1, 2]],
+    ['array<f32>', 'file:two.npz#w', [1, 2, 3, 4, 5, 6]],
+    ['array<f32>', 'file:m-00001-of-00002.gguf#t2', [2]],
+    ['array<f32>', 'file:f8.safetensors.index.json', [1, 2, 0, 0]],
+    ['array<u32>', 'bytes:f8.safetensors.index.json', [0x4038]],
+    ['array<u32>', 'file:ternary.gguf', [...Array(13).fill(0x01010101), 0x0101]],
     ['array<f32>', 'bytes:x.npy', [1, 2, 3, 4, 5, 6]],
     ['array<f32>', 'bytes:renamed.bin', [7, 8]],
     ['array<u32>', 'bytes:take#2.npy', [0x40e00000, 0x41000000]],

@@ -1,9 +1,9 @@
 /** Reads a safetensors header: a length, then JSON that gives each tensor's type, shape and byte range. */
-import { viewOf } from '../types/pack.js';
-import { unitOf } from './elements.js';
-import { FormatError, quoted } from './error.js';
-import { readExactly, type ByteSource } from './source.js';
-import { byteLengthOf, showTensor, type Contents, type Entry } from './tensor.js';
+import { viewOf } from '../../types/pack.js';
+import { unitOf } from '../elements.js';
+import { FormatError, quoted } from '../error.js';
+import { readExactly, type ByteSource } from '../source.js';
+import { byteLengthOf, showTensor, type Contents, type Entry } from '../tensor.js';
 
 /** The format's own limit. */
 const LONGEST_HEADER = 100_000_000;
@@ -21,7 +21,9 @@ function entryOf(name: string, description: unknown, data: number): Entry {
   if (!isCounts(range) || range.length !== 2) throw damaged(`tensor ${quoted(name)} has no valid data_offsets`);
   const [begin = 0, end = 0] = range;
   const entry = { name, type: dtype, shape, offset: data + begin };
-  if (unitOf(dtype) !== undefined && byteLengthOf(entry) !== end - begin) {
+  if (end < begin) throw damaged(`tensor ${quoted(name)} has no valid data_offsets`);
+  if (unitOf(dtype) === undefined) return { ...entry, byteLength: end - begin };
+  if (byteLengthOf(entry) !== end - begin) {
     throw damaged(`${showTensor(entry)} needs ${byteLengthOf(entry)} bytes, and its data_offsets span ${end - begin}`);
   }
   return entry;

@@ -2,24 +2,15 @@
  * Reads a GGUF header, versions 2 and 3. It is read in pieces, and every count is checked against the file's size and a
  * fixed limit before anything is allocated for it.
  */
-import { viewOf } from '../types/pack.js';
-import { blockFormats, blockTypes } from './blocks.js';
-import { FormatError, quoted } from './error.js';
-import { readExactly, type ByteSource } from './source.js';
-import type { Contents, Entry, MetadataValue } from './tensor.js';
+import { viewOf } from '../../types/pack.js';
+import { FormatError, quoted } from '../error.js';
+import { ggmlTypeNames } from '../ggml-types.js';
+import { readExactly, type ByteSource } from '../source.js';
+import type { Contents, Entry, MetadataValue } from '../tensor.js';
 
 /** Far above any real model's, whose largest parts are a vocabulary of 250,000 and a tokenizer's JSON. */
 const LIMITS = { entries: 2 ** 16, name: 2 ** 16, string: 2 ** 26, array: 2 ** 23, depth: 8, rank: 4, header: 2 ** 28 };
 const PIECE = 2 ** 15;
-
-const TYPE_NAMES = new Map<number, string>([
-  ...blockTypes.map((type) => [blockFormats[type].id, type] as const),
-  ...Object.entries({
-    ...{ Q8_1: 9, Q2_K: 10, Q3_K: 11, Q8_K: 15, IQ2_XXS: 16, IQ2_XS: 17, IQ3_XXS: 18, IQ1_S: 19, IQ4_NL: 20 },
-    ...{ IQ3_S: 21, IQ2_S: 22, IQ4_XS: 23, I8: 24, I16: 25, I32: 26, I64: 27, F64: 28, IQ1_M: 29 },
-    ...{ TQ1_0: 34, TQ2_0: 35, MXFP4: 39 },
-  }).map(([name, id]) => [id, name] as const),
-]);
 
 const narrow = (value: bigint): number | bigint => (Number.isSafeInteger(Number(value)) ? Number(value) : value);
 
@@ -119,7 +110,7 @@ async function readEntry(cursor: Cursor): Promise<Entry> {
   const shape: number[] = [];
   while (shape.length < rank) shape.unshift(await cursor.count('elements', 0, Number.MAX_SAFE_INTEGER));
   const id = await cursor.u32();
-  return { name, shape, type: TYPE_NAMES.get(id) ?? `GGML type ${id}`, offset: Number(await cursor.u64()) };
+  return { name, shape, type: ggmlTypeNames.get(id) ?? `GGML type ${id}`, offset: Number(await cursor.u64()) };
 }
 
 function checkVersion(version: number): void {
