@@ -39,7 +39,7 @@ export type Bound<A = Uint8Array> = { readonly group: number; readonly binding: 
   | ({ readonly kind: 'buffer' } & Contents<A>)
   | ({ readonly kind: 'texture'; readonly shape: ViewShape } & Contents<A>)
   | { readonly kind: 'sampler'; readonly descriptor: GPUSamplerDescriptor }
-  | { readonly kind: 'unread'; readonly reason: string }
+  | { readonly kind: 'unread'; readonly reason: string; readonly shape?: ViewShape }
 );
 
 export type Grid = readonly [number, number, number];
@@ -72,6 +72,9 @@ export interface Sink {
   /** Dispatches that were not captured. A negative count takes back an earlier one. */
   readonly count: (shader: string, reason: string, dispatches: number) => void;
 }
+
+/** What one dispatch may bind. */
+export const mostBytes = 2 ** 30;
 
 export const reasons = {
   repeat: 'it repeats a shader that has had its share of the budget',

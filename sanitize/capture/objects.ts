@@ -152,6 +152,20 @@ function noteTexture(texture: GPUTexture): void {
   observe(texture, 'createView', (view, descriptor) => note(view, view, descriptor));
 }
 
+let areCanvasesNoted = false;
+
+/** A canvas makes its own textures, and a context does not say which device it is for until it is configured. */
+function noteCanvases(): void {
+  if (areCanvasesNoted || !('OffscreenCanvas' in globalThis && 'GPUCanvasContext' in globalThis)) return;
+  areCanvasesNoted = true;
+  const { getCurrentTexture: native } = GPUCanvasContext.prototype;
+  GPUCanvasContext.prototype.getCurrentTexture = function getCurrentTexture() {
+    const texture = native.call(this);
+    if (!views.has(texture)) noteTexture(texture);
+    return texture;
+  };
+}
+
 function entryOf({ binding, resource }: GPUBindGroupEntry): Entry {
   const part = 'mapAsync' in resource ? { buffer: resource } : resource;
   if (!('buffer' in part)) return { binding, label: part.label, view: views.get(part), sampler: samplers.get(part) };
@@ -197,6 +211,7 @@ export function noteObjects(device: GPUDevice): void {
     groups.set(group, { layout: groupLayouts.get(layout), entries: Array.from(entries, entryOf) }),
   );
   observe(device, 'createTexture', noteTexture);
+  noteCanvases();
   observe(device, 'createSampler', (sampler, descriptor) =>
     samplers.set(sampler, JSON.parse(JSON.stringify(descriptor ?? {})) as GPUSamplerDescriptor),
   );

@@ -1,5 +1,5 @@
 /** Follows a compute pass's state, and puts probes round the dispatches that are sampled. Render passes are left alone. */
-import { type Bound, type Grid, type Origin, reasons } from './capture.js';
+import { type Bound, type Grid, mostBytes, type Origin, reasons } from './capture.js';
 import { callersOf } from './caller.js';
 import { hashOf } from './hash.js';
 import { type Entry, groups, parameters, type Pipeline, pipelines } from './objects.js';
@@ -29,7 +29,7 @@ export class Recording {
 }
 
 /** In bytes. A capture costs as much as copying `overhead`. Repeats leave room in the backlog for what is new. */
-const bytes = { overhead: 2 ** 18, backlog: 2 ** 28, backlogOfRepeats: 2 ** 26, dispatch: 2 ** 30 };
+const bytes = { overhead: 2 ** 18, backlog: 2 ** 28, backlogOfRepeats: 2 ** 26 };
 
 /** The bytes that may be captured for one shader, before its dispatches are sampled. */
 export const captureAllowance = 2 ** 26;
@@ -74,8 +74,8 @@ function planOf(
     ? probes.buffer(range)
     : view
       ? probes.texture(view)
-      : "it is a canvas's or a video's, or was made before the device was wrapped";
-  if (typeof probe === 'string') return { ...slot, kind: 'unread', reason: probe };
+      : 'it is an external texture, or was made before the device was wrapped';
+  if (typeof probe === 'string') return { ...slot, kind: 'unread', reason: probe, shape: view?.shape };
   const contents = {
     before: probe,
     after: probe.isWritable && !readOnly.has(`${group} ${binding}`) ? probe : undefined,
@@ -131,7 +131,7 @@ class WatchedPass {
     if (!account.admits(ordinal, variant)) return reasons.repeat;
     const plans = entries.map((entry) => planOf(probes, pipeline, entry));
     const size = plans.reduce((sum, plan) => sum + sizeOf(plan), 0);
-    if (size > bytes.dispatch) return reasons.large;
+    if (size > mostBytes) return reasons.large;
     const isNew = account.isNew(variant);
     if (readback.backlog > (isNew ? bytes.backlog : bytes.backlogOfRepeats))
       return isNew ? reasons.backlog : reasons.repeat;

@@ -2,11 +2,18 @@
 import type { BoundedResource } from '../../interpreters/cpu/bounded.js';
 import { channelOffset, encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
 import type { Binding, BufferSlot, TextureSlot } from '../../src/ir/kernel.js';
-import { type Sampler, texelSize, type TextureFormat, textureFormats } from '../../src/ir/operations/texture.js';
+import {
+  type Sampler,
+  texelSize,
+  textureBytes,
+  type TextureDescription,
+  type TextureFormat,
+  textureFormats,
+} from '../../src/ir/operations/texture.js';
 import { isRuntimeSized } from '../../src/types/inspect.js';
 import { byteSize, roundUp, runtimeLength } from '../../src/types/layout.js';
 import { viewOf } from '../../src/types/pack.js';
-import { type Bound, type Capture, type Contents, reasons, type ViewShape } from '../capture/capture.js';
+import { type Bound, type Capture, type Contents, mostBytes, reasons, type ViewShape } from '../capture/capture.js';
 
 export interface Matched {
   readonly slot: Binding;
@@ -50,17 +57,37 @@ function encoded(loaded: Uint8Array, texel: ViewShape['texel'], format: TextureF
   return bytes;
 }
 
+function descriptionOf(shape: ViewShape, format: TextureFormat): TextureDescription {
+  const { width, height, depthOrArrayLayers, mipLevelCount } = shape;
+  const dimension = shape.dimension === '1d' || shape.dimension === '3d' ? shape.dimension : '2d';
+  return {
+    width,
+    height,
+    depthOrArrayLayers,
+    mipLevelCount,
+    dimension,
+    sampleCount: shape.sampleCount as 1 | 4,
+    format,
+  };
+}
+
+/** A shader cannot tell what a write-only texture held, so one that could not be read back is evaluated as zeros. */
+function blankFor(slot: Binding, shape: ViewShape | undefined): BoundedResource | undefined {
+  if (slot.space !== 'texture' || slot.access !== 'write' || slot.format === undefined || shape === undefined)
+    return undefined;
+  const description = descriptionOf(shape, slot.format);
+  const size = textureBytes(description);
+  return size > mostBytes ? undefined : { ...description, bytes: new Uint8Array(size) };
+}
+
 function textureOf(
   slot: TextureSlot,
   { shape, before, after }: Bound & { kind: 'texture' },
 ): Omit<Matched, 'slot' | 'label'> {
   const format = slot.format ?? formatFor(slot, shape);
-  const { width, height, depthOrArrayLayers, mipLevelCount } = shape;
-  const dimension = shape.dimension === '1d' || shape.dimension === '3d' ? shape.dimension : '2d';
-  const sampleCount = shape.sampleCount as 1 | 4;
   const bytes = encoded(before, shape.texel, format);
   return {
-    resource: { width, height, depthOrArrayLayers, mipLevelCount, dimension, sampleCount, format, bytes },
+    resource: { ...descriptionOf(shape, format), bytes },
     after: after === before ? bytes : after && encoded(after, shape.texel, format),
     isApproximate: format !== shape.format,
   };
@@ -84,8 +111,11 @@ export function matchBinding(slot: Binding, { bindings, immediates }: Capture): 
     return { slot, label: '', ...bufferOf(slot, { before: immediates }) };
   const bound = bindings.find(({ group, binding }) => group === slot.group && binding === slot.binding);
   if (bound === undefined) return reasons.early;
-  if (bound.kind === 'unread') return `${slot.name} could not be read back: ${bound.reason}`;
   const { label } = bound;
+  if (bound.kind === 'unread') {
+    const resource = blankFor(slot, bound.shape);
+    return resource ? { slot, label, resource } : `${slot.name} could not be read back: ${bound.reason}`;
+  }
   if (bound.kind === 'sampler')
     return {
       slot,

@@ -54,6 +54,8 @@ export interface TextureSlot extends Slot {
   /** Its texels are single depths. */
   readonly depth?: true;
   readonly multisampled?: true;
+  /** No statement need write it: WGSL text may bind a write-only texture just to ask for its size. */
+  readonly unwritten?: true;
 }
 
 /** A sampler's part in a binding layout. */

@@ -203,6 +203,21 @@ describe.each(backends)('on $name', (backend) => {
     });
     expect([...new Uint32Array(bytes.buffer)]).toEqual(expected);
   });
+
+  test('a write-only texture may be bound for its size alone', async () => {
+    const source = readWgsl(`
+      @group(0) @binding(0) var t: texture_storage_2d<r32uint, write>;
+      @group(0) @binding(1) var<storage, read_write> out: array<u32>;
+      @compute @workgroup_size(1) fn main() { out[0] = textureDimensions(t).x; }`);
+    const kernel = kernelCodec.decode(kernelCodec.encode(source.reading.right)).right;
+    const width = await context().runPromise(function* (device) {
+      const t = yield* device.texture({ width: 3, height: 1, format: 'r32uint' });
+      const out = yield* device.zeros(array('u32'), 1);
+      yield* device.dispatch(kernel, { t, out }, { workgroups: 1 });
+      return yield* out.read();
+    });
+    expect([...width]).toEqual([3]);
+  });
 });
 
 describe.each(backends.filter(({ name }) => name !== 'cuda'))('on $name', (backend) => {

@@ -220,6 +220,20 @@ describe('following the API', () => {
     expect(wrong.findings).toMatchObject([{ kind: 'mismatch', message: expect.stringMatching(/texel \d of out/) }]);
   });
 
+  test('a write-only texture is checked even if it cannot be read back', async () => {
+    const code = `@group(0) @binding(0) var out: texture_storage_2d<rgba8unorm, write>;
+      @compute @workgroup_size(1) fn main() { textureStore(out, vec2(X, 0), vec4f()); }`;
+    const reportFor = (x: string) =>
+      reportOn((device) => {
+        Object.defineProperty(device, 'limits', { value: { maxStorageBufferBindingSize: 32, maxBufferSize: 32 } });
+        dispatch(device, code.replace('X', x), [
+          device.createTexture({ format: 'rgba8unorm', size: [2, 2], usage: 8 }),
+        ]);
+      });
+    expect(await reportFor('1')).toMatchObject({ findings: [], uncompared: [{ reason: 'out was not read back' }] });
+    expect(kindsIn(await reportFor('2'))).toEqual(['out-of-bounds']);
+  });
+
   test('several devices and sanitizers, and what was made too early', async () => {
     const [first, second, a, b] = [sanitizer(), sanitizer(), await plainDevice(), await plainDevice()];
     const early = pipelineOf(a, racy);

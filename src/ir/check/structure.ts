@@ -202,7 +202,7 @@ export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Che
   const cause = slips[0] === undefined ? ': is a yield* missing before its store?' : `. ${showFinding(slips[0])}`;
   if (findings.length === 0)
     for (const global of globals)
-      if ('access' in global && global.access === 'write' && !scope.written.has(global.id))
+      if ('access' in global && global.access === 'write' && !('unwritten' in global) && !scope.written.has(global.id))
         attempt(findings, global.at ?? kernel.at, () =>
           refuse(`No statement writes the output '${global.name}'${cause}`, {
             buffer: global.name,

@@ -166,6 +166,7 @@ const global = tagged<Global, 'space'>(
         dimension: named('1d', '2d-array', 'cube', 'cube-array', '3d'),
         depth: yes,
         multisampled: yes,
+        unwritten: yes,
         label,
       },
     ],

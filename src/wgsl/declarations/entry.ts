@@ -1,7 +1,8 @@
 /** A compute entry point as a kernel, with only the memory and functions that it uses. */
 import type { AttributeElem, FnElem, TypeRefElem } from 'wesl/core';
 import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
-import type { Kernel } from '../../ir/kernel.js';
+import type { Global, Kernel } from '../../ir/kernel.js';
+import { someStatement } from '../../passes/lower/search.js';
 import { isStruct } from '../../types/inspect.js';
 import { partOfValue } from '../expressions/access.js';
 import { assemble } from '../expressions/construct.js';
@@ -88,6 +89,13 @@ function workgroupOf(context: Context, node: FnElem): Workgroup {
   return [x, y, z];
 }
 
+const markedIfUnwritten = (kernel: Kernel, global: Global): Global =>
+  global.space === 'texture' &&
+  global.access === 'write' &&
+  !someStatement(kernel, (each) => each.kind === 'textureStore' && each.texture === global.id)
+    ? { ...global, unwritten: true }
+    : global;
+
 export function readEntry(declarations: Declarations, node: FnElem): Kernel {
   const { module } = declarations;
   allowAttributes(node, 'compute', 'workgroup_size', 'diagnostic');
@@ -104,12 +112,13 @@ export function readEntry(declarations: Declarations, node: FnElem): Kernel {
     );
   }
   readBody(context, node);
-  return withLayout({
+  const kernel: Kernel = {
     name: functionName(node),
     workgroup,
     globals: [...module.globals],
     functions: [...module.functions],
     body: [...module.prologue, ...context.out],
     at: module.locate(node),
-  });
+  };
+  return withLayout({ ...kernel, globals: kernel.globals.map((global) => markedIfUnwritten(kernel, global)) });
 }

@@ -34,12 +34,20 @@ const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
     const device = await (await checks.wrap(navigator.gpu).requestAdapter())!.requestDevice();
     device.pushErrorScope('validation');
     const context = canvas.getContext('webgpu') as GPUCanvasContext;
-    context.configure({ device, format: navigator.gpu.getPreferredCanvasFormat() });
+    context.configure({
+      device,
+      format: 'rgba8unorm',
+      usage: GPUTextureUsage.RENDER_ATTACHMENT | GPUTextureUsage.STORAGE_BINDING,
+    });
     const [encoder, view] = [device.createCommandEncoder(), context.getCurrentTexture().createView()];
     encoder.beginRenderPass({ colorAttachments: [{ view, loadOp: 'clear', storeOp: 'store' }] }).end();
     device.queue.submit([encoder.finish()]);
     const out = bufferOf(device, 16);
-    dispatch(device, shader('out[i] = i * i;'), [out]);
+    const declarations = '@group(0) @binding(1) var canvas: texture_storage_2d<rgba8unorm, write>;';
+    dispatch(device, shader('out[i] = i * i; textureStore(canvas, vec2(i, 0), vec4(1.0));', { declarations }), [
+      out,
+      view,
+    ]);
     const words = await wordsOf(device, out);
     dispatch(device, racy, [out]);
     const { findings, dispatches } = await checks.report();
