@@ -7,7 +7,17 @@ import { backends, gpus, onNvidia } from '../support/backends.js';
 
 const on = onNvidia ? gpus.map(({ executor }) => executor()) : [];
 const effort = { on, cases: onNvidia ? 6 : 2, budget: 5e4, subgroupSizes: [32] };
-const rows = { method: 'rows', invocations: 8, rows: 4, piece: 8, atOnce: 2, prefetch: true, tokens: 16, split: 1 };
+const rows = {
+  method: 'rows',
+  invocations: 8,
+  rows: 4,
+  piece: 8,
+  atOnce: 2,
+  prefetch: true,
+  tokens: 16,
+  slices: 2,
+  split: 1,
+};
 const tiles = { ...rows, method: 'tiles', invocations: 32, rows: 16, piece: 16 };
 const matmul = { ...rows, method: 'matmul' };
 
@@ -38,7 +48,7 @@ test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s acti
 );
 
 test.each([
-  ['products', { weights: 'Q4_K', input: f16, norm: false }, tiles],
+  ['products', { weights: 'Q4_K', input: f16, norm: false }, { ...tiles, slices: 4 }],
   ['products', { weights: 'Q4_0', input: f32, norm: true }, { ...tiles, prefetch: false, split: 2 }],
   ['fragments', { weights: 'IQ4_NL', input: f32, norm: false }, tiles],
 ])('linear holds parity on %s with %j', (kind, shape, tiling) =>
@@ -52,6 +62,16 @@ test.each([
 
 test('gatedLinear holds parity, with matrices of two types', () =>
   expect(gatedLinear.family).toHoldParity({ ...effort, shape: { ...few, gate: 'Q8_0', up: 'F16' }, tilings: [rows] }));
+
+test('gatedLinear holds parity where one wide tile has both matrices', () =>
+  expect(gatedLinear.family).toHoldParity({
+    ...effort,
+    abilities: hardware.products,
+    shape: { m: 9, n: 49, k: 32, gate: 'Q8_0', up: 'Q8_0', activations: f16 },
+    cases: 1,
+    budget: 1e6,
+    tilings: [{ ...tiles, tokens: 48, prefetch: false }],
+  }));
 
 test.each(['adjacent', 'halves'] as const)('qkv holds parity for %s pairs', (pairs) =>
   expect(qkv.family).toHoldParity({

@@ -1,5 +1,5 @@
 /** The dispatches of a linear layer, by each method. */
-import { blockSize, type BlockType } from '../../formats/index.js';
+import { blockSize } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -17,7 +17,8 @@ import { matmul } from '../matmul/matmul.js';
 import { rmsNorm } from '../model/norm.js';
 import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
 import { byRowsKernel, groupsOf, packetsOf, xWidth } from './kernels/by-rows.js';
-import { type Arrangement, byTilesKernel, depthOf } from './kernels/by-tiles.js';
+import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
+import { byTilesKernel } from './kernels/by-tiles.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
 import { offsetsOf } from './kernels/pieces.js';
@@ -52,6 +53,9 @@ export interface Layer {
 const storageIn = (plans: readonly PartPlan[]): number =>
   Object.values(finishBindings(plans)).filter(({ space }) => space === 'storage').length;
 
+const weightArguments = (matrices: readonly Matrix[]): Named =>
+  Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, w.as(array(u32))]));
+
 export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
   const { x, gain, epsilon = 0, k, n, parts, given } = layer;
   const [plans, matrices] = [plansOf(parts), parts.flatMap((part) => part.matrices)];
@@ -67,7 +71,7 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
     x: x.as(packetsOf(plan.input, xWidth(plan))),
     ...(gain && { gain: gain.as(packetsOf(f32, xWidth(plan))) }),
-    ...Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, w.as(array(u32))])),
+    ...weightArguments(matrices),
     ...finishArguments(parts, given),
   };
   const counts = parts.map(({ m, hook }, i) =>
@@ -126,13 +130,7 @@ function sourceOf(device: Device, layer: Layer): Source {
   };
 }
 
-function arrangementOf(device: Device, weights: BlockType, k: number, { piece }: LinearTiling): Arrangement {
-  const offsets = offsetsOf(weights, k, piece);
-  const { run = 1, sharers = 1 } = tileMethod(device.abilities, f16).held ?? {};
-  return { run, sharers, offsets, pieces: piece / offsets.length };
-}
-
-/** One matrix against every token. With `split` parts of k, each gives the hook its sums as further tokens. */
+/** Matrices of one type against every token. With `split` parts of k, each gives the hook its sums as further tokens. */
 function* byTiles(
   device: Device,
   layer: Layer,
@@ -141,14 +139,14 @@ function* byTiles(
   tiling: LinearTiling,
   isLast: boolean,
 ): Program<Prepared> {
-  const [{ k, n }, { m }, { w, weights }] = [layer, part, part.matrices[0] as Matrix];
+  const [{ k, n }, { m, matrices }, method] = [layer, part, tileMethod(device.abilities, f16)];
   const { invocations, rows, tokens, split, prefetch: gathers } = tiling;
-  const arrangement = arrangementOf(device, weights, k, tiling);
+  const arrangement = arrangementOf(method, (matrices[0] as Matrix).weights, k, tiling);
   const prepared = yield* source(gathers ? undefined : arrangement);
   const [steps, scales] = [Math.ceil(k / depthOf(arrangement)), isLast ? prepared.scales : undefined];
   const share = Math.ceil(steps / split);
   const kernel = byTilesKernel({
-    ...{ method: tileMethod(device.abilities, f16), invocations, rows, tokens, arrangement, gathers },
+    ...{ method, invocations, rows, tokens, arrangement, gathers },
     stages: stagesOf(tiling, device.abilities),
     ragged: k % depthOf(arrangement) !== 0,
     scaled: scales !== undefined,
@@ -157,26 +155,42 @@ function* byTiles(
   const bound = {
     sizes: { m, k, n, steps, share },
     x: prepared.x.as(array(gathers ? u32 : f16)),
-    w0: w.as(array(u32)),
+    ...weightArguments(matrices),
     ...(scales && { scales }),
     ...finishArguments([part], layer.given),
   };
-  const workgroups = [Math.ceil(n / tokens), Math.ceil(m / rows), Math.ceil(steps / share)] as const;
+  const workgroups = [
+    Math.ceil(n / tokens),
+    Math.ceil((m * matrices.length) / rows),
+    Math.ceil(steps / share),
+  ] as const;
   yield* device.dispatch(kernel, bound as never, { workgroups });
   return prepared;
 }
 
 const toSums = keyedHook(storing('sums0', f32, false), 1);
 
+/** Whether the kernel that multiplies can run the hook itself. */
+function finishesInTile(
+  { abilities }: Device,
+  plan: PartPlan,
+  { invocations, rows, tokens, split }: LinearTiling,
+): boolean {
+  const ownRows = (rows * (tileMethod(abilities, f16).held?.sharers ?? 1)) / invocations;
+  // An invocation's updates in place wait for each other, so a wide tile's are better spread over a kernel of their own.
+  const updates = Object.values(plan.hook.bindings).some(
+    (binding) => 'access' in binding && binding.access === 'read-write',
+  );
+  const isAlike = new Set(plan.matrices.map(({ weights }) => weights)).size === 1;
+  const fits = 2 + plan.matrices.length + storageIn([plan]) <= abilities.limits.storageBuffers;
+  return split === 1 && isAlike && fits && ownRows % sumsTogether(plan) === 0 && !(updates && tokens > 16);
+}
+
 function* byProducts(device: Device, layer: Layer, source: Source, part: Part, tiling: LinearTiling): Program {
   const [{ k, n }, { m, matrices, hook }, [plan]] = [layer, part, plansOf([part]) as [PartPlan]];
   const isTiled = tiling.method === 'tiles' && matrices.every(({ weights }) => blockSize(weights).elements > 1);
   const split = isTiled ? tiling.split : 1;
-  // An invocation's updates in place wait for each other, so a wide tile's are better spread over a kernel of their own.
-  const updates = Object.values(hook.bindings).some(
-    (binding) => 'access' in binding && binding.access === 'read-write',
-  );
-  if (isTiled && split === 1 && sumsTogether(plan) === 1 && !(updates && tiling.tokens > 16))
+  if (isTiled && finishesInTile(device, plan, tiling))
     return void (yield* byTiles(device, layer, source, part, tiling, true));
 
   const bound: Record<string, unknown> = { sizes: { m, n }, ...finishArguments([part], layer.given) };

@@ -36,6 +36,7 @@ function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] 
       rows,
       tokens,
       piece,
+      slices: asyncCopy && tokens > 32 ? 2 : 4,
       split,
       atOnce: 1,
       prefetch: !asyncCopy || tokens <= 32,
@@ -52,7 +53,7 @@ function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] 
 export function linearShortlist(shape: ProductShape, abilities: Abilities): LinearTiling[] {
   const { n, weights, activations } = shape;
   const byRows = matvecShortlist(shape, abilities).map(
-    (tiling) => ({ ...tiling, method: 'rows', tokens: 16, split: 1 }) as const,
+    (tiling) => ({ ...tiling, method: 'rows', tokens: 16, slices: 1, split: 1 }) as const,
   );
   const matmul = { ...(byRows[0] as LinearTiling), method: 'matmul' } as const;
   const isTiled = activations === f16 && tileMethod(abilities, f16).held !== undefined;

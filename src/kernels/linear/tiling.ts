@@ -36,6 +36,8 @@ export interface LinearTiling extends MatvecTiling {
   readonly method: 'rows' | 'tiles' | 'matmul';
   /** For `tiles`, a workgroup's tokens. */
   readonly tokens: number;
+  /** For `tiles`, the most products in a step. With several, one is decoded while another is multiplied. */
+  readonly slices: number;
   /** For `tiles`, how many workgroups share k. Above 1, a second dispatch adds their sums. */
   readonly split: number;
 }
@@ -53,8 +55,9 @@ export const linearTilings = {
   ...matvecTilings,
   invocations: [8, 32, 64, 128, 256],
   rows: [2, 8, 16, 32, 64, 128, 256],
-  piece: [8, 16, 32, 64],
+  piece: [8, 16, 32, 64, 128],
   tokens: [16, 32, 64, 128, 256],
+  slices: [1, 2, 4],
   split: [1, 2, 4, 8],
 } as const;
 
@@ -82,13 +85,13 @@ export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string
 const CODEBOOKS = 512;
 
 /** How many copies of the tile of activations fit, up to as many as are of use. */
-export function stagesOf({ invocations, piece, tokens, prefetch }: LinearTiling, abilities: Abilities): number {
+export function stagesOf({ invocations, piece, tokens, slices, prefetch }: LinearTiling, abilities: Abilities): number {
   const method = tileMethod(abilities, f16);
-  const columns = piece * (method.held?.sharers ?? 1);
+  const columns = Math.max(16, (piece * (method.held?.sharers ?? 1)) / slices);
   // Fragments take their left factor, and give their sums, through workgroup memory.
   const passing = method.kind === 'fragments' ? 72 * invocations : 0;
   const room = abilities.limits.workgroupMemory - passing - CODEBOOKS - 1024;
-  return Math.min(prefetch ? 2 : 4, Math.floor(room / tileBytes(method, { rows: tokens, columns })));
+  return Math.min(prefetch ? 2 : 4, Math.floor(room / slices / tileBytes(method, { rows: tokens, columns })));
 }
 
 function tilesFault(
@@ -96,17 +99,18 @@ function tilesFault(
   tiling: LinearTiling,
   abilities: Abilities,
 ): string | undefined {
-  const { invocations, rows, piece, tokens, split, prefetch } = tiling;
+  const { invocations, rows, piece, tokens, slices, split, prefetch } = tiling;
   const { held } = tileMethod(abilities, f16);
   if (activations !== f16) return 'tiles need f16 activations';
   if (held === undefined) return 'tiles need matrix hardware';
   const unfit = countsFault({ invocations, rows, tokens, split }) ?? invocationsFault(invocations, abilities.limits);
   if (unfit !== undefined) return unfit;
-  if (![16, 32, 64].includes(piece)) return 'piece must be 16, 32 or 64';
+  if (![16, 32, 64, 128].includes(piece)) return 'piece must be 16, 32, 64 or 128';
+  if (![1, 2, 4].includes(slices)) return 'slices must be 1, 2 or 4';
   if (invocations % 32 !== 0 || tokens % 16 !== 0 || rows % (invocations / 2) !== 0)
     return 'invocations must be a multiple of 32, tokens of 16, and rows of half the invocations';
-  const words =
-    (rows * (tokens + (piece * held.sharers) / 2) + (prefetch ? (tokens * piece * held.sharers) / 2 : 0)) / invocations;
+  const depth = piece * held.sharers;
+  const words = (rows * (tokens + depth / Math.max(2, slices)) + (prefetch ? (tokens * depth) / 2 : 0)) / invocations;
   if (words > 208) return `each invocation would hold ${words} words, and the most are 208`;
   if (stagesOf(tiling, abilities) < 2) return "its tiles are over the device's workgroupMemory limit";
   if (split > 1 && 4 * split * m * n > abilities.limits.storageBindingSize)

@@ -1,7 +1,6 @@
 /**
  * The product of block weights with several tokens, on matrix hardware. The weights are the left factor, and are decoded
- * straight into the registers that hold it. An invocation decodes whole pieces, which are not the columns that it owns
- * there; but the order of a sum is free, so the tile of activations is permuted to match.
+ * straight into the registers that hold it. A step is cut into slices, so that one is decoded while another is multiplied.
  */
 import { type DecodedWeights, decodeWeights } from '../../../formats/index.js';
 import {
@@ -19,8 +18,8 @@ import {
   make,
   memoised,
   pipeline,
+  type PipelineOperand,
   prefetched,
-  type Shader,
   type ShaderBlock,
   struct,
   type Tile,
@@ -34,36 +33,13 @@ import {
   workgroupTile,
 } from '../../../index.js';
 import { plus, times } from '../../common/packet.js';
-import { firstColumn, loaded, offsetAt, quantReader, type QuantReader } from './pieces.js';
-import { finish, finishBindings, type Named, type PartPlan } from '../plan.js';
+import { rowsOf, rowsTogether } from '../hook.js';
+import { finish, finishBindings, type Named, type PartPlan, sumsTogether } from '../plan.js';
+import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
+import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
-
-/** How the columns of one step are dealt to the invocations that share a row. */
-export interface Arrangement {
-  readonly run: number;
-  readonly sharers: number;
-  /** The columns of a piece, from its first. */
-  readonly offsets: readonly number[];
-  /** How many pieces an invocation takes of a row. */
-  readonly pieces: number;
-}
-
-export const depthOf = ({ sharers, offsets, pieces }: Arrangement): number => sharers * offsets.length * pieces;
-
-/** The column of `x` that belongs at a column of a step's tile. */
-export function sourceColumn({ run, sharers, offsets, pieces }: Arrangement, step: Index, column: Index): Index {
-  const [sharer, own] = [
-    column.div(run).rem(sharers),
-    column
-      .div(run * sharers)
-      .mul(run)
-      .add(column.rem(run)),
-  ];
-  const within = firstColumn(own.div(offsets.length).mul(sharers).add(sharer), offsets).add(offsetAt(own, offsets));
-  return firstColumn(step.mul(pieces * sharers), offsets).add(within);
-}
 
 /** All that a kernel is specialised on. */
 export interface TilesPlan {
@@ -79,126 +55,193 @@ export interface TilesPlan {
   readonly ragged: boolean;
   /** Whether each token's sums are multiplied by its entry of `scales`. */
   readonly scaled: boolean;
-  /** Has one matrix, and no pairs. */
+  /** Its matrices have one type, and an invocation has rows enough for the sums that its hook takes together. */
   readonly part: PartPlan;
 }
 
 /** Workgroup z takes `share` of the `steps`, and gives its sums as further tokens. */
 const sizesType = struct({ m: u32, k: u32, n: u32, steps: u32, share: u32 }, { label: 'Sizes' });
 
-/** The words of `x` that this invocation puts in a step's tile, four for each of its runs. Tokens past the last repeat it. */
-function gathered(
-  { arrangement, ragged, tokens }: TilesPlan,
-  words: Exp<ArrayType<'u32'>>,
-  { k, n }: Exp<typeof sizesType>,
-  tile: Tile<'f16'>,
-  step: Index,
-): Shader<Exp<'vec4<u32>'>[]> {
-  const { runs } = tile;
-  return unroll(runs.length, (i) => {
-    const { row, column } = runs[i] as Tile['runs'][number];
-    const start = workgroupId.x.mul(tokens).add(row).min(n.sub(1)).mul(k.div(8)).mul(4);
-    const parts = times(8 / arrangement.run, (part) => {
-      const source = sourceColumn(arrangement, step, plus(column, part * arrangement.run));
-      const index = start.add(source.div(2));
-      const value = (arrangement.run === 2 ? words.at(index) : words.wide(index, (arrangement.run / 2) as 2)) as Index;
-      return ragged ? source.lt(k).select(value, make(value.type)) : value;
-    });
-    return define(make(vec(4, u32), ...parts));
-  });
-}
+type Sizes = Exp<typeof sizesType>;
 
-const halvesOf = (words: Exp<'vec4<u32>'>): Exp<'f16'>[] =>
-  [words.swizzle('xy'), words.swizzle('zw')].flatMap((pair) => {
-    const four = pair.bitcast(vec(4, f16));
+const halvesOf = (words: readonly Index[]): Exp<'f16'>[] =>
+  [0, 2].flatMap((first) => {
+    const four = make(vec(2, u32), ...words.slice(first, first + 2)).bitcast(vec(4, f16));
     return times(4, (i) => four.at(i));
   });
 
-function* valuesOf({ subBlocks }: DecodedWeights, quantsOf: QuantReader): ShaderBlock<Real[]> {
-  const values: Real[] = [];
-  for (const subBlock of subBlocks) {
-    const { members, scale, offset } = subBlock;
-    for (const [i, quant] of (yield* quantsOf(subBlock)).entries())
-      values[members[i] as number] = offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset);
+/** A step's activations through registers, permuted on the way. Tokens past the last repeat it. */
+function gathered(
+  { arrangement, ragged, tokens, stages }: TilesPlan,
+  x: Exp<ArrayType<'u32'>>,
+  { k, n }: Sizes,
+  tiles: readonly Tile<'f16'>[],
+): PipelineOperand<Tile<'f16'>[]> {
+  const [{ run, slices }, { runs }] = [arrangement, tiles[0] as Tile<'f16'>];
+  const width = (run * slices) / 2;
+  return prefetched({
+    stages,
+    load: (step) =>
+      unroll([runs.length, 8 / run], function* (i, part) {
+        const { row, column } = runs[i] as Tile['runs'][number];
+        const start = workgroupId.x.mul(tokens).add(row).min(n.sub(1)).mul(k.div(8)).mul(4);
+        const source = sourceColumn(arrangement, step, plus(column, part * run));
+        const index = start.add((ragged ? source.lt(k).select(source, 0) : source).div(2));
+        const words = yield* define<'u32' | 'vec4<u32>'>(width === 1 ? x.at(index) : x.wide(index, width as 4));
+        const each = times(width, (word) => (width === 1 ? (words as Index) : (words as Exp<'vec4<u32>'>).at(word)));
+        return ragged ? each.map((word) => source.lt(k).select(word, 0)) : each;
+      }),
+    store: (words, stage) =>
+      unroll(slices, (slice) => {
+        const own = words.map((parts) =>
+          parts.flatMap((part) => part.slice((slice * run) / 2, ((slice + 1) * run) / 2)),
+        );
+        return (tiles[slice] as Tile<'f16'>).stage(stage).store(own.map(halvesOf));
+      }),
+    view: (stage) => tiles.map((tile) => tile.stage(stage)),
+  });
+}
+
+/** The weights of a piece that belong to a slice. */
+function* valuesOf(
+  { subBlocks }: DecodedWeights,
+  quantsOf: QuantReader,
+  isWanted: (member: number) => boolean,
+): ShaderBlock<Real[]> {
+  const values = new Map<number, Real>();
+  for (const { members, scale, offset, quants, codes } of subBlocks) {
+    const wanted = <A>(list: readonly A[]): A[] => list.filter((_, i) => isWanted(members[i] as number));
+    const own = wanted(members);
+    for (const [i, quant] of (yield* quantsOf({ quants: wanted(quants), codes: wanted(codes) })).entries())
+      values.set(own[i] as number, offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset));
   }
-  return values;
+  return [...values].sort(([a], [b]) => a - b).map(([, value]) => value);
 }
 
 export const byTilesKernel = memoised((plan: TilesPlan) => {
   const { method, invocations, rows, tokens, stages, arrangement, gathers, part } = plan;
-  const [{ run, sharers, offsets, pieces }, depth] = [arrangement, depthOf(arrangement)];
-  const { id, weights } = part.matrices[0] as PartPlan['matrices'][number];
+  const [{ run, sharers, offsets, pieces, slices }, depth] = [arrangement, depthOf(arrangement)];
+  const [{ weights }, together] = [part.matrices[0] as PartPlan['matrices'][number], sumsTogether(part)];
   const bindings = {
     sizes: uniform(sizesType),
     x: input(array(gathers ? u32 : f16)),
-    [`w${id}`]: input(array(u32)),
+    ...Object.fromEntries(part.matrices.map(({ id }) => [`w${id}`, input(array(u32))])),
     ...(plan.scaled && { scales: input(array(f32)) }),
     ...finishBindings([part]),
   };
 
   return kernel({ name: 'quantised_matmul', workgroup: [invocations], bindings }, function* (handles: Named) {
-    const sizes = handles['sizes'] as Exp<typeof sizesType>;
+    const sizes = handles['sizes'] as Sizes;
     const { m, k, n } = sizes;
-    const corner = { token: workgroupId.x.mul(tokens), row: workgroupId.y.mul(rows) };
+    const [firstToken, count] = [workgroupId.x.mul(tokens), m.div(rowsTogether(part.hook))];
     const first = yield* define(workgroupId.z.mul(sizes.share), { label: 'first' });
     const end = yield* define(first.add(sizes.share).min(sizes.steps), { label: 'end' });
-    const tile = yield* workgroupTile(method, { rows: tokens, columns: depth, stages, label: 'xTile' });
+    const tiles = yield* unroll(slices, () =>
+      workgroupTile(method, { rows: tokens, columns: depth / slices, stages, label: 'xTile' }),
+    );
     const result = yield* accumulator(method, { rows, columns: tokens });
     const quantsOf = yield* quantReader(weights, invocations);
     const sharer = (result.columns[0] as Index).div(run);
+
+    // Any row of the weights may stand at any row of the sums, so an invocation takes those that its hook wants together.
+    const ownRow = result.rows[0] as Index;
+    const rank = ownRow
+      .div(16)
+      .mul(32 / sharers)
+      .add(ownRow.rem(32 / sharers));
+    const groups = times(result.rows.length / together, (i) =>
+      plus(workgroupId.y.mul(rows / together).add(rank), (i * invocations) / sharers),
+    );
     // Rows past the last repeat it, and are not stored.
-    const starts = result.rows.map((row) => corner.row.add(row).min(m.sub(1)).mul(k));
+    const lines = groups.flatMap((group) =>
+      part.matrices.flatMap(({ id }) =>
+        rowsOf(part.hook, group.min(count.sub(1))).map((row) => ({
+          words: handles[`w${id}`] as Exp<ArrayType<'u32'>>,
+          start: row.mul(k),
+        })),
+      ),
+    );
 
     /** Each own row's pieces. Those past k read the row's first, and meet zeros in `x`. */
     const runsAt = (step: Index, ahead?: readonly Exp[][]): DecodedWeights[] => {
       const columns = times(pieces, (i) => firstColumn(plus(step.mul(pieces), i).mul(sharers).add(sharer), offsets));
       const inside = columns.map((column) => (plan.ragged ? column.lt(k).select(column, 0) : column));
-      const words = handles[`w${id}`] as Exp<ArrayType<'u32'>>;
-      return starts.flatMap((start, row) =>
+      return lines.flatMap(({ words, start }, row) =>
         inside.map((column, i) => decodeWeights(words, weights, start, column, offsets, ahead?.[row * pieces + i])),
       );
     };
-    function* factorAt(step: Index, ahead: readonly Exp[][]): ShaderBlock<Real[][]> {
-      const runs = runsAt(step, ahead);
-      const values = yield* unroll([starts.length, pieces], (row, i) =>
-        valuesOf(runs[row * pieces + i] as DecodedWeights, quantsOf),
-      );
-      return values.map((row) => row.flat());
-    }
     const stride = sizes.steps.mul(depth);
-    const x = gathers
-      ? prefetched({
-          stages,
-          load: (step) => gathered(plan, handles['x'] as never, sizes, tile, step),
-          store: (words, stage) => tile.stage(stage).store(words.map(halvesOf)),
-          view: (stage) => tile.stage(stage),
-        })
-      : copied(tile, { data: handles['x'] as Exp<ArrayType<'f16'>>, stride, rows: n, columns: stride }, (step) => ({
-          row: corner.token,
-          column: step.mul(depth),
-        }));
+    const permuted = { data: handles['x'] as Exp<ArrayType<'f16'>>, stride, rows: n, columns: stride };
+    const operands: PipelineOperand<Tile<'f16'> | Tile<'f16'>[]>[] = gathers
+      ? [gathered(plan, handles['x'] as never, sizes, tiles)]
+      : tiles.map((tile, i) =>
+          copied(tile, permuted, (step) => ({ row: firstToken, column: plus(step.mul(depth), (i * depth) / slices) })),
+        );
 
     const initial = { sums: result.zeros, words: yield* loaded(runsAt(first)) };
-    const { sums } = yield* pipeline({ from: first, to: end }, { x }, initial, function* (before, tiles, step) {
-      const next = step.add(1);
-      const words = yield* choose(next.lt(end), () => loaded(runsAt(next)), before.words);
-      return {
-        words,
-        sums: yield* result.multiply(yield* factorAt(step, before.words), tiles.x.transposed, before.sums),
-      };
-    });
-
-    const values = yield* result.values(sums);
-    for (const [j, column] of result.columns.entries()) {
-      const token = corner.token.add(column);
-      yield* when(token.lt(n), function* () {
-        const scale = (handles['scales'] as Exp<ArrayType<'f32'>> | undefined)?.at(token);
-        for (const [i, own] of result.rows.entries()) {
-          const [row, sum] = [corner.row.add(own), values[i]?.[j] as Real];
-          const at = { token: workgroupId.z.mul(n).add(token), rows: [row] as const, m };
-          yield* when(row.lt(m), () => finish(part, handles, [scale?.mul(sum) ?? sum], at));
+    const last = yield* pipeline(
+      { from: first, to: end },
+      Object.fromEntries(operands.entries()),
+      initial,
+      function* (before, given, step) {
+        const next = step.add(1);
+        const words = yield* choose(next.lt(end), () => loaded(runsAt(next)), before.words);
+        const runs = runsAt(step, before.words);
+        let { sums } = before;
+        for (const [slice, tile] of Object.values(given).flat().entries()) {
+          const values = yield* unroll([lines.length, pieces], (row, i) =>
+            valuesOf(
+              runs[row * pieces + i] as DecodedWeights,
+              quantsOf,
+              (member) => Math.floor(member / run) % slices === slice,
+            ),
+          );
+          // A product that outlived its step would need a third stage of gathered tiles, or a second set of registers.
+          const overlap = slice < slices - 1 || (slices > 1 && !gathers);
+          sums = yield* result.multiply(
+            values.map((row) => row.flat()),
+            tile.transposed,
+            sums,
+            { overlap },
+          );
         }
-      });
+        return { words, sums };
+      },
+    );
+
+    const values = yield* result.values(last.sums);
+    function* finishAll(
+      guard: (condition: Exp<'bool'>, body: () => ShaderBlock<unknown>) => ShaderBlock<unknown>,
+    ): ShaderBlock<void> {
+      for (const [j, column] of result.columns.entries()) {
+        const token = firstToken.add(column);
+        yield* guard(token.lt(n), function* () {
+          const scale = (handles['scales'] as Exp<ArrayType<'f32'>> | undefined)?.at(token);
+          for (const [i, group] of groups.entries()) {
+            const sums = values
+              .slice(i * together, (i + 1) * together)
+              .map((row) => scale?.mul(row[j] as Real) ?? (row[j] as Real));
+            const at = { token: workgroupId.z.mul(n).add(token), rows: rowsOf(part.hook, group), m };
+            yield* guard(group.lt(count), () => finish(part, handles, sums, at));
+          }
+        });
+      }
     }
+    if (tokens <= 32) return yield* finishAll(when);
+    // A branch round each of a wide tile's stores would keep them from overlapping.
+    const isWhole = firstToken
+      .add(tokens)
+      .le(n)
+      .and(
+        workgroupId.y
+          .add(1)
+          .mul(rows / together)
+          .le(count),
+      );
+    yield* when(
+      isWhole,
+      () => finishAll((_, body) => body()),
+      () => finishAll(when),
+    );
   });
 });

@@ -28,7 +28,7 @@ import {
 import { componentsOf, type Packet, type PacketWidth } from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
 import { packetsOf } from './by-rows.js';
-import { type Arrangement, depthOf, sourceColumn } from './by-tiles.js';
+import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type Named, type PartPlan } from '../plan.js';
 

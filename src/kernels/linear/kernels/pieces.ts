@@ -52,18 +52,20 @@ export const offsetAt = (member: Index, offsets: readonly number[]): Index => de
 export const loaded = (runs: readonly DecodedWeights[]): Shader<Exp[][]> =>
   unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp));
 
+type Quants = Pick<SubBlock, 'quants' | 'codes'>;
+
 /** Gives a sub-block's quants. */
-export type QuantReader = (subBlock: SubBlock) => Shader<readonly Exp<'f32'>[]>;
+export type QuantReader = (subBlock: Quants) => Shader<readonly Exp<'f32'>[]>;
 
 /** A codebook goes to workgroup memory, where each level has a bank of its own. The whole workgroup must reach this. */
 export const quantReader = (weights: BlockType, invocations: number): Shader<QuantReader> =>
   Shader.gen(function* () {
     const levels = blockLevels(weights);
-    if (levels === undefined) return ({ quants }: SubBlock) => Shader.of(quants);
+    if (levels === undefined) return ({ quants }: Quants) => Shader.of(quants);
     const codebook = yield* workgroupMemory(array(f32, levels.length), { label: 'codebook', uninitialized: true });
     yield* forRange({ from: localIndex, to: levels.length, step: invocations }, (i) =>
       codebook.at(i).store(table(f32, levels).at(i)),
     );
     yield* barrier();
-    return ({ codes }: SubBlock) => unroll(codes.length, (i) => codebook.at(codes[i] as Index).load());
+    return ({ codes }: Quants) => unroll(codes.length, (i) => codebook.at(codes[i] as Index).load());
   });
