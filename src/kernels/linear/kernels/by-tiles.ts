@@ -210,24 +210,24 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
     );
 
     const values = yield* result.values(last.sums);
-    function* finishAll(
-      guard: (condition: Exp<'bool'>, body: () => ShaderBlock<unknown>) => ShaderBlock<unknown>,
-    ): ShaderBlock<void> {
+    function* finishAll(guarded: boolean): ShaderBlock<void> {
+      const below = (index: Index, limit: Index, body: () => ShaderBlock<unknown>): ShaderBlock<unknown> =>
+        guarded ? when(index.lt(limit), body) : body();
       for (const [j, column] of result.columns.entries()) {
         const token = firstToken.add(column);
-        yield* guard(token.lt(n), function* () {
+        yield* below(token, n, function* () {
           const scale = (handles['scales'] as Exp<ArrayType<'f32'>> | undefined)?.at(token);
           for (const [i, group] of groups.entries()) {
             const sums = values
               .slice(i * together, (i + 1) * together)
               .map((row) => scale?.mul(row[j] as Real) ?? (row[j] as Real));
             const at = { token: workgroupId.z.mul(n).add(token), rows: rowsOf(part.hook, group), m };
-            yield* guard(group.lt(count), () => finish(part, handles, sums, at));
+            yield* below(group, count, () => finish(part, handles, sums, at));
           }
         });
       }
     }
-    if (tokens <= 32) return yield* finishAll(when);
+    if (tokens <= 32) return yield* finishAll(true);
     // A branch round each of a wide tile's stores would keep them from overlapping.
     const isWhole = firstToken
       .add(tokens)
@@ -240,8 +240,8 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
       );
     yield* when(
       isWhole,
-      () => finishAll((_, body) => body()),
-      () => finishAll(when),
+      () => finishAll(false),
+      () => finishAll(true),
     );
   });
 });
