@@ -98,6 +98,7 @@ export type { Axis, Block, BlockOperand, RowVector } from './shader/tiles/block.
 export type { HeldValues, MultiplyOptions } from './shader/tiles/strategy.js';
 export {
   accumulator,
+  accumulatorBytes,
   tileBytes,
   type TileMethod,
   tileMethod,

@@ -20,6 +20,16 @@ import { memoised } from './memo.js';
 import { completed, type Point, showPoint } from './space.js';
 import { pickTiling } from './tilings.js';
 
+/** A buffer of u32 whose first `count` must be below a limit. */
+export interface IndexRule {
+  readonly buffer: string;
+  readonly count: number;
+  readonly limit: number;
+  /** A further check, made when the program runs and so after earlier writes. It may throw a `GpuError`. */
+  readonly check?: () => void;
+  readonly remedy: string;
+}
+
 /** What one call comes to. */
 export interface CallPlan<Buffers, Shape, Tiling> {
   readonly shape: Shape;
@@ -29,15 +39,8 @@ export interface CallPlan<Buffers, Shape, Tiling> {
   readonly parameters?: object;
   /** The least lengths of buffers that need not be as long as the family describes them. */
   readonly lengths?: { readonly [K in keyof Buffers]?: number };
-  /** A buffer of u32 whose first `count` must be below a limit. Those that the host wrote are checked, at each replay too. */
-  readonly indices?: {
-    readonly buffer: string;
-    readonly count: number;
-    readonly limit: number;
-    /** A further check, made when the program runs and so after earlier writes. It may throw a `GpuError`. */
-    readonly check?: () => void;
-    readonly remedy: string;
-  };
+  /** Buffers of u32 that must be below a limit. Those that the host wrote are checked, at each replay too. */
+  readonly indices?: IndexRule | readonly IndexRule[];
   /** Runs in place of the family's own program. */
   readonly program?: (device: Device, buffers: Buffers, shape: Shape, tiling: Tiling) => GpuBlock<unknown>;
 }
@@ -117,7 +120,7 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
       ? blamed(site, error)
       : blamed(site, gpuError(error.tag, `${family.name}: ${error.message}`, error.cause));
 
-  function checkedIndices(site: SourceLocation, indices: Indices, rule: Required<Plan>['indices']): Gpu<void> {
+  function checkedIndices(site: SourceLocation, indices: Indices, rule: IndexRule): Gpu<void> {
     const { limit } = rule;
     try {
       rule.check?.();
@@ -135,26 +138,22 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
   function call(device: Device, buffers: Given, options: Record<string, unknown> = {}): Gpu<unknown> {
     try {
       const plan = checkedPlan(buffers, options, device.abilities);
-      const { shape, indices: rule, program = ownProgram } = plan;
+      const { shape, indices: rules = [], program = ownProgram } = plan;
       const tiling = plan.tiling ?? pickTiling(family, shape, device.abilities, options['tiling'] as Point | undefined);
       const given: Record<string, DeviceBuffer | undefined> = Object.assign({}, buffers, plan.parameters);
       // No generator here: one whose function is made anew for each call costs several dispatches.
       const run = (): GpuBlock<unknown> => program(device, given, shape, tiling);
       const start = (): Gpu<unknown> => (scratch ? region(callback(run)) : gen(run));
-      if (rule === undefined) return composed(mapResult(start(), nothing));
-      // A view of its own carries the check into a recording.
-      const indices = (given[rule.buffer] = (buffers[rule.buffer] as Indices).slice(0, rule.count));
-      // A fault may show only at a replay, but a hot loop cannot afford a trace for each call that looks right.
-      const site = takeToken(call) || !seemsBelow(indices, rule.limit) ? siteOf(call) : nowhere;
-      return composed(
-        mapResult(
-          andThen(
-            defer(() => checkedIndices(site, indices, rule)),
-            start,
-          ),
-          nothing,
-        ),
-      );
+      let checked = start;
+      for (const rule of 'buffer' in rules ? [rules] : rules) {
+        // A view of its own carries the check into a recording.
+        const indices = (given[rule.buffer] = (buffers[rule.buffer] as Indices).slice(0, rule.count));
+        // A fault may show only at a replay, but a hot loop cannot afford a trace for each call that looks right.
+        const site = takeToken(call) || !seemsBelow(indices, rule.limit) ? siteOf(call) : nowhere;
+        const [check, next] = [(): Gpu<void> => checkedIndices(site, indices, rule), checked];
+        checked = () => andThen(defer(check), next);
+      }
+      return composed(mapResult(checked(), nothing));
     } catch (error) {
       const failure = blame(siteOf(call), error);
       return defer(() => {

@@ -27,7 +27,7 @@ export { random, randomBits, type RandomOptions } from './random.js';
 export type { Epilogue } from './matmul/epilogue.js';
 export { tensorMatmul, type TensorMatmulBuffers, type TensorMatmulOptions } from './tensor-matmul/tensor-matmul.js';
 export type { TensorMatmulShape, TensorMatmulTiling } from './tensor-matmul/tiling.js';
-export { attention, type AttentionOptions } from './attention/attention.js';
+export { attention, type AttentionBuffers, type AttentionOptions } from './attention/attention.js';
 export { cachedAttention, type CachedAttentionOptions, type CachedAttentionTiling } from './attention/cached.js';
 export type { AttentionShape } from './attention/shape.js';
 export type { AttentionTiling } from './attention/tiling.js';

@@ -1,6 +1,5 @@
 /** The options that both forms of attention take, and what is wrong with bad ones. Failures are thrown `GpuError`s. */
-import type { ArrayType, DeviceBuffer } from '../../index.js';
-import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
+import { demandCounts, refuse } from '../common/arguments.js';
 import { type HeadShape, MOST_HEAD_SIZE } from './shape.js';
 
 /** The heads of an attention. */
@@ -15,14 +14,6 @@ export interface HeadOptions {
   /** What scores are multiplied by: above 0, and `1 / sqrt(headSize)` by default. */
   readonly scale?: number;
 }
-
-export type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<'f32' | 'f16'>>>>;
-
-/** Its `element` is that of the keys and values. */
-export const headShapeOf = (buffers: Buffers, options: HeadOptions, keys: number): HeadShape => ({
-  ...headSizesOf(options, keys),
-  element: elementAmong('k', buffers.k, 'f16', 'f32'),
-});
 
 export function headSizesOf(
   { batches = 1, heads, kvHeads = heads, headSize, scale = 1 }: HeadOptions,

@@ -1,28 +1,79 @@
 /** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
-import { array, type Device, type Family, family, familyCall, Gpu } from '../../index.js';
-import { type Buffers, type HeadOptions, headShapeOf } from './arguments.js';
+import {
+  array,
+  type ArrayType,
+  bf16,
+  type Device,
+  type DeviceBuffer,
+  f16,
+  f32,
+  type Family,
+  family,
+  familyCall,
+  type Float,
+  type Gpu,
+  u32,
+} from '../../index.js';
+import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
+import { times } from '../common/packet.js';
+import { type HeadOptions, headSizesOf } from './arguments.js';
 import { flashKernel } from './flash.js';
-import { attended, type AttentionShape, MOST_HEAD_SIZE, sizesOf } from './shape.js';
+import { HIDDEN, maskLayout, sizesOf } from './masks.js';
+import { type AttentionShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
 import { stream } from './streaming.js';
 import { type AttentionTiling, impossible, planOf, shortlist, tilings } from './tiling.js';
 
+/** The buffers of an `attention`. `q`, `k`, `v` and `y` have one element type, and are `batches` by tokens by heads by `headSize`. */
+export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>> {
+  /** How many of each sequence's keys exist. The rest are padding, which may hold anything. */
+  readonly keyLengths?: DeviceBuffer<ArrayType<'u32'>> | undefined;
+  /** How many of each sequence's queries exist. The rest see no key. */
+  readonly queryLengths?: DeviceBuffer<ArrayType<'u32'>> | undefined;
+  /** Is added to the scaled scores. Minus infinity hides a key. */
+  readonly mask?: DeviceBuffer<ArrayType<Float>> | undefined;
+  /** Gets `log(sum(exp(scores)))` for each row, as `batches` by `queries` by `heads`: minus infinity if it sees no key. */
+  readonly logSumExp?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+}
+
 function* program(
   device: Device,
-  { q, k, v, y }: Buffers,
+  buffers: AttentionBuffers,
   shape: AttentionShape,
   tiling: AttentionTiling,
   scale?: number,
 ): Generator<Gpu<unknown>, void> {
   const { batches, queries, kvHeads, group, headSize } = shape;
   if (batches * queries * kvHeads * group * headSize === 0) return;
-  if (tiling.rows === 1) return yield* stream(device, { q, k, v, y }, shape, tiling.split, scale);
-  const workgroups = [Math.ceil(queries / tiling.rows), kvHeads * group, batches] as const;
-  yield* device.dispatch(
-    flashKernel(planOf(shape, tiling, device.abilities)),
-    { sizes: sizesOf(shape, scale), q, k, v, y },
-    { workgroups },
-  );
+  const given = Object.fromEntries(
+    Object.entries(buffers).filter(([, each]) => each !== undefined),
+  ) as AttentionBuffers;
+  if (tiling.rows === 1) return yield* stream(device, given, shape, tiling.split, scale);
+  const plan = planOf(shape, tiling, device.abilities);
+  const items = Math.ceil(queries / tiling.rows) * kvHeads * group * batches;
+  const workgroups = plan.persistent ? Math.min(items, (device.abilities.multiprocessors ?? 2) * plan.resident) : items;
+  yield* device.dispatch(flashKernel(plan), { sizes: sizesOf(shape, scale), ...given }, { workgroups });
 }
+
+type Numbers = ArrayLike<number> | undefined;
+
+/** The keys that a query sees. */
+function seenBy(
+  shape: AttentionShape,
+  { keyLengths, queryLengths, mask }: Readonly<Record<'keyLengths' | 'queryLengths' | 'mask', Numbers>>,
+): (batch: number, query: number, head: number) => Seen[] {
+  const { causal, window = 0 } = shape;
+  const { maskBatch, maskHead, maskQuery } = maskLayout(shape);
+  return (batch, query, head) => {
+    const [keys, queries] = [keyLengths?.[batch] ?? shape.keys, queryLengths?.[batch] ?? shape.queries];
+    const [own, row] = [query + keys - queries, batch * maskBatch + head * maskHead + query * maskQuery];
+    return times(query < queries ? keys : 0, (key) => ({ key, added: mask?.[row + key] })).filter(
+      ({ key, added = 0 }) =>
+        !(causal && key > own) && (window === 0 || Math.abs(key - own) < window) && !(added <= HIDDEN),
+    );
+  };
+}
+
+const either = [false, true] as const;
 
 const attentionFamily = family({
   name: 'attention',
@@ -33,26 +84,43 @@ const attentionFamily = family({
     kvHeads: {},
     group: { min: 1, max: 64 },
     headSize: { min: 1, max: MOST_HEAD_SIZE },
-    element: ['f16', 'f32'],
-    causal: [false, true],
+    element: [f16, f32, bf16],
+    causal: either,
+    window: {},
+    keyLengths: either,
+    queryLengths: either,
+    mask: ['none', f32, f16, bf16],
+    maskBatches: either,
+    maskHeads: either,
+    maskQueries: either,
+    logSumExp: either,
   },
   tiling: tilings,
-  buffers: ({ batches, queries, keys, kvHeads, group, headSize, element }) => {
-    const [type, length] = [array(element), batches * queries * kvHeads * group * headSize];
+  buffers(shape: AttentionShape) {
+    const { batches, queries, keys, kvHeads, group, headSize, element, mask = 'none' } = shape;
+    const [type, rows] = [array(element), batches * queries * kvHeads * group];
     const shared = { input: type, length: batches * keys * kvHeads * headSize };
-    return { q: { input: type, length }, k: shared, v: shared, y: { output: type, length, columns: headSize } };
+    const lengths = (has: boolean | undefined, most: number) =>
+      has === true ? { input: array(u32), length: batches, range: [0, most] as const } : undefined;
+    return {
+      q: { input: type, length: rows * headSize },
+      k: shared,
+      v: shared,
+      y: { output: type, length: rows * headSize, columns: headSize },
+      keyLengths: lengths(shape.keyLengths, keys),
+      queryLengths: lengths(shape.queryLengths, queries),
+      mask: mask === 'none' ? undefined : { input: array(mask), length: maskLayout(shape).length },
+      logSumExp: shape.logSumExp === true ? { output: array(f32), length: rows } : undefined,
+    };
   },
   program,
   specification(math, inputs, shape) {
-    const { queries, keys, causal, element } = shape;
+    const { headSize, element } = shape;
+    const rowAt = softmaxRows(math, inputs, shape, seenBy(shape, inputs), element);
     return {
-      y: attended(
-        math,
-        inputs,
-        shape,
-        (_, query) => (causal ? Math.max(0, query + 1 + keys - queries) : keys),
-        element,
-      ),
+      y: (index: number) => rowAt(Math.floor(index / headSize)).at(index % headSize),
+      // Minus infinity, for a row that sees no key, would put the whole case outside the domain.
+      ...(shape.logSumExp && { logSumExp: (row: number) => rowAt(row).logSum?.() ?? null }),
     };
   },
   impossible,
@@ -64,6 +132,7 @@ const attentionFamily = family({
     kvHeads: 1,
     group: 2,
     headSize: [8, 16],
+    window: keys,
   }),
   typical({ software }) {
     const [length, headSize] = software ? [64, 32] : [2048, 128];
@@ -76,6 +145,14 @@ const attentionFamily = family({
       headSize,
       element: 'f16' as const,
       causal: false,
+      window: 0,
+      keyLengths: false,
+      queryLengths: false,
+      mask: 'none' as const,
+      maskBatches: false,
+      maskHeads: false,
+      maskQueries: false,
+      logSumExp: false,
     };
   },
   work: ({ batches, queries, keys, kvHeads, group, headSize }) =>
@@ -90,22 +167,76 @@ export interface AttentionOptions extends HeadOptions {
   readonly keys?: number;
   /** Hides each query's later keys, where the last query and the last key are the same token. */
   readonly causal?: boolean;
+  /** A sliding window: a query sees only keys that are fewer than this many tokens from its own. */
+  readonly window?: number;
+  /** The mask's sides, which broadcast to `[batches, heads, queries, keys]` as in NumPy. By default, `[queries, keys]`. */
+  readonly maskShape?: readonly number[];
   /** Whatever it leaves out is picked for the shape and the device. */
   readonly tiling?: Partial<AttentionTiling> | undefined;
 }
 
-/**
- * `y = softmax(scale * q * transpose(k)) * v` for each head, summed in f32. The buffers are all f16 or all f32, and are
- * `batches` by tokens by heads by `headSize`. A query that sees no key gives zeros.
- */
+/** Along which of its axes the mask is not broadcast. */
+function maskAxesOf(
+  { batches, queries, keys, kvHeads, group }: Omit<AttentionShape, 'element' | 'causal'>,
+  length: number,
+  maskShape: AttentionOptions['maskShape'],
+): Pick<AttentionShape, 'maskBatches' | 'maskHeads' | 'maskQueries'> {
+  const whole = [batches, kvHeads * group, queries, keys];
+  if (maskShape === undefined && queries * keys > 0 && length >= 2 * queries * keys)
+    refuse(
+      `mask has room for ${Math.floor(length / queries / keys)} matrices of ${queries} by ${keys}. Say what it holds, with maskShape`,
+    );
+  const given: unknown = maskShape ?? [queries, keys];
+  const sides = Array.isArray(given) && given.length <= 4 ? [1, 1, 1, 1, ...(given as unknown[])].slice(-4) : [];
+  if (sides[3] !== keys || sides.some((side, axis) => side !== 1 && side !== whole[axis]))
+    refuse(
+      `maskShape must be [${whole.join(', ')}], where any side but the last may be 1 and the first ones may be left out; got ${JSON.stringify(given)}`,
+    );
+  return { maskBatches: sides[0] !== 1, maskHeads: sides[1] !== 1, maskQueries: sides[2] !== 1 };
+}
+
+function shapeOf(buffers: AttentionBuffers, options: AttentionOptions): AttentionShape {
+  const { queries, keys = queries, causal = false, window, maskShape } = options;
+  const { mask } = buffers;
+  demandCounts({ queries, keys });
+  const sizes = { ...headSizesOf(options, keys), queries };
+  if (window !== undefined && !(Number.isInteger(window) && window > 0))
+    refuse(`window must be a whole number, 1 or more, or be left out; got ${String(window)}`);
+  if (mask === undefined && maskShape !== undefined) refuse('maskShape describes the buffer mask, which is missing');
+  return {
+    ...sizes,
+    element: elementAmong('k', buffers.k, f16, bf16, f32),
+    causal,
+    window: window ?? 0,
+    keyLengths: buffers.keyLengths !== undefined,
+    queryLengths: buffers.queryLengths !== undefined,
+    mask: mask === undefined ? 'none' : elementAmong('mask', mask, f16, bf16, f32),
+    ...maskAxesOf(sizes, mask?.length ?? 0, mask === undefined ? [keys] : maskShape),
+    logSumExp: buffers.logSumExp !== undefined,
+  };
+}
+
+/** `y = softmax(scale * q * transpose(k) + mask) * v` for each head, summed in f32. A query that sees no key gives zeros. */
 export const attention = familyCall(
   attentionFamily as Family<AttentionShape, AttentionTiling, ReturnType<typeof attentionFamily.buffers>>,
   {
-    options: ['batches', 'heads', 'kvHeads', 'headSize', 'scale', 'queries', 'keys', 'causal'],
-    plan(buffers: Buffers, options: AttentionOptions) {
-      const { queries, keys = queries, causal = false, scale } = options;
-      const shape = { ...headShapeOf(buffers, options, keys), queries, causal };
-      return { shape, program: (...given) => program(...given, scale) };
+    options: ['batches', 'heads', 'kvHeads', 'headSize', 'scale', 'queries', 'keys', 'causal', 'window', 'maskShape'],
+    plan(buffers: AttentionBuffers, options: AttentionOptions) {
+      const shape = shapeOf(buffers, options);
+      const indices = (
+        [
+          ['keyLengths', 'keys'],
+          ['queryLengths', 'queries'],
+        ] as const
+      )
+        .filter(([buffer]) => shape[buffer])
+        .map(([buffer, axis]) => ({
+          buffer,
+          count: shape.batches,
+          limit: shape[axis] + 1,
+          remedy: `A length is at most the option ${axis}`,
+        }));
+      return { shape, indices, program: (...given) => program(...given, options.scale) };
     },
   },
 );

@@ -36,7 +36,7 @@ import {
   workgroupMemory,
 } from '../../index.js';
 import { nanFrom, plus, times } from '../common/packet.js';
-import { MASKED, NO_SCORE } from './shape.js';
+import { MASKED, NO_SCORE } from './masks.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;

@@ -1,126 +1,152 @@
 /**
  * Flash attention. A workgroup takes a tile of one head's queries, and walks its keys and values a tile at a time with an
- * online softmax, so the scores never leave the chip. The next tile is copied in while this one is multiplied.
+ * online softmax, so the scores never leave the chip.
  */
 import {
   accumulator,
   type Accumulator,
   array,
-  atomic,
-  barrier,
+  type Block,
   choose,
-  commitCopies,
+  copied,
   define,
   type Exp,
   f32,
-  fold,
-  type HeldValues,
+  forRange,
+  type HeldFactor,
   input,
   kernel,
   literal,
   make,
   memoised,
   output,
+  pipeline,
+  type PipelineOperand,
   Shader,
+  staged,
+  type Tile,
   type TileMethod,
-  type TileSums,
   u32,
   uniform,
-  unroll,
-  waitCopies,
   when,
+  workgroupCount,
   workgroupId,
-  workgroupMemory,
   workgroupTile,
 } from '../../index.js';
 import { widthFor } from '../common/packet.js';
-import { MASKED, NO_SCORE, sizesType, visibleTo } from './shape.js';
+import {
+  type Features,
+  LEAST_TOTAL,
+  logSumOf,
+  optionalBindings,
+  sequenceOf,
+  type SharedHandles,
+  sizesType,
+  unlessInvalid,
+} from './masks.js';
+import { hasStrayValues, type Head, isFinite, outputsByKey } from './repair.js';
+import { type Running, startOf, weigh, type Weighed, weighLazily } from './softmax.js';
+import { spanOf } from './span.js';
 
-export interface FlashPlan {
+export interface FlashPlan extends Features {
   readonly method: TileMethod;
   readonly headSize: number;
-  readonly causal: boolean;
-  /** Whether tiles pass through registers on their way to the matrix hardware, for want of async copies. */
-  readonly stagesInRegisters: boolean;
   readonly invocations: number;
   /** The sides of a tile of scores. */
   readonly rows: number;
   readonly keys: number;
-  /** `single`: keys and values are copied alternately. `double`: both are double-buffered. `ahead`: so too, and the next scores are multiplied during the softmax. */
+  /**
+   * `single`: keys and values are copied alternately. `double`: both are double-buffered. `ahead`: so too, and each softmax
+   * runs during the product of the weights before it.
+   */
   readonly schedule: 'single' | 'double' | 'ahead';
+  /** Whether only as many workgroups start as fit on the device at once, and each takes several tiles of queries. */
+  readonly persistent: boolean;
+  /** How many workgroups should share a multiprocessor. */
+  readonly resident: number;
+  readonly exchange?: number;
+  readonly turns?: boolean;
+  readonly stages?: number;
 }
 
-type Real = Exp<'f32'>;
-/** One value for each of an invocation's rows. */
-type PerRow = readonly Real[];
+type Index = Exp<'u32'>;
 
-/** The online softmax's state: each row's running maximum, and this invocation's part of the sum of its weights. */
-type Running = { readonly maxima: PerRow; readonly totals: PerRow; readonly sums: TileSums };
-
-const eachOf = (values: HeldValues, change: (value: Real, row: number, column: number) => Real): HeldValues =>
-  values.map((line, row) => line.map((value, column) => change(value, row, column)));
-
-/** A tree reduction, whose steps are independent of each other. */
-const combined = (values: readonly Real[], op: 'add' | 'max'): Real =>
-  values.length === 1
-    ? (values[0] as Real)
-    : combined(values.slice(0, values.length >> 1), op)[op as 'add'](combined(values.slice(values.length >> 1), op));
-
-/**
- * The fused multiply-add leaves the rounding error of `maximum * scale` in the exponent. Past 2^26 that could overflow a
- * weight, so such a row takes the power of two below `scale`, whose products are exact. Its scores are equal or
- * several units apart, and were rounded by as much.
- */
-const exactScale = (maximum: Real, scale: Real): Real =>
-  maximum
-    .mul(scale)
-    .abs()
-    .lt(2 ** 26)
-    .select(scale, scale.bitcast(u32).and(0x7f800000).bitcast(f32));
-
-function weightsOf(scores: HeldValues, maxima: PerRow, scale: Real): Shader<HeldValues> {
-  const scales = maxima.map((maximum) => exactScale(maximum, scale));
-  return unroll([scores.length, scores[0]?.length ?? 0], (row, column) => {
-    const own = scales[row] as Real;
-    return define((scores[row]?.[column] as Real).fma(own, (maxima[row] as Real).mul(own).neg()).exp2());
-  });
+/** What the loop over a tile of queries' keys works with. */
+interface Walk {
+  readonly steps: Index;
+  readonly queries: Tile | HeldFactor;
+  readonly keys: PipelineOperand<Tile>;
+  /** The values of the step that is `lag` before the pipeline's. */
+  readonly values: (lag: number) => PipelineOperand<Tile>;
+  readonly scores: Accumulator;
+  readonly outputs: Accumulator;
+  readonly softmax: (before: Running, scores: Block, step: Index) => Shader<Weighed>;
 }
 
-/** Rescales all that is summed so far to new running maxima. */
-const rescaled = (
-  outputs: Accumulator,
-  { maxima, totals, sums }: Running,
-  raised: PerRow,
-  scale: Real,
+const walk = ({ steps, queries, keys, values, scores, outputs, softmax }: Walk, turns: boolean): Shader<Running> =>
+  pipeline(
+    { to: steps, turns },
+    { k: keys, v: values(0) },
+    startOf(scores, outputs),
+    function* (before, { k, v }, step) {
+      const products = yield* scores.block(yield* scores.multiply(queries, k.transposed));
+      const { weights, running } = yield* softmax(before, products, step);
+      return { ...running, sums: yield* outputs.multiply(weights, v, running.sums) };
+    },
+  );
+
+/** The same with the values a step late, as in FlashAttention-3: both products start together, and the second hides the softmax. */
+const walkAhead = (
+  { steps, queries, keys, values, scores, outputs, softmax }: Walk,
+  element: TileMethod['element'],
+  turns: boolean,
 ): Shader<Running> =>
   Shader.gen(function* () {
-    const factors = maxima.map((maximum, row) =>
-      maximum
-        .sub(raised[row] as Real)
-        .mul(scale)
-        .exp2(),
+    const start = { weights: scores.full(make(f32, 0)), running: startOf(scores, outputs) };
+    const first = yield* pipeline(1, { k: keys }, start, function* (_, { k }, step) {
+      return yield* softmax(start.running, yield* scores.block(yield* scores.multiply(queries, k.transposed)), step);
+    });
+    const [end, overlap] = [steps.max(1), { overlap: true }];
+    const operands = { k: keys, v: values(1) };
+    const last = yield* pipeline(
+      { from: 1, to: end, turns },
+      operands,
+      first,
+      function* ({ weights, running }, { k, v }, step) {
+        const rounded = yield* outputs.hold(weights, element);
+        const products = yield* scores.multiply(queries, k.transposed, scores.zeros, overlap);
+        const sums = yield* outputs.multiply(rounded, v, running.sums, overlap);
+        return yield* softmax({ ...running, sums }, yield* scores.block(products), step);
+      },
     );
-    const values = eachOf(yield* outputs.values(sums), (value, row) => value.mul(factors[row] as Real));
+    return yield* pipeline({ from: end, to: end.add(1) }, { v: values(1) }, last.running, function* (running, { v }) {
+      return { ...running, sums: yield* outputs.multiply(last.weights, v, running.sums) };
+    });
+  });
+
+/**
+ * The order of the work. Under a causal mask the last queries have the most keys, so they start first, in each section of as
+ * many heads as share the cache well.
+ */
+const placeOf = (sizes: SharedHandles['sizes'], rows: number, item: Index) =>
+  Shader.gen(function* () {
+    const { section } = sizes;
+    const [tiles, heads] = [sizes.queries.add(rows - 1).div(rows), sizes.kvHeads.mul(sizes.group)];
+    const firstHead = item.div(tiles.mul(section)).mul(section);
+    const [within, count] = [item.sub(firstHead.mul(tiles)), sizes.batches.mul(heads).sub(firstHead).min(section)];
+    const head = firstHead.add(within.rem(count));
     return {
-      maxima: raised,
-      totals: totals.map((total, row) => total.mul(factors[row] as Real)),
-      sums: yield* outputs.from(values),
+      batch: yield* define(head.div(heads), { label: 'batch' }),
+      head: yield* define(head.rem(heads), { label: 'head' }),
+      firstQuery: yield* define(tiles.sub(1).sub(within.div(count)).mul(rows), { label: 'firstQuery' }),
     };
   });
 
-/** Weights up to 2 to this power are safe in f16. */
-const HEADROOM = 8;
-
-/** Whether any invocation of the workgroup says so. `epoch` counts the calls, from 1. */
-const anyOf = (condition: Exp<'bool'>, epoch: Exp<'u32'>): Shader<Exp<'bool'>> =>
-  Shader.gen(function* () {
-    const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
-    yield* when(condition, latest.atomicMax(epoch));
-    return (yield* latest.uniformLoad()).eq(epoch);
-  });
+/** A head's columns, padded for tiles. */
+export const columnsFor = (headSize: number): number => Math.max(1, Math.ceil(headSize / 16)) * 16;
 
 export const flashKernel = memoised((plan: FlashPlan) => {
-  const { method, headSize, causal, invocations, rows, keys, schedule } = plan;
+  const { method, headSize, invocations, rows, keys, schedule } = plan;
   const elements = array(method.element);
   const bindings = {
     sizes: uniform(sizesType),
@@ -128,146 +154,116 @@ export const flashKernel = memoised((plan: FlashPlan) => {
     k: input(elements),
     v: input(elements),
     y: output(elements),
+    ...optionalBindings(plan),
   };
-  const width = Math.ceil(headSize / 16) * 16;
-  const [stages, lead] = [schedule === 'single' ? 1 : 2, schedule === 'ahead' ? 1 : 0];
-  // The sums, the scores and the weights, and some to spare. A multiprocessor has 65536.
-  const registers = (rows * (width + keys * (1.25 + lead))) / invocations + (plan.stagesInRegisters ? 128 : 48);
-  const hints = { minWorkgroups: Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers))) };
+  const [columns, width, stages] = [
+    columnsFor(headSize),
+    widthFor(headSize),
+    plan.stages ?? (schedule === 'single' ? 1 : 2),
+  ];
+  const hints = { minWorkgroups: plan.resident };
 
-  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ sizes, q, k, v, y }) {
-    const { queries: queryCount, keys: keyCount, scale } = sizes;
-    const [head, batch] = [workgroupId.y, workgroupId.z];
-    const headOf = <A extends { offset(count: Exp<'u32'>): A }>(
-      data: A,
-      tokens: Exp<'u32'>,
-      heads: Exp<'u32'>,
-      own: Exp<'u32'>,
-    ) => ({
-      data: data.offset(batch.mul(tokens).mul(heads).add(own).mul(headSize)),
-      stride: heads.mul(headSize),
-      rows: tokens,
-      columns: headSize,
-    });
+  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ q, k, v, y, ...rest }) {
+    const handles: SharedHandles = rest;
+    const { sizes, logSumExp } = handles;
     const heads = sizes.kvHeads.mul(sizes.group);
-    const [keyRows, valueRows] = [k, v].map((data) => headOf(data, keyCount, sizes.kvHeads, head.div(sizes.group)));
+    // Subgroup matrices want little workgroup memory, so there the queries stay in registers.
+    const onFragments = method.kind === 'fragments';
+    const queryTile = onFragments ? undefined : yield* workgroupTile(method, { rows, columns, label: 'queries' });
+    const keyTile = yield* workgroupTile(method, { rows: keys, columns, stages, label: 'keys' });
+    const valueTile = yield* workgroupTile(method, { rows: keys, columns, stages, label: 'values' });
+    const scores = yield* accumulator(method, { rows, columns: keys, exchange: plan.exchange });
+    const outputs = yield* accumulator(method, { rows, columns });
 
-    // Under a mask the last queries have the most keys, so they start first.
-    const corner = {
-      row: yield* define(queryCount.sub(1).div(rows).sub(workgroupId.x).mul(rows), { label: 'firstQuery' }),
-      column: 0,
-    };
-    const visible = (row: Exp<'u32'> | number): Exp<'u32'> =>
-      causal ? visibleTo(corner.row.add(row), sizes) : keyCount;
-    const steps = yield* define(
-      visible(rows - 1)
-        .add(keys - 1)
-        .div(keys),
-      { label: 'steps' },
-    );
+    function* attend(item: Index): Generator<Shader<unknown>, void> {
+      const { batch, head, firstQuery } = yield* placeOf(sizes, rows, item);
+      const matrixOf = <A>(data: A, tokens: Index, count: Index, index: Index) => {
+        const stride = count.mul(headSize);
+        const batches = [
+          { index, count, stride: headSize },
+          { index: batch, count: sizes.batches, stride: stride.mul(tokens) },
+        ];
+        return { data, stride, rows: tokens, columns: headSize, batches };
+      };
+      const ofQueries = <A>(data: A) => matrixOf(data, sizes.queries, heads, head);
+      const ofKeys = <A>(data: A) => matrixOf(data, sizes.keys, sizes.kvHeads, head.div(sizes.group));
+      const corner = { row: firstQuery, column: 0 };
 
-    const queryTile = yield* workgroupTile(method, { rows, columns: width, label: 'queries' });
-    const keyTile = yield* workgroupTile(method, { rows: keys, columns: width, stages, label: 'keys' });
-    const valueTile = yield* workgroupTile(method, { rows: keys, columns: width, stages, label: 'values' });
-    const scores = yield* accumulator(method, { rows, columns: keys });
-    const outputs = yield* accumulator(method, { rows, columns: width });
+      const sequence = yield* sequenceOf(plan, handles, batch, head);
+      const span = yield* spanOf(plan, { sequence, firstQuery, scale: sizes.scale, scores });
+      const scale = plan.mask === 'none' ? sizes.scale : make(f32, 1);
+      const cornerAt = (step: Index) => ({ row: span.keyAt(step), column: 0 });
+      const loop: Walk = {
+        steps: span.steps,
+        queries: yield* queryTile === undefined
+          ? outputs.hold(outputs.load({ ...ofQueries(q), rows: sequence.queries }, corner, { width }), method.element)
+          : staged(queryTile, ofQueries(q), corner),
+        keys: copied(keyTile, ofKeys(k), cornerAt),
+        values: (lag) => copied(valueTile, ofKeys(v), (step) => cornerAt(step.sub(lag))),
+        scores,
+        outputs,
+        softmax: (before, products, step) =>
+          Shader.gen(function* () {
+            const masked = yield* span.masked(products, step);
+            return yield* (onFragments ? weighLazily : weigh)(outputs, before, masked, scale, step);
+          }),
+      };
+      const running = yield* schedule === 'ahead'
+        ? walkAhead(loop, method.element, plan.turns ?? true)
+        : walk(loop, plan.turns ?? false);
 
-    const fetchKeys = (step: Exp<'u32'>) =>
-      keyTile.stage(step).fill(keyRows as never, { row: step.mul(keys), column: 0 });
-    const fetchValues = (step: Exp<'u32'>) =>
-      valueTile.stage(step).fill(valueRows as never, { row: step.mul(keys), column: 0 });
-    const scoresAt = (step: Exp<'u32'>, overlap = false) =>
-      scores.multiply(queryTile, keyTile.stage(step).transposed, scores.zeros, { overlap });
-    /** Advances the pipeline: waits for the copies in flight and for all readers of the stage to be refilled, then starts `copies`. */
-    const advance = (...copies: Shader<unknown>[]): Shader<void> =>
-      Shader.gen(function* () {
-        yield* commitCopies();
-        yield* waitCopies();
-        yield* barrier();
-        for (const copy of copies) yield* copy;
-      });
-
-    const masked = (values: HeldValues, step: Exp<'u32'>): Shader<HeldValues> => {
-      const first = step.mul(keys);
-      const limits = scores.rows.map((row) => visible(row).max(first).sub(first));
-      const cut = eachOf(values, (value, row, column) =>
-        (scores.columns[column] as Exp<'u32'>).lt(limits[row] as Exp<'u32'>).select(value, MASKED),
-      );
-      return choose(first.add(keys).gt(visible(0)), cut, values);
-    };
-
-    /** Lazy rescaling: fragments are costly to rescale, so there the maxima rise only when a weight would grow too large. */
-    function* weigh(
-      before: Running,
-      values: HeldValues,
-      step: Exp<'u32'>,
-    ): Generator<Shader<unknown>, [Running, HeldValues]> {
-      const greatest = yield* scores.acrossRows(
-        values.map((line) => combined(line, 'max')),
-        'max',
-      );
-      const raised = before.maxima.map((maximum, row) => maximum.max(greatest[row] as Real));
-      const moved = rescaled(outputs, before, raised, scale);
-      if (method.kind !== 'fragments') {
-        // The weights come first, since rescaling waits for a product that is under way.
-        const weights = yield* weightsOf(values, raised, scale);
-        return [yield* moved, weights];
+      const totals = yield* running.totals.rowSum();
+      const queries = scores.rowIndex.add(firstQuery);
+      const isLive = queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
+      const sums = yield* outputs.block(running.sums);
+      let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
+      if (plan.causal || plan.windowed || plan.mask !== 'none') {
+        const rowOf =
+          <A extends typeof q>({ data, stride, batches }: ReturnType<typeof ofKeys<A>>) =>
+          (token: Index) =>
+            data.offset(batches.reduce((sum, axis) => sum.add(axis.index.mul(axis.stride)), token.mul(stride)));
+        const own: Head = {
+          sequence,
+          span,
+          outputs,
+          headSize,
+          queries,
+          q: rowOf(ofQueries(q)),
+          k: rowOf(ofKeys(k)),
+          v: rowOf(ofKeys(v)),
+        };
+        // Matrix hardware keeps NaNs, so its sums show the fault. WGSL's own arithmetic need not, so there the values are searched.
+        const isSpoiled =
+          method.kind === 'plain' ? yield* hasStrayValues(own) : sums.map(isFinite).not().and(isLive).anyHeld();
+        results = yield* choose(isSpoiled, outputsByKey(own, sizes.scale), results);
       }
-      const rise = combined(
-        before.maxima.map((maximum, row) => (raised[row] as Real).sub(maximum)),
-        'max',
-      );
-      const after = yield* choose<Running>(yield* anyOf(rise.mul(scale).gt(HEADROOM), step.add(1)), moved, before);
-      return [after, yield* weightsOf(values, after.maxima, scale)];
+      if (plan.queryLengths || plan.keyLengths)
+        results = isLive.select(results, 0).map((value) => unlessInvalid(sequence, value));
+      yield* outputs.store(ofQueries(y), corner, results, { width });
+      if (logSumExp === undefined) return;
+      const logSums = running.maxima.mul(scale).zip(isLive.select(totals, 0), logSumOf);
+      yield* logSums.forEachRow((value, row) => {
+        const query = firstQuery.add(row);
+        const place = logSumExp.at(batch.mul(sizes.queries).add(query).mul(heads).add(head));
+        return when(query.lt(sizes.queries), place.store(unlessInvalid(sequence, value)));
+      });
     }
 
-    const zero = make(u32, 0);
-    yield* queryTile.fill(headOf(q, queryCount, heads, head), corner);
-    yield* fetchKeys(zero);
-    if (stages > 1) yield* fetchValues(zero);
-    if (lead > 0) yield* advance(fetchKeys(zero.add(1)));
-    const start = {
-      running: {
-        maxima: scores.rows.map(() => make(f32, NO_SCORE)),
-        totals: scores.rows.map(() => make(f32, 0)),
-        sums: outputs.zeros,
-      } as Running,
-      ready: lead > 0 ? yield* scores.values(yield* scoresAt(zero)) : [],
-    };
-
-    const walk = (from: Exp<'u32'>, to: Exp<'u32'>, initial: typeof start, mayMask: boolean): Shader<typeof start> =>
-      fold({ from, to, label: 'step' }, initial, function* ({ running, ready }, step) {
-        yield* stages > 1
-          ? advance(fetchKeys(step.add(1 + lead)), fetchValues(step.add(1)))
-          : advance(fetchValues(step));
-        const product = yield* scoresAt(step.add(lead), lead > 0);
-        const raw = lead > 0 ? ready : yield* scores.values(product);
-        const values = mayMask ? yield* masked(raw, step) : raw;
-        if (stages === 1) yield* advance(fetchKeys(step.add(1)));
-        const [{ maxima, totals, sums }, weights] = yield* weigh(running, values, step);
-        return {
-          running: {
-            maxima,
-            totals: totals.map((total, row) => total.add(combined(weights[row] ?? [], 'add'))),
-            sums: yield* outputs.multiply(weights, valueTile.stage(step), sums),
-          },
-          ready: lead > 0 ? yield* scores.values(product) : [],
-        };
-      });
-    // On matrix hardware the mask's cost shows, so the unmasked tiles are peeled into a loop of their own.
-    const whole = method.kind === 'products' ? visible(0).div(keys) : undefined;
-    const { running } = yield* walk(
-      whole ?? zero,
-      steps,
-      whole === undefined ? start : yield* walk(zero, whole, start, false),
-      true,
+    if (!plan.persistent) return yield* attend(workgroupId.x);
+    // Workgroups take the items of every other round in reverse, which evens out a causal mask's falling costs.
+    const [items, count] = [
+      sizes.queries
+        .add(rows - 1)
+        .div(rows)
+        .mul(heads)
+        .mul(sizes.batches),
+      workgroupCount.x,
+    ];
+    const itemOf = (round: Index): Index =>
+      round.mul(count).add(round.and(1).eq(0).select(workgroupId.x, count.sub(1).sub(workgroupId.x)));
+    const whole = items.div(count);
+    yield* forRange({ to: whole.add(itemOf(whole).lt(items).to(u32)), label: 'round' }, (round) =>
+      attend(itemOf(round)),
     );
-    yield* commitCopies();
-    yield* waitCopies();
-
-    // A total is at least 1/4, unless the query sees no key.
-    const shares = (yield* scores.acrossRows(running.totals, 'add')).map((total) => literal(1).div(total.max(0.125)));
-    const results = eachOf(yield* outputs.values(running.sums), (value, row) => value.mul(shares[row] as Real));
-    yield* outputs.store(headOf(y, queryCount, heads, head), corner, results, { width: widthFor(headSize) });
   });
 });

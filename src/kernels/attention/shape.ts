@@ -1,5 +1,5 @@
-/** What attention computes, and what its kernels share. Every buffer is `batches` by tokens by heads by `headSize`. */
-import { type Arithmetic, type Exp, f32, type Float, type Real, struct, u32 } from '../../index.js';
+/** What attention computes. Every buffer is `batches` by tokens by heads by `headSize`. */
+import type { Arithmetic, Float, Real } from '../../index.js';
 import { times } from '../common/packet.js';
 
 /** The sizes that every form of attention has. */
@@ -14,74 +14,88 @@ export interface HeadShape {
 }
 
 /** One problem of `attention`. */
-export interface AttentionShape extends HeadShape {
+export interface AttentionShape extends Omit<HeadShape, 'element'> {
+  readonly element: Float;
   readonly queries: number;
   readonly causal: boolean;
+  /** A query sees only the keys that are fewer than this many tokens away. 0, the default, is no window. */
+  readonly window?: number;
+  /** Whether each sequence has its own number of keys, and of queries. */
+  readonly keyLengths?: boolean;
+  readonly queryLengths?: boolean;
+  /** The elements of the additive mask. */
+  readonly mask?: 'none' | Float;
+  /** Whether that mask differs from one sequence, head or query to the next. */
+  readonly maskBatches?: boolean;
+  readonly maskHeads?: boolean;
+  readonly maskQueries?: boolean;
+  /** Whether each row's log-sum-exp is written. */
+  readonly logSumExp?: boolean;
 }
 
 export const MOST_HEAD_SIZE = 256;
 
-/** `scale` includes the factor that makes `exp2` an `exp`. */
-export const sizesType = struct(
-  { batches: u32, queries: u32, keys: u32, kvHeads: u32, group: u32, scale: f32 },
-  { label: 'Sizes' },
-);
-
-export const sizesOf = (
-  { batches, queries, keys, kvHeads, group, headSize }: Omit<AttentionShape, 'causal'>,
-  scale = headSize ** -0.5,
-): Record<'batches' | 'queries' | 'keys' | 'kvHeads' | 'group' | 'scale', number> => ({
-  batches,
-  queries,
-  keys,
-  kvHeads,
-  group,
-  scale: scale * Math.LOG2E,
-});
-
-/** WGSL need not keep infinities. A masked score is far below the initial running maximum, so its weight is 0 even then. */
-export const NO_SCORE = -(2 ** 99);
-export const MASKED = -(2 ** 100);
-
-/** How many keys a query sees under a causal mask, which lines the last query up with the last key. */
-export const visibleTo = (query: Exp<'u32'>, sizes: Exp<typeof sizesType>): Exp<'u32'> =>
-  query.add(1).add(sizes.keys).max(sizes.queries).sub(sizes.queries).min(sizes.keys);
-
 type Numbers = ArrayLike<number>;
+type Inputs = Readonly<Record<'q' | 'k' | 'v', Numbers>>;
+type Sizes = Omit<HeadShape, 'element'> & { readonly queries: number };
 
-/** Each output element. `visible` counts a query's keys, and `weights` is the precision in which they may meet the values. */
-export function attended(
+/** A key that a query sees, and what is added to its score. */
+export interface Seen {
+  readonly key: number;
+  readonly added?: number | undefined;
+}
+
+/** A row's outputs, and the logarithm of its sum of exponentials, if it sees any key. */
+interface Softmax {
+  readonly at: (column: number) => Real;
+  readonly logSum?: () => Real;
+}
+
+/** Each row, of one query and one head. `weights` is the precision in which they may meet the values. */
+export function softmaxRows(
   math: Arithmetic,
-  { q, k, v }: { readonly q: Numbers; readonly k: Numbers; readonly v: Numbers },
-  { queries, keys, kvHeads, group, headSize }: Omit<AttentionShape, 'causal'>,
-  visible: (batch: number, query: number) => number,
+  { q, k, v }: Inputs,
+  { queries, keys, kvHeads, group, headSize }: Sizes,
+  seenBy: (batch: number, query: number, head: number) => readonly Seen[],
   weights: Float,
-): (index: number) => Real {
-  const softmaxOf = (row: number): ((column: number) => Real) => {
-    const token = Math.floor(row / group / kvHeads);
+): (row: number) => Softmax {
+  const softmaxOf = (row: number): Softmax => {
+    const [token, head] = [Math.floor(row / group / kvHeads), row % (kvHeads * group)];
     const batch = Math.floor(token / queries);
-    const count = visible(batch, token % queries);
-    if (count === 0) return () => 0;
-    const startOf = (key: number): number =>
-      ((batch * keys + key) * kvHeads + (Math.floor(row / group) % kvHeads)) * headSize;
-    const scores = times(count, (key) => {
-      const dot = math.sum(headSize, (i) => math.mul(q[row * headSize + i] as number, k[startOf(key) + i] as number));
-      return math.mul(dot, headSize ** -0.5);
+    const seen = seenBy(batch, token % queries, head);
+    if (seen.length === 0) return { at: () => 0 };
+    const starts = seen.map(({ key }) => ((batch * keys + key) * kvHeads + Math.floor(head / group)) * headSize);
+    const scores = starts.map((start, nth) => {
+      const dot = math.sum(headSize, (i) => math.mul(q[row * headSize + i] as number, k[start + i] as number));
+      const [score, added] = [math.mul(dot, headSize ** -0.5), seen[nth]?.added];
+      return added === undefined ? score : math.add(score, added);
     });
     const greatest = scores.reduce((a, b) => math.max(a, b));
     const powers = scores.map((score) => math.exp(math.sub(score, greatest)));
-    const total = math.sum(count, (key) => powers[key] as Real);
+    const total = math.sum(seen.length, (nth) => powers[nth] as Real);
     const held = powers.map((power) => math.at(weights).held(power));
-    return (column) =>
-      math.div(
-        math.sum(count, (key) => math.mul(held[key] as Real, v[startOf(key) + column] as number)),
-        total,
-      );
+    const sumAt = (column: number): Real =>
+      math.sum(seen.length, (nth) => math.mul(held[nth] as Real, v[(starts[nth] as number) + column] as number));
+    return { at: (column) => math.div(sumAt(column), total), logSum: () => math.add(greatest, math.log(total)) };
   };
-  let last: { readonly row: number; readonly at: (column: number) => Real } | undefined;
-  return (index) => {
-    const row = Math.floor(index / headSize);
-    if (last?.row !== row) last = { row, at: softmaxOf(row) };
-    return last.at(index % headSize);
-  };
+  let last: { readonly row: number; readonly softmax: Softmax } | undefined;
+  return (row) => (last = last?.row === row ? last : { row, softmax: softmaxOf(row) }).softmax;
+}
+
+/** Each output element, where a query sees the first `visible` keys. */
+export function attended(
+  math: Arithmetic,
+  inputs: Inputs,
+  sizes: Sizes,
+  visible: (batch: number, query: number) => number,
+  weights: Float,
+): (index: number) => Real {
+  const rowAt = softmaxRows(
+    math,
+    inputs,
+    sizes,
+    (batch, query) => times(visible(batch, query), (key) => ({ key })),
+    weights,
+  );
+  return (index) => rowAt(Math.floor(index / sizes.headSize)).at(index % sizes.headSize);
 }

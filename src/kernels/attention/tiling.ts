@@ -1,6 +1,8 @@
 /** The tilings of attention, which of them can run, and which to try first. */
-import { type Abilities, checkKernel, tileBytes, tileMethod } from '../../index.js';
-import { flashKernel, type FlashPlan } from './flash.js';
+import { type Abilities, accumulatorBytes, tileBytes, tileMethod } from '../../index.js';
+import { invocationsFault, memoryFault } from '../common/limits.js';
+import { columnsFor, type FlashPlan } from './flash.js';
+import { featuresOf } from './masks.js';
 import type { AttentionShape } from './shape.js';
 import { partCounts, partsFor } from './streaming.js';
 
@@ -26,20 +28,26 @@ const streaming = (split: number): AttentionTiling => ({
   split,
 });
 
-export const planOf = (
-  { element, headSize, causal }: AttentionShape,
-  { invocations, rows, keys, schedule }: AttentionTiling,
-  abilities: Abilities,
-): FlashPlan => ({
-  method: tileMethod(abilities, element),
-  headSize,
-  causal,
-  stagesInRegisters: tileMethod(abilities, element).kind === 'products' && !abilities.asyncCopy,
-  invocations,
-  rows,
-  keys,
-  schedule,
-});
+export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): FlashPlan {
+  const [{ element, headSize }, { invocations, rows, keys, schedule }] = [shape, tiling];
+  const method = tileMethod(abilities, element);
+  // The sums, the scores and the weights, and some to spare: more where tiles pass through registers. A multiprocessor has 65536.
+  const spare = method.kind === 'products' && !abilities.asyncCopy ? 128 : 48;
+  const registers = (rows * (columnsFor(headSize) + keys * (schedule === 'ahead' ? 1.5 : 1.25))) / invocations + spare;
+  const resident = Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers)));
+  return { ...featuresOf(shape), method, headSize, invocations, rows, keys, schedule, persistent: false, resident };
+}
+
+/** The workgroup memory that a plan's kernel takes. */
+export function bytesOf({ method, headSize, invocations, rows, keys, schedule }: FlashPlan): number {
+  const columns = columnsFor(headSize);
+  const queries = tileBytes(method, { rows, columns });
+  const weights = tileBytes(method, { rows, columns: keys, stages: schedule === 'ahead' ? 2 : 1 });
+  // Subgroup matrices keep the queries in registers, and have a flag for rescaling.
+  const own = { products: queries, plain: queries + weights, fragments: 16 }[method.kind];
+  const walked = tileBytes(method, { rows: keys, columns, stages: schedule === 'single' ? 2 : 4 });
+  return own + walked + accumulatorBytes(method, { rows, columns: keys }, invocations);
+}
 
 /** More than a GPU gives an invocation. */
 const MOST_SUMS = 208;
@@ -51,19 +59,14 @@ export function impossible(shape: AttentionShape, tiling: AttentionTiling, abili
       ? undefined
       : 'one row goes with 128 invocations, 16 keys and the single schedule';
   if (split !== 1) return 'only a single row is split into parts';
+  if (!(invocations % 32 === 0 && keys % 16 === 0 && invocations * rows * keys > 0))
+    return 'invocations must be a multiple of 32, and keys one of 16';
   if (rows % (invocations / 2) !== 0) return `${invocations} invocations need a multiple of ${invocations / 2} rows`;
   const plan = planOf(shape, tiling, abilities);
-  const columns = Math.max(1, Math.ceil(shape.headSize / 16)) * 16;
-  const sums = (rows * (columns + keys * (schedule === 'ahead' ? 2 : 1))) / invocations;
+  const columns = columnsFor(shape.headSize);
+  const sums = (rows * (columns + keys)) / invocations;
   if (sums > MOST_SUMS) return `an invocation would hold ${sums} sums, and the limit is ${MOST_SUMS}`;
-  const bytes =
-    tileBytes(plan.method, { rows, columns }) +
-    tileBytes(plan.method, { rows: keys, columns, stages: schedule === 'single' ? 2 : 4 });
-  const { workgroupMemory } = abilities.limits;
-  if (bytes > workgroupMemory)
-    return `its tiles take ${bytes} bytes, and the device's workgroupMemory limit is ${workgroupMemory}`;
-  // Accumulators may take workgroup memory too.
-  return shape.headSize === 0 ? undefined : checkKernel(flashKernel(plan), { abilities })[0]?.message;
+  return invocationsFault(invocations, abilities.limits) ?? memoryFault(bytesOf(plan), abilities.limits);
 }
 
 const tiled = (

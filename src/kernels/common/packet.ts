@@ -1,5 +1,5 @@
 /** One, two or four f32 that move and compute together, so that a kernel can be written once for any of those widths. */
-import { type Exp, f32, make, vec } from '../../index.js';
+import { type Exp, f32, make, Shader, type ShaderBlock, vec } from '../../index.js';
 
 /** One, two or four f32. */
 export type Packet = 'f32' | 'vec2<f32>' | 'vec4<f32>';
@@ -21,6 +21,13 @@ export const componentsOf = (value: Exp<Packet>): Exp<'f32'>[] =>
 
 export const times = <A>(count: number, make: (index: number) => A): A[] =>
   Array.from({ length: count }, (_, index) => make(index));
+
+/** Combines two lists of one length. */
+export const zipWith = <A, B, C>(a: readonly A[], b: readonly B[], combine: (a: A, b: B) => C): C[] =>
+  a.map((item, index) => combine(item, b[index] as B));
+
+export const each = <A, B>(items: readonly A[], body: (item: A, index: number) => ShaderBlock<B>): Shader<B[]> =>
+  Shader.traverseArray(body)(items);
 
 /** `value + offset`, leaving no `+ 0` in the kernel. */
 export const plus = (value: Exp<'u32'>, offset: Exp<'u32'> | number): Exp<'u32'> =>

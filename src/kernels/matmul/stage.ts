@@ -5,20 +5,8 @@
  * transposed has such packets already.
  */
 import type { DecodedWeights } from '../../formats/index.js';
-import {
-  array,
-  define,
-  type Exp,
-  localIndex,
-  make,
-  Shader,
-  type ShaderBlock,
-  u32,
-  unroll,
-  when,
-  workgroupMemory,
-} from '../../index.js';
-import { packet, type Packet, packetType, type PacketWidth, plus } from '../common/packet.js';
+import { array, define, type Exp, localIndex, make, Shader, u32, unroll, when, workgroupMemory } from '../../index.js';
+import { each, packet, type Packet, packetType, type PacketWidth, plus } from '../common/packet.js';
 
 type Index = Exp<'u32'>;
 
@@ -58,9 +46,6 @@ export interface TileSource {
 
 /** What an invocation has read of a tile: for each of its shares, a run of each row. */
 export type Fetched = readonly (readonly (readonly Exp<'f32'>[])[])[];
-
-const each = <A, B>(items: readonly A[], body: (item: A, index: number) => ShaderBlock<B>): Shader<B[]> =>
-  Shader.traverseArray(body)(items);
 
 export interface StagedTile {
   /** Starts to load the tile at `column`, with zeros from column `end` on. Decoding waits until the values are used. */

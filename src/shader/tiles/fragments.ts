@@ -7,16 +7,17 @@ import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import { bandRows, warpSize } from '../../ir/operations/tiles.js';
 import { range } from '../../types/inspect.js';
-import { array, type ArrayType, type Float, fragment, type FragmentType, vec } from '../../types/type.js';
+import { type ArrayType, type Float, fragment, type FragmentType, vec } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { loadFragment, multiplyFragments, storeFragment } from '../statements/fragments.js';
 import { laneId, subgroupId } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
-import { barrier, define, workgroupMemory } from '../statements/memory.js';
+import { barrier } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
 import { paddedLayout } from './plain.js';
+import { scratch } from './scratch.js';
 import type { HeldValues, SumLayout, Strategy } from './strategy.js';
 import { type Count, plus, type Sides, Tile } from './tile.js';
 
@@ -29,6 +30,11 @@ const side = 16;
 const run = 4;
 /** The columns of a left factor that pass through workgroup memory at once. */
 const heldAtOnce = 32;
+const heldStride = heldAtOnce + 8;
+
+/** Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often. */
+const exchangeStride = (columns: number, exchange: number | undefined): number =>
+  exchange === undefined ? side : Math.min(columns, exchange) + 8;
 
 /** The part of a block that one subgroup holds. */
 const pieceOf = (lanes: number): Sides => ({ rows: lanes < 32 ? 8 : side, columns: lanes < 16 ? 8 : side });
@@ -45,20 +51,6 @@ export function fragmentLanes({ subgroupSize, matrices, software }: Abilities): 
   );
   return fits && lanes === subgroupSize?.max && lanes >= 8 && lanes <= warpSize ? lanes : undefined;
 }
-
-const scratchOf = /* @__PURE__ */ new WeakMap<object, Ref<ArrayType<Float>>[]>();
-
-/** Memory that is used only between two barriers, so that all the accumulators of a kernel can share it. */
-const scratch = <S extends Float>(element: S, length: number, label: string): Shader<Ref<ArrayType<S>>> =>
-  defer(function* () {
-    const { term } = yield* define(laneId);
-    const builder = (term.kind === 'defined' ? term.owner : undefined) ?? term;
-    const declared = scratchOf.get(builder) ?? [];
-    const found = declared.find(({ type }) => type.element === element && (type.length ?? 0) >= length);
-    const memory = found ?? (yield* workgroupMemory(array(element, length), { label, uninitialized: true }));
-    if (found === undefined) scratchOf.set(builder, [...declared, memory]);
-    return memory as Ref<ArrayType<S>>;
-  });
 
 const chunksOf = <A>(items: readonly A[], length: number): A[][] =>
   range(Math.ceil(items.length / length)).map((chunk) => items.slice(chunk * length, (chunk + 1) * length));
@@ -103,7 +95,9 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
   const asFragments = <F extends FragmentType>(values: HeldValues, as: F, width: number, stride: number) =>
     each(values, function* (line) {
       const element = as.element as 'f32';
-      const memory = yield* scratch(element, warps * bandRows * stride, as.use === 'left' ? 'factors' : 'exchange');
+      const memory = yield* as.use === 'left'
+        ? scratch(element, warps * bandRows * heldStride, 'factors')
+        : scratch(element, warps * bandRows * stride, 'exchange');
       const chunks = yield* each(chunksOf(line, width / 2), function* (chunk) {
         // Other invocations may still be reading what was there before.
         yield* barrier();
@@ -119,9 +113,8 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
       return chunks.flat();
     });
 
-  // Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often.
   const width = Math.min(sides.columns, exchange ?? side);
-  const stride = exchange === undefined ? side : width + 8;
+  const stride = exchangeStride(sides.columns, exchange);
 
   return {
     kind: 'fragments',
@@ -177,5 +170,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
 
 export const fragments = (lanes: number): Strategy => ({
   layout: paddedLayout,
+  scratchBytes: ({ columns }, invocations, { exchange }) =>
+    (invocations / 2) * (4 * exchangeStride(columns, exchange) + 2 * heldStride),
   sums: (sides, invocations, { exchange }) => pure(sumLayout(lanes, sides, invocations, exchange)),
 });

@@ -57,6 +57,13 @@ const invocationsFor = (what: string, { rows, columns }: Sides): Shader<number> 
 export const tileBytes = (method: TileMethod, { stages = 1, ...sides }: TileOptions): number =>
   roundUp(layoutOf(arrayOf(method.element, strategyOf(method).layout(sides, method.element), stages)).size, 16);
 
+/**
+ * The most bytes of workgroup memory that an accumulator's blocks pass through. Those with as many rows share them. On the
+ * `plain` method, each block that is made a left factor takes a tile as well.
+ */
+export const accumulatorBytes = (method: TileMethod, options: Sides & SumOptions, invocations: number): number =>
+  strategyOf(method).scratchBytes(options, invocations, options);
+
 /** Declares a tile in workgroup memory. It starts with no contents. */
 export function workgroupTile<S extends Float>(
   method: TileMethod<S>,

@@ -4,13 +4,14 @@
  */
 import { defer, each, pure } from '../../free/free.js';
 import { range } from '../../types/inspect.js';
-import { array, type Float } from '../../types/type.js';
+import type { Float } from '../../types/type.js';
 import { fold } from '../statements/control.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { barrier, workgroupMemory } from '../statements/memory.js';
 import type { Shader } from '../program.js';
+import { scratch } from './scratch.js';
 import type { HeldValues, SumLayout, Strategy } from './strategy.js';
 import { arrayOf, plus, type Sides, Tile, type TileLayout } from './tile.js';
 
@@ -118,10 +119,7 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
     });
   const acrossRows: SumLayout['acrossRows'] = (partials, op) =>
     defer(function* () {
-      const memory = yield* workgroupMemory(array('f32', sides.rows * across), {
-        label: 'partials',
-        uninitialized: true,
-      });
+      const memory = yield* scratch('f32', sides.rows * across, 'partials');
       yield* barrier();
       yield* each(rows.positions, (row, own) =>
         memory.at(row.mul(across).add(localIndex.rem(across))).store(partials[own] as Real),
@@ -148,5 +146,6 @@ export function plainSums(sides: Sides, invocations: number): SumLayout {
 
 export const plain: Strategy = {
   layout: paddedLayout,
+  scratchBytes: ({ rows }, invocations) => 4 * rows * gridOf(invocations).across,
   sums: (sides, invocations) => pure(plainSums(sides, invocations)),
 };

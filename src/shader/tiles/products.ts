@@ -90,5 +90,6 @@ function sumLayout(sides: Sides, invocations: number): SumLayout {
 
 export const products: Strategy = {
   layout: swizzledLayout,
+  scratchBytes: () => 0,
   sums: (sides, invocations) => pure(sumLayout(sides, invocations)),
 };

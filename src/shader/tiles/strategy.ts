@@ -61,6 +61,8 @@ export interface SumLayout {
 /** A way to multiply tiles. */
 export interface Strategy {
   layout(sides: Sides, element: Float): TileLayout;
+  /** The most workgroup memory that the values of such sums pass through. */
+  scratchBytes(sides: Sides, invocations: number, options: SumOptions): number;
   sums(sides: Sides, invocations: number, options: SumOptions): Shader<SumLayout>;
 }
 

@@ -1,0 +1,44 @@
+import { array, f16, f32, Gpu, runPromise, u32 } from 'isokernel';
+import { cachedAttention } from 'isokernel/kernels';
+import 'isokernel/vitest';
+import { describe, expect, test } from 'vitest';
+import { backends, gpus, onNvidia } from '../support/backends.js';
+import { counting, few } from './problem.js';
+
+const on = gpus.map(({ executor }) => executor());
+
+test('cachedAttention holds parity at any subgroup size', () =>
+  expect(cachedAttention.family).toHoldParity({
+    on,
+    shape: { ...few, headSize: onNvidia ? { max: 256 } : [6, 24] },
+    tilings: [1, 8].map((split) => ({ split, invocations: 128, heads: 4, atOnce: 2 })),
+    cases: onNvidia ? 8 : 3,
+    budget: 2e6,
+    subgroupSizes: [4, 128],
+  }));
+
+describe.each(backends)('on $name', ({ executor }) => {
+  test('one recording follows the position, and never reads the cache past it', async () => {
+    const program = Gpu.withDevice(function* (device) {
+      const cache = (values) => device.buffer(array(f16), [...values, ...counting(128 - values.length, () => NaN)]);
+      const buffers = {
+        q: yield* device.buffer(array(f32), [1, 1, 2, 2]),
+        k: yield* cache(counting(8, () => 1)),
+        v: yield* cache([2, 20, 4, 40, 6, 60, 12, 120]),
+        positions: yield* device.zeros(array(u32), 1),
+        y: yield* device.zeros(array(f32), 4),
+      };
+      const recording = yield* device.record(
+        cachedAttention(device, buffers, { heads: 2, kvHeads: 1, headSize: 2, capacity: 64 }),
+      );
+      const means = [];
+      for (const position of [0, 1, 3]) {
+        yield* buffers.positions.write([position]);
+        yield* recording.replay();
+        means.push([...(yield* buffers.y.read())]);
+      }
+      return means;
+    });
+    expect(await runPromise(executor(), program)).toEqual([2, 3, 6].map((mean) => [mean, 10 * mean, mean, 10 * mean]));
+  });
+});
