@@ -22,6 +22,7 @@ import {
   output,
   pipeline,
   type PipelineOperand,
+  type RowVector,
   Shader,
   staged,
   type Tile,
@@ -214,7 +215,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
 
       const totals = yield* running.totals.rowSum();
       const queries = scores.rowIndex.add(firstQuery);
-      const isLive = queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
+      const isLive = (): RowVector<'bool'> => queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
       const sums = yield* outputs.block(running.sums);
       let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
       if (plan.causal || plan.windowed || plan.mask !== 'none') {
@@ -234,14 +235,16 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         };
         // Matrix hardware keeps NaNs, so its sums show the fault. WGSL's own arithmetic need not, so there the values are searched.
         const isSpoiled =
-          method.kind === 'plain' ? yield* hasStrayValues(own) : sums.map(isFinite).not().and(isLive).anyHeld();
+          method.kind === 'plain' ? yield* hasStrayValues(own) : sums.map(isFinite).not().and(isLive()).anyHeld();
         results = yield* choose(isSpoiled, outputsByKey(own, sizes.scale), results);
       }
       if (plan.queryLengths || plan.keyLengths)
-        results = isLive.select(results, 0).map((value) => unlessInvalid(sequence, value));
+        results = isLive()
+          .select(results, 0)
+          .map((value) => unlessInvalid(sequence, value));
       yield* outputs.store(ofQueries(y), corner, results, { width });
       if (logSumExp === undefined) return;
-      const logSums = running.maxima.mul(scale).zip(isLive.select(totals, 0), logSumOf);
+      const logSums = running.maxima.mul(scale).zip(isLive().select(totals, 0), logSumOf);
       yield* logSums.forEachRow((value, row) => {
         const query = firstQuery.add(row);
         const place = logSumExp.at(batch.mul(sizes.queries).add(query).mul(heads).add(head));
