@@ -129,6 +129,7 @@ export { type GpuError, gpuError, isGpuError } from './gpu/error.js';
 export { Gpu } from './gpu/gpu.js';
 export type { GpuBlock } from './gpu/program.js';
 export type { Recording } from './gpu/device/recording.js';
+export { type GradientRule, type Gradients, type RuleBuffers, withRule } from './gpu/rule.js';
 export { run, type RunOptions, runPromise } from './gpu/run.js';
 export type { Source, WgslSource } from './ir/source.js';
 export type { DeviceTexture, TextureLevel } from './gpu/device/texture.js';

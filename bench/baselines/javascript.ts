@@ -1,4 +1,4 @@
-/** `javascript.ts LIBRARY SIDE BATCH OPERATION`: prints the median milliseconds, on Dawn, of a square f32 matmul in tfjs or jax-js, or of a primitive in jax-js. */
+/** `javascript.ts LIBRARY SIDE BATCH OPERATION`: prints the median milliseconds, on Dawn, of a square f32 matmul in tfjs or jax-js, or of a primitive or a training step in jax-js. */
 import { createRequire } from 'node:module';
 import { globals } from 'webgpu';
 import { findGpu } from '../../interpreters/dawn/gpu.js';
@@ -47,5 +47,67 @@ async function jax(): Promise<() => Promise<unknown>> {
   };
 }
 
-console.log((await timeOnHost(await (library === 'tfjs' ? tfjs() : jax()), 5, 2)) / batch);
+/** The operation is `train` and the widths of the layers, and the side is the size of a batch. */
+async function training(sizes: number[]): Promise<() => Promise<unknown>> {
+  const { init, defaultDevice, jit, nn, numpy, valueAndGrad } = await import('@jax-js/jax');
+  type Tensor = ReturnType<typeof numpy.zeros>;
+  await init('webgpu');
+  defaultDevice('webgpu');
+  const uniform = (scale: number, ...shape: number[]): Tensor =>
+    numpy.array(
+      new Float32Array(shape.reduce((a, b) => a * b)).map(() => scale * (2 * Math.random() - 1)),
+      { shape },
+    );
+  const classes = sizes.at(-1)!;
+  const x = uniform(1, side, sizes[0]!);
+  const labels = numpy.array(new Int32Array(side).map(() => classes * Math.random()));
+  const lossOf = (weights: Tensor[], input: Tensor, answers: Tensor): Tensor => {
+    for (let i = 0; i < weights.length; i += 2)
+      input = numpy.dot(i === 0 ? input : nn.relu(input), weights[i]!).add(weights[i + 1]!);
+    return nn
+      .logSoftmax(input)
+      .mul(nn.oneHot(answers, classes))
+      .sum()
+      .mul(-1 / side);
+  };
+  type State = [weights: Tensor[], means: Tensor[], squares: Tensor[], count: Tensor];
+  const step = jit(([weights, means, squares, count]: State, input: Tensor, answers: Tensor): [State, Tensor] => {
+    const [loss, gradients] = valueAndGrad(lossOf)(
+      weights.map((w) => w.ref),
+      input,
+      answers,
+    );
+    const t = count.add(1);
+    const m = gradients.map((g, i) => means[i]!.mul(0.9).add(g.ref.mul(0.1)));
+    const v = gradients.map((g, i) => squares[i]!.mul(0.999).add(g.ref.mul(g).mul(0.001)));
+    const corrected = (mean: Tensor, beta: number): Tensor => mean.ref.div(numpy.subtract(1, numpy.power(beta, t.ref)));
+    const next = weights.map((w, i) =>
+      w.sub(
+        corrected(m[i]!, 0.9)
+          .mul(1e-3)
+          .div(numpy.sqrt(corrected(v[i]!, 0.999)).add(1e-8)),
+      ),
+    );
+    return [[next, m, v, t], loss];
+  });
+  const first = sizes
+    .slice(1)
+    .flatMap((m, i) => [uniform(sizes[i]! ** -0.5, sizes[i]!, m), uniform(sizes[i]! ** -0.5, m)]);
+  const zeros = (): Tensor[] => first.map(({ shape }) => numpy.zeros(shape));
+  let state: State = [first, zeros(), zeros(), numpy.zeros([])];
+  return async () => {
+    const losses = Array.from({ length: batch }, () => {
+      const [next, loss] = step(state, x.ref, labels.ref);
+      state = next;
+      return loss;
+    });
+    const last = losses.pop()!;
+    for (const loss of losses) loss.dispose();
+    if (!Number.isFinite((await last.data())[0])) throw new Error('The loss is not finite.');
+  };
+}
+
+const [operation, ...sizes] = process.argv[5]!.split(' ');
+const task = await (library === 'tfjs' ? tfjs() : operation === 'train' ? training(sizes.map(Number)) : jax());
+console.log((await timeOnHost(task, 5, 2)) / batch);
 process.exit(0);

@@ -1,7 +1,7 @@
 /** A family as a target. `run` and `emit` need one shape and one tiling: the user's, filled in from the family's defaults. */
 import { inputsFor } from '../../laws/cases/draw.js';
 import { settleShape } from '../../laws/cases/shapes.js';
-import { bothModes, resultsIn, reverseOf, sourcesIn, withUniformBuffers } from '../../laws/gradient/modes.js';
+import { bothModes, bufferIn, resultsIn, reverseOf, sourcesIn, withUniformBuffers } from '../../laws/gradient/modes.js';
 import { execute } from '../../laws/run/execute.js';
 import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
@@ -9,7 +9,6 @@ import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
 import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
 import { fromBody } from '../../src/free/free.js';
-import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import { assertWithin } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { hashKernel } from '../../src/ir/json/hash.js';
@@ -56,13 +55,13 @@ function differentiated(
   return {
     ...family,
     *program(device, buffers, shape, tiling) {
-      const described = family.buffers(shape);
+      const [described, call] = [family.buffers(shape), { family, buffers, shape, tiling }];
       const roles = { sources: namesFor(grad, sourcesIn(described)), results: resultsIn(described) };
       const gradients = yield* gradientsOfSum(
         device,
-        (name) => buffers[name] as DeviceBuffer,
+        (name) => bufferIn(call, name),
         roles,
-        (seeds) => reverseOf(device, { family, buffers, shape, tiling }, seeds),
+        (seeds) => reverseOf(device, call, seeds),
       );
       onGradients?.(gradients);
     },

@@ -7,4 +7,13 @@ export type { Adjoint } from './reverse/index.js';
 export type { TapeBindings } from './reverse/tape.js';
 export type { TapeOptions } from './run/commands.js';
 export { type DerivativeBuffers, jvp, vjp, zeroGradient } from './run/dispatch.js';
-export { type DerivativePairs, jvpProgram, vjpProgram } from './run/program.js';
+export {
+  checkpoint,
+  type DerivativePairs,
+  detach,
+  grad,
+  type GradOptions,
+  jvpProgram,
+  type ProgramBody,
+  vjpProgram,
+} from './program/index.js';

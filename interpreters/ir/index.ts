@@ -35,7 +35,8 @@ export { programOf, type ShaderAnswer, type ShaderOperation } from '../../src/sh
 export { placeholder, type Term, termOf, type TermPlace } from '../../src/shader/term.js';
 
 // Interpreting a Gpu program.
-export { intercept, type Interceptor } from '../../src/gpu/program.js';
+export { annotate, intercept, type Interceptor } from '../../src/gpu/program.js';
+export type { RuleAnnotation, RuleAnswer } from '../../src/gpu/rule.js';
 
 // Back ends.
 export { portableLimits } from '../../src/ir/abilities.js';

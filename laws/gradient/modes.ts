@@ -10,11 +10,13 @@ import {
   typeOf,
 } from '../../src/family/buffers.js';
 import type { Family, FamilyArguments } from '../../src/family/family.js';
+import { withFamilyRule } from '../../src/family/rule.js';
 import type { Point } from '../../src/family/space.js';
+import { blockFormats } from '../../src/formats/blocks.js';
 import { defer, fromBody } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Device } from '../../src/gpu/device/device.js';
-import { type Gpu, region } from '../../src/gpu/program.js';
+import type { Gpu } from '../../src/gpu/program.js';
 import { byteSize, runtimeLength } from '../../src/types/layout.js';
 import { isFloat } from '../../src/types/scalars.js';
 import { array, type Scalar, type Type } from '../../src/types/type.js';
@@ -62,10 +64,17 @@ export const withUniformBuffers = (family: Family): Family =>
           ),
       };
 
+/** A buffer's type, with weights whose blocks are single floats as those floats. */
+export function floatsOf(description: BufferDescription): Type {
+  const blocks = blocksOf(description);
+  if (blocks === undefined) return typeOf(description);
+  return array(blockFormats[blocks].elements === 1 ? (blocks.toLowerCase() as Scalar) : 'u32');
+}
+
 /** The names of the buffers of floats that have one of these roles. */
 const floatBuffers = (descriptions: BufferDescriptions, ...roles: string[]): string[] =>
   describedIn(descriptions).flatMap(([name, each]) =>
-    roles.includes(roleOf(each)) && hasFloats(typeOf(each)) && blocksOf(each) === undefined ? name : [],
+    roles.includes(roleOf(each)) && hasFloats(floatsOf(each)) ? name : [],
   );
 
 export const sourcesIn = (descriptions: BufferDescriptions): string[] => floatBuffers(descriptions, 'input', 'inout');
@@ -98,24 +107,24 @@ export interface Call {
   readonly tiling: Point;
 }
 
+/** The family's program, with its own rule if it has one. */
 const programOf = (device: Device, { family, buffers, shape, tiling }: Call): Gpu<unknown> =>
-  fromBody(() => family.program(device, buffers, shape, tiling));
+  family.gradient === undefined
+    ? fromBody(() => family.program(device, buffers, shape, tiling))
+    : withFamilyRule(family, device, buffers, shape, tiling, family.program.bind(family));
 
-const pairsOf = ({ buffers }: Call, derivatives: Buffers): [DeviceBuffer, DeviceBuffer][] =>
-  Object.entries(derivatives).map(([name, derivative]) => [buffers[name] as DeviceBuffer, derivative]);
+/** One of a call's buffers, as floats. */
+export const bufferIn = ({ family, buffers, shape }: Call, name: string): DeviceBuffer => {
+  const [buffer, description] = [buffers[name] as DeviceBuffer, family.buffers(shape)[name] as BufferDescription];
+  return blocksOf(description) === undefined ? buffer : buffer.as(floatsOf(description));
+};
 
-/** Runs the program, and then takes the gradients back through it: by the family's own rule, if it has one. */
+const pairsOf = (call: Call, derivatives: Buffers): [DeviceBuffer, DeviceBuffer][] =>
+  Object.entries(derivatives).map(([name, derivative]) => [bufferIn(call, name), derivative]);
+
+/** Runs the program, and then takes the gradients back through it. */
 export const reverseOf = (device: Device, call: Call, gradients: Buffers): Gpu<unknown> =>
-  region(
-    defer(function* () {
-      const { family, buffers, shape, tiling } = call;
-      if (family.gradient === undefined)
-        return yield* vjpProgram(device, programOf(device, call), pairsOf(call, gradients));
-      const before = yield* withCopies(device, family.buffers(shape), buffers, 'inout');
-      yield* programOf(device, call);
-      return yield* fromBody(() => (family as Required<Family>).gradient(device, before, gradients, shape, tiling));
-    }),
-  );
+  vjpProgram(device, programOf(device, call), pairsOf(call, gradients));
 
 export const tangentOf = (name: string): string => `the tangent of ${name}`;
 export const gradientOf = (name: string): string => `the gradient of ${name}`;
@@ -133,7 +142,7 @@ export function bothModes(family: Family, sources: readonly string[]): Family {
     buffers(shape) {
       const own = family.buffers(shape);
       const derivatives = namesIn(own).flatMap((name) => {
-        const type = typeOf(own[name] as BufferDescription);
+        const type = floatsOf(own[name] as BufferDescription);
         const values = new Uint8Array(derivativeSize(type, sizeOf(own[name] as BufferDescription)));
         return [tangentOf(name), gradientOf(name)].map(
           (each) => [each, { inout: gradientType(type), values }] as const,

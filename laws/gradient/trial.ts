@@ -3,12 +3,13 @@
  * reverse mode to forward mode by the dot-product identity, and forward mode to differences.
  */
 import { widestBound } from '../../interpreters/cpu/bounds/widenings.js';
-import { type BufferDescription, typeOf } from '../../src/family/buffers.js';
+import type { BufferDescription } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { readScalar } from '../../src/types/pack.js';
 import { type FloatInfo, scalarInfo } from '../../src/types/scalars.js';
+import type { Type } from '../../src/types/type.js';
 import { valueOf } from '../bounds/interval.js';
 import { sampleIndices } from '../compare/expected.js';
 import { pathAt, viewOf } from '../compare/leaves.js';
@@ -20,7 +21,7 @@ import type { Case, CaseRun, Rig } from '../run/rig.js';
 import { failureOf, type Judged, runTrial, type Scope, type Trial } from '../trial.js';
 import { agreementOf, type Samples } from './differences.js';
 import { type Direction, directionIn } from './direction.js';
-import { bothModes, derivativeSize, floatsIn, gradientOf, type Leaf, resultsIn, tangentOf } from './modes.js';
+import { bothModes, derivativeSize, floatsIn, floatsOf, gradientOf, type Leaf, resultsIn, tangentOf } from './modes.js';
 
 /** What one case differentiates. */
 export interface Variation {
@@ -28,7 +29,7 @@ export interface Variation {
   readonly source: string;
   /** The buffers that get gradients, that one among them. */
   readonly sources: readonly string[];
-  /** An input's gradient starts as other than zero, which shows a rule that overwrites it. */
+  /** An input's gradient starts as other than zero, which must be added to. */
   readonly accumulates: boolean;
 }
 
@@ -90,8 +91,8 @@ class GradientCase {
     this.tried = { ...given, inputs };
   }
 
-  private typeOf(name: string): ReturnType<typeof typeOf> {
-    return typeOf(this.descriptions[name] as BufferDescription);
+  private typeOf(name: string): Type {
+    return floatsOf(this.descriptions[name] as BufferDescription);
   }
 
   private floats(name: string): Leaf[] {
@@ -126,9 +127,8 @@ class GradientCase {
     const reverse = dot(source, gradientOf(source), this.direction.tangent, added);
     if (!Number.isFinite(forward)) return undecided(`the derivative by ${source} is not finite`);
     if (!Number.isFinite(reverse) || Math.abs(forward - reverse) > bound) {
-      const hint = added?.some((each) => each !== 0) === true ? ". A rule must add to an input's gradient" : '';
       return mismatch(
-        `along a random direction, the gradient of ${source} gives ${showNumber(reverse)}, where forward mode has ${showNumber(forward)}${bound < Infinity ? ` within ${bound.toPrecision(2)}` : ''}${hint}`,
+        `along a random direction, the gradient of ${source} gives ${showNumber(reverse)}, where forward mode has ${showNumber(forward)}${bound < Infinity ? ` within ${bound.toPrecision(2)}` : ''}`,
         source,
       );
     }

@@ -19,6 +19,7 @@ import { type Family, untyped } from './family.js';
 import { memoised } from './memo.js';
 import { completed, type Point, showPoint } from './space.js';
 import { pickTiling } from './tilings.js';
+import { withFamilyRule } from './rule.js';
 
 /** A buffer of u32 whose first `count` must be below a limit. */
 export interface IndexRule {
@@ -142,7 +143,10 @@ export function familyCall<Buffers, Options, Shape, Tiling, Described>(
       const tiling = plan.tiling ?? pickTiling(family, shape, device.abilities, options['tiling'] as Point | undefined);
       const given: Record<string, DeviceBuffer | undefined> = Object.assign({}, buffers, plan.parameters);
       // No generator here: one whose function is made anew for each call costs several dispatches.
-      const run = (): GpuBlock<unknown> => program(device, given, shape, tiling);
+      const run = (): GpuBlock<unknown> =>
+        family.gradient === undefined
+          ? program(device, given, shape, tiling)
+          : withFamilyRule(family, device, given, shape, tiling, program);
       const start = (): Gpu<unknown> => (scratch ? region(callback(run)) : gen(run));
       let checked = start;
       for (const rule of 'buffer' in rules ? [rules] : rules) {

@@ -53,9 +53,8 @@ export interface Family<Shape = Point, Tiling = Point, Buffers = BufferDescripti
   /** Fills the outputs, with any number of dispatches. Scratch buffers that it makes are freed after it. */
   program(device: Device, buffers: FamilyArguments<Buffers>, shape: Shape, tiling: Tiling): GpuBlock<unknown>;
   /**
-   * A hand-written reverse mode, which the fourth law checks in place of the derived one. `buffers` hold each input and inout
-   * as it was before `program` ran, and each output as it was after, and must be left so. The rule adds to the gradient of each
-   * input that has one, and takes that of an inout from after to before. It may change an output's.
+   * A hand-written reverse mode, as `GradientRule.reverse`. The family's `familyCall` is differentiated by it, and the fourth
+   * law checks it. `program` must write all of each output: a buffer of which it leaves a part is an inout.
    */
   gradient?(
     device: Device,

@@ -8,7 +8,11 @@ import type { Answer, Command, CommandTag, GpuF } from './command.js';
 import type { GpuError } from './error.js';
 
 /** Sees each command of a sub-program first, and may give a program to run in its place. */
-export type Interceptor = (command: GpuF) => Gpu<unknown> | undefined;
+export interface Interceptor {
+  (command: GpuF): Gpu<unknown> | undefined;
+  /** Answers the sub-program's annotations. `isNearest` is false if another interceptor, such as a recording's, lies between. */
+  readonly annotated?: (annotation: object, isNearest: boolean) => Gpu<unknown>;
+}
 
 export type Control =
   | { readonly tag: 'fail'; readonly error: GpuError }
@@ -16,6 +20,7 @@ export type Control =
   | { readonly tag: 'attempt'; readonly body: Gpu<unknown> }
   | { readonly tag: 'region'; readonly body: Gpu<unknown> }
   | { readonly tag: 'defer'; readonly finalizer: Gpu<unknown> }
+  | { readonly tag: 'annotate'; readonly annotation: object }
   | { readonly tag: 'intercept'; readonly body: Gpu<unknown>; readonly interceptor: Interceptor };
 
 /** What a `Gpu` program performs: a command for its executor, or an operation of the runner itself. It is open. */
@@ -54,3 +59,6 @@ export const onExit = (finalizer: Gpu<unknown>): Gpu<Gpu<void>> =>
 /** Runs `body` with each of its commands shown to `interceptor` first. What that gives runs outside it, in the caller's region. */
 export const intercept = <A>(body: Gpu<A>, interceptor: Interceptor): Gpu<A> =>
   perform({ tag: 'intercept', body: taken(body), interceptor });
+
+/** Tells the nearest interceptor that takes annotations something that no command shows, and gives its answer, or else undefined. */
+export const annotate = (annotation: object): Gpu<unknown> => perform({ tag: 'annotate', annotation });

@@ -55,6 +55,7 @@ const controls = new Set<string>([
   'attempt',
   'region',
   'defer',
+  'annotate',
   'intercept',
 ] satisfies Control['tag'][]);
 /** The commonest command skips the look-up. A `Shader`'s operation has no tag, and `control` refuses it. */
@@ -132,6 +133,12 @@ function control(operation: Control, environment: Environment): unknown {
       return inRegion(operation.body, environment);
     case 'defer':
       return deferIn(environment, operation.finalizer);
+    case 'annotate':
+      for (let own = environment.intercepting; own !== undefined; own = own.outside.intercepting) {
+        const answer = own.interceptor.annotated?.(operation.annotation, own === environment.intercepting);
+        if (answer !== undefined) return interpret(answer, own.outside);
+      }
+      return undefined;
     case 'intercept':
       return interpret(operation.body, {
         ...environment,

@@ -25,10 +25,11 @@ import {
   unroll,
   vec,
   when,
+  withRule,
 } from '../index.js';
 import { stridedGrid, stridedIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
-import { commonElement, type Counted, type DeviceArray, refuse } from './common/arguments.js';
+import { commonElement, type Counted, type DeviceArray, type Floats, refuse } from './common/arguments.js';
 
 /** The buffers of a gather or a scatter. */
 export interface IndexedBuffers<E extends Type> {
@@ -139,6 +140,53 @@ const scatterLast = (
     yield* device.dispatch(lastKernel({ element: x.type.element, tiling }), { length, x, indices, last, y }, grid);
   });
 
+/** With one element to an invocation, differentiation sees that no two share it, and needs no atomics for it. */
+const singly = (tiling: PrimitiveTiling): PrimitiveTiling => ({ ...tiling, rounds: 1 });
+
+/** A gather's gradient is a scatter that adds. Only f32 can be added atomically, so that of vectors and structs is derived. */
+function gathered(device: Device, buffers: IndexedBuffers<Type>, length: number, tiling: PrimitiveTiling): Gpu<void> {
+  const { x, indices, y } = buffers;
+  return withRule(move(device, 'gather', buffers, length, tiling), () => ({
+    name: 'gather',
+    inputs: { x, indices },
+    outputs: { y: y.slice(0, length) },
+    needs: [indices],
+    reverse: ['f32', 'f16', 'bf16'].includes(x.type.element as string)
+      ? (d) => move(device, 'scatter_add', { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
+      : undefined,
+    derivable: () => move(device, 'gather', buffers, length, singly(tiling)),
+  }));
+}
+
+/** The gradient of a scatter that adds is a gather. One that overwrites takes the gradient from each element that it stores to. */
+function scattered(
+  device: Device,
+  buffers: IndexedBuffers<Type>,
+  length: number,
+  kind: 'add' | 'distinct' | 'last',
+  tiling: PrimitiveTiling,
+): Gpu<void> {
+  const { x, indices, y } = buffers;
+  const run = (own: PrimitiveTiling): Gpu<void> =>
+    kind === 'last'
+      ? scatterLast(device, buffers, length, own)
+      : move(device, kind === 'add' ? 'scatter_add' : 'scatter', buffers, length, own);
+  return withRule(run(tiling), () => ({
+    name: 'scatter',
+    inputs: { x, indices },
+    inouts: { y },
+    needs: [indices],
+    reverse:
+      kind !== 'add'
+        ? undefined
+        : (d) =>
+            d.x !== undefined
+              ? move(device, 'gather', { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
+              : Gpu.of(undefined),
+    derivable: () => run(singly(tiling)),
+  }));
+}
+
 const elementTypes = { f32, vec3: /* @__PURE__ */ vec(3, u32) } as const;
 
 const gatherFamily = /* @__PURE__ */ family({
@@ -150,7 +198,7 @@ const gatherFamily = /* @__PURE__ */ family({
     indices: { input: array(u32), length, range: [0, source + 1] },
     y: { output: array(elementTypes[element] as Type), length },
   }),
-  program: (device, buffers, { length }, tiling) => move(device, 'gather', buffers, length, tiling),
+  program: (device, buffers, { length }, tiling) => gathered(device, buffers, length, tiling),
   specification: (_, { x, indices }, { element }) => ({
     y: (i: number) => (x as ArrayLike<unknown>)[indices[i] as number] ?? (element === 'f32' ? 0 : [0, 0, 0]),
   }),
@@ -185,7 +233,7 @@ const scatterFamily = /* @__PURE__ */ family({
     y: { inout: array(f32), length: target },
   }),
   program: (device, buffers, { length, accumulate }, tiling) =>
-    accumulate ? move(device, 'scatter_add', buffers, length, tiling) : scatterLast(device, buffers, length, tiling),
+    scattered(device, buffers, length, accumulate ? 'add' : 'last', tiling),
   specification(math, { x, indices, y }, { accumulate }) {
     const expected: Parameters<typeof math.add>[0][] = [...y];
     indices.forEach((to, i) => {
@@ -220,6 +268,9 @@ export const scatter: {
     if (accumulate && !['f32', 'i32', 'u32'].includes(element as string)) refuse('only f32, i32 and u32 can be added');
     const shape = { length, target: buffers.y.length, accumulate };
     if (accumulate || distinct !== true) return { shape };
-    return { shape, program: (device, _buffers, _shape, tiling) => move(device, 'scatter', buffers, length, tiling) };
+    return {
+      shape,
+      program: (device, _buffers, _shape, tiling) => scattered(device, buffers, length, 'distinct', tiling),
+    };
   },
 }) as never;

@@ -24,6 +24,15 @@ export { compact, type CompactOptions } from './compact.js';
 export { gather, scatter, type ScatterOptions } from './gather.js';
 export { transpose, type TransposeOptions } from './transpose.js';
 export { random, randomBits, type RandomOptions } from './random.js';
+export { crossEntropy, type CrossEntropyOptions, type CrossEntropyShape } from './training/cross-entropy.js';
+export {
+  adam,
+  type AdamBuffers,
+  type AdamOptions,
+  type AdamShape,
+  type AdamState,
+  adamState,
+} from './training/adam.js';
 export type { Epilogue } from './matmul/epilogue.js';
 export { tensorMatmul, type TensorMatmulBuffers, type TensorMatmulOptions } from './tensor-matmul/tensor-matmul.js';
 export type { TensorMatmulShape, TensorMatmulTiling } from './tensor-matmul/tiling.js';
@@ -35,7 +44,15 @@ export type { AttentionTiling } from './attention/tiling.js';
 // Pieces of these kernels, for your own.
 export { type TeamShape, Teams, teamShape } from './collective/teams.js';
 export type { Packet } from './common/packet.js';
-export { type Row, rowFamily, type RowInputs, rowProgram, type RowShape, type RowTiling } from './model/rows.js';
+export {
+  type Row,
+  rowFamily,
+  type RowInputs,
+  rowProgram,
+  type RowShape,
+  type RowTerm,
+  type RowTiling,
+} from './model/rows.js';
 
 // The families' types mention these, so a project that emits declarations must be able to name them.
 export type { CachedAttentionShape } from './attention/cached.js';

@@ -26,22 +26,17 @@ import {
   uniform,
   vec,
   when,
+  withRule,
   workgroupCount,
   workgroupId,
 } from '../index.js';
+import { type Axes, withReduceRule } from './collective/gradient.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
 import { type Tiled, tiledAlongLength } from './collective/strided.js';
 import { type PrimitiveTiling, Tile, tileLength, tileShape, type TileShape } from './collective/tile.js';
 import { type Counted, demandCounts, type DeviceArray, elementAmong, refuse } from './common/arguments.js';
 import { orderedBits } from './sort/keys.js';
-
-/** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
-interface Axes {
-  readonly outer: number;
-  readonly length: number;
-  readonly inner: number;
-}
 
 /** `indexOnly` keeps just the second component of each result. */
 interface Pass {
@@ -136,6 +131,18 @@ function* passes(
     yield* passes(device, target, y, { ...last, fold: overResults(fold) }, { outer, length: pieces, inner }, tiling);
 }
 
+const reduced = (
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  fold: Fold,
+  axes: Axes,
+  tiling: PrimitiveTiling,
+): Gpu<void> =>
+  withReduceRule(device, { x, y }, fold, axes, (own, each) =>
+    passes(device, own, y, { fold: each, indexOnly: false }, axes, tiling),
+  );
+
 const common = {
   ...tiledAlongLength,
   tiles: (shape: unknown, tiling: PrimitiveTiling) => ({
@@ -172,8 +179,7 @@ const reduceFamily = /* @__PURE__ */ family({
     y: { output: array(samples[operator].type), length: outer * inner },
   }),
   adjust: alongAxis,
-  program: (device, { x, y }, shape, tiling) =>
-    passes(device, x, y, { fold: samples[shape.operator].fold(), indexOnly: false }, shape, tiling),
+  program: (device, { x, y }, shape, tiling) => reduced(device, x, y, samples[shape.operator].fold(), shape, tiling),
   specification(math, { x }, shape) {
     const { identity, step } = samples[shape.operator];
     const total = (result: number): unknown =>
@@ -226,7 +232,7 @@ export const reduce: {
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
       shape: { ...axesOf(x, options), operator: 'add' as const },
-      program: (device, _, axes, tiling) => passes(device, x, y, { fold, indexOnly: false }, axes, tiling),
+      program: (device, _, axes, tiling) => reduced(device, x, y, fold, axes, tiling),
     };
   },
 }) as never;
@@ -283,7 +289,12 @@ export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Fami
     const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'bf16', 'i32', 'u32')), axesOf(x, options)];
     return {
       shape: { ...axes, element: 'f32' },
-      program: (device, _buffers, _shape, tiling) => passes(device, x, y, pass, axes, tiling as never),
+      program: (device, _buffers, _shape, tiling) =>
+        // An index has no derivative, so differentiation need not look at the bits that the keys are made of.
+        withRule(
+          () => passes(device, x, y, pass, axes, tiling as never),
+          () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) } }),
+        ),
     };
   },
 });

@@ -28,6 +28,7 @@ import {
   uniform,
   workgroupId,
 } from '../index.js';
+import { withScanRule } from './collective/gradient.js';
 import { lookBack, postsLength, takeTicket } from './collective/look-back.js';
 import { type ElementMap, type Fold, foldOf, type Operator, overResults } from './collective/operator.js';
 import { sampleNames, samples } from './collective/samples.js';
@@ -129,6 +130,19 @@ export function* scanPasses(
   else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
 }
 
+const scanned = (
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  length: number,
+  fold: Fold,
+  exclusive: boolean,
+  tiling: ScanTiling,
+): Gpu<void> =>
+  withScanRule(device, { x, y }, fold, length, (from, to, own, isPlain) =>
+    scanPasses(device, from, to, length, own, exclusive, isPlain ? { ...tiling, singlePass: false } : tiling),
+  );
+
 const isWord = (type: Type): boolean => type === 'f32' || type === 'i32' || type === 'u32';
 
 function singlePassFault(
@@ -150,7 +164,7 @@ const scanFamily = /* @__PURE__ */ family({
     y: { output: array(samples[operator].type), length },
   }),
   program: (device, { x, y }, { length, operator, exclusive }, tiling) =>
-    scanPasses(device, x, y, length, samples[operator].fold(), exclusive, tiling),
+    scanned(device, x, y, length, samples[operator].fold(), exclusive, tiling),
   specification(math, { x }, { length, operator, exclusive }) {
     const { identity, step } = samples[operator];
     const totals = [identity];
@@ -197,7 +211,7 @@ export const scan: {
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
       shape: { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const,
-      program: (device, _buffers, _shape, tiling) => scanPasses(device, x, y, length, fold, exclusive, tiling),
+      program: (device, _buffers, _shape, tiling) => scanned(device, x, y, length, fold, exclusive, tiling),
     };
   },
 }) as never;

@@ -25,6 +25,7 @@ import {
   unroll,
   vec,
   when,
+  withRule,
   workgroupId,
   workgroupMemory,
 } from '../index.js';
@@ -79,7 +80,7 @@ const transposeTiles = /* @__PURE__ */ memoised(
   },
 );
 
-function* program(
+function* move(
   device: Device,
   x: DeviceArray,
   y: DeviceArray,
@@ -94,6 +95,30 @@ function* program(
     { workgroups },
   );
 }
+
+/** The gradient is transposed back. Its elements may be wider, so it has a tiling of its own. */
+const program = (
+  device: Device,
+  x: DeviceArray,
+  y: DeviceArray,
+  shape: TransposeShape,
+  tiling: TransposeTiling,
+): Gpu<void> =>
+  withRule(
+    () => move(device, x, y, shape, tiling),
+    () => ({
+      name: 'transpose',
+      inputs: { x },
+      outputs: { y: y.slice(0, shape.batches * shape.rows * shape.columns) },
+      needs: [],
+      reverse: (d) =>
+        transpose(
+          device,
+          { x: d.y as DeviceArray, y: d.x as DeviceArray },
+          { batches: shape.batches, rows: shape.columns, columns: shape.rows },
+        ),
+    }),
+  );
 
 function fault(stride: number, { side, across, down }: TransposeTiling, { limits }: Abilities): string | undefined {
   if (![side, side / across, side / down, across, down].every((count) => Number.isInteger(count) && count > 0))

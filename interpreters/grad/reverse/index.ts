@@ -3,7 +3,7 @@
  * buffers as they were before the dispatch, so it needs nothing of the first run.
  */
 import { bindingsOf, checkKernel, type Kernel, type Source } from '../../../src/index.js';
-import { Emitter, type Id, kernelError, placeAt, placesOf, symbolsOf, walk } from '../../ir/index.js';
+import { Emitter, type Id, kernelError, type Operator, placeAt, placesOf, symbolsOf, walk } from '../../ir/index.js';
 import type { Derivative } from '../forward.js';
 import { prepare } from '../prepare/index.js';
 import { globalShadows, renumbered } from '../shadow.js';
@@ -23,27 +23,39 @@ export interface Adjoint extends Derivative {
 function sharedIn(kernel: Kernel, isFlat: boolean): Set<Id> {
   const { definitions, globals } = symbolsOf(kernel);
   const isLine = kernel.workgroup[1] * kernel.workgroup[2] === 1;
-  /** Names an index that no two invocations have, if it is one. */
-  const ownName = (id: Id, inWorkgroup: boolean): string | undefined => {
-    const index = definitions.get(id);
-    if (index?.kind === 'builtin') return inWorkgroup && index.name === 'localIndex' ? 'local' : undefined;
-    const whole = index?.kind === 'member' && index.index === 0 && isLine ? definitions.get(index.of) : undefined;
-    if (whole?.kind !== 'builtin') return undefined;
-    return inWorkgroup && whole.name === 'localId'
-      ? 'local'
-      : !inWorkgroup && isFlat && whole.name === 'globalId'
-        ? 'global'
-        : undefined;
+  const [width] = kernel.workgroup;
+  const isId = (id: Id | undefined, name: string): boolean => {
+    const part = definitions.get(id as Id);
+    const whole = part?.kind === 'member' && part.index === 0 && isLine ? definitions.get(part.of) : undefined;
+    return whole?.kind === 'builtin' && whole.name === name;
   };
+  const isLocal = (id: Id | undefined): boolean => {
+    const own = definitions.get(id as Id);
+    return (own?.kind === 'builtin' && own.name === 'localIndex') || isId(id, 'localId');
+  };
+  const isConstant = (value: number) => (id: Id | undefined) => {
+    const own = definitions.get(id as Id);
+    return own?.kind === 'constant' && own.value === value;
+  };
+  type Test = (id: Id | undefined) => boolean;
+  const isApplied = (id: Id | undefined, op: Operator, first: Test, second: Test): boolean => {
+    const own = definitions.get(id as Id);
+    const [a, b] = own?.kind === 'apply' && own.op === op ? own.args : [];
+    return (first(a) && second(b)) || (op !== 'shl' && first(b) && second(a));
+  };
+  const isGroup: Test = (id) => isId(id, 'workgroupId');
+  const isStart: Test = (id) =>
+    isApplied(id, 'mul', isGroup, isConstant(width)) || isApplied(id, 'shl', isGroup, isConstant(Math.log2(width)));
+  /** Whether an index is the invocation's own number: in its workgroup, or in the grid, which may be written out. */
+  const isOwn = (id: Id, inWorkgroup: boolean): boolean =>
+    inWorkgroup ? isLocal(id) : isFlat && (isId(id, 'globalId') || isApplied(id, 'add', isStart, isLocal));
   const shared = new Set<Id>();
   walk(kernel.body, (statement) => {
     for (const { root, path } of statement.kind === 'length' ? [] : placesOf(statement)) {
       const first = path.find((step) => 'index' in step);
-      const isOwn =
-        first !== undefined &&
-        'index' in first &&
-        ownName(first.index, globals.get(root)?.space === 'workgroup') !== undefined;
-      if (!isOwn || 'view' in statement) shared.add(root);
+      const isAlone =
+        first !== undefined && 'index' in first && isOwn(first.index, globals.get(root)?.space === 'workgroup');
+      if (!isAlone || 'view' in statement) shared.add(root);
     }
   });
   return shared;

@@ -76,18 +76,41 @@ export const launch = (device: Device, source: Source, bindings: readonly Bound[
     yield* Gpu.command({ tag: 'Dispatch', pipeline, bindings, workgroups });
   });
 
-const size = 64;
+const size = 256;
 const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 4 / size), 32768), 1, 1];
 const strided = { from: globalId.x, step: workgroupCount.x.mul(size) };
 
+/** A binding starts at a multiple of 256 bytes, so a range is bound from there, and its first float is given apart. */
+const leadOf = ({ offset }: BufferRange): number => (offset % 256) / 4;
+const bindable = (range: BufferRange): BufferRange => ({
+  ...range,
+  offset: range.offset - 4 * leadOf(range),
+  size: range.size + 4 * leadOf(range),
+});
+
 const adding = kernel(
-  { name: 'add_gradients', workgroup: [size], bindings: { from: input(array(f32)), to: inout(array(f32)) } },
-  ({ from, to }) => forRange({ ...strided, to: to.length }, (i) => to.at(i).addAssign(from.at(i))),
+  {
+    name: 'add_gradients',
+    workgroup: [size],
+    bindings: { starts: uniform('vec2<u32>'), from: input(array(f32)), to: inout(array(f32)) },
+  },
+  ({ starts, from, to }) =>
+    forRange({ ...strided, to: from.length.sub(starts.x).min(to.length.sub(starts.y)) }, (i) =>
+      to.at(starts.y.add(i)).addAssign(from.at(starts.x.add(i))),
+    ),
 );
 
 /** Adds the floats of one range to those of another buffer's. */
 export const addInto = (device: Device, from: BufferRange, to: BufferRange): Gpu<void> =>
-  launch(device, adding, [from, to], gridFor(to));
+  launch(device, adding, [words(leadOf(from), leadOf(to)), bindable(from), bindable(to)], gridFor(to));
+
+const seeding = kernel(
+  { name: 'seed_gradient', workgroup: [size], bindings: { start: uniform(u32), to: inout(array(f32)) } },
+  ({ start, to }) => forRange({ ...strided, to: to.length.sub(start) }, (i) => to.at(start.add(i)).store(1)),
+);
+
+export const fillOnes = (device: Device, range: BufferRange): Gpu<void> =>
+  launch(device, seeding, [words(leadOf(range)), bindable(range)], gridFor(range));
 
 const voiding = kernel(
   {

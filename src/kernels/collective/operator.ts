@@ -41,6 +41,9 @@ export interface Fold extends Monoid<Type> {
   readonly element: Type;
   readonly type: Type;
   readonly key: string;
+  /** The operator's name, if it was given by one, and whether there is a map: what picks a gradient's rule. */
+  readonly operator: string | undefined;
+  readonly isMapped: boolean;
   /** The fold of no elements. */
   empty(): Exp;
   lift(element: Exp, index: Exp<'u32'>): Exp;
@@ -167,7 +170,8 @@ export function foldOf<E extends Type, T extends Type>(
           type,
         );
   if (typeof operator !== 'string' && sameType(empty().type, type)) demandIdentity(empty(), combine);
-  return { element, type, commutes: commutes === true, key, identity, empty, combine, lift, toJSON };
+  const traits = { operator: typeof operator === 'string' ? operator : undefined, isMapped: map !== undefined };
+  return { element, type, ...traits, commutes: commutes === true, key, identity, empty, combine, lift, toJSON };
 }
 
 /** The same operator over its own results, for the later passes. */
@@ -175,5 +179,6 @@ export const overResults = (fold: Fold): Fold => ({
   ...fold,
   element: fold.type,
   key: `${fold.key} again`,
+  isMapped: false,
   lift: (value) => value,
 });

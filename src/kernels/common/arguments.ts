@@ -1,6 +1,6 @@
 /** The checks of arguments that no family can describe. They throw `GpuError`s, which `familyCall` gives a name and a line. */
 import { blockSize, type BlockType, blockTypes } from '../../formats/index.js';
-import { type ArrayType, type DeviceBuffer, gpuError, sameType, type Type } from '../../index.js';
+import { type ArrayType, type DeviceBuffer, type Float, gpuError, sameType, type Type } from '../../index.js';
 
 /** A buffer of an array of `E`. */
 export type DeviceArray<E extends Type = Type> = DeviceBuffer<ArrayType<E>>;
@@ -64,3 +64,7 @@ export function weightsOf(
 /** The least length from `columns` up that is whole blocks. */
 export const wholeBlocks = (weights: BlockType, columns: number): number =>
   Math.ceil(columns / blockSize(weights).elements) * blockSize(weights).elements;
+
+/** The type of weights that are plain floats; undefined for blocks. */
+export const floatOf = (weights: BlockType): Float | undefined =>
+  blockSize(weights).elements === 1 ? (weights.toLowerCase() as Float) : undefined;

@@ -17,7 +17,15 @@ import {
   u32,
 } from '../../index.js';
 import { demandCounts, elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
-import { type Epilogue, rectified, specifiedEpilogue, takeEpilogue, unchanged } from './epilogue.js';
+import {
+  type Epilogue,
+  type KeyedEpilogue,
+  rectified,
+  specifiedEpilogue,
+  takeEpilogue,
+  unchanged,
+} from './epilogue.js';
+import { withProductRule } from './gradient.js';
 import { elementsOf, matmulKernel } from './kernel.js';
 import { shortlist } from './shortlist.js';
 import { splitK } from './split-k.js';
@@ -38,12 +46,12 @@ const planFor = memoised(planOf);
 const layoutOfX = ({ k, n, xTransposed = false }: MatmulShape): readonly [rows: number, length: number] =>
   xTransposed ? [k, n] : [n, k];
 
-function* program(
+function* multiply(
   device: Device,
   buffers: MatmulBuffers,
   shape: MatmulShape,
   tiling: MatmulTiling,
-  epilogue = shape.relu === true ? rectified : unchanged,
+  epilogue: KeyedEpilogue,
 ): Generator<Gpu<unknown>, void> {
   const { m, k, n, batches = 1 } = shape;
   if (m * n * batches === 0) return;
@@ -60,6 +68,20 @@ function* program(
     return device.dispatch(matmulKernel(plan, fused), bound, { workgroups });
   });
 }
+
+const program = (
+  device: Device,
+  buffers: MatmulBuffers,
+  shape: MatmulShape,
+  tiling: MatmulTiling,
+  epilogue = shape.relu === true ? rectified : unchanged,
+): Gpu<void> =>
+  withProductRule(
+    device,
+    { name: 'matmul', element: f32, multiply: matmul, inF32: matmul },
+    { buffers, shape, epilogue },
+    (own, sizes, fused) => multiply(device, own, sizes, tiling, fused),
+  );
 
 /** The elements of `rows` rows. The last needs no padding. */
 const extent = (rows: number, length: number, padding: number): number =>

@@ -11,11 +11,13 @@ import {
   Gpu,
   input,
   kernel,
+  type Kernel,
   memoised,
   output,
   u32,
   uniform,
   when,
+  withRule,
 } from '../../index.js';
 import { type Floats, refuse } from '../common/arguments.js';
 import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
@@ -32,15 +34,27 @@ export const silu = (x: Exp<'f32'>): Exp<'f32'> => x.mul(sigmoid(x));
 const [SLOPE, CUBIC] = [Math.sqrt(2 / Math.PI), 0.044715];
 
 /** `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its accuracy where it is small. Past 20 it is 0 or 1. */
-function geluOf(x: Exp<'f32'>): Exp<'f32'> {
+const twiceInner = (near: Exp<'f32'>): Exp<'f32'> =>
+  near
+    .mul(near)
+    .fma(2 * SLOPE * CUBIC, 2 * SLOPE)
+    .mul(near);
+
+const geluOf = (x: Exp<'f32'>): Exp<'f32'> => x.mul(sigmoid(twiceInner(x.clamp(-20, 20))));
+
+/** The derivative of `x * sigmoid(u)`, where `lever` is `x * du/dx`. `sigmoid(-u)` is `1 - sigmoid(u)` without the cancellation. */
+const gatedSlope = (u: Exp<'f32'>, lever: Exp<'f32'>): Exp<'f32'> => sigmoid(u).mul(lever.fma(sigmoid(u.neg()), 1));
+
+const siluSlope = (x: Exp<'f32'>): Exp<'f32'> => gatedSlope(x, x.clamp(-200, 200));
+
+function geluSlope(x: Exp<'f32'>): Exp<'f32'> {
   const near = x.clamp(-20, 20);
-  return x.mul(
-    sigmoid(
-      near
-        .mul(near)
-        .fma(2 * SLOPE * CUBIC, 2 * SLOPE)
-        .mul(near),
-    ),
+  return gatedSlope(
+    twiceInner(near),
+    near
+      .mul(near)
+      .fma(6 * SLOPE * CUBIC, 2 * SLOPE)
+      .mul(near),
   );
 }
 
@@ -68,6 +82,26 @@ const geluKernel = memoised(({ invocations, width }: Plan) => {
   );
 });
 
+const swigluReverse = memoised(({ invocations, width }: Plan) => {
+  const [read, written] = [input(array(packetType(width))), output(array(packetType(width)))];
+  const bindings = { count: uniform(u32), gate: read, up: read, dy: read, dGate: written, dUp: written };
+  return kernel({ name: 'swiglu_reverse', workgroup: [invocations], bindings }, ({ count, gate, up, dy, dGate, dUp }) =>
+    when(globalId.x.lt(count), function* () {
+      const i = globalId.x;
+      yield* dGate.at(i).store(mapPacket(gate.at(i), siluSlope).mul(up.at(i)).mul(dy.at(i)));
+      yield* dUp.at(i).store(mapPacket(gate.at(i), silu).mul(dy.at(i)));
+    }),
+  );
+});
+
+const geluReverse = memoised(({ invocations, width }: Plan) => {
+  const packets = array(packetType(width));
+  const bindings = { count: uniform(u32), x: input(packets), dy: input(packets), dx: output(packets) };
+  return kernel({ name: 'gelu_reverse', workgroup: [invocations], bindings }, ({ count, x, dy, dx }) =>
+    when(globalId.x.lt(count), dx.at(globalId.x).store(mapPacket(x.at(globalId.x), geluSlope).mul(dy.at(globalId.x)))),
+  );
+});
+
 /** How many elements an activation takes. */
 export interface ActivationShape {
   readonly length: number;
@@ -75,7 +109,7 @@ export interface ActivationShape {
 
 /** The program that runs a kernel over buffers of one length, as the widest packets that divide it. */
 const elementwise =
-  (build: typeof swigluKernel | typeof geluKernel) =>
+  (build: (plan: Plan) => Kernel) =>
   (
     device: Device,
     buffers: Readonly<Record<string, Floats>>,
@@ -108,7 +142,18 @@ const swigluFamily = family({
     up: { input: array(f32), length },
     y: { output: array(f32), length },
   }),
-  program: elementwise(swigluKernel),
+  program: (device, { gate, up, y }, shape, tiling) =>
+    withRule(elementwise(swigluKernel)(device, { gate, up, y }, shape, tiling), () => ({
+      name: 'swiglu',
+      inputs: { gate, up },
+      outputs: { y: y.slice(0, shape.length) },
+      needs: [gate, up],
+      *reverse(d) {
+        const unwanted = (): Gpu<Floats> => device.zeros(array(f32), shape.length);
+        const [dGate, dUp] = [d.gate ?? (yield* unwanted()), d.up ?? (yield* unwanted())];
+        yield* elementwise(swigluReverse)(device, { gate, up, dy: d.y, dGate, dUp }, shape, tiling);
+      },
+    })),
   specification: (math, { gate, up }) => ({
     y: (i) =>
       math.mul(math.div(gate[i] as number, math.add(1, math.exp(math.neg(gate[i] as number)))), up[i] as number),
@@ -122,7 +167,14 @@ const geluFamily = family({
     x: { input: array(f32), length, range: [-4, 4] },
     y: { output: array(f32), length },
   }),
-  program: elementwise(geluKernel),
+  program: (device, { x, y }, shape, tiling) =>
+    withRule(elementwise(geluKernel)(device, { x, y }, shape, tiling), () => ({
+      name: 'gelu',
+      inputs: { x },
+      outputs: { y: y.slice(0, shape.length) },
+      needs: [x],
+      reverse: (d) => elementwise(geluReverse)(device, { x, dy: d.y, dx: d.x as Floats }, shape, tiling),
+    })),
   specification: (math, inputs) => ({
     y(i) {
       const x = inputs.x[i] as number;

@@ -9,6 +9,7 @@ import {
   family,
   type Family,
   familyCall,
+  type Float,
   globalId,
   Gpu,
   input,
@@ -20,8 +21,9 @@ import {
   u32,
   uniform,
   when,
+  withRule,
 } from '../../index.js';
-import { type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
+import { floatOf, type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 
@@ -56,6 +58,22 @@ const embedKernel = memoised(
   },
 );
 
+/** The same for a table of floats that is bound as such. Its derived adjoint is the usual one, which adds rows atomically. */
+const lookUpKernel = memoised((element: Float) => {
+  const bindings = {
+    sizes: uniform(sizes),
+    table: input(array(element)),
+    ids: input(array(u32)),
+    y: output(array(f32)),
+  };
+  return kernel({ name: 'embed_floats', workgroup: [128], bindings }, ({ sizes, table, ids, y }) => {
+    const [i, columns] = [globalId.x, sizes.packets];
+    const id = ids.at(i.div(columns));
+    const value = table.at(id.mul(columns).add(i.rem(columns))).to(f32);
+    return when(i.lt(sizes.total), when(id.lt(sizes.rows), y.at(i).store(value), y.at(i).store(0)));
+  });
+});
+
 interface Buffers {
   /** The weights' bytes, whatever its type says. */
   readonly table: DeviceBuffer;
@@ -74,7 +92,21 @@ function* program(
   const sizes = { total: (tokens * columns) / width, rows, packets: columns / width };
   if (sizes.total === 0) return;
   const bound = { sizes, table: table.as(array(u32)), ids, y: y.as(array(packetType(width))) };
-  yield* device.dispatch(embedKernel({ invocations, width, weights }), bound, { invocations: sizes.total });
+  const [element, total] = [floatOf(weights), tokens * columns];
+  yield* withRule(
+    device.dispatch(embedKernel({ invocations, width, weights }), bound, { invocations: sizes.total }),
+    () => ({
+      name: 'embed',
+      inputs: { table },
+      outputs: { y: y.slice(0, total) },
+      derivable:
+        element &&
+        (() => {
+          const floats = { sizes: { total, rows, packets: columns }, table: table.as(array(element)), ids, y };
+          return device.dispatch(lookUpKernel(element), floats, { invocations: total });
+        }),
+    }),
+  );
 }
 
 const embedFamily = family({

@@ -2,17 +2,25 @@
 import {
   type Arithmetic,
   array,
+  type Device,
   type Exp,
   f32,
   family,
   type Family,
   familyCall,
+  type Gpu,
+  input,
+  make,
+  output,
   type Real,
   type ShaderBlock,
+  vec,
+  withRule,
 } from '../../index.js';
 import { type Floats, refuse } from '../common/arguments.js';
 import { componentsOf, type Packet } from '../common/packet.js';
-import { byRow, type Row, rowFamily, rowProgram, type RowShape, type RowTiling } from './rows.js';
+import { columnSums, weightedColumnSums } from '../training/column-sums.js';
+import { byRow, type Row, rowFamily, rowProgram, type RowShape, type RowTerm, type RowTiling } from './rows.js';
 import type { RowOptions } from './softmax.js';
 
 type Transform = (value: Exp<Packet>) => Exp<Packet>;
@@ -36,7 +44,7 @@ export function inverseRms(clamped: Exp<'f32'>, scaled: Exp<'f32'>, count: Exp<'
   return (value) => value.mul(inverse.mul(half)).mul(half);
 }
 
-/** What divides a function of the row's values by its root mean square. */
+/** What divides by the root mean square of a function of the row's values. */
 function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBlock<Transform> {
   const [clamped, scaled] = squares;
   const sums = yield* row.reduceBoth(
@@ -44,8 +52,16 @@ function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBloc
     (value) => clamped(term(value)),
     (value) => scaled(term(value)),
   );
-  const normalise = inverseRms(sums.x, sums.y, row.columns, epsilon);
-  return (value) => normalise(term(value));
+  return inverseRms(sums.x, sums.y, row.columns, epsilon);
+}
+
+/**
+ * A row's mean, in two parts, by the two-pass algorithm on shifted data: less one of its own values, a row loses no digits
+ * to a large mean. The smallest of the first few is taken, since an outlier would cost the others theirs.
+ */
+function* meanOf(row: Row): ShaderBlock<[shift: Exp<'f32'>, rest: Exp<'f32'>]> {
+  const shift = componentsOf(row.head).reduce((a, b) => b.abs().lt(a.abs()).select(b, a));
+  return [shift, (yield* row.reduce('add', (value) => value.sub(shift))).div(row.columns)];
 }
 
 const rmsProgram = rowProgram(
@@ -59,14 +75,96 @@ const rmsProgram = rowProgram(
 const layerProgram = rowProgram(
   { name: 'layer_norm', parameters: ['epsilon'], perColumn: ['gain', 'bias'] },
   function* (row, { epsilon, gain, bias }) {
-    // The two-pass algorithm on shifted data: less one of its own values, a row loses no digits to a large mean.
-    // The smallest of the first few is taken, since an outlier would cost the others theirs.
-    const shift = componentsOf(row.head).reduce((a, b) => b.abs().lt(a.abs()).select(b, a));
-    const mean = (yield* row.reduce('add', (value) => value.sub(shift))).div(row.columns);
-    const normalise = yield* normaliser(row, epsilon, (value) => value.sub(shift).sub(mean));
-    yield* row.write((value, place) => normalise(value).fma(gain.at(place), bias.at(place)));
+    const [shift, mean] = yield* meanOf(row);
+    const centred: Transform = (value) => value.sub(shift).sub(mean);
+    const normalise = yield* normaliser(row, epsilon, centred);
+    yield* row.write((value, place) => normalise(centred(value)).fma(gain.at(place), bias.at(place)));
   },
 );
+
+/** A row's factor is kept times this, since alone it may be subnormal. */
+const LIFT = 2 ** 40;
+const statisticsType = array(vec(4, f32));
+
+/** The gradient of `x`, as `y`. It also leaves each row's mean and factor, for the gradient of the gain. */
+const reverseProgram = (isCentred: boolean) =>
+  rowProgram(
+    {
+      name: isCentred ? 'layer_norm_reverse' : 'rms_norm_reverse',
+      parameters: ['epsilon'],
+      perColumn: ['gain', 'dy'],
+      bindings: { statistics: output(statisticsType) },
+    },
+    function* (row, { epsilon, gain, dy, statistics }) {
+      const [shift, mean] = isCentred ? yield* meanOf(row) : [make(f32, 0), make(f32, 0)];
+      const centred: Transform = (value) => value.sub(shift).sub(mean);
+      const normalise = yield* normaliser(row, epsilon, centred);
+      const weighted: RowTerm = (_, place) => dy.at(row.start.add(place)).mul(gain.at(place));
+      const sums = yield* row.reduceBoth('add', weighted, (value, place) =>
+        weighted(value, place).mul(normalise(centred(value))),
+      );
+      const [level, along] = [isCentred ? sums.x.div(row.columns) : 0, sums.y.div(row.columns)];
+      yield* row.write((value, place) =>
+        normalise(
+          weighted(value, place)
+            .sub(level)
+            .sub(normalise(centred(value)).mul(along)),
+        ),
+      );
+      const factor = normalise(make(f32, LIFT)) as Exp<'f32'>;
+      yield* row.once(statistics.at(row.index).store(make(vec(4, f32), shift, mean, factor, 0)));
+    },
+  );
+
+const [rmsReverse, layerReverse] = [reverseProgram(false), reverseProgram(true)];
+
+const sumForGain = weightedColumnSums(
+  'norm_gain_reverse',
+  { x: input(array(f32)), statistics: input(statisticsType) },
+  ({ x, statistics }, row, index) => {
+    const own = statistics.at(row);
+    return x
+      .at(index)
+      .sub(own.x)
+      .sub(own.y)
+      .mul(own.z)
+      .mul(1 / LIFT);
+  },
+);
+
+function norm(
+  device: Device,
+  given: RmsBuffers & { readonly bias?: Floats; readonly epsilon: number },
+  shape: RowShape,
+  tiling: RowTiling,
+): Gpu<void> {
+  const { x, gain, bias, y, epsilon } = given;
+  const length = shape.rows * shape.columns;
+  const forward =
+    bias === undefined
+      ? rmsProgram(device, given, shape, tiling)
+      : layerProgram(device, { ...given, bias }, shape, tiling);
+  return withRule(forward, () => ({
+    name: bias === undefined ? 'rmsNorm' : 'layerNorm',
+    inputs: { x, gain, bias },
+    outputs: { y: y.slice(0, length) },
+    needs: [x, gain],
+    *reverse(d) {
+      const [statistics, dx] = [
+        yield* device.zeros(statisticsType, shape.rows),
+        d.x ?? (yield* device.zeros(array(f32), length)),
+      ];
+      yield* (bias === undefined ? rmsReverse : layerReverse)(
+        device,
+        { x, y: dx, dy: d.y, gain, epsilon, statistics },
+        shape,
+        tiling,
+      );
+      if (d.gain !== undefined) yield* sumForGain(device, { values: d.y, sums: d.gain, x, statistics }, shape);
+      if (d.bias !== undefined) yield* columnSums(device, { values: d.y, sums: d.bias }, shape);
+    },
+  }));
+}
 
 interface RmsBuffers {
   readonly x: Floats;
@@ -99,7 +197,7 @@ const rmsFamily = family({
   name: 'rmsNorm',
   ...rowFamily,
   buffers: rmsBuffers,
-  program: rmsProgram,
+  program: norm,
   specification: (math, { x, gain, epsilon }, { columns }) => ({
     y: byRow(columns, (start) => {
       const unit = normalised(math, columns, epsilon, (column) => x[start + column] as number);
@@ -112,7 +210,7 @@ const layerFamily = family({
   name: 'layerNorm',
   ...rowFamily,
   buffers: (shape: RowShape) => ({ ...rmsBuffers(shape), bias: { input: array(f32), length: shape.columns } }),
-  program: layerProgram,
+  program: norm,
   specification: (math, { x, gain, bias, epsilon }, { columns }) => ({
     y: byRow(columns, (start) => {
       const mean = math.div(

@@ -19,6 +19,7 @@ import {
   inout,
   input,
   kernel,
+  make,
   memoised,
   type Real,
   type ShaderBlock,
@@ -27,6 +28,7 @@ import {
   uniform,
   vec,
   when,
+  withRule,
 } from '../../index.js';
 import { demandCounts, type Floats, oneUnlessAmbiguous, refuse } from '../common/arguments.js';
 import { nanFrom } from '../common/packet.js';
@@ -71,24 +73,29 @@ export const turned = ([a, b]: Pair, turn: Exp<'vec2<f32>'>): Pair => [
   a.mul(turn.y).add(b.mul(turn.x)),
 ];
 
-const ropeKernel = memoised((invocations: number) => {
+const ropeKernel = memoised((invocations: number, isBack: boolean) => {
   const bindings = {
     sizes: uniform(sizes),
     positions: input(array(u32)),
     turns: input(turnsType),
     x: inout(array(f32)),
   };
-  return kernel({ name: 'rope', workgroup: [invocations], bindings }, ({ sizes, positions, turns, x }) =>
-    when(globalId.x.lt(sizes.count), function* () {
-      const { pairs } = sizes;
-      const [head, pair] = [globalId.x.div(pairs), globalId.x.rem(pairs)];
-      const turn = yield* turnAt(turns, positions.at(head.div(sizes.heads)), sizes.capacity, pairs, pair);
-      const first = head.mul(sizes.headSize).add(pair.mul(sizes.step));
-      const [real, imaginary] = [x.at(first), x.at(first.add(sizes.distance))];
-      const [a, b] = turned([yield* real.load(), yield* imaginary.load()], turn);
-      yield* real.store(a);
-      yield* imaginary.store(b);
-    }),
+  return kernel(
+    { name: isBack ? 'rope_reverse' : 'rope', workgroup: [invocations], bindings },
+    ({ sizes, positions, turns, x }) =>
+      when(globalId.x.lt(sizes.count), function* () {
+        const { pairs } = sizes;
+        const [head, pair] = [globalId.x.div(pairs), globalId.x.rem(pairs)];
+        const turn = yield* turnAt(turns, positions.at(head.div(sizes.heads)), sizes.capacity, pairs, pair);
+        const first = head.mul(sizes.headSize).add(pair.mul(sizes.step));
+        const [real, imaginary] = [x.at(first), x.at(first.add(sizes.distance))];
+        const [a, b] = turned(
+          [yield* real.load(), yield* imaginary.load()],
+          isBack ? make(vec(2, f32), turn.x, turn.y.neg()) : turn,
+        );
+        yield* real.store(a);
+        yield* imaginary.store(b);
+      }),
   );
 });
 
@@ -118,7 +125,17 @@ function* program(
     turns: turns.as(turnsType),
     x,
   };
-  yield* device.dispatch(ropeKernel(invocations), bound, { invocations: count });
+  const turn = (own: Floats, isBack: boolean): Gpu<void> =>
+    device.dispatch(ropeKernel(invocations, isBack), { ...bound, x: own }, { invocations: count });
+  yield* withRule(turn(x, false), () => ({
+    name: 'rope',
+    inputs: { positions, turns },
+    inouts: { x },
+    needs: [positions, turns],
+    constants: [turns],
+    // The transpose of a rotation turns the other way.
+    reverse: (d) => turn(d.x, true),
+  }));
 }
 
 /** For specifications: which pair an element of a head is in, and how far on the other element is. */

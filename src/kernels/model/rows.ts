@@ -6,6 +6,7 @@ import {
   type Abilities,
   array,
   type ArrayType,
+  type Bindings,
   define,
   type Device,
   type Exp,
@@ -13,6 +14,7 @@ import {
   fold,
   forRange,
   Gpu,
+  type Handles,
   input,
   kernel,
   type Kernel,
@@ -24,6 +26,7 @@ import {
   type Ref,
   Shader,
   type ShaderBlock,
+  type ShaderBody,
   struct,
   subgroupId,
   subgroupReduce,
@@ -117,22 +120,26 @@ export const rowFamily = {
 
 const sizes = struct({ rows: u32, packets: u32 }, { label: 'Sizes' });
 
+/** A function of a packet of a row, and of its place: the number of packets before it in the row. */
+export type RowTerm = (value: Exp<Packet>, place: Exp<'u32'>) => Exp<Packet>;
+
 /** The row of this invocation's team. */
 export interface Row {
+  /** Its number, and the number of its first packet among those of all rows. */
+  readonly index: Exp<'u32'>;
+  readonly start: Exp<'u32'>;
   /** Its length. */
   readonly columns: Exp<'f32'>;
   /** Its first packet, in every invocation of the team. */
   readonly head: Exp<Packet>;
   /** The sum or the greatest of a function of its values. The whole workgroup must reach it. */
-  reduce(operator: 'add' | 'max', term: (value: Exp<Packet>) => Exp<Packet>): Shader<Exp<'f32'>>;
+  reduce(operator: 'add' | 'max', term: RowTerm): Shader<Exp<'f32'>>;
   /** Two of those in one pass, with no more barriers. */
-  reduceBoth(
-    operator: 'add' | 'max',
-    first: (value: Exp<Packet>) => Exp<Packet>,
-    second: (value: Exp<Packet>) => Exp<Packet>,
-  ): Shader<Exp<'vec2<f32>'>>;
-  /** Writes the output's row. `place` counts packets from its start. */
-  write(result: (value: Exp<Packet>, place: Exp<'u32'>) => Exp<Packet>): Shader<unknown>;
+  reduceBoth(operator: 'add' | 'max', first: RowTerm, second: RowTerm): Shader<Exp<'vec2<f32>'>>;
+  /** Writes the output's row. */
+  write(result: RowTerm): Shader<unknown>;
+  /** Runs a statement in one invocation of the team. */
+  once(statement: ShaderBody<unknown>): Shader<unknown>;
 }
 
 /** The lowest finite f32. */
@@ -152,7 +159,8 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
     const row = shares ? workgroupId.x.mul(invocations / team).add(position.div(team)) : workgroupId.x;
     const lane = yield* define(position.rem(team), { label: 'lane' });
     // Teams past the last row repeat it, so that every lane of a subgroup takes part, and store nothing.
-    const start = yield* define(row.min(rows.sub(1)).mul(packets), { label: 'start' });
+    const index = row.min(rows.sub(1));
+    const start = yield* define(index.mul(packets), { label: 'start' });
     const kept = yield* unroll(held, function* (i) {
       const place = plus(lane, i * team);
       return { place, value: yield* define(x.at(start.add(place.min(packets.sub(1))))) };
@@ -166,18 +174,19 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
     };
     const placeAt = (stride: Exp<'u32'>): Exp<'u32'> => stride.mul(team).add(lane);
 
-    const reduce = (operator: 'add' | 'max', ...terms: ((value: Exp<Packet>) => Exp<Packet>)[]): Shader<never> =>
+    const reduce = (operator: 'add' | 'max', ...terms: RowTerm[]): Shader<never> =>
       Shader.gen(function* () {
         if (!['add', 'max'].includes(operator)) refuse("A row is reduced by 'add' or 'max'. The least is -max(-x)");
         const identity = packet(terms.map(() => make(f32, operator === 'add' ? 0 : LOWEST))) as Exp<'f32'>;
         const join = (left: Exp<'f32'>, right: Exp<'f32'>): Exp<'f32'> => left[operator as 'add'](right);
-        const termOf = (value: Exp<Packet>): Exp<'f32'> =>
-          packet(terms.map((term) => componentsOf(term(value)).reduce(join))) as Exp<'f32'>;
+        const termOf = (place: Exp<'u32'>, value = x.at(start.add(place))): Exp<'f32'> =>
+          packet(terms.map((term) => componentsOf(term(value, place)).reduce(join))) as Exp<'f32'>;
         const own =
           held === 0
-            ? yield* fold(strides, identity, (total, stride) => join(total, termOf(x.at(start.add(placeAt(stride))))))
+            ? yield* fold(strides, identity, (total, stride) => join(total, termOf(placeAt(stride))))
             : kept.reduce(
-                (total, { place, value }) => join(total, place.lt(packets).select(termOf(value), identity)),
+                (total, { place, value }) =>
+                  join(total, place.lt(packets).select(termOf(place.min(packets.sub(1)), value), identity)),
                 identity,
               );
         if (team === 1) return own;
@@ -185,6 +194,9 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
       }) as Shader<never>;
 
     return {
+      index,
+      start,
+      once: (statement) => when(row.lt(rows).and(lane.eq(0)), statement),
       columns: packets.mul(width).to(f32),
       head: x.at(start),
       reduce,
@@ -202,24 +214,34 @@ const rowOf = ({ team, held, width, invocations }: RowPlan, { sizes, x, y }: Row
   });
 
 /** What a row kernel takes besides `x` and `y`, which are `rows` by `columns` of f32. */
-export interface RowInputs<Parameter extends string, PerColumn extends string> {
+export interface RowInputs<
+  Parameter extends string,
+  PerColumn extends string,
+  Others extends Bindings = Record<never, never>,
+> {
   readonly name: string;
   /** The names of single f32 values. */
   readonly parameters?: readonly Parameter[];
-  /** The names of buffers with an f32 for each column. The body reads them at the `place` that `write` gives. */
+  /** The names of buffers of f32, which the body reads as packets: at `place` if there is an f32 for each column, and at `start + place` if for each element. */
   readonly perColumn?: readonly PerColumn[];
+  /** Any other bindings, such as those with a value for each row. If one is `y`, the body cannot `write`. */
+  readonly bindings?: Others;
 }
 
 /** The program of a kernel that reduces each row of `x` and writes that row of `y`, at any tiling of `rowFamily`. */
-export function rowProgram<const Parameter extends string = never, const PerColumn extends string = never>(
-  { name, parameters = [], perColumn = [] }: RowInputs<Parameter, PerColumn>,
+export function rowProgram<
+  const Parameter extends string = never,
+  const PerColumn extends string = never,
+  const Others extends Bindings = Record<never, never>,
+>(
+  { name, parameters = [], perColumn = [], bindings: others }: RowInputs<Parameter, PerColumn, Others>,
   body: (
     row: Row,
-    inputs: Record<Parameter, Exp<'f32'>> & Record<PerColumn, Exp<ArrayType<Packet>>>,
+    inputs: Record<Parameter, Exp<'f32'>> & Record<PerColumn, Exp<ArrayType<Packet>>> & Handles<Others>,
   ) => ShaderBlock<unknown>,
 ): (
   device: Device,
-  buffers: Readonly<Record<'x' | 'y' | PerColumn, Floats> & Record<Parameter, number>>,
+  buffers: Readonly<Record<'x' | 'y' | PerColumn, Floats> & Record<Parameter, number> & Record<keyof Others, unknown>>,
   shape: RowShape,
   tiling: RowTiling,
 ) => Gpu<void> {
@@ -228,6 +250,7 @@ export function rowProgram<const Parameter extends string = never, const PerColu
     const bindings = { sizes: uniform(sizes), x: input(packets), y: output(packets) };
     for (const each of parameters) Object.assign(bindings, { [each]: uniform(f32) });
     for (const each of perColumn) Object.assign(bindings, { [each]: input(packets) });
+    Object.assign(bindings, others);
     return kernel({ name, workgroup: [plan.invocations], bindings }, function* (handles) {
       yield* body(yield* rowOf(plan, handles), handles as never);
     });
@@ -240,9 +263,10 @@ export function rowProgram<const Parameter extends string = never, const PerColu
     const bound = [
       { rows, packets: columns / plan.width },
       buffers.x.as(packets),
-      buffers.y.as(packets),
+      others !== undefined && 'y' in others ? buffers.y : buffers.y.as(packets),
       ...parameters.map((each) => buffers[each]),
       ...perColumn.map((each) => buffers[each].as(packets)),
+      ...Object.keys(others ?? {}).flatMap((each) => (each === 'y' ? [] : [buffers[each]])),
     ];
     return device.dispatch(kernelFor(plan), bound, { workgroups: Math.ceil((rows * plan.team) / plan.invocations) });
   };

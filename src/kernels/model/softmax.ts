@@ -8,18 +8,34 @@ import {
   familyCall,
   literal,
   type Real,
+  withRule,
 } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { byRow, rowFamily, rowProgram, type RowShape, type RowTiling } from './rows.js';
 
-const program = rowProgram({ name: 'softmax' }, function* (row) {
+const forward = rowProgram({ name: 'softmax' }, function* (row) {
   const greatest = yield* row.reduce('max', (value) => value);
   const sum = yield* row.reduce('add', (value) => value.sub(greatest).exp());
   // The sum is at least 1, unless the whole row is masked.
   const scale = literal(1).div(sum.max(0.5));
   yield* row.write((value) => value.sub(greatest).exp().mul(scale));
 });
+
+/** From the softmax as `x` to the gradient of its scores as `y`. */
+const backward = rowProgram({ name: 'softmax_reverse', perColumn: ['dy'] }, function* (row, { dy }) {
+  const mean = yield* row.reduce('add', (share, place) => share.mul(dy.at(row.start.add(place))));
+  yield* row.write((share, place) => share.mul(dy.at(row.start.add(place)).sub(mean)));
+});
+
+const program: typeof forward = (device, { x, y }, shape, tiling) =>
+  withRule(forward(device, { x, y }, shape, tiling), () => ({
+    name: 'softmax',
+    inputs: { x },
+    outputs: { y: y.slice(0, shape.rows * shape.columns) },
+    needs: [y],
+    reverse: (d) => backward(device, { x: y, dy: d.y, y: d.x as Floats }, shape, tiling),
+  }));
 
 /**
  * Any shift gives the same softmax until it overflows, so only a huge score shows a wrong maximum: about four rows in

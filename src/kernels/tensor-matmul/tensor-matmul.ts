@@ -14,7 +14,16 @@ import {
   u32,
 } from '../../index.js';
 import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
-import { type Epilogue, rectified, specifiedEpilogue, takeEpilogue, unchanged } from '../matmul/epilogue.js';
+import {
+  type Epilogue,
+  type KeyedEpilogue,
+  rectified,
+  specifiedEpilogue,
+  takeEpilogue,
+  unchanged,
+} from '../matmul/epilogue.js';
+import { withProductRule } from '../matmul/gradient.js';
+import { matmul } from '../matmul/matmul.js';
 import { splitK } from '../matmul/split-k.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { padded } from './pad.js';
@@ -37,12 +46,12 @@ export interface TensorMatmulBuffers {
   readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }
 
-function* program(
+function* multiply(
   device: Device,
   buffers: TensorMatmulBuffers,
   shape: TensorMatmulShape,
   tiling: TensorMatmulTiling,
-  epilogue = shape.relu ? rectified : unchanged,
+  epilogue: KeyedEpilogue,
 ): Generator<Gpu<unknown>, void> {
   const { m, k, n, batches } = shape;
   if (batches * n * m === 0) return;
@@ -70,6 +79,19 @@ function* program(
       { sizes, w, x, y: y.as(array(plan.output)), ...(bias && { bias }) },
       { workgroups },
     ),
+  );
+}
+
+function program(
+  device: Device,
+  buffers: TensorMatmulBuffers,
+  shape: TensorMatmulShape,
+  tiling: TensorMatmulTiling,
+  epilogue = shape.relu ? rectified : unchanged,
+): Gpu<void> {
+  const multiplier = { name: 'tensorMatmul', element: buffers.x.type.element, multiply: tensorMatmul, inF32: matmul };
+  return withProductRule(device, multiplier, { buffers, shape, epilogue }, (own, sizes, fused) =>
+    multiply(device, own, sizes, tiling, fused),
   );
 }
 

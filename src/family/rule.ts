@@ -1,0 +1,63 @@
+/** A family's `gradient` as the rule of its program. */
+import type { DeviceBuffer } from '../gpu/device/buffer.js';
+import type { Device } from '../gpu/device/device.js';
+import type { Gpu } from '../gpu/program.js';
+import { type RuleBuffers, withRule } from '../gpu/rule.js';
+import { isArray } from '../types/inspect.js';
+import { runtimeLength } from '../types/layout.js';
+import type { ArrayType } from '../types/type.js';
+import { type BufferDescription, type BufferDescriptions, describedIn, type Role, roleOf, sizeOf } from './buffers.js';
+import type { Family, FamilyArguments } from './family.js';
+import type { Point } from './space.js';
+
+/** An output may be longer than the family describes it, and the rest is not overwritten. */
+const described = (buffer: DeviceBuffer, description: BufferDescription): DeviceBuffer =>
+  'output' in description &&
+  isArray(buffer.type) &&
+  isArray(description.output) &&
+  description.output.length === undefined
+    ? (buffer as DeviceBuffer<ArrayType>).slice(
+        0,
+        Math.min(buffer.length, runtimeLength(description.output, sizeOf(description))),
+      )
+    : buffer;
+
+export function withFamilyRule(
+  family: Family,
+  device: Device,
+  given: object,
+  shape: Point,
+  tiling: Point,
+  program: (device: Device, buffers: never, shape: Point, tiling: Point) => ReturnType<Family['program']>,
+): Gpu<void> {
+  const buffers = given as RuleBuffers;
+  const inRole = (role: Role): RuleBuffers =>
+    Object.fromEntries(
+      describedIn(family.buffers(shape))
+        .filter(([, description]) => roleOf(description) === role)
+        .map(([name, description]) => [name, buffers[name] && described(buffers[name], description)]),
+    );
+  return withRule(
+    () => program(device, given as never, shape, tiling),
+    () => {
+      const [inputs, outputs, inouts] = [inRole('input'), inRole('output'), inRole('inout')];
+      return {
+        name: family.name,
+        inputs,
+        outputs,
+        inouts,
+        needs: Object.keys({ ...inputs, ...outputs, ...inouts }).map((name) => buffers[name]),
+        reverse:
+          family.gradient &&
+          ((gradients) =>
+            (family as Required<Family>).gradient(
+              device,
+              given as FamilyArguments<BufferDescriptions>,
+              gradients,
+              shape,
+              tiling,
+            )),
+      };
+    },
+  );
+}
