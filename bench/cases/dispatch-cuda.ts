@@ -17,7 +17,7 @@ export const cases: Case[] = [
       const { cuLaunchKernel } = library.raw;
       const measurements: Measurement[] = [];
       for (const workload of neighbours ? workloads : workloads.slice(0, 1)) {
-        const { text, entry } = printModule(workload.uniforms ? add : count, target);
+        const { text, entry } = printModule({ kernel: workload.uniforms ? add : count }, target);
         library.call('cuCtxSetCurrent', context);
         const code = library.handle('cuLibraryLoadData', Buffer.from(`${text}\0`), null, null, 0, null, null, 0);
         const compiled = library.handle('cuModuleGetFunction', library.handle('cuLibraryGetModule', code), entry);

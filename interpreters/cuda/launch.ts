@@ -1,4 +1,4 @@
-/** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates nothing. */
+/** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates only for tensor maps. */
 import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
 import { filledSize, type DispatchWork, type Resources } from '../../src/gpu/executor/driver.js';
 import type { Parameter, Passing } from '../ptx/parameters.js';
@@ -60,18 +60,14 @@ function put(variant: Variant, passing: Passing, given: Given): void {
 }
 
 /** Answers with the driver's status. */
-export function tryLaunch(
-  { library, handle }: Stream,
-  variant: Variant,
-  { pipeline, bindings, workgroups }: Dispatch,
-): number {
-  const { signature, dynamicBytes, pointers } = variant;
+export function tryLaunch({ library, handle }: Stream, variant: Variant, { bindings, workgroups }: Dispatch): number {
+  const { signature, dynamicBytes, pointers, size } = variant;
   for (let position = 0; position < bindings.length; position++)
     put(variant, signature.bindings[position] as Passing, bindings[position] as Given);
+  variant.maps?.put(bindings, variant.bytes);
   const indirect = 'buffer' in workgroups;
   if (indirect) putAddress(variant, signature.counts, 0, startOf(workgroups));
   const grid = indirect ? variant.resident : workgroups;
-  const size = pipeline.kernel.workgroup;
   return library.raw.cuLaunchKernel(
     variant.function,
     grid[0],

@@ -43,6 +43,7 @@ const signatures = {
   cuFuncSetAttribute: [word, int, int],
   cuOccupancyMaxActiveBlocksPerMultiprocessor: [memory, word, int, word],
   cuLaunchKernel: [word, uint, uint, uint, uint, uint, uint, uint, word, memory, memory],
+  cuTensorMapEncodeTiled: [memory, int, uint, word, memory, memory, memory, memory, int, int, int, int],
   cuEventCreate: [memory, uint],
   cuEventRecordWithFlags: [word, word, uint],
   cuEventElapsedTime: [memory, word, word],

@@ -49,7 +49,7 @@ function needsMemory({ pipeline, bindings }: Dispatch): boolean {
 
 /** The compiled code that a dispatch can be launched with as it is. */
 const readyVariant = (work: Dispatch): Variant | undefined =>
-  needsMemory(work) ? undefined : work.pipeline.find(work.bindings, !Array.isArray(work.workgroups));
+  needsMemory(work) ? undefined : work.pipeline.find(work.bindings, work.workgroups);
 
 /** What a launch may answer when the thread has another context, or none. */
 const foreignContext: readonly number[] = [
@@ -78,7 +78,7 @@ export class Runner {
   /** Needs no place in the stream's order, so several kernels can compile at once. */
   async load(kernel: Kernel): Promise<Pipeline> {
     const pipeline = new Pipeline(this.stream, kernel, this.options.debug === true);
-    const compiling = pipeline.compile(pipeline.usual, false);
+    const compiling = pipeline.compile(pipeline.usual);
     this.code.add(pipeline.loaded);
     this.garbage.register(pipeline, pipeline.loaded);
     this.loads.add(compiling);
@@ -197,12 +197,12 @@ export class Runner {
       bindings.push(range);
       steps.push(() => this.move({ tag: 'clear', range }));
     }
-    const indirect = 'buffer' in work.workgroups;
     const variant =
-      pipeline.find(bindings, indirect) ??
+      pipeline.find(bindings, work.workgroups) ??
       (await pipeline.compile(
         bindings.map((given, position) => pipeline.specificOf(given, position)),
-        indirect,
+        'buffer' in work.workgroups,
+        pipeline.restrictionsOf(bindings, work.workgroups),
       ));
     return [...steps, () => launch(stream, variant, { ...work, bindings })];
   }

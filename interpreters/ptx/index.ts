@@ -14,18 +14,20 @@ export interface PtxOptions {
   readonly arch?: PtxArch;
   /** Keeps `print` and `assert`, which then write to one more buffer after the kernel's own. */
   readonly debug?: boolean;
+  /** On `sm_90a` a pipeline's tiles come by bulk copies, whose tensor maps are further parameters. `false` leaves them to `cp.async`. */
+  readonly tensorMaps?: boolean;
 }
 
 /** A kernel as a PTX module with one entry point, or why the checker refuses it for that architecture. */
 export function printPtx(
   kernel: Kernel,
-  { arch = 'sm_75', debug = false }: PtxOptions = {},
+  { arch = 'sm_75', debug = false, tensorMaps = true }: PtxOptions = {},
 ): E.Either<GpuError, string> {
   try {
     const target = targetNamed(arch);
     const faults = faultsOf(kernel, abilitiesOf(target));
     if (faults.length > 0) return E.left(kernelError('refused', kernel.name, faults));
-    return E.right(printModule(legalise(kernel, target, debug).kernel, target).text);
+    return E.right(printModule(legalise(kernel, target, debug, tensorMaps ? {} : { only: [] }), target).text);
   } catch (cause) {
     if (isGpuError(cause)) return E.left(cause);
     throw cause;

@@ -14,7 +14,7 @@ import { lowerTileLoads } from '../../src/passes/lower/pipeline/loads.js';
 import { lowerTileStores } from '../../src/passes/lower/pipeline/stores.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { optimise } from '../../src/passes/optimise.js';
-import { roundUp } from '../../src/types/layout.js';
+import { bulkCandidates, type BulkPlan, planBulk } from './bulk/plan.js';
 import { initialise } from './memory/access.js';
 import { forEachWorkgroup } from './grid.js';
 import { factorType } from './matrices/tiles.js';
@@ -22,7 +22,7 @@ import { clear } from './memory/memory.js';
 import { declareParameter, fitByValue, type Signature, signatureOf, type Specific, symbol } from './parameters.js';
 import { Printer } from './printer.js';
 import { statements } from './statements.js';
-import { abilitiesOf, hasWarpgroups, type Target } from './target.js';
+import { abilitiesOf, hasWarpgroups, registersEach, type Target } from './target.js';
 import { widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 
 export interface PtxModule {
@@ -31,6 +31,7 @@ export interface PtxModule {
   readonly signature: Signature;
   /** The bytes of workgroup memory that a launch must ask for. */
   readonly dynamicBytes: number;
+  readonly bulk: BulkPlan | undefined;
 }
 
 const mostStatements = 2_000_000;
@@ -54,24 +55,52 @@ function assertPrintable({ name, functions, body }: Kernel): void {
 const multipliesBf16 = (kernel: Kernel) => (statement: Statement) =>
   statement.kind === 'tileProduct' && factorType(kernel, statement) === 'bf16';
 
-/** The kernel with only what the target has, optimised. */
-export function legalise(original: Kernel, target: Target, debug: boolean): Debugged {
-  const { kernel, decode } = lowerDebug(withVariables(original), debug);
+/** `except` keeps the loads of some workgroup arrays, and the stores to some bindings. */
+function lower(kernel: Kernel, target: Target, except: ReadonlySet<Id>): Kernel {
   const { matrices, subgroupSize, asyncCopy } = abilitiesOf(target);
   // The tensor cores need every lane of a warp.
   const wholeWarps = invocationsOf(kernel) % warpSize === 0;
   const loaded = lowerTileLoads(kernel, {
     through: asyncCopy && kernel.hints?.prefetch !== true ? 'copies' : 'registers',
     backgroundProducts: hasWarpgroups(target, kernel),
+    except,
   });
-  const staged = lowerTileStores(loaded, { shuffles: true });
+  const staged = lowerTileStores(loaded, { shuffles: true, except });
   // The first tensor cores have no bf16.
   const multiplied = target.sm < 80 && someStatement(staged, multipliesBf16(staged)) ? lowerTiles(staged) : staged;
   const lowered = lowerFragments(widenBf16Subgroups(multiplied), {
     matrices: wholeWarps ? matrices : [],
     subgroupSize,
   });
-  return { kernel: optimise(asyncCopy ? lowered : lowerAsyncCopies(lowered)), decode };
+  return optimise(asyncCopy ? lowered : lowerAsyncCopies(lowered));
+}
+
+export interface Legal extends Debugged {
+  readonly bulk?: BulkPlan;
+}
+
+/** What one launch rules out. */
+export interface Restrictions {
+  /** The only bindings that bulk copies may take. */
+  readonly only?: readonly Id[];
+  /** Its grid is not made of whole clusters. */
+  readonly alone?: boolean;
+}
+
+/** The kernel with only what the target has, optimised. */
+export function legalise(
+  original: Kernel,
+  target: Target,
+  debug: boolean,
+  { only, alone = false }: Restrictions = {},
+): Legal {
+  const { kernel: written, decode } = lowerDebug(withVariables(original), debug);
+  for (let roots = bulkCandidates(written, target, only); ;) {
+    const kernel = lower(written, target, roots);
+    const bulk = roots.size === 0 ? undefined : planBulk(kernel, target, roots, alone);
+    if (!(bulk instanceof Set)) return { kernel, decode, bulk };
+    roots = bulk;
+  }
 }
 
 const widestFormats = { f32: 'rgba32float', i32: 'rgba32sint', u32: 'rgba32uint' } as const;
@@ -88,13 +117,17 @@ export function usualSpecifics(kernel: Kernel): Specific[] {
   });
 }
 
-/** Of one multiprocessor, which deals them to its four schedulers evenly, in blocks of 8 for each lane. */
-const registerFile = 65536;
+const bulkDirectives = ({ threads, resident, registers, cluster }: BulkPlan): string[] => [
+  `.reqntid ${threads}, 1, 1`,
+  `.minnctapersm ${resident}`,
+  ...(registers === undefined ? [] : [`.maxnreg ${registers.entry}`]),
+  ...(cluster === 1 ? [] : [`.reqnctapercluster ${cluster}, 1, 1`]),
+];
 
 /** Hints are held to what can launch, so that a greedy one costs speed at worst. */
 function directives(kernel: Kernel): string[] {
   const { maxRegisters, minWorkgroups } = kernel.hints ?? {};
-  const available = Math.min(255, 8 * Math.floor(registerFile / roundUp(invocationsOf(kernel), 4 * warpSize) / 8));
+  const available = registersEach(invocationsOf(kernel));
   return [
     `.reqntid ${kernel.workgroup.join(', ')}`,
     ...(maxRegisters === undefined ? [] : [`.maxnreg ${Math.max(24, Math.min(maxRegisters, available))}`]),
@@ -106,7 +139,7 @@ function printWorkgroup(printer: Printer): void {
   const { code, flow, kernel, storage } = printer;
   if (storage.zeroed.bytes > 0) {
     clear(code, storage.zeroed.address, storage.zeroed.bytes, printer.localIndex(), invocationsOf(kernel));
-    code.emit('bar.sync', '0');
+    printer.synchronise();
   }
   for (const { id, space } of storage.used()) if (space === 'private') initialise(printer, id);
   flow.catching('return', () => printer.statements(kernel.body));
@@ -114,16 +147,17 @@ function printWorkgroup(printer: Printer): void {
 
 /** Prints a kernel from `legalise`. An `indirect` module reads its workgroup counts from memory. */
 export function printModule(
-  kernel: Kernel,
+  { kernel, bulk }: Pick<Legal, 'kernel' | 'bulk'>,
   target: Target,
   specifics: readonly Specific[] = usualSpecifics(kernel),
   indirect = false,
 ): PtxModule {
   assertPrintable(kernel);
-  const signature = signatureOf(bindingsOf(kernel), specifics, indirect);
-  const printer = new Printer(kernel, target, signature, specifics, statements);
+  const signature = signatureOf(bindingsOf(kernel), specifics, indirect, bulk?.maps.length);
+  const printer = new Printer(kernel, target, signature, specifics, statements, bulk);
   const { code, storage } = printer;
-  if (signature.counts === undefined) printWorkgroup(printer);
+  if (printer.rings !== undefined) printer.rings.specialise(() => printWorkgroup(printer));
+  else if (signature.counts === undefined) printWorkgroup(printer);
   else forEachWorkgroup(printer, signature.counts, () => printWorkgroup(printer));
   code.emit('ret');
 
@@ -135,13 +169,14 @@ export function printModule(
     '.address_size 64',
     '',
     ...(dynamicBytes === 0 ? [] : [`// Launch with ${dynamicBytes} bytes of dynamic shared memory.`]),
+    ...(bulk?.maps.map(({ text }, position) => `// map${position}: ${text}`) ?? []),
     ...declarations.module,
     `.visible .entry ${entry}(${signature.parameters.map((parameter) => `\n  ${declareParameter(parameter)}`).join(',')}\n)`,
-    ...directives(kernel),
+    ...(bulk === undefined ? directives(kernel) : bulkDirectives(bulk)),
     '{',
     ...declarations.entry,
     ...code.finish(),
     '}\n',
   ];
-  return { text: lines.join('\n'), entry, signature, dynamicBytes };
+  return { text: lines.join('\n'), entry, signature, dynamicBytes, bulk };
 }

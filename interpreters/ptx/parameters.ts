@@ -33,8 +33,12 @@ export interface Signature {
   readonly bindings: readonly Passing[];
   /** For an indirect dispatch, the address of its three workgroup counts. */
   readonly counts?: Parameter;
+  /** The tensor maps of bulk copies, after those of the bindings. */
+  readonly maps: readonly Parameter[];
   readonly parameters: readonly Parameter[];
 }
+
+export const tensorMapBytes = 128;
 
 /** The bytes of parameters that uniforms may take between them. */
 const valueBudget = 1024;
@@ -62,6 +66,7 @@ export function signatureOf(
   bindings: readonly Binding[],
   specifics: readonly Specific[],
   indirect: boolean,
+  maps = 0,
 ): Signature {
   const parameters: Parameter[] = [];
   const add = (name: string, size: number, align: number, scalar?: Parameter['scalar']): Parameter => {
@@ -92,7 +97,12 @@ export function signatureOf(
     const extent = add(`${name}_length`, 4 * count, 4, single ? 'u32' : undefined);
     return { address, extent, lengthOf: (bytes) => lengthIn(layout, bytes) };
   };
-  return { bindings: bindings.map(passing), counts: indirect ? add('counts', 8, 8, 'u64') : undefined, parameters };
+  return {
+    bindings: bindings.map(passing),
+    counts: indirect ? add('counts', 8, 8, 'u64') : undefined,
+    maps: Array.from({ length: maps }, (_, position) => add(`map${position}`, tensorMapBytes, 64)),
+    parameters,
+  };
 }
 
 export const declareParameter = ({ name, size, align, scalar }: Parameter): string =>

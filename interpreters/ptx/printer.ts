@@ -5,6 +5,8 @@ import { type Id, type Place, type Statement, type StatementTable, visit } from 
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { type Ranges, rangesOf } from '../../src/passes/ranges.js';
 import type { Type } from '../../src/types/type.js';
+import type { BulkPlan } from './bulk/plan.js';
+import { Rings } from './bulk/rings.js';
 import { Code, type Operand } from './code.js';
 import { type Convergence, convergenceOf } from './control/convergence.js';
 import { Flow, wholeWarp } from './control/flow.js';
@@ -35,6 +37,8 @@ export class Printer {
   readonly storage: Storage;
   readonly flow: Flow;
   readonly inPlace: ReadonlySet<Id>;
+  /** Present if the kernel has bulk copies. */
+  readonly rings: Rings | undefined;
   grid: Grid;
   /** The condition of the store being printed, if that stands in for a branch. */
   predicate: Operand | undefined;
@@ -44,25 +48,29 @@ export class Printer {
   constructor(
     readonly kernel: Kernel,
     readonly target: Target,
-    private readonly signature: Signature,
+    readonly signature: Signature,
     private readonly specifics: readonly Specific[],
     private readonly rules: StatementTable<Value | undefined, [Printer]>,
+    bulk?: BulkPlan,
   ) {
     this.scalars = new Scalars(this.code, this.integers, target.sm);
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
-    this.storage = new Storage(this.code, kernel, signature);
+    this.storage = new Storage(this.code, kernel, signature, bulk?.reserved);
     this.inPlace = this.storage.hasTiles && hasWarpgroups(target, kernel) ? sumsInPlace(kernel) : new Set();
     this.flow = new Flow(this.code, this.presentLanes(), kernel.body.some(this.convergence.usesLanes));
     const along = (name: string): Value => axes.map((axis) => this.special(`${name}.${axis}`));
     this.grid = { id: along('ctaid'), count: along('nctaid') };
+    this.rings = bulk && new Rings(this, bulk);
   }
 
   statements(body: readonly Statement[]): void {
     for (const statement of body) {
       this.current = statement;
+      this.rings?.perform('before', statement);
       const value = visit(this.rules, statement, this);
       if (value !== undefined && 'id' in statement && statement.id !== undefined) this.values.set(statement.id, value);
+      this.rings?.perform('after', statement);
     }
   }
 
@@ -95,6 +103,11 @@ export class Printer {
     if (known !== undefined) return { ...fixedIndex(known), inBounds };
     const { min = -1, max = lastWord, multiple = 1 } = this.ranges.of(id, this.current) ?? {};
     return { operand, max: min < 0 ? lastWord : max, multiple: alignmentOf(multiple), inBounds };
+  }
+
+  /** The kernel's own invocations wait for each other. A producer takes no part. */
+  synchronise(): void {
+    this.code.emit('bar.sync', '0', ...(this.rings === undefined ? [] : [`${invocationsOf(this.kernel)}`]));
   }
 
   /** A special register, such as `laneid`. */

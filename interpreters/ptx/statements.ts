@@ -2,6 +2,7 @@
 import type { Barrier, Statement, StatementTable } from '../../src/ir/statement.js';
 import { initialise, printAtomic, printLoad, printStore } from './memory/access.js';
 import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control/control.js';
+import { printBulkStore } from './bulk/stores.js';
 import { printCopy } from './memory/copies.js';
 import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './matrices/fragments.js';
 import { builtins } from './grid.js';
@@ -29,7 +30,7 @@ function printBarrier({ scope }: Barrier, printer: Printer): void {
   // Workgroups that wait for each other publish plain stores with a storage barrier and then an atomic.
   const publishes = scope === 'storage' && kernel.waitsOnWorkgroups === true;
   if (publishes) code.emit('fence.acq_rel.gpu');
-  code.emit('bar.sync', '0');
+  printer.synchronise();
   if (publishes) code.emit('fence.acq_rel.gpu');
 }
 
@@ -62,7 +63,7 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   uniformLoad: (statement, printer) => {
     printBarrier({ kind: 'barrier', scope: 'workgroup' }, printer);
     const value = printLoad({ ...statement, kind: 'load' }, printer);
-    printer.code.emit('bar.sync', '0');
+    printer.synchronise();
     return value;
   },
   if: effect(printIf),
@@ -83,8 +84,8 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   fragmentMultiply: printFragmentMultiply,
   tileProduct: printTileProduct,
   tileWait: printTileWait,
-  tileLoad: lowered,
-  tileStore: lowered,
+  tileLoad: (load, { rings }) => rings?.load(load) ?? lowered(load),
+  tileStore: effect((store, printer) => printBulkStore(store, printer, printer.rings ?? lowered(store))),
   copyAsync: effect(printCopy),
   commitCopies: effect((_, { code }) => code.emit('cp.async.commit_group')),
   waitCopies: effect(({ pending }, { code }) => code.emit('cp.async.wait_group', `${pending}`)),

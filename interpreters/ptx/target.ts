@@ -3,6 +3,7 @@ import type { Abilities, Limits, MatrixShape } from '../../src/ir/abilities.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import { warpSize } from '../../src/ir/operations/tiles.js';
+import { roundUp } from '../../src/types/layout.js';
 
 /** An architecture, as `.target` spells it: `sm_75`, `sm_80`, `sm_90a` and so on. */
 export type PtxArch = `sm_${number}` | `sm_${number}a`;
@@ -78,6 +79,13 @@ const matrices = (['f32', 'f16'] as const).flatMap((result): MatrixShape[] => [
 
 export const warpgroupSize = 128;
 
+/** Of one multiprocessor, which deals them to its four schedulers evenly, in blocks of 8 for each lane. */
+const registerFile = 65536;
+
+/** The most registers that each of so many threads on a multiprocessor can have. */
+export const registersEach = (threads: number): number =>
+  Math.min(255, 8 * Math.floor(registerFile / roundUp(threads, 4 * warpSize) / 8));
+
 /** Whether the kernel's tile products can be `wgmma`. */
 export const hasWarpgroups = ({ name }: Target, kernel: Kernel): boolean =>
   name === 'sm_90a' && invocationsOf(kernel) % warpgroupSize === 0;
@@ -90,7 +98,7 @@ export const abilitiesOf = (target: Target): Abilities => ({
   tileInvocations: target.name === 'sm_90a' ? warpgroupSize : warpSize,
   asyncCopy: target.sm >= 80,
   forwardProgress: true,
-  registers: 65536,
+  registers: registerFile,
   fastDispatch: true,
   software: false,
 });

@@ -3,6 +3,7 @@
  * enqueued, and launches go to a callback. A test can make any call fail, and count what is still held.
  */
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -105,7 +106,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     case 16: return *value = 3, 0;
     case 75: return *value = capability / 10, 0;
     case 76: return *value = capability % 10, 0;
-    case 97: return *value = (capability < 80 ? 64 : 163) * 1024, 0;
+    case 97: return *value = (capability < 80 ? 64 : capability == 90 ? 227 : 163) * 1024, 0;
     case 115: return *value = pools, 0;
     default: return INVALID_VALUE;
   }
@@ -189,9 +190,28 @@ int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z, unsigne
                    unsigned dynamic, Stream *stream, void **pointers, void **extra) {
   ON(stream);
   if (function->card != current || !x || !y || !z || dynamic > (unsigned)function->dynamic) return INVALID_VALUE;
+  unsigned size[3];
+  sscanf(strstr(function->text, ".reqntid"), ".reqntid %u, %u, %u", size, size + 1, size + 2);
+  if (width != size[0] || height != size[1] || depth != size[2]) return INVALID_VALUE;
   Step step = {LAUNCH, function, 0, dynamic, {x, y, z}};
   host.pack(function->id, pointers, step.parameters);
   return enqueue(stream, step);
+}
+
+/* The map is the simulator's own form of the arguments. They are held to the rules in the driver's manual. */
+int cuTensorMapEncodeTiled(Word *map, int type, unsigned rank, Word address, const Word *sizes, const Word *strides,
+                           const unsigned *box, const unsigned *steps, int interleave, int swizzle, int promotion, int fill) {
+  CALL();
+  if ((Word)map % 64 || type != 1 || rank < 1 || rank > 5 || address % 16 || interleave || fill) return INVALID_VALUE;
+  if (swizzle < 1 || swizzle > 3 || 2 * box[0] != 16u << swizzle || promotion > 3) return INVALID_VALUE;
+  map[0] = address, map[1] = rank, map[2] = box[0], map[3] = box[1];
+  for (unsigned axis = 0; axis < rank; axis++) {
+    Word stride = axis == 0 ? 2 : strides[axis - 1];
+    if (!sizes[axis] || sizes[axis] > 1ull << 32 || !box[axis] || box[axis] > (axis < 2 ? 256 : 1) || steps[axis] != 1) return INVALID_VALUE;
+    if (axis > 0 && (stride % 16 || stride >= 1ull << 40)) return INVALID_VALUE;
+    map[4 + axis] = sizes[axis], map[9 + axis] = stride;
+  }
+  return 0;
 }
 
 int cuEventCreate(double **event, unsigned flags) { CALL(); return *event = acquire(sizeof **event), 0; }

@@ -15,11 +15,12 @@ export interface Variant {
   /** The right factor goes through the kernel's own registers. */
   readonly computed?: boolean;
   readonly cluster?: number;
+  readonly turns?: boolean;
 }
 
 /** `c = a * transpose(b)`. Workgroups are persistent, and take the tiles of every batch in turn. */
 export function productKernel(abilities: K.Abilities, variant: Variant) {
-  const { invocations, stages, overlap, element = f16, sums: result = f32, computed, cluster = 1 } = variant;
+  const { invocations, stages, overlap, element = f16, sums: result = f32, computed, cluster = 1, turns } = variant;
   const [rows, columns, depth, method] = [invocations / 2, 16, 16, K.tileMethod(abilities, element)];
   const bindings = {
     sizes: uniform(sizesType),
@@ -77,8 +78,11 @@ export function productKernel(abilities: K.Abilities, variant: Variant) {
             })
           : copied(right, matrix(b, m, k, pitch), (step) => ({ row: column, column: step.mul(depth) })),
       };
-      const total = yield* pipeline(k.add(depth - 1).div(depth), operands, sums.zeros, (before, { x, w }) =>
-        sums.multiply(x, w.transposed, before, { overlap }),
+      const total = yield* pipeline(
+        { to: k.add(depth - 1).div(depth), turns },
+        operands,
+        sums.zeros,
+        (before, { x, w }) => sums.multiply(x, w.transposed, before, { overlap }),
       );
       yield* sums.store(matrix(c, n, m, m), { row, column }, yield* sums.values(total), { width: 4 });
     });

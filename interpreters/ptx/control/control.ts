@@ -2,8 +2,10 @@
 import type { Operator } from '../../../src/ir/operations/operators.js';
 import type { Call, For, If, Loop, Return, Statement, Switch } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { outlives } from '../../../src/passes/lower/pipeline/steps.js';
 import { type Operand, unless } from '../code.js';
 import type { Printer } from '../printer.js';
+import { hasWarpgroups } from '../target.js';
 import { allocate, assign, nth, snapshot, suffixes, type Value } from '../values.js';
 
 /** Prints a construct. `print` is told whether it must work out masks for the code inside. */
@@ -111,9 +113,11 @@ interface Repetition {
   readonly body: () => void;
   /** Prints what follows each pass, and answers whether another runs, if that is in doubt. */
   readonly next: () => Operand | undefined;
+  /** Prints what follows the last pass, if any ran. */
+  readonly leave?: () => void;
 }
 
-function repeat(printer: Printer, statement: Statement, { enters, body, next }: Repetition): void {
+function repeat(printer: Printer, statement: Statement, { enters, body, next, leave }: Repetition): void {
   const { code, flow } = printer;
   construct(printer, statement, (masked) =>
     flow.catching('break', () => {
@@ -132,6 +136,7 @@ function repeat(printer: Printer, statement: Statement, { enters, body, next }: 
       const again = next();
       admit(again);
       code.when(again, 'bra', head);
+      leave?.();
     }),
   );
 }
@@ -166,6 +171,11 @@ export function printFor(statement: For, printer: Printer): void {
     body: () => {
       printer.values.set(statement.id, snapshot(code, statement.type, [counter]));
       printer.statements(statement.body);
+    },
+    leave: () => {
+      // Where this path meets the one that skips the loop, ptxas may copy the sums. In flight, that would serialise `wgmma`.
+      if (hasWarpgroups(printer.target, printer.kernel) && statement.body.some((_, at) => outlives(statement.body, at)))
+        code.emit('wgmma.wait_group.sync.aligned', '0');
     },
     next: () => {
       code.emit('add.s32', counter, counter, step);

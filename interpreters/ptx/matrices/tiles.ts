@@ -124,6 +124,7 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
   code.emit('wgmma.fence.sync.aligned');
   for (const instruction of instructions) code.emit(...instruction);
   code.emit('wgmma.commit_group.sync.aligned');
+  printer.rings?.perform('issued', product);
   code.emit('wgmma.wait_group.sync.aligned', overlap === true ? '1' : '0');
   return sums;
 }
@@ -183,7 +184,9 @@ function byWarps(product: TileProduct, printer: Printer): Value {
 export const printTileProduct = (product: TileProduct, printer: Printer): Value =>
   (hasWarpgroups(printer.target, printer.kernel) ? byWarpgroups : byWarps)(product, printer);
 
-export function printTileWait({ sums, type }: TileWait, printer: Printer): Value {
-  if (hasWarpgroups(printer.target, printer.kernel)) printer.code.emit('wgmma.wait_group.sync.aligned', '0');
+export function printTileWait(wait: TileWait, printer: Printer): Value {
+  const { sums, type } = wait;
+  if (hasWarpgroups(printer.target, printer.kernel) && printer.rings?.plan.idle.has(wait) !== true)
+    printer.code.emit('wgmma.wait_group.sync.aligned', '0');
   return printer.inPlace.has(sums) ? snapshot(printer.code, type, printer.value(sums)) : printer.value(sums);
 }

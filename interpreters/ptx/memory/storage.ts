@@ -24,7 +24,7 @@ type Addressed = Pointer | ((index: Index) => Pointer);
 const mostSelects = 8;
 const staticWorkgroupMemory = 48 * 1024;
 /** `wgmma` swizzles by address bits, so a tile starts at a multiple of this. */
-const swizzlePeriod = 1024;
+export const swizzlePeriod = 1024;
 const arena = 'workgroup';
 
 export const paddedSize = (type: Type): number => roundUp(layoutOf(type).size, widest);
@@ -53,6 +53,7 @@ function tilesIn(kernel: Kernel): Set<Id> {
   const roots = new Set<Id>();
   walkKernel(kernel, (statement) => {
     if (statement.kind === 'tileProduct') for (const { root } of placesOf(statement)) roots.add(root);
+    if (statement.kind === 'tileLoad') roots.add(statement.to.root);
   });
   return roots;
 }
@@ -70,6 +71,8 @@ export class Storage {
   readonly declarations = { module: [] as string[], entry: [] as string[] };
   /** The part of the workgroup's block that starts as zeros. */
   readonly zeroed: { readonly address: Address; readonly bytes: number };
+  /** Bytes at the block's end that are the printer's own. */
+  readonly reserved: Address;
   /** What the launch must ask for, when the block is too big to declare. */
   readonly dynamicBytes: number;
   readonly hasTiles: boolean;
@@ -81,6 +84,7 @@ export class Storage {
     private readonly code: Code,
     private readonly kernel: Kernel,
     signature: Signature,
+    reserve = 0,
   ) {
     this.addressed = survey(kernel);
     bindingsOf(kernel).forEach((binding, position) => this.bind(binding, nth(signature.bindings, position)));
@@ -101,6 +105,8 @@ export class Storage {
     place(undefined);
     this.zeroed = { address: start, bytes };
     place(true);
+    this.reserved = { ...start, offset: roundUp(bytes, swizzlePeriod) };
+    if (reserve > 0) bytes = this.reserved.offset + reserve;
     const align = this.hasTiles ? swizzlePeriod : 128;
     this.dynamicBytes = bytes > staticWorkgroupMemory ? bytes : 0;
     if (this.dynamicBytes > 0) this.declarations.module.push(`.extern .shared .align ${align} .b8 ${arena}[];`);

@@ -180,6 +180,7 @@ export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Che
     for (const size of workgroup) expectCount("A workgroup's size", size, 1, 65535);
     expectCount('The hint maxRegisters', hints?.maxRegisters ?? 1, 1, 255);
     expectCount('The hint minWorkgroups', hints?.minWorkgroups ?? 1, 1, 1024);
+    expectCount('The hint cluster', hints?.cluster ?? 1, 1, 4);
   });
   const taken = new Map<string | number, string>();
   for (const global of globals)

@@ -1,105 +1,81 @@
 /**
- * How the tiles of both factors are filled. Rows of f16 come padded to whole 16 bytes, and their strides are given in
+ * The two factors as operands of a pipeline. Rows of halves come padded to whole 16 bytes, and their strides are given in
  * 16-byte units so that this can be proved.
  */
-import { decodeWeights } from '../../formats/index.js';
+import { type DecodedWeights, decodeWeights } from '../../formats/index.js';
 import {
   type ArrayType,
+  copied,
   define,
   type Exp,
-  f16,
-  make,
-  Shader,
+  type PipelineOperand,
+  prefetched,
+  type Shader,
   type Tile,
-  u32,
-  vec,
-  when,
-  workgroupId,
+  unroll,
 } from '../../index.js';
 import { plus, times } from '../common/packet.js';
-import type { Plan } from './tiling.js';
+import type { Half, Plan } from './tiling.js';
 
 type Index = Exp<'u32'>;
-type Words = Exp<ArrayType<'u32'>>;
 
-/**
- * Brings the part of a factor that starts at `depth` along k into a tile: starts its loads, and gives the program that
- * stores them. `isInterior` says that it does not reach past k.
- */
-export type Filler = (tile: Tile<'f16'>, depth: Index, isInterior: boolean) => Shader<Shader<unknown>>;
-
-/** A batch's matrix of `extent` by `k`, and where a workgroup's part of it starts, and ends along k. */
+/** One of `batches` matrices of `extent` by `k`, and the first of its lines that a workgroup takes. */
 export interface Factor {
   readonly extent: Index;
   readonly k: Index;
+  readonly batch: Index;
+  readonly batches: Index;
   readonly first: Index;
-  readonly end: Index;
 }
 
-/** The layout of a matrix of f16. Its stride counts units of 16 bytes. */
-export interface FactorLayout {
+/** A matrix of halves. Its stride counts units of 16 bytes. */
+export interface Stored {
+  readonly data: Exp<ArrayType<Half>>;
   readonly stride16: Index;
   readonly transposed: boolean;
 }
 
 export function copying(
-  data: Exp<ArrayType<'f16'>>,
-  { stride16, transposed }: FactorLayout,
-  { extent, k, first, end }: Factor,
-): Filler {
+  tile: Tile<Half>,
+  { data, stride16, transposed }: Stored,
+  { extent, k, batch, batches, first }: Factor,
+): PipelineOperand<Tile<Half>> {
   const [stride, rows] = [stride16.mul(8), transposed ? k : extent];
-  const matrix = {
-    data: data.offset(workgroupId.y.mul(rows).mul(stride)),
-    stride,
-    ...(transposed && { rows: k.min(end) }),
-    columns: transposed ? stride : stride.min(end),
-  };
-  return (tile, depth) =>
-    Shader.of(tile.fill(matrix, transposed ? { row: depth, column: first } : { row: first, column: depth }));
-}
-
-/** WGSL loads 16 bytes of f16 only as words. What lies past k is loaded too, and dropped. */
-export function prefetching(
-  words: Words,
-  { stride16, transposed }: FactorLayout,
-  { extent, k, first }: Factor,
-): Filler {
-  const matrix = workgroupId.y.mul(transposed ? k : extent).mul(stride16);
-  const unitAt = ({ row, column }: Tile['runs'][number], depth: Index): Index =>
-    transposed
-      ? matrix
-          .add(row.mul(stride16))
-          .add(first.add(column).div(8).min(stride16.sub(1)))
-          .add(depth.mul(stride16))
-      : matrix
-          .add(first.add(row).min(extent.sub(1)).mul(stride16))
-          .add(column.div(8))
-          .add(depth.div(8));
-  return (tile, depth, isInterior) =>
-    Shader.gen(function* () {
-      const values: Exp<'f16'>[][] = [];
-      for (const run of tile.runs) {
-        const loaded = yield* define(words.wide(unitAt(run, depth).mul(4), 4));
-        const along = depth.add(transposed ? run.row : run.column);
-        const kept = isInterior ? loaded : along.lt(k).select(loaded, make(vec(4, u32)));
-        const quads = [kept.swizzle('xy'), kept.swizzle('zw')].map((pair) => pair.bitcast(vec(4, f16)));
-        values.push(quads.flatMap((quad) => times(4, (part) => quad.at(part))));
-      }
-      return tile.store(values);
-    });
+  const axis = { index: batch, count: batches, stride: rows.mul(stride) };
+  return copied(tile, { data, stride, rows, columns: stride, batches: [axis] }, (step) =>
+    transposed ? { row: step.mul(tile.rows), column: first } : { row: first, column: step.mul(tile.columns) },
+  );
 }
 
 /** Rows past the last are read as the last, and their sums never stored. Columns past k read the first, and meet zeros in `x`. */
-export function decoding(words: Words, { weights, run }: Plan, { extent, k, first, end }: Factor): Filler {
-  const decoded = ({ row, column }: Tile['runs'][number], depth: Index): Exp<'f32'>[] => {
-    const start = workgroupId.y
-      .mul(extent)
-      .add(first.add(row).min(extent.sub(1)))
-      .mul(k);
-    return times(8 / run, (piece) => {
-      const index = plus(depth.add(column), piece * run);
-      return decodeWeights(words, weights, start, index.lt(k).select(index, 0), run).values;
-    }).flat();
-  };
-  return (tile, depth) => Shader.of(when(depth.lt(end), tile.store(tile.runs.map((own) => decoded(own, depth)))));
+export function decoding(
+  tile: Tile<Half>,
+  words: Exp<ArrayType<'u32'>>,
+  { weights, run, depth, stages }: Plan,
+  { extent, k, batch, first }: Factor,
+): PipelineOperand<Tile<Half>> {
+  const piecesAt = (step: Index, loads?: readonly Exp[][][]): DecodedWeights[][] =>
+    tile.runs.map(({ row, column }, own) => {
+      const start = batch
+        .mul(extent)
+        .add(first.add(row).min(extent.sub(1)))
+        .mul(k);
+      return times(8 / run, (piece) => {
+        const index = plus(step.mul(depth).add(column), piece * run);
+        return decodeWeights(words, weights, start, index.lt(k).select(index, 0), run, loads?.[own]?.[piece]);
+      });
+    });
+  const defined = ({ loads }: DecodedWeights): Shader<Exp[]> => each(loads, (load) => define(load));
+  return prefetched({
+    stages,
+    *load(step) {
+      return { step, loads: yield* each(piecesAt(step), (pieces) => each(pieces, defined)) };
+    },
+    store: ({ step, loads }, stage) =>
+      tile.stage(stage).store(piecesAt(step, loads).map((pieces) => pieces.flatMap(({ values }) => values))),
+    view: (stage) => tile.stage(stage),
+  });
 }
+
+const each = <A, B>(items: readonly A[], f: (item: A) => Shader<B>): Shader<B[]> =>
+  unroll(items.length, (position) => f(items[position] as A));

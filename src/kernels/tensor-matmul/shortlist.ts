@@ -1,6 +1,6 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, f16, tileMethod } from '../../index.js';
-import type { TensorMatmulShape, TensorMatmulTiling } from './tiling.js';
+import { type Half, isCopied, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
 
 /** `speed` is relative, on a product large enough to fill the device. */
 interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'columns' | 'depth' | 'stages'> {
@@ -43,11 +43,11 @@ const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software',
   ],
 };
 
-function kindOf(abilities: Abilities): keyof typeof lists {
+function kindOf(abilities: Abilities, input: Half): keyof typeof lists {
   const { software, tileInvocations } = abilities;
   if (software) return 'software';
   if (tileInvocations !== undefined) return tileInvocations > 32 ? 'warpgroups' : 'warps';
-  return tileMethod(abilities, f16).kind === 'plain' ? 'plain' : 'fragments';
+  return tileMethod(abilities, input).kind === 'plain' ? 'plain' : 'fragments';
 }
 
 /** The time of a multiply-add in each kind's best tiling, against Hopper's products. */
@@ -60,11 +60,11 @@ const slowness = { warpgroups: 1, warps: 2, fragments: 3, plain: 20, software: 1
 const costs = { ends: 300, dispatch: { fast: 8e6, usual: 38e6 }, partial: 1500, decode: 200 };
 
 export function shortlist(
-  { m, k, n, batches, weights }: TensorMatmulShape,
+  { m, k, n, batches, weights, input = f16 }: TensorMatmulShape,
   abilities: Abilities,
 ): TensorMatmulTiling[] {
   const { software, asyncCopy, multiprocessors = software ? 1 : 132 } = abilities;
-  const kind = kindOf(abilities);
+  const kind = kindOf(abilities, input);
   const dispatch = costs.dispatch[abilities.fastDispatch === true ? 'fast' : 'usual'];
   const rated = lists[kind].flatMap(({ invocations, rows, columns, depth, stages, speed }) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
@@ -73,7 +73,7 @@ export function shortlist(
       const fewest = asyncCopy || software || depth >= 128 ? 1 : 1.6;
       const waves = Math.max(fewest, Math.ceil(workgroups / multiprocessors));
       // Each weight is decoded once for all of a tile's rows.
-      const decoding = weights === 'F16' ? 0 : costs.decode / rows;
+      const decoding = isCopied({ weights, input }) ? 0 : costs.decode / rows;
       const multiply =
         waves *
         rows *

@@ -1,8 +1,9 @@
-/** Matrix multiplication of f16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
+/** Matrix multiplication of f16 or bf16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
 import { type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
+  bf16,
   type Device,
   type DeviceBuffer,
   f16,
@@ -25,11 +26,14 @@ import {
 import { withProductRule } from '../matmul/gradient.js';
 import { matmul } from '../matmul/matmul.js';
 import { splitK } from '../matmul/split-k.js';
-import { elementsOf, tensorMatmulKernel } from './kernel.js';
+import { elementOfWeights, tensorMatmulKernel } from './kernel.js';
+import { orderOf } from './order.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
 import {
+  type Half,
   impossible,
+  isCopied,
   paddedLength,
   planOf,
   type TensorMatmulShape,
@@ -40,8 +44,8 @@ import {
 /** The buffers of a matmul on tiles. Batches follow each other in each. `w` is an array of floats, or else holds raw blocks. */
 export interface TensorMatmulBuffers {
   readonly w: DeviceBuffer;
-  readonly x: DeviceBuffer<ArrayType<'f16'>>;
-  readonly y: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
+  readonly x: DeviceBuffer<ArrayType<Half>>;
+  readonly y: DeviceBuffer<ArrayType<'f32' | Half>>;
   /** One for each of the `m` columns, added to the sums of every row and batch. */
   readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }
@@ -53,30 +57,44 @@ function* multiply(
   tiling: TensorMatmulTiling,
   epilogue: KeyedEpilogue,
 ): Generator<Gpu<unknown>, void> {
-  const { m, k, n, batches } = shape;
+  const { m, k, n, batches, input = f16 } = shape;
   if (batches * n * m === 0) return;
   const [[xRows, xLength], [wRows, wLength]] = [
     shape.xTransposed ? [k, n] : [n, k],
     shape.wTransposed ? [k, m] : [m, k],
   ] as const;
-  const xRead = yield* padded(device, buffers.x, batches * xRows, xLength);
-  const wRead =
-    shape.weights === 'F16' ? yield* padded(device, buffers.w.as(array(f16)), batches * wRows, wLength) : buffers.w;
+  const x = yield* padded(device, buffers.x, batches * xRows, xLength);
+  const wRead = isCopied(shape)
+    ? yield* padded(device, buffers.w.as(array(input)), batches * wRows, wLength)
+    : buffers.w;
 
   const products = Math.max(1, Math.ceil(k / tiling.depth));
   const steps = Math.ceil(products / tiling.split);
   const parts = Math.ceil(products / steps);
-  const plan = planOf(shape, { ...tiling, split: parts, prefetch: tiling.prefetch && k > 0 }, device.abilities);
-  const [w, x] = [wRead.as(array(elementsOf(plan).w)), xRead.as(array(elementsOf(plan).x))];
-  const sizes = { m, k, n, batches, steps, xStride16: paddedLength(xLength) / 8, wStride16: paddedLength(wLength) / 8 };
-  const tiles = Math.ceil(n / plan.rows) * Math.ceil(m / plan.columns);
-  const fitting = Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / batches / parts);
-  const workgroups = [plan.persistent ? Math.min(tiles, Math.max(1, fitting)) : tiles, batches, parts] as const;
+  const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
+  const w = wRead.as(array(elementOfWeights(plan)));
+  const sizes = {
+    m,
+    k,
+    n,
+    batches,
+    steps,
+    parts,
+    xStride16: paddedLength(xLength) / 8,
+    wStride16: paddedLength(wLength) / 8,
+  };
+  const { cluster } = plan;
+  const order = orderOf(plan, m, n, batches);
+  const tiles = order.matrix.value;
+  const fitting = Math.max(1, Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / cluster));
+  const workgroups = plan.persistent
+    ? cluster * Math.min(tiles * batches * parts, fitting)
+    : ([cluster * tiles, batches, parts] as const);
   const destination = { y: buffers.y, bias: buffers.bias, yStride: m, epilogue };
   yield* splitK(device, { m, n, batches, parts }, destination, ({ y, bias, epilogue: fused }) =>
     device.dispatch(
       tensorMatmulKernel(plan, fused),
-      { sizes, w, x, y: y.as(array(plan.output)), ...(bias && { bias }) },
+      { sizes, order, w, x, y: y.as(array(plan.output)), ...(bias && { bias }) },
       { workgroups },
     ),
   );
@@ -107,14 +125,15 @@ const tensorMatmulFamily = family({
     weights: ['F16', ...blockTypes.filter((type) => type !== 'F16')],
     wTransposed: either,
     xTransposed: either,
-    output: [f16, f32],
+    input: [f16, bf16],
+    output: [f16, f32, bf16],
     bias: either,
     relu: either,
   },
   tiling: tilings,
-  buffers: ({ m, k, n, batches, weights, output, bias }: TensorMatmulShape) => ({
+  buffers: ({ m, k, n, batches, weights, input = f16, output, bias }: TensorMatmulShape) => ({
     w: { input: array(u32), blocks: weights, length: batches * m * k },
-    x: { input: array(f16), length: batches * n * k },
+    x: { input: array(input), length: batches * n * k },
     y: { output: array(output), length: batches * n * m, columns: m },
     bias: bias ? { input: array(f32), length: m } : undefined,
   }),
@@ -122,17 +141,17 @@ const tensorMatmulFamily = family({
     return {
       ...shape,
       k: wholeBlocks(shape.weights, shape.k),
-      wTransposed: shape.wTransposed && shape.weights === 'F16',
+      wTransposed: shape.wTransposed && isCopied(shape),
     };
   },
   program,
-  specification: (math, { w, x, bias }, { m, k, n, weights, wTransposed, xTransposed, relu }) => ({
+  specification: (math, { w, x, bias }, { m, k, n, weights, wTransposed, xTransposed, input = f16, relu }) => ({
     y(index: number) {
       const [batch, row, column] = [Math.floor(index / m / n), Math.floor(index / m) % n, index % m];
       const sum = math.sum(k, (i) => {
         const weight = w[batch * m * k + (wTransposed ? i * m + column : column * k + i)] as number;
         const value = x[batch * n * k + (xTransposed ? i * n + row : row * k + i)] as number;
-        return math.mul(weights === 'F16' ? weight : math.at(f16).held(weight), value);
+        return math.mul(isCopied({ weights, input }) ? weight : math.at(input).held(weight), value);
       });
       return specifiedEpilogue(math, sum, bias?.[column], relu);
     },
@@ -145,7 +164,7 @@ const tensorMatmulFamily = family({
     k: [8, depth, depth * Math.max(stages, split)],
     batches: 1,
   }),
-  typical({ software }): TensorMatmulShape {
+  typical({ software }): Required<TensorMatmulShape> {
     const size = software ? 128 : 4096;
     return {
       m: size,
@@ -155,6 +174,7 @@ const tensorMatmulFamily = family({
       weights: 'F16',
       wTransposed: false,
       xTransposed: false,
+      input: f16,
       output: f16,
       bias: false,
       relu: false,
@@ -169,7 +189,7 @@ export interface TensorMatmulOptions
   extends
     Pick<TensorMatmulShape, 'm' | 'k' | 'n'>,
     Partial<Pick<TensorMatmulShape, 'batches' | 'wTransposed' | 'xTransposed'>> {
-  /** How `w` is stored, if it is no array of floats. All but `F16` are decoded and rounded to f16, and `k` is a whole number of their blocks. */
+  /** How `w` is stored, if it is no array of floats. All but those of the type of `x` are decoded and rounded to it, and `k` is a whole number of their blocks. */
   readonly weights?: BlockType;
   /** Is fused into the store. Each different expression is a kernel to compile. */
   readonly epilogue?: Epilogue;
@@ -180,13 +200,15 @@ export interface TensorMatmulOptions
 function shapeOf(buffers: TensorMatmulBuffers, options: TensorMatmulOptions): TensorMatmulShape {
   const { m, k, n, batches = 1, wTransposed = false, xTransposed = false } = options;
   const weights = weightsOf('w', buffers.w, options.weights, [batches * m, k]);
-  if (wTransposed && weights !== 'F16') refuse(`only F16 weights can be transposed, and these are ${weights}`);
-  const output = elementAmong('y', buffers.y, f16, f32);
-  return { m, k, n, batches, weights, wTransposed, xTransposed, output, bias: buffers.bias !== undefined, relu: false };
+  const [input, output] = [elementAmong('x', buffers.x, f16, bf16), elementAmong('y', buffers.y, f16, bf16, f32)];
+  if (wTransposed && !isCopied({ weights, input }))
+    refuse(`only ${input.toUpperCase()} weights can be transposed, and these are ${weights}`);
+  const bias = buffers.bias !== undefined;
+  return { m, k, n, batches, weights, wTransposed, xTransposed, input, output, bias, relu: false };
 }
 
 /**
- * `y = epilogue(x * transpose(w) + bias)` for each batch, from f16 factors and summed in f32: `w` is `m` by `k`, `x` is
+ * `y = epilogue(x * transpose(w) + bias)` for each batch, from factors of f16 or bf16 and summed in f32: `w` is `m` by `k`, `x` is
  * `n` by `k`, and `y` is `n` by `m`, all row by row unless transposed.
  */
 export const tensorMatmul = familyCall(

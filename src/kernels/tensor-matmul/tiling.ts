@@ -4,6 +4,8 @@ import { type Abilities, f16, tileBytes, type TileMethod, tileMethod, type TileO
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
+export type Half = 'f16' | 'bf16';
+
 /** For each batch, `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
 export interface TensorMatmulShape {
   readonly m: number;
@@ -11,11 +13,13 @@ export interface TensorMatmulShape {
   readonly n: number;
   readonly batches: number;
   readonly weights: BlockType;
-  /** Whether `w` is stored as `k` rows of `m`. Only F16 weights can. */
+  /** Whether `w` is stored as `k` rows of `m`. Only weights of the type of `x` can. */
   readonly wTransposed: boolean;
   /** Whether `x` is stored as `k` rows of `n`. */
   readonly xTransposed: boolean;
-  readonly output: 'f32' | 'f16';
+  /** The elements of `x`, to which other weights are rounded; f16 by default. */
+  readonly input?: Half;
+  readonly output: 'f32' | Half;
   /** Whether one f32 for each of the `m` columns is added to the sums. */
   readonly bias: boolean;
   /** The family's own epilogue, which stands for any. */
@@ -41,6 +45,8 @@ export interface TensorMatmulTiling {
   readonly persistent: boolean;
   /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
   readonly split: number;
+  /** How many workgroups along n load their tile of `w` once between them, on a device that can; 1 by default. */
+  readonly cluster?: number;
 }
 
 export const tilings = {
@@ -58,9 +64,9 @@ export const tilings = {
 /** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
 export interface Plan
   extends
-    Omit<TensorMatmulTiling, 'split'>,
-    Pick<TensorMatmulShape, 'weights' | 'wTransposed' | 'xTransposed' | 'output' | 'bias'> {
-  readonly method: TileMethod<'f16'>;
+    Required<Omit<TensorMatmulTiling, 'split'>>,
+    Required<Pick<TensorMatmulShape, 'weights' | 'wTransposed' | 'xTransposed' | 'input' | 'output' | 'bias'>> {
+  readonly method: TileMethod<Half>;
   /** How many weights are decoded together. */
   readonly run: number;
   /** The width of a store to the output. */
@@ -68,6 +74,10 @@ export interface Plan
   /** How many workgroups should share a multiprocessor. */
   readonly resident: number;
 }
+
+/** Whether the weights are of the type of `x`, and so need no decoding. */
+export const isCopied = ({ weights, input = f16 }: Pick<TensorMatmulShape, 'weights' | 'input'>): boolean =>
+  weights.toLowerCase() === input;
 
 /** The tiles of `x` and `w`, each in its matrix's own orientation. */
 export function tilesOf(
@@ -80,7 +90,7 @@ export function tilesOf(
 }
 
 function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
-  const method = tileMethod(abilities, f16);
+  const method = tileMethod(abilities, shape.input ?? f16);
   // Sums leave fragments through 32 bytes of workgroup memory an invocation.
   const exchange = method.kind === 'fragments' ? 32 * tiling.invocations : 0;
   return Object.values(tilesOf(tiling, shape)).reduce((sum, tile) => sum + tileBytes(method, tile), exchange);
@@ -90,8 +100,8 @@ function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities
 const registers = { all: 65536, spare: 64 };
 
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
-  const { weights, wTransposed, xTransposed, output, bias } = shape;
-  const { split, ...rest } = tiling;
+  const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
+  const { split, cluster = 1, ...rest } = tiling;
   const fitting = [
     abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
     registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
@@ -99,14 +109,16 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
   return {
     ...rest,
     ...{ weights, wTransposed, xTransposed, output: split > 1 ? 'f32' : output, bias: bias && split === 1 },
-    method: tileMethod(abilities, f16),
-    run: weights === 'F16' || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
+    input,
+    cluster,
+    method: tileMethod(abilities, input),
+    run: isCopied(shape) || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
     store: widthFor(shape.m),
-    resident: weights === 'F16' ? Math.max(1, Math.floor(Math.min(2, ...fitting))) : 1,
+    resident: isCopied(shape) ? Math.max(1, Math.floor(Math.min(2, ...fitting))) : 1,
   };
 }
 
-/** A row of f16, padded to whole 16 bytes. */
+/** A row of halves, padded to whole 16 bytes. */
 export const paddedLength = (length: number): number => 8 * Math.ceil(length / 8);
 
 export function impossible(
@@ -114,13 +126,14 @@ export function impossible(
   tiling: TensorMatmulTiling,
   abilities: Abilities,
 ): string | undefined {
-  const { invocations, rows, columns, depth, stages, overlap, prefetch, split } = tiling;
+  const { invocations, rows, columns, depth, stages, overlap, prefetch, split, cluster = 1 } = tiling;
   const { limits } = abilities;
   const unfit = countsFault({ invocations, rows, columns, depth, stages, split });
   if (unfit !== undefined) return unfit;
   if (invocations % 32 !== 0 || columns % 16 !== 0 || depth % 16 !== 0)
     return 'invocations must be a multiple of 32, and columns and depth of 16';
   if (rows % (invocations / 2) !== 0) return 'rows must be a multiple of half the invocations';
+  if (cluster !== 1 && cluster !== 2) return 'cluster must be 1 or 2';
   if (overlap && stages < 3) return 'overlap needs at least 3 stages';
   if (prefetch && stages > 2) return 'prefetch takes 1 or 2 stages';
   const tooWide = invocationsFault(invocations, limits);

@@ -83,6 +83,21 @@ export class Block<T extends Component = 'f32', in out A extends Axis = Axis> ex
     return this.combine(this.map, [], (value) => f(value as Exp<T>));
   }
 
+  /** Any function of each element and of its position. */
+  mapAt<U extends Component>(
+    this: Block<T>,
+    f: (value: Exp<T>, row: Exp<'u32'>, column: Exp<'u32'>) => Exp<U>,
+  ): Block<U> {
+    const { row, column } = this.wholeExtents(this.mapAt);
+    if (column.length === 'partial sums') throw misuse(this.mapAt, 'Partial sums have no columns.');
+    const rows = new Block(
+      row.layout.rows.map((index) => [index]),
+      { row },
+    );
+    const positions = [rows, new Block([column.layout.columns], { column })];
+    return this.combine(this.mapAt, positions, f as (...operands: unknown[]) => unknown);
+  }
+
   /** Any function of each element and of that of another block. */
   zip<S extends Component, U extends Component, B extends Axis>(
     other: Block<S, B>,

@@ -90,6 +90,8 @@ function operationOf(parts: readonly string[]): Operation | undefined {
     ...combining,
     add: mode === 'sat' ? (a, b) => Math.min(Math.max(a + b, 0), 1) || 0 : combining['add'],
     mov: (a) => a,
+    cvta: (a) => a,
+    mapa: (a, rank) => (a % 2 ** 24) + rank * 2 ** 24,
     sub: (a, b) => a - b,
     mul: isFloat || isLong || mode === 'wide' ? (a, b) => a * b : mode === 'hi' ? highProduct : Math.imul,
     mad: (a, b, c) => Number(c) + a * b,

@@ -1,8 +1,11 @@
 /**
  * Runs a PTX module on the CPU, to test the printer where there is no card. It is as unhelpful as the hardware may be:
  * memory starts as rubbish, and each thread runs alone until it must wait, so lanes meet only where the text makes them.
+ * Warps get as far apart as they can, and what goes on in the background happens as late as it may.
  */
 import { arithmetic, Registers } from './arithmetic.js';
+import { synchronises } from './barriers.js';
+import { background, passes, Workgroup } from './bulk.js';
 import { accesses, type Space, type Thread, within } from './memory.js';
 import { type Module, rubbish } from './module.js';
 import { collectives, maskOf } from './warp.js';
@@ -29,7 +32,10 @@ function programOf(module: Module): Step[] {
     programs.get(module) ??
     module.instructions.map((instruction): Step => {
       const name = instruction.parts[0]!;
-      if (name === 'ret' || name in collectives) return undefined;
+      const waits = ['barrier', 'setmaxnreg'].includes(name) || instruction.parts.includes('try_wait');
+      if (waits || name in collectives) return undefined;
+      if (name === 'ret') return (thread) => ((thread.state = 'done'), thread.group.leave(thread));
+      if (['mbarrier', 'prefetch'].includes(name) || instruction.parts.includes('bulk')) return background(instruction);
       if (name === 'trap')
         return () => {
           throw new Error('was reached');
@@ -46,12 +52,12 @@ function programOf(module: Module): Step[] {
 
 function advance(module: Module, thread: Running) {
   const program = programOf(module);
-  for (;;) {
+  while (thread.state === 'ready') {
     const at = thread.next++;
-    const { guard, parts, text } = module.instructions[at]!;
+    const { guard, text } = module.instructions[at]!;
     if (guard !== undefined && (thread.registers.words[2 * guard.slot]! & 1) !== guard.holds) continue;
     const step = program[at];
-    if (step === undefined) return void (thread.state = parts[0] === 'ret' ? 'done' : 'waiting');
+    if (step === undefined) return void (thread.state = 'waiting');
     try {
       step(thread);
     } catch (cause) {
@@ -60,32 +66,41 @@ function advance(module: Module, thread: Running) {
   }
 }
 
-/** Lets the threads that wait with this one go on, if all have come. */
-function meet(module: Module, threads: readonly Running[], index: number): boolean {
-  const thread = threads[index]!;
+/** Lets the lanes that wait with this one go on, if all have come and nothing holds them up. */
+function meet(module: Module, warp: readonly Running[], thread: Running): boolean {
   const instruction = module.instructions[thread.next - 1]!;
+  const [name, mode] = instruction.parts as [string, string];
   const isHere = (other?: Running) => other?.state === 'waiting' && other.next === thread.next;
-  const lanes: Running[] = [];
-  if (instruction.parts.join('.') === 'bar.sync') {
-    if (!threads.every(isHere)) return false;
-    for (const other of threads) other.state = 'ready';
+  if (name === 'mbarrier') return passes(instruction, thread) && Boolean((thread.state = 'ready'));
+  if (name === 'barrier' || name === 'setmaxnreg' || (name === 'bar' && mode !== 'warp')) {
+    if (!warp.every(isHere) || !synchronises(instruction, thread)) return false;
+    for (const other of warp) other.state = 'ready';
     return true;
   }
-  const mask = maskOf(instruction, thread);
+  const [mask, lanes] = [maskOf(instruction, thread), [] as Running[]];
   for (let lane = 0; lane < 32; lane++) {
-    const other = threads[index - (index % 32) + lane];
     if (((mask >>> lane) & 1) === 0) continue;
-    if (!isHere(other) || maskOf(instruction, other!) !== mask) return false;
-    lanes[lane] = other!;
+    if (!isHere(warp[lane]) || maskOf(instruction, warp[lane]!) !== mask) return false;
+    lanes[lane] = warp[lane]!;
   }
   if (!lanes.includes(thread)) throw new Error(`${instruction.text} The mask leaves out the lane itself`);
   lanes
-    .map((_, lane) => collectives[instruction.parts[0]!]!(instruction, lanes, lane))
+    .map((_, lane) => collectives[name]!(instruction, lanes, lane))
     .forEach((words, lane) => {
       words.forEach((word, element) => (lanes[lane]!.registers.words[2 * instruction.operands[0]![element]!] = word));
       lanes[lane]!.state = 'ready';
     });
   return true;
+}
+
+/** Runs a warp as far as it can go, and answers whether that was anywhere. */
+function exhaust(module: Module, warp: readonly Running[]): boolean {
+  for (let hasMoved = false; ; hasMoved = true) {
+    let moved = false;
+    for (const thread of warp) if (thread.state === 'ready') (advance(module, thread), (moved = true));
+    for (const thread of warp) if (thread.state === 'waiting' && meet(module, warp, thread)) moved = true;
+    if (!moved) return hasMoved;
+  }
 }
 
 const pointsIn = ([width, height, depth]: readonly number[]) =>
@@ -97,39 +112,45 @@ const pointsIn = ([width, height, depth]: readonly number[]) =>
 
 export function launch(module: Module, { grid, dynamicBytes, parameters, global }: Launch) {
   const memory = (size: number) => within(new Uint8Array(size).fill(rubbish));
-  const tables = within(module.tables);
-  for (const group of pointsIn(grid)) {
+  const [tables, points, locals] = [within(module.tables), pointsIn(grid), pointsIn(module.workgroup)];
+
+  function warpsOf(point: readonly number[], cluster: Workgroup[]): Running[][] {
     const spaces = {
       shared: memory(module.sizes['shared']! + dynamicBytes),
       param: within(parameters),
       global: (address: number, size: number) => (address < module.tables.length ? tables : global)(address, size),
     };
-    const threads = pointsIn(module.workgroup).map((local, index): Running => {
+    const group = new Workgroup(cluster, spaces.shared, locals.length, module.registerCap);
+    const threads = locals.map((local, index): Running => {
       const registers = new Registers(module.registers.slice());
       const set = (name: string, value: number) => {
         const slot = module.slots.get(`%${name}`);
         if (slot !== undefined) registers.words[2 * slot] = value;
       };
-      for (const [name, values] of Object.entries({ tid: local, ctaid: group, nctaid: grid }))
+      for (const [name, values] of Object.entries({ tid: local, ctaid: point, nctaid: grid }))
         values.forEach((value, axis) => set(`${name}.${'xyz'[axis]}`, value));
       set('laneid', index % 32);
       set('lanemask_lt', 2 ** (index % 32) - 1);
+      set('cluster_ctarank', cluster.indexOf(group));
       return {
-        index,
-        registers,
+        ...{ index, registers, group, copies: [[]], products: [[]], stores: [[]] },
         spaces: { ...spaces, local: memory(module.sizes['local']!) },
-        copies: [[]],
         next: 0,
         state: 'ready',
       };
     });
-    for (let moved = true; moved;) {
-      for (const thread of threads) if (thread.state === 'ready') advance(module, thread);
-      moved = false;
-      for (const [index, thread] of threads.entries())
-        if (thread.state === 'waiting' && meet(module, threads, index)) moved = true;
-    }
-    const stuck = threads.find(({ state }) => state !== 'done');
+    return Array.from({ length: Math.ceil(threads.length / 32) }, (_, warp) =>
+      threads.slice(32 * warp, 32 * warp + 32),
+    );
+  }
+
+  if (grid[0]! % module.cluster !== 0) throw new Error('The grid is not made of whole clusters');
+  while (points.length > 0) {
+    const cluster: Workgroup[] = [];
+    const warps = points.splice(0, module.cluster).flatMap((point) => warpsOf(point, cluster));
+    // A bulk load lands only when no warp can go on without it.
+    while (warps.some((warp) => exhaust(module, warp)) || cluster.some((group) => group.land()));
+    const stuck = warps.flat().find(({ state }) => state !== 'done');
     if (stuck !== undefined) throw new Error(`${module.instructions[stuck.next - 1]!.text} waits for ever`);
   }
 }

@@ -1,5 +1,6 @@
 /** Loads, stores, atomics and async copies. An access that is misaligned or outside its allocation throws. */
 import { combining, reader, type Registers, writer } from './arithmetic.js';
+import type { Workgroup } from './bulk.js';
 import type { Instruction } from './module.js';
 
 /** The bytes at an address of a state space, as a view of them. */
@@ -11,7 +12,18 @@ export interface Thread {
   readonly spaces: Readonly<Record<string, Space>>;
   /** Groups of copies that have not landed, the open one last. A copy lands as late as it may. */
   readonly copies: (() => void)[][];
+  /** The same for its warpgroup products, and for its bulk stores. */
+  readonly products: (() => void)[][];
+  readonly stores: (() => void)[][];
+  readonly group: Workgroup;
 }
+
+export const wordOf = ({ operands }: Instruction, thread: Thread, operand: number, element = 0) =>
+  thread.registers.words[2 * operands[operand]![element]!]!;
+
+/** Runs all of the committed groups but the newest `pending`. */
+export const finish = (groups: (() => void)[][], pending: number) =>
+  groups.splice(0, Math.max(0, groups.length - 1 - pending)).forEach((group) => group.forEach((land) => land()));
 
 export const within =
   (bytes: Uint8Array, start = 0): Space =>
@@ -97,7 +109,7 @@ function copy(instruction: Instruction) {
     if (kind.startsWith('wait')) {
       if (kind === 'wait_all') copies.push([]);
       const pending = kind === 'wait_all' ? 0 : number(0);
-      return copies.splice(0, copies.length - 1 - pending).forEach((group) => group.forEach((land) => land()));
+      return finish(copies, pending);
     }
     const [size, valid] = [number(2), number(instruction.operands.length - 1)];
     if (valid > size) throw new Error(`${valid} valid bytes of ${size}`);

@@ -20,6 +20,9 @@ export interface Module {
   readonly slots: ReadonlyMap<string, number>;
   readonly parameters: readonly { readonly offset: number; readonly size: number }[];
   readonly workgroup: readonly number[];
+  readonly cluster: number;
+  /** The cap on each thread's registers at entry, if there is one. */
+  readonly registerCap: number | undefined;
   /** Static bytes of each space. Tables are at the lowest global addresses. */
   readonly sizes: Readonly<Record<string, number>>;
   readonly tables: Uint8Array;
@@ -37,11 +40,10 @@ export function parse(text: string): Module {
   const [symbols, slots, labels] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()];
   const [parameters, instructions, initial]: [Module['parameters'][number][], Instruction[], bigint[]] = [[], [], []];
   const words: number[] = [];
-  let workgroup: number[] = [];
 
   const slotOf = (token: string): number => {
     if (!slots.has(token)) {
-      const value = token.startsWith('%') ? 0xcdcdcdcdcdcdcdcdn : (immediate(token) ?? BigInt(symbols.get(token)!));
+      const value = /^[%_]/.test(token) ? 0xcdcdcdcdcdcdcdcdn : (immediate(token) ?? BigInt(symbols.get(token)!));
       slots.set(token, initial.push(value) - 1);
     }
     return slots.get(token)!;
@@ -59,7 +61,8 @@ export function parse(text: string): Module {
 
   function instruction(line: string): Instruction {
     const [, negated, guard, opcode, rest] = line.match(/^(?:@(!?)(\S+) )?([\w.:]+) ?(.*);$/)!;
-    const tokens = opcode === 'bra' ? [] : (rest!.match(/\{[^}]*\}|[^, ]+/g) ?? []);
+    // A tensor map and its coordinates become two operands.
+    const tokens = opcode === 'bra' ? [] : (rest!.replace('}]', '}').match(/\{[^}]*\}|[^, |]+/g) ?? []);
     const names = tokens.map((token) => token.replace(/[[\]{}]/g, '').split(token.startsWith('[') ? '+' : ', '));
     return {
       text: line,
@@ -76,10 +79,15 @@ export function parse(text: string): Module {
       /\.(param|shared|local|global) (?:\.align (\d+) )?\.[bu](\d+) (\w+)(?:\[(\d*)\])?(?: = \{(.*)\})?/,
     );
     if (line.startsWith('.') && declaration !== null) declare(declaration);
-    else if (line.startsWith('.reqntid')) workgroup = line.slice(9).split(',').map(Number);
     else if (line.endsWith(':')) labels.set(line.slice(0, -1), instructions.length);
     else if (/^[@a-z].*;$/.test(line)) instructions.push(instruction(line));
   }
   const tables = new Uint8Array(Uint32Array.from({ length: sizes['global']! / 4 }, (_, at) => words[at] ?? 0).buffer);
-  return { instructions, labels, registers: BigUint64Array.from(initial), slots, parameters, workgroup, sizes, tables };
+  const directive = (name: string) => text.match(`\n\\.${name} (.*)`)?.[1]!.split(',').map(Number);
+  return {
+    ...{ instructions, labels, registers: BigUint64Array.from(initial), slots, parameters, sizes, tables },
+    workgroup: directive('reqntid')!,
+    cluster: directive('reqnctapercluster')?.[0] ?? 1,
+    registerCap: directive('maxnreg')?.[0],
+  };
 }

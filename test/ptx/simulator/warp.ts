@@ -1,14 +1,12 @@
 /** The instructions that the lanes of a mask run together. `lanes` has a hole for each lane outside the mask. */
 import { combining, reader } from './arithmetic.js';
-import { bytesAt, type Thread } from './memory.js';
+import { swizzled } from './bulk.js';
+import { bytesAt, finish, type Thread, wordOf } from './memory.js';
 import type { Instruction } from './module.js';
 import { scalarInfo } from '../../../src/types/scalars.js';
 
 /** Gives the words of the result in one lane. */
 type Collective = (instruction: Instruction, lanes: readonly Thread[], lane: number) => number[];
-
-const wordOf = ({ operands }: Instruction, thread: Thread, operand: number, element = 0) =>
-  thread.registers.words[2 * operands[operand]![element]!]!;
 
 const shfl: Collective = (instruction, lanes, lane) => {
   const given = wordOf(instruction, lanes[lane]!, 2) & 31;
@@ -43,6 +41,24 @@ const ldmatrix: Collective = (instruction, lanes, lane) =>
     return low! | (high! << 16);
   });
 
+const stmatrix: Collective = (instruction, lanes, lane) => {
+  instruction.operands[1]!.forEach((_, matrix) => {
+    const row = bytesAt(lanes[8 * matrix + (lane >> 2)]!, instruction, 0, 16);
+    new DataView(row.buffer, row.byteOffset).setUint32(
+      4 * (lane & 3),
+      wordOf(instruction, lanes[lane]!, 1, matrix),
+      true,
+    );
+  });
+  return [];
+};
+
+/** Picks a lane that is not the first, as the hardware may. */
+const elect: Collective = ({ operands }, lanes, lane) => {
+  lanes[lane]!.registers.words[2 * operands[1]![0]!] = Number(lane === 5);
+  return [];
+};
+
 const factorOf = ({ parts }: Instruction) => scalarInfo[parts.includes('bf16') ? 'bf16' : 'f16'];
 
 const mma: Collective = (instruction, lanes, lane) => {
@@ -66,61 +82,73 @@ const mma: Collective = (instruction, lanes, lane) => {
   return [...new Uint32Array(Float32Array.from(sums).buffer)];
 };
 
-/** Reads the bits of a factor through a descriptor, by the manual's canonical layouts. */
-function described(thread: Thread, low: number, high: number, isTransposed: boolean) {
+/** Reads 16 elements along the depth of a factor through a descriptor, by the manual's canonical layouts. */
+function described(thread: Thread, instruction: Instruction, operand: number, flag: number) {
+  const { words } = thread.registers;
+  const [low, high] = [0, 1].map((word) => words[2 * instruction.operands[operand]![0]! + word]!) as [number, number];
   const [start, leading, stride] = [low, low >>> 16, high].map((field) => 16 * (field & 0x3fff)) as [
     number,
     number,
     number,
   ];
-  const span = 256 >> (high >>> 30);
-  return (across: number, depth: number) => {
-    const [line, along] = isTransposed ? [depth, across] : [across, depth];
-    const plain =
-      start +
-      (line >> 3) * stride +
-      (line & 7) * span +
-      ((2 * along) % span) +
-      Math.floor((2 * along) / span) * leading;
-    const bytes = thread.spaces['shared']!(plain ^ (((plain >> 7) % (span / 16)) << 4), 2);
-    return bytes[0]! | (bytes[1]! << 8);
-  };
+  const [span, isTransposed, { fromBits }] = [
+    256 >> (high >>> 30),
+    wordOf(instruction, thread, flag) === 1,
+    factorOf(instruction),
+  ];
+  const lines: number[][] = [];
+  return (across: number) =>
+    (lines[across] ??= Array.from({ length: 16 }, (_, depth) => {
+      const [line, along] = isTransposed ? [depth, across] : [across, depth];
+      const plain =
+        start +
+        (line >> 3) * stride +
+        (line & 7) * span +
+        ((2 * along) % span) +
+        Math.floor((2 * along) / span) * leading;
+      const bytes = thread.spaces['shared']!(swizzled(plain, span), 2);
+      return fromBits(bytes[0]! | (bytes[1]! << 8));
+    }));
 }
 
-/** Runs at once, and each warp for itself. */
+/** Each warp runs it for itself, and as late as it may: it reads its tiles and writes its sums only when it is waited for. */
 const wgmma: Collective = (instruction, lanes, lane) => {
-  const { parts, operands } = instruction;
+  const [{ parts, operands }, first] = [instruction, lanes[0]!];
+  if (lane > 0) return [];
+  if (parts[1] === 'commit_group') first.products.push([]);
+  if (parts[1] === 'wait_group') finish(first.products, wordOf(instruction, first, 0));
   if (parts[1] !== 'mma_async') return [];
-  const [thread, { fromBits }] = [lanes[lane]!, factorOf(instruction)];
-  const through = (operand: number, flag: number) =>
-    described(
-      thread,
-      wordOf(instruction, thread, operand),
-      thread.registers.words[2 * operands[operand]![0]! + 1]!,
-      wordOf(instruction, thread, flag) === 1,
+  const stored = operands[1]!.length === 1 ? described(first, instruction, 1, 6) : undefined;
+  const [right, adds] = [described(first, instruction, 2, operands.length - 1), wordOf(instruction, first, 3) === 1];
+  const held = (row: number) =>
+    Array.from({ length: 16 }, (_, k) => {
+      const pair = wordOf(instruction, lanes[4 * (row % 8) + ((k % 8) >> 1)]!, 1, (row >> 3) + 2 * (k >> 3));
+      return factorOf(instruction).fromBits((pair >>> (16 * (k & 1))) & 0xffff);
+    });
+  first.products.at(-1)!.push(() => {
+    const left = Array.from({ length: 16 }, (_, row) => stored?.(16 * ((first.index >> 5) % 4) + row) ?? held(row));
+    lanes.forEach(({ registers: { floats } }, own) =>
+      operands[0]!.forEach((slot, element) => {
+        const column = right(8 * (element >> 2) + 2 * (own & 3) + (element & 1));
+        const row = left[(own >> 2) + 8 * ((element >> 1) & 1)]!;
+        floats[2 * slot] = row.reduce((sum, factor, k) => sum + factor * column[k]!, adds ? floats[2 * slot]! : 0);
+      }),
     );
-  const stored = operands[1]!.length === 1 ? through(1, 6) : undefined;
-  const right = through(2, operands.length - 1);
-  const left = [0, 1].map((lower) =>
-    Array.from({ length: 16 }, (_, k) =>
-      stored === undefined
-        ? fromBits(
-            (wordOf(instruction, lanes[(lane & ~3) + ((k % 8) >> 1)]!, 1, lower + 2 * (k >> 3)) >>> (16 * (k & 1))) &
-              0xffff,
-          )
-        : fromBits(stored(16 * ((thread.index >> 5) % 4) + (lane >> 2) + 8 * lower, k)),
-    ),
-  );
-  const sums = operands[0]!.map((slot, element) =>
-    left[(element >> 1) & 1]!.reduce(
-      (sum, factor, k) => sum + factor * fromBits(right(8 * (element >> 2) + 2 * (lane & 3) + (element & 1), k)),
-      wordOf(instruction, thread, 3) === 1 ? thread.registers.floats[2 * slot]! : 0,
-    ),
-  );
-  return [...new Uint32Array(Float32Array.from(sums).buffer)];
+  });
+  return [];
 };
 
-export const collectives: Record<string, Collective> = { shfl, vote, redux, ldmatrix, mma, wgmma, bar: () => [] };
+export const collectives: Record<string, Collective> = {
+  shfl,
+  vote,
+  redux,
+  ldmatrix,
+  stmatrix,
+  elect,
+  mma,
+  wgmma,
+  bar: () => [],
+};
 
 export const maskOf = (instruction: Instruction, thread: Thread): number =>
   instruction.parts.includes('aligned') ? 0xffffffff : wordOf(instruction, thread, instruction.operands.length - 1);

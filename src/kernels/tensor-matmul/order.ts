@@ -1,0 +1,61 @@
+/**
+ * Grouped tile order: tiles that run at the same time form a block, and share what they read in the L2 cache. The tensor
+ * cores wait while a workgroup finds its next tile, so that divides by multiplying with reciprocals from the host.
+ */
+import { define, type Exp, Shader, struct, u32, u64, workgroupId } from '../../index.js';
+import type { Plan } from './tiling.js';
+
+type Index = Exp<'u32'>;
+
+const divisorType = struct({ value: u32, reciprocal: u32, shift: u32, unused: u32 }, { label: 'Divisor' });
+
+/** Exact for dividends below 2^31. */
+function divisorOf(value: number): Record<'value' | 'reciprocal' | 'shift' | 'unused', number> {
+  const shift = 63 - Math.clz32(value - 1);
+  return { value, shift, reciprocal: Number(((1n << BigInt(shift)) - 1n) / BigInt(value) + 1n), unused: 0 };
+}
+
+export function divided(
+  dividend: Index,
+  { value, reciprocal, shift }: Exp<typeof divisorType>,
+): [quotient: Index, rest: Index] {
+  const quotient = dividend.to(u64).mul(reciprocal.to(u64)).shr(shift).to(u32);
+  return [quotient, dividend.sub(quotient.mul(value))];
+}
+
+/** How many batches there are, and how many tiles in a matrix, in a block, and down the last block. A cluster's tiles count as one. */
+export const orderType = struct(
+  { batches: divisorType, matrix: divisorType, block: divisorType, lastHeight: divisorType, lastBlock: u32 },
+  { label: 'Order' },
+);
+
+const heightOf = ({ cluster }: Plan): number => 16 / cluster;
+
+export function orderOf(plan: Plan, m: number, n: number, batches: number) {
+  const [down, across, height] = [Math.ceil(n / plan.rows / plan.cluster), Math.ceil(m / plan.columns), heightOf(plan)];
+  const lastBlock = Math.ceil(down / height) - 1;
+  return {
+    batches: divisorOf(batches),
+    matrix: divisorOf(down * across),
+    block: divisorOf(height * across),
+    lastHeight: divisorOf(down - lastBlock * height),
+    lastBlock,
+  };
+}
+
+/** The workgroups of a cluster take tiles one below the other, and so share their tile of `w`. */
+export const cornerOf = (
+  plan: Plan,
+  order: Exp<typeof orderType>,
+  tile: Index,
+): Shader<{ row: Index; column: Index }> =>
+  Shader.gen(function* () {
+    const [{ rows, columns, cluster }, height] = [plan, heightOf(plan)];
+    const [block, within] = divided(tile, order.block);
+    const [isLast, [across, down]] = [block.eq(order.lastBlock), divided(within, order.lastHeight)];
+    const line = block.mul(height).add(isLast.select(down, within.rem(height)));
+    return {
+      row: yield* define(line.mul(cluster).add(workgroupId.x.rem(cluster)).mul(rows), { label: 'row' }),
+      column: yield* define(isLast.select(across, within.div(height)).mul(columns), { label: 'column' }),
+    };
+  });

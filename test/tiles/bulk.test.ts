@@ -1,0 +1,90 @@
+/** Pipelines on Hopper's bulk copies. Where there is no card they run on the simulator, which reports a hang. */
+import * as K from 'isokernel';
+import { Gpu, runPromise } from 'isokernel';
+import { cuda } from 'isokernel/cuda';
+import { describe, expect, test } from 'vitest';
+import { standIn } from '../cuda/stand-in.js';
+import { hasPtxas, ptxas, ptxOf } from '../ptx/ptxas.js';
+import { onNvidia } from '../support/backends.js';
+import { multiplied, productKernel, type Sizes, type Variant } from './pipelined.js';
+
+const hopper = { tileInvocations: 128 } as K.Abilities;
+const textOf = (kernel, options = {}) => ptxOf(kernel, { arch: 'sm_90a', ...options });
+
+/** Gives the text of each module that the products needed. */
+async function check(variant: Variant, cases: readonly Sizes[], workgroups = 2) {
+  const simulated = onNvidia ? undefined : standIn();
+  const program = Gpu.withDevice(function* (device) {
+    const kernel = productKernel(device.abilities, variant);
+    for (const sizes of cases) {
+      const [result, expected] = yield* multiplied(device, kernel, sizes, workgroups);
+      expect(result, JSON.stringify(sizes)).toEqual(expected);
+    }
+  });
+  await runPromise(simulated?.executor() ?? cuda(), program);
+  return simulated?.texts;
+}
+
+describe.each<Variant>([
+  { invocations: 128, stages: 1, sums: 'f16' },
+  { invocations: 128, stages: 1, overlap: true },
+  { invocations: 256, stages: 4, overlap: true, element: 'bf16', sums: 'f16', turns: true },
+  { invocations: 128, stages: 3, overlap: true, computed: true },
+  { invocations: 128, stages: 2, overlap: true, cluster: 2, sums: 'f16' },
+])('a ring of %j', (variant) => {
+  test('takes one step, fewer than its stages, several laps, and ragged batches', async () => {
+    const n = (variant.cluster ?? 1) * (variant.invocations / 2) - 3;
+    const texts = await check(variant, [
+      { m: 16, k: 16, n: 16, batches: 1 },
+      { m: 24, k: 21, n, batches: 2, pitch: 24 },
+      { m: 8, k: 88, n: 5, batches: 3 },
+    ]);
+    expect(texts?.length ?? 1).toBe(1);
+  });
+
+  test('is printed with bulk copies', () => {
+    const text = textOf(productKernel(hopper, variant));
+    expect(text).toContain('cp.async.bulk.tensor.3d.shared::cluster.global');
+    expect(text).not.toContain('cp.async.cg');
+    expect(text.includes('multicast')).toBe(variant.cluster === 2);
+    expect(text.includes('bar.arrive')).toBe(variant.turns === true);
+    expect(text.includes('stmatrix')).toBe(variant.sums === 'f16');
+    if (hasPtxas) expect(ptxas(text, '-v')).not.toMatch(/serialized|[1-9]\d* bytes spill/);
+  });
+});
+
+test('what bulk copies cannot take falls back, one matrix at a time', async () => {
+  const variant = { invocations: 128, stages: 3, overlap: true, sums: 'f16', cluster: 2 } as const;
+  const texts = await check(variant, [
+    { m: 20, k: 24, n: 70, batches: 2 },
+    { m: 8, k: 21, n: 70, batches: 2, pitch: 23 },
+    { m: 8, k: 0, n: 3, batches: 1 },
+  ]);
+  const kinds = texts?.map((text) => ['bulk.tensor.3d.shared', 'stmatrix'].map((each) => text.includes(each)));
+  if (kinds !== undefined)
+    expect(kinds).toEqual([
+      [true, true],
+      [true, false],
+      [false, false],
+    ]);
+});
+
+test('a grid that is not made of whole clusters runs without them', async () => {
+  const texts = await check({ invocations: 128, stages: 2, cluster: 2 }, [{ m: 32, k: 40, n: 70, batches: 1 }], 3);
+  expect(texts?.at(-1) ?? '').not.toContain('multicast');
+});
+
+test('a matrix that is larger than its buffer is not read past it', async () => {
+  const program = Gpu.withDevice(function* (device) {
+    const kernel = productKernel(device.abilities, { invocations: 128, stages: 2 });
+    const whole = yield* device.buffer(K.array(K.f16), [...Array(128).fill(1), ...Array(128).fill(1000)]);
+    const [b, c] = [yield* device.buffer(K.array(K.f16), Array(64).fill(1)), yield* device.zeros(K.array(K.f32), 64)];
+    const sizes = { m: 4, k: 16, n: 16, batches: 1, pitch: 16 };
+    yield* device.dispatch(kernel, { sizes, a: whole.slice(0, 128), b, c }, { workgroups: 1 });
+    return Math.max(...(yield* c.read()));
+  });
+  expect(await runPromise(onNvidia ? cuda() : standIn().executor(), program)).toBe(16);
+});
+
+test('the text can do without tensor maps', () =>
+  expect(textOf(productKernel(hopper, { invocations: 128, stages: 2 }), { tensorMaps: false })).not.toContain('bulk'));
