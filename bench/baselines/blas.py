@@ -6,10 +6,11 @@ def uniform(*shape, dtype="float32"):
     return (torch.rand(*shape, device="cuda") * 2 - 1).to(getattr(torch, dtype))
 
 
-def cublas(m, k, n, dtype="float32", transposed=True):
-    x = uniform(n, k, dtype=dtype)
-    w = uniform(m, k, dtype=dtype).T if transposed else uniform(k, m, dtype=dtype)
-    y = torch.empty(n, m, device="cuda", dtype=x.dtype)
+def cublas(m, k, n, dtype="float32", transposed=True, batches=1):
+    outer = () if batches == 1 else (batches,)
+    x = uniform(*outer, n, k, dtype=dtype)
+    w = uniform(*outer, m, k, dtype=dtype).mT if transposed else uniform(*outer, k, m, dtype=dtype)
+    y = torch.empty(*outer, n, m, device="cuda", dtype=x.dtype)
     return lambda: torch.matmul(x, w, out=y)
 
 

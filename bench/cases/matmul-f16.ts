@@ -1,12 +1,22 @@
-/** The f16 matmul with f32 sums, beside cuBLAS in whichever layout of the weights it runs faster, and beside Triton. */
+/** The matmul of halves with f32 sums: cubes beside cuBLAS and Triton, and real models' products beside PyTorch. */
 import { tensorMatmul, type TensorMatmulShape } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
 import { timeFamily } from '../measure.js';
 
-const cube = (side: number): TensorMatmulShape => ({
-  ...{ m: side, k: side, n: side, batches: 1, weights: 'F16', output: 'f16' },
+/** `n` rows of `k` by `m` rows of weights. */
+const product = (n: number, m: number, k: number, batches = 1): TensorMatmulShape => ({
+  ...{ m, k, n, batches, weights: 'F16', input: 'f16', output: 'f16' },
   ...{ wTransposed: false, xTransposed: false, bias: false, relu: false },
+});
+
+const cube = (side: number): TensorMatmulShape => product(side, side, side);
+
+const inBf16 = (shape: TensorMatmulShape): TensorMatmulShape => ({
+  ...shape,
+  weights: 'BF16',
+  input: 'bf16',
+  output: 'bf16',
 });
 
 const neighbours: Record<string, TensorMatmulShape> = {
@@ -20,23 +30,49 @@ const neighbours: Record<string, TensorMatmulShape> = {
   q4_0: { ...cube(4096), weights: 'Q4_0' },
 };
 
-const workOf = ({ m, k, n }: TensorMatmulShape): number => (2 * m * k * n) / 1e9;
+const models: Record<string, TensorMatmulShape> = {
+  'GPT-2 qkv, 4096 rows': product(4096, 2304, 768),
+  'GPT-2 up, 1024 rows': product(1024, 3072, 768),
+  'BERT down, 4096 rows': product(4096, 768, 3072),
+  'BERT output, 512 rows': product(512, 768, 768),
+  'ViT-L up, 1576 rows': product(1576, 4096, 1024),
+  'Whisper output, 1500 rows': product(1500, 1280, 1280),
+  'Llama 8B qkv, 2048 rows': product(2048, 6144, 4096),
+  'Llama 8B qkv, 128 rows': product(128, 6144, 4096),
+  'Llama 8B output, 256 rows': product(256, 4096, 4096),
+  'Llama 8B output, 16 rows': product(16, 4096, 4096),
+  'Llama 1B down, 64 rows': product(64, 2048, 8192),
+  '16 experts of Qwen3 30B, 64 rows each': product(64, 768, 2048, 16),
+  '64 products of 128 by 128 by 768': product(128, 128, 768, 64),
+};
 
-async function measure(bench: Bench, shape: TensorMatmulShape, variant?: string): Promise<Measurement> {
-  const { m, k, n } = shape;
+const workOf = ({ m, k, n, batches }: TensorMatmulShape): number => (2 * m * k * n * batches) / 1e9;
+
+/** The baseline takes the fastest of these layouts of its weights: as ours are, or also as `k` rows. */
+async function measure(
+  bench: Bench,
+  shape: TensorMatmulShape,
+  variant?: string,
+  layouts = [true, false],
+): Promise<Measurement> {
+  const { m, k, n, batches, input = 'f16' } = shape;
   const ours = await timeFamily(bench, tensorMatmul.family, shape, { samples: 128 });
+  const dtype = input === 'f16' ? 'float16' : 'bfloat16';
   const theirs: (number | null)[] = [];
-  for (const transposed of [true, false])
-    theirs.push(await bench.baselines.time('cublas', { m, k, n, dtype: 'float16', transposed }));
+  for (const transposed of layouts)
+    theirs.push(await bench.baselines.time('cublas', { m, k, n, batches, dtype, transposed }));
   const best = theirs.includes(null) ? null : Math.min(...(theirs as number[]));
   return {
     variant,
     value: workOf(shape) / ours,
     unit: 'TFLOP/s',
-    baseline: 'cuBLAS f16',
+    baseline: `cuBLAS ${input}`,
     baselineValue: rateOf(workOf(shape), best),
   };
 }
+
+const geometricMean = (values: readonly number[]): number =>
+  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 
 export const cases: Case[] = [
   {
@@ -50,6 +86,32 @@ export const cases: Case[] = [
       const rows = [main, { ...main, variant: 'triton', baseline: 'Triton f16', baselineValue: triton }];
       for (const [variant, shape] of Object.entries(neighbours)) rows.push(await measure(bench, shape, variant));
       return rows;
+    },
+  },
+  {
+    name: 'matmul-bf16',
+    backends: ['cuda'],
+    async measure(bench: Bench): Promise<Measurement[]> {
+      const main = await measure(bench, inBf16(cube(4096)));
+      return bench.neighbours ? [main, await measure(bench, inBf16(cube(8192)), '8192')] : [main];
+    },
+  },
+  {
+    name: 'matmul-f16-models',
+    backends: ['webgpu', 'cuda'],
+    async measure(bench: Bench): Promise<Measurement[]> {
+      if (bench.software) return [await measure(bench, product(16, 64, 768, 2), '2 products of 16 by 64 by 768')];
+      const rows: Measurement[] = [];
+      for (const [variant, shape] of Object.entries(models))
+        rows.push({ ...(await measure(bench, shape, variant, [true])), baseline: 'torch.matmul' });
+      const theirs = rows.flatMap(({ baselineValue }) => baselineValue ?? []);
+      const mean = {
+        value: geometricMean(rows.map(({ value }) => value)),
+        unit: 'TFLOP/s',
+        baseline: 'torch.matmul',
+        baselineValue: theirs.length === rows.length ? geometricMean(theirs) : null,
+      };
+      return bench.neighbours ? [mean, ...rows] : [mean];
     },
   },
 ];

@@ -78,6 +78,8 @@ const matrices = (['f32', 'f16'] as const).flatMap((result): MatrixShape[] => [
 ]);
 
 export const warpgroupSize = 128;
+/** Of one `wgmma`. */
+export const mostColumns = 256;
 
 /** Of one multiprocessor, which deals them to its four schedulers evenly, in blocks of 8 for each lane. */
 const registerFile = 65536;

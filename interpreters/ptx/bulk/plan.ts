@@ -159,8 +159,9 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
     barrierBytes,
   );
   const [whole, warps] = [target.workgroupMemory + reservedBytes, invocationsOf(kernel) / warpSize];
-  const resident = Math.min(kernel.hints?.minWorkgroups ?? 1, Math.floor(whole / (used + reservedBytes)));
-  const room = Math.floor((whole / resident - reservedBytes - used) / warps / widestPiece);
+  const roles = rolesOf(kernel, Math.min(kernel.hints?.minWorkgroups ?? 1, Math.floor(whole / (used + reservedBytes))));
+  if (loads.length === 0 || roles === undefined) return new Set();
+  const room = Math.floor((whole / roles.resident - reservedBytes - used) / warps / widestPiece);
   const wanted = Math.max(0, ...stores.map(({ sides }) => (sides.rows * sides.columns * halfSize) / warps));
   if (room < 1) for (const { place } of stores) refused.add(place.root);
 
@@ -185,11 +186,11 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
   }
   const rings = ringsOf(kernel, lives, isMulticast);
   const stages = rings.reduce((sum, ring) => sum + ring.stages, 0);
-  if (loads.length === 0 || resident < 1 || 16 * stages > barrierBytes) return new Set();
+  if (16 * stages > barrierBytes) return new Set();
   if (refused.size > 0) return new Set([...roots].filter((root) => !refused.has(root)));
   const staging = widestPiece * Math.min(room, Math.ceil(wanted / widestPiece));
   return {
-    ...{ roots, maps, transfers, rings, producer, idle, ...rolesOf(kernel, resident) },
+    ...{ roots, maps, transfers, rings, producer, idle, ...roles },
     turns: invocationsOf(kernel) > warpgroupSize ? turns : [],
     cluster: rings.some((ring) => ring.isShared) ? size : 1,
     staging,

@@ -152,6 +152,9 @@ export class Rings {
     const slot = (): Slot => this.slots.get(lives) as Slot;
     const drain = (): void => code.emit('wgmma.wait_group.sync.aligned', '0');
     on(first === load ? after : before, first, () => this.wait(slot().full, slot().parity));
+    // ptxas would move the wait for a product above the arithmetic that it should hide. It does not pass another poll.
+    if (last.kind === 'tileWait' && this.plan.idle.size > 0)
+      on(before, last, () => this.wait(slot().full, slot().parity));
     if (drains) on(after, last, drain);
     if (lag === undefined) return on(after, last, () => this.release(ring, slot().full));
     // The last step's stage, or zero before the first.

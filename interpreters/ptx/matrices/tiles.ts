@@ -14,11 +14,10 @@ import { builtins } from '../grid.js';
 import { roundedDown } from '../memory/indices.js';
 import { addressOf, arrayAt } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
-import { hasWarpgroups, warpgroupSize } from '../target.js';
+import { hasWarpgroups, mostColumns, warpgroupSize } from '../target.js';
 import { allocate, assign, inRegister, joinHalves, nth, snapshot, type Value, zeros } from '../values.js';
 
 const [step, half] = [16, 2];
-const mostColumns = 256;
 
 export const factorType = (kernel: Kernel, { right }: TileProduct): Half =>
   (symbolsOf(kernel).types.get(right.root) as ArrayType).element as Half;
