@@ -58,6 +58,10 @@ export const mostJudging = 5e5;
 export const usualBudget = 2e8;
 /** The meter's steps for the usual budget: for the cases of all tilings, of which the largest ones are no part. */
 const surveySteps = 3e8;
+/** Past so many times that, a thorough tiling keeps its distributions, and is otherwise treated as any other. */
+const overdraft = 1.5;
+/** The cases of a tiling that is not thorough, whatever they cost. */
+export const briefCases = 3;
 /** A space of more tilings is not gone through to count the possible ones. */
 const mostCounted = 4096;
 
@@ -144,7 +148,7 @@ export class Plan {
     const isFixed = this.rig.options.cases !== undefined || this.effort.tuning;
     const steps = isFixed ? 0 : (surveySteps * this.scale) / (expected > thorough ? 2 : 1);
     if (rank < thorough) return { least: cases, steps: steps / thorough };
-    return { least: isOpen && !isFixed ? Math.min(3, cases) : cases, steps: steps / (expected - thorough) };
+    return { least: isOpen && !isFixed ? Math.min(briefCases, cases) : cases, steps: steps / (expected - thorough) };
   }
 
   /** Whether an open check starts another tiling, after `spent` steps on `done` that are not thorough. It may overspend to finish the space. */
@@ -153,6 +157,12 @@ export class Plan {
     const allowed = (surveySteps * this.scale) / shards;
     const whole = ((spent / done) * (this.expected - this.thorough)) / shards;
     return spent < allowed / 4 || whole <= 3 * allowed;
+  }
+
+  /** Whether the cases that tilings get whatever they cost have taken an open check well past its budget. */
+  get isOverdrawn(): boolean {
+    const isFree = this.isOpen && this.rig.options.cases === undefined && !this.splitsCases;
+    return isFree && this.rig.meter.spent > overdraft * surveySteps * this.scale;
   }
 
   /** How many tilings could have been tried, given those that turned out to fit no device. */

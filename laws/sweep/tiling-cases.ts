@@ -9,7 +9,7 @@ import { costOf, type Drawing, drawShape, freeChoices, freeSizes } from '../case
 import { mainTile } from '../cases/sizes.js';
 import { openingLength, type Slot, slotsFor, wholeSurvey } from '../cases/slots.js';
 import { tilesOf } from '../cases/tilings.js';
-import { mostJudging, mostWork, type Plan, type Planned } from '../plan.js';
+import { briefCases, mostJudging, mostWork, type Plan, type Planned } from '../plan.js';
 import { seedFor } from '../random.js';
 import type { Climb } from '../reach/climb.js';
 import { directionsOf, type Ladder, rungAt } from '../reach/ladder.js';
@@ -28,6 +28,9 @@ const thresholds = { tilings: 2, sizes: 4 };
 /** Every combination of three parameters, each drawn or 0 or 1. More get as many at random. */
 const mostCombinations = 27;
 
+/** So many tilings get all their cases, however heavy the family is. */
+const fewestThorough = 4;
+
 export class TilingCases {
   /** The constants that the kernels of the first run compare with. */
   private compared: readonly number[] | undefined;
@@ -41,6 +44,8 @@ export class TilingCases {
     private readonly drawing: Drawing,
     private readonly probe: Point,
     private readonly start: number,
+    /** The check was over its budget before this tiling began. */
+    private readonly isLate: boolean,
   ) {}
 
   /** Undefined if no shape passes the preconditions. */
@@ -59,6 +64,7 @@ export class TilingCases {
       { ...plan.rules, tiles, limit: plan.limit, accepts },
       probe,
       rig.meter.spent,
+      plan.isOverdrawn && rank >= fewestThorough,
     );
   }
 
@@ -139,6 +145,7 @@ export class TilingCases {
       // With no size to vary, every combination of choices first gets its turn, with exact inputs and with random ones.
       const isOpening = !hasSizes && position < 2 * countTilings(freeChoices(drawing));
       const slot: Slot = isOpening ? { sizeClass: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
+      if (this.isLate && hasSizes && position >= briefCases && slot.extreme === undefined) continue;
       const choices = isOpening ? position >> 1 : position * plan.thorough + rank;
       const shape = this.isMine(position)
         ? drawShape(drawing, slot.sizeClass, { seed, sizes: slot.turn, choices })
@@ -233,6 +240,7 @@ export class TilingCases {
     const { plan, rank, drawing } = this;
     const ladders = this.isQuick || rank >= plan.thorough ? [] : this.ladders(rank);
     const led = ladders.filter((_, index) => index % plan.thorough === rank);
+    if (this.isLate && led.length === 0) return [];
     const share = plan.scale / Math.sqrt(ladders.length);
     return (led.length > 0 ? led : ladders.filter((_, index) => index === rank % ladders.length)).map((ladder) => ({
       ladder,

@@ -34,6 +34,9 @@ const indexRoundings = 8;
 /** Before this byte of an output, an error that grows with the index is like any other. */
 const firstDrift = 1024;
 
+/** Past this byte, a drift is not worth running the specification again on other inputs. */
+const longOutput = 2 ** 15;
+
 export class Recheck {
   /** The misses that the kernel's own rounding explains, and the function's conditioning does not allow. */
   readonly unstable = new Set<number>();
@@ -82,19 +85,28 @@ export class Recheck {
 
   /**
    * The most that the specification's own formula may lose in the kernel's precision, unseen in plain JavaScript's doubles.
-   * It may cancel, as `log(1 + x)` does at a tiny `x`, and then errs as it does at ordinary inputs. Or it may drift: a
-   * phase or a position that is computed from the index is off by a few roundings of the index.
+   * It may cancel, as `log(1 + x)` does at a tiny `x`, and then errs as it does at ordinary inputs. Or it may drift.
    */
   private hiddenLossAt(target: number, place: Place): number {
-    const { comparison, conditioning, own } = this;
+    const { comparison, conditioning } = this;
     const { targets } = comparison;
     const { epsilon } = this.precision;
     const ordinary = Math.abs(conditioning.ordinaryAt(place));
     // The root of a difference that cancelled, as in acos near 1, loses a few bits more than half.
     const margin = Math.abs(targets.values[target] as number) < ordinary / 16 ? 16 : 1;
     const cancelled = ordinary < Infinity ? margin * Math.sqrt(epsilon / 2) * ordinary : 0;
-    const drift = own.mayDrift() ? indexRoundings * scalarInfo.f32.epsilon * (place.offset / 4) : 0;
-    return Math.max(treeDepth * epsilon, cancelled, drift * Math.max(targets.largest, conditioning.inputs.largest));
+    return Math.max(treeDepth * epsilon, cancelled, this.driftAt(place));
+  }
+
+  /** A phase or a position that is computed from the index is off by a few roundings of the index. */
+  private driftAt({ offset }: Place): number {
+    const largest = Math.max(this.comparison.targets.largest, this.conditioning.inputs.largest);
+    return this.own.mayDrift() ? indexRoundings * scalarInfo.f32.epsilon * (offset / 4) * largest : 0;
+  }
+
+  private asLossy(target: number): ElementVerdict {
+    this.lossy.add(target);
+    return 'undecided';
   }
 
   /** For a result inside an interval that is too wide, as a recurrence makes it. */
@@ -141,6 +153,7 @@ export class Recheck {
     // The order of atomics leaves no radius, but it does not make an exact sum inexact.
     const mayJump = radius === Infinity && own.mayJump(isExact);
     if (radius === Infinity && isExact && !mayJump) return 'wrong';
+    if (isPlain && place.offset >= longOutput && distance <= this.driftAt(place)) return this.asLossy(target);
     // Plain JavaScript hides its roundings from the samples. There may be one for each input, adding up as a random walk.
     const mostSteps = Math.sqrt(this.precision.epsilon / 2) / (treeDepth * this.precision.epsilon);
     const hidden =
@@ -152,10 +165,7 @@ export class Recheck {
       return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';
     const isExcused = own.width() !== undefined ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
     if (own.isGpu && isExcused) return 'undecided';
-    if (isPlain && distance <= this.hiddenLossAt(target, place)) {
-      this.lossy.add(target);
-      return 'undecided';
-    }
+    if (isPlain && distance <= this.hiddenLossAt(target, place)) return this.asLossy(target);
     if (radius < Infinity) this.unstable.add(target);
     return 'wrong';
   }
