@@ -126,7 +126,9 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   function blamed(findings: readonly Finding[], own: Verdict): readonly Finding[] {
     if (extreme && elementsIn(own).outside > 0) return [];
     const standing = outputsOf().blame(findings, own);
-    return isOpen && own.outcome !== 'failed' ? standing.map(hedged) : standing;
+    if (!isOpen || own.outcome === 'failed') return standing;
+    const isInDomain = own.outcome === 'passed' && trial.unspecified.length === 0 && family.specification !== undefined;
+    return standing.map((each) => (isInDomain && each.indeterminate === true ? each : hedged(each)));
   }
 
   /** The run, unless the tiling does not fit. */

@@ -172,7 +172,6 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
   ) as Pick<Arithmetic, keyof typeof functions>;
 
   return {
-    ...approximated,
     add: (a, b) => combine(a, b, 1),
     sub: (a, b) => (a === b && Number.isFinite(operand(a).value) ? 0 : combine(a, b, -1)),
     mul,
@@ -215,6 +214,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
           ? x
           : finish(heldAt(precision, x)),
     at,
+    ...approximated,
   };
 }
 

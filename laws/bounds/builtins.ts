@@ -15,10 +15,11 @@ type Composed =
 /** What the rest is made of. `binade` gives the exponent of `frexp`. */
 export type Primitives = Omit<Arithmetic, Scalar | Geometric | Composed> & { readonly binade: (x: Real) => number };
 
+/** Each case makes a few of these. An object that starts with a spread gets new hidden classes every time, so spreads come last. */
 export function withBuiltins({ binade, ...math }: Primitives, precision: Float): Arithmetic {
   const { add, sub, mul, lt } = math;
   const le = (a: Real, b: Real): boolean => !lt(b, a);
-  const steps = { ...math, le, select: (no: Real, yes: Real, chosen: unknown) => (chosen === true ? yes : no) };
+  const steps = { le, select: (no: Real, yes: Real, chosen: unknown) => (chosen === true ? yes : no), ...math };
   const builder: ScalarBuilder<Real> = {
     constant: (_, value) => Number(value),
     primitive: (op, _, args) => (steps[op as 'add'] as (...operands: Real[]) => Real)(...args),
@@ -45,7 +46,6 @@ export function withBuiltins({ binade, ...math }: Primitives, precision: Float):
     mul(mul(x, 2 ** (exponent >> 1)), 2 ** (exponent - (exponent >> 1)));
 
   return {
-    ...math,
     le,
     gt: (a, b) => lt(b, a),
     ge: (a, b) => le(b, a),
@@ -85,5 +85,6 @@ export function withBuiltins({ binade, ...math }: Primitives, precision: Float):
       const type = mat(matrix.length as 2, matrix.length as 2, precision);
       return (geometry.determinant as Formula)(on, [scalars, [], []], [type], precision)[0] as Real;
     },
+    ...math,
   };
 }

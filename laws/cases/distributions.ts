@@ -74,6 +74,12 @@ const ofFloats = {
     const any = uniform(...usual);
     return () => oneOf(random, [-0, -0, 0, any()]);
   },
+  // Below the usual stand-ins for minus infinity, and not so remote that a NaN is excused.
+  'large and negative': between(-2e5, -1e5),
+  'negative or -0': ({ random, uniform }) => {
+    const any = uniform(-1, 0);
+    return () => oneOf(random, [-0, any()]);
+  },
 } satisfies Record<string, Shaper>;
 
 const ofAny = {

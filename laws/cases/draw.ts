@@ -18,6 +18,7 @@ export interface Recipe {
   readonly repetitive: boolean;
   readonly extreme?: Extreme | undefined;
   readonly isBrief?: boolean;
+  readonly endsInPeak?: boolean;
   /** Values that are tied to this very shape, such as real weights. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }

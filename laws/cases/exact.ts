@@ -46,8 +46,8 @@ export function drawExactInputs(family: Family, shape: Point, filling: Omit<Fill
     const terms = Math.max(4, ...sizes) / 4;
     return draw(Math.min(pastHalf, 24 - Math.ceil(Math.log2(terms))));
   }
-  // Each try at a huge input costs seconds, so that one starts lower.
-  let width = Math.max(...sizes) > 2 ** 26 ? pastHalf : widest;
+  // Each try at a large input is dear, so that one starts lower.
+  let width = Math.max(...sizes) > 2 ** 20 ? pastHalf : widest;
   for (let last: { width: number; excess: number } | undefined; width >= sparsest;) {
     const inputs = draw(width);
     const excess = excessOf(family, shape, descriptions, inputs);

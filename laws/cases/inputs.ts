@@ -60,6 +60,8 @@ export interface Filling {
   readonly extreme?: Extreme | undefined;
   /** Makes long buffers repeat sooner, for a run that reads little of them. */
   readonly isBrief?: boolean | undefined;
+  /** Puts a long buffer's least and greatest values at its end, where a minimum or a maximum that stops early misses them. */
+  readonly endsInPeak?: boolean | undefined;
   /** Values or bytes that take the place of what a description says. */
   readonly given?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -78,12 +80,17 @@ function repeat(bytes: Uint8Array, start: number, filled: number): void {
 
 const isBounds = (range: Range | undefined): range is Bounds | undefined => range === undefined || Array.isArray(range);
 
-function drawTyped(type: Type, size: number, range: Range | undefined, style: Style): Uint8Array {
+/** A style, before the buffer's length is known. */
+type Asked = Style & Pick<Filling, 'endsInPeak'>;
+
+function drawTyped(type: Type, size: number, range: Range | undefined, asked: Asked): Uint8Array {
   const bytes = new Uint8Array(size);
   const view = viewOf(bytes);
-  const longest = style.isBrief ? period.brief : period.elements;
-  const length = Math.min(longest, runtimeLength(type, size));
+  const longest = asked.isBrief ? period.brief : period.elements;
+  // Two more elements are drawn than repeat, for the buffer's end.
+  const length = Math.min(longest + 2, runtimeLength(type, size));
   const { start, stride, count } = elementsOf(type, size);
+  const style = asked.endsInPeak === true && length > 64 ? { peak: length - 1, ...asked } : asked;
   // A drawer may hold a choice, such as a constant, so each member keeps one from element to element.
   const byRange = new Map<Bounds | undefined, Partial<Record<Scalar, ReturnType<typeof drawer>>>>();
   const fill = (part: Type, offset: number, within: Range | undefined): void => {
@@ -108,7 +115,10 @@ function drawTyped(type: Type, size: number, range: Range | undefined, style: St
       fill(partType(part) as Type, offset + offsetOf(part, index), within);
   };
   fill(type, 0, range);
-  if (length === longest) repeat(bytes, start, length * stride);
+  if (length < longest + 2) return bytes;
+  const end = bytes.slice(start + longest * stride, start + length * stride);
+  repeat(bytes, start, longest * stride);
+  bytes.set(end, start + (count - 2) * stride);
   return bytes;
 }
 
@@ -140,7 +150,7 @@ function givenBytes(description: BufferDescription, value: unknown): Uint8Array 
   return padded;
 }
 
-function drawOne(description: BufferDescription, given: unknown, style: Style): Uint8Array {
+function drawOne(description: BufferDescription, given: unknown, style: Asked): Uint8Array {
   const [type, size, blocks] = [typeOf(description), sizeOf(description), blocksOf(description)];
   const length = 'length' in description ? (description.length ?? 0) : 0;
   if (!Number.isSafeInteger(length) || length < 0) throw new TypeError('its length must be a whole number, 0 or more');
@@ -190,7 +200,7 @@ export function countParameters(descriptions: BufferDescriptions, given?: object
 
 export function drawInputs(
   descriptions: BufferDescriptions,
-  { seed, width, repetitive = false, extreme, isBrief = false, given = {} }: Filling,
+  { seed, width, repetitive = false, extreme, isBrief = false, endsInPeak, given = {} }: Filling,
 ): Bytes {
   const drawn = drawnIn(descriptions, given);
   const widened = drawn.filter(([, each]) => roleOf(each) !== 'parameter' && hasFloats(each));
@@ -204,13 +214,14 @@ export function drawInputs(
     const isBuffer = roleOf(description) !== 'parameter';
     const isTarget =
       typeof target === 'number' ? drawn[target % drawn.length]?.[0] === name : isBuffer || target === 'all';
-    const style: Style = {
+    const style: Asked = {
       random: randomFrom(seedFor(seed, name)),
       width: own,
       // However sparse, a few dozen values stay, or the case would show nothing.
       density: Math.max(2 ** ((own ?? 1) - 1), 256 / sizeOf(description)),
       repetitive,
       isBrief,
+      endsInPeak,
       distribution: isTarget ? distribution : undefined,
       mild,
       shared,

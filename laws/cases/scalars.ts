@@ -15,6 +15,8 @@ export interface Style {
   readonly density: number;
   readonly repetitive: boolean;
   readonly isBrief: boolean;
+  /** The index of the one element that has the greatest value. The one before it has the least. */
+  readonly peak?: number | undefined;
   readonly distribution: Distribution | undefined;
   /** Keeps floats that have no range in [-1, 1], whatever the distribution. */
   readonly mild: boolean;
@@ -52,7 +54,14 @@ function fitting(scalar: Scalar, bounds: Bounds): (value: number) => number {
   };
 }
 
-function floatDrawer(scalar: Float, bounds: Bounds, { random, width, density }: Style): () => number {
+/** Picks one of so many values, by its rank. */
+function rankDrawer(values: number, { random, peak }: Style): (index: number) => number {
+  if (peak === undefined || values <= 8) return () => below(random, values);
+  return (index) => (index === peak ? values - 1 : index === peak - 1 ? 0 : 1 + below(random, values - 2));
+}
+
+function floatDrawer(scalar: Float, bounds: Bounds, style: Style): (index: number) => number {
+  const { random, width, density } = style;
   const [least, greatest] = bounds;
   if (width === undefined || least === greatest) {
     const fit = fitting(scalar, bounds);
@@ -64,7 +73,8 @@ function floatDrawer(scalar: Float, bounds: Bounds, { random, width, density }: 
   const first = Math.ceil((least / step - 1) / 2);
   const count = Math.ceil((greatest / step - 1) / 2) - first;
   const isSparse = density < 1 && least <= 0 && greatest >= 0;
-  return () => (isSparse && random() >= density ? 0 : (2 * (first + below(random, count)) + 1) * step);
+  const rankAt = rankDrawer(count, style);
+  return (index) => (isSparse && random() >= density ? 0 : (2 * (first + rankAt(index)) + 1) * step);
 }
 
 function wholeRange(scalar: Scalar): Bounds {
@@ -128,16 +138,17 @@ function shapedDrawer(
   return (index) => fit(draw(index));
 }
 
-function usualDrawer(scalar: Scalar, bounds: Bounds | undefined, style: Style): () => number | bigint {
+type Draw = (index: number) => number | bigint;
+
+function usualDrawer(scalar: Scalar, bounds: Bounds | undefined, style: Style): Draw {
   const { random, repetitive } = style;
   if (isFloat(scalar)) return floatDrawer(scalar, bounds ?? unit, style);
   if (scalar === 'u64' && bounds === undefined && !repetitive)
     return () => (BigInt(below(random, 2 ** 32)) << 32n) | BigInt(below(random, 2 ** 32));
   const [least, greatest] = bounds ?? (!repetitive ? wholeRange(scalar) : scalar === 'i32' ? [-8, 7] : [0, 15]);
-  return () => least + below(random, greatest - least + 1);
+  const rankAt = rankDrawer(greatest - least + 1, style);
+  return (index) => least + rankAt(index);
 }
-
-type Draw = (index: number) => number | bigint;
 
 function withIdentities(draw: Draw, [least, greatest]: Bounds = [0, 1], { identity }: Style): Draw {
   if (identity === undefined) return draw;

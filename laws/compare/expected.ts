@@ -95,16 +95,20 @@ export function walkExpected(
       );
     const count = partCount(type) ?? buffer.length;
     const part = partType(type) as Type;
-    const stride = offsetOf(type, 1);
+    const [stride, partLeaf] = [offsetOf(type, 1), leafOf(part)];
+    const visitPart = (index: number, own: unknown): void =>
+      partLeaf === undefined || own === null || own === undefined
+        ? visit(offset + index * stride, part, own)
+        : leaf(offset + index * stride, partLeaf, own);
     if (typeof value === 'function') {
       const elementAt = value as (index: number) => unknown;
       const own = partCount(type) === undefined || type === buffer.type ? sampling : { ...sampling, among: undefined };
-      for (const index of sampleIndices(count, own)) visit(offset + index * stride, part, elementAt(index));
+      for (const index of sampleIndices(count, own)) visitPart(index, elementAt(index));
       return;
     }
     const list = value as ArrayLike<unknown>;
     if (list.length !== count) refuse(offset, type, `${list.length} elements in place of ${count}`);
-    for (let index = 0; index < count; index++) visit(offset + index * stride, part, list[index]);
+    for (let index = 0; index < count; index++) visitPart(index, list[index]);
   }
 
   visit(0, buffer.type, expected);

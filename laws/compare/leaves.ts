@@ -5,11 +5,18 @@ import type { Scalar, Type } from '../../src/types/type.js';
 
 export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
-export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
-  if (a.length !== b.length) return false;
-  for (let at = 0; at < a.length; at++) if (a[at] !== b[at]) return false;
-  return true;
+/** Calls `visit` with each offset at which two buffers of one length differ, until it gives true. It skips by words. */
+export function someDifference(a: Uint8Array, b: Uint8Array, visit: (offset: number) => boolean): boolean {
+  const [first, second, words] = [viewOf(a), viewOf(b), a.length - (a.length % 4)];
+  for (let word = 0; word < a.length; word += 4) {
+    if (word < words && first.getInt32(word, true) === second.getInt32(word, true)) continue;
+    for (let at = word; at < Math.min(word + 4, a.length); at++) if (a[at] !== b[at] && visit(at)) return true;
+  }
+  return false;
 }
+
+export const sameBytes = (a: Uint8Array, b: Uint8Array): boolean =>
+  a === b || (a.length === b.length && !someDifference(a, b, () => true));
 
 /** Visits every scalar of a value at `offset` whose run-time-sized array has `length` elements. */
 export function eachLeaf(

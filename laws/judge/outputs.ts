@@ -112,7 +112,8 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
       if (verdict.outcome === 'failed') return findings;
       if (elementsIn(verdict).outside > 0) return findings.filter(({ kind }) => kind !== 'non-finite');
       // An infinity on the way to the specified result, as in 1 / (1 + exp(200)), is harmless wherever IEEE 754 holds.
-      return findings.map((each) => (isSpecified && each.kind === 'non-finite' ? { ...each, warning: true } : each));
+      const isHarmless = ({ kind, indeterminate }: Finding): boolean => kind === 'non-finite' && indeterminate !== true;
+      return findings.map((each) => (isSpecified && isHarmless(each) ? { ...each, warning: true } : each));
     },
     judge(results, from) {
       const isClean = samples === Infinity && results.breached?.length === 0 && isAsGiven(results.kept ?? {}, inputs);

@@ -15,7 +15,7 @@ import { prices } from '../run/meter.js';
 import { sampledWorkgroups } from '../run/partial.js';
 import type { Case, Rig, CaseRun } from '../run/rig.js';
 import { defaultSamples } from '../sampled.js';
-import { type Ladder, type Rung, rungsOf } from './ladder.js';
+import { type Ladder, type Rung, rungAt, rungsOf } from './ladder.js';
 
 export interface Climb {
   readonly ladder: Ladder;
@@ -73,6 +73,7 @@ const isCounting = (family: Family, shape: Point): boolean =>
 export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accepts, attempt }: Climb): Promise<void> {
   const { family, meter, evaluator } = rig;
   const squared = Math.max(1024, tile * tile);
+  const isSingle = ladder.direction.length === 1;
   const rungs = rungsOf(ladder, squared, mostBytes || 2 ** 25).filter(({ shape }) => accepts(shape));
   const workAt = ({ shape }: Rung): number => Math.max(1, costOf(family, shape, noTiles));
   const recipeAt = ({ side }: Rung, exact: boolean): Recipe => ({
@@ -80,6 +81,7 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     exact,
     repetitive: false,
     isBrief: !exact,
+    endsInPeak: true,
   });
   const measures: Measure<'steps' | 'workgroups' | 'judging'>[] = [];
   const reading: Measure<'reads'>[] = [];
@@ -95,10 +97,10 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   const costAt = (rung: Rung): number => stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
   const workgroupsAt = (rung: Rung): number => predict(measures, 'workgroups', workAt(rung), 0);
   for (const rung of rungs) {
-    const isLandmark = rung === rungs.at(-1) || (rung.side === squared && ladder.direction.length === 1);
+    const isLandmark = rung === rungs.at(-1) || (rung.side === squared && isSingle);
     if (mostBytes === 0 && rung.side > squared) break;
     if (!isLandmark && workAt(rung) < Math.max(4e3, 3.5 * (measures.at(-1)?.work ?? 0))) continue;
-    if (costAt(rung) > ceiling * (rung.side <= squared && ladder.direction.length === 1 ? 4 : 1)) break;
+    if (costAt(rung) > ceiling * (rung.side <= squared && isSingle ? 4 : 1)) break;
     const judged = meter.judging;
     const done = await attempt(rung.shape, recipeAt(rung, true), 'whole');
     if (done === undefined) return;
@@ -115,12 +117,23 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     }
     highest = { rung, ...done };
   }
-  if (highest === undefined || mostBytes === 0) return;
+  if (highest === undefined) return;
 
   const { side: reached } = highest.rung;
+  const hasLevels = isSingle && highest.run.log.filter(({ tag }) => tag === 'Dispatch').length > 1;
+  // The real tile of a reduction or a scan is what one workgroup takes.
+  const secondLevel = rungs.slice(0, -1).find((rung) => workgroupsAt(rung) ** 2 > rung.side && rung.side >= squared);
+  // Rungs are ragged, but a second level has an edge of its own, at whole tiles of tiles.
+  const even = hasLevels ? [squared, Math.min(reached, secondLevel?.side ?? 0)] : mostBytes > 0 ? [squared] : [];
+  for (const side of new Set(even.filter((each) => isSingle && each >= squared && each <= reached))) {
+    const shape = rungAt(ladder, side, 'exactly');
+    if (shape !== undefined && accepts(shape)) await attempt(shape, recipeAt({ side, shape }, true), 'whole');
+  }
+  if (mostBytes === 0) return;
+
   // Equal values all land in one bin, where a count of 16 bits overflows. Floats have no such edge.
   const crowded = rungs.find(({ side }) => side >= 2 ** 16 && side <= reached);
-  if (crowded !== undefined && ladder.direction.length === 1 && isCounting(family, crowded.shape)) {
+  if (crowded !== undefined && isSingle && isCounting(family, crowded.shape)) {
     const extreme = { distribution: 'constant', target: 'buffers', mild: true } as const;
     await attempt(crowded.shape, { ...recipeAt(crowded, false), extreme }, 'whole');
   }
@@ -128,9 +141,8 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     if (rung !== undefined && rung.side > reached && costAt(rung) <= landmarkCeilings * ceiling)
       await attempt(rung.shape, recipeAt(rung, true), 'whole');
   };
-  // No sample reaches the second level of a reduction or a scan, whose real tile is what one workgroup takes.
-  if (ladder.direction.length === 1 && highest.run.log.filter(({ tag }) => tag === 'Dispatch').length > 1)
-    await runWhole(rungs.slice(0, -1).find((rung) => workgroupsAt(rung) ** 2 > rung.side && rung.side >= squared));
+  // No sample reaches a second level.
+  if (hasLevels) await runWhole(secondLevel);
 
   const top = rungs.findLast((rung) => {
     const thinned = Math.min(1, sampledWorkgroups / workgroupsAt(rung));

@@ -37,7 +37,7 @@ export function rungAt(ladder: Ladder, side: number, how: 'ragged' | 'exactly' =
   const { direction, base, seed } = ladder;
   const ragged = (name: string): number =>
     // Sizes differ, so that swapping rows and columns shows.
-    Math.ceil(side * (1 + direction.indexOf(name) / 16)) + 1 + 2 * (seedFor(seed, name, side) % 32);
+    Math.ceil(side * (1 + direction.indexOf(name) / 16)) + 3 + 2 * (seedFor(seed, name, side) % 32);
   const shapeOf = (length: (name: string) => number): Point | undefined => {
     const sizes = freeSizes(ladder).map((name) => [name, direction.includes(name) ? length(name) : 1]);
     return settleShape(ladder, { ...base, ...(Object.fromEntries(sizes) as Point) });

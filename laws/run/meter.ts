@@ -37,7 +37,7 @@ export function counting(math: Arithmetic, spend: (operations: number) => void):
     if (!others.has(precision)) others.set(precision, counting(math.at(precision), spend));
     return others.get(precision) as Arithmetic;
   };
-  return { ...(Object.fromEntries(counted) as Arithmetic), at };
+  return Object.fromEntries([...counted, ['at', at]]) as Arithmetic;
 }
 
 export class Meter {

@@ -34,6 +34,8 @@ export interface Finding {
   readonly warning?: true;
   /** It is known, and was made a warning by an `Acceptance`. */
   readonly accepted?: true;
+  /** A NaN was converted to an integer. That differs between devices, even those that keep to IEEE 754. */
+  readonly indeterminate?: true;
   readonly at?: SourceLocation;
   /** The other access of a race, or where a bad value came from. */
   readonly related?: SourceLocation;

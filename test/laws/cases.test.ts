@@ -46,8 +46,9 @@ describe('inputs', () => {
   });
 
   test('a long buffer is filled to its end', () => {
-    const { x } = drawn({ x: { input: array(u32), length: 9_000_000, range: [1, 1000] } });
-    expect(x!.includes(0)).toBe(false);
+    const long = { x: { input: array(u32), length: 300_000, range: [1, 1000] } } as const;
+    const { x } = valuesOf(long, drawInputs(long, { seed: 1, isBrief: true, endsInPeak: true }));
+    expect([0, 1, 1000].map((value) => x.indexOf(value))).toEqual([-1, 299_998, 299_999]);
   });
 
   test('only the ranges that must be written get sentinels', () => {

@@ -23,6 +23,7 @@ import { drawInputs } from '../../laws/cases/inputs.js';
 import { valuesOf } from '../../laws/cases/values.js';
 import { isCaught } from '../../scripts/mutants/caught.js';
 import * as edges from './corpus/edges.js';
+import * as reductions from './corpus/reductions.js';
 import * as sizes from './corpus/sizes.js';
 import * as values from './corpus/values.js';
 import { subgroupSum } from './families.js';
@@ -109,6 +110,26 @@ describe('values', () => {
     expect(await isCaught(edges.wrong[name], 1, { budget: 1e7, cases: 30, tilings: 1 })).toBe(true),
   );
 
+  test.each(['maximum by ordered bits: compares with 0', 'online log-sum-exp: starts at -65504'])(
+    'rows with nothing above 0 show %s',
+    async (name) =>
+      expect(
+        await isCaught(reductions.wrong[name], 1, { budget: 2e7, cases: 200, tilings: 1, shape: { n: { max: 40 } } }),
+      ).toBe(true),
+  );
+
+  test('a NaN that becomes an integer is a fault, though the evaluator makes it the specified 0', async () => {
+    const at = { shape: { rows: 1, n: 2 }, inputs: { x: [0, 0] } };
+    const { failures } = await check(reductions.wrong['quantiser by the greatest size: a row of zeros'], {
+      ...quick,
+      tilings: 1,
+      at,
+    });
+    expect(failures[0].findings).toMatchObject([
+      { kind: 'non-finite', indeterminate: true, message: expect.stringMatching(/from a NaN that div made/) },
+    ]);
+  });
+
   test.each(['softmax', 'deviation', 'saturating cast'])('a right %s passes every distribution', async (name) => {
     const report = await check(values.right[name], { ...quick, tilings: 1, cases: 50, budget: 2e5 });
     expect(report.verdict, showReport(report)).toBe('holds');
@@ -129,6 +150,15 @@ describe('sizes', () => {
     });
     expect(failures[0].found.shape.n).toBeGreaterThan(128 ** 2);
   });
+
+  test.each([
+    ['sum in rounds: a whole last round is empty', 2 ** 14],
+    ['maximum in two levels: two tiles of tiles', 2 ** 16 + 99],
+  ])('a second level meets its own edge, and the extremes lie past it: %s', async (name, max) =>
+    expect(await isCaught(reductions.wrong[name], 1, { ...brief, budget: 2e7, shape: { n: { max: max + 99 } } })).toBe(
+      true,
+    ),
+  );
 
   test('the greatest is reached through sampled workgroups, and the headline says so', async () => {
     const options = { ...brief, budget: 1e7, shape: { n: { max: 2 ** 19 } } };

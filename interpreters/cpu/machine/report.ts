@@ -43,6 +43,11 @@ const explanations: Record<
     `that ${subject} made NaN or infinite`,
     'A GPU may give any value there: keep the operands in range, and infinities from cancelling.',
   ],
+  'converted-nan': (subject) => [
+    'non-finite',
+    `converted to an integer from a NaN that ${subject} made`,
+    'Devices give different integers for a NaN: guard that operation, as against a scale of 0.',
+  ],
   uninitialized: (subject, index) => [
     'uninitialized',
     `read from ${subject}, at index ${index}, before anything was written there,`,
@@ -147,6 +152,7 @@ export class Report {
       message: `${use} a value ${where === '' ? provenance.replace(/,$/, '') : provenance}${where}. ${remedy}`,
       related: source.at,
       ...(kind === 'out-of-bounds' || kind === 'uninitialized' ? { buffer: source.subject, index } : {}),
+      indeterminate: origin.cause === 'converted-nan' || undefined,
     });
   }
 }

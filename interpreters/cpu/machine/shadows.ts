@@ -6,7 +6,15 @@
  */
 
 /** `undecided` is no fault: a bound was too wide to settle the value, or it depends on the order of atomics. */
-const causes = ['undecided', 'out-of-bounds', 'non-finite', 'uninitialized', 'in-flight', 'inactive-lane'] as const;
+const causes = [
+  'undecided',
+  'out-of-bounds',
+  'non-finite',
+  'uninitialized',
+  'in-flight',
+  'inactive-lane',
+  'converted-nan',
+] as const;
 
 export type Cause = (typeof causes)[number];
 

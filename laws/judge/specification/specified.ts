@@ -8,7 +8,7 @@ import { type Culprit, tracing } from '../../bounds/culprit.js';
 import { Interval } from '../../bounds/interval.js';
 import { type Compared, Comparison } from '../../compare/comparison.js';
 import { walkExpected } from '../../compare/expected.js';
-import { elementsOf, viewOf } from '../../compare/leaves.js';
+import { elementsOf, someDifference, viewOf } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
 import { asUnstable, mayBeLossy, tooManyBranches, tooWide } from '../undecided.js';
@@ -28,11 +28,11 @@ const [longBytes, blockLength] = [2 ** 20, 2 ** 12];
 function changedIn({ type, before, after }: Compared): number[] {
   const { start, stride } = elementsOf(type, after.length);
   const changed: number[] = [];
-  for (let at = start; at < after.length; at++)
-    if (before[at] !== after[at]) {
-      const index = Math.floor((at - start) / stride);
-      if (changed.at(-1) !== index) changed.push(index);
-    }
+  someDifference(before.subarray(start), after.subarray(start), (at) => {
+    const index = Math.floor(at / stride);
+    if (changed.at(-1) !== index) changed.push(index);
+    return false;
+  });
   return changed;
 }
 

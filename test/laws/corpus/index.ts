@@ -3,6 +3,7 @@ import { append, attention, norm, product, subgroupScan, subgroupSum } from '../
 import * as numerics from '../numerics/examples.js';
 import * as edges from './edges.js';
 import * as plain from './plain.js';
+import * as reductions from './reductions.js';
 import * as sizes from './sizes.js';
 import * as values from './values.js';
 
@@ -18,7 +19,15 @@ export const right = {
   ...sizes.right,
   ...edges.right,
   ...plain.right,
+  ...reductions.right,
   ...tiled,
   ...labelled(numerics.right),
 };
-export const wrong = { ...values.wrong, ...sizes.wrong, ...edges.wrong, ...plain.wrong, ...labelled(numerics.wrong) };
+export const wrong = {
+  ...values.wrong,
+  ...sizes.wrong,
+  ...edges.wrong,
+  ...plain.wrong,
+  ...reductions.wrong,
+  ...labelled(numerics.wrong),
+};

@@ -11,6 +11,7 @@ import {
   Estimate,
   floatOf,
   isEither,
+  originOf,
   otherWordOf,
   taintOf,
   undecided,
@@ -23,6 +24,12 @@ import { viewOf } from '../context.js';
 const isWorse = (result: number, a: number, b: number, c: number): boolean =>
   Number.isNaN(result) ? !Number.isNaN(Math.max(a, b, c)) : Number.isFinite(a + b + c);
 
+/** The taint of the integer that a tainted NaN is converted to. */
+function convertedNaN(taint: number): number {
+  const { cause, site } = originOf(taint);
+  return cause === 'non-finite' ? taintOf('converted-nan', site) : taint;
+}
+
 export class Operation {
   readonly meaning: Meaning;
   /** How to read each operand, and how to write the result. */
@@ -32,6 +39,7 @@ export class Operation {
   readonly rule: Rule | undefined;
   /** The clean operand that settles the result whatever the other is, or NaN. */
   private readonly absorbing: number;
+  private readonly truncates: boolean;
   private readonly result = new Estimate();
   private readonly operand = new Estimate();
   private readonly other = [new Estimate(), new Estimate(), new Estimate(), new Estimate()] as const;
@@ -48,6 +56,7 @@ export class Operation {
     this.views = [view, second, op === 'select' ? 'ints' : view, viewOf(result)];
     this.overflows = viewOf(result) === 'floats' && !['select', 'bitcast', 'neg', 'abs', 'min', 'max'].includes(op);
     this.rule = op === 'select' ? undefined : ruleOf(op, type, result);
+    this.truncates = op === 'convert' && viewOf(result) !== 'floats';
     const isZeroed = op === 'and' || (op === 'mul' && view !== 'floats');
     this.absorbing = isZeroed ? 0 : op === 'or' && type === 'bool' ? 1 : NaN;
   }
@@ -57,6 +66,7 @@ export class Operation {
     if (bounded && (isEither(a.shadow) || isEither(b.shadow) || isEither(c.shadow)))
       this.followBoth(site, out, a, b, c);
     else if (this.op === 'select') this.choose(out, a, b, c);
+    else if (this.truncates && a.shadow < undecided && Number.isNaN(a.value)) out.shadow = convertedNaN(a.shadow);
     else if (a.shadow < 0 || b.shadow < 0 || c.shadow < 0)
       out.shadow = this.absorbs(a) || this.absorbs(b) ? 0 : Math.min(a.shadow, b.shadow, c.shadow);
     else if (this.overflows && !Number.isFinite(out.value) && isWorse(out.value, a.value, b.value, c.value))
