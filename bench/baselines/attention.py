@@ -1,4 +1,6 @@
-"""f16 attention by PyTorch's flash and cuDNN kernels, and by Triton. Each gets heads before tokens, which suits it best."""
+"""f16 attention by PyTorch's kernels, and by Triton. Each gets heads before tokens, which suits it best."""
+from contextlib import nullcontext
+
 import torch
 import triton
 import triton.language as tl
@@ -6,16 +8,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 
-def _inputs(batches, heads, tokens, size):
-    return [((torch.rand(batches, heads, tokens, size, device="cuda") * 2 - 1) * most).half() for most in (16, 1, 1)]
+def _inputs(batches, heads, kv_heads, queries, keys, size):
+    sides = [(heads, queries, 16), (kv_heads, keys, 1), (kv_heads, keys, 1)]
+    return [((torch.rand(batches, count, tokens, size, device="cuda") * 2 - 1) * most).half() for count, tokens, most in sides]
 
 
-def torch_attention(batches, heads, tokens, size, causal, backend):
-    q, k, v = _inputs(batches, heads, tokens, size)
+def torch_attention(batches, heads, kvHeads, queries, keys, size, causal, backend=None):
+    """With no back end named, PyTorch picks its own."""
+    q, k, v = _inputs(batches, heads, kvHeads, queries, keys, size)
 
     def call():
-        with sdpa_kernel(getattr(SDPBackend, backend)):
-            return scaled_dot_product_attention(q, k, v, is_causal=causal)
+        with sdpa_kernel(getattr(SDPBackend, backend)) if backend else nullcontext():
+            return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=kvHeads != heads)
 
     return call
 
@@ -42,7 +46,7 @@ def _attend(q, k, v, out, tokens, scale, SIZE: tl.constexpr, ROWS: tl.constexpr,
 
 def triton_attention(batches, heads, tokens, size):
     """Not causal. `tokens` is a multiple of 128."""
-    q, k, v = _inputs(batches, heads, tokens, size)
+    q, k, v = _inputs(batches, heads, heads, tokens, tokens, size)
     out = torch.empty_like(q)
     scale = 1.4426950408889634 * size**-0.5
 

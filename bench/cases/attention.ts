@@ -1,23 +1,52 @@
-/** f16 attention beside PyTorch's flash attention, cuDNN and Triton. A causal mask counts as half the work. */
+/** f16 attention beside PyTorch's kernels and Triton. A causal mask counts as half the work. */
 import { attention } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
 import { timeFamily } from '../measure.js';
 
-type Problem = Readonly<Record<'batches' | 'heads' | 'tokens' | 'size', number> & { causal: boolean }>;
+type Problem = Readonly<
+  Record<'batches' | 'heads' | 'kvHeads' | 'queries' | 'keys' | 'size', number> & { causal: boolean }
+>;
 
-const main: Problem = { batches: 4, heads: 32, tokens: 4096, size: 128, causal: false };
+const problemOf = (
+  batches: number,
+  heads: number,
+  tokens: number,
+  size: number,
+  rest: Partial<Problem> = {},
+): Problem => ({
+  batches,
+  heads,
+  kvHeads: heads,
+  queries: tokens,
+  keys: tokens,
+  size,
+  causal: false,
+  ...rest,
+});
+
+const [main, emulated] = [problemOf(4, 32, 4096, 128), problemOf(1, 2, 128, 16)];
 
 const neighbours: Record<string, Problem> = {
-  causal: { ...main, batches: 1, causal: true },
-  1024: { ...main, tokens: 1024 },
-  ragged: { ...main, batches: 1, tokens: 4097 },
-  'head-64': { ...main, batches: 1, size: 64 },
-  'head-256': { ...main, batches: 1, heads: 16, size: 256 },
+  causal: problemOf(1, 32, 4096, 128, { causal: true }),
+  1024: problemOf(4, 32, 1024, 128),
+  ragged: problemOf(1, 32, 4097, 128),
+  'head-64': problemOf(1, 32, 4096, 64),
+  'head-256': problemOf(1, 16, 4096, 256),
 };
 
-const workOf = ({ batches, heads, tokens, size, causal }: Problem): number =>
-  ((causal ? 2 : 4) * batches * heads * tokens * tokens * size) / 1e9;
+/** Llama 3 8B on a long prompt and on short ones, GPT-2, ViT-B/16, Whisper large's encoder, and SDXL's attention to its text. */
+const models: Record<string, Problem> = {
+  'llama-long': problemOf(1, 32, 4096, 128, { kvHeads: 8, causal: true }),
+  'llama-short': problemOf(4, 32, 500, 128, { kvHeads: 8, causal: true }),
+  gpt2: problemOf(8, 12, 1024, 64, { causal: true }),
+  vit: problemOf(64, 12, 197, 64),
+  whisper: problemOf(4, 20, 1500, 64),
+  'sdxl-cross': problemOf(4, 10, 4096, 64, { keys: 77 }),
+};
+
+const workOf = ({ batches, heads, queries, keys, size, causal }: Problem): number =>
+  ((causal ? 2 : 4) * batches * heads * queries * keys * size) / 1e9;
 
 /** Over thousands of keys, small scores average the values to almost nothing, and then no output could be judged. */
 const sharpened: typeof attention.family = {
@@ -28,48 +57,61 @@ const sharpened: typeof attention.family = {
   },
 };
 
-async function measure(bench: Bench, problem: Problem, variant?: string): Promise<Measurement> {
-  const { batches, heads, tokens, size, causal } = problem;
-  const shape = {
-    batches,
-    queries: tokens,
-    keys: tokens,
-    kvHeads: heads,
-    group: 1,
-    headSize: size,
-    element: 'f16',
-    causal,
-  } as const;
+const peers = { cuDNN: 'CUDNN_ATTENTION', "PyTorch's flash attention": 'FLASH_ATTENTION', "PyTorch's default": null };
+
+const peerRate = async (bench: Bench, problem: Problem, peer: keyof typeof peers): Promise<number | null> =>
+  rateOf(workOf(problem), await bench.baselines.time('torch_attention', { ...problem, backend: peers[peer] }));
+
+async function measure(
+  bench: Bench,
+  problem: Problem,
+  baseline: keyof typeof peers,
+  variant?: string,
+): Promise<Measurement> {
+  const { heads, size, ...sizes } = problem;
+  const shape = { ...sizes, group: heads / sizes.kvHeads, headSize: size, element: 'f16' } as const;
   const value = workOf(problem) / (await timeFamily(bench, sharpened, shape, { samples: 16 }));
-  const theirs = await bench.baselines.time('torch_attention', { ...problem, backend: 'FLASH_ATTENTION' });
-  return {
-    variant,
-    value,
-    unit: 'TFLOP/s',
-    baseline: "PyTorch's flash attention",
-    baselineValue: rateOf(workOf(problem), theirs),
-  };
+  return { variant, value, unit: 'TFLOP/s', baseline, baselineValue: await peerRate(bench, problem, baseline) };
 }
+
+const geometricMean = (values: readonly number[]): number =>
+  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 
 export const cases: Case[] = [
   {
     name: 'attention-f16',
     backends: ['webgpu', 'cuda'],
     async measure(bench: Bench): Promise<Measurement[]> {
-      if (bench.software)
-        return [await measure(bench, { ...main, batches: 1, heads: 2, tokens: 128, size: 16 }, '128')];
-      const row = await measure(bench, main);
+      if (bench.software) return [await measure(bench, emulated, 'cuDNN', '128')];
+      const row = await measure(bench, main, 'cuDNN');
       if (!bench.neighbours) return [row];
-      const { causal, ...sizes } = main;
-      const others = {
-        cuDNN: await bench.baselines.time('torch_attention', { ...sizes, causal, backend: 'CUDNN_ATTENTION' }),
-        Triton: await bench.baselines.time('triton_attention', sizes),
-      };
-      const rows = [row];
-      for (const [baseline, time] of Object.entries(others))
-        rows.push({ ...row, variant: baseline.toLowerCase(), baseline, baselineValue: rateOf(workOf(main), time) });
-      for (const [variant, problem] of Object.entries(neighbours)) rows.push(await measure(bench, problem, variant));
+      const [flash, { batches, heads, queries: tokens, size }] = ["PyTorch's flash attention" as const, main];
+      const triton = await bench.baselines.time('triton_attention', { batches, heads, tokens, size });
+      const rows = [
+        row,
+        { ...row, variant: 'flash', baseline: flash, baselineValue: await peerRate(bench, main, flash) },
+        { ...row, variant: 'triton', baseline: 'Triton', baselineValue: rateOf(workOf(main), triton) },
+      ];
+      for (const [variant, problem] of Object.entries(neighbours))
+        rows.push(await measure(bench, problem, 'cuDNN', variant));
       return rows;
+    },
+  },
+  {
+    name: 'attention-f16-models',
+    backends: ['webgpu', 'cuda'],
+    async measure(bench: Bench): Promise<Measurement[]> {
+      const baseline = "PyTorch's default";
+      if (bench.software) return [await measure(bench, { ...emulated, kvHeads: 1, keys: 77 }, baseline, 'cross')];
+      const rows: Measurement[] = [];
+      for (const [variant, problem] of Object.entries(models))
+        rows.push(await measure(bench, problem, baseline, variant));
+      const theirs = rows.flatMap(({ baselineValue }) => baselineValue ?? []);
+      const mean = {
+        value: geometricMean(rows.map(({ value }) => value)),
+        baselineValue: theirs.length === rows.length ? geometricMean(theirs) : null,
+      };
+      return [{ ...mean, unit: 'TFLOP/s', baseline }, ...(bench.neighbours ? rows : [])];
     },
   },
 ];

@@ -50,9 +50,10 @@ export function legalise(
   { abilities, debug, componentStores, halfBitcasts, ragged }: Target,
 ): Legalised {
   const { f16, subgroupSize } = abilities;
-  const matrices = suitsMatrices(original, abilities) ? abilities.matrices : [];
   const { kernel: debugged, decode } = lowerDebug(withVariables(original), debug === true);
   const staged = lowerTileStores(lowerTileLoads(debugged, { through: 'registers' }));
+  // Where a pipeline's tiles start is known only once it is lowered.
+  const matrices = suitsMatrices(staged, abilities) ? abilities.matrices : [];
   let kernel = lowerFragments(lowerAsyncCopies(lowerTiles(staged)), { matrices, subgroupSize });
   kernel = widenBf16Subgroups(kernel);
   if (subgroupSize === undefined) kernel = lowerSubgroups(kernel);

@@ -2,7 +2,11 @@
 import { f16, Gpu, runPromise } from 'isokernel';
 import { attention } from 'isokernel/kernels';
 import 'isokernel/vitest';
+import { printWgsl } from 'isokernel/wgsl';
 import { expect, test } from 'vitest';
+import { abilitiesOf, targetNamed } from '../../interpreters/ptx/target.js';
+import { flashKernel } from '../../src/kernels/attention/flash.js';
+import { planOf } from '../../src/kernels/attention/tiling.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 import { hardwareDawn } from '../webgpu/support.js';
 import { attend, counting, few, streaming, tiled } from './problem.js';
@@ -21,6 +25,14 @@ test('attention holds parity on every device that is present', () =>
     budget: 5e5,
     subgroupSizes: [8],
   }));
+
+test('its tiles meet subgroup matrices, and are not multiplied by loops', () => {
+  const abilities = { ...abilitiesOf(targetNamed('sm_80')), tileInvocations: undefined };
+  const plan = planOf({ element: f16, headSize: 16 }, tiled(32, 16, 16, 'double'), abilities);
+  expect(printWgsl(flashKernel(plan), { abilities })).toMatchObject({
+    right: expect.stringContaining('subgroupMatrixLoad'),
+  });
+});
 
 test.each(backends)(
   'scores that rise steeply do not overflow on $name, and a query with no key gives zeros',
