@@ -29,6 +29,8 @@ interface Known {
   readonly reading: Kernel | string;
   isFaulty: boolean;
   hasMismatched: boolean;
+  /** The steps that repeats must save up before one is checked. Its edges alone may cost more than one repeat's share. */
+  owed: number;
 }
 
 function read({ code, name, entry, constants }: ShaderText): Known {
@@ -40,6 +42,7 @@ function read({ code, name, entry, constants }: ShaderText): Known {
         : `its text could not be read: ${reading.left.slice(0, 1).map(showFinding).join()}`,
     isFaulty: false,
     hasMismatched: false,
+    owed: 0,
   };
 }
 
@@ -82,6 +85,7 @@ export function checker(ledger: Ledger, { budget = 1, subgroupSizes = allSizes }
     if (bindings.length < matches.length) return matches.find((match) => typeof match === 'string');
     const [account, variant] = [accountOf(shader.key), variantOf(grid, bindings)];
     if (!account.admits(ordinal, variant)) return reasons.repeat;
+    if (!account.isNew(variant) && known.owed > 0 && (known.owed -= budget * steps.repeat) > 0) return reasons.repeat;
     // A repeat has another seed, so it runs other workgroups, in another order.
     const evaluator = new Evaluator(kernel, grid, bindings, ordinal - 1, steps.workgroup * Math.max(budget, 1));
     const verdict = judge(evaluator, {
@@ -92,6 +96,7 @@ export function checker(ledger: Ledger, { budget = 1, subgroupSizes = allSizes }
       inquiry: known.hasMismatched ? 0 : budget * steps.inquiry,
     });
     account.spend(variant, evaluator.steps);
+    known.owed = evaluator.leastSteps;
     known.isFaulty ||= verdict.findings.some((found) => found.kind === 'race' && isError(found));
     known.hasMismatched ||= verdict.findings.some(({ kind }) => kind === 'mismatch');
     ledger.enterFindings({ capture, kernel, bindings }, verdict.findings);

@@ -143,14 +143,14 @@ export function judge(evaluator: Evaluator, { steps, device, otherSizes, isFault
     if (held.findings.length > 0 && isOnDevice(size))
       held = [hold(run), held].find((each) => each.findings.length === 0) ?? held;
   }
-  if (held.findings.length > 0 && base.sample < workgroups) {
-    widest = evaluator.widened(base, evaluator.fitting(inquiry, base), home, inquiry);
+  if (held.findings.length > 0 && base.sample < workgroups && !base.wasCut) {
+    widest = evaluator.widened(base.sample, evaluator.fitting(inquiry, base), home, inquiry) ?? base;
     findings.push(...widest.findings);
     if (widest.findings.some(spoilsResults) || widest.finished === workgroups) held = hold(widest);
   }
   return {
     findings: [...findings, ...held.findings],
-    finished: widest.finished,
+    finished: widest.checked ?? widest.finished,
     wasCut: widest.wasCut,
     uncompared: held.uncompared,
   };
