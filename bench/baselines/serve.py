@@ -9,6 +9,7 @@ import math
 import pathlib
 import statistics
 import sys
+import time
 
 
 def replay_ms(torch, graph):
@@ -20,7 +21,17 @@ def replay_ms(torch, graph):
     return start.elapsed_time(end)
 
 
+def wall_ms(torch, call):
+    start = time.perf_counter()
+    call()
+    torch.cuda.synchronize()
+    return 1000 * (time.perf_counter() - start)
+
+
 def median_ms(torch, call):
+    if getattr(call, "by_wall_clock", False):
+        return statistics.median([wall_ms(torch, call) for _ in range(7)][2:])
+
     def record(count):
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):

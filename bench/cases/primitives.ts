@@ -1,5 +1,5 @@
 /**
- * The memory-bound primitives, as a share of the card's copy bandwidth, and the sort beside PyTorch's. Inputs are drawn on
+ * The memory-bound primitives, as a share of the card's copy bandwidth, and the sort and small work beside PyTorch's. Inputs are drawn on
  * the device. Floats are small halves around 0, so that sums are exact and every result can be checked for equality.
  */
 import {
@@ -15,10 +15,10 @@ import {
   runPromise,
   u32,
 } from 'isokernel';
-import { random, reduce, scan, sort, transpose } from 'isokernel/kernels';
+import { random, reduce, scan, softmax, sort, transpose } from 'isokernel/kernels';
 import { rateOf, timeJavaScript } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { median, timeProgram } from '../measure.js';
+import { median, timeFamily, timeProgram } from '../measure.js';
 
 type Floats = DeviceBuffer<ArrayType<'f32'>>;
 type Sides = readonly [rows: number, columns: number];
@@ -236,8 +236,40 @@ async function measure(bench: Bench, primitive: Primitive): Promise<Measurement[
   return [...rows, { variant: 'jax-js', value, unit, baseline: 'jax-js', baselineValue }];
 }
 
-export const cases: Case[] = primitives.map((primitive) => ({
-  name: primitive.name,
-  backends: ['webgpu', 'cuda'],
-  measure: (bench: Bench) => measure(bench, primitive),
-}));
+/** Work so small that the launches are most of it. A softmax has rows of 1000. The main row is the geometric mean. */
+async function measureSmall(bench: Bench): Promise<Measurement[]> {
+  const rows: Measurement[] = [];
+  for (const name of ['scan', 'sort', 'sum', 'softmax'])
+    for (const power of bench.software ? [4] : [4, 5, 6]) {
+      const primitive = primitives.find((each) => each.name === name);
+      const shape = { rows: 10 ** (power - 3), columns: 1000 };
+      const sides: Sides = [shape.rows, shape.columns];
+      const ours = await (primitive === undefined
+        ? timeFamily(bench, softmax.family, shape)
+        : time(bench, primitive, sides));
+      const [baseline, args] = primitive?.torch(sides) ?? ['torch_softmax', shape];
+      const theirs = await bench.baselines.time(baseline, args);
+      rows.push({
+        variant: `${name}-10^${power}`,
+        value: 1 / ours,
+        unit: 'calls/ms',
+        baseline: 'PyTorch',
+        baselineValue: rateOf(1, theirs),
+      });
+    }
+  const mean = (values: readonly (number | null)[]): number | null =>
+    values.includes(null)
+      ? null
+      : (values as number[]).reduce((product, each) => product * each ** (1 / values.length), 1);
+  const [value, baselineValue] = [mean(rows.map((row) => row.value)) ?? 0, mean(rows.map((row) => row.baselineValue))];
+  return [{ value, unit: 'calls/ms', baseline: 'PyTorch', baselineValue }, ...(bench.neighbours ? rows : [])];
+}
+
+export const cases: Case[] = [
+  ...primitives.map((primitive): Case => ({
+    name: primitive.name,
+    backends: ['webgpu', 'cuda'],
+    measure: (bench: Bench) => measure(bench, primitive),
+  })),
+  { name: 'small', backends: ['webgpu', 'cuda'], measure: measureSmall },
+];

@@ -126,7 +126,8 @@ export function cpuDriver(options: CpuOptions): Driver<HostResources> {
   return {
     info: { backend: 'cpu', name: 'CPU evaluator', driver: 'isokernel', abilities },
     close: nothingToDo,
-    newBuffer: allocate,
+    // Zeros would hide a kernel that reads what it never wrote.
+    newBuffer: (size, { uninitialized }) => (uninitialized === true ? allocate(size).fill(0xcd) : allocate(size)),
     freeBuffer: nothingToDo,
     writeBuffer: write,
     readBuffer: (buffer, offset, size) => read(buffer.subarray(offset, offset + size)),

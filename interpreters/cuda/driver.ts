@@ -48,10 +48,11 @@ export function cudaDriver(card: Card, options: ExecutorOptions): Driver<CudaRes
   return {
     info: card.info,
     close: () => stream.inOrder(close),
-    newBuffer: (size) => stream.inOrder(() => ({ address: memory.zeroed(size), size })),
+    newBuffer: (size, { uninitialized }) =>
+      stream.inOrder(() => ({ address: uninitialized === true ? memory.allocate(size) : memory.zeroed(size), size })),
     freeBuffer: free,
     writeBuffer: ({ address }, offset, bytes) => memory.write(address + offset, bytes),
-    readBuffer: ({ address }, offset, size) => stream.inOrder(() => memory.read(address + offset, size)),
+    readBuffer: ({ address }, offset, size, into) => stream.inOrder(() => memory.read(address + offset, size, into)),
     adoptBuffer,
     exposeBuffer: ({ address, size }) => stream.inOrder(() => ({ address: BigInt(address), size })),
     exposeDevice: () => ({ context: card.context, stream: stream.handle }),

@@ -32,6 +32,8 @@ const signatures = {
   cuMemFreeAsync: [word, word],
   cuMemAlloc_v2: [memory, word],
   cuMemFree_v2: [word],
+  cuMemHostAlloc: [memory, word, uint],
+  cuMemFreeHost: [word],
   cuMemsetD32Async: [word, uint, word, word],
   cuMemcpyHtoDAsync_v2: [word, memory, word, word],
   cuMemcpyDtoHAsync_v2: [memory, word, word, word],
@@ -46,6 +48,7 @@ const signatures = {
   cuTensorMapEncodeTiled: [memory, int, uint, word, memory, memory, memory, memory, int, int, int, int],
   cuEventCreate: [memory, uint],
   cuEventRecordWithFlags: [word, word, uint],
+  cuEventSynchronize: [word],
   cuEventElapsedTime: [memory, word, word],
   cuEventDestroy_v2: [word],
   cuStreamBeginCapture_v2: [word, int],
@@ -151,6 +154,11 @@ export class Library {
     const result = new Int32Array(1);
     this.call(name, result, ...args);
     return result[0] as number;
+  }
+
+  /** The host's memory at an address. It must not be used once that is freed. */
+  bytesAt(address: bigint, size: number): Uint8Array {
+    return new Uint8Array(this.koffi.view(address, size));
   }
 
   /** Where a buffer's bytes are. They stay there as long as it is reachable. */

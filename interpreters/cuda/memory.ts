@@ -5,12 +5,15 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Eventually } from '../../src/gpu/command.js';
 import { statuses } from './errors.js';
+import { Staging } from './staging.js';
 import type { Stream } from './stream.js';
 
 /** Up to this size the driver takes a write's bytes at once, without waiting for earlier work. */
 const smallWrite = 64 * 1024;
+/** From this size on, a transfer goes through page-locked memory. */
+const large = 4 * 1024 * 1024;
 /** A longer transfer lets the event loop turn after each piece of this size. */
-const piece = 16 * 1024 * 1024;
+const piece = 64 * 1024 * 1024;
 /** About how many bytes the host copies in a millisecond. */
 const hostCopyRate = 5e6;
 /** The share of the card's memory that the pool keeps for reuse once it is freed. */
@@ -22,7 +25,11 @@ export class Allocator {
   private pool: bigint | undefined;
   private readonly result = new BigUint64Array(1);
 
-  constructor(private readonly stream: Stream) {}
+  private readonly staging: Staging;
+
+  constructor(private readonly stream: Stream) {
+    this.staging = new Staging(stream);
+  }
 
   private createPool(): bigint {
     const { library, card } = this.stream;
@@ -83,7 +90,8 @@ export class Allocator {
   }
 
   upload(address: number, bytes: Uint8Array): void {
-    this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
+    if (bytes.length >= large) this.staging.upload(address, bytes);
+    else this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
   }
 
   /**
@@ -101,16 +109,17 @@ export class Allocator {
     );
   }
 
-  async read(address: number, size: number): Promise<Uint8Array> {
+  async read(address: number, size: number, bytes: Uint8Array = new Uint8Array(size)): Promise<Uint8Array> {
     const { library, handle } = this.stream;
-    const bytes = new Uint8Array(size);
     await this.transfer(bytes, (part, offset) =>
-      library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
+      part.length >= large
+        ? this.staging.download(address + offset, part)
+        : library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
     );
     return bytes;
   }
 
-  /** A copy with pageable memory blocks the thread, so it starts only when the device has nothing else to do. */
+  /** A copy blocks the thread, so it starts only when the device has nothing else to do. */
   private async transfer(bytes: Uint8Array, move: (part: Uint8Array, offset: number) => void): Promise<void> {
     const { stream } = this;
     await stream.idle();
@@ -123,6 +132,7 @@ export class Allocator {
   }
 
   close(): void {
+    this.staging.close();
     if (this.pool !== undefined) this.stream.library.raw.cuMemPoolDestroy(this.pool);
   }
 }

@@ -16,22 +16,26 @@ function detailsOf(command: GpuF): object {
   return 'size' in command ? { bytes: command.size } : {};
 }
 
-function eventsOf({ command, start, duration = 0, deviceTime, error }: TraceEntry): object[] {
-  const span = (track: keyof typeof tracks, from: number, length: number): object => ({
-    name: nameOf(command),
-    cat: command.tag,
+function eventsOf({ command, start, duration = 0, deviceTime, parts = [], error }: TraceEntry): object[] {
+  const span = (track: keyof typeof tracks, of: GpuF, from: number, length: number): object => ({
+    name: nameOf(of),
+    cat: of.tag,
     ph: 'X',
     pid: 1,
     tid: tracks[track],
     ts: from * 1000,
     dur: length * 1000,
-    args: { ...detailsOf(command), error: error?.message },
+    args: { ...detailsOf(of), error: error?.message },
   });
-  const host = span('host', start, duration);
-  // The device's clock is not the host's. Its work ended just before the answer came.
-  return deviceTime === undefined
-    ? [host]
-    : [host, span('device', start + Math.max(0, duration - deviceTime), deviceTime)];
+  const host = span('host', command, start, duration);
+  if (deviceTime === undefined) return [host];
+  // The device's clock is not the host's. Its work ended just before the answer came, and a replay's parts are laid end to end.
+  const began = start + Math.max(0, duration - deviceTime);
+  let end = began;
+  const inside = parts.map((part) =>
+    span('device', part.command, (end += part.deviceTime) - part.deviceTime, part.deviceTime),
+  );
+  return [host, span('device', command, began, deviceTime), ...inside];
 }
 
 /** The text of a `.json` file for Perfetto or `chrome://tracing`: a track for the host, and one for the device's timings. */

@@ -94,17 +94,19 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
         if (options.adopted !== true) device.destroy();
       }
     },
-    async newBuffer(size, { usage: extra = [], label = '' }) {
+    async newBuffer(size, { usage: extra = [], label = '', uninitialized }) {
       const usage = extra.reduce((flags, name) => flags | Usage[name], GENERAL_USAGE);
-      const kept = usage === GENERAL_USAGE ? pool.take(size, label) : undefined;
-      if (kept === undefined)
+      const kept = usage === GENERAL_USAGE ? pool.take(size, label, uninitialized) : undefined;
+      if (kept === undefined) {
+        await transfers.expect(size);
         return resource(await transfers.allocate(() => device.createBuffer({ size, usage, label })), size);
+      }
       await batch.pace(1);
       return kept;
     },
     freeBuffer: (buffer) => pool.free(buffer),
     writeBuffer: (buffer, offset, bytes) => transfers.writeBuffer(buffer, offset, bytes),
-    readBuffer: (buffer, offset, size) => transfers.readBuffer(buffer, offset, size),
+    readBuffer: (buffer, offset, size, into) => transfers.readBuffer(buffer, offset, size, into),
     adoptBuffer(native) {
       if (typeof native !== 'object' || native === null || !('mapState' in native))
         throw gpuError('invalid-argument', 'WebGPU can adopt only a GPUBuffer.');

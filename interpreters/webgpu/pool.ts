@@ -19,15 +19,16 @@ export class Pool {
 
   constructor(private readonly batch: Batch) {}
 
-  /** A buffer of zeros for general use, if one of this size is kept. */
-  take(size: number, label: string): Buffer | undefined {
+  /** A buffer for general use, if one of this size is kept. */
+  take(size: number, label: string, uninitialized = false): Buffer | undefined {
     const position = this.kept.findLastIndex(({ bytes }) => bytes === size);
     if (position < 0) return undefined;
     this.batch.assertAlive();
     const buffer = this.remove(position);
     buffer.freed = false;
     buffer.native.label = label;
-    encode(this.batch, { tag: 'clear', range: { kind: 'range', buffer, offset: 0, size } }, undefined);
+    if (!uninitialized)
+      encode(this.batch, { tag: 'clear', range: { kind: 'range', buffer, offset: 0, size } }, undefined);
     return buffer;
   }
 

@@ -5,6 +5,7 @@ import type { TextureSlot } from '../../src/ir/kernel.js';
 /** WebGPU's flags. Their named constants are globals, which Node does not have. */
 export const Usage = {
   mapRead: 0x1,
+  mapWrite: 0x2,
   copySource: 0x4,
   copyTarget: 0x8,
   index: 0x10,

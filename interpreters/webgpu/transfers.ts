@@ -2,6 +2,7 @@
 import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
+import type { Bulk } from './bulk.js';
 import { checked, deviceLost } from './errors.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer } from './resources.js';
@@ -9,6 +10,8 @@ import { Usage, type Buffer } from './resources.js';
 /** Reads and writes up to this size share staging buffers. */
 const SMALL = 2 ** 16;
 const MOST_SPARE = 4;
+/** Up to this size, the queue's own staging memory serves a write well. */
+const MEDIUM = 2 ** 20;
 
 /** Dawn for Node crashes on a view over shared memory. */
 export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
@@ -16,11 +19,19 @@ export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
 
 export class Transfers {
   private readonly spare: GPUBuffer[] = [];
+  private bulk: Bulk | undefined;
 
   constructor(
     private readonly batch: Batch,
     private readonly pool: Pool,
   ) {}
+
+  /** Loads the code for large transfers with the first large buffer, since a write cannot wait for it. */
+  async expect(size: number): Promise<void> {
+    if (size <= SMALL || this.bulk !== undefined) return;
+    const { Bulk } = await import('./bulk.js');
+    this.bulk ??= new Bulk(this.batch);
+  }
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
   async allocate<A>(create: (device: GPUDevice) => A): Promise<A> {
@@ -30,6 +41,7 @@ export class Transfers {
     const created = await attempt().catch(async (cause) => {
       if (!isGpuError(cause) || cause.tag !== 'out-of-memory') throw cause;
       this.pool.drain();
+      this.bulk?.drain();
       await batch.finish();
       return attempt();
     });
@@ -39,6 +51,7 @@ export class Transfers {
 
   writeBuffer(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
     const { batch } = this;
+    if (bytes.length > MEDIUM && this.bulk !== undefined) return this.bulk.write(buffer, offset, bytes);
     const write = (): void => batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
     if (buffer.batch === batch.number && !buffer.foreign && bytes.length <= SMALL)
       return this.writeInBatch(buffer, offset, bytes);
@@ -60,7 +73,8 @@ export class Transfers {
     return batch.pace(1);
   }
 
-  readBuffer({ native, foreign }: Buffer, offset: number, size: number): Promise<Uint8Array> {
+  readBuffer({ native, foreign }: Buffer, offset: number, size: number, into?: Uint8Array): Promise<Uint8Array> {
+    if (size > SMALL && this.bulk !== undefined) return this.bulk.read(native, offset, into ?? new Uint8Array(size));
     return this.read(size, foreign, (encoder, staging) => encoder.copyBufferToBuffer(native, offset, staging, 0, size));
   }
 
@@ -103,5 +117,6 @@ export class Transfers {
 
   destroy(): void {
     for (const buffer of this.spare.splice(0)) buffer.destroy();
+    this.bulk?.drain();
   }
 }

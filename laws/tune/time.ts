@@ -1,7 +1,8 @@
 /** Times the tilings that passed, on one device and within a budget. */
 import type { Point } from '../../src/family/space.js';
-import { andThen, defer, fromBody } from '../../src/free/free.js';
+import { andThen, defer, each, fromBody, mapResult } from '../../src/free/free.js';
 import type { Device } from '../../src/gpu/device/device.js';
+import type { Recording } from '../../src/gpu/device/recording.js';
 import { attempt, type Gpu, type GpuBlock, raise, region } from '../../src/gpu/program.js';
 import { upload } from '../run/execute.js';
 import type { Case, Rig } from '../run/rig.js';
@@ -19,19 +20,46 @@ const brief = 10;
 
 const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[(values.length - 1) >> 1] ?? NaN;
 
-/** A program that times one run of `program`: by the device's clock, or by the host's if it reads and so cannot be recorded. */
-const stopwatch = (device: Device, program: Gpu<unknown>): Gpu<Gpu<number>> =>
+/** In milliseconds. A browser rounds timestamps to 0.1, so shorter work is repeated until it lasts this long. */
+const shortest = 2;
+const mostRepeats = 1024;
+
+const byHost = (device: Device, program: Gpu<unknown>): Gpu<number> =>
   defer(function* () {
-    const recording = yield* attempt(device.record(program));
-    if (recording._tag === 'Right') return recording.right.time();
-    if (recording.left.tag !== 'unsupported') return yield* raise(recording.left);
-    return defer(function* () {
-      yield* device.flush();
-      const start = performance.now();
-      yield* region(program);
-      yield* device.flush();
-      return performance.now() - start;
-    });
+    yield* device.flush();
+    const start = performance.now();
+    yield* region(program);
+    yield* device.flush();
+    return performance.now() - start;
+  });
+
+/** A device's clock may step back, as when it changes its power state. That reads as no time at all, and is taken again. */
+const byDevice = (device: Device, recording: Recording): Gpu<number> =>
+  defer(function* () {
+    for (let tries = 0; tries < 3; tries++) {
+      const milliseconds = yield* recording.time();
+      if (milliseconds > 0) return milliseconds;
+    }
+    return yield* byHost(device, recording.replay());
+  });
+
+/**
+ * A program that gives the mean time of so many runs of `program`: by the device's clock, or by the host's if it reads and
+ * so cannot be recorded.
+ */
+const stopwatch = (device: Device, program: Gpu<unknown>, repeats: number): Gpu<Gpu<number>> =>
+  defer(function* () {
+    const repeated = (run: () => Gpu<unknown>): Gpu<unknown> => each(Array.from({ length: repeats }), run);
+    const once = yield* attempt(device.record(program));
+    if (once._tag === 'Left' && once.left.tag !== 'unsupported') return yield* raise(once.left);
+    const time =
+      once._tag === 'Left'
+        ? byHost(
+            device,
+            repeated(() => region(program)),
+          )
+        : byDevice(device, repeats === 1 ? once.right : yield* device.record(repeated(() => once.right.replay())));
+    return mapResult(time, (milliseconds) => milliseconds / repeats);
   });
 
 export interface Timed {
@@ -45,7 +73,7 @@ interface Entrant {
   readonly tiling: Point;
   /** Runs `use` on its stopwatch. Its scratch memory lasts only that long. */
   readonly visit: <A>(use: (time: Gpu<number>) => GpuBlock<A>) => Gpu<A>;
-  /** Its very first run, which counts only if there is no other. */
+  /** Its time on entering, which counts only if there is no other. */
   readonly first: number;
   readonly times: number[];
   /** For how many consecutive rounds it has been far slower than the best. */
@@ -54,10 +82,18 @@ interface Entrant {
 
 /** Compiles a tiling and runs it once. One that passed at small shapes may still not fit at this one, as with too much scratch memory. */
 function* enter(device: Device, tiling: Point, program: Gpu<unknown>): GpuBlock<Entrant[]> {
-  const visit: Entrant['visit'] = (use) => region(andThen(stopwatch(device, program), use));
-  const first = yield* attempt(visit((time) => time));
-  if (first._tag === 'Right') return [{ tiling, visit, first: first.right, times: [], behind: 0 }];
-  return ['limit', 'refused', 'out-of-memory'].includes(first.left.tag) ? [] : yield* raise(first.left);
+  let repeats = 1;
+  const visit: Entrant['visit'] = (use) => region(andThen(stopwatch(device, program, repeats), use));
+  const once = yield* attempt(visit((time) => time));
+  if (once._tag === 'Left')
+    return ['limit', 'refused', 'out-of-memory'].includes(once.left.tag) ? [] : yield* raise(once.left);
+  // The very first run may be slow for reasons of its own.
+  let first = once.right < brief ? yield* visit((time) => time) : once.right;
+  while (device.handle.backend !== 'cpu' && first * repeats < shortest && repeats < mostRepeats) {
+    repeats = Math.min(mostRepeats, Math.ceil((1.25 * shortest) / first));
+    first = yield* visit((time) => time);
+  }
+  return [{ tiling, visit, first, times: [], behind: 0 }];
 }
 
 function* keepBusy(time: Gpu<number>, until: number): GpuBlock<void> {

@@ -82,12 +82,16 @@ interface Signatures {
   Close: [{ device: DeviceHandle }, undefined];
   /** The back end's own device, such as a `GPUDevice`, after submitting all work so far. */
   ExposeDevice: [{ device: DeviceHandle }, unknown];
-  /** A buffer of zeros. Its size may be 0. */
-  NewBuffer: [{ device: DeviceHandle; size: number; usage?: readonly BufferUsage[]; label?: string }, BufferHandle];
+  /** A buffer of zeros, or if it is `uninitialized` of any bytes. Its size may be 0. */
+  NewBuffer: [
+    { device: DeviceHandle; size: number; usage?: readonly BufferUsage[]; label?: string; uninitialized?: boolean },
+    BufferHandle,
+  ];
   FreeBuffer: [{ buffer: BufferHandle }, undefined];
   /** The bytes are copied before the command answers. */
   WriteBuffer: [{ buffer: BufferHandle; offset: number; bytes: Uint8Array }, undefined];
-  ReadBuffer: [{ buffer: BufferHandle; offset: number; size: number }, Uint8Array];
+  /** `into` has `size` bytes. An executor may fill it and answer with it, in place of making an array. */
+  ReadBuffer: [{ buffer: BufferHandle; offset: number; size: number; into?: Uint8Array }, Uint8Array];
   /** Between two different buffers, of ranges of one size. */
   CopyBuffer: [{ from: BufferRange; to: BufferRange }, undefined];
   ClearBuffer: [{ range: BufferRange }, undefined];

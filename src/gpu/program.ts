@@ -3,7 +3,7 @@
  * executor, it has operations for failure, host effects and regions, which the runner itself interprets.
  */
 import type { either as E } from 'fp-ts';
-import { type Block, composed, type Free, perform, taken } from '../free/free.js';
+import { andThen, type Block, composed, defer, type Free, perform, taken } from '../free/free.js';
 import type { Answer, Command, CommandTag, GpuF } from './command.js';
 import type { GpuError } from './error.js';
 
@@ -45,6 +45,20 @@ export const send = <K extends CommandTag>(command: { readonly tag: K } & Comman
 export const raise = (error: GpuError): Gpu<never> => composed(perform({ tag: 'fail', error }));
 
 export const fromPromise = <A>(task: () => Promise<A>): Gpu<A> => composed(perform({ tag: 'host', task }));
+
+/** Runs programs that need a module which few pages use. Only the first waits for it to load. */
+export function onDemand<M>(load: () => Promise<M>): <A>(use: (module: M) => Gpu<A>) => Gpu<A> {
+  let loaded: M | undefined;
+  return (use) =>
+    defer(() =>
+      loaded === undefined
+        ? andThen(
+            fromPromise(async () => (loaded = await load())),
+            use,
+          )
+        : use(loaded),
+    );
+}
 
 export const attempt = <A>(body: Gpu<A>): Gpu<E.Either<GpuError, A>> =>
   composed(perform({ tag: 'attempt', body: taken(body) }));

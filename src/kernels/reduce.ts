@@ -110,7 +110,7 @@ function* passes(
   const piece = isTiled ? tileLength(shape) : Math.max(8 * tiling.rounds, Math.ceil((outer * inner * length) / plenty));
   const pieces = Math.max(1, Math.ceil(length / piece));
   const results = outer * pieces * inner;
-  const target = pieces === 1 ? y : yield* device.zeros(array(fold.type), results, { label: 'partial results' });
+  const target = pieces === 1 ? y : yield* device.scratch(array(fold.type), results, { label: 'partial results' });
   const pass = pieces === 1 ? last : { fold, indexOnly: false };
   if (isTiled) {
     const aligned = outer === 1 || length % 4 === 0;

@@ -1,6 +1,6 @@
 /**
  * Prefix scans. Everywhere, one pass folds each tile, those totals are scanned in the same way, and a second pass scans
- * each tile from its carry. Where a workgroup may wait for another, one pass can do it all, and reads the input once.
+ * each tile from its carry. With few tiles, each folds the earlier totals itself, which saves the scan between the two. Where a workgroup may wait for another, one pass can do it all, and reads the input once.
  */
 import {
   type Abilities,
@@ -44,6 +44,7 @@ import {
   tileTilings,
 } from './collective/tile.js';
 import type { Counted, DeviceArray } from './common/arguments.js';
+import { plus, times } from './common/packet.js';
 import { tileTotals } from './reduce.js';
 
 /** With `singlePass`, workgroups wait for each other, and the rounding of floats can differ from run to run. */
@@ -56,7 +57,19 @@ interface Pass {
   readonly shape: TileShape;
   readonly exclusive: boolean;
   /** Where a tile gets the fold of those before it. */
-  readonly carry: 'none' | 'buffer' | 'look-back';
+  readonly carry: 'none' | 'buffer' | 'totals' | 'look-back';
+}
+
+/** How many tiles' totals each invocation can fold for `foldBefore`. */
+const totalsEach = 4;
+
+/** The fold of the first `count` totals, by the whole workgroup. */
+function* foldBefore(fold: Fold, teams: Teams, totals: Exp<ArrayType>, count: Exp<'u32'>): ShaderBlock<Exp> {
+  const own = times(totalsEach, (k) => {
+    const index = plus(teams.rank.mul(totalsEach), k);
+    return index.lt(count).select(totals.at(index.min(count)), fold.empty());
+  }).reduce((a, b) => fold.combine(a, b));
+  return (yield* teams.across(fold, yield* teams.scan(fold, own))).all;
 }
 
 const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: Pass): Kernel => {
@@ -75,17 +88,37 @@ const scanTiles = /* @__PURE__ */ memoised(({ fold, shape, exclusive, carry }: P
       const posts = source as Ref<ArrayType<'atomic<u32>'>>;
       const position = waitsOnWorkgroups ? yield* takeTicket(posts) : workgroupId.x;
       const tile = new Tile(shape, position, handles.length);
-      const carryInto =
-        (teams: Teams) =>
-        (total: Exp): ShaderBlock<Exp> =>
-          waitsOnWorkgroups
-            ? lookBack(fold, teams, posts, position, total)
-            : Shader.of(carry === 'none' ? fold.empty() : (source as Exp<ArrayType>).at(position));
       const values = tile.lift(fold, yield* tile.load(handles.x));
-      yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto(tile.teams)));
+      const earlier =
+        carry === 'totals'
+          ? yield* foldBefore(fold, tile.teams, source as Exp<ArrayType>, position)
+          : carry === 'buffer'
+            ? (source as Exp<ArrayType>).at(position)
+            : fold.empty();
+      const carryInto = (total: Exp): ShaderBlock<Exp> =>
+        waitsOnWorkgroups ? lookBack(fold, tile.teams, posts, position, total) : Shader.of(earlier);
+      yield* tile.store(handles.y, yield* tile.scan(fold, values, exclusive, carryInto));
     },
   );
 });
+
+/** The fold of each tile of `x`. */
+function* totalsOf(
+  device: Device,
+  x: DeviceArray,
+  length: number,
+  fold: Fold,
+  shape: TileShape,
+): GpuBlock<DeviceArray> {
+  const workgroups = Math.ceil(length / tileLength(shape));
+  const y = yield* device.scratch(array(fold.type), workgroups, { label: 'tile totals' });
+  yield* device.dispatch(
+    tileTotals({ fold, indexOnly: false, shape, aligned: true }),
+    { length, x, y },
+    { workgroups },
+  );
+  return y;
+}
 
 /** For each tile of `x`, the fold of the tiles before it. */
 export function* carriesOf(
@@ -95,16 +128,9 @@ export function* carriesOf(
   fold: Fold,
   tiling: PrimitiveTiling,
 ): GpuBlock<DeviceArray> {
-  const shape = tileShape(device.abilities, tiling, fold.element);
-  const tiles = Math.ceil(length / tileLength(shape));
-  const totals = yield* device.zeros(array(fold.type), tiles, { label: 'tile totals' });
-  const carries = yield* device.zeros(array(fold.type), tiles, { label: 'carries' });
-  yield* device.dispatch(
-    tileTotals({ fold, indexOnly: false, shape, aligned: true }),
-    { length, x, y: totals },
-    { workgroups: tiles },
-  );
-  yield* scanPasses(device, totals, carries, tiles, overResults(fold), true, { ...tiling, singlePass: false });
+  const totals = yield* totalsOf(device, x, length, fold, tileShape(device.abilities, tiling, fold.element));
+  const carries = yield* device.scratch(array(fold.type), totals.length, { label: 'carries' });
+  yield* scanPasses(device, totals, carries, totals.length, overResults(fold), true, { ...tiling, singlePass: false });
   return carries;
 }
 
@@ -127,6 +153,8 @@ export function* scanPasses(
     yield* run('look-back', {
       carries: yield* device.zeros(array(u32), postsLength(workgroups), { label: 'tile states' }),
     });
+  else if (workgroups <= totalsEach * shape.invocations)
+    yield* run('totals', { carries: yield* totalsOf(device, x, length, fold, shape) });
   else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
 }
 

@@ -174,4 +174,17 @@ export function unpack<T extends Type>(type: T, bytes: Uint8Array): E.Either<str
   return { _tag: 'Right', right: read(viewOf(bytes), 0, type, runtimeLength(type, bytes.length)) as Host<T> };
 }
 
+/** Like `unpack`, for bytes that nothing else holds: an array that has their layout takes them over, with no copy. */
+export function adopt<T extends Type>(type: T, bytes: Uint8Array): E.Either<string, Host<T>> {
+  const Typed =
+    isVerbatim(type) &&
+    bytes.buffer.byteLength === byteSize(type, runtimeLength(type, bytes.length)) &&
+    bytes.length === bytes.buffer.byteLength
+      ? typedArrayOf(type)
+      : undefined;
+  return Typed === undefined
+    ? unpack(type, bytes)
+    : { _tag: 'Right', right: new Typed(bytes.buffer as never) as Host<T> };
+}
+
 export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

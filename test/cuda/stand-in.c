@@ -149,6 +149,8 @@ int cuMemAllocFromPoolAsync(char **address, size_t size, void *pool, Stream *str
   return stream->capturing ? INVALID_VALUE : cuMemAlloc_v2(address, size);
 }
 int cuMemFreeAsync(char *address, Stream *stream) { return cuMemFree_v2(address); }
+int cuMemHostAlloc(void **address, size_t size, unsigned flags) { CALL(); return *address = acquire(size), 0; }
+int cuMemFreeHost(void *address) { return release(address); }
 int cuMemsetD32Async(void *to, unsigned value, size_t words, Stream *stream) {
   ON(stream);
   return enqueue(stream, (Step){SET, to, 0, 4 * words});
@@ -216,6 +218,7 @@ int cuTensorMapEncodeTiled(Word *map, int type, unsigned rank, Word address, con
 
 int cuEventCreate(double **event, unsigned flags) { CALL(); return *event = acquire(sizeof **event), 0; }
 int cuEventRecordWithFlags(double *event, Stream *stream, unsigned flags) { ON(stream); return enqueue(stream, (Step){MARK, event}); }
+int cuEventSynchronize(double *event) { CALL(); while (now() < busy_until); return 0; }
 int cuEventElapsedTime(float *elapsed, double *start, double *end) { CALL(); return *elapsed = *end - *start, 0; }
 int cuEventDestroy_v2(double *event) { return release(event); }
 

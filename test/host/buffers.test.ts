@@ -174,7 +174,7 @@ describe.each(backends)('$name', ({ executor }) => {
         [
           'aliasing',
           () =>
-            elements(x)
+            elements(x.slice(1))
               .map((word) => word.add(1))
               .into(device, x),
         ],

@@ -120,7 +120,7 @@ describe.each(backends)('$name', ({ executor }) => {
     const results = [...(await Promise.all([5, 5, 7].map(scaled))), await scaled(5)];
     expect(results.map((result) => result[1])).toEqual([5, 5, 7, 5]);
     const pipelines = traced.entries.flatMap(({ command }) => (command.tag === 'Dispatch' ? [command.pipeline] : []));
-    expect(new Set(pipelines).size).toBe(2);
+    expect(new Set(pipelines).size).toBe(1);
     expect(await context.runPromise((device) => device.memoryUsage())).toEqual(nothing);
   });
 

@@ -42,7 +42,7 @@ describe.each([...backends, { name: 'the stand-in for CUDA', executor: standIn()
               .into(device, yield* device.zeros(array(u32), 1));
           }
           expect([...(yield* y.read())]).toEqual([77]);
-          expect(spies.flatMap(({ mock }) => mock.calls)).toHaveLength(6);
+          expect(spies.flatMap(({ mock }) => mock.calls)).toHaveLength(5);
         }),
       ));
 

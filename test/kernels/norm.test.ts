@@ -1,6 +1,8 @@
-import { array, f32 } from 'isokernel';
-import { layerNorm, rmsNorm } from 'isokernel/kernels';
+import { array, f32, Gpu, hashKernel, type Kernel, pickTiling, runPromise } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { layerNorm, rmsNorm, softmax } from 'isokernel/kernels';
 import { describe, expect, test } from 'vitest';
+import { sourcesOf } from '../../src/family/rehearse.js';
 import { useContext } from '../host/support.js';
 import { backends } from '../support/backends.js';
 
@@ -44,4 +46,19 @@ describe.each(backends)('$name', ({ executor }) => {
     const rows = rowsOf(24, ...[1e-3, 4e13, 1e14, 3e14, 1e20, 3.4e38].map((size) => (i) => size * Math.cos(i)));
     expect(await normalised(false, rows)).toEqual(near(rows, false));
   });
+});
+
+test.each([true, false])('rows of sixty new lengths need three kernels at most (software: %s)', async (software) => {
+  const own = await runPromise(
+    cpu(),
+    Gpu.withDevice((device) => Gpu.of(device.abilities)),
+  );
+  const abilities = { ...own, software };
+  const hashes = new Set<string>();
+  for (let columns = software ? 129 : 1; columns < 4096; columns += 67) {
+    const shape = { rows: 32, columns: columns % 64 === 0 ? columns + 4 : columns };
+    const sources = await sourcesOf(softmax.family, shape, pickTiling(softmax.family, shape, abilities), abilities);
+    for (const source of sources) hashes.add(hashKernel(source as Kernel));
+  }
+  expect(hashes.size).toBe(3);
 });

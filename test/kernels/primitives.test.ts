@@ -113,6 +113,38 @@ describe.each(backends)('on $name', ({ name, executor }) => {
     expect(values).toEqual([6, 4, 3, 1, 7, 5, 2, 0, 8]);
   });
 
+  // With 4 invocations, 8 keys are added up in each tile and 30 are scanned. 4, 8 and 12 bits take one to three passes.
+  test.each([8, 30])('%i keys are sorted by a range of their bits, and stably', async (length) => {
+    const keys = range(length + 1).map((i) => Math.imul(i + 1, 0x9e3779b1) >>> 0);
+    for (const [from, to] of [
+      [0, 4],
+      [27, 32],
+      [3, 13],
+      [9, 9],
+    ]) {
+      const options = {
+        length,
+        keyBits: [from, to],
+        descending: from === 3,
+        tiling: { invocations: 4, items: 1, bits: 4 },
+      };
+      const part = (i: number) => (options.descending ? -1 : 1) * ((keys[i] >>> from) % 2 ** (to - from));
+      const order = [...range(length).sort((a, b) => part(a) - part(b)), length];
+      expect(await call(sort, { keys: [u32, keys], values: [u32, range(length + 1)] }, options)).toEqual({
+        keys: order.map((i) => keys[i]),
+        values: order,
+      });
+    }
+  });
+
+  test('a scan is right where tiles stop folding the earlier totals themselves', async () => {
+    for (const length of [256, 257]) {
+      const x = range(length).map((i) => (i * i) % 11);
+      const { y } = await call(scan, { x: [u32, x], y: [u32, x] }, { tiling: { invocations: 4, rounds: 1 } });
+      expect(y).toEqual(runningSums(x));
+    }
+  });
+
   test('a histogram by a function, with few bins and with more than workgroup memory holds', async () => {
     const options = { bin: (x) => x.floor().to(i32).to(u32) };
     for (const bins of [3, 70_000]) {
@@ -297,6 +329,7 @@ test.each([
   [scan, { x: floats }, {}, /the buffer y is missing/],
   [sort, { keys: [f16, [1, 2]] }, {}, /keys must be an array of u32, i32 or f32/],
   [sort, { keys: words, values: [u32, [1]] }, {}, /values needs 2 elements/],
+  ...[[8], [9, 8], [0, 33], [0.5, 8], 8].map((keyBits) => [sort, { keys: words }, { keyBits }, /keyBits must be/]),
   [sort, { keys: words }, { length: -1 }, /length must be a whole number/],
   [histogram, { x: floats, counts: words }, {}, /give a bin function/],
   [compact, { x: floats, y: floats, count: words }, { keep: (x) => x }, /keep must return a bool/],

@@ -1,28 +1,27 @@
 /** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
-import { defer, each } from '../../free/free.js';
+import { andThen, defer } from '../../free/free.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
-import { input, output, uniform } from '../../shader/bindings.js';
 import { capture, type Captured } from '../../shader/expressions/capture.js';
-import { forRange, when } from '../../shader/statements/control.js';
+import { expOf } from '../../shader/expressions/exp.js';
 import type { Exp } from '../../shader/expressions/exp-types.js';
-import { localIndex, workgroupId } from '../../shader/expressions/ids.js';
-import { kernel } from '../../shader/kernel.js';
-import { define } from '../../shader/statements/memory.js';
-import type { Ref } from '../../shader/statements/ref.js';
 import { siteOf } from '../../shader/site.js';
+import { placeholder, type Term } from '../../shader/term.js';
 import type { HostArray } from '../../types/host.js';
-import { isArray } from '../../types/inspect.js';
+import { isArray, sameType } from '../../types/inspect.js';
 import { layoutOf } from '../../types/layout.js';
-import { unpack } from '../../types/pack.js';
+import { adopt } from '../../types/pack.js';
 import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
 import { borrowing, type Loan } from '../device/borrow.js';
 import { bytesOf, DeviceBuffer, orInvalid } from '../device/buffer.js';
 import type { Device } from '../device/device.js';
-import { blaming, eagerly, gpuError } from '../error.js';
+import { readInto } from '../device/read-into.js';
+import { blamed, eagerly, gpuError } from '../error.js';
 import { inDevice } from '../gpu.js';
-import { elementOf, type TypedArray } from './host-arrays.js';
 import { type Gpu, type GpuBlock, region } from '../program.js';
+import { formulaOf } from './formula.js';
+import { fusedKernel, type Fusion, pieceOf, workgroupSize } from './fused.js';
+import { elementOf, type TypedArray } from './host-arrays.js';
 
 type Data = TypedArray | DeviceBuffer<ArrayType>;
 
@@ -39,20 +38,30 @@ type ElementOf<D> =
             ? 'u32'
             : 'u64';
 
-/** `type` and `apply` throw what was wrong with the step, or with one before it. */
-type Derivation = { readonly depth: number; readonly type: () => Type } & (
+/** `type` and `apply` throw what was wrong with the step, or with one before it. `isOnDevice` says that it takes no host array. */
+type Derivation = { readonly depth: number; readonly isOnDevice: boolean; readonly type: () => Type } & (
   { readonly data: Data } | { readonly operands: readonly Derivation[]; readonly apply: () => Captured }
 );
 
-interface Plan {
+interface Plan extends Fusion {
   readonly inputs: readonly Data[];
-  /** For each input, the buffer or what the host's array held. */
-  readonly contents: readonly (DeviceBuffer<ArrayType> | Loan)[];
   readonly length: number;
   readonly result: ArrayType;
-  readonly share: number;
-  readonly kernel: Kernel;
 }
+
+/** Gives the user's line. A stack trace costs more than a dispatch, so a call takes one only if it must. */
+type Caller = () => SourceLocation;
+
+function blamingLazily<A>(caller: Caller, check: () => A): A {
+  try {
+    return check();
+  } catch (error) {
+    throw blamed(caller(), error);
+  }
+}
+
+/** For each input, the buffer or what the host's array held. */
+type Contents = readonly (DeviceBuffer<ArrayType> | Loan)[];
 
 function typeOf(data: Data): ArrayType {
   const element = data instanceof DeviceBuffer ? (isArray(data.type) ? data.type.element : undefined) : elementOf(data);
@@ -71,20 +80,17 @@ function stepsTo(last: Derivation): Derivation[] {
 }
 
 /** The user's function is called here, once. */
-function stepOver(
-  operands: readonly Derivation[],
-  f: (...values: never[]) => unknown,
-  site: SourceLocation,
-): Derivation {
+function stepOver(operands: readonly Derivation[], f: (...values: never[]) => unknown, caller: Caller): Derivation {
   const apply = eagerly(() => {
     const types = [...operands.map(({ type }) => type()), u32] as const;
-    return blaming(site, () => {
+    return blamingLazily(caller, () => {
       const captured = capture(types, f);
       if (captured !== undefined) return captured;
       throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
     });
   });
-  return { operands, apply, type: () => apply().type, depth: Math.max(...operands.map(({ depth }) => depth)) + 1 };
+  const depth = Math.max(...operands.map((each) => each.depth)) + 1;
+  return { operands, apply, type: () => apply().type, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
 }
 
 function evaluate(steps: readonly Derivation[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
@@ -97,91 +103,124 @@ function evaluate(steps: readonly Derivation[], load: (data: Data) => Exp, index
   return values.get(steps.at(-1) as Derivation) as Exp;
 }
 
-const workgroupSize = 256;
-
 /** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
 const shareOf = (steps: readonly Derivation[]): number => (steps.length <= 32 ? 4 : 1);
 
-function planOf(last: Derivation, borrow: (bytes: Uint8Array) => Loan): Plan {
-  const steps = stepsTo(last);
-  const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
-  const type = last.type();
-  const contents = inputs.map((data) => (data instanceof DeviceBuffer ? data : borrow(bytesOf(data))));
-  const lengths = [...new Set(inputs.map((data) => data.length))];
-  if (lengths.length > 1) throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
-  const result = array(type);
-  const share = shareOf(steps);
-  const bindings = {
-    // The index of the piece's first element, and how many it has.
-    piece: uniform('vec2<u32>'),
-    result: output(result),
-    ...Object.fromEntries(inputs.map((data, i) => [`input${i}`, input(typeOf(data))])),
-  };
-  const fused = kernel({ name: 'elements', workgroup: [workgroupSize], bindings }, function* (handles) {
-    const target: Ref<ArrayType> = handles.result;
-    const first = workgroupId.x.mul(workgroupSize * share).add(localIndex);
-    const positions = Array.from({ length: share }, (_, round) => first.add(round * workgroupSize));
-    const valueAt = (index: Exp<'u32'>): Exp => {
-      const load = (data: Data): Exp =>
-        (Reflect.get(handles, `input${inputs.indexOf(data)}`) as Exp<ArrayType>).at(index);
-      return evaluate(steps, load, handles.piece.x.add(index));
-    };
-    yield* when(
-      (positions.at(-1) as Exp<'u32'>).lt(handles.piece.y),
-      function* () {
-        // All loads come before any store, so that they are in flight together.
-        const values = yield* each(positions, (position) => define(valueAt(position)));
-        yield* each(positions, (position, i) => target.at(position).store(values[i] as Exp));
-      },
-      share === 1
-        ? undefined
-        : forRange({ from: first, to: handles.piece.y, step: workgroupSize }, (index) =>
-            target.at(index).store(valueAt(index)),
-          ),
-    );
+/** Whether an input is the target's own elements, each of which is read before it is written. */
+function isTarget(data: Data, target: DeviceBuffer<ArrayType> | undefined): boolean {
+  if (!(data instanceof DeviceBuffer) || data.range.buffer !== target?.range.buffer) return false;
+  if (data.range.offset === target.range.offset && sameType(typeOf(data), typeOf(target))) return true;
+  throw gpuError(
+    'aliasing',
+    "An input is another part of the target's buffer, or the same part as another type. Use another buffer.",
+  );
+}
+
+function planOf(last: Derivation, caller: Caller, target?: DeviceBuffer<ArrayType>): Plan {
+  // A fault in a function is told at the line of its own map.
+  const result = array(last.type());
+  return blamingLazily(caller, () => {
+    const steps = stepsTo(last);
+    const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
+    for (const data of inputs) if (!(data instanceof DeviceBuffer)) bytesOf(data);
+    const lengths = [...new Set(inputs.map((data) => data.length))];
+    const [length = 0] = lengths;
+    if (lengths.length > 1)
+      throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
+    if (target !== undefined && target.length < length)
+      throw gpuError('out-of-range', `${length} elements do not fit in a buffer of ${target.length}.`);
+    const parameters = [...inputs.map((data) => placeholder(typeOf(data).element)), placeholder(u32)];
+    const standIn = (position: number): Exp => expOf(parameters.at(position) as Term);
+    const value = evaluate(steps, (data) => standIn(inputs.indexOf(data)), standIn(-1) as Exp<'u32'>);
+    const [formula, inPlace] = [formulaOf(value.term, parameters), inputs.map((data) => isTarget(data, target))];
+    return { formula, inPlace, share: shareOf(steps), inputs, length, result };
   });
-  return { inputs, contents, length: lengths[0] ?? 0, result, share, kernel: fused };
+}
+
+const kernelsKept = 256;
+const kernels = new WeakMap<Device, Map<string, Kernel>>();
+
+/** Building a kernel costs a hundred dispatches, so one that the device has accepted is kept under its formula's key. */
+function withKernel<A>(device: Device, plan: Plan, use: (kernel: Kernel) => Gpu<A>): Gpu<A> {
+  // The evaluator's findings name lines, which the key leaves out.
+  const isKept = plan.formula.key !== undefined && device.handle.backend !== 'cpu';
+  const key = `${plan.share} ${plan.inPlace.join()} ${plan.formula.key}`;
+  const known = isKept ? kernels.get(device)?.get(key) : undefined;
+  if (known !== undefined) return use(known);
+  const built = fusedKernel(plan);
+  return andThen(device.load(built), () => {
+    const kept = kernels.get(device) ?? new Map<string, Kernel>();
+    if (kept.size === kernelsKept) kept.clear();
+    if (isKept) kernels.set(device, kept.set(key, built));
+    return use(built);
+  });
+}
+
+/** The length of a piece that fits one binding, and starts at a multiple of 256 bytes, in every array. */
+function longestPiece({ abilities }: Device, { result, inputs }: Plan): number {
+  const { storageBindingSize, bufferSize } = abilities.limits;
+  const stride = Math.max(...[result, ...inputs.map(typeOf)].map((type) => layoutOf(type).stride));
+  return 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));
+}
+
+/** `buffers` are the target's piece and then each input's. */
+function dispatchPiece(
+  device: Device,
+  plan: Plan,
+  kernel: Kernel,
+  from: number,
+  to: number,
+  buffers: readonly DeviceBuffer[],
+): Gpu<void> {
+  const args = [pieceOf(plan.formula, from, to - from), ...buffers.filter((_, i) => plan.inPlace[i - 1] !== true)];
+  return device.dispatch(kernel, args, { workgroups: Math.ceil((to - from) / (workgroupSize * plan.share)) });
 }
 
 /** A program that takes the host's arrays as its first step. */
-const planned = <A>(last: Derivation, site: SourceLocation, body: (plan: Plan) => GpuBlock<A>): Gpu<A> =>
-  borrowing((borrow) => {
-    // A fault in a function is told at the line of its own map.
-    last.type();
-    return body(blaming(site, () => planOf(last, borrow)));
-  });
+const withContents = <A>({ inputs }: Plan, body: (contents: Contents) => GpuBlock<A>): Gpu<A> =>
+  borrowing((borrow) => body(inputs.map((data) => (data instanceof DeviceBuffer ? data : borrow(bytesOf(data))))));
 
-/** Runs over pieces that each fit one binding, and start at a multiple of 256 bytes in every array. */
 const inPieces = (
   device: Device,
   plan: Plan,
+  contents: Contents,
   fill: (dispatch: (target: DeviceBuffer) => Gpu<void>, from: number, to: number) => Gpu<unknown>,
 ): Gpu<void> =>
-  defer(function* () {
-    const source = plan.kernel;
-    const { storageBindingSize, bufferSize } = device.abilities.limits;
-    const stride = Math.max(...[plan.result, ...plan.inputs.map(typeOf)].map((type) => layoutOf(type).stride));
-    const most = 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));
-    yield* device.load(source);
-    for (let from = 0; from < plan.length; from += most) {
-      const to = Math.min(from + most, plan.length);
-      const dispatch = (target: DeviceBuffer): Gpu<void> =>
-        defer(function* () {
-          const args: unknown[] = [[from, to - from], target];
-          for (const [i, held] of plan.contents.entries()) {
-            if (held instanceof DeviceBuffer) {
-              args.push(held.slice(from, to));
-              continue;
+  withKernel(device, plan, (kernel) =>
+    defer(function* () {
+      const most = longestPiece(device, plan);
+      for (let from = 0; from < plan.length; from += most) {
+        const to = Math.min(from + most, plan.length);
+        const dispatch = (target: DeviceBuffer): Gpu<void> =>
+          defer(function* () {
+            const buffers = [target];
+            for (const [i, held] of contents.entries()) {
+              if (held instanceof DeviceBuffer) {
+                buffers.push(held.slice(from, to));
+                continue;
+              }
+              const type = typeOf(plan.inputs[i] as Data);
+              const [bytes, size] = [to === plan.length ? held.end() : held.bytes, layoutOf(type).stride];
+              buffers.push(yield* device.fromBytes(type, bytes.subarray(from * size, to * size)));
             }
-            const type = typeOf(plan.inputs[i] as Data);
-            const [bytes, size] = [to === plan.length ? held.end() : held.bytes, layoutOf(type).stride];
-            args.push(yield* device.fromBytes(type, bytes.subarray(from * size, to * size)));
-          }
-          yield* device.dispatch(source, args, { workgroups: Math.ceil((to - from) / (workgroupSize * plan.share)) });
-        });
-      yield* region(fill(dispatch, from, to));
-    }
-  });
+            yield* dispatchPiece(device, plan, kernel, from, to, buffers);
+          });
+        yield* region(fill(dispatch, from, to));
+      }
+    }),
+  );
+
+function computeInto(device: Device, plan: Plan, target: DeviceBuffer<ArrayType>): Gpu<void> {
+  const { inputs, length } = plan;
+  // One piece, of buffers alone, needs no region, which costs more than a dispatch.
+  if (inputs.every((data) => data instanceof DeviceBuffer) && length <= longestPiece(device, plan))
+    return withKernel(device, plan, (kernel) =>
+      dispatchPiece(device, plan, kernel, 0, length, [target.slice(0, length), ...inputs]),
+    );
+  return withContents(plan, (contents) =>
+    inPieces(device, plan, contents, (dispatch, from, to) => dispatch(target.slice(from, to))),
+  );
+}
 
 /** An array of `E` that is yet to be computed. Make one with `elements`. */
 export class Elements<out E extends Type> {
@@ -190,7 +229,7 @@ export class Elements<out E extends Type> {
 
   /** Applies an expression function to each element and its index. */
   map<R extends Type>(f: (element: Exp<E>, index: Exp<'u32'>) => Exp<R>): Elements<R> {
-    return new Elements(stepOver([this.step], f, siteOf(this.map)));
+    return new Elements(stepOver([this.step], f, () => siteOf(this.map)));
   }
 
   /** Combines each element with the one at its index in another array of the same length. */
@@ -199,46 +238,56 @@ export class Elements<out E extends Type> {
     f: (element: Exp<E>, other: Exp<ElementOf<D>>, index: Exp<'u32'>) => Exp<R>,
   ): Elements<R> {
     const { step } = other instanceof Elements ? other : elements(other as Data);
-    return new Elements(stepOver([this.step, step], f, siteOf(this.zip)));
+    return new Elements(stepOver([this.step, step], f, () => siteOf(this.zip)));
   }
 
   /** Computes it on `device`, or else on one opened for the purpose, and reads it. It may be larger than any buffer. */
   read<U extends Type>(this: Elements<U>, { device }: { readonly device?: Device } = {}): Gpu<HostArray<U>> {
-    return planned(this.step, siteOf(this.read), (plan) =>
-      inDevice(device, function* (on) {
-        const { stride } = layoutOf(plan.result);
-        const bytes = new Uint8Array(plan.length * stride);
-        yield* inPieces(on, plan, (dispatch, from, to) =>
-          defer(function* () {
-            const piece = yield* on.zeros(plan.result, to - from);
-            yield* dispatch(piece);
-            bytes.set(yield* piece.readBytes(), from * stride);
-          }),
-        );
-        return orInvalid(unpack(plan.result, bytes), 'Cannot read the elements') as HostArray<U>;
-      }),
-    );
+    const site = siteOf(this.read);
+    return defer(() => {
+      const plan = planOf(this.step, () => site);
+      return withContents(plan, (contents) =>
+        inDevice(device, function* (on) {
+          const { stride } = layoutOf(plan.result);
+          const bytes = new Uint8Array(plan.length * stride);
+          yield* inPieces(on, plan, contents, (dispatch, from, to) =>
+            defer(function* () {
+              const piece = yield* on.zeros(plan.result, to - from);
+              yield* dispatch(piece);
+              yield* readInto(piece, bytes.subarray(from * stride), site);
+            }),
+          );
+          return orInvalid(adopt(plan.result, bytes), 'Cannot read the elements') as HostArray<U>;
+        }),
+      );
+    });
   }
 
   /** Computes it into a new buffer. */
   toBuffer(device: Device): Gpu<DeviceBuffer<ArrayType<E>>> {
-    return planned(this.step, siteOf(this.toBuffer), function* (plan) {
-      const buffer = yield* device.zeros(plan.result as ArrayType<E>, plan.length);
-      yield* inPieces(device, plan, (dispatch, from, to) => dispatch(buffer.slice(from, to)));
-      return buffer;
+    const site = siteOf(this.toBuffer);
+    return defer(() => {
+      const plan = planOf(this.step, () => site);
+      return withContents(plan, function* (contents) {
+        const buffer = yield* device.zeros(plan.result as ArrayType<E>, plan.length);
+        yield* inPieces(device, plan, contents, (dispatch, from, to) => dispatch(buffer.slice(from, to)));
+        return buffer;
+      });
     });
   }
 
-  /** Computes it into the start of a buffer that is not one of its inputs. */
+  /** Computes it into the start of a buffer, which may be one of its inputs. */
   into<U extends Type>(this: Elements<U>, device: Device, target: NoInfer<DeviceBuffer<ArrayType<U>>>): Gpu<void> {
-    return planned(this.step, siteOf(this.into), (plan) => {
-      if (plan.inputs.some((data) => data instanceof DeviceBuffer && data.range.buffer === target.range.buffer))
-        throw gpuError('aliasing', 'Elements cannot be computed into one of their own inputs. Use another buffer.');
-      return inPieces(device, plan, (dispatch, from, to) => dispatch(target.slice(from, to)));
+    // Buffers keep their lengths, so the usual call in a loop is planned at once.
+    const early = this.step.isOnDevice ? eagerly(() => planOf(this.step, () => siteOf(this.into), target)) : undefined;
+    const site = early === undefined ? siteOf(this.into) : undefined;
+    return defer(() => {
+      const plan = early?.() ?? planOf(this.step, () => site as SourceLocation, target);
+      return computeInto(device, plan, target);
     });
   }
 }
 
 /** The elements of a typed array or a buffer, to map and zip: `elements(x).map((x) => x.mul(2)).read()`. */
 export const elements = <D extends Data>(data: D): Elements<ElementOf<D>> =>
-  new Elements({ data, depth: 0, type: () => typeOf(data).element });
+  new Elements({ data, depth: 0, isOnDevice: data instanceof DeviceBuffer, type: () => typeOf(data).element });

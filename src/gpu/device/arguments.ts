@@ -91,7 +91,7 @@ function rangeFor(slot: BufferSlot, argument: unknown): BufferRange {
   );
 }
 
-function bound(slot: BindingSlot, argument: unknown): Bound {
+export function bound(slot: BindingSlot, argument: unknown): Bound {
   if (argument === undefined || argument === null) throw gpuError('binding', `Binding "${slot.name}" is missing.`);
   if (slot.space === 'sampler') return { kind: 'sampler', sampler: { ...(argument as Sampler) } };
   if (slot.space === 'texture') {

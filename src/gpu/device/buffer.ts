@@ -6,13 +6,13 @@ import { siteOf } from '../../shader/site.js';
 import type { Host, HostInput } from '../../types/host.js';
 import { isArray, isMatrix, scalarIn, showType } from '../../types/inspect.js';
 import { byteSize, layoutOf, roundUp, runtimeLength } from '../../types/layout.js';
-import { detachedFault, pack, unpack } from '../../types/pack.js';
+import { adopt, detachedFault, pack } from '../../types/pack.js';
 import type { ArrayType, Type } from '../../types/type.js';
 import { owned } from './borrow.js';
 import type { BufferHandle, BufferRange } from '../command.js';
 import { blaming, type GpuError, gpuError, type PlainErrorTag } from '../error.js';
 import { noteWrite } from './last-written.js';
-import { type Gpu, raise, send } from '../program.js';
+import { type Gpu, onDemand, raise, send } from '../program.js';
 
 /** The bytes of a host value, marked as `owned` unless they are a view of it. */
 export const packedFrom = (value: unknown, bytes: Uint8Array): Uint8Array =>
@@ -86,6 +86,8 @@ const isDense = (type: Type): boolean =>
   !isMatrix(type.element) &&
   layoutOf(type.element).size === layoutOf(type).stride;
 
+const withReading = /* @__PURE__ */ onDemand(() => import('./read-into.js'));
+
 interface Allocation {
   readonly handle: BufferHandle;
   /** The bytes asked for. The handle has up to 3 more. */
@@ -119,7 +121,17 @@ export class DeviceBuffer<out T extends Type = Type> {
   /** The contents, once all earlier commands are done. */
   read<U extends Type>(this: DeviceBuffer<U>): Gpu<Host<U>> {
     assertArity(this.read, arguments.length);
-    return mapResult(this.readBytes(), (bytes) => orInvalid(unpack(this.type, bytes), 'Cannot read the buffer'));
+    return mapResult(this.readBytes(), (bytes) => orInvalid(adopt(this.type, bytes), 'Cannot read the buffer'));
+  }
+
+  /**
+   * Reads into the start of an array that you already have, which is several times as fast as making a large one. It is a
+   * typed array of the buffer's own numbers, or for the bytes a `Uint8Array` or a `DataView`.
+   */
+  readInto(target: ArrayBufferView): Gpu<void> {
+    assertArity(this.readInto, arguments.length);
+    const site = siteOf(this.readInto);
+    return withReading(({ readInto }) => readInto(this, target, site));
   }
 
   /** Overwrites the contents. A shorter run-time-sized array overwrites their start. */

@@ -1,5 +1,5 @@
 /** The typed face of an open device. Its methods build programs; none of them touches the device. */
-import { andThen, type Body, defer, fromBody, mapResult } from '../../free/free.js';
+import { andThen, type Body, defer, fromBody, mapResult, taken } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import type { TextureFormat } from '../../ir/operations/texture.js';
 import { siteOf } from '../../shader/site.js';
@@ -21,8 +21,8 @@ import type {
 } from '../command.js';
 import { Dispatcher, type Grid } from './dispatch.js';
 import { blaming, gpuError } from '../error.js';
-import { type Gpu, type GpuOperation, onExit, region, send } from '../program.js';
-import { record, type Recording } from './recording.js';
+import { type Gpu, type GpuOperation, onDemand, onExit, region, send } from '../program.js';
+import type { Recording } from './recording.js';
 import type { Source } from '../../ir/source.js';
 import { DeviceTexture } from './texture.js';
 import { assertCount } from '../executor/validate.js';
@@ -33,6 +33,10 @@ export interface BufferOptions {
   readonly label?: string;
   readonly usage?: readonly BufferUsage[];
 }
+
+type Allocation = BufferOptions & { readonly uninitialized?: boolean };
+
+const withRecording = /* @__PURE__ */ onDemand(() => import('./recording.js'));
 
 /** Gives the innermost region the buffer that `acquire` makes, and views its first `size` bytes as a `T`. */
 const own = <T extends Type>(type: T, acquire: Gpu<BufferHandle>, size?: number): Gpu<DeviceBuffer<T>> =>
@@ -76,6 +80,11 @@ export class Device {
         throw gpuError('invalid-argument', `Zeros of ${showType(type)} ${isSized ? 'take no' : 'need a'} length.`);
       return this.allocate(type, byteSize(type, length), options);
     });
+  }
+
+  /** Like `zeros`, but it may hold any bytes, which saves clearing it. Write each element before you read it. */
+  scratch<const T extends Type>(type: T, length?: number, options?: BufferOptions): Gpu<DeviceBuffer<T>> {
+    return this.zeros(type, length, { ...options, uninitialized: true } as Allocation);
   }
 
   /** A buffer that holds exactly the bytes of `view`, which already have the type's layout. */
@@ -127,7 +136,8 @@ export class Device {
 
   /** Records a program's dispatches, copies and writes without running them. It cannot read. */
   record(program: Body<GpuOperation, unknown>): Gpu<Recording> {
-    return record(this.handle, fromBody(program));
+    const body = taken(fromBody(program));
+    return withRecording(({ record }) => record(this.handle, body));
   }
 
   /** Runs a program that could be recorded, and gives the milliseconds that the device took. */
@@ -154,7 +164,15 @@ export class Device {
     });
   }
 
-  private allocate<T extends Type>(type: T, size: number, { label, usage }: BufferOptions = {}): Gpu<DeviceBuffer<T>> {
-    return own(type, send({ tag: 'NewBuffer', device: this.handle, size: roundUp(size, 4), label, usage }), size);
+  private allocate<T extends Type>(
+    type: T,
+    size: number,
+    { label, usage, uninitialized }: Allocation = {},
+  ): Gpu<DeviceBuffer<T>> {
+    return own(
+      type,
+      send({ tag: 'NewBuffer', device: this.handle, size: roundUp(size, 4), label, usage, uninitialized }),
+      size,
+    );
   }
 }

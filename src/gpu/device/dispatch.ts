@@ -7,7 +7,7 @@ import { withOwnBytes } from './borrow.js';
 import { DeviceBuffer } from './buffer.js';
 import type { Bound, DeviceHandle, PipelineHandle, Workgroups } from '../command.js';
 import { eagerly, gpuError } from '../error.js';
-import { fromPromise, type Gpu, send } from '../program.js';
+import { type Gpu, onDemand, send } from '../program.js';
 import { isWgsl, kernelOf, slotsOf, type Source } from '../../ir/source.js';
 import { assertCount } from '../executor/validate.js';
 
@@ -50,13 +50,8 @@ function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>
   return [Math.ceil(x / size[0]), Math.ceil(y / size[1]), Math.ceil(z / size[2])];
 }
 
-let folding: typeof Folding | undefined;
-
 /** Few pages have so large a grid, so the pass is loaded for the first one. */
-const loadFolding = (): Gpu<typeof Folding> =>
-  folding === undefined
-    ? fromPromise(async () => (folding = await import('../../passes/fold-grid.js')))
-    : pure(folding);
+const withFolding = /* @__PURE__ */ onDemand(() => import('../../passes/fold-grid.js'));
 
 /** Dispatches on one device, loading each kernel the first time that it is met. */
 export class Dispatcher {
@@ -97,7 +92,7 @@ export class Dispatcher {
     if ((workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]) || isWgsl(source))
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
     const own = bindings.map(withOwnBytes);
-    return andThen(loadFolding(), (loaded) => this.launchFolded(loaded, source, own, workgroups));
+    return withFolding((loaded) => this.launchFolded(loaded, source, own, workgroups));
   }
 
   private launchFolded(

@@ -1,13 +1,17 @@
 /** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
 import { andThen, defer, each, mapResult, pure } from '../../free/free.js';
+import { siteOf } from '../../shader/site.js';
 import { borrowing, withOwnBytes } from './borrow.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from '../command.js';
-import { gpuError } from '../error.js';
+import { blaming, gpuError } from '../error.js';
 import { type Demand, limitsIn } from './index-limit.js';
+import { withUniforms } from './new-uniforms.js';
 import { type Gpu, intercept, onExit, raise, region, send } from '../program.js';
 
 /** Recorded work. It lasts, with the scratch buffers that its program made, until the region that made it ends. */
 export class Recording {
+  private changed: ((values: object) => readonly Recordable[]) | undefined;
+
   /** @internal */
   constructor(
     private readonly handle: RecordingHandle,
@@ -15,15 +19,26 @@ export class Recording {
     private readonly limits: readonly Demand[],
   ) {}
 
-  /** Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording. */
-  replay(): Gpu<void> {
+  /**
+   * Runs the work again, on what its buffers hold now. Uniforms given as host values are those of the recording, unless
+   * `uniforms` has a value for this one replay under their name.
+   */
+  replay(uniforms?: Readonly<Record<string, unknown>>): Gpu<void> {
     const replay = (): Gpu<void> => send({ tag: 'Replay', recording: this.handle });
-    return this.limits.length === 0
-      ? replay()
-      : andThen(
-          each(this.limits, ({ check }) => check()),
-          replay,
-        );
+    if (uniforms === undefined) return this.checked(replay);
+    const site = siteOf(this.replay);
+    return defer(() => {
+      const commands = recorded.get(this.handle);
+      // It was freed, which the executor will say.
+      if (commands === undefined) return replay();
+      const changed = blaming(site, () => (this.changed ??= withUniforms(commands))(uniforms));
+      return this.checked(() =>
+        mapResult(
+          each(changed, (command) => send<Recordable['tag']>(command)),
+          () => undefined,
+        ),
+      );
+    });
   }
 
   /** Replays it, and gives the milliseconds that the device took. */
@@ -38,6 +53,15 @@ export class Recording {
       () => undefined,
     );
   }
+
+  private checked(run: () => Gpu<void>): Gpu<void> {
+    return this.limits.length === 0
+      ? run()
+      : andThen(
+          each(this.limits, ({ check }) => check()),
+          run,
+        );
+  }
 }
 
 interface Tape {
@@ -47,7 +71,7 @@ interface Tape {
   readonly releases: Gpu<void>[];
 }
 
-/** What each recording holds, so that its replay can be part of another. */
+/** What each live recording holds, so that its replay can be part of another. */
 const recorded = new WeakMap<RecordingHandle, readonly Recordable[]>();
 
 const whole = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
@@ -68,6 +92,7 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
       commands.push(frozen(command));
       return pure(undefined);
     case 'NewBuffer':
+      if (command.uninitialized === true) return undefined;
       // A new buffer holds zeros, so it must at every replay too.
       return mapResult(send<'NewBuffer'>(command), (buffer) => {
         commands.push({ tag: 'ClearBuffer', range: whole(buffer) });
@@ -90,7 +115,8 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
       return postpone(tape, send<'FreeBuffer'>(command));
     case 'Replay': {
       const inner = recorded.get(command.recording);
-      if (inner === undefined) break;
+      if (inner === undefined)
+        return raise(gpuError('released', 'The recording was freed. Make it in a region that outlasts its last use.'));
       for (const each of inner) commands.push(each);
       return pure(undefined);
     }
@@ -108,7 +134,10 @@ export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recordi
     const tape: Tape = { device, commands: [], releases: [] };
     yield* intercept(region(program), (command) => capture(tape, command));
     const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
-    yield* postpone(tape, send({ tag: 'FreeRecording', recording }));
+    yield* postpone(
+      tape,
+      mapResult(send({ tag: 'FreeRecording', recording }), () => recorded.delete(recording)),
+    );
     recorded.set(recording, tape.commands);
     return new Recording(recording, tape.releases, limitsIn(tape.commands));
   });

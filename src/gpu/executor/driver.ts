@@ -48,15 +48,16 @@ export interface Driver<R extends Resources = Resources> {
   readonly info: DeviceInfo;
   /** Waits for all work and lets the device go. Every resource but pipelines has been freed. */
   close(): Eventually<void>;
+  /** It holds zeros, or any bytes if it may be `uninitialized`. */
   newBuffer(
     size: number,
-    options: { readonly usage?: readonly BufferUsage[]; readonly label?: string },
+    options: { readonly usage?: readonly BufferUsage[]; readonly label?: string; readonly uninitialized?: boolean },
   ): Eventually<R['buffer']>;
   freeBuffer(buffer: R['buffer']): void;
   /** `bytes` may be any view, over shared memory too, and may change once this returns, before any promise settles. */
   writeBuffer(buffer: R['buffer'], offset: number, bytes: Uint8Array): Eventually<void>;
-  /** Answers with bytes that nothing else holds. */
-  readBuffer(buffer: R['buffer'], offset: number, size: number): Eventually<Uint8Array>;
+  /** Answers with bytes that nothing else holds, or else fills `into`, which has `size` bytes, and answers with that. */
+  readBuffer(buffer: R['buffer'], offset: number, size: number, into?: Uint8Array): Eventually<Uint8Array>;
   adoptBuffer?(native: unknown): { readonly buffer: R['buffer']; readonly size: number };
   exposeBuffer?(buffer: R['buffer']): unknown;
   exposeDevice?(): unknown;

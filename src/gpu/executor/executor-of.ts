@@ -107,7 +107,7 @@ const operations: Operations = {
     if (driver.exposeDevice !== undefined) return driver.exposeDevice();
     throw gpuError('unsupported', `The ${device.backend} back end has no device to hand out.`);
   },
-  NewBuffer({ device: handle, size, usage, label }) {
+  NewBuffer({ device: handle, size, usage, label, uninitialized }) {
     const device = deviceOf(handle);
     assertCount(size, "A buffer's size");
     if (size % 4 !== 0) throw gpuError('misaligned', `A buffer's size must be a multiple of 4; got ${size}.`);
@@ -115,7 +115,7 @@ const operations: Operations = {
     const unknown = usage?.find((flag) => !['vertex', 'index', 'indirect'].includes(flag));
     if (unknown !== undefined)
       throw gpuError('invalid-argument', `Unknown buffer usage "${unknown}". There are vertex, index and indirect.`);
-    return then(device.driver.newBuffer(size, { usage, label }), (native) =>
+    return then(device.driver.newBuffer(size, { usage, label, uninitialized }), (native) =>
       register(device, { kind: 'buffer', size, label }, native),
     );
   },
@@ -125,10 +125,12 @@ const operations: Operations = {
     assertRange(buffer, offset, bytes.length);
     return bytes.length === 0 ? undefined : done(device.driver.writeBuffer(native, offset, bytes));
   },
-  ReadBuffer({ buffer, offset, size }) {
+  ReadBuffer({ buffer, offset, size, into }) {
     const { device, native } = resourceOf('buffer', buffer);
     assertRange(buffer, offset, size);
-    return size === 0 ? new Uint8Array() : device.driver.readBuffer(native, offset, size);
+    return size === 0
+      ? new Uint8Array()
+      : device.driver.readBuffer(native, offset, size, into?.length === size ? into : undefined);
   },
   CopyBuffer: (command) => runOn(resourceOf('buffer', command.to.buffer), command),
   ClearBuffer: (command) => runOn(resourceOf('buffer', command.range.buffer), command),

@@ -73,7 +73,9 @@ const SHARED_WORKGROUP = 128;
 
 function rowPlan({ columns }: RowShape, { team, held }: RowTiling, { subgroupSize, limits }: Abilities): RowPlan {
   const shares = subgroupSize !== undefined && team <= subgroupSize.min && limits.invocations >= SHARED_WORKGROUP;
-  return { team, held, width: widthFor(columns), invocations: shares ? SHARED_WORKGROUP : team };
+  // Scalars suit every length, so a tiling with room for them has one kernel for all.
+  const width = columns <= team * held ? 1 : widthFor(columns);
+  return { team, held, width, invocations: shares ? SHARED_WORKGROUP : team };
 }
 
 function impossibleRows({ columns }: RowShape, { team, held }: RowTiling, { limits }: Abilities): string | undefined {
@@ -83,6 +85,21 @@ function impossibleRows({ columns }: RowShape, { team, held }: RowTiling, { limi
   if (tooWide !== undefined) return tooWide;
   const room = team * held * widthFor(columns);
   return held > 0 && columns > room ? `its registers hold rows of up to ${room}` : undefined;
+}
+
+/** Tilings far enough apart that few kernels serve all lengths. */
+const roomy: readonly RowTiling[] = [
+  { team: 32, held: 4 },
+  { team: 256, held: 4 },
+  { team: 256, held: 16 },
+  { team: 1024, held: 16 },
+];
+
+/** Little work ends in microseconds at any tiling, and compiling takes milliseconds. A model's own widths get the best all the same. */
+function forLittleWork({ rows, columns }: RowShape, most: number): RowTiling[] {
+  const tiling = roomy.find(({ team, held }) => team <= most && columns <= team * held);
+  const room = tiling === undefined ? columns : tiling.team * tiling.held;
+  return columns % 64 === 0 || rows * room > 2 ** 22 || columns > 2 ** 14 ? [] : [tiling ?? { team: most, held: 0 }];
 }
 
 /** Four packets in flight for each invocation fill the memory system. A few rows get wider teams, to end sooner. */
@@ -99,6 +116,7 @@ function rowShortlist({ rows, columns }: RowShape, { limits, software }: Abiliti
   // A multiprocessor holds only one or two teams of 1024, and stands idle at their barriers.
   const isCrowded = ({ team, held }: RowTiling): boolean => rows >= 128 && team === 1024 && held <= 6;
   return [
+    ...forLittleWork({ rows, columns }, most),
     ...fitting.filter((tiling) => !isCrowded(tiling)),
     ...fitting.filter(isCrowded),
     { team: Math.min(most, teamFor(4)), held: 0 },

@@ -1,6 +1,7 @@
 /**
  * One pass of a radix sort. `countDigits` counts each tile's digits, digit by digit, so that an exclusive scan of the
  * counts says where each tile's run of each digit goes. `moveKeys` sorts a tile in workgroup memory and writes those runs.
+ * With few tiles there is no scan between the two: counts lie tile by tile, and each tile adds up what it needs of them.
  */
 import {
   array,
@@ -8,6 +9,7 @@ import {
   atomic,
   barrier,
   define,
+  fold,
   type Exp,
   input,
   type Kernel,
@@ -22,6 +24,7 @@ import {
   u32,
   uniform,
   unroll,
+  vec,
   when,
   workgroupCount,
   workgroupId,
@@ -36,20 +39,27 @@ import { flipped } from './keys.js';
 export interface SortShape extends TeamShape {
   readonly items: number;
   readonly bits: number;
+  /** Whether the counts are scanned before `moveKeys` gets them. */
+  readonly scanned: boolean;
 }
 
-const passType = /* @__PURE__ */ struct({ length: u32, shift: u32, always: u32, ifNegative: u32 });
+const passType = /* @__PURE__ */ struct({ length: u32, shift: u32, mask: u32, always: u32, ifNegative: u32 });
 const words = /* @__PURE__ */ array(u32);
+const pair = /* @__PURE__ */ vec(2, u32);
 type Word = Exp<'u32'>;
 
+/** The second mask shows the compiler that a digit is in bounds. */
 const digitOf = (pass: Exp<typeof passType>, key: Word, bits: number): Word =>
   flipped(key, pass)
     .shr(pass.shift)
+    .and(pass.mask)
     .and(2 ** bits - 1);
 
-const countOf = (digit: Word): Word => digit.mul(workgroupCount.x).add(workgroupId.x);
+const countOf = ({ bits, scanned }: SortShape, digit: Word, tile: Word = workgroupId.x): Word =>
+  scanned ? digit.mul(workgroupCount.x).add(tile) : tile.mul(2 ** bits).add(digit);
 
-export const countDigits = /* @__PURE__ */ memoised(({ invocations, items, bits }: SortShape): Kernel => {
+export const countDigits = /* @__PURE__ */ memoised((shape: SortShape): Kernel => {
+  const { invocations, items, bits } = shape;
   const bindings = { pass: uniform(passType), keys: input(words), counts: output(words) };
   return kernel({ name: 'sort_count', workgroup: [invocations], bindings }, function* ({ pass, keys, counts }) {
     const tally = yield* workgroupMemory(array(atomic(u32), 2 ** bits), { label: 'tally' });
@@ -63,7 +73,7 @@ export const countDigits = /* @__PURE__ */ memoised(({ invocations, items, bits 
     yield* barrier();
     for (const digit of times(Math.ceil(2 ** bits / invocations), (round) => plus(localIndex, round * invocations)))
       yield* when(digit.lt(2 ** bits), function* () {
-        yield* counts.at(countOf(digit)).store(yield* tally.at(digit).atomicLoad());
+        yield* counts.at(countOf(shape, digit)).store(yield* tally.at(digit).atomicLoad());
       });
   });
 });
@@ -96,6 +106,63 @@ function* rankInTeam(
   return ranks;
 }
 
+/** Loads in flight together, as counts are added up. */
+const tilesAtOnce = 8;
+
+/** How many keys have a digit in the tiles before this one, and in all. */
+const countsUpTo = (shape: SortShape, counts: Exp<ArrayType<'u32'>>, digit: Word): ShaderBlock<Exp<typeof pair>> =>
+  fold({ to: workgroupCount.x, step: tilesAtOnce }, make(pair, 0, 0), (sums, first) =>
+    times(tilesAtOnce, (k) => {
+      const tile = plus(first, k);
+      const count = counts.at(countOf(shape, digit, tile.min(workgroupCount.x.sub(1))));
+      return make(pair, tile.lt(workgroupId.x).select(count, 0), tile.lt(workgroupCount.x).select(count, 0));
+    }).reduce((a, b) => a.add(b), sums),
+  );
+
+/** For each invocation's number, the sum of those of lower rank. */
+function* sumBefore(teams: Teams, own: Word): ShaderBlock<Word> {
+  const sum: Monoid<'u32'> = { identity: 0, combine: (a, b) => a.add(b) };
+  const upToHere = yield* teams.scan(sum, own);
+  return upToHere.sub(own).add((yield* teams.across(sum, upToHere)).earlier);
+}
+
+/** The digits whose runs an invocation places. The last invocations may have none, and repeat another's. */
+interface Share {
+  readonly digits: readonly Word[];
+  readonly hasDigits: Exp<'bool'>;
+}
+
+function shareOf({ rank }: Teams, { invocations, bits }: SortShape): Share {
+  const share = Math.ceil(2 ** bits / invocations);
+  const takers = 2 ** bits / share;
+  return { digits: times(share, (k) => plus(rank.min(takers - 1).mul(share), k)), hasDigits: rank.lt(takers) };
+}
+
+/** Where in the array this tile's run of each digit starts. */
+function* runStarts(
+  teams: Teams,
+  counts: Exp<ArrayType<'u32'>>,
+  shape: SortShape,
+  { digits, hasDigits }: Share,
+): ShaderBlock<Word[]> {
+  if (shape.scanned) return yield* unroll(digits.length, (k) => define(counts.at(countOf(shape, digits[k] as Word))));
+  const sums = yield* unroll(digits.length, (k) => countsUpTo(shape, counts, digits[k] as Word));
+  const totals = sums.map(({ y }) => y);
+  const first = yield* sumBefore(
+    teams,
+    hasDigits.select(
+      totals.reduce((a, b) => a.add(b)),
+      0,
+    ),
+  );
+  return sums.map(({ x }, k) =>
+    totals
+      .slice(0, k)
+      .reduce((a, b) => a.add(b), first)
+      .add(x),
+  );
+}
+
 /**
  * Turns each team's counts into where its run of each digit starts in the sorted tile, and gives each digit's
  * `shifts`: from a place in the tile to one in the array.
@@ -105,24 +172,16 @@ function* placeRuns(
   tallies: Ref<ArrayType<'u32'>>,
   shifts: Ref<ArrayType<'u32'>>,
   starts: Exp<ArrayType<'u32'>>,
-  { invocations, bits }: SortShape,
+  shape: SortShape,
 ): ShaderBlock<void> {
-  const radix = 2 ** bits;
-  const share = Math.ceil(radix / invocations);
-  const hasDigits = teams.rank.lt(radix / share);
-  const digits = times(share, (k) => plus(teams.rank.min(radix / share - 1).mul(share), k));
-  const cell = (digit: Word, team: number): Ref<'u32'> => tallies.at(plus(digit, team * radix));
-  const inArray = yield* unroll(share, (k) => define(starts.at(countOf(digits[k] as Word))));
-  const counts = yield* unroll([share, teams.count], (k, team) => cell(digits[k] as Word, team).load());
-  const own = hasDigits.select(
-    counts.flat().reduce((a, b) => a.add(b)),
-    0,
-  );
-  const sum: Monoid<'u32'> = { identity: 0, combine: (a, b) => a.add(b) };
-  const upToHere = yield* teams.scan(sum, own);
-  const { earlier } = yield* teams.across(sum, upToHere);
+  const { digits, hasDigits } = shareOf(teams, shape);
+  const cell = (digit: Word, team: number): Ref<'u32'> => tallies.at(plus(digit, team * 2 ** shape.bits));
+  const inArray = yield* runStarts(teams, starts, shape, { digits, hasDigits });
+  const counts = yield* unroll([digits.length, teams.count], (k, team) => cell(digits[k] as Word, team).load());
+  const own = counts.flat().reduce((a, b) => a.add(b));
+  const first = yield* sumBefore(teams, hasDigits.select(own, 0));
   yield* when(hasDigits, function* () {
-    let place = upToHere.sub(own).add(earlier);
+    let place = first;
     for (const [k, digit] of digits.entries()) {
       yield* shifts.at(digit).store((inArray[k] as Word).sub(place));
       for (const [team, count] of (counts[k] as Word[]).entries()) {

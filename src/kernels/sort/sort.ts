@@ -32,51 +32,79 @@ export interface SortBuffers {
   readonly values?: DeviceArray<KeyType>;
 }
 
-const shapeOf = (abilities: Abilities, { invocations, items, bits }: SortTiling): SortShape => ({
-  ...teamShape(abilities, invocations),
-  items,
-  bits,
-});
+/** The bits of a key from the first number up to the second. */
+type BitRange = readonly [from: number, to: number];
+
+/** What keys are put in order by. */
+interface Order {
+  readonly descending: boolean;
+  readonly keyBits: BitRange;
+}
+
+/** Up to this many tiles, adding up their counts in each is quicker than a scan between the two kernels. */
+const fewTiles = ({ invocations }: SortTiling): number => invocations / 2;
 
 function* passes(
   device: Device,
   { keys, values }: SortBuffers,
   length: number,
-  descending: boolean,
+  { descending, keyBits: [lowest, end] }: Order,
   tiling: SortTiling,
 ): GpuBlock<void> {
-  if (length < 2) return;
+  if (length < 2 || lowest === end) return;
   const { abilities } = device;
-  const shape = shapeOf(abilities, tiling);
-  const workgroups = Math.ceil(length / (tiling.invocations * tiling.items));
-  const runs = workgroups * 2 ** tiling.bits;
-  const words = (count: number, label: string): Gpu<DeviceArray<'u32'>> => device.zeros(array(u32), count, { label });
-  const [counts, starts] = [yield* words(runs, 'digit counts'), yield* words(runs, 'run starts')];
-  let from = { keys: keys.as(array(u32)), values: values?.as(array(u32)) };
+  const { invocations, items, bits } = tiling;
+  const workgroups = Math.ceil(length / (invocations * items));
+  const shape: SortShape = {
+    ...teamShape(abilities, invocations),
+    items,
+    bits,
+    scanned: workgroups > fewTiles(tiling),
+  };
+  const runs = workgroups * 2 ** bits;
+  const words = (count: number, label: string): Gpu<DeviceArray<'u32'>> => device.scratch(array(u32), count, { label });
+  const counts = yield* words(runs, 'digit counts');
+  const starts = shape.scanned ? yield* words(runs, 'run starts') : counts;
+  const own = { keys: keys.as(array(u32)), values: values?.as(array(u32)) };
+  let from = own;
   let to = {
     keys: yield* words(length, 'keys'),
     values: values === undefined ? undefined : yield* words(length, 'values'),
   };
   const fitting = tileShortlist(abilities).find((each) => tileFault(each, abilities) === undefined);
-  const scanTiling = { ...(fitting ?? { invocations: tiling.invocations, rounds: 4 }), singlePass: false };
+  const scanTiling = { ...(fitting ?? { invocations, rounds: 4 }), singlePass: false };
   const move = moveKeys({ ...shape, withValues: values !== undefined });
-  for (let shift = 0; shift < 32; shift += tiling.bits, [from, to] = [to, from]) {
-    const pass = { length, shift, ...flipsOf(keys.type.element, descending) };
+  for (let shift = lowest; shift < end; shift += bits, [from, to] = [to, from]) {
+    const mask = 2 ** Math.min(bits, end - shift) - 1;
+    const pass = { length, shift, mask, ...flipsOf(keys.type.element, descending) };
     yield* device.dispatch(countDigits(shape), { pass, keys: from.keys, counts }, { workgroups });
-    yield* scanPasses(device, counts, starts, runs, foldOf(u32, u32), true, scanTiling);
+    if (shape.scanned) yield* scanPasses(device, counts, starts, runs, foldOf(u32, u32), true, scanTiling);
     const moved = values === undefined ? {} : { values: from.values, sortedValues: to.values };
     yield* device.dispatch(move, { pass, starts, keys: from.keys, sortedKeys: to.keys, ...moved }, { workgroups });
   }
+  // An odd number of passes ends in the scratch copy.
+  if (from === own) return;
+  yield* from.keys.copyTo(own.keys.slice(0, length));
+  if (own.values !== undefined) yield* (from.values as DeviceArray).copyTo(own.values.slice(0, length));
+}
+
+/** The ranges that the laws try: every bit, whole digits, and a range that starts and ends inside digits. */
+const sampleBits = { all: [0, 32], low: [0, 8], middle: [3, 22] } as const;
+
+/** A key's bits in a range, once they are in the key's order. */
+function bitsOf(key: number, type: KeyType, [from, to]: BitRange): number {
+  const [word = 0] = type === 'f32' ? new Uint32Array(Float32Array.of(key).buffer) : [key];
+  const { always, ifNegative } = flipsOf(type);
+  return ((word ^ always ^ ((word >> 31) & ifNegative)) >>> from) % 2 ** (to - from);
 }
 
 function impossible(_: unknown, tiling: SortTiling, abilities: Abilities): string | undefined {
   const { invocations, items, bits } = tiling;
-  // An even number of passes ends in the caller's buffers.
   if (![1, 2, 4, 8].includes(bits)) return 'bits must be 1, 2, 4 or 8';
   const fault = tileFault({ invocations, rounds: items }, abilities)?.replace('rounds', 'items');
   if (fault !== undefined) return fault;
   const teams = invocations / teamShape(abilities, invocations).width;
-  const bytes = 4 * (invocations * items + (teams + 1) * 2 ** bits + teams) + 64;
+  const bytes = 4 * (invocations * items + (teams + 1) * 2 ** bits + 2 * teams) + 64;
   return (
     memoryFault(bytes, abilities.limits) ??
     (teams * Math.ceil(2 ** bits / invocations) > 64
@@ -93,18 +121,23 @@ const sortFamily = /* @__PURE__ */ family({
     withValues: [true, false],
     descending: [false, true],
     ties: [false, true],
+    keyBits: ['all', 'low', 'middle'],
   },
   tiling: { invocations: [4, 32, 64, 128, 256, 512], items: [1, 2, 4, 8, 12, 16, 24], bits: [8, 4] },
   buffers: ({ length, key, withValues, ties }) => ({
     keys: { inout: array(key), length, range: ties && key !== 'f32' ? [key === 'u32' ? 250 : -5, 260] : undefined },
     values: withValues ? { inout: array(u32), length } : undefined,
   }),
-  program: (device, buffers, { length, descending }, tiling) => passes(device, buffers, length, descending, tiling),
-  specification(_, inputs, { length, descending }) {
+  program: (device, buffers, { length, descending, keyBits = 'all' }, tiling) =>
+    passes(device, buffers, length, { descending, keyBits: sampleBits[keyBits] }, tiling),
+  specification(_, inputs, { length, key, descending, keyBits = 'all' }) {
     const { keys, values } = inputs as { keys: ArrayLike<number>; values?: Uint32Array };
     const isNegativeZero = (i: number): number => Number(Object.is(keys[i], -0));
+    const part = (i: number): number => bitsOf(keys[i] as number, key, sampleBits[keyBits]);
     const compare = (a: number, b: number): number =>
-      (keys[a] as number) - (keys[b] as number) || isNegativeZero(b) - isNegativeZero(a);
+      keyBits === 'all'
+        ? (keys[a] as number) - (keys[b] as number) || isNegativeZero(b) - isNegativeZero(a)
+        : part(a) - part(b);
     const order = Array.from({ length }, (_, i) => i).sort((a, b) => (descending ? compare(b, a) : compare(a, b)));
     return {
       keys: order.map((i) => keys[i] as number),
@@ -112,13 +145,17 @@ const sortFamily = /* @__PURE__ */ family({
     };
   },
   impossible,
-  shortlist: (_, abilities) =>
+  shortlist: ({ length }, abilities) =>
     abilities.software
       ? [
           { invocations: 64, items: 4, bits: 8 },
           { invocations: 64, items: 4, bits: 4 },
         ]
       : [
+          // Short arrays are bound by the time that one tile takes.
+          ...[4, 8]
+            .filter((items) => length <= 128 * 256 * items)
+            .map((items) => ({ invocations: 256, items, bits: 8 })),
           { invocations: 256, items: hasManyRegisters(abilities) ? 16 : 12, bits: 8 },
           { invocations: 256, items: 8, bits: 8 },
           { invocations: 128, items: 8, bits: 8 },
@@ -133,6 +170,7 @@ const sortFamily = /* @__PURE__ */ family({
     withValues: true,
     descending: false,
     ties: false,
+    keyBits: 'all' as const,
   }),
 });
 
@@ -140,20 +178,36 @@ const sortFamily = /* @__PURE__ */ family({
 export interface SortOptions extends Counted {
   /** Greatest first. Equal keys keep their order all the same. */
   readonly descending?: boolean;
+  /**
+   * Compares only the bits from the first number up to the second, and so makes fewer passes: `[0, 12]` suits keys from 0 to
+   * 4095. By default, `[0, 32]`. A signed key counts with its top bit flipped, and a negative float with all flipped.
+   */
+  readonly keyBits?: readonly [from: number, to: number];
   /** Whatever it leaves out is picked for the device. */
   readonly tiling?: Partial<SortTiling> | undefined;
 }
 
+function validBits(given: unknown): BitRange {
+  const [from = NaN, to = NaN] = Array.isArray(given) && given.length === 2 ? (given as number[]) : [];
+  return Number.isInteger(from) && Number.isInteger(to) && from >= 0 && from <= to && to <= 32
+    ? [from, to]
+    : refuse(`keyBits must be [from, to], whole numbers with 0 <= from <= to <= 32; got ${JSON.stringify(given)}`);
+}
+
 /** Sorts keys, with their values, stably and in place. Among floats -0 comes before 0, and a NaN beyond the infinity of its sign. */
 export const sort = /* @__PURE__ */ familyCall(sortFamily as unknown as Family, {
-  options: ['descending', 'length'],
+  options: ['descending', 'keyBits', 'length'],
   optional: ['values'],
   generic: ['values'],
-  plan({ keys, values }: SortBuffers, { length = keys.length, descending = false }: SortOptions) {
+  plan({ keys, values }: SortBuffers, { length = keys.length, descending = false, keyBits = [0, 32] }: SortOptions) {
     const key = elementAmong('keys', keys, 'u32', 'i32', 'f32');
     if (values !== undefined) elementAmong('values', values, 'u32', 'i32', 'f32');
     if (values?.range.buffer === keys.range.buffer && values.range.offset === keys.range.offset)
       refuse('keys and values must be different buffers');
-    return { shape: { length, key, withValues: values !== undefined, descending, ties: false } };
+    const order = { descending, keyBits: validBits(keyBits) };
+    return {
+      shape: { length, key, withValues: values !== undefined, descending, ties: false, keyBits: 'all' },
+      program: (device, buffers, _, tiling) => passes(device, buffers, length, order, tiling as never),
+    };
   },
 });

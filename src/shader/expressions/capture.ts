@@ -18,7 +18,7 @@ export interface Captured {
 }
 
 /** The graph with some terms replaced. The stack is explicit, since a chain of terms can be of any length. */
-function substitute(root: Term, replaced: Map<Term, Term>): Term {
+export function substitute(root: Term, replaced: Map<Term, Term>): Term {
   const pending = [root];
   for (let term = pending.at(-1); term !== undefined; term = pending.at(-1)) {
     if (!replaced.has(term)) {
@@ -54,7 +54,8 @@ function trace(
   if (slip !== undefined) throw new TypeError(placed(slip.at, slip.message));
   if (!isExp(result)) return () => result;
   const graph = substitute(result.term, new Map());
-  return (args) => expOf(substitute(graph, new Map(parameters.map((term, i) => [term, args[i] ?? term]))));
+  return (args) =>
+    expOf(args.length === 0 ? graph : substitute(graph, new Map(parameters.map((term, i) => [term, args[i] ?? term]))));
 }
 
 const tracedFunctions = new WeakSet<FunctionTerm>();
@@ -67,6 +68,9 @@ function traced(callee: FunctionTerm): FunctionTerm {
   return fixed;
 }
 
+/** The functions whose text has been searched for slips. A lambda in a loop is new each time, and its text is not. */
+const passed = new Set<string>();
+
 /**
  * Calls an expression function once, for arguments of these types, and gives a function that builds that same expression
  * from then on; undefined if it gave none. If `build` only wraps the user's function, `source` is that one.
@@ -76,8 +80,10 @@ export function capture(
   build: (...parameters: never[]) => unknown,
   source: (...args: never) => unknown = build,
 ): Captured | undefined {
-  const slip = slipInMap(source, types.length);
+  const text = `${types.length} ${String(source)}`;
+  const slip = passed.has(text) ? undefined : slipInMap(source, types.length);
   if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
+  passed.add(text);
   const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), source);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;

@@ -1,0 +1,70 @@
+/**
+ * The expression that a chain of maps comes to, with its numbers taken out. They reach the kernel as a uniform, so a
+ * number that changes from call to call, such as a time step, compiles nothing.
+ */
+import { type Draft, isDraft, mapTerms, type Term } from '../../shader/term.js';
+import { fitsScalar } from '../../types/pack.js';
+
+export type Constant = Draft<'constant'>;
+
+export interface Formula {
+  readonly result: Term;
+  /** What stands in it for the element of each input, and then for the index. */
+  readonly parameters: readonly Term[];
+  readonly numbers: readonly Constant[];
+  /** Equal for formulas that differ only in `numbers`. One with a table or a function has none. */
+  readonly key: string | undefined;
+}
+
+/** They must fit a uniform on any device. Further ones stay in the kernel. */
+const mostNumbers = 256;
+
+/** A literal that does not fit is left for the checker to name, and the printers have rules of their own for infinities and NaN. */
+const canVary = ({ type, value }: Constant): boolean =>
+  type !== 'bool' && fitsScalar(type, value) && Number.isFinite(Number(value));
+
+/** Compilers turn a small whole power into products, which unlike `pow` take a negative base. */
+function wholePowerIn(term: Term): Term | undefined {
+  if (term.kind !== 'apply' || term.op !== 'pow') return undefined;
+  const [, given] = term.args;
+  const power = given?.kind === 'apply' && given.op === 'construct' ? given.args[0] : given;
+  return power?.kind === 'constant' && Number.isInteger(power.value) && Math.abs(Number(power.value)) <= 4
+    ? power
+    : undefined;
+}
+
+function operandsOf(term: Term): readonly Term[] {
+  if (term.kind === 'apply') return term.args;
+  const operands: Term[] = [];
+  if (term.kind !== 'constant' && isDraft(term)) mapTerms(term, (operand) => operands.push(operand));
+  return operands;
+}
+
+const typeKey = ({ type }: Term): string => (typeof type === 'string' ? type : JSON.stringify(type));
+
+/** What tells a term from others with the same type and operands. */
+function detailOf(term: Term): string | undefined {
+  if (term.kind === 'constant') return Object.is(term.value, -0) ? '=-0' : `=${term.value}`;
+  if (term.kind === 'apply') return 'isLazy' in term ? `lazy ${term.op}` : term.op;
+  return term.kind === 'member' ? `.${term.index}` : undefined;
+}
+
+export function formulaOf(result: Term, parameters: readonly Term[]): Formula {
+  const ids = new Map(parameters.map((term, i) => [term, i]));
+  const [terms, fixed, numbers] = [[] as Term[], new Set<Term | undefined>(), [] as Constant[]];
+  const idOf = (term: Term): number => {
+    if (!ids.has(term)) ids.set(term, parameters.length + terms.push(term) - 1);
+    return ids.get(term) as number;
+  };
+  let key: string | undefined = `${parameters.map(typeKey).join()} ${idOf(result)}`;
+  // The list grows as it is walked, since a chain can be too long for recursion.
+  for (const term of terms) {
+    const varies = term.kind === 'constant' && canVary(term) && !fixed.has(term) && numbers.length < mostNumbers;
+    if (varies) numbers.push(term);
+    fixed.add(wholePowerIn(term));
+    const [detail, operands] = [varies ? '?' : detailOf(term), operandsOf(term).map(idOf)];
+    key =
+      key === undefined || detail === undefined ? undefined : `${key};${typeKey(term)} ${detail} ${operands.join()}`;
+  }
+  return { result, parameters, numbers, key };
+}
