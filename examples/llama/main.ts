@@ -1,15 +1,15 @@
-/** `npm run llama -- MODEL --prompt TEXT --tokens N --on cpu|webgpu|cuda [--json]` */
-import { parseArgs } from 'node:util';
+/** `npm run llama -- MODEL.gguf`: picks a back end, runs the model and prints its text as it comes. */
 import { type Executor, Gpu, isGpuError, run, runPromise } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { cuda } from 'isokernel/cuda';
 import { dawn } from 'isokernel/dawn';
 import { openTensors } from 'isokernel/formats';
 import { generate } from './generate.js';
-import { loadModel, sizesOf } from './model.js';
-import { tokenizerOf } from './tokenizer.js';
-
-const USAGE = 'Usage: npm run llama -- MODEL.gguf [--prompt TEXT] [--tokens N] [--on cpu|webgpu|cuda] [--json]';
+import { loadModel } from './model.js';
+import { parseOptions, USAGE } from './options.js';
+import { samplingOf } from './sample.js';
+import { settingsOf } from './settings.js';
+import { tokenizerOf } from './tokenizer/index.js';
 
 /** The fastest first. */
 const backends = new Map([
@@ -29,38 +29,30 @@ async function fastest(): Promise<Executor | undefined> {
 const progress = (text: string): unknown => process.stderr.isTTY && process.stderr.write(`\r\x1b[K${text}`);
 
 async function main(): Promise<void> {
-  const { values, positionals } = parseArgs({
-    allowPositionals: true,
-    options: {
-      prompt: { type: 'string', default: 'Once upon a time' },
-      tokens: { type: 'string', default: '60' },
-      on: { type: 'string' },
-      json: { type: 'boolean', default: false },
-      help: { type: 'boolean', default: false },
-    },
-  });
-  if (values.help) return console.log(USAGE);
-  const [path] = positionals;
-  if (path === undefined || positionals.length > 1) throw new Error(`Name one model. ${USAGE}`);
-  if (!/^\d+$/.test(values.tokens)) throw new Error(`--tokens must be a whole number, not ${values.tokens}.`);
-  const executor = values.on === undefined ? await fastest() : backends.get(values.on);
-  if (executor === undefined) throw new Error(`--on must be cpu, webgpu or cuda, not ${values.on}.`);
+  const options = parseOptions();
+  if (options === undefined) return console.log(USAGE);
+  const { path, count, on, json, batch, precision } = options;
+  const executor = on === undefined ? await fastest() : backends.get(on);
+  if (executor === undefined) throw new Error(`--on must be cpu, webgpu or cuda, not ${on}.`);
 
   const opened = await openTensors(path)();
   if (opened._tag === 'Left') throw opened.left;
   const file = opened.right;
-  const [{ context }, tokenizer] = [sizesOf(file), tokenizerOf(file)];
-  const [prompt, count] = [tokenizer.encode(values.prompt), Number(values.tokens)];
+  const [{ context }, tokenizer] = [settingsOf(file), tokenizerOf(file)];
+  const [prompt, sampling] = [tokenizer.encode(options.prompt, options.special), samplingOf(file, options.sampling)];
   if (prompt.length === 0) throw new Error('This model needs a prompt.');
   if (prompt.length + count > context)
     throw new Error(`${prompt.length} + ${count} tokens are over the model's context of ${context}.`);
 
-  const decoder = new TextDecoder();
+  const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
   let [text, shown] = ['', 0];
   const add = (token: number): string => (text += decoder.decode(tokenizer.bytesOf(token), { stream: true }));
   const show = (): void => {
     if (shown === 0) progress('');
-    if (!values.json) process.stdout.write(shown === 0 ? text.replace(/^ /, '') : text.slice(shown));
+    if (!json)
+      process.stdout.write(
+        text.slice(shown === 0 && text.startsWith(tokenizer.prefix) ? tokenizer.prefix.length : shown),
+      );
     shown = text.length;
   };
   prompt.forEach(add);
@@ -70,9 +62,7 @@ async function main(): Promise<void> {
     const model = yield* loadModel(device, file, (share) => progress(`Loading ${Math.round(100 * share)}%`));
     progress('Compiling');
     return yield* generate(device, model, {
-      prompt,
-      count,
-      end: tokenizer.end,
+      ...{ prompt, count, batch, precision, sampling, ends: tokenizer.ends },
       onPrefill(done) {
         progress(`Reading the prompt ${done}/${prompt.length}`);
         if (done === 0) times.push(performance.now());
@@ -81,15 +71,15 @@ async function main(): Promise<void> {
         times.push(performance.now());
         add(token);
         show();
-        if (values.json) progress(`Token ${times.length - 1}/${count}`);
+        if (json) progress(`Token ${times.length - 1}/${count}`);
       },
     });
   });
   const tokens = await runPromise(executor, program);
   text += decoder.decode();
   show();
-  if (values.json) progress('');
-  console.log(values.json ? JSON.stringify({ tokens, text }) : '');
+  if (json) progress('');
+  console.log(json ? JSON.stringify({ tokens, text }) : '');
 
   // The first new token comes from the prompt's last step.
   const [start = 0, first = 0, ...later] = times;

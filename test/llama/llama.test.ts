@@ -6,8 +6,9 @@ import { openTensors, type TensorFile } from 'isokernel/formats';
 import { describe, expect, test } from 'vitest';
 import { generate } from '../../examples/llama/generate.js';
 import { loadModel } from '../../examples/llama/model.js';
-import { tokenizerOf } from '../../examples/llama/tokenizer.js';
+import { tokenizerOf } from '../../examples/llama/tokenizer/index.js';
 import { value } from '../formats/support.js';
+import { worstError } from './reference/expected.js';
 import { backends } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 
@@ -40,13 +41,8 @@ describe.runIf(hasData)('llama', () => {
         expect(await runPromise(executor(), program)).toEqual(
           reference.tokens.slice(0, reference.promptTokens + count),
         );
-        const expected = new Float32Array(
-          Uint8Array.from(readFileSync(dataPath('decode', `${model}.logits.f32`))).buffer,
-        );
         expect(logits).toHaveLength((prompt.length + count - 1) * 512);
-        expect(logits.reduce((worst, logit, i) => Math.max(worst, Math.abs(logit - expected[i]!)), 0)).toBeLessThan(
-          1e-3,
-        );
+        expect(worstError(logits, dataPath('decode', `${model}.logits.f32`))).toBeLessThan(1e-3);
       },
       isLong ? 3_600_000 : undefined,
     );
@@ -92,7 +88,7 @@ describe.runIf(hasData)('llama', () => {
     expect(await llama(dataPath('files', 'ggml-vocab-phi-3.gguf'), '--on=cpu')).toEqual({
       status: 2,
       stdout: '',
-      stderr: 'llama: The architecture is phi3, and this runs llama only.\n',
+      stderr: 'llama: The architecture is phi3, and this runs llama, qwen2, qwen3.\n',
     });
   });
 
@@ -112,13 +108,13 @@ describe.runIf(hasData)('llama', () => {
   });
 
   test.each<[string, unknown, RegExp]>([
-    ['tokenizer.ggml.model', 'gpt2', /tokenizer is gpt2/],
-    ['llama.rope.scaling.type', 'yarn', /scales RoPE by yarn/],
+    ['tokenizer.ggml.model', 'bert', /tokenizer.ggml.model is bert/],
+    ['llama.rope.scaling.type', 'longrope', /rope.scaling.type is longrope/],
     ['llama.rope.scaling.attn_factor', 1.5, /sets llama.rope.scaling.attn_factor to 1.5/],
     ['llama.attention.causal', false, /sets llama.attention.causal to false/],
     ['llama.block_count', undefined, /llama.block_count is missing/],
     ['llama.feed_forward_length', 100, /ffn_gate.weight is 172x64, and should be 100x64/],
-    ['llama.block_count', 3, /has blk.3.*llama.block_count is 3/],
+    ['llama.block_count', 3, /has blk.3.*block_count is 3/],
     ['llama.rope.dimension_count', 3, /dimension_count is 3, and must be even/],
     ['tokenizer.ggml.bos_token_id', 512, /bos_token_id is 512, and must be below 512/],
     ['tokenizer.ggml.eos_token_id', -1, /eos_token_id is -1/],
