@@ -32,13 +32,19 @@ export function sentencePiece(keys: Section, { pieces, typeOf, named }: Vocabula
     }
   }
 
+  // Merging is quadratic, so it takes a word at a time, unless some piece runs on from one word into the next.
+  const wordEnd = /(?<=[^▁])(?=▁)/;
+  const wordsOf = pieces.some((piece) => wordEnd.test(piece))
+    ? (text: string) => [text]
+    : (text: string) => text.split(wordEnd);
+
   return {
     prefix,
     addsBos: true,
     encode: (text) =>
-      merge([...(prefix + text).replaceAll(' ', SPACE)]).flatMap(
-        (piece) => tokens.get(piece) ?? Array.from(utf8.encode(piece), byteToken),
-      ),
+      wordsOf((prefix + text).replaceAll(' ', SPACE))
+        .flatMap((word) => merge([...word]))
+        .flatMap((piece) => tokens.get(piece) ?? Array.from(utf8.encode(piece), byteToken)),
     bytesOf(token) {
       const piece = pieces[token] ?? '';
       return typeOf(token) === BYTE
