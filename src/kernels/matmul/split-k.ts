@@ -64,7 +64,7 @@ export function* splitK(
 ): GpuBlock<unknown> {
   if (parts === 1) return yield* multiply(destination);
   const [{ y, bias, yStride, epilogue }, count] = [destination, batches * n * m];
-  const partials = yield* device.zeros(array(f32), Math.max(1, parts * count), { label: 'partial sums' });
+  const partials = yield* device.scratch(array(f32), Math.max(1, parts * count), { label: 'partial sums' });
   if (parts > 0) yield* multiply({ y: partials, yStride: m, epilogue: unchanged });
   return yield* device.dispatch(
     reduction(y.type.element, bias !== undefined, epilogue),

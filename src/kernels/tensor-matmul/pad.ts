@@ -42,7 +42,7 @@ const padKernel = memoised((half: Half) => {
 export function* padded(device: Device, from: Halves, rows: number, length: number): GpuBlock<Halves> {
   if (length === paddedLength(length) || rows === 0) return from;
   const [{ element }, packets] = [from.type, paddedLength(length) / 4];
-  const to = yield* device.zeros(array(vec(4, element)), rows * packets, { label: 'padded rows' });
+  const to = yield* device.scratch(array(vec(4, element)), rows * packets, { label: 'padded rows' });
   yield* device.dispatch(padKernel(element), { sizes: { length, packets }, from, to } as never, {
     invocations: rows * packets,
   });

@@ -1,57 +1,15 @@
-import { array, f16, f32, Gpu, run, runPromise } from 'isokernel';
+import { array, bf16, f16, f32, Gpu, run, runPromise } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { tensorMatmul } from 'isokernel/kernels';
-import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
-import { standIn } from '../cuda/stand-in.js';
-import { backends, gpus, onNvidia } from '../support/backends.js';
+import { backends } from '../support/backends.js';
+import { small } from './tilings.js';
 
-const on = gpus.map(({ executor }) => executor());
-const small = {
-  invocations: 32,
-  rows: 16,
-  columns: 16,
-  depth: 16,
-  stages: 1,
-  overlap: false,
-  prefetch: false,
-  persistent: false,
-  split: 1,
-};
-const pipelined = { ...small, stages: 3, overlap: true, persistent: true, split: 2 };
-
-test('tensorMatmul holds parity over random shapes and tilings', () =>
-  expect(tensorMatmul.family).toHoldParity({
-    on: onNvidia ? on : [],
-    tilings: onNvidia ? 10 : 4,
-    cases: 3,
-    budget: 2e5,
-  }));
-
-test.each(['F16', 'Q4_0'] as const)('tensorMatmul holds parity on %s weights', (weights) =>
-  expect(tensorMatmul.family).toHoldParity({
-    on,
-    shape: { weights },
-    tilings: [small, pipelined, { ...small, prefetch: true }],
-    cases: 2,
-    budget: 5e4,
-  }),
-);
-
-test("tensorMatmul holds parity with Hopper's products", () =>
-  expect(tensorMatmul.family).toHoldParity({
-    on: onNvidia ? on : [standIn().executor()],
-    shape: { weights: 'F16' },
-    tilings: [{ ...pipelined, invocations: 128, rows: 64, depth: 32 }],
-    cases: 2,
-    budget: 5e4,
-  }));
-
-const product = ({ w, x, bias, length }, options) =>
+const product = ({ w, x, bias, length, half = f16 }, options) =>
   Gpu.withDevice(function* (device) {
     const buffers = {
-      w: yield* device.buffer(array(f16), w),
-      x: yield* device.buffer(array(f16), x),
+      w: yield* device.buffer(array(half), w),
+      x: yield* device.buffer(array(half), x),
       y: yield* device.buffer(array(f32), Array(length).fill(7)),
       bias: bias && (yield* device.buffer(array(f32), bias)),
     };
@@ -74,6 +32,11 @@ describe.each(backends)('on $name', ({ executor }) => {
       product(data, { m: 2, k: 20, n: 2, batches: 2, epilogue, tiling: { ...small, split } }),
     );
     expect(y).toEqual([20.5, 1040.25, 2020.5, 3040.25, 4060.5, 5080.25, 6060.5, 7080.25]);
+  });
+
+  test('bf16 keeps what f16 cannot hold, in rows that need padding', async () => {
+    const data = { w: [2 ** 40, 2 ** 41, 0], x: [2 ** -30, 2 ** -30, 5], length: 1, half: bf16 };
+    expect(await runPromise(executor(), product(data, { m: 1, k: 3, n: 1, tiling: small }))).toEqual([3072]);
   });
 
   test('empty sizes give an empty product, or the bias', async () => {
