@@ -29,8 +29,14 @@ const callback = (run: (...args: never[]) => unknown, result: string, parameters
 
 let copies = 0;
 
-/** Each call loads a copy of its own, so that no state is shared. */
-export function standIn({ sm = 90, pools = true, memory = 2 ** 33, version = 13000 } = {}) {
+/** Each call loads a copy of its own, so that no state is shared. `edit` changes each module before it runs. */
+export function standIn({
+  sm = 90,
+  pools = true,
+  memory = 2 ** 33,
+  version = 13000,
+  edit = (text: string) => text,
+} = {}) {
   const path = join(folder, `copy-${process.pid}-${copies++}.so`);
   copyFileSync(built(version), path);
   const library = koffi.load(path);
@@ -52,7 +58,7 @@ export function standIn({ sm = 90, pools = true, memory = 2 ** 33, version = 130
     };
   }
 
-  const load = (text: string) => (texts.push(text), modules.push(parse(text)) - 1);
+  const load = (text: string) => (texts.push(text), modules.push(parse(edit(text))) - 1);
   const pack = (id: number, pointers: bigint, target: bigint) =>
     modules[id]!.parameters.forEach(({ offset, size }, position) => {
       const pointer = BigInt(koffi.decode(pointers, 8 * position, 'uint64_t'));

@@ -2,7 +2,7 @@
 import * as K from 'isokernel';
 import { Gpu, runPromise } from 'isokernel';
 import { cuda } from 'isokernel/cuda';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { standIn } from '../cuda/stand-in.js';
 import { hasPtxas, ptxas, ptxOf } from '../ptx/ptxas.js';
 import { onNvidia } from '../support/backends.js';
@@ -88,3 +88,22 @@ test('a matrix that is larger than its buffer is not read past it', async () => 
 
 test('the text can do without tensor maps', () =>
   expect(textOf(productKernel(hopper, { invocations: 128, stages: 2 }), { tensorMaps: false })).not.toContain('bulk'));
+
+test.each([
+  ['too few arrivals', /(mbarrier\.init.*), 8;/g, '$1, 9;', /waits for ever/],
+  ['too few bytes', /(expect_tx.*), \d+;/g, '$1, 65536;', /waits for ever/],
+  ['a turn that is not passed on', /^ *bar\.arrive.*$/gm, '', /waits for ever/],
+  ['a stage that is handed back under its product', /(wgmma\.wait_group\S*) 1/g, '$1 2', /wrong/],
+  ['a workgroup that ends before its stores', /cp\.async\.bulk\.wait_group\.read 0;/g, '', /without its source/],
+])('the simulator shows %s', async (_, pattern, replacement, message) => {
+  const quiet = vi.spyOn(console, 'error').mockReturnValue();
+  onTestFinished(() => quiet.mockRestore());
+  const { executor, faults } = standIn({ edit: (text) => text.replace(pattern, replacement) });
+  const program = Gpu.withDevice(function* (device) {
+    const kernel = productKernel(hopper, { invocations: 256, stages: 2, overlap: true, turns: true, sums: 'f16' });
+    const [result, expected] = yield* multiplied(device, kernel, { m: 8, k: 64, n: 2, batches: 1 }, 1);
+    if (`${result}` !== `${expected}`) faults.push('wrong');
+  });
+  await K.run(executor())(program)();
+  expect(faults.join()).toMatch(message);
+});

@@ -255,7 +255,7 @@ export class Rings {
     flow.catching('return', () => printer.statements(plan.producer));
     // The cluster's other workgroups arrive at this one's barriers, so it may not end before they have.
     for (const cursor of this.cursors)
-      if (cursor.ring.isShared) for (const _ of range(cursor.ring.stages)) this.acquire(cursor);
+      if (cursor.ring.isShared) range(cursor.ring.stages).forEach(() => this.acquire(cursor));
   }
 
   /** Prints the whole entry point: the consumers' program, and then the producer's. */

@@ -7,10 +7,14 @@ import type { Plan } from './tiling.js';
 
 type Index = Exp<'u32'>;
 
+/** A struct in a uniform takes whole 16 bytes. */
 const divisorType = struct({ value: u32, reciprocal: u32, shift: u32, unused: u32 }, { label: 'Divisor' });
 
+type Divisor = Record<'value' | 'reciprocal' | 'shift' | 'unused', number>;
+type Order = Record<'batches' | 'matrix' | 'block' | 'lastHeight', Divisor> & { lastBlock: number };
+
 /** Exact for dividends below 2^31. */
-function divisorOf(value: number): Record<'value' | 'reciprocal' | 'shift' | 'unused', number> {
+function divisorOf(value: number): Divisor {
   const shift = 63 - Math.clz32(value - 1);
   return { value, shift, reciprocal: Number(((1n << BigInt(shift)) - 1n) / BigInt(value) + 1n), unused: 0 };
 }
@@ -31,7 +35,7 @@ export const orderType = struct(
 
 const heightOf = ({ cluster }: Plan): number => 16 / cluster;
 
-export function orderOf(plan: Plan, m: number, n: number, batches: number) {
+export function orderOf(plan: Plan, m: number, n: number, batches: number): Order {
   const [down, across, height] = [Math.ceil(n / plan.rows / plan.cluster), Math.ceil(m / plan.columns), heightOf(plan)];
   const lastBlock = Math.ceil(down / height) - 1;
   return {

@@ -96,8 +96,8 @@ function meet(module: Module, warp: readonly Running[], thread: Running): boolea
 /** Runs a warp as far as it can go, and answers whether that was anywhere. */
 function exhaust(module: Module, warp: readonly Running[]): boolean {
   for (let hasMoved = false; ; hasMoved = true) {
-    let moved = false;
-    for (const thread of warp) if (thread.state === 'ready') (advance(module, thread), (moved = true));
+    let moved = warp.some(({ state }) => state === 'ready');
+    for (const thread of warp) advance(module, thread);
     for (const thread of warp) if (thread.state === 'waiting' && meet(module, warp, thread)) moved = true;
     if (!moved) return hasMoved;
   }
