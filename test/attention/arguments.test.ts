@@ -1,5 +1,5 @@
 /** Empty problems, and what attention refuses. */
-import { array, checkKernel, f32, Gpu, portableLimits, run, runPromise, u32 } from 'isokernel';
+import { array, checkKernel, f32, Gpu, run, runPromise, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { attention } from 'isokernel/kernels';
 import { expect, test } from 'vitest';
@@ -7,7 +7,7 @@ import { abilitiesOf, targetNamed } from '../../interpreters/ptx/target.js';
 import { flashKernel } from '../../src/kernels/attention/flash.js';
 import { bytesOf, planOf } from '../../src/kernels/attention/tiling.js';
 import { backends, onNvidia } from '../support/backends.js';
-import { attend, counting, streaming, tiled } from './problem.js';
+import { attend, counting, fragments, streaming, tiled } from './problem.js';
 
 const h100 = abilitiesOf(targetNamed('sm_90a'));
 const head = { heads: 1, headSize: 2 };
@@ -27,16 +27,12 @@ test.each(backends)('no queries give nothing on $name, and no keys give zeros', 
 
 test('each mask alone, and none, gives a kernel that passes the checker, in no more memory than its tiling claims', () => {
   const flags = ['causal', 'windowed', 'keyLengths', 'queryLengths', 'logSumExp'];
-  const fragments = {
-    subgroupSize: { min: 32, max: 32 },
-    matrices: [{ input: 'f16', result: 'f32', m: 16, n: 16, k: 16 }],
-  };
   for (const [i, own] of [{}, { tileInvocations: 32 }, fragments].entries())
     for (const [j, flag] of ['none', 'mask', ...flags].entries()) {
       const tiling = tiled(32, 16, 16, ['single', 'double', 'ahead'][(i + j) % 3]);
       const bare = planOf({ element: 'f16', headSize: 16 }, tiling, { matrices: [], ...own });
       const plan = { ...bare, [flag]: flag === 'mask' ? 'f16' : true };
-      const limits = { ...portableLimits, workgroupMemory: bytesOf(plan) };
+      const limits = { ...h100.limits, workgroupMemory: bytesOf(plan) };
       expect(checkKernel(flashKernel(plan), { abilities: { ...h100, limits } })).toEqual([]);
     }
 });

@@ -4,11 +4,17 @@ import { cpu } from 'isokernel/cpu';
 import { describe, expect, test } from 'vitest';
 import { standIn } from '../cuda/stand-in.js';
 import { gpus, onNvidia } from '../support/backends.js';
-import { attend, mismatches, reference, streaming, tiled } from './problem.js';
+import { attend, fragments, mismatches, reference, streaming, tiled } from './problem.js';
 import { scenarios } from './scenarios.js';
 
 const here = [
   { name: 'plain tiles', executor: cpu, element: f32, tiling: tiled(32, 16, 16) },
+  {
+    name: 'fragments',
+    executor: () => cpu({ abilities: fragments }),
+    element: f16,
+    tiling: tiled(32, 16, 16, 'double'),
+  },
   { name: 'streaming', executor: cpu, element: bf16, tiling: streaming(2) },
   {
     name: 'a simulated sm_80',

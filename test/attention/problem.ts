@@ -10,6 +10,12 @@ export const tiled = (invocations, rows, keys, schedule = 'single') => ({
   split: 1,
 });
 export const streaming = (split) => ({ ...tiled(128, 1, 16), split });
+/** The abilities that make the evaluator take the path of subgroup matrices. */
+export const fragments = {
+  subgroupSize: { min: 32, max: 32 },
+  matrices: [{ input: 'f16', result: 'f32', m: 16, n: 16, k: 16 }],
+  software: false,
+} as const;
 export const few = { batches: { max: 2 }, kvHeads: { max: 2 }, group: { max: 3 } };
 export const counting = (length, value) => Array.from({ length }, (_, i) => value(i));
 

@@ -46,7 +46,7 @@ import {
   unlessInvalid,
 } from './masks.js';
 import { hasStrayValues, type Head, isFinite, outputsByKey } from './repair.js';
-import { type Running, startOf, weigh, type Weighed, weighLazily } from './softmax.js';
+import { anyOf, type Running, startOf, weigh, type Weighed, weighLazily } from './softmax.js';
 import { spanOf } from './span.js';
 
 export interface FlashPlan extends Features {
@@ -218,7 +218,8 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       const isLive = (): RowVector<'bool'> => queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
       const sums = yield* outputs.block(running.sums);
       let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
-      if (plan.causal || plan.windowed || plan.mask !== 'none') {
+      const hidesKeys = plan.causal || plan.windowed || plan.mask !== 'none';
+      if (hidesKeys) {
         const rowOf =
           <A extends typeof q>({ data, stride, batches }: ReturnType<typeof ofKeys<A>>) =>
           (token: Index) =>
@@ -233,12 +234,15 @@ export const flashKernel = memoised((plan: FlashPlan) => {
           k: rowOf(ofKeys(k)),
           v: rowOf(ofKeys(v)),
         };
-        // Matrix hardware keeps NaNs, so its sums show the fault. WGSL's own arithmetic need not, so there the values are searched.
+        // CUDA keeps NaNs, so the sums show the fault. WGSL need not, so there the values are searched.
         const isSpoiled =
-          method.kind === 'plain' ? yield* hasStrayValues(own) : sums.map(isFinite).not().and(isLive()).anyHeld();
+          method.kind === 'products'
+            ? sums.map(isFinite).not().and(isLive()).anyHeld()
+            : yield* anyOf(yield* hasStrayValues(own, invocations), item.add(1));
         results = yield* choose(isSpoiled, outputsByKey(own, sizes.scale), results);
       }
-      if (plan.queryLengths || plan.keyLengths)
+      // A query that sees no key may still have met a hidden value.
+      if (hidesKeys || plan.queryLengths || plan.keyLengths)
         results = isLive()
           .select(results, 0)
           .map((value) => unlessInvalid(sequence, value));

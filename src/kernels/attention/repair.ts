@@ -1,6 +1,6 @@
 /**
  * A masked key's weight is 0, but a product of tiles still multiplies its values by that, and 0 times a NaN or an infinity is
- * NaN. An invocation that this may have happened to computes its outputs again, one key at a time, and skips the masked ones.
+ * NaN. Where that may have happened, the outputs are computed again, one key at a time, without the masked ones.
  */
 import {
   type Accumulator,
@@ -11,12 +11,14 @@ import {
   f32,
   type Float,
   fold,
+  localIndex,
   make,
   type RowVector,
   Shader,
   u32,
   when,
 } from '../../index.js';
+import { componentsOf, times, widthFor } from '../common/packet.js';
 import { excess, HIDDEN, LEAST_TOTAL, MASKED, NO_SCORE, type Sequence, withMask } from './masks.js';
 import type { Span } from './span.js';
 
@@ -43,15 +45,31 @@ const valuesAt = ({ outputs, headSize, v }: Head, key: Index): Block<'f32', 'col
       .to(f32),
   );
 
-/** Whether this invocation's columns hold a NaN or an infinity, in a key that was walked and that some query may not see. */
-export function hasStrayValues(head: Head): Shader<Exp<'bool'>> {
-  const { span, sequence } = head;
-  const [first, end] = [span.keyAt(make(u32, 0)), span.keyAt(span.steps)];
+/** Loads that an invocation starts together. */
+const AT_ONCE = 8;
+
+/**
+ * Whether a NaN or an infinity is among the values of the keys that were walked and that some query may not see. The invocations
+ * share the search, and each answers for its part.
+ */
+export function hasStrayValues({ span, sequence, headSize, v }: Head, invocations: number): Shader<Exp<'bool'>> {
+  const width = widthFor(headSize);
+  const [first, packets] = [span.keyAt(make(u32, 0)), headSize / width];
   const skipped = sequence.mask === undefined ? excess(span.shared.end, span.shared.first) : make(u32, 0);
-  return fold(excess(end.sub(first), skipped), make('bool', false), (found, nth) => {
+  const count = excess(span.keyAt(span.steps).sub(first), skipped).mul(packets);
+  const isStray = (position: Index): Exp<'bool'>[] => {
+    const [nth, column] = [position.div(packets), position.rem(packets).mul(width)];
     const key = first.add(nth).add(nth.lt(span.shared.first.sub(first)).select(0, skipped));
-    return found.or(key.lt(sequence.keys).and(valuesAt(head, key).map(isFinite).not().anyHeld()));
-  });
+    // Tiles reach past the sequence's ends, where they hold zeros.
+    const [values, exists] = [v(key.min(sequence.keys.sub(1))), key.lt(sequence.keys)];
+    const loaded = width === 1 ? values.at(column).to(f32) : values.wide(column, width).to(f32);
+    return componentsOf(loaded).map((value) => exists.and(isFinite(value).not()));
+  };
+  return fold({ from: localIndex, to: count, step: AT_ONCE * invocations }, make('bool', false), (found, start) =>
+    times(AT_ONCE, (i) => start.add(i * invocations).min(count.sub(1)))
+      .flatMap(isStray)
+      .reduce((a, b) => a.or(b), found),
+  );
 }
 
 /** The outputs, by an online softmax over single keys. */

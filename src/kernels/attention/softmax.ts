@@ -65,8 +65,8 @@ export const weigh = (outputs: Accumulator, before: Running, scores: Block, scal
 /** Weights up to 2 to this power are safe in f16. */
 const HEADROOM = 15;
 
-/** Whether any invocation of the workgroup says so. `epoch` counts the calls, from 1. */
-const anyOf = (condition: Exp<'bool'>, epoch: Exp<'u32'>): Shader<Exp<'bool'>> =>
+/** Whether any invocation of the workgroup says so. `epoch` rises from one call to the next, and is never 0. */
+export const anyOf = (condition: Exp<'bool'>, epoch: Exp<'u32'>): Shader<Exp<'bool'>> =>
   Shader.gen(function* () {
     const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
     yield* when(condition, latest.atomicMax(epoch));

@@ -11,7 +11,7 @@ import {
   Shader,
   u32,
 } from '../../index.js';
-import { excess, type Features, MASKED, type Sequence, withMask } from './masks.js';
+import { excess, type Features, HIDDEN, MASKED, type Sequence, withMask } from './masks.js';
 
 type Index = Exp<'u32'>;
 
@@ -71,7 +71,9 @@ export const spanOf = (
       masked(raw, step) {
         const key = keyAt(step);
         const added = sequence.mask && scores.load(sequence.mask, { row: firstQuery, column: key }).to(f32);
-        const whole = added === undefined ? raw : raw.zip(added, (score, mask) => withMask(score, scale, mask));
+        // The mask has no entries for rows past the last, which would then meet what it hides.
+        const own = added && queries.lt(sequence.queries).select(added, HIDDEN);
+        const whole = own === undefined ? raw : raw.zip(own, (score, mask) => withMask(score, scale, mask));
         return Shader.gen(function* () {
           const values = yield* whole.define();
           const cut = scores.columnIndex.sub(firsts.sub(key)).lt(counts).select(values, MASKED);

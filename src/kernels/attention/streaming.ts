@@ -262,8 +262,8 @@ export function* stream(
 
   const results = { y: y.as(packetsOf(element, width)), ...(logSumExp && { logSumExp }) };
   const split = parts > 1 && {
-    sums: yield* device.zeros(packetsOf(f32, width), (rows * parts * headSize) / width, { label: 'partial sums' }),
-    weights: yield* device.zeros(statistics, rows * parts, { label: 'partial weights' }),
+    sums: yield* device.scratch(packetsOf(f32, width), (rows * parts * headSize) / width, { label: 'partial sums' }),
+    weights: yield* device.scratch(statistics, rows * parts, { label: 'partial weights' }),
   };
   const bound = {
     sizes: sizesOf(shape, scale),

@@ -43,8 +43,8 @@ export function bytesOf({ method, headSize, invocations, rows, keys, schedule }:
   const columns = columnsFor(headSize);
   const queries = tileBytes(method, { rows, columns });
   const weights = tileBytes(method, { rows, columns: keys, stages: schedule === 'ahead' ? 2 : 1 });
-  // Subgroup matrices keep the queries in registers, and have a flag for rescaling.
-  const own = { products: queries, plain: queries + weights, fragments: 16 }[method.kind];
+  // Subgroup matrices keep the queries in registers. Each of a workgroup's votes takes 16 bytes.
+  const own = { products: queries, plain: queries + weights + 16, fragments: 48 }[method.kind];
   const walked = tileBytes(method, { rows: keys, columns, stages: schedule === 'single' ? 2 : 4 });
   return own + walked + accumulatorBytes(method, { rows, columns: keys }, invocations);
 }
