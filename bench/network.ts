@@ -79,7 +79,7 @@ export function* trainer(
   function* forward(): GpuBlock<void> {
     let input: Floats = x;
     for (const { m, k, w, bias, end } of layers) {
-      const y = yield* device.zeros(array(f32), n * m);
+      const y = yield* device.scratch(array(f32), n * m);
       const buffers = { w: weights.slice(w, w + m * k), bias: weights.slice(bias, bias + m), x: input, y };
       yield* matmul(device, buffers, { m, k, n, epilogue: end < start.length ? relu : undefined });
       input = y;

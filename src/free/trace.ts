@@ -36,10 +36,11 @@ export const framesOf = ({ stack = '' }: Trace): Position[] =>
 
 let root: string | undefined;
 
-/** Whether a frame is in `src`, or in one folder of it, and so no news to the user. In a bundle, none can be told to be. */
+/** Whether a frame is in `src` or in the differentiator, or in one folder of `src`, and so no news to the user. In a bundle, none can be told to be. */
 export function isOurs({ file }: Position, folder = ''): boolean {
   root ??= /^(.*[\\/])free[\\/]trace\.[jt]s/.exec(framesOf(capture(capture))[0]?.file ?? '')?.[1] ?? '';
-  return root !== '' && file.startsWith(root + folder);
+  const others = folder === '' && file.startsWith(root.replace(/src(.)$/, 'interpreters$1grad'));
+  return root !== '' && (others || file.startsWith(root + folder));
 }
 
 /** The innermost frame that is the user's. In a bundle it is the last before the interpreter's. */

@@ -293,7 +293,7 @@ export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Fami
         // An index has no derivative, so differentiation need not look at the bits that the keys are made of.
         withRule(
           () => passes(device, x, y, pass, axes, tiling as never),
-          () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) } }),
+          () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) }, *reverse() {} }),
         ),
     };
   },

@@ -366,3 +366,53 @@ test('Ctrl-C ends a tuning at once, in silence, and writes no file', async () =>
   expect(printed).toBe('started\n');
   expect(existsSync(path('never.json'))).toBe(false);
 });
+
+describe('--grad', () => {
+  const target = `${path('squares.wgsl')} --case ${path('squares.json')}`;
+  beforeAll(() => {
+    const text = (term: string) => `
+      @group(0) @binding(0) var<storage> a: array<f32>;
+      @group(0) @binding(1) var<uniform> b: f32;
+      @group(0) @binding(2) var<storage, read_write> y: array<f32>;
+      @compute @workgroup_size(2) fn main(@builtin(global_invocation_id) id: vec3u) {
+        for (var k = 0u; k <= id.x; k++) { y[id.x] += ${term}; }
+      }`;
+    write('squares.wgsl', text('b * a[k] * a[k]'));
+    write('bits.wgsl', text('b * bitcast<f32>(bitcast<u32>(a[k]) + 1)'));
+    write('squares.json', JSON.stringify({ workgroups: 1, buffers: { a: [1, 3], b: 2, y: [0, 0] } }));
+  });
+
+  test('run adds the gradients of the sum of the outputs', async () => {
+    const { status, buffers, gradients } = await jsonHere(`run ${target} --grad a,b`);
+    expect({ status, buffers, gradients }).toEqual({
+      status: 0,
+      buffers: { y: [2, 20] },
+      gradients: { a: [8, 12], b: 11 },
+    });
+  });
+
+  test("run takes a library kernel's rule, for weights too", async () => {
+    const { buffers, gradients } = await jsonHere('run matmul --shape m=1,k=1,n=1 --on cpu --grad w,x');
+    expect(Math.fround(gradients.w[0] * gradients.x[0])).toBe(Math.fround([buffers.y].flat(2)[0]));
+  });
+
+  test('check runs the law, and emit prints both kernels', async () => {
+    const [checked, emitted] = [
+      await jsonHere(`check ${target} --cases 2 --grad`),
+      await jsonHere(`emit ${target} --grad a`),
+    ];
+    expect(checked).toMatchObject({ status: 0, headline: expect.stringMatching(/the gradient holds/) });
+    expect(emitted.kernels.map(({ name }) => name)).toEqual([
+      expect.stringMatching(/_forward$/),
+      expect.stringMatching(/_reverse$/),
+    ]);
+  });
+
+  test('a wrong name is bad usage, and what has no derivative is refused with its line', async () => {
+    expect(await jsonHere(`run ${target} --grad c`)).toMatchObject({ status: 2, error: expect.stringMatching(/"c"/) });
+    expect(await jsonHere(`run ${target.replace('squares.wgsl', 'bits.wgsl')} --grad a`)).toMatchObject({
+      status: 1,
+      findings: [{ line: 6 }],
+    });
+  });
+});

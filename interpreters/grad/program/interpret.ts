@@ -135,12 +135,13 @@ class Interpreter {
     const isFed = sources.some(([, buffer]) => isVaried(buffer));
     if (!isFed && !results.some(([, buffer]) => isVaried(buffer))) return undefined;
     const isDerived =
-      rule.reverse === undefined || (isFed && (mode.ruled === undefined || rule.constants?.some(isVaried) === true));
-    if (floats.length > 0 && isDerived) return rule.derivable;
+      rule.reverse === undefined ||
+      (isFed && floats.length > 0 && (mode.ruled === undefined || rule.constants?.some(isVaried) === true));
+    if (isDerived) return rule.derivable;
+    const bits = sources.find(([, buffer]) => isVaried(buffer) && !hasFloats(buffer.type));
+    if (bits !== undefined) throw bitsFault(rule.name, bits[0], bits[1].type);
     const opaque = this.opaque(rule, program);
     if (isFed && floats.length > 0) {
-      const bits = sources.find(([, buffer]) => isVaried(buffer) && !hasFloats(buffer.type));
-      if (bits !== undefined) throw bitsFault(rule.name, bits[0], bits[1].type);
       for (const [, { range, type }] of sources) if (activity.varied.meets(range)) activity.vary(range, scaleOf(type));
       yield* (mode as Required<Mode>).ruled(rule, opaque);
     } else yield* opaque;

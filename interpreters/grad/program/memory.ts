@@ -113,7 +113,7 @@ export class Pool {
     const words = Math.ceil(bytes / 4);
     const used = this.idle.get(words)?.pop();
     if (used !== undefined && contents === 'zeros') yield* clear(used.range);
-    const buffer = used ?? (yield* this.device.zeros(array(u32), words));
+    const buffer = used ?? (yield* this.device[contents === 'zeros' ? 'zeros' : 'scratch'](array(u32), words));
     this.made.set(buffer.range.buffer, buffer);
     return buffer;
   }

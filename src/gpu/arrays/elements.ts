@@ -19,6 +19,7 @@ import { readInto } from '../device/read-into.js';
 import { blamed, eagerly, gpuError } from '../error.js';
 import { inDevice } from '../gpu.js';
 import { type Gpu, type GpuBlock, region } from '../program.js';
+import { withRule } from '../rule.js';
 import { formulaOf } from './formula.js';
 import { fusedKernel, type Fusion, pieceOf, workgroupSize } from './fused.js';
 import { elementOf, type TypedArray } from './host-arrays.js';
@@ -173,7 +174,14 @@ function dispatchPiece(
   buffers: readonly DeviceBuffer[],
 ): Gpu<void> {
   const args = [pieceOf(plan.formula, from, to - from), ...buffers.filter((_, i) => plan.inPlace[i - 1] !== true)];
-  return device.dispatch(kernel, args, { workgroups: Math.ceil((to - from) / (workgroupSize * plan.share)) });
+  const dispatch = (source: Kernel, share: number): Gpu<void> =>
+    device.dispatch(source, args, { workgroups: Math.ceil((to - from) / (workgroupSize * share)) });
+  // With one element to an invocation, differentiation sees that no two share it, and the adjoint needs no atomics.
+  return withRule(dispatch(kernel, plan.share), () => ({
+    name: 'elements',
+    inouts: Object.fromEntries(buffers.entries()),
+    derivable: () => withKernel(device, { ...plan, share: 1 }, (single) => dispatch(single, 1)),
+  }));
 }
 
 /** A program that takes the host's arrays as its first step. */

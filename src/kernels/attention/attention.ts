@@ -18,6 +18,7 @@ import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { type HeadOptions, headSizesOf } from './arguments.js';
 import { flashKernel } from './flash.js';
+import { withAttentionRule } from './gradient/rule.js';
 import { HIDDEN, maskLayout, sizesOf } from './masks.js';
 import { type AttentionShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
 import { stream } from './streaming.js';
@@ -35,7 +36,7 @@ export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y',
   readonly logSumExp?: DeviceBuffer<ArrayType<'f32'>> | undefined;
 }
 
-function* program(
+function* attend(
   device: Device,
   buffers: AttentionBuffers,
   shape: AttentionShape,
@@ -53,6 +54,14 @@ function* program(
   const workgroups = plan.persistent ? Math.min(items, (device.abilities.multiprocessors ?? 2) * plan.resident) : items;
   yield* device.dispatch(flashKernel(plan), { sizes: sizesOf(shape, scale), ...given }, { workgroups });
 }
+
+const program = (
+  device: Device,
+  buffers: AttentionBuffers,
+  shape: AttentionShape,
+  tiling: AttentionTiling,
+  scale?: number,
+): Gpu<void> => withAttentionRule(device, buffers, shape, scale, () => attend(device, buffers, shape, tiling, scale));
 
 type Numbers = ArrayLike<number> | undefined;
 

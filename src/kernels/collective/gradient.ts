@@ -87,7 +87,7 @@ const isDirect = ({ element, type, operator, isMapped }: Fold): boolean =>
 
 function* mapped(device: Device, x: DeviceArray, fold: Fold, axes: Axes): GpuBlock<DeviceArray> {
   const own = sizesOf(axes);
-  const y = yield* device.zeros(array(fold.type), own.count);
+  const y = yield* device.scratch(array(fold.type), own.count);
   yield* device.dispatch(mapKernel(fold), { sizes: own, x, y }, { invocations: own.count });
   return y;
 }
@@ -146,7 +146,7 @@ export function withScanRule(
     device.dispatch(flipKernel(), { count: length, x: from, y: to }, { invocations: length });
   function* reverse(dx: Floats, dy: Floats): GpuBlock<void> {
     yield* flip(dy, dx);
-    const sums = yield* device.zeros(array(f32), length);
+    const sums = yield* device.scratch(array(f32), length);
     yield* run(dx, sums, foldOf(f32, f32), false);
     yield* flip(sums, dx);
   }

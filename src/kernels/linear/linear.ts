@@ -28,6 +28,7 @@ import {
   matrixOf,
   projected,
 } from './common.js';
+import { withLayerRule } from './gradient.js';
 import { keyedHook, storing } from './hook.js';
 import { runLayer } from './program.js';
 import type { LinearTiling } from './tiling.js';
@@ -55,10 +56,14 @@ function program(
   buffers: LinearBuffers & { readonly epsilon?: number },
   shape: LinearShape,
   tiling: LinearTiling,
-): Generator<Gpu<unknown>, void> {
+): Gpu<void> {
   const [{ w, bias, y }, { m, weights, output, accumulate }] = [buffers, shape];
   const parts = [{ m, matrices: [{ w, weights, bias }], hook: keyedHook(storing('y', output, accumulate), 1) }];
-  return runLayer(device, { ...shape, ...buffers, parts, given: { y } }, tiling);
+  return withLayerRule(
+    device,
+    () => ({ ...shape, ...buffers, bias }),
+    () => runLayer(device, { ...shape, ...buffers, parts, given: { y } }, tiling),
+  );
 }
 
 const either = [false, true] as const;

@@ -4,6 +4,7 @@ import { array, type Device, type DeviceBuffer, f32, type Family, family, family
 import { type Floats, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import { matrixOf } from './common.js';
 import { roundedToInt8 } from './kernels/dots.js';
+import { withLayerRule } from './gradient.js';
 import { keyedHook, storing } from './hook.js';
 import { byRows } from './program.js';
 import { matvecShortlist } from './shortlist.js';
@@ -38,7 +39,12 @@ function* program(
 ): Generator<Gpu<unknown>, void> {
   const { m, k, weights, accumulate, activations = f32 } = shape;
   const parts = [{ m, matrices: [{ w, weights }], hook: keyedHook(storing('y', f32, accumulate), 1) }];
-  if (m > 0) yield* byRows(device, { x, k, n: 1, activations, parts, given: { y } }, tiling);
+  if (m > 0)
+    yield* withLayerRule(
+      device,
+      () => ({ ...shape, w, x, y, n: 1 }),
+      () => byRows(device, { x, k, n: 1, activations, parts, given: { y } }, tiling),
+    );
 }
 
 const isQuantised = (weights: BlockType): boolean => blockSize(weights).elements > 1;

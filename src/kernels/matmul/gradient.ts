@@ -147,7 +147,7 @@ export function withProductRule<B extends Buffers, S extends Shape>(
     inouts: { y },
     *derivable() {
       const rows = [shape.xTransposed === true ? n : k, xPadding] as [number, number];
-      const sums = yield* device.zeros(array(f32), count, { label: 'sums' });
+      const sums = yield* device.scratch(array(f32), count, { label: 'sums' });
       const plain = { ...buffers, x: yield* converted(device, x, batches * n * k, x.type.element, rows), y: sums };
       const unpadded = { ...shape, ...('xPadding' in shape && { xPadding: 0, yPadding: 0 }), output: f32, relu: false };
       yield* dense(device, own, plain, unpadded, () => program(plain, unpadded, unchanged));

@@ -149,7 +149,7 @@ const swigluFamily = family({
       outputs: { y: y.slice(0, shape.length) },
       needs: [gate, up],
       *reverse(d) {
-        const unwanted = (): Gpu<Floats> => device.zeros(array(f32), shape.length);
+        const unwanted = (): Gpu<Floats> => device.scratch(array(f32), shape.length);
         const [dGate, dUp] = [d.gate ?? (yield* unwanted()), d.up ?? (yield* unwanted())];
         yield* elementwise(swigluReverse)(device, { gate, up, dy: d.y, dGate, dUp }, shape, tiling);
       },

@@ -151,8 +151,8 @@ function norm(
     needs: [x, gain],
     *reverse(d) {
       const [statistics, dx] = [
-        yield* device.zeros(statisticsType, shape.rows),
-        d.x ?? (yield* device.zeros(array(f32), length)),
+        yield* device.scratch(statisticsType, shape.rows),
+        d.x ?? (yield* device.scratch(array(f32), length)),
       ];
       yield* (bias === undefined ? rmsReverse : layerReverse)(
         device,

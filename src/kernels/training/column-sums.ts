@@ -79,7 +79,7 @@ export function weightedColumnSums<const Others extends Bindings>(
     if (rows * columns === 0) return;
     const bands = Math.ceil(rows / BAND);
     const sums =
-      bands === 1 ? buffers.sums : yield* device.zeros(array(f32), bands * columns, { label: 'partial sums' });
+      bands === 1 ? buffers.sums : yield* device.scratch(array(f32), bands * columns, { label: 'partial sums' });
     const workgroups = [Math.ceil(columns / ACROSS), bands] as const;
     yield* device.dispatch(build(), { ...buffers, sides: { rows, columns }, sums }, { workgroups });
     if (bands > 1) yield* columnSums(device, { values: sums, sums: buffers.sums }, { rows: bands, columns });

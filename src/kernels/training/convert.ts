@@ -43,7 +43,7 @@ export function* converted<E extends Float>(
   [length, padding] = [0, 0],
 ): GpuBlock<DeviceArray<E>> {
   if (x.type.element === to && padding === 0) return x as DeviceArray<E>;
-  const y = yield* device.zeros(array(to), count);
+  const y = yield* device.scratch(array(to), count);
   yield* device.dispatch(
     copyKernel(x.type.element, to, padding === 0),
     { sizes: [count, length, padding], x, y },
@@ -72,16 +72,18 @@ export function* decoded<E extends Float>(
 ): GpuBlock<DeviceArray<E>> {
   const element = floatOf(weights);
   if (element !== undefined) return yield* converted(device, w.as(array(element)), count, to);
-  const y = yield* device.zeros(array(to), count);
+  const y = yield* device.scratch(array(to), count);
   yield* device.dispatch(decodeKernel(weights, to), { w: w.as(array(u32)), y }, { invocations: count / 4 });
   return y;
 }
 
-/** A buffer with the biased exponent of the largest finite float among the first `length`. */
-export function* largestExponent(device: Device, x: DeviceArray<Float>, length: number): GpuBlock<DeviceArray<'u32'>> {
+/** A float's biased exponent, or 0 if it is not finite. */
+export const exponentOf = (value: Exp<Float>): Exp<'u32'> => value.to(f32).bitcast(u32).shr(23).and(255).rem(255);
+
+/** A buffer with the exponent of the largest finite float among the first `length`. */
+function* largestExponent(device: Device, x: DeviceArray<Float>, length: number): GpuBlock<DeviceArray<'u32'>> {
   const y = yield* device.zeros(array(u32), 1);
-  const map = (value: Exp<Float>): Exp<'u32'> => value.to(f32).bitcast(u32).shr(23).and(255).rem(255);
-  yield* reduce(device, { x, y }, { length, operator: 'max', map });
+  yield* reduce(device, { x, y }, { length, operator: 'max', map: exponentOf });
   return y;
 }
 
@@ -116,15 +118,17 @@ const unscaleKernel = memoised(() => {
 /** A gradient as a factor for matrix hardware, and what takes its scale out of the first `count` floats of a result. */
 export interface Narrowed {
   readonly values: DeviceArray<Float>;
+  /** What `scalesFor` takes, if the values are scaled. */
+  readonly exponent?: DeviceArray<'u32'>;
   readonly unscale: (y: Floats, count: number) => GpuBlock<unknown>;
 }
 
 /** Loss scaling, by a power of two that is found for each gradient on the device, so that f16 neither overflows nor underflows. */
 export function* narrowed(device: Device, x: Floats, count: number, to: Float): GpuBlock<Narrowed> {
   if (to !== 'f16') return { values: yield* converted(device, x, count, to), *unscale() {} };
-  const [exponent, values] = [yield* largestExponent(device, x, count), yield* device.zeros(array(to), count)];
+  const [exponent, values] = [yield* largestExponent(device, x, count), yield* device.scratch(array(to), count)];
   yield* device.dispatch(narrowKernel(to), { exponent, x, y: values }, { invocations: count });
   const unscale = (y: Floats, own: number): Gpu<void> =>
     device.dispatch(unscaleKernel(), { count: own, exponent, y }, { invocations: own });
-  return { values, unscale };
+  return { values, exponent, unscale };
 }

@@ -99,7 +99,7 @@ function program(
   const { rows, reduction } = shape;
   const shared = { x: logits, labels, scale: reduction === 'mean' ? 1 / Math.max(1, rows) : 1 };
   function* run(): GpuBlock<void> {
-    const y = reduction === 'none' ? loss : yield* device.zeros(array(f32), rows, { label: 'losses' });
+    const y = reduction === 'none' ? loss : yield* device.scratch(array(f32), rows, { label: 'losses' });
     yield* forward(device, { ...shared, y }, shape, tiling);
     if (reduction !== 'none') yield* reduce(device, { x: y, y: loss });
   }

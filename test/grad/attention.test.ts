@@ -1,0 +1,90 @@
+/** Attention's backward pass over several tiles, beside the textbook formulas in doubles. */
+import { array, u32 } from 'isokernel';
+import { vjpProgram } from 'isokernel/grad';
+import { attention } from 'isokernel/kernels';
+import { describe, expect, test } from 'vitest';
+import { randomFrom } from '../../laws/random.js';
+import { useContext } from '../host/support.js';
+import { backends, onNvidia } from '../support/backends.js';
+import { expectClose, floats, range, total } from './support.js';
+
+/** Sixteenths, which every type holds exactly. */
+function problemOf({ queries, keys, heads, kvHeads, headSize, length = keys, size = 1, added = undefined }) {
+  const random = randomFrom(queries);
+  const draw = (count: number, by = 1) => range(count).map(() => (by * Math.round(32 * random() - 16)) / 16);
+  const padded = () =>
+    draw(keys * kvHeads * headSize).map((value, i) => (i < length * kvHeads * headSize ? value : NaN));
+  const mask = added === undefined ? undefined : range(keys).map(() => added);
+  return {
+    q: draw(queries * heads * headSize),
+    k: padded(),
+    v: padded(),
+    dy: draw(queries * heads * headSize, size),
+    mask,
+  };
+}
+
+function gradientsOf(
+  { q, k, v, dy, mask },
+  { queries, keys, heads, kvHeads, headSize, causal, window = Infinity, length = keys },
+) {
+  const [dq, dk, dv] = [q, k, v].map((each) => each.map(() => 0));
+  for (const row of range(queries * heads)) {
+    const [own, at] = [Math.floor(row / heads) + length - queries, row * headSize];
+    const seen = range(length).filter((key) => !(causal && key > own) && Math.abs(key - own) < window);
+    const starts = seen.map((key) => (key * kvHeads + Math.floor(((row % heads) * kvHeads) / heads)) * headSize);
+    const dots = (a, b) => starts.map((start) => total(range(headSize).map((i) => a[at + i] * b[start + i])));
+    // Beside a huge mask, f32 has no digits left for the scores.
+    const powers = dots(q, k).map((dot) => (mask === undefined ? Math.exp(dot / Math.sqrt(headSize)) : 1));
+    const [weights, slopes] = [powers.map((power) => power / total(powers)), dots(dy, v)];
+    const mean = total(weights.map((weight, j) => weight * slopes[j]));
+    for (const [j, start] of starts.entries())
+      for (let i = 0, d = (weights[j] * (slopes[j] - mean)) / Math.sqrt(headSize); i < headSize; i++) {
+        dq[at + i] += d * k[start + i];
+        dk[start + i] += d * q[at + i];
+        dv[start + i] += weights[j] * dy[at + i];
+      }
+  }
+  return [dq, dk, dv];
+}
+
+const small = [
+  { element: 'f32', queries: 19, keys: 37, heads: 2, kvHeads: 1, headSize: 36, causal: true, window: 18, length: 35 },
+  { element: 'f16', queries: 3, keys: 18, heads: 1, kvHeads: 1, headSize: 8, size: 2 ** -40, added: -(2 ** 40) },
+];
+const large = ['f32', 'f16', 'bf16'].flatMap((element) => [
+  { element, queries: 150, keys: 200, heads: 4, kvHeads: 2, headSize: 128, causal: true, size: 2 ** 30 },
+  { element, queries: 70, keys: 140, heads: 2, kvHeads: 2, headSize: 150, window: 50, length: 131 },
+]);
+
+describe.each(backends)('on $name', ({ name, executor }) => {
+  const { resultOf } = useContext(executor());
+  const shapes = name === 'cpu' ? small : onNvidia ? [...small, ...large] : small.slice(1);
+
+  test.each(shapes)('%o', async (shape) => {
+    const { element, length, size: _size, added: _added, ...options } = shape;
+    const given = problemOf(shape);
+    const got = await resultOf(function* (device) {
+      const pairs = [];
+      for (const values of [given.q, given.k, given.v, given.dy])
+        pairs.push([
+          yield* device.buffer(array(element), values === given.dy ? given.q : values),
+          yield* device.zeros(floats, values.length),
+        ]);
+      const [q, k, v, y] = pairs.map(([buffer]) => buffer);
+      yield* pairs[3][1].write(given.dy);
+      const keyLengths = length && (yield* device.buffer(array(u32), [length]));
+      const mask = given.mask && (yield* device.buffer(floats, given.mask));
+      yield* vjpProgram(
+        device,
+        attention(device, { q, k, v, y, keyLengths, mask }, { ...options, ...(mask && { maskShape: [mask.length] }) }),
+        pairs,
+      );
+      return [yield* pairs[0][1].read(), yield* pairs[1][1].read(), yield* pairs[2][1].read()];
+    });
+    // The gradients of the scores are rounded to the factors' type, which has this many bits.
+    const parts = 2 ** { f32: 16, f16: 10, bf16: 7 }[element];
+    for (const [index, wanted] of gradientsOf(given, shape).entries()) expectClose(got[index], wanted, parts);
+    expect(got[0].some((d) => d !== 0)).toBe(true);
+  });
+});
