@@ -34,6 +34,7 @@ export const generate = (device: Device, model: Model, generation: Generation): 
       yield* chooser.prepare;
     });
 
+    // Batches are not recorded, since a recording would keep every layer's scratch buffers at once.
     // A row of a batch need not start where a binding may, so it is copied out.
     const row = yield* device.zeros(array(f32), model.width);
     onPrefill?.(0);

@@ -29,7 +29,7 @@ async function fastest(): Promise<Executor | undefined> {
 const progress = (text: string): unknown => process.stderr.isTTY && process.stderr.write(`\r\x1b[K${text}`);
 
 async function main(): Promise<void> {
-  const options = parseOptions();
+  const options = parseOptions(process.argv.slice(2));
   if (options === undefined) return console.log(USAGE);
   const { path, count, on, json, batch, precision } = options;
   const executor = on === undefined ? await fastest() : backends.get(on);
@@ -86,7 +86,10 @@ async function main(): Promise<void> {
   const rate = (steps: number, milliseconds: number): string =>
     `${((1000 * steps) / milliseconds).toFixed(1)} tokens/s`;
   const decoding = later.length === 0 ? '' : `, new tokens at ${rate(later.length, (later.at(-1) ?? 0) - first)}`;
-  if (count > 0) console.error(`On ${executor.name}: the prompt at ${rate(prompt.length, first - start)}${decoding}`);
+  if (count > 0)
+    console.error(
+      `On ${executor.name}: the prompt at ${rate(prompt.length, first - start)} (with compiling)${decoding}`,
+    );
 }
 
 process.stdout.on('error', () => process.exit());

@@ -18,7 +18,7 @@ export interface Options {
 }
 
 /** Gives nothing for `--help`, and throws for bad usage. */
-export function parseOptions(): Options | undefined {
+export function parseOptions(args: string[]): Options | undefined {
   const [text, flag] = [{ type: 'string' }, { type: 'boolean', default: false }] as const;
   const numbers = {
     tokens: text,
@@ -30,6 +30,7 @@ export function parseOptions(): Options | undefined {
     'min-p': text,
   };
   const { values, positionals } = parseArgs({
+    args,
     allowPositionals: true,
     options: { ...numbers, prompt: text, on: text, special: flag, json: flag, f16: flag, help: flag },
   });

@@ -4,6 +4,7 @@ import { openTensors, type TensorFile } from 'isokernel/formats';
 import { describe, expect, test } from 'vitest';
 import { generate, type Generation } from '../../examples/llama/generate.js';
 import { loadModel } from '../../examples/llama/model.js';
+import { parseOptions } from '../../examples/llama/options.js';
 import { rankOf, samplingOf } from '../../examples/llama/sample.js';
 import { tokenizerOf } from '../../examples/llama/tokenizer/index.js';
 import { right, value } from '../formats/support.js';
@@ -121,6 +122,18 @@ describe('sampling', () => {
     const penalised = changed(file, { 'general.sampling.penalty_repeat': 1.1 });
     expect(() => samplingOf(penalised, { seed: 3 })).toThrow('sets general.sampling.penalty_repeat to 1.1');
   });
+});
+
+test('the command reads its options, and names a bad one', () => {
+  const parsed = (line: string) => parseOptions(`m.gguf ${line}`.split(' '));
+  expect(
+    parsed('--seed 0 --temperature .7 --top-k 40 --top-p 0.9 --min-p 5e-2 --batch 8 --f16 --special'),
+  ).toMatchObject({
+    sampling: { seed: 0, temperature: 0.7, topK: 40, topP: 0.9, minP: 0.05 },
+    ...{ batch: 8, precision: 'f16', special: true },
+  });
+  for (const bad of ['batch=0', 'top-p=1.5', 'seed=1.5', 'temperature=0,7', 'temperature=-1', 'tokens='])
+    expect(() => parsed(`--${bad}`)).toThrow(`--${bad.split('=')[0]} must be a`);
 });
 
 describe('is refused by name:', () => {

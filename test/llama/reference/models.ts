@@ -70,10 +70,10 @@ function encoded(value: Value): [type: number, ...bytes: Buffer[]] {
   return [9, u32(value instanceof Int32Array ? 5 : 6), u64(value.length), Buffer.from(value.buffer)];
 }
 
-const LAYERS = 2;
+const [LAYERS, VOCABULARY] = [2, 400];
 
 /** A model's GGUF file. With `decoded` it has the same weights as F32, since llama.cpp rounds activations that meet blocks. */
-export function modelFile(name: ModelName, { decoded = false, vocabulary = 400 } = {}) {
+export function modelFile(name: ModelName, { decoded = false } = {}) {
   const { architecture, sizes, types, extras, settings, tokenizer }: Recipe = recipes[name];
   const [width, hidden, heads, kvHeads, headSize] = sizes;
   const random = randomFrom(seedFor(1, name));
@@ -95,8 +95,8 @@ export function modelFile(name: ModelName, { decoded = false, vocabulary = 400 }
   const norm = (name: string, size = 1) =>
     vector(`${name}.weight`, width, (size * 2) / Math.sqrt(width), (size * 6) / Math.sqrt(width));
 
-  matrix('token_embd', vocabulary, width, types[extras.includes('output') ? 0 : 1]);
-  if (extras.includes('output')) matrix('output', vocabulary, width, types[1]);
+  matrix('token_embd', VOCABULARY, width, types[extras.includes('output') ? 0 : 1]);
+  if (extras.includes('output')) matrix('output', VOCABULARY, width, types[1]);
   if (extras.includes('rope factors')) vector('rope_freqs.weight', headSize / 2, 1, 8);
   norm('output_norm', 3);
   for (let layer = 0; layer < LAYERS; layer++) {
