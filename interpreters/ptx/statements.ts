@@ -12,7 +12,7 @@ import type { Printer } from './printer.js';
 import { printSubgroup } from './control/subgroups.js';
 import { hasWarpgroups } from './target.js';
 import { printTextureLoad, printTextureSample, printTextureSize, printTextureStore } from './memory/textures.js';
-import { printTileProduct, printTileWait } from './matrices/tiles.js';
+import { packIfFactor, printTileProduct, printTileWait } from './matrices/tiles.js';
 import { partOf, type Value } from './values.js';
 
 const effect =
@@ -42,13 +42,17 @@ const lowered = ({ kind }: Statement): never => {
 export const statements: StatementTable<Value | undefined, [Printer]> = {
   constant: ({ type, value }, { scalars }) => [scalars.constant(type, value)],
   builtin: ({ name }, printer) => builtins[name](printer),
-  apply: ({ op, args, type }, printer) =>
-    applyOperator(
-      printer.scalars,
-      op,
-      args.map((id) => printer.value(id)),
-      args.map((id) => printer.typeOf(id)),
-      type,
+  apply: ({ id, op, args, type }, printer) =>
+    packIfFactor(
+      printer,
+      id,
+      applyOperator(
+        printer.scalars,
+        op,
+        args.map((id) => printer.value(id)),
+        args.map((id) => printer.typeOf(id)),
+        type,
+      ),
     ),
   member: ({ of, index }, printer) => partOf(printer.value(of), printer.typeOf(of), index),
   length: ({ place }, printer) => [`${elementsOf(pointerTo(printer, place, 'read')).length}`],

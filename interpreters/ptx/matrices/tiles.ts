@@ -4,7 +4,9 @@
  */
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import { invocationsOf, type Kernel } from '../../../src/ir/kernel.js';
-import type { Place, TileProduct, TileWait } from '../../../src/ir/statement.js';
+import { cached } from '../../../src/ir/cached.js';
+import { walkKernel } from '../../../src/ir/traversal/walk.js';
+import type { Id, Place, TileProduct, TileWait } from '../../../src/ir/statement.js';
 import { bandRows, panelWidth, type Side, storedSides, warpSize } from '../../../src/ir/operations/tiles.js';
 import { range } from '../../../src/types/inspect.js';
 import type { ArrayType, Half } from '../../../src/types/type.js';
@@ -72,6 +74,22 @@ const heldBlock = ({ code }: Printer, held: Value, { shape }: TileProduct, band:
     const first = (band * shape.depth + depth) / 2 + 2 * pair;
     return joinHalves(code, nth(held, first), nth(held, first + 1));
   });
+
+const heldFactorsOf = cached((kernel: Kernel): Set<unknown> => {
+  const factors = new Set<unknown>();
+  walkKernel(kernel, (statement) => statement.kind === 'tileProduct' && factors.add(statement.left));
+  return factors;
+});
+
+/**
+ * Packs a held factor's halves where it is made. ptxas converts them where they are packed, and at their product the f32 that
+ * they came from would have to outlive any product in between.
+ */
+export function packIfFactor({ code, kernel }: Printer, id: Id, value: Value): Value {
+  if (heldFactorsOf(kernel).has(id))
+    for (const pair of range(value.length / 2)) joinHalves(code, nth(value, 2 * pair), nth(value, 2 * pair + 1));
+  return value;
+}
 
 const warpOf = (printer: Printer): Operand => nth(builtins.subgroupId(printer), 0);
 
