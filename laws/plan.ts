@@ -1,6 +1,7 @@
 /** Turns a check's options into its tilings, and shares its budget among them. Nothing here runs a kernel. */
 import type { Family } from '../src/family/family.js';
 import {
+  completed,
   countTilings,
   isChoices,
   type Point,
@@ -226,10 +227,10 @@ export class Plan {
     const { family, options } = this.rig;
     if (typeof options.tilings === 'object') {
       const names = Object.keys(family.tiling);
-      const odd = options.tilings.find((tiling) => Object.keys(tiling).sort().join() !== names.toSorted().join());
+      const odd = options.tilings.find((tiling) => Object.keys(tiling).some((name) => !names.includes(name)));
       return odd === undefined
-        ? options.tilings
-        : refuse(`the tiling ${showPoint(odd)} should name ${names.join(', ')}`);
+        ? options.tilings.map((tiling) => completed(family.tiling, tiling))
+        : refuse(`the tiling ${showPoint(odd)} should name only ${names.join(', ')}`);
     }
     return candidateTilings({
       family: this.rules.family,

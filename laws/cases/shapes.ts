@@ -76,7 +76,8 @@ export interface Drawing extends ShapeRules {
   readonly accepts: (shape: Point) => boolean;
 }
 
-const mostBytes = 2 ** 25;
+/** Whole tiles may take a case past its limit, up to the first of these. Only the limit or the least shape takes it on to the second. */
+const [usualBytes, mostBytes] = [2 ** 22, 2 ** 25];
 
 /** Takes tiles off the sizes that have the most, keeping each one's remainder, until the shape is affordable. */
 function afford(drawing: Drawing, drawn: Point, sizeClass: SizeClass, seed: number): Point | undefined {
@@ -89,14 +90,19 @@ function afford(drawing: Drawing, drawn: Point, sizeClass: SizeClass, seed: numb
     least === undefined
       ? 0
       : costOf(family, least, tiles) * (sizeClass === 'ragged' || sizeClass === 'aligned' ? 8 : 2);
+  const room = Math.min(mostBytes, Math.max(usualBytes, drawing.limit, least ? 8 * bytesOf(family, least) : 0));
   for (let round = 0; ; round++) {
     const shape = settleShape(drawing, sizes);
     if (shape === undefined) return undefined;
-    if (costOf(family, shape, tiles) <= Math.max(drawing.limit, floor) && bytesOf(family, shape) <= mostBytes)
-      return shape;
-    const counted = free.map((name) => ({
+    const hasFewTiles = costOf(family, shape, tiles) <= Math.max(drawing.limit, floor);
+    if (hasFewTiles && bytesOf(family, shape) <= room) return shape;
+    // If the tiles themselves are too large, a size that lies within one gives way, so that another can still cross its edge.
+    const isWithin = (name: string): boolean => Number(sizes[name]) > 16 && Number(sizes[name]) <= tileOf(name);
+    const within = hasFewTiles ? free.filter(isWithin) : [];
+    const unitOf = (name: string): number => (tiles.padded && within.length === 0 ? tileOf(name) : 1);
+    const counted = (within.length > 0 ? within : free).map((name) => ({
       name,
-      count: Math.ceil(Number(sizes[name]) / (tiles.padded ? tileOf(name) : 1)),
+      count: Math.ceil(Number(sizes[name]) / unitOf(name)),
     }));
     const reducible = counted.filter(({ count }) => count > 1);
     const others = reducible.filter(({ name }) => typeof sizeClass !== 'object' || name !== sizeClass.only);
@@ -104,7 +110,7 @@ function afford(drawing: Drawing, drawn: Point, sizeClass: SizeClass, seed: numb
       count * (1 + (seedFor(seed, round, name) % 8));
     const [next] = (others.length > 0 ? others : reducible).sort((a, b) => weight(b) - weight(a));
     if (next === undefined) return shape;
-    const reduced = Number(sizes[next.name]) - Math.floor(next.count / 2) * (tiles.padded ? tileOf(next.name) : 1);
+    const reduced = Number(sizes[next.name]) - Math.floor(next.count / 2) * unitOf(next.name);
     sizes[next.name] = sizeClass === 'aligned' && reduced > 4 ? reduced - (reduced % 4) : reduced;
   }
 }

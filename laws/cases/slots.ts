@@ -33,6 +33,9 @@ export const wholeSurvey = 1.5 * rounds.length * distributions.length;
 /** The most cases of the opening. */
 export const openingLength = 7;
 
+/** A long or an empty size has so few forms that, past so many cases of each, more would be repeats. */
+const specialCycles = 3;
+
 /** A tiling's place among those that share the rounds. */
 export interface Seat {
   readonly rank: number;
@@ -61,8 +64,11 @@ export function slotsFor(rules: ShapeRules, seat: Seat, spin: number, hasDrawn: 
   const special = [...long.slice(1), ...empty.slice(1), ...long.slice(0, 1), 'aligned' as const];
 
   function ordinary(own: number): Slot {
-    const sizeClass = own % 4 === 3 ? special[Math.floor(own / 4) % special.length] : undefined;
-    const before = sizeClass === undefined ? own - Math.floor(own / 4) : Math.floor(own / 4 / special.length) + 1;
+    const cycle = Math.floor(own / 4 / special.length);
+    const sizeClass =
+      own % 4 === 3 && cycle < specialCycles ? special[Math.floor(own / 4) % special.length] : undefined;
+    const specials = Math.min(Math.floor(own / 4), specialCycles * special.length);
+    const before = sizeClass === undefined ? own - specials : cycle + 1;
     return {
       sizeClass: sizeClass ?? 'edges',
       turn: before * seat.of + seat.rank,

@@ -122,6 +122,22 @@ describe('shapes and tilings', () => {
     expect(report.coverage.work).toBeLessThanOrEqual(5000);
   });
 
+  test('where whole tiles are too large, a size still crosses its edge, and the others give way', async () => {
+    const seen: { m: number; k: number }[] = [];
+    const huge = family({
+      name: 'huge',
+      shape: { m: {}, k: {} },
+      buffers: ({ m, k }) => ({ x: { input: array(u32), length: m * k, values: () => new Uint32Array(m * k) } }),
+      tiles: () => ({ m: 2048, k: 1024 }),
+      *program(_device, _buffers, shape) {
+        seen.push(shape);
+      },
+    });
+    await check(huge, { on: [], seed: 1, cases: 4 });
+    expect(Math.max(...seen.map(({ m, k }) => m * k))).toBeLessThanOrEqual(2 ** 20);
+    expect(seen.some(({ m, k }) => m > 2048 || k > 1024)).toBe(true);
+  });
+
   test.each([7, 1])('shards of %i tilings add up to the whole sweep', async (tilings) => {
     const { run } = spy();
     const keys = (seen: object[]) => seen.map((each) => JSON.stringify(each)).sort();
@@ -144,12 +160,15 @@ describe('shapes and tilings', () => {
     expect(new Set(seen.map(({ tile }) => tile))).toEqual(new Set([8, 16]));
   });
 
+  test('a listed tiling gets the first choice of a name that it lacks', async () =>
+    expect((await spy().run({ tilings: [{ tile: 16 }], cases: 1 })).seen).toMatchObject([{ tile: 16, depth: 1 }]));
+
   test('a tiling that is forced and impossible is an error', async () => {
     const { watched, run } = spy();
     const [{ abilities }, shape] = [settingsOf({}), { m: 1, k: 2, kind: 'a' } as const];
     expect(pickTiling(watched, shape, abilities)).toEqual({ tile: 16, depth: 3 });
     expect(() => pickTiling(watched, shape, abilities, { tile: 64, depth: 4 })).toThrow(/tile=64 depth=4: too deep/);
-    expect((await run({ tilings: [{ tile: 64, depth: 4 }] })).report.failures[0]!.message).toMatch(
+    expect((await run({ tilings: [{ tile: 64, depth: 4 }], cases: 2 })).report.failures[0]!.message).toMatch(
       /fits no back end: too deep/,
     );
   });
@@ -158,7 +177,7 @@ describe('shapes and tilings', () => {
     [{ shape: { n: 1 } }, /there is no n: the names are m, k, kind/],
     [{ shape: { k: 3 } }, /k is 3, not a multiple of 2/],
     [{ tiling: { tile: 9 } }, /tile is 9, not one of 8, 16, 32, 64/],
-    [{ tilings: [{ tile: 8 }] }, /should name tile, depth/],
+    [{ tilings: [{ tile: 8, dept: 1 }] }, /should name only tile, depth/],
     [{ subgroupSize: 8 }, /there is no option "subgroupSize". There are .*subgroupSizes/],
     [{ specification: () => ({}) }, /there is no option "specification"/],
     [{ at: { n: 3 } }, /at must be \{ shape, inputs \}/],

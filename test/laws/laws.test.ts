@@ -2,6 +2,7 @@ import { array, f32, forRange, Gpu, globalId, inout, input, kernel, output, u32,
 import { check, showReport } from 'isokernel/laws';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
+import { isCaught } from '../../scripts/mutants/caught.js';
 import { gpus } from '../support/backends.js';
 import { append, attention, dot, norm, product, softmax, subgroupScan, subgroupSum } from './families.js';
 
@@ -58,15 +59,13 @@ describe('planted faults are caught and shrunk', () => {
   test('an f32 sum kept in f16', async () => {
     const report = await check(dot('f16 sum'), { on, budget, tilings: 1 });
     expect(report.failures[0]).toMatchObject({ law: 'specification', shape: { n: 1 } });
-    expect((await check(dot('f16 sum'), { on, budget, tilings: 1, shape: { n: 4096 } })).ok).toBe(false);
+    expect(await isCaught(dot('f16 sum'), 1, { budget, tilings: 1, shape: { n: 4096 } })).toBe(true);
   });
 
   test('one term dropped from 4096, at any seed', async () => {
     for (const seed of [1, 2, 3])
-      expect(
-        (await check(dot('one term dropped'), { on: [], seed, tilings: 1, shape: { n: 4096 }, cases: 1 })).ok,
-      ).toBe(false);
-    const [failure] = (await check(dot('one term dropped'), { on, budget, tilings: 1 })).failures;
+      expect(await isCaught(dot('one term dropped'), seed, { tilings: 1, shape: { n: 4096 }, cases: 1 })).toBe(true);
+    const [failure] = (await check(dot('one term dropped'), { on: [], budget, tilings: 1 })).failures;
     expect(failure).toMatchObject({ law: 'specification', shape: { n: 4001 }, difference: { element: 'y' } });
     expect(failure!.preview!['a']).toMatch(/^\[\d{4} zeros, /);
   });

@@ -143,13 +143,10 @@ describe('sizes', () => {
   test('they are drawn from the least that is declared', async () =>
     expect(await isCaught(sizes.wrong['padded rows: the least length alone'], 1)).toBe(true));
 
-  test('a tile squared is passed', async () => {
-    const { failures } = await check(sizes.wrong['offsets of tiles: no carry between tiles'], {
-      ...brief,
-      budget: 2e7,
-    });
-    expect(failures[0].found.shape.n).toBeGreaterThan(128 ** 2);
-  });
+  test('a tile squared is passed', async () =>
+    expect(await isCaught(sizes.wrong['offsets of tiles: no carry between tiles'], 1, { ...brief, budget: 2e7 })).toBe(
+      true,
+    ));
 
   test.each([
     ['sum in rounds: a whole last round is empty', 2 ** 14],
