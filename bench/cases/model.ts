@@ -3,7 +3,7 @@ import { type Family, Gpu, runPromise } from 'isokernel';
 import { cachedAttention, rmsNorm, softmax } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import { besideCopy } from '../beside-copy.js';
-import type { Bench, Case, Measurement } from '../case.js';
+import type { Case, Measurement } from '../case.js';
 import { timeFamily, timeProgram } from '../measure.js';
 import { llama8B, randomModel, type Sizes } from '../random-model.js';
 

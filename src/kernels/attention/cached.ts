@@ -100,7 +100,7 @@ function* program(
   const records =
     split === 1
       ? y
-      : yield* device.zeros(array(f32), heads * split * recordLength(headSize), { label: 'partial sums' });
+      : yield* device.scratch(array(f32), heads * split * recordLength(headSize), { label: 'partial sums' });
   const sizes = { queries, keys, kvHeads, group, scale: scale * Math.LOG2E };
   const bound = { sizes, q, k: k.as(cacheType(plan)), v: v.as(cacheType(plan)), positions, y: records };
   yield* device.dispatch(decodingKernel(plan), bound, { workgroups: [heads / plan.heads, split] });

@@ -87,7 +87,8 @@ export const layerBuffers = ({ k, n, input, norm }: LayerShape) =>
 export const matrixOf = (weights: BlockType, m: number, k: number) =>
   ({ input: array(u32), blocks: weights, length: m * k }) as const;
 
-export const biasOf = (has: boolean, m: number) => (has ? ({ input: array(f32), length: m } as const) : undefined);
+export const biasOf = (has: boolean, m: number): { input: ArrayType<'f32'>; length: number } | undefined =>
+  has ? { input: array(f32), length: m } : undefined;
 
 /** Rows of whole blocks of every type, and activations no finer than the input. */
 export const adjusted = <S extends LayerShape>(shape: S, ...types: BlockType[]): S => ({

@@ -32,7 +32,7 @@ import {
   plansOf,
   sumsTogether,
 } from './plan.js';
-import { type LinearTiling, type MatvecTiling, stagesOf } from './tiling.js';
+import { type LinearTiling, type MatvecTiling, partsOf, stagesOf } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
 
@@ -97,8 +97,8 @@ function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrange
   if (!isScaled(plan) && arrangement === undefined) return { x };
   const depth = arrangement === undefined ? 1 : depthOf(arrangement);
   const stride = depth * Math.ceil(k / depth);
-  const halves = yield* device.zeros(array(f16), n * stride, { label: 'rounded activations' });
-  const scales = isScaled(plan) ? yield* device.zeros(array(f32), n, { label: 'scales of activations' }) : undefined;
+  const halves = yield* device.scratch(array(f16), n * stride, { label: 'rounded activations' });
+  const scales = isScaled(plan) ? yield* device.scratch(array(f32), n, { label: 'scales of activations' }) : undefined;
   const bound = {
     sizes: { k, stride, epsilon },
     x: x.as(packetsOf(plan.input, plan.width)),
@@ -112,7 +112,7 @@ function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrange
 
 function* normalised(device: Device, { x, gain, epsilon = 0, k, n }: Layer): Program<Prepared> {
   if (gain === undefined) return { x };
-  const y = yield* device.zeros(array(f32), n * k, { label: 'normalised activations' });
+  const y = yield* device.scratch(array(f32), n * k, { label: 'normalised activations' });
   yield* rmsNorm(device, { x: x as Floats, gain, y }, { rows: n, columns: k, epsilon });
   return { x: y };
 }
@@ -162,7 +162,7 @@ function* byTiles(
   const workgroups = [
     Math.ceil(n / tokens),
     Math.ceil((m * matrices.length) / rows),
-    Math.ceil(steps / share),
+    partsOf(k, tiling, device.abilities),
   ] as const;
   yield* device.dispatch(kernel, bound as never, { workgroups });
   return prepared;
@@ -189,13 +189,13 @@ function finishesInTile(
 function* byProducts(device: Device, layer: Layer, source: Source, part: Part, tiling: LinearTiling): Program {
   const [{ k, n }, { m, matrices, hook }, [plan]] = [layer, part, plansOf([part]) as [PartPlan]];
   const isTiled = tiling.method === 'tiles' && matrices.every(({ weights }) => blockSize(weights).elements > 1);
-  const split = isTiled ? tiling.split : 1;
-  if (isTiled && finishesInTile(device, plan, tiling))
+  const split = isTiled ? partsOf(k, tiling, device.abilities) : 1;
+  if (isTiled && finishesInTile(device, plan, { ...tiling, split }))
     return void (yield* byTiles(device, layer, source, part, tiling, true));
 
   const bound: Record<string, unknown> = { sizes: { m, n }, ...finishArguments([part], layer.given) };
   for (const [i, { w, weights }] of matrices.entries()) {
-    const y = (bound[`sums${i}`] = yield* device.zeros(array(f32), split * n * m, { label: 'sums' }));
+    const y = (bound[`sums${i}`] = yield* device.scratch(array(f32), split * n * m, { label: 'sums' }));
     const alone = { m, matrices: [{ w, weights }], hook: toSums };
     const { x, scales } = yield* isTiled
       ? byTiles(device, { ...layer, given: { sums0: y } }, source, alone, tiling, false)

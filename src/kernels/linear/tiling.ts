@@ -94,6 +94,12 @@ export function stagesOf({ invocations, piece, tokens, slices, prefetch }: Linea
   return Math.min(prefetch ? 2 : 4, Math.floor(room / slices / tileBytes(method, { rows: tokens, columns })));
 }
 
+/** How many workgroups share k: `split`, less any that would be left without a step. */
+export function partsOf(k: number, { piece, split }: LinearTiling, abilities: Abilities): number {
+  const steps = Math.ceil(k / piece / (tileMethod(abilities, f16).held?.sharers ?? 1));
+  return Math.ceil(steps / Math.ceil(steps / split));
+}
+
 function tilesFault(
   { m, n, activations }: ProductShape,
   tiling: LinearTiling,

@@ -27,11 +27,11 @@ type Transform = (value: Exp<Packet>) => Exp<Packet>;
 
 const square: Transform = (value) => value.mul(value);
 
+const clampedSquare: Transform = (value) => square(value.abs().min(2 ** 48));
+const scaledSquare: Transform = (value) => square(value.mul(2 ** -80));
+
 /** Blue's algorithm keeps squares from overflowing: they are summed both clamped and scaled down. */
-export const squares: readonly [Transform, Transform] = [
-  (value) => square(value.abs().min(2 ** 48)),
-  (value) => square(value.mul(2 ** -80)),
-];
+export const squares: readonly [Transform, Transform] = [clampedSquare, scaledSquare];
 
 /** What divides by the root mean square, from the sums of `squares`. The scaled one is used where it shows that any may have been clamped. */
 export function inverseRms(clamped: Exp<'f32'>, scaled: Exp<'f32'>, count: Exp<'f32'>, epsilon: Exp<'f32'>): Transform {

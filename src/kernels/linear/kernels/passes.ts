@@ -100,9 +100,10 @@ export const halvesKernel = memoised((plan: HalvesPlan) => {
       const [column, depth] = [packet.mul(width), arrangement === undefined ? 1 : depthOf(arrangement)];
       const source =
         arrangement === undefined ? packet : sourceColumn(arrangement, column.div(depth), column.rem(depth)).div(width);
-      const gained = gain === undefined ? read(source) : read(source).mul(gain.at(source));
-      const value = (factor === undefined ? gained : gained.mul(factor)).to(f16);
-      return when(source.lt(packets), halves.at(token.mul(sizes.stride.div(width)).add(packet)).store(value as never));
+      const inside = source.min(packets.sub(1));
+      const gained = gain === undefined ? read(inside) : read(inside).mul(gain.at(inside));
+      const value = source.lt(packets).select(factor === undefined ? gained : gained.mul(factor), make(gained.type));
+      return halves.at(token.mul(sizes.stride.div(width)).add(packet)).store(value.to(f16) as never);
     });
   });
 });
