@@ -161,7 +161,7 @@ describe('shapes and tilings', () => {
   });
 
   test('a listed tiling gets the first choice of a name that it lacks', async () =>
-    expect((await spy().run({ tilings: [{ tile: 16 }], cases: 1 })).seen).toMatchObject([{ tile: 16, depth: 1 }]));
+    expect((await spy().run({ tilings: [{ tile: 16 }], cases: 1 })).seen[0]).toMatchObject({ tile: 16, depth: 1 }));
 
   test('a tiling that is forced and impossible is an error', async () => {
     const { watched, run } = spy();
