@@ -42,6 +42,9 @@ type Reader = (
 
 const mostSampled = 256;
 
+/** A tangent that no kernel computes by chance, which shows an element that was left as it was. */
+const unwritten = 0x5a5a5b * 2 ** -120;
+
 const undecided = (message: string): Verdict => {
   const remedy = 'give its inputs a range in which it is smooth and well conditioned';
   return { outcome: 'undecided', message, remedy: { family: remedy, caseFile: remedy } };
@@ -86,13 +89,19 @@ class GradientCase {
       const weights = leaves.map(() => (isSeeded ? (Math.floor(8 * random()) + 8) / (random() < 0.5 ? 16 : -16) : 0));
       this.weights.set(name, weights);
       inputs[gradientOf(name)] = this.packed(name, weights);
-      inputs[tangentOf(name)] = this.packed(name, name === source ? this.direction.tangent : []);
+      const start = this.mustOverwrite(name) ? leaves.map(() => unwritten) : [];
+      inputs[tangentOf(name)] = this.packed(name, name === source ? this.direction.tangent : start);
     }
     this.tried = { ...given, inputs };
   }
 
   private typeOf(name: string): Type {
     return floatsOf(this.descriptions[name] as BufferDescription);
+  }
+
+  /** A hand-written rule is taken to use up the whole gradient of each output. */
+  private mustOverwrite(name: string): boolean {
+    return this.rig.family.gradient !== undefined && 'output' in (this.descriptions[name] as BufferDescription);
   }
 
   private floats(name: string): Leaf[] {
@@ -110,6 +119,14 @@ class GradientCase {
   /** w · (J v) = (Jᵀ w) · v, within the sum of the terms' bounds. */
   identity(read: Reader): Verdict {
     const { source } = this.variation;
+    for (const name of this.results.filter((each) => this.mustOverwrite(each))) {
+      const left = this.floats(name).find(({ derivative }) => read(tangentOf(name), derivative).value === unwritten);
+      if (left !== undefined)
+        return mismatch(
+          `${name}${pathAt(this.typeOf(name), left.offset)} is left as it was, and would lose its gradient. Make ${name} an inout, and have the rule clear the gradient of what is overwritten`,
+          name,
+        );
+    }
     let [bound, squares] = [0, 0];
     const dot = (name: string, key: string, factors: readonly number[], before: readonly number[] = []): number =>
       this.floats(name).reduce((sum, { derivative }, index) => {

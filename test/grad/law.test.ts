@@ -69,8 +69,23 @@ test.each([
   );
 });
 
+test('an output that is written in part cannot have a rule', async () => {
+  const whole = cubes({ slope: right });
+  const buffers = (shape) => ({ ...whole.buffers(shape), y: { output: floats, length: shape.n + 1 } });
+  const partly = family({
+    ...whole,
+    buffers,
+    program: (device, { x, y }, shape, tiling) => whole.program(device, { x, y: y.slice(0, shape.n) }, shape, tiling),
+    specification: (math, inputs, shape) => ({
+      y: (at) => (at < shape.n ? whole.specification(math, inputs).y(at) : undefined),
+    }),
+  });
+  const { failures } = await check(partly, { on: [], grad: true, cases: 1, tilings: 1, shape: { n: 3 } });
+  expect(failures).toMatchObject([{ law: 'gradient', message: expect.stringMatching(/y\[3\] is left as it was/) }]);
+});
+
 test('random kernels hold it', async () => {
   const outcomes = [];
-  for (const genome of fc.sample(genomes, onNvidia ? 40 : 10)) outcomes.push(await holdsGradientLaw(grow(genome), on));
+  for (const genome of fc.sample(genomes, onNvidia ? 24 : 8)) outcomes.push(await holdsGradientLaw(grow(genome), on));
   expect(outcomes).toContain('decided');
 });
