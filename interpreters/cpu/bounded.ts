@@ -64,6 +64,8 @@ export interface BoundedResult {
   readonly hasProductOverflow: boolean;
   /** Operations, summed over invocations. */
   readonly steps: number;
+  /** The float operations among them. */
+  readonly roundings: number;
   /** How many workgroups ran to their end. */
   readonly finished: number;
 }
@@ -147,6 +149,7 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
       widest,
       hasProductOverflow,
       steps,
+      roundings: run.roundings,
       finished,
       ...(reason === undefined ? {} : { undecided: reason }),
     };

@@ -39,6 +39,8 @@ export interface Job {
 export interface Evaluation {
   readonly findings: readonly Finding[];
   readonly steps: number;
+  /** The float operations among them. With bounds, those take most of the time. */
+  readonly roundings: number;
   /** How many workgroups ran to their end. */
   readonly finished: number;
   readonly traffic: readonly LineTraffic[];
@@ -99,6 +101,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     print,
     random: seeded(settings.seed),
     changes: 0,
+    roundings: 0,
     owners: [-1],
     contested: contested ?? new Set(),
     trusted: new Set(),
@@ -150,6 +153,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
   return {
     findings,
     steps: meter.steps,
+    roundings: dispatch.roundings,
     finished,
     undecided,
     jumps: widenings.jumps,

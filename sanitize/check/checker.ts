@@ -22,7 +22,7 @@ export interface CheckingOptions {
 }
 
 /** In the evaluator's steps, which are the same on every machine. */
-const steps = { dispatch: 6e7, repeat: 1.5e7, shader: 1.2e8, workgroup: 6e8, inquiry: 1.5e9 };
+const steps = { dispatch: 1e8, repeat: 2e7, shader: 1.6e8, workgroup: 6e8, inquiry: 1.5e9 };
 
 /** What is kept of a shader between its dispatches. */
 interface Known {

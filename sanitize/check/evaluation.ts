@@ -8,7 +8,7 @@ import { invocationsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Grid } from '../capture/capture.js';
 import type { Matched } from './resources.js';
 
-type Result = Pick<BoundedResult, 'outputs' | 'findings' | 'undecided' | 'steps' | 'finished'>;
+type Result = Pick<BoundedResult, 'outputs' | 'findings' | 'undecided' | 'steps' | 'roundings' | 'finished'>;
 
 export interface Evaluation extends Result {
   /** How many workgroups ran to their end, if that is more than those with bounds. */
@@ -24,6 +24,9 @@ const fewest = 2;
 
 /** What starting a workgroup takes besides its instructions, in steps. */
 const startup = 2000;
+
+/** What a float operation's error bound takes, in steps. */
+const stepsPerBound = 12;
 
 const isCut = ({ kind, message }: Finding): boolean => kind === 'step-limit' && message.includes('`stepLimit`');
 
@@ -48,18 +51,19 @@ export class Evaluator {
     return { sample, subgroupSize, seed: this.seed, stepLimit: this.stepLimit, dispatchLimit, laneOrder: 'rows' };
   }
 
-  private entered(result: Result, sample: number): Evaluation {
-    const steps = result.steps + startup * sample;
-    this.steps += steps;
+  /** Its `steps` are what it takes with bounds. */
+  private entered(result: Result, sample: number, isBounded: boolean): Evaluation {
+    const [plain, bounds] = [result.steps + startup * sample, stepsPerBound * result.roundings];
+    this.steps += plain + (isBounded ? bounds : 0);
     const findings = result.findings.filter((each) => !isCut(each));
-    return { ...result, steps, sample, findings, wasCut: result.findings.some(isCut) };
+    return { ...result, steps: plain + bounds, sample, findings, wasCut: result.findings.some(isCut) };
   }
 
   run(sample: number, subgroupSize: number, dispatchLimit = Infinity): Evaluation {
     const { kernel, grid: workgroups } = this;
     const bindings = this.bindings.map(({ resource }) => resource);
     const settings = this.settingsFor(sample, subgroupSize, dispatchLimit);
-    return this.entered(evaluateBounded({ kernel, workgroups, bindings, ...settings }), sample);
+    return this.entered(evaluateBounded({ kernel, workgroups, bindings, ...settings }), sample, true);
   }
 
   /** The first and the last workgroup with no error bounds, which take most of the time. It gives findings and no outputs. */
@@ -69,8 +73,14 @@ export class Evaluator {
       memoryFor(slot, 'bytes' in resource ? { ...resource, bytes: new Uint8Array(resource.bytes) } : resource, false),
     ]);
     const settings = settingsOf(this.settingsFor(fewest, subgroupSize));
-    const { findings, steps, finished } = evaluate({ kernel, grid, memories, settings, print: () => undefined });
-    return this.entered({ findings, steps, finished, outputs: [] }, fewest);
+    const { findings, steps, roundings, finished } = evaluate({
+      kernel,
+      grid,
+      memories,
+      settings,
+      print: () => undefined,
+    });
+    return this.entered({ findings, steps, roundings, finished, outputs: [] }, fewest, false);
   }
 
   /** How many workgroups fit in `steps`, going by an earlier run. */

@@ -372,6 +372,14 @@ describe('sampling', () => {
     ]);
   });
 
+  test('error bounds count towards the budget', async () => {
+    const checkedIn = async (type: string) => {
+      const code = shader(`var x = out[i]; ${'x = x * x + x; '.repeat(20)} out[i] = x;`, { size: 64, type });
+      return (await reportOn(once(code, 25_600, 100), { budget: 2e-3 })).workgroups.checked;
+    };
+    expect(3 * (await checkedIn('array<f32>'))).toBeLessThan(await checkedIn('array<u32>'));
+  });
+
   test('repeats are counted, and one with other parameters is checked', async () => {
     const report = await reportOn(
       (device) => {

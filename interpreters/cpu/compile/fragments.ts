@@ -128,6 +128,7 @@ function multiply(statement: FragmentMultiply, context: Context): Value {
       clear(group, to);
       eachWholeSubgroup(group, site, (first) => {
         group.steps += 2 * rows * columns * depth;
+        group.dispatch.roundings += 2 * rows * columns * depth;
         const laneOf = (index: number): number => first + (index & (subgroupSize - 1));
         const cellOf = (slots: Int32Array, index: number): number =>
           registers.cell(slots[index >> shift] as number, laneOf(index));

@@ -61,6 +61,8 @@ export interface Dispatch {
   readonly random: (limit: number) => number;
   /** Moves on whenever anything in memory changes. */
   changes: number;
+  /** How many float operations have run that take an error bound, whether or not they were given one. */
+  roundings: number;
   /** The workgroup that each time belongs to. */
   readonly owners: number[];
   /** The families of atomics, by memory, whose results depend on their order; and those whose results were relied on. */

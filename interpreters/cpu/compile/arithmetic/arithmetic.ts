@@ -73,6 +73,7 @@ export function compute(
         cSpread,
       );
       if (!dispatch.checks) return;
+      if (rounds) dispatch.roundings += high - low;
       const shadowed = heap.hasShadows(a) || heap.hasShadows(b) || heap.hasShadows(c);
       if (
         shadowed ||
