@@ -44,10 +44,11 @@ const scenarios: Record<string, (canvas: Canvas) => Promise<unknown>> = {
     device.queue.submit([encoder.finish()]);
     const out = bufferOf(device, 16);
     const declarations = '@group(0) @binding(1) var canvas: texture_storage_2d<rgba8unorm, write>;';
-    dispatch(device, shader('out[i] = i * i; textureStore(canvas, vec2(i, 0), vec4(1.0));', { declarations }), [
-      out,
-      view,
-    ]);
+    dispatch(
+      device,
+      shader('out[i] = i * i; if i == 0 { textureStore(canvas, vec2(0), vec4(1.0)); }', { declarations }),
+      [out, view],
+    );
     const words = await wordsOf(device, out);
     dispatch(device, racy, [out]);
     const { findings, dispatches } = await checks.report();
