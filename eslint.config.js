@@ -32,6 +32,8 @@ export default defineConfig(
     },
   },
   { files: ['**/*.test.ts', 'test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
+  // These stand for users' programs, in plain JavaScript and CommonJS, with the globals that the sanitizer gives.
+  { files: ['test/sanitize/programs/*'], rules: { 'no-undef': 'off', '@typescript-eslint/no-require-imports': 'off' } },
   {
     files: ['{src,interpreters,laws,sanitize,cli,lint,playground}/**/*.ts'],
     plugins: { project: { rules: { layered } } },

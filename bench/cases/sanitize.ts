@@ -6,7 +6,7 @@ import { type Sanitizer, sanitizer, showSanitizerReport } from 'isokernel/saniti
 import { findGpu, noAdapterError, requestAdapter } from '../../interpreters/dawn/gpu.js';
 import { requestDevice } from '../../interpreters/webgpu/device.js';
 import { fillBuffers } from '../../laws/sampled.js';
-import type { Case } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 
 const [products, allowedSeconds] = [100, 10];
 
@@ -40,7 +40,7 @@ export const cases: Case[] = [
   {
     name: 'sanitize',
     backends: ['webgpu'],
-    async measure({ software }) {
+    measure: async ({ software }: Bench): Promise<Measurement[]> => {
       const side = software ? 128 : 1024;
       await secondsWith(undefined, side, 1);
       const plain = await secondsWith(undefined, side, products);
