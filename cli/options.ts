@@ -26,7 +26,9 @@ export interface Options extends TargetOptions {
   readonly ulps?: Point;
   readonly output?: string;
   readonly buffer?: string;
-  readonly to?: 'wgsl' | 'ptx' | 'json';
+  readonly to?: 'wgsl' | 'ptx' | 'json' | 'ts';
+  readonly free?: string;
+  readonly tuning?: string;
   readonly arch?: string;
   readonly tilings?: number;
   readonly cases?: number;

@@ -84,8 +84,10 @@ function programWith(finish: (status: number) => void): Command {
     'emit',
     'print a kernel',
     [
-      new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json']).default('wgsl'),
+      new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json', 'ts']).default('wgsl'),
       new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
+      single('--free <size>', 'with --to ts: the size that stays free at run time, or none'),
+      single('--tuning <file>', "with --to ts: take this device's winner from a tuning file"),
       single('--output <file>', 'write it there, and not to stdout'),
       grad('print its forward and reverse modes'),
     ],

@@ -4,6 +4,7 @@
  * and a `GpuError` such as `kernelError('refused', ...)` for a fault in the kernel (exit status 1).
  */
 import type { Subject } from '../laws/target.js';
+import type { Family } from '../src/family/family.js';
 import type { Point } from '../src/family/space.js';
 import type { Eventually } from '../src/gpu/command.js';
 import type { Device } from '../src/gpu/device/device.js';
@@ -42,6 +43,14 @@ export interface Output {
 
 export type Outputs = Readonly<Record<string, Output>>;
 
+export interface Whole {
+  readonly family: Family;
+  readonly shape: Point;
+  /** The part of the shape that the user gave. */
+  readonly pinned: Point;
+  readonly tiling: Point;
+}
+
 export interface Target {
   readonly name: string;
   /** It is the library's and needs no findings, so by default `run` takes the fastest back end, not the evaluator. */
@@ -62,4 +71,6 @@ export interface Target {
   ): Gpu<Outputs>;
   /** For `emit`: what a device with these abilities would be given, in order; with `grad`, for the two modes. */
   sources(abilities: Abilities): Eventually<readonly Source[]>;
+  /** For `emit --to ts`, unless it is one kernel: its family, at the shape and the tiling that `sources` takes. */
+  readonly whole?: ((abilities: Abilities) => Whole) | undefined;
 }

@@ -15,6 +15,7 @@ import { abilitiesOf } from '../limits.js';
 import type { Options } from '../options.js';
 import { InputError, orThrow } from '../../laws/target.js';
 import type { Target } from '../target.js';
+import { typeScriptOf } from '../typescript.js';
 import { jsonOf, print, printJson } from '../terminal.js';
 
 /** What every WebGPU device has, so that a family picks a tiling that runs on all of them. */
@@ -44,7 +45,21 @@ export async function emit(target: Target, options: Options): Promise<Status> {
   const json = options.json === true;
   if (on !== undefined && on.length > 1) throw new InputError('emit prints for one back end at a time.');
   if (arch !== undefined && to !== 'ptx') throw new InputError('--arch is an option of --to ptx only.');
+  const [stray] = (['free', 'tuning'] as const).filter((name) => options[name] !== undefined && to !== 'ts');
+  if (stray !== undefined) throw new InputError(`--${stray} is an option of --to ts only.`);
   const destination = output === undefined ? undefined : destinationFor('--output', output, json);
+
+  async function finish(each: readonly unknown[], text: string): Promise<Status> {
+    destination?.assertNoInput();
+    await destination?.write(text.endsWith('\n') ? text : `${text}\n`);
+    if (json) printJson({ ok: true, to, kernels: each, output });
+    else if (destination === undefined) print(text);
+    return Status.fine;
+  }
+  if (to === 'ts') {
+    const text = await typeScriptOf(target, options, anyGpu);
+    return finish([{ name: target.name, text }], text);
+  }
   // The oldest architecture's text runs on every card.
   const architecture = targetNamed(arch ?? 'sm_75');
   const device = on === undefined ? undefined : (await findBackends(options)).present[0]?.info.abilities;
@@ -52,12 +67,6 @@ export async function emit(target: Target, options: Options): Promise<Status> {
   const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : anyGpu)), ...asked };
   const kernels = [...new Set(await target.sources(abilities))].map(readingOf);
 
-  async function finish(each: readonly unknown[], text: string): Promise<Status> {
-    await destination?.write(text.endsWith('\n') ? text : `${text}\n`);
-    if (json) printJson({ ok: true, to, kernels: each, output });
-    else if (destination === undefined) print(text);
-    return Status.fine;
-  }
   if (to === 'json') {
     const encoded = kernels.map(encode);
     return finish(encoded, jsonOf(encoded.length === 1 ? encoded[0] : encoded));

@@ -89,6 +89,7 @@ export function familyTarget(
         ? { family, shape: options.shape, own }
         : { family, at: { ...at, shape: { ...options.shape, ...at.shape } } },
     ],
+    whole: (abilities) => ({ family, ...choose(abilities), pinned: { ...options.shape, ...at?.shape } }),
     async sources(abilities) {
       const { shape, tiling } = choose(abilities);
       const plain = await sourcesOf(family, shape, tiling, abilities);

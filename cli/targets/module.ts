@@ -35,6 +35,7 @@ export async function moduleTarget(path: string, options: TargetOptions): Promis
     const { grad } = options;
     return {
       ...familyTarget({ ...family, name }, options, { own }),
+      whole: undefined,
       sources: () => (!isKernel(value) ? [] : grad === undefined ? [value] : bothKernels(value, grad)),
     };
   });

@@ -35,6 +35,7 @@ export { programOf, type ShaderAnswer, type ShaderOperation } from '../../src/sh
 export { placeholder, type Term, termOf, type TermPlace } from '../../src/shader/term.js';
 
 // Interpreting a Gpu program.
+export { sizeOf as bufferSize } from '../../src/family/buffers.js';
 export { annotate, intercept, type Interceptor } from '../../src/gpu/program.js';
 export type { RuleAnnotation, RuleAnswer } from '../../src/gpu/rule.js';
 

@@ -28,7 +28,11 @@ export const printedText = (kernel: Kernel, text: string): Text => ({
 });
 
 /** `plain` is for a texture that cannot be filtered, or a sampler that does not filter. */
-function entryOf(slot: BindingSlot, hasDynamicOffset: boolean, plain: boolean): Partial<GPUBindGroupLayoutEntry> {
+export function entryOf(
+  slot: BindingSlot,
+  hasDynamicOffset: boolean,
+  plain: boolean,
+): Partial<GPUBindGroupLayoutEntry> {
   if (slot.space === 'sampler') return { sampler: { type: slot.sampling ?? (plain ? 'non-filtering' : 'filtering') } };
   if (slot.space !== 'texture') {
     const type = slot.space === 'storage' && slot.access === 'read' ? 'read-only-storage' : slot.space;

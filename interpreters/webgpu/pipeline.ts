@@ -27,7 +27,7 @@ export interface Pipeline extends Pick<Printed, 'log'> {
 }
 
 /** The fewest bytes that WebGPU lets be bound there: a run-time-sized array needs one element. */
-function leastSize(slot: BindingSlot | undefined): number {
+export function leastSize(slot: BindingSlot | undefined): number {
   if (slot === undefined || !('type' in slot)) return 4;
   const { size, runtimeStride, align } = layoutOf(slot.type);
   return roundUp(size + runtimeStride, Math.max(4, runtimeStride === 0 ? 1 : align));

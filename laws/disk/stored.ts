@@ -9,6 +9,7 @@ import { type Tuning, tuningFault } from '../../src/family/tuned.js';
 import { FormatError } from '../../src/formats/error.js';
 import { jsonFileOf, placeIn } from '../../src/formats/json.js';
 import { FileError, fileError, isMissing } from './error.js';
+import { jsonIn } from './inputs.js';
 import { readJson, readText } from './read.js';
 import { assertWritable, destinationOf, isStream, writeWhole } from './write.js';
 import type { SavedCase } from '../report.js';
@@ -66,6 +67,14 @@ function readTuning(file: string): { text: string; tuning: Tuning } {
       { cause },
     );
   }
+}
+
+/** The winners of a file that must be there. */
+export function tuningIn(file: string): Tuning {
+  const json = jsonIn(file);
+  const fault = tuningFault(json.value);
+  if (fault !== undefined) throw new FormatError(`${placeIn(json, fault.path)}: ${fault.message}.`);
+  return json.value as Tuning;
 }
 
 /** Throws now what `updateTuning` would throw after the timing. */

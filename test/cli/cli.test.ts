@@ -111,6 +111,7 @@ describe('matmul', () => {
     ['wgsl', /@compute/],
     ['ptx', /\.target sm_75/],
     ['json', /^\{.*"workgroup":\[/],
+    ['ts --shape m=64,k=64,n=64 --free none', /Free at run time: nothing[^]*export async function create/],
   ])('is emitted as %s with no GPU', async (language, expected) => {
     expect(await textHere(`emit matmul --to ${language}`)).toMatchObject({
       status: 0,
@@ -336,6 +337,10 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
   ],
   ['check idle.wgsl --case a.json --case b.json', 2, /takes one, and has 'a.json' already/],
   ['emit matmul --output a.wgsl --output b.wgsl', 2, /takes one, and has 'a.wgsl' already/],
+  ['emit sort --free length', 2, /--free is an option of --to ts only/],
+  ['emit sort --to ts --free rows', 2, /no size rows to leave free. It has length/],
+  ['emit sort --to ts --tuning absent.json', 2, /Cannot read absent.json/],
+  ['emit sort --to ts --on cuda', 2, /for WebGPU/],
   ['run matmul --shape m=1 --shape m=2', 2, /m is given two values/],
   ['run absent.ts', 2, /Cannot read absent.ts/],
   ['run kernels.ts', 2, /exports lanes, racy, scale. Pick one with --entry/],
