@@ -92,8 +92,8 @@ class Fitter {
   }
 }
 
-/** A formula for each quantity that gives its value at every sample, or else the first quantity that has none. */
-export function fitFormulas(samples: ReadonlyMap<number, readonly number[]>): Formula[] | number {
+/** A formula for each quantity that gives its value at every sample, or undefined if one has none. */
+export function fitFormulas(samples: ReadonlyMap<number, readonly number[]>): Formula[] | undefined {
   const [fitter, rows] = [new Fitter([...samples.keys()]), [...samples.values()]];
   const known = new Map<string, Formula | undefined>();
   const columns = (rows[0] ?? []).map((_, quantity) => rows.map((row) => row[quantity] as number));
@@ -102,7 +102,7 @@ export function fitFormulas(samples: ReadonlyMap<number, readonly number[]>): Fo
   // A quantity may follow from a term that only a later one brings.
   columns.forEach(fit);
   const formulas = columns.map(fit);
-  return formulas.every((formula) => formula !== undefined) ? formulas : formulas.indexOf(undefined);
+  return formulas.every((formula) => formula !== undefined) ? formulas : undefined;
 }
 
 /** The terms that formulas use, each after those that it needs. */

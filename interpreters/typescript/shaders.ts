@@ -49,7 +49,10 @@ export class Shaders {
       const needed = Math.max(...this.shaders.map(({ requiredLimits }) => requiredLimits[name] ?? 0));
       return needed > usual ? [[name, needed] as const] : [];
     });
-    const sizes = (features.includes('subgroups') ? this.abilities.subgroupSize : undefined) ?? { min: 4, max: 128 };
+    const sizes = (features.some((name) => name.includes('subgroup')) ? this.abilities.subgroupSize : undefined) ?? {
+      min: 4,
+      max: 128,
+    };
     return `/** What to ask of an adapter: \`adapter.requestDevice(requirements)\`. */
 export const requirements = {
   requiredFeatures: ${literal(features)} as string[] as GPUFeatureName[],

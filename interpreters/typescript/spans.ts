@@ -89,12 +89,16 @@ class Survey {
     return lastThat((size) => this.isAlike(from, size), like, past, step);
   }
 
-  /** The last size before a quantity reaches its cap, as the grid of a kernel that strides does, if it has one. */
-  private async beforeCap(quantity: number, { from, to, step }: Range): Promise<number | undefined> {
-    const valueOf = async (size: number): Promise<number | undefined> => (await this.at(size))?.quantities[quantity];
-    const [cap, middle] = [await valueOf(to), from + step * Math.floor((to - from) / step / 2)];
-    const isBelow = async (size: number): Promise<boolean> => (await valueOf(size)) !== cap;
-    return (await isBelow(from)) && !(await isBelow(middle)) ? lastThat(isBelow, from, middle, step) : undefined;
+  /** The last size of the longest start of a range that has formulas, as the sizes before a grid reaches its cap do. */
+  private async lastFitting(range: Range): Promise<number | undefined> {
+    const samples = [...this.quantitiesIn(range)].sort(([a], [b]) => a - b);
+    const fitOf = (count: number): Formula[] | undefined => fitFormulas(new Map(samples.slice(0, count)));
+    if (samples.length <= nearEnds || fitOf(nearEnds) === undefined) return undefined;
+    const count = await lastThat((each) => Promise.resolve(fitOf(each) !== undefined), nearEnds, samples.length, 1);
+    const [formulas = [], [last = 0] = [], [past = 0] = []] = [fitOf(count), samples[count - 1], samples[count]];
+    const fits = async (size: number): Promise<boolean> =>
+      explains(formulas, new Map([[size, (await this.at(size))?.quantities ?? []]]));
+    return lastThat(fits, last, past, range.step);
   }
 
   private async firstUnlike(from: number, sizes: readonly number[]): Promise<number | undefined> {
@@ -126,9 +130,9 @@ class Survey {
       const samples = this.quantitiesIn(range);
       if (explains(formulas, samples)) return { ...range, rehearsal, formulas };
       const fitted = fitFormulas(samples);
-      const to = typeof fitted === 'number' ? await this.beforeCap(fitted, range) : range.to;
+      const to = fitted === undefined ? await this.lastFitting(range) : range.to;
       if (to === undefined) return range;
-      [range, formulas] = [{ from, to, step }, typeof fitted === 'number' ? [] : fitted];
+      [range, formulas] = [{ from, to, step }, fitted ?? []];
     }
   }
 }

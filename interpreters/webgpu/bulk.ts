@@ -5,7 +5,7 @@
  */
 import { messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
-import { deviceLost } from './errors.js';
+import { deviceLost, outOfMemory } from './errors.js';
 import { type Buffer, Usage } from './resources.js';
 
 const PIECE = 2 ** 22;
@@ -23,6 +23,15 @@ async function allDone(promises: readonly Promise<unknown>[]): Promise<void> {
   for (const outcome of await Promise.allSettled(promises)) if (outcome.status === 'rejected') throw outcome.reason;
 }
 
+/** WebGPU throws, where it would otherwise report, if there is no memory for a mapped buffer. */
+function mappedPiece(device: GPUDevice): GPUBuffer {
+  try {
+    return device.createBuffer({ size: PIECE, usage: Usage.mapWrite | Usage.copySource, mappedAtCreation: true });
+  } catch (cause) {
+    throw outOfMemory(messageOf(cause));
+  }
+}
+
 export class Bulk {
   /** Those for writing are mapped already. */
   private kept = { write: [] as GPUBuffer[], read: [] as GPUBuffer[] };
@@ -35,8 +44,7 @@ export class Bulk {
     const pieces = piecesOf(bytes.length).map(({ start, size }) => {
       let staging = kept.write.pop();
       const verdict = batch.apart(() => {
-        const usage = Usage.mapWrite | Usage.copySource;
-        staging ??= batch.device.createBuffer({ size: PIECE, usage, mappedAtCreation: true });
+        staging ??= mappedPiece(batch.device);
         new Uint8Array(staging.getMappedRange(0, size)).set(bytes.subarray(start, start + size));
         staging.unmap();
         batch.transfers().copyBufferToBuffer(staging, 0, target.native, offset + start, size);
