@@ -3,6 +3,9 @@ import { type Device, type Family, Gpu, type GpuBlock, pickTiling, runPromise } 
 import { fillBuffers, type SampledOptions } from '../laws/sampled.js';
 import type { Bench } from './case.js';
 
+/** An element that is known to be there. */
+export const at = <A>(values: ArrayLike<A>, index: number): A => values[index] as A;
+
 export const median = (values: readonly number[]): number =>
   [...values].sort((a, b) => a - b)[values.length >> 1] as number;
 

@@ -13,6 +13,7 @@ import {
 import { grad } from 'isokernel/grad';
 import { adam, adamState, crossEntropy, matmul } from 'isokernel/kernels';
 import { randomFrom } from '../laws/random.js';
+import { at } from './measure.js';
 
 export interface Network {
   /** The widths of its input, its hidden layers and its output. */
@@ -38,12 +39,15 @@ function gradientOf(layers: readonly Layer[], parameters: Float32Array, x: Float
   const inputs = [Float64Array.from(x)];
   for (const [i, { m, k, w, bias }] of layers.entries()) {
     const sumOf = (row: number): number =>
-      inputs[i]!.reduce((sum, value, j) => sum + value * parameters[w + row * k + j]!, parameters[bias + row]!);
+      at(inputs, i).reduce(
+        (sum, value, j) => sum + value * at(parameters, w + row * k + j),
+        at(parameters, bias + row),
+      );
     inputs.push(
       Float64Array.from({ length: m }, (_, row) => (i + 1 < layers.length ? Math.max(0, sumOf(row)) : sumOf(row))),
     );
   }
-  const powers = inputs.pop()!.map(Math.exp);
+  const powers = at(inputs, layers.length).map(Math.exp);
   const total = powers.reduce((a, b) => a + b);
   let back = powers.map((power, row) => power / total - Number(row === label));
   const gradient = new Float64Array(parameters.length);
@@ -52,8 +56,8 @@ function gradientOf(layers: readonly Layer[], parameters: Float32Array, x: Float
     gradient.set(back, bias);
     for (let row = 0; row < m; row++)
       for (let j = 0; j < k; j++) {
-        gradient[w + row * k + j] = back[row]! * inputs[i]![j]!;
-        if (inputs[i]![j]! > 0) before[j]! += back[row]! * parameters[w + row * k + j]!;
+        gradient[w + row * k + j] = at(back, row) * at(at(inputs, i), j);
+        if (at(at(inputs, i), j) > 0) before[j] = at(before, j) + at(back, row) * at(parameters, w + row * k + j);
       }
     back = before;
   }
@@ -67,8 +71,8 @@ export function* trainer(
   { sizes, batch: n }: Network,
 ): GpuBlock<{ step: () => GpuBlock<void>; verify: Gpu<void>; loss: Floats }> {
   const [layers, random] = [layersOf(sizes), randomFrom(1)];
-  const [width, classes] = [sizes[0]!, sizes.at(-1)!];
-  const start = new Float32Array(layers.at(-1)!.end);
+  const [width, classes] = [at(sizes, 0), at(sizes, layers.length)];
+  const start = new Float32Array(at(layers, layers.length - 1).end);
   for (const { k, w, end } of layers) for (let i = w; i < end; i++) start[i] = (2 * random() - 1) / Math.sqrt(k);
   const examples = new Float32Array(n * width).map(() => 2 * random() - 1);
   const answers = new Uint32Array(n).map(() => classes * random());
@@ -95,21 +99,24 @@ export function* trainer(
   const verify = Gpu.gen(function* () {
     const picks = Array.from({ length: n }, () => Math.floor(4 * random()));
     const rowOf = (pick: number): Float32Array => examples.subarray(pick * width, (pick + 1) * width);
-    yield* x.write(examples.map((_, i) => examples[picks[Math.floor(i / width)]! * width + (i % width)]!));
-    yield* labels.write(picks.map((pick) => answers[pick]!));
+    yield* x.write(examples.map((_, i) => at(examples, at(picks, Math.floor(i / width)) * width + (i % width))));
+    yield* labels.write(picks.map((pick) => at(answers, pick)));
     yield* step();
     const [got, moved] = [yield* gradient.read(), yield* weights.read()];
     const parts = [0, 1, 2, 3].map((pick) => ({
       share: picks.filter((own) => own === pick).length / n,
-      own: gradientOf(layers, start, rowOf(pick), answers[pick]!),
+      own: gradientOf(layers, start, rowOf(pick), at(answers, pick)),
     }));
     for (const { w, end } of layers) {
       let [error, size, astray] = [0, 0, 0];
       for (let i = w; i < end; i += 7) {
-        const expected = parts.reduce((sum, { share, own }) => sum + share * own[i]!, 0);
-        [error, size] = [error + (got[i]! - expected) ** 2, size + expected ** 2];
+        const expected = parts.reduce((sum, { share, own }) => sum + share * at(own, i), 0);
+        [error, size] = [error + (at(got, i) - expected) ** 2, size + expected ** 2];
         // Adam's first step is the rate, against the gradient.
-        astray = Math.max(astray, Math.abs(moved[i]! - start[i]! + (1e-3 * got[i]!) / (Math.abs(got[i]!) + 1e-8)));
+        astray = Math.max(
+          astray,
+          Math.abs(at(moved, i) - at(start, i) + (1e-3 * at(got, i)) / (Math.abs(at(got, i)) + 1e-8)),
+        );
       }
       if (!(Math.sqrt(error / size) < n * 2 ** -24 && astray < 2 ** -22))
         yield* Gpu.fail(

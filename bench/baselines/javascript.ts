@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { globals } from 'webgpu';
 import { findGpu } from '../../interpreters/dawn/gpu.js';
-import { timeOnHost } from '../measure.js';
+import { at, timeOnHost } from '../measure.js';
 
 const [library, side, batch] = [process.argv[2], Number(process.argv[3]), Number(process.argv[4])];
 const found = await findGpu();
@@ -58,12 +58,12 @@ async function training(sizes: number[]): Promise<() => Promise<unknown>> {
       new Float32Array(shape.reduce((a, b) => a * b)).map(() => scale * (2 * Math.random() - 1)),
       { shape },
     );
-  const classes = sizes.at(-1)!;
-  const x = uniform(1, side, sizes[0]!);
+  const classes = at(sizes, sizes.length - 1);
+  const x = uniform(1, side, at(sizes, 0));
   const labels = numpy.array(new Int32Array(side).map(() => classes * Math.random()));
   const lossOf = (weights: Tensor[], input: Tensor, answers: Tensor): Tensor => {
     for (let i = 0; i < weights.length; i += 2)
-      input = numpy.dot(i === 0 ? input : nn.relu(input), weights[i]!).add(weights[i + 1]!);
+      input = numpy.dot(i === 0 ? input : nn.relu(input), at(weights, i)).add(at(weights, i + 1));
     return nn
       .logSoftmax(input)
       .mul(nn.oneHot(answers, classes))
@@ -78,21 +78,21 @@ async function training(sizes: number[]): Promise<() => Promise<unknown>> {
       answers,
     );
     const t = count.add(1);
-    const m = gradients.map((g, i) => means[i]!.mul(0.9).add(g.ref.mul(0.1)));
-    const v = gradients.map((g, i) => squares[i]!.mul(0.999).add(g.ref.mul(g).mul(0.001)));
+    const m = gradients.map((g, i) => at(means, i).mul(0.9).add(g.ref.mul(0.1)));
+    const v = gradients.map((g, i) => at(squares, i).mul(0.999).add(g.ref.mul(g).mul(0.001)));
     const corrected = (mean: Tensor, beta: number): Tensor => mean.ref.div(numpy.subtract(1, numpy.power(beta, t.ref)));
     const next = weights.map((w, i) =>
       w.sub(
-        corrected(m[i]!, 0.9)
+        corrected(at(m, i), 0.9)
           .mul(1e-3)
-          .div(numpy.sqrt(corrected(v[i]!, 0.999)).add(1e-8)),
+          .div(numpy.sqrt(corrected(at(v, i), 0.999)).add(1e-8)),
       ),
     );
     return [[next, m, v, t], loss];
   });
   const first = sizes
     .slice(1)
-    .flatMap((m, i) => [uniform(sizes[i]! ** -0.5, sizes[i]!, m), uniform(sizes[i]! ** -0.5, m)]);
+    .flatMap((m, i) => [uniform(at(sizes, i) ** -0.5, at(sizes, i), m), uniform(at(sizes, i) ** -0.5, m)]);
   const zeros = (): Tensor[] => first.map(({ shape }) => numpy.zeros(shape));
   let state: State = [first, zeros(), zeros(), numpy.zeros([])];
   return async () => {
@@ -101,13 +101,13 @@ async function training(sizes: number[]): Promise<() => Promise<unknown>> {
       state = next;
       return loss;
     });
-    const last = losses.pop()!;
+    const last = losses.pop() as Tensor;
     for (const loss of losses) loss.dispose();
     if (!Number.isFinite((await last.data())[0])) throw new Error('The loss is not finite.');
   };
 }
 
-const [operation, ...sizes] = process.argv[5]!.split(' ');
+const [operation, ...sizes] = at(process.argv, 5).split(' ');
 const task = await (library === 'tfjs' ? tfjs() : operation === 'train' ? training(sizes.map(Number)) : jax());
 console.log((await timeOnHost(task, 5, 2)) / batch);
 process.exit(0);

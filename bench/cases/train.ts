@@ -1,7 +1,7 @@
 /** One training step of a small network with derived gradients, beside PyTorch in a CUDA graph and jax-js with `jit`. */
 import { Gpu, runPromise } from 'isokernel';
 import { rateOf, timeJavaScript } from '../baselines.js';
-import type { Bench, Case } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { median, timeProgram } from '../measure.js';
 import { type Network, trainer } from '../network.js';
 
@@ -45,7 +45,7 @@ export const cases: Case[] = [
   {
     name: 'train-mlp',
     backends: ['webgpu', 'cuda'],
-    async measure(bench) {
+    async measure(bench: Bench): Promise<Measurement[]> {
       const main = networkFor(bench);
       const neighbours = { ragged: { sizes: [777, 1000, 1000, 10], batch: 1000 }, small: { ...main, batch: 128 } };
       const rows = [];
@@ -63,7 +63,7 @@ export const cases: Case[] = [
   {
     name: 'train-mlp-js',
     backends: ['webgpu'],
-    async measure(bench) {
+    async measure(bench: Bench): Promise<Measurement[]> {
       const network = networkFor(bench);
       const value = 1000 / (await byWallClock(bench, network));
       const theirs = await timeJavaScript('jax-js', network.batch, steps, `train ${network.sizes.join(' ')}`);

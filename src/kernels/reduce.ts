@@ -258,6 +258,13 @@ const greatest = /* @__PURE__ */ memoised((element: Float | 'i32' | 'u32'): Pass
   };
 });
 
+/** An index has no derivative, so differentiation need not look at the bits that the keys are made of. */
+const indexed: typeof passes = (device, x, y, pass, axes, tiling) =>
+  withRule(
+    () => passes(device, x, y, pass, axes, tiling),
+    () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) }, *reverse() {} }),
+  );
+
 const argmaxFamily = /* @__PURE__ */ family({
   name: 'argmax',
   shape: { ...axisShapes, element: ['f32', 'i32', 'u32'] },
@@ -268,7 +275,7 @@ const argmaxFamily = /* @__PURE__ */ family({
     y: { output: array(u32), length: outer * inner },
   }),
   adjust: alongAxis,
-  program: (device, { x, y }, shape, tiling) => passes(device, x, y, greatest(shape.element), shape, tiling),
+  program: (device, { x, y }, shape, tiling) => indexed(device, x, y, greatest(shape.element), shape, tiling),
   specification: (_, { x }, shape) => ({
     y(result) {
       const line = lineOf(x as ArrayLike<number>, shape, result);
@@ -289,12 +296,7 @@ export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Fami
     const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'bf16', 'i32', 'u32')), axesOf(x, options)];
     return {
       shape: { ...axes, element: 'f32' },
-      program: (device, _buffers, _shape, tiling) =>
-        // An index has no derivative, so differentiation need not look at the bits that the keys are made of.
-        withRule(
-          () => passes(device, x, y, pass, axes, tiling as never),
-          () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) }, *reverse() {} }),
-        ),
+      program: (device, _buffers, _shape, tiling) => indexed(device, x, y, pass, axes, tiling as never),
     };
   },
 });

@@ -206,6 +206,19 @@ describe('on the evaluator', () => {
     expect(await resultOf(gradientOf(program))).toEqual(start);
   });
 
+  test('the program may read the buffer that gets the gradient', async () => {
+    const gradient = await resultOf(function* (device) {
+      const [x, y, dx] = [
+        yield* device.buffer(floats, start),
+        yield* device.zeros(floats, 3),
+        yield* device.buffer(floats, [4, 5, 6]),
+      ];
+      yield* grad(device, times(device, x, dx, y), { loss: y, by: [[x, dx]] });
+      return [...(yield* dx.read())];
+    });
+    expect(gradient).toEqual([4, 5, 6]);
+  });
+
   test('a gradient of a gradient', async () => {
     function* program(device, x, y) {
       const [square, cube] = [yield* device.zeros(floats, 3), yield* device.zeros(floats, 3)];
@@ -252,6 +265,7 @@ describe('on the evaluator', () => {
   test.each([
     [() => ({ needs: [] }), /reads a buffer, which may have changed/],
     [(device, x, other) => ({ reverse: (d) => times(device, d.y, x, other) }), /writes a buffer, which is no gradient/],
+    [() => ({ outputs: {} }), /writes a buffer. Name it among the rule's outputs/],
     [(_, x, other) => ({ inputs: { other } }), /reads a buffer that needs a gradient/],
   ])('a rule that does not say what it touches is refused: %#', async (rule, message) => {
     expect(await messageOf(ruled(rule))).toMatch(message);

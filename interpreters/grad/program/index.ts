@@ -140,9 +140,13 @@ function reversed(
           'invalid-argument',
           'The loss does not depend on any buffer in by. The program must compute it from them.',
         );
+      // The program may have read a buffer that now gets a gradient.
+      for (const [, { range }] of pairs) yield* tape.rescue(range);
       yield* withPairs(shadows, pairs, seeded !== undefined, function* () {
-        if (seeded !== undefined) activity.vary(seeded.range, scaleOf(seeded.type));
-        if (seeded !== undefined) yield* fillOnes(device, (yield* shadows.of(seeded.range)).range);
+        if (seeded !== undefined) {
+          activity.vary(seeded.range, scaleOf(seeded.type));
+          yield* fillOnes(device, (yield* shadows.of(seeded.range)).range);
+        }
         yield* tape.reverse();
       });
     } finally {

@@ -101,21 +101,29 @@ class Interpreter {
     return answer;
   }
 
-  /** A rule's program as one step, which may touch no varied buffer that the rule leaves out. */
+  /** A rule's program as one step. A buffer that the rule leaves out would lose its gradient. */
   private opaque(rule: GradientRule, program: Gpu<unknown>): Gpu<unknown> {
-    const [named, changed] = [entriesOf(rule.inputs, rule.inouts, rule.outputs), entriesOf(rule.inouts, rule.outputs)];
-    const perform = (command: GpuF): GpuBlock<unknown> => {
-      for (const { range, isWritten } of usesOf(command))
-        if (
-          this.activity.varied.meets(range) &&
-          !(isWritten ? changed : named).some(([, own]) => overlap(own.range, range))
-        )
-          throw gpuError(
-            'invalid-argument',
-            `The program of the rule "${rule.name}" ${isWritten ? 'writes' : 'reads'} ${nameOf(range.buffer)} that needs a gradient. Name it among the rule's ${isWritten ? 'outputs or inouts' : 'inputs'}.`,
-          );
-      return this.mode.perform(command);
-    };
+    const [{ activity, mode }, made] = [this, new Set<unknown>()];
+    const isAmong = (range: BufferRange, ...all: (RuleBuffers | undefined)[]): boolean =>
+      entriesOf(...all).some(
+        ([, { range: own }]) => overlap(own, range) || (own.size === 0 && own.buffer === range.buffer),
+      );
+    const fault = (what: string, among: string): Error =>
+      gpuError(
+        'invalid-argument',
+        `The program of the rule "${rule.name}" ${what}. Name it among the rule's ${among}.`,
+      );
+    function* perform(command: GpuF): GpuBlock<unknown> {
+      for (const { range, isWritten } of usesOf(command)) {
+        if (made.has(range.buffer) || isAmong(range, rule.outputs, rule.inouts)) continue;
+        if (isWritten) throw fault(`writes ${nameOf(range.buffer)}`, 'outputs or inouts');
+        if (activity.varied.meets(range) && !isAmong(range, rule.inputs))
+          throw fault(`reads ${nameOf(range.buffer)} that needs a gradient`, 'inputs');
+      }
+      const answer = yield* mode.perform(command);
+      if (command.tag === 'NewBuffer') made.add(answer);
+      return answer;
+    }
     return plainly(program, this.unrolled(perform));
   }
 
@@ -125,10 +133,8 @@ class Interpreter {
       buffer !== undefined && activity.varied.meets(buffer.range);
     const rule = ruleFor();
     const [sources, results] = [entriesOf(rule.inputs, rule.inouts), entriesOf(rule.outputs, rule.inouts)];
-    if (
-      new Set(entriesOf(rule.inputs, rule.outputs, rule.inouts).map(([name]) => name)).size <
-      sources.length + entriesOf(rule.outputs).length
-    )
+    const names = entriesOf(rule.inputs, rule.outputs, rule.inouts).map(([name]) => name);
+    if (new Set(names).size < names.length)
       throw gpuError('invalid-argument', `The rule "${rule.name}" gives two of its buffers one name.`);
     if (!isNearest) throw outOfSight(`The rule "${rule.name}"`);
     const floats = results.filter(([, { type }]) => hasFloats(type));

@@ -162,7 +162,7 @@ export class Tape {
   }
 
   /** Moves the contents that a write would destroy. A copy starts as far from a multiple of 256 bytes, so its parts can still be bound. */
-  private *rescue(written: BufferRange): GpuBlock<void> {
+  *rescue(written: BufferRange): GpuBlock<void> {
     const all = this.holdings.get(written.buffer) ?? new Set();
     for (const holding of [...all].filter(({ now }) => overlap(now, written))) {
       const { now } = holding;

@@ -31,7 +31,9 @@ function differentiable({ kernel, workgroups }: Case): Kernel {
     const isBits = statement.kind === 'apply' && /^(bitcast|pack)/.test(statement.op);
     const isUnordered = statement.kind === 'atomic' && (statement.op === 'store' || statement.op === 'exchange');
     if (isBits || isUnordered) {
-      emit.keep({ ...statement, args: statement.args.map(stop) });
+      // What an atomic stores is an output, where differences would see through a stop.
+      const fixed = (value: Id) => (emit.typeOf(value) === 'f32' ? emit.constant('f32', 1) : value);
+      emit.keep({ ...statement, args: statement.args.map(isBits ? stop : fixed) });
       return null;
     }
     if (statement.kind === 'apply' && statement.op === 'floor') return statement.args[0];

@@ -50,7 +50,8 @@ import {
   withMask,
 } from '../masks.js';
 import type { AttentionShape } from '../shape.js';
-import { backwardKernel, type BackwardPlan, type BackwardTiling, statisticsType } from './backward.js';
+import { backwardKernel } from './backward.js';
+import { type BackwardPlan, type BackwardTiling, statisticsType } from './walk.js';
 
 /** The largest tiling whose tiles fit the device's workgroup memory. */
 function tilingFor({ element, headSize }: AttentionShape, abilities: Abilities): BackwardTiling {
