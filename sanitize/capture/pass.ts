@@ -12,6 +12,8 @@ import type { Probed, Readback, Store } from './readback.js';
 export interface Watch {
   readonly probes: Probes;
   readonly readback: Readback;
+  /** Whether no dispatch is to be left out as a repeat. */
+  readonly wantsAll: boolean;
   readonly accountOf: (shader: string) => Account;
   readonly subgroupSizes: Probed['subgroupSizes'];
 }
@@ -132,7 +134,7 @@ class WatchedPass {
     const plans = entries.map((entry) => planOf(probes, pipeline, entry));
     const size = plans.reduce((sum, plan) => sum + sizeOf(plan), 0);
     if (size > mostBytes) return reasons.large;
-    const isNew = account.isNew(variant);
+    const isNew = this.watch.wantsAll || account.isNew(variant);
     if (readback.backlog > (isNew ? bytes.backlog : bytes.backlogOfRepeats))
       return isNew ? reasons.backlog : reasons.repeat;
     account.spend(variant, size + bytes.overhead);

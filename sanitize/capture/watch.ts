@@ -36,6 +36,7 @@ export function watchDevice(device: GPUDevice, { sink: first, budget }: Watcher,
   const watch: Watch = {
     probes: new Probes(device),
     readback,
+    wantsAll: budget === Infinity,
     accountOf: ration(captureAllowance * budget),
     subgroupSizes: { min, max },
   };
