@@ -29,7 +29,8 @@ export function roundingsOf(
   return (name, range, isReordered) => {
     const key = (isExact: boolean): string => `${name} ${isExact}`;
     const drift = `${name} drifts`;
-    const hasDeparted = (isExact: boolean): boolean => departed.has(key(isExact));
+    // Where results drift, a plain number that happens to be exact, as at the crest of a sine, drifts like any other.
+    const hasDeparted = (isExact: boolean): boolean => departed.has(key(isExact)) || departed.has(drift);
     if (from === undefined || range === undefined || isPartial || from.run.log.length === 0)
       // A run that is too large to evaluate again is taken to be exact wherever the smaller ones were.
       return {

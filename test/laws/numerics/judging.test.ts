@@ -2,6 +2,7 @@ import { array, f32, family, i32 } from 'isokernel';
 import { check } from 'isokernel/laws';
 import { describe, expect, test } from 'vitest';
 import { outputJudge } from '../../../laws/judge/outputs.js';
+import { roundingsOf } from '../../../laws/judge/specification/run-rounding.js';
 import { pretendGpu } from '../pretend.js';
 import { right, wrong } from './examples.js';
 import { floats, map } from './shapes.js';
@@ -104,6 +105,14 @@ describe('accuracy', () => {
     const x = Float32Array.from({ length: 4096 }, (_, i) => (i - 2047.5) * 0.0488 + Math.sin(i) / 100);
     const { failures } = await check(right.sumInJavaScript, { ...brief, at: { shape: { n: 4096 }, inputs: { x } } });
     expect(failures).toEqual([]);
+  });
+
+  test('once smaller runs have drifted, a sampled one is not held to a plain number that happens to be exact', () => {
+    const from = { rig: {}, run: { log: [{}] }, isGpu: false };
+    const ownOf = (isPartial) => roundingsOf({ ...from, isPartial })('y', {}, false).own;
+    expect(ownOf(true).radiusAt(0, true)).toBe(0);
+    ownOf(false).noteDrift();
+    expect([ownOf(true).radiusAt(0, true), ownOf(true).mayJump(true)]).toEqual([Infinity, true]);
   });
 
   test('an unstable formula is named as one, with its line', async () => {
