@@ -134,6 +134,13 @@ const rows: Row[] = [
   ]),
 ];
 
+/** The index and the value of results that an H100 gave, far from the evaluator's because it rounds each texel's weight. */
+const onH100: Record<string, [number, number]> = {
+  'textureSampleLevel(t, s, p.xyz, 0, vec3(1, 2, -3))': [100, 0.4392380714416504],
+  'textureSampleCompareLevel(t, s, p.xy, r.w, vec2(1, 0))': [84, 0.50390625],
+  'textureSampleLevel(t, s, vec3(0.99 * r.x - 0.49, 0.5, 0.49 * sign(d.y)).yxz, 0)': [117, 0.374765545129776],
+};
+
 describe.each(gpus)('on $name', (backend) => {
   const context = deviceFor(backend);
 
@@ -153,6 +160,8 @@ describe.each(gpus)('on $name', (backend) => {
     const expected = [...new Float32Array(outputs[0].bytes.buffer)];
     const radii = expected.map((_, i) => outputs[0].radiusAt(4 * i));
     expect(radii.filter((radius) => radius < 0.1).length).toBeGreaterThan(0.7 * radii.length);
+    const [index, seen] = onH100[expression] ?? [0, expected[0]];
+    expect(Math.abs(seen - expected[index])).toBeLessThanOrEqual(radii[index]);
 
     const running = context().runPromise(function* (device) {
       const t = yield* device.texture(description);

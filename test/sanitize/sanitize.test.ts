@@ -1,5 +1,6 @@
 import { sanitizer, showSanitizerReport } from 'isokernel/sanitize';
 import { describe, expect, test } from 'vitest';
+import { gpus } from '../support/backends.js';
 import { miscompiling, plainDevice, reportOn } from './devices.js';
 import {
   bufferOf,
@@ -17,6 +18,9 @@ import {
   wordsOf,
 } from './support.js';
 
+/** The GPU suite runs these too, since a real card rounds and schedules as no software GPU does. */
+const onDawn = describe.runIf(gpus.some(({ name }) => name === 'webgpu'));
+
 const allOf = (total: number) => ({ total, whole: total, sampled: 0, repeats: 0, unchecked: 0, compared: total });
 const once =
   (code: string, bytes = 16, ...grid: number[]) =>
@@ -24,7 +28,7 @@ const once =
     dispatch(device, code, [bufferOf(device, bytes)], ...grid);
 const kindsIn = ({ findings }) => findings.map(({ kind, warning }) => (warning ? `${kind} warning` : kind));
 
-describe('following the API', () => {
+onDawn('following the API', () => {
   const add = shader('out[i] += step.a + step.b * step.c + SHIFT + extra;', {
     declarations: `override SHIFT = 0u; struct Step { a: u32, b: u32, c: u32 }
       @group(0) @binding(1) var<uniform> step: Step; @group(1) @binding(0) var<storage> extra: u32;`,
@@ -257,7 +261,7 @@ describe('following the API', () => {
   });
 });
 
-describe('findings', () => {
+onDawn('findings', () => {
   test('a fault is reported once, with its lines, its labels and the line that dispatched it', async () => {
     const report = await reportOn((device) => {
       for (const addend of [1, 1, 2])
@@ -350,7 +354,7 @@ describe('findings', () => {
   });
 });
 
-describe('sampling', () => {
+onDawn('sampling', () => {
   test('a large grid is sampled, edges first, and the report says so', async () => {
     const report = await reportOn(once(shader('out[i] = i;', { size: 64 }), 4 * 63_999, 1000), { budget: 1e-3 });
     expect(report).toMatchObject({ findings: [{ kind: 'out-of-bounds', index: 63_999 }], dispatches: { sampled: 1 } });

@@ -113,6 +113,22 @@ function filterError({ group, image, sampler }: Sampling, request: Request, inde
   return 2 * roundings * scalarInfo[layout.bytes === 2 ? 'f16' : 'f32'].epsilon * Math.max(...sizes);
 }
 
+/**
+ * NVIDIA's filters round each texel's weight, which is a product over the axes, as they do a position. The weights
+ * still add up to 1, so the error follows each texel's distance from the result, even where the result has no slope.
+ */
+function weightError({ group, image, sampler }: Sampling, request: Request, index: number, result: number): number {
+  const { reference, detail } = request;
+  const distances = tapsAtDetail(image, sampler, detail, request)
+    .filter(([texel]) => texel !== pastCorner)
+    .map(([texel]) => readChannel(group, image, texel, index).value)
+    .map((value) =>
+      reference === undefined ? value : Number(comparisons[sampler.compare ?? 'never'](reference, value)),
+    )
+    .map((value) => Math.abs(value - result));
+  return subtexel * distances.reduce((sum, distance) => sum + distance, 0);
+}
+
 interface Operands {
   readonly point: readonly Inexact[];
   readonly layer: Inexact;
@@ -126,20 +142,18 @@ function radiiOf(sampling: Sampling, request: Request, operands: Operands, value
   const { point, layer, details, reference } = operands;
   const moved = values.map(() => (layer[1] > 0 || reference?.[1] === Infinity ? Infinity : 0));
   const blends = gather === undefined && [sampler.filter, sampler.minFilter, sampler.mipmapFilter].includes('linear');
-  const gap = (a = 0, b = 0): number => (a === b ? 0 : Math.abs(a - b));
   for (const detail of detailsIn(sampling, details.slice(1))) {
     const points = pointsNear(image, point, detail);
     if (points === undefined) return values.map(() => Infinity);
-    for (const each of reference === undefined ? [undefined] : referencesNear(image, reference)) {
-      const centre = resultOf(sampling, { ...request, detail, reference: each });
-      for (const near of points)
+    for (const near of points)
+      for (const each of reference === undefined ? [undefined] : referencesNear(image, reference))
         resultOf(sampling, { ...request, point: near, detail, reference: each }).forEach((other, i) => {
-          // A filter rounds its weights as well as the position, which moves the value as far again.
-          moved[i] = Math.max(moved[i] ?? 0, gap(other, values[i]) + (blends ? gap(other, centre[i]) : 0));
+          if (other !== values[i]) moved[i] = Math.max(moved[i] ?? 0, Math.abs(other - (values[i] ?? 0)));
         });
-    }
   }
-  return moved.map((by, i) => by + (blends ? filterError(sampling, request, i) : 0) + sampling.blur);
+  const filtering = (i: number): number =>
+    filterError(sampling, request, i) + weightError(sampling, request, i, values[i] ?? 0);
+  return moved.map((by, i) => by + (blends ? filtering(i) : 0) + sampling.blur);
 }
 
 function detailsOf(
