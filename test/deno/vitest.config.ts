@@ -3,4 +3,6 @@ import base from '../../vitest.config.js';
 
 const include = ['test/language/*.test.ts', 'test/cts/cts.test.ts', 'test/host/edges.test.ts', 'test/deno/*.spec.ts'];
 
-export default { ...base, test: { ...base.test, include, globalSetup: [] } };
+const own = { include, projects: undefined, isolate: false, globalSetup: [], execArgv: [] };
+
+export default { ...base, test: { ...base.test, ...own } };

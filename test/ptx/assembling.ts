@@ -1,7 +1,6 @@
 /** Makes ptxas assemble, at the end of a test file, every kernel that its tests loaded. */
 import { either as E } from 'fp-ts';
 import { type Executor, executor, type Kernel, type Source } from 'isokernel';
-import { afterAll } from 'vitest';
 import { assembleAll, hasPtxas, printAll } from './ptxas.js';
 
 const loaded = new Set<Kernel>();
@@ -9,7 +8,11 @@ const loaded = new Set<Kernel>();
 /** A real card's driver assembles them itself. */
 const wanted = hasPtxas && process.env['ISOKERNEL_GPU'] === undefined;
 
-afterAll(() => assembleAll([...loaded].flatMap(printAll)));
+export function assembleLoaded() {
+  const kernels = [...loaded];
+  loaded.clear();
+  assembleAll(kernels.flatMap(printAll));
+}
 
 function note(source: Source) {
   if ('body' in source) loaded.add(source);
