@@ -2,10 +2,10 @@
 import { cached } from '../../src/ir/cached.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
-import { mentions } from '../../src/passes/lower/search.js';
+import { mentions, someStatement } from '../../src/passes/lower/search.js';
 import { castsHalves } from '../../src/passes/lower/types/halves.js';
 import { needsWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
-import { isFragment, isStruct } from '../../src/types/inspect.js';
+import { isFragment, isStruct, scalarIn } from '../../src/types/inspect.js';
 import { layoutOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';
 import type { Target } from '../wgsl/legal.js';
@@ -32,10 +32,15 @@ const nestsAlignment = (type: Type): boolean =>
   isStruct(type) &&
   type.fields.some((field) => field.align === undefined && naturalAlign(field.type) !== layoutOf(field.type).align);
 
-/** Whether a driver could misplace the structs or the subgroup matrices of the text that this was read from. */
+const appliesToI32 = (kernel: Kernel, ops: readonly string[]): boolean =>
+  someStatement(kernel, (each) => each.kind === 'apply' && ops.includes(each.op) && scalarIn(each.type) === 'i32');
+
+/** Whether a driver could misplace the structs or subgroup matrices of the text that this was read from, or lose a negation. */
 const isAtRisk = (reading: Kernel | undefined): boolean =>
   reading !== undefined &&
-  (mentions(reading, nestsAlignment) || (mentions(reading, isFragment) && needsWorkgroupBlock(reading)));
+  (mentions(reading, nestsAlignment) ||
+    (mentions(reading, isFragment) && needsWorkgroupBlock(reading)) ||
+    (appliesToI32(reading, ['min', 'max', 'clamp']) && appliesToI32(reading, ['neg', 'abs'])));
 
 /** A user's text runs as it is, unless it is at risk. Our print of it is not. */
 export async function printRewritten(device: GPUDevice, source: Source, target: Target): Promise<Printed> {

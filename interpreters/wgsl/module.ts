@@ -91,10 +91,10 @@ export class Module {
     return name;
   }
 
-  /** A function of one parameter, `x`. Its result is never a constant expression. */
-  helper(label: string, parameter: Type, result: Type, body: string): string {
-    const [from, to] = [this.type(parameter), this.type(result)];
-    return this.declare(`${label} ${to}`, label, (name) => `fn ${name}(x: ${from}) -> ${to} {\n  return ${body};\n}`);
+  /** A function whose parameters have one type. Its result is never a constant expression. */
+  helper(label: string, parameter: Type, result: Type, body: string, names = ['x']): string {
+    const [from, to] = [names.map((name) => `${name}: ${this.type(parameter)}`).join(', '), this.type(result)];
+    return this.declare(`${label} ${to}`, label, (name) => `fn ${name}(${from}) -> ${to} {\n  return ${body};\n}`);
   }
 
   enableSubgroups(): void {

@@ -59,21 +59,45 @@ const tanh: Rule = (args, { type }, { module }) => {
 };
 
 /**
- * lavapipe overlooks a constant infinity when it infers a sign, and then drops `abs` or negates. It takes a mask for
- * `abs` too, so the sign bit is cleared by an unsigned minimum.
+ * A signed minimum or maximum. NVIDIA's compiler merges two of them into one instruction and loses the negation of an
+ * operand, so they are compared as unsigned numbers with the top bit flipped. One with a literal is not at risk.
+ */
+const extreme =
+  (op: 'min' | 'max'): Rule =>
+  (args, { type }, { module }) => {
+    if (scalarIn(type) !== 'i32' || args.some(({ constant }) => constant !== undefined)) return call(op, args);
+    const [name, word] = [module.type(type), module.type(withScalar(type as Numeric, 'u32'))];
+    const flipped = (text: string): string => `${text} ^ ${word}(0x80000000)`;
+    const body = `${name}(${flipped(`${op}(${flipped(`${word}(x)`)}, ${flipped(`${word}(y)`)})`)})`;
+    return call(module.helper(`${op}_${name}`, type, type, body, ['x', 'y']), args);
+  };
+
+const clamp: Rule = (args, statement, body) =>
+  scalarIn(statement.type) === 'i32' && args.slice(1).some(({ constant }) => constant === undefined)
+    ? extreme('min')([extreme('max')([args[0], args[1]], statement, body), args[2] as Expression], statement, body)
+    : call('clamp', args);
+
+/**
+ * Both cases are unsigned minima. NVIDIA takes an i32's `abs` for a maximum, and merges it as above. lavapipe overlooks a
+ * constant infinity when it infers a float's sign, and then drops `abs`, or a mask that does the same, or negates.
  */
 const abs: Rule = (args, { type }, { module }) => {
-  if (isInteger(type) || !module.hasInfinity) return call('abs', args);
+  if (isInteger(type) ? scalarIn(type) === 'u32' : !module.hasInfinity) return call('abs', args);
   const [name, float, word] = [type, withScalar(type as Numeric, 'f32'), withScalar(type as Numeric, 'u32')].map(
     (each) => module.type(each),
   );
   const bits = `bitcast<${word}>(${float}(x))`;
-  const unsigned = `${name}(bitcast<${float}>(min(${bits}, ${bits} ^ ${word}(0x80000000))))`;
-  return call(module.helper(`abs_${name}`, type, type, unsigned), args);
+  const least = isInteger(type)
+    ? `min(${word}(x), ${word}(-x))`
+    : `bitcast<${float}>(min(${bits}, ${bits} ^ ${word}(0x80000000)))`;
+  return call(module.helper(`abs_${name}`, type, type, `${name}(${least})`), args);
 };
 
 const special = {
   abs,
+  min: extreme('min'),
+  max: extreme('max'),
+  clamp,
   construct,
   convert: (args, { type }, { module }) => call(module.type(type), args),
   tanh,
@@ -118,7 +142,7 @@ const special = {
 /** The operators that are WGSL functions of the same name. */
 // prettier-ignore
 type Plain =
-  | 'select' | 'all' | 'any' | 'sign' | 'min' | 'max' | 'clamp' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
+  | 'select' | 'all' | 'any' | 'sign' | `${'' | 'a'}${'cos' | 'sin' | 'tan'}${'' | 'h'}`
   | 'atan2' | 'degrees' | 'radians' | `${'exp' | 'log'}${'' | '2'}` | 'pow' | 'sqrt' | 'inverseSqrt' | 'ceil' | 'floor'
   | 'round' | 'trunc' | 'fract' | 'saturate' | 'fma' | 'step' | 'smoothstep' | 'mix' | 'ldexp' | 'quantizeToF16' | 'dot'
   | 'cross' | 'length' | 'distance' | 'normalize' | 'faceForward' | 'reflect' | 'refract' | 'transpose' | 'determinant'

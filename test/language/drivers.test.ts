@@ -75,20 +75,42 @@ onEveryBackend(({ evaluate }) => {
     expect(await evaluate(i32, values, i32, (operands) => all(operands, 0))).toEqual(all(values, 1));
   });
 
-  test.each(['min', 'max'])('a %s inside another keeps the negation of any operand', async (op) => {
-    const values = [-70, 9, 300, -4000];
-    const orders = range(4).map((turn) => range(3).map((at) => (turn + at) % 4));
-    const all = (operands, pick, changes) =>
-      orders.flatMap((order) =>
-        changes.flatMap((change) =>
-          range(3).flatMap((changed) => {
-            const [a, b, c] = order.map((index, at) => (at === changed ? change(operands[index]) : operands[index]));
-            return [pick(a, pick(b, c)), pick(pick(a, b), c), pick(a, c)];
-          }),
-        ),
-      );
-    const onDevice = (operands) => all(operands, (a, b) => a[op](b), [(x) => x.neg(), (x) => x.abs()]);
-    expect(await evaluate(i32, values, i32, onDevice)).toEqual(all(values, Math[op], [(x) => -x, Math.abs]));
+  test.each([i32, u32])('nested minima and maxima of %s keep the negation of any operand', async (type) => {
+    const wrap = (x) => (type === i32 ? x | 0 : x >>> 0);
+    const onDevice = {
+      min: (a, b) => a.min(b),
+      max: (a, b) => a.max(b),
+      clamp: (a, b, c) => a.clamp(b, c),
+      five: make(type, 5),
+      changes: [(x) => make(type, 0).sub(x), (x) => x.abs()],
+    };
+    const onHost = {
+      min: Math.min,
+      max: Math.max,
+      clamp: (a, b, c) => Math.min(Math.max(a, b), c),
+      five: 5,
+      changes: [(x) => wrap(-x), Math.abs],
+    };
+    const formsOf = ({ min, max, clamp, five }) =>
+      [min, max].flatMap((pick) => [
+        (a, b, c) => pick(a, pick(b, c)),
+        (a, b, c) => pick(pick(a, b), c),
+        (a, b) => pick(a, b),
+        (a, b) => pick(pick(a, five), b),
+        (a, b) => pick(pick(a, b), five),
+        (a, b, c) => pick(clamp(a, b, max(b, c)), five),
+      ]);
+    // A value with two uses is not merged, so each result has operands of its own.
+    const all = (operands, words) =>
+      formsOf(words)
+        .flatMap((form) => words.changes.flatMap((change) => range(3).map((changed) => ({ form, change, changed }))))
+        .map(({ form, change, changed }, i) =>
+          form(...operands.slice(3 * i, 3 * i + 3).map((x, at) => (at === changed ? change(x) : x))),
+        );
+    for (const turn of range(4)) {
+      const values = range(216).map((i) => wrap([-70, 9, 300, -4000][((i % 3) + turn) % 4]));
+      expect(await evaluate(type, values, type, (operands) => all(operands, onDevice))).toEqual(all(values, onHost));
+    }
   });
 });
 
@@ -135,6 +157,21 @@ describe.each(gpus)('a fragment product in workgroup memory on $name', (gpu) => 
   });
 });
 
+describe.each(gpus)('WGSL text on $name', (gpu) => {
+  const context = deviceFor(gpu);
+
+  test('keeps the `abs` inside a maximum', async () => {
+    const text = `@group(0) @binding(0) var<storage, read_write> x: array<i32>;
+      @compute @workgroup_size(1) fn main() { x[0] = max(abs(x[1] % 55), x[2]); x[3] = min(x[4], min(x[5], -x[6])); }`;
+    const values = await context().runPromise(function* (device) {
+      const x = yield* device.buffer(array(i32), [0, -40, 3, 0, 8, 9, 70]);
+      yield* device.dispatch(readWgsl(text), { x }, { workgroups: 1 });
+      return yield* x.read();
+    });
+    expect([values[0], values[3]]).toEqual([40, -70]);
+  });
+});
+
 test('the text has nothing that NVIDIA is known to get wrong', () => {
   const matrices = [{ input: f16, result: f32, m: 16, n: 16, k: 16 }];
   const abilities = { f16: true, subgroupSize: { min: 32, max: 32 }, matrices, limits: portableLimits };
@@ -144,4 +181,5 @@ test('the text has nothing that NVIDIA is known to get wrong', () => {
   const bindings = { x: input(array(i32)), y: output(array(i32)) };
   const sixths = kernel({ workgroup: [1], bindings }, ({ x, y }) => y.at(0).store(x.at(0).abs().div(6)));
   expect(printPtx(sixths).right).not.toContain('abs.s32');
+  expect(printWgsl(sixths).right).not.toMatch(/\babs\(/);
 });
