@@ -14,6 +14,8 @@ import {
 } from '../src/family/space.js';
 import type { Executor } from '../src/gpu/command.js';
 import type { SavedCase } from './report.js';
+import type { Case } from './run/rig.js';
+import type { Trial } from './trial.js';
 
 /** How far a check or a tuning has come. */
 export interface Progress {
@@ -54,6 +56,8 @@ export interface CommonOptions<Shape = Point> {
   /** Runs one part of the sweep. `index` counts from 1, as in vitest's `--shard`. Every part needs the same seed. */
   readonly shard?: { readonly index: number; readonly count: number };
   readonly onProgress?: (progress: Progress) => void;
+  /** @internal Sees each case as it was judged, for the playground. A failure then stays as it was seen, and is not shrunk. */
+  readonly onTrial?: (tried: Case, trial: Trial) => void;
   /** Makes the check reject with an `aborted` error, after closing its devices. */
   readonly signal?: AbortSignal;
 }
@@ -100,13 +104,13 @@ const checkNames = Object.keys({
     accept: 0,
     nonFinite: 0,
   },
-} satisfies Record<keyof CheckOptions, 0>);
+} satisfies Record<Exclude<keyof CheckOptions, 'onTrial'>, 0>);
 
 /** A misspelt name would otherwise leave a law unchecked in silence. `more` are those that the caller takes besides. */
 export function assertNames(options: unknown, more: readonly string[]): void {
   if (typeof options !== 'object' || options === null) return refuse('they must be an object');
   const known = [...checkNames, ...more];
-  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  const unknown = Object.keys(options).find((name) => !known.includes(name) && name !== 'onTrial');
   if (unknown !== undefined) refuse(`there is no option "${unknown}". There are ${known.join(', ')}`);
 }
 

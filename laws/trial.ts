@@ -29,6 +29,8 @@ export interface Judged {
   /** The evaluator acted as a device that has no subgroups. */
   readonly withoutSubgroups: boolean;
   readonly verdict: Verdict;
+  /** Absent if the dispatch was refused. */
+  readonly run?: CaseRun;
 }
 
 export interface Trial {
@@ -167,7 +169,7 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const subgroupSize = usesSubgroups(run.sources) ? subgroupSizeOf(abilities) : undefined;
     const withoutSubgroups = abilities.subgroupSize === undefined;
     const say = (law: Law, verdict: Verdict): void =>
-      void trial.judged.push({ law, backend: 'cpu', subgroupSize, withoutSubgroups, verdict });
+      void trial.judged.push({ law, backend: 'cpu', subgroupSize, withoutSubgroups, verdict, run });
     const own = judgeOutputs(run, abilities);
     const findings = own === undefined ? run.findings : blamed(run.findings, own);
     trial.warnings.push(...findings.filter(({ warning }) => warning === true));
@@ -189,7 +191,7 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const run = await attemptOn(backend, abilities, () => rig.runOnGpu(tried, gpu));
     if (run === undefined) return;
     const say = (law: Law, verdict: Verdict): void =>
-      void trial.judged.push({ law, backend, subgroupSize: undefined, withoutSubgroups: false, verdict });
+      void trial.judged.push({ law, backend, subgroupSize: undefined, withoutSubgroups: false, verdict, run });
     if (run.outcome._tag === 'Left') return say('device', errorVerdict(run.outcome.left));
     const outputs = outputsOf();
     const own = outputs.judge(run.outcome.right, { rig, run, abilities, isGpu: true });

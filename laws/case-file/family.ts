@@ -152,7 +152,9 @@ function optionsOf({ accept, nonFinite: { value, field } }: Case, buffers: reado
 
 /** One case of a shader, ready for the laws. */
 export interface WgslCase {
+  readonly name?: string | undefined;
   readonly family: Family;
+  readonly unchecked?: Subject['unchecked'];
   readonly options?: CheckOptions;
   readonly sourceAt: (tiling: Point) => WgslSource;
 }
@@ -168,9 +170,11 @@ export async function wgslCases(
     decodeCases(typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json }, files).map(
       async (testCase) => {
         const variants = new Variants(file, text, testCase, {});
-        const { family, own } = await subjectOf(file, testCase, variants, seed);
+        const { family, own, unchecked } = await subjectOf(file, testCase, variants, seed);
         return {
+          name: testCase.name,
           family,
+          unchecked,
           options: own,
           sourceAt: (tiling: Point) => variants.at(tiling).source,
         };

@@ -56,6 +56,8 @@ export class Comparison {
   decided = 0;
   outside = 0;
   readonly undecided: number[] = [];
+  /** 1 at half the byte offset of each wrong scalar. Absent while there is none. */
+  wrongScalars: Uint8Array | undefined;
   private first: number | undefined;
   private readonly wrong = new Set<number>();
   private readonly before: DataView;
@@ -139,6 +141,8 @@ export class Comparison {
     // Past a million, more indices change neither the map nor what the reader does next.
     if (this.wrong.size < 2 ** 20) this.wrong.add(this.indexOf(target));
     this.first ??= target;
+    (this.wrongScalars ??= new Uint8Array(this.after.byteLength >> 1))[(this.targets.offsets[target] as number) >> 1] =
+      1;
   }
 
   /** Such as `y[3].position[1]`. */

@@ -7,6 +7,8 @@ export interface Fault {
   readonly message: string;
   readonly findings: readonly Finding[];
   readonly difference?: Difference;
+  /** Each wrong buffer's `wrongScalars`, by name. */
+  readonly wrongScalars?: Readonly<Record<string, Uint8Array | undefined>>;
   /** The program failed, with no finding to say why. */
   readonly isError?: true;
 }
@@ -60,7 +62,12 @@ const rank = (verdict: Verdict): number =>
 /** The first of the worst, with the elements of all. */
 export function worstOf(verdicts: readonly Verdict[]): Verdict {
   const worst = verdicts.reduce((worse, verdict) => (rank(verdict) > rank(worse) ? verdict : worse), empty);
-  if (worst.outcome === 'failed') return worst;
+  if (worst.outcome === 'failed') {
+    const wrong = verdicts.flatMap((each) =>
+      each.outcome === 'failed' ? Object.entries(each.wrongScalars ?? {}) : [],
+    );
+    return { ...worst, wrongScalars: Object.fromEntries(wrong) };
+  }
   const total = (kind: keyof Elements): number => verdicts.reduce((sum, each) => sum + elementsIn(each)[kind], 0);
   return {
     ...worst,
@@ -98,6 +105,7 @@ export function verdictOf(
       outcome: 'failed',
       message,
       difference,
+      wrongScalars: { [buffer]: comparison.wrongScalars },
       findings: [{ kind: cause === 'unwritten' ? cause : 'mismatch', message, buffer, index }],
     };
   }

@@ -64,6 +64,7 @@ class Sweep {
     };
     const trial = await runTrial(rig, tried, scope);
     ledger.record(tried, trial, recipe.extreme?.distribution);
+    rig.options.onTrial?.(tried, trial);
     await watch.see(tried, trial);
     if (tried.shape === plan.focus && rig.options.at !== undefined) watch.seeFocus(tried, trial);
     else if (trial.beyond !== undefined && tried.extreme !== true)
@@ -81,7 +82,7 @@ class Sweep {
         scope,
         recipe,
         shrinksTiling: ledger.failures.length === 0 && typeof rig.options.tilings !== 'object',
-        attempts: shrinkingAttempts(ledger.failures.length),
+        attempts: rig.options.onTrial === undefined ? shrinkingAttempts(ledger.failures.length) : 0,
         affordable: (shape) => workOf(rig.family, shape) <= plan.limit,
       },
     );
