@@ -1,6 +1,6 @@
 /** Where a command's output goes. A destination is tried before the work starts, and never replaces an input. */
 import { devNull } from 'node:os';
-import { inputs, isSameFile, statusAt } from '../laws/disk/inputs.js';
+import { inputs, isSameFile, noteParts, statusAt } from '../laws/disk/inputs.js';
 import { assertWritable, writeWhole } from '../laws/disk/write.js';
 import { InputError } from '../laws/target.js';
 import { giveUpStdout, printRaw } from './terminal.js';
@@ -30,6 +30,7 @@ export function destinationFor(option: string, path: string, json: boolean): Des
   return {
     assertNoInput,
     async write(contents) {
+      if (statusAt(path) !== undefined) await noteParts();
       assertNoInput();
       await (toStdout ? printRaw(contents) : writeWhole(path, contents));
     },

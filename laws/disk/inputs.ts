@@ -17,6 +17,12 @@ export const jsonIn = (path: string): JsonFile => readJson(input(path));
 export const tensorsIn = async (path: string): Promise<TensorFile> =>
   orThrow(await openTensors(input(path), { beside: (name) => input(pathBeside(path, name)) })());
 
+/** Notes the other parts of models that were named and never opened. An input that is no such model has none. */
+export async function noteParts(): Promise<void> {
+  const models = [...inputs].filter((path) => /\.(gguf|json)$/i.test(path) && statusAt(path)?.isFile() === true);
+  await Promise.allSettled(models.map(tensorsIn));
+}
+
 /** The status of a path or a descriptor, if anything is there. */
 export function statusAt(file: string | number): BigIntStats | undefined {
   try {

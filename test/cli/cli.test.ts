@@ -249,6 +249,14 @@ describe('files', () => {
     expect(readFileSync(path(input))).toEqual(before);
   });
 
+  test('--output leaves alone the other part of a model that is only expected', async () => {
+    for (const part of [1, 2]) write(`e-0000${part}-of-00002.gguf`, ggufPart(part, 2, 2, { [`t${part}`]: part }));
+    const copy = JSON.parse(readFileSync(path('copy.json'), 'utf8'));
+    write('parts.json', JSON.stringify({ ...copy, expect: { data: 'file:e-00001-of-00002.gguf#t1' } }));
+    const { status, error } = await json('run copy.wgsl --case parts.json --on cpu --output e-00002-of-00002.gguf');
+    expect([status, error]).toEqual([2, expect.stringMatching(/would replace .*e-00002/)]);
+  });
+
   test('run says that it leaves what a case expects to check', async () => {
     expect((await textHere(command)).stderr).toMatch(/does not compare.*isokernel check/);
   });
