@@ -18,21 +18,24 @@ const product = ({ w, x, bias, length, half = f16 }, options) =>
   });
 
 describe.each(backends)('on $name', ({ executor }) => {
-  test.each([1, 2])('an epilogue sees each sum after its bias, and where it is, with k in %i parts', async (split) => {
-    const epilogue = (sum, { batch, row, column }) =>
-      sum.add(batch.mul(4).add(row.mul(2)).add(column).to(f32).mul(1000));
-    const data = {
-      w: [1, 2, 3, 4].flatMap((value) => Array(20).fill(value)),
-      x: Array(80).fill(1),
-      bias: [0.5, 0.25],
-      length: 8,
-    };
-    const y = await runPromise(
-      executor(),
-      product(data, { m: 2, k: 20, n: 2, batches: 2, epilogue, tiling: { ...small, split } }),
-    );
-    expect(y).toEqual([20.5, 1040.25, 2020.5, 3040.25, 4060.5, 5080.25, 6060.5, 7080.25]);
-  });
+  test.each([{ split: 1 }, { split: 2 }, { rows: 32 }])(
+    'an epilogue sees each sum after its bias, and where it is, with %j',
+    async (own) => {
+      const epilogue = (sum, { batch, row, column }) =>
+        sum.add(batch.mul(4).add(row.mul(2)).add(column).to(f32).mul(1000));
+      const data = {
+        w: [1, 2, 3, 4].flatMap((value) => Array(20).fill(value)),
+        x: Array(80).fill(1),
+        bias: [0.5, 0.25],
+        length: 8,
+      };
+      const y = await runPromise(
+        executor(),
+        product(data, { m: 2, k: 20, n: 2, batches: 2, epilogue, tiling: { ...small, ...own } }),
+      );
+      expect(y).toEqual([20.5, 1040.25, 2020.5, 3040.25, 4060.5, 5080.25, 6060.5, 7080.25]);
+    },
+  );
 
   test('bf16 keeps what f16 cannot hold, in rows that need padding', async () => {
     const data = { w: [2 ** 40, 2 ** 41, 0], x: [2 ** -30, 2 ** -30, 5], length: 1, half: bf16 };

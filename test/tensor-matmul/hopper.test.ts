@@ -1,6 +1,9 @@
+import { Gpu, pickTiling, runPromise } from 'isokernel';
+import { cuda } from 'isokernel/cuda';
 import { tensorMatmul } from 'isokernel/kernels';
 import 'isokernel/vitest';
 import { expect, test } from 'vitest';
+import { fillBuffers } from '../../laws/sampled.js';
 import { standIn } from '../cuda/stand-in.js';
 import { onNvidia } from '../support/backends.js';
 import { atRandom, on, pipelined } from './tilings.js';
@@ -15,6 +18,29 @@ test("tensorMatmul holds parity with Hopper's products", () =>
     cases: 2,
     budget: 5e4,
   }));
+
+// A card has too many multiprocessors for a small product to be given clusters.
+const many = onNvidia ? 64 : 1;
+
+test.each([
+  ['a turned tile', { m: 70, k: 72, n: 5, batches: 2, wTransposed: true }, {}, /m64n16k16/],
+  [
+    'clusters',
+    { m: 104 * many, k: 40, n: 200, batches: 1 },
+    { invocations: 128, rows: 128, columns: 80, depth: 16, stages: 3 },
+    /multicast/,
+  ],
+])("Hopper's tilings are right with %s", async (_, sizes, forced, instruction) => {
+  const [{ family }, simulated] = [tensorMatmul, onNvidia ? undefined : standIn()];
+  const program = Gpu.withDevice(function* (device) {
+    const whole = { ...family.typical!(device.abilities), ...sizes };
+    const { buffers, verify } = yield* fillBuffers(device, family, whole, { exact: true, samples: 2048 });
+    yield* family.program(device, buffers, whole, pickTiling(family, whole, device.abilities, forced));
+    return yield* verify;
+  });
+  expect(await runPromise(simulated?.executor() ?? cuda(), program)).toMatchObject({ outcome: 'passed' });
+  if (simulated !== undefined) expect(simulated.texts.join()).toMatch(instruction);
+});
 
 if (onNvidia)
   test('tensorMatmul holds parity over random tilings of whole warpgroups', () =>

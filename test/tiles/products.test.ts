@@ -130,30 +130,30 @@ describe.for(devices)('on $name', ({ name, executor }) => {
   );
 
   test('works on sums by row and column, and multiplies by them', async () => {
-    const [a, b] = [matrixOf(64, 16, 1), matrixOf(16, 32, 4)];
+    const [a, b] = [matrixOf(64, 32, 1), matrixOf(32, 32, 4)];
     const build = (method) =>
       kernel(
-        { workgroup: [128], bindings: { a: input(array(f16)), b: input(array(f16)), out: output(array(f32)) } },
+        { workgroup: [128], bindings: { a: input(array(f32)), b: input(array(f32)), out: output(array(f32)) } },
         function* ({ a, b, out }) {
           const [left, right] = [
-            yield* workgroupTile(method, { rows: 64, columns: 16 }),
-            yield* workgroupTile(method, { rows: 16, columns: 32 }),
+            yield* workgroupTile(method, { rows: 64, columns: 32 }),
+            yield* workgroupTile(method, { rows: 32, columns: 32 }),
           ];
           yield* left.store(
-            left.runs.map(({ row, column }) => range(8).map((step) => a.at(row.mul(16).add(column).add(step)))),
+            left.runs.map(({ row, column }) => range(8).map((step) => a.at(row.mul(32).add(column).add(step)))),
           );
-          yield* right.fill({ data: b, stride: 32, rows: 16, columns: 32 }, { row: 0, column: 0 });
+          yield* right.fill({ data: b, stride: 32, rows: 32, columns: 32 }, { row: 0, column: 0 });
           yield* arrived();
           const [first, second] = [
-            yield* accumulator(method, { rows: 64, columns: 32 }),
-            yield* accumulator(method, { rows: 64, columns: 16 }),
+            yield* accumulator(method, { rows: 64, columns: 32, paired: true }),
+            yield* accumulator(method, { rows: 64, columns: 32, paired: true }),
           ];
           const values = yield* first.block(yield* first.multiply(left, right));
           const greatest = yield* values.rowMax();
           const masked = first.columnIndex.le(first.rowIndex).select(values.sub(greatest), 0);
           const start = yield* second.from(greatest);
           const result = yield* second.block(yield* second.multiply(masked, right.transposed, start));
-          yield* second.store({ data: out, stride: 16, rows: 64, columns: 16 }, { row: 0, column: 0 }, result);
+          yield* second.store({ data: out, stride: 32, rows: 64, columns: 32 }, { row: 0, column: 0 }, result);
         },
       );
     const scores = productOf(a, b);
@@ -163,7 +163,7 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     const wanted = productOf(masked, transposed(b)).flatMap((line, row) =>
       line.map((value) => value + Math.max(...scores[row]!)),
     );
-    expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
+    expect(await compute(f32, build, { a, b }, f32, wanted.length)).toEqual(wanted);
   });
 
   test('loads blocks from a batch, holds one as a factor, and carries blocks through a loop', async () => {

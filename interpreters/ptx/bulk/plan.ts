@@ -55,7 +55,8 @@ const mostMaps = 12;
 const barrierBytes = 512;
 /** A multiprocessor's shared memory is this much more than one workgroup's, and each workgroup costs as much. */
 const reservedBytes = 1024;
-const widestPiece = bandRows * 64 * halfSize;
+/** A warp's staging memory is a ring of buffers of this size, which each hold the widest box. */
+export const stagingBuffer = bandRows * 64 * halfSize;
 
 const isStore = (statement: Statement): statement is TileStore => statement.kind === 'tileStore';
 
@@ -161,7 +162,7 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
   const [whole, warps] = [target.workgroupMemory + reservedBytes, invocationsOf(kernel) / warpSize];
   const roles = rolesOf(kernel, Math.min(kernel.hints?.minWorkgroups ?? 1, Math.floor(whole / (used + reservedBytes))));
   if (loads.length === 0 || roles === undefined) return new Set();
-  const room = Math.floor((whole / roles.resident - reservedBytes - used) / warps / widestPiece);
+  const room = Math.floor((whole / roles.resident - reservedBytes - used) / warps / stagingBuffer);
   const wanted = Math.max(0, ...stores.map(({ sides }) => (sides.rows * sides.columns * halfSize) / warps));
   if (room < 1) for (const { place } of stores) refused.add(place.root);
 
@@ -188,7 +189,7 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
   const stages = rings.reduce((sum, ring) => sum + ring.stages, 0);
   if (16 * stages > barrierBytes) return new Set();
   if (refused.size > 0) return new Set([...roots].filter((root) => !refused.has(root)));
-  const staging = widestPiece * Math.min(room, Math.ceil(wanted / widestPiece));
+  const staging = stagingBuffer * Math.min(room, Math.ceil(wanted / stagingBuffer));
   return {
     ...{ roots, maps, transfers, rings, producer, idle, ...roles },
     turns: invocationsOf(kernel) > warpgroupSize ? turns : [],

@@ -14,6 +14,7 @@ import {
   struct,
   u32,
   uniform,
+  when,
   workgroupCount,
   workgroupId,
   workgroupTile,
@@ -34,7 +35,7 @@ const sizesType = struct(
 export const elementOfWeights = (plan: Plan): Half | 'u32' => (isCopied(plan) ? plan.input : u32);
 
 export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue) => {
-  const { method, depth, overlap, prefetch, cluster, xTransposed, wTransposed } = plan;
+  const { method, depth, overlap, prefetch, cluster, turned, xTransposed, wTransposed } = plan;
   const bindings = {
     sizes: uniform(sizesType),
     order: uniform(orderType),
@@ -48,7 +49,7 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
 
   return kernel(options, function* ({ sizes, order, w, x, y, ...rest }) {
     const { m, k, n, batches } = sizes;
-    const shapes = tilesOf(plan, plan);
+    const shapes = tilesOf(plan);
     const [xTile, wTile] = [yield* workgroupTile(method, shapes.x), yield* workgroupTile(method, shapes.w)];
     const result = yield* accumulator(method, plan);
     const xStored = { data: x, stride16: sizes.xStride16, transposed: xTransposed };
@@ -58,24 +59,30 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
       const corner = yield* cornerOf(plan, order, tile);
       const ofW = { k, batch, batches, extent: m, first: corner.column };
       const operands = {
-        left: copying(xTile, xStored, { k, batch, batches, extent: n, first: corner.row }),
-        right: isCopied(plan) ? copying(wTile, wStored, ofW) : decoding(wTile, w as Exp<ArrayType<'u32'>>, plan, ofW),
+        x: copying(xTile, xStored, { k, batch, batches, extent: n, first: corner.row }),
+        w: isCopied(plan) ? copying(wTile, wStored, ofW) : decoding(wTile, w as Exp<ArrayType<'u32'>>, plan, ofW),
       };
       const from = part.mul(sizes.steps);
       const steps = { from, to: from.add(sizes.steps).min(k.add(depth - 1).div(depth)) };
-      const sums = yield* pipeline(steps, operands, result.zeros, (before, { left, right }) =>
-        result.multiply(xTransposed ? left.transposed : left, wTransposed ? right : right.transposed, before, {
-          overlap,
-        }),
-      );
+      const sums = yield* pipeline(steps, operands, result.zeros, (before, tiles) => {
+        const [ofX, ofW] = [xTransposed ? tiles.x.transposed : tiles.x, wTransposed ? tiles.w.transposed : tiles.w];
+        const [left, right] = turned ? [ofW, ofX] : [ofX, ofW];
+        return result.multiply(left, right.transposed, before, { overlap });
+      });
 
       const finish = withBias(rest, epilogue);
-      const values = (yield* result.block(sums)).mapAt((sum, row, column) =>
-        finish(sum, { batch, row: corner.row.add(row), column: corner.column.add(column) }),
-      );
+      const values = (yield* result.block(sums)).mapAt((sum, down, across) => {
+        const [row, column] = turned ? [across, down] : [down, across];
+        return finish(sum, { batch, row: corner.row.add(row), column: corner.column.add(column) });
+      });
       const axis = { index: part.mul(batches).add(batch), count: sizes.parts.mul(batches), stride: n.mul(m) };
       const to = { data: y, stride: m, rows: n, columns: m, batches: [axis] };
-      yield* result.store(to, corner, values, { width: plan.store });
+      if (!turned) return void (yield* result.store(to, corner, values, { width: plan.store }));
+      yield* values.forEach((value, across, down) => {
+        const [row, column] = [corner.row.add(down), corner.column.add(across)];
+        const place = y.at(axis.index.mul(n).add(row).mul(m).add(column));
+        return when(row.lt(n).and(column.lt(m)), place.store(value.to(plan.output as 'f32') as never));
+      });
     }
 
     const own = workgroupId.x.div(cluster);

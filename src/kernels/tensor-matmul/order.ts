@@ -3,7 +3,7 @@
  * cores wait while a workgroup finds its next tile, so that divides by multiplying with reciprocals from the host.
  */
 import { define, type Exp, Shader, struct, u32, u64, workgroupId } from '../../index.js';
-import type { Plan } from './tiling.js';
+import { type Plan, sidesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
 
@@ -36,7 +36,11 @@ export const orderType = struct(
 const heightOf = ({ cluster }: Plan): number => 16 / cluster;
 
 export function orderOf(plan: Plan, m: number, n: number, batches: number): Order {
-  const [down, across, height] = [Math.ceil(n / plan.rows / plan.cluster), Math.ceil(m / plan.columns), heightOf(plan)];
+  const [down, across, height] = [
+    Math.ceil(n / sidesOf(plan).n / plan.cluster),
+    Math.ceil(m / sidesOf(plan).m),
+    heightOf(plan),
+  ];
   const lastBlock = Math.ceil(down / height) - 1;
   return {
     batches: divisorOf(batches),
@@ -54,7 +58,7 @@ export const cornerOf = (
   tile: Index,
 ): Shader<{ row: Index; column: Index }> =>
   Shader.gen(function* () {
-    const [{ rows, columns, cluster }, height] = [plan, heightOf(plan)];
+    const [{ cluster }, { n: rows, m: columns }, height] = [plan, sidesOf(plan), heightOf(plan)];
     const [block, within] = divided(tile, order.block);
     const [isLast, [across, down]] = [block.eq(order.lastBlock), divided(within, order.lastHeight)];
     const line = block.mul(height).add(isLast.select(down, within.rem(height)));

@@ -1,12 +1,14 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, f16, tileMethod } from '../../index.js';
-import { type Half, isCopied, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
+import { hopperTilings } from './hopper.js';
+import { type Half, isCopied, isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
 
 /** `speed` is relative, on a product large enough to fill the device. */
 interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'columns' | 'depth' | 'stages'> {
   readonly speed: number;
 }
 
+/** Hopper's list is for weights that are decoded. */
 const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software', readonly Entry[]> = {
   warpgroups: [
     { invocations: 256, rows: 128, columns: 256, depth: 64, stages: 4, speed: 1 },
@@ -54,26 +56,26 @@ function kindOf(abilities: Abilities, input: Half): keyof typeof lists {
 const slowness = { warpgroups: 1, warps: 2, fragments: 3, plain: 20, software: 1 };
 
 /**
- * In multiply-adds of one multiprocessor: a tile's prologue and epilogue for each sum, a second dispatch with its cleared
- * scratch, a partial sum, and decoding a weight.
+ * In multiply-adds of one multiprocessor: a tile's prologue and epilogue for each sum, a second dispatch, a
+ * partial sum, and decoding a weight.
  */
 const costs = { ends: 300, dispatch: { fast: 8e6, usual: 38e6 }, partial: 1500, decode: 200 };
 
-export function shortlist(
-  { m, k, n, batches, weights, input = f16 }: TensorMatmulShape,
-  abilities: Abilities,
-): TensorMatmulTiling[] {
+export function shortlist(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
+  const { m, k, n, batches, input = f16 } = shape;
   const { software, asyncCopy, multiprocessors = software ? 1 : 132 } = abilities;
   const kind = kindOf(abilities, input);
+  if (kind === 'warpgroups' && isCopied(shape)) return hopperTilings(shape, abilities);
   const dispatch = costs.dispatch[abilities.fastDispatch === true ? 'fast' : 'usual'];
   const rated = lists[kind].flatMap(({ invocations, rows, columns, depth, stages, speed }) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
-      const workgroups = Math.ceil(n / rows) * Math.ceil(m / columns) * batches * split;
+      const sides = sidesOf({ rows, columns, turned: isTurned(shape, { rows, columns }) });
+      const workgroups = Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split;
       // Without async copies, a load's wait is hidden only by other workgroups or by a long product.
       const fewest = asyncCopy || software || depth >= 128 ? 1 : 1.6;
       const waves = Math.max(fewest, Math.ceil(workgroups / multiprocessors));
       // Each weight is decoded once for all of a tile's rows.
-      const decoding = isCopied({ weights, input }) ? 0 : costs.decode / rows;
+      const decoding = isCopied(shape) ? 0 : costs.decode / sides.n;
       const multiply =
         waves *
         rows *

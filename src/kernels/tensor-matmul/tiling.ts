@@ -29,7 +29,7 @@ export interface TensorMatmulShape {
 /** How a matmul on tiles is cut up. */
 export interface TensorMatmulTiling {
   readonly invocations: number;
-  /** A workgroup's sums along n. */
+  /** A workgroup's sums along n. A tile that is higher than wide is turned, if its columns are enough for all of n. */
   readonly rows: number;
   /** A workgroup's sums along m. */
   readonly columns: number;
@@ -45,16 +45,14 @@ export interface TensorMatmulTiling {
   readonly persistent: boolean;
   /** How many workgroups share the k of one tile. Above 1, a second dispatch adds their sums. */
   readonly split: number;
-  /** How many workgroups along n load their tile of `w` once between them, on a device that can; 1 by default. */
-  readonly cluster?: number;
 }
 
 export const tilings = {
   invocations: [32, 64, 128, 256],
   rows: [16, 32, 64, 128, 256],
-  columns: [16, 32, 48, 64, 128, 192, 256],
+  columns: [16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256],
   depth: [16, 32, 64, 128],
-  stages: [1, 2, 3, 4, 5, 6],
+  stages: [1, 2, 3, 4, 5, 6, 7, 8],
   overlap: [false, true],
   prefetch: [false, true],
   persistent: [false, true],
@@ -64,9 +62,15 @@ export const tilings = {
 /** All that a kernel is specialised on. Sizes come at run time: only their alignment is here. */
 export interface Plan
   extends
-    Required<Omit<TensorMatmulTiling, 'split'>>,
+    Omit<TensorMatmulTiling, 'split'>,
     Required<Pick<TensorMatmulShape, 'weights' | 'wTransposed' | 'xTransposed' | 'input' | 'output' | 'bias'>> {
   readonly method: TileMethod<Half>;
+  /** Whether the sums are of `y`'s transpose, so that a few rows of `x` need not be padded to a tile's height. */
+  readonly turned: boolean;
+  /** The accumulator's option. */
+  readonly paired: boolean;
+  /** How many workgroups along n load their tile of `w` once between them. */
+  readonly cluster: number;
   /** How many weights are decoded together. */
   readonly run: number;
   /** The width of a store to the output. */
@@ -79,21 +83,38 @@ export interface Plan
 export const isCopied = ({ weights, input = f16 }: Pick<TensorMatmulShape, 'weights' | 'input'>): boolean =>
   weights.toLowerCase() === input;
 
+export const isTurned = ({ n }: TensorMatmulShape, { rows, columns }: Pick<Plan, 'rows' | 'columns'>): boolean =>
+  n <= columns && columns < rows;
+
+/** How much of n and of m a workgroup takes. */
+export const sidesOf = ({
+  rows,
+  columns,
+  turned,
+}: Pick<Plan, 'rows' | 'columns' | 'turned'>): Record<'n' | 'm', number> =>
+  turned ? { n: columns, m: rows } : { n: rows, m: columns };
+
 /** The tiles of `x` and `w`, each in its matrix's own orientation. */
 export function tilesOf(
-  { rows, columns, depth, stages }: Omit<TensorMatmulTiling, 'split'>,
-  shape: Pick<Plan, 'wTransposed' | 'xTransposed'>,
+  plan: Pick<Plan, 'rows' | 'columns' | 'depth' | 'stages' | 'turned' | 'wTransposed' | 'xTransposed'>,
 ): Record<'x' | 'w', TileOptions> {
+  const [{ depth, stages }, { n, m }] = [plan, sidesOf(plan)];
   const tile = (label: string, side: number, transposed: boolean): TileOptions =>
     transposed ? { label, stages, rows: depth, columns: side } : { label, stages, rows: side, columns: depth };
-  return { x: tile('xTile', rows, shape.xTransposed), w: tile('wTile', columns, shape.wTransposed) };
+  return { x: tile('xTile', n, plan.xTransposed), w: tile('wTile', m, plan.wTransposed) };
 }
+
+const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =>
+  columns >= (4 * 32 * rows) / invocations;
 
 function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
   const method = tileMethod(abilities, shape.input ?? f16);
-  // Sums leave fragments through 32 bytes of workgroup memory an invocation.
-  const exchange = method.kind === 'fragments' ? 32 * tiling.invocations : 0;
-  return Object.values(tilesOf(tiling, shape)).reduce((sum, tile) => sum + tileBytes(method, tile), exchange);
+  // Sums leave fragments through workgroup memory.
+  const exchange = method.kind === 'fragments' ? (isPaired(tiling) ? 64 : 32) * tiling.invocations : 0;
+  return Object.values(tilesOf({ ...shape, ...tiling, turned: isTurned(shape, tiling) })).reduce(
+    (sum, tile) => sum + tileBytes(method, tile),
+    exchange,
+  );
 }
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
@@ -101,7 +122,11 @@ const registers = { all: 65536, spare: 64 };
 
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
   const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
-  const { split, cluster = 1, ...rest } = tiling;
+  const { split, ...rest } = tiling;
+  const [down, across] = [Math.ceil(shape.n / rest.rows), Math.ceil(shape.m / rest.columns)];
+  // Clusters pay once the L2 cache is busy, and if no workgroup of one is left without rows.
+  const isBusy = down * across * shape.batches > (abilities.multiprocessors ?? Infinity);
+  const shares = isBusy && rest.persistent && rest.rows >= 128 && down % 2 === 0 && isCopied(shape);
   const fitting = [
     abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
     registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
@@ -110,7 +135,9 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     ...rest,
     ...{ weights, wTransposed, xTransposed, output: split > 1 ? 'f32' : output, bias: bias && split === 1 },
     input,
-    cluster,
+    turned: isTurned(shape, tiling),
+    paired: isPaired(tiling),
+    cluster: shares && abilities.tileInvocations === 128 ? 2 : 1,
     method: tileMethod(abilities, input),
     run: isCopied(shape) || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
     store: widthFor(shape.m),
@@ -126,14 +153,13 @@ export function impossible(
   tiling: TensorMatmulTiling,
   abilities: Abilities,
 ): string | undefined {
-  const { invocations, rows, columns, depth, stages, overlap, prefetch, split, cluster = 1 } = tiling;
+  const { invocations, rows, columns, depth, stages, overlap, prefetch, split } = tiling;
   const { limits } = abilities;
   const unfit = countsFault({ invocations, rows, columns, depth, stages, split });
   if (unfit !== undefined) return unfit;
   if (invocations % 32 !== 0 || columns % 16 !== 0 || depth % 16 !== 0)
     return 'invocations must be a multiple of 32, and columns and depth of 16';
   if (rows % (invocations / 2) !== 0) return 'rows must be a multiple of half the invocations';
-  if (cluster !== 1 && cluster !== 2) return 'cluster must be 1 or 2';
   if (overlap && stages < 3) return 'overlap needs at least 3 stages';
   if (prefetch && stages > 2) return 'prefetch takes 1 or 2 stages';
   const tooWide = invocationsFault(invocations, limits);

@@ -88,13 +88,14 @@ export class Block<T extends Component = 'f32', in out A extends Axis = Axis> ex
     this: Block<T>,
     f: (value: Exp<T>, row: Exp<'u32'>, column: Exp<'u32'>) => Exp<U>,
   ): Block<U> {
-    const { row, column } = this.wholeExtents(this.mapAt);
-    if (column.length === 'partial sums') throw misuse(this.mapAt, 'Partial sums have no columns.');
-    const rows = new Block(
-      row.layout.rows.map((index) => [index]),
-      { row },
-    );
-    const positions = [rows, new Block([column.layout.columns], { column })];
+    const [{ rows, columns }, { row, column }] = [this.positions(this.mapAt), this.extents];
+    const positions = [
+      new Block(
+        rows.map((index) => [index]),
+        { row },
+      ),
+      new Block([columns], { column }),
+    ];
     return this.combine(this.mapAt, positions, f as (...operands: unknown[]) => unknown);
   }
 
@@ -154,6 +155,16 @@ export class Block<T extends Component = 'f32', in out A extends Axis = Axis> ex
     return located(siteOf(this.define), program);
   }
 
+  /** Runs `body` once for each element, on the invocation that holds it. */
+  forEach(
+    this: Block<T>,
+    body: (value: Exp<T>, row: Exp<'u32'>, column: Exp<'u32'>) => Shader<unknown>,
+  ): Shader<unknown> {
+    const { rows, columns } = this.positions(this.forEach);
+    const program = each(rows, (row, i) => each(columns, (column, j) => body(this.heldAt(i, j), row, column)));
+    return located(siteOf(this.forEach), program);
+  }
+
   /** Runs `body` once for each row, on one of the invocations that hold it. */
   forEachRow(this: RowVector<T>, body: (value: Exp<T>, row: Exp<'u32'>) => Shader<unknown>): Shader<void> {
     const { row, column } = this.extents;
@@ -188,6 +199,12 @@ export class Block<T extends Component = 'f32', in out A extends Axis = Axis> ex
   apply<U extends Component, B extends Axis>(name: string, ...operands: unknown[]): Block<U, B> {
     const callee = (this as Block<T, A>)[name as 'to'];
     return this.combine(callee, operands, (value, ...others) => Reflect.apply(value[name as 'to'], value, others));
+  }
+
+  private positions(callee: Callee): Pick<SumLayout, 'rows' | 'columns'> {
+    const { row, column } = this.wholeExtents(callee);
+    if (column.length === 'partial sums') throw misuse(callee, 'Partial sums have no columns.');
+    return { rows: row.layout.rows, columns: column.layout.columns };
   }
 
   private combine<U extends Component, B extends Axis>(

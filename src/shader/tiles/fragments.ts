@@ -18,12 +18,12 @@ import type { Ref } from '../statements/ref.js';
 import { subgroup } from '../statements/subgroup.js';
 import { paddedLayout } from './plain.js';
 import { scratch } from './scratch.js';
-import type { HeldValues, SumLayout, Strategy } from './strategy.js';
-import { type Count, plus, type Sides, Tile } from './tile.js';
+import type { HeldValues, SumLayout, SumOptions, Strategy } from './strategy.js';
+import { plus, type Sides, Tile } from './tile.js';
 
 type Result = Exp<FragmentType<'result', 'f32'>>;
 type Left = Exp<FragmentType<'left', 'f16'>>;
-/** By band, then by block. */
+/** By band, then by block, and for a pair of subgroups then by its upper and lower rows. */
 type Fragments<F = Result> = readonly (readonly F[])[];
 
 const side = 16;
@@ -32,9 +32,13 @@ const run = 4;
 const heldAtOnce = 32;
 const heldStride = heldAtOnce + 8;
 
-/** Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often. */
-const exchangeStride = (columns: number, exchange: number | undefined): number =>
-  exchange === undefined ? side : Math.min(columns, exchange) + 8;
+/** How many warps share their rows, how many columns are exchanged at a time, and their stride. */
+function exchangeOf(lanes: number, columns: number, invocations: number, { exchange, paired = false }: SumOptions) {
+  const team = paired && lanes === warpSize && invocations % (2 * warpSize) === 0 && columns % (2 * side) === 0 ? 2 : 1;
+  const width = Math.min(columns, team * (exchange ?? side));
+  // Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often.
+  return { team, width, stride: exchange === undefined ? width : width + 8 };
+}
 
 /** The part of a block that one subgroup holds. */
 const pieceOf = (lanes: number): Sides => ({ rows: lanes < 32 ? 8 : side, columns: lanes < 16 ? 8 : side });
@@ -55,16 +59,17 @@ export function fragmentLanes({ subgroupSize, matrices, software }: Abilities): 
 const chunksOf = <A>(items: readonly A[], length: number): A[][] =>
   range(Math.ceil(items.length / length)).map((chunk) => items.slice(chunk * length, (chunk + 1) * length));
 
-function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: number | undefined): SumLayout {
+function sumLayout(lanes: number, sides: Sides, invocations: number, options: SumOptions): SumLayout {
+  const { team, width, stride } = exchangeOf(lanes, sides.columns, invocations, options);
   const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
   const [bands, blocks] = [range(sides.rows / warps / bandRows), range(sides.columns / side)];
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const leftType = fragment('left', 'f16', piece.rows, side);
-  const piecesAcross = side / piece.columns;
+  const piecesAcross = (team * side) / piece.columns;
   // The remainder changes nothing, but lets a driver drop its bounds checks.
   const group = subgroupId.rem(invocations / lanes);
   const corner = {
-    row: group.div(piecesAcross).mul(piece.rows),
+    row: group.div(piecesAcross).mul(team * piece.rows),
     column: group.rem(piecesAcross).mul(piece.columns),
   };
   const member = group.mul(lanes).add(laneId.rem(lanes));
@@ -88,8 +93,11 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
   };
 
   const ownRun = (stride: number, nth: number): Exp<'u32'> => plus(own.row.mul(stride).add(own.column), 2 * run * nth);
-  const blockAt = <S extends Float>(memory: Ref<ArrayType<S>>, stride: number, column: Count, block: number) =>
-    memory.offset(plus(plus(corner.row.mul(stride), column), block * side));
+  /** Where a band's `nth` fragment is. A subgroup has all columns of a left factor, and its own share of the sums'. */
+  const fragmentAt = <S extends Float>(memory: Ref<ArrayType<S>>, stride: number, nth: number, isLeft = false) => {
+    const [down, across] = [(nth % team) * side * stride, Math.floor(nth / team) * side * (isLeft ? 1 : team)];
+    return memory.offset(plus(plus(corner.row.mul(stride), isLeft ? 0 : corner.column), down + across));
+  };
 
   /** Each band's values as fragments, `width` columns at a time. */
   const asFragments = <F extends FragmentType>(values: HeldValues, as: F, width: number, stride: number) =>
@@ -106,15 +114,13 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
           return memory.wide(ownRun(stride, nth), run).store(make(vec(run, element), ...converted));
         });
         yield* barrier();
-        return yield* each(range((2 * chunk.length) / side), (block) =>
-          loadFragment(as, blockAt(memory, stride, as.use === 'left' ? 0 : corner.column, block) as never, { stride }),
+        const isLeft = as.use === 'left';
+        return yield* each(range(((isLeft ? team : 1) * 2 * chunk.length) / side), (nth) =>
+          loadFragment(as, fragmentAt(memory, stride, nth, isLeft) as never, { stride }),
         );
       });
       return chunks.flat();
     });
-
-  const width = Math.min(sides.columns, exchange ?? side);
-  const stride = exchangeStride(sides.columns, exchange);
 
   return {
     kind: 'fragments',
@@ -128,17 +134,25 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
     },
     multiply: (left, right, addend) =>
       defer(function* () {
+        if (!(left instanceof Tile) && (left as Fragments<Left>)[0]?.length !== (team * right.rows) / side)
+          throw new TypeError(
+            'This factor is held for an accumulator that is paired otherwise. Hold it with this one.',
+          );
         const sums = (addend as Fragments).map((line) => [...line]);
         for (const step of range(right.rows / side)) {
           const depth = make('u32', step * side);
-          const lefts =
-            left instanceof Tile
-              ? yield* each(bands, (band) => factor('left', left, plus(corner.row, band * warps * bandRows), depth))
-              : (left as Fragments<Left>).map((line) => line[step]);
-          for (const block of blocks) {
+          const lefts = yield* each(bands, (band) =>
+            each(range(team), (half): Shader<Left> =>
+              left instanceof Tile
+                ? factor('left', left, plus(corner.row, (band * warps + half) * bandRows), depth)
+                : pure((left as Fragments<Left>)[band]?.[team * step + half] as Left),
+            ),
+          );
+          for (const block of blocks.filter((nth) => nth % team === 0)) {
             const loaded = yield* factor('right', right, depth, plus(corner.column, block * side));
             for (const [band, line] of sums.entries())
-              line[block] = yield* multiplyFragments(lefts[band] as Left, loaded, line[block] as Result);
+              for (const [half, own] of (lefts[band] as Left[]).entries())
+                line[block + half] = yield* multiplyFragments(own, loaded, line[block + half] as Result);
           }
         }
         return sums;
@@ -149,9 +163,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
         const values: Exp<'f32'>[] = [];
         for (const chunk of chunksOf(line, width / side)) {
           yield* barrier();
-          yield* each(chunk, (sum, block) =>
-            storeFragment(blockAt(memory, stride, corner.column, block), sum, { stride }),
-          );
+          yield* each(chunk, (sum, nth) => storeFragment(fragmentAt(memory, stride, nth), sum, { stride }));
           yield* barrier();
           for (const four of yield* each(range(2 * chunk.length), (nth) =>
             memory.wide(ownRun(stride, nth), run).load(),
@@ -170,7 +182,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, exchange: n
 
 export const fragments = (lanes: number): Strategy => ({
   layout: paddedLayout,
-  scratchBytes: ({ columns }, invocations, { exchange }) =>
-    (invocations / 2) * (4 * exchangeStride(columns, exchange) + 2 * heldStride),
-  sums: (sides, invocations, { exchange }) => pure(sumLayout(lanes, sides, invocations, exchange)),
+  scratchBytes: ({ columns }, invocations, options) =>
+    (invocations / 2) * (4 * exchangeOf(lanes, columns, invocations, options).stride + 2 * heldStride),
+  sums: (sides, invocations, options) => pure(sumLayout(lanes, sides, invocations, options)),
 });

@@ -26,6 +26,11 @@ export interface SumOptions {
    * take more memory, and suit sums that are read in a loop.
    */
   readonly exchange?: number | undefined;
+  /**
+   * On subgroup matrices, each two subgroups of 32 share their rows and halve the columns, which saves loads where the sums are
+   * much wider than a subgroup's rows. Twice as many columns are exchanged at a time, and a held factor takes twice the registers.
+   */
+  readonly paired?: boolean | undefined;
 }
 
 /** Neighbours in a row, from `column` on. */

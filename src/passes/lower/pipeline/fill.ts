@@ -106,16 +106,33 @@ export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width:
     }));
     return { share, parts: positions.map((position) => ({ position, value: read(position) })) };
   });
-  return () => {
+  const storeQuad = (share: Share, value: Id, quad: number): void => {
+    const index = withU32(emit, 'add', sum(emit, start, share.index), 4 * quad);
+    emit.effect({ kind: 'store', place: into(load.to, { index }), value, view: 'wide' });
+  };
+  const storeAll = (kept: (position: Position, value: Id) => Id): void => {
     for (const { share, parts } of loaded) {
-      const kept = parts.map(({ position, value }) =>
-        emit.apply('select', emit.construct(type), value, window.isInside(position)),
-      );
-      const store = (value: Id, quad: number): void => {
-        const index = withU32(emit, 'add', sum(emit, start, share.index), 4 * quad);
-        emit.effect({ kind: 'store', place: into(load.to, { index }), value, view: 'wide' });
-      };
-      onlyIf(emit, share, () => quadsOf(kept).forEach(store));
+      const values = parts.map(({ position, value }) => kept(position, value));
+      onlyIf(emit, share, () => quadsOf(values).forEach((value, quad) => storeQuad(share, value, quad)));
     }
+  };
+  if (width < 4)
+    return () =>
+      storeAll((position, value) => emit.apply('select', emit.construct(type), value, window.isInside(position)));
+  // A select on each load slows a matmul by a sixth on NVIDIA's Vulkan. So only a tile at an edge is mended, afterwards.
+  const clearOutside = (share: Share): void =>
+    range(run / 4).forEach((quad) => {
+      const isInside = window.isInside({ row: share.row, column: withU32(emit, 'add', share.column, 4 * quad) });
+      emit.if(emit.apply('not', isInside), () => storeQuad(share, emit.construct(numericOf(element, 4)), quad));
+    });
+  return () => {
+    storeAll((_, value) => value);
+    const [first, last] = [
+      { row: emit.u32(0), column: emit.u32(0) },
+      { row: emit.u32(load.sides.rows - 1), column: emit.u32(load.sides.columns - 1) },
+    ];
+    emit.if(emit.apply('not', emit.apply('and', window.isInside(first), window.isInside(last))), () => {
+      for (const share of sharesOf(emit, load, run)) onlyIf(emit, share, () => clearOutside(share));
+    });
   };
 }
