@@ -1,6 +1,6 @@
 /** The cost of a call of `elements` that is built afresh, with a number that changes each time, beside that of a bare dispatch. */
 import { array, elements, f32, type Gpu, openContext, u32 } from 'isokernel';
-import type { Case } from '../case.js';
+import type { Bench, Case, Measurement } from '../case.js';
 import { count, COUNT } from '../dispatches.js';
 import { median, timeOnHost } from '../measure.js';
 
@@ -10,7 +10,7 @@ export const cases: Case[] = [
   {
     name: 'map-call',
     backends: ['webgpu', 'cuda'],
-    async measure({ executor }) {
+    async measure({ executor }: Bench): Promise<Measurement[]> {
       await using context = await openContext(executor);
       const { device } = context;
       const given = Float32Array.from({ length: 256 }, () => Math.floor(Math.random() * 100));

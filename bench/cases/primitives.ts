@@ -12,6 +12,7 @@ import {
   Gpu,
   type GpuBlock,
   i32,
+  openContext,
   runPromise,
   u32,
 } from 'isokernel';
@@ -196,15 +197,17 @@ function* byWallClock(device: Device, { run }: Job): GpuBlock<number> {
   return median(times.slice(2));
 }
 
-const time = ({ executor }: Bench, { name, prepare }: Primitive, sides: Sides, onHost = false): Promise<number> =>
+function* timeOn(device: Device, { name, prepare }: Primitive, sides: Sides, onHost = false): GpuBlock<number> {
+  const job = yield* prepare(device, sides);
+  const milliseconds = yield* onHost ? byWallClock(device, job) : timeProgram(device, job.run);
+  if (!(yield* job.verify())) yield* Gpu.fail(new Error(`${name} is wrong at ${sides.join(' by ')}.`));
+  return milliseconds;
+}
+
+const time = ({ executor }: Bench, primitive: Primitive, sides: Sides, onHost = false): Promise<number> =>
   runPromise(
     executor,
-    Gpu.withDevice(function* (device) {
-      const job = yield* prepare(device, sides);
-      const milliseconds = yield* onHost ? byWallClock(device, job) : timeProgram(device, job.run);
-      if (!(yield* job.verify())) yield* Gpu.fail(new Error(`${name} is wrong at ${sides.join(' by ')}.`));
-      return milliseconds;
-    }),
+    Gpu.withDevice((device) => timeOn(device, primitive, sides, onHost)),
   );
 
 async function measure(bench: Bench, primitive: Primitive): Promise<Measurement[]> {
@@ -238,6 +241,7 @@ async function measure(bench: Bench, primitive: Primitive): Promise<Measurement[
 
 /** Work so small that the launches are most of it. A softmax has rows of 1000. The main row is the geometric mean. */
 async function measureSmall(bench: Bench): Promise<Measurement[]> {
+  await using context = await openContext(bench.executor);
   const rows: Measurement[] = [];
   for (const name of ['scan', 'sort', 'sum', 'softmax'])
     for (const power of bench.software ? [4] : [4, 5, 6]) {
@@ -246,7 +250,7 @@ async function measureSmall(bench: Bench): Promise<Measurement[]> {
       const sides: Sides = [shape.rows, shape.columns];
       const ours = await (primitive === undefined
         ? timeFamily(bench, softmax.family, shape)
-        : time(bench, primitive, sides));
+        : context.runPromise((device) => timeOn(device, primitive, sides)));
       const [baseline, args] = primitive?.torch(sides) ?? ['torch_softmax', shape];
       const theirs = await bench.baselines.time(baseline, args);
       rows.push({

@@ -85,7 +85,6 @@ async function bestByHand(device: GPUDevice, direction: Direction, words: Words)
     free();
   }
   buffer.destroy();
-  if (process.env['PROBE']) console.error(times);
   return Math.min(...times);
 }
 

@@ -48,7 +48,6 @@ const signatures = {
   cuTensorMapEncodeTiled: [memory, int, uint, word, memory, memory, memory, memory, int, int, int, int],
   cuEventCreate: [memory, uint],
   cuEventRecordWithFlags: [word, word, uint],
-  cuEventSynchronize: [word],
   cuEventElapsedTime: [memory, word, word],
   cuEventDestroy_v2: [word],
   cuStreamBeginCapture_v2: [word, int],
@@ -82,6 +81,8 @@ async function requireKoffi(): Promise<Koffi> {
 }
 
 export class Library {
+  private memcpy: Functions[Call] | undefined;
+
   private constructor(
     /** Each answers with a status, 0 for success. */
     readonly raw: Functions,
@@ -156,9 +157,14 @@ export class Library {
     return result[0] as number;
   }
 
-  /** The host's memory at an address. It must not be used once that is freed. */
-  bytesAt(address: bigint, size: number): Uint8Array {
-    return new Uint8Array(this.koffi.view(address, size));
+  /** Fills `to` from the host's memory at an address, on another thread. */
+  copyInBackground(to: Uint8Array, from: bigint): Promise<void> {
+    const copy = (this.memcpy ??= this.koffi
+      .load(process.platform === 'win32' ? 'msvcrt.dll' : 'libc.so.6')
+      .func('memcpy', 'void', [memory, word, word]));
+    return new Promise((resolve, reject) =>
+      copy.async(to, from, to.length, (error: Error | null) => (error === null ? resolve() : reject(error))),
+    );
   }
 
   /** Where a buffer's bytes are. They stay there as long as it is reachable. */

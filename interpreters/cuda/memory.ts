@@ -10,16 +10,18 @@ import type { Stream } from './stream.js';
 
 /** Up to this size the driver takes a write's bytes at once, without waiting for earlier work. */
 const smallWrite = 64 * 1024;
-/** From this size on, a transfer goes through page-locked memory. */
-const large = 4 * 1024 * 1024;
+/** From this size on, a read goes through page-locked memory. */
+const largeRead = 16 * 1024 * 1024;
 /** A longer transfer lets the event loop turn after each piece of this size. */
-const piece = 64 * 1024 * 1024;
+const piece = 16 * 1024 * 1024;
 /** About how many bytes the host copies in a millisecond. */
 const hostCopyRate = 5e6;
 /** The share of the card's memory that the pool keeps for reuse once it is freed. */
 const keptShare = 1 / 8;
 
 const [pinned, onDevice, releaseThreshold] = [1, 1, 4];
+
+const isResizable = (buffer: ArrayBufferLike): boolean => 'resizable' in buffer && buffer.resizable === true;
 
 export class Allocator {
   private pool: bigint | undefined;
@@ -90,8 +92,7 @@ export class Allocator {
   }
 
   upload(address: number, bytes: Uint8Array): void {
-    if (bytes.length >= large) this.staging.upload(address, bytes);
-    else this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
+    this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
   }
 
   /**
@@ -111,15 +112,17 @@ export class Allocator {
 
   async read(address: number, size: number, bytes: Uint8Array = new Uint8Array(size)): Promise<Uint8Array> {
     const { library, handle } = this.stream;
-    await this.transfer(bytes, (part, offset) =>
-      part.length >= large
-        ? this.staging.download(address + offset, part)
-        : library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
-    );
+    if (size >= largeRead && !isResizable(bytes.buffer)) {
+      await this.stream.idle();
+      await this.staging.read(address, bytes);
+    } else
+      await this.transfer(bytes, (part, offset) =>
+        library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
+      );
     return bytes;
   }
 
-  /** A copy blocks the thread, so it starts only when the device has nothing else to do. */
+  /** A copy with pageable memory blocks the thread, so it starts only when the device has nothing else to do. */
   private async transfer(bytes: Uint8Array, move: (part: Uint8Array, offset: number) => void): Promise<void> {
     const { stream } = this;
     await stream.idle();

@@ -32,7 +32,7 @@ export function scoped<A>(device: GPUDevice, action: () => A): { readonly value:
   return { value, verdict };
 }
 
-export const outOfMemory = (detail: string): GpuError =>
+const outOfMemory = (detail: string): GpuError =>
   gpuError('out-of-memory', `The device is out of memory. Free some buffers, or split the data. ${detail}`);
 
 /** The result of `action`, once the device has accepted it. */

@@ -2,35 +2,43 @@
 import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
-import type { Bulk } from './bulk.js';
 import { checked, deviceLost } from './errors.js';
+import type { LargeReads } from './large-reads.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer } from './resources.js';
 
 /** Reads and writes up to this size share staging buffers. */
 const SMALL = 2 ** 16;
 const MOST_SPARE = 4;
-/** Up to this size, the queue's own staging memory serves a write well. */
-const MEDIUM = 2 ** 20;
+/** Dawn uses its staging memory again for writes of this size, and allocates for each larger one. */
+const PIECE = 2 ** 21;
 
 /** Dawn for Node crashes on a view over shared memory. */
 export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
   bytes.buffer instanceof ArrayBuffer ? (bytes as Uint8Array<ArrayBuffer>) : new Uint8Array(bytes);
 
+/** Each piece is submitted, so that the bus moves it while the host copies the next. */
+function writeInPieces(queue: GPUQueue, { native }: Buffer, offset: number, bytes: Uint8Array): void {
+  for (let start = 0; start < bytes.length; start += PIECE) {
+    if (start > 0) queue.submit([]);
+    queue.writeBuffer(native, offset + start, unshared(bytes.subarray(start, start + PIECE)));
+  }
+}
+
 export class Transfers {
   private readonly spare: GPUBuffer[] = [];
-  private bulk: Bulk | undefined;
+  private large: LargeReads | undefined;
 
   constructor(
     private readonly batch: Batch,
     private readonly pool: Pool,
   ) {}
 
-  /** Loads the code for large transfers with the first large buffer, since a write cannot wait for it. */
+  /** Loads the code for large reads with the first large buffer, since a read that waited for it would lose its place. */
   async expect(size: number): Promise<void> {
-    if (size <= SMALL || this.bulk !== undefined) return;
-    const { Bulk } = await import('./bulk.js');
-    this.bulk ??= new Bulk(this.batch);
+    if (size <= SMALL || this.large !== undefined) return;
+    const { LargeReads } = await import('./large-reads.js');
+    this.large ??= new LargeReads(this.batch);
   }
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
@@ -41,7 +49,7 @@ export class Transfers {
     const created = await attempt().catch(async (cause) => {
       if (!isGpuError(cause) || cause.tag !== 'out-of-memory') throw cause;
       this.pool.drain();
-      this.bulk?.drain();
+      this.large?.drain();
       await batch.finish();
       return attempt();
     });
@@ -51,15 +59,15 @@ export class Transfers {
 
   writeBuffer(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
     const { batch } = this;
-    if (bytes.length > MEDIUM && this.bulk !== undefined) return this.bulk.write(buffer, offset, bytes);
-    const write = (): void => batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
     if (buffer.batch === batch.number && !buffer.foreign && bytes.length <= SMALL)
       return this.writeInBatch(buffer, offset, bytes);
     batch.beforeWrite(buffer);
     // A large write can fail for want of staging memory.
     if (buffer.foreign || bytes.length > SMALL)
-      return checked(batch.device, write).then(() => batch.pace(0, bytes.length));
-    write();
+      return checked(batch.device, () => writeInPieces(batch.device.queue, buffer, offset, bytes)).then(() =>
+        batch.pace(0, bytes.length),
+      );
+    batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
     return batch.pace(0, bytes.length + 1024);
   }
 
@@ -74,7 +82,7 @@ export class Transfers {
   }
 
   readBuffer({ native, foreign }: Buffer, offset: number, size: number, into?: Uint8Array): Promise<Uint8Array> {
-    if (size > SMALL && this.bulk !== undefined) return this.bulk.read(native, offset, into ?? new Uint8Array(size));
+    if (size > SMALL && this.large !== undefined) return this.large.read(native, offset, into ?? new Uint8Array(size));
     return this.read(size, foreign, (encoder, staging) => encoder.copyBufferToBuffer(native, offset, staging, 0, size));
   }
 
@@ -117,6 +125,6 @@ export class Transfers {
 
   destroy(): void {
     for (const buffer of this.spare.splice(0)) buffer.destroy();
-    this.bulk?.drain();
+    this.large?.drain();
   }
 }

@@ -114,6 +114,7 @@ export class Ledger {
 
   /** The first program that has not run, with what to do about it. `noun` is what the user would call it. */
   dropped(noun: string): { readonly at: Position | undefined; readonly message: string } | undefined {
+    if (this.count === 0) return undefined;
     const picking = new Map<Callee, boolean>();
     const isAlternative = ({ maker }: Entry): boolean =>
       maker !== undefined && picking.set(maker, picking.get(maker) ?? picksPrograms(String(maker))).get(maker) === true;

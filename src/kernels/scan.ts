@@ -205,6 +205,8 @@ const scanFamily = /* @__PURE__ */ family({
   shortlist: ({ length }, abilities) => [
     // Below this length the second reading comes from the cache, and waiting gains nothing.
     ...(abilities.software || length < 2 ** 22 ? [] : [{ invocations: 512, rounds: 8, singlePass: true }]),
+    // A short array is bound by the time that one tile takes.
+    ...(abilities.software || length > 2 ** 18 ? [] : [{ invocations: 256, rounds: 1, singlePass: false }]),
     ...tileShortlist(abilities).map((tiling) => ({ ...tiling, singlePass: false })),
   ],
   tiles: (_, { invocations, rounds }) => ({ length: [invocations * rounds, 4 * invocations * rounds] }),

@@ -218,7 +218,6 @@ int cuTensorMapEncodeTiled(Word *map, int type, unsigned rank, Word address, con
 
 int cuEventCreate(double **event, unsigned flags) { CALL(); return *event = acquire(sizeof **event), 0; }
 int cuEventRecordWithFlags(double *event, Stream *stream, unsigned flags) { ON(stream); return enqueue(stream, (Step){MARK, event}); }
-int cuEventSynchronize(double *event) { CALL(); while (now() < busy_until); return 0; }
 int cuEventElapsedTime(float *elapsed, double *start, double *end) { CALL(); return *elapsed = *end - *start, 0; }
 int cuEventDestroy_v2(double *event) { return release(event); }
 

@@ -53,7 +53,7 @@ describe.each(backends)('$name', ({ name, executor }) => {
   });
 
   test('transfers of many pieces keep their bytes and their order, as staging memory is used again', async () => {
-    const length = 9 * 2 ** 18 + 3;
+    const length = 25 * 2 ** 18 + 3;
     const [source, target] = [iota(length), new Uint32Array(length + 1)];
     await resultOf(function* (device) {
       const [buffer, before] = [yield* device.zeros(words, length + 1), yield* device.zeros(words, length + 1)];
@@ -69,7 +69,7 @@ describe.each(backends)('$name', ({ name, executor }) => {
   });
 
   test('an array that is transferred while it is read into fails the read', async () => {
-    const target = new Uint32Array(2 ** 20);
+    const target = new Uint32Array(2 ** 22);
     const inner = executor();
     const stealing = executorOf('stealing', {
       ReadBuffer(command) {

@@ -9,7 +9,7 @@ import { siteOf } from '../../shader/site.js';
 import { placeholder, type Term } from '../../shader/term.js';
 import type { HostArray } from '../../types/host.js';
 import { isArray, sameType } from '../../types/inspect.js';
-import { layoutOf } from '../../types/layout.js';
+import { layoutOf, roundUp } from '../../types/layout.js';
 import { adopt } from '../../types/pack.js';
 import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
 import { borrowing, type Loan } from '../device/borrow.js';
@@ -39,8 +39,8 @@ type ElementOf<D> =
             ? 'u32'
             : 'u64';
 
-/** `type` and `apply` throw what was wrong with the step, or with one before it. `isOnDevice` says that it takes no host array. */
-type Derivation = { readonly depth: number; readonly isOnDevice: boolean; readonly type: () => Type } & (
+/** `apply` throws what was wrong with the step, or with one before it. `isOnDevice` says that it takes no host array. */
+type Derivation = { readonly depth: number; readonly isOnDevice: boolean } & (
   { readonly data: Data } | { readonly operands: readonly Derivation[]; readonly apply: () => Captured }
 );
 
@@ -64,17 +64,26 @@ function blamingLazily<A>(caller: Caller, check: () => A): A {
 /** For each input, the buffer or what the host's array held. */
 type Contents = readonly (DeviceBuffer<ArrayType> | Loan)[];
 
-function typeOf(data: Data): ArrayType {
+function elementIn(data: Data): Type {
   const element = data instanceof DeviceBuffer ? (isArray(data.type) ? data.type.element : undefined) : elementOf(data);
-  if (element !== undefined) return array(element);
+  if (element !== undefined) return element;
   throw gpuError(
     'invalid-argument',
     'Elements come from a Float32Array, an Int32Array, a Uint32Array, a BigUint64Array or a buffer of an array.',
   );
 }
 
+const typeOf = (data: Data): ArrayType => array(elementIn(data));
+
+const resultOf = (step: Derivation): Type => ('data' in step ? elementIn(step.data) : step.apply().type);
+
 /** Every step that `last` depends on, once, each after its operands. */
 function stepsTo(last: Derivation): Derivation[] {
+  const chain = [last];
+  // Most are a chain of maps, which is in order already.
+  for (let step = last; 'operands' in step && step.operands.length === 1;)
+    chain.push((step = step.operands[0] as Derivation));
+  if ('data' in (chain.at(-1) as Derivation)) return chain.reverse();
   const steps = new Set([last]);
   for (const step of steps) if ('operands' in step) for (const operand of step.operands) steps.add(operand);
   return [...steps].sort((a, b) => a.depth - b.depth);
@@ -83,25 +92,36 @@ function stepsTo(last: Derivation): Derivation[] {
 /** The user's function is called here, once. */
 function stepOver(operands: readonly Derivation[], f: (...values: never[]) => unknown, caller: Caller): Derivation {
   const apply = eagerly(() => {
-    const types = [...operands.map(({ type }) => type()), u32] as const;
+    const types = operands.map(resultOf);
+    types.push(u32);
     return blamingLazily(caller, () => {
       const captured = capture(types, f);
       if (captured !== undefined) return captured;
       throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
     });
   });
-  const depth = Math.max(...operands.map((each) => each.depth)) + 1;
-  return { operands, apply, type: () => apply().type, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
+  const depth = operands.reduce((most, each) => Math.max(most, each.depth), 0) + 1;
+  return { operands, apply, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
 }
 
-function evaluate(steps: readonly Derivation[], load: (data: Data) => Exp, index: Exp<'u32'>): Exp {
+/** The arrays that the steps take, and their formula. */
+function fuse(steps: readonly Derivation[]): Pick<Plan, 'inputs' | 'formula'> {
+  const [inputs, parameters, index] = [[] as Data[], [] as Term[], placeholder(u32)];
   const values = new Map<Derivation, Exp>();
-  for (const step of steps)
+  for (const step of steps) {
+    if ('data' in step && !inputs.includes(step.data)) {
+      inputs.push(step.data);
+      parameters.push(placeholder(elementIn(step.data)));
+    }
     values.set(
       step,
-      'data' in step ? load(step.data) : step.apply()(...step.operands.map((each) => values.get(each) as Exp), index),
+      'data' in step
+        ? expOf(parameters[inputs.indexOf(step.data)] as Term)
+        : step.apply()(...step.operands.map((each) => values.get(each) as Exp), expOf(index)),
     );
-  return values.get(steps.at(-1) as Derivation) as Exp;
+  }
+  parameters.push(index);
+  return { inputs, formula: formulaOf((values.get(steps.at(-1) as Derivation) as Exp).term, parameters) };
 }
 
 /** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
@@ -119,22 +139,19 @@ function isTarget(data: Data, target: DeviceBuffer<ArrayType> | undefined): bool
 
 function planOf(last: Derivation, caller: Caller, target?: DeviceBuffer<ArrayType>): Plan {
   // A fault in a function is told at the line of its own map.
-  const result = array(last.type());
+  const element = resultOf(last);
   return blamingLazily(caller, () => {
     const steps = stepsTo(last);
-    const inputs = [...new Set(steps.flatMap((step) => ('data' in step ? [step.data] : [])))];
+    const { inputs, formula } = fuse(steps);
     for (const data of inputs) if (!(data instanceof DeviceBuffer)) bytesOf(data);
-    const lengths = [...new Set(inputs.map((data) => data.length))];
-    const [length = 0] = lengths;
-    if (lengths.length > 1)
-      throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${lengths.join(' and ')}.`);
+    const { length } = inputs[0] as Data;
+    const other = inputs.find((data) => data.length !== length);
+    if (other !== undefined)
+      throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${length} and ${other.length}.`);
     if (target !== undefined && target.length < length)
       throw gpuError('out-of-range', `${length} elements do not fit in a buffer of ${target.length}.`);
-    const parameters = [...inputs.map((data) => placeholder(typeOf(data).element)), placeholder(u32)];
-    const standIn = (position: number): Exp => expOf(parameters.at(position) as Term);
-    const value = evaluate(steps, (data) => standIn(inputs.indexOf(data)), standIn(-1) as Exp<'u32'>);
-    const [formula, inPlace] = [formulaOf(value.term, parameters), inputs.map((data) => isTarget(data, target))];
-    return { formula, inPlace, share: shareOf(steps), inputs, length, result };
+    const inPlace = inputs.map((data) => isTarget(data, target));
+    return { formula, inPlace, share: shareOf(steps), inputs, length, result: array(element) };
   });
 }
 
@@ -157,10 +174,12 @@ function withKernel<A>(device: Device, plan: Plan, use: (kernel: Kernel) => Gpu<
   });
 }
 
+const strideOf = (element: Type): number => roundUp(layoutOf(element).size, layoutOf(element).align);
+
 /** The length of a piece that fits one binding, and starts at a multiple of 256 bytes, in every array. */
 function longestPiece({ abilities }: Device, { result, inputs }: Plan): number {
   const { storageBindingSize, bufferSize } = abilities.limits;
-  const stride = Math.max(...[result, ...inputs.map(typeOf)].map((type) => layoutOf(type).stride));
+  const stride = inputs.reduce((most, data) => Math.max(most, strideOf(elementIn(data))), strideOf(result.element));
   return 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));
 }
 
@@ -223,7 +242,10 @@ function computeInto(device: Device, plan: Plan, target: DeviceBuffer<ArrayType>
   // One piece, of buffers alone, needs no region, which costs more than a dispatch.
   if (inputs.every((data) => data instanceof DeviceBuffer) && length <= longestPiece(device, plan))
     return withKernel(device, plan, (kernel) =>
-      dispatchPiece(device, plan, kernel, 0, length, [target.slice(0, length), ...inputs]),
+      dispatchPiece(device, plan, kernel, 0, length, [
+        target.length === length ? target : target.slice(0, length),
+        ...inputs,
+      ]),
     );
   return withContents(plan, (contents) =>
     inPieces(device, plan, contents, (dispatch, from, to) => dispatch(target.slice(from, to))),
@@ -298,4 +320,4 @@ export class Elements<out E extends Type> {
 
 /** The elements of a typed array or a buffer, to map and zip: `elements(x).map((x) => x.mul(2)).read()`. */
 export const elements = <D extends Data>(data: D): Elements<ElementOf<D>> =>
-  new Elements({ data, depth: 0, isOnDevice: data instanceof DeviceBuffer, type: () => typeOf(data).element });
+  new Elements({ data, depth: 0, isOnDevice: data instanceof DeviceBuffer });

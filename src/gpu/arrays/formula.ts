@@ -24,9 +24,7 @@ const canVary = ({ type, value }: Constant): boolean =>
   type !== 'bool' && fitsScalar(type, value) && Number.isFinite(Number(value));
 
 /** Compilers turn a small whole power into products, which unlike `pow` take a negative base. */
-function wholePowerIn(term: Term): Term | undefined {
-  if (term.kind !== 'apply' || term.op !== 'pow') return undefined;
-  const [, given] = term.args;
+function wholePowerIn([, given]: readonly Term[]): Term | undefined {
   const power = given?.kind === 'apply' && given.op === 'construct' ? given.args[0] : given;
   return power?.kind === 'constant' && Number.isInteger(power.value) && Math.abs(Number(power.value)) <= 4
     ? power
@@ -50,21 +48,24 @@ function detailOf(term: Term): string | undefined {
 }
 
 export function formulaOf(result: Term, parameters: readonly Term[]): Formula {
-  const ids = new Map(parameters.map((term, i) => [term, i]));
-  const [terms, fixed, numbers] = [[] as Term[], new Set<Term | undefined>(), [] as Constant[]];
-  const idOf = (term: Term): number => {
-    if (!ids.has(term)) ids.set(term, parameters.length + terms.push(term) - 1);
-    return ids.get(term) as number;
-  };
-  let key: string | undefined = `${parameters.map(typeKey).join()} ${idOf(result)}`;
-  // The list grows as it is walked, since a chain can be too long for recursion.
-  for (const term of terms) {
-    const varies = term.kind === 'constant' && canVary(term) && !fixed.has(term) && numbers.length < mostNumbers;
-    if (varies) numbers.push(term);
-    fixed.add(wholePowerIn(term));
-    const [detail, operands] = [varies ? '?' : detailOf(term), operandsOf(term).map(idOf)];
-    key =
-      key === undefined || detail === undefined ? undefined : `${key};${typeKey(term)} ${detail} ${operands.join()}`;
+  const [ids, fixed, numbers] = [new Map<Term, number>(), new Set<Term | undefined>(), [] as Constant[]];
+  let [key, hasKey] = ['', true];
+  for (const term of parameters) {
+    ids.set(term, ids.size);
+    key += `${typeKey(term)},`;
   }
-  return { result, parameters, numbers, key };
+  if (!ids.has(result)) ids.set(result, ids.size);
+  key += ids.get(result) as number;
+  // The map grows as it is walked, since a chain can be too long for recursion.
+  for (const [term, id] of ids) {
+    if (id < parameters.length) continue;
+    const varies = term.kind === 'constant' && canVary(term) && !fixed.has(term) && numbers.length < mostNumbers;
+    const detail = varies ? '?' : detailOf(term);
+    if (varies) numbers.push(term);
+    if (term.kind === 'apply' && term.op === 'pow') fixed.add(wholePowerIn(term.args));
+    hasKey &&= detail !== undefined;
+    key += `;${typeKey(term)} ${detail}`;
+    for (const operand of operandsOf(term)) key += ` ${ids.get(operand) ?? ids.set(operand, ids.size).size - 1}`;
+  }
+  return { result, parameters, numbers, key: hasKey ? key : undefined };
 }

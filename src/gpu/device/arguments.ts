@@ -154,7 +154,7 @@ export function bindArguments(source: Source, slots: readonly BindingSlot[] | un
       `The bindings of "${source.name}" could not be read. Pass an array of buffers, by position.`,
     );
   }
-  const usual = boundAsDeclared(slots, given);
+  const usual = Array.isArray(given) ? undefined : boundAsDeclared(slots, given);
   if (usual !== undefined) return usual;
   const values = inOrder(source, slots, given);
   return slots.map((slot, i) => bound(slot, values[i]));

@@ -153,9 +153,7 @@ const sortFamily = /* @__PURE__ */ family({
         ]
       : [
           // Short arrays are bound by the time that one tile takes.
-          ...[4, 8]
-            .filter((items) => length <= 128 * 256 * items)
-            .map((items) => ({ invocations: 256, items, bits: 8 })),
+          ...(length > 2 ** 19 ? [] : [{ invocations: 256, items: length > 2 ** 15 ? 8 : 4, bits: 8 }]),
           { invocations: 256, items: hasManyRegisters(abilities) ? 16 : 12, bits: 8 },
           { invocations: 256, items: 8, bits: 8 },
           { invocations: 128, items: 8, bits: 8 },

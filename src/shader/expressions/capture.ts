@@ -17,23 +17,30 @@ export interface Captured {
   readonly type: Type;
 }
 
+/** Nearly all terms are operators, for which the general way is slow. */
+const withOperands = (term: Term, replace: (operand: Term) => Term): Term =>
+  term.kind === 'apply'
+    ? { ...term, args: term.args.map(replace) }
+    : isDraft(term)
+      ? (mapTerms(term, replace) as unknown as Term)
+      : term;
+
 /** The graph with some terms replaced. The stack is explicit, since a chain of terms can be of any length. */
 export function substitute(root: Term, replaced: Map<Term, Term>): Term {
   const pending = [root];
   for (let term = pending.at(-1); term !== undefined; term = pending.at(-1)) {
-    if (!replaced.has(term)) {
+    if (term.kind === 'constant' && !replaced.has(term)) replaced.set(term, term);
+    else if (!replaced.has(term)) {
       const depth = pending.length;
       let isChanged = false as boolean;
-      const copy: unknown =
-        isDraft(term) &&
-        mapTerms(term, (operand) => {
-          const replacement = replaced.get(operand);
-          if (replacement === undefined) pending.push(operand);
-          isChanged ||= replacement !== operand;
-          return replacement ?? operand;
-        });
+      const copy = withOperands(term, (operand) => {
+        const replacement = replaced.get(operand);
+        if (replacement === undefined) pending.push(operand);
+        isChanged ||= replacement !== operand;
+        return replacement ?? operand;
+      });
       if (pending.length > depth) continue;
-      replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? (copy as Term) : term);
+      replaced.set(term, term.kind === 'function' ? traced(term) : isChanged ? copy : term);
     }
     pending.pop();
   }
@@ -68,8 +75,8 @@ function traced(callee: FunctionTerm): FunctionTerm {
   return fixed;
 }
 
-/** The functions whose text has been searched for slips. A lambda in a loop is new each time, and its text is not. */
-const passed = new Set<string>();
+/** The functions whose text has been searched for slips, each with its count of arguments. A lambda in a loop is new each time, and its text is not. */
+const passed = new Map<string, number>();
 
 /**
  * Calls an expression function once, for arguments of these types, and gives a function that builds that same expression
@@ -80,10 +87,10 @@ export function capture(
   build: (...parameters: never[]) => unknown,
   source: (...args: never) => unknown = build,
 ): Captured | undefined {
-  const text = `${types.length} ${String(source)}`;
-  const slip = passed.has(text) ? undefined : slipInMap(source, types.length);
+  const text = String(source);
+  const slip = passed.get(text) === types.length ? undefined : slipInMap(source, types.length);
   if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
-  passed.add(text);
+  passed.set(text, types.length);
   const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), source);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;

@@ -58,7 +58,7 @@ export class Watch extends Ledger {
     const text = String(source);
     if (this.texts.has(text)) return;
     this.texts.set(text, source);
-    if (!text.includes('Set'))
+    if (/[;{]/.test(text) && !text.includes('Set'))
       for (const [, method] of text.matchAll(/(?<!\$)[;{}]\s*\w+\.(\w+)\(/g)) this.bareCalls.add(method);
   }
 
@@ -111,6 +111,7 @@ export class Watch extends Ledger {
 
   /** A match in the text counts only if this build made such a condition, which also gives its line. */
   private shortCircuited(): Finding[] {
+    if (this.conditions.length === 0) return [];
     return [...this.texts.keys()].flatMap(shortCircuits).flatMap(({ method, earlier }) => {
       const made = this.conditions.filter((condition) => condition.method === method);
       const places = distinct(made, ({ at }) => placed(at, ''));
