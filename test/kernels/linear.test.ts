@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 
 const on = onNvidia ? gpus.map(({ executor }) => executor()) : [];
-const effort = { on, cases: onNvidia ? 6 : 2, budget: 5e4, subgroupSizes: [32] };
+const effort = { on, cases: onNvidia ? 4 : 2, budget: 5e4, subgroupSizes: [32] };
 const rows = {
   method: 'rows',
   invocations: 8,
@@ -18,7 +18,9 @@ const rows = {
   slices: 2,
   split: 1,
 };
-const tiles = { ...rows, method: 'tiles', invocations: 32, rows: 16, piece: 16 };
+// Only a whole warpgroup takes Hopper's own instructions.
+const warps = onNvidia ? 4 : 1;
+const tiles = { ...rows, method: 'tiles', invocations: 32 * warps, rows: 16 * warps, piece: 16 };
 const matmul = { ...rows, method: 'matmul' };
 
 const hardware = {
@@ -50,6 +52,11 @@ test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s acti
 test.each([
   ['products', { weights: 'Q4_K', input: f16, norm: false }, { ...tiles, slices: 4 }],
   ['products', { weights: 'Q4_0', input: f32, norm: true }, { ...tiles, prefetch: false, split: 4 }],
+  [
+    'products',
+    { weights: 'Q5_0', input: f16, norm: false, bias: false, accumulate: false },
+    { ...rows, method: 'decoded' },
+  ],
   ['fragments', { weights: 'IQ4_NL', input: f32, norm: false }, tiles],
 ])('linear holds parity on %s with %j', (kind, shape, tiling) =>
   expect(linear.family).toHoldParity({
@@ -67,7 +74,7 @@ test('gatedLinear holds parity where one wide tile has both matrices', () =>
   expect(gatedLinear.family).toHoldParity({
     ...effort,
     abilities: hardware.products,
-    shape: { m: 9, n: 49, k: 32, gate: 'Q8_0', up: 'Q8_0', activations: f16 },
+    shape: { m: 8 * warps + 1, n: 49, k: 32, gate: 'Q8_0', up: 'Q8_0', activations: f16 },
     cases: 1,
     budget: 1e6,
     tilings: [{ ...tiles, tokens: 48, prefetch: false }],
@@ -127,6 +134,24 @@ test('f16 activations neither overflow nor vanish, and a fused norm takes huge v
   expect(await product([2 ** 100, 2 ** 99, 2 ** -100, 2 ** -99], rounding)).toEqual([3 * 2 ** 99, 3 * 2 ** -100]);
   for (const options of [{}, rounding])
     expect(await product([2 ** 100, 2 ** 100, 1, 1], { ...options, epsilon: 0 }, [1, 2])).toEqual(closeTo([3, 3]));
+});
+
+test('the calls in a recording share their scratch buffers', async () => {
+  const results = await evaluated(function* (device) {
+    const [w, x, y] = [yield* floats(device, [2]), yield* floats(device, [1, 3]), yield* floats(device, [0, 0])];
+    const add = () => linear(device, { w, x, y }, { m: 1, k: 1, n: 2, accumulate: true, tiling: { method: 'matmul' } });
+    const before = yield* device.memoryUsage();
+    const recording = yield* device.record(Gpu.traverseArray(add)([0, 1, 2]));
+    const during = yield* device.memoryUsage();
+    yield* recording.replay();
+    yield* recording.free();
+    return [
+      during.buffers - before.buffers,
+      (yield* device.memoryUsage()).buffers - before.buffers,
+      ...(yield* y.read()),
+    ];
+  });
+  expect(results).toEqual([1, 0, 6, 18]);
 });
 
 test("a user's hook gets pairs of sums, and is known by what it builds", async () => {

@@ -69,6 +69,8 @@ interface Tape {
   readonly commands: Recordable[];
   /** Of everything that must last as long as the recording. */
   readonly releases: Gpu<void>[];
+  /** Its scratch buffers, and whether each is free. Work runs in order, so later work can take over a free one. */
+  readonly scratch: Map<BufferHandle, boolean>;
 }
 
 /** What each live recording holds, so that its replay can be part of another. */
@@ -83,6 +85,19 @@ const frozen = (command: Recordable): Recordable =>
 const postpone = ({ releases }: Tape, release: Gpu<unknown>): Gpu<void> =>
   mapResult(onExit(release), (early) => void releases.push(early));
 
+function scratchFor(tape: Tape, command: Extract<GpuF, { tag: 'NewBuffer' }>): Gpu<BufferHandle> | undefined {
+  if (command.usage !== undefined) return undefined;
+  return defer(function* () {
+    let [buffer] = [...tape.scratch].find(([{ size }, isFree]) => isFree && size === command.size) ?? [];
+    if (buffer === undefined) {
+      buffer = yield* send<'NewBuffer'>(command);
+      yield* postpone(tape, send({ tag: 'FreeBuffer', buffer }));
+    }
+    tape.scratch.set(buffer, false);
+    return buffer;
+  });
+}
+
 function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
   const { device, commands } = tape;
   switch (command.tag) {
@@ -92,7 +107,7 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
       commands.push(frozen(command));
       return pure(undefined);
     case 'NewBuffer':
-      if (command.uninitialized === true) return undefined;
+      if (command.uninitialized === true) return scratchFor(tape, command);
       // A new buffer holds zeros, so it must at every replay too.
       return mapResult(send<'NewBuffer'>(command), (buffer) => {
         commands.push({ tag: 'ClearBuffer', range: whole(buffer) });
@@ -112,7 +127,9 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
         });
       });
     case 'FreeBuffer':
-      return postpone(tape, send<'FreeBuffer'>(command));
+      return tape.scratch.has(command.buffer)
+        ? pure(void tape.scratch.set(command.buffer, true))
+        : postpone(tape, send<'FreeBuffer'>(command));
     case 'Replay': {
       const inner = recorded.get(command.recording);
       if (inner === undefined)
@@ -131,7 +148,7 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
 
 export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recording> =>
   defer(function* () {
-    const tape: Tape = { device, commands: [], releases: [] };
+    const tape: Tape = { device, commands: [], releases: [], scratch: new Map() };
     yield* intercept(region(program), (command) => capture(tape, command));
     const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
     yield* postpone(

@@ -16,7 +16,7 @@ import {
   u32,
 } from '../../index.js';
 import { demandCounts, elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
-import { countsFault, widestWorkgroup } from '../common/limits.js';
+import { countsFault, hasManyRegisters, widestWorkgroup } from '../common/limits.js';
 import { times } from '../common/packet.js';
 import { type HeadOptions, headSizesOf } from './arguments.js';
 import {
@@ -47,6 +47,8 @@ export interface CachedAttentionTiling {
   readonly heads?: number;
   /** How many keys a team of lanes loads together: 4 by default. */
   readonly atOnce?: number;
+  /** Whether the next keys are loaded while these are used: not by default. */
+  readonly prefetch?: boolean;
 }
 
 interface Buffers extends Readonly<Record<'k' | 'v', DeviceBuffer<ArrayType<Float>>>> {
@@ -61,7 +63,7 @@ const MOST_HELD = 64;
 const powerBelow = (limit: number): number => 2 ** Math.max(0, Math.floor(Math.log2(limit)));
 
 function planOf(
-  { headSize, group, element }: CachedAttentionShape,
+  { keys, headSize, group, element }: CachedAttentionShape,
   tiling: CachedAttentionTiling,
   { subgroupSize, limits }: Abilities,
 ): DecodingPlan {
@@ -80,6 +82,7 @@ function planOf(
     element,
     lanes,
     heads,
+    prefetch: tiling.prefetch === true && keys > 0,
     split,
     invocations: lanes * powerBelow(teams),
     atOnce: powerBelow(Math.min(atOnce, MOST_HELD / held)),
@@ -126,13 +129,28 @@ function shortlist(
   { batches, queries = 1, keys, kvHeads, group }: CachedAttentionShape,
   abilities: Abilities,
 ): Required<CachedAttentionTiling>[] {
-  if (abilities.software) return [{ split: keys >= 32 ? 2 : 1, invocations: 32, heads: 2, atOnce: 1 }];
+  if (abilities.software) return [{ split: keys >= 32 ? 2 : 1, invocations: 32, heads: 2, atOnce: 1, prefetch: false }];
   const { multiprocessors = 132 } = abilities;
   // A group with no small divisor goes whole.
-  const [heads, atOnce] = group === 5 || group === 7 ? [8, 2] : [4, 4];
+  const heads = group === 5 || group === 7 ? 8 : 4;
   const workgroups = batches * queries * kvHeads * Math.ceil(group / heads);
-  const split = splits.findLast((parts) => parts <= Math.min(keys / 32, (3 * multiprocessors) / workgroups)) ?? 1;
-  return [{ split, invocations: 128, heads, atOnce }];
+  /** `resident` workgroups fit on a multiprocessor, and each is worth a part of at least `least` keys. */
+  const tiled = (
+    invocations: number,
+    atOnce: number,
+    resident: number,
+    least: number,
+  ): Required<CachedAttentionTiling> => ({
+    split: splits.findLast((parts) => parts <= Math.min(keys / least, (resident * multiprocessors) / workgroups)) ?? 1,
+    invocations,
+    heads,
+    atOnce: heads > 4 ? atOnce / 2 : atOnce,
+    prefetch: false,
+  });
+  const short = tiled(128, 4, 3, 32);
+  if (keys * workgroups < 256 * multiprocessors || workgroups > multiprocessors) return [short];
+  // Few parts are soon merged. Vulkan's compiler gives a wide workgroup too few registers.
+  return [hasManyRegisters(abilities) && heads === 4 ? tiled(512, 4, 1, 128) : tiled(128, 8, 2, 128), short];
 }
 
 const cachedFamily = family({
@@ -146,7 +164,13 @@ const cachedFamily = family({
     headSize: { min: 1, max: MOST_HEAD_SIZE },
     element: [f16, f32, bf16],
   },
-  tiling: { split: splits, invocations: [128, 32, 64, 256, 512], heads: [4, 1, 2, 8], atOnce: [4, 1, 2, 8] },
+  tiling: {
+    split: splits,
+    invocations: [128, 32, 64, 256, 512],
+    heads: [4, 1, 2, 8],
+    atOnce: [4, 1, 2, 8],
+    prefetch: [false, true],
+  },
   buffers: ({ batches, queries = 1, keys, kvHeads, group, headSize, element }: CachedAttentionShape) => {
     const [length, cache] = [
       batches * queries * kvHeads * group * headSize,

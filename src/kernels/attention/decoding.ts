@@ -8,6 +8,7 @@ import {
   type ArrayType,
   assert,
   barrier,
+  choose,
   define,
   type Exp,
   f32,
@@ -36,6 +37,7 @@ import {
   workgroupMemory,
 } from '../../index.js';
 import { nanFrom, plus, times } from '../common/packet.js';
+import { arrived } from '../common/prefetch.js';
 import { MASKED, NO_SCORE } from './masks.js';
 
 type Index = Exp<'u32'>;
@@ -51,6 +53,7 @@ export interface DecodingPlan {
   readonly heads: number;
   /** The keys that a team loads together. */
   readonly atOnce: number;
+  readonly prefetch: boolean;
   readonly split: number;
 }
 
@@ -68,14 +71,15 @@ export const cacheType = ({ headSize, element }: DecodingPlan): ArrayType<'u32'>
 /** A part's sums for one head, followed by its running maximum and its total weight. */
 export const recordLength = (headSize: number): number => headSize + 2;
 
+const wordsOf = ({ headSize, element }: DecodingPlan): number => runOf(headSize, element) / (element === f32 ? 1 : 2);
+
 /** Starts the load of one run. */
-function* runAt({ headSize, element }: DecodingPlan, cache: Exp<ArrayType<'u32'>>, index: Index): ShaderBlock<Real[]> {
-  const run = runOf(headSize, element);
-  if (run === 1) return [(yield* define(cache.at(index))).to(f32)];
-  const count = element === f32 ? run : run / 2;
-  const loaded = yield* define<'u32' | 'vec4<u32>'>(
-    count === 1 ? cache.at(index) : cache.wide(index.mul(count), count as 4),
-  );
+const runAt = (plan: DecodingPlan, cache: Exp<ArrayType<'u32'>>, index: Index): Shader<Exp> =>
+  define((wordsOf(plan) > 1 ? cache.wide(index.mul(wordsOf(plan)), wordsOf(plan) as 4) : cache.at(index)) as Exp);
+
+function valuesOf(plan: DecodingPlan, loaded: Exp): Real[] {
+  const [{ headSize, element }, count] = [plan, wordsOf(plan)];
+  if (runOf(headSize, element) === 1) return [(loaded as Real).to(f32)];
   return times(count, (i) => (count === 1 ? (loaded as Index) : (loaded as Exp<'vec4<u32>'>).at(i))).flatMap((word) => {
     if (element === f32) return [word.bitcast(f32)];
     if (element === 'bf16') return [word.shl(16).bitcast(f32), word.and(0xffff0000).bitcast(f32)];
@@ -132,7 +136,7 @@ const normalised = ({ sums, total }: Softmax): Real => (sums[0] as Real).div(tot
 
 /** Workgroup x takes a query's `heads` heads, and y a part of its keys. With one part `y` gets the result, and else a record for each. */
 export const decodingKernel = memoised((plan: DecodingPlan) => {
-  const { headSize, element, invocations, lanes, heads, atOnce, split } = plan;
+  const { headSize, element, invocations, lanes, heads, atOnce, prefetch, split } = plan;
   const [run, teams, length] = [runOf(headSize, element), invocations / lanes, recordLength(headSize)];
   const runs = headSize / run;
   const held = Math.ceil(runs / lanes);
@@ -178,31 +182,34 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
         return define(held * lanes === runs ? value : (columns[own] as Index).lt(runs).select(value, 0));
       });
       const origin = token.div(sizes.queries).mul(keys).mul(kvHeads).add(firstHead.div(group).rem(kvHeads)).mul(runs);
-      const rowsOf = function* (cache: typeof k, wanted: readonly Index[]): ShaderBlock<Real[][]> {
-        const rows = yield* unroll([atOnce, held], (i, j) =>
-          runAt(
-            plan,
-            cache,
-            (wanted[i] as Index)
-              .min(end.sub(1))
-              .mul(kvHeads.mul(runs))
-              .add(origin.add(clamped[j] as Index)),
-          ),
+      const keysOf = (pass: Index): Index[] =>
+        times(atOnce, (i) => plus(first.add(pass.mul(teams * atOnce)).add(team), i * teams));
+      /** A pass's keys, and then its values. Those past the end repeat the last. */
+      const loadsOf = (pass: Index): Shader<Exp[][]> => {
+        const starts = keysOf(pass).map((key) => key.min(end.max(1).sub(1)).mul(kvHeads.mul(runs)));
+        return unroll([2 * atOnce, held], (i, j) =>
+          runAt(plan, i < atOnce ? k : v, (starts[i % atOnce] as Index).add(origin.add(clamped[j] as Index))),
         );
-        return rows.map((row) => row.flat());
       };
 
       const passes = end
         .sub(first)
         .add(teams * atOnce - 1)
         .div(teams * atOnce);
-      const last = yield* fold(
+      const initial = {
+        running: times(heads, () => empty(held * run)),
+        loads: prefetch ? yield* arrived(yield* loadsOf(make(u32, 0)), first.lt(end)) : [],
+      };
+      const { running: last } = yield* fold(
         { to: passes, label: 'pass' },
-        times(heads, () => empty(held * run)),
-        function* (running, pass) {
-          const wanted = times(atOnce, (i) => plus(first.add(pass.mul(teams * atOnce)).add(team), i * teams));
-          // Both are loaded before either is needed.
-          const [keyRows, valueRows] = [yield* rowsOf(k, wanted), yield* rowsOf(v, wanted)];
+        initial,
+        function* ({ running, loads }, pass) {
+          const [wanted, next] = [keysOf(pass), pass.add(1)];
+          const ahead = prefetch ? yield* choose(next.lt(passes), () => loadsOf(next), loads) : [];
+          const rows = (prefetch ? loads : yield* loadsOf(pass)).map((row) =>
+            row.flatMap((load) => valuesOf(plan, load)),
+          );
+          const [keyRows, valueRows] = [rows.slice(0, atOnce), rows.slice(atOnce)];
           const scores = yield* unroll([heads, atOnce], function* (head, i) {
             const [query, key] = [queries[head] as Real[], keyRows[i] as Real[]];
             const own = query
@@ -210,7 +217,10 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
               .reduce((sum, value, j) => value.fma(key[j + 1] as Real, sum), (query[0] as Real).mul(key[0] as Real));
             return (wanted[i] as Index).lt(end).select(yield* subgroupReduce(own, 'add', { width: lanes }), MASKED);
           });
-          return running.map((before, head) => advanced(before, scores[head] as Real[], valueRows));
+          return {
+            running: running.map((before, head) => advanced(before, scores[head] as Real[], valueRows)),
+            loads: ahead,
+          };
         },
       );
 

@@ -58,7 +58,11 @@ function program(
   tiling: LinearTiling,
 ): Gpu<void> {
   const [{ w, bias, y }, { m, weights, output, accumulate }] = [buffers, shape];
-  const parts = [{ m, matrices: [{ w, weights, bias }], hook: keyedHook(storing('y', output, accumulate), 1) }];
+  const [hook, plain] = [
+    keyedHook(storing('y', output, accumulate), 1),
+    accumulate || bias !== undefined ? undefined : y,
+  ];
+  const parts = [{ m, matrices: [{ w, weights, bias }], hook, plain }];
   return withLayerRule(
     device,
     () => ({ ...shape, ...buffers, bias }),

@@ -25,6 +25,8 @@ export interface Part {
   readonly m: number;
   readonly matrices: readonly Matrix[];
   readonly hook: KeyedHook;
+  /** Where the hook stores the sums, if that is all that is done with them. */
+  readonly plain?: DeviceBuffer<ArrayType<'f32' | 'f16'>> | undefined;
 }
 
 /** All of a part that a kernel is specialised on. A matrix's bindings are `w` and `bias`, followed by its `id`. */

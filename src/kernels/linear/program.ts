@@ -7,9 +7,10 @@ import {
   type DeviceBuffer,
   f16,
   f32,
-  type Gpu,
+  Gpu,
   tileMethod,
   u32,
+  vec,
 } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
 import { widthFor } from '../common/packet.js';
@@ -19,6 +20,7 @@ import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
 import { byRowsKernel, groupsOf, packetsOf, xWidth } from './kernels/by-rows.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
+import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
 import { offsetsOf } from './kernels/pieces.js';
@@ -168,6 +170,27 @@ function* byTiles(
   return prepared;
 }
 
+function* byMatmul(
+  device: Device,
+  { k, n, activations }: Layer,
+  source: Source,
+  { w, weights, m, y }: Matrix & { readonly m: number; readonly y: Layer['x'] },
+  { method }: LinearTiling,
+): Program<Prepared> {
+  const prepared = yield* source();
+  const x = prepared.x as never;
+  if (method !== 'decoded' || blockSize(weights).elements === 1)
+    yield* (activations === f32 ? matmul : tensorMatmul)(device, { w, x, y }, { m, k, n, weights });
+  else
+    yield* Gpu.region(function* () {
+      const halves = yield* device.scratch(array(f16), m * k, { label: 'decoded weights' });
+      const bound = { w: w.as(array(u32)), halves: halves.as(array(vec(4, u32))) };
+      yield* device.dispatch(decodingKernel(weights), bound, { invocations: (m * k) / DECODED_RUN });
+      yield* tensorMatmul(device, { w: halves, x, y }, { m, k, n });
+    });
+  return prepared;
+}
+
 const toSums = keyedHook(storing('sums0', f32, false), 1);
 
 /** Whether the kernel that multiplies can run the hook itself. */
@@ -193,15 +216,16 @@ function* byProducts(device: Device, layer: Layer, source: Source, part: Part, t
   if (isTiled && finishesInTile(device, plan, { ...tiling, split }))
     return void (yield* byTiles(device, layer, source, part, tiling, true));
 
+  if (!isTiled && part.plain !== undefined && (yield* source()).scales === undefined)
+    return void (yield* byMatmul(device, layer, source, { ...(matrices[0] as Matrix), m, y: part.plain }, tiling));
+
   const bound: Record<string, unknown> = { sizes: { m, n }, ...finishArguments([part], layer.given) };
   for (const [i, { w, weights }] of matrices.entries()) {
     const y = (bound[`sums${i}`] = yield* device.scratch(array(f32), split * n * m, { label: 'sums' }));
     const alone = { m, matrices: [{ w, weights }], hook: toSums };
-    const { x, scales } = yield* isTiled
+    const { scales } = yield* isTiled
       ? byTiles(device, { ...layer, given: { sums0: y } }, source, alone, tiling, false)
-      : source();
-    if (!isTiled)
-      yield* (layer.activations === f32 ? matmul : tensorMatmul)(device, { w, x: x as never, y }, { m, k, n, weights });
+      : byMatmul(device, layer, source, { w, weights, m, y }, tiling);
     if (scales !== undefined) bound['scales'] = scales;
   }
   yield* device.dispatch(finishKernel(plan, split, 'scales' in bound), bound as never, {

@@ -3,12 +3,7 @@ import { blockSize } from '../../formats/index.js';
 import { type Abilities, f16, tileMethod } from '../../index.js';
 import { hasManyRegisters } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
-import { type LinearTiling, type MatvecTiling, matvecTilings, type ProductShape } from './tiling.js';
-
-const nearest = (choices: readonly number[], value: number): number =>
-  choices.reduce((best, choice) =>
-    Math.abs(Math.log(choice / value)) < Math.abs(Math.log(best / value)) ? choice : best,
-  );
+import { type LinearTiling, type MatvecTiling, type ProductShape } from './tiling.js';
 
 export function matvecShortlist(
   { m, k, weights }: Pick<ProductShape, 'm' | 'k' | 'weights'>,
@@ -16,38 +11,48 @@ export function matvecShortlist(
 ): MatvecTiling[] {
   // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
   if (abilities.software) return [{ invocations: 8, rows: 4, piece: 8, atOnce: 1, prefetch: false }];
-  const { multiprocessors = 132 } = abilities;
+  const [{ multiprocessors = 132 }, { elements, bytes }] = [abilities, blockSize(weights)];
   const pieces = Math.max(1, k / offsetsOf(weights, k, 32).length);
+  // Vulkan's compiler gives a wide workgroup too few registers.
+  const widest = hasManyRegisters(abilities) && elements > 1 ? 256 : 128;
   // The fewest invocations that take a row in the fewest passes.
-  const invocations = 32 * Math.ceil(pieces / Math.ceil(pieces / 256) / 32);
-  const rows = nearest(matvecTilings.rows.slice(3), Math.max(1, (m * invocations) / (multiprocessors * 640)));
-  const atOnce = hasManyRegisters(abilities) ? 4 : 2;
-  return [rows, 16, 8].map((each) => ({ invocations, rows: each, piece: 32, atOnce, prefetch: true }));
+  const invocations = 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
+  const tiled = (rows: number, atOnce: number): MatvecTiling => ({
+    invocations,
+    rows,
+    piece: 32,
+    atOnce,
+    prefetch: rows > atOnce,
+  });
+  if (elements === 1) return [tiled(4, 4), tiled(2, 2), tiled(8, 4)];
+  // Blocks that are not whole 16 bytes take many narrow loads, and so more registers.
+  const atOnce = hasManyRegisters(abilities) && bytes % 16 === 0 ? 4 : 2;
+  // All workgroups should be resident at once, with as many rows as that needs: they share the work on activations.
+  const resident = multiprocessors * Math.floor(512 / invocations);
+  const most = hasManyRegisters(abilities) ? 32 : 8;
+  const rows = 4 * Math.ceil(m / resident / Math.ceil(m / resident / most) / 4) || 4;
+  return [tiled(rows, atOnce), tiled(16, 2), tiled(8, 2)];
 }
 
 function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] {
   const { asyncCopy, multiprocessors = 132 } = abilities;
+  const count = (rows: number, tokens: number): number => Math.ceil(m / rows) * Math.ceil(n / tokens);
   const tiled = (invocations: number, rows: number, tokens: number, piece: number, resident: number): LinearTiling => {
-    const workgroups = Math.ceil(m / rows) * Math.ceil(n / tokens);
-    const split = [8, 4, 2].find((parts) => parts * workgroups <= resident * multiprocessors && parts * 512 <= k) ?? 1;
+    const isSpare = (parts: number): boolean =>
+      parts * count(rows, tokens) <= resident * multiprocessors && parts * 512 <= k;
     return {
-      method: 'tiles',
-      invocations,
-      rows,
-      tokens,
-      piece,
-      slices: asyncCopy && tokens > 32 ? 2 : 4,
-      split,
-      atOnce: 1,
-      prefetch: !asyncCopy || tokens <= 32,
+      ...{ method: 'tiles', invocations, rows, tokens, piece, slices: piece === 64 ? 4 : asyncCopy ? 2 : 1 },
+      ...{ split: [8, 4, 2].find(isSpare) ?? 1, atOnce: 1, prefetch: !asyncCopy || tokens <= 32 },
     };
   };
-  const tokens = [16, 32, 64, 128].find((count) => count >= n) ?? 256;
+  const tokens = [16, 32, 64].find((each) => each >= n) ?? 128;
   const small = [tiled(128, 64, Math.min(tokens, 64), 32, 4), tiled(128, 64, Math.min(tokens, 32), 16, 4)];
   if (tokens <= 32) return [tiled(128, 64, tokens, 64, 3), ...small];
-  return asyncCopy
-    ? [tiled(256, 128, tokens, 32, 1), ...small]
-    : [tiled(128, 128, Math.min(tokens, 128), 16, 2), ...small];
+  if (!asyncCopy) return [tiled(128, 128, tokens, 32, 1), ...small];
+  // A tile of twice the tokens takes about 1.6 times as long.
+  const waves = (each: number): number => Math.ceil(count(128, each) / multiprocessors);
+  const widest = 1.6 * waves(256) < waves(128) ? [tiled(256, 128, 256, 32, 1)] : [];
+  return [...widest, tiled(256, 128, tokens, 64, 1), tiled(256, 128, tokens, 32, 1), ...small];
 }
 
 export function linearShortlist(shape: ProductShape, abilities: Abilities): LinearTiling[] {
@@ -58,5 +63,10 @@ export function linearShortlist(shape: ProductShape, abilities: Abilities): Line
   const matmul = { ...(byRows[0] as LinearTiling), method: 'matmul' } as const;
   const isTiled = activations === f16 && tileMethod(abilities, f16).held !== undefined;
   if (n <= (isTiled ? 1 : 8)) return [...byRows, matmul];
-  return isTiled && blockSize(weights).elements > 1 ? [...tiles(shape, abilities), matmul] : [matmul, ...byRows];
+  if (!isTiled || blockSize(weights).elements === 1) return [matmul, ...byRows];
+  const [tiled, decoded] = [tiles(shape, abilities), { ...matmul, method: 'decoded' } as const];
+  // Subgroup matrices take decoded weights only through workgroup memory, so there many tokens repay decoding them once.
+  return tileMethod(abilities, f16).kind === 'fragments' && n >= 256
+    ? [decoded, ...tiled, matmul]
+    : [...tiled, decoded, matmul];
 }

@@ -31,9 +31,10 @@ export interface MatvecTiling {
 export interface LinearTiling extends MatvecTiling {
   /**
    * `rows` is a matrix-vector product for each token. `tiles` decodes block weights into operands of the matrix hardware;
-   * there, `prefetch` takes activations through registers and not by async copies. `matmul` calls `matmul` or `tensorMatmul`.
+   * there, `prefetch` takes activations through registers and not by async copies. `matmul` calls `matmul` or `tensorMatmul`,
+   * and `decoded` first decodes block weights to f16 in a scratch buffer.
    */
-  readonly method: 'rows' | 'tiles' | 'matmul';
+  readonly method: 'rows' | 'tiles' | 'matmul' | 'decoded';
   /** For `tiles`, a workgroup's tokens. */
   readonly tokens: number;
   /** For `tiles`, the most products in a step. With several, one is decoded while another is multiplied. */
@@ -44,14 +45,14 @@ export interface LinearTiling extends MatvecTiling {
 
 export const matvecTilings = {
   invocations: [8, 32, 64, 96, 128, 160, 192, 224, 256],
-  rows: [1, 2, 3, 4, 8, 12, 16, 24, 32],
+  rows: [1, 2, 3, 4, 8, 12, 16, 20, 24, 28, 32],
   piece: [4, 8, 16, 32, 64],
   atOnce: [1, 2, 4],
   prefetch: [false, true],
 } as const;
 
 export const linearTilings = {
-  method: ['rows', 'tiles', 'matmul'],
+  method: ['rows', 'tiles', 'matmul', 'decoded'],
   ...matvecTilings,
   invocations: [8, 32, 64, 128, 256],
   rows: [2, 8, 16, 32, 64, 128, 256],
@@ -124,9 +125,17 @@ function tilesFault(
   return undefined;
 }
 
+function decodedFault({ m, k, activations }: ProductShape, { limits }: Abilities): string | undefined {
+  if (activations !== f16) return 'decoded weights need f16 activations';
+  return 2 * m * k > limits.storageBindingSize
+    ? "its decoded weights are over the device's storageBindingSize limit"
+    : undefined;
+}
+
 export function linearFault(shape: ProductShape, tiling: LinearTiling, abilities: Abilities): string | undefined {
   const { method } = tiling;
   if (method === 'tiles') return tilesFault(shape, tiling, abilities);
   if (method === 'rows') return matvecFault(tiling, abilities);
+  if (method === 'decoded') return decodedFault(shape, abilities);
   return linearTilings.method.includes(method) ? undefined : `method must be ${linearTilings.method.join(' or ')}`;
 }

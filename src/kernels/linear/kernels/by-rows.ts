@@ -32,6 +32,7 @@ import {
   workgroupMemory,
 } from '../../../index.js';
 import { componentsOf, type Packet, type PacketWidth, plus, times, widthFor } from '../../common/packet.js';
+import { arrived } from '../../common/prefetch.js';
 import { inverseRms, squares } from '../../model/norm.js';
 import { type Dot, floatDot, INT8_GROUP, int8Dot } from './dots.js';
 import { rowsOf, rowsTogether } from '../hook.js';
@@ -157,7 +158,7 @@ function* accumulate(
     // The first weights are on their way while the activations are prepared.
     const initial = plan.prefetch ? yield* loaded(start) : [];
     const dot = yield* prepare(context, weights, column, start[0] as DecodedWeights, options);
-    yield* fold({ to: rounds, label: 'round' }, initial, function* (carried, round) {
+    yield* fold({ to: rounds, label: 'round' }, yield* arrived(initial, first.lt(count)), function* (carried, round) {
       const next = round.add(1);
       const ahead = plan.prefetch ? yield* choose(next.lt(rounds), () => loaded(runsAt(next)), carried) : [];
       const runs = runsAt(round, plan.prefetch ? carried : yield* loaded(runsAt(round)));

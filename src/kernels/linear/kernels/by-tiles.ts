@@ -33,6 +33,7 @@ import {
   workgroupTile,
 } from '../../../index.js';
 import { plus, times } from '../../common/packet.js';
+import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type Named, type PartPlan, sumsTogether } from '../plan.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
@@ -178,7 +179,9 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
           copied(tile, permuted, (step) => ({ row: firstToken, column: plus(step.mul(depth), (i * depth) / slices) })),
         );
 
-    const initial = { sums: result.zeros, words: yield* loaded(runsAt(first)) };
+    const firstWords = yield* loaded(runsAt(first));
+    // Gathering the first activations already waits for these.
+    const initial = { sums: result.zeros, words: gathers ? firstWords : yield* arrived(firstWords, n.gt(0)) };
     const last = yield* pipeline(
       { from: first, to: end },
       Object.fromEntries(operands.entries()),
