@@ -86,6 +86,8 @@ test('an output that is written in part cannot have a rule', async () => {
 
 test('random kernels hold it', async () => {
   const outcomes = [];
-  for (const genome of fc.sample(genomes, onNvidia ? 24 : 8)) outcomes.push(await holdsGradientLaw(grow(genome), on));
+  // The evaluator takes a second for a large one. scripts/fuzz.ts runs those, and many more.
+  const smallest = fc.sample(genomes, 24).map(grow).sort((a, b) => JSON.stringify(a.kernel).length - JSON.stringify(b.kernel).length);
+  for (const each of smallest.slice(0, onNvidia ? 24 : 12)) outcomes.push(await holdsGradientLaw(each, on));
   expect(outcomes).toContain('decided');
 });

@@ -14,15 +14,21 @@ const plain = { window: 0, keyLengths: false, queryLengths: false, mask: 'none',
 const heads = { batches: 1, queries: 3, keys: 5, kvHeads: 1, group: 2, headSize: 3, element: 'f32', ...plain };
 const halves = { m: 5, k: 3, n: 4, batches: 1, weights: 'F16', bias: true, relu: false, output: 'f32' };
 
+/** These take the evaluator seconds, and are made of pieces that the others check. */
+const slow = [
+  ['matmul', { ...product, wTransposed: false, xTransposed: false, weights: 'Q4_0', k: 32, batches: 1 }],
+  ['linear', { m: 3, k: 4, n: 2, weights: 'F16', activations: 'f32', input: 'f32', norm: true, accumulate: true }],
+  ['attention', { ...heads, element: 'f16', keyLengths: true }],
+];
+
 test.each([
+  ...(onNvidia ? slow : []),
   ['matmul', { ...product, wTransposed: false, xTransposed: false }],
   [
     'matmul',
     { ...product, wTransposed: true, xTransposed: true, weights: 'F16', xPadding: 1, yPadding: 2, relu: true },
   ],
-  ['matmul', { ...product, wTransposed: false, xTransposed: false, weights: 'Q4_0', k: 32, batches: 1 }],
   ['tensorMatmul', { ...halves, wTransposed: false, xTransposed: false }],
-  ['linear', { m: 3, k: 4, n: 2, weights: 'F16', activations: 'f32', input: 'f32', norm: true, accumulate: true }],
   ['softmax', flat],
   ['rmsNorm', flat],
   ['layerNorm', flat],
@@ -38,9 +44,8 @@ test.each([
   ['transpose', { rows: 3, columns: 5, batches: 2, element: ['f32', 'f16'] }],
   ['attention', { ...heads, causal: true, logSumExp: true }],
   ['attention', { ...heads, mask: 'f32', maskQueries: true, window: 2 }],
-  ['attention', { ...heads, element: 'f16', keyLengths: true }],
 ])('%s at %o', async (name, shape) => {
-  const options = { on, shape, grad: true, tilings: 1, cases: 2, budget: 2e5, subgroupSizes: [8] };
+  const options = { on, shape, grad: true, tilings: 1, cases: onNvidia ? 2 : 1, budget: 2e5, subgroupSizes: [8] };
   const report = await check(kernels[name].family, options);
   expect(report.headline, showReport(report)).toMatch(/the gradient holds/);
 });

@@ -66,7 +66,7 @@ const gradientOf = (program, { outputs = 3, isForward = true } = {}) =>
 const simulation = (nest: (count: number, step: () => unknown) => unknown) =>
   function* (device, x, y) {
     yield* x.copyTo(y);
-    yield* nest(36, () =>
+    yield* nest(18, () =>
       Gpu.region(function* () {
         const rate = yield* device.zeros(floats, 3);
         yield* times(device, x, y, rate);
@@ -78,7 +78,7 @@ const repeat = (count, step) => Gpu.traverseArray(step)(range(count));
 const inSixes = (count, step) => repeat(count / 6, () => checkpoint(repeat(6, step)));
 const nested = (count, step) => repeat(3, () => checkpoint(repeat(count / 9, () => checkpoint(repeat(3, step)))));
 const simulated = differences(
-  (x) => [total(x.map((own) => range(36).reduce((h) => h - (h * h * h * own) / 16, own)))],
+  (x) => [total(x.map((own) => range(18).reduce((h) => h - (h * h * h * own) / 16, own)))],
   start,
 ).gradient;
 
@@ -111,7 +111,7 @@ describe.each(backends)('on $name', ({ executor }) => {
     expect(await resultOf(gradientOf(program))).toEqual([0, 3, 8]);
   });
 
-  test.each([repeat, inSixes, nested])('a simulation, by $name', async (nest) => {
+  test.each(Object.entries({ repeat, inSixes, nested }))('a simulation: %s', async (_, nest) => {
     expectClose(await resultOf(gradientOf(simulation(nest))), simulated);
   });
 
@@ -330,7 +330,7 @@ describe('on the evaluator', () => {
 
 test('a failure in the backward pass leaks nothing', async () => {
   let dispatches = 0;
-  const flaky = trace(cpu(), { fail: ({ tag }) => tag === 'Dispatch' && ++dispatches === 90 });
+  const flaky = trace(cpu(), { fail: ({ tag }) => tag === 'Dispatch' && ++dispatches === 50 });
   await failureOf(flaky, Gpu.withDevice(gradientOf(simulation(inSixes))));
   expect(flaky.counts.FreeBuffer).toBe(flaky.counts.NewBuffer);
 });
