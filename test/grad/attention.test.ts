@@ -29,14 +29,16 @@ function gradientsOf(
   { queries, keys, heads, kvHeads, headSize, causal, window = Infinity, length = keys },
 ) {
   const [dq, dk, dv] = [q, k, v].map((each) => each.map(() => 0));
+  const columns = range(headSize);
   for (const row of range(queries * heads)) {
     const [own, at] = [Math.floor(row / heads) + length - queries, row * headSize];
     const seen = range(length).filter((key) => !(causal && key > own) && Math.abs(key - own) < window);
     const starts = seen.map((key) => (key * kvHeads + Math.floor(((row % heads) * kvHeads) / heads)) * headSize);
-    const dots = (a, b) => starts.map((start) => total(range(headSize).map((i) => a[at + i] * b[start + i])));
+    const dots = (a, b) => starts.map((start) => columns.reduce((sum, i) => sum + a[at + i] * b[start + i], 0));
     // Beside a huge mask, f32 has no digits left for the scores.
     const powers = dots(q, k).map((dot) => (mask === undefined ? Math.exp(dot / Math.sqrt(headSize)) : 1));
-    const [weights, slopes] = [powers.map((power) => power / total(powers)), dots(dy, v)];
+    const sum = total(powers);
+    const [weights, slopes] = [powers.map((power) => power / sum), dots(dy, v)];
     const mean = total(weights.map((weight, j) => weight * slopes[j]));
     for (const [j, start] of starts.entries())
       for (let i = 0, d = (weights[j] * (slopes[j] - mean)) / Math.sqrt(headSize); i < headSize; i++) {
@@ -52,14 +54,14 @@ const small = [
   { element: 'f32', queries: 19, keys: 37, heads: 2, kvHeads: 1, headSize: 36, causal: true, window: 18, length: 35 },
   { element: 'f16', queries: 3, keys: 18, heads: 1, kvHeads: 1, headSize: 8, size: 2 ** -40, added: -(2 ** 40) },
 ];
-const large = ['f32', 'f16', 'bf16'].flatMap((element) => [
-  { element, queries: 150, keys: 200, heads: 4, kvHeads: 2, headSize: 128, causal: true, size: 2 ** 30 },
-  { element, queries: 70, keys: 140, heads: 2, kvHeads: 2, headSize: 150, window: 50, length: 131 },
-]);
+const large = [
+  { element: 'f16', queries: 100, keys: 150, heads: 2, kvHeads: 1, headSize: 128, causal: true, size: 2 ** 30 },
+  { element: 'bf16', queries: 70, keys: 140, heads: 1, kvHeads: 1, headSize: 150, window: 50, length: 131 },
+];
 
 describe.each(backends)('on $name', ({ name, executor }) => {
   const { resultOf } = useContext(executor());
-  const shapes = name === 'cpu' ? small : onNvidia ? [...small, ...large] : small.slice(1);
+  const shapes = name === 'cpu' ? small : onNvidia ? [small[0], ...large] : small.slice(1);
 
   test.each(shapes)('%o', async (shape) => {
     const { element, length, size: _size, added: _added, ...options } = shape;

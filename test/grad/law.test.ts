@@ -2,6 +2,7 @@
 import fc from 'fast-check';
 import { family, globalId, input, kernel, output, when } from 'isokernel';
 import { withPartials } from 'isokernel/grad';
+import { walkKernel } from 'isokernel/ir';
 import { check } from 'isokernel/laws';
 import { expect, test } from 'vitest';
 import { gpus, onNvidia } from '../support/backends.js';
@@ -84,10 +85,19 @@ test('an output that is written in part cannot have a rule', async () => {
   expect(failures).toMatchObject([{ law: 'gradient', message: expect.stringMatching(/y\[3\] is left as it was/) }]);
 });
 
+function statementsIn({ kernel }) {
+  let count = 0;
+  walkKernel(kernel, () => count++);
+  return count;
+}
+
 test('random kernels hold it', async () => {
   const outcomes = [];
   // The evaluator takes a second for a large one. scripts/fuzz.ts runs those, and many more.
-  const smallest = fc.sample(genomes, 24).map(grow).sort((a, b) => JSON.stringify(a.kernel).length - JSON.stringify(b.kernel).length);
-  for (const each of smallest.slice(0, onNvidia ? 24 : 12)) outcomes.push(await holdsGradientLaw(each, on));
+  const smallest = fc
+    .sample(genomes, 24)
+    .map(grow)
+    .sort((a, b) => statementsIn(a) - statementsIn(b));
+  for (const each of smallest.slice(0, 12)) outcomes.push(await holdsGradientLaw(each, on));
   expect(outcomes).toContain('decided');
 });

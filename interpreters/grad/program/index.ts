@@ -18,7 +18,7 @@ import { annotate, showType } from '../../ir/index.js';
 import { hasFloats, scaleOf } from '../floats.js';
 import { forwardCommand, type TapeOptions } from '../run/commands.js';
 import { derivativeRange } from '../run/dispatch.js';
-import { copy, fillOnes, overlap } from '../run/ranges.js';
+import { copy, fill, overlap } from '../run/ranges.js';
 import { Backward } from './backward.js';
 import { type Annotation, interpreted } from './interpret.js';
 import { nameOf, Pool } from './memory.js';
@@ -77,8 +77,8 @@ function* withPairs(
   const isWhole = ({ range, size }: DeviceBuffer): boolean => size === range.buffer.size;
   const parts = pairs.filter((pair) => !pair.every(isWhole));
   for (const [{ range }, derivative] of pairs.filter((pair) => pair.every(isWhole))) {
-    if (areZero) yield* derivative.clear();
-    shadows.adopt(range.buffer, derivative.as(array(u32)), areZero);
+    shadows.adopt(range.buffer, derivative.as(array(u32)));
+    if (areZero) yield* shadows.clear(range);
   }
   function* move(isBack: boolean): GpuBlock<void> {
     for (const [{ range }, { range: given }] of parts) {
@@ -145,7 +145,7 @@ function reversed(
       yield* withPairs(shadows, pairs, seeded !== undefined, function* () {
         if (seeded !== undefined) {
           activity.vary(seeded.range, scaleOf(seeded.type));
-          yield* fillOnes(device, (yield* shadows.of(seeded.range)).range);
+          yield* fill(device, (yield* shadows.of(seeded.range)).range, 1);
         }
         yield* tape.reverse();
       });

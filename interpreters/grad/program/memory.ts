@@ -11,7 +11,7 @@ import {
   u32,
 } from '../../../src/index.js';
 import type { Bound } from '../../ir/index.js';
-import { boundLike, clear, overlap, rangesIn } from '../run/ranges.js';
+import { boundLike, fill, overlap, rangesIn } from '../run/ranges.js';
 
 export const wholeOf = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
 
@@ -111,9 +111,8 @@ export class Pool {
 
   *take(bytes: number, contents: 'zeros' | 'anything'): GpuBlock<Words> {
     const words = Math.ceil(bytes / 4);
-    const used = this.idle.get(words)?.pop();
-    if (used !== undefined && contents === 'zeros') yield* clear(used.range);
-    const buffer = used ?? (yield* this.device[contents === 'zeros' ? 'zeros' : 'scratch'](array(u32), words));
+    const buffer = this.idle.get(words)?.pop() ?? (yield* this.device.scratch(array(u32), words));
+    if (contents === 'zeros') yield* fill(this.device, buffer.range, 0);
     this.made.set(buffer.range.buffer, buffer);
     return buffer;
   }

@@ -13,7 +13,7 @@ import { showType } from '../../ir/index.js';
 import { gradientType, hasFloats, scaleOf } from '../floats.js';
 import { outputsOf } from '../kernels.js';
 import type { DerivativeRanges } from '../run/commands.js';
-import { clear, rangesIn, sizeOf } from '../run/ranges.js';
+import { fill, rangesIn, sizeOf } from '../run/ranges.js';
 import { nameOf, type Pool, RangeSet, wholeOf, type Words } from './memory.js';
 
 export const bitsFault = (user: string, name: string, type: Type): Error =>
@@ -72,9 +72,9 @@ export class Shadows {
   ) {}
 
   /** Makes the caller's buffer the shadow of a whole one. */
-  adopt(buffer: BufferHandle, shadow: Words, isZero: boolean): void {
+  adopt(buffer: BufferHandle, shadow: Words): void {
     this.buffers.set(buffer, shadow);
-    if (!isZero) this.used.add(wholeOf(buffer));
+    this.used.add(wholeOf(buffer));
   }
 
   isZero(range: BufferRange): boolean {
@@ -104,7 +104,7 @@ export class Shadows {
   }
 
   *clear(range: BufferRange): GpuBlock<void> {
-    if (!this.isZero(range)) yield* clear((yield* this.of(range)).range);
+    if (!this.isZero(range)) yield* fill(this.pool.device, (yield* this.of(range)).range, 0);
     this.used.remove(range);
   }
 

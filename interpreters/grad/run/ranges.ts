@@ -47,8 +47,6 @@ export const zeros = (device: Device, bytes: number): Gpu<BufferRange> =>
 
 export const copy = (from: BufferRange, to: BufferRange): Gpu<void> => Gpu.command({ tag: 'CopyBuffer', from, to });
 
-export const clear = (range: BufferRange): Gpu<void> => Gpu.command({ tag: 'ClearBuffer', range });
-
 export const copyOf = (device: Device, range: BufferRange): Gpu<BufferRange> =>
   Gpu.gen(function* () {
     const to = { ...(yield* zeros(device, range.size)), padding: range.padding };
@@ -77,7 +75,8 @@ export const launch = (device: Device, source: Source, bindings: readonly Bound[
   });
 
 const size = 256;
-const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 4 / size), 32768), 1, 1];
+/** Four floats to an invocation. */
+const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 16 / size), 32768), 1, 1];
 const strided = { from: globalId.x, step: workgroupCount.x.mul(size) };
 
 /** A binding starts at a multiple of 256 bytes, so a range is bound from there, and its first float is given apart. */
@@ -104,13 +103,23 @@ const adding = kernel(
 export const addInto = (device: Device, from: BufferRange, to: BufferRange): Gpu<void> =>
   launch(device, adding, [words(leadOf(from), leadOf(to)), bindable(from), bindable(to)], gridFor(to));
 
-const seeding = kernel(
-  { name: 'seed_gradient', workgroup: [size], bindings: { start: uniform(u32), to: inout(array(f32)) } },
-  ({ start, to }) => forRange({ ...strided, to: to.length.sub(start) }, (i) => to.at(start.add(i)).store(1)),
+const filling = kernel(
+  {
+    name: 'fill_gradient',
+    workgroup: [size],
+    bindings: { lead: uniform(u32), filler: uniform(f32), to: inout(array(f32)) },
+  },
+  ({ lead, filler, to }) => forRange({ ...strided, to: to.length.sub(lead) }, (i) => to.at(lead.add(i)).store(filler)),
 );
 
-export const fillOnes = (device: Device, range: BufferRange): Gpu<void> =>
-  launch(device, seeding, [words(leadOf(range)), bindable(range)], gridFor(range));
+/** A `ClearBuffer` ends WebGPU's compute pass, which costs more than a dispatch. Past this many bytes that no longer matters. */
+const mostFilled = 2 ** 24;
+
+export function fill(device: Device, range: BufferRange, value: 0 | 1): Gpu<void> {
+  if (range.size === 0 || (value === 0 && range.size > mostFilled)) return Gpu.command({ tag: 'ClearBuffer', range });
+  const filler: Bound = { kind: 'inline', bytes: new Uint8Array(Float32Array.of(value).buffer) };
+  return launch(device, filling, [words(leadOf(range)), filler, bindable(range)], gridFor(range));
+}
 
 const voiding = kernel(
   {
