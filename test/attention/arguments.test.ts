@@ -30,7 +30,7 @@ test('each mask alone, and none, gives a kernel that passes the checker, in no m
   for (const [i, own] of [{}, { tileInvocations: 32 }, fragments].entries())
     for (const [j, flag] of ['none', 'mask', ...flags].entries()) {
       const tiling = tiled(32, 16, 16, ['single', 'double', 'ahead'][(i + j) % 3]);
-      const bare = planOf({ element: 'f16', headSize: 16 }, tiling, { matrices: [], ...own });
+      const bare = planOf({ element: 'f16', headSize: 16 }, tiling, { limits: h100.limits, matrices: [], ...own });
       const plan = { ...bare, [flag]: flag === 'mask' ? 'f16' : true };
       const limits = { ...h100.limits, workgroupMemory: bytesOf(plan) };
       expect(checkKernel(flashKernel(plan), { abilities: { ...h100, limits } })).toEqual([]);

@@ -49,7 +49,8 @@ export function reference({ q, k, v, mask, keyLengths, queryLengths }, options) 
       const start = ((batch * keys + key) * kvHeads + Math.floor((head * kvHeads) / heads)) * headSize;
       const added =
         mask?.[[batch, head, query, key].reduce((at, i, axis) => at * sides[axis] + (i % sides[axis]), 0)] ?? 0;
-      const dot = counting(headSize, (i) => q[row * headSize + i] * k[start + i]).reduce((a, b) => a + b);
+      let dot = 0;
+      for (let i = 0; i < headSize; i++) dot += q[row * headSize + i] * k[start + i];
       const isSeen = !(causal && key > own) && Math.abs(key - own) < window && added !== -Infinity;
       return isSeen ? [{ start, power: Math.exp(dot / Math.sqrt(headSize) + added) }] : [];
     }).flat();

@@ -1,5 +1,7 @@
 /** Batches with every kind of mask, whose hidden keys hold `stray`. */
-import { counting, eighths, inputsOf } from './problem.js';
+import { Gpu, runPromise } from 'isokernel';
+import { expect } from 'vitest';
+import { attend, counting, eighths, inputsOf, mismatches, reference } from './problem.js';
 
 export const scenarios = {
   'padded sequences under a causal mask'(stray, headSize = 8, unit = 1) {
@@ -39,3 +41,16 @@ export const scenarios = {
     return { options, inputs: { ...inputs, keyLengths, mask: counting(2 * keys, (i) => (i % 7) / 4) } };
   },
 };
+
+export const expectScenario = (scenario, setting) =>
+  runPromise(
+    setting.executor(),
+    Gpu.withDevice(function* (device) {
+      const { element, tiling, headSize, unit } = setting;
+      for (const stray of [NaN, Infinity, 0.5]) {
+        const { inputs, options } = scenario(stray, headSize, unit);
+        const got = yield* attend(element, inputs, { ...options, tiling })(device);
+        expect(mismatches(element, got, reference(inputs, options)), `with ${stray}`).toEqual([]);
+      }
+    }),
+  );

@@ -59,9 +59,13 @@ describe.skipIf(!hasPtxas)("the library's default tilings", () => {
       expect(resourcesOf(ptxOf(kernel, { arch: target })), kernel.name).toMatchObject({ stack: 0, spilled: 0 });
   });
 
-  test('attention keeps them on sm_75 too, where tiles are copied through registers', async () => {
+  test.each([
+    ['sm_75', {}],
+    ['sm_75', { headSize: 256, causal: true }],
+    ['sm_80', { headSize: 64, mask: 'f32', maskQueries: true }],
+  ] as const)('attention keeps them on %s too, with %j', async (arch, shape) => {
     const { family } = library.attention;
-    const [kernel] = await kernelsOf(family, family.typical!(h100), abilitiesOf(targetNamed('sm_75')));
-    expect(resourcesOf(ptxOf(kernel!, { arch: 'sm_75' }))).toMatchObject({ stack: 0, spilled: 0 });
+    const [kernel] = await kernelsOf(family, { ...family.typical!(h100), ...shape }, abilitiesOf(targetNamed(arch)));
+    expect(resourcesOf(ptxOf(kernel!, { arch }))).toMatchObject({ stack: 0, spilled: 0 });
   });
 });

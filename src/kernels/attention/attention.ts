@@ -21,8 +21,9 @@ import { flashKernel } from './flash.js';
 import { withAttentionRule } from './gradient/rule.js';
 import { HIDDEN, maskLayout, sizesOf } from './masks.js';
 import { type AttentionShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
+import { shortlist } from './shortlist.js';
 import { stream } from './streaming.js';
-import { type AttentionTiling, impossible, planOf, shortlist, tilings } from './tiling.js';
+import { type AttentionTiling, impossible, planOf, tilings } from './tiling.js';
 
 /** The buffers of an `attention`. `q`, `k`, `v` and `y` have one element type, and are `batches` by tokens by heads by `headSize`. */
 export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>> {
@@ -52,7 +53,11 @@ function* attend(
   const plan = planOf(shape, tiling, device.abilities);
   const items = Math.ceil(queries / tiling.rows) * kvHeads * group * batches;
   const workgroups = plan.persistent ? Math.min(items, (device.abilities.multiprocessors ?? 2) * plan.resident) : items;
-  yield* device.dispatch(flashKernel(plan), { sizes: sizesOf(shape, scale), ...given }, { workgroups });
+  yield* device.dispatch(
+    flashKernel(plan),
+    { sizes: sizesOf(shape, scale), ...given },
+    { workgroups: [workgroups, plan.slices] },
+  );
 }
 
 const program = (

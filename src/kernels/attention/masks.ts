@@ -73,21 +73,24 @@ export function maskLayout(shape: AttentionShape): Record<'maskBatch' | 'maskHea
 }
 
 /** Keys and values of this many elements stay in a large card's cache while they are walked. */
-const CACHED = 2 ** 23;
+const CACHED = 2 ** 24;
+
+/** How many heads of keys and values are walked together under a causal mask. */
+export const cachedHeads = ({ batches, keys, kvHeads, headSize }: AttentionShape): number =>
+  Math.min(batches * kvHeads, Math.max(1, Math.floor(CACHED / (2 * keys * headSize))));
 
 export function sizesOf(shape: AttentionShape, scale = shape.headSize ** -0.5): Host<typeof sizesType> {
   const { batches, queries, keys, kvHeads, group, causal, window = 0 } = shape;
   const { maskBatch, maskHead, maskQuery } = maskLayout(shape);
   const behind = Math.min(Math.max(0, window - 1), queries + keys);
   const band = { behind, ahead: causal ? 0 : behind };
-  const cached = Math.min(batches * kvHeads, Math.max(1, Math.floor(CACHED / (2 * keys * shape.headSize))));
   const rest = {
     scale: scale * Math.LOG2E,
     ...band,
     maskBatch,
     maskHead,
     maskQuery,
-    section: causal ? cached * group : 1,
+    section: causal ? cachedHeads(shape) * group : 1,
   };
   return { batches, queries, keys, kvHeads, group, ...rest };
 }

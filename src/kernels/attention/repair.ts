@@ -36,10 +36,12 @@ export interface Head extends Readonly<Record<'q' | 'k' | 'v', (token: Index) =>
   readonly headSize: number;
   /** Each row's query, within the sequence. */
   readonly queries: RowVector<'u32'>;
+  /** Each output's column, within the head. */
+  readonly columns: Block<'u32', 'column'>;
 }
 
-const valuesAt = ({ outputs, headSize, v }: Head, key: Index): Block<'f32', 'column'> =>
-  outputs.columnIndex.map((column) =>
+const valuesAt = ({ columns, headSize, v }: Head, key: Index): Block<'f32', 'column'> =>
+  columns.map((column) =>
     v(key)
       .at(column.min(headSize - 1))
       .to(f32),

@@ -26,7 +26,7 @@ export interface Span {
   /** Whether each query sees a key, unless an additive mask hides it. */
   readonly sees: (key: Index) => RowVector<'bool'>;
   /** A step's scores with its masks. With an additive one, they come back multiplied by `scale`. */
-  readonly masked: (scores: Block, step: Index) => Shader<Block>;
+  readonly masked: (scores: Block, step: Index, isLater: boolean) => Shader<Block>;
 }
 
 export interface QueryTile {
@@ -38,13 +38,16 @@ export interface QueryTile {
 }
 
 export const spanOf = (
-  { rows, keys, keyLengths }: Pick<Features, 'keyLengths'> & Readonly<Record<'rows' | 'keys', number>>,
+  { rows, keys, keyLengths, causal, windowed }: Features & Readonly<Record<'rows' | 'keys', number>>,
   { sequence, firstQuery, scale, scores }: QueryTile,
 ): Shader<Span> =>
   Shader.gen(function* () {
     const lastQuery = firstQuery.add(rows - 1);
-    // Tiles are lined up with the end of a sequence, so that they take in none of the padding after it.
-    const shift = keyLengths ? make(u32, keys - 1).sub(sequence.keys.add(keys - 1).rem(keys)) : make(u32, 0);
+    const isBanded = causal || windowed;
+    // Tiles that are lined up with the end of a sequence take in no padding, and only the first is ragged. A band's edge cuts
+    // fewer tiles if they are lined up with the start.
+    const shift =
+      keyLengths || !isBanded ? make(u32, keys - 1).sub(sequence.keys.add(keys - 1).rem(keys)) : make(u32, 0);
     const [first, end] = [sequence.first(firstQuery), sequence.end(lastQuery)];
     const firstTile = first.add(shift).div(keys);
     const tiles = end
@@ -68,12 +71,13 @@ export const spanOf = (
       all: { first, end: isEmpty.select(first, end) },
       shared,
       sees: (key) => firsts.map((own) => key.sub(own)).lt(counts),
-      masked(raw, step) {
+      masked(raw, step, isLater) {
         const key = keyAt(step);
         const added = sequence.mask && scores.load(sequence.mask, { row: firstQuery, column: key }).to(f32);
         // The mask has no entries for rows past the last, which would then meet what it hides.
         const own = added && queries.lt(sequence.queries).select(added, HIDDEN);
         const whole = own === undefined ? raw : raw.zip(own, (score, mask) => withMask(score, scale, mask));
+        if (isLater && !isBanded) return whole.define();
         return Shader.gen(function* () {
           const values = yield* whole.define();
           const cut = scores.columnIndex.sub(firsts.sub(key)).lt(counts).select(values, MASKED);

@@ -1,10 +1,10 @@
-/** The tilings of attention, which of them can run, and which to try first. */
+/** The tilings of attention, what each takes of a device, and which of them can run. */
 import { type Abilities, accumulatorBytes, tileBytes, tileMethod } from '../../index.js';
 import { invocationsFault, memoryFault } from '../common/limits.js';
 import { columnsFor, type FlashPlan } from './flash.js';
-import { featuresOf } from './masks.js';
+import { cachedHeads, featuresOf } from './masks.js';
 import type { AttentionShape } from './shape.js';
-import { partCounts, partsFor } from './streaming.js';
+import { partCounts } from './streaming.js';
 
 /** A workgroup of `invocations` takes `rows` queries and `keys` keys at a time. With one row there are no tiles, and only `split` matters. */
 export interface AttentionTiling extends Pick<FlashPlan, 'invocations' | 'rows' | 'keys' | 'schedule'> {
@@ -15,38 +15,76 @@ export interface AttentionTiling extends Pick<FlashPlan, 'invocations' | 'rows' 
 export const tilings = {
   invocations: [32, 64, 128, 256, 384],
   rows: [1, 16, 32, 64, 128, 192],
-  keys: [16, 32, 64, 128],
+  keys: [16, 32, 64, 80, 128],
   schedule: ['single', 'double', 'ahead'],
   split: partCounts,
 } as const;
 
-const streaming = (split: number): AttentionTiling => ({
-  invocations: 128,
-  rows: 1,
-  keys: 16,
-  schedule: 'single',
-  split,
-});
+type Sizes = Omit<FlashPlan, 'persistent' | 'resident'>;
 
-export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): FlashPlan {
-  const [{ element, headSize }, { invocations, rows, keys, schedule }] = [shape, tiling];
-  const method = tileMethod(abilities, element);
-  // The sums, the scores and the weights, and some to spare: more where tiles pass through registers. A multiprocessor has 65536.
-  const spare = method.kind === 'products' && !abilities.asyncCopy ? 128 : 48;
-  const registers = (rows * (columnsFor(headSize) + keys * (schedule === 'ahead' ? 1.5 : 1.25))) / invocations + spare;
-  const resident = Math.max(1, Math.min(4, Math.floor(65536 / invocations / registers)));
-  return { ...featuresOf(shape), method, headSize, invocations, rows, keys, schedule, persistent: false, resident };
-}
+/** Whether the device has Hopper's warpgroups, and its bulk copies can take these heads. */
+export const suitsBulkCopies = ({ element, headSize }: AttentionShape, abilities: Abilities): boolean =>
+  tileMethod(abilities, element).kind === 'products' && abilities.tileInvocations === 128 && headSize % 8 === 0;
 
 /** The workgroup memory that a plan's kernel takes. */
-export function bytesOf({ method, headSize, invocations, rows, keys, schedule }: FlashPlan): number {
-  const columns = columnsFor(headSize);
+export function bytesOf({ method, headSize, invocations, rows, keys, schedule, slices, exchange }: Sizes): number {
+  const [columns, stages] = [columnsFor(headSize), schedule === 'single' ? 1 : 2];
   const queries = tileBytes(method, { rows, columns });
   const weights = tileBytes(method, { rows, columns: keys, stages: schedule === 'ahead' ? 2 : 1 });
   // Subgroup matrices keep the queries in registers. Each of a workgroup's votes takes 16 bytes.
   const own = { products: queries, plain: queries + weights + 16, fragments: 48 }[method.kind];
-  const walked = tileBytes(method, { rows: keys, columns, stages: schedule === 'single' ? 2 : 4 });
-  return own + walked + accumulatorBytes(method, { rows, columns: keys }, invocations);
+  const walked =
+    tileBytes(method, { rows: keys, columns, stages }) +
+    tileBytes(method, { rows: keys, columns: columnsFor(headSize / slices), stages });
+  return own + walked + accumulatorBytes(method, { rows, columns: keys, exchange }, invocations);
+}
+
+/** About how many registers an invocation needs on CUDA, if nothing is to spill. */
+export function registersOf(plan: Sizes, abilities: Abilities, hasProducer: boolean): number {
+  const { headSize, invocations, rows, keys, schedule, slices, mask } = plan;
+  const [sums, scores] = [(rows * columnsFor(headSize / slices)) / invocations, (rows * keys) / invocations];
+  const weights = schedule === 'ahead' ? scores / 2 : hasProducer ? 0 : scores / 4;
+  const masks = mask === 'none' ? 0 : scores + (hasProducer ? 16 : 44);
+  if (hasProducer) return sums + scores + weights + masks + 32;
+  // With no async copies, tiles pass through registers.
+  const passing = (keys * columnsFor(headSize) * (schedule === 'single' ? 0.5 : 1)) / invocations;
+  return sums + scores + weights + masks + (abilities.asyncCopy ? 48 : passing + 96);
+}
+
+/** The registers that each invocation can have, if that many workgroups share a multiprocessor. A producer keeps 24 for each of 128. */
+export const registerLimit = (invocations: number, resident: number, hasProducer: boolean): number =>
+  Math.min(hasProducer ? 240 : 255, (65536 / resident - (hasProducer ? 24 * 128 : 0)) / invocations);
+
+export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): FlashPlan {
+  const [{ element, headSize }, { invocations, rows, keys, schedule }] = [shape, tiling];
+  const [method, { workgroupMemory }] = [tileMethod(abilities, element), abilities.limits];
+  const onFragments = method.kind === 'fragments';
+  // Where registers also hold the queries, or tiles on their way in, they have room for half of a wide head's sums.
+  const slices = headSize > 128 && (onFragments || (method.kind === 'products' && !abilities.asyncCopy)) ? 2 : 1;
+  const lean = {
+    ...featuresOf(shape),
+    method,
+    headSize,
+    invocations,
+    rows,
+    keys,
+    schedule,
+    slices,
+    exchange: undefined,
+  };
+  // A large workgroup's barriers are dear, so it spends memory on having fewer.
+  const roomy = { ...lean, exchange: 32 };
+  const sizes = onFragments && invocations >= 256 && bytesOf(roomy) <= workgroupMemory ? roomy : lean;
+
+  const hasProducer = suitsBulkCopies(shape, abilities) && invocations % 128 === 0;
+  const registers = registersOf(sizes, abilities, hasProducer);
+  const fits = (count: number): boolean =>
+    registers <= registerLimit(invocations, count, hasProducer) &&
+    (!hasProducer || (count < 4 && count * (bytesOf(sizes) + 4096) <= workgroupMemory));
+  // Items that are dealt in advance must cost the same, or ever less. Otherwise the hardware deals them better.
+  const isEven =
+    !(lean.keyLengths || lean.queryLengths) && (!lean.causal || cachedHeads(shape) === shape.batches * shape.kvHeads);
+  return { ...sizes, persistent: hasProducer && isEven, resident: [4, 3, 2].find(fits) ?? 1 };
 }
 
 /** More than a GPU gives an invocation. */
@@ -59,35 +97,11 @@ export function impossible(shape: AttentionShape, tiling: AttentionTiling, abili
       ? undefined
       : 'one row goes with 128 invocations, 16 keys and the single schedule';
   if (split !== 1) return 'only a single row is split into parts';
-  if (!(invocations % 32 === 0 && keys % 16 === 0 && invocations * rows * keys > 0))
+  if (!(invocations % 32 === 0 && keys % 16 === 0 && Math.min(invocations, rows, keys) > 0))
     return 'invocations must be a multiple of 32, and keys one of 16';
   if (rows % (invocations / 2) !== 0) return `${invocations} invocations need a multiple of ${invocations / 2} rows`;
-  const plan = planOf(shape, tiling, abilities);
-  const columns = columnsFor(shape.headSize);
-  const sums = (rows * (columns + keys)) / invocations;
+  const sums = (rows * (columnsFor(shape.headSize) + keys)) / invocations;
   if (sums > MOST_SUMS) return `an invocation would hold ${sums} sums, and the limit is ${MOST_SUMS}`;
-  return invocationsFault(invocations, abilities.limits) ?? memoryFault(bytesOf(plan), abilities.limits);
-}
-
-const tiled = (
-  invocations: number,
-  rows: number,
-  keys: number,
-  schedule: AttentionTiling['schedule'] = 'single',
-): AttentionTiling => ({ invocations, rows, keys, schedule, split: 1 });
-
-const small = [tiled(128, 64, 32), tiled(128, 64, 16), tiled(64, 32, 32), tiled(64, 32, 16), tiled(32, 16, 16)];
-
-export function shortlist(shape: AttentionShape, abilities: Abilities): AttentionTiling[] {
-  const byRow = streaming(partsFor(shape, abilities));
-  const { kind } = tileMethod(abilities, shape.element);
-  // Small heads leave room for two workgroups on a multiprocessor, if they take fewer keys.
-  const widest = shape.headSize > 64 ? [tiled(256, 128, 128, 'double')] : [];
-  const large = kind === 'products' ? [...widest, tiled(256, 128, 64, 'double'), tiled(128, 64, 64)] : [];
-  // Fragments pay for several barriers at each tile of keys, so they take more keys where those fit.
-  const longer = kind === 'fragments' && shape.headSize <= 64 ? [tiled(128, 64, 64)] : [];
-  const tiles = abilities.software
-    ? [tiled(32, 16, 16)]
-    : [...large, ...longer, ...small].filter(({ rows }) => rows < 2 * shape.queries || rows <= 64);
-  return shape.queries <= 4 ? [byRow, ...tiles] : [...tiles, byRow];
+  const { limits } = abilities;
+  return invocationsFault(invocations, limits) ?? memoryFault(bytesOf(planOf(shape, tiling, abilities)), limits);
 }

@@ -1,18 +1,17 @@
-import { bf16, f16, f32 } from 'isokernel';
+/** Attention's parity at several tilings. Each element type has a file, since on a card nearly every case is a kernel to compile. */
 import { attention } from 'isokernel/kernels';
 import 'isokernel/vitest';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { gpus, onNvidia } from '../support/backends.js';
 import { few, streaming, tiled } from './problem.js';
 
 // A software GPU takes seconds to compile each tiled kernel, so here the evaluator runs alone. matrices.test.ts has Dawn.
-test.each([f16, f32, bf16])('attention in %s holds parity', (element) =>
+export const holdsParity = (element, cases) =>
   expect(attention.family).toHoldParity({
     on: onNvidia ? gpus.map(({ executor }) => executor()) : [],
     shape: { ...few, element, headSize: { max: 40 } },
     tilings: [tiled(32, 16, 16), tiled(64, 32, 32, 'double'), tiled(32, 32, 16, 'ahead'), streaming(1), streaming(4)],
-    cases: onNvidia ? 5 : element === bf16 ? 1 : 3,
+    cases: onNvidia ? cases + 2 : cases,
     budget: 4e6,
     subgroupSizes: [32],
-  }),
-);
+  });

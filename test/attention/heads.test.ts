@@ -1,0 +1,36 @@
+/** The kernels that only some head sizes and devices get: persistent workgroups, and two that share a wide head. */
+import { bf16, f16, Gpu, runPromise } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
+import { expect, test } from 'vitest';
+import { standIn } from '../cuda/stand-in.js';
+import { gpus, onNvidia } from '../support/backends.js';
+import { attend, fragments, inputsOf, mismatches, reference, tiled } from './problem.js';
+
+const here = [
+  {
+    name: 'a simulated sm_90',
+    executor: () => standIn({ sm: 90 }).executor(),
+    headSize: 8,
+    tiling: tiled(128, 64, 16, 'ahead'),
+  },
+  { name: 'fragments', executor: () => cpu({ abilities: fragments }), headSize: 136, tiling: tiled(32, 16, 16) },
+].map((each) => ({ ...each, element: f16, queries: 3, keys: 20 }));
+
+const onCard = gpus.flatMap((gpu) =>
+  [
+    { element: bf16, headSize: 64, tiling: gpu.name === 'cuda' ? tiled(384, 192, 128, 'ahead') : undefined },
+    { element: f16, headSize: 64, tiling: gpu.name === 'cuda' ? tiled(256, 128, 80, 'double') : tiled(128, 128, 32) },
+    { element: f16, headSize: 100, tiling: undefined },
+    { element: f16, headSize: 256, tiling: gpu.name === 'cuda' ? tiled(256, 128, 80, 'ahead') : undefined },
+  ].map((each) => ({ ...gpu, ...each, queries: 200, keys: 300 })),
+);
+
+test.each([...(onNvidia ? onCard : here)])(
+  'heads of $headSize $element skip a hidden NaN on $name',
+  async ({ executor, element, headSize, tiling, queries, keys }) => {
+    const options = { queries, keys, heads: 3, kvHeads: 1, headSize, causal: true };
+    const inputs = inputsOf(options, (name, _, token) => name === 'v' && token === keys - 1);
+    const got = await runPromise(executor(), Gpu.withDevice(attend(element, inputs, { ...options, tiling })));
+    expect(mismatches(element, got, reference(inputs, options))).toEqual([]);
+  },
+);
