@@ -1,13 +1,25 @@
 /** How our side is timed: record enough calls to last a few milliseconds, warm up, and take the median of replays on the device. */
 import { type Device, type Family, Gpu, type GpuBlock, pickTiling, runPromise } from 'isokernel';
 import { fillBuffers, type SampledOptions } from '../laws/sampled.js';
-import type { Bench } from './case.js';
+import type { Bench, Measurement } from './case.js';
 
 /** An element that is known to be there. */
 export const at = <A>(values: ArrayLike<A>, index: number): A => values[index] as A;
 
 export const median = (values: readonly number[]): number =>
   [...values].sort((a, b) => a - b)[values.length >> 1] as number;
+
+/** One row for several of one unit and baseline. */
+export function geometricMeanOf(rows: readonly Measurement[]): Measurement {
+  const meanOf = (values: readonly number[]): number =>
+    Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
+  const [{ unit, baseline }, theirs] = [
+    rows[0] as Measurement,
+    rows.flatMap(({ baselineValue }) => baselineValue ?? []),
+  ];
+  const baselineValue = theirs.length === rows.length ? meanOf(theirs) : null;
+  return { value: meanOf(rows.map(({ value }) => value)), unit, baseline, baselineValue };
+}
 
 /** The median milliseconds of one run of a program. */
 export const timeProgram = (device: Device, program: () => GpuBlock<unknown>): Gpu<number> =>

@@ -2,7 +2,7 @@
 import { attention } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { timeFamily } from '../measure.js';
+import { geometricMeanOf, timeFamily } from '../measure.js';
 
 type Problem = Readonly<
   Record<'batches' | 'heads' | 'kvHeads' | 'queries' | 'keys' | 'size', number> & { causal: boolean }
@@ -74,9 +74,6 @@ async function measure(
   return { variant, value, unit: 'TFLOP/s', baseline, baselineValue: await peerRate(bench, problem, baseline) };
 }
 
-const geometricMean = (values: readonly number[]): number =>
-  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
-
 export const cases: Case[] = [
   {
     name: 'attention-f16',
@@ -106,12 +103,7 @@ export const cases: Case[] = [
       const rows: Measurement[] = [];
       for (const [variant, problem] of Object.entries(models))
         rows.push(await measure(bench, problem, baseline, variant));
-      const theirs = rows.flatMap(({ baselineValue }) => baselineValue ?? []);
-      const mean = {
-        value: geometricMean(rows.map(({ value }) => value)),
-        baselineValue: theirs.length === rows.length ? geometricMean(theirs) : null,
-      };
-      return [{ ...mean, unit: 'TFLOP/s', baseline }, ...(bench.neighbours ? rows : [])];
+      return [geometricMeanOf(rows), ...(bench.neighbours ? rows : [])];
     },
   },
 ];

@@ -2,7 +2,7 @@
 import { tensorMatmul, type TensorMatmulShape } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { timeFamily } from '../measure.js';
+import { geometricMeanOf, timeFamily } from '../measure.js';
 
 /** `n` rows of `k` by `m` rows of weights. */
 const product = (n: number, m: number, k: number, batches = 1): TensorMatmulShape => ({
@@ -71,9 +71,6 @@ async function measure(
   };
 }
 
-const geometricMean = (values: readonly number[]): number =>
-  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
-
 export const cases: Case[] = [
   {
     name: 'matmul-f16',
@@ -104,14 +101,7 @@ export const cases: Case[] = [
       const rows: Measurement[] = [];
       for (const [variant, shape] of Object.entries(models))
         rows.push({ ...(await measure(bench, shape, variant, [true])), baseline: 'torch.matmul' });
-      const theirs = rows.flatMap(({ baselineValue }) => baselineValue ?? []);
-      const mean = {
-        value: geometricMean(rows.map(({ value }) => value)),
-        unit: 'TFLOP/s',
-        baseline: 'torch.matmul',
-        baselineValue: theirs.length === rows.length ? geometricMean(theirs) : null,
-      };
-      return bench.neighbours ? [mean, ...rows] : [mean];
+      return [geometricMeanOf(rows), ...(bench.neighbours ? rows : [])];
     },
   },
 ];

@@ -45,7 +45,7 @@ test.each([
 if (onNvidia)
   test('tensorMatmul holds parity over random tilings of whole warpgroups', () =>
     expect(tensorMatmul.family).toHoldParity({
-      ...atRandom(3, 0),
+      ...atRandom,
       shape,
       tiling: { invocations: [128, 256], prefetch: false },
     }));

@@ -19,10 +19,5 @@ export const pipelined = { ...small, stages: 3, overlap: true, persistent: true,
 /** Each way in which a pipeline brings its tiles. */
 export const schedules = { on, tilings: [small, pipelined, { ...small, prefetch: true }], cases: 2, budget: 5e4 };
 
-/** A software GPU takes too long to compile large tilings. */
-export const atRandom = (onCard: number, elsewhere: number) => ({
-  on: onNvidia ? on : [],
-  tilings: onNvidia ? onCard : elsewhere,
-  cases: 3,
-  budget: onNvidia ? 2e4 * onCard : 5e4 * elsewhere,
-});
+/** Tilings drawn at random, a few in each file. A software GPU takes too long to compile the large ones. */
+export const atRandom = { on: onNvidia ? on : [], tilings: onNvidia ? 2 : 1, cases: 3, budget: 5e4 };

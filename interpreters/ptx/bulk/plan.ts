@@ -126,6 +126,10 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
     const [{ root }, sibling] = [load.to, loads.find(({ to }) => to.root === load.to.root) as TileLoad];
     const suits =
       load.sides.rows * load.sides.columns === sibling.sides.rows * sibling.sides.columns &&
+      // The producer would not wait for the array to be zeroed.
+      kernel.globals.some(
+        (global) => global.id === root && 'uninitialized' in global && global.uninitialized === true,
+      ) &&
       !isNamedInFunction(kernel, root) &&
       isMultiple(load.corner[0] as Id, alignment) &&
       lives.some((life) => life.load === load) &&
