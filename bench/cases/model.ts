@@ -6,6 +6,7 @@ import { besideCopy } from '../beside-copy.js';
 import type { Case, Measurement } from '../case.js';
 import { timeFamily, timeProgram } from '../measure.js';
 import { llama8B, randomModel, type Sizes } from '../random-model.js';
+import { repeatingInputs } from '../repeating.js';
 
 const backends = ['webgpu', 'cuda'] as const;
 
@@ -57,7 +58,8 @@ const attentionCase: Case = {
     async function measure(keys: number, variant?: string, element: 'f16' | 'bf16' = 'f16'): Promise<Measurement> {
       const shape = { batches: 1, queries: 1, keys, kvHeads: 8, group: 4, headSize: 128, element };
       const megabytes = (4 * keys * shape.kvHeads * shape.headSize) / 1e6;
-      const value = megabytes / (await timeFamily(bench, fullCache, shape, { samples: 4 }));
+      const given = repeatingInputs(fullCache, shape, 'keys', { names: ['k', 'v'], exact: false });
+      const value = megabytes / (await timeFamily(bench, fullCache, shape, { samples: 2, given }));
       const theirs = await bench.baselines.time('torch_attention_decode', { keys, heads: 32, kv_heads: 8, size: 128 });
       return { variant, value, unit: 'GB/s', baseline: 'PyTorch', baselineValue: rateOf(megabytes, theirs) };
     }

@@ -8,6 +8,7 @@ import { besideCopy } from '../beside-copy.js';
 import type { Bench, Case, Measurement } from '../case.js';
 import { timeProgram } from '../measure.js';
 import { bytesOf } from '../random-model.js';
+import { repeatingInputs } from '../repeating.js';
 
 const backends = ['webgpu', 'cuda'] as const;
 const [M, K] = [14336, 4096];
@@ -16,7 +17,7 @@ const [M, K] = [14336, 4096];
 const COLD_BYTES = 2 ** 28;
 
 /** The milliseconds of one product at its default tiling. The result is checked at sampled outputs. */
-const timeCold = <S, T, B>(
+const timeCold = <S extends { readonly m: number }, T, B>(
   { executor, software }: Bench,
   family: Family<S, T, B>,
   shape: NoInfer<S>,
@@ -24,7 +25,8 @@ const timeCold = <S, T, B>(
   runPromise(
     executor,
     Gpu.withDevice(function* (device) {
-      const { buffers, verify } = yield* fillBuffers(device, family, shape, { samples: 64, exact: true });
+      const given = repeatingInputs(family, shape, 'm', { names: ['w', 'x'], exact: true });
+      const { buffers, verify } = yield* fillBuffers(device, family, shape, { samples: 64, given });
       const [{ w: original }, tiling] = [
         buffers as unknown as { w: DeviceBuffer },
         pickTiling(family, shape, device.abilities),
