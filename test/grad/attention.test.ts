@@ -1,5 +1,6 @@
 /** Attention's backward pass over several tiles, beside the textbook formulas in doubles. */
 import { array, u32 } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
 import { vjpProgram } from 'isokernel/grad';
 import { attention } from 'isokernel/kernels';
 import { describe, expect, test } from 'vitest';
@@ -60,7 +61,8 @@ const large = [
 ];
 
 describe.each(backends)('on $name', ({ name, executor }) => {
-  const { resultOf } = useContext(executor());
+  // ptxas takes seconds over these kernels, and the card assembles them anyway.
+  const { resultOf } = useContext(name === 'cpu' ? cpu() : executor());
   const shapes = name === 'cpu' ? small : onNvidia ? [small[0], ...large] : small.slice(1);
 
   test.each(shapes)('%o', async (shape) => {
