@@ -1,165 +1,217 @@
-/** The playground's page. An edit is checked on the evaluator alone, since a half-typed loop could hang a GPU. */
-import type { Finding } from 'isokernel';
-import { type Point, pointKey, showPoint } from '../src/family/space.js';
+/** The playground's page. What the user typed or opened is checked on the evaluator alone, since a bad loop could hang a GPU. */
+import { messageOf } from '../src/gpu/error.js';
 import { Engine } from './engine/client.js';
-import type { Checked, Detail, Refusal, Reply, Texts } from './engine/protocol.js';
+import { caseFile, type Refusal, type Reply, type Texts } from './engine/protocol.js';
+import { guessNote } from './engine/show-case.js';
 import { examples } from './examples/index.js';
-import { byId, element, section, showTime, tabs } from './view/dom.js';
+import { byId, element, tabs } from './view/dom.js';
 import { Editor } from './view/editor.js';
-import { findingsOf, findingsView } from './view/findings.js';
-import { picturesView } from './view/pictures.js';
-import { tilingsView } from './view/tilings.js';
+import { Results } from './view/results.js';
+import { fragmentOf, isLink, textsIn } from './work/link.js';
+import { textsInFiles } from './work/texts.js';
+import { Workspace } from './work/workspace.js';
 
 const engine = new Engine(receive);
 const editors = {
   shader: new Editor(byId('shader'), 'Shader', edited),
   case: new Editor(byId('case'), 'Case file', edited),
-  wgsl: new Editor(byId('wgsl'), 'Printed WGSL'),
-  ptx: new Editor(byId('ptx'), 'Printed PTX'),
 };
 const showSource = tabs(byId('source-tabs'));
+const results = new Results({
+  mark: (findings) => editors.shader.mark(findings),
+  reveal(place) {
+    showSource('shader');
+    editors.shader.reveal(place);
+  },
+  askDetail: (index, tiling) => engine.ask({ ask: 'detail', case: index, tiling }),
+});
 const picker = byId<HTMLSelectElement>('example');
+const chooser = byId<HTMLInputElement>('files');
 const progress = byId<HTMLProgressElement>('progress');
+const workspace = new Workspace(picker);
 tabs(byId('result-tabs'));
 
-let checked: Checked | undefined;
 let typing: ReturnType<typeof setTimeout> | undefined;
 
 const texts = (): Texts => ({ shader: editors.shader.text, case: editors.case.text });
 
-function setState(state: 'busy' | 'passed' | 'unchecked' | 'failed' | 'stopped', headline?: string, aside = ''): void {
-  document.body.dataset['state'] = state;
-  byId('run').textContent = state === 'busy' ? 'Stop' : 'Run on my GPU';
-  if (headline !== undefined) byId('verdict').replaceChildren(element('b', {}, headline), element('span', {}, aside));
+/** The example whose case is in the editor, if any. */
+const caseOwner = (): string | undefined =>
+  Object.keys(examples).find((name) => examples[name]?.case === editors.case.text);
+
+function notify(text = ''): void {
+  const unsaved = 'The browser would not store all of your work, which will be lost with this tab. Copy it to files.';
+  byId('notice').textContent = [text, workspace.drafts.hasUnsaved ? unsaved : ''].join(' ').trim();
+}
+
+function halt(): void {
+  clearTimeout(typing);
+  engine.stop();
+}
+
+function busy(headline = 'Checking…'): void {
+  halt();
+  progress.value = 0;
+  editors.case.mark([]);
+  results.say('busy', headline);
 }
 
 function start(onGpu: boolean): void {
-  clearTimeout(typing);
-  checked = undefined;
-  progress.value = 0;
-  setState('busy', 'Checking…');
+  busy();
+  workspace.list();
   engine.ask({ ask: 'check', texts: texts(), onGpu });
 }
 
-/** The tab's own storage, so that a reload loses no edit. A browser may refuse it. */
-function stored(use: (storage: Storage) => void): void {
-  try {
-    use(sessionStorage);
-  } catch {
-    // The page works without.
-  }
+/** A link in the address would bring back, on a reload, what the editors no longer hold. */
+function changed(): void {
+  if (location.hash !== '') history.replaceState(null, '', location.pathname + location.search);
+  byId('delete').hidden = workspace.draft === undefined;
+  notify();
 }
 
 function edited(): void {
-  engine.stop();
-  clearTimeout(typing);
-  checked = undefined;
-  picker.value = '';
-  setState('busy', 'Checking…');
+  busy();
+  workspace.save(texts());
+  changed();
   typing = setTimeout(() => start(false), 400);
-  stored((storage) => storage.setItem('texts', JSON.stringify(texts())));
 }
 
-function showFindings(findings: readonly Finding[]): void {
-  editors.shader.mark(findings);
-  const list = findingsView(findings, (place) => {
-    showSource('shader');
-    editors.shader.reveal(place);
-  });
-  byId('findings').replaceChildren(...(findings.length === 0 ? [] : [section('Findings', '', list)]));
+/** Only an example goes to the GPU unasked. */
+function load(given: Texts): void {
+  editors.shader.load(given.shader);
+  editors.case.load(given.case);
+  results.clear();
+  changed();
+  start(workspace.draft === undefined);
 }
 
-function select(tiling: Point): void {
-  if (checked === undefined) return;
-  const [fastest] = checked.report.timings ?? [];
-  const on = fastest?.backend === 'cpu' ? 'the evaluator' : 'your GPU';
-  const aside =
-    fastest === undefined ? '' : `fastest on ${on}: ${showPoint(fastest.tiling)} in ${showTime(fastest.milliseconds)}`;
-  const hadFocus = byId('tilings').contains(document.activeElement);
-  byId('tilings').replaceChildren(section('Tilings', aside, tilingsView(checked, tiling, select)));
-  if (hadFocus) document.querySelector<HTMLElement>('.cell[aria-pressed=true]')?.focus();
-  byId('outputs').ariaBusy = 'true';
-  engine.ask({ ask: 'detail', tiling });
+function draftCase(): void {
+  busy('Writing a case…');
+  engine.ask({ ask: 'draft', shader: editors.shader.text });
 }
 
-function showChecked(result: Checked): void {
-  checked = result;
-  const { ok, verdict, tilings, devices, timings } = result.report;
-  const count = (rows: typeof tilings): number => new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
-  const failing = tilings.filter((row) => !row.ok);
-  const gpu = devices.find(({ backend }) => backend !== 'cpu');
-  const where = gpu === undefined ? `On the evaluator. ${result.noGpu ?? ''}` : `On the evaluator and on ${gpu.name}.`;
-  const headline = ok
-    ? verdict === 'holds'
-      ? 'The laws hold'
-      : 'No fault found, results not checked'
-    : count(tilings) > 1 && failing.length > 0
-      ? `${count(failing)} of ${count(tilings)} tilings fail`
-      : 'A law is broken';
-  setState(({ holds: 'passed', unchecked: 'unchecked', broken: 'failed' } as const)[verdict], headline, where);
-  showFindings(findingsOf(result.report));
-  // The last is most often the largest, where a GPU is the likeliest to show the fault.
-  select((failing.at(-1) ?? timings?.[0] ?? tilings[0])?.tiling ?? {});
+function showDrafted(text: string): void {
+  // A case of the user's own stays in a draft of its own.
+  if (caseOwner() === undefined && editors.case.text.trim() !== '') workspace.draft = undefined;
+  editors.case.load(text);
+  showSource('case');
+  edited();
 }
 
-function showDetail(detail?: Detail): void {
-  editors.wgsl.text = detail?.wgsl ?? '';
-  editors.ptx.text = detail?.ptx ?? '';
-  byId('outputs').ariaBusy = 'false';
-  byId('outputs').replaceChildren(
-    ...(detail === undefined ? [] : [section('Outputs', showPoint(detail.tiling), ...picturesView(detail))]),
+function showRefusal({ message, findings, caseLine }: Refusal): void {
+  const draft = element('button', { className: 'offer', onclick: draftCase }, 'Write a case for this shader');
+  results.clear(findings);
+  if (findings.length > 0) {
+    const needsCase = findings.some((finding) => /entry point|override/.test(finding.message));
+    return results.say('failed', 'The shader is refused', ...(needsCase ? [draft] : []));
+  }
+  const owner = caseOwner();
+  const leftOver = owner === undefined ? '' : `${caseFile} is still that of the example “${owner}”.\n`;
+  if (caseLine === undefined) return results.say('failed', 'It cannot run', leftOver, message, draft);
+  const at = { file: caseFile, line: caseLine, column: 1 };
+  const onclick = (): void => {
+    showSource('case');
+    editors.case.reveal(at);
+  };
+  editors.case.mark([{ kind: 'invalid', message, at }]);
+  const link = element('button', { className: 'link', onclick }, `show line ${caseLine}`);
+  results.say(
+    'failed',
+    owner === undefined ? 'The case is refused' : 'This shader needs its own case',
+    leftOver,
+    message,
+    link,
+    draft,
   );
 }
 
-function showRefusal({ message, findings }: Refusal): void {
-  const isShader = findings.length > 0;
-  const draft = element(
-    'button',
-    { onclick: () => engine.ask({ ask: 'draft', shader: editors.shader.text }) },
-    'Write a case for this shader',
-  );
-  checked = undefined;
-  setState('failed', isShader ? 'The shader is refused' : 'It cannot run', isShader ? '' : message);
-  showFindings(findings);
-  byId('tilings').replaceChildren(...(isShader ? [] : [draft]));
-  showDetail();
+/** A fault may be the case's, if the case was not written for this shader. */
+function remarkOnCase(): string {
+  if (editors.case.text.includes(guessNote))
+    return `The sizes in ${caseFile} are guesses, so the fault may be theirs and not the shader's.`;
+  const owner = workspace.draft && caseOwner();
+  return owner === undefined ? '' : `The case is that of the example “${owner}”.`;
 }
 
 function receive(reply: Reply): void {
-  if (reply.tell === 'checked') showChecked(reply);
-  else if (reply.tell === 'detail') showDetail(reply);
+  if (reply.tell === 'checked') results.show(reply, remarkOnCase());
+  else if (reply.tell === 'detail') results.showDetail(reply);
   else if (reply.tell === 'refused') showRefusal(reply);
-  else if (reply.tell === 'progress') {
-    progress.value = Number.isFinite(reply.fraction) ? reply.fraction : 0;
-    setState('busy', reply.phase === 'time' ? 'Timing…' : 'Checking…');
-  } else {
-    editors.case.text = reply.text;
-    showSource('case');
-    edited();
+  else if (reply.tell === 'drafted') showDrafted(reply.text);
+  else {
+    progress.value = reply.fraction;
+    results.say('busy', reply.phase === 'time' ? 'Timing…' : 'Checking…');
   }
 }
 
-function load(given: Texts | undefined, onGpu: boolean): void {
-  if (given === undefined) return;
-  editors.shader.text = given.shader;
-  editors.case.text = given.case;
-  start(onGpu);
+/** Opens what comes from outside. If that is refused, the page goes back to the work that it had, and says why. */
+function bringIn(read: () => Promise<Texts>): void {
+  busy('Opening…');
+  read().then(
+    (given) => {
+      load(workspace.add(given));
+      if (given.case === '') draftCase();
+    },
+    (error: unknown) => {
+      load(workspace.open(workspace.draft?.id));
+      notify(messageOf(error));
+    },
+  );
 }
 
-byId('run').addEventListener('click', () => {
-  if (document.body.dataset['state'] !== 'busy') return start(true);
-  clearTimeout(typing);
-  engine.stop();
-  setState('stopped', 'Stopped');
-});
-addEventListener('keydown', (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && start(true));
-picker.addEventListener('change', () => {
-  stored((storage) => storage.removeItem('texts'));
-  load(examples[picker.value], true);
-});
-picker.append(...Object.keys(examples).map((value, i) => element('option', { value, selected: i === 0 }, value)));
+/** A case by itself goes with the shader that is open, and a shader by itself gets a drafted case. */
+const openFiles = (files: readonly File[]): void =>
+  bringIn(async () => ({ shader: editors.shader.text, case: '', ...(await textsInFiles(files)) }));
 
-let saved = undefined as Texts | undefined;
-stored((storage) => (saved = (JSON.parse(storage.getItem('texts') ?? 'null') as Texts | null) ?? undefined));
-if (saved !== undefined) picker.value = '';
-load(saved ?? examples[picker.value], saved === undefined);
+function openLink(): boolean {
+  const { hash } = location;
+  if (isLink(hash)) bringIn(() => textsIn(hash));
+  return isLink(hash);
+}
+
+async function share(): Promise<string> {
+  history.replaceState(null, '', await fragmentOf(texts()));
+  try {
+    await navigator.clipboard.writeText(location.href);
+    return 'The link is copied. It holds the shader and its case.';
+  } catch {
+    return 'Copy the link from the address bar. It holds the shader and its case.';
+  }
+}
+
+byId('run').onclick = () => {
+  if (!results.isBusy) return start(true);
+  halt();
+  results.clear();
+  results.say('stopped', 'Stopped');
+};
+byId('share').onclick = () => void share().catch(messageOf).then(notify);
+byId('open').onclick = () => chooser.click();
+byId('delete').onclick = () => {
+  if (workspace.draft === undefined || !confirm('Delete this shader and its case from the browser?')) return;
+  workspace.drafts.remove(workspace.draft);
+  load(workspace.open(''));
+};
+picker.onchange = () => load(workspace.open(picker.value));
+chooser.onchange = () => {
+  const files = [...(chooser.files ?? [])];
+  chooser.value = '';
+  if (files.length > 0) openFiles(files);
+};
+addEventListener('keydown', (event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && start(true));
+addEventListener('hashchange', openLink);
+addEventListener('dragover', (event) => event.dataTransfer?.types.includes('Files') === true && event.preventDefault());
+// In the capture phase, or an editor would paste the files into its text.
+addEventListener(
+  'drop',
+  (event) => {
+    const files = [...(event.dataTransfer?.files ?? [])];
+    if (files.length === 0) return;
+    event.preventDefault();
+    event.stopPropagation();
+    openFiles(files);
+  },
+  { capture: true },
+);
+
+if (!openLink()) load(workspace.open());

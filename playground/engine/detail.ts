@@ -1,77 +1,102 @@
-/** One tiling up close: its printed text, and its outputs beside a reference. The verdicts are the laws', not these. */
+/** One tiling up close: its printed text, and its buffers with what the laws said of each scalar. */
 import { either as E } from 'fp-ts';
-import { type Executor, Gpu, type GpuError, run, type Type, unpack } from 'isokernel';
-import { cpu } from 'isokernel/cpu';
-import type { Report } from 'isokernel/laws';
+import type { GpuError } from 'isokernel';
 import { printPtx } from 'isokernel/ptx';
 import { printWgsl } from 'isokernel/wgsl';
 import type { WgslCase } from '../../laws/case-file/family.js';
-import { type Bytes, drawInputs } from '../../laws/cases/inputs.js';
-import { execute } from '../../laws/run/execute.js';
-import { describedIn, typeOf } from '../../src/family/buffers.js';
-import { type Point, pointKey } from '../../src/family/space.js';
+import { equal } from '../../laws/compare/comparison.js';
+import { elementsIn } from '../../laws/judge/verdict.js';
+import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
+import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import { kernelOf } from '../../src/ir/source.js';
-import { type Detail, Match, type Picture } from './protocol.js';
+import { type CheckedTiling, type Column, type Detail, Mark, type Shown } from './protocol.js';
+import type { Kept, Run } from './record.js';
+import { Scalars } from './scalars.js';
 
-export interface Subject extends WgslCase {
-  readonly report: Report;
-  readonly gpu: Executor | undefined;
+/** What a run was held to: the values that `expect` gives, or another run. */
+interface Authority {
+  readonly name: string;
+  readonly run?: Run;
 }
 
-const mostScalars = 512 * 512;
+const titled = (title: string, { subgroupSize }: Run): string =>
+  subgroupSize === undefined ? title : `${title}, subgroups of ${subgroupSize}`;
 
-const flat = (value: unknown): number[] =>
-  typeof value === 'object' && value !== null ? Object.values(value).flatMap(flat) : [Number(value)];
-
-const scalarsOf = (type: Type, bytes: Uint8Array): Float64Array =>
-  Float64Array.from(flat(E.getOrElseW(() => [])(unpack(type, bytes))).slice(0, mostScalars));
-
-function matchesOf(reference: Float64Array, values: Float64Array): Uint8Array {
-  const typical = reference.map(Math.abs).sort()[reference.length >> 1] ?? 0;
-  return Uint8Array.from(reference, (wanted, i) => {
-    const got = values[i] ?? NaN;
-    if (got === wanted || Object.is(got, wanted)) return Match.same;
-    const isRounding =
-      !Number.isInteger(wanted) && Math.abs(got - wanted) <= 1e-4 * Math.max(typical, Math.abs(wanted));
-    return isRounding ? Match.close : Match.different;
-  });
+function marksOf(scalars: Scalars, name: string, run: Run, authority: Authority, isFailed: boolean): Column['marks'] {
+  const bytes = run.outputs[name] as Uint8Array;
+  if (isFailed) {
+    // A texture's are by its packed texels, which need not line up with its channels.
+    const masks = run.verdicts
+      .flatMap((verdict) => (verdict.outcome === 'failed' ? (verdict.wrongScalars?.[name] ?? []) : []))
+      .filter(({ length }) => length === bytes.length >> 1);
+    const markAt = (offset: number): number =>
+      masks.some((mask) => mask[offset >> 1] === 1) ? Mark.wrong : Mark.unblamed;
+    return masks.length === 0 ? undefined : Uint8Array.from(scalars.offsets, markAt);
+  }
+  if (run.verdicts.every(({ outcome }) => outcome === 'empty')) return undefined;
+  const isOpen = run.verdicts.some((verdict) => verdict.outcome === 'undecided' || elementsIn(verdict).undecided > 0);
+  const other = authority.run?.outputs[name];
+  if (other === undefined) return new Uint8Array(scalars.length).fill(isOpen ? Mark.unblamed : Mark.expected);
+  const [mine, theirs] = [scalars.in(bytes), scalars.in(other)];
+  return Uint8Array.from(scalars.offsets, (_, index) =>
+    equal(mine.at(index) ?? NaN, theirs.at(index) ?? NaN) ? Mark.same : isOpen ? Mark.open : Mark.close,
+  );
 }
 
-export async function detailOf({ family, sourceAt, report, gpu }: Subject, tiling: Point): Promise<Detail> {
-  const kernel = kernelOf(sourceAt(tiling));
+function outputOf(name: string, description: BufferDescription, kept: Kept, { tiling, state }: CheckedTiling): Shown {
+  const { evaluator, gpu, reference, unspecified, inputs } = kept;
+  const buffer = { name, type: typeOf(description), hasSentinels: roleOf(description) === 'output' };
+  const scalars = new Scalars(buffer, inputs[name]?.length ?? 0);
+  const isExpected = !unspecified.includes(name);
+  const nameOf = (at: Point): string => (pointKey(at) === pointKey(tiling) ? 'Evaluator' : showPoint(at));
+  const first = reference && { name: titled(nameOf(reference.tiling), reference.run), run: reference.run };
+  const expected = { name: '"expect"' };
+
+  function columnOf(title: string, run: Run | undefined, authority: Authority | undefined): Column[] {
+    const bytes = run?.outputs[name];
+    if (run === undefined || bytes === undefined) return [];
+    const marks = authority && marksOf(scalars, name, run, authority, state === 'failed');
+    if (marks !== undefined)
+      return [{ title: titled(title, run), bytes, marks, caption: `against ${authority?.name}` }];
+    const caption =
+      state === 'failed'
+        ? 'No value is singled out: the findings say what failed.'
+        : gpu === undefined
+          ? 'These values were compared with no earlier run.'
+          : '';
+    return [{ title: titled(title, run), bytes, caption }];
+  }
+
+  const firstBytes = isExpected ? undefined : first?.run.outputs[name];
+  const onGpu = evaluator && { name: isExpected ? 'the evaluator and "expect"' : 'the evaluator', run: evaluator };
+  return {
+    ...buffer,
+    columns: [
+      ...columnOf('Evaluator', evaluator, isExpected ? expected : first),
+      ...columnOf('GPU', gpu, onGpu ?? expected),
+    ],
+    reference: first && firstBytes && { title: first.name, bytes: firstBytes, caption: '' },
+  };
+}
+
+export function detailOf({ family, sourceAt }: WgslCase, checked: CheckedTiling, kept: Kept | undefined): Detail {
+  const kernel = kernelOf(sourceAt(checked.tiling));
   const printed = (print: typeof printWgsl | typeof printPtx): string =>
     kernel === undefined
       ? '// The shader is refused at this tiling.'
       : E.getOrElse((error: GpuError) => `/* ${error.message} */`)(print(kernel));
-
-  const buffers = family.buffers({});
-  const inputs = drawInputs(buffers, { seed: report.seed });
-  const outputsOn = (executor: Executor, at: Point): Promise<E.Either<GpuError, Bytes>> =>
-    run(executor)(Gpu.withDevice((device) => execute(device, family, {}, at, inputs)))();
-  let isEndless = false as boolean;
-  const evaluatorAt = (subgroupSize?: number): Executor =>
-    cpu({ subgroupSize, onPrint: () => undefined, onFinding: ({ kind }) => (isEndless ||= kind === 'step-limit') });
-
-  const reference = report.tilings.find(({ ok }) => ok)?.tiling ?? tiling;
-  const failure =
-    report.failures.find((each) => pointKey(each.found?.tiling ?? each.tiling) === pointKey(tiling)) ??
-    report.failures[0];
-  const wanted = await outputsOn(evaluatorAt(), reference);
-  const outcomes = new Map([['cpu', await outputsOn(evaluatorAt(failure?.subgroupSize), tiling)]]);
-  if (gpu !== undefined && !isEndless) outcomes.set('webgpu', await outputsOn(gpu, tiling));
-
-  const pictures = describedIn(buffers).flatMap(([buffer, description]): Picture[] => {
-    const scalars = (outcome: E.Either<GpuError, Bytes>): Float64Array[] => {
-      const bytes = E.isRight(outcome) ? outcome.right[buffer] : undefined;
-      return bytes === undefined ? [] : [scalarsOf(typeOf(description), bytes)];
-    };
-    return scalars(wanted).map((values) => {
-      const matches = [...outcomes].flatMap(([backend, outcome]) =>
-        scalars(outcome).map((got) => [backend, matchesOf(values, got)] as const),
-      );
-      return { buffer, values, matches: Object.fromEntries(matches) };
-    });
-  });
-  const notes = [...outcomes.values()].flatMap((outcome) => (E.isLeft(outcome) ? [outcome.left.message] : []));
-  return { tiling, reference, wgsl: printed(printWgsl), ptx: printed(printPtx), pictures, notes: [...new Set(notes)] };
+  const [outputs, inputs]: [Shown[], Shown[]] = [[], []];
+  for (const [name, description] of describedIn(family.buffers({}))) {
+    const [role, bytes] = [roleOf(description), kept?.inputs[name]];
+    if (kept === undefined || bytes === undefined) continue;
+    if (role !== 'input') outputs.push(outputOf(name, description, kept, checked));
+    const columns = [{ title: 'Before the run', bytes, caption: '' }];
+    if (role !== 'output') inputs.push({ name, type: typeOf(description), hasSentinels: false, columns });
+  }
+  return {
+    wgsl: printed(printWgsl),
+    ptx: printed(printPtx),
+    outputs: outputs.filter(({ columns }) => columns.length > 0),
+    inputs,
+  };
 }

@@ -1,35 +1,108 @@
-/** A first case file for a pasted shader: a 32 by 32 problem, or 1024 long, for its author to correct. */
-import type { BindingSlot, Type } from 'isokernel';
-import { readWgsl } from 'isokernel/formats';
-import { kernelError } from '../../src/gpu/error.js';
-import { isRuntimeSized, isStruct, partCount, partType } from '../../src/types/inspect.js';
+/**
+ * A first case file for a pasted shader, with a case for each entry point. Only its author knows its sizes, so a few
+ * guesses are run, and the first that stays inside its buffers is taken.
+ */
+import type { BindingSlot, Type, WgslSource } from 'isokernel';
+import { check } from 'isokernel/laws';
+import { wgslCases } from '../../laws/case-file/family.js';
+import { refusalOf } from '../../laws/case-file/setup.js';
+import {
+  containsType,
+  isAtomic,
+  isRuntimeSized,
+  isStruct,
+  partCount,
+  partType,
+  scalarIn,
+} from '../../src/types/inspect.js';
+import { isFloat } from '../../src/types/scalars.js';
+import { readShader, type Shader } from '../../src/wgsl/read.js';
 import { shaderFile } from './protocol.js';
-import { showCase } from './show-case.js';
+import { guessNote, showCase } from './show-case.js';
 
-/** Whole numbers in a uniform are most often sizes. */
-function settingOf(type: Type, size: number): unknown {
-  if (isStruct(type)) return Object.fromEntries(type.fields.map((field) => [field.name, settingOf(field.type, size)]));
-  const part = partType(type);
-  if (part !== undefined) return Array.from({ length: partCount(type) ?? 0 }, () => settingOf(part, size));
-  return type === 'u32' || type === 'i32' ? size : 1;
+interface Guess {
+  /** The value of every whole number in a uniform: those are most often sizes. */
+  readonly size: number;
+  /** Elements in each buffer. */
+  readonly length: number;
+  readonly workgroups: readonly number[];
 }
 
-function contentsOf(slot: BindingSlot, size: number): unknown {
+const hasFloats = (type: Type): boolean => containsType(type, (part) => isFloat(scalarIn(part) ?? 'u32'));
+
+function settingOf(type: Type, size: number, name: string): unknown {
+  if (isStruct(type))
+    return Object.fromEntries(type.fields.map((field) => [field.name, settingOf(field.type, size, field.name)]));
+  const part = partType(type);
+  if (part !== undefined) return Array.from({ length: partCount(type) ?? 0 }, () => settingOf(part, size, name));
+  return hasFloats(type) ? 1 : /offset|start|first|pad/i.test(name) ? 0 : size;
+}
+
+function contentsOf(slot: BindingSlot, { size, length }: Guess): unknown {
   if (slot.space === 'sampler')
     return { filter: 'nearest', ...(slot.sampling === 'comparison' && { compare: 'less' }) };
   if (slot.space === 'texture')
     return { width: 32, height: slot.dimension === '1d' ? 1 : 32, texels: slot.access === 'read' ? 'random' : 'zeros' };
-  if (slot.space === 'uniform') return settingOf(slot.type, size);
-  return `${JSON.stringify(slot.type).includes('atomic') ? 'zeros' : 'random'}${isRuntimeSized(slot.type) ? ':1024' : ''}`;
+  const { type, name } = slot;
+  const count = isRuntimeSized(type) ? `:${length}` : '';
+  if (
+    slot.space === 'uniform' ||
+    (slot.access === 'read' && count === '' && (isStruct(type) || partCount(type) === undefined))
+  )
+    return settingOf(type, size, name);
+  if (containsType(type, isAtomic)) return `zeros${count}`;
+  // Whole numbers may be indices.
+  return hasFloats(type) ? `random${count}` : `random${count}:0..${size - 1}`;
 }
 
-export function draftCase(shader: string): string {
-  const { reading, bindings = [] } = readWgsl(shader, { file: shaderFile });
-  if (reading._tag === 'Left') throw kernelError('refused', shaderFile, reading.left);
-  const [x, y] = reading.right.workgroup;
-  const size = y === 1 ? 1024 : 32;
-  return showCase({
-    workgroups: [Math.ceil(size / x), y === 1 ? 1 : Math.ceil(size / y)],
-    buffers: Object.fromEntries(bindings.map((slot) => [slot.name, contentsOf(slot, size)])),
-  });
+/** A line of 1024, a square of 32 with an invocation to an element, a row or part of a row, or a cube of 8. */
+function guessesFor([x, y, z]: readonly number[]): Guess[] {
+  const grid = (...sides: number[]): number[] => sides.map((side, axis) => Math.ceil(side / ([x, y, z][axis] ?? 1)));
+  const small: [size: number, workgroups: number[]][] =
+    z !== 1
+      ? [[8, grid(8, 8, 8)]]
+      : y !== 1
+        ? [[32, grid(32, 32)]]
+        : [
+            [1024, grid(1024)],
+            [32, grid(1024)],
+            [32, grid(32)],
+          ];
+  return [1024, 32768].flatMap((length) =>
+    small.flatMap(([size, workgroups]) => (length > 1024 && size === 1024 ? [] : [{ size, length, workgroups }])),
+  );
+}
+
+async function fits(text: string, fields: object): Promise<boolean> {
+  const [subject] = await wgslCases(text, shaderFile, fields);
+  if (subject === undefined) return false;
+  const options = { on: [], seed: 1, cases: 1, stepLimit: 2e6, onTrial: () => undefined };
+  const { failures } = await check(subject.family, options);
+  return !failures.some(({ findings }) =>
+    findings.some(({ kind }) => kind === 'out-of-bounds' || kind === 'unwritten'),
+  );
+}
+
+async function caseFor(text: string, shader: Shader, given: object): Promise<object> {
+  const { reading, bindings = [] }: WgslSource = shader.source;
+  if (reading._tag === 'Left') throw refusalOf(shader);
+  const cases = guessesFor(reading.right.workgroup).map((guess) => ({
+    workgroups: guess.workgroups,
+    buffers: Object.fromEntries(bindings.map((slot) => [slot.name, contentsOf(slot, guess)])),
+  }));
+  for (const fields of cases) if (await fits(text, { ...given, ...fields }).catch(() => false)) return fields;
+  return cases[0] ?? {};
+}
+
+export async function draftCase(text: string): Promise<string> {
+  const { entries, overrides, valueOf } = readShader(text, { file: shaderFile });
+  const unset = overrides.filter((name) => !/^\d/.test(name) && valueOf(name) === undefined);
+  const constants = Object.fromEntries(unset.map((name) => [name, 8]));
+  const shared = unset.length === 0 ? {} : { constants };
+  const draft = (entry?: string): Promise<object> =>
+    caseFor(text, readShader(text, { file: shaderFile, constants, entry }), { ...shared, entry });
+  if (entries.length < 2) return showCase({ description: guessNote, ...shared, ...(await draft()) });
+  const cases: object[] = [];
+  for (const entry of entries) cases.push({ name: entry, entry, ...(await draft(entry)) });
+  return showCase({ description: guessNote, ...shared, cases });
 }

@@ -1,6 +1,5 @@
 /** What the page asks of its worker, and what it hears back. Everything here survives `postMessage`. */
-import type { Finding } from 'isokernel';
-import type { Report, TuneReport } from 'isokernel/laws';
+import type { Finding, Type } from 'isokernel';
 import type { Point, TilingSpace } from '../../src/family/space.js';
 
 export interface Texts {
@@ -10,44 +9,81 @@ export interface Texts {
 
 export type Request =
   | { readonly ask: 'check'; readonly texts: Texts; readonly onGpu: boolean }
-  /** One tiling of the last check. */
-  | { readonly ask: 'detail'; readonly tiling: Point }
+  /** One tiling of the last check, in the case at that place in its file. */
+  | { readonly ask: 'detail'; readonly case: number; readonly tiling: Point }
   | { readonly ask: 'draft'; readonly shader: string };
 
-/** How an element compares with the reference. */
-export const Match = { same: 0, close: 1, different: 2 } as const;
+/** `unchecked`: no fault was found, but neither `expect` nor a GPU vouched for the results. */
+export type Verdict = 'passed' | 'unchecked' | 'failed';
 
-/** One writable buffer after one run on the same inputs everywhere. */
-export interface Picture {
-  readonly buffer: string;
-  /** The reference's scalars. */
-  readonly values: Float64Array;
-  /** A `Match` for each scalar, by back end. */
-  readonly matches: Readonly<Record<string, Uint8Array>>;
+export interface CheckedTiling {
+  readonly tiling: Point;
+  /** `refused`: it does not fit the GPU. `skipped`: it ran nowhere. */
+  readonly state: Verdict | 'refused' | 'skipped';
+  /** Why it failed. */
+  readonly findings: readonly Finding[];
+  /** Where it ran and how long it took, or why not. */
+  readonly notes: readonly string[];
+  readonly milliseconds: number | undefined;
 }
 
-export interface Detail {
-  readonly tiling: Point;
-  /** The tiling whose outputs on the evaluator the others are compared with. */
-  readonly reference: Point;
-  readonly wgsl: string;
-  readonly ptx: string;
-  readonly pictures: readonly Picture[];
-  /** Why a back end has no picture. */
+export interface CheckedCase {
+  readonly name: string;
+  readonly state: Verdict;
+  readonly headline: string;
+  /** What the headline rests on, and what it leaves out. */
   readonly notes: readonly string[];
+  readonly sweep: TilingSpace;
+  /** Every point of the sweep. */
+  readonly tilings: readonly CheckedTiling[];
+  /** Warnings, and failures that belong to no one tiling. */
+  readonly findings: readonly Finding[];
 }
 
 export interface Checked {
-  readonly sweep: TilingSpace;
-  readonly report: Report & Partial<Pick<TuneReport, 'timings'>>;
-  /** Why the GPU was wanted and not used. */
-  readonly noGpu?: string;
+  readonly state: Verdict;
+  readonly headline: string;
+  readonly cases: readonly CheckedCase[];
+}
+
+/** What the laws said of a scalar. A pixel that stands for several scalars shows the greatest. */
+export const Mark = { same: 0, expected: 1, unblamed: 2, close: 3, open: 4, wrong: 5 } as const;
+
+/** A buffer as one run left it. */
+export interface Column {
+  readonly title: string;
+  readonly bytes: Uint8Array;
+  /** A `Mark` for each scalar, if the laws judged them. */
+  readonly marks?: Uint8Array;
+  /** What the marks compare it with, or why there are none. */
+  readonly caption: string;
+}
+
+export interface Shown {
+  readonly name: string;
+  readonly type: Type;
+  /** Whether it started as sentinels, so that a scalar which was not written can be told. */
+  readonly hasSentinels: boolean;
+  /** The evaluator's, then the GPU's. */
+  readonly columns: readonly Column[];
+  /** The run that the evaluator's was held to. */
+  readonly reference?: Column | undefined;
+}
+
+export interface Detail {
+  readonly wgsl: string;
+  readonly ptx: string;
+  readonly outputs: readonly Shown[];
+  readonly inputs: readonly Shown[];
 }
 
 /** The shader was refused, or the case does not suit it. */
 export interface Refusal {
   readonly message: string;
+  /** The shader's faults. */
   readonly findings: readonly Finding[];
+  /** The line of the case file that is at fault. */
+  readonly caseLine?: number | undefined;
 }
 
 export type Reply =
@@ -58,3 +94,4 @@ export type Reply =
   | { readonly tell: 'drafted'; readonly text: string };
 
 export const shaderFile = 'shader.wgsl';
+export const caseFile = 'case.json';

@@ -28,7 +28,5 @@ export function tabs(list: HTMLElement): (panel: string) => void {
   return pick;
 }
 
-export const backendName = (backend: string): string => (backend === 'cpu' ? 'Evaluator' : 'GPU');
-
 export const showTime = (milliseconds: number): string =>
   milliseconds < 1 ? `${Number((milliseconds * 1000).toPrecision(3))} µs` : `${Number(milliseconds.toPrecision(3))} ms`;

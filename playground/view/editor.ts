@@ -1,44 +1,44 @@
 /** A CodeMirror editor that can show findings on their lines. */
-import { defaultKeymap, history, historyKeymap, indentWithTab } from '@codemirror/commands';
+import { defaultKeymap, history, historyKeymap } from '@codemirror/commands';
 import { bracketMatching } from '@codemirror/language';
 import { type Diagnostic, lintGutter, setDiagnostics } from '@codemirror/lint';
-import { EditorState } from '@codemirror/state';
+import { EditorState, type Extension } from '@codemirror/state';
 import { EditorView, highlightActiveLine, keymap, lineNumbers } from '@codemirror/view';
 import type { Finding, SourceLocation } from 'isokernel';
 import { highlighting } from './language.js';
 
 export class Editor {
   private readonly view: EditorView;
+  private readonly extensions: Extension;
 
-  /** Without `onEdit` it is read-only. That hears of the user's edits, and not of `text` being set. */
+  /** Without `onEdit` it is read-only. That hears of the user's edits, and not of `load`. */
   constructor(parent: HTMLElement, label: string, onEdit?: () => void) {
     const editing = [
       history(),
       bracketMatching(),
       highlightActiveLine(),
       lintGutter(),
-      // Mod-Enter is the page's, for running.
-      keymap.of([...defaultKeymap.filter(({ key }) => key !== 'Mod-Enter'), ...historyKeymap, indentWithTab]),
-      EditorView.updateListener.of(({ docChanged, transactions }) => {
-        if (docChanged && !transactions.some((each) => each.isUserEvent('set'))) onEdit?.();
-      }),
+      // Mod-Enter is the page's, for running, and Tab the browser's, for moving on.
+      keymap.of([...defaultKeymap.filter(({ key }) => key !== 'Mod-Enter'), ...historyKeymap]),
+      EditorView.updateListener.of(({ docChanged }) => docChanged && onEdit?.()),
     ];
-    const extensions = [
+    this.extensions = [
       lineNumbers(),
       highlighting,
       EditorView.darkTheme.of(true),
       EditorView.contentAttributes.of({ 'aria-label': label }),
       onEdit === undefined ? EditorState.readOnly.of(true) : editing,
     ];
-    this.view = new EditorView({ parent, extensions });
+    this.view = new EditorView({ parent, extensions: this.extensions });
   }
 
   get text(): string {
     return this.view.state.doc.toString();
   }
 
-  set text(insert: string) {
-    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert }, userEvent: 'set' });
+  /** It starts a new history, or an undo would write one draft's text over another's. */
+  load(doc: string): void {
+    this.view.setState(EditorState.create({ doc, extensions: this.extensions }));
   }
 
   /** Underlines each finding's line, and the line that it is related to. */

@@ -1,51 +1,79 @@
-/** The grid of tilings: the sweep's last name runs across, and the others down. Each cell has its verdicts and its time. */
+/** The grid of tilings, where the sweep's last name runs across and the others down, and the row of a file's cases. */
 import { countTilings, type Point, pointKey, showPoint, tilingAt } from '../../src/family/space.js';
-import type { Checked } from '../engine/protocol.js';
-import { backendName, element, showTime } from './dom.js';
+import type { CheckedCase, CheckedTiling } from '../engine/protocol.js';
+import { element, showTime } from './dom.js';
 
-function cell({ report }: Checked, tiling: Point, selected: Point, select: (tiling: Point) => void): HTMLElement {
-  const isThis = (row: { readonly tiling: Point }): boolean => pointKey(row.tiling) === pointKey(tiling);
-  const rows = report.tilings.filter(isThis);
-  const timings = report.timings ?? [];
-  const timing = timings.find(isThis);
-  const verdict = rows.length === 0 ? 'skipped' : rows.every(({ ok }) => ok) ? 'passed' : 'failed';
-  const notes = [
-    ...rows.map(({ backend, ok }) => `${backendName(backend)}: ${ok ? 'passed' : 'failed'}`),
-    ...report.dropped.filter(isThis).map(({ backend, reason }) => `${backendName(backend)}: ${reason}`),
-  ];
-  const button = element(
-    'button',
-    {
-      className: `cell ${verdict}${timing !== undefined && timing === timings[0] && timings.length > 1 ? ' fastest' : ''}`,
-      title: notes.join('\n'),
-      ariaLabel: `${showPoint(tiling)} ${verdict}`,
-      ariaPressed: String(isThis({ tiling: selected })),
-      onclick: () => select(tiling),
-    },
-    `${{ passed: '✓', failed: '✕', skipped: '–' }[verdict]} ${timing === undefined ? verdict : showTime(timing.milliseconds)}`,
-  );
-  const slowest = timings.at(-1)?.milliseconds ?? 0;
-  if (timing !== undefined && slowest > 0) button.style.setProperty('--share', String(timing.milliseconds / slowest));
-  return element('td', {}, button);
-}
+const signs = { passed: '✓', unchecked: '○', failed: '✕', refused: '!', skipped: '–' } as const;
+const words = { passed: 'passed', unchecked: 'no fault', failed: 'failed', refused: 'GPU refused', skipped: 'not run' };
 
-export function tilingsView(checked: Checked, selected: Point, select: (tiling: Point) => void): HTMLElement {
+const cell = (state: CheckedTiling['state'], text: string, properties: Partial<HTMLButtonElement>): HTMLElement =>
+  element('button', { className: `cell ${state}`, ...properties }, `${signs[state]} ${text}`);
+
+/** The fastest first. */
+export const timedIn = ({ tilings }: CheckedCase): CheckedTiling[] =>
+  tilings
+    .filter(({ milliseconds }) => milliseconds !== undefined)
+    .sort((a, b) => (a.milliseconds ?? 0) - (b.milliseconds ?? 0));
+
+export function tilingsView(
+  checked: CheckedCase,
+  selected: CheckedTiling,
+  select: (tiling: CheckedTiling) => void,
+): HTMLElement {
+  const [timed, verdicts] = [timedIn(checked), new Map(checked.tilings.map((each) => [pointKey(each.tiling), each]))];
+  const slowest = timed.at(-1)?.milliseconds ?? 0;
+
+  function cellAt(point: Point): HTMLElement {
+    const verdict = verdicts.get(pointKey(point)) as CheckedTiling;
+    const { state, findings, notes, milliseconds } = verdict;
+    const untimed = state === 'passed' && timed.length > 0 ? 'untimed' : words[state];
+    const button = cell(state, milliseconds === undefined ? (findings[0]?.kind ?? untimed) : showTime(milliseconds), {
+      title: [...findings.map(({ message }) => message), ...notes].join('\n'),
+      ariaLabel: `${showPoint(point)} ${words[state]}`,
+      ariaPressed: String(verdict === selected),
+      onclick: () => select(verdict),
+    });
+    button.classList.toggle('fastest', verdict === timed[0] && timed.length > 1);
+    if (milliseconds !== undefined && slowest > 0) button.style.setProperty('--share', String(milliseconds / slowest));
+    return element('td', {}, button);
+  }
+
   const axes = Object.entries(checked.sweep);
   const [down, across] = [Object.fromEntries(axes.slice(0, -1)), Object.fromEntries(axes.slice(-1))];
   const pointsOf = (space: typeof down): Point[] =>
     Array.from({ length: countTilings(space) }, (_, i) => tilingAt(space, i));
   const heading = (point: Point, scope: string): HTMLElement => element('th', { scope }, showPoint(point));
+  const row = (label: HTMLElement, cells: HTMLElement[]): HTMLElement =>
+    element('tr', {}, ...(axes.length > 1 ? [label] : []), ...cells);
   return element(
     'table',
     { className: 'tilings' },
-    element('tr', {}, element('td'), ...pointsOf(across).map((column) => heading(column, 'col'))),
-    ...pointsOf(down).map((row) =>
-      element(
-        'tr',
-        {},
-        heading(row, 'row'),
-        ...pointsOf(across).map((column) => cell(checked, { ...row, ...column }, selected, select)),
+    row(
+      heading({}, 'row'),
+      pointsOf(across).map((column) => heading(column, 'col')),
+    ),
+    ...pointsOf(down).map((point) =>
+      row(
+        heading(point, 'row'),
+        pointsOf(across).map((column) => cellAt({ ...point, ...column })),
       ),
     ),
   );
 }
+
+export const casesView = (
+  cases: readonly CheckedCase[],
+  selected: number,
+  select: (index: number) => void,
+): HTMLElement =>
+  element(
+    'div',
+    { className: 'cases' },
+    ...cases.map(({ name, state }, index) =>
+      cell(state, name, {
+        ariaLabel: `${name} ${words[state]}`,
+        ariaPressed: String(index === selected),
+        onclick: () => select(index),
+      }),
+    ),
+  );
