@@ -5,7 +5,9 @@ import { atRandom, schedules } from './tilings.js';
 
 const shape = { weights: 'F16', input: 'f16' } as const;
 
-test('tensorMatmul holds parity on f16', () => expect(tensorMatmul.family).toHoldParity({ ...schedules, shape }));
+test.each(schedules)('tensorMatmul holds parity on f16 with $tiling', ({ options }) =>
+  expect(tensorMatmul.family).toHoldParity(options(shape)),
+);
 
 test('tensorMatmul holds parity on f16, over random tilings of single warps', () =>
   expect(tensorMatmul.family).toHoldParity({ ...atRandom, shape, tiling: { invocations: [32, 64] } }));
