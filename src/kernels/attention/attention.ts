@@ -243,7 +243,7 @@ export const attention = familyCall(
           ['queryLengths', 'queries'],
         ] as const
       )
-        .filter(([buffer]) => shape[buffer])
+        .filter(([buffer]) => shape[buffer] === true)
         .map(([buffer, axis]) => ({
           buffer,
           count: shape.batches,

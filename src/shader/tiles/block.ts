@@ -61,6 +61,7 @@ export function broadcastExtents(callee: Callee, all: readonly Extents[]): Exten
  * A block of `T`, such as an accumulator's sums. With the one axis `row` it has a value for each row, and with `column`
  * one for each column; beside a larger block, those are broadcast. Loops and branches can carry blocks.
  */
+// eslint-disable-next-line @typescript-eslint/no-unsafe-declaration-merging -- The constructor defines the interface's methods.
 export class Block<T extends Component = 'f32', in out A extends Axis = Axis> extends Container {
   /** @internal */
   constructor(

@@ -7,7 +7,7 @@ import { indexed } from '../statements/address.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
-import { effect, effectValue, type Shader } from '../program.js';
+import { effect, effectValue } from '../program.js';
 import { define } from '../statements/memory.js';
 import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
