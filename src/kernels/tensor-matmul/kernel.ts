@@ -78,7 +78,7 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
       const axis = { index: part.mul(batches).add(batch), count: sizes.parts.mul(batches), stride: n.mul(m) };
       const to = { data: y, stride: m, rows: n, columns: m, batches: [axis] };
       if (!turned) return void (yield* result.store(to, corner, values, { width: plan.store }));
-      yield* values.forEach((value, across, down) => {
+      yield* values.forEachElement((value, across, down) => {
         const [row, column] = [corner.row.add(down), corner.column.add(across)];
         const place = y.at(axis.index.mul(n).add(row).mul(m).add(column));
         return when(row.lt(n).and(column.lt(m)), place.store(value.to(plan.output as 'f32') as never));

@@ -28,10 +28,10 @@ const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software',
   ],
   fragments: [
     { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, speed: 1 },
-    { invocations: 128, rows: 128, columns: 64, depth: 64, stages: 1, speed: 0.75 },
+    { invocations: 128, rows: 128, columns: 64, depth: 64, stages: 1, speed: 0.7 },
     { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, speed: 0.7 },
-    { invocations: 128, rows: 64, columns: 64, depth: 128, stages: 1, speed: 0.65 },
-    { invocations: 128, rows: 64, columns: 32, depth: 128, stages: 1, speed: 0.42 },
+    { invocations: 128, rows: 64, columns: 64, depth: 128, stages: 1, speed: 0.5 },
+    { invocations: 128, rows: 64, columns: 32, depth: 128, stages: 1, speed: 0.3 },
     { invocations: 32, rows: 16, columns: 64, depth: 32, stages: 1, speed: 0.25 },
   ],
   plain: [
@@ -59,7 +59,7 @@ const slowness = { warpgroups: 1, warps: 2, fragments: 3, plain: 20, software: 1
  * In multiply-adds of one multiprocessor: a tile's prologue and epilogue for each sum, a second dispatch, a
  * partial sum, and decoding a weight.
  */
-const costs = { ends: 300, dispatch: { fast: 8e6, usual: 38e6 }, partial: 1500, decode: 200 };
+const costs = { ends: 300, dispatch: { fast: 8e6, usual: 12e6 }, partial: 1500, decode: 200 };
 
 export function shortlist(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
   const { m, k, n, batches, input = f16 } = shape;
@@ -72,7 +72,7 @@ export function shortlist(shape: TensorMatmulShape, abilities: Abilities): Tenso
       const sides = sidesOf({ rows, columns, turned: isTurned(shape, { rows, columns }) });
       const workgroups = Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split;
       // Without async copies, a load's wait is hidden only by other workgroups or by a long product.
-      const fewest = asyncCopy || software || depth >= 128 ? 1 : 1.6;
+      const fewest = asyncCopy || software || depth >= 128 ? 1 : 1.4;
       const waves = Math.max(fewest, Math.ceil(workgroups / multiprocessors));
       // Each weight is decoded once for all of a tile's rows.
       const decoding = isCopied(shape) ? 0 : costs.decode / sides.n;

@@ -157,13 +157,13 @@ export class Block<T extends Component = 'f32', in out A extends Axis = Axis> ex
   }
 
   /** Runs `body` once for each element, on the invocation that holds it. */
-  forEach(
+  forEachElement(
     this: Block<T>,
     body: (value: Exp<T>, row: Exp<'u32'>, column: Exp<'u32'>) => Shader<unknown>,
   ): Shader<unknown> {
-    const { rows, columns } = this.positions(this.forEach);
+    const { rows, columns } = this.positions(this.forEachElement);
     const program = each(rows, (row, i) => each(columns, (column, j) => body(this.heldAt(i, j), row, column)));
-    return located(siteOf(this.forEach), program);
+    return located(siteOf(this.forEachElement), program);
   }
 
   /** Runs `body` once for each row, on one of the invocations that hold it. */
