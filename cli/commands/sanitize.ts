@@ -91,6 +91,8 @@ async function follow(
 export async function sanitize(command: readonly string[], options: Options): Promise<number> {
   const { report: reportPath, save: saveFolder, json = false, updateBaseline = false, budget = 1 } = options;
   const baseline = baselineOf(options);
+  // Any word of the command may name a file that it reads, such as its script.
+  for (const word of command) input(word);
   const destination = reportPath === undefined ? undefined : destinationFor('--report', reportPath, json);
   if (saveFolder !== undefined)
     assertWritable(saveFolder === '' ? '' : join(saveFolder, 'case.json'), { parents: true });
@@ -130,7 +132,7 @@ export async function sanitize(command: readonly string[], options: Options): Pr
 
   // A run that failed may have stopped short of known findings, which the baseline would then lose.
   const updates = updateBaseline && child.status === 0 && !child.isInterrupted;
-  if (updates) await tried(writeWhole(options.baseline as string, encodeBaseline(ledger.findings, baseline)));
+  if (updates) await tried(writeWhole(options.baseline as string, encodeBaseline(ledger.report([]), baseline)));
   const report = ledger.report(updates ? ledger.findings.filter(({ warning }) => warning !== true) : baseline);
   notify(showSanitizerReport(report));
   if (updateBaseline && !updates)

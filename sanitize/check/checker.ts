@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../src/gpu/error.js';
 import { showFinding } from '../../src/ir/finding.js';
 import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';
-import { readWgsl } from '../../src/wgsl/read.js';
+import { readShader, readWgsl } from '../../src/wgsl/read.js';
 import { type Capture, reasons, type ShaderText, type Sink } from '../capture/capture.js';
 import { hashOf } from '../capture/hash.js';
 import { parameterBytes } from '../capture/objects.js';
@@ -27,19 +27,33 @@ const steps = { dispatch: 1e8, repeat: 2e7, shader: 1.6e8, workgroup: 6e8, inqui
 /** What is kept of a shader between its dispatches. */
 interface Known {
   readonly reading: Kernel | string;
+  /** As the pipeline has them. */
+  readonly constants: ShaderText['constants'];
   isFaulty: boolean;
   hasMismatched: boolean;
   /** The steps that repeats must save up before one is checked. Its edges alone may cost more than one repeat's share. */
   owed: number;
 }
 
-function read({ code, name, entry, constants }: ShaderText): Known {
+/** WebGPU drops the fraction of a value for an integer override, where the reader would refuse it. */
+function converted({ code, entry, constants }: ShaderText): ShaderText['constants'] {
+  if (Object.values(constants).every(Number.isInteger)) return constants;
+  const truncating = (isWhole: (key: string) => boolean): ShaderText['constants'] =>
+    Object.fromEntries(
+      Object.entries(constants).map(([key, value]) => [key, isWhole(key) ? Math.trunc(value) : value]),
+    );
+  return truncating(readShader(code, { entry, constants: truncating(() => true) }).takesInteger);
+}
+
+function read(shader: ShaderText): Known {
+  const [{ code, name, entry }, constants] = [shader, converted(shader)];
   const { reading } = readWgsl(code, { file: name, entry, constants });
   return {
     reading:
       reading._tag === 'Right'
         ? reading.right
         : `its text could not be read: ${reading.left.slice(0, 1).map(showFinding).join()}`,
+    constants,
     isFaulty: false,
     hasMismatched: false,
     owed: 0,
@@ -99,7 +113,8 @@ export function checker(ledger: Ledger, { budget = 1, subgroupSizes = allSizes }
     known.owed = evaluator.leastSteps;
     known.isFaulty ||= verdict.findings.some((found) => found.kind === 'race' && isError(found));
     known.hasMismatched ||= verdict.findings.some(({ kind }) => kind === 'mismatch');
-    ledger.enterFindings({ capture, kernel, bindings }, verdict.findings);
+    const asRun = { ...capture, shader: { ...shader, constants: known.constants } };
+    ledger.enterFindings({ capture: asRun, kernel, bindings }, verdict.findings);
     if (verdict.wasCut) return 'one of its workgroups takes more steps than the budget allows, or never ends';
     return void ledger.enterChecked(shader.name, evaluator.workgroups, verdict.finished, verdict.uncompared);
   }

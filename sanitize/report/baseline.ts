@@ -1,8 +1,9 @@
 /** A baseline: the findings that a project knows of and accepts. Each entry accepts one fault. */
 import { Field, isRecord } from '../../laws/case-file/field.js';
 import type { JsonFile } from '../../src/formats/json.js';
+import { otherShaders } from '../capture/capture.js';
 import { outlineOf } from './identity.js';
-import type { SanitizerFinding } from './report.js';
+import type { SanitizerFinding, SanitizerReport } from './report.js';
 
 export type Entry = Pick<SanitizerFinding, 'kind' | 'id' | 'shader' | 'code' | 'buffer'> & {
   readonly description?: string;
@@ -40,13 +41,13 @@ export function decodeBaseline(file: JsonFile): Entry[] {
 const gistOf = ({ kind, shader, buffer, code }: Entry): string =>
   JSON.stringify([kind, shader, buffer, (kind === 'race' ? code : code.slice(-1)).map(outlineOf).sort()]);
 
-/** The entry that accepts each finding that has one. Ids match first, so that it is the new fault that is left over. */
+/** The entry that accepts each finding that has one. The closest match first, so that it is the new fault that is left over. */
 export function matchBaseline(
   findings: readonly SanitizerFinding[],
   baseline: readonly Entry[],
 ): Map<SanitizerFinding, Entry> {
   const [matches, unused] = [new Map<SanitizerFinding, Entry>(), new Set(baseline)];
-  for (const keyOf of [({ id }: Entry) => id, gistOf]) {
+  for (const keyOf of [({ id, shader }: Entry) => id + outlineOf(shader), gistOf, ({ id }: Entry) => id]) {
     const byKey = new Map<string, Entry[]>();
     for (const entry of unused) byKey.set(keyOf(entry), [...(byKey.get(keyOf(entry)) ?? []), entry]);
     for (const finding of findings) {
@@ -57,15 +58,27 @@ export function matchBaseline(
   return matches;
 }
 
-/** A baseline that accepts these findings, in an order that does not depend on the run. People's descriptions are kept. */
-export function encodeBaseline(findings: readonly SanitizerFinding[], earlier: readonly Entry[]): string {
-  const matches = matchBaseline(findings, earlier);
-  const entries = findings
-    .filter(({ warning }) => warning !== true)
-    .map((finding) => {
-      const { kind, shader, buffer, code, id } = finding;
-      return { kind, shader, buffer, code, id, description: matches.get(finding)?.description };
-    })
+/** Whether a run could have missed an entry's fault for want of looking. A shader with no label is named after its text. */
+const isUnseen = ({ shader: label }: Entry, { dispatches, unchecked }: SanitizerReport): boolean =>
+  dispatches.total === 0 ||
+  unchecked.some(
+    ({ shader }) => [label, otherShaders, ''].includes(shader) || (label === '' && shader.startsWith('shader-')),
+  );
+
+/**
+ * A baseline that accepts a report's findings, in an order that does not depend on the run. People's descriptions are
+ * kept, and so are the entries that the run could not check.
+ */
+export function encodeBaseline(report: SanitizerReport, earlier: readonly Entry[]): string {
+  const matches = matchBaseline(report.findings, earlier);
+  const matched = new Set(matches.values());
+  const entries = [
+    ...report.findings
+      .filter(({ warning }) => warning !== true)
+      .map((finding) => ({ ...finding, description: matches.get(finding)?.description })),
+    ...earlier.filter((entry) => !matched.has(entry) && isUnseen(entry, report)),
+  ]
+    .map(({ kind, shader, buffer, code, id, description }) => ({ kind, shader, buffer, code, id, description }))
     .sort((a, b) => (a.shader + a.id < b.shader + b.id ? -1 : 1));
   return `${JSON.stringify({ version: 1, findings: entries }, null, 2)}\n`;
 }

@@ -1,10 +1,11 @@
 /** Adds up a run: each fault once, and how much was checked. It grows with the faults and the shaders, never with the dispatches. */
 import type { Finding } from '../../src/ir/finding.js';
 import type { Kernel } from '../../src/ir/kernel.js';
-import { type Capture, mostNamed, otherShaders, reasons } from '../capture/capture.js';
+import { type Capture, mostNamed, otherShaders, reasons, type ShaderText } from '../capture/capture.js';
+import { hashOf } from '../capture/hash.js';
 import type { Matched } from '../check/resources.js';
 import { type Entry, matchBaseline } from './baseline.js';
-import { identityOf } from './identity.js';
+import { identityOf, outlineOf } from './identity.js';
 import type { SanitizerFinding, SanitizerGap, SanitizerReport } from './report.js';
 
 /** A dispatch, as the evaluator ran it. */
@@ -62,12 +63,21 @@ export class Ledger {
     else this.gaps.uncompared.add(shader, uncompared, 1);
   }
 
+  /** Shaders that differ only in their numbers are taken for one template's, unless their labels say otherwise. */
+  private distinguished(id: string, { code, label }: ShaderText): string {
+    const first = this.known.get(id);
+    const isOther = first !== undefined && first.text !== code && outlineOf(first.finding.shader) !== outlineOf(label);
+    return isOther ? hashOf(JSON.stringify([id, outlineOf(label)])) : id;
+  }
+
   enterFindings(subject: Subject, findings: readonly Finding[]): void {
     const counted = new Set<Fault>();
     for (const found of findings) {
       const { capture, kernel, bindings } = subject;
       const { shader, origin, grid } = capture;
-      const { id, alias = id, code } = identityOf(found, shader);
+      const identity = identityOf(found, shader);
+      const id = this.distinguished(identity.id, shader);
+      const { alias = id, code } = identity;
       const earlier = this.known.get(id) ?? this.known.get(alias);
       const { at, ...rest } = found;
       const label = bindings.find(({ slot }) => slot.name === found.buffer)?.label;

@@ -53,6 +53,8 @@ export interface Shader {
   readonly resources: () => readonly BindingSlot[];
   /** The value of a scalar `const` or `override` at module scope. */
   readonly valueOf: (name: string) => number | undefined;
+  /** Whether the override of this name or id is an integer. */
+  readonly takesInteger: (key: string) => boolean;
 }
 
 type Expanded = Preprocessed & { readonly locateOffset: (where: Positioned) => SourceLocation };
@@ -164,7 +166,14 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
   const { file: name = unnamed } = options;
   const given = constantsOf(options);
   const unread = { name, entry: options.entry ?? 'main', constants: Object.fromEntries(given) };
-  const nameless = { isParsed: false, overrides: [], entries: [], resources: () => [], valueOf: () => undefined };
+  const nameless = {
+    isParsed: false,
+    overrides: [],
+    entries: [],
+    resources: () => [],
+    valueOf: () => undefined,
+    takesInteger: () => false,
+  };
 
   const unmapped = (line: number, column: number): SourceLocation => ({ file: name, line, column });
   const preprocessed = tried(
@@ -204,6 +213,11 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     locate,
   };
   const resources = (): BindingSlot[] => resourcesOf(names).flatMap((node) => slotFor(names, node) ?? []);
+  const takesInteger = (key: string): boolean =>
+    [...keys].some(([constant, its]) => {
+      const meaning = its === keys.get(key) ? attempt(() => names.module.resolve(constant, start)) : undefined;
+      return meaning?.kind === 'known' && (meaning.type === 'i32' || meaning.type === 'u32');
+    });
   const valueOf = (constant: string): number | undefined => {
     const meaning = attempt(() => names.module.resolve(constant, start));
     return meaning?.kind === 'known' && isScalar(meaning.type) ? Number(meaning.scalars[0]) : undefined;
@@ -216,6 +230,7 @@ export function readShader(original: string, options: ReadWgslOptions = {}): Sha
     overrides: [...keys.keys()],
     resources,
     valueOf,
+    takesInteger,
   };
 }
 

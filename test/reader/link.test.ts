@@ -20,6 +20,10 @@ const files = {
     #import "maths/scale.wgsl"::factor
     const seed = #{SEED};
     fn hash(x: i32) -> i32 { return x * factor + seed; }`,
+  'app/shadows.wesl': `const a = 2; const b = 3; const c = 4; const d = 5; const e = 1; const g = 2; alias T = i32;
+    fn locals() -> i32 { let a = a + 1; const b = b + 1; var c: array<i32, c>; @if(!A) let d = d * 2; @else let d = 0;
+      var sum = 0; for (var e = e; e < 3; e++) { sum += e; } return a + b + c[3] + d + sum; }
+    fn parameters(T: T, g: i32, list: array<T, g>) -> T { return T + g + list[1]; }`,
   'app/plain.wgsl': 'const seven = 7;',
 };
 
@@ -45,6 +49,13 @@ describe.each(backends)('on $name', (backend) => {
     ['', 'put(package::util::size);', { BIG: true, SMALL: true }, [100]],
     ['', 'put(package::util::size);', { BIG: 0, SMALL: true }, [1]],
     ['', 'package::maths::scale::bump(); package::state::count += 2; put(package::state::count);', {}, [3]],
+    [
+      'import package::shadows::{locals, parameters}; const a = 9; const b = 9; const c = 1; const d = 9; const e = 9;',
+      'put(locals()); put(parameters(1, 2, array(3, 4)));',
+      {},
+      [20, 7],
+    ],
+    ['import package::util::size;', 'let size = size + 1; put(size);', {}, [11]],
     ['import package::state::Pair;', 'put(Pair(1, 2).b);', {}, [2]],
     [
       'fn f(@if(A) a: i32, b: i32) -> i32 { return b; }',

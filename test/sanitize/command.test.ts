@@ -49,9 +49,10 @@ test('a signal reaches the command, whose status is kept if a stored baseline ac
   ]);
 });
 
-test('a missing baseline and a missing command are refused', async () => {
+test('a missing baseline, a missing command and a report in place of the script are refused', async () => {
   const refusal = (message: RegExp) => ({ status: 2, stdout: '', stderr: expect.stringMatching(message) });
   expect(await isokernel('sanitize --baseline absent.json -- node')).toEqual(refusal(/--update-baseline/));
+  expect(await isokernel('sanitize --report ./ending.cjs -- node ending.cjs')).toEqual(refusal(/would replace/));
   expect(await isokernel('sanitize -- no-such-command --json')).toEqual(refusal(/no such command/));
 });
 

@@ -1,5 +1,6 @@
 import { sanitizer, showSanitizerReport } from 'isokernel/sanitize';
 import { describe, expect, test } from 'vitest';
+import { encodeBaseline } from '../../sanitize/report/baseline.js';
 import { gpus } from '../support/backends.js';
 import { miscompiling, plainDevice, reportOn } from './devices.js';
 import {
@@ -301,6 +302,48 @@ onDawn('findings', () => {
     ]);
     expect(await reportOn(once(other), { baseline })).toMatchObject({ ok: true, unmatched: 0 });
     expect(await reportOn(once(racy), { baseline })).toMatchObject({ ok: false, unmatched: 1 });
+  });
+
+  test('shaders that differ in their labels and numbers have a fault each, and a baseline knows which is which', async () => {
+    const running =
+      (...labels: string[]) =>
+      (device: GPUDevice) => {
+        for (const label of labels)
+          dispatch(device, pipelineOf(device, shader(`out[i + ${label.length}] = 1;`), { label }), [
+            bufferOf(device, 8),
+          ]);
+      };
+    const [one, both] = [await reportOn(running('blur')), await reportOn(running('blur', 'sharpen 1', 'sharpen 10'))];
+    expect(both.findings).toMatchObject([{ file: 'blur' }, { file: 'sharpen 1', dispatches: 2 }]);
+    expect(both.findings[0].id).not.toBe(both.findings[1].id);
+    const acceptedBy = async (baseline: object) =>
+      (await reportOn(running('sharpen 1', 'blur'), { baseline })).findings.map(({ accepted }) => accepted);
+    expect([await acceptedBy(one), await acceptedBy(both)]).toEqual([
+      [undefined, true],
+      [true, true],
+    ]);
+  });
+
+  test('an integer override loses the fraction of its value, and a float keeps it', async () => {
+    const declarations = 'override N = 1u; @id(3) override M: i32; override F: f32;';
+    const code = shader('out[N + u32(M) + u32(F * 2)] = 1;', { size: 1, declarations });
+    const constants = { N: 2.7, 3: 1.5, F: 0.5 };
+    const { findings } = await reportOn((device) =>
+      dispatch(device, pipelineOf(device, code, { constants }), [bufferOf(device, 8)]),
+    );
+    expect(findings).toMatchObject([{ message: expect.stringMatching(/index 4/), constants: { N: 2, 3: 1, F: 0.5 } }]);
+  });
+
+  test('an update drops the entries of a baseline that were checked and are gone, and no others', async () => {
+    const clean = await reportOn(once(shader('out[0] = 1;', { size: 1 })));
+    const entries = ['', 'a', 'b'].map((id) => ({ kind: 'race' as const, id, shader: id, code: [], description: id }));
+    const keptAfter = (changes: object) => JSON.parse(encodeBaseline({ ...clean, ...changes }, entries)).findings;
+    expect(keptAfter({})).toEqual([]);
+    expect(keptAfter({ dispatches: { total: 0 } })).toEqual(entries);
+    expect(keptAfter({ unchecked: [{ shader: 'b' }, { shader: 'shader-01234567' }] })).toEqual([
+      entries[0],
+      entries[2],
+    ]);
   });
 
   test('a device that is wrong is a mismatch, and one that rounds otherwise is not', async () => {

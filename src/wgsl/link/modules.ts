@@ -7,6 +7,7 @@ import { fileSegment } from '../syntax/imports.js';
 import { parse } from '../syntax/parse.js';
 import { type IncludeResolver, type ModuleText, offsetLocator } from '../syntax/preprocess.js';
 import { withoutComments } from '../syntax/text.js';
+import { delayLocals } from './scopes.js';
 
 export interface LinkedModule {
   readonly file: string;
@@ -52,6 +53,7 @@ export class Modules implements ModuleResolver {
     try {
       const { tree, fault } = parse(source.text, pathOf(this.all.length));
       if (fault !== undefined) throw fault;
+      delayLocals(tree);
       return this.all[this.all.push({ file, source, tree, locate }) - 1] as LinkedModule;
     } catch (error) {
       throw error instanceof Refusal && 'start' in error.where
