@@ -1,7 +1,7 @@
 /** The playground's page. What the user typed or opened is checked on the evaluator alone, since a bad loop could hang a GPU. */
 import { messageOf } from '../src/gpu/error.js';
 import { Engine } from './engine/client.js';
-import { caseFile, type Refusal, type Reply, type Texts } from './engine/protocol.js';
+import { caseFile, type Checked, type Refusal, type Reply, type Texts } from './engine/protocol.js';
 import { guessNote } from './engine/show-case.js';
 import { examples } from './examples/index.js';
 import { byId, element, tabs } from './view/dom.js';
@@ -126,15 +126,17 @@ function showRefusal({ message, findings, caseLine }: Refusal): void {
 }
 
 /** A fault may be the case's, if the case was not written for this shader. */
-function remarkOnCase(): string {
-  if (editors.case.text.includes(guessNote))
+function remarkOnCase({ cases }: Checked): string {
+  const faults = cases.flatMap(({ tilings }) => tilings.flatMap(({ findings }) => findings));
+  const mayBeSizes = faults.some(({ kind }) => ['out-of-bounds', 'unwritten', 'race'].includes(kind));
+  if (mayBeSizes && editors.case.text.includes(guessNote))
     return `The sizes in ${caseFile} are guesses, so the fault may be theirs and not the shader's.`;
   const owner = workspace.draft && caseOwner();
   return owner === undefined ? '' : `The case is that of the example “${owner}”.`;
 }
 
 function receive(reply: Reply): void {
-  if (reply.tell === 'checked') results.show(reply, remarkOnCase());
+  if (reply.tell === 'checked') results.show(reply, remarkOnCase(reply));
   else if (reply.tell === 'detail') results.showDetail(reply);
   else if (reply.tell === 'refused') showRefusal(reply);
   else if (reply.tell === 'drafted') showDrafted(reply.text);

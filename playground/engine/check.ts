@@ -9,12 +9,10 @@ import { messageOf } from '../../src/gpu/error.js';
 import { forPage } from './advice.js';
 import { detailOf } from './detail.js';
 import { caseFile, type Checked, type Detail, type Refusal, shaderFile, type Texts } from './protocol.js';
-import { TrialRecord } from './record.js';
+import { draws, TrialRecord } from './record.js';
 import { checkedCase, checkedFile, type Outcome } from './verdicts.js';
 
 const seed = 1;
-/** Sets of inputs for each tiling: one on which sums are exact, and one on which they round. */
-const draws = 2;
 const timingSeconds = 2;
 
 export interface Session {

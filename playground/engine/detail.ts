@@ -22,7 +22,13 @@ interface Authority {
 const titled = (title: string, { subgroupSize }: Run): string =>
   subgroupSize === undefined ? title : `${title}, subgroups of ${subgroupSize}`;
 
-function marksOf(scalars: Scalars, name: string, run: Run, authority: Authority, isFailed: boolean): Column['marks'] {
+function marksOf(
+  scalars: Scalars,
+  name: string,
+  run: Run,
+  authority: Authority | undefined,
+  isFailed: boolean,
+): Column['marks'] {
   const bytes = run.outputs[name] as Uint8Array;
   if (isFailed) {
     // A texture's are by its packed texels, which need not line up with its channels.
@@ -33,7 +39,7 @@ function marksOf(scalars: Scalars, name: string, run: Run, authority: Authority,
       masks.some((mask) => mask[offset >> 1] === 1) ? Mark.wrong : Mark.unblamed;
     return masks.length === 0 ? undefined : Uint8Array.from(scalars.offsets, markAt);
   }
-  if (run.verdicts.every(({ outcome }) => outcome === 'empty')) return undefined;
+  if (authority === undefined || run.verdicts.every(({ outcome }) => outcome === 'empty')) return undefined;
   const isOpen = run.verdicts.some((verdict) => verdict.outcome === 'undecided' || elementsIn(verdict).undecided > 0);
   const other = authority.run?.outputs[name];
   if (other === undefined) return new Uint8Array(scalars.length).fill(isOpen ? Mark.unblamed : Mark.expected);
@@ -55,14 +61,17 @@ function outputOf(name: string, description: BufferDescription, kept: Kept, { ti
   function columnOf(title: string, run: Run | undefined, authority: Authority | undefined): Column[] {
     const bytes = run?.outputs[name];
     if (run === undefined || bytes === undefined) return [];
-    const marks = authority && marksOf(scalars, name, run, authority, state === 'failed');
-    if (marks !== undefined)
-      return [{ title: titled(title, run), bytes, marks, caption: `against ${authority?.name}` }];
+    const marks = marksOf(scalars, name, run, authority, state === 'failed');
+    const against =
+      authority === undefined
+        ? 'where "outputs" must be written'
+        : `against ${authority.name.replace(/^Evaluator/, 'the evaluator')}`;
+    if (marks !== undefined) return [{ title: titled(title, run), bytes, marks, caption: against }];
     const caption =
       state === 'failed'
         ? 'No value is singled out: the findings say what failed.'
         : gpu === undefined
-          ? 'These values were compared with no earlier run.'
+          ? 'Nothing was there to compare these values with.'
           : '';
     return [{ title: titled(title, run), bytes, caption }];
   }

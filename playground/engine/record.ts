@@ -1,5 +1,5 @@
 /**
- * Keeps one judged trial of each tiling: the one that failed, or else the last. So the page shows the very runs that
+ * Keeps one judged trial of each tiling: the one that failed, or else the one whose sums round. So the page shows the very runs that
  * the laws judged, and runs nothing a second time.
  */
 import { LRUCache } from 'lru-cache';
@@ -26,6 +26,9 @@ export interface Kept {
   readonly unspecified: readonly string[];
 }
 
+/** Sets of inputs for each tiling: one on which sums are exact, then one on which they round. The tuner adds an exact one. */
+export const draws = 2;
+
 const mostBytes = 2 ** 29;
 
 const outputsOf = (run: CaseRun | undefined): Bytes | undefined =>
@@ -43,20 +46,21 @@ const sizeOf = ({ evaluator, gpu }: Kept): number =>
   [evaluator, gpu].flatMap((run) => Object.values(run?.outputs ?? {})).reduce((sum, { length }) => sum + length, 1);
 
 export class TrialRecord {
-  /** The tilings that ran, and those that were held to `expect`. */
-  private readonly seen = new Set<string>();
+  /** How many trials each tiling has had. */
+  private readonly seen = new Map<string, number>();
+  /** The tilings that were held to `expect`. */
   private readonly specified = new Set<string>();
   private readonly failed = new Set<string>();
   private readonly kept = new LRUCache<string, Kept>({ maxSize: mostBytes, sizeCalculation: sizeOf });
   private first: { readonly tiling: Point; readonly runs: WeakMap<Bytes, Run> } | undefined;
   private isEndless = false;
 
-  readonly see = ({ tiling, inputs, large }: Case, trial: Trial): void => {
+  readonly see = ({ tiling, inputs }: Case, trial: Trial): void => {
     const key = pointKey(tiling);
     const failure = failureOf(trial);
-    // The tuner's own case may run on the GPU alone, with nothing to compare it with.
-    if (trial.judged.length === 0 || (large !== undefined && failure === undefined)) return;
-    this.seen.add(key);
+    const count = (this.seen.get(key) ?? 0) + 1;
+    if (trial.judged.length === 0) return;
+    this.seen.set(key, count);
     if (trial.isSpecified) this.specified.add(key);
     this.isEndless ||= failure?.verdict.findings.some(({ kind }) => kind === 'step-limit') === true;
 
@@ -66,7 +70,7 @@ export class TrialRecord {
     const isFirst = pointKey(first.tiling) === key;
     if (isFirst && usual !== undefined) first.runs.set(inputs, usual);
     if (isFirst && failure?.backend === 'cpu') this.first = undefined;
-    if (this.failed.has(key)) return;
+    if (this.failed.has(key) || (count > draws && failure === undefined)) return;
     if (failure !== undefined) this.failed.add(key);
 
     const evaluator = failure?.backend === 'cpu' ? runOf(trial, failure) : usual;
@@ -91,6 +95,10 @@ export class TrialRecord {
 
   isSpecified(tiling: Point): boolean {
     return this.specified.has(pointKey(tiling));
+  }
+
+  isEvicted(tiling: Point): boolean {
+    return this.seen.has(pointKey(tiling)) && !this.kept.has(pointKey(tiling));
   }
 
   at(tiling: Point): Kept | undefined {

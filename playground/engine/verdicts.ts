@@ -35,13 +35,13 @@ function findingsOf({ findings, message, kind, backend, subgroupSize }: Failure)
     kind === 'unfit'
       ? ''
       : backend !== 'cpu'
-        ? ' (on your GPU)'
+        ? 'On your GPU: '
         : subgroupSize === undefined
           ? ''
-          : ` (with subgroups of ${subgroupSize})`;
+          : `With subgroups of ${subgroupSize}: `;
   // A failure with no finding is named by its own kind, such as `undecided`.
   const found = findings.length > 0 ? findings : [{ kind: kind as Finding['kind'], message }];
-  return found.map((each) => ({ ...each, message: each.message + where }));
+  return found.map((each) => ({ ...each, message: where + each.message }));
 }
 
 /** The rows of a list that belong to each tiling. */
@@ -69,7 +69,9 @@ function tilingsOf({ subject: { family }, report, record, noGpu }: Outcome): Che
       tiling,
       state,
       findings: distinct(failures.flatMap(findingsOf)),
-      notes: notes.map((note) => sentence(forPage(note))),
+      notes: [...notes, ...(record.isEvicted(tiling) ? ['its buffers were too large to keep'] : [])].map((note) =>
+        sentence(forPage(note)),
+      ),
       milliseconds: timing?.milliseconds,
     });
     if (failures.length > 0 || rows.some(({ ok }) => !ok))
@@ -107,20 +109,26 @@ export function checkedCase(outcome: Outcome): CheckedCase {
   const notes = [
     ...(report.tilings.length === 0
       ? []
-      : [`run on the evaluator${isOnGpu ? ` and on ${report.devices[1]?.name}` : ''}`]),
+      : [
+          `${report.verdict === 'unchecked' ? 'it ran' : 'checked'} on the evaluator${isOnGpu ? ` and on ${report.devices[1]?.name}` : ''}`,
+        ]),
     ...(noGpu === undefined ? [] : [noGpu]),
     ...share('refused', (part) => `your GPU refused ${part}`),
     ...share('skipped', (part) => `${part} did not run`),
     ...(report.verdict === 'unchecked' ? ['to check the results, use a GPU or give the case an "expect"'] : []),
   ];
   const leftOut = [...(subject.unchecked ?? []), ...report.skipped.map(({ reason }) => reason)];
+  const areAll = (kind: Failure['kind']): boolean => !report.ok && report.failures.every((each) => each.kind === kind);
   // What follows the colon counts tilings, as the grid does.
   const [words = ''] = report.headline.replace('specification', '"expect"').split(':');
   return {
     name: subject.name ?? '',
     state: ({ holds: 'passed', unchecked: 'unchecked', broken: 'failed' } as const)[report.verdict],
-    headline:
-      unfit.length > 0 && unfit.length === report.failures.length ? 'It cannot run' : sentence(words).slice(0, -1),
+    headline: areAll('unfit')
+      ? 'It cannot run'
+      : areAll('undecided')
+        ? 'The results cannot be judged'
+        : sentence(words).slice(0, -1),
     notes: [...notes.map((note) => sentence(forPage(note))), ...leftOut.map((reason) => `Left out: ${reason}.`)],
     sweep: subject.family.tiling,
     tilings,

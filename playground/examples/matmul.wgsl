@@ -1,5 +1,5 @@
 // Multiplies N by N matrices. Each invocation makes SPAN outputs of a row.
-// It is right only where SPAN divides N: look at the guard on the last loop.
+// It is right only where SPAN divides N: see the last loop's guard.
 
 const N = 45u;
 #define SPAN 1

@@ -4,7 +4,8 @@ import { tags } from '@lezer/highlight';
 
 const tokens: readonly (readonly [RegExp, string | null])[] = [
   [/^\/\/.*/, 'comment'],
-  [/^"(?:[^"\\]|\\.)*"?/, 'string'],
+  // Unrolled, since a saved buffer is a string of megabytes, and a group for each character would overflow the stack.
+  [/^"[^"\\]*(?:\\.[^"\\]*)*"?/, 'string'],
   [/^[@#]!?%?\w+/, 'meta'],
   [
     /^(?:alias|break|case|const|const_assert|continue|continuing|default|else|enable|fn|for|if|let|loop|override|requires|return|struct|switch|var|while)\b/,

@@ -1,5 +1,6 @@
 /** What the playground's worker says, tested with no browser. */
 import { deflateSync } from 'node:zlib';
+import { EditorState } from '@codemirror/state';
 import { browser } from 'isokernel/browser';
 import { expect, test } from 'vitest';
 import { asUnstable, varies } from '../../laws/judge/undecided.js';
@@ -10,6 +11,7 @@ import { draftCase } from '../../playground/engine/draft.js';
 import { Mark, type Texts } from '../../playground/engine/protocol.js';
 import { Scalars } from '../../playground/engine/scalars.js';
 import { examples } from '../../playground/examples/index.js';
+import { highlighting } from '../../playground/view/language.js';
 import { fragmentOf, textsIn } from '../../playground/work/link.js';
 import { textsInFiles } from '../../playground/work/texts.js';
 import { shaderOf, swept, tenfold, textsOf } from './playground-cases.js';
@@ -54,6 +56,16 @@ test('compares with the first tiling that passed, and marks nothing at one that 
   const [faulty, wrong] = [1, 3].map((K) => detailAt(0, { K }).outputs[0]!);
   expect(faulty!.columns.map(({ marks }) => marks)).toEqual([undefined]);
   expect([wrong!.reference?.title, wrong!.columns[0]!.marks!.indexOf(Mark.wrong)]).toEqual(['K=2', 2]);
+});
+
+test('marks what was not written, with nothing to compare it with', async () => {
+  const { detailAt } = await checkTexts(textsOf(shaderOf('if (i != 1) { dst[i] = x; }'), { outputs: ['dst'] }));
+  expect([...detailAt(0, {}).outputs[0]!.columns[0]!.marks!].map((mark) => mark === Mark.wrong)).toEqual([
+    false,
+    true,
+    false,
+    false,
+  ]);
 });
 
 test('says why a tiling was not run', async () => {
@@ -114,6 +126,11 @@ test('a link keeps any text, opens in later releases, and is refused if damaged 
   ])
     await expect(textsIn(bad)).rejects.toThrow('damaged');
   await expect(textsIn('#v2=a')).rejects.toThrow('later version');
+});
+
+test('an editor takes the longest buffer that a saved dispatch spells out', () => {
+  const doc = `"hex:${'0'.repeat(2 ** 23)}"`;
+  expect(EditorState.create({ doc, extensions: highlighting }).doc.length).toBe(doc.length);
 });
 
 test('files are read as they were saved, and others are refused by name', async () => {

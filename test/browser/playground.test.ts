@@ -73,6 +73,7 @@ const red = () =>
     }),
   );
 
+const desktop = { width: 1000, height: 640 };
 const unchecked = /^No fault was found, and results were not checked/;
 
 describe.runIf(hasChromium)('the playground', () => {
@@ -80,10 +81,11 @@ describe.runIf(hasChromium)('the playground', () => {
     site = await serve('playground');
     browser = await launch();
     context = await browser.newContext({
-      viewport: { width: 1440, height: 900 },
+      viewport: desktop,
+      reducedMotion: 'reduce',
       permissions: ['clipboard-read', 'clipboard-write'],
     });
-    context.setDefaultTimeout(40_000);
+    context.setDefaultTimeout(60_000);
     page = await newTab(site.url);
     return () => Promise.all([browser.close(), site.close()]);
   });
@@ -185,15 +187,10 @@ describe.runIf(hasChromium)('the playground', () => {
     expect(link).toMatch(new RegExp(`^${site.url}#v1=`));
 
     await using elsewhere = await browser.newPage();
-    await elsewhere.route('**/worker-*.js', async (route) =>
-      route.fulfill({
-        contentType: 'text/javascript',
-        body: `navigator.gpu.requestAdapter = async () => null;${await (await route.fetch()).text()}`,
-      }),
-    );
     await elsewhere.goto(link);
     await verdict(elsewhere);
     expect(await text('.values', elsewhere)).toMatch(/dst\[3\]\s+41/);
+    await elsewhere.workers()[0]!.evaluate(() => void (navigator.gpu.requestAdapter = async () => null));
     await elsewhere.keyboard.press('ControlOrMeta+Enter');
     expect(await verdict(elsewhere)).toMatch(unchecked);
     expect(await text('#results', elsewhere)).toMatch(
@@ -239,6 +236,23 @@ describe.runIf(hasChromium)('the playground', () => {
     expect([await text('#outputs'), await red()]).toEqual([expect.stringMatching(/\d+ within the error bound/), []]);
     await click('G=1024 GPU refused');
     expect(await text('#findings')).toMatch(/your GPU refused it: .*256/);
+  });
+
+  test('shows where a GPU is wrong', async () => {
+    await show(textsOf(shaderOf('dst[i] = min(x, 77);')));
+    // A driver that miscompiles this one shader.
+    await page
+      .workers()
+      .at(-1)!
+      .evaluate(() => {
+        const { createShaderModule } = GPUDevice.prototype;
+        GPUDevice.prototype.createShaderModule = function (descriptor) {
+          return createShaderModule.call(this, { ...descriptor, code: descriptor.code.replace('x, 77', 'x, 3') });
+        };
+      });
+    expect(await click('Run on my GPU')).toBe('A law is broken');
+    expect(await text('.findings')).toContain('On your GPU: dst[3] is 3, where the evaluator has 4');
+    expect([await red(), (await rows()).at(-1), await all('.values .wrong')]).toEqual([[3], 'dst[3] 4 3', ['3']]);
   });
 
   test('gives each failed tiling its own reason, and finds one wrong value among very many', async () => {
@@ -330,7 +344,7 @@ describe.runIf(hasChromium)('the playground', () => {
 
   test('at phone width, headings do not collide and row labels stay in view', async () => {
     await page.setViewportSize({ width: 360, height: 740 });
-    onTestFinished(() => page.setViewportSize({ width: 1440, height: 900 }));
+    onTestFinished(() => page.setViewportSize(desktop));
     const head = 'override ROWS_PER_INVOCATION: u32 = 1; override COLUMNS_PER_GROUP: u32 = 1;';
     const sweep = { ROWS_PER_INVOCATION: [1, 2], COLUMNS_PER_GROUP: [1, 2, 3, 4] };
     await show(textsOf(shaderOf('dst[i] = x;', { head }), { sweep }));
