@@ -230,7 +230,7 @@ class GradientCase {
         else if (agreement === 'undecided') open = [...open, element];
         else
           return mismatch(
-            `along a random direction of ${this.variation.source}, forward mode gives ${element} the tangent ${showNumber(value)}, where differences of the ${specified === undefined ? 'program' : 'specification'} have a value in [${showNumber(agreement.low)}, ${showNumber(agreement.high)}]`,
+            `along a random direction of ${this.variation.source}, forward mode gives ${element} the tangent ${showNumber(value)}, where differences of the ${specified === undefined ? 'program' : 'specification'} have a value in [${showNumber(agreement.low)}, ${showNumber(agreement.high)}]. A gradient that is stopped or replaced on purpose differs too`,
             name,
           );
       }

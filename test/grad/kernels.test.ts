@@ -210,6 +210,15 @@ describe('on the evaluator', () => {
     expect(await slopesOf(shader(`let v = x[i]; y[i] = ${text};`, { size: 3 }), [-1, 0, 1])).toEqual(slopes);
   });
 
+  test.each([
+    ['atan2(x[i], 3e25)', 4e25, 3 / 25e25],
+    ['atan2(3e-25, x[i])', 4e-25, -3e25 / 25],
+    ['asinh(x[i])', -1e25, 1e-25],
+    ['acosh(x[i])', 1e25, 1e-25],
+  ])('%s has its slope at %d, whose square is no f32', async (value, x, slope) => {
+    expectClose(await slopesOf(shader(`y[i] = ${value};`), [x]), [slope], 2 ** 20);
+  });
+
   test("a gradient is stopped, replaced, or given by the user's own rule", async () => {
     const cube = withPartials(
       (v) => v.bitcast(u32).bitcast(f32).mul(v).mul(v),

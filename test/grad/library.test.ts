@@ -21,6 +21,7 @@ const halves = { m: 5, k: 3, n: 4, batches: 1, weights: 'F16', bias: true, relu:
 const slow = [
   ['matmul', { ...product, wTransposed: false, xTransposed: false, weights: 'Q4_0', k: 32, batches: 1 }],
   ['linear', { m: 3, k: 4, n: 2, weights: 'F16', activations: 'f32', input: 'f32', norm: true, accumulate: true }],
+  ['gatedLinear', { m: 3, k: 4, n: 2, gate: 'F32', up: 'F16', activations: 'f32', input: 'f32', norm: true }],
   ['attention', { ...heads, element: 'f16', keyLengths: true }],
 ];
 
@@ -113,6 +114,27 @@ test.each(onNvidia ? gpus : [])(
     expectClose(await runPromise(executor(), network), await runPromise(cpu(), network), 2 ** 9);
   },
 );
+
+test('qkv passes a gradient through its rotation to the weights, and cachedAttention refuses one for its cache', async () => {
+  const program = (attends: boolean) =>
+    Gpu.withDevice(function* (device) {
+      const [w, x] = [yield* device.buffer(floats, [1, 2, 3, 4]), yield* device.buffer(floats, [5, 7])];
+      const [positions, turns] = [yield* device.zeros(array(u32), 1), yield* device.buffer(floats, [0, 1])];
+      const [q, k, v, y, dw] = yield* Gpu.traverseArray((length: number) => device.zeros(floats, length))([
+        2, 2, 2, 2, 4,
+      ]);
+      const sizes = { heads: 1, headSize: 2, capacity: 1 };
+      function* layer() {
+        yield* kernels.qkv(device, { wq: w, wk: w, wv: w, x, positions, turns, q, k, v }, { ...sizes, width: 2 });
+        if (attends) yield* kernels.cachedAttention(device, { q, k, v, positions, y }, sizes);
+      }
+      yield* grad(device, layer, { loss: k, by: [[w, dw]] });
+      return [...(yield* dw.read())];
+    });
+  // A quarter turn takes (a, b) to (-b, a).
+  expect(await runPromise(cpu(), program(false))).toEqual([5, 7, -5, -7]);
+  await expect(runPromise(cpu(), program(true))).rejects.toThrow(/no gradient for its cache. Use attention/);
+});
 
 test('Adam follows its paper, with decay and a schedule, in a recording', async () => {
   const gradients = [

@@ -79,9 +79,18 @@ const extreme = (wins: 'lt' | 'gt'): Rule[] => [
   (on, d) => on.only(on.op(wins, on.raw(1), on.raw(0)), d),
 ];
 
+/** a² + b² is `size * size * square`, and neither factor overflows or underflows where the sum would. */
+function squaresOf(on: Site, a: Operand, b: Operand): Record<'size' | 'square', Id> {
+  const size = on.op('max', on.op('abs', a), on.op('abs', b));
+  const [p, q] = [on.op('div', a, size), on.op('div', b, size)];
+  return { size, square: on.op('fma', p, p, on.op('mul', q, q)) };
+}
+
+/** One operand over the sum of both squares, and 0 at the origin. */
 function turning(on: Site, side: number): Id {
-  const square = on.op('fma', on.x(0), on.x(0), on.op('mul', on.x(1), on.x(1)));
-  return on.unless(on.op('eq', square, zero), on.op('div', on.x(side), square));
+  const { size, square } = squaresOf(on, on.x(0), on.x(1));
+  const quotient = on.op('div', on.op('div', on.op('div', on.x(side), size), square), size);
+  return on.unless(on.op('eq', size, zero), quotient);
 }
 
 const arcsine = times((on) => on.op('inverseSqrt', belowOne(on)));
@@ -127,8 +136,17 @@ const rules: Partial<Record<Operator, readonly Rule[]>> = {
   acos: [minus(arcsine)],
   atan: [over(aboveOne)],
   atan2: [times((on) => turning(on, 1)), minus(times((on) => turning(on, 0)))],
-  asinh: [times((on) => on.op('inverseSqrt', aboveOne(on)))],
-  acosh: [times((on) => on.op('inverseSqrt', on.op('neg', belowOne(on))))],
+  asinh: [
+    times((on) => {
+      const { size, square } = squaresOf(on, on.x(), one);
+      return on.op('div', on.op('inverseSqrt', square), size);
+    }),
+  ],
+  acosh: [
+    times((on) =>
+      on.op('mul', on.op('inverseSqrt', on.op('sub', on.x(), one)), on.op('inverseSqrt', on.op('add', on.x(), one))),
+    ),
+  ],
   atanh: [over(belowOne)],
   ldexp: [(on, d) => on.op('ldexp', d, on.raw(1))],
   frexpFract: [(on, d) => on.op('ldexp', d, on.op('neg', on.op('frexpExp', on.raw(0))))],

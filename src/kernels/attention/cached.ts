@@ -13,7 +13,9 @@ import {
   familyCall,
   type Float,
   Gpu,
+  gpuError,
   u32,
+  withRule,
 } from '../../index.js';
 import { demandCounts, elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
 import { countsFault, hasManyRegisters, widestWorkgroup } from '../common/limits.js';
@@ -88,6 +90,9 @@ function planOf(
     atOnce: powerBelow(Math.min(atOnce, MOST_HELD / held)),
   };
 }
+
+const refuseGradient = (): Gpu<never> =>
+  Gpu.fail(gpuError('unsupported', 'cachedAttention has no gradient for its cache. Use attention, or detach k and v.'));
 
 function* program(
   device: Device,
@@ -258,7 +263,11 @@ export const cachedAttention = familyCall(
           limit,
           remedy: 'Give the cache a greater capacity',
         },
-        program: (...given) => program(...given, scale),
+        program: (...given) =>
+          withRule(
+            () => program(...given, scale),
+            () => ({ name: 'cachedAttention', inputs: { k: given[1].k, v: given[1].v }, derivable: refuseGradient }),
+          ),
       };
     },
   },

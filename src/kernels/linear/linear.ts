@@ -28,7 +28,6 @@ import {
   matrixOf,
   projected,
 } from './common.js';
-import { withLayerRule } from './gradient.js';
 import { keyedHook, storing } from './hook.js';
 import { runLayer } from './program.js';
 import type { LinearTiling } from './tiling.js';
@@ -56,18 +55,14 @@ function program(
   buffers: LinearBuffers & { readonly epsilon?: number },
   shape: LinearShape,
   tiling: LinearTiling,
-): Gpu<void> {
+): Generator<Gpu<unknown>, void> {
   const [{ w, bias, y }, { m, weights, output, accumulate }] = [buffers, shape];
   const [hook, plain] = [
     keyedHook(storing('y', output, accumulate), 1),
     accumulate || bias !== undefined ? undefined : y,
   ];
   const parts = [{ m, matrices: [{ w, weights, bias }], hook, plain }];
-  return withLayerRule(
-    device,
-    () => ({ ...shape, ...buffers, bias }),
-    () => runLayer(device, { ...shape, ...buffers, parts, given: { y } }, tiling),
-  );
+  return runLayer(device, { ...shape, ...buffers, parts, given: { y } }, tiling);
 }
 
 const either = [false, true] as const;

@@ -38,13 +38,10 @@ function* program(
   tiling: MatvecTiling,
 ): Generator<Gpu<unknown>, void> {
   const { m, k, weights, accumulate, activations = f32 } = shape;
-  const parts = [{ m, matrices: [{ w, weights }], hook: keyedHook(storing('y', f32, accumulate), 1) }];
-  if (m > 0)
-    yield* withLayerRule(
-      device,
-      () => ({ ...shape, w, x, y, n: 1 }),
-      () => byRows(device, { x, k, n: 1, activations, parts, given: { y } }, tiling),
-    );
+  const hook = keyedHook(storing('y', f32, accumulate), 1);
+  const parts = [{ m, matrices: [{ w, weights }], hook, plain: accumulate ? undefined : y }];
+  const layer = { x, k, n: 1, activations, parts, given: { y } };
+  if (m > 0) yield* withLayerRule(device, layer, () => byRows(device, layer, tiling));
 }
 
 const isQuantised = (weights: BlockType): boolean => blockSize(weights).elements > 1;

@@ -21,6 +21,7 @@ import { byRowsKernel, groupsOf, packetsOf, xWidth } from './kernels/by-rows.js'
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
 import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
+import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
 import { offsetsOf } from './kernels/pieces.js';
@@ -234,13 +235,16 @@ function* byProducts(device: Device, layer: Layer, source: Source, part: Part, t
 }
 
 /** Any shape but an empty row runs by the tiling's method. */
-export function* runLayer(device: Device, given: Layer, tiling: LinearTiling): Program {
-  const layer = { ...given, parts: given.parts.filter(({ m }) => m > 0) };
-  if (layer.n === 0 || layer.parts.length === 0) return;
+function* byMethod(device: Device, layer: Layer, tiling: LinearTiling): Program {
   if (layer.k === 0) return yield* byRows(device, { ...layer, gain: undefined }, EMPTY_ROWS);
   if (tiling.method === 'rows') return yield* byRows(device, layer, tiling);
   const source = sourceOf(device, layer);
   for (const part of layer.parts) yield* byProducts(device, layer, source, part, tiling);
+}
+
+export function* runLayer(device: Device, given: Layer, tiling: LinearTiling): Program {
+  const layer = { ...given, parts: given.parts.filter(({ m }) => m > 0) };
+  if (layer.n > 0 && layer.parts.length > 0) yield* withLayerRule(device, layer, () => byMethod(device, layer, tiling));
 }
 
 const EMPTY_ROWS: MatvecTiling = { invocations: 8, rows: 8, piece: 4, atOnce: 1, prefetch: false };

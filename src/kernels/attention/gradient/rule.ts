@@ -51,6 +51,7 @@ import {
 } from '../masks.js';
 import type { AttentionShape } from '../shape.js';
 import { backwardKernel } from './backward.js';
+import { hidesKeys, repairKernel, strayAmong } from './repair.js';
 import { type BackwardPlan, type BackwardTiling, statisticsType } from './walk.js';
 
 /** The largest tiling whose tiles fit the device's workgroup memory. */
@@ -177,7 +178,7 @@ export function withAttentionRule(
         ];
         const tiling = tilingFor(shape, device.abilities);
         const parts = Math.ceil(columnsFor(headSize) / tiling.width);
-        const run = (pass: BackwardPlan['pass'], own: object): Gpu<void> => {
+        function* run(pass: BackwardPlan['pass'], own: object): GpuBlock<void> {
           const plan = {
             ...features,
             ...tiling,
@@ -187,12 +188,18 @@ export function withAttentionRule(
           };
           const [tokens, heads] = pass === 'keys' ? [keys, kvHeads] : [queries, kvHeads * group];
           const workgroups = [Math.ceil(tokens / tiling.rows) * (pass === 'rows' ? 1 : parts), heads, batches] as const;
-          return device.dispatch(
-            backwardKernel(plan),
-            { sizes, ...present({ ...inputs, dy, dyExponent: dyExponent?.as(u32), ...own }) },
-            { workgroups },
+          const bound = { ...inputs, dy, dyExponent: dyExponent?.as(u32), ...own };
+          yield* device.dispatch(backwardKernel(plan), { sizes, ...present(bound) }, { workgroups });
+          if (pass === 'rows' || !hidesKeys(features)) return;
+          const stray = yield* pass === 'keys'
+            ? strayAmong(device, [q, d.y], rows * headSize)
+            : strayAmong(device, [k], batches * keys * kvHeads * headSize);
+          yield* device.dispatch(
+            repairKernel(features, pass, element, headSize),
+            { sizes, ...present({ ...bound, stray, exponent: undefined, dMask: undefined }) },
+            { invocations: batches * tokens * heads },
           );
-        };
+        }
         yield* run('rows', { found: statistics, largest, dLogSumExp: d.logSumExp });
         const read = { statistics, exponent: largest?.as(u32) };
         const unwanted = (tokens: number): Gpu<Floats> =>
