@@ -44,7 +44,7 @@ describe.each(devices)('on $name', ({ executor }) => {
 const method = K.tileMethod({ matrices: [] } as never, f16);
 const sides = { rows: 16, columns: 16 };
 
-/** Dispatches a body that has a tile, a matrix of ones and a way to multiply. */
+/** Dispatches a body that has a tile, a matrix of ones that one of twos follows, and a way to multiply. */
 const outcomeOf = (body) =>
   run(cpu())(
     Gpu.withDevice(function* (device) {
@@ -55,6 +55,7 @@ const outcomeOf = (body) =>
           yield* K.accumulator(method, sides),
         ];
         const total = yield* body({
+          c,
           tile,
           sums,
           matrix: { data: a, stride: 16, ...sides },
@@ -63,7 +64,11 @@ const outcomeOf = (body) =>
         yield* sums.store({ data: c, stride: 16, ...sides }, { row: 0, column: 0 }, yield* sums.values(total));
       });
       const c = yield* device.zeros(array(f32), 256);
-      yield* device.dispatch(kernel, { a: yield* device.buffer(array(f16), Array(256).fill(1)), c }, { workgroups: 1 });
+      const a = yield* device.buffer(
+        array(f16),
+        range(512).map((at) => (at < 256 ? 1 : 2)),
+      );
+      yield* device.dispatch(kernel, { a, c }, { workgroups: 1 });
       return [...(yield* c.read())];
     }),
   )();
@@ -76,7 +81,48 @@ test('rows before a matrix are zeros', async () => {
   expect(outcome).toMatchObject({ right: range(256).map((at) => (at < 128 ? 0 : 8)) });
 });
 
+test.each([16, undefined])(
+  'a fill with %s rows takes the batch that it is given, and zeros past the last',
+  async (rows) => {
+    const filled = (count) =>
+      outcomeOf(function* ({ tile, sums, matrix, corner }) {
+        const batches = [{ index: 1, count, stride: 256 }];
+        yield* tile.fill({ ...matrix, rows, batches }, corner);
+        yield* K.commitCopies();
+        yield* K.waitCopies(0);
+        yield* K.barrier();
+        return yield* sums.multiply(tile, tile);
+      });
+    expect(await filled(2)).toMatchObject({ right: Array(256).fill(64) });
+    expect(await filled(1)).toMatchObject({ right: Array(256).fill(0) });
+  },
+);
+
+test('a wide load gives zeros past columns that are counted at run time', async () => {
+  const outcome = await outcomeOf(({ sums, matrix, corner }) =>
+    sums.from(sums.load({ ...matrix, columns: K.workgroupId.x.add(9) }, corner, { width: 4 }).to(f32)),
+  );
+  expect(outcome).toMatchObject({ right: range(256).map((at) => (at % 16 < 9 ? 1 : 0)) });
+});
+
 test.each([
+  [
+    'a wide store past columns that are counted at run time',
+    /pipeline\.test\.ts:\d+.*a width of 2 does not divide the matrix's columns/,
+    function* ({ sums, matrix, corner, c }) {
+      const to = { ...matrix, data: c, columns: K.workgroupId.x.add(9) };
+      yield* sums.store(to, corner, yield* sums.block(sums.zeros), { width: 2 });
+      return sums.zeros;
+    },
+  ],
+  [
+    'two operands in one tile',
+    /The operands x and y are copied to one tile/,
+    ({ tile, sums, matrix, corner }) => {
+      const operands = { x: copied(tile, matrix, () => corner), y: copied(tile, matrix, () => corner) };
+      return pipeline(2, operands, sums.zeros, (before, { x, y }) => sums.multiply(x, y, before));
+    },
+  ],
   [
     'another stage, in the body',
     /outside its step/,

@@ -50,6 +50,7 @@ describe.each([{ kind: 'plain' }, { kind: 'products' }, { kind: 'fragments', lan
     expect(() => build(({ result, values }) => result.store(matrix, corner, values, { width: 4 }))).toThrow(
       /sums\.test\.ts:\d+.*does not divide the stride, 6/,
     );
+    expect(() => build(({ result }) => result.load(matrix, corner, { width: 3 }))).toThrow(/1, 2 or 4; got 3/);
     expect(() => build(({ tile }) => tile.fill({ stride: 4, cols: 4 }, corner))).toThrow(/Give columns/);
   });
 });

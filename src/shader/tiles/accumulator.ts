@@ -8,7 +8,7 @@ import { located, type Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
 import { type Axis, Block, broadcastExtents, type Extent, type RowVector } from './block.js';
-import { expectAccess, loadValues, storeValues, type TransferOptions } from './transfer.js';
+import { assertWidth, expectAccess, loadValues, storeValues, type TransferOptions } from './transfer.js';
 import type { HeldValues, MultiplyOptions, SumLayout } from './strategy.js';
 import { type TileCorner, type MatrixView, type Sides, Tile } from './tile.js';
 
@@ -151,7 +151,12 @@ export class Accumulator {
   ): Shader<unknown> {
     const held = this.heldOf(values, this.store);
     expectAccess(this.store, to, corner, width);
-    return located(siteOf(this.store), storeValues(this.layout, to, corner, held, width));
+    const stores = storeValues(this.layout, to, corner, held, width);
+    const program = defer(function* () {
+      yield* assertWidth(to, width);
+      yield* stores;
+    });
+    return located(siteOf(this.store), program);
   }
 
   private asSums(program: Shader<Bundle>): Shader<TileSums> {

@@ -50,6 +50,8 @@ export class PipelineOperand<T> {
     private readonly take: (step: Step, turns: boolean) => Shader<T>,
     /** @internal */
     readonly prefetch?: Prefetch<unknown, T>,
+    /** @internal The tile that it is copied to. */
+    readonly tile?: Tile,
   ) {}
 
   /** @internal */
@@ -100,7 +102,9 @@ export function copied<S extends Float>(
 ): PipelineOperand<Tile<S>> {
   const at = siteOf(copied);
   if (typeof cornerAt !== 'function') throw misuse(copied, "Expected a function from a step to its tile's corner.");
-  return new PipelineOperand((step, turns) => located(at, load(copied, tile, matrix, cornerAt(step), turns)));
+  const take = (step: Step, turns: boolean): Shader<Tile<S>> =>
+    located(at, load(copied, tile, matrix, cornerAt(step), turns));
+  return new PipelineOperand(take, undefined, tile as Tile<Float>);
 }
 
 /** An operand that passes through registers: loaded a step early, and stored while no one reads its stage. */
@@ -131,6 +135,14 @@ export function pipeline<O extends Readonly<Record<string, PipelineOperand<unkno
   const entries = Object.entries(operands);
   const stray = entries.find(([, operand]) => !(operand instanceof PipelineOperand));
   if (stray !== undefined) throw misuse(pipeline, `The operand ${stray[0]} must come from copied() or prefetched().`);
+  for (const [name, { tile }] of entries) {
+    const [first = name] = entries.find(([, other]) => tile !== undefined && other.tile?.memory === tile.memory) ?? [];
+    if (first !== name)
+      throw misuse(
+        pipeline,
+        `The operands ${first} and ${name} are copied to one tile. Give each a workgroupTile() of its own.`,
+      );
+  }
   if (typeof body !== 'function')
     throw misuse(
       pipeline,

@@ -142,16 +142,21 @@ export class Tile<S extends Float = Float> {
    * never stored. It is fastest when the matrix's start, its stride and the corner's column are provably multiples of 16 bytes.
    */
   fill(
-    { data, stride, rows, columns }: Omit<MatrixView<Exp<ArrayType<S>>>, 'rows'> & { readonly rows?: Count },
+    { data, stride, rows, columns, batches }: Omit<MatrixView<Exp<ArrayType<S>>>, 'rows'> & { readonly rows?: Count },
     corner: TileCorner,
   ): Shader<unknown> {
     expectCounts(this.fill, { stride, columns, row: corner.row, column: corner.column });
     const count = this.memory.element === 'f32' ? 4 : 8;
-    const origin = word(corner.row).mul(stride).add(corner.column);
+    // With no `rows`, the batch has one, or none if it is past the last.
+    const batch = batchOf({ rows: rows ?? 1, batches });
+    const origin = plus(word(corner.row).mul(stride).add(corner.column), batch.start);
     const copies = each(this.shares(count), (share) => {
       const [row, column] = [plus(share.row, corner.row), plus(share.column, corner.column)];
       const inRow = word(columns).sub(column.min(columns));
-      const valid = rows === undefined ? inRow : row.lt(rows).select(inRow, 0);
+      const valid =
+        rows === undefined && batches === undefined
+          ? inRow
+          : (rows === undefined ? word(0) : row).lt(batch.rows).select(inRow, 0);
       // The part that changes from tile to tile is the same for all of an invocation's shares.
       const from = data.offset(share.row.mul(stride).add(share.column).add(origin));
       return onlyIf(share, copyAsync(this.memory.array.offset(share.index), from, { count, valid }));

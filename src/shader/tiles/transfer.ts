@@ -1,11 +1,11 @@
 /** Moves an invocation's share of a block between its registers and a matrix in a buffer. */
-import { defer, each } from '../../free/free.js';
+import { defer, each, pure } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
 import { range } from '../../types/inspect.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { make } from '../expressions/make.js';
-import type { Shader } from '../program.js';
+import { effect, type Shader } from '../program.js';
 import { when } from '../statements/control.js';
 import type { Ref } from '../statements/ref.js';
 import { type HeldValues, type RowSegment, runsOf, type SumLayout } from './strategy.js';
@@ -18,6 +18,7 @@ export interface TransferOptions {
 }
 
 export function expectAccess(callee: Callee, matrix: MatrixView<unknown>, corner: TileCorner, width: number): void {
+  if (![1, 2, 4].includes(width)) throw misuse(callee, `A width is 1, 2 or 4; got ${width}.`);
   const across = { stride: matrix.stride, columns: matrix.columns, column: corner.column };
   expectCounts(callee, { ...across, rows: matrix.rows, row: corner.row });
   const counts = [
@@ -28,6 +29,16 @@ export function expectAccess(callee: Callee, matrix: MatrixView<unknown>, corner
   for (const [name, count] of counts)
     if (typeof count === 'number' && count % width !== 0)
       throw misuse(callee, `A width of ${width} does not divide the ${name}, ${count}. Give a smaller width.`);
+}
+
+/**
+ * Asserts that a width divides columns that are counted only at run time. Otherwise a row's last access is aligned and within
+ * its array, so that nothing else would report what it writes past the edge.
+ */
+export function assertWidth({ columns }: MatrixView<unknown>, width: number): Shader<unknown> {
+  if (typeof columns === 'number' || width === 1) return pure(undefined);
+  const message = `a width of ${width} does not divide the matrix's columns. Give a smaller width`;
+  return effect({ kind: 'assert', message, condition: columns.rem(width).eq(0).term });
 }
 
 export function loadValues<S extends Float>(
@@ -48,7 +59,11 @@ export function loadValues<S extends Float>(
       const index = inside.select(line.add(column), 0);
       if (length === 1) return inside.select(data.at(index), 0) as Exp<S>;
       const run = inside.select(data.wide(index, length as 4), 0);
-      return range(length).map((part) => run.at(part) as Exp<S>);
+      // A load is a value, and cannot assert that its width divides columns that are counted at run time.
+      const isWhole = (part: number): boolean => part === 0 || typeof from.columns === 'number';
+      return range(length).map(
+        (part) => (isWhole(part) ? run.at(part) : column.add(part).lt(from.columns).select(run.at(part), 0)) as Exp<S>,
+      );
     });
   });
 }
