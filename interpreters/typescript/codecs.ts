@@ -13,7 +13,11 @@ interface Layout<T> {
 /** Turns values into the bytes of a buffer, and back. A value that does not fit its type is refused. */
 export interface Codec<T, Given = T> {
   pack(value: Given): ArrayBuffer;
-  unpack(bytes: ArrayBuffer): T;
+  unpack(bytes: ArrayBuffer | ArrayBufferView): T;
+}
+
+function viewOf(bytes: ArrayBuffer | ArrayBufferView): DataView {
+  return ArrayBuffer.isView(bytes) ? new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength) : new DataView(bytes);
 }
 
 function codec<T>(layout: Layout<T>): Codec<T> {
@@ -23,7 +27,7 @@ function codec<T>(layout: Layout<T>): Codec<T> {
       layout.write(new DataView(bytes), 0, value);
       return bytes;
     },
-    unpack: (bytes) => layout.read(new DataView(bytes), 0),
+    unpack: (bytes) => layout.read(viewOf(bytes), 0),
   };
 }
 
@@ -61,6 +65,10 @@ function list<T>(element: Layout<T>, stride: number, count?: number): Layout<T[]
     write(view, at, values) {
       if (values.length !== (count ?? values.length) || !Number.isInteger(values.length))
         throw new RangeError(\`Expected \${count ?? 'a list of'} values, got \${values.length}.\`);
+      const kind = (values as unknown as Uint8Array)[Symbol.toStringTag] ?? '';
+      const isHalf = stride === 2 && /^(Int|Uint)(16|32)Array$/.test(kind);
+      if (isHalf || (count === undefined && /^(Int8|Uint8|Uint8Clamped|Uint16)Array$/.test(kind)))
+        throw new TypeError(\`A \${kind} could hold numbers or raw bits. Convert numbers with Array.from; bits need no packing.\`);
       for (let i = 0; i < values.length; i++) element.write(view, at + i * stride, values[i] as T);
     },
     read: (view, at) =>
@@ -88,12 +96,11 @@ function numbers<A extends ArrayLike<T>, T>(
 ): Codec<A, ArrayLike<T>> {
   const { pack, unpack } = codec(list(element, stride));
   const isVerbatim = Typed.BYTES_PER_ELEMENT === stride && element.size(undefined as T) === stride;
+  const copyOf = (view: ArrayBufferView) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice().buffer;
   return {
     pack: (values) =>
-      isVerbatim && values instanceof Typed && ArrayBuffer.isView(values)
-        ? new Uint8Array(values.buffer, values.byteOffset, values.byteLength).slice().buffer
-        : pack(values as T[]),
-    unpack: (bytes) => (isVerbatim ? new Typed(bytes.slice(0)) : Typed.from(unpack(bytes))),
+      isVerbatim && values instanceof Typed && ArrayBuffer.isView(values) ? copyOf(values) : pack(values as T[]),
+    unpack: (bytes) => (isVerbatim ? new Typed(copyOf(viewOf(bytes))) : Typed.from(unpack(bytes))),
   };
 }`,
   half: `/** A 16-bit float with so many bits of fraction. It rounds to the nearest, and ties to even. */
@@ -130,7 +137,7 @@ function half(name: string, fractionBits: number): Layout<number> {
 type Piece = keyof typeof pieces;
 
 /** The names that this part of a module declares. */
-export const codecNames = `Layout Codec codec scalar types ${Object.keys(pieces).join(' ')}`;
+export const codecNames = `Layout Codec codec viewOf scalar types ${Object.keys(pieces).join(' ')}`;
 
 const isStruct = (type: Type): type is StructType => typeof type !== 'string' && type.kind === 'struct';
 

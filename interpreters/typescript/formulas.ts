@@ -25,7 +25,7 @@ export const valueAt = ({ term, times, plus }: Formula, size: number): number =>
 /** How many tiles a buffer may have beyond those that it counts. */
 const spareTiles = [0, 1, 2, 3, 4];
 
-const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
+export const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
 
 /** The number from `least` to `most` that ends in the most binary zeros, as a tile's length is likely to. */
 function roundest(least: number, most: number): number | undefined {

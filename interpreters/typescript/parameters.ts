@@ -15,13 +15,19 @@ export interface Source {
   readonly word: number;
 }
 
-/** Small, large, negative and zero, so that a clamp, an absolute value or a special case shows. `n` tells scalars apart. */
-const draws: readonly ((n: number, isFloat: boolean, isSigned: boolean) => number)[] = [
+/** Small, large, negative, zero, one and extreme, so that a clamp, an absolute value or a special case shows. `n` tells scalars apart. */
+const draws: readonly ((n: number, isFloat: boolean, isSigned: boolean, most: number) => number)[] = [
   (n, isFloat) => (isFloat ? 0.375 + n / 64 : 3 + n),
   (n) => 30720 + 256 * n,
   (n, _, isSigned) => (isSigned ? -1 : 1) * (41 + n),
   () => 0,
+  () => 1,
+  (_, __, isSigned) => (isSigned ? -1 : 2),
+  (_, __, ___, most) => most,
+  (_, __, isSigned, most) => (isSigned ? -most : most - 1),
 ];
+
+const greatest: Readonly<Record<string, number>> = { f16: 65504, i32: 2 ** 31 - 1, u32: 2 ** 32 - 1, u64: 2 ** 63 };
 
 function drawn(type: Type, draw: (typeof draws)[number], next: () => number): unknown {
   if (typeof type !== 'string' && type.kind === 'struct')
@@ -29,7 +35,7 @@ function drawn(type: Type, draw: (typeof draws)[number], next: () => number): un
   const part = partType(type);
   if (part !== undefined) return Array.from({ length: partCount(type) ?? 0 }, () => drawn(part, draw, next));
   const scalar = scalarOf(type as 'f32');
-  const value = draw(next(), scalar.includes('f'), !scalar.startsWith('u'));
+  const value = draw(next(), scalar.includes('f'), !scalar.startsWith('u'), greatest[scalar] ?? 3e38);
   return scalar === 'u64' ? BigInt(value) : value;
 }
 

@@ -89,6 +89,14 @@ function freeSizeOf(family: Family, { free, shape = {} }: PlanOptions): [string,
   );
 }
 
+/** The whole numbers that a family's own functions spell out, any of which may mark a special case. */
+function numbersIn(family: Family): number[] {
+  const text = `${String(family.program)} ${String(family.buffers)}`.replaceAll(/(?<=\d)_(?=\d)/g, '');
+  return [...new Set(text.match(/\b(0x[\da-f]+|\d+(\.\d+)?(e[+-]?\d+)?)\b/gi)?.map(Number))].filter(
+    (each) => each > 0 && Number.isSafeInteger(each),
+  );
+}
+
 const orNothing = (rehearsal: Promise<Rehearsal>): Promise<Rehearsal | undefined> => rehearsal.catch(() => undefined);
 
 /** Sorts the parameters into those that only pass through to the device, and those that must be fixed. */
@@ -160,7 +168,12 @@ async function planAt(family: Family, shape: Point, options: PlanOptions, abilit
   async function over([name, { min, max, multipleOf }]: [string, Required<Size>]): Promise<Piece[] | undefined> {
     const shapeAt = (size: number): Point => ({ ...shape, [name]: size });
     const rehearse = (size: number): Promise<Rehearsal | undefined> => orNothing(stage.rehearse(shapeAt(size), usual));
-    const spans = await spansOf(rehearse, { from: min, to: max, step: multipleOf }, shape[name] as number);
+    const spans = await spansOf(
+      rehearse,
+      { from: min, to: max, step: multipleOf },
+      shape[name] as number,
+      numbersIn(family),
+    );
     const pieces = await piecesOf(spans ?? [], shapeAt);
     if (pieces.length > 0) return pieces;
     return options.free === undefined

@@ -1,9 +1,10 @@
 /**
  * Cuts the values of a size into spans, over each of which a program sends the same commands, and fits their quantities.
  * A span's end is found by doubling and bisection. It is then held to rehearsals at its ends, at each edge of a tile
- * that its formulas have near those, round each power of two, and at sizes spread over it.
+ * that its formulas have near those, round each power of two, and at sizes spread over it. Last, since it is the dearest,
+ * comes a search for sizes that the program treats apart.
  */
-import { edgesOf, fitFormulas, type Formula, valueAt } from './formulas.js';
+import { edgesOf, fitFormulas, type Formula, gcd, valueAt } from './formulas.js';
 import type { Rehearsal } from './rehearsal.js';
 
 export interface Range {
@@ -26,6 +27,10 @@ export type Rehearse = (size: number) => Promise<Rehearsal | undefined>;
 const mostSpans = 16;
 const spread = 48;
 const nearEnds = 16;
+const unbroken = 512;
+const roundNumbers = [1, 3, 5, 7, 9].flatMap((digit) =>
+  [2 ** 8, 2 ** 10, 2 ** 12, 2 ** 16, 1e3, 1e4, 1e5, 1e6].map((unit) => digit * unit),
+);
 
 /** Successive multiples of it fall evenly between 0 and 1, and give sizes of every remainder. */
 const golden = (Math.sqrt(5) - 1) / 2;
@@ -41,6 +46,19 @@ function samplesIn({ from, to, step }: Range): number[] {
     ).flat(),
   ];
   return [...new Set(positions)].filter((i) => i >= 0 && i <= count).map((i) => from + i * step);
+}
+
+/**
+ * Where a program may have a special case. An unbroken run of sizes has every remainder by a divisor up to its length. Past
+ * that, the likely places are round numbers and those that the program's text names.
+ */
+function suspectsIn({ from, to, step }: Range, named: readonly number[]): number[] {
+  const run = Array.from({ length: unbroken }, (_, i) => from + i * step);
+  const marks = [...named, ...roundNumbers]
+    .map((mark) => (mark * step) / gcd(mark, step))
+    .map((mark) => mark * Math.max(1, Math.ceil(from / mark)));
+  const beside = named.flatMap((mark) => [-1, 0, 1].map((off) => step * (Math.round(mark / step) + off)));
+  return [...run, ...marks, ...beside].filter((size) => size >= from && size <= to && size % step === 0);
 }
 
 /** By bisection, between a size of which it is true and one of which it is not. */
@@ -68,7 +86,10 @@ const explains = (formulas: readonly Formula[], samples: ReadonlyMap<number, rea
 class Survey {
   private readonly seen = new Map<number, Rehearsal | undefined>();
 
-  constructor(private readonly rehearse: Rehearse) {}
+  constructor(
+    private readonly rehearse: Rehearse,
+    private readonly named: readonly number[],
+  ) {}
 
   async at(size: number): Promise<Rehearsal | undefined> {
     if (!this.seen.has(size)) this.seen.set(size, await this.rehearse(size));
@@ -119,6 +140,7 @@ class Survey {
       const trials = [
         ...samplesIn(range),
         ...edgesOf(formulas, from, range.to, step),
+        ...(formulas.length > 0 ? suspectsIn(range, this.named) : []),
         ...this.quantitiesIn(range).keys(),
       ];
       const [unlike, rehearsal] = [await this.firstUnlike(from, trials), await this.at(range.to)];
@@ -155,10 +177,16 @@ async function spansBy(survey: Survey, range: Range, typical: number): Promise<S
 
 /**
  * The spans of a range that can be emitted, among which is the `typical` size; undefined if there are no such. Where the
- * commands depend on a remainder, as for vector loads, only multiples of a power of two are taken.
+ * commands depend on a remainder, as for vector loads, only multiples of a power of two are taken. `named` are the numbers
+ * in the program's text.
  */
-export async function spansOf(rehearse: Rehearse, range: Range, typical: number): Promise<Span[] | undefined> {
-  const survey = new Survey(rehearse);
+export async function spansOf(
+  rehearse: Rehearse,
+  range: Range,
+  typical: number,
+  named: readonly number[],
+): Promise<Span[] | undefined> {
+  const survey = new Survey(rehearse, named);
   for (let step = range.step; step <= 256 * range.step && typical % step === 0; step *= 2) {
     const multiples = { from: Math.ceil(range.from / step) * step, to: range.to - (range.to % step), step };
     const spans = await spansBy(survey, multiples, typical);

@@ -3,7 +3,7 @@
  * another. Making a staging buffer costs many times what reading it does, so they are kept. All the pieces are submitted
  * before the call returns, so the read keeps its place in the queue.
  */
-import { messageOf } from '../../src/gpu/error.js';
+import { gpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
 import { deviceLost } from './errors.js';
 import { Usage } from './resources.js';
@@ -53,6 +53,7 @@ export class LargeReads {
     try {
       const mapped = staging.mapAsync(Usage.mapRead, 0, length);
       await allDone([verdict, mapped.catch((cause) => Promise.reject(deviceLost(messageOf(cause))))]);
+      if (into.length < length) throw gpuError('invalid-argument', 'The array was detached or shrunk during the read.');
       into.set(new Uint8Array(staging.getMappedRange(0, length)));
       staging.unmap();
       isKept = kept === this.kept;

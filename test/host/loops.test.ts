@@ -82,7 +82,10 @@ describe.each(backends)('$name', ({ name, executor }) => {
     const program = Gpu.withDevice(function* (device) {
       yield* (yield* device.zeros(words, target.length)).readInto(target);
     });
-    await expect(runPromise(stealing, program)).rejects.toThrow(/detached/);
+    await expect(runPromise(stealing, program)).rejects.toMatchObject({
+      tag: 'invalid-argument',
+      message: expect.stringContaining('detached'),
+    });
   });
 
   test('scratch memory is not cleared in a recording', async () => {

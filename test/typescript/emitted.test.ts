@@ -187,6 +187,25 @@ describe('a family', () => {
     expect(firsts).toEqual([9, 10, 10]);
   });
 
+  const hidden = 389;
+  test.each([
+    ['a remainder', (n) => n % hidden === 0, 389],
+    ['a round number', (n) => n === hidden + 611, 1000],
+    ['a number in its text', undefined, 1234],
+  ])('keeps a special case at %s', async (_, isSpecial, first) => {
+    const special = {
+      ...familyOf(undefined),
+      shape: { n: { max: first + 100 } },
+      *program(on, { 'the y': y }, { n }) {
+        const by = (isSpecial?.(n) ?? n === 1234) ? 2 : 1;
+        yield* on.dispatch(adding, { by, x: yield* on.zeros(words, 1), y }, { invocations: n });
+      },
+    };
+    const program = await (await emitted(special, { shape: { n: 8 }, free: 'n' })).create(device);
+    const firsts = [first - 1, first, first + 1].map(async (n) => (await run(program, n, { n, by: 0 }))[0]);
+    expect(await Promise.all(firsts)).toEqual([1, 2, 1]);
+  });
+
   test('takes multiples alone where its kernels depend on a remainder', async () => {
     const other = kernel(
       { workgroup: [4], bindings: { by: uniform(u32), x: input(words), y: inout(words) } },
@@ -240,6 +259,8 @@ describe('a family', () => {
       {},
       /computes with the parameter by/,
     ],
+    ['treats 1 apart', withTable((x, add, _, by) => add(x, by === 1 ? 0 : by)), {}, /computes with the parameter by/],
+    ['masks a parameter', withTable((x, add, _, by) => add(x, by % 2 ** 24)), {}, /computes with the parameter by/],
     ['has no formula', withTable((x, add, n) => add(x, n * n)), { free: 'n' }, /n cannot stay free/],
     ['bakes its free size', perSize, { free: 'n' }, /n cannot stay free/],
     ['has no such size', perSize, { shape: { m: 1 } }, /has no m/],
@@ -369,6 +390,9 @@ describe('a kernel', () => {
     ])
       expect(() => types.settings.pack(wrong)).toThrow(RangeError);
     expect(() => types.halves.pack([65520])).toThrow('Expected f16');
+    for (const bits of [Uint16Array.of(0x3c00), Buffer.of(0, 0x3c)])
+      expect(() => types.halves.pack(bits)).toThrow('numbers or raw bits');
+    expect([...types.halves.unpack(Uint16Array.of(0, 0x3c00).subarray(1))]).toEqual([1]);
   });
 
   test('of WGSL keeps its groups, with textures among them', async () => {
@@ -376,7 +400,8 @@ describe('a kernel', () => {
       @group(2) @binding(3) var<storage, read_write> y: array<f32>;
       @group(0) @binding(1) var image: texture_2d<f32>;
       @compute @workgroup_size(1) fn main() { y[0] = textureLoad(image, vec2u(), 0).x + 1; }`;
-    const program = await (await emitted(readWgsl(text))).create(device);
+    const { create, types } = await emitted(readWgsl(text));
+    const program = await create(device);
     const [y, texture] = [
       bufferOf(new ArrayBuffer(4)),
       device.createTexture({ size: [1, 1], format: 'r32float', usage: 0x6 }),
@@ -386,7 +411,8 @@ describe('a kernel', () => {
       (encoder) => program.encode(encoder, { y, image: texture.createView() }, { workgroups: 1 }),
       y,
     );
-    expect([...new Float32Array(bytes)]).toEqual([3]);
+    for (const given of [bytes, new Uint8Array(bytes), Buffer.from([9, ...new Uint8Array(bytes)]).subarray(1)])
+      expect([...types.y.unpack(given)]).toEqual([3]);
   });
 });
 
