@@ -43,7 +43,7 @@ function operand(w: Writer, stages: number) {
       ...(pitch !== undefined && { pitch }),
     });
   const read = (start: Id) => {
-    for (const _ of range(3)) {
+    for (let reads = 0; reads < 3; reads++) {
       const index = w.apply('add', w.op('mul', w.below(sides.rows), pitch ?? sides.columns), w.below(sides.columns));
       w.observe(w.load(placeAt(root, w.apply('add', start, index))));
     }
@@ -62,7 +62,8 @@ export function tileLoads(w: Writer) {
       if (w.chance(0.3)) operands[0]?.read(starts[0]!);
     });
   if (w.chance(0.2)) body(w.u32(0));
-  else for (const _ of range(1 + w.roll(2))) w.for(w.u32(w.roll(2)), w.op('rem', w.uniformWord(), 6), body);
+  else
+    for (let loops = 1 + w.roll(2); loops > 0; loops--) w.for(w.u32(w.roll(2)), w.op('rem', w.uniformWord(), 6), body);
 }
 
 export function tileStore(w: Writer) {
