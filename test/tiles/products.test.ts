@@ -129,6 +129,35 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     },
   );
 
+  test('carries overlapped sums into a loop, and round one that uses them twice', async () => {
+    const [a, b] = [matrixOf(64, 16, 1), matrixOf(16, 16, 4)];
+    const bindings = { a: input(array(f16)), b: input(array(f16)), out: output(array(f32)) };
+    const [corner, sides] = [
+      { row: 0, column: 0 },
+      { rows: 64, columns: 16 },
+    ];
+    const build = (method) =>
+      kernel({ workgroup: [128], bindings }, function* ({ a, b, out }) {
+        const [left, right] = [
+          yield* workgroupTile(method, sides),
+          yield* workgroupTile(method, { ...sides, rows: 16 }),
+        ];
+        yield* left.fill({ data: a, stride: 16, ...sides }, corner);
+        yield* right.fill({ data: b, stride: 16, ...sides, rows: 16 }, corner);
+        yield* arrived();
+        const sums = yield* accumulator(method, sides);
+        const more = (before) => sums.multiply(left, right, before, { overlap: true });
+        const start = { last: yield* more(sums.zeros), older: sums.zeros };
+        const end = yield* fold(b.length.div(128), start, function* ({ last }) {
+          return { last: yield* more(last), older: last };
+        });
+        const total = (yield* sums.block(end.last)).add(yield* sums.block(end.older));
+        yield* sums.store({ data: out, stride: 16, ...sides }, corner, total);
+      });
+    const wanted = productOf(a, b).flatMap((line) => line.map((sum) => 5 * sum + 0));
+    expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
+  });
+
   test('works on sums by row and column, and multiplies by them', async () => {
     const [a, b] = [matrixOf(64, 32, 1), matrixOf(32, 32, 4)];
     const build = (method) =>

@@ -3,6 +3,7 @@
  * them back or the wait that ends them. ptxas runs `wgmma` one at a time if anything copies a register that is in flight.
  */
 import { Exit, exitsOf } from '../../../src/ir/analysis/exits.js';
+import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
@@ -46,3 +47,12 @@ export function sumsInPlace(kernel: Kernel): Set<Id> {
     });
   return found;
 }
+
+/** The values that something other than a wait reads. Unless it is in place, such a product's sums are copied. */
+export const readWithoutWaiting = cached((kernel: Kernel): Set<Id> => {
+  const read = new Set<Id>();
+  walkKernel(kernel, (statement) => {
+    if (statement.kind !== 'tileWait') for (const id of operandsOf(statement)) read.add(id);
+  });
+  return read;
+});

@@ -12,6 +12,7 @@ import { range } from '../../../src/types/inspect.js';
 import type { ArrayType, Half } from '../../../src/types/type.js';
 import { braces, type Operand } from '../code.js';
 import { laneBits, loadBlocks, multiplyBlocks } from './fragments.js';
+import { readWithoutWaiting } from './in-place.js';
 import { builtins } from '../grid.js';
 import { roundedDown } from '../memory/indices.js';
 import { addressOf, arrayAt } from '../memory/pointers.js';
@@ -142,7 +143,9 @@ function byWarpgroups(product: TileProduct, printer: Printer): Value {
   for (const instruction of instructions) code.emit(...instruction);
   code.emit('wgmma.commit_group.sync.aligned');
   printer.rings?.perform('issued', product);
-  code.emit('wgmma.wait_group.sync.aligned', overlap === true ? '1' : '0');
+  // A copy of registers that are in flight is undefined, so sums that will be copied do not overlap.
+  const staysInFlight = overlap === true && (inPlace || !readWithoutWaiting(kernel).has(product.id));
+  code.emit('wgmma.wait_group.sync.aligned', staysInFlight ? '1' : '0');
   return sums;
 }
 
