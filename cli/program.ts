@@ -86,7 +86,7 @@ function programWith(finish: (status: number) => void): Command {
     [
       new Option('--to <language>', 'what to print it as').choices(['wgsl', 'ptx', 'json', 'ts']).default('wgsl'),
       new Option('--arch <name>', 'the oldest architecture that the PTX must run on (default: sm_75)'),
-      single('--free <size>', 'with --to ts: the size that stays free at run time, or none'),
+      single('--free <names>', 'with --to ts: the size and the parameters that stay free at run time, or none'),
       single('--tuning <file>', "with --to ts: take this device's winner from a tuning file"),
       single('--output <file>', 'write it there, and not to stdout'),
       grad('print its forward and reverse modes'),

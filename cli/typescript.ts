@@ -48,6 +48,11 @@ export async function typeScriptOf(target: Target, options: Options, portable: A
   const forced = Object.keys(options.tiling).length > 0 ? whole.tiling : undefined;
   const tiling = tuning === undefined ? forced : await winnerOf(tuning, whole, options);
   return orThrow(
-    await printTypeScript(family, { abilities, shape: given, tiling, free: free === 'none' ? false : free }),
+    await printTypeScript(family, {
+      abilities,
+      shape: given,
+      tiling,
+      free: free === 'none' ? false : free?.split(',').map((name) => name.trim()),
+    }),
   );
 }

@@ -169,6 +169,8 @@ function encodeOf(plan: Plan, size: string, shaders: ReadonlyMap<string, Shader>
   });
   const body = runs.length === 1 ? runs.flatMap(({ key }) => key.split('\n')) : [...branches, '}'];
   return [
+    'assertEncoder(encoder);',
+    `assertObject('buffers', buffers, ${quoted(`{ ${Object.keys(buffers).map(keyOf).join(', ')} }`)});`,
     'assertValues(values);',
     ...(free === undefined ? [] : [`const ${size} = ${memberOf('values', free)};`]),
     `const sizes = byteLengths(${free === undefined ? '' : size});`,
@@ -196,6 +198,10 @@ export function familyModule(plan: Plan, abilities: Abilities): string[] {
     ...Object.entries(parameters).map(([name, type]) => `readonly ${keyOf(name)}: ${codecs.add(name, type)};`),
   ];
   const freedom = [...(free === undefined ? [] : [`${free}, ${rangeText(pieces)}`]), ...Object.keys(parameters)];
+  const howToFree =
+    plan.unnamed.length === 0
+      ? ''
+      : `\n * To free ${remark(plan.unnamed.join(' or '))}, emit with --free NAME, if the program treats no value of it apart.`;
   const body = encodeOf(plan, size, printed);
   const uses = (text: string): boolean => body.some((line) => line.includes(text));
   const keys = (list: readonly string[]): string => remark(`{ ${list.map(keyOf).join(', ')} }`);
@@ -207,7 +213,7 @@ export function familyModule(plan: Plan, abilities: Abilities): string[] {
  *     program.encode(encoder, ${keys(Object.keys(buffers))}${open.length === 0 ? '' : `, ${keys(open)}`});
  *
  * Free at run time: ${remark(freedom.join('; ') || 'nothing')}.
- * Fixed: ${shown({ ...fixed, ...plan.fixed })}.
+ * Fixed: ${shown({ ...fixed, ...plan.fixed })}.${howToFree}
  * Tiling: ${shown(plan.tiling)}.
  */`,
     shaders.requirements,
@@ -240,6 +246,7 @@ ${indented(indented(body)).join('\n')}
 }`,
     `function assertValues(values: Values): void {
   const free: string[] = ${literal(open)};
+  assertObject('values', values, \`{ \${free.join(', ')} }\`);
   for (const name of free) if (!(name in values)) throw new TypeError(\`\${name} is missing.\`);
   for (const [name, value] of Object.entries(values)) {
     const fixed: unknown = shape[name as keyof typeof shape];

@@ -14,7 +14,10 @@ export type Grid =
   { readonly workgroups: Extent } | { readonly invocations: Extent } | { readonly indirect: BufferArgument };`;
 
 const helpers = `function workgroupsOf(grid: Grid): number[] | Part {
-  if (Object.keys(grid).length !== 1) throw new TypeError('A grid is { workgroups }, { invocations } or { indirect }.');
+  const form = '{ workgroups }, { invocations } or { indirect }';
+  assertObject('grid', grid, form);
+  const keys = Object.keys(grid).join(', ');
+  if (!['workgroups', 'invocations', 'indirect'].includes(keys)) throw new TypeError(\`grid must be \${form}; got { \${keys} }.\`);
   if ('indirect' in grid) return partOf('indirect', grid.indirect, ['INDIRECT']);
   const counts = ['workgroups' in grid ? grid.workgroups : grid.invocations].flat();
   if (counts.length < 1 || counts.length > 3 || counts.some((count) => !Number.isInteger(count) || Number(count) < 0))
@@ -48,7 +51,7 @@ function argumentFor(slot: BindingSlot, codecs: Codecs): { readonly member: stri
     return { member: [about, declared('BufferArgument')], resources: [`partOf(${name}, ${given}, ${usage})`] };
   const each = Array.from(
     { length: slot.count },
-    (_, i) => `partOf(${quoted(`${slot.name}[${i}]`)}, ${given}[${i}], ${usage})`,
+    (_, i) => `partOf(${quoted(`${slot.name}[${i}]`)}, ${given}?.[${i}], ${usage})`,
   );
   return { member: [about, declared(`readonly [${each.map(() => 'BufferArgument').join(', ')}]`)], resources: each };
 }
@@ -93,7 +96,9 @@ export function kernelModule(kernel: Kernel, abilities: Abilities): string[] {
 export async function create(device: GPUDevice): Promise<Program> {
   const compiled = await compile(device, kernels);
   return {
-    encode(encoder, ${slots.length === 0 ? '_bindings' : 'bindings'}, grid) {
+    encode(encoder, bindings, grid) {
+      assertEncoder(encoder);
+      assertObject('bindings', bindings, ${quoted(`{ ${slots.map(({ name }) => keyOf(name)).join(', ')} }`)});
       const commands = new Commands(device, encoder, ${room});
       try {
         const resources: GPUBindingResource[] = [

@@ -21,10 +21,28 @@ export interface PlanOptions {
   /** Whatever it leaves out is picked for the shape. */
   readonly tiling?: Partial<Point> | undefined;
   /**
-   * The size that stays free at run time, or `false` for none. By default it is the one size that `shape` leaves out, if there
-   * is just one and the program allows it.
+   * What stays free at run time: at most one size, and any parameters. Naming one says that the program treats no value of it
+   * apart. In a family of the library, parameters are free unnamed, and so is the one size that `shape` leaves out, unless this
+   * is `false`.
    */
-  readonly free?: string | false | undefined;
+  readonly free?: string | readonly string[] | false | undefined;
+}
+
+/**
+ * Rehearsals are samples, and cannot show that a program has no special case. So a size or a parameter is free only if someone
+ * answers for that: the caller by naming it, or the library for its own families.
+ */
+interface Freedom {
+  readonly named: readonly string[];
+  readonly isLibrary: boolean;
+}
+
+async function freedomOf(family: Family, { free }: PlanOptions): Promise<Freedom> {
+  const library: object[] = Object.values(await import('../../src/kernels/index.js'));
+  return {
+    named: free === undefined || free === false ? [] : [free].flat(),
+    isLibrary: library.some((each) => 'family' in each && each.family === family),
+  };
 }
 
 export interface Piece extends Span {
@@ -38,8 +56,10 @@ export interface Plan {
   readonly free: string | undefined;
   readonly buffers: Readonly<Record<string, Type>>;
   readonly parameters: Readonly<Record<string, Type>>;
-  /** The parameters that the program computes with, at the values that their descriptions give. */
+  /** The parameters that are not free, at the values that their descriptions give. */
   readonly fixed: Values;
+  /** The sizes and parameters that are fixed, and that the caller might name as free. */
+  readonly unnamed: readonly string[];
   readonly pieces: readonly Piece[];
   /** By hash. */
   readonly kernels: ReadonlyMap<string, Kernel>;
@@ -79,14 +99,17 @@ function shapeFor(family: Family, given: Partial<Point>, abilities: Abilities): 
 const someSize = ({ min, max, multipleOf }: Required<Size>): number =>
   Math.min(Math.floor(max / multipleOf), Math.ceil(Math.max(min, 1024) / multipleOf)) * multipleOf;
 
-function freeSizeOf(family: Family, { free, shape = {} }: PlanOptions): [string, Required<Size>] | undefined {
+function freeSizeOf(
+  family: Family,
+  { free, shape = {} }: PlanOptions,
+  { named, isLibrary }: Freedom,
+): [string, Required<Size>] | undefined {
   const sizes = sizesOf(family);
   const open = sizes.filter(([name]) => shape[name] === undefined);
-  if (typeof free !== 'string') return free === undefined && open.length === 1 ? open[0] : undefined;
-  const names = sizes.map(([name]) => name).join(', ') || 'none';
-  return (
-    sizes.find(([name]) => name === free) ?? refuse(family, `it has no size ${free} to leave free. It has ${names}`)
-  );
+  if (free === undefined) return isLibrary && open.length === 1 ? open[0] : undefined;
+  const chosen = sizes.filter(([name]) => named.includes(name));
+  if (chosen.length > 1) refuse(family, `only one of ${chosen.map(([name]) => name).join(' and ')} can stay free`);
+  return chosen[0];
 }
 
 /** The whole numbers that a family's own functions spell out, any of which may mark a special case. */
@@ -103,12 +126,17 @@ const orNothing = (rehearsal: Promise<Rehearsal>): Promise<Rehearsal | undefined
 async function parametersOf(
   stage: Stage,
   shape: Point,
+  { named, isLibrary }: Freedom,
 ): Promise<Pick<Plan, 'parameters' | 'fixed'> & { usual: Values }> {
   const described = Object.entries(stage.family.buffers(shape)).flatMap(([name, each]) =>
     each !== undefined && 'parameter' in each
       ? [{ name, type: each.parameter, given: givenValue(each.parameter, each) }]
       : [],
   );
+  const known = [...sizesOf(stage.family).map(([name]) => name), ...described.map(({ name }) => name)];
+  const unknown = named.find((name) => !known.includes(name));
+  if (unknown !== undefined)
+    refuse(stage.family, `it has no size or parameter ${unknown} to leave free. It has ${known.join(', ') || 'none'}`);
   const [drawn] = drawsOf(Object.fromEntries(described.map(({ name, type }) => [name, type])));
   const usual = Object.fromEntries(described.map(({ name, given }) => [name, given ?? drawn?.[name]]));
   // What is wrong at the shape that was asked for is the user's to hear.
@@ -118,14 +146,16 @@ async function parametersOf(
     const sources = await follow({ [name]: type }, (values) =>
       orNothing(stage.rehearse(shape, { ...usual, ...values })),
     );
-    if (sources !== undefined) parameters[name] = type;
+    const isNamed = named.includes(name);
+    if (sources !== undefined && (isNamed || isLibrary)) parameters[name] = type;
+    else if (given !== undefined && !isNamed) fixed[name] = given;
     else
-      fixed[name] =
-        given ??
-        refuse(
-          stage.family,
-          `its program computes with the parameter ${name}, which a module cannot. Pass it to the kernel as it is, or fix it by giving it values`,
-        );
+      refuse(
+        stage.family,
+        sources === undefined
+          ? `its program computes with the parameter ${name}, which a module cannot. Pass it to the kernel as it is, or fix it by giving it values`
+          : `the parameter ${name} is neither free nor fixed. If its program treats no value of it apart, free it with --free ${name}; or else fix it by giving it values`,
+      );
   }
   return { parameters, fixed, usual };
 }
@@ -150,7 +180,9 @@ export async function planOf(family: Family, options: PlanOptions, abilities: Ab
 async function planAt(family: Family, shape: Point, options: PlanOptions, abilities: Abilities): Promise<Plan> {
   const tiling = pickTiling(family, shape, abilities, options.tiling);
   const stage = new Stage(family, tiling, abilities);
-  const { parameters, fixed, usual } = await parametersOf(stage, shape);
+  const freedom = await freedomOf(family, options);
+  const size = freeSizeOf(family, options, freedom);
+  const { parameters, fixed, usual } = await parametersOf(stage, shape, freedom);
 
   /** Those in whose first and last size the parameters go to the same words. */
   async function piecesOf(spans: readonly Span[], shapeAt: (size: number) => Point): Promise<Piece[]> {
@@ -193,7 +225,6 @@ async function planAt(family: Family, shape: Point, options: PlanOptions, abilit
       : refuse(family, 'its program computes with its parameters, which a module cannot');
   }
 
-  const size = freeSizeOf(family, options);
   const pieces = size && (await over(size));
   const buffers = Object.entries(family.buffers(shape)).flatMap(([name, each]) =>
     each === undefined || 'parameter' in each ? [] : [[name, typeOf(each)] as const],
@@ -206,6 +237,10 @@ async function planAt(family: Family, shape: Point, options: PlanOptions, abilit
     buffers: Object.fromEntries(buffers),
     parameters,
     fixed,
+    unnamed: [
+      ...(size === undefined ? sizesOf(family).map(([name]) => name) : []),
+      ...(freedom.isLibrary ? [] : Object.keys(fixed)),
+    ],
     pieces: pieces ?? (await atShape()),
     kernels: stage.kernels,
   };

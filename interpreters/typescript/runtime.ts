@@ -2,7 +2,7 @@
 
 /** The names that it declares, and the globals that a module uses. */
 export const runtimeNames =
-  'BufferArgument Part Shader Compiled Commands Usage partOf compile assertSuits kernels requirements subgroupSizes ' +
+  'BufferArgument Part Shader Compiled Commands Usage partOf compile assertObject assertEncoder assertSuits kernels requirements subgroupSizes ' +
   'Array ArrayBuffer ArrayLike BigUint64Array DataView Error Float32Array Int32Array Iterable Map Math Number Object ' +
   'Promise RangeError Record String TypeError Uint8Array Uint32Array';
 
@@ -40,7 +40,17 @@ function partOf(name: string, given: BufferArgument | undefined, usages: readonl
   return part;
 }
 
+function assertObject(name: string, given: unknown, form: string, member?: string): void {
+  if (typeof given !== 'object' || given === null || (member !== undefined && !(member in given)))
+    throw new TypeError(\`\${name} must be \${form}; got \${String(given)}.\`);
+}
+
+function assertEncoder(encoder: GPUCommandEncoder): void {
+  assertObject('encoder', encoder, 'a GPUCommandEncoder', 'beginComputePass');
+}
+
 function assertSuits(device: GPUDevice): void {
+  assertObject('device', device, 'a GPUDevice', 'limits');
   const limits = device.limits as unknown as Record<string, number>;
   const lacking = [
     ...requirements.requiredFeatures.filter((name) => !device.features.has(name)),
@@ -102,6 +112,7 @@ class Commands {
     kernel.layouts.forEach((layout, group) => {
       const entries = (kernel.bindGroupLayouts[group] ?? []).map(({ binding, buffer }) => {
         const resource = resources[position++] as GPUBindingResource;
+        assertObject(\`Binding \${binding} of \${kernel.pipeline.label}\`, resource, 'a GPUTextureView or a GPUSampler');
         const { size } = resource as Part;
         const most = buffer?.type === 'uniform' ? limits.maxUniformBufferBindingSize : limits.maxStorageBufferBindingSize;
         if (buffer !== undefined && (size < (buffer.minBindingSize ?? 0) || size > most))

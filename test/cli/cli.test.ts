@@ -346,7 +346,7 @@ test.each<[string, number, RegExp, Record<string, string | Uint8Array>?]>([
   ['check idle.wgsl --case a.json --case b.json', 2, /takes one, and has 'a.json' already/],
   ['emit matmul --output a.wgsl --output b.wgsl', 2, /takes one, and has 'a.wgsl' already/],
   ['emit sort --free length', 2, /--free is an option of --to ts only/],
-  ['emit sort --to ts --free rows', 2, /no size rows to leave free. It has length/],
+  ['emit sort --to ts --free rows', 2, /no size or parameter rows to leave free. It has length/],
   ['emit sort --to ts --tuning absent.json', 2, /Cannot read absent.json/],
   ['emit sort --to ts --on cuda', 2, /for WebGPU/],
   ['run matmul --shape m=1 --shape m=2', 2, /m is given two values/],

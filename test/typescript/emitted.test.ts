@@ -106,7 +106,7 @@ describe('a family', () => {
   ])('%s keeps the laws at any value of its free size', async (_, { family: original }, shape, tiling, free) => {
     const module = await emitted(
       { ...original, shape: { ...original.shape, [free[0]]: { max: 700 } } },
-      { shape: { ...shape, [free[0]]: 100 }, tiling, free: free[0] },
+      { shape: { ...shape, [free[0]]: 100 }, tiling, free },
     );
     expect(module.text).not.toMatch(/^import /m);
     expect(module.text).toContain(`${free[0]}, a whole number, from 0 to 700`);
@@ -168,6 +168,7 @@ describe('a family', () => {
         yield* table.copyTo(zeros.slice(0, 3));
         yield* step.replay();
       }),
+      { free: ['n', 'by'] },
     );
     expect(module.text).toContain('Free at run time: n, a whole number, from 0 to 5000; by.');
     expect(await run(await module.create(device), 7, { n: 2, by: 100 }, { n: 7, by: 1000 })).toEqual([
@@ -180,7 +181,7 @@ describe('a family', () => {
       yield* add(yield* on.buffer(words, [Math.min(Math.ceil(n / 3), 10)]));
     });
     const limits = { ...portableLimits, storageBindingSize: 1000 };
-    const module = await emitted(capped, { abilities: { limits } });
+    const module = await emitted(capped, { abilities: { limits }, free: ['n', 'by'] });
     expect(module.text).toContain('from 0 to 250;');
     const program = await module.create(device);
     const firsts = await Promise.all([27, 28, 31].map(async (n) => (await run(program, n, { n, by: 0 }))[0]));
@@ -201,9 +202,25 @@ describe('a family', () => {
         yield* on.dispatch(adding, { by, x: yield* on.zeros(words, 1), y }, { invocations: n });
       },
     };
-    const program = await (await emitted(special, { shape: { n: 8 }, free: 'n' })).create(device);
+    const program = await (await emitted(special, { shape: { n: 8 }, free: ['n', 'by'] })).create(device);
     const firsts = [first - 1, first, first + 1].map(async (n) => (await run(program, n, { n, by: 0 }))[0]);
     expect(await Promise.all(firsts)).toEqual([1, 2, 1]);
+  });
+
+  test('has nothing free that its author did not name, since no sample need meet a special case', async () => {
+    const special = familyOf(
+      function* (on, add, n, by) {
+        yield* add(yield* on.zeros(words, 1), n === 4321 || by === 4321 ? 0 : by);
+      },
+      { values: 4 },
+    );
+    const { text, create } = await emitted(special);
+    expect(text).toContain('nothing.\n * Fixed: n=1024 by=4.\n * To free n or by, emit with --free NAME');
+    const program = await create(device);
+    await expect(run(program, 4321, { n: 4321 })).rejects.toThrow('n is fixed at 1024');
+    await expect(run(program, 1024, { by: 4321 })).rejects.toThrow('takes no by');
+    await expect(run(program, 1024, null)).rejects.toThrow('values must be');
+    expect(() => program.encode(device.createCommandEncoder())).toThrow(/buffers must be { .the y. }; got undefined/);
   });
 
   test('takes multiples alone where its kernels depend on a remainder', async () => {
@@ -215,6 +232,7 @@ describe('a family', () => {
       familyOf(function* (on, add, n, by) {
         yield* add(yield* on.zeros(words, 1), by, n % 8 === 0 ? adding : other);
       }),
+      { free: ['n', 'by'] },
     );
     expect(module.byteLengths(16)).toEqual({ 'the y': 64 });
     for (const n of [12, 5008, -8, 0.5, '8'])
@@ -261,8 +279,12 @@ describe('a family', () => {
     ],
     ['treats 1 apart', withTable((x, add, _, by) => add(x, by === 1 ? 0 : by)), {}, /computes with the parameter by/],
     ['masks a parameter', withTable((x, add, _, by) => add(x, by % 2 ** 24)), {}, /computes with the parameter by/],
-    ['has no formula', withTable((x, add, n) => add(x, n * n)), { free: 'n' }, /n cannot stay free/],
+    ['has no formula', withTable((x, add, n) => add(x, n * n)), { free: ['n', 'by'] }, /n cannot stay free/],
     ['bakes its free size', perSize, { free: 'n' }, /n cannot stay free/],
+    ['leaves a parameter unnamed', withTable((x, add) => add(x)), {}, /free it with --free by/],
+    ['computes with a free parameter', perSize, { free: 'by' }, /computes with the parameter by/],
+    ['frees what it lacks', perSize, { free: 'm' }, /no size or parameter m to leave free. It has n, by/],
+    ['frees two sizes', rmsNorm.family, { free: ['rows', 'columns'] }, /only one of/],
     ['has no such size', perSize, { shape: { m: 1 } }, /has no m/],
     ['has no such value', perSize, { shape: { n: 5001 } }, /n cannot be 5001/],
     ['is a call', sort, {}, /\.family/],
@@ -270,6 +292,12 @@ describe('a family', () => {
     expect(await printTypeScript(subject as Family, options)).toMatchObject({
       left: { message: expect.stringMatching(message) },
     });
+  });
+
+  test('of the library has its open size and its parameters free unasked', async () => {
+    expect(unwrap(await printTypeScript(rmsNorm.family, { shape: { columns: 24 } }))).toMatch(
+      /Free at run time: rows, a whole number, from 0 to \d+; epsilon\./,
+    );
   });
 
   test('for a larger device says what it needs, and refuses one that lacks it', async () => {
@@ -356,6 +384,13 @@ describe('a kernel', () => {
     expect(encode({ particles: { buffer: given.particles, size: 0 } })).toThrow(/Binding 1 of move takes 48 to/);
     expect(encode({}, { workgroups: 65536 })).toThrow("over the device's limit");
     expect(encode({}, { invocations: 1.5 })).toThrow('whole numbers');
+    expect(encode({}, { count: 1 })).toThrow(/grid must be .*; got { count }/);
+    expect(() => program.encode(device.createCommandEncoder(), { ...given, settings: inBuffer })).toThrow(
+      'grid must be { workgroups }, { invocations } or { indirect }; got undefined.',
+    );
+    expect(() => program.encode(device.createCommandEncoder())).toThrow('bindings must be { settings, particles,');
+    expect(() => program.encode(given, { workgroups: 1 })).toThrow('encoder must be a GPUCommandEncoder');
+    await expect(create()).rejects.toThrow('device must be a GPUDevice');
   });
 
   test('packs as the library does, at every 16-bit float and halfway to the next, and refuses what does not fit', () => {
