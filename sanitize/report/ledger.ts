@@ -41,6 +41,13 @@ class Gaps {
 
 const sumOf = (gaps: readonly SanitizerGap[]): number => gaps.reduce((sum, { dispatches }) => sum + dispatches, 0);
 
+/** Counts one more dispatch. Generated shaders may name entry points without end, so their list is bounded. */
+function seenIn(finding: SanitizerFinding, entry: string): SanitizerFinding {
+  const { dispatches, entries } = finding;
+  const isNew = entries.length < mostNamed && !entries.includes(entry);
+  return { ...finding, dispatches: dispatches + 1, entries: isNew ? [...entries, entry] : entries };
+}
+
 export class Ledger {
   readonly faults: Fault[] = [];
   private readonly known = new Map<string, Fault>();
@@ -89,6 +96,7 @@ export class Ledger {
           column: at?.column ?? 0,
           shader: shader.label,
           entry: kernel.name,
+          entries: earlier?.finding.entries ?? [],
           code,
           id,
         },
@@ -101,8 +109,7 @@ export class Ledger {
       if (earlier === undefined) this.known.set(id, fault).set(alias, fault);
       const isNewError = found.warning !== true && (earlier === undefined || earlier.finding.warning === true);
       if (isNewError) Object.assign(fault, { finding, text: shader.code });
-      if (counted.size < counted.add(fault).size)
-        fault.finding = { ...fault.finding, dispatches: fault.finding.dispatches + 1 };
+      if (counted.size < counted.add(fault).size) fault.finding = seenIn(fault.finding, kernel.name);
       if (isNewError) this.onError?.(fault, subject);
     }
   }

@@ -10,7 +10,9 @@ export interface SanitizerFinding extends Omit<Finding, 'at'>, Origin {
   readonly column: number;
   /** The shader's label, which may be empty. */
   readonly shader: string;
+  /** The entry point that first showed it, and all that did. */
   readonly entry: string;
+  readonly entries: readonly string[];
   /** The text of the finding's line, and of the `related` one. */
   readonly code: readonly string[];
   /** Names the fault. It stays the same when the shader's comments, spacing or numbers change. */

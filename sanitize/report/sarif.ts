@@ -29,7 +29,7 @@ export function sarifOf(report: SanitizerReport, { version, texts, uriOf }: Sari
   }
 
   const results = report.findings.map((finding, position) => {
-    const { kind, related, code, accepted, warning, labels, dispatches, workgroups } = finding;
+    const { kind, related, code, accepted, warning, labels, entries, dispatches, workgroups } = finding;
     const artifactLocation = artifactOf(finding, texts[position] ?? '');
     const inShader = ({ line, column }: { line: number; column: number }, text = ''): object => ({
       physicalLocation: {
@@ -66,7 +66,7 @@ export function sarifOf(report: SanitizerReport, { version, texts, uriOf }: Sari
       partialFingerprints: { 'isokernel/v1': finding.id },
       occurrenceCount: dispatches,
       suppressions: accepted === true ? [{ kind: 'external' }] : [],
-      properties: { labels, workgroups },
+      properties: { labels, entries, workgroups },
     };
   });
 

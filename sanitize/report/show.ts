@@ -10,7 +10,8 @@ const some = (count: number, noun: string): string =>
   `${count} ${noun}${count === 1 ? '' : noun.endsWith('ch') ? 'es' : 's'}`;
 
 export function showFault(finding: SanitizerFinding): string {
-  const { file, line, column, related, code, labels, bufferLabel, constants } = finding;
+  const { file, line, column, related, code, labels, bufferLabel, constants, entries } = finding;
+  const unlisted = entries.length > mostListed ? ` and ${entries.length - mostListed} more` : '';
   const named = Object.entries({ ...labels, ...(bufferLabel !== undefined && { buffer: bufferLabel }) });
   const rows: Record<string, string | undefined> = {
     [`line ${line}`]: code[0],
@@ -21,7 +22,7 @@ export function showFault(finding: SanitizerFinding): string {
     constants: Object.entries(constants)
       .map(([name, value]) => `${name}=${value}`)
       .join(' '),
-    seen: `in ${some(finding.dispatches, 'dispatch')} of ${finding.entry}, first with ${finding.workgroups.join(' by ')} workgroups`,
+    seen: `in ${some(finding.dispatches, 'dispatch')} of ${entries.slice(0, mostListed).join(', ')}${unlisted}, first with ${finding.workgroups.join(' by ')} workgroups`,
     saved: finding.saved,
   };
   const details = Object.entries(rows).flatMap(([name, text = '']) =>

@@ -263,6 +263,22 @@ onDawn('following the API', () => {
 });
 
 onDawn('findings', () => {
+  test('a fault that entry points share names each of them', async () => {
+    const code = `@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+      fn spill(i: u32) { out[i + 9] = 1; }
+      @compute @workgroup_size(1) fn first() { spill(0); }
+      @compute @workgroup_size(1) fn second() { spill(1); }`;
+    const report = await reportOn((device) => {
+      const module = device.createShaderModule({ code });
+      for (const entryPoint of ['first', 'second', 'first'])
+        dispatch(device, device.createComputePipeline({ layout: 'auto', compute: { module, entryPoint } }), [
+          bufferOf(device, 8),
+        ]);
+    });
+    expect(report.findings).toMatchObject([{ entry: 'first', entries: ['first', 'second'] }]);
+    expect(showSanitizerReport(report)).toContain('dispatches of first, second,');
+  });
+
   test('a fault is reported once, with its lines, its labels and the line that dispatched it', async () => {
     const report = await reportOn((device) => {
       for (const addend of [1, 1, 2])
