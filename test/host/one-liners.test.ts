@@ -17,6 +17,7 @@ import {
   u32,
   vec,
 } from 'isokernel';
+import { cpu } from 'isokernel/cpu';
 import { readWgsl } from 'isokernel/formats';
 import { trace } from 'isokernel/trace';
 import { describe, expect, test } from 'vitest';
@@ -28,6 +29,16 @@ const doubler = `
   @compute @workgroup_size(2) fn main(@builtin(global_invocation_id) id: vec3u) {
     if (id.x < arrayLength(&data)) { data[id.x] *= 2; }
   }`;
+
+test.each([1, 1024])("a finding in a map of %i elements is at the user's line", async (length) => {
+  const roots = elements(new Float32Array(length).fill(-1)).map((x) => x.sqrt());
+  const here = { file: expect.stringMatching(/one-liners\.test\.ts$/) };
+  const { findings } = await runPromise(cpu(), roots.zip(new Float32Array(length), (x, y) => x.add(y)).read()).catch(
+    (error) => error,
+  );
+  expect(findings).toMatchObject([{ kind: 'non-finite', at: here, related: here }]);
+  expect(findings[0].at.line).toBeGreaterThan(findings[0].related.line);
+});
 
 describe.each(backends)('$name', ({ executor }) => {
   const { resultOf, errorOf } = useContext(executor());

@@ -7,10 +7,10 @@ import { expOf } from '../../shader/expressions/exp.js';
 import type { Exp } from '../../shader/expressions/exp-types.js';
 import { localIndex, workgroupId } from '../../shader/expressions/ids.js';
 import { kernel } from '../../shader/kernel.js';
-import type { ShaderBlock } from '../../shader/program.js';
+import type { Shader, ShaderBlock } from '../../shader/program.js';
 import { forRange, when } from '../../shader/statements/control.js';
 import { define } from '../../shader/statements/memory.js';
-import type { Ref } from '../../shader/statements/ref.js';
+import { type Ref, storeAt } from '../../shader/statements/ref.js';
 import type { Term } from '../../shader/term.js';
 import { isHalf } from '../../types/scalars.js';
 import { array, type ArrayType, f32, struct, type Type, u32 } from '../../types/type.js';
@@ -68,6 +68,8 @@ export function fusedKernel({ formula, share, inPlace }: Fusion): Kernel {
       ]);
       return yield* define(expOf(substitute(result, new Map([...given, ...args]))));
     }
+    // A bad value is found where it is stored, and the user's line for that is the formula's last step.
+    const store = (index: Exp<'u32'>, value: Exp): Shader<void> => storeAt(target.at(index).address, value, result.at);
     const first = workgroupId.x.mul(workgroupSize * share).add(localIndex);
     const positions = Array.from({ length: share }, (_, round) => first.add(round * workgroupSize));
     yield* when(
@@ -75,12 +77,12 @@ export function fusedKernel({ formula, share, inPlace }: Fusion): Kernel {
       function* () {
         // All loads come before any store, so that they are in flight together.
         const values = yield* each(positions, valueAt);
-        yield* each(positions, (position, i) => target.at(position).store(values[i] as Exp));
+        yield* each(positions, (position, i) => store(position, values[i] as Exp));
       },
       share === 1
         ? undefined
         : forRange({ from: first, to: piece.count, step: workgroupSize }, function* (index) {
-            yield* target.at(index).store(yield* valueAt(index));
+            yield* store(index, yield* valueAt(index));
           }),
     );
   });

@@ -40,7 +40,8 @@ type AtomicUpdate<C extends AtomicScalar> = <S extends C>(this: Ref<Atomic<S>>, 
 type Assign<C extends Type, Other = never> = <T extends C>(this: Ref<T>, value: Operand<T> | Other) => Shader<void>;
 type Shift = <T extends Integers>(this: Ref<T>, count: Exp<'u32'> | Operand<WithScalar<T, 'u32'>>) => Shader<void>;
 
-const storeAt = ({ place, type, view }: Address, value: unknown, at: Site): Shader<void> =>
+/** A store that is blamed on `at`. */
+export const storeAt = ({ place, type, view }: Address, value: unknown, at: Site | undefined): Shader<void> =>
   effect({ kind: 'store', at, place, view: view as 'wide' | undefined, value: broadcast(value, type, at) });
 
 function updated<T extends Type>(ref: Ref<T>, change: (old: Exp<T>) => unknown, at: Site): Shader<void> {
