@@ -21,11 +21,12 @@ function problemOf({
   added,
   strayKeys = 0,
   strayQueries = 0,
+  filler = NaN,
 }) {
   const random = randomFrom(queries);
   const draw = (count: number, by = 1) => range(count).map(() => (by * Math.round(32 * random() - 16)) / 16);
   const padded = (tokens: number, width: number, first: number, end: number, by = 1) =>
-    draw(tokens * width, by).map((value, i) => (i >= first * width && i < end * width ? value : NaN));
+    draw(tokens * width, by).map((value, i) => (i >= first * width && i < end * width ? value : filler));
   const mask = added === undefined ? undefined : range(keys).map(() => added);
   return {
     q: padded(queries, heads * headSize, strayQueries, queries),
@@ -66,11 +67,12 @@ const small = [
   { element: 'f32', queries: 19, keys: 37, heads: 2, kvHeads: 1, headSize: 36, causal: true, window: 18, length: 35 },
   { element: 'f16', queries: 3, keys: 18, heads: 1, kvHeads: 1, headSize: 8, size: 2 ** -40, added: -(2 ** 40) },
 ];
-/** The first tokens of one side are NaN, and hidden from all of the other. */
+/** The first tokens of one side are not finite, and hidden from all of the other. */
 const stray = [
   { element: 'f32', queries: 2, keys: 6, heads: 2, kvHeads: 1, headSize: 3, causal: true, window: 3, strayKeys: 2 },
   { element: 'f16', queries: 5, keys: 3, heads: 2, kvHeads: 1, headSize: 4, causal: true, strayQueries: 2 },
-];
+].flatMap((shape) => [shape, { ...shape, filler: Infinity }]);
+stray.push({ ...stray[0], element: 'bf16', keys: 7, length: 6, filler: -Infinity });
 const large = [
   { element: 'f16', queries: 100, keys: 150, heads: 2, kvHeads: 1, headSize: 128, causal: true, size: 2 ** 30 },
   { element: 'bf16', queries: 70, keys: 140, heads: 1, kvHeads: 1, headSize: 150, window: 50, length: 131 },
@@ -82,7 +84,16 @@ describe.each(backends)('on $name', ({ name, executor }) => {
   const shapes = name === 'cpu' ? [...small, ...stray] : onNvidia ? [small[0], ...stray, ...large] : small.slice(1);
 
   test.each(shapes)('%o', async (shape) => {
-    const { element, length, size: _size, added: _added, strayKeys: _keys, strayQueries: _queries, ...options } = shape;
+    const {
+      element,
+      length,
+      size: _size,
+      added: _added,
+      strayKeys: _keys,
+      strayQueries: _queries,
+      filler: _filler,
+      ...options
+    } = shape;
     const given = problemOf(shape);
     const got = await resultOf(function* (device) {
       const pairs = [];

@@ -31,8 +31,10 @@ import {
   uniform,
   when,
 } from '../../../index.js';
+import { nanFrom } from '../../common/packet.js';
 import { exponentOf, scalesFor } from '../../training/convert.js';
 import { LEAST_TOTAL, NO_SCORE, optionalBindings, sizesType, unlessInvalid } from '../masks.js';
+import { hasInfinity, hidesKeys } from './repair.js';
 import {
   type BackwardPlan,
   type Handles,
@@ -52,7 +54,11 @@ function bindingsOf(plan: BackwardPlan): object {
     output(array(f32)),
     plan.method.element === 'f16',
   ];
-  const read = { statistics: input(statisticsType), ...(isScaled && { exponent: uniform(u32) }) };
+  const read = {
+    statistics: input(statisticsType),
+    ...(hidesKeys(plan) && { stray: uniform(u32) }),
+    ...(isScaled && { exponent: uniform(u32) }),
+  };
   const own = {
     rows: {
       found: output(statisticsType),
@@ -147,7 +153,7 @@ export const backwardKernel = memoised((plan: BackwardPlan): Kernel => {
     const handles = given as Handles;
     const own = yield* workgroupOf(plan, handles);
     if (plan.pass === 'rows') return yield* findStatistics(own, handles);
-    const { sizes, exponent } = handles;
+    const { sizes, exponent, stray } = handles;
     const outputs = yield* accumulator(plan.method, { rows: plan.rows, columns: plan.width });
     const [up, lift] = exponent === undefined ? [1, 1] : [scalesFor(exponent).up, LIFT];
     function* store(
@@ -158,10 +164,13 @@ export const backwardKernel = memoised((plan: BackwardPlan): Kernel => {
       second: Real | number,
     ): ShaderBlock<void> {
       const values = (yield* outputs.block(sums)).mul(first).mul(second);
+      // A NaN leaves the token to the repair.
+      const unlessStray = (value: Real): Real =>
+        stray === undefined ? value : hasInfinity(stray).select(nanFrom(stray), value);
       yield* outputs.store(
         own.matrixOf(to, side, own.ownHead),
         own.corner,
-        values.map((value) => unlessInvalid(own.lengths, value)),
+        values.map((value) => unlessInvalid(own.lengths, unlessStray(value))),
       );
     }
     const scale = sizes.scale.mul(Math.LN2);

@@ -188,15 +188,17 @@ export function withAttentionRule(
           };
           const [tokens, heads] = pass === 'keys' ? [keys, kvHeads] : [queries, kvHeads * group];
           const workgroups = [Math.ceil(tokens / tiling.rows) * (pass === 'rows' ? 1 : parts), heads, batches] as const;
-          const bound = { ...inputs, dy, dyExponent: dyExponent?.as(u32), ...own };
+          const [other, factors] = pass === 'keys' ? ['queries' as const, [q, d.y]] : ['keys' as const, [k]];
+          const stray =
+            pass !== 'rows' && hidesKeys(features)
+              ? yield* strayAmong(device, shape, other, factors, present({ keyLengths, queryLengths }))
+              : undefined;
+          const bound = { ...inputs, dy, dyExponent: dyExponent?.as(u32), stray, ...own };
           yield* device.dispatch(backwardKernel(plan), { sizes, ...present(bound) }, { workgroups });
-          if (pass === 'rows' || !hidesKeys(features)) return;
-          const stray = yield* pass === 'keys'
-            ? strayAmong(device, [q, d.y], rows * headSize)
-            : strayAmong(device, [k], batches * keys * kvHeads * headSize);
+          if (pass === 'rows' || stray === undefined) return;
           yield* device.dispatch(
             repairKernel(features, pass, element, headSize),
-            { sizes, ...present({ ...bound, stray, exponent: undefined, dMask: undefined }) },
+            { sizes, ...present({ ...bound, exponent: undefined, dMask: undefined }) },
             { invocations: batches * tokens * heads },
           );
         }

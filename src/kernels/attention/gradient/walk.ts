@@ -61,6 +61,8 @@ export interface Handles extends SharedHandles, Readonly<Record<'q' | 'k' | 'v' 
   /** In f16, `dy` is scaled, and so are the scores' gradients, each by the exponent of its largest. */
   readonly dyExponent?: Index;
   readonly exponent?: Index;
+  /** What was found among the other side's factors, where some may be hidden. */
+  readonly stray?: Index;
   readonly largest?: Ref<'atomic<u32>'>;
   readonly dLogSumExp?: Exp<ArrayType<'f32'>>;
   readonly statistics: Exp<typeof statisticsType>;
