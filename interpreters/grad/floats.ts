@@ -26,6 +26,18 @@ export const hasAtomics = (type: Type): boolean => hasPart(type, (part) => part.
 /** How many bytes of gradient there are for each byte of a buffer. */
 export const scaleOf = (type: Type): 1 | 2 => (hasPart(type, (part) => part.includes('f16')) ? 2 : 1);
 
+/** Equal for two types that read the same bytes as the same floats, whatever their names and lengths. */
+export function floatLayoutOf(type: Type): string {
+  const [only, ...others] = ['f32', 'f16', 'bf16'].filter((float) => hasPart(type, (part) => scalarOf(part) === float));
+  if (others.length === 0 || typeof type === 'string') return only ?? '';
+  if (type.kind !== 'struct') return floatLayoutOf(type.element);
+  const { offsets } = layoutOf(type);
+  const fields = type.fields.flatMap((field, index) =>
+    hasFloats(field.type) ? [`${floatLayoutOf(field.type)} at ${offsets[index]}`] : [],
+  );
+  return `{ ${fields.join(', ')} }`;
+}
+
 export const partsOf = (type: Type): Type[] =>
   Array.from({ length: partCount(type) ?? 0 }, (_, index) => partType(type, index) as Type);
 

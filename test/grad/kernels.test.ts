@@ -219,6 +219,14 @@ describe('on the evaluator', () => {
     expectClose(await slopesOf(shader(`y[i] = ${value};`), [x]), [slope], 2 ** 20);
   });
 
+  test('the slopes of tanh and atan keep their digits where those flatten out', async () => {
+    const xs = [0, 0.5, 5, -10, 30, 1e15, -3e38, Infinity];
+    for (const [name, slope] of Object.entries({ tanh: (x) => Math.cosh(x) ** -2, atan: (x) => 1 / (1 + x * x) })) {
+      const got = await slopesOf(shader(`y[i] = ${name}(x[i]);`, { size: xs.length }), xs);
+      xs.forEach((x, i) => expectClose([got[i]], [Math.fround(slope(x))], 2 ** 18));
+    }
+  });
+
   test("a gradient is stopped, replaced, or given by the user's own rule", async () => {
     const cube = withPartials(
       (v) => v.bitcast(u32).bitcast(f32).mul(v).mul(v),

@@ -1,6 +1,7 @@
 /** Gradients of programs: what is kept of buffers that change, checkpoints, recordings and rules. */
 import {
   array,
+  bf16,
   elements,
   f16,
   f32,
@@ -11,12 +12,13 @@ import {
   kernel,
   output,
   runPromise,
+  struct,
   u32,
   when,
   withRule,
 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
-import { checkpoint, detach, grad, jvpProgram, vjpProgram } from 'isokernel/grad';
+import { checkpoint, detach, grad, jvpProgram, vjpProgram, zeroGradient } from 'isokernel/grad';
 import { argmax, matmul, reduce, scan } from 'isokernel/kernels';
 import { trace } from 'isokernel/trace';
 import { describe, expect, test } from 'vitest';
@@ -288,6 +290,32 @@ describe('on the evaluator', () => {
     ],
   ])('what has no gradient is refused, and nothing leaks: %#', async (program, message) => {
     expect(await messageOf(program)).toMatch(message);
+  });
+
+  test.each([
+    ['f16 as bf16', f16, bf16],
+    ['bf16 as f16', bf16, f16],
+    ['f32 as f16', f32, f16],
+    ['mixed floats as f16', struct({ a: f16, b: f32 }), f16],
+    ['mixed floats in another order', struct({ a: f16, b: bf16 }), struct({ a: bf16, b: f16 })],
+  ])('a view of %s is refused, and so is one of a copy', async (_, own, other) => {
+    for (const isCopied of [false, true]) {
+      const program = Gpu.withDevice(function* (device) {
+        const [x, copy, loss] = [
+          yield* device.zeros(array(own), 2),
+          yield* device.zeros(array(own), 2),
+          yield* device.zeros(floats, 8),
+        ];
+        function* viewed() {
+          yield* x.copyTo(copy);
+          yield* elements((isCopied ? copy : x).as(array(other)))
+            .map((v) => (typeof other === 'string' ? v : v.a).to(f32))
+            .into(device, loss);
+        }
+        yield* grad(device, viewed, { loss, by: [[x, yield* zeroGradient(device, x)]] });
+      });
+      await expect(runPromise(cpu(), program)).rejects.toThrow(/is used both as .* and as .*Convert/);
+    }
   });
 
   test("a fault names the user's line", async () => {

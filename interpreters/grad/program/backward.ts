@@ -127,7 +127,7 @@ export class Backward implements Mode {
     yield* program;
     const stale = outputs.filter((range) => activity.varied.meets(range));
     const results = entriesOf(rule.outputs, rule.inouts).filter(([, { type }]) => hasFloats(type));
-    for (const [, { range, type }] of results) activity.vary(range, scaleOf(type));
+    for (const [, { range, type }] of results) activity.vary(range, type);
     kept.push(...needed.filter(isResult).map((range) => tape.keep(range)));
     tape.onReverse(() => this.reverseRule(rule, { inputs, results, stale, kept }));
   }

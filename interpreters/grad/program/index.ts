@@ -15,7 +15,7 @@ import {
   u32,
 } from '../../../src/index.js';
 import { annotate, showType } from '../../ir/index.js';
-import { hasFloats, scaleOf } from '../floats.js';
+import { hasFloats } from '../floats.js';
 import { forwardCommand, type TapeOptions } from '../run/commands.js';
 import { derivativeRange } from '../run/dispatch.js';
 import { copy, fill, overlap } from '../run/ranges.js';
@@ -61,7 +61,7 @@ function buffersOf(pairs: DerivativePairs): Set<BufferHandle> {
 }
 
 function vary(activity: Activity, pairs: DerivativePairs): void {
-  for (const [{ range, type }] of pairs) activity.vary(range, scaleOf(type));
+  for (const [{ range, type }] of pairs) activity.vary(range, type);
 }
 
 /**
@@ -144,7 +144,7 @@ function reversed(
       for (const [, { range }] of pairs) yield* tape.rescue(range);
       yield* withPairs(shadows, pairs, seeded !== undefined, function* () {
         if (seeded !== undefined) {
-          activity.vary(seeded.range, scaleOf(seeded.type));
+          activity.vary(seeded.range, seeded.type);
           yield* fill(device, (yield* shadows.of(seeded.range)).range, 1);
         }
         yield* tape.reverse();

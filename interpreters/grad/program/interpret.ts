@@ -12,9 +12,10 @@ import {
   type GpuF,
   type GradientRule,
   type RuleBuffers,
+  type Type,
 } from '../../../src/index.js';
 import { intercept, type RuleAnnotation, type RuleAnswer } from '../../ir/index.js';
-import { hasFloats, scaleOf } from '../floats.js';
+import { hasFloats } from '../floats.js';
 import type { DerivativeRanges } from '../run/commands.js';
 import { overlap } from '../run/ranges.js';
 import { nameOf, usesOf, withOwnBytes } from './memory.js';
@@ -95,7 +96,7 @@ class Interpreter {
     const answer = yield* mode.perform(command);
     if (command.tag === 'CopyBuffer' && first?.isWritten === false) {
       if (activity.varied.meets(command.to)) yield* mode.settled(command.to);
-      activity.vary(command.to, activity.scales.get(command.from.buffer) as number);
+      activity.vary(command.to, activity.types.get(command.from.buffer) as Type);
       yield* mode.copied(command.from, command.to);
     } else if (first !== undefined) yield* this.settle(first.range);
     return answer;
@@ -148,7 +149,7 @@ class Interpreter {
     if (bits !== undefined) throw bitsFault(rule.name, bits[0], bits[1].type);
     const opaque = this.opaque(rule, program);
     if (isFed && floats.length > 0) {
-      for (const [, { range, type }] of sources) if (activity.varied.meets(range)) activity.vary(range, scaleOf(type));
+      for (const [, { range, type }] of sources) if (activity.varied.meets(range)) activity.vary(range, type);
       yield* (mode as Required<Mode>).ruled(rule, opaque);
     } else yield* opaque;
     for (const [, { range, type }] of entriesOf(rule.outputs))

@@ -10,7 +10,7 @@ import {
   type Type,
 } from '../../../src/index.js';
 import { showType } from '../../ir/index.js';
-import { gradientType, hasFloats, scaleOf } from '../floats.js';
+import { floatLayoutOf, gradientType, hasFloats, scaleOf } from '../floats.js';
 import { outputsOf } from '../kernels.js';
 import type { DerivativeRanges } from '../run/commands.js';
 import { fill, rangesIn, sizeOf } from '../run/ranges.js';
@@ -27,18 +27,21 @@ export class Activity {
   readonly varied = new RangeSet();
   /** For each buffer that was ever varied, how many bytes of shadow it has for each of its own. */
   readonly scales = new Map<BufferHandle, number>();
+  /** A type that it was varied as. Any other must read the same floats in it. */
+  readonly types = new Map<BufferHandle, Type>();
 
   constructor(private readonly onFirst: (buffer: BufferHandle) => void = () => undefined) {}
 
-  vary(range: BufferRange, scale: number): void {
-    const known = this.scales.get(range.buffer);
+  vary(range: BufferRange, type: Type): void {
+    const known = this.types.get(range.buffer);
     if (known === undefined) this.onFirst(range.buffer);
-    else if (known !== scale)
+    else if (known !== type && floatLayoutOf(known) !== floatLayoutOf(type))
       throw gpuError(
         'unsupported',
-        `There is no gradient for ${nameOf(range.buffer)}, which holds both 16-bit and 32-bit floats. Use two buffers.`,
+        `There is no gradient for ${nameOf(range.buffer)}, which is used both as ${floatLayoutOf(known)} and as ${floatLayoutOf(type)}. Convert its floats into another buffer.`,
       );
-    this.scales.set(range.buffer, scale);
+    this.types.set(range.buffer, type);
+    this.scales.set(range.buffer, scaleOf(type));
     this.varied.add(range);
   }
 
@@ -54,7 +57,7 @@ export class Activity {
     const names = varied.length === 0 ? [] : [...varied, ...(yield* Gpu.fromEither(outputsOf(source, varied)))];
     const named = slots.flatMap((slot, index) => {
       if (!names.includes(slot.name) || !('type' in slot)) return [];
-      for (const range of rangesIn(bindings[index])) this.vary(range, scaleOf(slot.type));
+      for (const range of rangesIn(bindings[index])) this.vary(range, slot.type);
       return [[slot.name, rangesIn(bindings[index])] as const];
     });
     return Object.fromEntries(named);

@@ -70,8 +70,8 @@ const minus =
     on.op('neg', rule(on, d));
 
 /** 1 - x², without cancellation near 1. */
-const belowOne = (on: Site, x = on.x()): Id => on.op('mul', on.op('sub', one, x), on.op('add', one, x));
-const aboveOne = (on: Site, x = on.x()): Id => on.op('fma', x, x, one);
+const belowOne = (on: Site): Id => on.op('mul', on.op('sub', one, on.x()), on.op('add', one, on.x()));
+const aboveOne = (on: Site, x: Id): Id => on.op('fma', x, x, one);
 
 /** A tie goes to the first operand. */
 const extreme = (wins: 'lt' | 'gt'): Rule[] => [
@@ -91,6 +91,20 @@ function turning(on: Site, side: number): Id {
   const { size, square } = squaresOf(on, on.x(0), on.x(1));
   const quotient = on.op('div', on.op('div', on.op('div', on.x(side), size), square), size);
   return on.unless(on.op('eq', size, zero), quotient);
+}
+
+/** sech² x, since 1 - tanh² x cancels. A `select` in place of `abs` keeps the higher derivatives right at 0. */
+function tanhSlope(on: Site): Id {
+  const decay = on.op('exp', on.op('select', on.x(), on.op('neg', on.x()), on.op('gt', on.x(), zero)));
+  const secant = on.op('div', on.op('add', decay, decay), aboveOne(on, decay));
+  return on.op('mul', secant, secant);
+}
+
+/** 1 / (1 + x²), in terms of 1 / x where x² might overflow. */
+function atanSlope(on: Site): Id {
+  const isLarge = on.op('gt', on.op('abs', on.x()), one);
+  const small = on.op('select', on.x(), on.op('div', one, on.x()), isLarge);
+  return on.op('div', on.op('select', one, on.op('mul', small, small), isLarge), aboveOne(on, small));
 }
 
 const arcsine = times((on) => on.op('inverseSqrt', belowOne(on)));
@@ -131,10 +145,10 @@ const rules: Partial<Record<Operator, readonly Rule[]>> = {
   tan: [times((on) => aboveOne(on, on.y()))],
   sinh: [times((on) => on.op('cosh', on.x()))],
   cosh: [times((on) => on.op('sinh', on.x()))],
-  tanh: [times((on) => belowOne(on, on.y()))],
+  tanh: [times(tanhSlope)],
   asin: [arcsine],
   acos: [minus(arcsine)],
-  atan: [over(aboveOne)],
+  atan: [times(atanSlope)],
   atan2: [times((on) => turning(on, 1)), minus(times((on) => turning(on, 0)))],
   asinh: [
     times((on) => {
