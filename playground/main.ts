@@ -7,8 +7,9 @@ import { examples } from './examples/index.js';
 import { byId, element, tabs } from './view/dom.js';
 import { Editor } from './view/editor.js';
 import { Results } from './view/results.js';
+import { titleOf } from './work/drafts.js';
 import { fragmentOf, isLink, textsIn } from './work/link.js';
-import { textsInFiles } from './work/texts.js';
+import { isShaderFile, textsInFiles } from './work/texts.js';
 import { Workspace } from './work/workspace.js';
 
 const engine = new Engine(receive);
@@ -40,8 +41,9 @@ const caseOwner = (): string | undefined =>
   Object.keys(examples).find((name) => examples[name]?.case === editors.case.text);
 
 function notify(text = ''): void {
-  const unsaved = 'The browser would not store all of your work, which will be lost with this tab. Copy it to files.';
-  byId('notice').textContent = [text, workspace.drafts.hasUnsaved ? unsaved : ''].join(' ').trim();
+  const unsaved = workspace.drafts.unsaved.map((draft) => `“${titleOf(draft)}”`).join(', ');
+  const warning = `The browser would not store all of ${unsaved}. Copy it to files before you close this tab.`;
+  byId('notice').textContent = [text, unsaved === '' ? '' : warning].join(' ').trim();
 }
 
 function halt(): void {
@@ -146,24 +148,28 @@ function receive(reply: Reply): void {
   }
 }
 
-/** Opens what comes from outside. If that is refused, the page goes back to the work that it had, and says why. */
-function bringIn(read: () => Promise<Texts>): void {
+/** Opens what comes from outside. If that is refused, no verdict is shown, since it would be taken for the newcomer's. */
+function bringIn(read: () => Promise<Texts>, file?: string): void {
   busy('Opening…');
   read().then(
     (given) => {
-      load(workspace.add(given));
+      load(workspace.add(given, file));
       if (given.case === '') draftCase();
     },
     (error: unknown) => {
-      load(workspace.open(workspace.draft?.id));
+      // A link can be refused as the page loads, when nothing is open yet.
+      if (picker.value === '') load(workspace.open());
+      halt();
+      changed();
+      results.clear();
+      results.say('stopped', 'Nothing was opened', 'The editors hold what was open before.');
       notify(messageOf(error));
     },
   );
 }
 
-/** A case by itself goes with the shader that is open, and a shader by itself gets a drafted case. */
 const openFiles = (files: readonly File[]): void =>
-  bringIn(async () => ({ shader: editors.shader.text, case: '', ...(await textsInFiles(files)) }));
+  bringIn(() => textsInFiles(files, texts()), files.find(isShaderFile)?.name ?? workspace.draft?.file);
 
 function openLink(): boolean {
   const { hash } = location;

@@ -112,6 +112,7 @@ export function checkedCase(outcome: Outcome): CheckedCase {
       : [
           `${report.verdict === 'unchecked' ? 'it ran' : 'checked'} on the evaluator${isOnGpu ? ` and on ${report.devices[1]?.name}` : ''}`,
         ]),
+    ...(report.accepted.length === 0 ? [] : ['findings that the case accepts are not counted']),
     ...(noGpu === undefined ? [] : [noGpu]),
     ...share('refused', (part) => `your GPU refused ${part}`),
     ...share('skipped', (part) => `${part} did not run`),

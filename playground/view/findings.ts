@@ -7,7 +7,9 @@ export const findingsView = (findings: readonly Finding[], reveal: (place: Sourc
     'ul',
     { className: 'findings' },
     ...findings.map(({ kind, message, warning, accepted, at, related }) => {
-      const places = [at, related].filter((place): place is SourceLocation => place !== undefined && place.line > 0);
+      const places = [at, related?.line === at?.line ? undefined : related].filter(
+        (place): place is SourceLocation => place !== undefined && place.line > 0,
+      );
       const links = places.map((place) =>
         element('button', { className: 'link', onclick: () => reveal(place) }, `line ${place.line}`),
       );

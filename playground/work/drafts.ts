@@ -7,6 +7,8 @@ import { areSame, isTexts } from './texts.js';
 
 export interface Draft extends Texts {
   readonly id: string;
+  /** The name of the shader's file, if it came from one. */
+  readonly file?: string | undefined;
   /** When it was last changed, in milliseconds since 1970. */
   readonly edited: number;
 }
@@ -22,45 +24,65 @@ export function stored<A>(use: () => A): A | undefined {
   }
 }
 
-export class Drafts {
-  private readonly unsaved = new Map<string, Draft>();
+function read(id: string): Draft | undefined {
+  const value = id.startsWith(prefix) && stored((): unknown => JSON.parse(localStorage.getItem(id) ?? 'null'));
+  return isTexts(value) ? { edited: 0, ...value, id } : undefined;
+}
 
-  get hasUnsaved(): boolean {
-    return this.unsaved.size > 0;
+const write = ({ id, ...fields }: Draft): boolean =>
+  stored(() => (localStorage.setItem(id, JSON.stringify({ version: 1, ...fields })), true)) === true;
+
+const lostCase = '// The browser had no room for this case. Open its file again.\n';
+
+export class Drafts {
+  private readonly inMemory = new Map<string, Draft>();
+
+  /** Those that storage does not hold whole. */
+  get unsaved(): Draft[] {
+    return [...this.inMemory.values()];
   }
 
   get(id: string): Draft | undefined {
-    const value = this.unsaved.get(id) ?? stored((): unknown => JSON.parse(localStorage.getItem(id) ?? 'null'));
-    return isTexts(value) && id.startsWith(prefix) ? { edited: 0, ...value, id } : undefined;
+    return this.inMemory.get(id) ?? read(id);
   }
 
   /** The latest first. */
   list(): Draft[] {
-    const ids = new Set([...this.unsaved.keys(), ...(stored(() => Object.keys(localStorage)) ?? [])]);
+    const ids = new Set([...this.inMemory.keys(), ...(stored(() => Object.keys(localStorage)) ?? [])]);
     return [...ids].flatMap((id) => this.get(id) ?? []).sort((a, b) => b.edited - a.edited);
   }
 
   /** Replaces `earlier`, unless another tab has changed that since: then both are kept. */
-  save(texts: Texts, earlier?: Draft): Draft {
-    const now = earlier && this.get(earlier.id);
-    const isOwn = earlier !== undefined && (now === undefined || areSame(now, earlier));
+  save(texts: Texts, earlier?: Draft, file = earlier?.file): Draft {
+    const isOwn = earlier !== undefined && this.isOwn(earlier);
     const id = isOwn ? earlier.id : prefix + crypto.getRandomValues(new Uint32Array(2)).join('-');
-    const fields = { shader: texts.shader, case: texts.case, edited: Date.now() };
-    const isSaved = stored(() => (localStorage.setItem(id, JSON.stringify({ version: 1, ...fields })), true));
-    if (isSaved === true) this.unsaved.delete(id);
-    else this.unsaved.set(id, { ...fields, id });
-    return { ...fields, id };
+    const draft = { id, file, shader: texts.shader, case: texts.case, edited: Date.now() };
+    if (earlier !== undefined) this.inMemory.delete(earlier.id);
+    if (!write(draft)) {
+      this.inMemory.set(id, draft);
+      // What is too large is most often a saved dispatch's case, which is in a file. The edits are to its shader.
+      write({ ...draft, case: read(id)?.case ?? lostCase });
+    }
+    return draft;
   }
 
-  remove({ id }: Draft): void {
-    this.unsaved.delete(id);
-    stored(() => localStorage.removeItem(id));
+  /** What another tab has made of it since is kept. */
+  remove(draft: Draft): void {
+    if (this.isOwn(draft)) stored(() => localStorage.removeItem(draft.id));
+    this.inMemory.delete(draft.id);
+  }
+
+  /** Whether no other tab has changed it. */
+  private isOwn(draft: Draft): boolean {
+    const now = read(draft.id);
+    return now === undefined || (this.inMemory.has(draft.id) ? now.edited <= draft.edited : areSame(now, draft));
   }
 }
 
-/** Its first comment or its entry point, and its time. */
-export function titleOf({ shader, edited }: Draft): string {
-  const name = /^\s*\/\/+\s*(\S.{0,27})/.exec(shader)?.[1] ?? /@compute[^{]{0,200}?\bfn\s+(\w{1,28})/.exec(shader)?.[1];
+/** Its file, its first comment or its entry point, and its time. */
+export function titleOf({ file, shader, edited }: Draft): string {
+  const name =
+    file ?? /^\s*\/\/+\s*(\S.{0,27})/.exec(shader)?.[1] ?? /@compute[^{]{0,200}?\bfn\s+(\w{1,28})/.exec(shader)?.[1];
   const time = new Date(edited).toLocaleString([], {
     month: 'short',
     day: 'numeric',

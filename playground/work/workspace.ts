@@ -15,7 +15,7 @@ export class Workspace {
 
   constructor(private readonly picker: HTMLSelectElement) {
     addEventListener('storage', () => this.list());
-    addEventListener('beforeunload', (event) => this.drafts.hasUnsaved && event.preventDefault());
+    addEventListener('beforeunload', (event) => this.drafts.unsaved.length > 0 && event.preventDefault());
   }
 
   /** Opens an example by its name or a draft by its id; by default this tab's last, the latest draft or the first example. */
@@ -29,10 +29,10 @@ export class Workspace {
   }
 
   /** Takes texts from outside as a draft of their own, unless they are here already. */
-  add(texts: Texts): Texts {
+  add(texts: Texts, file?: string): Texts {
     const [example] = Object.entries(examples).find(([, each]) => areSame(each, texts)) ?? [];
     const isKnown = (each: Draft): boolean => areSame(each, texts);
-    return this.open(example ?? (this.drafts.list().find(isKnown) ?? this.drafts.save(texts)).id);
+    return this.open(example ?? (this.drafts.list().find(isKnown) ?? this.drafts.save(texts, undefined, file)).id);
   }
 
   save(texts: Texts): void {

@@ -2,7 +2,7 @@
 import { deflateSync } from 'node:zlib';
 import { EditorState } from '@codemirror/state';
 import { browser } from 'isokernel/browser';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { asUnstable, varies } from '../../laws/judge/undecided.js';
 import { mismatch } from '../../laws/judge/verdict.js';
 import { forPage } from '../../playground/engine/advice.js';
@@ -12,6 +12,7 @@ import { Mark, type Texts } from '../../playground/engine/protocol.js';
 import { Scalars } from '../../playground/engine/scalars.js';
 import { examples } from '../../playground/examples/index.js';
 import { highlighting } from '../../playground/view/language.js';
+import { Drafts } from '../../playground/work/drafts.js';
 import { fragmentOf, textsIn } from '../../playground/work/link.js';
 import { textsInFiles } from '../../playground/work/texts.js';
 import { shaderOf, swept, tenfold, textsOf } from './playground-cases.js';
@@ -135,7 +136,54 @@ test('an editor takes the longest buffer that a saved dispatch spells out', () =
 
 test('files are read as they were saved, and others are refused by name', async () => {
   const files = [new File([Buffer.from('\ufeff// é', 'utf16le')], 'A.WGSL'), new File(['\ufeff{}'], 'a.json')];
-  expect(await textsInFiles(files)).toEqual({ shader: '// é', case: '{}' });
-  await expect(textsInFiles([...files, new File([''], 'b.wgsl')])).rejects.toThrow('b.wgsl is a second shader');
-  await expect(textsInFiles([new File(['\0'], 'b.json')])).rejects.toThrow('b.json:1: this is not text');
+  expect(await textsInFiles(files, tenfold)).toEqual({ shader: '// é', case: '{}' });
+  await expect(textsInFiles([...files, new File([''], 'b.wgsl')], tenfold)).rejects.toThrow(
+    'b.wgsl is a second shader',
+  );
+  await expect(textsInFiles([new File(['\0'], 'b.json')], tenfold)).rejects.toThrow('b.json:1: this is not text');
+});
+
+test("a case's .bin files open with it or after it", async () => {
+  const buffers = { src: 'bytes:saved/a (1).bin', dst: 'zeros:4' };
+  const texts = textsOf(tenfold.shader, { buffers, expect: { dst: [11, 21, 31, -39] } });
+  const bytes = new File([Float32Array.of(1, 2, 3, -4)], 'a (1).bin');
+  const opened = await textsInFiles([bytes], texts);
+  expect(await textsInFiles([bytes, new File([texts.case], 'a.json')], tenfold)).toEqual(opened);
+  expect((await checkTexts(opened)).checked.headline).toBe('The laws hold');
+  await expect(textsInFiles([bytes], tenfold)).rejects.toThrow('no buffer "bytes:a (1).bin"');
+  await expect(textsInFiles([new File([new Uint8Array(2 ** 25)], bytes.name)], texts)).rejects.toThrow('32 MiB');
+});
+
+test('a verdict says that it leaves out accepted findings', async () => {
+  const { checked } = await checkTexts(textsOf(shaderOf('dst[0] = x;'), { accept: [{ kind: 'race', line: 6 }] }));
+  expect(checked.cases[0]!.notes).toContain('Findings that the case accepts are not counted.');
+});
+
+test("a shader outlives a case that is too large to store, and no tab deletes or overwrites another's edits", () => {
+  const items = new Map<string, string>();
+  vi.useFakeTimers({ toFake: ['Date'] }).stubGlobal('localStorage', {
+    getItem: (key: string) => items.get(key) ?? null,
+    removeItem: (key: string) => items.delete(key),
+    setItem(key: string, value: string) {
+      if (value.length > 200) throw new RangeError('No room');
+      items.set(key, value);
+    },
+  });
+  onTestFinished(() => void vi.useRealTimers().unstubAllGlobals());
+  const [ours, theirs, large] = [new Drafts(), new Drafts(), 'x'.repeat(200)];
+  const draft = ours.save(
+    { shader: 'edited', case: large },
+    ours.save({ shader: 'a', case: large }, undefined, 'a.wgsl'),
+  );
+  const reopened = theirs.get(draft.id)!;
+  expect(reopened).toMatchObject({ file: 'a.wgsl', shader: 'edited', case: expect.stringContaining('no room') });
+  expect(ours.unsaved).toEqual([draft]);
+
+  vi.advanceTimersByTime(1);
+  const changed = theirs.save({ shader: 'theirs', case: '' }, reopened);
+  const forked = ours.save({ shader: 'ours', case: '' }, draft);
+  ours.remove(reopened);
+  expect([ours.get(draft.id), ours.get(forked.id), ours.unsaved]).toMatchObject([changed, forked, []]);
+  ours.remove(changed);
+  expect([...items.keys()]).toEqual([forked.id]);
 });

@@ -198,7 +198,7 @@ describe.runIf(hasChromium)('the playground', () => {
     );
 
     await follow(new URL(link).hash.slice(0, -9));
-    await verdict();
+    expect(await verdict()).toBe('Nothing was opened');
     expect(await text('#notice')).toContain('cut short');
     expect(await editor('Shader').innerText()).toContain('x * 10 + 1');
   });
@@ -209,9 +209,10 @@ describe.runIf(hasChromium)('the playground', () => {
     const files = { 'a-race.json': JSON.stringify({ ...saved, buffers }), 'a-race.wgsl': shaderOf('dst[0] = x;') };
     expect(await drop(files)).toBe('A law is broken');
     expect(await all('.findings b')).toEqual(['race']);
-    expect(await drop({ 'photo.png': '' })).toBe('A law is broken');
-    expect(await text('#notice')).toContain('photo.png is neither');
+    expect(await drop({ 'photo.png': '' })).toBe('Nothing was opened');
+    expect([await text('#notice'), await text('#report')]).toEqual([expect.stringContaining('photo.png is not'), '']);
     expect(await drop({ 'b.wgsl': tenfold.shader })).toMatch(unchecked);
+    expect(await picker().locator(':checked').textContent()).toMatch(/^b\.wgsl · /);
   });
 
   test('fails a shader that writes nothing, and a file whose second case fails', async () => {
