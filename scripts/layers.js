@@ -25,7 +25,12 @@ const fronts = ['cli', 'playground', 'lint'];
 /** These folders are written as a user would write them, so they reach the rest only through these entry points. */
 const entryPoints = {
   'src/kernels/': ['src/index.js', 'src/formats/index.js'],
-  'interpreters/typescript/': ['src/index.js', 'interpreters/ir/index.js', 'interpreters/wgsl/index.js'],
+  'interpreters/typescript/': [
+    'src/index.js',
+    'src/kernels/index.js',
+    'interpreters/ir/index.js',
+    'interpreters/wgsl/index.js',
+  ],
   'interpreters/grad/': ['src/index.js', 'interpreters/ir/index.js'],
 };
 
