@@ -154,7 +154,7 @@ function shortlist(
   });
   const short = tiled(128, 4, 3, 32);
   if (keys * workgroups < 256 * multiprocessors || workgroups > multiprocessors) return [short];
-  // Few parts are soon merged. Vulkan's compiler gives a wide workgroup too few registers.
+  // Few parts are soon merged. On WebGPU, wide workgroups are slower.
   return [hasManyRegisters(abilities) && heads === 4 ? tiled(512, 4, 1, 128) : tiled(128, 8, 2, 128), short];
 }
 

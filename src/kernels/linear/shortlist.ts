@@ -12,25 +12,26 @@ export function matvecShortlist(
   // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
   if (abilities.software) return [{ invocations: 8, rows: 4, piece: 8, atOnce: 1, prefetch: false }];
   const [{ multiprocessors = 132 }, { elements, bytes }] = [abilities, blockSize(weights)];
-  const pieces = Math.max(1, k / offsetsOf(weights, k, 32).length);
-  // Vulkan's compiler gives a wide workgroup too few registers.
-  const widest = hasManyRegisters(abilities) && elements > 1 ? 256 : 128;
+  // Under four bits a weight, it takes 64 weights to fill a wide load.
+  const [piece, isRoomy] = [2 * bytes < elements ? 64 : 32, hasManyRegisters(abilities)];
+  const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
+  // On WebGPU, wider workgroups run at half the speed.
+  const widest = isRoomy && piece === 32 ? 256 : 128;
   // The fewest invocations that take a row in the fewest passes.
   const invocations = 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
   const tiled = (rows: number, atOnce: number): MatvecTiling => ({
     invocations,
     rows,
-    piece: 32,
+    piece,
     atOnce,
     prefetch: rows > atOnce,
   });
   if (elements === 1) return [tiled(4, 4), tiled(2, 2), tiled(8, 4)];
   // Blocks that are not whole 16 bytes take many narrow loads, and so more registers.
-  const atOnce = hasManyRegisters(abilities) && bytes % 16 === 0 ? 4 : 2;
-  // All workgroups should be resident at once, with as many rows as that needs: they share the work on activations.
+  const [atOnce, most] = piece === 64 ? [1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
+  // Workgroups should fill whole waves, with as many rows as that allows: they share the work on activations.
   const resident = multiprocessors * Math.floor(512 / invocations);
-  const most = hasManyRegisters(abilities) ? 32 : 8;
-  const rows = 4 * Math.ceil(m / resident / Math.ceil(m / resident / most) / 4) || 4;
+  const rows = atOnce * Math.ceil(m / resident / Math.ceil(m / resident / most) / atOnce) || atOnce;
   return [tiled(rows, atOnce), tiled(16, 2), tiled(8, 2)];
 }
 

@@ -45,7 +45,7 @@ export interface LinearTiling extends MatvecTiling {
 
 export const matvecTilings = {
   invocations: [8, 32, 64, 96, 128, 160, 192, 224, 256],
-  rows: [1, 2, 3, 4, 8, 12, 16, 20, 24, 28, 32],
+  rows: [1, 2, 3, 4, 8, 12, 14, 16, 20, 24, 28, 32],
   piece: [4, 8, 16, 32, 64],
   atOnce: [1, 2, 4],
   prefetch: [false, true],
