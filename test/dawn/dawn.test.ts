@@ -3,7 +3,8 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync,
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { build } from 'esbuild';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { dawn } from 'isokernel/dawn';
 import { findGpu } from '../../interpreters/dawn/gpu.js';
 import { softwareGpus } from '../../interpreters/dawn/software.js';
@@ -11,8 +12,22 @@ import { Gpu } from '../../src/gpu/gpu.js';
 import { runPromise } from '../../src/gpu/run.js';
 import { array } from '../../src/types/type.js';
 
+// Each probe is a process of its own, and one file loads in a fraction of the time that its sources take.
+const bundle = `node_modules/.cache/dawn-probe-${process.pid}.mjs`;
+beforeAll(async () => {
+  await build({
+    entryPoints: ['test/dawn/probe.ts'],
+    outfile: bundle,
+    bundle: true,
+    packages: 'external',
+    platform: 'node',
+    format: 'esm',
+  });
+  return () => rmSync(bundle);
+});
+
 async function probe(env: NodeJS.ProcessEnv, ...args: string[]) {
-  const command = ['--expose-gc', '--import=tsx', 'test/dawn/probe.ts', ...args];
+  const command = ['--expose-gc', bundle, ...args];
   const { stdout, stderr } = await promisify(execFile)(process.execPath, command, { env: { ...process.env, ...env } });
   expect(stderr).toBe('');
   return JSON.parse(stdout);

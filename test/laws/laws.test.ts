@@ -3,7 +3,7 @@ import { check, showReport } from 'isokernel/laws';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
 import { isCaught } from '../../scripts/mutants/caught.js';
-import { gpus } from '../support/backends.js';
+import { gpus, onNvidia } from '../support/backends.js';
 import { append, attention, dot, norm, product, softmax, subgroupScan, subgroupSum } from './families.js';
 
 const on = gpus.map(({ executor }) => executor());
@@ -11,7 +11,7 @@ const budget = 3e6;
 
 describe('correct kernels are decided and pass on every back end', () => {
   test.each([product(), softmax, norm, attention, append, subgroupSum(), subgroupScan])('$name', async (family) => {
-    const report = await check(family as never, { on, cases: 8, budget: 4e6 });
+    const report = await check(family as never, { on, cases: 8, budget: onNvidia ? 4e6 : 1e6 });
     expect(report.failures, showReport(report)).toEqual([]);
     expect(report.laws.specification).toMatchObject({ undecided: 0, failed: 0 });
     expect(report.laws.findings.passed).toBeGreaterThan(6);

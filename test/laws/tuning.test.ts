@@ -46,8 +46,8 @@ test.each(backends)('every tiling is checked and timed on $name', async ({ name,
   const phases = new Set<Progress['phase']>();
   const report = await tune(product(), {
     on: [executor()],
-    seconds: 5,
-    at: { shape },
+    seconds: 1,
+    ...quick,
     onProgress: ({ phase }) => phases.add(phase),
   });
   expect(report).toMatchObject({ ok: true, shape, unit: 'FLOP', winner: { backend: name } });

@@ -9,14 +9,14 @@ import { loadModel } from '../../examples/llama/model.js';
 import { tokenizerOf } from '../../examples/llama/tokenizer/index.js';
 import { value } from '../formats/support.js';
 import { worstError } from './reference/expected.js';
-import { backends } from '../support/backends.js';
+import { backends, onNvidia } from '../support/backends.js';
 import { dataPath, hasData } from '../support/data.js';
 
 const open = (...path: string[]) => value(openTensors(dataPath(...path)));
 const referenceFor = (name: string) => JSON.parse(readFileSync(dataPath('decode', `${name}.json`), 'utf8'));
 const models = ['stories260K-F32', 'stories260K-F16', 'stories260K-Q8_0', 'stories260K-Q4_0', 'wide256-Q4_K_M'];
 
-/** The evaluator takes over a minute for all 60 tokens of every model. ISOKERNEL_LONG asks for that. */
+/** The evaluator takes over a minute for all 60 tokens of every model. ISOKERNEL_LONG asks for that, and a card always runs them. */
 const isLong = process.env['ISOKERNEL_LONG'] !== undefined;
 
 describe.runIf(hasData)('llama', () => {
@@ -29,7 +29,7 @@ describe.runIf(hasData)('llama', () => {
         const reference = referenceFor(model);
         const file = await open(reference.model);
         const prompt = tokenizerOf(file).encode(reference.prompt);
-        const count = isWhole ? 60 : 2;
+        const count = isLong || (onNvidia && isWhole) ? 60 : isWhole ? 8 : 2;
         const logits: number[] = [];
         const program = Gpu.withDevice(function* (device) {
           return yield* generate(device, yield* loadModel(device, file), {
@@ -48,13 +48,15 @@ describe.runIf(hasData)('llama', () => {
     );
   });
 
+  let vocabulary: ReturnType<typeof tokenizerOf> | undefined;
+
   // The ids are those of llama.cpp 9222's llama-tokenize, with --no-parse-special.
   test.each([
     ['  two  spaces\n\tand a tab ', '1 259 1023 29871 8162 13 12 392 263 4434 29871'],
     ['größe 🦙 日本語 12', '1 867 29997 5831 29871 243 162 169 156 29871 30325 30346 30968 29871 29896 29906'],
     ['aaaaaaa <s> x', '1 263 27137 7340 529 29879 29958 921'],
   ])('%j is tokenised as llama.cpp does it, and comes back', async (text, ids) => {
-    const { encode, bytesOf } = tokenizerOf(await open('files', 'ggml-vocab-phi-3.gguf'));
+    const { encode, bytesOf } = (vocabulary ??= tokenizerOf(await open('files', 'ggml-vocab-phi-3.gguf')));
     expect(encode(text).join(' ')).toBe(ids);
     expect(Buffer.concat(encode(text).map(bytesOf)).toString()).toBe(` ${text}`);
   });

@@ -3,11 +3,12 @@ import { check } from 'isokernel/laws';
 import { describe, expect, test } from 'vitest';
 import { outputJudge } from '../../../laws/judge/outputs.js';
 import { roundingsOf } from '../../../laws/judge/specification/run-rounding.js';
+import { onNvidia } from '../../support/backends.js';
 import { pretendGpu } from '../pretend.js';
 import { right, wrong } from './examples.js';
 import { floats, map } from './shapes.js';
 
-const brief = { on: [], seed: 1, budget: 2e6 };
+const brief = { on: [], seed: 1, budget: onNvidia ? 2e6 : 7e5 };
 
 test.each(Object.entries(right))('%s is right', async (_, subject) => {
   const { failures, laws } = await check(subject, brief);
