@@ -10,12 +10,13 @@ const rest = { after: 2, each: 0.5 };
 export function resting(device: GPUDevice): GPUDevice {
   const { queue } = device;
   const [submit, never] = [queue.submit.bind(queue), new Int32Array(new SharedArrayBuffer(4))];
-  let [pending, progressed] = [0, 0];
+  let [pending, progressed, isResting] = [0, 0, false];
 
   async function sleepWhileBusy(): Promise<void> {
-    progressed = performance.now();
+    isResting = true;
     for (await setImmediate(); pending > 0; await setImmediate())
       if (performance.now() - progressed > rest.after) Atomics.wait(never, 0, 0, rest.each);
+    isResting = false;
   }
   function done(): void {
     pending--;
@@ -24,7 +25,9 @@ export function resting(device: GPUDevice): GPUDevice {
   function value(commands: Iterable<GPUCommandBuffer>): undefined {
     submit(commands);
     queue.onSubmittedWorkDone().then(done, done);
-    if (pending++ === 0) void sleepWhileBusy();
+    if (pending++ === 0) progressed = performance.now();
+    // Work can end and start again within a turn, and a second loop would add its sleep to the first's.
+    if (!isResting) void sleepWhileBusy();
     return undefined;
   }
   Object.defineProperty(queue, 'submit', { value });

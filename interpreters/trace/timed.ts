@@ -1,5 +1,5 @@
 /** Times device work on any executor, by running each command as a recording of its own. */
-import { defer, each, mapResult } from '../../src/free/free.js';
+import { defer, mapResult } from '../../src/free/free.js';
 import type {
   Command,
   DeviceHandle,
@@ -10,6 +10,7 @@ import type {
   Recordable,
   RecordingHandle,
 } from '../../src/gpu/command.js';
+import { frozen } from '../../src/gpu/device/recording.js';
 import { type Gpu, onExit, region, send } from '../../src/gpu/program.js';
 import { run } from '../../src/gpu/run.js';
 
@@ -19,12 +20,21 @@ export interface TimedCommand {
   readonly deviceTime: number;
 }
 
-const timeOne = (device: DeviceHandle, command: Recordable): Gpu<TimedCommand> =>
+type Work = Pick<Command<'Record'>, 'device' | 'commands'>;
+
+/** All are recorded before any runs, so that a replay which is refused has changed nothing. */
+const timeEach = ({ device, commands }: Work): Gpu<TimedCommand[]> =>
   region(
     defer(function* () {
-      const recording = yield* send({ tag: 'Record', device, commands: [command] });
-      yield* onExit(send({ tag: 'FreeRecording', recording }));
-      return { command, deviceTime: yield* send({ tag: 'Time', recording }) };
+      const [recordings, parts]: [RecordingHandle[], TimedCommand[]] = [[], []];
+      for (const command of commands) {
+        const recording = yield* send({ tag: 'Record', device, commands: [command] });
+        yield* onExit(send({ tag: 'FreeRecording', recording }));
+        recordings.push(recording);
+      }
+      for (const [i, recording] of recordings.entries())
+        parts.push({ command: commands[i] as Recordable, deviceTime: yield* send({ tag: 'Time', recording }) });
+      return parts;
     }),
   );
 
@@ -33,10 +43,10 @@ export function timed(
   inner: Executor,
 ): (command: GpuF, report: (parts: readonly TimedCommand[]) => void) => Outcome<unknown> {
   const devices = new WeakMap<PipelineHandle, DeviceHandle>();
-  const recordings = new WeakMap<RecordingHandle, Command<'Record'>>();
+  const recordings = new WeakMap<RecordingHandle, Work>();
 
   /** What a command runs, if that is known. If not, the executor has something to say about it. */
-  function workOf(command: GpuF): Pick<Command<'Record'>, 'device' | 'commands'> | undefined {
+  function workOf(command: GpuF): Work | undefined {
     if (command.tag === 'Replay') return recordings.get(command.recording);
     const device = command.tag === 'Dispatch' ? devices.get(command.pipeline) : undefined;
     return device && { device, commands: [command as Recordable] };
@@ -45,16 +55,13 @@ export function timed(
   return (command, report) => {
     if (command.tag === 'Load')
       return run(inner)(mapResult(send<'Load'>(command), (made) => (devices.set(made, command.device), made)))();
-    if (command.tag === 'Record')
-      return run(inner)(mapResult(send<'Record'>(command), (made) => (recordings.set(made, command), made)))();
+    if (command.tag === 'Record') {
+      const work = { device: command.device, commands: command.commands.map(frozen) };
+      return run(inner)(mapResult(send<'Record'>(command), (made) => (recordings.set(made, work), made)))();
+    }
     if (command.tag === 'FreeRecording') recordings.delete(command.recording);
     const work = workOf(command);
     if (work === undefined) return inner.execute(command);
-    return run(inner)(
-      mapResult(
-        each(work.commands, (part) => timeOne(work.device, part)),
-        report,
-      ),
-    )();
+    return run(inner)(mapResult(timeEach(work), report))();
   };
 }

@@ -1,10 +1,11 @@
 /** Builds the package into a folder of its own, and runs its `bin` there under plain `node`, as a user would. */
-import { execFile, execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, expect, vi } from 'vitest';
+import { transpileInto } from '../support/transpiled.js';
 
 function withNoStack<A extends { stdout: string; stderr: string }>(result: A) {
   expect(result.stdout + result.stderr).not.toMatch(/^\s+at .*:\d+:\d+/m);
@@ -18,20 +19,9 @@ export function commandLine() {
   // The user's folder is in no package, and has no node_modules above it.
   const [installed, folder] = [join(root, 'installed/node_modules/isokernel'), join(root, 'user')];
   const bin = join(installed, 'dist/cli/main.js');
-  beforeAll(() => {
-    mkdirSync(installed, { recursive: true });
-    cpSync('package.json', join(installed, 'package.json'));
+  beforeAll(async () => {
+    await transpileInto(installed);
     symlinkSync(resolve('node_modules'), join(installed, 'node_modules'), 'junction');
-    const flags = [
-      '-p',
-      'tsconfig.build.json',
-      '--noCheck',
-      '--declaration',
-      'false',
-      '--outDir',
-      join(installed, 'dist'),
-    ];
-    execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...flags]);
     cpSync('test/cli/modules', folder, { recursive: true });
   });
   afterAll(() => rmSync(root, { recursive: true }));

@@ -104,7 +104,7 @@ test("a family's shortlist is ranked once for a shape and a device", async () =>
     Gpu.withDevice((device) => Gpu.of({ abilities: device.abilities })),
   );
   const pick = (columns: number) => pickTiling(counted, { rows: 1, columns }, abilities);
-  expect([pick(4), pick(64), pick(4)].map(({ team }) => team)).toEqual([1, 16, 1]);
+  expect([pick(4), pick(64), pick(4)].map(({ team }) => team)).toEqual([32, 16, 32]);
   expect(shortlist).toHaveBeenCalledTimes(2);
 });
 

@@ -1,11 +1,10 @@
 /** The package with its types stripped, installed in a project that holds the test programs. */
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
-import { transformWithOxc } from 'vite';
+import { join, resolve } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
-import build from '../../tsconfig.build.json' with { type: 'json' };
+import { transpileInto } from '../support/transpiled.js';
 
 export function installedProject() {
   const root = mkdtempSync(join(tmpdir(), 'isokernel-'));
@@ -15,16 +14,8 @@ export function installedProject() {
   const path = (name: string) => join(project, name);
   beforeAll(async () => {
     cpSync('test/sanitize/programs', project, { recursive: true });
-    cpSync('package.json', join(installed, 'package.json'));
     symlinkSync(resolve('node_modules'), join(root, 'node_modules'), 'junction');
-    const files = build.include.flatMap((folder) =>
-      readdirSync(folder, { recursive: true }).map((file) => join(folder, String(file))),
-    );
-    for (const file of files.filter((name) => /\.c?ts$/.test(name))) {
-      const target = join(installed, 'dist', file.replace(/ts$/, 'js'));
-      mkdirSync(dirname(target), { recursive: true });
-      writeFileSync(target, (await transformWithOxc(readFileSync(file, 'utf8'), file, { sourcemap: false })).code);
-    }
+    await transpileInto(installed);
   });
   afterAll(() => rmSync(root, { recursive: true }));
 

@@ -79,7 +79,7 @@ const recorded = new WeakMap<RecordingHandle, readonly Recordable[]>();
 const whole = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
 
 /** A recording must not see later changes to the host's arrays. */
-const frozen = (command: Recordable): Recordable =>
+export const frozen = (command: Recordable): Recordable =>
   command.tag !== 'Dispatch' ? command : { ...command, bindings: command.bindings.map(withOwnBytes) };
 
 const postpone = ({ releases }: Tape, release: Gpu<unknown>): Gpu<void> =>
