@@ -5,6 +5,7 @@ export type {
   ArrayType,
   Atomic,
   Float,
+  Half,
   FragmentType,
   Integer,
   Matrix,

@@ -12,10 +12,9 @@ import {
   prefetched,
   type Shader,
   type Tile,
-  unroll,
-} from '../../index.js';
+  unroll, type Half } from '../../index.js';
 import { plus, times } from '../common/packet.js';
-import type { Half, Plan } from './tiling.js';
+import type { Plan } from './tiling.js';
 
 type Index = Exp<'u32'>;
 

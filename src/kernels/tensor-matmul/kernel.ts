@@ -17,12 +17,11 @@ import {
   when,
   workgroupCount,
   workgroupId,
-  workgroupTile,
-} from '../../index.js';
+  workgroupTile, type Half } from '../../index.js';
 import { biasBinding, type KeyedEpilogue, withBias } from '../matmul/epilogue.js';
 import { copying, decoding, type Stored } from './factors.js';
 import { cornerOf, divided, orderType } from './order.js';
-import { type Half, isCopied, type Plan, tilesOf } from './tiling.js';
+import { isCopied, type Plan, tilesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
 

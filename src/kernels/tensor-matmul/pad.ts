@@ -15,10 +15,9 @@ import {
   u32,
   uniform,
   vec,
-  when,
-} from '../../index.js';
+  when, type Half } from '../../index.js';
 import { plus, times } from '../common/packet.js';
-import { type Half, paddedLength } from './tiling.js';
+import { paddedLength } from './tiling.js';
 
 type Halves = DeviceBuffer<ArrayType<Half>>;
 

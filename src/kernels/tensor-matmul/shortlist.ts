@@ -1,7 +1,7 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
-import { type Abilities, f16, tileMethod } from '../../index.js';
+import { type Abilities, f16, tileMethod, type Half } from '../../index.js';
 import { hopperTilings } from './hopper.js';
-import { type Half, isCopied, isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
+import { isCopied, isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
 
 /** `speed` is relative, on a product large enough to fill the device. */
 interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'columns' | 'depth' | 'stages'> {

@@ -12,8 +12,7 @@ import {
   family,
   familyCall,
   Gpu,
-  u32,
-} from '../../index.js';
+  u32, type Half } from '../../index.js';
 import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import {
   type Epilogue,
@@ -31,7 +30,6 @@ import { orderOf } from './order.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
 import {
-  type Half,
   impossible,
   isCopied,
   paddedLength,
