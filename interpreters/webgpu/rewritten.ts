@@ -2,6 +2,7 @@
 import { cached } from '../../src/ir/cached.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Kernel } from '../../src/ir/kernel.js';
+import { loadsUniformly } from '../../src/passes/lower/collective/uniform-loads.js';
 import { mentions, someStatement } from '../../src/passes/lower/search.js';
 import { castsHalves } from '../../src/passes/lower/types/halves.js';
 import { needsWorkgroupBlock } from '../../src/passes/lower/memory/workgroup-block.js';
@@ -18,14 +19,21 @@ import { type Log, logOf } from './logged.js';
 
 export type Printed = Partial<Omit<Legalised, 'kernel' | 'log'>> & { readonly text: Text; readonly log?: Log };
 
-/** No feature names these, and naga lacks them, so the compiler is asked. */
-const takesHalfBitcasts = cached((device: GPUDevice): Promise<boolean> => {
-  const code = 'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }';
-  return checked(device, () => device.createShaderModule({ code })).then(
-    () => true,
-    () => false,
+/** Asks a device's compiler about WGSL that no feature names, and that naga lacks. */
+const accepts = (code: string): ((device: GPUDevice) => Promise<boolean>) =>
+  cached((device: GPUDevice) =>
+    checked(device, () => device.createShaderModule({ code })).then(
+      () => true,
+      () => false,
+    ),
   );
-});
+
+const takesHalfBitcasts = accepts(
+  'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }',
+);
+const takesAtomicUniformLoads = accepts(
+  'var<workgroup> a: atomic<u32>; fn f() -> bool { return workgroupUniformLoad(&a) == 1u; }',
+);
 
 /** Whether it has a member that is placed by an `@align` inside that member, which naga forgets. */
 const nestsAlignment = (type: Type): boolean =>
@@ -47,6 +55,7 @@ export async function printRewritten(device: GPUDevice, source: Source, target: 
   if (isWgsl(source) && source.runsAsPrinted !== true && !isAtRisk(kernelOf(source))) return { text: source };
   const original = kernelOf(source) as Kernel;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
-  const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts });
+  const atomicUniformLoads = loadsUniformly(original) && (await takesAtomicUniformLoads(device));
+  const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts, atomicUniformLoads });
   return { ...lowered, log: log && logOf(source.name, log), text: printedText(kernel, fullTextOf(kernel)) };
 }

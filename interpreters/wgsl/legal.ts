@@ -20,6 +20,8 @@ export interface Target {
   readonly debug?: boolean | undefined;
   /** Whether the compiler is known to take a bitcast between words and vectors of f16. */
   readonly halfBitcasts?: boolean;
+  /** Whether it is known to take `workgroupUniformLoad` of an atomic. */
+  readonly atomicUniformLoads?: boolean;
   /** See `WideOptions`. */
   readonly componentStores?: boolean;
   /**
@@ -47,6 +49,7 @@ export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): bool
       isDebugging(each) ||
       isAsyncCopying(each) ||
       'sides' in each ||
+      each.kind === 'uniformLoad' ||
       (each.kind === 'atomic' && each.op === 'compareExchange') ||
       ('view' in each && each.view !== undefined) ||
       (abilities.subgroupSize === undefined && needsSubgroups(each)) ||

@@ -14,6 +14,7 @@ import { lowerLengths } from '../../src/passes/lower/memory/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/memory/narrow-loads.js';
 import { lowerPackedBytes } from '../../src/passes/lower/types/packed-bytes.js';
 import { someStatement } from '../../src/passes/lower/search.js';
+import { lowerAtomicUniformLoads } from '../../src/passes/lower/collective/uniform-loads.js';
 import { lowerSubgroupIds } from '../../src/passes/lower/collective/subgroup-ids.js';
 import { lowerSubgroups } from '../../src/passes/lower/collective/subgroups.js';
 import { lowerTiles } from '../../src/passes/lower/collective/tiles.js';
@@ -47,7 +48,7 @@ function withLeastAccess(kernel: Kernel): Kernel {
 
 export function legalise(
   original: Kernel,
-  { abilities, debug, componentStores, halfBitcasts, ragged }: Target,
+  { abilities, debug, componentStores, halfBitcasts, atomicUniformLoads, ragged }: Target,
 ): Legalised {
   const { f16, subgroupSize } = abilities;
   const { kernel: debugged, decode } = lowerDebug(withVariables(original), debug === true);
@@ -63,6 +64,7 @@ export function legalise(
   const given = bindingsOf(kernel);
   const excess = new Map([...(ragged ?? [])].map(([position, count]) => [given[position]?.id as Id, count]));
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
+  if (atomicUniformLoads !== true) kernel = lowerAtomicUniformLoads(kernel);
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
   kernel = lowerHalf(kernel, 'bf16', abilities.limits?.workgroupMemory);

@@ -141,6 +141,20 @@ onEveryBackend(({ compute, perInvocation }) => {
     expect(got).toEqual([101, 311, 513]);
   });
 
+  test.each([u32, i32, f32])('a uniform load of an atomic %s sees every update', async (type) => {
+    const count = kernel({ workgroup: [8], bindings: { out: inout(array(type)) } }, function* ({ out }) {
+      const total = yield* workgroupMemory(atomic(type));
+      yield* forRange(2, function* (round) {
+        yield* total.atomicAdd(localIndex.to(type));
+        const seen = yield* total.uniformLoad();
+        yield* when(seen.eq(56), barrier());
+        yield* out.at(round.mul(8).add(localIndex)).store(seen);
+      });
+    });
+    const got = (await compute(count, { out: 16 }, { workgroups: 1 })).out;
+    expect(got).toEqual([...Array(8).fill(28), ...Array(8).fill(56)]);
+  });
+
   test('workgroup memory starts as zeros, and barriers order it', async () => {
     const reverse = kernel({ workgroup: [64], bindings: { out: inout(array(u32)) } }, function* ({ out }) {
       const [tile, rounds] = [yield* workgroupMemory(array(u32, 64)), yield* workgroupMemory(u32)];
