@@ -32,8 +32,6 @@ const signatures = {
   cuMemFreeAsync: [word, word],
   cuMemAlloc_v2: [memory, word],
   cuMemFree_v2: [word],
-  cuMemHostAlloc: [memory, word, uint],
-  cuMemFreeHost: [word],
   cuMemsetD32Async: [word, uint, word, word],
   cuMemcpyHtoDAsync_v2: [word, memory, word, word],
   cuMemcpyDtoHAsync_v2: [memory, word, word, word],
@@ -81,8 +79,6 @@ async function requireKoffi(): Promise<Koffi> {
 }
 
 export class Library {
-  private memcpy: Functions[Call] | undefined;
-
   private constructor(
     /** Each answers with a status, 0 for success. */
     readonly raw: Functions,
@@ -155,16 +151,6 @@ export class Library {
     const result = new Int32Array(1);
     this.call(name, result, ...args);
     return result[0] as number;
-  }
-
-  /** Fills `to` from the host's memory at an address, on another thread. */
-  copyInBackground(to: Uint8Array, from: bigint): Promise<void> {
-    const copy = (this.memcpy ??= this.koffi
-      .load(process.platform === 'win32' ? 'msvcrt.dll' : 'libc.so.6')
-      .func('memcpy', 'void', [memory, word, word]));
-    return new Promise((resolve, reject) =>
-      copy.async(to, from, to.length, (error: Error | null) => (error === null ? resolve() : reject(error))),
-    );
   }
 
   /** Where a buffer's bytes are. They stay there as long as it is reachable. */

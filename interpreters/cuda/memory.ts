@@ -5,15 +5,12 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Eventually } from '../../src/gpu/command.js';
 import { statuses } from './errors.js';
-import { Staging } from './staging.js';
 import type { Stream } from './stream.js';
 
 /** Up to this size the driver takes a write's bytes at once, without waiting for earlier work. */
 const smallWrite = 64 * 1024;
-/** From this size on, a read goes through page-locked memory. */
-const largeRead = 16 * 1024 * 1024;
 /** A longer transfer lets the event loop turn after each piece of this size. */
-const piece = 16 * 1024 * 1024;
+const piece = 64 * 1024 * 1024;
 /** About how many bytes the host copies in a millisecond. */
 const hostCopyRate = 5e6;
 /** The share of the card's memory that the pool keeps for reuse once it is freed. */
@@ -21,17 +18,11 @@ const keptShare = 1 / 8;
 
 const [pinned, onDevice, releaseThreshold] = [1, 1, 4];
 
-const isResizable = (buffer: ArrayBufferLike): boolean => 'resizable' in buffer && buffer.resizable === true;
-
 export class Allocator {
   private pool: bigint | undefined;
   private readonly result = new BigUint64Array(1);
 
-  private readonly staging: Staging;
-
-  constructor(private readonly stream: Stream) {
-    this.staging = new Staging(stream);
-  }
+  constructor(private readonly stream: Stream) {}
 
   private createPool(): bigint {
     const { library, card } = this.stream;
@@ -112,13 +103,9 @@ export class Allocator {
 
   async read(address: number, size: number, bytes: Uint8Array = new Uint8Array(size)): Promise<Uint8Array> {
     const { library, handle } = this.stream;
-    if (size >= largeRead && !isResizable(bytes.buffer)) {
-      await this.stream.idle();
-      await this.staging.read(address, bytes);
-    } else
-      await this.transfer(bytes, (part, offset) =>
-        library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
-      );
+    await this.transfer(bytes, (part, offset) =>
+      library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
+    );
     return bytes;
   }
 
@@ -135,7 +122,6 @@ export class Allocator {
   }
 
   close(): void {
-    this.staging.close();
     if (this.pool !== undefined) this.stream.library.raw.cuMemPoolDestroy(this.pool);
   }
 }

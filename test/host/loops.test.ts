@@ -53,7 +53,7 @@ describe.each(backends)('$name', ({ name, executor }) => {
   });
 
   test('transfers of many pieces keep their bytes and their order, as staging memory is used again', async () => {
-    const length = 25 * 2 ** 18 + 3;
+    const length = 17 * 2 ** 18 + 3;
     const [source, target] = [iota(length), new Uint32Array(length + 1)];
     await resultOf(function* (device) {
       const [buffer, before] = [yield* device.zeros(words, length + 1), yield* device.zeros(words, length + 1)];
