@@ -163,10 +163,13 @@ export class Rig {
     });
   }
 
+  private stepsFor({ shape, tiling }: Case): number {
+    return stepsForWork * costOf(this.family, shape, declaredTiles(this.family, shape, tiling) ?? noTiles);
+  }
+
   /** One whole tile may be more work than the usual step limit allows, so the limit grows with the costliest case. */
-  makeRoomFor({ shape, tiling }: Case): void {
-    const cost = costOf(this.family, shape, declaredTiles(this.family, shape, tiling) ?? noTiles);
-    this.usualSteps = Math.max(this.usualSteps, stepsForWork * cost);
+  makeRoomFor(tried: Case): void {
+    this.usualSteps = Math.max(this.usualSteps, this.stepsFor(tried));
   }
 
   /** How the evaluator is set up to act as a device. */
@@ -198,10 +201,24 @@ export class Rig {
     });
   }
 
+  /** A sampled case is too large to make room for whole. If it meets the step limit, it gets one workgroup's share of its work. */
   async evaluate(tried: Case, abilities: Abilities, onTraffic?: CpuOptions['onTraffic']): Promise<CaseRun> {
+    const usual = this.settingsAs(abilities);
+    const run = await this.evaluateAs({ ...usual, abilities }, tried, onTraffic);
+    const isCutShort = tried.large === 'sampled' && run.findings.some(({ kind }) => kind === 'step-limit');
+    if (!isCutShort || this.options.stepLimit !== undefined) return run;
+    const stepLimit = Math.ceil(this.stepsFor(tried) / Math.max(1, run.workgroups));
+    return stepLimit > this.usualSteps ? this.evaluateAs({ ...usual, abilities, stepLimit }, tried, onTraffic) : run;
+  }
+
+  private async evaluateAs(
+    given: NonNullable<CaseRun['settings']>,
+    tried: Case,
+    onTraffic: CpuOptions['onTraffic'],
+  ): Promise<CaseRun> {
     const findings: Finding[] = [];
     const partial = tried.large === 'sampled' ? new PartialRun() : undefined;
-    const settings = { ...this.settingsAs(abilities), abilities, seed: tried.seed, sample: partial?.options.sample };
+    const settings = { ...given, seed: tried.seed, sample: partial?.options.sample };
     let steps = 0;
     const executor = cpu({
       ...settings,

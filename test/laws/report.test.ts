@@ -14,6 +14,7 @@ import {
 } from 'isokernel';
 import { check, showReport, tune } from 'isokernel/laws';
 import { expect, test } from 'vitest';
+import { Rig } from '../../laws/run/rig.js';
 
 const bindings = { x: input(array(f32)), y: output(array(f32)) };
 
@@ -71,6 +72,12 @@ test('a tile of more work than the usual step limit is not taken for an endless 
   const once = { on: [], cases: 1 };
   expect((await check(counting(256 * passes), once)).ok).toBe(true);
   expect(showReport(await check(counting(1), once))).toMatch(/step-limit/);
+
+  const sampled = { shape: {}, tiling: {}, inputs: {}, seed: 1, large: 'sampled' } as const;
+  const findingsOf = (work: number) =>
+    Rig.with(counting(work), once, async (rig) => (await rig.evaluate(sampled, rig.evaluator.abilities)).findings);
+  expect(await findingsOf(256 * passes)).toEqual([]);
+  expect(await findingsOf(1)).toMatchObject([{ kind: 'step-limit' }]);
 });
 
 test('a specification gets the same arithmetic each time that it asks for a precision', async () => {
