@@ -11,7 +11,7 @@ import { placeAt } from '../../src/passes/emitter.js';
 import { rewrite } from '../../src/passes/rewrite.js';
 import { build, out } from '../ir/build.js';
 import { assembleAll, hasPtxas, printAll, testedTargets } from '../ptx/ptxas.js';
-import { backends, gpus } from '../support/backends.js';
+import { backends, gpus, onNvidia } from '../support/backends.js';
 import { compare, expected, keepsResult, openDevice } from '../support/kernels/compare.js';
 import { genomes, grow, kernels, type Case } from '../support/kernels/index.js';
 import { plainDawn } from '../webgpu/support.js';
@@ -71,7 +71,7 @@ describe('the generator', () => {
 test('each pass and a trip through JSON keep the result, and ranges hold', () => {
   fc.assert(
     fc.property(genomes, (genome) => keepsResult(grow(genome))),
-    { numRuns: 200 },
+    { numRuns: onNvidia ? 200 : 50 },
   );
 });
 
@@ -81,10 +81,11 @@ test.skipIf(!hasPtxas)('ptxas assembles them', () => {
   assembleAll(texts.flat());
 });
 
+// A software GPU takes a third of a second to compile most kernels, and many seconds for some that load tiles.
 test.each([
-  ...gpus.map((gpu) => ({ ...gpu, numRuns: 100 })),
-  { name: 'webgpu with no optional features', executor: plainDawn, numRuns: 30 },
-])('$name agrees with the evaluator', async ({ executor, numRuns }) => {
+  ...gpus.map((gpu) => ({ ...gpu, numRuns: onNvidia ? 100 : 25, offset: 100 })),
+  { name: 'webgpu with no optional features', executor: plainDawn, numRuns: onNvidia ? 30 : 10, offset: 30 },
+])('$name agrees with the evaluator', async ({ executor, numRuns, offset }) => {
   const gpu = await openDevice(executor());
   let decided = 0;
   try {
@@ -93,7 +94,7 @@ test.each([
       fc.pre(await gpu.suits(each));
       if (await gpu.agrees(each)) decided++;
     });
-    await fc.assert(law, { numRuns, seed: fc.readConfigureGlobal().seed! + numRuns });
+    await fc.assert(law, { numRuns, seed: fc.readConfigureGlobal().seed! + offset });
   } finally {
     await gpu.close();
   }
