@@ -73,7 +73,7 @@ test('a tile of more work than the usual step limit is not taken for an endless 
   expect((await check(counting(256 * passes), once)).ok).toBe(true);
   expect(showReport(await check(counting(1), once))).toMatch(/step-limit/);
 
-  const sampled = { shape: {}, tiling: {}, inputs: {}, seed: 1, large: 'sampled' } as const;
+  const sampled = { shape: {}, tiling: {}, inputs: { y: new Uint8Array(1024) }, seed: 1, large: 'sampled' } as const;
   const findingsOf = (work: number) =>
     Rig.with(counting(work), once, async (rig) => (await rig.evaluate(sampled, rig.evaluator.abilities)).findings);
   expect(await findingsOf(256 * passes)).toEqual([]);
