@@ -1,6 +1,7 @@
 /**
  * Compiles and runs every sample, a page at a time and in order, in a folder of the page's own. So that they run here,
  * and quickly, `cuda()` is a simulated card, `browser()` is Dawn, and checks and tunings try fewer tilings.
+ * Tunings run on Dawn, since the simulator is slow at a size worth timing.
  */
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
@@ -22,9 +23,10 @@ vi.mock('../../laws/check.js', async (original) => {
 });
 vi.mock('../../laws/tune/tune.js', async (original) => {
   const real = await original<typeof import('../../laws/tune/tune.js')>();
+  const { dawn } = await import('isokernel/dawn');
   return {
     ...real,
-    tune: (subject: never, options: object) => real.tune(subject, { ...options, ...brief, seconds: 0.1 }),
+    tune: (subject: never, options: object) => real.tune(subject, { on: [dawn()], ...options, ...brief, seconds: 0.1 }),
   };
 });
 

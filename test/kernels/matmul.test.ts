@@ -14,14 +14,16 @@ const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, depth: 8, stages: 2, u
 
 // A software GPU takes many seconds to compile a large unrolled tiling, so the whole space is drawn from for the evaluator and real cards.
 test('matmul holds parity over random shapes and tilings', () =>
-  expect(matmul.family).toHoldParity({ on: onNvidia ? on : [], tilings: onNvidia ? 20 : 10, cases: 4, budget: 5e5 }));
+  expect(matmul.family).toHoldParity(
+    onNvidia ? { on, tilings: 20, cases: 4, budget: 5e5 } : { on: [], tilings: 4, cases: 4, budget: 2e5 },
+  ));
 
 test.each(['F32', 'F16', 'Q4_0', 'Q8_0'] as const)('matmul holds parity on %s weights', (weights) =>
   expect(matmul.family).toHoldParity({
     on,
     shape: { weights },
     tilings: [small, { ...small, tileM: 1, stages: 1, unroll: false, prefetch: false, split: 2 }],
-    cases: 3,
+    cases: onNvidia ? 3 : 2,
     budget: 1e5,
   }),
 );

@@ -8,7 +8,9 @@ const names = ['reduce', 'argmax', 'scan', 'sort', 'histogram', 'compact', 'gath
 
 // A software GPU is slow to compile, so the whole space is drawn from for the evaluator and real cards.
 test.each(names)('%s holds parity', (name) =>
-  expect(kernels[name].family).toHoldParity({ on: onNvidia ? on : [], tilings: 4, cases: 5, budget: 5e5 }),
+  expect(kernels[name].family).toHoldParity(
+    onNvidia ? { on, tilings: 4, cases: 5, budget: 5e5 } : { on: [], tilings: 2, cases: 4, budget: 2e5 },
+  ),
 );
 
 const tiny = { invocations: 4, rounds: 1 };

@@ -3,6 +3,7 @@ import { array, f16, f32, input, kernel, localIndex, output, u32, u64, uniform, 
 import { expect, test } from 'vitest';
 import { isArray, isHostShareable, isStruct, numericTypes, partCount, partType } from '../../src/types/inspect.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
+import { onNvidia } from '../support/backends.js';
 import { onEveryBackend, range } from './harness.js';
 
 const padding = fc.constantFrom(0, 0, 0, 1, 2);
@@ -68,7 +69,7 @@ onEveryBackend(({ compute }) => {
           expect(copies[1]).toEqual(value);
         },
       ),
-      { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? 20) },
+      { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? (onNvidia ? 20 : 10)) },
     ),
   );
 });

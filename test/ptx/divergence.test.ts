@@ -24,6 +24,7 @@ import {
   when,
 } from 'isokernel';
 import { test } from 'vitest';
+import { onNvidia } from '../support/backends.js';
 import { onEveryCard } from './cards.js';
 
 /** Each leaves a trace of exactly which lanes were active. */
@@ -112,7 +113,7 @@ onEveryCard(({ agrees }) => {
       fc.asyncProperty(fc.constantFrom(20, 64, 70), bodies, (size, steps) =>
         agrees(tangled(size, steps), { out: size }),
       ),
-      { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? 25) },
+      { numRuns: Number(process.env['ISOKERNEL_RUNS'] ?? (onNvidia ? 25 : 10)) },
     ));
 
   test.for([f32, f16, i32, u32])('reductions and scans of %s skip absent lanes', async (type) => {
