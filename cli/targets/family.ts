@@ -97,8 +97,9 @@ export function familyTarget(
       const both = bothModes(family, namesFor(options.grad, sourcesIn(family.buffers(shape))));
       const all = await sourcesOf(both, shape, tiling, abilities);
       const keyOf = (source: Source): unknown => (isWgsl(source) ? source.text : hashKernel(source));
-      const seen = new Set(plain.map(keyOf));
-      return all.filter((source) => !seen.has(keyOf(source)) && seen.add(keyOf(source)));
+      const distinct = new Map(all.map((source) => [keyOf(source), source]));
+      for (const source of plain) distinct.delete(keyOf(source));
+      return [...distinct.values()];
     },
     run: (device, onReady, onGradients) =>
       fromBody(function* () {
