@@ -40,7 +40,9 @@ export interface Mode {
 }
 
 export const entriesOf = (...all: (RuleBuffers | undefined)[]): [string, DeviceBuffer][] =>
-  all.flatMap((buffers = {}) => Object.entries(buffers).flatMap(([name, own]) => (own ? [[name, own]] : [])));
+  all.flatMap((buffers = {}) =>
+    Object.entries(buffers).flatMap(([name, own]): [string, DeviceBuffer][] => (own ? [[name, own]] : [])),
+  );
 
 /** Runs a program as a region, in which rules count for nothing. */
 export const plainly = (program: Gpu<unknown>, perform: (command: GpuF) => Gpu<unknown>): Gpu<unknown> =>

@@ -12,7 +12,9 @@ import {
   prefetched,
   type Shader,
   type Tile,
-  unroll, type Half } from '../../index.js';
+  unroll,
+  type Half,
+} from '../../index.js';
 import { plus, times } from '../common/packet.js';
 import type { Plan } from './tiling.js';
 

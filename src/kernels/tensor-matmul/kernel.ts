@@ -17,7 +17,9 @@ import {
   when,
   workgroupCount,
   workgroupId,
-  workgroupTile, type Half } from '../../index.js';
+  workgroupTile,
+  type Half,
+} from '../../index.js';
 import { biasBinding, type KeyedEpilogue, withBias } from '../matmul/epilogue.js';
 import { copying, decoding, type Stored } from './factors.js';
 import { cornerOf, divided, orderType } from './order.js';

@@ -15,7 +15,9 @@ import {
   u32,
   uniform,
   vec,
-  when, type Half } from '../../index.js';
+  when,
+  type Half,
+} from '../../index.js';
 import { plus, times } from '../common/packet.js';
 import { paddedLength } from './tiling.js';
 

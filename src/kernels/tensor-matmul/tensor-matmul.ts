@@ -12,7 +12,9 @@ import {
   family,
   familyCall,
   Gpu,
-  u32, type Half } from '../../index.js';
+  u32,
+  type Half,
+} from '../../index.js';
 import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import {
   type Epilogue,

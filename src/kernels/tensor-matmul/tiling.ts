@@ -1,6 +1,14 @@
 /** The shapes and tilings of a matmul on tiles, and the plan that both its kernel and its grid come from. */
 import type { BlockType } from '../../formats/index.js';
-import { type Abilities, f16, tileBytes, type TileMethod, tileMethod, type TileOptions, type Half } from '../../index.js';
+import {
+  type Abilities,
+  f16,
+  tileBytes,
+  type TileMethod,
+  tileMethod,
+  type TileOptions,
+  type Half,
+} from '../../index.js';
 import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
