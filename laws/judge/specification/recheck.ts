@@ -138,7 +138,9 @@ export class Recheck {
       if (radius === 0 || !own.mayJump(true)) return 'wrong';
       // Plain JavaScript may round or compare floats too. Then nudging the inputs gives the other outcome.
       const { least, greatest } = conditioning.rangeAt(place, value, Infinity);
-      if (least === greatest || got < least || got > greatest) return 'wrong';
+      // An integer this large moves with its float, either way, though the samples may all have fallen on one side.
+      const spread = Math.abs(value) * this.precision.epsilon >= 1 ? greatest - least : 0;
+      if (least === greatest || (distance > spread && (got < least || got > greatest))) return 'wrong';
       return greatest - least > 1 ? 'undecided' : 'decided';
     }
     const explained = error + radius;

@@ -16,6 +16,10 @@ test.each(Object.entries(right))('%s is right', async (_, subject) => {
   expect(laws.specification.passed).toBeGreaterThan(2 * laws.specification.undecided);
 });
 
+test('a large integer made from a float may be rounded to the side on which no sample fell', async () => {
+  expect((await check(right.quantiserInJavaScript, { on: [], seed: 4207 })).failures).toEqual([]);
+});
+
 // A check stops at its first failure, so these need no budget.
 test.each(Object.entries(wrong))('%s is wrong', async (_, subject) => {
   expect((await check(subject, { on: [], seed: 1 })).failures[0]).toMatchObject({ kind: 'wrong' });
