@@ -1,11 +1,10 @@
 /** The abilities that --limits and --subgroup-size give the evaluator. */
 import { limitsOf } from '../interpreters/webgpu/device.js';
-import { placeIn } from '../src/formats/json.js';
+import { isRecord, placeIn } from '../src/formats/json.js';
 import { type Abilities, type Limits, portableLimits } from '../src/ir/abilities.js';
 import { jsonIn } from '../laws/disk/inputs.js';
 import type { Options } from './options.js';
 import { InputError } from '../laws/target.js';
-import { isRecord } from '../laws/case-file/field.js';
 
 /** WebGPU's limits that no kernel of ours can meet, which a dump of `adapter.limits` holds all the same. */
 const IRRELEVANT =

@@ -19,7 +19,7 @@ import {
 import { random, reduce, scan, softmax, sort, transpose } from 'isokernel/kernels';
 import { rateOf, timeJavaScript } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { median, timeFamily, timeProgram } from '../measure.js';
+import { geometricMeanOf, median, timeFamily, timeProgram } from '../measure.js';
 
 type Floats = DeviceBuffer<ArrayType<'f32'>>;
 type Sides = readonly [rows: number, columns: number];
@@ -261,12 +261,7 @@ async function measureSmall(bench: Bench): Promise<Measurement[]> {
         baselineValue: rateOf(1, theirs),
       });
     }
-  const mean = (values: readonly (number | null)[]): number | null =>
-    values.includes(null)
-      ? null
-      : (values as number[]).reduce((product, each) => product * each ** (1 / values.length), 1);
-  const [value, baselineValue] = [mean(rows.map((row) => row.value)) ?? 0, mean(rows.map((row) => row.baselineValue))];
-  return [{ value, unit: 'calls/ms', baseline: 'PyTorch', baselineValue }, ...(bench.neighbours ? rows : [])];
+  return [geometricMeanOf(rows), ...(bench.neighbours ? rows : [])];
 }
 
 export const cases: Case[] = [

@@ -5,7 +5,7 @@ import type { Finding } from '../../src/ir/finding.js';
 import { bindingsOf, type BindingSlot, type Kernel } from '../../src/ir/kernel.js';
 import { scoped } from './errors.js';
 
-const COMPUTE_STAGE = 4;
+export const COMPUTE_STAGE = 4;
 
 export interface Compiled {
   readonly pipeline: GPUComputePipeline;

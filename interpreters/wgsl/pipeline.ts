@@ -1,7 +1,7 @@
 /** All that raw WebGPU needs to make a pipeline of a kernel that has been legalised and printed. */
 import { type Binding, type BindingSlot, bindingsOf, invocationsOf, type TextureSlot } from '../../src/ir/kernel.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
-import { entryOf } from '../webgpu/compile.js';
+import { COMPUTE_STAGE, entryOf } from '../webgpu/compile.js';
 import { leastSize } from '../webgpu/pipeline.js';
 import type { Legalised } from './legalise.js';
 
@@ -37,8 +37,6 @@ export interface WgslPipeline {
   /** What it uses of each limit, under WebGPU's names. */
   readonly requiredLimits: Readonly<Record<string, number>>;
 }
-
-const COMPUTE_STAGE = 4;
 
 const featureOf: Readonly<Record<string, string>> = {
   f16: 'shader-f16',

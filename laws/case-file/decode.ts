@@ -5,9 +5,9 @@
 import * as t from 'io-ts';
 import { acceptableKinds } from '../../interpreters/cpu/accept.js';
 import type { Choice } from '../../src/family/space.js';
-import type { JsonFile } from '../../src/formats/json.js';
+import { isRecord, type JsonFile } from '../../src/formats/json.js';
 import type { Acceptance } from '../../src/ir/finding.js';
-import { Field, isRecord, noSuch, type Placed } from './field.js';
+import { Field, noSuch, type Placed } from './field.js';
 import type { Files } from './files.js';
 
 /** A codec that fails as a whole, so that a union gives one message and not one for each member. */

@@ -33,7 +33,8 @@ import { isRuntimeSized, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
 import { array, type Type } from '../../src/types/type.js';
 import { type Contents, contentsOf } from './contents.js';
-import { type Field, isRecord, matchName, type Placed } from './field.js';
+import { type Field, matchName, type Placed } from './field.js';
+import { isRecord } from '../../src/formats/json.js';
 import type { Scope } from './values.js';
 
 export interface DataResource {

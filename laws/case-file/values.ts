@@ -7,7 +7,8 @@ import { byteSize } from '../../src/types/layout.js';
 import { fitsScalar, unpack } from '../../src/types/pack.js';
 import type { Scalar, StructType, Type } from '../../src/types/type.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
-import { type Field, isRecord, matchName, type Placed } from './field.js';
+import { type Field, matchName, type Placed } from './field.js';
+import { isRecord } from '../../src/formats/json.js';
 import { type Files, noFiles } from './files.js';
 
 /** Evaluates formulas at one point of a sweep, and remembers them, so that it can tell what differs at another. */

@@ -9,7 +9,7 @@ import type { Choice } from '../../src/family/space.js';
 import { InputError } from '../target.js';
 import { type Case, decodeCases, noCase } from '../case-file/decode.js';
 import { type Settings, Variants } from '../case-file/variants.js';
-import { isRecord } from '../case-file/field.js';
+import { isRecord } from '../../src/formats/json.js';
 import type { Files } from '../case-file/files.js';
 import { readingsOf } from '../case-file/tensors.js';
 

@@ -1,7 +1,7 @@
 /** `checkWgsl` in Node: each case of a case file is checked as the command line checks it. */
 import { fileURLToPath } from 'node:url';
 import type { Point } from '../../src/family/space.js';
-import { isRecord } from '../case-file/field.js';
+import { isRecord } from '../../src/formats/json.js';
 import { subjectOf } from '../case-file/family.js';
 import { check, seedOf } from '../check.js';
 import { assertOptions, refuse } from '../options.js';

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { applyEdits, modify } from 'jsonc-parser';
 import { type Tuning, tuningFault } from '../../src/family/tuned.js';
 import { FormatError } from '../../src/formats/error.js';
-import { jsonFileOf, placeIn } from '../../src/formats/json.js';
+import { type JsonFile, jsonFileOf, placeIn } from '../../src/formats/json.js';
 import { FileError, fileError, isMissing } from './error.js';
 import { jsonIn } from './inputs.js';
 import { readJson, readText } from './read.js';
@@ -51,13 +51,17 @@ export async function writeCase(directory: string, saved: SavedCase): Promise<st
   return file;
 }
 
+function tuningOf(json: JsonFile): Tuning {
+  const fault = tuningFault(json.value);
+  if (fault !== undefined) throw new FormatError(`${placeIn(json, fault.path)}: ${fault.message}.`);
+  return json.value as Tuning;
+}
+
 /** A missing file is an empty one. A damaged one is an error, and is never written over. */
 function readTuning(file: string): { text: string; tuning: Tuning } {
   try {
     const json = jsonFileOf(readText(file), file);
-    const fault = tuningFault(json.value);
-    if (fault !== undefined) throw new FormatError(`${placeIn(json, fault.path)}: ${fault.message}.`);
-    return { text: json.text, tuning: json.value as Tuning };
+    return { text: json.text, tuning: tuningOf(json) };
   } catch (cause) {
     const tuning: Tuning = { version: 1, winners: [] };
     if (isMissing(cause)) return { text: textOf(tuning), tuning };
@@ -70,12 +74,7 @@ function readTuning(file: string): { text: string; tuning: Tuning } {
 }
 
 /** The winners of a file that must be there. */
-export function tuningIn(file: string): Tuning {
-  const json = jsonIn(file);
-  const fault = tuningFault(json.value);
-  if (fault !== undefined) throw new FormatError(`${placeIn(json, fault.path)}: ${fault.message}.`);
-  return json.value as Tuning;
-}
+export const tuningIn = (file: string): Tuning => tuningOf(jsonIn(file));
 
 /** Throws now what `updateTuning` would throw after the timing. */
 export function assertTuningFile(file: string): void {

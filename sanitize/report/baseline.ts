@@ -1,6 +1,6 @@
 /** A baseline: the findings that a project knows of and accepts. Each entry accepts one fault. */
-import { Field, isRecord } from '../../laws/case-file/field.js';
-import type { JsonFile } from '../../src/formats/json.js';
+import { Field } from '../../laws/case-file/field.js';
+import { isRecord, type JsonFile } from '../../src/formats/json.js';
 import { otherShaders } from '../capture/capture.js';
 import { outlineOf } from './identity.js';
 import type { SanitizerFinding, SanitizerReport } from './report.js';

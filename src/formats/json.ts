@@ -143,3 +143,7 @@ export const parseJson = (
     },
     (cause) => (cause instanceof FormatError ? cause : new FormatError(`${file}: ${String(cause)}`, { cause })),
   );
+
+/** Whether a parsed value is an object, and not a list or null. */
+export const isRecord = (value: unknown): value is Readonly<Record<string, unknown>> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -1,6 +1,6 @@
 /** Models that lie in several files: a split GGUF, whose parts have numbered names, and safetensors shards, which an index lists. */
 import { FormatError, quoted } from '../error.js';
-import { parseJson } from '../json.js';
+import { isRecord, parseJson } from '../json.js';
 import { type ByteSource, readExactly } from '../source.js';
 import type { Held, MetadataValue } from '../tensor.js';
 
@@ -40,9 +40,6 @@ export async function joinSplit(name: string, given: Held, open: OpenPart): Prom
     throw new FormatError(`its ${count} parts hold ${tensors.length} tensors, and split.tensors.count is ${total}.`);
   return { ...(parts[0] as Held), tensors };
 }
-
-const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** An index comes with a download, so it may name nothing outside its own folder. */
 const staysInside = (name: string): boolean => !/^([/\\]|[a-z]+:|$)|(^|[/\\])\.\.([/\\]|$)/i.test(name);
