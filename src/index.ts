@@ -17,6 +17,7 @@ export type {
 export type { Host, HostInput } from './types/host.js';
 export { type Layout, layoutOf, std140 } from './types/layout.js';
 export { sameType } from './types/inspect.js';
+export { isFloat } from './types/scalars.js';
 export { codecOf } from './types/codec.js';
 export { pack, unpack } from './types/pack.js';
 

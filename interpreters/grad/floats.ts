@@ -2,13 +2,11 @@
  * The floats inside a type. A derivative is a flat list with one f32 for each of them, in order, and lies in a buffer as
  * `gradientType` says.
  */
-import { layoutOf, type ArrayType, type Scalar, type StructType, type Type } from '../../src/index.js';
-import { type Emitter, type Id, partCount, partType, scalarOf } from '../ir/index.js';
+import { isFloat, layoutOf, type ArrayType, type Scalar, type StructType, type Type } from '../../src/index.js';
+import { type Emitter, type Id, isStruct, partCount, partType, scalarOf } from '../ir/index.js';
 
 /** One entry for each float of a value. `undefined` is a zero that needs no arithmetic. */
 export type Derivatives = readonly (Id | undefined)[];
-
-export const isFloat = (type: Type): boolean => type === 'f32' || type === 'f16' || type === 'bf16';
 
 /** Whether any scalar, vector, matrix or atomic inside a type passes the test. */
 export const hasPart = (type: Type, test: (part: Extract<Type, string>) => boolean): boolean =>
@@ -48,7 +46,7 @@ export function floatCount(type: Type): number {
 
 /** How many floats the parts before that one hold. */
 export const floatsBefore = (type: Type, index: number): number =>
-  typeof type === 'object' && type.kind === 'struct'
+  isStruct(type)
     ? type.fields.slice(0, index).reduce((sum, field) => sum + floatCount(field.type), 0)
     : index * floatCount(partType(type) as Type);
 

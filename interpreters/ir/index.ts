@@ -9,7 +9,7 @@ export { type Operator, resultType } from '../../src/ir/operations/operators.js'
 export { applyConstant } from '../../src/ir/meaning/constant.js';
 export { type ScalarBuilder, scalarise } from '../../src/ir/meaning/scalarise.js';
 export { offsetOf } from '../../src/types/layout.js';
-export { partCount, partType, scalarOf, showType } from '../../src/types/inspect.js';
+export { isStruct, partCount, partType, scalarOf, showType } from '../../src/types/inspect.js';
 
 // Reading them.
 export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/traversal/map.js';

@@ -1,6 +1,6 @@
 /** A module's host types, and the packers that lay their values out as the device has them. */
 import { layoutOf, type Scalar, type StructType, type Type } from '../../src/index.js';
-import { offsetOf, partCount, partType, scalarOf, showType } from '../ir/index.js';
+import { isStruct, offsetOf, partCount, partType, scalarOf, showType } from '../ir/index.js';
 import { indented, keyOf, type Names, remark } from './text.js';
 
 const common = `/** How a value lies in memory. */
@@ -138,8 +138,6 @@ type Piece = keyof typeof pieces;
 
 /** The names that this part of a module declares. */
 export const codecNames = `Layout Codec codec viewOf scalar types ${Object.keys(pieces).join(' ')}`;
-
-const isStruct = (type: Type): type is StructType => typeof type !== 'string' && type.kind === 'struct';
 
 /** The scalar that a type is, or holds as an atomic. */
 const leafOf = (type: Type): Scalar | undefined =>

@@ -44,6 +44,7 @@ export const isVector = (type: Type): type is Vector => isNumeric(type) && !isSc
 export const isAtomic = (type: Type): type is Atomic =>
   type === 'atomic<u32>' || type === 'atomic<i32>' || type === 'atomic<f32>';
 export const isArray = (type: Type): type is ArrayType => typeof type === 'object' && type.kind === 'array';
+/** Whether a type is a struct. */
 export const isStruct = (type: Type): type is StructType => typeof type === 'object' && type.kind === 'struct';
 export const isFragment = (type: Type): type is FragmentType => typeof type === 'object' && type.kind === 'fragment';
 

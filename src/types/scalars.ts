@@ -98,7 +98,7 @@ export const scalarTypes = Object.keys(scalarInfo) as readonly Scalar[];
 const infoOf = (type: Type | undefined): ScalarInfo | undefined =>
   typeof type === 'string' ? scalarInfo[type as Scalar] : undefined;
 
-/** These three are true of scalars alone, and never of vectors. */
+/** Whether a type is a float scalar. A vector of floats is not. */
 export const isFloat = (type: Type | undefined): type is Float => infoOf(type)?.kind === 'float';
 export const isHalf = (type: Type | undefined): type is Half => infoOf(type)?.size === 2;
 export const isWord = (type: Type | undefined): type is Integer => type === 'i32' || type === 'u32';

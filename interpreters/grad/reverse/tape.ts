@@ -3,9 +3,9 @@
  * it is a buffer that the host sizes: the kernel reports how much it needed, and leaves out its reverse sweep if that was
  * more than it had. It holds floats, so an integer is two halves, which no device rounds or flushes.
  */
-import { array, type Scalar, struct, type Type } from '../../../src/index.js';
+import { array, isFloat, type Scalar, struct, type Type } from '../../../src/index.js';
 import { type Emitter, type FunctionDefinition, type Id, partCount, type Place, placeAt } from '../../ir/index.js';
-import { assemble, isFloat, partsOf, split } from '../floats.js';
+import { assemble, partsOf, split } from '../floats.js';
 import { freeName } from '../shadow.js';
 
 /** The most floats that an invocation keeps in private memory. */

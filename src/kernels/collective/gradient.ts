@@ -11,11 +11,11 @@ import {
   type GpuBlock,
   inout,
   input,
+  isFloat,
   kernel,
   memoised,
   output,
   struct,
-  type Type,
   u32,
   uniform,
   when,
@@ -78,7 +78,6 @@ const flipKernel = memoised(() => {
   );
 });
 
-const isFloat = (type: Type): type is Float => type === 'f32' || type === 'f16' || type === 'bf16';
 const sizesOf = ({ outer, length, inner }: Axes) => ({ count: outer * length * inner, length, inner });
 
 /** Whether a fold takes plain floats as they are, or only widens them to sum them. */

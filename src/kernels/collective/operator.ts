@@ -8,6 +8,7 @@ import {
   type Exp,
   hashKernel,
   input,
+  isFloat,
   kernel,
   make,
   output,
@@ -105,7 +106,7 @@ function named(name: string, type: Type): Monoid<Type> {
 
 /** Whether converting each element would change what they fold to: by cutting off fractions or high bits, or by reordering them. */
 function isLossy(from: Type, to: Type, operator: unknown): boolean {
-  if (to === 'f32' || to === 'f16' || to === 'bf16' || (from === 'u32' && to === 'u64')) return false;
+  if (isFloat(to) || (from === 'u32' && to === 'u64')) return false;
   // Integers of one width wrap alike, whatever their sign.
   return (from !== 'i32' && from !== 'u32') || operator === 'min' || operator === 'max';
 }
