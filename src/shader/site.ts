@@ -42,8 +42,17 @@ export class Site implements SourceLocation {
   }
 }
 
+let shared: Site | undefined;
+
 /** The site of the call to `callee`, which is the function that is running. */
-export const siteOf = (callee: Callee): Site => new Site(capture(callee));
+export const siteOf = (callee: Callee): Site => shared ?? new Site(capture(callee));
+
+/** Gives all that is built from now on one site, or with undefined each its own. The caller must put back what this answers. */
+export function shareSite(site: Site | undefined): Site | undefined {
+  const outer = shared;
+  shared = site;
+  return outer;
+}
 
 /** The site of a call that splits a subgroup into teams. It carries their width to the checker, which knows the device. */
 export class TeamSite extends Site {

@@ -121,6 +121,19 @@ describe.each(backends)('$name', ({ name, executor }) => {
     if (name !== 'cpu') expect(traced.counts.Load).toBe(1);
   });
 
+  test.each([
+    ['a number that does not fit', 0.5, 'refused'],
+    ['no number', undefined, 'thrown'],
+  ])('a map that is called too often to trace still has a line for %s', async (_, last, tag) => {
+    const error = await errorOf(function* (device) {
+      const x = yield* device.zeros(words, 1);
+      const added = (n: number) => elements(x).map((old) => old.add(n));
+      for (let n = 0; n < 1000; n++) added(n);
+      yield* added(last as number).into(device, x);
+    });
+    expect(error).toMatchObject({ tag, message: expect.stringMatching(/loops\.test\.ts:\d+/) });
+  });
+
   test('maps that differ in more than their numbers do not share a kernel', async () => {
     const maps: ((x: Exp<'f32'>) => Exp)[] = [
       (x) => x.sub(2),

@@ -1,11 +1,12 @@
 /** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
 import { andThen, defer } from '../../free/free.js';
+import type { Callee } from '../../free/trace.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import { capture, type Captured } from '../../shader/expressions/capture.js';
 import { expOf } from '../../shader/expressions/exp.js';
 import type { Exp } from '../../shader/expressions/exp-types.js';
-import { siteOf } from '../../shader/site.js';
+import { shareSite, siteOf } from '../../shader/site.js';
 import { placeholder, type Term } from '../../shader/term.js';
 import type { HostArray } from '../../types/host.js';
 import { isArray, sameType } from '../../types/inspect.js';
@@ -15,6 +16,7 @@ import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
 import { borrowing, type Loan } from '../device/borrow.js';
 import { bytesOf, DeviceBuffer, orInvalid } from '../device/buffer.js';
 import type { Device } from '../device/device.js';
+import type { Grid } from '../device/dispatch.js';
 import { readInto } from '../device/read-into.js';
 import { blamed, eagerly, gpuError } from '../error.js';
 import { inDevice } from '../gpu.js';
@@ -23,6 +25,7 @@ import { withRule } from '../rule.js';
 import { formulaOf } from './formula.js';
 import { fusedKernel, type Fusion, pieceOf, workgroupSize } from './fused.js';
 import { elementOf, type TypedArray } from './host-arrays.js';
+import { type LateSite, lateSiteFor } from './late-site.js';
 
 type Data = TypedArray | DeviceBuffer<ArrayType>;
 
@@ -40,7 +43,7 @@ type ElementOf<D> =
             : 'u64';
 
 /** `apply` throws what was wrong with the step, or with one before it. `isOnDevice` says that it takes no host array. */
-type Derivation = { readonly depth: number; readonly isOnDevice: boolean } & (
+type Derivation = { readonly depth: number; readonly isOnDevice: boolean; readonly site?: LateSite | undefined } & (
   { readonly data: Data } | { readonly operands: readonly Derivation[]; readonly apply: () => Captured }
 );
 
@@ -48,18 +51,12 @@ interface Plan extends Fusion {
   readonly inputs: readonly Data[];
   readonly length: number;
   readonly result: ArrayType;
+  /** Its kernel, if the device is known to have it. */
+  readonly kernel: Kernel | undefined;
 }
 
 /** Gives the user's line. A stack trace costs more than a dispatch, so a call takes one only if it must. */
 type Caller = () => SourceLocation;
-
-function blamingLazily<A>(caller: Caller, check: () => A): A {
-  try {
-    return check();
-  } catch (error) {
-    throw blamed(caller(), error);
-  }
-}
 
 /** For each input, the buffer or what the host's array held. */
 type Contents = readonly (DeviceBuffer<ArrayType> | Loan)[];
@@ -89,19 +86,27 @@ function stepsTo(last: Derivation): Derivation[] {
   return [...steps].sort((a, b) => a.depth - b.depth);
 }
 
-/** The user's function is called here, once. */
-function stepOver(operands: readonly Derivation[], f: (...values: never[]) => unknown, caller: Caller): Derivation {
-  const apply = eagerly(() => {
-    const types = operands.map(resultOf);
-    types.push(u32);
-    return blamingLazily(caller, () => {
-      const captured = capture(types, f);
-      if (captured !== undefined) return captured;
-      throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
-    });
-  });
+function traced(operands: readonly Derivation[], f: Callee, callee: Callee, site: LateSite | undefined): Captured {
+  const types = operands.map(resultOf);
+  types.push(u32);
+  const outer = shareSite(site);
+  try {
+    const captured = capture(types, f);
+    if (captured !== undefined) return captured;
+    throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
+  } catch (error) {
+    throw blamed(siteOf(callee), error);
+  } finally {
+    shareSite(outer);
+  }
+}
+
+/** The user's function is called here, once. `callee` is the method that was given it. */
+function stepOver(operands: readonly Derivation[], f: Callee, callee: Callee): Derivation {
+  const site = lateSiteFor(f, callee);
+  const apply = eagerly(() => traced(operands, f, callee, site));
   const depth = operands.reduce((most, each) => Math.max(most, each.depth), 0) + 1;
-  return { operands, apply, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
+  return { operands, apply, site, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
 }
 
 /** The arrays that the steps take, and their formula. */
@@ -137,10 +142,15 @@ function isTarget(data: Data, target: DeviceBuffer<ArrayType> | undefined): bool
   );
 }
 
-function planOf(last: Derivation, caller: Caller, target?: DeviceBuffer<ArrayType>): Plan {
+const kernelsKept = 256;
+const kernels = new WeakMap<Device, Map<string, Kernel>>();
+
+const keyOf = ({ share, inPlace, formula }: Fusion): string => `${share} ${inPlace.join()} ${formula.key}`;
+
+function planOf(last: Derivation, caller: Caller, device?: Device, target?: DeviceBuffer<ArrayType>): Plan {
   // A fault in a function is told at the line of its own map.
   const element = resultOf(last);
-  return blamingLazily(caller, () => {
+  try {
     const steps = stepsTo(last);
     const { inputs, formula } = fuse(steps);
     for (const data of inputs) if (!(data instanceof DeviceBuffer)) bytesOf(data);
@@ -150,26 +160,26 @@ function planOf(last: Derivation, caller: Caller, target?: DeviceBuffer<ArrayTyp
       throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${length} and ${other.length}.`);
     if (target !== undefined && target.length < length)
       throw gpuError('out-of-range', `${length} elements do not fit in a buffer of ${target.length}.`);
-    const inPlace = inputs.map((data) => isTarget(data, target));
-    return { formula, inPlace, share: shareOf(steps), inputs, length, result: array(element) };
-  });
+    const [inPlace, share] = [inputs.map((data) => isTarget(data, target)), shareOf(steps)];
+    const kernel = device && kernels.get(device)?.get(keyOf({ formula, inPlace, share }));
+    if (kernel === undefined) for (const step of steps) step.site?.settle(caller());
+    return { formula, inPlace, share, inputs, length, result: array(element), kernel };
+  } catch (error) {
+    throw blamed(caller(), error);
+  }
 }
-
-const kernelsKept = 256;
-const kernels = new WeakMap<Device, Map<string, Kernel>>();
 
 /** Building a kernel costs a hundred dispatches, so one that the device has accepted is kept under its formula's key. */
 function withKernel<A>(device: Device, plan: Plan, use: (kernel: Kernel) => Gpu<A>): Gpu<A> {
-  // The evaluator's findings name lines, which the key leaves out.
-  const isKept = plan.formula.key !== undefined && device.handle.backend !== 'cpu';
-  const key = `${plan.share} ${plan.inPlace.join()} ${plan.formula.key}`;
-  const known = isKept ? kernels.get(device)?.get(key) : undefined;
+  const known = plan.kernel ?? kernels.get(device)?.get(keyOf(plan));
   if (known !== undefined) return use(known);
   const built = fusedKernel(plan);
   return andThen(device.load(built), () => {
     const kept = kernels.get(device) ?? new Map<string, Kernel>();
     if (kept.size === kernelsKept) kept.clear();
-    if (isKept) kernels.set(device, kept.set(key, built));
+    // The evaluator's findings name lines, which the key leaves out.
+    if (plan.formula.key !== undefined && device.handle.backend !== 'cpu')
+      kernels.set(device, kept.set(keyOf(plan), built));
     return use(built);
   });
 }
@@ -183,6 +193,8 @@ function longestPiece({ abilities }: Device, { result, inputs }: Plan): number {
   return 256 * Math.max(1, Math.floor(Math.min(storageBindingSize, bufferSize, 2 ** 30) / stride / 256));
 }
 
+const gridOf = (count: number, share: number): Grid => ({ workgroups: Math.ceil(count / (workgroupSize * share)) });
+
 /** `buffers` are the target's piece and then each input's. */
 function dispatchPiece(
   device: Device,
@@ -193,13 +205,14 @@ function dispatchPiece(
   buffers: readonly DeviceBuffer[],
 ): Gpu<void> {
   const args = [pieceOf(plan.formula, from, to - from), ...buffers.filter((_, i) => plan.inPlace[i - 1] !== true)];
-  const dispatch = (source: Kernel, share: number): Gpu<void> =>
-    device.dispatch(source, args, { workgroups: Math.ceil((to - from) / (workgroupSize * share)) });
   // With one element to an invocation, differentiation sees that no two share it, and the adjoint needs no atomics.
-  return withRule(dispatch(kernel, plan.share), () => ({
+  return withRule(device.dispatch(kernel, args, gridOf(to - from, plan.share)), () => ({
     name: 'elements',
     inouts: Object.fromEntries(buffers.entries()),
-    derivable: () => withKernel(device, { ...plan, share: 1 }, (single) => dispatch(single, 1)),
+    derivable: () =>
+      withKernel(device, { ...plan, share: 1, kernel: undefined }, (single) =>
+        device.dispatch(single, args, gridOf(to - from, 1)),
+      ),
   }));
 }
 
@@ -259,7 +272,7 @@ export class Elements<out E extends Type> {
 
   /** Applies an expression function to each element and its index. */
   map<R extends Type>(f: (element: Exp<E>, index: Exp<'u32'>) => Exp<R>): Elements<R> {
-    return new Elements(stepOver([this.step], f, () => siteOf(this.map)));
+    return new Elements(stepOver([this.step], f, this.map));
   }
 
   /** Combines each element with the one at its index in another array of the same length. */
@@ -268,7 +281,7 @@ export class Elements<out E extends Type> {
     f: (element: Exp<E>, other: Exp<ElementOf<D>>, index: Exp<'u32'>) => Exp<R>,
   ): Elements<R> {
     const { step } = other instanceof Elements ? other : elements(other as Data);
-    return new Elements(stepOver([this.step, step], f, () => siteOf(this.zip)));
+    return new Elements(stepOver([this.step, step], f, this.zip));
   }
 
   /** Computes it on `device`, or else on one opened for the purpose, and reads it. It may be larger than any buffer. */
@@ -309,10 +322,12 @@ export class Elements<out E extends Type> {
   /** Computes it into the start of a buffer, which may be one of its inputs. */
   into<U extends Type>(this: Elements<U>, device: Device, target: NoInfer<DeviceBuffer<ArrayType<U>>>): Gpu<void> {
     // Buffers keep their lengths, so the usual call in a loop is planned at once.
-    const early = this.step.isOnDevice ? eagerly(() => planOf(this.step, () => siteOf(this.into), target)) : undefined;
+    const early = this.step.isOnDevice
+      ? eagerly(() => planOf(this.step, () => siteOf(this.into), device, target))
+      : undefined;
     const site = early === undefined ? siteOf(this.into) : undefined;
     return defer(() => {
-      const plan = early?.() ?? planOf(this.step, () => site as SourceLocation, target);
+      const plan = early?.() ?? planOf(this.step, () => site as SourceLocation, device, target);
       return computeInto(device, plan, target);
     });
   }

@@ -88,9 +88,11 @@ export function capture(
   source: (...args: never) => unknown = build,
 ): Captured | undefined {
   const text = String(source);
-  const slip = passed.get(text) === types.length ? undefined : slipInMap(source, types.length);
-  if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
-  passed.set(text, types.length);
+  if (passed.get(text) !== types.length) {
+    const slip = slipInMap(source, types.length);
+    if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
+    passed.set(text, types.length);
+  }
   const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), source);
   const sample = instance([]);
   if (!isExp(sample)) return undefined;
