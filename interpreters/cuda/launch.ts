@@ -1,5 +1,5 @@
 /** Enqueues one dispatch. This is the hot path of a program with many small ones, so it allocates only for tensor maps. */
-import type { Bound, BufferRange, TextureDescription } from '../../src/gpu/command.js';
+import type { Bound, BufferRange, TextureDescription, Workgroups } from '../../src/gpu/command.js';
 import { filledSize, type DispatchWork, type Resources } from '../../src/gpu/executor/driver.js';
 import type { Parameter, Passing } from '../ptx/parameters.js';
 import type { Pipeline, Variant } from './pipeline.js';
@@ -59,15 +59,21 @@ function put(variant: Variant, passing: Passing, given: Given): void {
   }
 }
 
-/** Answers with the driver's status. */
-export function tryLaunch({ library, handle }: Stream, variant: Variant, { bindings, workgroups }: Dispatch): number {
-  const { signature, dynamicBytes, pointers, size } = variant;
+/** Fills in the parameters, and gives the grid. */
+function putAll(variant: Variant, { bindings, workgroups }: Dispatch): Workgroups {
+  const { signature } = variant;
   for (let position = 0; position < bindings.length; position++)
     put(variant, signature.bindings[position] as Passing, bindings[position] as Given);
   variant.maps?.put(bindings, variant.bytes);
   const indirect = 'buffer' in workgroups;
   if (indirect) putAddress(variant, signature.counts, 0, startOf(workgroups));
-  const grid = indirect ? variant.resident : workgroups;
+  return indirect ? variant.resident : workgroups;
+}
+
+/** Answers with the driver's status. */
+export function tryLaunch({ library, handle }: Stream, variant: Variant, work: Dispatch): number {
+  const { dynamicBytes, pointers, size } = variant;
+  const grid = putAll(variant, work);
   return library.raw.cuLaunchKernel(
     variant.function,
     grid[0],
@@ -85,3 +91,15 @@ export function tryLaunch({ library, handle }: Stream, variant: Variant, { bindi
 
 export const launch = (stream: Stream, variant: Variant, work: Dispatch): void =>
   stream.library.check('cuLaunchKernel', tryLaunch(stream, variant, work));
+
+/** A `CUlaunchAttribute` that allows programmatic stream serialization. */
+const startsEarly = new Uint32Array(new ArrayBuffer(72));
+startsEarly.set([6, 0, 1]);
+
+/** Lets the kernel start before the last one has ended. */
+export function launchEarly({ library, handle }: Stream, variant: Variant, work: Dispatch): void {
+  const config = new ArrayBuffer(56);
+  new Uint32Array(config).set([...putAll(variant, work), ...variant.size, variant.dynamicBytes]);
+  new BigUint64Array(config, 32).set([handle, library.addressOf(startsEarly.buffer), 1n]);
+  library.call('cuLaunchKernelEx', new Uint8Array(config), variant.function, variant.pointers, null);
+}

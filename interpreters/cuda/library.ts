@@ -43,6 +43,7 @@ const signatures = {
   cuFuncSetAttribute: [word, int, int],
   cuOccupancyMaxActiveBlocksPerMultiprocessor: [memory, word, int, word],
   cuLaunchKernel: [word, uint, uint, uint, uint, uint, uint, uint, word, memory, memory],
+  cuLaunchKernelEx: [memory, word, memory, memory],
   cuTensorMapEncodeTiled: [memory, int, uint, word, memory, memory, memory, memory, int, int, int, int],
   cuEventCreate: [memory, uint],
   cuEventRecordWithFlags: [word, word, uint],
@@ -62,6 +63,9 @@ type Functions = Readonly<Record<Call, KoffiFunc<(...args: Argument[]) => number
 
 /** CUDA 12.0, the first with every function above. */
 const oldestVersion = 12000;
+
+/** The first whose graphs keep a programmatic dependent launch. */
+const overlapVersion = 12030;
 
 const showVersion = (version: number): string => `CUDA ${Math.floor(version / 1000)}.${(version % 1000) / 10}`;
 
@@ -83,6 +87,7 @@ export class Library {
     /** Each answers with a status, 0 for success. */
     readonly raw: Functions,
     readonly version: string,
+    readonly capturesOverlap: boolean,
     private readonly koffi: Koffi,
   ) {}
 
@@ -112,7 +117,7 @@ export class Library {
         `The NVIDIA driver has ${showVersion(version)}, and ${showVersion(oldestVersion)} is needed. Update it to release 525 or later.`,
       );
     const raw = Object.fromEntries(Object.keys(signatures).map((name) => [name, bind(name as Call)])) as Functions;
-    const library = new Library(raw, showVersion(version), koffi);
+    const library = new Library(raw, showVersion(version), version >= overlapVersion, koffi);
     library.call('cuInit', 0);
     return library;
   }

@@ -27,6 +27,7 @@ export interface Variant {
   readonly maps: TensorMaps | undefined;
   readonly signature: Signature;
   readonly dynamicBytes: number;
+  readonly early: PtxModule['early'];
   /** The parameters, laid out as the signature says. */
   readonly bytes: Uint8Array;
   readonly words: Uint32Array;
@@ -143,7 +144,7 @@ export class Pipeline {
 
   private describe(
     module: bigint,
-    { entry, signature, dynamicBytes, bulk }: PtxModule,
+    { entry, signature, dynamicBytes, bulk, early }: PtxModule,
   ): Omit<Variant, 'specifics' | 'restrictions'> {
     const { library, multiprocessors } = this.stream.card;
     const { parameters, counts } = signature;
@@ -160,6 +161,7 @@ export class Pipeline {
       maps: bulk && new TensorMaps(this.stream, bulk.maps, signature.maps),
       signature,
       dynamicBytes,
+      early: library.capturesOverlap ? early : undefined,
       words,
       bytes: new Uint8Array(words.buffer),
       pointers:

@@ -11,11 +11,13 @@ import {
   type Dispatch,
   type Given,
   launch,
+  launchEarly,
   startOf,
   tryLaunch,
 } from './launch.js';
 import { statuses } from './errors.js';
 import type { Allocator } from './memory.js';
+import { Overlap } from './overlap.js';
 import { type Loaded, Pipeline, type Variant } from './pipeline.js';
 import type { Stream } from './stream.js';
 
@@ -106,11 +108,13 @@ export class Runner {
 
   async record(list: readonly CudaWork[]): Promise<Recording> {
     const recording: Recording = { parts: [], owned: [] };
+    const overlap = new Overlap();
     let steps: Enqueue[] = [];
     try {
       for (const work of list) {
-        steps.push(...(await this.prepare(work, recording.owned)));
+        steps.push(...(await this.prepare(work, recording.owned, overlap)));
         if (loggerOf(work) === undefined) continue;
+        overlap.interrupt();
         recording.parts.push({ graph: new Graph(this.stream, steps), logging: loggerOf(work) });
         steps = [];
       }
@@ -173,14 +177,15 @@ export class Runner {
   }
 
   /** Compiles and allocates what the work needs. New memory is added to `owned`. */
-  private async prepare(work: CudaWork, owned: number[]): Promise<Enqueue[]> {
-    if (work.tag === 'dispatch') return this.prepareDispatch(work, owned);
+  private async prepare(work: CudaWork, owned: number[], overlap?: Overlap): Promise<Enqueue[]> {
+    if (work.tag === 'dispatch') return this.prepareDispatch(work, owned, overlap);
+    overlap?.interrupt();
     if (work.tag === 'clear' || !suitsKernel(work.from, work.to)) return [() => this.move(work)];
     this.copier ??= await this.load(copyKernel());
     return copyDispatches(this.copier, work.from, work.to).map((dispatch) => () => void this.run(dispatch));
   }
 
-  private async prepareDispatch(work: Dispatch, owned: number[]): Promise<Enqueue[]> {
+  private async prepareDispatch(work: Dispatch, owned: number[], overlap?: Overlap): Promise<Enqueue[]> {
     const { stream, memory } = this;
     const { pipeline } = work;
     stream.enter();
@@ -195,6 +200,7 @@ export class Runner {
     if (pipeline.decode !== undefined) {
       const range = whole((this.log ??= { address: memory.allocate(DEBUG_LOG_BYTES), size: DEBUG_LOG_BYTES }));
       bindings.push(range);
+      overlap?.interrupt();
       steps.push(() => this.move({ tag: 'clear', range }));
     }
     const variant =
@@ -204,7 +210,8 @@ export class Runner {
         'buffer' in work.workgroups,
         pipeline.restrictionsOf(bindings, work.workgroups),
       ));
-    return [...steps, () => launch(stream, variant, { ...work, bindings })];
+    const start = overlap?.admit(work, variant.early) === true ? launchEarly : launch;
+    return [...steps, () => start(stream, variant, { ...work, bindings })];
   }
 
   private async report(pipeline: Pipeline | undefined): Promise<void> {

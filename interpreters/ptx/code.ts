@@ -88,6 +88,14 @@ export class Code {
     return result;
   }
 
+  /** An instruction that need not run again where it has surely run. */
+  once(opcode: string): void {
+    if (this.shared.has(opcode)) return;
+    this.emit(opcode);
+    this.shared.set(opcode, '');
+    this.history.push(opcode);
+  }
+
   label(hint: string): string {
     return `$${hint}${this.labels++}`;
   }

@@ -15,6 +15,7 @@ import { lowerTileStores } from '../../src/passes/lower/pipeline/stores.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { optimise } from '../../src/passes/optimise.js';
 import { bulkCandidates, type BulkPlan, planBulk } from './bulk/plan.js';
+import { startingEarly } from './early.js';
 import { initialise } from './memory/access.js';
 import { forEachWorkgroup } from './grid.js';
 import { factorType } from './matrices/tiles.js';
@@ -32,6 +33,8 @@ export interface PtxModule {
   /** The bytes of workgroup memory that a launch must ask for. */
   readonly dynamicBytes: number;
   readonly bulk: BulkPlan | undefined;
+  /** If it may start before the last kernel has ended, the positions of the bindings that it reads meanwhile. */
+  readonly early: readonly number[] | undefined;
 }
 
 const mostStatements = 2_000_000;
@@ -156,9 +159,11 @@ export function printModule(
   const signature = signatureOf(bindingsOf(kernel), specifics, indirect, bulk?.maps.length);
   const printer = new Printer(kernel, target, signature, specifics, statements, bulk);
   const { code, storage } = printer;
-  if (printer.rings !== undefined) printer.rings.specialise(() => printWorkgroup(printer));
-  else if (signature.counts === undefined) printWorkgroup(printer);
-  else forEachWorkgroup(printer, signature.counts, () => printWorkgroup(printer));
+  startingEarly(printer, () => {
+    if (printer.rings !== undefined) printer.rings.specialise(() => printWorkgroup(printer));
+    else if (signature.counts === undefined) printWorkgroup(printer);
+    else forEachWorkgroup(printer, signature.counts, () => printWorkgroup(printer));
+  });
   code.emit('ret');
 
   const entry = symbol(kernel.name, 'kernel');
@@ -178,5 +183,5 @@ export function printModule(
     ...code.finish(),
     '}\n',
   ];
-  return { text: lines.join('\n'), entry, signature, dynamicBytes, bulk };
+  return { text: lines.join('\n'), entry, signature, dynamicBytes, bulk, early: printer.early };
 }

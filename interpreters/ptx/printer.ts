@@ -10,6 +10,7 @@ import { Rings } from './bulk/rings.js';
 import { Code, type Operand } from './code.js';
 import { type Convergence, convergenceOf } from './control/convergence.js';
 import { Flow, wholeWarp } from './control/flow.js';
+import { earlyBindings, isLate, waitIfLate } from './early.js';
 import { sumsInPlace } from './matrices/in-place.js';
 import { fixedIndex, type Index, lastWord } from './memory/indices.js';
 import { Integers } from './arithmetic/integers.js';
@@ -39,6 +40,8 @@ export class Printer {
   readonly inPlace: ReadonlySet<Id>;
   /** Present if the kernel has bulk copies. */
   readonly rings: Rings | undefined;
+  /** For a kernel that may start early, the positions of the bindings that it reads before it waits. */
+  readonly early: readonly number[] | undefined;
   grid: Grid;
   /** The condition of the store being printed, if that stands in for a branch. */
   predicate: Operand | undefined;
@@ -56,7 +59,8 @@ export class Printer {
     this.scalars = new Scalars(this.code, this.integers, target.sm);
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
-    this.storage = new Storage(this.code, kernel, signature, bulk?.reserved);
+    this.early = earlyBindings(kernel, target, signature.counts !== undefined);
+    this.storage = new Storage(this.code, kernel, signature, (binding) => isLate(this, binding), bulk?.reserved);
     this.inPlace = this.storage.hasTiles && hasWarpgroups(target, kernel) ? sumsInPlace(kernel) : new Set();
     this.flow = new Flow(this.code, this.presentLanes(), kernel.body.some(this.convergence.usesLanes));
     const along = (name: string): Value => axes.map((axis) => this.special(`${name}.${axis}`));
@@ -67,6 +71,7 @@ export class Printer {
   statements(body: readonly Statement[]): void {
     for (const statement of body) {
       this.current = statement;
+      waitIfLate(this, statement);
       this.rings?.perform('before', statement);
       const value = visit(this.rules, statement, this);
       if (value !== undefined && 'id' in statement && statement.id !== undefined) this.values.set(statement.id, value);

@@ -113,6 +113,11 @@ export interface Hints {
   readonly cluster?: number;
   /** Brings a pipeline's tiles through registers, even where the device has async copies. */
   readonly prefetch?: boolean;
+  /**
+   * In a recording, lets a dispatch start while the one before it ends. It names the inputs, such as weights, that may be
+   * read meanwhile; any other access waits. A dispatch whose named inputs are still being written starts in its turn.
+   */
+  readonly early?: readonly string[];
 }
 
 /** A kernel, ready for any back end. `B` describes its bindings to the TypeScript compiler. */

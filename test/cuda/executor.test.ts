@@ -35,6 +35,46 @@ const add = kernel({ workgroup: [4], bindings: { step: uniform(u32), data: inout
   data.at(globalId.x).update((old) => old.add(step)),
 );
 
+const scaled = kernel(
+  {
+    workgroup: [4],
+    bindings: { w: input(array(u32)), x: input(array(u32)), y: output(array(u32)) },
+    hints: { early: ['w'] },
+  },
+  ({ w, x, y }) => y.at(globalId.x).store(w.at(globalId.x).mul(x.at(globalId.x))),
+);
+
+/** Records dispatches of `scaled` on three buffers, each as the letters of its `w`, `x` and `y`. A lone letter is a clear. */
+const chained = (steps: string) =>
+  Gpu.withDevice(function* (device) {
+    const buffers = {};
+    for (const name of 'abc') buffers[name] = yield* device.buffer(array(u32), [1, 2, 3, 4]);
+    const recording = yield* device.record(function* () {
+      for (const [w, x, y] of steps.split(' ').map((step) => [...step].map((name) => buffers[name])))
+        yield* x === undefined ? w.clear() : device.dispatch(scaled, { w, x, y }, { workgroups: 1 });
+    });
+    yield* recording.replay();
+    return [...(yield* buffers['c'].read())];
+  });
+
+test.for([
+  { steps: 'abc acb abc', early: 2, result: [1, 16, 81, 256] },
+  { steps: 'abc cab bac', early: 0, result: [1, 16, 81, 256] },
+  { steps: 'aab aac bac', early: 1, result: [1, 8, 27, 64] },
+  { steps: 'aac b aac', early: 0, result: [1, 4, 9, 16] },
+  { steps: 'abc acb abc', early: 0, result: [1, 16, 81, 256], driver: { version: 12020 } },
+  { steps: 'abc acb abc', early: 0, result: [1, 16, 81, 256], driver: { sm: 89 } },
+])('$early of the dispatches $steps start early, with $driver', async ({ steps, early, result, driver: options }) => {
+  const driver = standIn(options);
+  driver.fail('cuLaunchKernelEx', 1, early);
+  expect(await runPromise(driver.executor(), chained(steps))).toEqual(result);
+  if (onNvidia) expect(await runPromise(cuda(), chained(steps))).toEqual(result);
+  if (early === 0) return;
+  driver.fail('cuLaunchKernelEx', 1, early - 1);
+  await expect(runPromise(driver.executor(), chained(steps))).rejects.toThrow(/cuLaunchKernelEx/);
+  expect(driver.texts[0]).toMatch(/launch_dependents[^]*ld\.global\.nc[^]*\.wait;[^]*ld\.global\.b32[^]*st\.global/);
+});
+
 /** How many times a timer fired while the promise was pending. */
 async function ticksDuring(start: () => Promise<unknown>) {
   let ticks = 0;

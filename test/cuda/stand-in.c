@@ -198,6 +198,14 @@ int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z, unsigne
   return enqueue(stream, step);
 }
 
+typedef struct { unsigned grid[3], size[3], dynamic; Stream *stream; const unsigned *attribute; unsigned attributes; } LaunchConfig;
+/* Only a kernel that waits may start early. */
+int cuLaunchKernelEx(const LaunchConfig *c, Module *function, void **pointers, void **extra) {
+  CALL();
+  if (c->attributes != 1 || c->attribute[0] != 6 || c->attribute[2] != 1 || !strstr(function->text, "griddepcontrol.wait")) return INVALID_VALUE;
+  return cuLaunchKernel(function, c->grid[0], c->grid[1], c->grid[2], c->size[0], c->size[1], c->size[2], c->dynamic, c->stream, pointers, extra);
+}
+
 /* The map is the simulator's own form of the arguments. They are held to the rules in the driver's manual. */
 int cuTensorMapEncodeTiled(Word *map, int type, unsigned rank, Word address, const Word *sizes, const Word *strides,
                            const unsigned *box, const unsigned *steps, int interleave, int swizzle, int promotion, int fill) {

@@ -84,6 +84,8 @@ export class Storage {
     private readonly code: Code,
     private readonly kernel: Kernel,
     signature: Signature,
+    /** Whether the kernel before may still write a binding, which then is not read-only for all of this one's life. */
+    private readonly isLate: (binding: Binding) => boolean,
     reserve = 0,
   ) {
     this.addressed = survey(kernel);
@@ -176,7 +178,13 @@ export class Storage {
       };
       return {
         type,
-        address: { space: 'global', base: read(address, 64), offset: 0, align: widest, readOnly: isReadOnly(binding) },
+        address: {
+          space: 'global',
+          base: read(address, 64),
+          offset: 0,
+          align: widest,
+          readOnly: isReadOnly(binding) && !this.isLate(binding),
+        },
         length: extent === undefined ? undefined : read(extent, 32),
       };
     };

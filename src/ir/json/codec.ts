@@ -192,7 +192,7 @@ const kernel = record<Kernel>(
     hints: record<Hints>(
       'hints',
       {},
-      { maxRegisters: whole, minWorkgroups: whole, cluster: whole, prefetch: t.boolean },
+      { maxRegisters: whole, minWorkgroups: whole, cluster: whole, prefetch: t.boolean, early: list(t.string) },
     ),
     unchecked: yes,
     waitsOnWorkgroups: yes,

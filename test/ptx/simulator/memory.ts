@@ -128,4 +128,5 @@ export const accesses: Record<string, (instruction: Instruction) => (thread: Thr
   atom: atomic,
   cp: copy,
   fence: () => () => undefined,
+  griddepcontrol: () => () => undefined,
 };
