@@ -37,6 +37,7 @@ const amount = named(
 
 const caseFields = {
   name: text,
+  description: text,
   entry: text,
   workgroups: named(
     'one to three counts, each a number or a formula',
@@ -79,7 +80,6 @@ const oneCase = closed(caseFields);
 const caseFile = closed({
   version: named('1, the only version that this isokernel reads', t.literal(1)),
   $schema: text,
-  description: text,
   ...caseFields,
   cases: t.array(oneCase, 'a list of cases'),
 });

@@ -247,6 +247,11 @@ describe('case files', () => {
     await expect(subjects).rejects.toBeInstanceOf(InputError);
   });
 
+  test('the file and each of its cases may have a description', async () => {
+    const json = { ...doubled, description: 'All', cases: [{ description: 'First' }, { description: 'Second' }] };
+    expect(await (await targetOf(doubling, json)).subjects()).toHaveLength(2);
+  });
+
   test('a fault has its line, and a missing field that of the object around it', async () => {
     const refusal = (buffers: string) =>
       wgslCases(doubling, 'shader.wgsl', `{\n"workgroups": 1, // One\n"buffers": {\n${buffers}}}`);
