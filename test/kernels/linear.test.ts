@@ -182,18 +182,21 @@ const hook = linearHook({
   bindings: { y: output(array(f32)) },
   store: ([sum], { rows: [row] }, { y }) => y.at(row).store(sum),
 });
-const one = (w, more = {}) => ({ k: 2, projections: [{ m: 2, matrices: [{ w }], hook, ...more }] });
+const one = (w, more = {}) => ({ k: 2, n: 1, projections: [{ m: 2, matrices: [{ w }], hook, ...more }] });
 
 test.each<[(device, four) => Gpu<void>, RegExp]>([
   [(device, x) => matvec(device, { w: x, x, y: x }, { m: 1, k: 4, activations: 'int8' }), /for quantised weights/],
   [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, n: 3 }), /x needs 6 elements/],
-  [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, epsilon: 1 }), /there is no gain/],
+  [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, n: 1, epsilon: 1 }), /there is no gain/],
+  [(device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2 }), /room for 2 rows of x. Say how many .* with n/],
+  [(device, x) => gatedLinear(device, { gate: x, up: x, x, y: x }, { m: 1, k: 1 }), /room for 4 rows/],
+  [(device, x) => project(device, { x, y: x }, { ...one(x), n: undefined }), /room for 2 rows/],
   [
-    (device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, tiling: { method: 'tiles' } }),
+    (device, x) => linear(device, { w: x, x, y: x }, { m: 2, k: 2, n: 1, tiling: { method: 'tiles' } }),
     /need f16 activations/,
   ],
   [
-    (device, x) => gatedLinear(device, { gate: x, up: x, x, y: x }, { m: 1, k: 2, weights: { gat: 'F32' } }),
+    (device, x) => gatedLinear(device, { gate: x, up: x, x, y: x }, { m: 1, k: 2, n: 1, weights: { gat: 'F32' } }),
     /no "gat"/,
   ],
   [(device, x) => project(device, { x, y: x }, one(x, { m: 3 })), /w needs 24 bytes/],

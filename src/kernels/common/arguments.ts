@@ -36,7 +36,8 @@ export function commonElement({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>
 /** The number of tokens or sequences where the option for it is left out: one, unless the buffers suggest more. */
 export function oneUnlessAmbiguous(option: string, ...room: number[]): 1 {
   const most = Math.floor(Math.min(...room));
-  return most > 1 ? refuse(`the buffers have room for ${most} ${option}. Say how many there are, with ${option}`) : 1;
+  const noun = option === 'n' ? 'rows of x' : option;
+  return most > 1 ? refuse(`the buffers have room for ${most} ${noun}. Say how many there are, with ${option}`) : 1;
 }
 
 /** How a matrix is stored: as its buffer's type says if that is an array of floats, and else as the option `weights` does. */

@@ -11,7 +11,15 @@ import {
   type Real,
   u32,
 } from '../../index.js';
-import { demandCounts, elementAmong, type Floats, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
+import {
+  demandCounts,
+  elementAmong,
+  type Floats,
+  oneUnlessAmbiguous,
+  refuse,
+  weightsOf,
+  wholeBlocks,
+} from '../common/arguments.js';
 import { epsilonOf } from '../model/norm.js';
 import { linearShortlist } from './shortlist.js';
 import { linearFault, type LinearTiling, linearTilings, type ProductShape } from './tiling.js';
@@ -32,7 +40,7 @@ export interface LayerBuffers {
 
 /** What every linear layer may be told. */
 export interface LayerOptions {
-  /** The rows of `x`: 1 by default. */
+  /** The rows of `x`. It may be left out where the buffers have room for only one. */
   readonly n?: number;
   /** Of the norm; 1e-5 by default. */
   readonly epsilon?: number;
@@ -44,14 +52,17 @@ export interface LayerOptions {
 
 export const layerOptions = ['n', 'epsilon', 'activations'];
 
+/** `room` is how many tokens the other buffers hold. */
 export function layerOf(
   { x, gain }: LayerBuffers,
   options: LayerOptions,
   k: number,
+  ...room: number[]
 ): { shape: LayerShape; parameters: { epsilon: number } } {
   const input = elementAmong('x', x, f32, f16);
-  const { n = 1, activations = input } = options;
-  demandCounts({ k, n });
+  demandCounts({ k });
+  const { n = oneUnlessAmbiguous('n', x.length / Math.max(k, 1), ...room), activations = input } = options;
+  demandCounts({ n });
   if (input === f16 && activations === f32) refuse("x is an array of f16, so activations cannot be 'f32'");
   if (gain === undefined && options.epsilon !== undefined) refuse('epsilon is for a norm, and there is no gain');
   return { shape: { k, n, activations, input, norm: gain !== undefined }, parameters: { epsilon: epsilonOf(options) } };

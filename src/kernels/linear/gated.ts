@@ -115,7 +115,7 @@ export const gatedLinear = familyCall(
     options: ['m', 'k', 'weights', ...layerOptions],
     plan(buffers: GatedLinearBuffers, options: GatedLinearOptions) {
       const { m, k } = options;
-      const { shape, parameters } = layerOf(buffers, options, k);
+      const { shape, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
       return { shape: { ...shape, m, ...typesOf(buffers, options.weights, { gate: m, up: m }, k) }, parameters };
     },
   },

@@ -111,7 +111,7 @@ export const linear = familyCall(
     options: ['m', 'k', 'weights', 'accumulate', ...layerOptions],
     plan(buffers: LinearBuffers, options: LinearOptions) {
       const { m, k, accumulate = false } = options;
-      const { shape, parameters } = layerOf(buffers, options, k);
+      const { shape, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
       const [weights, output] = [
         weightsOf('w', buffers.w, options.weights, [m, k]),
         elementAmong('y', buffers.y, f32, f16),

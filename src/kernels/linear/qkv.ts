@@ -270,7 +270,7 @@ export const qkv = familyCall(qkvFamily as Family<QkvShape, LinearTiling, Return
     demandCounts({ width, heads, kvHeads, headSize });
     const biases = [buffers.bq, buffers.bk, buffers.bv].filter((bias) => bias !== undefined).length;
     if (biases % 3 !== 0) refuse('give all of bq, bk and bv, or none');
-    const { shape: layer, parameters } = layerOf(buffers, options, width);
+    const { shape: layer, parameters } = layerOf(buffers, options, width, buffers.positions.length);
     const rows = { wq: heads * headSize, wk: kvHeads * headSize, wv: kvHeads * headSize };
     const [rotated, cache] = [rotatedFor(options), elementAmong('k', buffers.k, f16, bf16, f32)];
     const shape = {
