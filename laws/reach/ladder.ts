@@ -14,11 +14,7 @@ const greatestOf = ({ family }: ShapeRules, name: string): number => rangeOf(fam
 export function directionsOf(rules: ShapeRules): Direction[] {
   const sizes = freeSizes(rules);
   const long = sizes.filter((name) => greatestOf(rules, name) > 1024);
-  return sizes.length === 1
-    ? long.map((name) => [name])
-    : sizes.length === 0
-      ? []
-      : [sizes, ...long.map((name) => [name])];
+  return sizes.length > 1 ? [sizes, ...long.map((name) => [name])] : sizes.map((name) => [name]);
 }
 
 /** A shape too large for any buffer is not required, though each of its sizes is in range. */

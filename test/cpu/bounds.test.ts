@@ -75,6 +75,12 @@ describe('sums', () => {
     expect(radius / (Math.sqrt(4096) / 3)).toBeLessThan(0.02);
   });
 
+  test('a sum and a difference that round to one value do not cancel', () => {
+    const { value, radius } = pure([1, 2 ** -26], (a, b) => a.add(b).sub(a.sub(b)));
+    expect(value).toBe(0);
+    expect(radius).toBeGreaterThanOrEqual(2 ** -25);
+  });
+
   test('f16 is bounded as f16', () => {
     const terms = reals(16);
     expect(sumOf(terms, f16).radius / sumOf(terms).radius).toBeGreaterThan(1000);

@@ -156,8 +156,12 @@ function floatRule(op: Primitive, type: Float): Rule {
     case 'add':
       return (out, a, b) => sum(out, a, b, a.value + b.value, precision);
     case 'sub':
-      return (out, a, b) =>
-        a.shadow > 0 && isSame(a, b) ? cancel(out, a, b, precision) : sum(out, a, b, a.value - b.value, precision);
+      return (out, a, b) => {
+        if (a.shadow > 0 && isSame(a, b)) return cancel(out, a, b, precision);
+        // With its sign in the pinch, `a - b` is not taken for `a + b` when `b` is too small to move either.
+        term.copy(b).value = -b.value;
+        sum(out, a, term, a.value - b.value, precision);
+      };
     case 'mul':
       return (out, a, b) => product(out, a, b, precision);
     case 'fma':

@@ -17,6 +17,8 @@ export interface Question {
   readonly shape: Point;
   readonly inputs: Bytes;
   readonly seed: number;
+  /** Changes the inputs once they are decoded, for values that their bytes cannot hold. */
+  readonly alter?: (values: unknown) => unknown;
 }
 
 /** One scalar of an output. */
@@ -56,11 +58,11 @@ export class Reading {
 
   get expected(): Readonly<Record<string, unknown>> {
     if (this.outputs !== undefined) return this.outputs;
-    const { family, shape, inputs } = this.question;
+    const { family, shape, inputs, alter = (values) => values } = this.question;
     const given: unknown =
       family.specification === undefined
         ? {}
-        : family.specification(this.math, valuesOf(family.buffers(shape), inputs), shape);
+        : family.specification(this.math, alter(valuesOf(family.buffers(shape), inputs)) as never, shape);
     if (typeof given !== 'object' || given === null)
       throw new TypeError(
         'The specification must give an object of outputs. An arrow function needs parentheses around one.',

@@ -22,6 +22,9 @@ export interface OwnRounding {
   /** Whether its error may grow with the index. A run that cannot be evaluated again goes by what smaller ones noted. */
   readonly mayDrift: () => boolean;
   readonly noteDrift: () => void;
+  /** Whether some run has needed the noise of the specification's formula. One too large to measure it goes by that. */
+  readonly wasNoisy: () => boolean;
+  readonly noteNoise: () => void;
   /** A GPU's functions may be as far off as WGSL allows. The evaluator's run has already shown the formula stable. */
   readonly isGpu: boolean;
   /** What widened the radii, if they come from evaluating this very run. */
@@ -151,7 +154,9 @@ export class Recheck {
     if (isPlain && place.offset >= firstDrift && distance > this.normwise) own.noteDrift();
 
     const leeway = error + this.leewayAt(target, place);
-    if (distance <= leeway) return targets.isNarrow(target, Math.min(explained, leeway)) ? 'decided' : 'undecided';
+    const within = (allowed: number): ElementVerdict =>
+      targets.isNarrow(target, Math.min(explained, allowed)) ? 'decided' : 'undecided';
+    if (distance <= leeway) return within(leeway);
     // The order of atomics leaves no radius, but it does not make an exact sum inexact.
     const mayJump = radius === Infinity && own.mayJump(isExact);
     if (radius === Infinity && isExact && !mayJump) return 'wrong';
@@ -163,12 +168,25 @@ export class Recheck {
     const { reach: sampled, leaves } = conditioning.rangeAt(place, value, (distance - leeway) / hidden);
     const reach = hidden * sampled;
     if (distance === Infinity && leaves) return 'outside';
-    if (distance <= leeway + reach)
-      return targets.isNarrow(target, Math.min(explained, leeway + reach)) ? 'decided' : 'undecided';
+    if (distance <= leeway + reach) return within(leeway + reach);
     const isExcused = own.width() !== undefined ? radius < Infinity || mayJump : targets.isNarrow(target, distance);
     if (own.isGpu && isExcused) return 'undecided';
-    if (isPlain && distance <= this.hiddenLossAt(target, place)) return this.asLossy(target);
-    if (radius < Infinity) this.unstable.add(target);
+    if (isPlain) {
+      const { noise } = conditioning;
+      const loss = radius < Infinity ? noise.lossAt(place, distance) : 0;
+      if (distance <= loss) {
+        own.noteNoise();
+        return within(loss);
+      }
+      const isUnmeasured = !(noise.isMeasurable && radius < Infinity) && own.wasNoisy();
+      if ((isUnmeasured && targets.isNarrow(target, distance)) || distance <= this.hiddenLossAt(target, place))
+        return this.asLossy(target);
+    }
+    if (radius === Infinity) return 'wrong';
+    // A formula that mixes its inputs, as Karatsuba's and Strassen's do, errs by the largest of them in each result.
+    const inNorm = leeway + conditioning.rangeAt(place, value, distance - leeway, 'normwise').reach;
+    if (distance <= inNorm) return within(inNorm);
+    this.unstable.add(target);
     return 'wrong';
   }
 }

@@ -28,7 +28,8 @@ export function roundingsOf(
   let program: ProgramBounds | undefined;
   return (name, range, isReordered) => {
     const key = (isExact: boolean): string => `${name} ${isExact}`;
-    const drift = `${name} drifts`;
+    const [drift, noise] = [`${name} drifts`, `${name} is noisy`];
+    const wasNoisy = (): boolean => departed.has(noise);
     // Where results drift, a plain number that happens to be exact, as at the crest of a sine, drifts like any other.
     const hasDeparted = (isExact: boolean): boolean => departed.has(key(isExact)) || departed.has(drift);
     if (from === undefined || range === undefined || isPartial || from.run.log.length === 0)
@@ -42,6 +43,8 @@ export function roundingsOf(
           mayJump: hasDeparted,
           mayDrift: () => departed.has(drift),
           noteDrift: () => undefined,
+          wasNoisy,
+          noteNoise: () => undefined,
           width: () => undefined,
         },
       };
@@ -58,6 +61,8 @@ export function roundingsOf(
         mayDrift: () => true,
         // A GPU must not change what the evaluator's later runs are held to.
         noteDrift: () => void (from.isGpu || departed.add(drift)),
+        wasNoisy,
+        noteNoise: () => void (from.isGpu || departed.add(noise)),
         width: measured,
       },
     };

@@ -216,6 +216,10 @@ export const right = {
     (a) => a.div(10).mul(a.div(10)).add(1).sqrt().sub(1).mul(100),
     (_, a) => 100 * (Math.sqrt(1 + (a / 10) ** 2) - 1),
   ),
+  wideHuberInJavaScript: map(
+    (a) => a.div(100).mul(a.div(100)).add(1).sqrt().sub(1).mul(1e4),
+    (_, a) => 1e4 * (Math.sqrt(1 + (a / 100) ** 2) - 1),
+  ),
   mishInJavaScript: map(
     (a) => a.mul(a.min(20).exp().add(1).log().tanh()),
     (_, a) => a * Math.tanh(Math.log(1 + Math.exp(Math.min(a, 20)))),
@@ -248,6 +252,15 @@ export const right = {
   karatsuba: map(
     (a, b, c, d) => a.add(b).mul(c.add(d)).sub(a.mul(c)).sub(b.mul(d)),
     (m, a, b, c, d) => m.dot([a, b], [d, c]),
+  ),
+  quarterSquares: map(
+    (a, b) =>
+      a
+        .add(b)
+        .mul(a.add(b))
+        .sub(a.sub(b).mul(a.sub(b)))
+        .div(4),
+    (m, a, b) => m.mul(a, b),
   ),
   hypot: map(hypot, (m, a, b) => m.length([a, b])),
   hypotInJavaScript: map(hypot, (_, a, b) => Math.hypot(a, b)),
@@ -418,6 +431,20 @@ export const wrong = {
   ),
   halfProduct: map(inHalves, (m, a, b) => m.mul(a, b), unit),
   halfProductInJavaScript: map(inHalves, (_, a, b) => a * b, unit),
+  halfFactor: map(
+    (a, b) => a.to(f16).to(f32).mul(b),
+    (m, a, b) => m.mul(a, b),
+    {
+      ranges: [
+        [-1, 1],
+        [-1e5, 1e5],
+      ],
+    },
+  ),
+  cancellingHuberInJavaScript: map(
+    (a) => a.div(100).mul(a.div(100)).add(1).sqrt().sub(1).mul(1e4),
+    (_, a) => (a * a) / (Math.sqrt(1 + (a / 100) ** 2) + 1),
+  ),
   truncation: map(
     (a) => a.mul(100).to(i32),
     (m, a) => m.floor(m.mul(a, 100)),

@@ -120,6 +120,24 @@ describe('accuracy', () => {
     expect([ownOf(true).radiusAt(0, true), ownOf(true).mayJump(true)]).toEqual([Infinity, true]);
   });
 
+  const failuresAt = async (subject, inputs) =>
+    (await check(subject, { on: [], seed: 1, cases: 1, at: { shape: { n: 1 }, inputs } })).failures;
+
+  test('a formula that mixes its inputs may err by the largest of them', async () => {
+    const inputs = { a: [0], b: [951898.13], c: [-0.025587093], d: [-432880.16] };
+    expect(await failuresAt(right.karatsuba, inputs)).toEqual([]);
+  });
+
+  test('a formula may cancel as much as the plain specification does, and no more', async () => {
+    expect(await failuresAt(right.wideHuberInJavaScript, { a: [0.3] })).toEqual([]);
+    expect(await failuresAt(wrong.cancellingHuberInJavaScript, { a: [0.3] })).toMatchObject([{ kind: 'wrong' }]);
+  });
+
+  test('a run that is too large to measure that goes by the smaller ones', async () => {
+    const at = { shape: { n: 2 ** 18 } };
+    expect((await check(right.wideHuberInJavaScript, { on: [], seed: 1, cases: 3, at })).failures).toEqual([]);
+  });
+
   test('an unstable formula is named as one, with its line', async () => {
     const { failures } = await check(wrong.onePassVariance, { on: [], seed: 1 });
     expect(failures[0]!.message).toMatch(/own rounding explains it, most of all at sub at .*examples\.ts/);
