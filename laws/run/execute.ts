@@ -6,7 +6,7 @@ import { defer, fromBody } from '../../src/free/free.js';
 import { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Device } from '../../src/gpu/device/device.js';
-import { type Gpu, region } from '../../src/gpu/program.js';
+import { type Gpu, region, send } from '../../src/gpu/program.js';
 import { roundUp } from '../../src/types/layout.js';
 import { array, type Type } from '../../src/types/type.js';
 import { type Bytes, sentinels } from '../cases/inputs.js';
@@ -88,7 +88,13 @@ export const download = (descriptions: BufferDescriptions, { buffers }: Uploaded
       const { view, whole } = buffers.get(name) ?? {};
       const isInput = roleOf(description) === 'input';
       if (view === undefined || whole === undefined || (isInput && !guards)) continue;
-      const bytes = yield* whole.readBytes();
+      // Whole words, which are not copied on the way: a sampled run knows its reads by their memory.
+      const bytes = yield* send({
+        tag: 'ReadBuffer',
+        buffer: whole.range.buffer,
+        offset: 0,
+        size: roundUp(whole.size, 4),
+      });
       const { offset, size } = view.range;
       (isInput ? kept : outputs)[name] = bytes.subarray(offset, offset + view.size);
       const outside = [bytes.subarray(0, offset), bytes.subarray(offset + size)];

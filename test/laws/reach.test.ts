@@ -164,6 +164,37 @@ describe('sizes', () => {
     expect(await isCaught(sizes.wrong['reverse: an index of 16 bits'], 1, options)).toBe(true);
   });
 
+  test('what sampled workgroups made from skipped ones is not judged, though the output ends inside a word', async () => {
+    const halves = array(f16);
+    const narrowing = kernel({ workgroup: [16], bindings: { x: input(floats), y: output(halves) } }, ({ x, y }) =>
+      when(globalId.x.lt(y.length), y.at(globalId.x).store(x.at(globalId.x).to(f16))),
+    );
+    const copying = mapping((x) => x);
+    const twoSteps = family({
+      name: 'two steps',
+      shape: { n: {} },
+      buffers: ({ n }) => ({ x: { input: floats, length: n, range: [1, 2] }, y: { output: halves, length: n } }),
+      *program(device, { x, y }, { n }) {
+        const between = yield* device.zeros(floats, n);
+        yield* device.dispatch(copying, { x, y: between }, { invocations: n });
+        yield* device.dispatch(narrowing, { x: between, y }, { invocations: n });
+      },
+      specification: (_, { x }) => ({ y: (i) => x[i] }),
+    });
+    const { failures, headline } = await check(twoSteps, { ...quick, budget: 1e5, at: { shape: { n: 40_001 } } });
+    expect(failures).toEqual([]);
+    expect(headline).toMatch(/40001 .*sampled/);
+  });
+
+  test('a lone size that stops at 1024 or less always meets its greatest', async () => {
+    const options = { ...brief, budget: 1e7, shape: { n: { max: 1000 } } };
+    const { headline } = await check(
+      mapping((x) => x),
+      options,
+    );
+    expect(headline).toMatch(/n 0 to 1000 as declared/);
+  });
+
   test('a reduction is run whole just past where its grid stops growing', async () => {
     const capped = { ...brief, budget: 1e7, shape: { n: { max: 2 ** 19 } } };
     expect(await isCaught(sizes.wrong['count on a capped grid: 4096 workgroups and no stride'], 1, capped)).toBe(true);

@@ -134,7 +134,7 @@ describe('accuracy', () => {
   });
 
   test('a run that is too large to measure that goes by the smaller ones', async () => {
-    const at = { shape: { n: 2 ** 18 } };
+    const at = { shape: { n: 140_000 } };
     expect((await check(right.wideHuberInJavaScript, { on: [], seed: 1, cases: 3, at })).failures).toEqual([]);
   });
 
