@@ -41,6 +41,8 @@ export interface Tally {
   escaped: boolean;
   /** Whether the specification asked for more accuracy than the default. */
   isStrict: boolean;
+  /** The epsilon of the coarsest precision that it computed in. */
+  coarsest: number;
   /** The first plain numbers that the precision could not hold. */
   readonly unheld: Set<number>;
 }
@@ -48,6 +50,7 @@ export interface Tally {
 function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: Arithmetic['at']): Primitives {
   const precision = scalarInfo[name];
   const capacity = 2 ** precision.bits;
+  tally.coarsest = Math.max(tally.coarsest, precision.epsilon);
 
   function operand(x: Real | undefined): Interval {
     if (x !== undefined) {
@@ -223,7 +226,7 @@ export function boundedArithmetic(
   precision: Float,
   policy: Policy = {},
 ): { readonly math: Arithmetic; readonly tally: Tally } {
-  const tally: Tally = { fullness: 0, forks: 0, escaped: false, isStrict: false, unheld: new Set() };
+  const tally: Tally = { fullness: 0, forks: 0, escaped: false, isStrict: false, coarsest: 0, unheld: new Set() };
   // A specification may ask for another precision at every term.
   const made: Partial<Record<Float, Arithmetic>> = {};
   const at = (name: Float): Arithmetic => (made[name] ??= withBuiltins(primitivesAt(name, tally, policy, at), name));

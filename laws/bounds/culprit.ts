@@ -1,5 +1,6 @@
 /** Finds the operation of a specification that did most to widen a result's interval, and the line that called it. */
 import type { Arithmetic } from '../../src/family/specification.js';
+import { cached } from '../../src/ir/cached.js';
 import type { SourceLocation } from '../../src/ir/statement.js';
 import { siteOf } from '../../src/shader/site.js';
 import { Interval } from './interval.js';
@@ -54,10 +55,13 @@ export function tracing(
       return result;
     };
   }
-  const wrap = (plain: Arithmetic): Arithmetic =>
-    Object.fromEntries(
-      Object.entries(plain).map(([operation, apply]) => [operation, traced(operation, apply as () => unknown)]),
-    ) as unknown as Arithmetic;
+  // A specification may ask for another precision at every term.
+  const wrap = cached(
+    (plain: Arithmetic): Arithmetic =>
+      Object.fromEntries(
+        Object.entries(plain).map(([operation, apply]) => [operation, traced(operation, apply as () => unknown)]),
+      ) as unknown as Arithmetic,
+  );
 
   const tracer = wrap(math);
   tracers.add(tracer);

@@ -52,6 +52,9 @@ export interface Unsettled {
   readonly looseHits: readonly number[];
 }
 
+/** How often a good algorithm rounds a value to a 16-bit float. So many last places of bf16 are still under 5%. */
+const coarseRoundings = 4;
+
 export class Comparison {
   decided = 0;
   outside = 0;
@@ -99,14 +102,18 @@ export class Comparison {
   }
 
   /** Whether the result is so near that it would meet the bound of a good algorithm, however wide its own is. */
-  private isClose(target: number): boolean {
+  private isClose(target: number, coarsest: number): boolean {
     const scalar = this.targets.scalars[target] as Scalar;
-    const share = isFloat(scalar) ? Math.max(treeDepth * scalarInfo.f32.epsilon, scalarInfo[scalar].epsilon) : 0;
+    const least = Math.max(treeDepth * scalarInfo.f32.epsilon, coarseRoundings * coarsest);
+    const share = isFloat(scalar) ? Math.max(least, scalarInfo[scalar].epsilon) : 0;
     return this.distanceOf(target) <= share * this.targets.scaleOf(target);
   }
 
-  /** Counts what is plainly right, and gives the rest. With `changedOnly`, what the run left as it was is passed over. */
-  sift(changedOnly = false, from = 0): Unsettled {
+  /**
+   * Counts what is plainly right, and gives the rest. With `changedOnly`, what the run left as it was is passed over.
+   * `coarsest` is the epsilon of the narrowest floats that values may pass through on their way to the output.
+   */
+  sift(changedOnly = false, from = 0, coarsest = 0): Unsettled {
     const { targets } = this;
     const { values, lows, highs, bases } = targets;
     const [misses, looseHits]: [number[], number[]] = [[], []];
@@ -119,7 +126,7 @@ export class Comparison {
       else {
         const isInside = typeof got === 'number' && got >= (lows[target] as number) && got <= (highs[target] as number);
         const error = targets.errorOf(target);
-        if (isInside && (targets.isNarrow(target, error) || this.isClose(target))) this.decided++;
+        if (isInside && (targets.isNarrow(target, error) || this.isClose(target, coarsest))) this.decided++;
         else if (this.isUnwritten(target)) misses.push(target);
         else if (Number.isNaN(values[target])) this.outside++;
         else (isInside || error === Infinity ? looseHits : misses).push(target);

@@ -191,7 +191,7 @@ export class Specified {
       looseHits.length + Number(comparison.hasFailed) + Math.min(1, comparison.undecided.length);
     let settled = 0;
     const settle = (): void => {
-      const [before, found] = [needed(), comparison.sift(isPartial, settled)];
+      const [before, found] = [needed(), comparison.sift(isPartial, settled, this.usual.tally.coarsest)];
       for (const target of found.misses) enter(target, onMiss(target, placeOf(target)));
       if (!comparison.hasFailed) for (const target of found.looseHits) looseHits.push(target);
       if (isLong && needed() === before) targets.truncate(settled);

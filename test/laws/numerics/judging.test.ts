@@ -101,6 +101,14 @@ describe('accuracy', () => {
     expect(() => verdictOn(total, tenths, off, 0)).toThrow(/ulps must be a number, 0.5 or more/);
   });
 
+  test('however wide its bound, a result is decided within a few last places of the coarsest precision on the way', () => {
+    const x = Array.from({ length: 2 ** 14 }, (_, i) => (i % 2 === 0 ? 0.3 : -0.3 + 2 ** -13));
+    const held = (math, x) => [math.sum(x.length, (i) => math.at('f16').held(x[i]))];
+    const outcomeOf = (specify, y) => verdictOn(specify, x, Float32Array.of(y)).outcome;
+    expect([outcomeOf(held, 1.002), outcomeOf(held, 1.02)]).toEqual(['passed', 'undecided']);
+    expect(outcomeOf(total, 1.002)).toBe('undecided');
+  });
+
   test('a stated error decides, however small the value', () => {
     const stated = () => [{ value: 0, error: 1e-6 }];
     expect([5e-7, 2e-6].map((y) => verdictOn(stated, [1], Float32Array.of(y)).outcome)).toEqual(['passed', 'failed']);
