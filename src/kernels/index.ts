@@ -37,7 +37,8 @@ export type { Epilogue } from './matmul/epilogue.js';
 export { tensorMatmul, type TensorMatmulBuffers, type TensorMatmulOptions } from './tensor-matmul/tensor-matmul.js';
 export type { TensorMatmulShape, TensorMatmulTiling } from './tensor-matmul/tiling.js';
 export { attention, type AttentionBuffers, type AttentionOptions } from './attention/attention.js';
-export { cachedAttention, type CachedAttentionOptions, type CachedAttentionTiling } from './attention/cached.js';
+export { cachedAttention, type CachedAttentionOptions } from './attention/cached.js';
+export type { CachedAttentionTiling } from './attention/decoding/program.js';
 export type { AttentionShape } from './attention/shape.js';
 export type { AttentionTiling } from './attention/tiling.js';
 

@@ -13,8 +13,8 @@ test('cachedAttention holds parity at any subgroup size', () =>
     on,
     shape: { ...few, headSize: onNvidia ? { max: 256 } : [6, 24] },
     tilings: [
-      { split: 1, invocations: 128, heads: 2, atOnce: 1, prefetch: true },
-      { split: 8, invocations: 16, heads: 4, atOnce: 2, prefetch: false },
+      { split: 1, invocations: 128, heads: 2, atOnce: 1 },
+      { split: 8, invocations: 16, heads: 4, atOnce: 2 },
     ],
     cases: onNvidia ? 8 : 3,
     budget: 2e6,
@@ -50,7 +50,7 @@ describe.each(backends)('on $name', ({ executor }) => {
 test.each([
   [
     { element: bf16, headSize: 16 },
-    { split: 32, invocations: 32, heads: 2, atOnce: 2, prefetch: true },
+    { split: 32, invocations: 32, heads: 2, atOnce: 2 },
   ],
   [
     { element: bf16, headSize: 5 },

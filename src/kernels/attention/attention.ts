@@ -17,12 +17,12 @@ import {
 import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { type HeadOptions, headSizesOf } from './arguments.js';
+import { decode, decodingShortlist } from './decoding/program.js';
 import { flashKernel } from './flash.js';
 import { withAttentionRule } from './gradient/rule.js';
 import { HIDDEN, maskLayout, sizesOf } from './masks.js';
 import { type AttentionShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
 import { shortlist } from './shortlist.js';
-import { stream } from './streaming.js';
 import { type AttentionTiling, impossible, planOf, tilings } from './tiling.js';
 
 /** The buffers of an `attention`. `q`, `k`, `v` and `y` have one element type, and are `batches` by tokens by heads by `headSize`. */
@@ -49,7 +49,10 @@ function* attend(
   const given = Object.fromEntries(
     Object.entries(buffers).filter(([, each]) => each !== undefined),
   ) as AttentionBuffers;
-  if (tiling.rows === 1) return yield* stream(device, given, shape, tiling.split, scale);
+  if (tiling.rows === 1) {
+    const [picked] = decodingShortlist(shape, device.abilities);
+    return yield* decode(device, given, shape, { ...picked, split: tiling.split }, scale);
+  }
   const plan = planOf(shape, tiling, device.abilities);
   const items = Math.ceil(queries / tiling.rows) * kvHeads * group * batches;
   const workgroups = plan.persistent ? Math.min(items, (device.abilities.multiprocessors ?? 2) * plan.resident) : items;

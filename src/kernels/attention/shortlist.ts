@@ -1,7 +1,7 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, tileMethod } from '../../index.js';
+import { decodingShortlist } from './decoding/program.js';
 import type { AttentionShape } from './shape.js';
-import { partsFor } from './streaming.js';
 import { type AttentionTiling, planOf, registerLimit, registersOf, suitsBulkCopies } from './tiling.js';
 
 /** `speed` is relative, over many keys. Starting and storing a tile of queries takes as long as `ends` more keys would. */
@@ -85,7 +85,7 @@ function timeOf(
 }
 
 export function shortlist(shape: AttentionShape, abilities: Abilities): AttentionTiling[] {
-  const byRow = { ...tiled(128, 1, 16), split: partsFor(shape, abilities) };
+  const byRow = { ...tiled(128, 1, 16), split: decodingShortlist(shape, abilities)[0].split };
   const [{ kind }, hasProducer] = [tileMethod(abilities, shape.element), suitsBulkCopies(shape, abilities)];
   const list: readonly Entry[] =
     lists[kind !== 'products' ? kind : hasProducer ? 'warpgroups' : 'warps'][shape.headSize > 64 ? 'wide' : 'narrow'];

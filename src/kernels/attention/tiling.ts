@@ -1,10 +1,10 @@
 /** The tilings of attention, what each takes of a device, and which of them can run. */
 import { type Abilities, accumulatorBytes, tileBytes, tileMethod } from '../../index.js';
 import { invocationsFault, memoryFault } from '../common/limits.js';
+import { splits } from './decoding/program.js';
 import { columnsFor, type FlashPlan } from './flash.js';
 import { cachedHeads, featuresOf } from './masks.js';
 import type { AttentionShape } from './shape.js';
-import { partCounts } from './streaming.js';
 
 /** A workgroup of `invocations` takes `rows` queries and `keys` keys at a time. With one row there are no tiles, and only `split` matters. */
 export interface AttentionTiling extends Pick<FlashPlan, 'invocations' | 'rows' | 'keys' | 'schedule'> {
@@ -17,7 +17,7 @@ export const tilings = {
   rows: [1, 16, 32, 64, 128, 192],
   keys: [16, 32, 64, 80, 128],
   schedule: ['single', 'double', 'ahead'],
-  split: partCounts,
+  split: splits,
 } as const;
 
 type Sizes = Omit<FlashPlan, 'persistent' | 'resident'>;
