@@ -1,4 +1,4 @@
-/** The kernels that only some head sizes and devices get: persistent workgroups, and two that share a wide head. */
+/** The kernels that only some head sizes and devices get: persistent workgroups, paired subgroups, and two workgroups to a wide head. */
 import { bf16, f16, Gpu, runPromise } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { expect, test } from 'vitest';
@@ -13,7 +13,12 @@ const here = [
     headSize: 8,
     tiling: tiled(128, 64, 16, 'ahead'),
   },
-  { name: 'fragments', executor: () => cpu({ abilities: fragments }), headSize: 136, tiling: tiled(32, 16, 16) },
+  {
+    name: 'a simulated sm_75',
+    executor: () => standIn({ sm: 75 }).executor(),
+    headSize: 136,
+    tiling: tiled(32, 16, 16),
+  },
 ].map((each) => ({ ...each, element: f16, queries: 3, keys: 20 }));
 
 const onCard = gpus.flatMap((gpu) =>
@@ -34,3 +39,14 @@ test.each([...(onNvidia ? onCard : here)])(
     expect(mismatches(element, got, reference(inputs, options))).toEqual([]);
   },
 );
+
+test('paired subgroups rescale their sums when later keys score far higher', async () => {
+  const options = { queries: 5, keys: 64, heads: 1, headSize: 96, causal: true };
+  const { q, k, v } = inputsOf(options);
+  // The first query alone meets such a key, so the others' maxima rise with no need of their own.
+  const inputs = { q, k: k.map((value, i) => (Math.floor(i / 96) === 40 ? 8 * q[i % 96] : value)), v };
+  const abilities = { ...fragments, limits: { invocations: 256, workgroupMemory: 49152 } };
+  const program = attend(f16, inputs, { ...options, tiling: tiled(256, 128, 32) });
+  const { y } = await runPromise(cpu({ abilities }), Gpu.withDevice(program));
+  expect(mismatches(f16, { y }, { ...reference(inputs, options), logSumExp: [] })).toEqual([]);
+});

@@ -25,6 +25,7 @@ import {
   workgroupTile,
 } from '../../index.js';
 import { widthFor } from '../common/packet.js';
+import { walkLazily } from './lazy.js';
 import {
   type Features,
   LEAST_TOTAL,
@@ -36,8 +37,7 @@ import {
   unlessInvalid,
 } from './masks.js';
 import { forEachItem, placeOf } from './order.js';
-import { hasStrayValues, type Head, isFinite, outputsByKey } from './repair.js';
-import { anyOf, weigh, weighLazily } from './softmax.js';
+import { anyOf, hasStrayValues, type Head, isFinite, outputsByKey } from './repair.js';
 import { spanOf } from './span.js';
 import { type Walk, walk, walkAhead } from './walk.js';
 
@@ -55,12 +55,17 @@ export interface FlashPlan extends Features {
   readonly schedule: 'single' | 'double' | 'ahead';
   /** Whether only as many workgroups start as fit on the device at once, and each takes several tiles of queries. */
   readonly persistent: boolean;
+  /** With 2, a persistent workgroup's next queries arrive while it works on these. */
+  readonly queryStages: number;
   /** How many workgroups should share a multiprocessor. */
   readonly resident: number;
   /** How many workgroups share a head's outputs, along y. Each computes all of the scores. */
   readonly slices: number;
   /** How many columns of scores leave subgroup matrices at once, if not the fewest. */
   readonly exchange: number | undefined;
+  /** Whether two subgroups share their rows there, and how many a workgroup has. */
+  readonly paired: boolean;
+  readonly subgroups: number;
 }
 
 type Index = Exp<'u32'>;
@@ -69,7 +74,7 @@ type Index = Exp<'u32'>;
 export const columnsFor = (headSize: number): number => Math.max(1, Math.ceil(headSize / 16)) * 16;
 
 export const flashKernel = memoised((plan: FlashPlan) => {
-  const { method, headSize, invocations, rows, keys, schedule } = plan;
+  const { method, headSize, invocations, rows, keys, schedule, exchange, paired } = plan;
   const elements = array(method.element);
   const bindings = {
     sizes: uniform(sizesType),
@@ -89,12 +94,13 @@ export const flashKernel = memoised((plan: FlashPlan) => {
     const heads = sizes.kvHeads.mul(sizes.group);
     // Subgroup matrices want little workgroup memory, so there the queries stay in registers.
     const onFragments = method.kind === 'fragments';
-    const queryTile = onFragments ? undefined : yield* workgroupTile(method, { rows, columns, label: 'queries' });
+    const queryTile = onFragments
+      ? undefined
+      : yield* workgroupTile(method, { rows, columns, stages: plan.queryStages, label: 'queries' });
     const keyTile = yield* workgroupTile(method, { rows: keys, columns, stages, label: 'keys' });
     const valueTile = yield* workgroupTile(method, { rows: keys, columns: sliced, stages, label: 'values' });
-    const scores = yield* accumulator(method, { rows, columns: keys, exchange: plan.exchange });
-    const outputs = yield* accumulator(method, { rows, columns: sliced });
-    const wholeHead = yield* accumulator(method, { rows, columns });
+    const scores = yield* accumulator(method, { rows, columns: keys, exchange, paired });
+    const outputs = yield* accumulator(method, { rows, columns: sliced, ...(paired && { exchange, paired }) });
     const firstColumn = plan.slices === 1 ? 0 : workgroupId.y.mul(sliced);
 
     function* attend(item: Index): Generator<Shader<unknown>, void> {
@@ -114,24 +120,24 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       const sequence = yield* sequenceOf(plan, handles, batch, head);
       const span = yield* spanOf(plan, { sequence, firstQuery, scale: sizes.scale, scores });
       const scale = plan.mask === 'none' ? sizes.scale : make(f32, 1);
+      const ownQueries = { ...ofQueries(q), rows: sequence.queries };
       const loop: Walk = {
         element: method.element,
         steps: span.steps,
         queries: yield* queryTile === undefined
-          ? outputs.hold(wholeHead.load({ ...ofQueries(q), rows: sequence.queries }, corner, { width }), method.element)
+          ? outputs.hold(yield* outputs.load(ownQueries, corner, { width }).define(), method.element)
           : staged(queryTile, ofQueries(q), corner),
         keys: copied(keyTile, ofKeys(k), (step) => ({ row: span.keyAt(step), column: 0 })),
         values: (lag) =>
           copied(valueTile, ofKeys(v), (step) => ({ row: span.keyAt(step.sub(lag)), column: firstColumn })),
         scores,
         outputs,
-        softmax: (before, products, step, isLater) =>
-          Shader.gen(function* () {
-            const masked = yield* span.masked(products, step, isLater);
-            return yield* (onFragments ? weighLazily : weigh)(outputs, before, masked, scale, step);
-          }),
+        masked: span.masked,
+        scale,
       };
-      const running = yield* (schedule === 'ahead' ? walkAhead : walk)(loop);
+      const running = yield* onFragments
+        ? walkLazily(loop, plan.subgroups)
+        : (schedule === 'ahead' ? walkAhead : walk)(loop);
 
       const totals = yield* running.totals.rowSum();
       const queries = scores.rowIndex.add(firstQuery);

@@ -5,6 +5,7 @@
 import {
   type Accumulator,
   type ArrayType,
+  atomic,
   type Block,
   breakOut,
   type Exp,
@@ -17,6 +18,7 @@ import {
   Shader,
   u32,
   when,
+  workgroupMemory,
 } from '../../index.js';
 import { componentsOf, times, widthFor } from '../common/packet.js';
 import { excess, HIDDEN, LEAST_TOTAL, MASKED, NO_SCORE, type Sequence, withMask } from './masks.js';
@@ -46,6 +48,14 @@ const valuesAt = ({ columns, headSize, v }: Head, key: Index): Block<'f32', 'col
       .at(column.min(headSize - 1))
       .to(f32),
   );
+
+/** Whether any invocation of the workgroup says so. `epoch` rises from one call to the next, and is never 0. */
+export const anyOf = (condition: Exp<'bool'>, epoch: Index): Shader<Exp<'bool'>> =>
+  Shader.gen(function* () {
+    const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
+    yield* when(condition, latest.atomicMax(epoch));
+    return (yield* latest.uniformLoad()).eq(epoch);
+  });
 
 /** Loads that an invocation starts together. */
 const AT_ONCE = 8;

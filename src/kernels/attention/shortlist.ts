@@ -14,7 +14,7 @@ type Entry = readonly [
   ends: number,
 ];
 
-/** For heads of up to 64, and for wider ones. The figures for warpgroups and fragments are fitted to an H100. */
+/** For heads of up to 64, or 80 on fragments, and for wider ones. The figures for warpgroups and fragments are fitted to an H100. */
 const lists = {
   warpgroups: {
     narrow: [
@@ -49,8 +49,8 @@ const lists = {
     ],
     wide: [
       [256, 128, 32, 'single', 1, 100],
-      [128, 64, 64, 'single', 0.8, 100],
-      [256, 128, 16, 'single', 0.75, 100],
+      [256, 128, 16, 'single', 0.8, 100],
+      [128, 64, 32, 'single', 0.65, 100],
     ],
   },
   plain: { narrow: [], wide: [] },
@@ -88,7 +88,9 @@ export function shortlist(shape: AttentionShape, abilities: Abilities): Attentio
   const byRow = { ...tiled(128, 1, 16), split: decodingShortlist(shape, abilities)[0].split };
   const [{ kind }, hasProducer] = [tileMethod(abilities, shape.element), suitsBulkCopies(shape, abilities)];
   const list: readonly Entry[] =
-    lists[kind !== 'products' ? kind : hasProducer ? 'warpgroups' : 'warps'][shape.headSize > 64 ? 'wide' : 'narrow'];
+    lists[kind !== 'products' ? kind : hasProducer ? 'warpgroups' : 'warps'][
+      shape.headSize > (kind === 'fragments' ? 80 : 64) ? 'wide' : 'narrow'
+    ];
   const rated = list
     .map((entry) => ({ tiling: tiled(entry[0], entry[1], entry[2], entry[3]), time: timeOf(shape, entry, abilities) }))
     .sort((a, b) => a.time - b.time)

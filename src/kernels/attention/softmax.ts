@@ -1,9 +1,7 @@
 /** The online softmax on blocks: weights are taken against each row's running maximum, and the sums follow it as it rises. */
 import {
   type Accumulator,
-  atomic,
   type Block,
-  choose,
   type Exp,
   f32,
   make,
@@ -11,8 +9,6 @@ import {
   Shader,
   type TileSums,
   u32,
-  when,
-  workgroupMemory,
 } from '../../index.js';
 import { NO_SCORE } from './masks.js';
 
@@ -42,12 +38,12 @@ const exactScale = (maximum: Real, scale: Real): Real =>
     .lt(2 ** 26)
     .select(scale, scale.bitcast(u32).and(0x7f800000).bitcast(f32));
 
-function weightsOf(scores: Block, maxima: RowVector, scale: Real): Shader<Block> {
+export function weightsOf(scores: Block, maxima: RowVector, scale: Real): Shader<Block> {
   const scales = maxima.map((maximum) => exactScale(maximum, scale));
   return scores.fma(scales, maxima.mul(scales).neg()).exp2().define();
 }
 
-const rescaled = (outputs: Accumulator, sums: TileSums, factors: RowVector): Shader<TileSums> =>
+export const rescaled = (outputs: Accumulator, sums: TileSums, factors: RowVector): Shader<TileSums> =>
   Shader.gen(function* () {
     return yield* outputs.from((yield* outputs.block(sums)).mul(factors));
   });
@@ -60,44 +56,4 @@ export const weigh = (outputs: Accumulator, before: Running, scores: Block, scal
     const weights = yield* weightsOf(scores, maxima, scale);
     const totals = yield* before.totals.fma(factors, weights.partialSums()).define();
     return { weights, running: { maxima, totals, sums: yield* rescaled(outputs, before.sums, factors) } };
-  });
-
-/** Weights up to 2 to this power are safe in f16. */
-const HEADROOM = 15;
-
-/** Whether any invocation of the workgroup says so. `epoch` rises from one call to the next, and is never 0. */
-export const anyOf = (condition: Exp<'bool'>, epoch: Exp<'u32'>): Shader<Exp<'bool'>> =>
-  Shader.gen(function* () {
-    const latest = yield* workgroupMemory(atomic(u32), { label: 'latest' });
-    yield* when(condition, latest.atomicMax(epoch));
-    return (yield* latest.uniformLoad()).eq(epoch);
-  });
-
-/** Lazy rescaling, for sums that are costly to reach: the maxima rise only when a weight would grow too large. */
-export const weighLazily = (
-  outputs: Accumulator,
-  before: Running,
-  scores: Block,
-  scale: Real,
-  step: Exp<'u32'>,
-): Shader<Weighed> =>
-  Shader.gen(function* () {
-    const raised = before.maxima.max(yield* scores.rowMax());
-    // A row that has seen no key has nothing to rescale.
-    const kept = before.maxima.gt(NO_SCORE).select(before.maxima, raised);
-    const rise = raised.sub(kept).mul(scale);
-    const { maxima, totals, sums } = yield* choose<Running>(
-      yield* anyOf(rise.gt(HEADROOM).anyHeld(), step.add(1)),
-      function* () {
-        const factors = rise.neg().exp2();
-        return {
-          maxima: raised,
-          totals: before.totals.mul(factors),
-          sums: yield* rescaled(outputs, before.sums, factors),
-        };
-      },
-      { ...before, maxima: kept },
-    );
-    const weights = yield* weightsOf(scores, maxima, scale);
-    return { weights, running: { maxima, totals: totals.add(weights.partialSums()), sums } };
   });

@@ -11,7 +11,8 @@ import {
   Shader,
   u32,
 } from '../../index.js';
-import { excess, type Features, HIDDEN, MASKED, type Sequence, withMask } from './masks.js';
+import type { FlashPlan } from './flash.js';
+import { excess, HIDDEN, MASKED, type Sequence, withMask } from './masks.js';
 
 type Index = Exp<'u32'>;
 
@@ -38,7 +39,7 @@ export interface QueryTile {
 }
 
 export const spanOf = (
-  { rows, keys, keyLengths, causal, windowed }: Features & Readonly<Record<'rows' | 'keys', number>>,
+  { method, rows, keys, keyLengths, causal, windowed }: FlashPlan,
   { sequence, firstQuery, scale, scores }: QueryTile,
 ): Shader<Span> =>
   Shader.gen(function* () {
@@ -81,6 +82,8 @@ export const spanOf = (
         return Shader.gen(function* () {
           const values = yield* whole.define();
           const cut = scores.columnIndex.sub(firsts.sub(key)).lt(counts).select(values, MASKED);
+          // NVIDIA's Vulkan driver delays the next tiles' loads until after a branch, which costs more than a few selects.
+          if (method.kind === 'fragments' && keys === 16) return yield* cut.define();
           return yield* choose(key.sub(shared.first).ge(wholeStarts), cut, values);
         });
       },

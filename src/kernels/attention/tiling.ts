@@ -1,7 +1,7 @@
 /** The tilings of attention, what each takes of a device, and which of them can run. */
 import { type Abilities, accumulatorBytes, tileBytes, tileMethod } from '../../index.js';
 import { invocationsFault, memoryFault } from '../common/limits.js';
-import { splits } from './decoding/program.js';
+import { splitFault, splits } from './decoding/program.js';
 import { columnsFor, type FlashPlan } from './flash.js';
 import { cachedHeads, featuresOf } from './masks.js';
 import type { AttentionShape } from './shape.js';
@@ -27,16 +27,17 @@ export const suitsBulkCopies = ({ element, headSize }: AttentionShape, abilities
   tileMethod(abilities, element).kind === 'products' && abilities.tileInvocations === 128 && headSize % 8 === 0;
 
 /** The workgroup memory that a plan's kernel takes. */
-export function bytesOf({ method, headSize, invocations, rows, keys, schedule, slices, exchange }: Sizes): number {
+export function bytesOf(plan: Sizes): number {
+  const { method, headSize, invocations, rows, keys, schedule, slices, exchange, paired } = plan;
   const [columns, stages] = [columnsFor(headSize), schedule === 'single' ? 1 : 2];
-  const queries = tileBytes(method, { rows, columns });
+  const queries = tileBytes(method, { rows, columns, stages: plan.queryStages });
   const weights = tileBytes(method, { rows, columns: keys, stages: schedule === 'ahead' ? 2 : 1 });
-  // Subgroup matrices keep the queries in registers. Each of a workgroup's votes takes 16 bytes.
-  const own = { products: queries, plain: queries + weights + 16, fragments: 48 }[method.kind];
+  // Subgroup matrices keep the queries in registers. The rest is for a workgroup's votes.
+  const own = { products: queries, plain: queries + weights + 32, fragments: 48 + 4 * plan.subgroups }[method.kind];
   const walked =
     tileBytes(method, { rows: keys, columns, stages }) +
     tileBytes(method, { rows: keys, columns: columnsFor(headSize / slices), stages });
-  return own + walked + accumulatorBytes(method, { rows, columns: keys, exchange }, invocations);
+  return own + walked + accumulatorBytes(method, { rows, columns: keys, exchange, paired }, invocations);
 }
 
 /** About how many registers an invocation needs on CUDA, if nothing is to spill. */
@@ -55,12 +56,15 @@ export function registersOf(plan: Sizes, abilities: Abilities, hasProducer: bool
 export const registerLimit = (invocations: number, resident: number, hasProducer: boolean): number =>
   Math.min(hasProducer ? 240 : 255, (65536 / resident - (hasProducer ? 24 * 128 : 0)) / invocations);
 
+/** Over no more keys than this, waiting for a tile of queries is a large part of its time. */
+const FEW_KEYS = 2048;
+
 export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): FlashPlan {
   const [{ element, headSize }, { invocations, rows, keys, schedule }] = [shape, tiling];
   const [method, { workgroupMemory }] = [tileMethod(abilities, element), abilities.limits];
   const onFragments = method.kind === 'fragments';
-  // Where registers also hold the queries, or tiles on their way in, they have room for half of a wide head's sums.
-  const slices = headSize > 128 && (onFragments || (method.kind === 'products' && !abilities.asyncCopy)) ? 2 : 1;
+  // Where registers also hold tiles on their way in, they have room for half of a wide head's sums.
+  const slices = headSize > 128 && method.kind === 'products' && !abilities.asyncCopy ? 2 : 1;
   const lean = {
     ...featuresOf(shape),
     method,
@@ -70,10 +74,15 @@ export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities
     keys,
     schedule,
     slices,
+    queryStages: 1,
     exchange: undefined,
+    paired: false,
+    subgroups: onFragments ? invocations / (abilities.subgroupSize?.min ?? 1) : 0,
   };
   // A large workgroup's barriers are dear, so it spends memory on having fewer.
-  const roomy = { ...lean, exchange: 32 };
+  // Pairs halve the loads of keys and values, where registers have room for twice the queries.
+  const paired = [96, 128].includes(columnsFor(headSize)) && keys % 32 === 0 && rows === invocations / 2;
+  const roomy = { ...lean, paired, exchange: paired ? 16 : 32 };
   const sizes = onFragments && invocations >= 256 && bytesOf(roomy) <= workgroupMemory ? roomy : lean;
 
   const hasProducer = suitsBulkCopies(shape, abilities) && invocations % 128 === 0;
@@ -84,7 +93,13 @@ export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities
   // Items that are dealt in advance must cost the same, or ever less. Otherwise the hardware deals them better.
   const isEven =
     !(lean.keyLengths || lean.queryLengths) && (!lean.causal || cachedHeads(shape) === shape.batches * shape.kvHeads);
-  return { ...sizes, persistent: hasProducer && isEven, resident: [4, 3, 2].find(fits) ?? 1 };
+  const [persistent, resident] = [hasProducer && isEven, [4, 3, 2].find(fits) ?? 1];
+  const isShort = !lean.causal && shape.keys <= FEW_KEYS;
+  const buffered = { ...sizes, queryStages: 2 };
+  // Outputs leave through workgroup memory, 64 columns at a time, and that matters more than early queries.
+  const staging = rows * 64 * 2;
+  const hasRoom = resident * (bytesOf(buffered) + staging + 2048) <= workgroupMemory;
+  return { ...(persistent && isShort && hasRoom ? buffered : sizes), persistent, resident };
 }
 
 /** More than a GPU gives an invocation. */
@@ -94,7 +109,7 @@ export function impossible(shape: AttentionShape, tiling: AttentionTiling, abili
   const { invocations, rows, keys, schedule, split } = tiling;
   if (rows === 1)
     return invocations === 128 && keys === 16 && schedule === 'single'
-      ? undefined
+      ? splitFault(split)
       : 'one row goes with 128 invocations, 16 keys and the single schedule';
   if (split !== 1) return 'only a single row is split into parts';
   if (!(invocations % 32 === 0 && keys % 16 === 0 && Math.min(invocations, rows, keys) > 0))

@@ -12,7 +12,7 @@ import {
   Shader,
   type Tile,
 } from '../../index.js';
-import { type Running, startOf, type Weighed } from './softmax.js';
+import { type Running, startOf, weigh } from './softmax.js';
 
 type Index = Exp<'u32'>;
 
@@ -25,31 +25,44 @@ export interface Walk {
   readonly values: (lag: number) => PipelineOperand<Tile>;
   readonly scores: Accumulator;
   readonly outputs: Accumulator;
-  /** Masks and weighs a step's scores. `isLater` promises that the step is not the first. */
-  readonly softmax: (before: Running, scores: Block, step: Index, isLater: boolean) => Shader<Weighed>;
+  /** A step's scores with their masks. `isLater` promises that the step is not the first. */
+  readonly masked: (scores: Block, step: Index, isLater: boolean) => Shader<Block>;
+  /** What is left to multiply those by, for `exp2`. */
+  readonly scale: Exp<'f32'>;
 }
 
-export const walk = ({ steps, queries, keys, values, scores, outputs, softmax }: Walk): Shader<Running> =>
+export const walk = ({ steps, queries, keys, values, scores, outputs, masked, scale }: Walk): Shader<Running> =>
   pipeline(steps, { k: keys, v: values(0) }, startOf(scores, outputs), function* (before, { k, v }, step) {
     const products = yield* scores.block(yield* scores.multiply(queries, k.transposed));
-    const { weights, running } = yield* softmax(before, products, step, false);
+    const { weights, running } = yield* weigh(outputs, before, yield* masked(products, step, false), scale);
     return { ...running, sums: yield* outputs.multiply(weights, v, running.sums) };
   });
 
 /** The same with the values a step late, as in FlashAttention-3: both products start together, and the second hides the softmax. */
-export const walkAhead = ({ element, steps, queries, keys, values, scores, outputs, softmax }: Walk): Shader<Running> =>
+export const walkAhead = ({
+  element,
+  steps,
+  queries,
+  keys,
+  values,
+  scores,
+  outputs,
+  masked,
+  scale,
+}: Walk): Shader<Running> =>
   Shader.gen(function* () {
     const start = { weights: scores.full(make(f32, 0)), running: startOf(scores, outputs) };
     const first = yield* pipeline(1, { k: keys }, start, function* (_, { k }, step) {
       const products = yield* scores.block(yield* scores.multiply(queries, k.transposed));
-      return yield* softmax(start.running, products, step, false);
+      return yield* weigh(outputs, start.running, yield* masked(products, step, false), scale);
     });
     const later = { from: 1, to: steps.max(1), turns: true };
     const last = yield* pipeline(later, { k: keys, v: values(1) }, first, function* (before, { k, v }, step) {
       const weights = yield* outputs.hold(before.weights, element);
       const products = yield* scores.multiply(queries, k.transposed, scores.zeros, { overlap: true });
       const sums = yield* outputs.multiply(weights, v, before.running.sums, { overlap: true });
-      return yield* softmax({ ...before.running, sums }, yield* scores.block(products), step, true);
+      const own = yield* masked(yield* scores.block(products), step, true);
+      return yield* weigh(outputs, { ...before.running, sums }, own, scale);
     });
     const final = { from: later.to, to: later.to.add(1) };
     return yield* pipeline(final, { v: values(1) }, last.running, function* (running, { v }) {

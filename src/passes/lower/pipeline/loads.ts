@@ -209,6 +209,26 @@ class Scheduler {
     });
   }
 
+  /**
+   * For a body with barriers of its own between the uses of its early tiles and those of its `late` ones. All are loaded as a
+   * step starts, and stored before statement `cut`, which is the last such barrier.
+   */
+  private atBarrier(pipeline: Pipelined, late: readonly TileLoad[], cut: number): void {
+    const { emit } = this;
+    const { loop, loads, rest } = pipeline;
+    const early = { ...pipeline, loads: loads.filter((load) => !late.includes(load)) };
+    emit.if(emit.apply('lt', loop.from, loop.to), () => this.start(loadsAt(emit, early, loop.from), loop.from, 1)());
+    this.eachStep(pipeline, 1, (step) => {
+      this.barrier();
+      const next = emit.apply('min', withU32(emit, 'add', step, 1), withU32(emit, 'sub', loop.to, 1));
+      const wanted = [...loadsAt(emit, { ...pipeline, loads: late }, step), ...loadsAt(emit, early, next)];
+      const finish = this.start(wanted, step, 1);
+      emit.statements(rest.slice(0, cut));
+      finish();
+      emit.statements(rest.slice(cut));
+    });
+  }
+
   /** Answers whether it could do better than loading in place. */
   loop(pipeline: Pipelined): boolean {
     const { loads, rest, stages } = pipeline;
@@ -222,7 +242,11 @@ class Scheduler {
     if (this.copies && stages === 1 && !takeTurns) return false;
     this.drain();
     this.barrier();
-    if (takeTurns) this.oneAhead(pipeline, 1, late, lastEarly + 1);
+    const firstLate = Math.min(...late.map(({ to }) => usesOf(rest, to.root)[0] ?? -1));
+    const between = range(rest.length).filter((i) => i > lastEarly && i < firstLate && isBarrier(rest[i]));
+    if (takeTurns && !this.copies && !this.hasBackground && between.length > 1)
+      this.atBarrier(pipeline, late, Math.max(...between));
+    else if (takeTurns) this.oneAhead(pipeline, 1, late, lastEarly + 1);
     else if (this.copies) this.throughRing(pipeline);
     else this.oneAhead(pipeline, Math.min(2, stages), [], 0);
     return true;
