@@ -13,10 +13,14 @@ const on = gpus.map(({ executor }) => executor());
 const small = { groupM: 4, groupN: 2, tileM: 4, tileN: 2, depth: 8, stages: 2, unroll: true, prefetch: true, split: 1 };
 
 // A software GPU takes many seconds to compile a large unrolled tiling, so the whole space is drawn from for the evaluator and real cards.
-test('matmul holds parity over random shapes and tilings', () =>
+// On a card, compiling its hundred kernels would outlast one test's timeout.
+test.each(onNvidia ? [1, 2, 3, 4] : [1])('matmul holds parity over random shapes and tilings, part %i', (index) =>
   expect(matmul.family).toHoldParity(
-    onNvidia ? { on, tilings: 20, cases: 4, budget: 5e5 } : { on: [], tilings: 4, cases: 4, budget: 2e5 },
-  ));
+    onNvidia
+      ? { on, tilings: 20, cases: 4, budget: 5e5, shard: { index, count: 4 } }
+      : { on: [], tilings: 4, cases: 4, budget: 2e5 },
+  ),
+);
 
 test.each(['F32', 'F16', 'Q4_0', 'Q8_0'] as const)('matmul holds parity on %s weights', (weights) =>
   expect(matmul.family).toHoldParity({

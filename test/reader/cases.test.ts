@@ -441,8 +441,10 @@ describe.each(backends)('on $name', (backend) => {
       depth: 0.5,
     };
     const running = (given: object) => run(shader, { workgroups: 1, buffers: { ...buffers, ...given } }, {}, context());
-    if (context().device.handle.backend === 'cuda') await expect(running({})).rejects.toThrow(/comparison sampler/);
-    else expect(await running({})).toEqual({ lit: [0, 1] });
+    // CUDA refuses the shader itself, whatever is bound to it.
+    if (context().device.handle.backend === 'cuda')
+      return expect(running({})).rejects.toThrow(/CUDA cannot sample with a comparison sampler/);
+    expect(await running({})).toEqual({ lit: [0, 1] });
     await expect(running({ nearer: {} })).rejects.toThrow(/nearer.*needs a comparison sampler/);
     await expect(running({ lit: { ...layers, mipLevelCount: 2 } })).rejects.toThrow(/lit.*needs one mip level/);
   });
