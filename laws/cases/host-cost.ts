@@ -3,7 +3,7 @@
  * one that computes whole outputs, or takes arrays of objects, costs in proportion. The cost is counted and not timed,
  * so that a seed gives the same shapes on any machine.
  */
-import { blocksOf, describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
+import { blocksOf, type BufferDescription, describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { typedArrayOf } from '../../src/types/pack.js';
@@ -20,20 +20,29 @@ const objectCost = 4;
 /** Of one element that is compared, and of one that fast-check draws. */
 const [elementCost, arbitraryCost] = [0.25, 40];
 
+const isTyped = (description: BufferDescription): boolean =>
+  blocksOf(description) !== undefined || typedArrayOf(typeOf(description)) !== undefined;
+
+const countOf = (description: BufferDescription): number => elementsOf(typeOf(description), sizeOf(description)).count;
+
+/** The operations that making objects of the inputs takes, however few of them a kernel reads. */
+export const decodingCostOf = (family: Family, shape: Point): number =>
+  describedIn(family.buffers(shape))
+    .filter(([, each]) => ['input', 'inout'].includes(roleOf(each)) && !isTyped(each))
+    .reduce((cost, [, each]) => cost + objectCost * countOf(each), 0);
+
 /** The operations that drawing and judging this shape take before any element is sampled. */
 export function hostCostOf(family: Family, shape: Point, inputs: Bytes, { arbitraries = {} }: CommonOptions): number {
   const descriptions = family.buffers(shape);
-  let cost = 0;
+  let cost = decodingCostOf(family, shape);
   const math = counting(boundedArithmetic(family.precision ?? 'f32').math, (spent) => (cost += spent));
   const expected: Record<string, unknown> = family.specification?.(math, valuesOf(descriptions, inputs), shape) ?? {};
   for (const [name, description] of describedIn(descriptions)) {
-    const { count } = elementsOf(typeOf(description), sizeOf(description));
-    const isTyped = blocksOf(description) !== undefined || typedArrayOf(typeOf(description)) !== undefined;
+    const count = countOf(description);
     const isSampled = typeof expected[name] === 'function' && (family.canonical ?? family.holds) === undefined;
     cost += count * (name in arbitraries ? arbitraryCost : typeof description.values === 'function' ? 1 : 0);
-    if (roleOf(description) === 'input') cost += isTyped ? 0 : objectCost * count;
-    else if (!isSampled || (!isTyped && roleOf(description) === 'inout'))
-      cost += (isTyped ? elementCost : objectCost) * count;
+    const isCounted = roleOf(description) === 'input' || (roleOf(description) === 'inout' && !isTyped(description));
+    if (!isCounted && !isSampled) cost += (isTyped(description) ? elementCost : objectCost) * count;
   }
   return cost;
 }
@@ -75,7 +84,7 @@ export function readsOf(family: Family, shape: Point, inputs: Bytes, outputs: By
     const { math } = boundedArithmetic(family.precision ?? 'f32');
     const expected: Record<string, unknown> = family.specification?.(math, watch(inputs), shape) ?? {};
     for (const [name, description] of describedIn(descriptions)) {
-      const { count } = elementsOf(typeOf(description), sizeOf(description));
+      const count = countOf(description);
       if (typeof expected[name] !== 'function' || count === 0) continue;
       const elementAt = expected[name] as (index: number) => unknown;
       // The first call may fill a memo.

@@ -7,7 +7,7 @@ import { describedIn, roleOf } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import type { Recipe } from '../cases/draw.js';
-import { hostCostOf, readsOf } from '../cases/host-cost.js';
+import { decodingCostOf, hostCostOf, readsOf } from '../cases/host-cost.js';
 import { hasFloats } from '../cases/inputs.js';
 import { bytesOf, costOf, noTiles } from '../cases/shapes.js';
 import { seedFor } from '../random.js';
@@ -93,7 +93,7 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
   const hostAt = (rung: Rung): number =>
     predict(measures, 'judging', workAt(rung), 0) +
     prices.read * predict(reading, 'reads', workAt(rung), 0) +
-    hostShare * stepsAt(rung);
+    Math.max(hostShare * stepsAt(rung), prices.operation * decodingCostOf(family, rung.shape));
   const costAt = (rung: Rung): number => stepsAt(rung) + hostAt(rung) + prices.byte * bytesOf(family, rung.shape);
   const workgroupsAt = (rung: Rung): number => predict(measures, 'workgroups', workAt(rung), 0);
   for (const rung of rungs) {

@@ -218,6 +218,24 @@ describe('sizes', () => {
     expect(Math.max(...lengths)).toBeLessThan(20_000);
   });
 
+  test('nor is an array of objects, though the kernel reads one of them', async () => {
+    const points = array(struct({ mass: f32 }));
+    const first = kernel({ workgroup: [1], bindings: { x: input(points), y: output(floats) } }, ({ x, y }) =>
+      y.at(0).store(x.at(0).mass),
+    );
+    const lengths = [];
+    const { ok } = await check(first, {
+      ...brief,
+      budget: 2e7,
+      shape: { n: { min: 1 } },
+      buffers: () => ({ y: { length: 1 } }),
+      grid: () => ({ workgroups: 1 }),
+      specification: (_, { x }) => (lengths.push(x.length), { y: [x[0].mass] }),
+    });
+    expect(ok).toBe(true);
+    expect(Math.max(...lengths)).toBeLessThan(2 ** 18);
+  });
+
   test('a grid over the limit fails at the least such shape, unless it is ruled out', async () => {
     const overflowing = sizes.wrong['grid-stride loop: a grid over the limit'];
     expect((await check(overflowing, quick)).failures).toMatchObject([
