@@ -98,7 +98,8 @@ function* passes(
   const { fold } = last;
   if (outer * inner === 0) return;
   const full = tileShape(device.abilities, tiling, fold.element);
-  const isTiled = inner === 1 && length > Math.min(32, tiling.invocations);
+  // A short row is walked by one invocation, unless it is the only row: then nothing hides the latency of its loads.
+  const isTiled = inner === 1 && length > Math.min(outer === 1 ? 4 : 32, tiling.invocations);
   // Many short rows get a smaller tile, or most of it would be idle.
   const needed = 2 ** Math.ceil(Math.log2(length / full.packet));
   const invocations = Math.min(tiling.invocations, Math.max(32, needed / tiling.rounds));
