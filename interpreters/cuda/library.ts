@@ -32,6 +32,8 @@ const signatures = {
   cuMemFreeAsync: [word, word],
   cuMemAlloc_v2: [memory, word],
   cuMemFree_v2: [word],
+  cuMemHostAlloc: [memory, word, uint],
+  cuMemFreeHost: [word],
   cuMemsetD32Async: [word, uint, word, word],
   cuMemcpyHtoDAsync_v2: [word, memory, word, word],
   cuMemcpyDtoHAsync_v2: [memory, word, word, word],
@@ -88,7 +90,7 @@ export class Library {
     readonly raw: Functions,
     readonly version: string,
     readonly capturesOverlap: boolean,
-    private readonly koffi: Koffi,
+    readonly koffi: Koffi,
   ) {}
 
   static async open(path: string): Promise<Library> {
@@ -159,7 +161,7 @@ export class Library {
   }
 
   /** Where a buffer's bytes are. They stay there as long as it is reachable. */
-  addressOf(buffer: ArrayBuffer): bigint {
+  addressOf(buffer: ArrayBuffer | Uint8Array): bigint {
     return this.koffi.address(buffer);
   }
 }

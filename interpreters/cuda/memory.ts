@@ -5,6 +5,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Eventually } from '../../src/gpu/command.js';
 import { statuses } from './errors.js';
+import { Staging } from './staging.js';
 import type { Stream } from './stream.js';
 
 /** Up to this size the driver takes a write's bytes at once, without waiting for earlier work. */
@@ -22,7 +23,11 @@ export class Allocator {
   private pool: bigint | undefined;
   private readonly result = new BigUint64Array(1);
 
-  constructor(private readonly stream: Stream) {}
+  private readonly staging: Staging;
+
+  constructor(private readonly stream: Stream) {
+    this.staging = new Staging(stream);
+  }
 
   private createPool(): bigint {
     const { library, card } = this.stream;
@@ -83,7 +88,14 @@ export class Allocator {
   }
 
   upload(address: number, bytes: Uint8Array): void {
-    this.stream.library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, this.stream.handle);
+    const { library, handle } = this.stream;
+    if (!this.staging.upload(address, bytes)) library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, handle);
+  }
+
+  private download(address: number, bytes: Uint8Array): void {
+    const { library, handle } = this.stream;
+    if (!this.staging.download(address, bytes))
+      library.call('cuMemcpyDtoHAsync_v2', bytes, address, bytes.length, handle);
   }
 
   /**
@@ -102,10 +114,7 @@ export class Allocator {
   }
 
   async read(address: number, size: number, bytes: Uint8Array = new Uint8Array(size)): Promise<Uint8Array> {
-    const { library, handle } = this.stream;
-    await this.transfer(bytes, (part, offset) =>
-      library.call('cuMemcpyDtoHAsync_v2', part, address + offset, part.length, handle),
-    );
+    await this.transfer(bytes, (part, offset) => this.download(address + offset, part));
     return bytes;
   }
 
@@ -122,6 +131,7 @@ export class Allocator {
   }
 
   close(): void {
+    this.staging.close();
     if (this.pool !== undefined) this.stream.library.raw.cuMemPoolDestroy(this.pool);
   }
 }

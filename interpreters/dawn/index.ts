@@ -3,8 +3,11 @@ import type { Executor } from '../../src/gpu/command.js';
 import type { ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { executorOf } from '../../src/gpu/executor/executor-of.js';
+import { importKoffi } from '../native/koffi.js';
+import { copyWherePaying } from '../native/parallel-copy.js';
 import { isSoftware, requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
+import type { Fill } from '../webgpu/large-reads.js';
 import { findGpu, noAdapterError, requestAdapter, stableLanguage } from './gpu.js';
 import { loadLibc, quietly } from './libc.js';
 import { resting } from './rest.js';
@@ -22,6 +25,18 @@ async function silenced(device: GPUDevice): Promise<GPUDevice> {
   return Object.defineProperty(device, 'createShaderModule', { value });
 }
 
+/** Several threads copy a large read out of its staging buffer, if koffi is installed. */
+async function parallelFill(): Promise<Fill | undefined> {
+  const koffi = await importKoffi().catch(() => undefined);
+  if (koffi === undefined) return undefined;
+  const copyFor = copyWherePaying(koffi);
+  return (to, from) => {
+    const copy = copyFor(to.length);
+    if (copy === undefined) to.set(from);
+    else copy(koffi.address(to), koffi.address(from), to.length);
+  };
+}
+
 /**
  * The executor for WebGPU in Node. Device 0 is the best adapter: hardware if there is any, or else a software GPU that
  * is on the machine or that `isokernel doctor --install` has cached. Opening a device never installs anything.
@@ -31,7 +46,7 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (device !== undefined) {
       if (ordinal !== 0)
         throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
-      return webgpuDriver(device, { ...options, adopted: true, language: await stableLanguage() });
+      return webgpuDriver(device, { ...options, adopted: true, language: await stableLanguage(), fill: await parallelFill() });
     }
     const gpu = await findGpu(ordinal);
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
@@ -41,5 +56,6 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     return webgpuDriver(isSoftware(opened) ? resting(opened) : opened, {
       ...options,
       language: gpu.right.wgslLanguageFeatures,
+      fill: await parallelFill(),
     });
   });

@@ -7,6 +7,7 @@ import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice, type LanguageFeatures } from './device.js';
 import { encode, mayFail, type BoundWork, type WebgpuResources } from './encode.js';
+import type { Fill } from './large-reads.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, Usage } from './resources.js';
@@ -18,6 +19,8 @@ export interface WebgpuOptions extends ExecutorOptions {
   readonly adopted?: boolean;
   /** Of the `GPU` that the device came from. */
   readonly language?: LanguageFeatures;
+  /** A quicker way than `set` to copy out the pieces of a large read. */
+  readonly fill?: Fill | undefined;
 }
 
 const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
@@ -29,7 +32,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   const target = { abilities: info.abilities, debug: options.debug, componentStores };
   const batch = new Batch(device);
   const [binder, pool] = [new Binder(batch), new Pool(batch)];
-  const transfers = new Transfers(batch, pool);
+  const transfers = new Transfers(batch, pool, options.fill);
   let timer: Timer | undefined;
 
   // What few pages need is loaded when it is first used.

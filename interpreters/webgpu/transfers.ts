@@ -3,15 +3,15 @@ import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';
-import type { LargeReads } from './large-reads.js';
+import type { Fill, LargeReads } from './large-reads.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer } from './resources.js';
 
 /** Reads and writes up to this size share staging buffers. */
 const SMALL = 2 ** 16;
 const MOST_SPARE = 4;
-/** Dawn uses its staging memory again for writes of this size, and allocates for each larger one. */
-const PIECE = 2 ** 21;
+/** Dawn uses its staging memory again for writes of this size, and allocates for each of 4 MiB or more. */
+const PIECE = 2 ** 20;
 
 /** Dawn for Node crashes on a view over shared memory. */
 export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
@@ -32,13 +32,14 @@ export class Transfers {
   constructor(
     private readonly batch: Batch,
     private readonly pool: Pool,
+    private readonly fill?: Fill,
   ) {}
 
   /** Loads the code for large reads with the first large buffer, since a read that waited for it would lose its place. */
   async expect(size: number): Promise<void> {
     if (size <= SMALL || this.large !== undefined) return;
     const { LargeReads } = await import('./large-reads.js');
-    this.large ??= new LargeReads(this.batch);
+    this.large ??= new LargeReads(this.batch, this.fill);
   }
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */

@@ -26,9 +26,11 @@ import {
   workgroupMemory,
 } from 'isokernel';
 import { cuda } from 'isokernel/cuda';
+import { availableParallelism } from 'node:os';
 import { describe, expect, test } from 'vitest';
 import { range } from '../ptx/cards.js';
 import { onNvidia } from '../support/backends.js';
+import { copyThreads } from '../support/copy-threads.js';
 import { standIn } from './stand-in.js';
 
 const add = kernel({ workgroup: [4], bindings: { step: uniform(u32), data: inout(array(u32)) } }, ({ step, data }) =>
@@ -75,6 +77,29 @@ test.for([
   expect(driver.texts[0]).toMatch(/launch_dependents[^]*ld\.global\.nc[^]*\.wait;[^]*ld\.global\.b32[^]*st\.global/);
 });
 
+/** Writes a slice from inside one array, ending in a piece of a few bytes, and reads it into the middle of another. */
+const roundTrip = Gpu.withDevice(function* (device) {
+  const length = 2 ** 23 + 3;
+  const [source, target] = [new Uint32Array(length + 1), new Uint32Array(new SharedArrayBuffer(4 * length + 16))];
+  for (let i = 1; i <= length; i++) source[i] = 7 * i;
+  const buffer = yield* device.zeros(array(u32), length + 2);
+  yield* buffer.slice(1).write(source.subarray(1));
+  yield* buffer.readInto(target.subarray(1));
+  expect(target.findIndex((word, i) => word !== (source[i - 1] ?? 0))).toBe(-1);
+});
+
+test('a large transfer goes through pinned memory that is given back, or without if there is none', async () => {
+  const driver = standIn();
+  await copyThreads();
+  driver.fail('cuMemHostAlloc', 2);
+  await runPromise(driver.executor(), roundTrip);
+  expect(driver.held()).toBe(0);
+  if (availableParallelism() === 1) return;
+  driver.fail('cuMemcpyHtoDAsync_v2', 1, 2);
+  await expect(runPromise(driver.executor(), roundTrip)).rejects.toThrow(/cuMemcpyHtoDAsync/);
+  expect(driver.held()).toBe(0);
+});
+
 /** How many times a timer fired while the promise was pending. */
 async function ticksDuring(start: () => Promise<unknown>) {
   let ticks = 0;
@@ -99,11 +124,8 @@ describe.for([
   });
 
   test('a transfer of several pieces arrives whole', async () => {
-    const words = new Uint32Array(2 ** 22 + 77).map((_, at) => at * 7);
-    const bytes = await withDevice(function* (device) {
-      return yield* (yield* device.fromBytes(array(u32), words)).readBytes();
-    });
-    expect(Buffer.compare(bytes, new Uint8Array(words.buffer))).toBe(0);
+    await copyThreads();
+    await runPromise(open(), roundTrip);
   });
 
   test('a large copy in a recording moves exactly its range', async () => {

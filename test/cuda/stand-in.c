@@ -149,6 +149,8 @@ int cuMemAllocFromPoolAsync(char **address, size_t size, void *pool, Stream *str
   return stream->capturing ? INVALID_VALUE : cuMemAlloc_v2(address, size);
 }
 int cuMemFreeAsync(char *address, Stream *stream) { return cuMemFree_v2(address); }
+int cuMemHostAlloc(void **address, size_t size, unsigned flags) { CALL(); return *address = acquire(size), 0; }
+int cuMemFreeHost(void *address) { return release(address); }
 int cuMemsetD32Async(void *to, unsigned value, size_t words, Stream *stream) {
   ON(stream);
   return enqueue(stream, (Step){SET, to, 0, 4 * words});

@@ -16,6 +16,7 @@ import {
 import { trace } from 'isokernel/trace';
 import { describe, expect, test } from 'vitest';
 import { backends } from '../support/backends.js';
+import { copyThreads } from '../support/copy-threads.js';
 import { axpy, iota, useContext, words } from './support.js';
 
 const same = (a: ArrayBufferView, b: ArrayBufferView) =>
@@ -53,7 +54,8 @@ describe.each(backends)('$name', ({ name, executor }) => {
   });
 
   test('transfers of many pieces keep their bytes and their order, as staging memory is used again', async () => {
-    const length = 17 * 2 ** 18 + 3;
+    await copyThreads();
+    const length = 21 * 2 ** 18 + 3;
     const [source, target] = [iota(length), new Uint32Array(length + 1)];
     await resultOf(function* (device) {
       const [buffer, before] = [yield* device.zeros(words, length + 1), yield* device.zeros(words, length + 1)];
