@@ -21,6 +21,7 @@ const rows = {
 // Only a whole warpgroup takes Hopper's own instructions.
 const warps = onNvidia ? 4 : 1;
 const tiles = { ...rows, method: 'tiles', invocations: 32 * warps, rows: 16 * warps, piece: 16 };
+const staged = { ...rows, method: 'staged', invocations: 64, rows: 32, piece: 64, tokens: 8 };
 const matmul = { ...rows, method: 'matmul' };
 
 const hardware = {
@@ -28,7 +29,7 @@ const hardware = {
   fragments: {
     software: false,
     subgroupSize: { min: 32, max: 32 },
-    matrices: [{ input: f16, result: f32, m: 16, n: 16, k: 16 }],
+    matrices: [16, 8].map((n) => ({ input: f16, result: f32, m: 16, n, k: 16 })),
   },
 };
 const few = { n: { max: 18 }, m: { max: 20 }, k: { max: 256 } };
@@ -58,6 +59,7 @@ test.each([
     { ...rows, method: 'decoded' },
   ],
   ['fragments', { weights: 'IQ4_NL', input: f32, norm: false }, tiles],
+  ['fragments', { weights: 'Q4_K', input: f16, norm: false }, { ...staged, rows: 16, slices: 4, split: 2 }],
 ])('linear holds parity on %s with %j', (kind, shape, tiling) =>
   expect(linear.family).toHoldParity({
     ...effort,
@@ -78,6 +80,16 @@ test('gatedLinear holds parity where one wide tile has both matrices', () =>
     cases: 1,
     budget: 1e6,
     tilings: [{ ...tiles, tokens: 48, prefetch: false }],
+  }));
+
+test('gatedLinear holds parity where one staged tile has both matrices', () =>
+  expect(gatedLinear.family).toHoldParity({
+    ...effort,
+    abilities: hardware.fragments,
+    shape: { m: 33, n: 9, k: 96, gate: 'Q8_0', up: 'Q8_0', activations: f16 },
+    cases: 1,
+    budget: 1e6,
+    tilings: [{ ...staged, rows: 64 }],
   }));
 
 test.each(['adjacent', 'halves'] as const)('qkv holds parity for %s pairs', (pairs) =>

@@ -123,8 +123,18 @@ export const layerFamily = <S>(productOf: (shape: S) => ProductShape) =>
   }) as const;
 
 /** The lengths along k and n at which a tiling's behaviour changes. */
-export const layerTiles = ({ method, invocations, piece, tokens, split }: LinearTiling): Record<'k' | 'n', number[]> =>
-  method === 'tiles' ? { k: [4 * piece, 8 * piece * split], n: [8, tokens] } : { k: [piece * invocations], n: [2] };
+export const layerTiles = ({
+  method,
+  invocations,
+  piece,
+  tokens,
+  slices,
+  split,
+}: LinearTiling): Record<'k' | 'n', number[]> => {
+  if (method !== 'tiles' && method !== 'staged') return { k: [piece * invocations], n: [2] };
+  const step = piece * (method === 'tiles' ? 4 : slices);
+  return { k: [step, 2 * step * split], n: [8, tokens] };
+};
 
 type Numbers = ArrayLike<number>;
 

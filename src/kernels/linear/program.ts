@@ -13,6 +13,7 @@ import {
   vec,
 } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
+import { widestWorkgroup } from '../common/limits.js';
 import { widthFor } from '../common/packet.js';
 import { matmul } from '../matmul/matmul.js';
 import { rmsNorm } from '../model/norm.js';
@@ -25,6 +26,7 @@ import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
 import { offsetsOf } from './kernels/pieces.js';
+import { stagedKernel } from './kernels/staged.js';
 import {
   finishArguments,
   finishBindings,
@@ -35,7 +37,8 @@ import {
   plansOf,
   sumsTogether,
 } from './plan.js';
-import { type LinearTiling, type MatvecTiling, partsOf, stagesOf } from './tiling.js';
+import { divisionOf, PORTION } from './staging.js';
+import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
 
@@ -90,8 +93,10 @@ interface Prepared {
 }
 
 function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrangement?: Arrangement): Program<Prepared> {
+  const { software, limits } = device.abilities;
+  // An invocation's loads wait for each other, so a long row takes the widest workgroup.
   const plan = {
-    invocations: device.abilities.software ? 16 : 256,
+    invocations: software ? 16 : Math.min(widestWorkgroup(limits), k > 1024 && arrangement !== undefined ? 1024 : 256),
     input: x.type.element,
     norm: gain !== undefined,
     width: widthFor(k, arrangement?.run ?? 4),
@@ -142,22 +147,26 @@ function* byTiles(
   tiling: LinearTiling,
   isLast: boolean,
 ): Program<Prepared> {
-  const [{ k, n }, { m, matrices }, method] = [layer, part, tileMethod(device.abilities, f16)];
-  const { invocations, rows, tokens, split, prefetch: gathers } = tiling;
-  const arrangement = arrangementOf(method, (matrices[0] as Matrix).weights, k, tiling);
+  const [{ k, n }, { m, matrices }, { abilities }] = [layer, part, device];
+  const { invocations, rows, tokens, piece, slices, split, prefetch: gathers } = tiling;
+  const [{ weights }, method, depth] = [matrices[0] as Matrix, tileMethod(abilities, f16), stepOf(tiling, abilities)];
+  const arrangement = tiling.method === 'tiles' ? arrangementOf(method, weights, k, tiling) : undefined;
   const prepared = yield* source(gathers ? undefined : arrangement);
-  const [steps, scales] = [Math.ceil(k / depthOf(arrangement)), isLast ? prepared.scales : undefined];
-  const share = Math.ceil(steps / split);
-  const kernel = byTilesKernel({
-    ...{ method, invocations, rows, tokens, arrangement, gathers },
-    stages: stagesOf(tiling, device.abilities),
-    ragged: k % depthOf(arrangement) !== 0,
-    scaled: scales !== undefined,
+  const [steps, scales] = [Math.ceil(k / depth), isLast ? prepared.scales : undefined];
+  const plan = {
+    ...{ invocations, rows, tokens, ragged: k % depth !== 0, scaled: scales !== undefined },
     part: plansOf([part])[0] as PartPlan,
-  });
+  };
+  const kernel =
+    arrangement === undefined
+      ? stagedKernel({
+          ...{ ...plan, ...divisionOf(tiling, abilities), slices, phases: piece / PORTION },
+          offsets: offsetsOf(weights, k, Math.min(piece, 64)),
+        })
+      : byTilesKernel({ ...plan, method, arrangement, gathers, stages: stagesOf(tiling, abilities) });
   const bound = {
-    sizes: { m, k, n, steps, share },
-    x: prepared.x.as(array(gathers ? u32 : f16)),
+    sizes: { m, k, n, steps, share: Math.ceil(steps / split) },
+    x: prepared.x.as(array(arrangement === undefined ? vec(4, u32) : gathers ? u32 : f16)),
     ...weightArguments(matrices),
     ...(scales && { scales }),
     ...finishArguments([part], layer.given),
@@ -165,7 +174,7 @@ function* byTiles(
   const workgroups = [
     Math.ceil(n / tokens),
     Math.ceil((m * matrices.length) / rows),
-    partsOf(k, tiling, device.abilities),
+    partsOf(k, tiling, abilities),
   ] as const;
   yield* device.dispatch(kernel, bound as never, { workgroups });
   return prepared;
@@ -198,21 +207,24 @@ const toSums = keyedHook(storing('sums0', f32, false), 1);
 function finishesInTile(
   { abilities }: Device,
   plan: PartPlan,
-  { invocations, rows, tokens, split }: LinearTiling,
+  { method, invocations, rows, tokens, slices, split }: LinearTiling,
 ): boolean {
-  const ownRows = (rows * (tileMethod(abilities, f16).held?.sharers ?? 1)) / invocations;
+  const isAlike = new Set(plan.matrices.map(({ weights }) => weights)).size === 1;
+  const fits = 2 + plan.matrices.length + storageIn([plan]) <= abilities.limits.storageBuffers;
+  if (split > 1 || !isAlike || !fits) return false;
   // An invocation's updates in place wait for each other, so a wide tile's are better spread over a kernel of their own.
   const updates = Object.values(plan.hook.bindings).some(
     (binding) => 'access' in binding && binding.access === 'read-write',
   );
-  const isAlike = new Set(plan.matrices.map(({ weights }) => weights)).size === 1;
-  const fits = 2 + plan.matrices.length + storageIn([plan]) <= abilities.limits.storageBuffers;
-  return split === 1 && isAlike && fits && ownRows % sumsTogether(plan) === 0 && !(updates && tokens > 16);
+  if (updates && tokens > 16) return false;
+  if (method === 'staged') return rows * slices >= invocations * plan.matrices.length;
+  return ((rows * (tileMethod(abilities, f16).held?.sharers ?? 1)) / invocations) % sumsTogether(plan) === 0;
 }
 
 function* byProducts(device: Device, layer: Layer, source: Source, part: Part, tiling: LinearTiling): Program {
   const [{ k, n }, { m, matrices, hook }, [plan]] = [layer, part, plansOf([part]) as [PartPlan]];
-  const isTiled = tiling.method === 'tiles' && matrices.every(({ weights }) => blockSize(weights).elements > 1);
+  const isTiled =
+    ['tiles', 'staged'].includes(tiling.method) && matrices.every(({ weights }) => blockSize(weights).elements > 1);
   const split = isTiled ? partsOf(k, tiling, device.abilities) : 1;
   if (isTiled && finishesInTile(device, plan, { ...tiling, split }))
     return void (yield* byTiles(device, layer, source, part, tiling, true));

@@ -35,15 +35,34 @@ export function matvecShortlist(
   return [tiled(rows, atOnce), tiled(16, 2), tiled(8, 2)];
 }
 
+/** The greatest split that leaves no more workgroups than `room`, and at least 512 columns to each. */
+const splitOf = (k: number, workgroups: number, room: number): number =>
+  [8, 4, 2].find((parts) => parts * workgroups <= room && parts * 512 <= k) ?? 1;
+
+/** A multiprocessor has 48 KiB of workgroup memory under Vulkan, and so holds one or two of these workgroups. */
+function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities): LinearTiling[] {
+  const tiled = (rows: number, tokens: number, slices: number, resident: number): LinearTiling => ({
+    ...{ method: 'staged', invocations: rows * slices, rows, tokens, piece: 64, slices, atOnce: 1, prefetch: true },
+    split: splitOf(k, Math.ceil(m / rows) * Math.ceil(n / tokens), resident * multiprocessors),
+  });
+  // The last two fit 32 KiB and 16 KiB.
+  const wide = [tiled(128, 128, 2, 1), tiled(64, 64, 2, 2), tiled(32, 32, 2, 4)];
+  if (n > 32) return wide.slice(n > 64 ? 0 : 1);
+  if (n > 16) return [tiled(128, 32, 2, 1), ...wide.slice(2)];
+  const sixteen = [tiled(128, 16, 4, 1), tiled(64, 16, 4, 1), tiled(64, 16, 2, 2)];
+  if (n > 8) return sixteen;
+  // Where the rows are too few to fill the device, sharing k within a workgroup saves the second dispatch.
+  return [m <= 32 * multiprocessors ? tiled(32, 8, 8, 1) : tiled(64, 8, 4, 2), ...sixteen];
+}
+
 function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] {
   const { asyncCopy, multiprocessors = 132 } = abilities;
   const count = (rows: number, tokens: number): number => Math.ceil(m / rows) * Math.ceil(n / tokens);
   const tiled = (invocations: number, rows: number, tokens: number, piece: number, resident: number): LinearTiling => {
-    const isSpare = (parts: number): boolean =>
-      parts * count(rows, tokens) <= resident * multiprocessors && parts * 512 <= k;
+    const split = splitOf(k, count(rows, tokens), resident * multiprocessors);
     return {
       ...{ method: 'tiles', invocations, rows, tokens, piece, slices: piece === 64 ? 4 : asyncCopy ? 2 : 1 },
-      ...{ split: [8, 4, 2].find(isSpare) ?? 1, atOnce: 1, prefetch: !asyncCopy || tokens <= 32 },
+      ...{ split, atOnce: 1, prefetch: !asyncCopy || tokens <= 32 },
     };
   };
   const tokens = [16, 32, 64].find((each) => each >= n) ?? 128;
@@ -65,9 +84,9 @@ export function linearShortlist(shape: ProductShape, abilities: Abilities): Line
   const isTiled = activations === f16 && tileMethod(abilities, f16).held !== undefined;
   if (n <= (isTiled ? 1 : 8)) return [...byRows, matmul];
   if (!isTiled || blockSize(weights).elements === 1) return [matmul, ...byRows];
-  const [tiled, decoded] = [tiles(shape, abilities), { ...matmul, method: 'decoded' } as const];
+  const decoded = { ...matmul, method: 'decoded' } as const;
+  if (tileMethod(abilities, f16).kind === 'products') return [...tiles(shape, abilities), decoded, matmul];
   // Subgroup matrices take decoded weights only through workgroup memory, so there many tokens repay decoding them once.
-  return tileMethod(abilities, f16).kind === 'fragments' && n >= 256
-    ? [decoded, ...tiled, matmul]
-    : [...tiled, decoded, matmul];
+  const tiled = staged(shape, abilities);
+  return n > 128 ? [decoded, ...tiled, matmul] : [...tiled, decoded, matmul];
 }

@@ -2,6 +2,7 @@
 import { type BlockType } from '../../formats/index.js';
 import { type Abilities, f16, tileBytes, tileMethod } from '../../index.js';
 import { countsFault, invocationsFault, memoryFault, widestWorkgroup } from '../common/limits.js';
+import { stagedFault } from './staging.js';
 
 /** What decides how to run `n` tokens of `k` activations against `m` rows of weights. */
 export interface ProductShape {
@@ -31,15 +32,15 @@ export interface MatvecTiling {
 export interface LinearTiling extends MatvecTiling {
   /**
    * `rows` is a matrix-vector product for each token. `tiles` decodes block weights into operands of the matrix hardware;
-   * there, `prefetch` takes activations through registers and not by async copies. `matmul` calls `matmul` or `tensorMatmul`,
-   * and `decoded` first decodes block weights to f16 in a scratch buffer.
+   * there, `prefetch` takes activations through registers and not by async copies. `staged` decodes them into workgroup
+   * memory. `matmul` calls `matmul` or `tensorMatmul`, and `decoded` first decodes block weights to f16 in a scratch buffer.
    */
-  readonly method: 'rows' | 'tiles' | 'matmul' | 'decoded';
-  /** For `tiles`, a workgroup's tokens. */
+  readonly method: 'rows' | 'tiles' | 'staged' | 'matmul' | 'decoded';
+  /** For `tiles` and `staged`, a workgroup's tokens. */
   readonly tokens: number;
-  /** For `tiles`, the most products in a step. With several, one is decoded while another is multiplied. */
+  /** For `tiles`, the most products in a step. For `staged`, how many invocations share a row. */
   readonly slices: number;
-  /** For `tiles`, how many workgroups share k. Above 1, a second dispatch adds their sums. */
+  /** For `tiles` and `staged`, how many workgroups share k. Above 1, a second dispatch adds their sums. */
   readonly split: number;
 }
 
@@ -52,13 +53,13 @@ export const matvecTilings = {
 } as const;
 
 export const linearTilings = {
-  method: ['rows', 'tiles', 'matmul', 'decoded'],
+  method: ['rows', 'tiles', 'staged', 'matmul', 'decoded'],
   ...matvecTilings,
-  invocations: [8, 32, 64, 128, 256],
+  invocations: [8, 32, 64, 128, 256, 512],
   rows: [2, 8, 16, 32, 64, 128, 256],
   piece: [8, 16, 32, 64, 128],
-  tokens: [16, 32, 64, 128, 256],
-  slices: [1, 2, 4],
+  tokens: [8, 16, 32, 64, 128, 256],
+  slices: [1, 2, 4, 8],
   split: [1, 2, 4, 8],
 } as const;
 
@@ -95,33 +96,40 @@ export function stagesOf({ invocations, piece, tokens, slices, prefetch }: Linea
   return Math.min(prefetch ? 2 : 4, Math.floor(room / slices / tileBytes(method, { rows: tokens, columns })));
 }
 
+/** The columns that a workgroup takes at a time. */
+export const stepOf = ({ method, piece, slices }: LinearTiling, abilities: Abilities): number =>
+  piece * (method === 'staged' ? slices : (tileMethod(abilities, f16).held?.sharers ?? 1));
+
 /** How many workgroups share k: `split`, less any that would be left without a step. */
-export function partsOf(k: number, { piece, split }: LinearTiling, abilities: Abilities): number {
-  const steps = Math.ceil(k / piece / (tileMethod(abilities, f16).held?.sharers ?? 1));
-  return Math.ceil(steps / Math.ceil(steps / split));
+export function partsOf(k: number, tiling: LinearTiling, abilities: Abilities): number {
+  const steps = Math.ceil(k / stepOf(tiling, abilities));
+  return Math.ceil(steps / Math.ceil(steps / tiling.split));
 }
 
-function tilesFault(
+/** For `tiles` and `staged` alike. */
+function productFault(
   { m, n, activations }: ProductShape,
   tiling: LinearTiling,
   abilities: Abilities,
 ): string | undefined {
-  const { invocations, rows, piece, tokens, slices, split, prefetch } = tiling;
-  const { held } = tileMethod(abilities, f16);
+  const { invocations, rows, tokens, split } = tiling;
   if (activations !== f16) return 'tiles need f16 activations';
-  if (held === undefined) return 'tiles need matrix hardware';
-  const unfit = countsFault({ invocations, rows, tokens, split }) ?? invocationsFault(invocations, abilities.limits);
-  if (unfit !== undefined) return unfit;
+  if (tileMethod(abilities, f16).held === undefined) return 'tiles need matrix hardware';
+  if (split > 1 && 4 * split * m * n > abilities.limits.storageBindingSize)
+    return "its partial sums are over the device's storageBindingSize limit";
+  return countsFault({ invocations, rows, tokens, split }) ?? invocationsFault(invocations, abilities.limits);
+}
+
+function tilesFault(tiling: LinearTiling, abilities: Abilities): string | undefined {
+  const { invocations, rows, piece, tokens, slices, prefetch } = tiling;
   if (![16, 32, 64, 128].includes(piece)) return 'piece must be 16, 32, 64 or 128';
   if (![1, 2, 4].includes(slices)) return 'slices must be 1, 2 or 4';
   if (invocations % 32 !== 0 || tokens % 16 !== 0 || rows % (invocations / 2) !== 0)
     return 'invocations must be a multiple of 32, tokens of 16, and rows of half the invocations';
-  const depth = piece * held.sharers;
+  const depth = stepOf(tiling, abilities);
   const words = (rows * (tokens + depth / Math.max(2, slices)) + (prefetch ? (tokens * depth) / 2 : 0)) / invocations;
   if (words > 208) return `each invocation would hold ${words} words, and the most are 208`;
   if (stagesOf(tiling, abilities) < 2) return "its tiles are over the device's workgroupMemory limit";
-  if (split > 1 && 4 * split * m * n > abilities.limits.storageBindingSize)
-    return "its partial sums are over the device's storageBindingSize limit";
   return undefined;
 }
 
@@ -134,7 +142,8 @@ function decodedFault({ m, k, activations }: ProductShape, { limits }: Abilities
 
 export function linearFault(shape: ProductShape, tiling: LinearTiling, abilities: Abilities): string | undefined {
   const { method } = tiling;
-  if (method === 'tiles') return tilesFault(shape, tiling, abilities);
+  if (method === 'tiles') return productFault(shape, tiling, abilities) ?? tilesFault(tiling, abilities);
+  if (method === 'staged') return productFault(shape, tiling, abilities) ?? stagedFault(tiling, abilities, CODEBOOKS);
   if (method === 'rows') return matvecFault(tiling, abilities);
   if (method === 'decoded') return decodedFault(shape, abilities);
   return linearTilings.method.includes(method) ? undefined : `method must be ${linearTilings.method.join(' or ')}`;

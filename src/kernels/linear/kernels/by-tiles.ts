@@ -2,7 +2,7 @@
  * The product of block weights with several tokens, on matrix hardware. The weights are the left factor, and are decoded
  * straight into the registers that hold it. A step is cut into slices, so that one is decoded while another is multiplied.
  */
-import { type DecodedWeights, decodeWeights } from '../../../formats/index.js';
+import type { DecodedWeights } from '../../../formats/index.js';
 import {
   accumulator,
   array,
@@ -12,8 +12,6 @@ import {
   define,
   type Exp,
   f16,
-  f32,
-  input,
   kernel,
   make,
   memoised,
@@ -21,11 +19,9 @@ import {
   type PipelineOperand,
   prefetched,
   type ShaderBlock,
-  struct,
   type Tile,
   type TileMethod,
   u32,
-  uniform,
   unroll,
   vec,
   when,
@@ -35,35 +31,22 @@ import {
 import { plus, times } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
-import { finish, finishBindings, type Named, type PartPlan, sumsTogether } from '../plan.js';
+import { finish, type Named, sumsTogether } from '../plan.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
-import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
+import { loaded, quantReader } from './pieces.js';
+import { piecesAt, productBindings, type ProductPlan, type Sizes, valuesOf, weightsIn } from './products.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
 
 /** All that a kernel is specialised on. */
-export interface TilesPlan {
+export interface TilesPlan extends ProductPlan {
   readonly method: TileMethod<'f16'>;
-  readonly invocations: number;
-  readonly rows: number;
-  readonly tokens: number;
   readonly stages: number;
   readonly arrangement: Arrangement;
   /** Whether `x` is permuted as it is loaded. Otherwise it comes permuted, and padded to whole steps. */
   readonly gathers: boolean;
-  /** Whether the last step reaches past k. */
-  readonly ragged: boolean;
-  /** Whether each token's sums are multiplied by its entry of `scales`. */
-  readonly scaled: boolean;
-  /** Its matrices have one type, and an invocation has rows enough for the sums that its hook takes together. */
-  readonly part: PartPlan;
 }
-
-/** Workgroup z takes `share` of the `steps`, and gives its sums as further tokens. */
-const sizesType = struct({ m: u32, k: u32, n: u32, steps: u32, share: u32 }, { label: 'Sizes' });
-
-type Sizes = Exp<typeof sizesType>;
 
 const halvesOf = (words: readonly Index[]): Exp<'f16'>[] =>
   [0, 2].flatMap((first) => {
@@ -103,37 +86,14 @@ function gathered(
   });
 }
 
-/** The weights of a piece that belong to a slice. */
-function* valuesOf(
-  { subBlocks }: DecodedWeights,
-  quantsOf: QuantReader,
-  isWanted: (member: number) => boolean,
-): ShaderBlock<Real[]> {
-  const values = new Map<number, Real>();
-  for (const { members, scale, offset, quants, codes } of subBlocks) {
-    const wanted = <A>(list: readonly A[]): A[] => list.filter((_, i) => isWanted(members[i] as number));
-    const own = wanted(members);
-    for (const [i, quant] of (yield* quantsOf({ quants: wanted(quants), codes: wanted(codes) })).entries())
-      values.set(own[i] as number, offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset));
-  }
-  return [...values].sort(([a], [b]) => a - b).map(([, value]) => value);
-}
-
 export const byTilesKernel = memoised((plan: TilesPlan) => {
   const { method, invocations, rows, tokens, stages, arrangement, gathers, part } = plan;
   const [{ run, sharers, offsets, pieces, slices }, depth] = [arrangement, depthOf(arrangement)];
-  const [{ weights }, together] = [part.matrices[0] as PartPlan['matrices'][number], sumsTogether(part)];
-  const bindings = {
-    sizes: uniform(sizesType),
-    x: input(array(gathers ? u32 : f16)),
-    ...Object.fromEntries(part.matrices.map(({ id }) => [`w${id}`, input(array(u32))])),
-    ...(plan.scaled && { scales: input(array(f32)) }),
-    ...finishBindings([part]),
-  };
+  const [together, bindings] = [sumsTogether(part), productBindings(plan, array(gathers ? u32 : f16))];
 
   return kernel({ name: 'quantised_matmul', workgroup: [invocations], bindings }, function* (handles: Named) {
     const sizes = handles['sizes'] as Sizes;
-    const { m, k, n } = sizes;
+    const { m, n } = sizes;
     const [firstToken, count] = [workgroupId.x.mul(tokens), m.div(rowsTogether(part.hook))];
     const first = yield* define(workgroupId.z.mul(sizes.share), { label: 'first' });
     const end = yield* define(first.add(sizes.share).min(sizes.steps), { label: 'end' });
@@ -141,7 +101,7 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
       workgroupTile(method, { rows: tokens, columns: depth / slices, stages, label: 'xTile' }),
     );
     const result = yield* accumulator(method, { rows, columns: tokens });
-    const quantsOf = yield* quantReader(weights, invocations);
+    const quantsOf = yield* quantReader(weightsIn(plan), invocations);
     const sharer = (result.columns[0] as Index).div(run);
 
     // Any row of the weights may stand at any row of the sums, so an invocation takes those that its hook wants together.
@@ -155,22 +115,11 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
     );
     // Rows past the last repeat it, and are not stored.
     const lines = groups.flatMap((group) =>
-      part.matrices.flatMap(({ id }) =>
-        rowsOf(part.hook, group.min(count.sub(1))).map((row) => ({
-          words: handles[`w${id}`] as Exp<ArrayType<'u32'>>,
-          start: row.mul(k),
-        })),
-      ),
+      part.matrices.flatMap(({ id }) => rowsOf(part.hook, group.min(count.sub(1))).map((row) => ({ id, row }))),
     );
-
-    /** Each own row's pieces. Those past k read the row's first, and meet zeros in `x`. */
-    const runsAt = (step: Index, ahead?: readonly Exp[][]): DecodedWeights[] => {
-      const columns = times(pieces, (i) => firstColumn(plus(step.mul(pieces), i).mul(sharers).add(sharer), offsets));
-      const inside = columns.map((column) => (plan.ragged ? column.lt(k).select(column, 0) : column));
-      return lines.flatMap(({ words, start }, row) =>
-        inside.map((column, i) => decodeWeights(words, weights, start, column, offsets, ahead?.[row * pieces + i])),
-      );
-    };
+    const own = { lines, offsets, own: times(pieces, (i) => plus(sharer, i * sharers)), count: pieces * sharers };
+    const runsAt = (step: Index, ahead?: readonly Exp[][]): DecodedWeights[] =>
+      piecesAt(plan, handles, own, step, ahead);
     const stride = sizes.steps.mul(depth);
     const permuted = { data: handles['x'] as Exp<ArrayType<'f16'>>, stride, rows: n, columns: stride };
     const operands: PipelineOperand<Tile<'f16'> | Tile<'f16'>[]>[] = gathers

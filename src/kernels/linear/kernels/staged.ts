@@ -1,0 +1,252 @@
+/**
+ * The product of block weights with several tokens, on matrix fragments, which can be loaded only from memory. A step's
+ * loads are under way during the step before. It passes through workgroup memory in phases, in each of which an invocation
+ * decodes 32 weights of a row. Subgroups divide the rows and the tokens, and any that are left over divide the columns.
+ */
+import type { DecodedWeights } from '../../../formats/index.js';
+import {
+  array,
+  type ArrayType,
+  barrier,
+  choose,
+  define,
+  type Exp,
+  f16,
+  f32,
+  fold,
+  forRange,
+  fragment,
+  type FragmentType,
+  kernel,
+  loadFragment,
+  localIndex,
+  make,
+  memoised,
+  multiplyFragments,
+  type Ref,
+  type Shader,
+  type ShaderBlock,
+  storeFragment,
+  subgroupId,
+  u32,
+  unroll,
+  vec,
+  when,
+  workgroupId,
+  workgroupMemory,
+} from '../../../index.js';
+import { each, plus, times } from '../../common/packet.js';
+import { arrived } from '../../common/prefetch.js';
+import { rowsOf, rowsTogether } from '../hook.js';
+import { finish, type Named, sumsTogether } from '../plan.js';
+import { type Division, pitchOf, PORTION } from '../staging.js';
+import { firstColumn, loaded, offsetAt, quantReader } from './pieces.js';
+import { piecesAt, productBindings, type ProductPlan, type Sizes, valuesOf, weightsIn } from './products.js';
+
+type Index = Exp<'u32'>;
+type Halves = Ref<ArrayType<'f16'>>;
+type Words = Exp<'vec4<u32>'>;
+/** A subgroup's fragments, by rows and then by tokens. */
+type Sums = Exp<FragmentType<'result', 'f32'>>[][];
+
+/** All that a kernel is specialised on. */
+export interface StagedPlan extends ProductPlan, Division {
+  /** The columns of a piece, from its first. */
+  readonly offsets: readonly number[];
+  /** How many invocations share a row. */
+  readonly slices: number;
+  readonly phases: number;
+}
+
+/** A fragment's rows and depth, and the activations in one load. */
+const [SIDE, RUN] = [16, 8];
+
+/**
+ * Where the `nth` four of a slice's halves are in a row of a tile. The order of a sum is free, so they are swizzled alike
+ * in both tiles, which gives 16 neighbouring invocations' stores a bank each.
+ */
+function columnOf({ slices }: StagedPlan, slice: Index, nth: Index | number): Index {
+  const swizzle =
+    slices === 2
+      ? slice
+      : slice
+          .div(2)
+          .rem(2)
+          .add(slice.div(4).mul(PORTION / slices));
+  return slice.mul(PORTION).add(swizzle.xor(nth).mul(4));
+}
+
+/** An invocation's share of the activations: how to load a step's, phase by phase, and how to store a phase's. */
+function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
+  const { invocations, tokens, offsets, slices, phases } = plan;
+  const [x, { k, n }] = [handles['x'] as Exp<ArrayType<'vec4<u32>'>>, handles['sizes'] as Sizes];
+  const [inSlice, inPiece] = [PORTION / RUN, offsets.length / PORTION];
+  const total = tokens * slices * inSlice;
+  const shares = times(Math.ceil(total / invocations), (i) => {
+    const position = plus(localIndex.rem(Math.min(invocations, total)), i * invocations);
+    const line = position.div(slices * inSlice);
+    // Two short rows are stored together, and only those that lie four apart use different banks.
+    const token = slices > 2 ? line : line.div(8).mul(8).add(line.rem(8).div(2)).add(line.rem(2).mul(4));
+    return { token, slice: position.div(inSlice).rem(slices), run: position.rem(inSlice) };
+  });
+
+  /** Tokens past the last repeat it. */
+  const load = (step: Index): Shader<Words[][]> =>
+    unroll(phases, (phase) =>
+      each(shares, ({ token, slice, run }) => {
+        const piece = firstColumn(plus(slice, Math.floor(phase / inPiece) * slices), offsets);
+        const within = piece.add(offsetAt(plus(run.mul(RUN), (phase % inPiece) * PORTION), offsets));
+        const column = within.add(firstColumn(step.mul((phases / inPiece) * slices), offsets));
+        const start = workgroupId.x.mul(tokens).add(token).min(n.sub(1)).mul(k.div(RUN));
+        if (!plan.ragged) return define(x.at(start.add(column.div(RUN))));
+        const isInside = column.lt(k);
+        return define(isInside.select(x.at(start.add(isInside.select(column, 0).div(RUN))), make(vec(4, u32))));
+      }),
+    );
+  const store = (runs: readonly Words[]): Shader<unknown> => {
+    const stores = each(shares, ({ token, slice, run }, i) =>
+      unroll(2, (half) => {
+        const four = make(vec(2, u32), ...times(2, (word) => (runs[i] as Words).at(2 * half + word)));
+        const at = token.mul(pitchOf(slices)).add(columnOf(plan, slice, plus(run.mul(2), half)));
+        return tile.wide(at, 4).store(four.bitcast(vec(4, f16)));
+      }),
+    );
+    return total < invocations ? when(localIndex.lt(total), stores) : stores;
+  };
+  return { load, store };
+}
+
+/** The remainder changes nothing, but lets a driver drop its bounds checks. */
+const groupOf = ({ down, across, along }: StagedPlan): Index => subgroupId.rem(down * across * along);
+
+/** Adds the subgroup's share of the product of the two tiles. */
+function* multiplied(plan: StagedPlan, wTile: Halves, xTile: Halves, before: Sums): ShaderBlock<Sums> {
+  const { rows, tokens, slices, down, across, along, width } = plan;
+  const [group, stride, depth] = [groupOf(plan), pitchOf(slices), (slices * PORTION) / along];
+  const cornerAt = (line: Index): Index => line.mul(stride).add(group.div(down * across).mul(depth));
+  const ofW = cornerAt(group.rem(down).mul(rows / down));
+  const ofX = cornerAt(
+    group
+      .div(down)
+      .rem(across)
+      .mul(tokens / across),
+  );
+  const sums = before.map((band) => [...band]);
+  for (let column = 0; column < depth; column += SIDE) {
+    const lefts = yield* unroll(sums.length, (band) =>
+      loadFragment(fragment('left', f16, SIDE, SIDE), wTile.offset(plus(ofW, band * SIDE * stride + column)), {
+        stride,
+      }),
+    );
+    for (let block = 0; block < tokens / across / width; block++) {
+      const from = xTile.offset(plus(ofX, block * width * stride + column));
+      const right = yield* loadFragment(fragment('right', f16, SIDE, width), from, { stride, order: 'column-major' });
+      for (const [i, band] of sums.entries())
+        band[block] = yield* multiplyFragments(lefts[i] as (typeof lefts)[number], right, band[block] as Sums[0][0]);
+    }
+  }
+  return sums;
+}
+
+/** Each subgroup's fragments pass through workgroup memory one at a time, where those of different columns are added. */
+function* finishAll(plan: StagedPlan, handles: Named, sums: Sums): ShaderBlock<void> {
+  const { invocations, rows, tokens, down, across, along, width, part } = plan;
+  const [{ m, n }, together, matrices] = [handles['sizes'] as Sizes, sumsTogether(part), part.matrices.length];
+  const [area, count] = [SIDE * width, m.div(rowsTogether(part.hook))];
+  const layer = down * across * area;
+  const exchange = yield* workgroupMemory(array(f32, along * layer), { label: 'exchange', uninitialized: true });
+  yield* each(sums, (fragments, band) =>
+    each(fragments, function* (own, block) {
+      yield* barrier();
+      yield* storeFragment(exchange.offset(groupOf(plan).mul(area)), own, { stride: SIDE, order: 'column-major' });
+      yield* barrier();
+      yield* forRange({ from: localIndex, to: layer / together, step: invocations }, (task) => {
+        const at = task.mul(together);
+        const column = at
+          .div(down * area)
+          .mul(tokens / across)
+          .add(plus(at.div(SIDE).rem(width), block * width));
+        const row = at
+          .div(area)
+          .rem(down)
+          .mul(rows / down)
+          .add(plus(at.rem(SIDE), band * SIDE));
+        const [token, group] = [
+          workgroupId.x.mul(tokens).add(column),
+          workgroupId.y.mul(rows / together).add(row.div(together)),
+        ];
+        return when(token.lt(n).and(group.lt(count)), function* () {
+          const scale = (handles['scales'] as Exp<ArrayType<'f32'>> | undefined)?.at(token);
+          const totals = yield* unroll([matrices, together / matrices], function* (matrix, i) {
+            const parts = yield* unroll(along, (z) => exchange.at(plus(at, z * layer + i * matrices + matrix)).load());
+            const total = parts.reduce((a, b) => a.add(b));
+            return scale?.mul(total) ?? total;
+          });
+          const place = { token: workgroupId.z.mul(n).add(token), rows: rowsOf(part.hook, group), m };
+          yield* finish(part, handles, totals.flat(), place);
+        });
+      });
+    }),
+  );
+}
+
+export const stagedKernel = memoised((plan: StagedPlan) => {
+  const { invocations, rows, tokens, offsets, slices, phases, down, across, width, part } = plan;
+  const [pitch, inPiece, matrices] = [pitchOf(slices), offsets.length / PORTION, part.matrices.length];
+  const bindings = productBindings(plan, array(vec(4, u32)));
+
+  return kernel({ name: 'staged_matmul', workgroup: [invocations], bindings }, function* (handles: Named) {
+    const sizes = handles['sizes'] as Sizes;
+    const first = yield* define(workgroupId.z.mul(sizes.share), { label: 'first' });
+    const end = yield* define(first.add(sizes.share).min(sizes.steps), { label: 'end' });
+    const wTile = yield* workgroupMemory(array(f16, rows * pitch), { label: 'wTile', uninitialized: true });
+    const xTile = yield* workgroupMemory(array(f16, tokens * pitch), { label: 'xTile', uninitialized: true });
+    const quantsOf = yield* quantReader(weightsIn(plan), invocations);
+    const activations = activationsOf(plan, handles, xTile);
+
+    // The rows that a hook takes together are neighbours in the tile. Those past the last repeat it, and are not stored.
+    const [slice, atOnce, paired] = [localIndex.rem(slices), invocations / slices, rowsTogether(part.hook)];
+    const lines = times(rows / atOnce / matrices, (i) => plus(localIndex.div(slices), i * atOnce)).flatMap((line) => {
+      const group = workgroupId.y.mul(rows / sumsTogether(part)).add(line.div(paired));
+      const [even, odd] = rowsOf(part.hook, group.min(sizes.m.div(paired).sub(1)));
+      const row = odd === undefined ? even : line.rem(2).eq(0).select(even, odd);
+      return part.matrices.map(({ id }, matrix) => ({ id, row, start: plus(line.mul(matrices), matrix).mul(pitch) }));
+    });
+    const own = times(phases / inPiece, (i) => plus(slice, i * slices));
+    const pieces = { lines, offsets, own, count: own.length * slices };
+    function* loadsAt(step: Index): ShaderBlock<{ w: Exp[][]; x: Exp[][] }> {
+      return { w: yield* loaded(piecesAt(plan, handles, pieces, step)), x: yield* activations.load(step) };
+    }
+
+    const [start, runs] = [yield* loadsAt(first), sizes.n.gt(0)];
+    const zero = make(fragment('result', f32, SIDE, width));
+    const initial = {
+      loads: { w: yield* arrived(start.w, runs), x: yield* arrived(start.x, runs) },
+      sums: times(rows / down / SIDE, () => times(tokens / across / width, () => zero)) as Sums,
+    };
+    const last = yield* fold({ from: first, to: end, label: 'step' }, initial, function* (before, step) {
+      const next = step.add(1);
+      const loads = yield* choose(next.lt(end), () => loadsAt(next), before.loads);
+      const weights = piecesAt(plan, handles, pieces, step, before.loads.w);
+      let { sums } = before;
+      for (let phase = 0; phase < phases; phase++) {
+        const halves = yield* unroll(lines.length, function* (line) {
+          const piece = weights[line * own.length + Math.floor(phase / inPiece)] as DecodedWeights;
+          const values = yield* valuesOf(piece, quantsOf, (member) => Math.floor(member / PORTION) === phase % inPiece);
+          return yield* unroll(PORTION / 4, (i) =>
+            define(make(vec(4, f32), ...values.slice(4 * i, 4 * i + 4)).to(f16)),
+          );
+        });
+        yield* barrier();
+        yield* each(lines, (line, i) =>
+          each(halves[i] ?? [], (four, nth) => wTile.wide(line.start.add(columnOf(plan, slice, nth)), 4).store(four)),
+        );
+        yield* activations.store(before.loads.x[phase] as Words[]);
+        yield* barrier();
+        sums = yield* multiplied(plan, wTile, xTile, sums);
+      }
+      return { loads, sums };
+    });
+    yield* finishAll(plan, handles, last.sums);
+  });
+});
