@@ -39,6 +39,7 @@ export class Code {
   private readonly shared = new Map<string, Operand>();
   /** The keys of `shared`, oldest first. */
   private readonly history: string[] = [];
+  private readonly printedOnce = new Set<string>();
   private labels = 0;
   /** The lowest PTX version that has every instruction so far, times ten. */
   version = 0;
@@ -92,8 +93,14 @@ export class Code {
   once(opcode: string): void {
     if (this.shared.has(opcode)) return;
     this.emit(opcode);
+    this.printedOnce.add(opcode);
     this.shared.set(opcode, '');
     this.history.push(opcode);
+  }
+
+  /** Whether `once` has printed it anywhere so far. */
+  hasPrintedOnce(opcode: string): boolean {
+    return this.printedOnce.has(opcode);
   }
 
   label(hint: string): string {

@@ -1,6 +1,6 @@
 /**
- * Programmatic dependent launch. A kernel with the hint `early` lets the next one start at once, and may itself start
- * before the last has ended. It waits for that one before it touches any binding that the hint leaves out.
+ * Programmatic dependent launch. A kernel with the hint `early` may start before the last has ended, and waits for that
+ * one before it touches any binding that the hint leaves out. It also tells the next kernel when to start.
  */
 import { bindingsOf, type Global, isReadOnly, type Kernel } from '../../src/ir/kernel.js';
 import type { Statement } from '../../src/ir/statement.js';
@@ -8,6 +8,8 @@ import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { placesOf } from '../../src/ir/traversal/walk.js';
 import type { Printer } from './printer.js';
 import type { Target } from './target.js';
+
+const [WAIT, SIGNAL] = ['griddepcontrol.wait', 'griddepcontrol.launch_dependents'];
 
 /** The positions of the bindings that are read before the wait. Undefined for a kernel that cannot start early. */
 export function earlyBindings(kernel: Kernel, { sm }: Target, indirect: boolean): number[] | undefined {
@@ -19,12 +21,19 @@ export function earlyBindings(kernel: Kernel, { sm }: Target, indirect: boolean)
 }
 
 /** Whether the kernel before may still be using this memory when this one starts. */
-export const isLate = ({ kernel, early }: Pick<Printer, 'kernel' | 'early'>, global: Global | undefined): boolean =>
-  early !== undefined &&
+const isLate = ({ kernel, early }: Printer, global: Global | undefined): boolean =>
   (global?.space === 'storage' || global?.space === 'uniform') &&
-  !early.some((position) => bindingsOf(kernel)[position] === global);
+  early?.some((position) => bindingsOf(kernel)[position] === global) === false;
 
-const wait = ({ code }: Printer): void => code.once('griddepcontrol.wait');
+const wait = ({ code }: Printer): void => code.once(WAIT);
+
+/**
+ * A kernel that streams its inputs lets the next one start at its first barrier after the wait. If that one started
+ * sooner, its workgroups would crowd onto the few multiprocessors that have room.
+ */
+export function signalAtBarrier({ code }: Printer): void {
+  if (code.hasPrintedOnce(WAIT)) code.once(SIGNAL);
+}
 
 export function waitIfLate(printer: Printer, statement: Statement): void {
   if (printer.early === undefined) return;
@@ -37,7 +46,7 @@ export function waitIfLate(printer: Printer, statement: Statement): void {
 export function startingEarly(printer: Printer, body: () => void): void {
   const { code, kernel, rings, early } = printer;
   if (early === undefined) return body();
-  code.emit('griddepcontrol.launch_dependents');
+  if (early.length === 0) code.once(SIGNAL);
   if (rings !== undefined || bindingsOf(kernel).some(({ space }) => space === 'texture')) wait(printer);
   code.scoped(body);
   wait(printer);

@@ -10,7 +10,7 @@ import { Rings } from './bulk/rings.js';
 import { Code, type Operand } from './code.js';
 import { type Convergence, convergenceOf } from './control/convergence.js';
 import { Flow, wholeWarp } from './control/flow.js';
-import { earlyBindings, isLate, waitIfLate } from './early.js';
+import { earlyBindings, signalAtBarrier, waitIfLate } from './early.js';
 import { sumsInPlace } from './matrices/in-place.js';
 import { fixedIndex, type Index, lastWord } from './memory/indices.js';
 import { Integers } from './arithmetic/integers.js';
@@ -60,7 +60,7 @@ export class Printer {
     this.ranges = rangesOf(kernel, warpSize);
     this.convergence = convergenceOf(kernel);
     this.early = earlyBindings(kernel, target, signature.counts !== undefined);
-    this.storage = new Storage(this.code, kernel, signature, (binding) => isLate(this, binding), bulk?.reserved);
+    this.storage = new Storage(this.code, kernel, signature, this.early !== undefined, bulk?.reserved);
     this.inPlace = this.storage.hasTiles && hasWarpgroups(target, kernel) ? sumsInPlace(kernel) : new Set();
     this.flow = new Flow(this.code, this.presentLanes(), kernel.body.some(this.convergence.usesLanes));
     const along = (name: string): Value => axes.map((axis) => this.special(`${name}.${axis}`));
@@ -112,6 +112,7 @@ export class Printer {
 
   /** The kernel's own invocations wait for each other. A producer takes no part. */
   synchronise(): void {
+    signalAtBarrier(this);
     this.code.emit('bar.sync', '0', ...(this.rings === undefined ? [] : [`${invocationsOf(this.kernel)}`]));
   }
 

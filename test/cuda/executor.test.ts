@@ -74,7 +74,7 @@ test.for([
   if (early === 0) return;
   driver.fail('cuLaunchKernelEx', 1, early - 1);
   await expect(runPromise(driver.executor(), chained(steps))).rejects.toThrow(/cuLaunchKernelEx/);
-  expect(driver.texts[0]).toMatch(/launch_dependents[^]*ld\.global\.nc[^]*\.wait;[^]*ld\.global\.b32[^]*st\.global/);
+  expect(driver.texts[0]).toMatch(/ld\.global\.b32[^]*\.wait;[^]*ld\.global\.b32[^]*st\.global/);
 });
 
 /** Writes a slice from inside one array, ending in a piece of a few bytes, and reads it into the middle of another. */

@@ -84,8 +84,8 @@ export class Storage {
     private readonly code: Code,
     private readonly kernel: Kernel,
     signature: Signature,
-    /** Whether the kernel before may still write a binding, which then is not read-only for all of this one's life. */
-    private readonly isLate: (binding: Binding) => boolean,
+    /** Then no binding is read as constant: ptxas would move such loads across the wait, in either direction. */
+    private readonly startsEarly: boolean,
     reserve = 0,
   ) {
     this.addressed = survey(kernel);
@@ -183,7 +183,7 @@ export class Storage {
           base: read(address, 64),
           offset: 0,
           align: widest,
-          readOnly: isReadOnly(binding) && !this.isLate(binding),
+          readOnly: isReadOnly(binding) && !this.startsEarly,
         },
         length: extent === undefined ? undefined : read(extent, 32),
       };
