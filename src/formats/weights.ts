@@ -5,7 +5,8 @@ import { range } from '../types/inspect.js';
 import type { ArrayType } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
 import { type FieldReader, fieldReader } from './in-kernel/fields.js';
-import { locator } from './in-kernel/loads.js';
+import { type BlockElements, locator } from './in-kernel/loads.js';
+import { rotationOf, type WeightRotation } from './in-kernel/rotation.js';
 
 /** Weights that share their factors: each is `scale * quant + offset`. So their dot product needs each factor only once. */
 export interface SubBlock {
@@ -104,20 +105,9 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
   });
 }
 
-/**
- * Inside a kernel, decodes weights from column `index` on, in the row that starts at weight `row`, to the same values as
- * the host. `which` is a number of neighbours, a power of two that divides both positions, or else `weightOffsets`, whose
- * last has no bit in common with `index`. A row starts a block. The positions come apart so that rows can share the work on `index`.
- * `prefetched` takes the place of the loads: it is the `loads` of a like call, which a loop has carried from its last pass.
- */
-export function decodeWeights(
-  words: Exp<ArrayType<'u32'>>,
-  type: BlockType,
-  row: Exp<'u32'>,
-  index: Exp<'u32'>,
-  which: number | readonly number[],
-  prefetched?: readonly Exp[],
-): DecodedWeights {
+type Which = number | readonly number[];
+
+function elementsOf(caller: typeof decodeWeights | typeof weightRows, type: BlockType, which: Which) {
   const mask = typeof which === 'number' ? which - 1 : (which.at(-1) ?? -1);
   const format = formatOf(type, mask + 1);
   const elements = mask >= 0 && mask < format.elements ? offsetsIn(mask) : [];
@@ -125,11 +115,16 @@ export function decodeWeights(
   const isListed = typeof which === 'number' || which.join() === elements.join();
   if (elements.length === 0 || !isListed || (isRun && elements.length !== mask + 1))
     throw misuse(
-      decodeWeights,
+      caller,
       `Decode a power of two of neighbours within one block of ${type}, or what weightOffsets gives.`,
     );
+  return { format, mask, elements };
+}
+
+function decoded(words: Exp<ArrayType<'u32'>>, given: BlockElements, prefetched?: readonly Exp[]): DecodedWeights {
+  const { format, elements } = given;
   const loads: Exp[] = [];
-  const locate = locator(words, { format, row, index, mask, elements }, (load) => {
+  const locate = locator(words, given, (load) => {
     loads.push(prefetched?.[loads.length] ?? load);
     return loads.at(-1) as Exp;
   });
@@ -137,7 +132,7 @@ export function decodeWeights(
     fieldReader(field, elements, field.parts.map(locate)),
   );
   if (prefetched !== undefined && prefetched.length !== loads.length)
-    throw misuse(decodeWeights, `These weights take ${loads.length} loads, and ${prefetched.length} were prefetched.`);
+    throw misuse(decoded, `These weights take ${loads.length} loads, and ${prefetched.length} were prefetched.`);
   const values = lazy(() => {
     const all: Exp<'f32'>[] = [];
     for (const { members, scale, offset, quants } of subBlocks())
@@ -156,5 +151,60 @@ export function decodeWeights(
     get subBlocks() {
       return subBlocks();
     },
+  };
+}
+
+/**
+ * Inside a kernel, decodes weights from column `index` on, in the row that starts at weight `row`, to the same values as
+ * the host. `which` is a number of neighbours, a power of two that divides both positions, or else `weightOffsets`, whose
+ * last has no bit in common with `index`. A row starts a block. The positions come apart so that rows can share the work on `index`.
+ * `prefetched` takes the place of the loads: it is the `loads` of a like call, which a loop has carried from its last pass.
+ */
+export function decodeWeights(
+  words: Exp<ArrayType<'u32'>>,
+  type: BlockType,
+  row: Exp<'u32'>,
+  index: Exp<'u32'>,
+  which: number | readonly number[],
+  prefetched?: readonly Exp[],
+): DecodedWeights {
+  const block = elementsOf(decodeWeights, type, which);
+  const rowStart = (size: number): Exp<'u32'> => row.div(block.format.elements).mul(block.format.bytes / size);
+  return decoded(words, { ...block, rowStart, index }, prefetched);
+}
+
+/** The same columns of any row of a matrix. */
+export interface WeightRows {
+  /** If present, the weights come in another order, which is the same in every row. */
+  readonly rotation: WeightRotation | undefined;
+  /** As `decodeWeights`, of the row with this number. */
+  at(words: Exp<ArrayType<'u32'>>, row: Exp<'u32'>, prefetched?: readonly Exp[]): DecodedWeights;
+}
+
+/**
+ * As `decodeWeights`, for a kernel that takes the same columns from many rows of `columns` weights, and can take them in
+ * any order. `alignment` divides the bytes of a row. The greater it is, up to 16, the wider the loads of unaligned blocks.
+ */
+export function weightRows(
+  type: BlockType,
+  { columns, alignment }: { readonly columns: Exp<'u32'>; readonly alignment: number },
+  index: Exp<'u32'>,
+  which: number | readonly number[],
+): WeightRows {
+  const block = elementsOf(weightRows, type, which);
+  const { elements, bytes } = block.format;
+  const [rotation, blocks] = [rotationOf(block.format, index, block.mask, alignment), columns.div(elements)];
+  // The last factor shows that wide loads are aligned.
+  const strideOf = (size: number): Exp<'u32'> =>
+    rotation === undefined
+      ? blocks.mul(bytes / size)
+      : blocks
+          .mul(bytes)
+          .div(rotation.unit)
+          .mul(rotation.unit / size);
+  return {
+    rotation,
+    at: (words, row, prefetched) =>
+      decoded(words, { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) }, prefetched),
   };
 }

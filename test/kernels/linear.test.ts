@@ -42,6 +42,22 @@ test.each(['Q4_K', 'Q5_0', 'IQ4_NL'] as const)('matvec holds parity with 8-bit a
   }),
 );
 
+// Each row is one pass. The first four types are rotated, by loads of 16, 8, 4 and 16 bytes.
+test.each([
+  ['Q4_0', 256, 32, f32],
+  ['MXFP4', 256, 32, f32],
+  ['IQ4_NL', 64, 16, 'int8'],
+  ['Q8_0', 256, 32, 'int8'],
+  ['Q6_K', 256, 32, f32],
+] as const)('matvec holds parity on whole rows of %s', (weights, k, piece, activations) =>
+  expect(matvec.family).toHoldParity({
+    ...effort,
+    cases: 1,
+    shape: { weights, k, m: 5, activations },
+    tilings: [{ invocations: k / piece, rows: 3, piece, atOnce: 2, prefetch: true, unroll: activations === 'int8' }],
+  }),
+);
+
 test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s activations', (activations) =>
   expect(linear.family).toHoldParity({
     ...effort,

@@ -66,24 +66,33 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
     return { word: four, bit: 8 * (bit % 4), width };
   }
 
-  /** An integer as a byte of a word, whose other bytes hold the integers that lie alike. */
-  function joined(element: number): Piece {
-    const bit = firstOf(element).bit & ~7;
+  /**
+   * An integer within a byte of a word, whose other bytes hold the integers that lie alike. Unless it `isAlone` there, the
+   * byte's other bits are left over, which saves a mask, and its lowest part stays where it is, which saves a shift.
+   */
+  function joined(element: number, isAlone: boolean): Piece {
+    const [{ bit: given }, total] = [firstOf(element), parts.reduce((sum, part) => sum + part.width, 0)];
+    const bit = isAlone || (given % 8) + total > 8 ? given & ~7 : given;
     let width = 0;
     const moves = parts.map((part, i) => {
       const given = located[i]?.[element] as Piece;
       const piece = part.steps[0]?.stride === 1 && elements.length >= 4 ? spread(given) : given;
-      const move = { word: piece.word, by: piece.bit - bit - width, mask: (2 ** part.width - 1) * 2 ** width };
+      const mask = (2 ** part.width - 1) * 2 ** (width + (bit % 8)) * EVERY_BYTE;
+      const move = { word: piece.word, by: piece.bit - bit - width, mask };
       width += part.width;
       return move;
     });
-    const word = remembered(words, moves.map(({ word, by }) => `${idOf(word)} ${by}`).join(), () =>
-      moves.map(({ word, by, mask }) => shifted(word, by).and(mask * EVERY_BYTE)).reduce((a, b) => a.or(b)),
-    );
+    const key = [isAlone, ...moves.map(({ word, by, mask }) => `${idOf(word)} ${by} ${mask}`)].join();
+    const word = remembered(words, key, () => {
+      const moved = moves.map(({ word, by, mask }) => ({ bits: shifted(word, by), mask }));
+      if (isAlone) return moved.map(({ bits, mask }) => bits.and(mask)).reduce((a, b) => a.or(b));
+      const { bits: highest } = moved.pop() as (typeof moved)[number];
+      return moved.reduce((rest, { bits, mask }) => bits.xor(rest).and(mask).xor(rest), highest);
+    });
     return { word, bit, width };
   }
 
-  const whole = (element: number): Piece => (parts.length === 1 ? firstOf(element) : joined(element));
+  const whole = (element: number): Piece => (parts.length === 1 ? firstOf(element) : joined(element, false));
 
   function valueOf(element: number): Exp<'f32'> {
     const piece = whole(element);
@@ -105,7 +114,7 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
       ),
     code: (element) => codeOf(whole(element)),
     bytes(first) {
-      const four = [0, 1, 2, 3].map((i) => joined(first + i));
+      const four = [0, 1, 2, 3].map((i) => joined(first + i, true));
       const [{ word }] = four as [Piece];
       if (four.every((piece, i) => piece.word === word && piece.bit === 8 * i)) return word;
       return four.map((piece, i) => shifted(codeOf(piece), -8 * i)).reduce((a, b) => a.or(b));

@@ -8,6 +8,7 @@ import { remembered } from '../../ir/cached.js';
 import { range } from '../../types/inspect.js';
 import type { ArrayType } from '../../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, fieldsOf } from '../blocks.js';
+import { alignmentOf, merged, type WeightRotation } from './rotation.js';
 
 export type Word = Exp<'u32'>;
 
@@ -21,7 +22,9 @@ export interface Piece {
 /** Some elements of a block. The bits of their indices that are set in `mask` are known on the host, and 0 in `index`. */
 export interface BlockElements {
   readonly format: BlockFormat;
-  readonly row: Word;
+  /** Where the row starts, in units of so many bytes. */
+  readonly rowStart: (size: number) => Word;
+  readonly rotation?: WeightRotation | undefined;
   readonly index: Word;
   readonly mask: number;
   readonly elements: readonly number[];
@@ -32,9 +35,6 @@ interface Term {
   readonly bit: number;
   readonly adds: number;
 }
-
-const alignmentOf = (...bytes: number[]): number =>
-  [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
 
 /** Neighbouring bits whose terms double are taken as one digit. */
 function sumOf(index: Word, terms: readonly Term[]): Word | undefined {
@@ -59,7 +59,7 @@ function headerOf(format: BlockFormat): number {
 /** Gives the piece that each element has of a part. Every load goes through `take`, once, which may put another in its place. */
 export function locator(
   words: Exp<ArrayType<'u32'>>,
-  { format, row, index, mask, elements }: BlockElements,
+  { format, rowStart, rotation, index, mask, elements }: BlockElements,
   take: (load: Exp) => Exp,
 ): (part: Bits) => Piece[] {
   const [aligned, header] = [alignmentOf(format.bytes), headerOf(format)];
@@ -73,7 +73,7 @@ export function locator(
   function addressOf(size: number, terms: readonly Term[], offset: number): Word {
     const [perBlock, within] = [format.bytes / size, sumOf(index, terms)];
     const inRow = plus(index.div(format.elements).mul(perBlock), within ?? 0);
-    return row.div(format.elements).mul(perBlock).add(plus(inRow, offset));
+    return rowStart(size).add(plus(inRow, offset));
   }
   const scaled = (terms: readonly Term[], by: number): Term[] =>
     terms.map(({ bit, adds }) => ({ bit, adds: adds * by }));
@@ -107,6 +107,34 @@ export function locator(
     return shift.eq(0).select(low, joined);
   }
 
+  /** Word `offset` of a part that starts at byte `from`. `isWanted` says which others are. */
+  function rotatedWord(
+    rotation: WeightRotation,
+    terms: readonly Term[],
+    from: number,
+    offset: number,
+    isWanted: (offset: number) => boolean,
+  ): Word {
+    const [{ unit, run }, width] = [rotation, rotation.unit / 4];
+    const inRow = plus(index.div(format.elements).mul(format.bytes), sumOf(index, scaled(terms, 4)) ?? 0);
+    // The load that holds the byte at so many words into the part, or the byte before it.
+    const wordAt = (at: number, back: number): Word => {
+      const first = at - (at % width);
+      const loaded = once(['rotated', terms, from, first, back], () => {
+        const address = rowStart(4).add(
+          plus(inRow, from + 4 * first - back)
+            .div(unit)
+            .mul(width),
+        );
+        return take(width === 1 ? words.at(address) : words.wide(address, width as 2 | 4));
+      });
+      return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(at - first);
+    };
+    const [nth, after] = [offset % (run / 4), offset + run / 4];
+    if (nth >= width) return wordAt(offset, 0);
+    return merged(rotation, nth, wordAt(offset, 0), wordAt(after, isWanted(after) ? 0 : 1));
+  }
+
   const narrow = (terms: readonly Term[], offset: number, size: number): Word =>
     once(['narrow', terms, offset, size], () => {
       const address = addressOf(1, scaled(terms, size), offset * size);
@@ -114,13 +142,14 @@ export function locator(
     });
 
   return (part) => {
-    const phase = aligned < 4 ? (part.bit >> 3) % 4 : 0;
+    const turning = format.quant.parts.includes(part) ? rotation : undefined;
+    const phase = turning !== undefined ? part.bit >> 3 : aligned < 4 ? (part.bit >> 3) % 4 : 0;
     const positions = elements.map((element) => bitPosition(part, element));
     const count = (size: number, from = 0): number =>
       new Set(positions.map((position) => Math.floor((position / 8 - from) / size))).size;
     // A few bytes or halves are cheaper to load one by one than to cut out of words.
     const narrowest = part.width <= 8 && count(1) <= count(aligned) ? 1 : aligned;
-    const size = aligned < 4 && count(narrowest) <= count(4, phase) + 2 ? narrowest : 4;
+    const size = turning === undefined && aligned < 4 && count(narrowest) <= count(4, phase) + 2 ? narrowest : 4;
     const strides = unknown.map((bit) => ({ bit, adds: bitPosition(part, bit) - part.bit }));
     const terms = strides
       .map(({ bit, adds }) => ({ bit, adds: Math.floor(adds / 8 / size) }))
@@ -131,14 +160,13 @@ export function locator(
     const widest = alignmentOf(aligned, ...terms.map(({ adds }) => 4 * adds));
     const width = [4, 2].find((each) => 4 * each <= widest && count(4 * each) * each === count(4)) ?? 1;
 
-    const unitAt = (offset: number): Word =>
-      size < 4
-        ? narrow(terms, offset, size)
-        : aligned < 4
-          ? unalignedWord(terms, offset, phase)
-          : part.bit < 8 * header
-            ? headerWord(terms, offset)
-            : alignedWord(terms, offset, width);
+    const isWanted = (offset: number): boolean => positions.some((position) => (position - part.bit) >> 5 === offset);
+    function unitAt(offset: number): Word {
+      if (turning !== undefined) return rotatedWord(turning, terms, phase, offset, isWanted);
+      if (size < 4) return narrow(terms, offset, size);
+      if (aligned < 4) return unalignedWord(terms, offset, phase);
+      return part.bit < 8 * header ? headerWord(terms, offset) : alignedWord(terms, offset, width);
+    }
     const units = new Map<number, Word>();
     return positions.map((inBlock) => {
       const position = size === 4 ? inBlock - 8 * phase : inBlock;

@@ -25,7 +25,7 @@ import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
-import { offsetsOf } from './kernels/pieces.js';
+import { offsetsOf, rowAlignment } from './kernels/pieces.js';
 import { stagedKernel } from './kernels/staged.js';
 import {
   finishArguments,
@@ -69,10 +69,12 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     for (const part of parts) yield* byRows(device, { ...layer, parts: [part] }, tiling);
     return;
   }
-  const { invocations, rows, piece, atOnce, prefetch } = tiling;
+  const { invocations, rows, piece, atOnce = 1, prefetch = false, unroll = false } = tiling;
   const offsets = Object.fromEntries(matrices.map(({ weights }) => [weights, offsetsOf(weights, k, piece)]));
   const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
-  const plan = { invocations, rows, atOnce, prefetch, parts: plans, offsets, ...kinds };
+  const alignments = Object.fromEntries(matrices.map(({ weights }) => [weights, rowAlignment(weights, k)]));
+  const isOnePass = Object.values(offsets).every(({ length }) => length * invocations === k);
+  const plan = { invocations, rows, atOnce, prefetch, unroll, parts: plans, offsets, alignments, isOnePass, ...kinds };
   const bound = {
     sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
     x: x.as(packetsOf(plan.input, xWidth(plan))),

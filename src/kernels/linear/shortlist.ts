@@ -5,10 +5,10 @@ import { hasManyRegisters } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
 import { type LinearTiling, type MatvecTiling, type ProductShape } from './tiling.js';
 
-export function matvecShortlist(
-  { m, k, weights }: Pick<ProductShape, 'm' | 'k' | 'weights'>,
-  abilities: Abilities,
-): MatvecTiling[] {
+type RowsShape = Pick<ProductShape, 'm' | 'k' | 'weights'>;
+type RowsTiling = Required<Omit<MatvecTiling, 'unroll'>>;
+
+function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities): RowsTiling[] {
   // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
   if (abilities.software) return [{ invocations: 8, rows: 4, piece: 8, atOnce: 1, prefetch: false }];
   const [{ multiprocessors = 132 }, { elements, bytes }] = [abilities, blockSize(weights)];
@@ -19,20 +19,33 @@ export function matvecShortlist(
   const widest = isRoomy && piece === 32 ? 256 : 128;
   // The fewest invocations that take a row in the fewest passes.
   const invocations = 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
-  const tiled = (rows: number, atOnce: number): MatvecTiling => ({
+  const tiled = (rows: number, atOnce: number): RowsTiling => ({
     invocations,
     rows,
     piece,
     atOnce,
     prefetch: rows > atOnce,
   });
-  if (elements === 1) return [tiled(4, 4), tiled(2, 2), tiled(8, 4)];
-  // Blocks that are not whole 16 bytes take many narrow loads, and so more registers.
+  if (elements === 1) return [tiled(2, 2), tiled(4, 4), tiled(8, 4)];
+  // Blocks that are not whole 16 bytes take more loads, and so more registers.
   const [atOnce, most] = piece === 64 ? [1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
   // Workgroups should fill whole waves, with as many rows as that allows: they share the work on activations.
   const resident = multiprocessors * Math.floor(512 / invocations);
   const rows = atOnce * Math.ceil(m / resident / Math.ceil(m / resident / most) / atOnce) || atOnce;
   return [tiled(rows, atOnce), tiled(16, 2), tiled(8, 2)];
+}
+
+export function matvecShortlist(
+  shape: RowsShape & { activations?: string },
+  abilities: Abilities,
+): Required<MatvecTiling>[] {
+  const looped = rowsShortlist(shape, abilities).map((tiling) => ({ ...tiling, unroll: false }));
+  const [{ invocations, piece, rows }] = looped as [(typeof looped)[number]];
+  // Only an integer product is short enough to write out. Longer kernels that take turns overflow the instruction cache.
+  const isShort = shape.activations === 'int8' && blockSize(shape.weights).bytes % 16 === 0;
+  return isShort && rows >= 8 && shape.k <= invocations * piece
+    ? [{ invocations, rows: 10, piece, atOnce: 4, prefetch: true, unroll: true }, ...looped]
+    : looped;
 }
 
 /** The greatest split that leaves no more workgroups than `room`, and at least 512 columns to each. */
@@ -77,7 +90,7 @@ function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] 
 
 export function linearShortlist(shape: ProductShape, abilities: Abilities): LinearTiling[] {
   const { n, weights, activations } = shape;
-  const byRows = matvecShortlist(shape, abilities).map(
+  const byRows = rowsShortlist(shape, abilities).map(
     (tiling) => ({ ...tiling, method: 'rows', tokens: 16, slices: 1, split: 1 }) as const,
   );
   const matmul = { ...(byRows[0] as LinearTiling), method: 'matmul' } as const;

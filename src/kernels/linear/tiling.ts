@@ -22,14 +22,16 @@ export interface MatvecTiling {
   readonly rows: number;
   /** The most weights of a row that an invocation takes at a time: a power of two. */
   readonly piece: number;
-  /** The most rows whose loads are under way together. */
-  readonly atOnce: number;
+  /** The most rows whose loads are under way together; 1 if absent. */
+  readonly atOnce?: number;
   /** Whether the next rows are loaded while these are multiplied. */
-  readonly prefetch: boolean;
+  readonly prefetch?: boolean;
+  /** Whether the loop over rows is written out, so that each row's end starts another's loads. It implies `prefetch`. */
+  readonly unroll?: boolean;
 }
 
 /** How a linear layer is run. A method ignores what it has no use for. */
-export interface LinearTiling extends MatvecTiling {
+export interface LinearTiling extends Required<Omit<MatvecTiling, 'unroll'>> {
   /**
    * `rows` is a matrix-vector product for each token. `tiles` decodes block weights into operands of the matrix hardware;
    * there, `prefetch` takes activations through registers and not by async copies. `staged` decodes them into workgroup
@@ -46,18 +48,20 @@ export interface LinearTiling extends MatvecTiling {
 
 export const matvecTilings = {
   invocations: [8, 32, 64, 96, 128, 160, 192, 224, 256],
-  rows: [1, 2, 3, 4, 8, 12, 14, 16, 20, 24, 28, 32],
+  rows: [1, 2, 3, 4, 8, 10, 12, 14, 16, 20, 24, 28, 32],
   piece: [4, 8, 16, 32, 64],
   atOnce: [1, 2, 4],
   prefetch: [false, true],
+  unroll: [false, true],
 } as const;
 
 export const linearTilings = {
   method: ['rows', 'tiles', 'staged', 'matmul', 'decoded'],
-  ...matvecTilings,
   invocations: [8, 32, 64, 128, 256, 512],
   rows: [2, 8, 16, 32, 64, 128, 256],
   piece: [8, 16, 32, 64, 128],
+  atOnce: matvecTilings.atOnce,
+  prefetch: matvecTilings.prefetch,
   tokens: [8, 16, 32, 64, 128, 256],
   slices: [1, 2, 4, 8],
   split: [1, 2, 4, 8],
@@ -73,7 +77,7 @@ export function tableOf(invocations: number, lines: number): { segments: number;
 }
 
 export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string | undefined {
-  const { invocations, rows, piece, atOnce } = tiling;
+  const { invocations, rows, piece, atOnce = 1 } = tiling;
   if (![4, 8, 16, 32, 64].includes(piece)) return 'piece must be 4, 8, 16, 32 or 64';
   if (!Number.isInteger(rows) || rows < 1 || rows > 64) return 'rows must be a whole number from 1 to 64';
   const most = widestWorkgroup(limits);

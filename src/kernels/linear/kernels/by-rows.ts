@@ -3,7 +3,7 @@
  * while the workgroup's rows stream past, and adds each row's dot product to a table in workgroup memory, which is
  * summed at the end. Several projections share a dispatch, each with a range of the workgroups.
  */
-import { type BlockType, type DecodedWeights, decodeWeights } from '../../../formats/index.js';
+import { type BlockType, type DecodedWeights, weightRows, type WeightRows } from '../../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -31,9 +31,10 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { componentsOf, type Packet, type PacketWidth, plus, times, widthFor } from '../../common/packet.js';
+import { type Packet, type PacketWidth, plus, times, widthFor } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { inverseRms, squares } from '../../model/norm.js';
+import { loadOrderOf, readAt } from './activations.js';
 import { type Dot, floatDot, INT8_GROUP, int8Dot } from './dots.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
@@ -44,10 +45,14 @@ type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
 
 /** All that a kernel is specialised on. */
-export interface RowsPlan extends Omit<MatvecTiling, 'piece'> {
+export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
   readonly parts: readonly PartPlan[];
   /** For each type, the columns of a piece, from its first. */
   readonly offsets: Readonly<Partial<Record<BlockType, readonly number[]>>>;
+  /** For each type, a power of two that divides the bytes of a row. */
+  readonly alignments: Readonly<Partial<Record<BlockType, number>>>;
+  /** Whether a row has exactly one piece for each invocation. */
+  readonly isOnePass: boolean;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
   readonly int8: boolean;
@@ -77,37 +82,41 @@ function* prepare(
   { plan, handles, k, add, normLine }: Context,
   weights: BlockType,
   column: Index,
+  { rotation }: WeightRows,
   like: DecodedWeights,
   { quantsOf, sumsSquares }: { readonly quantsOf: QuantReader; readonly sumsSquares: boolean },
 ): ShaderBlock<Dot> {
   const [offsets, width] = [plan.offsets[weights] as readonly number[], xWidth(plan)];
-  const read = (name: string, start: Index, columns: readonly number[]): Real[] =>
-    columns
-      .filter((_, i) => i % width === 0)
-      .flatMap((offset) =>
-        componentsOf((handles[name] as Exp<ArrayType<Packet>>).at(plus(start.div(width), offset / width)).to(f32)),
-      );
+  const { turn, arranged } = loadOrderOf(offsets, width, rotation);
+  const [x, gain] = [handles['x'], handles['gain']] as [Exp<ArrayType<Packet>>, Exp<ArrayType<Packet>> | undefined];
   const start = workgroupId.y.mul(k).add(column);
-  const raw = read('x', start, offsets);
-  const gains = plan.norm ? read('gain', column, offsets) : undefined;
-  const xs = yield* unroll(raw.length, (i) => define(gains?.[i]?.mul(raw[i] as Real) ?? (raw[i] as Real)));
+  const [raw, gains] = [readAt(x, width, start, offsets, turn), gain && readAt(gain, width, column, offsets, turn)];
+  const gained = arranged(raw.map((value, i) => gains?.[i]?.mul(value) ?? value));
+  const xs = yield* unroll(raw.length, (i) => define(gained[i] as Real));
   if (sumsSquares)
     for (const [i, square] of squares.entries())
       yield* add(
         normLine + i,
-        raw.map((x) => square(x) as Real).reduce((a, b) => a.add(b)),
+        raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
       );
   if (!plan.int8) return yield* floatDot(xs, like.subBlocks, quantsOf);
   const groupOf = (member: number): Real[] =>
     offsets[INT8_GROUP - 1] === INT8_GROUP - 1
       ? xs.slice(member, member + INT8_GROUP)
-      : read(
-          'x',
+      : readAt(
+          x,
+          width,
           start.sub(start.rem(INT8_GROUP)),
           times(INT8_GROUP, (i) => (offsets[member] as number) + i),
         );
   return yield* int8Dot({ weights, offsets }, xs, groupOf, like.subBlocks, quantsOf);
 }
+
+/** The most words of one round's loads. With the next round's and the activations, they fit 128 registers. */
+const MOST_WORDS = 36;
+
+const wordsIn = (loads: readonly Exp[]): number =>
+  loads.reduce((sum, { type }) => sum + (type === vec(4, u32) ? 4 : type === vec(2, u32) ? 2 : 1), 0);
 
 /** Adds to the table the products of those of a part's matrices that have one type. */
 function* accumulate(
@@ -124,49 +133,55 @@ function* accumulate(
     rowsTogether(part.hook),
   ];
   const matrices = [...part.matrices.entries()].filter(([, matrix]) => matrix.weights === weights);
-  const most = Math.max(1, plan.atOnce / together / matrices.length);
-  const atOnce = times(groups, (i) => i + 1).findLast((size) => size <= most && groups % size === 0) as number;
-  const rounds = groups / atOnce;
-  const linesAt = (round: Index): { id: number; row: Index; line: Index }[] =>
-    times(atOnce, (i) => plus(round.mul(atOnce), i)).flatMap((group) => {
-      // Rows past the last repeat it, and are not stored.
-      const rows = rowsOf(part.hook, first.add(group).min(count.sub(1)));
-      return matrices.flatMap(([matrix, { id }]) =>
-        rows.map((row, i) => ({ id, row, line: plus(group.mul(sumsTogether(part)), matrix * together + i) })),
-      );
-    });
   const options = {
     quantsOf: yield* quantReader(weights, plan.invocations),
     sumsSquares: plan.norm && weights === part.matrices[0]?.weights,
   };
 
-  const pieces = { from: localIndex, to: k.div(offsets.length), step: plan.invocations, label: 'piece' };
-  yield* forRange(pieces, function* (piece) {
+  function* pass(piece: Index): ShaderBlock<void> {
     const column = yield* define(firstColumn(piece, offsets), { label: 'column' });
-    const runsAt = (round: Index, prefetched?: readonly Exp[][]): DecodedWeights[] =>
-      linesAt(round).map(({ id, row }, i) =>
-        decodeWeights(
-          handles[`w${id}`] as Exp<ArrayType<'u32'>>,
-          weights,
-          row.mul(k),
-          column,
-          offsets,
-          prefetched?.[i],
-        ),
-      );
-    const start = runsAt(make(u32, 0));
+    const rows = weightRows(weights, { columns: k, alignment: plan.alignments[weights] as number }, column, offsets);
+    const wordsOf = (id: number): Exp<ArrayType<'u32'>> => handles[`w${id}`] as Exp<ArrayType<'u32'>>;
+    const like = rows.at(wordsOf(matrices[0]?.[1].id as number), first);
+    const rowsAtOnce = Math.min(plan.atOnce, MOST_WORDS / wordsIn(like.loads));
+    const most = Math.max(1, Math.floor(rowsAtOnce / together / matrices.length));
+    const size = plan.unroll ? 1 : (times(most, (i) => i + 1).findLast((each) => groups % each === 0) as number);
+    const [rounds, depth] = [groups / size, plan.unroll ? most : plan.prefetch ? 1 : 0];
+    const linesAt = (round: Index): { id: number; row: Index; line: Index }[] =>
+      times(size, (i) => plus(round.mul(size), i)).flatMap((group) => {
+        // Rows past the last repeat it, and are not stored.
+        const own = rowsOf(part.hook, first.add(group).min(count.sub(1)));
+        return matrices.flatMap(([matrix, { id }]) =>
+          own.map((row, i) => ({ id, row, line: plus(group.mul(sumsTogether(part)), matrix * together + i) })),
+        );
+      });
+    const runsAt = (round: Index, loads?: readonly Exp[][]): DecodedWeights[] =>
+      linesAt(round).map(({ id, row }, i) => rows.at(wordsOf(id), row, loads?.[i]));
+    const load = (round: Index): Shader<Exp[][]> => loaded(runsAt(round));
+
     // The first weights are on their way while the activations are prepared.
-    const initial = plan.prefetch ? yield* loaded(start) : [];
-    const dot = yield* prepare(context, weights, column, start[0] as DecodedWeights, options);
-    yield* fold({ to: rounds, label: 'round' }, yield* arrived(initial, first.lt(count)), function* (carried, round) {
-      const next = round.add(1);
-      const ahead = plan.prefetch ? yield* choose(next.lt(rounds), () => loaded(runsAt(next)), carried) : [];
-      const runs = runsAt(round, plan.prefetch ? carried : yield* loaded(runsAt(round)));
+    const ahead = yield* unroll(Math.min(depth, rounds), (round) => load(make(u32, round)));
+    const dot = yield* prepare(context, weights, column, rows, like, options);
+    function* multiply(round: Index, loads: readonly Exp[][]): ShaderBlock<void> {
+      const runs = runsAt(round, loads);
       const dots = yield* unroll(runs.length, (i) => dot((runs[i] as DecodedWeights).subBlocks));
       for (const [i, { line }] of linesAt(round).entries()) yield* add(line, dots[i] as Real);
-      return ahead;
+    }
+    if (plan.unroll)
+      return void (yield* unroll(rounds, function* (round) {
+        yield* multiply(make(u32, round), ahead[round] as Exp[][]);
+        if (round + depth < rounds) ahead.push(yield* load(make(u32, round + depth)));
+      }));
+    const initial = yield* arrived(ahead[0] ?? [], first.lt(count));
+    yield* fold({ to: rounds, label: 'round' }, initial, function* (carried, round) {
+      const next = plan.prefetch ? yield* choose(round.add(1).lt(rounds), () => load(round.add(1)), carried) : [];
+      yield* multiply(round, plan.prefetch ? carried : yield* load(round));
+      return next;
     });
-  });
+  }
+
+  const pieces = { from: localIndex, to: k.div(offsets.length), step: plan.invocations, label: 'piece' };
+  yield* plan.isOnePass ? pass(localIndex) : forRange(pieces, pass);
 }
 
 const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, stride: number): Shader<Real> =>
@@ -176,7 +191,9 @@ const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, strid
 
 export const byRowsKernel = memoised((plan: RowsPlan) => {
   const { invocations, parts, norm } = plan;
-  const normLine = Math.max(...parts.map((part) => groupsOf(plan.rows, part) * sumsTogether(part)));
+  const sumLines = parts.map((part) => groupsOf(plan.rows, part) * sumsTogether(part));
+  const normLine = Math.max(...sumLines);
+  const isWrittenOnce = plan.isOnePass && sumLines.every((count) => count === normLine);
   const lines = normLine + (norm ? squares.length : 0);
   const { segments, pitch } = tableOf(invocations, lines);
   const heights = Object.fromEntries(parts.map((_, i) => [`m${i}`, u32]));
@@ -188,12 +205,19 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
     ...finishBindings(parts),
   };
 
-  return kernel({ name: 'matvec', workgroup: [invocations], bindings }, function* (handles) {
+  const hints = { early: Object.keys(bindings).filter((name) => /^(w\d+|gain)$/.test(name)) };
+
+  return kernel({ name: 'matvec', workgroup: [invocations], bindings, hints }, function* (handles) {
     const { k, epsilon } = handles.sizes;
-    const table = yield* workgroupMemory(array(f32, lines * pitch), { label: 'partials' });
+    const table = yield* workgroupMemory(array(f32, lines * pitch), {
+      label: 'partials',
+      uninitialized: isWrittenOnce,
+    });
     const totals = yield* workgroupMemory(array(f32, lines * segments), { label: 'totals', uninitialized: true });
-    const add: Context['add'] = (line, value) =>
-      table.at(localIndex.add(typeof line === 'number' ? line * pitch : line.mul(pitch))).addAssign(value);
+    const add: Context['add'] = (line, value) => {
+      const place = table.at(localIndex.add(typeof line === 'number' ? line * pitch : line.mul(pitch)));
+      return isWrittenOnce ? place.store(value) : place.addAssign(value);
+    };
 
     function* project(part: PartPlan, m: Index, workgroup: Index): ShaderBlock<void> {
       const [groups, count] = [groupsOf(plan.rows, part), m.div(rowsTogether(part.hook))];

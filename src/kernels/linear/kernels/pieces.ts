@@ -4,6 +4,7 @@
  */
 import {
   blockLevels,
+  blockSize,
   type BlockType,
   type DecodedWeights,
   type SubBlock,
@@ -27,6 +28,14 @@ import {
 type Index = Exp<'u32'>;
 
 export const offsetsOf = memoised(weightOffsets);
+
+/** What `weightRows` may assume of rows of `k` weights. It is no more than is of use, so that lengths share kernels. */
+export function rowAlignment(weights: BlockType, k: number): number {
+  const { elements, bytes } = blockSize(weights);
+  return elements === 1 || bytes % 4 === 0
+    ? 1
+    : ([16, 8, 4].find((unit) => ((k / elements) * bytes) % unit === 0) ?? 1);
+}
 
 /** A number's bits, in order, at the set bits of `mask`. */
 function deposit(value: Index, mask: number): Index {
