@@ -12,6 +12,7 @@ import { lowerFloatAtomics } from '../../src/passes/lower/types/float-atomics.js
 import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/memory/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/memory/narrow-loads.js';
+import { overlaySums } from '../../src/passes/lower/memory/overlay.js';
 import { lowerPackedBytes } from '../../src/passes/lower/types/packed-bytes.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { lowerAtomicUniformLoads } from '../../src/passes/lower/collective/uniform-loads.js';
@@ -65,6 +66,7 @@ export function legalise(
   const excess = new Map([...(ragged ?? [])].map(([position, count]) => [given[position]?.id as Id, count]));
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
   if (atomicUniformLoads !== true) kernel = lowerAtomicUniformLoads(kernel);
+  if (f16) kernel = overlaySums(kernel);
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
   kernel = lowerHalf(kernel, 'bf16', abilities.limits?.workgroupMemory);

@@ -158,11 +158,15 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
   });
 
-  test('works on sums by row and column, and multiplies by them', async () => {
+  test.each([
+    [f32, { paired: true }],
+    [f16, { coalesced: true }],
+    [f16, { paired: true, coalesced: true }],
+  ])('works on sums of %s by row and column, and multiplies by them, with %o', async (element, options) => {
     const [a, b] = [matrixOf(64, 32, 1), matrixOf(32, 32, 4)];
     const build = (method) =>
       kernel(
-        { workgroup: [128], bindings: { a: input(array(f32)), b: input(array(f32)), out: output(array(f32)) } },
+        { workgroup: [128], bindings: { a: input(array(element)), b: input(array(element)), out: output(array(f32)) } },
         function* ({ a, b, out }) {
           const [left, right] = [
             yield* workgroupTile(method, { rows: 64, columns: 32 }),
@@ -174,8 +178,8 @@ describe.for(devices)('on $name', ({ name, executor }) => {
           yield* right.fill({ data: b, stride: 32, rows: 32, columns: 32 }, { row: 0, column: 0 });
           yield* arrived();
           const [first, second] = [
-            yield* accumulator(method, { rows: 64, columns: 32, paired: true }),
-            yield* accumulator(method, { rows: 64, columns: 32, paired: true }),
+            yield* accumulator(method, { rows: 64, columns: 32, ...options }),
+            yield* accumulator(method, { rows: 64, columns: 32, ...options }),
           ];
           const values = yield* first.block(yield* first.multiply(left, right));
           const greatest = yield* values.rowMax();
@@ -192,7 +196,7 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     const wanted = productOf(masked, transposed(b)).flatMap((line, row) =>
       line.map((value) => value + Math.max(...scores[row]!)),
     );
-    expect(await compute(f32, build, { a, b }, f32, wanted.length)).toEqual(wanted);
+    expect(await compute(element, build, { a, b }, f32, wanted.length)).toEqual(wanted);
   });
 
   test('loads blocks from a batch, holds one as a factor, and carries blocks through a loop', async () => {

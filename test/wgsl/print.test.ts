@@ -1,4 +1,5 @@
 import {
+  accumulator,
   array,
   atomic,
   barrier,
@@ -33,6 +34,9 @@ import {
   when,
   whileLoop,
   workgroupMemory,
+  staged,
+  tileMethod,
+  workgroupTile,
 } from 'isokernel';
 import { printWgsl } from 'isokernel/wgsl';
 import { afterAll, describe, expect, test } from 'vitest';
@@ -304,6 +308,29 @@ describe('fast forms', () => {
       yield* y.at(i.add(256)).store(x.length.to(f32));
     });
     expect(await printed(mixed)).not.toContain('array<vec4f>');
+  });
+
+  test("sums pass through a tile's memory, unless the tile is used again", () => {
+    const matrices = [{ input: f16, result: f32, m: 16, n: 16, k: 16 }];
+    const device = { ...abilities, f16: true, software: false, subgroupSize: { min: 32, max: 32 }, matrices };
+    const method = tileMethod(device, f16);
+    const arraysWith = (again) => {
+      const bindings = { a: input(array(f16)), c: output(array(f32)) };
+      const square = kernel({ workgroup: [32], bindings }, function* ({ a, c }) {
+        const [sides, corner] = [
+          { rows: 32, columns: 32 },
+          { row: 0, column: 0 },
+        ];
+        const tile = yield* staged(yield* workgroupTile(method, sides), { data: a, stride: 32, ...sides }, corner);
+        const sums = yield* accumulator(method, sides);
+        let block = yield* sums.block(yield* sums.multiply(tile, tile));
+        if (again) block = block.add(yield* sums.block(yield* sums.multiply(tile, tile.transposed)));
+        yield* sums.store({ data: c, stride: 32, ...sides }, corner, block);
+      });
+      return printWgsl(square, { abilities: device }).right.match(/(?<=var<workgroup> \w+: array<)\w+/g);
+    };
+    expect(arraysWith(false)).toEqual(['vec4u']);
+    expect(arraysWith(true)).toEqual(['vec4h', 'vec4f']);
   });
 
   test("fragments use the device's shape, as they are or as tiles, and otherwise loops", async () => {

@@ -1,5 +1,6 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, f16, tileMethod, type Half } from '../../index.js';
+import { fragmentTilings } from './fragments.js';
 import { hopperTilings } from './hopper.js';
 import { isCopied, isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
 
@@ -8,7 +9,7 @@ interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'colum
   readonly speed: number;
 }
 
-/** Hopper's list is for weights that are decoded. */
+/** The lists for warpgroups and fragments are for weights that are decoded. */
 const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software', readonly Entry[]> = {
   warpgroups: [
     { invocations: 256, rows: 128, columns: 256, depth: 64, stages: 4, speed: 1 },
@@ -66,6 +67,7 @@ export function shortlist(shape: TensorMatmulShape, abilities: Abilities): Tenso
   const { software, asyncCopy, multiprocessors = software ? 1 : 132 } = abilities;
   const kind = kindOf(abilities, input);
   if (kind === 'warpgroups' && isCopied(shape)) return hopperTilings(shape, abilities);
+  if (kind === 'fragments' && isCopied(shape)) return fragmentTilings(shape, abilities);
   const dispatch = costs.dispatch[abilities.fastDispatch === true ? 'fast' : 'usual'];
   const rated = lists[kind].flatMap(({ invocations, rows, columns, depth, stages, speed }) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {

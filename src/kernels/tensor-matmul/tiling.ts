@@ -73,8 +73,10 @@ export interface Plan
   readonly method: TileMethod<Half>;
   /** Whether the sums are of `y`'s transpose, so that a few rows of `x` need not be padded to a tile's height. */
   readonly turned: boolean;
-  /** The accumulator's option. */
+  /** The accumulator's options. */
   readonly paired: boolean;
+  readonly coalesced: boolean;
+  readonly exchange: number | undefined;
   /** How many workgroups along n load their tile of `w` once between them. */
   readonly cluster: number;
   /** How many weights are decoded together. */
@@ -111,16 +113,31 @@ export function tilesOf(
 }
 
 const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =>
-  columns >= (4 * 32 * rows) / invocations;
+  invocations % 64 === 0 && columns % 32 === 0 && columns >= (4 * 32 * rows) / invocations;
+
+/**
+ * The bytes of the tiles, and of the exchange through which sums leave fragments. WGSL lays that over a copied tile, so it is
+ * padded against bank conflicts only if it still fits there.
+ */
+export function memoryOf(
+  shape: TensorMatmulShape,
+  tiling: TensorMatmulTiling,
+  abilities: Abilities,
+): { tiles: number; exchange: number; isPadded: boolean } {
+  const method = tileMethod(abilities, shape.input ?? f16);
+  const { x, w } = tilesOf({ ...shape, ...tiling, turned: isTurned(shape, tiling) });
+  const [ofX, ofW] = [tileBytes(method, x), tileBytes(method, w)];
+  const tiles = ofX + ofW;
+  if (method.kind !== 'fragments') return { tiles, exchange: 0, isPadded: false };
+  const [bare, padding] = [(isPaired(tiling) ? 64 : 32) * tiling.invocations, 16 * tiling.invocations];
+  const room = Math.max(ofX, isCopied(shape) ? ofW : 0);
+  const isPadded = bare + padding <= Math.min(room, abilities.limits.workgroupMemory - tiles);
+  return { tiles, exchange: isPadded ? bare + padding : bare, isPadded };
+}
 
 function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
-  const method = tileMethod(abilities, shape.input ?? f16);
-  // Sums leave fragments through workgroup memory.
-  const exchange = method.kind === 'fragments' ? (isPaired(tiling) ? 64 : 32) * tiling.invocations : 0;
-  return Object.values(tilesOf({ ...shape, ...tiling, turned: isTurned(shape, tiling) })).reduce(
-    (sum, tile) => sum + tileBytes(method, tile),
-    exchange,
-  );
+  const { tiles, exchange } = memoryOf(shape, tiling, abilities);
+  return tiles + exchange;
 }
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
@@ -143,6 +160,8 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     input,
     turned: isTurned(shape, tiling),
     paired: isPaired(tiling),
+    coalesced: !isTurned(shape, tiling),
+    exchange: memoryOf(shape, tiling, abilities).isPadded ? 16 : undefined,
     cluster: shares && abilities.tileInvocations === 128 ? 2 : 1,
     method: tileMethod(abilities, input),
     run: isCopied(shape) || shape.k % 8 === 0 ? 8 : widthFor(shape.k),

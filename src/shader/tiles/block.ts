@@ -48,7 +48,10 @@ export function broadcastExtents(callee: Callee, all: readonly Extents[]): Exten
     const [first, ...others] = all.flatMap((extents) => extents[axis] ?? []);
     for (const { length, layout } of others) {
       if (layout.kind !== first?.layout.kind)
-        throw misuse(callee, 'These blocks are from accumulators of different methods, which spread them differently.');
+        throw misuse(
+          callee,
+          'These blocks are from accumulators of different methods or options, which spread them differently.',
+        );
       if (length !== first.length)
         throw misuse(callee, `A block of ${first.length} ${axis}s does not go with one of ${length} ${axis}s.`);
     }

@@ -1,7 +1,7 @@
 /**
  * Tiles as matrix fragments, for WebGPU's subgroup matrices. Bands of 16 rows are dealt to warps of 32 invocations, and a
  * warp's subgroups split each 16 by 16 block of a band. No invocation can see into a fragment, so values pass through
- * workgroup memory a few blocks at a time. There, two neighbouring lanes share a row, and take turns at runs of 4 columns.
+ * workgroup memory a few blocks at a time. There, neighbouring lanes share a row, and take turns at runs of 4 columns.
  */
 import { defer, each, pure } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
@@ -72,10 +72,15 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     row: group.div(piecesAcross).mul(team * piece.rows),
     column: group.rem(piecesAcross).mul(piece.columns),
   };
+  const sharers = options.coalesced === true ? 4 * team : 2;
+  /** How many rows the workgroup takes at once, and so how many of a band each invocation has. */
+  const [height, perBand] = [invocations / sharers, sharers / 2];
   const member = group.mul(lanes).add(laneId.rem(lanes));
-  const own = { row: member.div(2), column: member.rem(2).mul(run) };
-  const rows = bands.map((band) => plus(own.row, band * warps * bandRows));
-  const columns = range(sides.columns / 2).map((nth) => plus(own.column, 2 * nth - (nth % run)));
+  const own = { row: member.div(sharers), column: member.rem(sharers).mul(run) };
+  const rows = range(sides.rows / height).map((line) => plus(own.row, line * height));
+  const columns = range(sides.columns / sharers).map((nth) =>
+    plus(own.column, sharers * (nth - (nth % run)) + (nth % run)),
+  );
 
   const factor = <U extends 'left' | 'right'>(
     use: U,
@@ -92,7 +97,8 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     });
   };
 
-  const ownRun = (stride: number, nth: number): Exp<'u32'> => plus(own.row.mul(stride).add(own.column), 2 * run * nth);
+  const ownRun = (stride: number, line: number, nth: number): Exp<'u32'> =>
+    plus(own.row.mul(stride).add(own.column), line * height * stride + sharers * run * nth);
   /** Where a band's `nth` fragment is. A subgroup has all columns of a left factor, and its own share of the sums'. */
   const fragmentAt = <S extends Float>(memory: Ref<ArrayType<S>>, stride: number, nth: number, isLeft = false) => {
     const [down, across] = [(nth % team) * side * stride, Math.floor(nth / team) * side * (isLeft ? 1 : team)];
@@ -101,21 +107,22 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
 
   /** Each band's values as fragments, `width` columns at a time. */
   const asFragments = <F extends FragmentType>(values: HeldValues, as: F, width: number, stride: number) =>
-    each(values, function* (line) {
+    each(chunksOf(values, perBand), function* (band) {
       const element = as.element as 'f32';
       const memory = yield* as.use === 'left'
         ? scratch(element, warps * bandRows * heldStride, 'factors')
         : scratch(element, warps * bandRows * stride, 'exchange');
-      const chunks = yield* each(chunksOf(line, width / 2), function* (chunk) {
+      const chunks = yield* each(chunksOf(range(band[0]?.length ?? 0), width / sharers), function* (chunk) {
         // Other invocations may still be reading what was there before.
         yield* barrier();
-        yield* each(chunksOf(chunk, run), (four, nth) => {
-          const converted = four.map((value) => value.to(element));
-          return memory.wide(ownRun(stride, nth), run).store(make(vec(run, element), ...converted));
-        });
+        for (const [line, held] of band.entries())
+          yield* each(chunksOf(chunk, run), (four, nth) => {
+            const converted = four.map((column) => (held[column] as Exp<'f32'>).to(element));
+            return memory.wide(ownRun(stride, line, nth), run).store(make(vec(run, element), ...converted));
+          });
         yield* barrier();
         const isLeft = as.use === 'left';
-        return yield* each(range(((isLeft ? team : 1) * 2 * chunk.length) / side), (nth) =>
+        return yield* each(range(((isLeft ? team : 1) * sharers * chunk.length) / side), (nth) =>
           loadFragment(as, fragmentAt(memory, stride, nth, isLeft) as never, { stride }),
         );
       });
@@ -123,7 +130,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     });
 
   return {
-    kind: 'fragments',
+    kind: `fragments with ${sharers} lanes to a row`,
     rows,
     columns,
     run,
@@ -158,24 +165,29 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
         return sums;
       }),
     values: (sums) =>
-      each(sums as Fragments, function* (line) {
+      defer(function* () {
         const memory = yield* scratch('f32', warps * bandRows * stride, 'exchange');
-        const values: Exp<'f32'>[] = [];
-        for (const chunk of chunksOf(line, width / side)) {
-          yield* barrier();
-          yield* each(chunk, (sum, nth) => storeFragment(fragmentAt(memory, stride, nth), sum, { stride }));
-          yield* barrier();
-          for (const four of yield* each(range(2 * chunk.length), (nth) =>
-            memory.wide(ownRun(stride, nth), run).load(),
-          ))
-            values.push(four.x, four.y, four.z, four.w);
-        }
+        const values = rows.map((): Exp<'f32'>[] => []);
+        for (const [band, lines] of chunksOf(values, perBand).entries())
+          for (const chunk of chunksOf((sums as Fragments)[band] ?? [], width / side)) {
+            yield* barrier();
+            yield* each(chunk, (sum, nth) => storeFragment(fragmentAt(memory, stride, nth), sum, { stride }));
+            yield* barrier();
+            for (const [line, held] of lines.entries())
+              for (const nth of range((chunk.length * side) / run / sharers)) {
+                const four = yield* memory.wide(ownRun(stride, line, nth), run).load();
+                held.push(four.x, four.y, four.z, four.w);
+              }
+          }
         return values;
       }),
     from: (values) => asFragments(values, type, width, stride),
     acrossRows: (partials, op) =>
       each(partials, function* (partial) {
-        return partial[op as 'add'](yield* subgroup.shuffleXor(partial, 1));
+        let total = partial;
+        for (let distance = 1; distance < sharers; distance *= 2)
+          total = total[op as 'add'](yield* subgroup.shuffleXor(total, distance));
+        return total;
       }),
   };
 }

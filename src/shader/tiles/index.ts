@@ -82,7 +82,7 @@ export function workgroupTile<S extends Float>(
 /** Distributes a matrix of sums over the workgroup. Its rows are a multiple of half the number of invocations. */
 export function accumulator(
   method: TileMethod,
-  { rows, columns, exchange, paired }: Sides & SumOptions,
+  { rows, columns, exchange, paired, coalesced }: Sides & SumOptions,
 ): Shader<Accumulator> {
   const program = defer(function* () {
     const sides = { rows, columns };
@@ -94,7 +94,7 @@ export function accumulator(
       );
     if (exchange !== undefined && !(exchange > 0 && exchange % 16 === 0))
       throw new TypeError(`An accumulator exchanges a multiple of 16 columns at a time; got ${exchange}.`);
-    return new Accumulator(sides, yield* strategyOf(method).sums(sides, invocations, { exchange, paired }));
+    return new Accumulator(sides, yield* strategyOf(method).sums(sides, invocations, { exchange, paired, coalesced }));
   });
   return located(siteOf(accumulator), program);
 }

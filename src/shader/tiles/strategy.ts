@@ -31,6 +31,11 @@ export interface SumOptions {
    * much wider than a subgroup's rows. Twice as many columns are exchanged at a time, and a held factor takes twice the registers.
    */
   readonly paired?: boolean | undefined;
+  /**
+   * On subgroup matrices, 4 invocations share a row, or 8 if it is paired, so that `store` writes whole sectors of memory. It
+   * suits sums that are only stored: their blocks go only with others that are spread in the same way.
+   */
+  readonly coalesced?: boolean | undefined;
 }
 
 /** Neighbours in a row, from `column` on. */

@@ -15,6 +15,12 @@ import { indexInTile, type Position, windowOf } from './layout.js';
 /** Finishes a fill, once its stage is free. */
 export type Finish = () => void;
 
+/** A tile that has been stored with whatever lies past its matrix's edges, and what zeroes that. */
+export interface Edges {
+  readonly isInside: Id;
+  readonly clear: () => void;
+}
+
 /** A run that this invocation copies. `index` counts from the tile's start, and `exists` is absent if everyone has one. */
 interface Share extends Position {
   readonly index: Id;
@@ -80,7 +86,7 @@ export function fillByCopies(emit: Emitter, load: TileLoad, start: Id, count: nu
  * Loads into registers, `width` elements at a time; 8 halves come from an array that has been made one of words. What lies
  * outside the matrix is loaded too, with no branch, and dropped when it is stored.
  */
-export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width: number): Finish {
+export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width: number): () => Edges | undefined {
   const element = elementOf(emit, load);
   const [run, window] = [fullRun(element), windowOf(emit, load)];
   const type = width === 8 ? 'vec4<u32>' : numericOf(element, width);
@@ -106,24 +112,33 @@ export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width:
     }));
     return { share, parts: positions.map((position) => ({ position, value: read(position) })) };
   });
-  const storeQuad = (share: Share, value: Id, quad: number): void => {
-    const index = withU32(emit, 'add', sum(emit, start, share.index), 4 * quad);
-    emit.effect({ kind: 'store', place: into(load.to, { index }), value, view: 'wide' });
+  const storeQuads = (share: Share, column: number, quads: readonly Id[]): void => {
+    const first = withU32(emit, 'add', sum(emit, start, share.index), column);
+    for (const [quad, value] of quads.entries()) {
+      const index = quad === 0 ? first : withU32(emit, 'add', first, 4 * quad);
+      emit.effect({ kind: 'store', place: into(load.to, { index }), value, view: 'wide' });
+    }
   };
   const storeAll = (kept: (position: Position, value: Id) => Id): void => {
     for (const { share, parts } of loaded) {
       const values = parts.map(({ position, value }) => kept(position, value));
-      onlyIf(emit, share, () => quadsOf(values).forEach((value, quad) => storeQuad(share, value, quad)));
+      onlyIf(emit, share, () => storeQuads(share, 0, quadsOf(values)));
     }
   };
   if (width < 4)
     return () =>
-      storeAll((position, value) => emit.apply('select', emit.construct(type), value, window.isInside(position)));
-  // A select on each load slows a matmul by a sixth on NVIDIA's Vulkan. So only a tile at an edge is mended, afterwards.
+      void storeAll((position, value) => emit.apply('select', emit.construct(type), value, window.isInside(position)));
+  // A select on each load costs more than mending the few tiles at an edge afterwards.
   const clearOutside = (share: Share): void =>
-    range(run / 4).forEach((quad) => {
-      const isInside = window.isInside({ row: share.row, column: withU32(emit, 'add', share.column, 4 * quad) });
-      emit.if(emit.apply('not', isInside), () => storeQuad(share, emit.construct(numericOf(element, 4)), quad));
+    range(run / width).forEach((part) => {
+      const isInside = window.isInside({ row: share.row, column: withU32(emit, 'add', share.column, part * width) });
+      emit.if(emit.apply('not', isInside), () =>
+        storeQuads(
+          share,
+          part * width,
+          range(width / 4).map(() => emit.construct(numericOf(element, 4))),
+        ),
+      );
     });
   return () => {
     storeAll((_, value) => value);
@@ -131,8 +146,17 @@ export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width:
       { row: emit.u32(0), column: emit.u32(0) },
       { row: emit.u32(load.sides.rows - 1), column: emit.u32(load.sides.columns - 1) },
     ];
-    emit.if(emit.apply('not', emit.apply('and', window.isInside(first), window.isInside(last))), () => {
-      for (const share of sharesOf(emit, load, run)) onlyIf(emit, share, () => clearOutside(share));
-    });
+    return {
+      isInside: emit.apply('and', window.isInside(first), window.isInside(last)),
+      clear: () => sharesOf(emit, load, run).forEach((share) => onlyIf(emit, share, () => clearOutside(share))),
+    };
   };
+}
+
+/** One branch, after all the stores: a compiler would move loads down past a branch that stood before their stores. */
+export function clearPastEdges(emit: Emitter, stored: readonly (Edges | undefined)[]): void {
+  const tiles = stored.filter((edges) => edges !== undefined);
+  if (tiles.length === 0) return;
+  const areInside = tiles.map(({ isInside }) => isInside).reduce((both, next) => emit.apply('and', both, next));
+  emit.if(emit.apply('not', areInside), () => tiles.forEach(({ clear }) => clear()));
 }

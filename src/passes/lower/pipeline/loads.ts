@@ -14,7 +14,7 @@ import { range } from '../../../types/inspect.js';
 import { rewrite, type Rewriter } from '../../rewrite.js';
 import { someStatement } from '../search.js';
 import { withU32 } from '../toolkit.js';
-import { fillByCopies, fillByRegisters, type Finish } from './fill.js';
+import { clearPastEdges, fillByCopies, fillByRegisters, type Finish } from './fill.js';
 import {
   endsProducts,
   isNamedInFunction,
@@ -123,7 +123,10 @@ class Scheduler {
       return copies ? void fillByCopies(emit, load, stage, width) : fillByRegisters(emit, load, stage, width);
     });
     return () => {
-      for (const finish of finishes) finish?.();
+      clearPastEdges(
+        emit,
+        finishes.map((finish) => finish?.()),
+      );
       if (!copies) return;
       emit.effect({ kind: 'commitCopies' });
       emit.effect({ kind: 'waitCopies', pending: 0 });

@@ -1,0 +1,111 @@
+/**
+ * Sums that leave subgroup matrices only after a tile's last use pass through that tile's memory, and need none of their own.
+ * That decides how many workgroups share a multiprocessor. Subgroup matrices may lie in an array of any type, so the tile
+ * becomes an array of words, which halves and sums both pass through unchanged.
+ */
+import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import type { Kernel, Variable } from '../../../ir/kernel.js';
+import type { Id, Place, Statement, Store } from '../../../ir/statement.js';
+import { blocksOf, holds } from '../../../ir/traversal/walk.js';
+import { isArray } from '../../../types/inspect.js';
+import { byteSize } from '../../../types/layout.js';
+import { array } from '../../../types/type.js';
+import { placeAt, rewrite } from '../../rewrite.js';
+import { isNamedInFunction, namesRoot, usesOf } from '../pipeline/steps.js';
+import { multiplesIn, splitPlace, withU32 } from '../toolkit.js';
+
+/** The workgroup arrays with no first contents that the entry point alone names: in `fragment` statements, and in `others`. */
+const arraysOf = (
+  kernel: Kernel,
+  element: 'f16' | 'f32',
+  fragment: Statement['kind'],
+  others: (statement: Statement) => boolean,
+): Variable[] =>
+  kernel.globals.filter(
+    (global): global is Variable =>
+      global.space === 'workgroup' &&
+      global.uninitialized === true &&
+      isArray(global.type) &&
+      global.type.element === element &&
+      byteSize(global.type) % 16 === 0 &&
+      !isNamedInFunction(kernel, global.id) &&
+      holds(kernel.body, (each) => namesRoot(each, global.id) && each.kind === fragment) &&
+      !holds(kernel.body, (each) => namesRoot(each, global.id) && each.kind !== fragment && !others(each)),
+  );
+
+/** Two neighbouring stores of 4 halves that fill 16 aligned bytes. `words` are what each was cast from, unless it is zeros. */
+interface Run {
+  readonly stores: readonly [Store, Store];
+  readonly words: readonly (Id | 'zeros')[];
+}
+
+/** The runs, by each of their stores. Halves that were never words have none: without a bitcast, packing them is slow. */
+function runsIn(kernel: Kernel): Map<Statement, Run> {
+  const [{ definitions, types }, isMultiple] = [symbolsOf(kernel), multiplesIn(kernel)];
+  const applied = (id: Id | undefined, op: string): readonly Id[] | undefined => {
+    const definition = definitions.get(id as Id);
+    return definition?.kind === 'apply' && definition.op === op ? definition.args : undefined;
+  };
+  const wordsOf = (store: Statement | undefined): Id | 'zeros' | undefined => {
+    if (store?.kind !== 'store' || store.view !== 'wide' || types.get(store.value) !== 'vec4<f16>') return undefined;
+    return applied(store.value, 'construct')?.length === 0 ? 'zeros' : applied(store.value, 'bitcast')?.[0];
+  };
+  const areAdjacent = ([first, second]: Run['stores']): boolean => {
+    const [start, next] = [first, second].map(({ place }) => (place.path.at(-1) as { readonly index?: Id }).index);
+    const [base, further] = applied(next, 'add') ?? [];
+    const distance = definitions.get(further as Id);
+    const isNext = base === start && distance?.kind === 'constant' && distance.value === 4;
+    return first.place.root === second.place.root && isNext && isMultiple(start as Id, 8);
+  };
+  const runs = new Map<Statement, Run>();
+  const survey = (body: readonly Statement[]): void => {
+    const effects = body.filter(({ kind }) => kind !== 'apply' && kind !== 'constant' && kind !== 'member');
+    for (const [position, first] of effects.entries()) {
+      blocksOf(first).forEach(survey);
+      const stores = [first, effects[position + 1]] as unknown as Run['stores'];
+      const words = stores.flatMap((store) => wordsOf(store) ?? []);
+      if (words.length === 2 && areAdjacent(stores)) for (const store of stores) runs.set(store, { stores, words });
+    }
+  };
+  survey(kernel.body);
+  return runs;
+}
+
+/** Fragments must have been lowered to the device's own, whose rows are aligned. */
+export function overlaySums(kernel: Kernel): Kernel {
+  const isQuad = (each: Statement): boolean =>
+    each.kind === 'load' && each.view === 'wide' && each.type === 'vec4<f32>';
+  const [sums] = arraysOf(kernel, 'f32', 'fragmentStore', isQuad);
+  if (sums === undefined) return kernel;
+  const isFree = ({ id }: Variable): boolean =>
+    kernel.body
+      .slice(usesOf(kernel.body, id).at(-1), usesOf(kernel.body, sums.id)[0])
+      .some((each) => each.kind === 'barrier' && each.scope === 'workgroup');
+  const runs = runsIn(kernel);
+  const tile = arraysOf(kernel, 'f16', 'fragmentLoad', (each) => runs.has(each)).find(
+    (each) => byteSize(each.type) >= byteSize(sums.type) && isFree(each),
+  );
+  if (tile === undefined) return kernel;
+
+  const shared = { ...tile, type: array('u32', byteSize(tile.type) / 4) };
+  const globals = kernel.globals.flatMap((global) => (global === sums ? [] : global === tile ? shared : global));
+  return rewrite({ ...kernel, globals }, (statement, emit) => {
+    if (!('place' in statement) || ![tile.id, sums.id].includes(statement.place.root)) return undefined;
+    const inWords = (count: Id): Id => (statement.place.root === tile.id ? withU32(emit, 'div', count, 2) : count);
+    const placeOf = (place: Place): Place => placeAt(tile.id, inWords(splitPlace(emit, place)[1]));
+    if (statement.kind === 'load')
+      return emit.bitcast(
+        statement.type,
+        emit.value({ ...statement, type: 'vec4<u32>', place: placeOf(statement.place) }),
+      );
+    if ('stride' in statement)
+      emit.keep({ ...statement, place: placeOf(statement.place), stride: inWords(statement.stride) });
+    const run = runs.get(statement);
+    if (run?.stores[1] !== statement) return null;
+    const pairs = run.words.map((words) =>
+      words === 'zeros' ? emit.construct('vec2<u32>') : emit.bitcast('vec2<u32>', words),
+    );
+    emit.keep({ ...run.stores[0], place: placeOf(run.stores[0].place), value: emit.construct('vec4<u32>', pairs) });
+    return null;
+  });
+}
