@@ -4,7 +4,7 @@ import { cachedAttention, rmsNorm, softmax } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import { besideCopy } from '../beside-copy.js';
 import type { Case, Measurement } from '../case.js';
-import { timeFamily, timeProgram } from '../measure.js';
+import { median, timeFamily, timeProgram } from '../measure.js';
 import { llama8B, randomModel, type Sizes } from '../random-model.js';
 import { repeatingInputs } from '../repeating.js';
 
@@ -90,13 +90,15 @@ const timeToken = (sizes: Sizes): Gpu<{ bytes: number; milliseconds: number; wal
     const milliseconds = yield* timeProgram(device, () => model.forward(1));
     yield* model.verify(1);
     const recording = yield* device.record(model.forward(1));
-    const start = performance.now();
-    for (let token = 0; token < WALL_TOKENS; token++) {
-      yield* model.place(yield* model.next.read(), sizes.context - 1);
+    const walls: number[] = [];
+    for (let token = yield* model.next.read(); walls.length < WALL_TOKENS;) {
+      const start = performance.now();
+      yield* model.place(token, sizes.context - 1);
       yield* recording.replay();
+      token = yield* model.next.read();
+      walls.push(performance.now() - start);
     }
-    yield* model.next.read();
-    return { bytes: model.bytes, milliseconds, wall: (performance.now() - start) / WALL_TOKENS };
+    return { bytes: model.bytes, milliseconds, wall: median(walls) };
   });
 
 const decodeCase: Case = {
