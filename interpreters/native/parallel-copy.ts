@@ -12,6 +12,7 @@ export type Copy = (to: bigint, from: bigint, size: number) => void;
 
 const parts = Math.min(4, availableParallelism());
 const [starting, idle, busy] = [0, 1, 2];
+const spinMilliseconds = 0.2;
 const libc = { win32: 'msvcrt.dll', darwin: 'libSystem.B.dylib' }[process.platform as string] ?? 'libc.so.6';
 const signature = 'void memcpy(uint64_t, uint64_t, size_t)';
 
@@ -21,6 +22,7 @@ const threadSource = `
   const memcpy = require(koffi).load('${libc}').func('${signature}');
   for (;;) {
     Atomics.store(state, 0, ${idle});
+    Atomics.notify(state, 0);
     while (Atomics.load(state, 0) === ${idle}) Atomics.wait(state, 0, ${idle});
     memcpy(...task);
   }`;
@@ -57,8 +59,10 @@ function copyOn(threads: readonly Thread[], memcpy: Copy): Copy {
     }
     const given = threads.length * share;
     memcpy(to + BigInt(given), from + BigInt(given), size - given);
-    // The parts are equal, so this wait is shorter than a sleep would be.
-    for (const { state } of threads) while (Atomics.load(state, 0) === busy);
+    // The parts are equal, so the wait is mostly shorter than a sleep. If not, a thread may be waiting for this core.
+    const patience = performance.now() + spinMilliseconds;
+    for (const { state } of threads)
+      while (Atomics.load(state, 0) === busy) if (performance.now() > patience) Atomics.wait(state, 0, busy);
   };
 }
 
