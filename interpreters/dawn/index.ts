@@ -4,10 +4,9 @@ import type { ExecutorOptions } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { executorOf } from '../../src/gpu/executor/executor-of.js';
 import { importKoffi } from '../native/koffi.js';
-import { copyWherePaying } from '../native/parallel-copy.js';
 import { isSoftware, requestDevice } from '../webgpu/device.js';
 import { webgpuDriver } from '../webgpu/driver.js';
-import type { Fill } from '../webgpu/large-reads.js';
+import { ThreadedCopies } from './copies.js';
 import { findGpu, noAdapterError, requestAdapter, stableLanguage } from './gpu.js';
 import { loadLibc, quietly } from './libc.js';
 import { resting } from './rest.js';
@@ -25,17 +24,12 @@ async function silenced(device: GPUDevice): Promise<GPUDevice> {
   return Object.defineProperty(device, 'createShaderModule', { value });
 }
 
-/** Several threads copy a large read out of its staging buffer, if koffi is installed. */
-async function parallelFill(): Promise<Fill | undefined> {
-  const koffi = await importKoffi().catch(() => undefined);
-  if (koffi === undefined) return undefined;
-  const copyFor = copyWherePaying(koffi);
-  return (to, from) => {
-    const copy = copyFor(to.length);
-    if (copy === undefined) to.set(from);
-    else copy(koffi.address(to), koffi.address(from), to.length);
-  };
-}
+/** Without koffi, transfers go as they do in a page. */
+const copiesFor = (device: GPUDevice): Promise<ThreadedCopies | undefined> =>
+  importKoffi().then(
+    (koffi) => new ThreadedCopies(device, koffi),
+    () => undefined,
+  );
 
 /**
  * The executor for WebGPU in Node. Device 0 is the best adapter: hardware if there is any, or else a software GPU that
@@ -46,7 +40,12 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (device !== undefined) {
       if (ordinal !== 0)
         throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
-      return webgpuDriver(device, { ...options, adopted: true, language: await stableLanguage(), fill: await parallelFill() });
+      return webgpuDriver(device, {
+        ...options,
+        adopted: true,
+        language: await stableLanguage(),
+        copies: await copiesFor(device),
+      });
     }
     const gpu = await findGpu(ordinal);
     if (gpu._tag === 'Left') throw noAdapterError(gpu.left);
@@ -56,6 +55,6 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     return webgpuDriver(isSoftware(opened) ? resting(opened) : opened, {
       ...options,
       language: gpu.right.wgslLanguageFeatures,
-      fill: await parallelFill(),
+      copies: await copiesFor(opened),
     });
   });

@@ -7,20 +7,18 @@ import { Batch } from './batch.js';
 import { Binder, type BindSet } from './bindings.js';
 import { describeDevice, type LanguageFeatures } from './device.js';
 import { encode, mayFail, type BoundWork, type WebgpuResources } from './encode.js';
-import type { Fill } from './large-reads.js';
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, Usage } from './resources.js';
 import type { Timer } from './timer.js';
-import { Transfers } from './transfers.js';
+import { type HostCopies, Transfers } from './transfers.js';
 
 export interface WebgpuOptions extends ExecutorOptions {
   /** The device is the caller's, and closing leaves it alive. */
   readonly adopted?: boolean;
   /** Of the `GPU` that the device came from. */
   readonly language?: LanguageFeatures;
-  /** A quicker way than `set` to copy out the pieces of a large read. */
-  readonly fill?: Fill | undefined;
+  readonly copies?: HostCopies | undefined;
 }
 
 const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
@@ -32,7 +30,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   const target = { abilities: info.abilities, debug: options.debug, componentStores };
   const batch = new Batch(device);
   const [binder, pool] = [new Binder(batch), new Pool(batch)];
-  const transfers = new Transfers(batch, pool, options.fill);
+  const transfers = new Transfers(batch, pool, options.copies);
   let timer: Timer | undefined;
 
   // What few pages need is loaded when it is first used.

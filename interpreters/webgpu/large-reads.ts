@@ -12,9 +12,6 @@ const PIECE = 2 ** 24;
 /** Of the host's memory. */
 const MOST_KEPT_BYTES = 2 ** 28;
 
-/** Copies between two arrays of one length. */
-export type Fill = (to: Uint8Array, from: Uint8Array) => void;
-
 /** Waits for all of them, and then fails as the first that failed. */
 async function allDone(promises: readonly Promise<unknown>[]): Promise<void> {
   for (const outcome of await Promise.allSettled(promises)) if (outcome.status === 'rejected') throw outcome.reason;
@@ -24,7 +21,10 @@ export class LargeReads {
   /** The least recently used first. */
   private kept: GPUBuffer[] = [];
 
-  constructor(private readonly batch: Batch, private readonly fill: Fill = (to, from) => to.set(from)) {}
+  constructor(
+    private readonly batch: Batch,
+    private readonly copies: { fill(to: Uint8Array, from: Uint8Array): void } = { fill: (to, from) => to.set(from) },
+  ) {}
 
   async read(source: GPUBuffer, offset: number, into: Uint8Array): Promise<Uint8Array> {
     this.batch.assertAlive();
@@ -57,7 +57,7 @@ export class LargeReads {
       const mapped = staging.mapAsync(Usage.mapRead, 0, length);
       await allDone([verdict, mapped.catch((cause) => Promise.reject(deviceLost(messageOf(cause))))]);
       if (into.length < length) throw gpuError('invalid-argument', 'The array was detached or shrunk during the read.');
-      this.fill(into, new Uint8Array(staging.getMappedRange(0, length)));
+      this.copies.fill(into, new Uint8Array(staging.getMappedRange(0, length)));
       staging.unmap();
       isKept = kept === this.kept;
     } finally {

@@ -3,7 +3,7 @@ import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';
-import type { Fill, LargeReads } from './large-reads.js';
+import type { LargeReads } from './large-reads.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer } from './resources.js';
 
@@ -17,12 +17,14 @@ const PIECE = 2 ** 20;
 export const unshared = (bytes: Uint8Array): Uint8Array<ArrayBuffer> =>
   bytes.buffer instanceof ArrayBuffer ? (bytes as Uint8Array<ArrayBuffer>) : new Uint8Array(bytes);
 
-/** Each piece is submitted, so that the bus moves it while the host copies the next. */
-function writeInPieces(queue: GPUQueue, { native }: Buffer, offset: number, bytes: Uint8Array): void {
-  for (let start = 0; start < bytes.length; start += PIECE) {
-    if (start > 0) queue.submit([]);
-    queue.writeBuffer(native, offset + start, unshared(bytes.subarray(start, start + PIECE)));
-  }
+/** Quicker ways to move large arrays than a page has. */
+export interface HostCopies {
+  /** Copies between two arrays of one length. */
+  fill(to: Uint8Array, from: Uint8Array): void;
+  /** Submits a write of the start of `bytes`, and answers with how many it took. */
+  write(target: GPUBuffer, offset: number, bytes: Uint8Array): number;
+  /** Frees the memory that it keeps. */
+  drain(): void;
 }
 
 export class Transfers {
@@ -32,14 +34,14 @@ export class Transfers {
   constructor(
     private readonly batch: Batch,
     private readonly pool: Pool,
-    private readonly fill?: Fill,
+    private readonly copies?: HostCopies,
   ) {}
 
   /** Loads the code for large reads with the first large buffer, since a read that waited for it would lose its place. */
   async expect(size: number): Promise<void> {
     if (size <= SMALL || this.large !== undefined) return;
     const { LargeReads } = await import('./large-reads.js');
-    this.large ??= new LargeReads(this.batch, this.fill);
+    this.large ??= new LargeReads(this.batch, this.copies);
   }
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
@@ -50,7 +52,7 @@ export class Transfers {
     const created = await attempt().catch(async (cause) => {
       if (!isGpuError(cause) || cause.tag !== 'out-of-memory') throw cause;
       this.pool.drain();
-      this.large?.drain();
+      this.destroy();
       await batch.finish();
       return attempt();
     });
@@ -65,11 +67,20 @@ export class Transfers {
     batch.beforeWrite(buffer);
     // A large write can fail for want of staging memory.
     if (buffer.foreign || bytes.length > SMALL)
-      return checked(batch.device, () => writeInPieces(batch.device.queue, buffer, offset, bytes)).then(() =>
+      return checked(batch.device, () => this.writeInPieces(buffer, offset, bytes)).then(() =>
         batch.pace(0, bytes.length),
       );
     batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
     return batch.pace(0, bytes.length + 1024);
+  }
+
+  /** Each piece is submitted, so that the bus moves it while the host copies the next. */
+  private writeInPieces({ native }: Buffer, offset: number, bytes: Uint8Array): void {
+    const { queue } = this.batch.device;
+    for (let start = this.copies?.write(native, offset, bytes) ?? 0; start < bytes.length; start += PIECE) {
+      if (start > 0) queue.submit([]);
+      queue.writeBuffer(native, offset + start, unshared(bytes.subarray(start, start + PIECE)));
+    }
   }
 
   /** The queue's own write would overtake the open batch, which would have to be submitted first. */
@@ -124,8 +135,10 @@ export class Transfers {
     }
   }
 
+  /** Destroys the staging buffers that are kept. */
   destroy(): void {
     for (const buffer of this.spare.splice(0)) buffer.destroy();
     this.large?.drain();
+    this.copies?.drain();
   }
 }

@@ -67,6 +67,9 @@ describe.each(backends)('$name', ({ name, executor }) => {
       yield* buffer.slice(1, length).readInto(target);
       expect(same(target.subarray(0, length - 1), source.subarray(1))).toBe(true);
       expect(same(yield* buffer.slice(0, length).read(), source)).toBe(true);
+      yield* before.slice(1).write(source);
+      yield* before.readInto(target);
+      expect(same(target.subarray(1), source)).toBe(true);
     });
   });
 
