@@ -19,6 +19,7 @@ import {
   print,
   procedure,
   returnEarly,
+  sampledTexture,
   storeFragment,
   subgroup,
   subgroupId,
@@ -26,6 +27,7 @@ import {
   uniform,
   unroll,
   variable,
+  vec,
   when,
   workgroupMemory,
 } from 'isokernel';
@@ -191,5 +193,21 @@ describe.skipIf(!hasPtxas)('ptxas', () => {
     expect(resourcesOf(hinted({ maxRegisters: 40 })).registers).toBeLessThanOrEqual(40);
     expect(resourcesOf(hinted({ minWorkgroups: 24 })).registers).toBeLessThanOrEqual(40);
     expect(hinted({ maxRegisters: 200 }, [1024, 1, 1])).toContain('.maxnreg 64');
+  });
+});
+
+describe('the hint early', () => {
+  test('leaves no load that ptxas may move above the wait', () => {
+    const options = { bindings: { ...bindings, image: sampledTexture(f32) }, hints: { early: ['x'] } };
+    const source = over(({ x, y, image }) => y.at(0).store(x.at(0).mul(image.at(make(vec(2, u32))).x)), options);
+    const text = ptxOf(source, { arch: 'sm_90a' });
+    expect(text).not.toContain('.nc');
+    expect(text.slice(0, text.indexOf('ld.global'))).toContain('griddepcontrol.wait');
+  });
+
+  test.each(['x', true, false])('is refused as %j', (early) => {
+    expect(printPtx(over(strided, { hints: { early } }))).toMatchObject({
+      left: { message: expect.stringContaining('The hint early must be an array') },
+    });
   });
 });

@@ -82,7 +82,13 @@ function texelAt(printer: Printer, texture: Id, position: Value): Address {
     `${size}`,
     readParameter(code, passing.address as Parameter, 64),
   );
-  return { space: 'global', base, offset: 0, align: size, readOnly: isReadOnly(binding) };
+  return {
+    space: 'global',
+    base,
+    offset: 0,
+    align: size,
+    readOnly: isReadOnly(binding) && printer.early === undefined,
+  };
 }
 
 const byteOperators: Record<Exclude<TexelLayout['encoding'], 'float'>, { unpack: Operator; pack: Operator }> = {

@@ -181,6 +181,7 @@ export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Che
     expectCount('The hint maxRegisters', hints?.maxRegisters ?? 1, 1, 255);
     expectCount('The hint minWorkgroups', hints?.minWorkgroups ?? 1, 1, 1024);
     expectCount('The hint cluster', hints?.cluster ?? 1, 1, 4);
+    if (!Array.isArray(hints?.early ?? [])) refuse('The hint early must be an array');
   });
   const taken = new Map<string | number, string>();
   for (const global of globals)
