@@ -29,6 +29,7 @@ const lists: Record<'warpgroups' | 'warps' | 'fragments' | 'plain' | 'software',
   ],
   fragments: [
     { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, speed: 1 },
+    { invocations: 256, rows: 256, columns: 128, depth: 32, stages: 1, speed: 0.86 },
     { invocations: 128, rows: 128, columns: 64, depth: 64, stages: 1, speed: 0.7 },
     { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, speed: 0.7 },
     { invocations: 128, rows: 64, columns: 64, depth: 128, stages: 1, speed: 0.5 },
