@@ -21,6 +21,8 @@ export interface SubBlock {
   /** For integers with no levels, the quants plus `zero`, four signed bytes to a word. */
   readonly packed: readonly Exp<'u32'>[];
   readonly zero: number;
+  /** For the same, the weights themselves by way of subnormal halves, which is faster. WGSL may flush those; CUDA keeps them. */
+  readonly bySubnormals: readonly Exp<'f32'>[];
 }
 
 /** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
@@ -96,6 +98,14 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
         },
         get codes() {
           return members.map(quant.code);
+        },
+        get bySubnormals() {
+          const scale = product(scales) as Exp<'f32'>;
+          return members.map((member) => {
+            const { value, unit, bias } = quant.subnormal(member);
+            // No type has both an offset and a bias, and a bias is a power of two, so this rounds as the host does.
+            return value.fma(scale.mul(unit), this.offset ?? scale.mul(-bias));
+          });
         },
         get packed() {
           return range(members.length >> 2).map((word) => quant.bytes(members[4 * word] as number));

@@ -127,7 +127,11 @@ describe.each(backends)('on $name', ({ name, executor }) => {
           { workgroup: [32], bindings: { words: input(array(u32)), values: output(array(f32)) } },
           ({ words, values }) => {
             const first = globalId.x.mul(length);
-            const decoded = decodeWeights(words, type, make(u32, 0), first, length).values;
+            const weights = decodeWeights(words, type, make(u32, 0), first, length);
+            const takesSubnormals = name !== 'webgpu' && length >= 8 && /^Q/.test(type);
+            const other = takesSubnormals ? weights.subBlocks.flatMap(({ bySubnormals }) => bySubnormals) : [];
+            // A weight that comes out otherwise by way of subnormals is spoilt.
+            const decoded = weights.values.map((value, i) => other[i]?.eq(value).select(value, 1e30) ?? value);
             return unroll(length, (i) => values.at(first.add(i)).store(decoded[i]!));
           },
         );

@@ -46,6 +46,8 @@ function levelOf(levels: readonly number[], code: Word): Exp<'f32'> {
 export interface FieldReader {
   /** The same expression for elements that share the field. */
   value(element: number): Exp<'f32'>;
+  /** An integer with no levels, as `value * unit - bias`, where `value` is a subnormal half. Two of these take one mask. */
+  subnormal(element: number): { readonly value: Exp<'f32'>; readonly unit: number; readonly bias: number };
   /** An integer's bits. */
   code(element: number): Word;
   /** The bits of four integers from this element on, a byte each. */
@@ -56,6 +58,7 @@ export interface FieldReader {
 export function fieldReader(field: Field, elements: readonly number[], located: readonly Piece[][]): FieldReader {
   const { kind, parts, zero, levels } = field;
   const [ids, words, values] = [new Map<Word, number>(), new Map<string, Word>(), new Map<string, Exp<'f32'>>()];
+  const pairs = new Map<string, Exp<'vec2<f32>'>>();
   const idOf = (word: Word): number => remembered(ids, word, () => ids.size);
   const firstOf = (element: number): Piece => located[0]?.[element] as Piece;
 
@@ -113,6 +116,15 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
         valueOf(element),
       ),
     code: (element) => codeOf(whole(element)),
+    subnormal(element) {
+      const [{ word, bit, width }, isSigned] = [whole(element), kind === 'signed'];
+      const pair = remembered(pairs, `${idOf(word)} ${bit % 16}`, () =>
+        shifted(isSigned ? word.xor(0x80 * EVERY_BYTE) : word, bit & 8)
+          .and((2 ** width - 1) * 2 ** (bit % 8) * 0x00010001)
+          .unpack2x16float(),
+      );
+      return { value: pair.at(bit >> 4), unit: 2 ** (24 - (bit % 8)), bias: zero + (isSigned ? 0x80 : 0) };
+    },
     bytes(first) {
       const four = [0, 1, 2, 3].map((i) => joined(first + i, true));
       const [{ word }] = four as [Piece];

@@ -33,8 +33,8 @@ import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
-import { loaded, quantReader } from './pieces.js';
-import { piecesAt, productBindings, type ProductPlan, type Sizes, valuesOf, weightsIn } from './products.js';
+import { loaded } from './pieces.js';
+import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
@@ -101,7 +101,8 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
       workgroupTile(method, { rows: tokens, columns: depth / slices, stages, label: 'xTile' }),
     );
     const result = yield* accumulator(method, { rows, columns: tokens });
-    const quantsOf = yield* quantReader(weightsIn(plan), invocations);
+    // Only CUDA has tile products.
+    const valuesOf = yield* valueReader(plan, method.kind === 'products');
     const sharer = (result.columns[0] as Index).div(run);
 
     // Any row of the weights may stand at any row of the sums, so an invocation takes those that its hook wants together.
@@ -142,11 +143,7 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
         let { sums } = before;
         for (const [slice, tile] of Object.values(given).flat().entries()) {
           const values = yield* unroll([lines.length, pieces], (row, i) =>
-            valuesOf(
-              runs[row * pieces + i] as DecodedWeights,
-              quantsOf,
-              (member) => Math.floor(member / run) % slices === slice,
-            ),
+            valuesOf(runs[row * pieces + i] as DecodedWeights, (member) => Math.floor(member / run) % slices === slice),
           );
           // A product that outlived its step would need a third stage of gathered tiles, or a second set of registers.
           const overlap = slice < slices - 1 || (slices > 1 && !gathers);

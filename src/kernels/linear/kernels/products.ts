@@ -1,5 +1,12 @@
 /** What the two products of block weights with several tokens share: their bindings, and how they read a step's weights. */
-import { blockSize, type BlockType, type DecodedWeights, decodeWeights } from '../../../formats/index.js';
+import {
+  blockLevels,
+  blockSize,
+  type BlockType,
+  type DecodedWeights,
+  decodeWeights,
+  type SubBlock,
+} from '../../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -7,13 +14,15 @@ import {
   type Exp,
   f32,
   input,
+  Shader,
   type ShaderBlock,
   struct,
   u32,
   uniform,
 } from '../../../index.js';
+import { zipWith } from '../../common/packet.js';
 import { finishBindings, type Named, type PartPlan } from '../plan.js';
-import { firstColumn, type QuantReader } from './pieces.js';
+import { firstColumn, quantReader } from './pieces.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
@@ -44,8 +53,7 @@ export const productBindings = ({ scaled, part }: ProductPlan, x: ArrayType): Bi
   ...finishBindings([part]),
 });
 
-export const weightsIn = ({ part }: ProductPlan): BlockType =>
-  (part.matrices[0] as PartPlan['matrices'][number]).weights;
+const weightsIn = ({ part }: ProductPlan): BlockType => (part.matrices[0] as PartPlan['matrices'][number]).weights;
 
 /** A row of one of the matrices. */
 export interface Line {
@@ -86,18 +94,26 @@ export function piecesAt(
   );
 }
 
-/** Some of the weights of a piece, in order. */
-export function* valuesOf(
-  { subBlocks }: DecodedWeights,
-  quantsOf: QuantReader,
-  isWanted: (member: number) => boolean,
-): ShaderBlock<Real[]> {
-  const values = new Map<number, Real>();
-  for (const { members, scale, offset, quants, codes } of subBlocks) {
-    const wanted = <A>(list: readonly A[]): A[] => list.filter((_, i) => isWanted(members[i] as number));
-    const own = wanted(members);
-    for (const [i, quant] of (yield* quantsOf({ quants: wanted(quants), codes: wanted(codes) })).entries())
-      values.set(own[i] as number, offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset));
+/** Gives some of the weights of a piece, in order. */
+export type ValueReader = (piece: DecodedWeights, isWanted: (member: number) => boolean) => Shader<Real[]>;
+
+/** The whole workgroup must reach this. */
+export function* valueReader(plan: ProductPlan, keepsSubnormals: boolean): ShaderBlock<ValueReader> {
+  const weights = weightsIn(plan);
+  const quantsOf = yield* quantReader(weights, plan.invocations);
+  function* valuesOf(subBlock: SubBlock, wanted: <A>(list: readonly A[]) => A[]): ShaderBlock<Real[]> {
+    if (keepsSubnormals && blockLevels(weights) === undefined) return wanted(subBlock.bySubnormals);
+    const { scale, offset, quants, codes } = subBlock;
+    const own = yield* quantsOf({ quants: wanted(quants), codes: wanted(codes) });
+    return own.map((quant) => (offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset)));
   }
-  return [...values].sort(([a], [b]) => a - b).map(([, value]) => value);
+  return ({ subBlocks }, isWanted) =>
+    Shader.gen(function* () {
+      const values: [number, Real][] = [];
+      for (const subBlock of subBlocks) {
+        const wanted = <A>(list: readonly A[]): A[] => list.filter((_, i) => isWanted(subBlock.members[i] as number));
+        values.push(...zipWith(wanted(subBlock.members), yield* valuesOf(subBlock, wanted), (...pair) => pair));
+      }
+      return values.sort(([a], [b]) => a - b).map(([, value]) => value);
+    });
 }

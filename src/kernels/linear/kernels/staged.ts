@@ -40,8 +40,8 @@ import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
 import { type Division, pitchOf, PORTION } from '../staging.js';
-import { firstColumn, loaded, offsetAt, quantReader } from './pieces.js';
-import { piecesAt, productBindings, type ProductPlan, type Sizes, valuesOf, weightsIn } from './products.js';
+import { firstColumn, loaded, offsetAt } from './pieces.js';
+import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
 
 type Index = Exp<'u32'>;
 type Halves = Ref<ArrayType<'f16'>>;
@@ -83,7 +83,7 @@ function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
   const [inSlice, inPiece] = [PORTION / RUN, offsets.length / PORTION];
   const total = tokens * slices * inSlice;
   const shares = times(Math.ceil(total / invocations), (i) => {
-    const position = plus(localIndex.rem(Math.min(invocations, total)), i * invocations);
+    const position = plus(localIndex, i * invocations).rem(total);
     const line = position.div(slices * inSlice);
     // Two short rows are stored together, and only those that lie four apart use different banks.
     const token = slices > 2 ? line : line.div(8).mul(8).add(line.rem(8).div(2)).add(line.rem(2).mul(4));
@@ -103,16 +103,16 @@ function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
         return define(isInside.select(x.at(start.add(isInside.select(column, 0).div(RUN))), make(vec(4, u32))));
       }),
     );
-  const store = (runs: readonly Words[]): Shader<unknown> => {
-    const stores = each(shares, ({ token, slice, run }, i) =>
-      unroll(2, (half) => {
+  const store = (runs: readonly Words[]): Shader<unknown> =>
+    each(shares, ({ token, slice, run }, i): Shader<unknown> => {
+      const stores = unroll(2, (half) => {
         const four = make(vec(2, u32), ...times(2, (word) => (runs[i] as Words).at(2 * half + word)));
         const at = token.mul(pitchOf(slices)).add(columnOf(plan, slice, plus(run.mul(2), half)));
         return tile.wide(at, 4).store(four.bitcast(vec(4, f16)));
-      }),
-    );
-    return total < invocations ? when(localIndex.lt(total), stores) : stores;
-  };
+      });
+      const left = total - i * invocations;
+      return left < invocations ? when(localIndex.lt(left), stores) : stores;
+    });
   return { load, store };
 }
 
@@ -201,7 +201,7 @@ export const stagedKernel = memoised((plan: StagedPlan) => {
     const end = yield* define(first.add(sizes.share).min(sizes.steps), { label: 'end' });
     const wTile = yield* workgroupMemory(array(f16, rows * pitch), { label: 'wTile', uninitialized: true });
     const xTile = yield* workgroupMemory(array(f16, tokens * pitch), { label: 'xTile', uninitialized: true });
-    const quantsOf = yield* quantReader(weightsIn(plan), invocations);
+    const valuesOf = yield* valueReader(plan, false);
     const activations = activationsOf(plan, handles, xTile);
 
     // The rows that a hook takes together are neighbours in the tile. Those past the last repeat it, and are not stored.
@@ -232,7 +232,7 @@ export const stagedKernel = memoised((plan: StagedPlan) => {
       for (let phase = 0; phase < phases; phase++) {
         const halves = yield* unroll(lines.length, function* (line) {
           const piece = weights[line * own.length + Math.floor(phase / inPiece)] as DecodedWeights;
-          const values = yield* valuesOf(piece, quantsOf, (member) => Math.floor(member / PORTION) === phase % inPiece);
+          const values = yield* valuesOf(piece, (member) => Math.floor(member / PORTION) === phase % inPiece);
           return yield* unroll(PORTION / 4, (i) =>
             define(make(vec(4, f32), ...values.slice(4 * i, 4 * i + 4)).to(f16)),
           );
