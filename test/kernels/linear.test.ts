@@ -173,6 +173,17 @@ test('f16 activations neither overflow nor vanish, and a fused norm takes huge v
     expect(await product([2 ** 100, 2 ** 100, 1, 1], { ...options, epsilon: 0 }, [1, 2])).toEqual(closeTo([3, 3]));
 });
 
+test.each(['tiles', 'staged'] as const)('the method %s alone gets a tiling that suits it', async (method) => {
+  const program = Gpu.withDevice(function* (device) {
+    // A block of Q8_0: the scale 1, and 32 quants of 2.
+    const w = yield* device.fromBytes(array(u32), Uint8Array.of(0, 0x3c, ...Array(32).fill(2), 0, 0));
+    const [x, y] = [yield* device.buffer(array(f16), Array(32).fill(1)), yield* floats(device, [0])];
+    yield* linear(device, { w, x, y }, { m: 1, k: 32, weights: 'Q8_0', tiling: { method } });
+    return [...(yield* y.read())];
+  });
+  expect(await runPromise(cpu({ abilities: hardware.fragments }), program)).toEqual([64]);
+});
+
 test('the calls in a recording share their scratch buffers', async () => {
   const results = await evaluated(function* (device) {
     const [w, x, y] = [yield* floats(device, [2]), yield* floats(device, [1, 3]), yield* floats(device, [0, 0])];

@@ -8,6 +8,8 @@ import {
   type DeviceBuffer,
   f16,
   f32,
+  type Family,
+  pickTiling,
   type Real,
   u32,
 } from '../../index.js';
@@ -21,7 +23,7 @@ import {
   wholeBlocks,
 } from '../common/arguments.js';
 import { epsilonOf } from '../model/norm.js';
-import { linearShortlist } from './shortlist.js';
+import { linearShortlist, withinMethod } from './shortlist.js';
 import { linearFault, type LinearTiling, linearTilings, type ProductShape } from './tiling.js';
 
 /** The input of a linear layer: `n` rows of `k`. */
@@ -121,6 +123,18 @@ export const layerFamily = <S>(productOf: (shape: S) => ProductShape) =>
     },
     unit: 'FLOP',
   }) as const;
+
+/** The `tiling` of a call's plan, where its options name a method. */
+export const namedMethod = <S, B>(
+  family: Family<S, LinearTiling, B>,
+  shape: NoInfer<S>,
+  product: ProductShape,
+  abilities: Abilities,
+  { tiling }: LayerOptions,
+): { tiling?: LinearTiling } =>
+  tiling?.method === undefined
+    ? {}
+    : { tiling: pickTiling(family, shape, abilities, withinMethod(product, abilities, tiling)) };
 
 /** The lengths along k and n at which a tiling's behaviour changes. */
 export const layerTiles = ({

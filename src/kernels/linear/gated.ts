@@ -26,13 +26,14 @@ import {
   layerSpace,
   layerTiles,
   matrixOf,
+  namedMethod,
   projected,
   typesOf,
   type WeightTypes,
 } from './common.js';
 import { keyedHook, linearHook } from './hook.js';
 import { runLayer } from './program.js';
-import type { LinearTiling } from './tiling.js';
+import type { LinearTiling, ProductShape } from './tiling.js';
 
 /** `gate` and `up` are `m` by `k`, each of its own type, and `y` is `n` by `m`. */
 export interface GatedLinearShape extends LayerShape {
@@ -75,10 +76,12 @@ function program(
   );
 }
 
+const productOf = (shape: GatedLinearShape): ProductShape => ({ ...shape, m: 2 * shape.m, weights: shape.gate });
+
 const gatedFamily = family({
   name: 'gatedLinear',
   shape: { m: {}, ...layerSpace, gate: blockTypes, up: blockTypes },
-  ...layerFamily((shape: GatedLinearShape) => ({ ...shape, m: 2 * shape.m, weights: shape.gate })),
+  ...layerFamily(productOf),
   buffers: (shape: GatedLinearShape) => ({
     gate: matrixOf(shape.gate, shape.m, shape.k),
     up: matrixOf(shape.up, shape.m, shape.k),
@@ -113,10 +116,11 @@ export const gatedLinear = familyCall(
   gatedFamily as Family<GatedLinearShape, LinearTiling, ReturnType<typeof gatedFamily.buffers>>,
   {
     options: ['m', 'k', 'weights', ...layerOptions],
-    plan(buffers: GatedLinearBuffers, options: GatedLinearOptions) {
+    plan(buffers: GatedLinearBuffers, options: GatedLinearOptions, abilities) {
       const { m, k } = options;
-      const { shape, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
-      return { shape: { ...shape, m, ...typesOf(buffers, options.weights, { gate: m, up: m }, k) }, parameters };
+      const { shape: layer, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
+      const shape = { ...layer, m, ...typesOf(buffers, options.weights, { gate: m, up: m }, k) };
+      return { shape, parameters, ...namedMethod(gatedFamily, shape, productOf(shape), abilities, options) };
     },
   },
 );

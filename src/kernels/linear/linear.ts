@@ -26,6 +26,7 @@ import {
   layerSpace,
   layerTiles,
   matrixOf,
+  namedMethod,
   projected,
 } from './common.js';
 import { keyedHook, storing } from './hook.js';
@@ -109,14 +110,15 @@ export const linear = familyCall(
   linearFamily as Family<LinearShape, LinearTiling, ReturnType<typeof linearFamily.buffers>>,
   {
     options: ['m', 'k', 'weights', 'accumulate', ...layerOptions],
-    plan(buffers: LinearBuffers, options: LinearOptions) {
+    plan(buffers: LinearBuffers, options: LinearOptions, abilities) {
       const { m, k, accumulate = false } = options;
-      const { shape, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
+      const { shape: layer, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
       const [weights, output] = [
         weightsOf('w', buffers.w, options.weights, [m, k]),
         elementAmong('y', buffers.y, f32, f16),
       ];
-      return { shape: { ...shape, m, weights, output, bias: buffers.bias !== undefined, accumulate }, parameters };
+      const shape = { ...layer, m, weights, output, bias: buffers.bias !== undefined, accumulate };
+      return { shape, parameters, ...namedMethod(linearFamily, shape, shape, abilities, options) };
     },
   },
 );

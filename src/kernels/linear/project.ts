@@ -7,6 +7,7 @@ import { keyedHook, type LinearHook, rowsTogether } from './hook.js';
 import { linear } from './linear.js';
 import { type Matrix, type Named, type Part, RESERVED } from './plan.js';
 import { runLayer } from './program.js';
+import { withinMethod } from './shortlist.js';
 
 /** One or two matrices of `m` rows, whose sums go to one hook. */
 export interface Projection {
@@ -77,6 +78,11 @@ export const project = (device: Device, buffers: LayerBuffers & Named, options: 
       bias: false,
       accumulate: false,
     } as const;
-    const tiling = pickTiling(linear.family, like, device.abilities, options.tiling);
+    const tiling = pickTiling(
+      linear.family,
+      like,
+      device.abilities,
+      withinMethod(like, device.abilities, options.tiling),
+    );
     yield* runLayer(device, { ...shape, ...parameters, x, gain, parts, given: buffers }, tiling);
   });

@@ -41,13 +41,14 @@ import {
   layerSpace,
   layerTiles,
   matrixOf,
+  namedMethod,
   projected,
   typesOf,
   type WeightTypes,
 } from './common.js';
 import { type HookPlace, keyedHook, linearHook } from './hook.js';
 import { runLayer } from './program.js';
-import type { LinearTiling } from './tiling.js';
+import type { LinearTiling, ProductShape } from './tiling.js';
 
 type Index = Exp<'u32'>;
 type Head = Pick<RopeShape, 'headSize' | 'rotated' | 'pairs'>;
@@ -163,6 +164,12 @@ function* program(
   yield* runLayer(device, { ...shape, x, gain, epsilon, parts, given }, tiling);
 }
 
+const productOf = (shape: QkvShape): ProductShape => ({
+  ...shape,
+  m: (shape.heads + 2 * shape.kvHeads) * shape.headSize,
+  weights: shape.wq,
+});
+
 const qkvFamily = family({
   name: 'qkv',
   shape: {
@@ -179,11 +186,7 @@ const qkvFamily = family({
     cache: [f16, f32, bf16],
     bias: [false, true],
   },
-  ...layerFamily((shape: QkvShape) => ({
-    ...shape,
-    m: (shape.heads + 2 * shape.kvHeads) * shape.headSize,
-    weights: shape.wq,
-  })),
+  ...layerFamily(productOf),
   buffers(shape: QkvShape) {
     const { k, n, headSize, capacity, bias } = shape;
     const [queries, keys] = [shape.heads * headSize, shape.kvHeads * headSize];
@@ -265,7 +268,7 @@ export interface QkvOptions
  */
 export const qkv = familyCall(qkvFamily as Family<QkvShape, LinearTiling, ReturnType<typeof qkvFamily.buffers>>, {
   options: ['width', 'heads', 'kvHeads', 'headSize', 'rotated', 'pairs', 'capacity', 'weights', ...layerOptions],
-  plan(buffers: QkvBuffers, options: QkvOptions) {
+  plan(buffers: QkvBuffers, options: QkvOptions, abilities) {
     const { width, heads, kvHeads = heads, headSize, capacity, pairs = 'adjacent' } = options;
     demandCounts({ width, heads, kvHeads, headSize });
     const biases = [buffers.bq, buffers.bk, buffers.bv].filter((bias) => bias !== undefined).length;
@@ -290,6 +293,7 @@ export const qkv = familyCall(qkvFamily as Family<QkvShape, LinearTiling, Return
     return {
       shape,
       parameters,
+      ...namedMethod(qkvFamily, shape, productOf(shape), abilities, options),
       lengths: { turns: layer.n === 0 ? 0 : rotated },
       indices: { buffer: 'positions', count: layer.n, limit: limitOf(buffers.turns, shape), check, remedy },
     };

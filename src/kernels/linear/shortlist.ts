@@ -3,7 +3,7 @@ import { blockSize } from '../../formats/index.js';
 import { type Abilities, f16, tileMethod } from '../../index.js';
 import { hasManyRegisters } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
-import { type LinearTiling, type MatvecTiling, type ProductShape } from './tiling.js';
+import { linearFault, type LinearTiling, linearTilings, type MatvecTiling, type ProductShape } from './tiling.js';
 
 type RowsShape = Pick<ProductShape, 'm' | 'k' | 'weights'>;
 type RowsTiling = Required<Omit<MatvecTiling, 'unroll'>>;
@@ -88,18 +88,35 @@ function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] 
   return [...widest, tiled(256, 128, tokens, 64, 1), tiled(256, 128, tokens, 32, 1), ...small];
 }
 
-export function linearShortlist(shape: ProductShape, abilities: Abilities): LinearTiling[] {
-  const { n, weights, activations } = shape;
-  const byRows = rowsShortlist(shape, abilities).map(
+/** Each method's tilings, the best first. */
+function byMethod(shape: ProductShape, abilities: Abilities): Record<LinearTiling['method'], LinearTiling[]> {
+  const rows = rowsShortlist(shape, abilities).map(
     (tiling) => ({ ...tiling, method: 'rows', tokens: 16, slices: 1, split: 1 }) as const,
   );
-  const matmul = { ...(byRows[0] as LinearTiling), method: 'matmul' } as const;
-  const isTiled = activations === f16 && tileMethod(abilities, f16).held !== undefined;
-  if (n <= (isTiled ? 1 : 8)) return [...byRows, matmul];
-  if (!isTiled || blockSize(weights).elements === 1) return [matmul, ...byRows];
-  const decoded = { ...matmul, method: 'decoded' } as const;
-  if (tileMethod(abilities, f16).kind === 'products') return [...tiles(shape, abilities), decoded, matmul];
+  const whole = (method: 'matmul' | 'decoded'): LinearTiling[] => [{ ...(rows[0] as LinearTiling), method }];
+  const products = { tiles: tiles(shape, abilities), staged: staged(shape, abilities) };
+  return { rows, ...products, matmul: whole('matmul'), decoded: whole('decoded') };
+}
+
+export function linearShortlist(shape: ProductShape, abilities: Abilities): LinearTiling[] {
+  const [{ n, weights, activations }, { kind }] = [shape, tileMethod(abilities, f16)];
+  const { rows, tiles, staged, matmul, decoded } = byMethod(shape, abilities);
+  const isTiled = activations === f16 && kind !== 'plain';
+  if (n <= (isTiled ? 1 : 8)) return [...rows, ...matmul];
+  if (!isTiled || blockSize(weights).elements === 1) return [...matmul, ...rows];
+  if (kind === 'products') return [...tiles, ...decoded, ...matmul];
   // Subgroup matrices take decoded weights only through workgroup memory, so there many tokens repay decoding them once.
-  const tiled = staged(shape, abilities);
-  return n > 128 ? [decoded, ...tiled, matmul] : [...tiled, decoded, matmul];
+  return n > 128 ? [...decoded, ...staged, ...matmul] : [...staged, ...decoded, ...matmul];
+}
+
+/** What a tiling leaves out comes from a tiling of the method that it names, since another method's would not suit. */
+export function withinMethod(
+  shape: ProductShape,
+  abilities: Abilities,
+  given: Partial<LinearTiling> | undefined,
+): Partial<LinearTiling> | undefined {
+  if (given?.method === undefined || !linearTilings.method.includes(given.method)) return given;
+  const set = Object.fromEntries(Object.entries(given as object).filter(([, value]) => value !== undefined));
+  const merged = byMethod(shape, abilities)[given.method].map((tiling) => ({ ...tiling, ...set }));
+  return merged.find((tiling) => linearFault(shape, tiling, abilities) === undefined) ?? merged[0];
 }
