@@ -93,6 +93,9 @@ export class Meaning extends Syntax {
     const [call, index] = [this.parentOf(owner), owner.params.indexOf(parameter)];
     if (call === undefined) return this.given[index];
     if (call.type !== 'CallExpression') return undefined;
+    const method = bare(call.callee);
+    if (method.type === 'MemberExpression' && nameOf(method) === 'update' && index === 0)
+      return isOnDevice(this.kindOf(method.object)) ? 'expression' : undefined;
     const callee = this.outer(call.callee);
     if (callee === fold && index === 0) return call.arguments[1] && this.kindOf(call.arguments[1]);
     return (callee === forRange && index === 0) || (callee === fold && index === 1) ? 'expression' : undefined;

@@ -58,11 +58,12 @@ function isLibraryBuilding(): boolean {
 const ofArguments = /^(?:limit|released|wrong-device|misaligned|out-of-range|aliasing|binding|invalid-argument)$/;
 
 export const reader: Reader = {
-  slipIn(sources) {
+  slipIn(sources, arity) {
     if (sources.every((source) => passed.has(String(source)))) return undefined;
     if (isLibraryBuilding()) for (const source of sources) passed.add(String(source));
+    const first = arity === undefined ? ['bindings' as const] : Array<Kind>(arity).fill('argument');
     for (const [index, source] of sources.entries()) {
-      const slip = index === 0 ? readOnce(source, ['bindings'], 'kernel') : readOnce(source, [], 'kernel');
+      const slip = readOnce(source, index === 0 ? first : [], 'kernel');
       if (slip !== undefined) return slip;
     }
     return undefined;

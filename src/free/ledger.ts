@@ -155,8 +155,11 @@ export function settle(entry: Entry): void {
 
 /** What only Node can find out about the user's code. It is kept apart, so that no page downloads it. */
 export interface Reader {
-  /** The first slip in the text of a kernel's functions, which start with its body. */
-  slipIn(sources: readonly Callee[]): { readonly at: Position | undefined; readonly message: string } | undefined;
+  /** The first slip in the text of a kernel's functions, which start with its body, or with a function of `arity` expressions. */
+  slipIn(
+    sources: readonly Callee[],
+    arity?: number,
+  ): { readonly at: Position | undefined; readonly message: string } | undefined;
   /** Throws the slip in a host program's function, which is about to start, if it has one. */
   start(source: Callee): void;
   /** The failure of a program that a generator yielded, led by that program's line if it lacks one. */

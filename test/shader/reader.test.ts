@@ -262,3 +262,31 @@ test('a team that is too wide is refused in a branch, and with no shuffle', asyn
     expect(findings(16)).toEqual([]);
   }
 });
+
+function plusOne(value) {
+  value.add(1); // here
+  return value;
+}
+
+function droppedInBranch(value) {
+  if (lines.length > 0) value.mul(2); // here
+  return value;
+}
+
+test.each([droppedInBranch, (value) => plusOne(value), (value) => plusOne(value.neg()).neg()])(
+  'a value that a map drops in a branch or in a helper is refused: %#',
+  async (f) => {
+    const { message } = await onHost(elements(Float32Array.of(1)).map(f).read()).catch((error) => error);
+    expectRefusal(message, /never used/);
+  },
+);
+
+test("a value that an update's function drops in a branch is refused", () => {
+  const built = build(({ x }) =>
+    x.at(i).update((old) => {
+      if (lines.length > 0) old.sub(1); // here
+      return old;
+    }),
+  );
+  expectRefusal(checkKernel(built).map(showFinding).join(), /never used/);
+});

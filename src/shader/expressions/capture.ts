@@ -51,13 +51,14 @@ export function substitute(root: Term, replaced: Map<Term, Term>): Term {
 function trace(
   types: readonly Type[],
   build: (parameters: Term[]) => unknown,
-  source: Callee = build,
+  source?: Callee,
 ): (args: readonly Term[]) => unknown {
   const parameters = types.map((type, id): Term => ({ kind: 'defined', type, id, owner: types }));
-  const [result, [slip]] = watched(source, () => {
+  const built = (): unknown => {
     const value = build(parameters);
     return isExp(value) ? expOf(value.term) : value;
-  });
+  };
+  const [result, [slip]] = watched(source ?? build, built, source && types.length);
   if (slip !== undefined) throw new TypeError(placed(slip.at, slip.message));
   if (!isExp(result)) return () => result;
   const graph = substitute(result.term, new Map());

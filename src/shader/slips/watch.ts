@@ -91,13 +91,13 @@ export class Watch extends Ledger {
   }
 
   /** What was written and will not run as it reads. */
-  findings(): Finding[] {
+  findings(arity?: number): Finding[] {
     const dropped = this.dropped('statement');
     const found: Finding[] = [...this.slips, ...this.shortCircuited()];
     if (dropped !== undefined) found.push({ kind: 'invalid', ...dropped });
     for (const { at, method } of this.unused().slice(0, mostSlips))
       found.push({ kind: 'invalid', message: this.bareCalls.has(method) ? unusedValue : unusedCondition, at });
-    const read = found.length + this.hints.length === 0 ? reader?.slipIn([...this.texts.values()]) : undefined;
+    const read = found.length + this.hints.length === 0 ? reader?.slipIn([...this.texts.values()], arity) : undefined;
     if (read !== undefined) found.push({ kind: 'invalid', ...read });
     return distinct(found.length > 0 ? found : this.hints, ({ at, message }) => placed(at, message)).slice(
       0,
@@ -139,13 +139,13 @@ export function noteUse(body: Body | undefined, at: Site | undefined): void {
   if (body?.isOpen === false && body.watch === current) body.watch.escaped(body, at);
 }
 
-/** Runs `build`, which calls the user's function `source`, under a watch of its own. */
-export function watched<A>(source: Callee, build: (watch: Watch) => A): [A, Finding[]] {
+/** Runs `build`, which calls the user's function `source`, under a watch of its own. `arity` is given if that takes expressions. */
+export function watched<A>(source: Callee, build: (watch: Watch) => A, arity?: number): [A, Finding[]] {
   const watch = new Watch();
   const outer = makeCurrent(watch);
   try {
     watch.read(source);
-    return [build(watch), watch.findings()];
+    return [build(watch), watch.findings(arity)];
   } finally {
     makeCurrent(outer);
   }
