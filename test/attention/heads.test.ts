@@ -40,13 +40,16 @@ test.each([...(onNvidia ? onCard : here)])(
   },
 );
 
-test('paired subgroups rescale their sums when later keys score far higher', async () => {
+test.each([
+  { name: 'paired subgroups', tiling: tiled(256, 128, 32) },
+  { name: 'invocations of two rows', tiling: tiled(32, 32, 16) },
+])('$name rescale their sums when later keys score far higher', async ({ tiling }) => {
   const options = { queries: 5, keys: 64, heads: 1, headSize: 96, causal: true };
   const { q, k, v } = inputsOf(options);
   // The first query alone meets such a key, so the others' maxima rise with no need of their own.
   const inputs = { q, k: k.map((value, i) => (Math.floor(i / 96) === 40 ? 8 * q[i % 96] : value)), v };
   const abilities = { ...fragments, limits: { invocations: 256, workgroupMemory: 49152 } };
-  const program = attend(f16, inputs, { ...options, tiling: tiled(256, 128, 32) });
+  const program = attend(f16, inputs, { ...options, tiling });
   const { y } = await runPromise(cpu({ abilities }), Gpu.withDevice(program));
   expect(mismatches(f16, { y }, { ...reference(inputs, options), logSumExp: [] })).toEqual([]);
 });

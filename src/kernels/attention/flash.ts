@@ -86,6 +86,9 @@ export const flashKernel = memoised((plan: FlashPlan) => {
   };
   const [columns, width, stages] = [columnsFor(headSize), widthFor(headSize), schedule === 'single' ? 1 : 2];
   const sliced = columnsFor(headSize / plan.slices);
+  const hidesKeys = plan.causal || plan.windowed || plan.mask !== 'none';
+  // On an H100, weighing before the vote is faster unless an invocation has several rows to mask.
+  const lazily = { subgroups: plan.subgroups, speculates: !(hidesKeys && 2 * rows > invocations) };
   const hints = { minWorkgroups: plan.resident };
 
   return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ q, k, v, y, ...rest }) {
@@ -135,16 +138,13 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         masked: span.masked,
         scale,
       };
-      const running = yield* onFragments
-        ? walkLazily(loop, plan.subgroups)
-        : (schedule === 'ahead' ? walkAhead : walk)(loop);
+      const running = yield* onFragments ? walkLazily(loop, lazily) : (schedule === 'ahead' ? walkAhead : walk)(loop);
 
       const totals = yield* running.totals.rowSum();
       const queries = scores.rowIndex.add(firstQuery);
       const isLive = (): RowVector<'bool'> => queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
       const sums = yield* outputs.block(running.sums);
       let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
-      const hidesKeys = plan.causal || plan.windowed || plan.mask !== 'none';
       if (hidesKeys) {
         const rowOf =
           <A extends typeof q>({ data, stride, batches }: ReturnType<typeof ofKeys<A>>) =>

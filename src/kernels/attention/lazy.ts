@@ -1,6 +1,6 @@
 /**
  * Flash attention's inner loop for subgroup matrices, whose sums can be rescaled only through workgroup memory. The running
- * maxima stay as they are until a weight would grow too large. A step is weighed as if none did, and again if a vote says so.
+ * maxima stay as they are until a weight would grow too large. A vote of the workgroup says when.
  */
 import {
   array,
@@ -35,9 +35,10 @@ const vote = (condition: Exp<'bool'>, subgroups: number): Shader<Exp<'bool'>> =>
       .ne(0);
   });
 
+/** If it `speculates`, a step is weighed before the vote, while the next tiles are on their way, and again if the maxima rise. */
 export const walkLazily = (
   { element, steps, queries, keys, values, scores, outputs, masked, scale }: Walk,
-  subgroups: number,
+  { subgroups, speculates }: { readonly subgroups: number; readonly speculates: boolean },
 ): Shader<Running> =>
   pipeline(steps, { k: keys, v: values(0) }, startOf(scores, outputs), function* (before, { k, v }, step) {
     const products = yield* masked(yield* scores.block(yield* scores.multiply(queries, k.transposed)), step, false);
@@ -45,14 +46,29 @@ export const walkLazily = (
     // A row that has seen no key has nothing to rescale.
     const kept = before.maxima.gt(NO_SCORE).select(before.maxima, raised);
     const rise = raised.sub(kept).mul(scale);
-    const overflows = rise.gt(HEADROOM);
+    const [overflows, factors] = [rise.gt(HEADROOM), rise.neg().exp2()];
+    if (!speculates) {
+      const { maxima, totals, sums } = yield* choose<Running>(
+        yield* vote(overflows.anyHeld(), subgroups),
+        function* () {
+          return {
+            maxima: raised,
+            totals: before.totals.mul(factors),
+            sums: yield* rescaled(outputs, before.sums, factors),
+          };
+        },
+        { ...before, maxima: kept },
+      );
+      const weights = yield* weightsOf(products, maxima, scale);
+      return { maxima, totals: totals.add(weights.partialSums()), sums: yield* outputs.multiply(weights, v, sums) };
+    }
     const weights = yield* weightsOf(products, overflows.select(raised, kept), scale);
     const totals = yield* before.totals.add(weights.partialSums()).define();
     const held = yield* outputs.hold(weights, element);
     return yield* choose<Running>(
       yield* vote(overflows.anyHeld(), subgroups),
       function* () {
-        const [factors, lowered] = [rise.neg().exp2(), yield* weightsOf(products, raised, scale)];
+        const lowered = yield* weightsOf(products, raised, scale);
         const left = yield* outputs.hold(lowered, element);
         const sums = yield* outputs.multiply(left, v, yield* rescaled(outputs, before.sums, factors));
         return { maxima: raised, totals: before.totals.fma(factors, lowered.partialSums()), sums };
