@@ -7,7 +7,8 @@ import { scalarInfo } from '../../../src/types/scalars.js';
 import { randomFrom, seedFor } from '../../random.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
-const [points, order, margin] = [16, 4, 8];
+/** Neighbouring differences share points. Each falls short about one time in three, and a check has millions of elements. */
+const [points, order, margin] = [24, 4, 8];
 
 /** The gap between points, as a share of each input: a curve does not show over it, and a sum that absorbs 30 bits still moves. */
 const gap = 2 ** -20;

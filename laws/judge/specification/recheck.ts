@@ -176,7 +176,7 @@ export class Recheck {
       const loss = radius < Infinity ? noise.lossAt(place, distance) : 0;
       if (distance <= loss) {
         own.noteNoise();
-        return within(loss);
+        return within(loss) === 'decided' ? 'decided' : this.asLossy(target);
       }
       const isUnmeasured = !(noise.isMeasurable && radius < Infinity) && own.wasNoisy();
       if ((isUnmeasured && targets.isNarrow(target, distance)) || distance <= this.hiddenLossAt(target, place))
