@@ -76,7 +76,7 @@ test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s acti
 );
 
 test.each([
-  ['products', { weights: 'Q4_K', input: f16, norm: false }, { ...tiles, slices: 4 }],
+  ['products', { weights: 'Q4_K', input: f16, norm: false }, { ...tiles, piece: 128, slices: 4 }],
   ['products', { weights: 'Q4_0', input: f32, norm: true }, { ...tiles, prefetch: false, split: 4 }],
   [
     'products',

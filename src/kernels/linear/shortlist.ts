@@ -68,19 +68,23 @@ function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities)
   return [m <= 32 * multiprocessors ? tiled(32, 8, 8, 1) : tiled(64, 8, 4, 2), ...sixteen];
 }
 
-function tiles({ m, k, n }: ProductShape, abilities: Abilities): LinearTiling[] {
-  const { asyncCopy, multiprocessors = 132 } = abilities;
+function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): LinearTiling[] {
+  const { asyncCopy, tileInvocations, multiprocessors = 132 } = abilities;
   const count = (rows: number, tokens: number): number => Math.ceil(m / rows) * Math.ceil(n / tokens);
   const tiled = (invocations: number, rows: number, tokens: number, piece: number, resident: number): LinearTiling => {
     const split = splitOf(k, count(rows, tokens), resident * multiprocessors);
     return {
-      ...{ method: 'tiles', invocations, rows, tokens, piece, slices: piece === 64 ? 4 : asyncCopy ? 2 : 1 },
+      ...{ method: 'tiles', invocations, rows, tokens, piece, slices: piece >= 64 ? 4 : asyncCopy ? 2 : 1 },
       ...{ split, atOnce: 1, prefetch: !asyncCopy || tokens <= 32 },
     };
   };
   const tokens = [16, 32, 64].find((each) => each >= n) ?? 128;
   const small = [tiled(128, 64, Math.min(tokens, 64), 32, 4), tiled(128, 64, Math.min(tokens, 32), 16, 4)];
-  if (tokens <= 32) return [tiled(128, 64, tokens, 64, 3), ...small];
+  // Only aligned blocks of under five bits a weight fit the registers in pieces of 128, and it takes a long row to repay them.
+  const [deep, { elements, bytes }] = [tiled(128, 64, tokens, 128, 2), blockSize(weights)];
+  const isDeep =
+    tileInvocations === 128 && tokens === 16 && bytes % 16 === 0 && 8 * bytes < 5 * elements && k >= 2048 * deep.split;
+  if (tokens <= 32) return [...(isDeep ? [deep] : []), tiled(128, 64, tokens, 64, 3), ...small];
   if (!asyncCopy) return [tiled(128, 128, tokens, 32, 1), ...small];
   // A tile of twice the tokens takes about 1.6 times as long.
   const waves = (each: number): number => Math.ceil(count(128, each) / multiprocessors);

@@ -91,7 +91,10 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
   const [{ run, sharers, offsets, pieces, slices }, depth] = [arrangement, depthOf(arrangement)];
   const [together, bindings] = [sumsTogether(part), productBindings(plan, array(gathers ? u32 : f16))];
 
-  return kernel({ name: 'quantised_matmul', workgroup: [invocations], bindings }, function* (handles: Named) {
+  // Workgroups that start early crowd onto the first multiprocessors with room, unless their registers leave none to spare.
+  const hints = gathers && pieces * offsets.length === 128 ? { early: part.matrices.map(({ id }) => `w${id}`) } : {};
+
+  return kernel({ name: 'quantised_matmul', workgroup: [invocations], bindings, hints }, function* (handles: Named) {
     const sizes = handles['sizes'] as Sizes;
     const { m, n } = sizes;
     const [firstToken, count] = [workgroupId.x.mul(tokens), m.div(rowsTogether(part.hook))];

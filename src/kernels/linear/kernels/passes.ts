@@ -116,7 +116,7 @@ export const finishKernel = memoised((part: PartPlan, split: number, scaled: boo
     ...(scaled && { scales: input(array(f32)) }),
     ...finishBindings([part]),
   };
-  return kernel({ name: 'finish_projection', workgroup: [128], bindings }, (handles) => {
+  return kernel({ name: 'finish_projection', workgroup: [128], bindings, hints: { early: [] } }, (handles) => {
     const { m, n } = handles.sizes;
     const floats = (name: string): Exp<ArrayType<'f32'>> => (handles as Named)[name] as Exp<ArrayType<'f32'>>;
     const groups = m.div(rowsTogether(part.hook));
