@@ -84,7 +84,11 @@ test.each([
     { ...rows, method: 'decoded' },
   ],
   ['fragments', { weights: 'IQ4_NL', input: f32, norm: false }, tiles],
-  ['fragments', { weights: 'Q4_K', input: f16, norm: false }, { ...staged, rows: 16, slices: 4, split: 2 }],
+  [
+    'fragments',
+    { weights: 'Q4_K', input: f16, norm: false },
+    { ...staged, invocations: 192, rows: 48, slices: 4, split: 2 },
+  ],
 ])('linear holds parity on %s with %j', (kind, shape, tiling) =>
   expect(linear.family).toHoldParity({
     ...effort,

@@ -61,8 +61,11 @@ function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities)
   // The last two fit 32 KiB and 16 KiB.
   const wide = [tiled(128, 128, 2, 1), tiled(64, 64, 2, 2), tiled(32, 32, 2, 4)];
   if (n > 32) return wide.slice(n > 64 ? 0 : 1);
-  if (n > 16) return [tiled(128, 32, 2, 1), ...wide.slice(2)];
-  const sixteen = [tiled(128, 16, 4, 1), tiled(64, 16, 4, 1), tiled(64, 16, 2, 2)];
+  // Fewer rows than 128 spread one wave over more multiprocessors, and leave room for four invocations to a row.
+  const rows = 16 * Math.ceil(m / 16 / multiprocessors);
+  const oneWave = n > 8 && rows > 64 && rows < 128 ? [tiled(rows, n > 16 ? 32 : 16, 4, 1)] : [];
+  if (n > 16) return [...oneWave, tiled(128, 32, 2, 1), ...wide.slice(2)];
+  const sixteen = [...oneWave, tiled(128, 16, 4, 1), tiled(64, 16, 4, 1), tiled(64, 16, 2, 2)];
   if (n > 8) return sixteen;
   // Where the rows are too few to fill the device, sharing k within a workgroup saves the second dispatch.
   return [m <= 32 * multiprocessors ? tiled(32, 8, 8, 1) : tiled(64, 8, 4, 2), ...sixteen];

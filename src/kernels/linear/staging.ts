@@ -27,8 +27,9 @@ const SUMS = 32;
 /** A subgroup's sums are as many and as square as they can be, since it loads a fragment for each of their sides. */
 export function divisionOf({ invocations, rows, tokens, slices }: StagedTiling, abilities: Abilities): Division {
   const groups = invocations / (abilities.subgroupSize?.min ?? 32);
-  const along = Math.max(1, Math.min(groups, slices, (SUMS * invocations) / rows / tokens));
-  let [down, across] = [1, 1];
+  const odd = rows / (rows & -rows);
+  const along = Math.max(1, Math.min(groups / odd, slices, (SUMS * invocations) / rows / tokens));
+  let [down, across] = [odd, 1];
   while (down * across * along < groups)
     if (rows / down >= Math.max(32, tokens / across)) down *= 2;
     else across *= 2;
@@ -42,12 +43,14 @@ const isPowerOfTwo = (count: number): boolean => count >= 1 && Number.isInteger(
 /** `spare` is the bytes of workgroup memory that the kernel needs besides. */
 export function stagedFault(tiling: StagedTiling, abilities: Abilities, spare: number): string | undefined {
   const { invocations, rows, tokens, piece, slices } = tiling;
-  if (![invocations / 32, piece / PORTION, rows / 16, tokens / 8].every(isPowerOfTwo))
-    return 'invocations and piece must be powers of two from 32, rows from 16, and tokens from 8';
+  if (![piece / PORTION, tokens / 8].every(isPowerOfTwo))
+    return 'piece must be a power of two from 32, and tokens one from 8';
+  if (invocations % 32 !== 0 || rows % 16 !== 0) return 'invocations must be a multiple of 32, and rows of 16';
   const { subgroupSize } = abilities;
   if (subgroupSize === undefined || subgroupSize.min !== subgroupSize.max) return 'it needs subgroups of one size';
   if (![2, 4, 8].includes(slices)) return 'slices must be 2, 4 or 8';
-  if (rows * slices < invocations) return 'rows times slices must be at least the invocations';
+  if (!isPowerOfTwo((rows * slices) / invocations))
+    return 'rows times slices must be the invocations, times a power of two';
   const { down, across, along, width } = divisionOf(tiling, abilities);
   if (tokens < 8 * across) return 'it has more subgroups than fragments';
   if (!hasWidth(width, abilities)) return `the device has no fragments of ${width} tokens`;

@@ -57,8 +57,8 @@ export const matvecTilings = {
 
 export const linearTilings = {
   method: ['rows', 'tiles', 'staged', 'matmul', 'decoded'],
-  invocations: [8, 32, 64, 128, 256, 512],
-  rows: [2, 8, 16, 32, 64, 128, 256],
+  invocations: [8, 32, 64, 128, 256, 320, 384, 448, 512],
+  rows: [2, 8, 16, 32, 64, 80, 96, 112, 128, 256],
   piece: [8, 16, 32, 64, 128],
   atOnce: matvecTilings.atOnce,
   prefetch: matvecTilings.prefetch,
