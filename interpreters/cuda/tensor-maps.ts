@@ -7,7 +7,7 @@ import type { CudaBuffer, Given } from './launch.js';
 import type { Stream } from './stream.js';
 
 /** Any 16-bit type will do, since a copy only moves bits. */
-const [uint16, promoteTo256Bytes] = [1, 3];
+const [uint16, promoteTo128Bytes] = [1, 2];
 
 export const argumentsOf = (bindings: readonly Given[]): Arguments => ({
   word(position, offset) {
@@ -43,14 +43,15 @@ export class TensorMaps {
       const key = [address, extents, strides].join();
       if (this.encoded[slot] === key) continue;
       const ones = new Uint32Array(extents.length).fill(1);
-      const box = ones.map((_, axis) => [map.box.columns, map.box.rows][axis] ?? 1);
+      const rest = map.isEdge ? (extents[1] as number) % map.box.rows : 0;
+      const box = ones.map((_, axis) => [map.box.columns, rest === 0 ? map.box.rows : rest][axis] ?? 1);
       this.stream.enter();
       this.stream.library.call(
         'cuTensorMapEncodeTiled',
         ...[this.scratch, uint16, extents.length, address],
         BigUint64Array.from(extents, BigInt),
         BigUint64Array.from(strides, (stride) => BigInt(halfSize * stride)),
-        ...[box, ones, 0, Math.log2(map.box.columns / 8), promoteTo256Bytes, 0],
+        ...[box, ones, 0, Math.log2(map.box.columns / 8), promoteTo128Bytes, 0],
       );
       bytes.set(this.scratch, (this.parameters[slot] as Parameter).offset);
       this.encoded[slot] = key;

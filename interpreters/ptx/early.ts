@@ -25,7 +25,9 @@ const isLate = ({ kernel, early }: Printer, global: Global | undefined): boolean
   (global?.space === 'storage' || global?.space === 'uniform') &&
   early?.some((position) => bindingsOf(kernel)[position] === global) === false;
 
-const wait = ({ code }: Printer): void => code.once(WAIT);
+export function waitForEarlier({ code, early }: Printer): void {
+  if (early !== undefined) code.once(WAIT);
+}
 
 /**
  * A kernel that streams its inputs lets the next one start at its first barrier after the wait. If that one started
@@ -39,15 +41,17 @@ export function waitIfLate(printer: Printer, statement: Statement): void {
   if (printer.early === undefined) return;
   for (const { root } of placesOf(statement))
     if (isLate(printer, symbolsOf(printer.kernel).globals.get(root)) && printer.bound(root).specific !== 'by-value')
-      wait(printer);
+      waitForEarlier(printer);
 }
 
 /** Prints a kernel's body. It waits on every path, so that its end also means the end of every kernel before it. */
 export function startingEarly(printer: Printer, body: () => void): void {
   const { code, kernel, rings, early } = printer;
   if (early === undefined) return body();
-  if (early.length === 0) code.once(SIGNAL);
-  if (rings !== undefined || bindingsOf(kernel).some(({ space }) => space === 'texture')) wait(printer);
+  // After bulk copies, the next kernel waits for the whole card. Placed as multiprocessors fall free, workgroups that read the
+  // same tiles are no longer neighbours, and that costs more than the earlier start saves.
+  if (early.length === 0 && rings === undefined) code.once(SIGNAL);
+  if (bindingsOf(kernel).some(({ space }) => space === 'texture')) waitForEarlier(printer);
   code.scoped(body);
-  wait(printer);
+  waitForEarlier(printer);
 }

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { standIn } from '../cuda/stand-in.js';
 import { hasPtxas, ptxas, ptxOf } from '../ptx/ptxas.js';
 import { onNvidia } from '../support/backends.js';
-import { multiplied, productKernel, type Sizes, type Variant } from './pipelined.js';
+import { multiplied, productKernel, range, type Sizes, type Variant } from './pipelined.js';
 
 const hopper = { tileInvocations: 128 } as K.Abilities;
 const textOf = (kernel, options = {}) => ptxOf(kernel, { arch: 'sm_90a', ...options });
@@ -86,12 +86,55 @@ test('a matrix that is larger than its buffer is not read past it', async () => 
   expect(await runPromise(onNvidia ? cuda() : standIn().executor(), program)).toBe(16);
 });
 
+test.each([1, 2])('rows past a matrix are zeros on every lap, in clusters of %i', async (cluster) => {
+  const [side, steps, corners] = [64 * cluster, 5, [0, 64 * cluster, 8, 1280, -8]];
+  const bindings = {
+    rows: K.uniform(K.u32),
+    corners: K.input(K.array(K.u32)),
+    a: K.input(K.array(K.f16)),
+    sums: K.output(K.array(K.f32)),
+  };
+  const kernel = K.kernel({ workgroup: [128], bindings, hints: { cluster } }, function* (bound) {
+    const method = K.tileMethod(hopper, K.f16);
+    const matrix = { data: bound.a, stride: 16 * steps, rows: bound.rows, columns: 16 * steps };
+    const left = yield* K.workgroupTile(method, { rows: side, columns: 16, stages: 2 });
+    const right = yield* K.workgroupTile(method, { rows: 16, columns: 16, stages: 2 });
+    const result = yield* K.accumulator(method, { rows: side, columns: 16 });
+    yield* K.forRange(corners.length, function* (pass) {
+      const row = yield* K.define(bound.corners.at(pass));
+      const operands = {
+        x: K.copied(left, matrix, (step) => ({ row, column: step.mul(16) })),
+        w: K.copied(right, matrix, (step) => ({ row: 0, column: step.mul(16) })),
+      };
+      const sums = yield* K.pipeline(steps, operands, result.zeros, (before, { x, w }) =>
+        result.multiply(x, w.transposed, before),
+      );
+      const to = { data: bound.sums, stride: 1, rows: cluster * corners.length * side, columns: 1 };
+      const corner = { row: K.workgroupId.x.mul(corners.length).add(pass).mul(side), column: 0 };
+      yield* result.store(to, corner, yield* result.block(sums));
+    });
+  });
+  const [rows, simulated] = [side + 11, onNvidia ? undefined : standIn()];
+  const expected = range(cluster).flatMap(() =>
+    corners.flatMap((first) => range(side).map((row) => (first + row >= 0 && first + row < rows ? 16 * steps : 0))),
+  );
+  const program = Gpu.withDevice(function* (device) {
+    const a = yield* device.buffer(K.array(K.f16), Array(3 * side * 16 * steps).fill(1));
+    const sums = yield* device.buffer(K.array(K.f32), Array(expected.length).fill(99));
+    const given = yield* device.buffer(K.array(K.u32), new Uint32Array(corners));
+    yield* device.dispatch(kernel, { rows, corners: given, a, sums }, { workgroups: cluster });
+    return [...(yield* sums.read())];
+  });
+  expect(await runPromise(simulated?.executor() ?? cuda(), program)).toEqual(expected);
+  expect(textOf(kernel)).toMatch(cluster === 1 ? /cp.async.bulk.shared/ : /cp.async.bulk.shared\S*multicast/);
+});
+
 test('the text can do without tensor maps', () =>
   expect(textOf(productKernel(hopper, { invocations: 128, stages: 2 }), { tensorMaps: false })).not.toContain('bulk'));
 
 test.each([
   ['too few arrivals', /(mbarrier\.init.*), 8;/g, '$1, 9;', /waits for ever/],
-  ['too few bytes', /(expect_tx.*), \d+;/g, '$1, 65536;', /waits for ever/],
+  ['too few bytes', /(expect_tx.*), \S+;/g, '$1, 65536;', /waits for ever/],
   ['a turn that is not passed on', /^ *bar\.arrive.*$/gm, '', /waits for ever/],
   ['a stage that is handed back under its product', /(wgmma\.wait_group\S*) 1/g, '$1 2', /wrong/],
   ['a workgroup that ends before its stores', /cp\.async\.bulk\.wait_group\.read 0;/g, '', /without its source/],

@@ -16,7 +16,7 @@ import { hasWarpgroups, type Target, warpgroupSize } from '../target.js';
 import { type Roles, rolesOf } from './roles.js';
 import { type Life, type Schedule, scheduleOf, startsAt } from './schedule.js';
 import { commonTo, isForeseeable, sliceOf } from './slice.js';
-import { alignment, halfSize, type TensorMap, tensorMapOf } from './tensor-map.js';
+import { alignment, edgeOf, halfSize, type TensorMap, tensorMapOf } from './tensor-map.js';
 
 /** Arrays whose tiles always come and go together share their barriers. */
 export interface Ring {
@@ -30,6 +30,8 @@ export interface Ring {
 export interface Transfer {
   /** Its position in `maps`. */
   readonly map: number;
+  /** That of a map whose box is the matrix's last rows, for a load that hangs over them. */
+  readonly edge?: number | undefined;
   /** Each workgroup of the cluster loads a share of the rows for all. */
   readonly multicast: boolean;
 }
@@ -178,16 +180,26 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
     size > 1 && !parts && load.sides.rows % (8 * size) === 0 && load.corner.every(isShared);
 
   const [maps, transfers] = [[] as TensorMap[], new Map<Statement, Transfer>()];
+  function positionOf(map: TensorMap | undefined): number | undefined {
+    const known = maps.findIndex(({ text }) => text === map?.text);
+    return known >= 0 ? known : map === undefined || maps.length === mostMaps ? undefined : maps.push(map) - 1;
+  }
   for (const piece of [...loads, ...stores]) {
     const { rows, columns } = piece.sides;
     const multicast = !isStore(piece) && isMulticast(piece);
     const box = isStore(piece)
       ? { rows: bandRows, columns: storeWidth(piece) }
       : { rows: boxRows(rows / (multicast ? size : 1)), columns: panelWidth(columns) };
-    const map = tensorMapOf(kernel, piece, box, isStore(piece));
-    const known = maps.findIndex(({ text }) => text === map?.text);
-    if (map === undefined || (known < 0 && maps.length === mostMaps)) refused.add(rootOf(piece));
-    else transfers.set(piece, { multicast, map: known < 0 ? maps.push(map) - 1 : known });
+    const map = positionOf(tensorMapOf(kernel, piece, box, isStore(piece)));
+    if (map === undefined) refused.add(rootOf(piece));
+    else transfers.set(piece, { multicast, map });
+  }
+  for (const load of loads) {
+    const transfer = transfers.get(load);
+    const map = transfer && maps[transfer.map];
+    // A short tile has too few rows past the edge to repay the choice.
+    if (transfer === undefined || map === undefined || map.box.rows <= 32 || load.sides.rows > tallestBox) continue;
+    transfers.set(load, { ...transfer, edge: positionOf(edgeOf(map)) });
   }
   const rings = ringsOf(kernel, lives, isMulticast);
   const stages = rings.reduce((sum, ring) => sum + ring.stages, 0);

@@ -7,15 +7,15 @@ import { invocationsOf } from '../../../src/ir/kernel.js';
 import { tileLength, warpSize } from '../../../src/ir/operations/tiles.js';
 import type { Statement, TileLoad } from '../../../src/ir/statement.js';
 import { range } from '../../../src/types/inspect.js';
-import { braces, type Operand, unless } from '../code.js';
+import { type Operand, unless } from '../code.js';
+import { waitForEarlier } from '../early.js';
 import { builtins } from '../grid.js';
-import { pointerTo } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
 import { warpgroupSize } from '../target.js';
 import { inRegister, nth, type Value } from '../values.js';
-import type { BulkPlan, Ring, Transfer } from './plan.js';
+import { BulkLoads } from './loads.js';
+import type { BulkPlan, Ring } from './plan.js';
 import type { Life } from './schedule.js';
-import { halfSize } from './tensor-map.js';
 
 /** A ring's barriers, and the registers that say where this thread is in it. */
 interface Cursor {
@@ -50,6 +50,7 @@ export class Rings {
   private readonly cursors: Cursor[] = [];
   private readonly steps = new Map<TileLoad, { readonly cursor: Cursor; readonly lives: readonly Life[] }>();
   private readonly slots = new Map<readonly Life[], Slot>();
+  private readonly loads: BulkLoads;
   private isProducer = false;
 
   constructor(
@@ -57,6 +58,7 @@ export class Rings {
     readonly plan: BulkPlan,
   ) {
     const { code } = printer;
+    this.loads = new BulkLoads(printer, this);
     let offset = plan.staging * this.warps;
     for (const ring of plan.rings) {
       const barriers = this.reserved(offset);
@@ -169,30 +171,6 @@ export class Rings {
     on(after, lag.loop, () => (drain(), handBack()));
   }
 
-  private copy(load: TileLoad, { stage, full }: Slot): void {
-    const { printer, plan } = this;
-    const { code, integers } = printer;
-    const [{ map, multicast }, { rows, columns }] = [plan.transfers.get(load) as Transfer, load.sides];
-    const [{ box }, { base, offset }] = [nth(plan.maps, map), pointerTo(printer, load.to, 'write').address];
-    const share = multicast ? rows / plan.cluster : rows;
-    const own = multicast ? integers.scale(printer.special('cluster_ctarank'), share) : '0';
-    const elements = integers.add(integers.scale(stage, tileLength(load)), integers.scale(own, box.columns));
-    const start = integers.add(inRegister(code, 'u32', base), integers.scale(elements, halfSize));
-    const [column, row, ...batches] = load.corner.map((id) => printer.scalar(id)) as [Operand, Operand];
-    const opcode = `cp.async.bulk.tensor.${load.corner.length}d.shared::cluster.global.mbarrier::complete_tx::bytes`;
-    for (const left of range(columns / box.columns).map((panel) => panel * box.columns))
-      for (const top of range(share / box.rows).map((piece) => piece * box.rows)) {
-        const corner = [integers.add(column, `${left}`), integers.add(integers.add(row, own), `${top}`), ...batches];
-        code.emit(
-          multicast ? `${opcode}.multicast::cluster` : opcode,
-          `[${integers.add(start, `${offset + halfSize * (left * rows + top * box.columns)}`)}]`,
-          `[${this.mapAt(map)}, ${braces(corner.map((each) => inRegister(code, 'u32', each)))}]`,
-          `[${full}]`,
-          ...(multicast ? [code.pure('b16', 'mov.b16', `${2 ** plan.cluster - 1}`)] : []),
-        );
-      }
-  }
-
   /** The producer waits until the stage has been handed back. On the first lap that is the phase before the barrier's first. */
   private acquire(cursor: Cursor): Slot {
     const { code, integers } = this.printer;
@@ -202,21 +180,25 @@ export class Rings {
   }
 
   load(load: TileLoad): Value {
-    const { code, integers } = this.printer;
+    const { integers } = this.printer;
     const { cursor, lives } = this.steps.get(load) as { cursor: Cursor; lives: readonly Life[] };
     if (nth(lives, 0).load === load) {
       const slot = this.isProducer ? this.acquire(cursor) : this.advance(cursor);
-      const bytes = lives.reduce((sum, life) => sum + halfSize * tileLength(life.load), 0);
       this.slots.set(lives, slot);
-      if (this.isProducer) code.emit('mbarrier.arrive.expect_tx.shared::cta.b64', '_', `[${slot.full}]`, `${bytes}`);
+      if (this.isProducer)
+        this.loads.announce(
+          lives.map((life) => life.load),
+          slot.full,
+        );
     }
     const slot = this.slots.get(lives) as Slot;
-    if (this.isProducer) this.copy(load, slot);
+    if (this.isProducer) this.loads.copy(load, slot.stage, slot.full);
     return [integers.scale(slot.stage, tileLength(load))];
   }
 
   perform(when: keyof Rings['actions'], statement: Statement): void {
     if (!this.isProducer) for (const action of this.actions[when].get(statement) ?? []) action();
+    else if (when === 'before' && statement.kind === 'for') this.loads.prepare(statement);
   }
 
   private initialise(): void {
@@ -264,6 +246,7 @@ export class Rings {
     const { registers, turns, staging } = this.plan;
     const producer = code.label('producer');
     this.initialise();
+    waitForEarlier(this.printer);
     code.when(code.pure('pred', 'setp.ge.u32', this.warp, `${this.warps}`), 'bra', producer);
     code.scoped(() => {
       if (registers !== undefined) code.emit('setmaxnreg.inc.sync.aligned.u32', `${registers.consumer}`);

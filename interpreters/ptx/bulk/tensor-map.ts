@@ -35,6 +35,8 @@ export interface TensorMap {
   readonly strides: readonly HostValue[];
   /** Its columns are also the width of the swizzle. */
   readonly box: TileSides;
+  /** Its box has only the rows that are left when the matrix is cut into whole boxes, if any are. */
+  readonly isEdge?: true;
   readonly writes: boolean;
   /** The array's length, if its type has one. */
   readonly length: number | undefined;
@@ -131,6 +133,12 @@ export function tensorMapOf(
     `box [${box.columns}; ${box.rows}], ${halfSize * box.columns}-byte swizzle`;
   return { root, position, start, extents, strides, box, writes, length: type.length, text };
 }
+
+export const edgeOf = (map: TensorMap): TensorMap => ({
+  ...map,
+  isEdge: true,
+  text: `${map.text}, with the box's rows cut to the second size modulo ${map.box.rows} unless that is 0`,
+});
 
 /** A map's numbers at one dispatch. */
 export interface Tensor {

@@ -3,7 +3,7 @@
  * source as late as it may. So a stage that is read early or handed back early gives wrong numbers, and a wrong count hangs.
  */
 import { Gate } from './barriers.js';
-import { finish, type Space, type Thread, wordOf } from './memory.js';
+import { bytesAt, finish, type Space, type Thread, wordOf } from './memory.js';
 import { type Instruction, rubbish } from './module.js';
 
 export const swizzled = (address: number, span: number) => address ^ (((address >> 7) % (span / 16)) << 4);
@@ -84,6 +84,8 @@ function mbarrier(instruction: Instruction, thread: Thread) {
   owner.mbarrier(address % 2 ** 24).update(1, parts.includes('expect_tx') ? wordOf(instruction, thread, 2) : 0);
 }
 
+type Move = (piece: Uint8Array, inside: Uint8Array) => void;
+
 /** A box, by the stand-in driver's form of a tensor map. `move` gets each 16 bytes of it, and as many of them as are in the tensor. */
 function boxOf(instruction: Instruction, thread: Thread, operand: number, start: number) {
   const map = new BigUint64Array(thread.spaces['param']!(wordOf(instruction, thread, operand), 128).slice().buffer);
@@ -93,7 +95,7 @@ function boxOf(instruction: Instruction, thread: Thread, operand: number, start:
     (_, axis) => wordOf(instruction, thread, operand + 1, axis) | 0,
   );
   if (corner.length !== rank || corner[0]! % 8 !== 0 || start % (16 * columns) !== 0) throw new Error('is misaligned');
-  const visit = (shared: Space, move: (piece: Uint8Array, inside: Uint8Array) => void) => {
+  const visit = (shared: Space, move: Move) => {
     for (let element = 0; element < rows * columns; element += 8) {
       const position = corner.map(
         (first, axis) => first + ([element % columns, Math.floor(element / columns)][axis] ?? 0),
@@ -109,6 +111,14 @@ function boxOf(instruction: Instruction, thread: Thread, operand: number, start:
   return { corner, bytes: 2 * rows * columns, visit };
 }
 
+/** The bytes of a copy that has no tensor map. */
+function rangeOf(instruction: Instruction, thread: Thread, start: number) {
+  const bytes = wordOf(instruction, thread, 2);
+  if (start % 16 !== 0 || bytes % 16 !== 0) throw new Error('is misaligned');
+  const source = bytesAt(thread, instruction, 1, bytes, 'global', 16);
+  return { bytes, visit: (shared: Space, move: Move) => move(shared(start, bytes), source) };
+}
+
 function bulk(instruction: Instruction, thread: Thread) {
   const [{ parts }, { group, stores }] = [instruction, thread];
   if (parts[3] === 'commit_group') return void stores.push([]);
@@ -121,7 +131,9 @@ function bulk(instruction: Instruction, thread: Thread) {
       .push(() => visit(group.shared, (piece, inside) => inside.set(piece.subarray(0, inside.length))));
   }
   const [start, barrier] = [addressAt(instruction, thread, 0), addressAt(instruction, thread, 3)];
-  const { bytes, visit } = boxOf(instruction, thread, 1, start);
+  const { bytes, visit } = parts.includes('tensor')
+    ? boxOf(instruction, thread, 1, start)
+    : rangeOf(instruction, thread, start);
   const mask = parts.includes('multicast::cluster')
     ? wordOf(instruction, thread, 4)
     : 1 << group.cluster.indexOf(group);
