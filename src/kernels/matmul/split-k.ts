@@ -4,9 +4,9 @@ import {
   type ArrayType,
   type Device,
   type DeviceBuffer,
+  type Exp,
   f32,
   type Float,
-  fold,
   globalId,
   type Gpu,
   type GpuBlock,
@@ -20,27 +20,42 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import { componentsOf, packet, packetType, type PacketWidth, plus, times, widthFor } from '../common/packet.js';
 import { biasBinding, type KeyedEpilogue, unchanged, withBias } from './epilogue.js';
 
-const sizesType = struct({ m: u32, n: u32, count: u32, yStride: u32, parts: u32 }, { label: 'Sizes' });
+const sizesType = struct({ m: u32, n: u32, count: u32, yStride: u32 }, { label: 'Sizes' });
 
-const reduction = memoised((element: Float, hasBias: boolean, epilogue: KeyedEpilogue) => {
+interface Reduction {
+  readonly element: Float;
+  readonly hasBias: boolean;
+  /** The loop over them is unrolled, so that all their loads are in flight at once. */
+  readonly parts: number;
+  /** How many sums an invocation takes. */
+  readonly width: PacketWidth;
+}
+
+const reduction = memoised(({ element, hasBias, parts, width }: Reduction, epilogue: KeyedEpilogue) => {
   const bindings = {
     sizes: uniform(sizesType),
     partials: input(array(f32)),
-    y: output(array(element)),
+    y: output(array(element as 'f32')),
     ...biasBinding(hasBias),
   };
-  return kernel({ name: 'matmul_split_k', workgroup: [128], bindings }, ({ sizes, partials, y, ...rest }) => {
-    const [index, { m, n, count }] = [globalId.x, sizes];
-    return when(index.lt(count), function* () {
-      const sum = yield* fold(sizes.parts, make(f32, 0), (total, part) =>
-        total.add(partials.at(part.mul(count).add(index))),
-      );
-      const [line, column] = [index.div(m), index.rem(m)];
-      const value = withBias(rest, epilogue)(sum, { batch: line.div(n), row: line.rem(n), column });
-      yield* y.at(line.mul(sizes.yStride).add(column)).store(value.to(element));
-    });
+  const options = { name: 'matmul_split_k', workgroup: [128] as const, bindings, hints: { early: [] } };
+  return kernel(options, ({ sizes, partials, y, ...rest }) => {
+    const [index, { m, n, count }] = [globalId.x.mul(width), sizes];
+    const packetAt = (at: Exp<'u32'>): Exp<'f32'> =>
+      (width === 1 ? partials.at(at) : partials.wide(at, width)) as Exp<'f32'>;
+    const sums = times(parts, (part) => packetAt(count.mul(part).add(index))).reduce(
+      (total, partial) => total.add(partial),
+      make(packetType(width) as 'f32'),
+    );
+    const [line, first] = [index.div(m), index.rem(m)];
+    const finished = componentsOf(sums).map((sum, own) =>
+      withBias(rest, epilogue)(sum, { batch: line.div(n), row: line.rem(n), column: plus(first, own) }),
+    );
+    const [at, value] = [line.mul(sizes.yStride).add(first), packet(finished).to(element as 'f32')];
+    return when(index.lt(count), (width === 1 ? y.at(at) : y.wide(at, width)).store(value as never));
   });
 });
 
@@ -66,9 +81,10 @@ export function* splitK(
   const [{ y, bias, yStride, epilogue }, count] = [destination, batches * n * m];
   const partials = yield* device.scratch(array(f32), Math.max(1, parts * count), { label: 'partial sums' });
   if (parts > 0) yield* multiply({ y: partials, yStride: m, epilogue: unchanged });
+  const width = widthFor(m, yStride);
   return yield* device.dispatch(
-    reduction(y.type.element, bias !== undefined, epilogue),
-    { sizes: { m, n, count, yStride, parts }, partials, y, ...(bias && { bias }) },
-    { invocations: count },
+    reduction({ element: y.type.element, hasBias: bias !== undefined, parts, width }, epilogue),
+    { sizes: { m, n, count, yStride }, partials, y: y as DeviceBuffer<ArrayType<'f32'>>, ...(bias && { bias }) },
+    { invocations: count / width },
   );
 }

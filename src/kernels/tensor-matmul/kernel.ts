@@ -45,7 +45,7 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
     y: output(array(plan.output)),
     ...biasBinding(plan.bias),
   };
-  const hints = { minWorkgroups: plan.resident, cluster, prefetch };
+  const hints = { minWorkgroups: plan.resident, cluster, prefetch, ...(isCopied(plan) && { early: [] }) };
   const options = { name: 'tensor_matmul', workgroup: [plan.invocations] as const, bindings, hints };
 
   return kernel(options, function* ({ sizes, order, w, x, y, ...rest }) {
