@@ -23,7 +23,18 @@ test("tensorMatmul holds parity with Hopper's products", () =>
 const many = onNvidia ? 64 : 1;
 
 test.each([
-  ['a turned tile', { m: 70, k: 72, n: 5, batches: 2, wTransposed: true }, {}, /m64n16k16/],
+  [
+    'a turned tile',
+    { m: 70, k: 72, n: 5, batches: 2, wTransposed: true },
+    { rows: 64, columns: 16, invocations: 128 },
+    /m64n16k16/,
+  ],
+  [
+    'three warpgroups',
+    { m: 24, k: 24, n: 150, batches: 1 },
+    { invocations: 384, rows: 192, columns: 32, depth: 16 },
+    /reqntid 416/,
+  ],
   [
     'clusters',
     { m: 104 * many, k: 40, n: 200, batches: 1 },

@@ -7,58 +7,58 @@ import { isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling, til
 
 /** Each is in the time that the tensor cores take for one multiply-add, roughly. */
 const costs = {
-  /** An element of a tile, for the workgroup that loads it, and for the L2 cache that all share. */
-  load: { own: 150, shared: 45 },
-  /** A row of a tile past the matrix's edge is zeroed far more slowly than one is copied. */
-  padding: 900,
-  /** A sum, through the epilogue. It takes longer in boxes of only 16 columns. */
-  store: 1060,
-  /** A second dispatch, and a partial sum. */
-  split: { dispatch: 4e7, partial: 36 },
+  /** An element of a tile, for the workgroup that loads it. */
+  own: 64,
+  /** An element of each factor, for the L2 cache that all share. Neighbours read the same tile of `w`, which costs less. */
+  x: 55,
+  w: 7.3,
+  /** A byte of a product that does not fit in that cache. */
+  memory: 1.7,
+  /** A sum, through the epilogue; and how many times longer it takes in boxes of only 16 columns, and from a turned tile. */
+  store: 560,
+  narrow: 1.2,
+  turned: 3.4,
+  /** Split-k's second dispatch, and a partial sum. */
+  dispatch: 1e7,
+  partial: 15,
 };
+
+const cacheBytes = 4e7;
 
 /** Workgroup memory that the stages leave for barriers, and for each warp's stores. */
 const spareBytes = { barriers: 1024, warp: 2048 };
 
 function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, multiprocessors: number): number {
   const [{ m, k, n, batches }, { rows, columns, depth, split }] = [shape, tiling];
-  const sides = sidesOf({ rows, columns, turned: isTurned(shape, tiling) });
+  const turned = isTurned(shape, tiling);
+  const sides = sidesOf({ rows, columns, turned });
   const waves = (Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors;
   const length = depth * Math.ceil(k / split / depth);
-  // One wave lasts as long as its slowest tile. Over more, the tiles at the edges are evened out.
-  const paddingOf = (extent: number, side: number): number =>
-    (side * Math.ceil(extent / side) - extent) / (waves > 1 ? Math.ceil(extent / side) : 1);
-  const padding = paddingOf(n, sides.n) + paddingOf(m, sides.m);
-  const step = Math.max(rows * columns + costs.load.own * (rows + columns), costs.padding * padding);
-  return (
-    Math.ceil(waves) * (length * step + costs.store * rows * columns * (columns % 32 === 0 ? 1 : 1.5)) +
-    waves * length * costs.load.shared * (rows + columns) +
-    (split === 1 ? 0 : costs.split.dispatch + costs.split.partial * split * batches * n * m)
-  );
+  const step = Math.max(rows * columns, costs.own * (rows + columns));
+  const store = costs.store * rows * columns * (turned ? costs.turned : columns % 32 === 0 ? 1 : costs.narrow);
+  const tiles = Math.ceil(waves) * (length * step + store) + waves * length * (costs.x * sides.n + costs.w * sides.m);
+  const bytes = 2 * batches * (m * k + n * k + n * m);
+  const memory = bytes > cacheBytes ? costs.memory * bytes : 0;
+  const reduction = split === 1 ? 0 : costs.dispatch + costs.partial * split * batches * n * m;
+  // The slower of the two decides, and the other breaks ties.
+  return (tiles ** 4 + memory ** 4) ** 0.25 + reduction;
 }
 
 export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
   const { limits, multiprocessors = 132 } = abilities;
-  const rated = [64, 128].flatMap((rows) =>
+  const rated = [64, 128, 192].flatMap((rows) =>
     tilings.columns.flatMap((columns) => {
+      const turned = isTurned(shape, { rows, columns });
       // A tile that is stored across k is copied in panels, which are slow when narrow.
-      const isAcross = isTurned(shape, { rows, columns }) ? shape.xTransposed : shape.wTransposed;
-      if (isAcross && columns > 64 && columns % 64 !== 0) return [];
-      const [invocations, depth] = [2 * rows, rows + columns <= 160 && shape.k >= 256 ? 128 : 64];
+      if ((turned ? shape.xTransposed : shape.wTransposed) && columns > 64 && columns % 64 !== 0) return [];
+      // Three warpgroups have the registers for 192 columns each.
+      if (rows === 192 && (turned || columns > 192)) return [];
+      const [invocations, depth] = [2 * rows, rows + columns <= 128 && shape.k >= 256 ? 128 : 64];
       const room = limits.workgroupMemory - spareBytes.barriers - (invocations / 32) * spareBytes.warp;
       const stages = Math.min(8, Math.floor(room / (2 * depth * (rows + columns))));
-      return tilings.split.map((split) => {
-        const tiling = {
-          invocations,
-          rows,
-          columns,
-          depth,
-          stages,
-          split,
-          overlap: true,
-          prefetch: false,
-          persistent: true,
-        };
+      const fixed = { invocations, rows, columns, depth, stages, overlap: true, prefetch: false, persistent: true };
+      return [1, 2, 3, 4, 6, 8, 16].map((split) => {
+        const tiling = { ...fixed, split };
         return { tiling, time: timeOf(shape, tiling, multiprocessors) };
       });
     }),
