@@ -147,8 +147,8 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
   const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
   const { split, ...rest } = tiling;
   const [down, across] = [Math.ceil(shape.n / rest.rows), Math.ceil(shape.m / rest.columns)];
-  // Clusters pay once the L2 cache is busy, and if no workgroup of one is left without rows.
-  const isBusy = down * across * shape.batches > (abilities.multiprocessors ?? Infinity);
+  // Clusters pay once one matrix keeps the L2 cache busy, and if no workgroup of one is left without rows.
+  const isBusy = down * across > (abilities.multiprocessors ?? Infinity);
   const shares = isBusy && rest.persistent && rest.rows >= 128 && down % 2 === 0 && isCopied(shape);
   const fitting = [
     abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
@@ -170,8 +170,11 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
   };
 }
 
-/** A row of halves, padded to whole 16 bytes. */
-export const paddedLength = (length: number): number => 8 * Math.ceil(length / 8);
+/** A row of halves, padded to whole 16 bytes. A long one that must be copied anyway gets whole cache lines. */
+export function paddedLength(length: number): number {
+  const unit = length % 8 !== 0 && length > 512 ? 64 : 8;
+  return unit * Math.ceil(length / unit);
+}
 
 export function impossible(
   shape: TensorMatmulShape,
