@@ -25,6 +25,8 @@ interface Count {
   /** Of the ordinary cases alone. Extreme values and great sizes often leave a right kernel undecided. */
   readonly ordinary: { passed: number; undecided: number };
   why?: string;
+  /** The first reason in a case that is not ordinary. */
+  whyExtreme?: string;
 }
 
 const placeOf = ({ kind, at }: Finding): string => `${kind} ${at?.file ?? ''} ${at?.line ?? ''}`;
@@ -113,6 +115,7 @@ export class Ledger {
       const count = this.rowOf(tiling, backend).counts[law];
       if (verdict.outcome === 'empty') continue;
       count[verdict.outcome]++;
+      if (verdict.outcome === 'undecided' && !isOrdinary) count.whyExtreme ??= verdict.message;
       if (verdict.outcome === 'failed' || !isOrdinary) continue;
       count.ordinary[verdict.outcome]++;
       if (verdict.outcome === 'undecided')
@@ -157,10 +160,12 @@ export class Ledger {
       [...this.rows.values()].reduce((sum, { counts }) => sum + counts[law][outcome], 0);
     const counted = { passed: total('passed'), undecided: total('undecided'), failed: total('failed') };
     if (counted.passed + counted.undecided + counted.failed === 0) return { ...counted, notRun };
-    const whyUndecided = [...this.rows.values()].find(({ counts }) => counts[law].why !== undefined)?.counts[law].why;
-    return counted.undecided === 0
-      ? counted
-      : { ...counted, whyUndecided: whyUndecided ?? 'only at extreme values or sizes' };
+    if (counted.undecided === 0) return counted;
+    const first = (reason: 'why' | 'whyExtreme'): string | undefined =>
+      [...this.rows.values()].find(({ counts }) => counts[law][reason] !== undefined)?.counts[law][reason];
+    const example = first('whyExtreme');
+    const atExtremes = `only at the extremes of the values or sizes allowed${example === undefined ? '' : `, where ${example}`}`;
+    return { ...counted, whyUndecided: first('why') ?? atExtremes };
   }
 
   report(seed: number): Report {

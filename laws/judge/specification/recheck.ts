@@ -146,11 +146,13 @@ export class Recheck {
       if (least === greatest || (distance > spread && (got < least || got > greatest))) return 'wrong';
       return greatest - least > 1 ? 'undecided' : 'decided';
     }
-    const explained = error + radius;
+    const isPlain = this.isPlain(target);
+    // Doubles round too, and where they cancel, as in 1 + tanh(-9), the kernel may be nearer the truth than they are.
+    const doubles = isPlain ? treeDepth * Number.EPSILON * Math.max(1, conditioning.inputs.largest) : 0;
+    const explained = error + radius + doubles;
     if (radius === Infinity && this.isOverflowed(place)) return 'outside';
     if (distance > explained) return 'wrong';
     if (own.isGpu && targets.isNarrow(target, explained)) return 'decided';
-    const isPlain = this.isPlain(target);
     if (isPlain && place.offset >= firstDrift && distance > this.normwise) own.noteDrift();
 
     const leeway = error + this.leewayAt(target, place);

@@ -244,6 +244,17 @@ export const right = {
     (_, x, n) => (i) => x[i] * 0.5 * (1 - Math.cos((2 * Math.PI * i) / n)),
     whole,
   ),
+  geluByExpInJavaScript: map(
+    (a) =>
+      a.div(
+        a
+          .add(a.mul(a).mul(a).mul(0.044715))
+          .mul(-2 * 0.7978845608)
+          .exp()
+          .add(1),
+      ),
+    (_, a) => 0.5 * a * (1 + Math.tanh(0.7978845608 * (a + 0.044715 * a ** 3))),
+  ),
   statedGelu: map(geluByTanh, (m, x) => m.approximate(gelu(m, x), { absolute: 5e-4 })),
   horner: map(
     (x) => x.mul(0.3).add(-1.2).mul(x).add(0.7).mul(x).add(2),

@@ -141,6 +141,22 @@ describe('accuracy', () => {
     expect(await failuresAt(wrong.cancellingHuberInJavaScript, { a: [0.3] })).toMatchObject([{ kind: 'wrong' }]);
   });
 
+  test('a kernel may be more accurate than doubles that cancel', async () =>
+    expect(await failuresAt(right.geluByExpInJavaScript, { a: [-9] })).toEqual([]));
+
+  test('a loss that only tiny inputs show is undecided and named, and fails once `ulps` is asked for', async () => {
+    const naive = (ulps) =>
+      map(
+        (a) => a.add(1).log(),
+        (_, a) => Math.log1p(a),
+        { ranges: [[0, 1]], ulps },
+      );
+    expect((await check(naive(undefined), { ...brief, cases: 40 })).laws.specification.whyUndecided).toMatch(
+      /extremes .* rounding is large/,
+    );
+    expect((await check(naive(8), brief)).failures).toMatchObject([{ kind: 'wrong' }]);
+  });
+
   test('a run that is too large to measure that goes by the smaller ones', async () => {
     const at = { shape: { n: 140_000 } };
     expect((await check(right.wideHuberInJavaScript, { on: [], seed: 1, cases: 3, at })).failures).toEqual([]);
