@@ -42,15 +42,6 @@ test.each(['Q4_K', 'Q5_0', 'IQ4_NL'] as const)('matvec holds parity with 8-bit a
   }),
 );
 
-test('matvec holds parity with a codebook in lanes, where a row ends within a pass', () =>
-  expect(matvec.family).toHoldParity({
-    ...effort,
-    cases: 1,
-    abilities: { subgroupSize: { min: 32, max: 32 } },
-    shape: { weights: 'IQ4_NL', k: 160, m: 3, activations: f32 },
-    tilings: [{ invocations: 32, rows: 2, piece: 4 }],
-  }));
-
 // Each row is one pass. The first four types are rotated, by loads of 16, 8, 4 and 16 bytes.
 test.each([
   ['Q4_0', 256, 32, f32],

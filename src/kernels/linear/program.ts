@@ -1,5 +1,5 @@
 /** The dispatches of a linear layer, by each method. */
-import { blockLevels, blockSize } from '../../formats/index.js';
+import { blockSize } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -74,22 +74,7 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
   const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
   const alignments = Object.fromEntries(matrices.map(({ weights }) => [weights, rowAlignment(weights, k)]));
   const isOnePass = Object.values(offsets).every(({ length }) => length * invocations === k);
-  const { min = 0, max = 1 } = device.abilities.subgroupSize ?? {};
-  const shuffles =
-    invocations % max === 0 && matrices.every(({ weights }) => (blockLevels(weights)?.length ?? 0) <= min);
-  const plan = {
-    invocations,
-    rows,
-    atOnce,
-    prefetch,
-    unroll,
-    parts: plans,
-    offsets,
-    alignments,
-    isOnePass,
-    shuffles,
-    ...kinds,
-  };
+  const plan = { invocations, rows, atOnce, prefetch, unroll, parts: plans, offsets, alignments, isOnePass, ...kinds };
   const bound = {
     sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
     x: x.as(packetsOf(plan.input, xWidth(plan))),

@@ -3,13 +3,7 @@
  * while the workgroup's rows stream past, and adds each row's dot product to a table in workgroup memory, which is
  * summed at the end. Several projections share a dispatch, each with a range of the workgroups.
  */
-import {
-  blockLevels,
-  type BlockType,
-  type DecodedWeights,
-  weightRows,
-  type WeightRows,
-} from '../../../formats/index.js';
+import { type BlockType, type DecodedWeights, weightRows, type WeightRows } from '../../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -43,7 +37,7 @@ import { inverseRms, squares } from '../../model/norm.js';
 import { loadOrderOf, readAt } from './activations.js';
 import { type Dot, floatDot, INT8_GROUP, int8Dot } from './dots.js';
 import { rowsOf, rowsTogether } from '../hook.js';
-import { firstColumn, loaded, quantReader, type QuantReader, shuffledReader } from './pieces.js';
+import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
 import { finish, finishBindings, type Named, type PartPlan, sumsTogether } from '../plan.js';
 import { type MatvecTiling, tableOf } from '../tiling.js';
 
@@ -59,8 +53,6 @@ export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
   readonly alignments: Readonly<Partial<Record<BlockType, number>>>;
   /** Whether a row has exactly one piece for each invocation. */
   readonly isOnePass: boolean;
-  /** Whether codebooks are read by shuffles. */
-  readonly shuffles: boolean;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
   readonly int8: boolean;
@@ -134,20 +126,19 @@ function* accumulate(
   first: Index,
   count: Index,
 ): ShaderBlock<void> {
-  const { plan, handles, k } = context;
+  const { plan, handles, k, add } = context;
   const [offsets, groups, together] = [
     plan.offsets[weights] as readonly number[],
     groupsOf(plan.rows, part),
     rowsTogether(part.hook),
   ];
   const matrices = [...part.matrices.entries()].filter(([, matrix]) => matrix.weights === weights);
-  const levels = plan.shuffles ? blockLevels(weights) : undefined;
   const options = {
-    quantsOf: yield* levels === undefined ? quantReader(weights, plan.invocations) : shuffledReader(levels),
+    quantsOf: yield* quantReader(weights, plan.invocations),
     sumsSquares: plan.norm && weights === part.matrices[0]?.weights,
   };
 
-  function* pass(piece: Index, add = context.add): ShaderBlock<void> {
+  function* pass(piece: Index): ShaderBlock<void> {
     const column = yield* define(firstColumn(piece, offsets), { label: 'column' });
     const rows = weightRows(weights, { columns: k, alignment: plan.alignments[weights] as number }, column, offsets);
     const wordsOf = (id: number): Exp<ArrayType<'u32'>> => handles[`w${id}`] as Exp<ArrayType<'u32'>>;
@@ -170,7 +161,7 @@ function* accumulate(
 
     // The first weights are on their way while the activations are prepared.
     const ahead = yield* unroll(Math.min(depth, rounds), (round) => load(make(u32, round)));
-    const dot = yield* prepare({ ...context, add }, weights, column, rows, like, options);
+    const dot = yield* prepare(context, weights, column, rows, like, options);
     function* multiply(round: Index, loads: readonly Exp[][]): ShaderBlock<void> {
       const runs = runsAt(round, loads);
       const dots = yield* unroll(runs.length, (i) => dot((runs[i] as DecodedWeights).subBlocks));
@@ -189,15 +180,8 @@ function* accumulate(
     });
   }
 
-  const [pieces, step] = [k.div(offsets.length), plan.invocations];
-  if (plan.isOnePass) return yield* pass(localIndex);
-  if (levels === undefined)
-    return yield* forRange({ from: localIndex, to: pieces, step, label: 'piece' }, (piece) => pass(piece));
-  // Shuffles need every lane, so those past the row's end repeat its last piece and add nothing.
-  yield* forRange({ to: pieces, step, label: 'start' }, (start) => {
-    const piece = start.add(localIndex);
-    return pass(piece.min(pieces.sub(1)), (line, value) => context.add(line, piece.lt(pieces).select(value, 0)));
-  });
+  const pieces = { from: localIndex, to: k.div(offsets.length), step: plan.invocations, label: 'piece' };
+  yield* plan.isOnePass ? pass(localIndex) : forRange(pieces, pass);
 }
 
 const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, stride: number): Shader<Real> =>

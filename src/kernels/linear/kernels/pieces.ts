@@ -17,11 +17,9 @@ import {
   type Exp,
   f32,
   forRange,
-  laneId,
   localIndex,
   memoised,
   Shader,
-  subgroup,
   table,
   unroll,
   workgroupMemory,
@@ -79,11 +77,4 @@ export const quantReader = (weights: BlockType, invocations: number): Shader<Qua
     );
     yield* barrier();
     return ({ codes }: Quants) => unroll(codes.length, (i) => codebook.at(codes[i] as Index).load());
-  });
-
-/** As `quantReader`, with each level in a lane, so that a lookup is a shuffle and needs no address. Every lane must take part. */
-export const shuffledReader = (levels: readonly number[]): Shader<QuantReader> =>
-  Shader.gen(function* () {
-    const own = yield* define(table(f32, levels).at(laneId.rem(levels.length)), { label: 'level' });
-    return ({ codes }: Quants) => unroll(codes.length, (i) => subgroup.shuffle(own, codes[i] as Index));
   });
