@@ -21,13 +21,16 @@ export interface Expression {
   readonly negated?: string;
 }
 
-export const atom = (text: string): Expression => ({ text, level: Level.atom, reads: [], cheap: true });
+export const atom = (text: string): Expression => ({ ...compound(text, []), cheap: true });
 
-/** An expression whose text is made of `parts`. */
+/** An expression whose text is made of `parts`. It has every field, since V8 is slow to add one to a spread copy. */
 export const compound = (text: string, parts: readonly Expression[], level: number = Level.atom): Expression => ({
   text,
   level,
-  reads: parts.flatMap((part) => part.reads),
+  reads: parts.reduce<readonly Id[]>((all, { reads }) => (reads.length === 0 ? all : [...all, ...reads]), []),
+  cheap: false,
+  constant: undefined,
+  binary: undefined,
 });
 
 /** The text, in parentheses if it binds more loosely than `level`. */

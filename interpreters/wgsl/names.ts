@@ -28,16 +28,17 @@ const forbidden = new Set([...`${keywords} ${reservedWords} ${predeclared}`.spli
 const forbiddenFamilies =
   /^((atomic|quad|subgroup|texture|workgroup)([A-Z]\w*)?|(texture|subgroup_matrix)_\w+|[fiu]\d+|(vec\d|mat\dx\d)[fhiu]?|(r|rg|rgba)\d+[a-z]+)$/;
 
+const isForbidden = (name: string): boolean => forbidden.has(name) || forbiddenFamilies.test(name);
+
 export class Names {
   private readonly taken = new Set<string>();
   private readonly counts = new Map<string, number>();
 
   /** A name not in use, as near to `label` as it can be. With nothing usable there, it is `fallback` and a number. */
   fresh(label: string | undefined, fallback: string): string {
-    const letters = (label ?? '').normalize('NFKD').replace(/\p{M}/gu, '').slice(0, 48);
-    const word = letters.replace(/[^A-Za-z0-9]+/g, '_').replace(/^[_\d]+|_$/g, '');
+    const letters = label?.normalize('NFKD').replace(/\p{M}/gu, '').slice(0, 48);
+    const word = letters?.replace(/[^A-Za-z0-9]+/g, '_').replace(/^[_\d]+|_$/g, '') ?? '';
     const stem = word === '' ? fallback : word;
-    const isForbidden = (name: string): boolean => forbidden.has(name) || forbiddenFamilies.test(name);
     let name = word === '' ? '' : isForbidden(word) ? `my_${word}` : word;
     while (name === '' || this.taken.has(name)) {
       const count = (this.counts.get(stem) ?? (word === '' ? 0 : 1)) + 1;

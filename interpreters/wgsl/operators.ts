@@ -165,23 +165,28 @@ export const safeIndex = (index: Expression, of: Type, body: Body): Expression =
 function refusedOperand({ op, type }: Apply, args: readonly Expression[]): number {
   if (op === 'construct') return -1;
   const last = args.length - 1;
-  if (args.every(({ constant }) => constant !== undefined)) return refusedPartner(op, type, args) ?? last;
-  return refusedPartner(op, type, args) ?? -1;
+  return refusedPartner(op, type, args) ?? (args.every(({ constant }) => constant !== undefined) ? last : -1);
 }
+
+const check = (args: readonly Expression[], position: number, test: (value: number) => boolean): number | undefined =>
+  passes(args[position] as Expression, test) ? undefined : position;
+
+const checkPair = (
+  args: readonly Expression[],
+  position: number,
+  test: (first: number, second: number) => boolean,
+): number | undefined =>
+  check(args, position + 1, (second) => passes(args[position] as Expression, (first) => test(first, second)));
 
 /** As `refusedOperand`, where one or two constants are enough to be refused. */
 function refusedPartner(op: Operator, type: Type, args: readonly Expression[]): number | undefined {
-  const check = (position: number, test: (value: number) => boolean): number | undefined =>
-    passes(args[position] as Expression, test) ? undefined : position;
-  const checkPair = (position: number, test: (first: number, second: number) => boolean): number | undefined =>
-    check(position + 1, (second) => passes(args[position] as Expression, (first) => test(first, second)));
-  if (op === 'div' || op === 'rem') return check(1, (divisor) => divisor !== 0);
-  if (op === 'shl' || op === 'shr') return check(1, (count) => count < 32);
-  if (op === 'ldexp') return check(1, (exponent) => exponent <= (scalarIn(type) === 'f16' ? 16 : 128));
-  if (op === 'clamp') return checkPair(1, (low, high) => low <= high);
-  if (op === 'smoothstep') return checkPair(0, (low, high) => low < high);
+  if (op === 'div' || op === 'rem') return check(args, 1, (divisor) => divisor !== 0);
+  if (op === 'shl' || op === 'shr') return check(args, 1, (count) => count < 32);
+  if (op === 'ldexp') return check(args, 1, (exponent) => exponent <= (scalarIn(type) === 'f16' ? 16 : 128));
+  if (op === 'clamp') return checkPair(args, 1, (low, high) => low <= high);
+  if (op === 'smoothstep') return checkPair(args, 0, (low, high) => low < high);
   if (op === 'extractBits' || op === 'insertBits')
-    return checkPair(args.length - 2, (offset, count) => offset + count <= 32);
+    return checkPair(args, args.length - 2, (offset, count) => offset + count <= 32);
   return undefined;
 }
 

@@ -1,6 +1,7 @@
 /** Decodes weights inside a kernel, from the descriptions of their block formats. */
 import { misuse } from '../free/trace.js';
 import type { Exp } from '../shader/expressions/exp-types.js';
+import { shareSite, type Site, siteOf } from '../shader/site.js';
 import { range } from '../types/inspect.js';
 import type { ArrayType } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
@@ -80,9 +81,8 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
   const [scales, quant, offsets] = [format.scale.map(read), read(format.quant), format.offset?.factors.map(read) ?? []];
   const factors = [...scales, ...offsets];
   return lazy(() => {
-    const firstLike = range(count).map((i) =>
-      range(count).findIndex((j) => factors.every(({ value }) => value(i) === value(j))),
-    );
+    const values = range(count).map((i) => factors.map(({ value }) => value(i)));
+    const firstLike = values.map((own) => values.findIndex((other) => own.every((value, i) => value === other[i])));
     return [...new Set(firstLike)].map((first) => {
       const members = range(count).filter((i) => firstLike[i] === first);
       const product = (readers: FieldReader[]): Exp<'f32'> | undefined =>
@@ -131,15 +131,30 @@ function elementsOf(caller: typeof decodeWeights | typeof weightRows, type: Bloc
   return { format, mask, elements };
 }
 
-function decoded(words: Exp<ArrayType<'u32'>>, given: BlockElements, prefetched?: readonly Exp[]): DecodedWeights {
+/** Gives all that `build` makes the caller's site. A stack trace for each of its operators would take most of its time. */
+function placedAt<A>(site: Site, build: () => A): A {
+  const outer = shareSite(site);
+  try {
+    return build();
+  } finally {
+    shareSite(outer);
+  }
+}
+
+function decoded(
+  site: Site,
+  words: Exp<ArrayType<'u32'>>,
+  given: BlockElements,
+  prefetched?: readonly Exp[],
+): DecodedWeights {
   const { format, elements } = given;
   const loads: Exp[] = [];
   const locate = locator(words, given, (load) => {
     loads.push(prefetched?.[loads.length] ?? load);
     return loads.at(-1) as Exp;
   });
-  const subBlocks = subBlocksOf(format, elements.length, (field) =>
-    fieldReader(field, elements, field.parts.map(locate)),
+  const subBlocks = placedAt(site, () =>
+    subBlocksOf(format, elements.length, (field) => fieldReader(field, elements, field.parts.map(locate))),
   );
   if (prefetched !== undefined && prefetched.length !== loads.length)
     throw misuse(decoded, `These weights take ${loads.length} loads, and ${prefetched.length} were prefetched.`);
@@ -156,10 +171,10 @@ function decoded(words: Exp<ArrayType<'u32'>>, given: BlockElements, prefetched?
   return {
     loads,
     get values() {
-      return values();
+      return placedAt(site, values);
     },
     get subBlocks() {
-      return subBlocks();
+      return placedAt(site, subBlocks);
     },
   };
 }
@@ -180,7 +195,7 @@ export function decodeWeights(
 ): DecodedWeights {
   const block = elementsOf(decodeWeights, type, which);
   const rowStart = (size: number): Exp<'u32'> => row.div(block.format.elements).mul(block.format.bytes / size);
-  return decoded(words, { ...block, rowStart, index }, prefetched);
+  return decoded(siteOf(decodeWeights), words, { ...block, rowStart, index }, prefetched);
 }
 
 /** The same columns of any row of a matrix. */
@@ -212,9 +227,7 @@ export function weightRows(
           .mul(bytes)
           .div(rotation.unit)
           .mul(rotation.unit / size);
-  return {
-    rotation,
-    at: (words, row, prefetched) =>
-      decoded(words, { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) }, prefetched),
-  };
+  const at: WeightRows['at'] = (words, row, prefetched) =>
+    decoded(siteOf(at), words, { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) }, prefetched);
+  return { rotation, at };
 }

@@ -13,17 +13,17 @@ import type { Scalar } from '../types/type.js';
 import { rangesOf, type Range, type Ranges } from './ranges.js';
 import { rewrite, type Rewriter, type RewriteOptions, type Rule } from './rewrite.js';
 
+const is = (range: Range, value: number): boolean => range.min === value && range.max === value;
+const masks = (x: Range, mask: Range): boolean =>
+  is(mask, mask.min) && (mask.min & (mask.min + 1)) === 0 && x.min >= 0 && x.max <= mask.min;
+
 /** The value that stands for an operator over integers or booleans, if one of its operands does. */
 function identity({ op, args, type }: Apply, { of }: Ranges): Id | undefined {
   const [left, right] = args as [Id, Id];
   const [a, b] = [of(left), of(right)];
   if (a === undefined || b === undefined) return undefined;
-  const is = (range: Range, value: number): boolean => range.min === value && range.max === value;
-  const either = (value: number): Id | undefined => (is(b, value) ? left : is(a, value) ? right : undefined);
-  const masks = (x: Range, mask: Range): boolean =>
-    is(mask, mask.min) && (mask.min & (mask.min + 1)) === 0 && x.min >= 0 && x.max <= mask.min;
-  if (op === 'add' || op === 'or' || op === 'xor') return either(0);
-  if (op === 'mul') return either(1);
+  const neutral = op === 'mul' ? 1 : op === 'add' || op === 'or' || op === 'xor' ? 0 : undefined;
+  if (neutral !== undefined) return is(b, neutral) ? left : is(a, neutral) ? right : undefined;
   if (op === 'sub' || op === 'shl' || op === 'shr') return is(b, 0) ? left : undefined;
   if (op === 'div') return is(b, 1) ? left : undefined;
   if (op === 'rem') return a.min >= 0 && a.max < b.min ? left : undefined;

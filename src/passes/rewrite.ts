@@ -46,10 +46,12 @@ export class Rewriter extends Emitter {
 
   readonly resolve = (id: Id): Id => this.replacements.get(id) ?? id;
 
+  private readonly isReplaced = (id: Id): boolean => this.replacements.has(id);
+
   /** Rewrites statements into the current list. */
   statements(body: readonly Statement[]): void {
     for (const original of body) {
-      const isStale = this.replacements.size > 0 && operandsOf(original).some((id) => this.replacements.has(id));
+      const isStale = this.replacements.size > 0 && operandsOf(original).some(this.isReplaced);
       const statement = isStale ? mapOperands(original, this.resolve) : original;
       this.at = statement.at;
       const result = this.rule(statement, this);

@@ -224,7 +224,17 @@ export class Builder implements Linker {
   }
 
   private emit(draft: Draft): Defined | undefined {
-    const statement = mapTerms(draft, (term) => this.idOf(term));
+    // Nearly all terms are operators, for which the general way is slow.
+    const statement: Record<string, unknown> =
+      draft.kind === 'apply'
+        ? {
+            kind: 'apply',
+            type: draft.type,
+            at: draft.at,
+            op: draft.op,
+            args: draft.args.map((term) => this.idOf(term)),
+          }
+        : mapTerms(draft, (term) => this.idOf(term));
     const defined = 'type' in draft && draft.type !== undefined ? this.fresh(draft.type) : undefined;
     if (defined !== undefined) statement['id'] = defined.id;
     statement['at'] = draft.at?.or(this.at) ?? this.at;
@@ -248,8 +258,8 @@ export class Builder implements Linker {
       const before = pending.length;
       if (this.known(term) === undefined) {
         const draft = term as Draft;
-        const operands: Term[] = [];
-        mapTerms(draft, (operand) => operands.push(operand));
+        const operands: Term[] = draft.kind === 'apply' ? [...draft.args] : [];
+        if (draft.kind !== 'apply') mapTerms(draft, (operand) => operands.push(operand));
         if ('isLazy' in term) operands.pop();
         for (const operand of operands.reverse()) if (this.known(operand) === undefined) pending.push(operand);
         if (pending.length > before) continue;

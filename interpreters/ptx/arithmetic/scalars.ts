@@ -231,10 +231,10 @@ export class Scalars implements ScalarBuilder<Operand> {
 
   own(op: Operator, type: Scalar, args: readonly Operand[], result: Scalar): Operand | undefined {
     const { code } = this;
-    const inRegisters = (): Operand[] => args.map((arg) => inRegister(code, type, arg));
     if (op === 'saturate' && type === 'f32') return code.pure('b32', 'add.sat.f32', ...args, float(0));
     if (op === 'firstLeadingBit') return code.pure('b32', `bfind.${suffixes[type]}`, ...args);
     if (op !== 'dot4I8Packed' && op !== 'dot4U8Packed') return undefined;
-    return code.pure('b32', `dp4a.${suffixes[result]}.${suffixes[result]}`, ...inRegisters(), '0');
+    const inRegisters = args.map((arg) => inRegister(code, type, arg));
+    return code.pure('b32', `dp4a.${suffixes[result]}.${suffixes[result]}`, ...inRegisters, '0');
   }
 }

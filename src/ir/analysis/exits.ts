@@ -24,7 +24,8 @@ export const exitsOfBody = /* @__PURE__ */ cached((body: readonly Statement[]): 
 /** The exits of a statement: none for a loop that cannot end. */
 export function exitsOf(statement: Statement): number {
   const { kind } = statement;
-  if (kind !== 'if' && kind !== 'switch' && !('body' in statement)) return Math.max(jumpOf(statement), Exit.next);
+  if (kind !== 'if' && kind !== 'switch' && kind !== 'loop' && kind !== 'for' && kind !== 'block')
+    return Math.max(jumpOf(statement), Exit.next);
   const inner = blocksOf(statement).reduce((exits, body) => exits | exitsOfBody(body), 0);
   if (kind === 'if' || kind === 'block') return inner;
   const broken = (inner & Exit.break) === 0 ? 0 : Exit.next;

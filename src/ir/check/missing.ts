@@ -47,7 +47,6 @@ const storageTextureRead = (kernel: Kernel): Statement | undefined =>
  * in a branch, or either in a kernel that reads the size, may be meant for other devices alone.
  */
 function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
-  if (firstStatement(kernel, (each) => each.kind === 'builtin' && each.name === 'subgroupSize')) return undefined;
   const wide = new Set<Id | undefined>();
   const search = (body: readonly Statement[]): Statement | undefined => {
     for (const each of body) {
@@ -58,10 +57,11 @@ function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
     }
     return undefined;
   };
-  return (
+  const stray =
     firstStatement(kernel, ({ at }) => at !== undefined && 'lanes' in at && Number(at.lanes) > size) ??
-    search(kernel.body)
-  );
+    search(kernel.body);
+  const readsSize = (each: Statement): boolean => each.kind === 'builtin' && each.name === 'subgroupSize';
+  return stray !== undefined && firstStatement(kernel, readsSize) === undefined ? stray : undefined;
 }
 
 /** Adds to `findings`. `bytes` is the kernel's own workgroup memory. */

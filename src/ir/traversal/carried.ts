@@ -5,16 +5,33 @@
 import { cached } from '../cached.js';
 import type { Kernel } from '../kernel.js';
 import type { Id, Statement } from '../statement.js';
-import { symbolsOf } from '../analysis/symbols.js';
 import { mapBlocks, mapBodies } from './map.js';
-import { carriedBy, holds } from './walk.js';
+import { carriedBy, eachDefined, holds, walkKernel } from './walk.js';
+
+/** Above every id in the kernel. Nothing else reads this form's symbol table, which would take far longer to make. */
+function nextIdOf(kernel: Kernel): Id {
+  let next = 0;
+  const note = (id: Id): void => void (next = Math.max(next, id + 1));
+  for (const { id } of [...kernel.globals, ...kernel.functions, ...kernel.functions.flatMap((each) => each.parameters)])
+    note(id);
+  walkKernel(kernel, (statement) => eachDefined(statement, note));
+  return next;
+}
 
 function lowered<B>(kernel: Kernel<B>): Kernel<B> {
-  let { nextId } = symbolsOf(kernel);
+  let nextId = nextIdOf(kernel);
 
-  function lower(original: Statement): Statement | Statement[] {
-    const statement = mapBlocks(original, (body) => body.flatMap(lower));
-    if (carriedBy(statement).length === 0) return statement;
+  function lowerAll(body: readonly Statement[]): Statement[] {
+    const result: Statement[] = [];
+    for (const original of body) {
+      const statement = mapBlocks(original, lowerAll);
+      if (carriedBy(statement).length === 0) result.push(statement);
+      else for (const each of lower(statement)) result.push(each);
+    }
+    return result;
+  }
+
+  function lower(statement: Statement): Statement[] {
     const { at } = statement;
     const [before, after, first, second]: [Statement[], Statement[], Statement[], Statement[]] = [[], [], [], []];
     for (const value of carriedBy(statement)) {
@@ -40,7 +57,7 @@ function lowered<B>(kernel: Kernel<B>): Kernel<B> {
     return before.concat(after);
   }
 
-  return mapBodies(kernel, (body) => body.flatMap(lower));
+  return mapBodies(kernel, lowerAll);
 }
 
 const plainOf = /* @__PURE__ */ cached((kernel: Kernel) =>

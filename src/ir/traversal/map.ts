@@ -9,6 +9,7 @@ type Body = readonly Statement[];
 
 /** The statement with each of `operandsOf` replaced. */
 export function mapOperands<S extends Statement>(statement: S, replace: (id: Id) => Id): S {
+  if (statement.kind === 'apply') return { ...statement, args: statement.args.map((id) => replace(id)) };
   const copy = { ...statement };
   for (const key of kinds[statement.kind].operands) {
     const operand = fieldsOf(statement)[key];
@@ -49,7 +50,9 @@ export function mapBlocks(statement: Statement, replace: (body: Body) => Body): 
     };
   if (statement.kind === 'loop')
     return { ...statement, body: replace(statement.body), continuing: replace(statement.continuing) };
-  return 'body' in statement ? { ...statement, body: replace(statement.body) } : statement;
+  return statement.kind === 'for' || statement.kind === 'block'
+    ? { ...statement, body: replace(statement.body) }
+    : statement;
 }
 
 /** The kernel with the body of each function, and then of the entry point, replaced. */

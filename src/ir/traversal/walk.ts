@@ -17,7 +17,8 @@ export const carriedBy = (statement: Statement): readonly (Carried | BranchResul
 
 /** Calls `each` on every value or variable that a statement itself defines, for its blocks or for what follows. */
 export function eachDefined(statement: Statement, each: (id: Id, type: Type | undefined) => void): void {
-  if ('id' in statement && statement.id !== undefined) each(statement.id, statement.type);
+  const { id, type } = statement as { readonly id?: Id; readonly type?: Type };
+  if (id !== undefined) each(id, type);
   for (const value of carriedBy(statement)) {
     each(value.id, value.type);
     if ('result' in value) each(value.result, value.type);
@@ -29,6 +30,7 @@ export function eachDefined(statement: Statement, each: (id: Id, type: Type | un
  * loop's `breakIf` and each `next`, and a branch's results.
  */
 export function operandsOf(statement: Statement): Id[] {
+  if (statement.kind === 'apply') return [...statement.args];
   const ids: Id[] = [];
   for (const key of kinds[statement.kind].operands) {
     const operand = fieldsOf(statement)[key];
@@ -59,17 +61,18 @@ type Body = readonly Statement[];
 
 /** The lists of statements directly inside a statement, in source order. */
 export function blocksOf(statement: Statement): Body[] {
-  if (statement.kind === 'if') return [statement.then, statement.otherwise];
-  if (statement.kind === 'switch') return [...statement.cases.map(({ body }) => body), statement.otherwise];
-  if (statement.kind === 'loop') return [statement.body, statement.continuing];
-  return 'body' in statement ? [statement.body] : [];
+  const { kind } = statement;
+  if (kind === 'if') return [statement.then, statement.otherwise];
+  if (kind === 'switch') return [...statement.cases.map(({ body }) => body), statement.otherwise];
+  if (kind === 'loop') return [statement.body, statement.continuing];
+  return kind === 'for' || kind === 'block' ? [statement.body] : [];
 }
 
 /** Visits every statement at any depth, each before those inside it. */
 export function walk(body: Body, each: (statement: Statement) => void): void {
   for (const statement of body) {
     each(statement);
-    for (const block of blocksOf(statement)) walk(block, each);
+    if (statement.kind !== 'apply') for (const block of blocksOf(statement)) walk(block, each);
   }
 }
 

@@ -14,10 +14,12 @@ export const packetType = (width: PacketWidth): Packet => (width === 1 ? f32 : v
 export const packet = (values: readonly Exp<'f32'>[]): Exp<Packet> =>
   values.length === 1 ? (values[0] as Exp<'f32'>) : make(vec(values.length as 2 | 4, f32), ...values);
 
-export const componentsOf = (value: Exp<Packet>): Exp<'f32'>[] =>
-  value.type === f32
-    ? [value as Exp<'f32'>]
-    : times(value.type === 'vec2<f32>' ? 2 : 4, (i) => (value as Exp<'vec4<f32>'>).at(i));
+/** By name and not by `at`, which records where it was called, at a cost that shows in a large kernel's build. */
+export function componentsOf(value: Exp<Packet>): Exp<'f32'>[] {
+  if (value.type === f32) return [value as Exp<'f32'>];
+  const whole = value as Exp<'vec4<f32>'>;
+  return value.type === 'vec2<f32>' ? [whole.x, whole.y] : [whole.x, whole.y, whole.z, whole.w];
+}
 
 export const times = <A>(count: number, make: (index: number) => A): A[] =>
   Array.from({ length: count }, (_, index) => make(index));

@@ -1,4 +1,5 @@
 /** Asks whether a kernel has something that a target may lack. */
+import { cached } from '../../ir/cached.js';
 import type { Kernel } from '../../ir/kernel.js';
 import { kinds } from '../../ir/analysis/kinds.js';
 import type { Statement } from '../../ir/statement.js';
@@ -10,9 +11,12 @@ import type { Type } from '../../types/type.js';
 export const someStatement = (kernel: Kernel, test: (statement: Statement) => boolean): boolean =>
   [...kernel.functions, kernel].some(({ body }) => holds(body, test));
 
+/** The distinct types of a kernel's values and memory. */
+export const typesIn = /* @__PURE__ */ cached((kernel: Kernel) => [...new Set(symbolsOf(kernel).types.values())]);
+
 /** Whether any value or memory of the kernel has a part that passes the test. */
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
-  [...new Set(symbolsOf(kernel).types.values())].some((type) => containsType(type, test));
+  typesIn(kernel).some((type) => containsType(type, test));
 
 export const isDebugging = ({ kind }: Statement): boolean => kinds[kind].effect === 'report';
 

@@ -12,6 +12,7 @@ import { array, type FragmentType, type Type } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
 import { into, mapTypes, splitPlace, typeMapper, withU32 } from '../toolkit.js';
+import { typesIn } from '../search.js';
 
 type Triple<A> = readonly [A, A, A];
 
@@ -162,7 +163,7 @@ function dealt(lanes: number): Scheme {
 
 function fragmentsOf(kernel: Kernel): FragmentType[] {
   const found = new Map<string, FragmentType>();
-  for (const type of new Set(symbolsOf(kernel).types.values()))
+  for (const type of typesIn(kernel))
     containsType(type, (part) => isFragment(part) && found.set(showType(part), part).size === 0);
   return [...found.values()];
 }
