@@ -154,7 +154,9 @@ export const matmulKernel = memoised((plan: MatmulPlan, epilogue: KeyedEpilogue)
 
   return kernel({ name: 'matmul', workgroup: [invocations], bindings, hints }, function* ({ sizes, w, x, y, ...rest }) {
     const { m, k, n, xStride } = sizes;
-    const [batch, part] = [workgroupId.z.rem(sizes.batches), workgroupId.z.div(sizes.batches)];
+    // A division would take the main loop's counter and strides out of NVIDIA's uniform registers.
+    const batch = plan.batched ? workgroupId.z.rem(sizes.batches) : make(u32, 0);
+    const part = plan.batched ? workgroupId.z.div(sizes.batches) : workgroupId.z;
     const corner = { m: workgroupId.x.mul(plan.w.rows), n: workgroupId.y.mul(plan.x.rows) };
     const place = placeOf(plan);
     const readWeights =

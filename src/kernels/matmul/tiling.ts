@@ -71,6 +71,8 @@ export interface MatmulPlan extends Omit<MatmulTiling, 'split' | 'stages' | 'dep
   readonly input: Float;
   readonly output: Float;
   readonly bias: boolean;
+  /** Whether there are several batches. */
+  readonly batched: boolean;
   readonly w: TileShape;
   readonly x: TileShape;
   /** The width of a store to the output. */
@@ -98,6 +100,7 @@ export function planOf(shape: MatmulShape, { split, stages, depth, ...tiling }: 
     input,
     output: split > 1 ? 'f32' : output,
     bias: bias && split === 1,
+    batched: (shape.batches ?? 1) > 1,
     w:
       shape.wTransposed === true
         ? transposedTileOf(groupM, tileM, m)
