@@ -2,6 +2,7 @@
 import {
   type Arithmetic,
   array,
+  define,
   type Device,
   type Exp,
   f32,
@@ -33,16 +34,27 @@ const scaledSquare: Transform = (value) => square(value.mul(2 ** -80));
 /** Blue's algorithm keeps squares from overflowing: they are summed both clamped and scaled down. */
 export const squares: readonly [Transform, Transform] = [clampedSquare, scaledSquare];
 
-/** What divides by the root mean square, from the sums of `squares`. The scaled one is used where it shows that any may have been clamped. */
-export function inverseRms(clamped: Exp<'f32'>, scaled: Exp<'f32'>, count: Exp<'f32'>, epsilon: Exp<'f32'>): Transform {
+type Factors = readonly [Exp<'f32'>, Exp<'f32'>];
+type Sums = [clamped: Exp<'f32'>, scaled: Exp<'f32'>, count: Exp<'f32'>, epsilon: Exp<'f32'>];
+
+/** Two factors that together divide by the root mean square. The scaled sum is used where it shows that any square may have been clamped. */
+function factorsOf(...[clamped, scaled, count, epsilon]: Sums): Factors {
   // A NaN fails this test, and so reaches the whole row.
   const isSmall = scaled.lt(2 ** -66);
   const meanSquare = isSmall.select(clamped, scaled).div(count);
   const inverse = meanSquare.add(isSmall.select(epsilon, epsilon.mul(2 ** -80).mul(2 ** -80))).inverseSqrt();
   // The scaling is undone in two halves, since all of it at once could make the factor subnormal.
   const half = isSmall.select(1, 2 ** -40);
-  return (value) => value.mul(inverse.mul(half)).mul(half);
+  return [inverse.mul(half), half];
 }
+
+const scaling =
+  ([first, second]: Factors): Transform =>
+  (value) =>
+    value.mul(first).mul(second);
+
+/** What divides by the root mean square, from the sums of `squares`. */
+export const inverseRms = (...sums: Sums): Transform => scaling(factorsOf(...sums));
 
 /** What divides by the root mean square of a function of the row's values. */
 function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBlock<Transform> {
@@ -52,7 +64,9 @@ function* normaliser(row: Row, epsilon: Exp<'f32'>, term: Transform): ShaderBloc
     (value) => clamped(term(value)),
     (value) => scaled(term(value)),
   );
-  return inverseRms(sums.x, sums.y, row.columns, epsilon);
+  const [first, second] = factorsOf(sums.x, sums.y, row.columns, epsilon);
+  // Each store has a branch of its own, in which the factors would otherwise be worked out again.
+  return scaling([yield* define(first), yield* define(second)]);
 }
 
 /**
