@@ -89,7 +89,8 @@ export class Allocator {
 
   upload(address: number, bytes: Uint8Array): void {
     const { library, handle } = this.stream;
-    if (!this.staging.upload(address, bytes)) library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, handle);
+    if (!this.staging.upload(address, bytes))
+      library.call('cuMemcpyHtoDAsync_v2', address, bytes, bytes.length, handle);
   }
 
   private download(address: number, bytes: Uint8Array): void {
