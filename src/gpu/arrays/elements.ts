@@ -1,18 +1,14 @@
 /** Arrays described element by element. Chained maps and zips are one expression, so they run as one kernel. */
 import { andThen, defer } from '../../free/free.js';
-import type { Callee } from '../../free/trace.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type { SourceLocation } from '../../ir/statement.js';
-import { capture, type Captured } from '../../shader/expressions/capture.js';
-import { expOf } from '../../shader/expressions/exp.js';
 import type { Exp } from '../../shader/expressions/exp-types.js';
-import { shareSite, siteOf } from '../../shader/site.js';
-import { placeholder, type Term } from '../../shader/term.js';
+import { siteOf } from '../../shader/site.js';
 import type { HostArray } from '../../types/host.js';
-import { isArray, sameType } from '../../types/inspect.js';
+import { sameType } from '../../types/inspect.js';
 import { layoutOf, roundUp } from '../../types/layout.js';
 import { adopt } from '../../types/pack.js';
-import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
+import { array, type ArrayType, type Type } from '../../types/type.js';
 import { borrowing, type Loan } from '../device/borrow.js';
 import { bytesOf, DeviceBuffer, orInvalid } from '../device/buffer.js';
 import type { Device } from '../device/device.js';
@@ -22,12 +18,8 @@ import { blamed, eagerly, gpuError } from '../error.js';
 import { inDevice } from '../gpu.js';
 import { type Gpu, type GpuBlock, region } from '../program.js';
 import { withRule } from '../rule.js';
-import { formulaOf } from './formula.js';
 import { fusedKernel, type Fusion, pieceOf, workgroupSize } from './fused.js';
-import { elementOf, type TypedArray } from './host-arrays.js';
-import { type LateSite, lateSiteFor } from './late-site.js';
-
-type Data = TypedArray | DeviceBuffer<ArrayType>;
+import { type Data, type Derivation, elementIn, fuse, resultOf, stepOver, stepsTo, typeOf } from './steps.js';
 
 type ElementOf<D> =
   D extends Elements<infer E>
@@ -42,11 +34,6 @@ type ElementOf<D> =
             ? 'u32'
             : 'u64';
 
-/** `apply` throws what was wrong with the step, or with one before it. `isOnDevice` says that it takes no host array. */
-type Derivation = { readonly depth: number; readonly isOnDevice: boolean; readonly site?: LateSite | undefined } & (
-  { readonly data: Data } | { readonly operands: readonly Derivation[]; readonly apply: () => Captured }
-);
-
 interface Plan extends Fusion {
   readonly inputs: readonly Data[];
   readonly length: number;
@@ -60,74 +47,6 @@ type Caller = () => SourceLocation;
 
 /** For each input, the buffer or what the host's array held. */
 type Contents = readonly (DeviceBuffer<ArrayType> | Loan)[];
-
-function elementIn(data: Data): Type {
-  const element = data instanceof DeviceBuffer ? (isArray(data.type) ? data.type.element : undefined) : elementOf(data);
-  if (element !== undefined) return element;
-  throw gpuError(
-    'invalid-argument',
-    'Elements come from a Float32Array, an Int32Array, a Uint32Array, a BigUint64Array or a buffer of an array.',
-  );
-}
-
-const typeOf = (data: Data): ArrayType => array(elementIn(data));
-
-const resultOf = (step: Derivation): Type => ('data' in step ? elementIn(step.data) : step.apply().type);
-
-/** Every step that `last` depends on, once, each after its operands. */
-function stepsTo(last: Derivation): Derivation[] {
-  const chain = [last];
-  // Most are a chain of maps, which is in order already.
-  for (let step = last; 'operands' in step && step.operands.length === 1;)
-    chain.push((step = step.operands[0] as Derivation));
-  if ('data' in (chain.at(-1) as Derivation)) return chain.reverse();
-  const steps = new Set([last]);
-  for (const step of steps) if ('operands' in step) for (const operand of step.operands) steps.add(operand);
-  return [...steps].sort((a, b) => a.depth - b.depth);
-}
-
-function traced(operands: readonly Derivation[], f: Callee, callee: Callee, site: LateSite | undefined): Captured {
-  const types = operands.map(resultOf);
-  types.push(u32);
-  const outer = shareSite(site);
-  try {
-    const captured = capture(types, f);
-    if (captured !== undefined) return captured;
-    throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
-  } catch (error) {
-    throw blamed(siteOf(callee), error);
-  } finally {
-    shareSite(outer);
-  }
-}
-
-/** The user's function is called here, once. `callee` is the method that was given it. */
-function stepOver(operands: readonly Derivation[], f: Callee, callee: Callee): Derivation {
-  const site = lateSiteFor(f, callee);
-  const apply = eagerly(() => traced(operands, f, callee, site));
-  const depth = operands.reduce((most, each) => Math.max(most, each.depth), 0) + 1;
-  return { operands, apply, site, depth, isOnDevice: operands.every((each) => each.isOnDevice) };
-}
-
-/** The arrays that the steps take, and their formula. */
-function fuse(steps: readonly Derivation[]): Pick<Plan, 'inputs' | 'formula'> {
-  const [inputs, parameters, index] = [[] as Data[], [] as Term[], placeholder(u32)];
-  const values = new Map<Derivation, Exp>();
-  for (const step of steps) {
-    if ('data' in step && !inputs.includes(step.data)) {
-      inputs.push(step.data);
-      parameters.push(placeholder(elementIn(step.data)));
-    }
-    values.set(
-      step,
-      'data' in step
-        ? expOf(parameters[inputs.indexOf(step.data)] as Term)
-        : step.apply()(...step.operands.map((each) => values.get(each) as Exp), expOf(index)),
-    );
-  }
-  parameters.push(index);
-  return { inputs, formula: formulaOf((values.get(steps.at(-1) as Derivation) as Exp).term, parameters) };
-}
 
 /** How many elements an invocation takes. A long chain of steps is bound by its arithmetic, and is not worth repeating. */
 const shareOf = (steps: readonly Derivation[]): number => (steps.length <= 32 ? 4 : 1);
