@@ -53,6 +53,7 @@ export interface BulkPlan extends Roles, Omit<Schedule, 'lives'> {
 /** The most rows in a box. */
 const tallestBox = 256;
 const mostMaps = 12;
+const registersPerEdge = 12;
 /** Room for the mbarriers of 32 stages. */
 const barrierBytes = 512;
 /** A multiprocessor's shared memory is this much more than one workgroup's, and each workgroup costs as much. */
@@ -194,7 +195,9 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
     if (map === undefined) refused.add(rootOf(piece));
     else transfers.set(piece, { multicast, map });
   }
-  for (const load of loads) {
+  // A shorter box takes registers for each load, and a producer that gave most of its own away would spill them.
+  const hasRoomForEdges = loads.length * registersPerEdge <= (roles.registers?.producer ?? Infinity);
+  for (const load of hasRoomForEdges ? loads : []) {
     const transfer = transfers.get(load);
     const map = transfer && maps[transfer.map];
     // A short tile has too few rows past the edge to repay the choice.
