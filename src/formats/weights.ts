@@ -1,7 +1,7 @@
 /** Decodes weights inside a kernel, from the descriptions of their block formats. */
 import { misuse } from '../free/trace.js';
 import type { Exp } from '../shader/expressions/exp-types.js';
-import { shareSite, type Site, siteOf } from '../shader/site.js';
+import { placedAt, type Site, siteOf } from '../shader/site.js';
 import { range } from '../types/inspect.js';
 import type { ArrayType } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
@@ -129,16 +129,6 @@ function elementsOf(caller: typeof decodeWeights | typeof weightRows, type: Bloc
       `Decode a power of two of neighbours within one block of ${type}, or what weightOffsets gives.`,
     );
   return { format, mask, elements };
-}
-
-/** Gives all that `build` makes the caller's site. A stack trace for each of its operators would take most of its time. */
-function placedAt<A>(site: Site, build: () => A): A {
-  const outer = shareSite(site);
-  try {
-    return build();
-  } finally {
-    shareSite(outer);
-  }
 }
 
 function decoded(

@@ -47,11 +47,15 @@ let shared: Site | undefined;
 /** The site of the call to `callee`, which is the function that is running. */
 export const siteOf = (callee: Callee): Site => shared ?? new Site(capture(callee));
 
-/** Gives all that is built from now on one site, or with undefined each its own. The caller must put back what this answers. */
-export function shareSite(site: Site | undefined): Site | undefined {
+/** Gives all that `build` makes one site, or with undefined each its own. That saves a stack trace for each operator. */
+export function placedAt<A>(site: Site | undefined, build: () => A): A {
   const outer = shared;
   shared = site;
-  return outer;
+  try {
+    return build();
+  } finally {
+    shared = outer;
+  }
 }
 
 /** The site of a call that splits a subgroup into teams. It carries their width to the checker, which knows the device. */

@@ -3,7 +3,7 @@ import type { Callee } from '../../free/trace.js';
 import { capture, type Captured } from '../../shader/expressions/capture.js';
 import { expOf } from '../../shader/expressions/exp.js';
 import type { Exp } from '../../shader/expressions/exp-types.js';
-import { shareSite, siteOf } from '../../shader/site.js';
+import { placedAt, siteOf } from '../../shader/site.js';
 import { placeholder, type Term } from '../../shader/term.js';
 import { isArray } from '../../types/inspect.js';
 import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
@@ -51,16 +51,15 @@ export function stepsTo(last: Derivation): Derivation[] {
 function traced(operands: readonly Derivation[], f: Callee, callee: Callee, site: LateSite | undefined): Captured {
   const types = operands.map(resultOf);
   types.push(u32);
-  const outer = shareSite(site);
-  try {
-    const captured = capture(types, f);
-    if (captured !== undefined) return captured;
-    throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
-  } catch (error) {
-    throw blamed(siteOf(callee), error);
-  } finally {
-    shareSite(outer);
-  }
+  return placedAt(site, () => {
+    try {
+      const captured = capture(types, f);
+      if (captured !== undefined) return captured;
+      throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
+    } catch (error) {
+      throw blamed(siteOf(callee), error);
+    }
+  });
 }
 
 /** The user's function is called here, once. `callee` is the method that was given it. */

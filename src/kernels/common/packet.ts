@@ -1,5 +1,5 @@
 /** One, two or four f32 that move and compute together, so that a kernel can be written once for any of those widths. */
-import { type Exp, f32, make, Shader, type ShaderBlock, vec } from '../../index.js';
+import { type ArrayType, type Exp, f32, make, type Ref, Shader, type ShaderBlock, vec } from '../../index.js';
 
 /** One, two or four f32. */
 export type Packet = 'f32' | 'vec2<f32>' | 'vec4<f32>';
@@ -37,3 +37,16 @@ export const plus = (value: Exp<'u32'>, offset: Exp<'u32'> | number): Exp<'u32'>
 
 /** A NaN, made at run time since WGSL has no such constant. */
 export const nanFrom = (word: Exp<'u32'>): Exp<'f32'> => word.or(0x7fc00000).bitcast(f32);
+
+/** A packet of neighbours from `index` on. Its type is that of one, since the arithmetic is the same at every width. */
+export function packetAt(data: Ref<ArrayType<'f32'>>, index: Exp<'u32'>, width: number): Ref<'f32'>;
+export function packetAt(data: Exp<ArrayType<'f32'>>, index: Exp<'u32'>, width: number): Exp<'f32'>;
+export function packetAt(
+  data: Exp<ArrayType<'f32'>> | Ref<ArrayType<'f32'>>,
+  index: Exp<'u32'>,
+  width: number,
+): unknown {
+  return width === 1
+    ? (data as Exp<ArrayType<'f32'>>).at(index)
+    : (data as Exp<ArrayType<'f32'>>).wide(index, width as 4);
+}

@@ -20,7 +20,16 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { componentsOf, packet, packetType, type PacketWidth, plus, times, widthFor } from '../common/packet.js';
+import {
+  componentsOf,
+  packet,
+  packetAt,
+  packetType,
+  type PacketWidth,
+  plus,
+  times,
+  widthFor,
+} from '../common/packet.js';
 import { biasBinding, type KeyedEpilogue, unchanged, withBias } from './epilogue.js';
 
 const sizesType = struct({ m: u32, n: u32, count: u32, yStride: u32 }, { label: 'Sizes' });
@@ -44,9 +53,7 @@ const reduction = memoised(({ element, hasBias, parts, width }: Reduction, epilo
   const options = { name: 'matmul_split_k', workgroup: [128] as const, bindings, hints: { early: [] } };
   return kernel(options, ({ sizes, partials, y, ...rest }) => {
     const [index, { m, n, count }] = [globalId.x.mul(width), sizes];
-    const packetAt = (at: Exp<'u32'>): Exp<'f32'> =>
-      (width === 1 ? partials.at(at) : partials.wide(at, width)) as Exp<'f32'>;
-    const sums = times(parts, (part) => packetAt(count.mul(part).add(index))).reduce(
+    const sums = times(parts, (part) => packetAt(partials, count.mul(part).add(index), width)).reduce(
       (total, partial) => total.add(partial),
       make(packetType(width) as 'f32'),
     );
@@ -55,7 +62,7 @@ const reduction = memoised(({ element, hasBias, parts, width }: Reduction, epilo
       withBias(rest, epilogue)(sum, { batch: line.div(n), row: line.rem(n), column: plus(first, own) }),
     );
     const [at, value] = [line.mul(sizes.yStride).add(first), packet(finished).to(element as 'f32')];
-    return when(index.lt(count), (width === 1 ? y.at(at) : y.wide(at, width)).store(value as never));
+    return when(index.lt(count), packetAt(y, at, width).store(value as Exp<'f32'>));
   });
 });
 

@@ -33,7 +33,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { componentsOf, packet, plus, times, widthFor } from '../../common/packet.js';
+import { componentsOf, packet, packetAt, plus, times, widthFor } from '../../common/packet.js';
 import {
   type Features,
   HIDDEN,
@@ -46,17 +46,7 @@ import {
   unlessInvalid,
   withMask,
 } from '../masks.js';
-import {
-  advanced,
-  empty,
-  hints,
-  merged,
-  packetAt,
-  resultBindings,
-  type Results,
-  storeResults,
-  weightsType,
-} from './merge.js';
+import { advanced, empty, hints, merged, resultBindings, type Results, storeResults, weightsType } from './merge.js';
 
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;

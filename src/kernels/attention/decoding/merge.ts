@@ -19,7 +19,7 @@ import {
   vec,
   when,
 } from '../../../index.js';
-import { componentsOf, packet, plus, times, widthFor } from '../../common/packet.js';
+import { componentsOf, packet, packetAt, plus, times, widthFor } from '../../common/packet.js';
 import { LEAST_TOTAL, logSumOf, NO_SCORE, type SharedHandles } from '../masks.js';
 
 type Index = Exp<'u32'>;
@@ -54,13 +54,6 @@ export function advanced(before: Softmax, scores: readonly Real[], values: reado
       powers.reduce((total, power, i) => (values[i]?.[j] as Real).fma(power, total), sum.mul(factor)),
     ),
   };
-}
-
-/** A packet of neighbours from `index` on. Its type is that of one, since the arithmetic is the same at every width. */
-export function packetAt(data: Ref<Reals>, index: Index, width: number): Ref<'f32'>;
-export function packetAt(data: Exp<Reals>, index: Index, width: number): Real;
-export function packetAt(data: Exp<Reals> | Ref<Reals>, index: Index, width: number): unknown {
-  return width === 1 ? (data as Exp<Reals>).at(index) : (data as Exp<Reals>).wide(index, width as 4);
 }
 
 /** Parts whose loads are under way together. */
