@@ -6,10 +6,10 @@
 import { remembered } from '../../src/ir/cached.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { BindingSlot } from '../../src/ir/kernel.js';
-import { carriedBy } from '../../src/ir/traversal/walk.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { layoutOf, roundUp, runtimeLength } from '../../src/types/layout.js';
-import { needsPasses, type Target } from '../wgsl/legal.js';
+import type { Target } from '../wgsl/legal.js';
+import { isPlain } from '../wgsl/plain.js';
 import { textOf } from '../wgsl/text.js';
 import { compile, printedText, type Compiled } from './compile.js';
 import type { Printed } from './rewritten.js';
@@ -37,12 +37,9 @@ const strideOf = (slot: BindingSlot | undefined): number =>
   slot !== undefined && 'type' in slot ? layoutOf(slot.type).runtimeStride : 0;
 
 async function print(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  let kernel = isWgsl(source) ? undefined : source;
-  // Like the passes, it is loaded only by a page that needs it.
-  if (kernel !== undefined && someStatement(kernel, (each) => carriedBy(each).length > 0))
-    kernel = (await import('../../src/ir/traversal/carried.js')).withVariables(kernel);
-  if (kernel !== undefined && !needsPasses(kernel, target)) return { text: printedText(kernel, textOf(kernel)) };
-  return (await import('./rewritten.js')).printRewritten(device, source, target);
+  if (!isWgsl(source) && target.ragged?.size === 0 && isPlain(source))
+    return { text: printedText(source, textOf(source)) };
+  return (await import('./print.js')).printAny(device, source, target);
 }
 
 export async function loadPipeline(device: GPUDevice, target: Target, source: Source): Promise<Pipeline> {

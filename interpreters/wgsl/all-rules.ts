@@ -1,4 +1,4 @@
-/** Completes the table of statements with f16, textures, subgroup matrices and compare-exchange, which a simple page never loads. */
+/** Completes the table of statements with the rules that a simple page never loads. */
 import { Exit } from '../../src/ir/analysis/exits.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
@@ -8,9 +8,11 @@ import { FullModule } from './full-module.js';
 import { textOf } from './text.js';
 import type { FragmentType, Type } from '../../src/types/type.js';
 import type { Body, Rules } from './body.js';
+import { breakableRules } from './breakable.js';
 import { atom, call, unary, type Expression } from './expression.js';
-import { printApplyWithHalves } from './half-operators.js';
-import { effect, plainRules, pure, reference } from './statements.js';
+import { passes } from './operators.js';
+import { printAnyApply } from './respelt.js';
+import { capitalised, effect, plainRules, pure, reference } from './statements.js';
 import { textureRules } from './textures.js';
 
 /** WGSL's compare-exchange may fail spuriously, and ours does not. */
@@ -52,10 +54,20 @@ const legalised = ({ kind }: Statement): never => {
 
 const allRules: Rules = {
   ...plainRules,
-  apply: pure(printApplyWithHalves),
+  apply: pure(printAnyApply),
   atomic: (statement, body) =>
     (statement.op === 'compareExchange' ? compareExchange : plainRules.atomic)(statement, body),
+  ...breakableRules,
   ...textureRules,
+  subgroup: effect(({ op, args }, body) => {
+    body.module.enableSubgroups();
+    const operands = args.map(body.use);
+    const lane = operands[1];
+    if (op.startsWith('shuffle') && lane !== undefined && !passes(lane, (id) => id < 128))
+      operands[1] = body.bind(lane);
+    return call(op.startsWith('quad') ? op : `subgroup${capitalised(op)}`, operands);
+  }, '_ = '),
+  uniformLoad: effect(({ place }, body) => call('workgroupUniformLoad', [unary('&', reference(place, body))]), '_ = '),
   fragmentLoad: effect((statement, body) => {
     const address = fragmentAddress(statement, statement.type as FragmentType, body);
     return call(`subgroupMatrixLoad<${body.module.type(statement.type)}, ${majority(statement)}>`, address);

@@ -1,16 +1,16 @@
-/** Prints branches, loops and jumps, in the plainest form that WGSL has for each. */
+/** Prints branches, counted loops and jumps, in the plainest form that WGSL has for each. */
 import { Exit } from '../../src/ir/analysis/exits.js';
 import type { Statement, StatementTable } from '../../src/ir/statement.js';
 import type { Body } from './body.js';
 import { atom, Level, negation, within } from './expression.js';
 
-type Control = 'if' | 'switch' | 'loop' | 'for' | 'block' | 'break' | 'continue' | 'return';
+type Control = 'if' | 'for' | 'block' | 'break' | 'continue' | 'return';
 type Printer = (statements: readonly Statement[], body: Body) => number;
 
 export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
 /** Not `push(...lines)`, which overflows the stack on a long block. */
-function append(body: Body, ...blocks: (readonly string[])[]): void {
+export function append(body: Body, ...blocks: (readonly string[])[]): void {
   for (const block of blocks) for (const line of block) body.lines.push(line);
 }
 
@@ -19,9 +19,6 @@ const isOneIf = ([first, ...rest]: readonly string[]): boolean =>
   first?.startsWith('if (') === true &&
   rest.every((line, i) => line.startsWith(' ') || line.startsWith('} else') || i === rest.length - 1) &&
   (rest.length === 0 || (first.endsWith('{') && rest.at(-1) === '}'));
-
-/** A `break` ends at the statement that it leaves. */
-const caught = (exits: number): number => ((exits & Exit.break) === 0 ? exits : (exits & ~Exit.break) | Exit.next);
 
 const jump = ({ kind }: { readonly kind: 'break' | 'continue' }, body: Body): number => {
   body.lines.push(`${kind};`);
@@ -46,43 +43,6 @@ export function controlRules(print: Printer): Pick<StatementTable<number, [Body]
         append(body, [`if (${test}) {`], indent(first), [`} else ${second[0]}`], second.slice(1));
       else append(body, [`if (${test}) {`], indent(first), ['} else {'], indent(second), ['}']);
       return yes.result | no.result;
-    },
-    switch: (statement, body) => {
-      const selector = body.use(statement.selector);
-      body.settleBefore(statement);
-      body.lines.push(`switch (${selector.text}) {`);
-      let exits = 0;
-      for (const { values, body: statements } of [
-        ...statement.cases,
-        { values: undefined, body: statement.otherwise },
-      ]) {
-        if (values?.length === 0) continue;
-        const { result, lines } = block(statements, body);
-        const head = values === undefined ? '  default {' : `  case ${values.join(', ')} {`;
-        append(body, lines.length === 0 ? [`${head}}`] : [head, ...indent(indent(lines)), '  }']);
-        exits |= result;
-      }
-      body.lines.push('}');
-      return caught(exits);
-    },
-    loop: (statement, body) => {
-      body.settleBefore(statement);
-      const { result, lines, guard } = block(statement.body, body);
-      const { lines: continuing } = body.nested(() => {
-        print(statement.continuing, body);
-        if (statement.breakIf !== undefined) body.lines.push(`break if ${body.use(statement.breakIf).text};`);
-      });
-      const repeats = (result & (Exit.next | Exit.continue)) !== 0;
-      let exits = (result & (Exit.break | Exit.return)) | (repeats && statement.breakIf !== undefined ? Exit.break : 0);
-      // WGSL refuses a loop with no way out, and naga a function whose result is returned only inside a loop.
-      const needsReturn = exits === Exit.return && body.result !== undefined;
-      if (exits === 0 || needsReturn) lines.unshift('if (false) { break; }');
-      if (exits === 0) exits = Exit.break;
-      const tail = continuing.length === 0 || !repeats ? [] : ['continuing {', ...indent(continuing), '}'];
-      if (guard !== undefined && tail.length === 0) append(body, [`while (${guard}) {`], indent(lines.slice(1)), ['}']);
-      else append(body, ['loop {'], indent(lines), indent(tail), ['}']);
-      if (needsReturn) body.lines.push(`return ${body.result}();`);
-      return caught(exits);
     },
     for: (statement, body) => {
       const from = body.use(statement.from);

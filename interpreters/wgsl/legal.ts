@@ -1,18 +1,18 @@
-/** What a kernel that WGSL can express looks like. It is apart from the passes, which a simple page never loads. */
+/** What a kernel that WGSL can express looks like. It is apart from the passes, which a page with small kernels never loads. */
 import { lacks, type Abilities } from '../../src/ir/abilities.js';
-import { readsSubgroupId } from '../../src/ir/check/screening.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import {
   isAsyncCopying,
   isDebugging,
-  mentions,
   needsSubgroups,
   packsBytes,
-  someStatement,
-} from '../../src/passes/lower/search.js';
+  readsSubgroupId,
+} from '../../src/ir/analysis/needs.js';
+import type { Kernel } from '../../src/ir/kernel.js';
+import { symbolsOf } from '../../src/ir/analysis/symbols.js';
+import { mentions, someStatement } from '../../src/passes/lower/search.js';
 import { isFragment, scalarIn } from '../../src/types/inspect.js';
 import { isHalf } from '../../src/types/scalars.js';
+import { SMALL } from './plain.js';
 
 export interface Target {
   readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices' | 'missingExtensions'> &
@@ -31,10 +31,7 @@ export interface Target {
   readonly ragged?: ReadonlyMap<number, number>;
 }
 
-/** Up to this many values, the driver's compiler does all that our passes would, as fast. */
-const SMALL = 100;
-
-/** Whether the kernel has something to lower or that `plainRules` cannot print, or is large enough to optimise. */
+/** Whether the kernel has something that may need lowering, or is large enough to optimise. */
 export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||

@@ -1,25 +1,15 @@
-/** What one WGSL text declares on demand: extensions, struct types and helper functions. Also spells types and literals. */
+/** What one WGSL text declares on demand: extensions and struct types. Also spells types and literals. */
 import { remembered } from '../../src/ir/cached.js';
 import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { symbolsOf, type Symbols } from '../../src/ir/analysis/symbols.js';
-import { isArray, isStruct, isVector, partCount, partType, showType } from '../../src/types/inspect.js';
+import { isArray, isStruct, isVector, showType } from '../../src/types/inspect.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
 import { scalarInfo } from '../../src/types/scalars.js';
 import type { ArrayType, Float, Scalar, StructType, Type } from '../../src/types/type.js';
 import { atom, call, Level, type Expression } from './expression.js';
 import { Names } from './names.js';
-
-/** WGSL has no stride attribute, so such an array holds structs with one padded member. */
-const isPadded = (type: Type): boolean =>
-  isArray(type) && layoutOf(type).stride !== roundUp(layoutOf(type.element).size, layoutOf(type.element).align);
-
-const paddedElement = (type: ArrayType): StructType => ({
-  kind: 'struct',
-  label: 'Padded',
-  fields: [{ name: 'value', type: type.element, size: layoutOf(type).stride }],
-});
 
 /** The alignment of a type as it is printed, with no `@align`. */
 export const naturalAlign = (type: Type): number =>
@@ -55,8 +45,6 @@ function digitsOf(value: number, type: Float): string {
 export class Module {
   readonly names = new Names();
   readonly symbols: Symbols;
-  /** Whether the kernel has an infinite literal. */
-  readonly hasInfinity: boolean;
   /** How each global, function and local variable is spelt. */
   readonly spellings = new Map<Id, string>();
   /** The builtins that each function reads, once they are known. */
@@ -68,9 +56,6 @@ export class Module {
 
   constructor(readonly kernel: Kernel) {
     this.symbols = symbolsOf(kernel);
-    this.hasInfinity = [...this.symbols.definitions.values()].some(
-      (each) => each.kind === 'constant' && Math.abs(Number(each.value)) === Infinity,
-    );
   }
 
   typeOf(id: Id): Type {
@@ -91,12 +76,6 @@ export class Module {
     return name;
   }
 
-  /** A function whose parameters have one type. Its result is never a constant expression. */
-  helper(label: string, parameter: Type, result: Type, body: string, names = ['x']): string {
-    const [from, to] = [names.map((name) => `${name}: ${this.type(parameter)}`).join(', '), this.type(result)];
-    return this.declare(`${label} ${to}`, label, (name) => `fn ${name}(${from}) -> ${to} {\n  return ${body};\n}`);
-  }
-
   enableSubgroups(): void {
     this.directives.add('enable subgroups;').add('diagnostic(off, subgroup_uniformity);');
   }
@@ -105,35 +84,23 @@ export class Module {
     if (typeof type === 'string') return type.replace(/(?<=\d)<([fiu])32>/, '$1');
     if (isStruct(type)) return this.struct(type);
     const { element, length } = type as ArrayType;
-    const spelt = this.type(isPadded(type) ? paddedElement(type as ArrayType) : element);
-    return `array<${spelt}${length === undefined ? '' : `, ${length}`}>`;
+    return `array<${this.type(element)}${length === undefined ? '' : `, ${length}`}>`;
   }
 
   /** What follows a value or a reference to pick a part: a fixed one, or the one that the text of an index names. */
   selector(type: Type, index: number | string): string {
     if (isStruct(type)) return `.${this.fieldsOf(type)[index as number] ?? ''}`;
     if (isVector(type) && typeof index === 'number') return `.${'xyzw'.charAt(index)}`;
-    return `[${index}]${isPadded(type) ? '.value' : ''}`;
+    return `[${index}]`;
   }
 
   construct(type: Type, parts: readonly Expression[]): Expression {
-    const args = isPadded(type)
-      ? parts.map((element) => call(this.type(paddedElement(type as ArrayType)), [element]))
-      : parts;
     const isConstant = parts.every(({ constant }) => constant !== undefined);
     return {
-      ...call(this.type(type), args),
+      ...call(this.type(type), parts),
       cheap: isConstant && isVector(type) && parts.length < 2,
       constant: !isConstant ? undefined : parts.length === 0 ? [0] : parts.flatMap(({ constant }) => constant ?? []),
     };
-  }
-
-  /** A value of `type`, from its scalars in order. */
-  composite(type: Type, scalars: Iterator<number | bigint>): Expression {
-    const length = partCount(type) ?? 0;
-    if (length === 0) return this.literal(type as Scalar, Number(scalars.next().value));
-    const parts = Array.from({ length }, (_, i) => this.composite(partType(type, i) as Type, scalars));
-    return this.construct(type, parts);
   }
 
   literal(type: Scalar, value: number): Expression {
@@ -147,12 +114,6 @@ export class Module {
     if (type === 'u32' || type === 'u64') {
       const isMask = value >= 2 ** 24 || (value >= 255 && /^[137f]?f+0*$/.test(value.toString(16)));
       return literal(isMask ? `0x${value.toString(16)}u` : `${value}u`);
-    }
-    if (!Number.isFinite(value) || Object.is(value, -0)) {
-      const bits =
-        type === 'f16' ? scalarInfo.f16.toBits(value) : (new Uint32Array(Float32Array.of(value).buffer)[0] as number);
-      const cast = type === 'f16' ? 'f16(unpack2x16float(x).x)' : 'bitcast<f32>(x)';
-      return atom(`${this.helper(`${type}_from_bits`, 'u32', type, cast)}(0x${bits.toString(16)}u)`);
     }
     const digits = digitsOf(Math.abs(value), this.type(type) as Float);
     return literal(`${value < 0 ? '-' : ''}${digits}${/[.e]/.test(digits) ? '' : '.0'}${type === 'f16' ? 'h' : 'f'}`);

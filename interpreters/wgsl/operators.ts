@@ -1,17 +1,18 @@
 /** How each pure operator is spelt, and which constant operands WGSL would refuse though their meaning is defined. */
 import type { Operator } from '../../src/ir/operations/operators.js';
 import type { Apply } from '../../src/ir/statement.js';
-import { isVector, partCount, scalarIn, withScalar } from '../../src/types/inspect.js';
+import { isVector, partCount, scalarIn } from '../../src/types/inspect.js';
 import { isWord } from '../../src/types/scalars.js';
 import type { Numeric, Type } from '../../src/types/type.js';
 import type { Body } from './body.js';
-import { binary, call, compound, Level, negation, part, unary, within, type Expression } from './expression.js';
+import { binary, call, compound, Level, negation, unary, within, type Expression } from './expression.js';
+import type { Respelt } from './respelt.js';
 
-type Operands = readonly [Expression, Expression, ...Expression[]];
-type Rule = (args: Operands, statement: Apply, body: Body) => Expression;
+export type Operands = readonly [Expression, Expression, ...Expression[]];
+export type Rule = (args: Operands, statement: Apply, body: Body) => Expression;
 
 const operandType = ({ args }: Apply, body: Body): Numeric => body.module.typeOf(args[0] as number) as Numeric;
-const isInteger = (type: Type): boolean => isWord(scalarIn(type));
+export const isInteger = (type: Type): boolean => isWord(scalarIn(type));
 
 const builtin: Rule = (args, { op }) => call(op, args);
 
@@ -33,11 +34,6 @@ const logical =
   ([left, right], { type }) =>
     type === 'bool' ? binary(left, symbol + symbol, right, Level.logical) : binary(left, symbol, right, Level.bitwise);
 
-const memberOf =
-  (name: 'modf' | 'frexp', member: string): Rule =>
-  (args) =>
-    part(call(name, args), member);
-
 const construct: Rule = (args, { type, args: ids }, { module }) => {
   if (!isVector(type) || args.length !== partCount(type)) return module.construct(type, args);
   if (args.every(({ text }) => text === args[0].text)) return module.construct(type, [args[0]]);
@@ -51,56 +47,9 @@ const construct: Rule = (args, { type, args: ids }, { module }) => {
   return { ...args[0], text: source + args.map(({ text }) => text.slice(-1)).join('') };
 };
 
-/** Drivers divide one exponential by another, which gives NaN where the answer has long been 1 or -1. */
-const tanh: Rule = (args, { type }, { module }) => {
-  const [name, limit] = [module.type(type), scalarIn(type) === 'f16' ? 5 : 10];
-  const isFlat = `(x < ${name}(-${limit})) | (x > ${name}(${limit}))`;
-  return call(module.helper(`tanh_${name}`, type, type, `select(tanh(x), sign(x), ${isFlat})`), args);
-};
-
-/**
- * A signed minimum or maximum. NVIDIA's compiler merges two of them into one instruction and loses the negation of an
- * operand, so they are compared as unsigned numbers with the top bit flipped. One with a literal is not at risk.
- */
-const extreme =
-  (op: 'min' | 'max'): Rule =>
-  (args, { type }, { module }) => {
-    if (scalarIn(type) !== 'i32' || args.some(({ constant }) => constant !== undefined)) return call(op, args);
-    const [name, word] = [module.type(type), module.type(withScalar(type as Numeric, 'u32'))];
-    const flipped = (text: string): string => `${text} ^ ${word}(0x80000000)`;
-    const body = `${name}(${flipped(`${op}(${flipped(`${word}(x)`)}, ${flipped(`${word}(y)`)})`)})`;
-    return call(module.helper(`${op}_${name}`, type, type, body, ['x', 'y']), args);
-  };
-
-const clamp: Rule = (args, statement, body) =>
-  scalarIn(statement.type) === 'i32' && args.slice(1).some(({ constant }) => constant === undefined)
-    ? extreme('min')([extreme('max')([args[0], args[1]], statement, body), args[2] as Expression], statement, body)
-    : call('clamp', args);
-
-/**
- * Both cases are unsigned minima. NVIDIA takes an i32's `abs` for a maximum, and merges it as above. lavapipe overlooks a
- * constant infinity when it infers a float's sign, and then drops `abs`, or a mask that does the same, or negates.
- */
-const abs: Rule = (args, { type }, { module }) => {
-  if (isInteger(type) ? scalarIn(type) === 'u32' : !module.hasInfinity) return call('abs', args);
-  const [name, float, word] = [type, withScalar(type as Numeric, 'f32'), withScalar(type as Numeric, 'u32')].map(
-    (each) => module.type(each),
-  );
-  const bits = `bitcast<${word}>(${float}(x))`;
-  const least = isInteger(type)
-    ? `min(${word}(x), ${word}(-x))`
-    : `bitcast<${float}>(min(${bits}, ${bits} ^ ${word}(0x80000000)))`;
-  return call(module.helper(`abs_${name}`, type, type, `${name}(${least})`), args);
-};
-
 const special = {
-  abs,
-  min: extreme('min'),
-  max: extreme('max'),
-  clamp,
   construct,
   convert: (args, { type }, { module }) => call(module.type(type), args),
-  tanh,
   bitcast: (args, { type }, { module }) => call(`bitcast<${module.type(type)}>`, args),
   index: ([of, index], statement, body) => {
     const type = operandType(statement, body);
@@ -133,10 +82,6 @@ const special = {
   },
   shl: infix('<<', Level.bitwise),
   shr: infix('>>', Level.bitwise),
-  frexpFract: memberOf('frexp', '.fract'),
-  frexpExp: memberOf('frexp', '.exp'),
-  modfFract: memberOf('modf', '.fract'),
-  modfWhole: memberOf('modf', '.whole'),
 } satisfies Partial<Record<Operator, Rule>>;
 
 /** The operators that are WGSL functions of the same name. */
@@ -150,8 +95,8 @@ type Plain =
   | `${'countOne' | 'reverse' | 'extract' | 'insert'}Bits` | `pack4x${'I' | 'U'}8Clamp`
   | `${'' | 'un'}pack${`${'4x8' | '2x16'}${'s' | 'u'}norm` | `4x${'I' | 'U'}8` | '2x16float'}`;
 
-/** Fails to compile until a new operator is in `special` or `Plain`. */
-const rules: Record<Exclude<Operator, Plain>, Rule> & Partial<Record<Operator, Rule>> = special;
+/** Fails to compile until a new operator is in `special`, `Plain` or `Respelt`. */
+const rules: Record<Exclude<Operator, Plain | Respelt>, Rule> & Partial<Record<Operator, Rule>> = special;
 
 /** Whether the compiler accepts the expression where it checks constants with `test`. */
 export const passes = ({ constant }: Expression, test: (value: number) => boolean): boolean =>
@@ -197,5 +142,5 @@ export function safeOperands(statement: Apply, body: Body): Expression[] {
   return args.map((arg, i) => (i === refused ? body.bind(arg) : arg));
 }
 
-export const printApply = (statement: Apply, body: Body): Expression =>
-  (rules[statement.op] ?? builtin)(safeOperands(statement, body) as unknown as Operands, statement, body);
+export const printApply = (statement: Apply, body: Body, rule = rules[statement.op] ?? builtin): Expression =>
+  rule(safeOperands(statement, body) as unknown as Operands, statement, body);

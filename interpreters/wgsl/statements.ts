@@ -8,9 +8,9 @@ import type { Body, Rules } from './body.js';
 import { builtinName, builtinsOf } from './builtins.js';
 import { controlRules } from './control.js';
 import { atom, call, compound, MEMORY, part, unary, type Expression } from './expression.js';
-import { passes, printApply, safeIndex } from './operators.js';
+import { printApply, safeIndex } from './operators.js';
 
-const capitalised = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
+export const capitalised = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
 
 /** A reference to a place. Its `reads` are those of loading from it. */
 export function reference({ root, path }: Place, body: Body, adjust = (index: Expression) => index): Expression {
@@ -66,10 +66,8 @@ const atomic = effect<AtomicAccess>(({ op, place, args }, body) =>
   call(`atomic${capitalised(op)}`, [unary('&', reference(place, body)), ...args.map(body.use)]),
 );
 
-/** The statements of all-rules.ts, and those that are lowered before printing. */
-type Special = `${'texture' | 'fragment' | 'tile'}${string}` | 'copyAsync' | `${string}Copies` | 'print' | 'assert';
-
-export const plainRules: Omit<Rules, Special> = {
+/** The rules that every page loads. all-rules.ts has the rest. */
+export const plainRules = {
   ...controlRules(printStatements),
   constant: ({ id, type, value }, body) => {
     body.define(id, body.module.literal(type, Number(value)));
@@ -100,25 +98,16 @@ export const plainRules: Omit<Rules, Special> = {
     return Exit.next;
   },
   atomic,
-  subgroup: effect(({ op, args }, body) => {
-    body.module.enableSubgroups();
-    const operands = args.map(body.use);
-    const lane = operands[1];
-    if (op.startsWith('shuffle') && lane !== undefined && !passes(lane, (id) => id < 128))
-      operands[1] = body.bind(lane);
-    return call(op.startsWith('quad') ? op : `subgroup${capitalised(op)}`, operands);
-  }, '_ = '),
   barrier: (statement, body) => {
     body.settleBefore(statement);
     body.emit(`${statement.scope === 'subgroup' ? 'workgroup' : statement.scope}Barrier();`);
     return Exit.next;
   },
-  uniformLoad: effect(({ place }, body) => call('workgroupUniformLoad', [unary('&', reference(place, body))]), '_ = '),
   call: effect(({ callee, args }, body) => {
     const builtins = [...builtinsOf(callee, body.module)].map((name) => atom(builtinName(name, body.module)));
     return call(body.module.spell(callee), [...args.map(body.use), ...builtins]);
   }),
-};
+} satisfies Partial<Rules>;
 
 /** Prints statements up to the first that control cannot pass, and returns the `Exit`s of them all. */
 export function printStatements(statements: readonly Statement[], body: Body): number {

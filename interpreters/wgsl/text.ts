@@ -12,22 +12,11 @@ import { plainRules, printStatements } from './statements.js';
 function printGlobal(global: Global, module: Module): string {
   const name = module.spell(global.id);
   const slot = isBinding(global) ? `@group(${global.group}) @binding(${global.binding}) ` : '';
-  switch (global.space) {
-    case 'sampler':
-    case 'texture':
-      return `${slot}var ${name}: ${(module as FullModule).handleType(global)};`;
-    case 'constant': {
-      const { text, constant } = module.composite(global.type, global.values.values());
-      if (constant !== undefined) return `const ${name} = ${text};`;
-      // A constant cannot hold an infinity or a NaN.
-      module.spellings.set(global.id, `${name}()`);
-      return `fn ${name}() -> ${module.type(global.type)} {\n  return ${text};\n}`;
-    }
-    default: {
-      const access = global.space !== 'storage' ? '' : global.access === 'read' ? ', read' : ', read_write';
-      return `${slot}var<${global.space}${access}> ${name}: ${module.type(global.type)};`;
-    }
-  }
+  if (global.space === 'constant') return (module as FullModule).table(global);
+  if (global.space === 'texture' || global.space === 'sampler')
+    return `${slot}var ${name}: ${(module as FullModule).handleType(global)};`;
+  const access = global.space !== 'storage' ? '' : global.access === 'read' ? ', read' : ', read_write';
+  return `${slot}var<${global.space}${access}> ${name}: ${module.type(global.type)};`;
 }
 
 /** With no `definition`, prints the entry point. */
@@ -53,7 +42,7 @@ function printFunction(module: Module, rules: Rules, definition?: FunctionDefini
   return [`${head}(${list}) ${result === undefined ? '' : `-> ${result} `}{`, ...indent(body.lines), '}'].join('\n');
 }
 
-/** A kernel with f16, textures, fragments or a compare-exchange needs `fullTextOf`. */
+/** A kernel that is not `isPlain` needs `fullTextOf`. */
 export function textOf(kernel: Kernel, rules = plainRules as Rules, module = new Module(kernel)): string {
   for (const global of kernel.globals) {
     const label = global.label ?? (isBinding(global) ? global.name : undefined);

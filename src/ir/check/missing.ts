@@ -5,7 +5,7 @@ import type { Finding } from '../finding.js';
 import { invocationsOf, type Kernel } from '../kernel.js';
 import type { Id, SourceLocation, Statement } from '../statement.js';
 import { walkKernel } from '../traversal/walk.js';
-import { readsSubgroupId } from './screening.js';
+import { readsSubgroupId } from '../analysis/needs.js';
 import { attempt, refuse } from './refusal.js';
 
 function firstStatement(kernel: Kernel, test: (statement: Statement) => boolean): Statement | undefined {

@@ -16,7 +16,8 @@ import { isFloat, isHalf } from '../../types/scalars.js';
 import { array, type Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
-import { isDebugging, someStatement } from './search.js';
+import { isDebugging } from '../../ir/analysis/needs.js';
+import { someStatement } from './search.js';
 import { withU32 } from './toolkit.js';
 
 /** The size of the buffer to bind as the log. */

@@ -1,7 +1,6 @@
 /** Asks whether a kernel has something that a target may lack. */
 import { cached } from '../../ir/cached.js';
 import type { Kernel } from '../../ir/kernel.js';
-import { kinds } from '../../ir/analysis/kinds.js';
 import type { Statement } from '../../ir/statement.js';
 import { symbolsOf } from '../../ir/analysis/symbols.js';
 import { holds } from '../../ir/traversal/walk.js';
@@ -17,14 +16,3 @@ export const typesIn = /* @__PURE__ */ cached((kernel: Kernel) => [...new Set(sy
 /** Whether any value or memory of the kernel has a part that passes the test. */
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
   typesIn(kernel).some((type) => containsType(type, test));
-
-export const isDebugging = ({ kind }: Statement): boolean => kinds[kind].effect === 'report';
-
-export const isAsyncCopying = ({ kind }: Statement): boolean =>
-  kind === 'copyAsync' || kind === 'commitCopies' || kind === 'waitCopies';
-
-export const needsSubgroups = (statement: Statement): boolean =>
-  statement.kind === 'subgroup' || (statement.kind === 'builtin' && /^(lane|subgroup)/.test(statement.name));
-
-export const packsBytes = (statement: Statement): boolean =>
-  statement.kind === 'apply' && /4x?[IU]8/.test(statement.op);

@@ -19,7 +19,8 @@ import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { undoAggregation } from '../aggregation.js';
 import { predicate } from './predicate.js';
-import { needsSubgroups, someStatement } from '../search.js';
+import { needsSubgroups } from '../../../ir/analysis/needs.js';
+import { someStatement } from '../search.js';
 import { withU32 } from '../toolkit.js';
 
 const laneOf = (emit: Emitter): Id => withU32(emit, 'rem', emit.builtin('localIndex'), SIZE);

@@ -11,7 +11,8 @@ import { numericOf, range } from '../../../types/inspect.js';
 import { isFloat, isWord } from '../../../types/scalars.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite, type Rewriter } from '../../rewrite.js';
-import { isAsyncCopying, someStatement } from '../search.js';
+import { isAsyncCopying } from '../../../ir/analysis/needs.js';
+import { someStatement } from '../search.js';
 import { elementAt, into, multiplesIn, splitPlace, withU32 } from '../toolkit.js';
 
 const WIDE = 4;

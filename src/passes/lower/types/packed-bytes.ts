@@ -3,7 +3,8 @@ import type { Kernel } from '../../../ir/kernel.js';
 import type { Id } from '../../../ir/statement.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
-import { packsBytes, someStatement } from '../search.js';
+import { packsBytes } from '../../../ir/analysis/needs.js';
+import { someStatement } from '../search.js';
 
 type Integer = 'i32' | 'u32';
 
