@@ -135,6 +135,10 @@ export const rangeRules: Partial<Record<Operator, Rule>> = {
   countLeadingZeros: bitCount,
   countTrailingZeros: bitCount,
   countOneBits: bitCount,
+  dot4U8Packed: (whole, _, b) =>
+    isExact(b)
+      ? between(whole, 0, 255 * [0, 8, 16, 24].reduce((sum, bit) => sum + ((b.min >>> bit) & 255), 0))
+      : undefined,
   lt: (_, a, b, _c, [, right]) => less(a, b, right),
   gt: (_, a, b, _c, [left]) => less(b, a, left),
   ge: (_, a, b, _c, [, right]) => negated(less(a, b, right)),

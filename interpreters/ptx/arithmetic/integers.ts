@@ -13,6 +13,7 @@ export interface Sum {
 
 export class Integers {
   private readonly sums = new Map<Operand, Sum>();
+  private readonly weighed = new Map<Operand, { readonly word: Operand; readonly weights: number }>();
 
   constructor(private readonly code: Code) {}
 
@@ -31,7 +32,9 @@ export class Integers {
   }
 
   add(left: Operand, right: Operand): Operand {
-    const [a, b] = [this.split(left), this.split(right)];
+    const [a, b, sum] = [this.split(left), this.split(right), this.weighed.get(right)];
+    if (sum !== undefined && a.base !== undefined)
+      return this.join(this.weighBytes(sum.word, sum.weights, a.base), a.offset);
     const base =
       a.base === undefined || b.base === undefined
         ? (a.base ?? b.base)
@@ -51,7 +54,20 @@ export class Integers {
     return a.base === undefined ? this.scale(right, a.offset) : this.code.pure('b32', 'mul.lo.s32', left, right);
   }
 
+  /**
+   * `start` plus a word's bytes, each times that byte of `weights`. A later small factor joins the weights and a later
+   * term becomes the start, so one instruction turns a byte into the address of a table's entry.
+   */
+  weighBytes(word: Operand, weights: number, start: Operand = '0'): Operand {
+    const sum = this.code.pure('b32', 'dp4a.u32.u32', word, `${weights | 0}`, start);
+    if (start === '0') this.weighed.set(sum, { word, weights });
+    return sum;
+  }
+
   scale(operand: Operand, factor: number): Operand {
+    const sum = this.weighed.get(operand);
+    if (sum !== undefined && factor > 1 && [0, 8, 16, 24].every((bit) => ((sum.weights >>> bit) & 255) * factor < 256))
+      return this.weighBytes(sum.word, sum.weights * factor);
     const { base, offset } = this.split(operand);
     const scaled =
       base === undefined || factor === 0

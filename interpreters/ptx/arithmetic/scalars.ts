@@ -235,6 +235,8 @@ export class Scalars implements ScalarBuilder<Operand> {
     if (op === 'firstLeadingBit') return code.pure('b32', `bfind.${suffixes[type]}`, ...args);
     if (op !== 'dot4I8Packed' && op !== 'dot4U8Packed') return undefined;
     const inRegisters = args.map((arg) => inRegister(code, type, arg));
+    const weights = op === 'dot4U8Packed' ? this.integers.constant(args[1] as Operand) : undefined;
+    if (weights !== undefined) return this.integers.weighBytes(inRegisters[0] as Operand, weights);
     return code.pure('b32', `dp4a.${suffixes[result]}.${suffixes[result]}`, ...inRegisters, '0');
   }
 }
