@@ -65,6 +65,31 @@ describe.each(modelNames)('a generated %s', (name) => {
   });
 });
 
+describe('a token that ends a turn', () => {
+  /** The generated Qwen's tokenizer, with another piece and type for one token. */
+  async function withToken(token: number, piece: string, type: number) {
+    const file = await open('qwen2');
+    const put = <A>(key: string, entry: A) => ({
+      [key]: Array.from(file.metadata.get(key) as ArrayLike<A>, (each, at) => (at === token ? entry : each)),
+    });
+    return tokenizerOf(
+      changed(file, { ...put('tokenizer.ggml.tokens', piece), ...put('tokenizer.ggml.token_type', type) }),
+    );
+  }
+
+  test.each([1, 4])('is a control token, though the file gives it type %i', async (type) => {
+    const { encode, bytesOf, ends } = await withToken(399, '<|eot_id|>', type);
+    expect([ends.has(399), bytesOf(399).length, encode('<|eot_id|>', true)]).toEqual([true, 0, [399]]);
+    expect(encode('<|eot_id|>')).not.toContain(399);
+  });
+
+  test('is not the HTML tag </s>, which Qwen has as a normal token', async () => {
+    const { bytesOf, ends } = await withToken(399, '</s>', 1);
+    expect([ends.has(399), Buffer.from(bytesOf(399)).toString()]).toEqual([false, '</s>']);
+    expect((await withToken(399, '</s>', 3)).ends).toContain(399);
+  });
+});
+
 // f16 keeps 11 bits, logits reach 24, and a pass rounds about ten times. Its kernels take a software GPU long to compile.
 describe.each(backends.filter(({ name }) => name === 'cpu' || onNvidia))('in f16 on $name', ({ name, executor }) => {
   test.each<ModelName>(name === 'cpu' ? ['qwen2'] : modelNames)('%s has its logits within 0.1', async (model) => {

@@ -16,9 +16,9 @@ export interface Tokenizer {
   readonly ends: ReadonlySet<number>;
 }
 
-/** Files seldom list every token that ends a turn, so these are known by name, as in llama.cpp. */
+/** Files seldom list every token that ends a turn, and some give them the wrong type. So these are known by name, as in llama.cpp. */
 const ENDS =
-  /^(<\|(eot_id|eom_id|end_of_text|im_end|endoftext|end|fim_pad|repo_name|file_sep)\|>|<\/s>|<｜end▁of▁sentence｜>)$/;
+  /^(<\|(eot_id|eom_id|end_of_text|im_end|endoftext|end|fim_pad|repo_name|file_sep)\|>|<｜end▁of▁sentence｜>)$/;
 
 export function tokenizerOf(file: TensorFile): Tokenizer {
   const keys = sectionOf(file, 'tokenizer.ggml');
@@ -34,7 +34,8 @@ export function tokenizerOf(file: TensorFile): Tokenizer {
     if (length !== 0 && length !== pieces.length)
       throw new FormatError(`tokenizer.ggml.${key} has ${length} entries, for ${pieces.length} tokens.`);
   }
-  const typeOf = (token: number): number => types[token] ?? NORMAL;
+  const pieceOf = (token: number): string => pieces[token] ?? '';
+  const typeOf = (token: number): number => (ENDS.test(pieceOf(token)) ? CONTROL : (types[token] ?? NORMAL));
   const named = (name: string, fallback = -1): number => {
     const token = keys.get(`${name}_token_id`, fallback);
     return pieces[token] === undefined ? keys.refuse(`${name}_token_id`, `below ${pieces.length}`) : token;
@@ -49,18 +50,20 @@ export function tokenizerOf(file: TensorFile): Tokenizer {
     add_sep_token: false,
     remove_extra_whitespaces: false,
   });
-  const ofType = (...wanted: number[]): number[] => [...pieces.keys()].filter((id) => wanted.includes(typeOf(id)));
-  const pieceOf = (token: number): string => pieces[token] ?? '';
+  // These tokens are cut out of a text first, the longest first, and the scheme takes what is between them.
+  const whole = [...pieces.keys()]
+    .filter((token) => [USER_DEFINED, CONTROL, UNKNOWN].includes(typeOf(token)) && pieceOf(token) !== '')
+    .sort((one, other) => pieceOf(other).length - pieceOf(one).length);
+  // In Qwen's vocabulary `</s>` is a normal token, the HTML tag, and ends nothing.
+  const isEnd = (token: number): boolean => ENDS.test(pieceOf(token)) || pieceOf(token) === '</s>';
   const listed = ['eot', 'eom', 'fim_pad', 'fim_rep', 'fim_sep'].map((name) => named(name, eos));
 
   return {
     prefix: scheme.prefix,
-    ends: new Set([eos, ...listed, ...ofType(CONTROL).filter((token) => ENDS.test(pieceOf(token)))]),
+    ends: new Set([eos, ...listed, ...whole.filter(isEnd)]),
     encode(text, special = false) {
-      // These tokens are cut out first, the longest first, and the scheme takes the text between them.
-      const whole = ofType(USER_DEFINED, ...(special ? [CONTROL, UNKNOWN] : [])).filter((id) => pieceOf(id) !== '');
       let parts: (string | number)[] = [text];
-      for (const token of whole.sort((one, other) => pieceOf(other).length - pieceOf(one).length))
+      for (const token of whole.filter((id) => special || typeOf(id) === USER_DEFINED))
         parts = parts.flatMap((part) =>
           typeof part === 'number'
             ? part
