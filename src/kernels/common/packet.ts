@@ -40,12 +40,12 @@ export const nanFrom = (word: Exp<'u32'>): Exp<'f32'> => word.or(0x7fc00000).bit
 
 /** A packet of neighbours from `index` on. Its type is that of one, since the arithmetic is the same at every width. */
 export function packetAt(data: Ref<ArrayType<'f32'>>, index: Exp<'u32'>, width: number): Ref<'f32'>;
-export function packetAt(data: Exp<ArrayType<'f32'>>, index: Exp<'u32'>, width: number): Exp<'f32'>;
-export function packetAt(
-  data: Exp<ArrayType<'f32'>> | Ref<ArrayType<'f32'>>,
+export function packetAt<S extends 'f32' | 'f16' | 'bf16' | 'u32'>(
+  data: Exp<ArrayType<S>>,
   index: Exp<'u32'>,
   width: number,
-): unknown {
+): Exp<S>;
+export function packetAt(data: unknown, index: Exp<'u32'>, width: number): unknown {
   return width === 1
     ? (data as Exp<ArrayType<'f32'>>).at(index)
     : (data as Exp<ArrayType<'f32'>>).wide(index, width as 4);

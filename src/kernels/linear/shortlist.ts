@@ -52,29 +52,50 @@ export function matvecShortlist(
 const splitOf = (k: number, workgroups: number, room: number): number =>
   [8, 4, 2].find((parts) => parts * workgroups <= room && parts * 512 <= k) ?? 1;
 
+type Sketch<Field extends keyof LinearTiling> = Pick<LinearTiling, 'rows' | 'tokens' | Field> & {
+  /** How many of its workgroups a multiprocessor holds. */
+  readonly resident: number;
+};
+
 /** A multiprocessor has 48 KiB of workgroup memory under Vulkan, and so holds one or two of these workgroups. */
 function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities): LinearTiling[] {
-  const tiled = (rows: number, tokens: number, slices: number, resident: number): LinearTiling => ({
+  const tiled = ({ rows, tokens, slices, resident }: Sketch<'slices'>): LinearTiling => ({
     ...{ method: 'staged', invocations: rows * slices, rows, tokens, piece: 64, slices, atOnce: 1, prefetch: true },
     split: splitOf(k, Math.ceil(m / rows) * Math.ceil(n / tokens), resident * multiprocessors),
   });
   // The last two fit 32 KiB and 16 KiB.
-  const wide = [tiled(128, 128, 2, 1), tiled(64, 64, 2, 2), tiled(32, 32, 2, 4)];
+  const wide = [
+    tiled({ rows: 128, tokens: 128, slices: 2, resident: 1 }),
+    tiled({ rows: 64, tokens: 64, slices: 2, resident: 2 }),
+    tiled({ rows: 32, tokens: 32, slices: 2, resident: 4 }),
+  ];
   if (n > 32) return wide.slice(n > 64 ? 0 : 1);
   // Fewer rows than 128 spread one wave over more multiprocessors, and leave room for four invocations to a row.
-  const rows = 16 * Math.ceil(m / 16 / multiprocessors);
-  const oneWave = n > 8 && rows > 64 && rows < 128 ? [tiled(rows, n > 16 ? 32 : 16, 4, 1)] : [];
-  if (n > 16) return [...oneWave, tiled(128, 32, 2, 1), ...wide.slice(2)];
-  const sixteen = [...oneWave, tiled(128, 16, 4, 1), tiled(64, 16, 4, 1), tiled(64, 16, 2, 2)];
+  const [rows, tokens] = [16 * Math.ceil(m / 16 / multiprocessors), n > 16 ? 32 : 16];
+  const oneWave = n > 8 && rows > 64 && rows < 128 ? [tiled({ rows, tokens, slices: 4, resident: 1 })] : [];
+  if (n > 16) return [...oneWave, tiled({ rows: 128, tokens, slices: 2, resident: 1 }), ...wide.slice(2)];
+  const sixteen = [
+    ...oneWave,
+    tiled({ rows: 128, tokens, slices: 4, resident: 1 }),
+    tiled({ rows: 64, tokens, slices: 4, resident: 1 }),
+    tiled({ rows: 64, tokens, slices: 2, resident: 2 }),
+  ];
   if (n > 8) return sixteen;
   // Where the rows are too few to fill the device, sharing k within a workgroup saves the second dispatch.
-  return [m <= 32 * multiprocessors ? tiled(32, 8, 8, 1) : tiled(64, 8, 4, 2), ...sixteen];
+  const eight = m <= 32 * multiprocessors ? { rows: 32, slices: 8, resident: 1 } : { rows: 64, slices: 4, resident: 2 };
+  return [tiled({ ...eight, tokens: 8 }), ...sixteen];
 }
 
 function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): LinearTiling[] {
   const { asyncCopy, tileInvocations, multiprocessors = 132 } = abilities;
   const count = (rows: number, tokens: number): number => Math.ceil(m / rows) * Math.ceil(n / tokens);
-  const tiled = (invocations: number, rows: number, tokens: number, piece: number, resident: number): LinearTiling => {
+  const tiled = ({
+    rows,
+    tokens,
+    piece,
+    resident,
+    invocations = 2 * rows,
+  }: Sketch<'piece'> & { invocations?: number }): LinearTiling => {
     const split = splitOf(k, count(rows, tokens), resident * multiprocessors);
     return {
       ...{ method: 'tiles', invocations, rows, tokens, piece, slices: piece >= 64 ? 4 : asyncCopy ? 2 : 1 },
@@ -82,17 +103,21 @@ function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): Linear
     };
   };
   const tokens = [16, 32, 64].find((each) => each >= n) ?? 128;
-  const small = [tiled(128, 64, Math.min(tokens, 64), 32, 4), tiled(128, 64, Math.min(tokens, 32), 16, 4)];
+  const small = [
+    tiled({ rows: 64, tokens: Math.min(tokens, 64), piece: 32, resident: 4 }),
+    tiled({ rows: 64, tokens: Math.min(tokens, 32), piece: 16, resident: 4 }),
+  ];
   // Only aligned blocks of under five bits a weight fit the registers in pieces of 128, and it takes a long row to repay them.
-  const [deep, { elements, bytes }] = [tiled(128, 64, tokens, 128, 2), blockSize(weights)];
+  const [deep, { elements, bytes }] = [tiled({ rows: 64, tokens, piece: 128, resident: 2 }), blockSize(weights)];
   const isDeep =
     tileInvocations === 128 && tokens === 16 && bytes % 16 === 0 && 8 * bytes < 5 * elements && k >= 2048 * deep.split;
-  if (tokens <= 32) return [...(isDeep ? [deep] : []), tiled(128, 64, tokens, 64, 3), ...small];
-  if (!asyncCopy) return [tiled(128, 128, tokens, 32, 1), ...small];
+  if (tokens <= 32) return [...(isDeep ? [deep] : []), tiled({ rows: 64, tokens, piece: 64, resident: 3 }), ...small];
+  const wide = { rows: 128, tokens, piece: 32, resident: 1 };
+  if (!asyncCopy) return [tiled({ ...wide, invocations: 128 }), ...small];
   // A tile of twice the tokens takes about 1.6 times as long.
   const waves = (each: number): number => Math.ceil(count(128, each) / multiprocessors);
-  const widest = 1.6 * waves(256) < waves(128) ? [tiled(256, 128, 256, 32, 1)] : [];
-  return [...widest, tiled(256, 128, tokens, 64, 1), tiled(256, 128, tokens, 32, 1), ...small];
+  const widest = 1.6 * waves(256) < waves(128) ? [tiled({ ...wide, tokens: 256 })] : [];
+  return [...widest, tiled({ ...wide, piece: 64 }), tiled(wide), ...small];
 }
 
 /** Each method's tilings, the best first. */

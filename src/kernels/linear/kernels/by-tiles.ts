@@ -28,7 +28,7 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../../index.js';
-import { plus, times } from '../../common/packet.js';
+import { packetAt, plus, times } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
@@ -71,7 +71,7 @@ function gathered(
         const start = workgroupId.x.mul(tokens).add(row).min(n.sub(1)).mul(k.div(8)).mul(4);
         const source = sourceColumn(arrangement, step, plus(column, part * run));
         const index = start.add((ragged ? source.lt(k).select(source, 0) : source).div(2));
-        const words = yield* define<'u32' | 'vec4<u32>'>(width === 1 ? x.at(index) : x.wide(index, width as 4));
+        const words = yield* define<'u32' | 'vec4<u32>'>(packetAt(x, index, width));
         const each = times(width, (word) => (width === 1 ? (words as Index) : (words as Exp<'vec4<u32>'>).at(word)));
         return ragged ? each.map((word) => source.lt(k).select(word, 0)) : each;
       }),

@@ -24,6 +24,7 @@ import {
   unroll,
   workgroupMemory,
 } from '../../../index.js';
+import { widthFor } from '../../common/packet.js';
 
 type Index = Exp<'u32'>;
 
@@ -32,9 +33,8 @@ export const offsetsOf = memoised(weightOffsets);
 /** What `weightRows` may assume of rows of `k` weights. It is no more than is of use, so that lengths share kernels. */
 export function rowAlignment(weights: BlockType, k: number): number {
   const { elements, bytes } = blockSize(weights);
-  return elements === 1 || bytes % 4 === 0
-    ? 1
-    : ([16, 8, 4].find((unit) => ((k / elements) * bytes) % unit === 0) ?? 1);
+  const words = ((k / elements) * bytes) / 4;
+  return elements === 1 || bytes % 4 === 0 || !Number.isInteger(words) ? 1 : 4 * widthFor(words);
 }
 
 /** A number's bits, in order, at the set bits of `mask`. */
