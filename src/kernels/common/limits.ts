@@ -4,6 +4,9 @@ import type { Abilities, Limits } from '../../index.js';
 /** Whether the register file is known to be large enough for each invocation to hold more than it otherwise would. */
 export const hasManyRegisters = ({ registers = 0 }: Abilities): boolean => registers >= 65536;
 
+/** Whether a workgroup may have more than 64 KiB of memory. */
+export const hasLargeMemory = ({ limits }: Abilities): boolean => limits.workgroupMemory > 2 ** 16;
+
 /** The most invocations in a workgroup of one dimension. */
 export const widestWorkgroup = ({ invocations, workgroupSize }: Limits): number =>
   Math.min(invocations, workgroupSize[0]);

@@ -1,5 +1,6 @@
 /** Tilings that are known to run well, ordered for a shape by a rough model of their time. */
 import type { Abilities } from '../../index.js';
+import { hasLargeMemory } from '../common/limits.js';
 import { widthFor } from '../common/packet.js';
 import { type MatmulShape, type MatmulTiling, tilings } from './tiling.js';
 
@@ -61,7 +62,7 @@ const forSoftware: readonly Entry[] = [4, 8].flatMap((groupM) =>
 export function shortlist(shape: MatmulShape, abilities: Abilities): MatmulTiling[] {
   const { m, k, n, weights, xPadding, batches = 1, wTransposed = false, xTransposed = false } = shape;
   const { software, multiprocessors = software ? 1 : 132 } = abilities;
-  const entries = software ? forSoftware : abilities.limits.workgroupMemory > 2 ** 16 ? deepTiles : shallowTiles;
+  const entries = software ? forSoftware : hasLargeMemory(abilities) ? deepTiles : shallowTiles;
   const alignment = widthFor(wTransposed ? m : k, xTransposed ? n : k, xPadding);
   const kind = weights !== 'F32' ? 'blocks' : alignment === 4 ? 'aligned' : 'ragged';
   const rated = entries.flatMap(({ groupM, groupN, tileM, tileN, depth, stages, prefetch = false, speed }) =>

@@ -9,7 +9,7 @@ import {
   type Float,
   type Gpu,
 } from '../../../index.js';
-import { hasManyRegisters, widestWorkgroup } from '../../common/limits.js';
+import { hasLargeMemory, widestWorkgroup } from '../../common/limits.js';
 import { times, widthFor } from '../../common/packet.js';
 import { featuresOf, sizesOf } from '../masks.js';
 import type { AttentionShape, HeadShape } from '../shape.js';
@@ -83,21 +83,21 @@ export function decodingShortlist(
   const passes = Math.max(1, Math.round((rows * keys) / (PASS * multiprocessors)));
   const heads = headsOf(group, Math.min(passes, group === 5 || group === 7 ? 8 : 4));
   const share = (multiprocessors * heads) / rows;
-  const onCuda = hasManyRegisters(abilities);
-  // Three narrow workgroups fit on a multiprocessor. On WebGPU its memory holds two, which need more loads under way.
+  // A large workgroup memory holds three narrow workgroups, and a smaller one two, which need more loads under way.
+  const isRoomy = hasLargeMemory(abilities);
   const narrow = {
-    split: splitUpTo(Math.min(keys / 32, (onCuda ? 3 : 2) * share)),
+    split: splitUpTo(Math.min(keys / 32, (isRoomy ? 3 : 2) * share)),
     invocations: 128,
     heads,
-    atOnce: (onCuda || share < 1 ? 4 : 8) / (heads > 4 ? 2 : 1),
+    atOnce: (isRoomy || share < 1 ? 4 : 8) / (heads > 4 ? 2 : 1),
   };
   if (share < 1) return [narrow];
 
-  // One wide workgroup on each multiprocessor leaves few parts to merge. A second dispatch is dearer on WebGPU.
-  if (heads === 1 && keys <= (onCuda ? 2 : 4) * PASS)
+  // One wide workgroup on each multiprocessor leaves few parts to merge. Slow dispatches make a merge dearer.
+  if (heads === 1 && keys <= (abilities.fastDispatch === true ? 2 : 4) * PASS)
     return [{ split: 1, invocations: keys > 2 * PASS ? 1024 : 512, heads, atOnce: 4 }, narrow];
   const split = splitUpTo(Math.min(Math.ceil(keys / PASS), share));
-  const isDeep = !onCuda && heads === 4 && keys >= 8 * PASS * split;
+  const isDeep = !isRoomy && heads === 4 && keys >= 8 * PASS * split;
   const wide = { split, invocations: isDeep || heads > 4 ? 256 : 512, heads, atOnce: isDeep ? 8 : 4 };
   return split < 0.7 * share && keys > 4 * PASS * split ? [narrow, wide] : [wide, narrow];
 }

@@ -39,7 +39,7 @@ import {
   type BackwardPlan,
   type Handles,
   statisticsType,
-  type Step,
+  type WalkStep,
   unscaled,
   type Workgroup,
   workgroupOf,
@@ -120,7 +120,7 @@ function* findStatistics({ products, walk, batch, ownHead, first }: Workgroup, h
 /** A tile's weights, and the gradients of its scores. */
 function softmaxReversed(
   { statistics }: Handles,
-  { queries, rowOf, isSeen, scores, dWeights }: Step,
+  { queries, rowOf, isSeen, scores, dWeights }: WalkStep,
 ): Record<'weights' | 'dScores', Block> {
   const [maxima, inverses, means] = (['x', 'y', 'z'] as const).map((part) =>
     queries.map((query) => statistics.at(rowOf(query))[part]),
@@ -132,7 +132,7 @@ function softmaxReversed(
 function* addToMask(
   { sizes, dMask }: Handles,
   { batch, ownHead, part }: Workgroup,
-  step: Step,
+  step: WalkStep,
   dScores: Block,
 ): ShaderBlock<void> {
   if (dMask === undefined) return;

@@ -74,7 +74,7 @@ export interface Handles extends SharedHandles, Readonly<Record<'q' | 'k' | 'v' 
 }
 
 /** One tile of scores, for one head. */
-export interface Step {
+export interface WalkStep {
   readonly sequence: Sequence;
   readonly queries: Block<'u32'>;
   readonly keys: Block<'u32'>;
@@ -102,7 +102,7 @@ export interface Workgroup extends Readonly<Record<'batch' | 'ownHead' | 'first'
   readonly walk: <B extends Carried>(
     head: Index,
     initial: B,
-    body: (carried: B, step: Step) => ShaderBlock<B>,
+    body: (carried: B, step: WalkStep) => ShaderBlock<B>,
   ) => ShaderBlock<B>;
 }
 
@@ -151,8 +151,8 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
     stage(ownTiles, ownsKeys ? 'keys' : 'queries', ownHead, first, column);
   const resident = parts === 1 ? yield* stageOwn(make(u32, 0)) : undefined;
 
-  function* stepAt(sequence: Sequence, head: Index, start: Index): ShaderBlock<Step> {
-    let [dots, slopes, tiles]: [TileSums, TileSums, Step['tiles']] = [products.zeros, products.zeros, walkedTiles];
+  function* stepAt(sequence: Sequence, head: Index, start: Index): ShaderBlock<WalkStep> {
+    let [dots, slopes, tiles]: [TileSums, TileSums, WalkStep['tiles']] = [products.zeros, products.zeros, walkedTiles];
     // The workgroup's own columns come last, so that their tiles are there for the gradients.
     for (let nth = 1; nth <= parts; nth++) {
       const column = parts === 1 ? make(u32, 0) : part.add(nth).rem(parts).mul(width);
@@ -205,7 +205,7 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
   function* walk<B extends Carried>(
     head: Index,
     initial: B,
-    body: (carried: B, step: Step) => ShaderBlock<B>,
+    body: (carried: B, step: WalkStep) => ShaderBlock<B>,
   ): ShaderBlock<B> {
     const sequence = yield* sequenceOf(plan, handles, batch, head);
     const { queries, keys } = sequence;
