@@ -22,7 +22,8 @@ export const hasFloats = (type: Type): boolean => hasPart(type, (part) => isFloa
 export const hasAtomics = (type: Type): boolean => hasPart(type, (part) => part.startsWith('atomic'));
 
 /** How many bytes of gradient there are for each byte of a buffer. */
-export const scaleOf = (type: Type): 1 | 2 => (hasPart(type, (part) => part.includes('f16')) ? 2 : 1);
+export const scaleOf = (type: Type): 1 | 2 =>
+  hasPart(type, (part) => isFloat(scalarOf(part)) && layoutOf(scalarOf(part)).size === 2) ? 2 : 1;
 
 /** Equal for two types that read the same bytes as the same floats, whatever their names and lengths. */
 export function floatLayoutOf(type: Type): string {

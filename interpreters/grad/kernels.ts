@@ -1,4 +1,4 @@
-/** The two modes as functions from a kernel to a kernel. Each result is made once, so that it is compiled once. */
+/** The two modes as functions from a kernel to a kernel. Each result is kept with its source, since a program asks at every dispatch. */
 import type { either as E } from 'fp-ts';
 import { bindingsOf, type GpuError, type Source } from '../../src/index.js';
 import { type Derivative, differentiateForward } from './forward.js';

@@ -2,23 +2,16 @@
  * A user's say in a derivative. Both marks are identity functions that differentiation knows by name, so they cost nothing
  * when a kernel runs, and WGSL text can declare them too.
  */
-import { type Exp, fn, type Type, type Value } from '../../src/index.js';
-import { showType } from '../ir/index.js';
+import { type Exp, fn, memoised, type Type, type Value } from '../../src/index.js';
 
 export const markNames = { stop: 'stop_gradient', with: 'with_gradient' } as const;
 
-type Mark = (...values: never[]) => unknown;
+const identity = memoised((label: string, result: Type, count: number) =>
+  fn({ parameters: Array<Type>(count).fill(result), result, label }, (value) => value as never),
+);
 
-const marks = new Map<string, Mark>();
-
-function mark<T extends Type>(label: string, ...values: [Exp<T>, ...Value<T>[]]): Exp<T> {
-  const result: Type = values[0].type;
-  const key = `${label} ${showType(result)}`;
-  const parameters = values.map(() => result);
-  const identity = marks.get(key) ?? fn({ parameters, result, label }, (value) => value as never);
-  marks.set(key, identity);
-  return identity(...(values as unknown as never[])) as Exp<T>;
-}
+const mark = <T extends Type>(label: string, ...values: [Exp<T>, ...Value<T>[]]): Exp<T> =>
+  identity(label, values[0].type, values.length)(...(values as unknown as never[])) as Exp<T>;
 
 /** The value, which differentiation takes for a constant. */
 export const stopGradient = <T extends Type>(value: Exp<T>): Exp<T> => mark(markNames.stop, value);

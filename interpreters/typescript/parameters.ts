@@ -3,8 +3,8 @@
  * equals one of a parameter's is that word, and can be set at run time. Any other change means that the host computes
  * with the parameter, which a module cannot.
  */
-import { type BufferDescription, pack, type Type, unpack } from '../../src/index.js';
-import { partCount, partType, scalarOf } from '../ir/index.js';
+import { type BufferDescription, isFloat, pack, type Scalar, type Type, unpack } from '../../src/index.js';
+import { isStruct, partCount, partType, scalarOf } from '../ir/index.js';
 import type { Quantity, Rehearsal } from './rehearsal.js';
 
 export type Values = Readonly<Record<string, unknown>>;
@@ -27,15 +27,23 @@ const draws: readonly ((n: number, isFloat: boolean, isSigned: boolean, most: nu
   (_, __, isSigned, most) => (isSigned ? -most : most - 1),
 ];
 
-const greatest: Readonly<Record<string, number>> = { f16: 65504, i32: 2 ** 31 - 1, u32: 2 ** 32 - 1, u64: 2 ** 63 };
+const greatest: Readonly<Record<Scalar, number>> = {
+  bool: 1,
+  i32: 2 ** 31 - 1,
+  u32: 2 ** 32 - 1,
+  u64: 2 ** 63,
+  f16: 65504,
+  bf16: 3e38,
+  f32: 3e38,
+};
 
 function drawn(type: Type, draw: (typeof draws)[number], next: () => number): unknown {
-  if (typeof type !== 'string' && type.kind === 'struct')
+  if (isStruct(type))
     return Object.fromEntries(type.fields.map((field) => [field.name, drawn(field.type, draw, next)]));
   const part = partType(type);
   if (part !== undefined) return Array.from({ length: partCount(type) ?? 0 }, () => drawn(part, draw, next));
   const scalar = scalarOf(type as 'f32');
-  const value = draw(next(), scalar.includes('f'), !scalar.startsWith('u'), greatest[scalar] ?? 3e38);
+  const value = draw(next(), isFloat(scalar), !scalar.startsWith('u'), greatest[scalar]);
   return scalar === 'u64' ? BigInt(value) : value;
 }
 

@@ -25,10 +25,10 @@ import { bufferSize, type Driver, executorOf, walkKernel, type Work } from '../i
 export type Quantity = number;
 
 /** The caller's buffer of a name, or the nth that the program made. */
-export type Memory = string | number;
+export type BufferId = string | number;
 
 export interface Part {
-  readonly of: Memory;
+  readonly of: BufferId;
   readonly offset: Quantity;
   readonly size: Quantity;
 }
@@ -75,7 +75,7 @@ export const typeOf = (description: BufferDescription): Type =>
         : description.parameter;
 
 interface Own {
-  readonly buffer: Memory;
+  readonly buffer: BufferId;
   readonly texture: never;
   readonly pipeline: Kernel;
   readonly recording: readonly Work<Own>[];
@@ -95,7 +95,7 @@ function takesLength(kernel: Kernel): boolean {
 }
 
 /** The executors stand in for these with other buffers and other text. */
-function assertBindable(kernel: Kernel, position: number, { size, padding = 0 }: BufferRange<Memory>): void {
+function assertBindable(kernel: Kernel, position: number, { size, padding = 0 }: BufferRange<BufferId>): void {
   const slot = bindingsOf(kernel)[position];
   if (slot === undefined || !('type' in slot)) return;
   const layout = layoutOf(slot.type);
@@ -114,7 +114,7 @@ class Notes {
 
   readonly quantity = (value: number): Quantity => this.quantities.push(value) - 1;
 
-  part({ buffer, offset, size }: Omit<BufferRange<Memory>, 'kind'>): Part {
+  part({ buffer, offset, size }: Omit<BufferRange<BufferId>, 'kind'>): Part {
     return { of: buffer, offset: this.quantity(offset), size: this.quantity(size) };
   }
 
@@ -127,7 +127,7 @@ class Notes {
     if (this.actions.push(action) > most.actions) refuse(`It takes more than ${most.actions} commands`);
   }
 
-  make(bytes: number, label: string, isZeroed: boolean): Memory {
+  make(bytes: number, label: string, isZeroed: boolean): BufferId {
     const size = this.quantity(bytes);
     if (this.making !== undefined) this.sizes[this.making] = size;
     else this.note({ tag: 'make', memory: ++this.made, label, size, isZeroed });

@@ -1,7 +1,7 @@
 /** Prints the commands of one piece of a plan as the statements that encode them. */
 import { type Formula, type Term, termsIn } from './formulas.js';
 import type { Piece } from './plan.js';
-import type { Memory, Part, Quantity, Words } from './rehearsal.js';
+import type { BufferId, Part, Quantity, Words } from './rehearsal.js';
 import { byGroup, type Shader } from './shaders.js';
 import { memberOf, type Names } from './text.js';
 
@@ -70,7 +70,7 @@ export function statementsOf(piece: Piece, size: string, shaders: ReadonlyMap<st
     [...quantities.keys()].filter((each) => !callers.has(each)),
     names,
   );
-  const memories = new Map<Memory, { readonly name: string; readonly size: Quantity; readonly slot?: number }>(
+  const memories = new Map<BufferId, { readonly name: string; readonly size: Quantity; readonly slot?: number }>(
     Object.entries(sizes).map(([name, quantity]) => [name, { name: memberOf('given', name), size: quantity }]),
   );
   // Memory that has been freed serves the next buffer.

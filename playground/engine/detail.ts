@@ -10,22 +10,22 @@ import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/f
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import { kernelOf } from '../../src/ir/source.js';
 import { type CheckedTiling, type Column, type Detail, Mark, type Shown } from './protocol.js';
-import type { Kept, Run } from './record.js';
+import type { Kept, KeptRun } from './record.js';
 import { Scalars } from './scalars.js';
 
 /** What a run was held to: the values that `expect` gives, or another run. */
 interface Authority {
   readonly name: string;
-  readonly run?: Run;
+  readonly run?: KeptRun;
 }
 
-const titled = (title: string, { subgroupSize }: Run): string =>
+const titled = (title: string, { subgroupSize }: KeptRun): string =>
   subgroupSize === undefined ? title : `${title}, subgroups of ${subgroupSize}`;
 
 function marksOf(
   scalars: Scalars,
   name: string,
-  run: Run,
+  run: KeptRun,
   authority: Authority | undefined,
   isFailed: boolean,
 ): Column['marks'] {
@@ -58,7 +58,7 @@ function outputOf(name: string, description: BufferDescription, kept: Kept, { ti
   const first = reference && { name: titled(nameOf(reference.tiling), reference.run), run: reference.run };
   const expected = { name: '"expect"' };
 
-  function columnOf(title: string, run: Run | undefined, authority: Authority | undefined): Column[] {
+  function columnOf(title: string, run: KeptRun | undefined, authority: Authority | undefined): Column[] {
     const bytes = run?.outputs[name];
     if (run === undefined || bytes === undefined) return [];
     const marks = marksOf(scalars, name, run, authority, state === 'failed');

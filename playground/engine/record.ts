@@ -9,7 +9,7 @@ import type { Case, CaseRun } from '../../laws/run/rig.js';
 import { failureOf, type Judged, type Trial } from '../../laws/trial.js';
 import { type Point, pointKey } from '../../src/family/space.js';
 
-export interface Run {
+export interface KeptRun {
   readonly outputs: Bytes;
   readonly subgroupSize: number | undefined;
   /** What each law that compares values said of it. */
@@ -18,10 +18,10 @@ export interface Run {
 
 export interface Kept {
   readonly inputs: Bytes;
-  readonly evaluator: Run | undefined;
-  readonly gpu: Run | undefined;
+  readonly evaluator: KeptRun | undefined;
+  readonly gpu: KeptRun | undefined;
   /** The first tiling that passed, from the same inputs. */
-  readonly reference: { readonly tiling: Point; readonly run: Run } | undefined;
+  readonly reference: { readonly tiling: Point; readonly run: KeptRun } | undefined;
   /** The outputs that `expect` leaves out. */
   readonly unspecified: readonly string[];
 }
@@ -34,7 +34,7 @@ const mostBytes = 2 ** 29;
 const outputsOf = (run: CaseRun | undefined): Bytes | undefined =>
   run?.outcome._tag === 'Right' ? run.outcome.right.outputs : undefined;
 
-function runOf({ judged }: Trial, one: Judged | undefined): Run | undefined {
+function runOf({ judged }: Trial, one: Judged | undefined): KeptRun | undefined {
   const outputs = outputsOf(one?.run);
   const verdicts = judged
     .filter(({ run, law }) => run === one?.run && law !== 'findings')
@@ -52,7 +52,7 @@ export class TrialRecord {
   private readonly specified = new Set<string>();
   private readonly failed = new Set<string>();
   private readonly kept = new LRUCache<string, Kept>({ maxSize: mostBytes, sizeCalculation: sizeOf });
-  private first: { readonly tiling: Point; readonly runs: WeakMap<Bytes, Run> } | undefined;
+  private first: { readonly tiling: Point; readonly runs: WeakMap<Bytes, KeptRun> } | undefined;
   private isEndless = false;
 
   readonly see = ({ tiling, inputs }: Case, trial: Trial): void => {

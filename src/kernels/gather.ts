@@ -13,6 +13,7 @@ import {
   Gpu,
   inout,
   input,
+  isFloat,
   kernel,
   type Kernel,
   make,
@@ -134,8 +135,6 @@ const scatterLast = (
   Gpu.region(function* () {
     if (length === 0 || y.length === 0) return;
     const [last, grid] = [yield* device.zeros(array(u32), y.length), stridedGrid(length, tiling)];
-    // A recording keeps its scratch buffers from one replay to the next.
-    yield* last.clear();
     yield* device.dispatch(claimKernel(tiling), { length, indices, last }, grid);
     yield* device.dispatch(lastKernel({ element: x.type.element, tiling }), { length, x, indices, last, y }, grid);
   });
@@ -151,7 +150,7 @@ function gathered(device: Device, buffers: IndexedBuffers<Type>, length: number,
     inputs: { x, indices },
     outputs: { y: y.slice(0, length) },
     needs: [indices],
-    reverse: ['f32', 'f16', 'bf16'].includes(x.type.element as string)
+    reverse: isFloat(x.type.element)
       ? (d) => move(device, 'scatter_add', { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
       : undefined,
     derivable: () => move(device, 'gather', buffers, length, singly(tiling)),

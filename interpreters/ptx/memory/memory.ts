@@ -125,10 +125,10 @@ export function store(code: Code, address: Address, leaves: readonly Leaf[], val
 const unrolledStores = 16;
 
 /**
- * Zeroes shared or local memory, of a size and at an address that are multiples of `widest`. `team` invocations
+ * Zeroes shared or local memory, of a size and at an address that are multiples of `widest`. `sharers` invocations
  * share the work, and `rank` counts them.
  */
-export function clear(code: Code, address: Address, bytes: number, rank: Operand, team: number): void {
+export function clear(code: Code, address: Address, bytes: number, rank: Operand, sharers: number): void {
   const zero = inRegister(code, 'u32', '0');
   const start = code.pure('b32', 'mul.lo.s32', rank, `${widest}`);
   const storeZeros = (distance: Operand, further: number, guard?: Operand): void => {
@@ -139,7 +139,7 @@ export function clear(code: Code, address: Address, bytes: number, rank: Operand
     const where = bracket(code, { ...address, base, offset: address.offset + further });
     code.when(guard, `st.${address.space}.v4.b32`, where, braces([zero, zero, zero, zero]));
   };
-  const round = widest * team;
+  const round = widest * sharers;
   if (bytes <= unrolledStores * round) {
     for (let done = 0; done < bytes; done += round)
       storeZeros(

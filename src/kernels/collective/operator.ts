@@ -6,6 +6,7 @@ import {
   type Captured,
   constantOf,
   type Exp,
+  type Float,
   hashKernel,
   input,
   isFloat,
@@ -13,6 +14,7 @@ import {
   make,
   output,
   sameType,
+  type Scalar,
   type Type,
   u32,
   type Value,
@@ -78,22 +80,24 @@ export function expressionOf(
   return captured !== undefined && sameType(captured.type, result) ? captured : refuse(demand);
 }
 
-const extremes = {
-  f32: [-Infinity, Infinity],
-  f16: [-Infinity, Infinity],
-  bf16: [-Infinity, Infinity],
+const integerRanges = {
   i32: [-(2 ** 31), 2 ** 31 - 1],
   u32: [0, 2 ** 32 - 1],
   u64: [0n, 2n ** 64n - 1n],
-} as const;
+} as const satisfies Record<Exclude<Scalar, Float | 'bool'>, unknown>;
+
+const isNumber = (type: Type): type is Exclude<Scalar, 'bool'> =>
+  isFloat(type) || (typeof type === 'string' && type in integerRanges);
 
 /** The scalar of a number or a vector of them. */
-const scalarName = (type: Type): string | undefined =>
-  typeof type === 'string' ? /^(?:vec\d<)?(f32|b?f16|i32|u32|u64)>?$/.exec(type)?.[1] : undefined;
+function scalarName(type: Type): Exclude<Scalar, 'bool'> | undefined {
+  const scalar = typeof type === 'string' ? (type.replace(/^vec\d<(.*)>$/, '$1') as Type) : type;
+  return isNumber(scalar) ? scalar : undefined;
+}
 
 function named(name: string, type: Type): Monoid<Type> {
   const scalar = scalarName(type);
-  const [least, greatest] = extremes[(scalar ?? 'u32') as keyof typeof extremes];
+  const [least, greatest] = isFloat(scalar) ? [-Infinity, Infinity] : integerRanges[scalar ?? 'u32'];
   const bitwise = least === -Infinity ? {} : { and: scalar === 'i32' ? -1 : greatest, or: 0, xor: 0 };
   const identities = new Map(Object.entries({ add: 0, mul: 1, min: greatest, max: least, ...bitwise }));
   const identity = identities.get(name);
@@ -141,8 +145,7 @@ export function foldOf<E extends Type, T extends Type>(
 ): Fold {
   const monoid = (typeof operator === 'string' ? named(operator, type) : operator) as Monoid<Type>;
   const { identity, commutes } = monoid;
-  const converts =
-    (element as Type) !== type && [element, type].every((each) => typeof each === 'string' && each in extremes);
+  const converts = (element as Type) !== type && [element, type].every(isNumber);
   if (map === undefined && converts && isLossy(element, type, operator))
     refuse(
       `${String(element)} elements do not all fit in ${String(type)}. Give y their type, or a map that converts them, such as (x) => x.to(${String(type)})`,

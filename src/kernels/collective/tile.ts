@@ -2,7 +2,15 @@
  * The part of an array that one workgroup holds in registers. Each team has a run of it, which it takes in `rounds`;
  * in a round each lane takes a packet of neighbouring elements. So accesses are coalesced, and order is kept.
  */
-import type { Abilities, ArrayType, Exp, Ref, ShaderBlock, Type } from '../../index.js';
+import {
+  type Abilities,
+  type ArrayType,
+  type Exp,
+  isFloat,
+  type Ref,
+  type ShaderBlock,
+  type Type,
+} from '../../index.js';
 import { choose, discard, make, vec, when } from '../../index.js';
 import { countsFault, invocationsFault } from '../common/limits.js';
 import { plus, times } from '../common/packet.js';
@@ -39,7 +47,7 @@ export interface TileShape extends TeamShape {
 }
 
 /** Whether four of them make a vector. */
-export const isComponent = (type: Type): type is 'f32' => ['f32', 'f16', 'bf16', 'i32', 'u32'].includes(type as string);
+const isComponent = (type: Type): type is 'f32' => isFloat(type) || type === 'i32' || type === 'u32';
 
 export const tileShape = (
   abilities: Abilities,

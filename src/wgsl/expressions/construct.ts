@@ -15,6 +15,7 @@ import {
   partType,
   withScalar,
 } from '../../types/inspect.js';
+import { scalarInfo } from '../../types/scalars.js';
 import { array, type Numeric, type Type } from '../../types/type.js';
 import { allKnown, applyTyped, cast, noOverload } from './apply.js';
 import { type Context, define, type Known, spend, type Value } from '../context.js';
@@ -43,9 +44,9 @@ function convert(context: Context, where: Positioned, value: Value, type: Numeri
   if (value.kind !== 'known' || !value.abstract || resultType('convert', [value.type], type) === undefined)
     return cast(context, where, 'convert', value, type);
   if (canBecome(value, scalar)) return concrete(value, where, scalar);
-  const [low, high] = scalar === 'u32' ? [0, 2 ** 32 - 1] : [-(2 ** 31), 2 ** 31 - 1];
+  const { least, greatest } = scalarInfo[scalar];
   const convertOne = (number: number): number =>
-    scalar === 'bool' ? Number(number !== 0) : Math.min(Math.max(Math.trunc(number), low), high) + 0;
+    scalar === 'bool' ? Number(number !== 0) : Math.min(Math.max(Math.trunc(number), least), greatest) + 0;
   return known(type, value.scalars.map(Number).map(convertOne));
 }
 

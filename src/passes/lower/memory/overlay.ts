@@ -34,13 +34,13 @@ const arraysOf = (
   );
 
 /** Two neighbouring stores of 4 halves that fill 16 aligned bytes. `words` are what each was cast from, unless it is zeros. */
-interface Run {
+interface StoreRun {
   readonly stores: readonly [Store, Store];
   readonly words: readonly (Id | 'zeros')[];
 }
 
 /** The runs, by each of their stores. Halves that were never words have none: without a bitcast, packing them is slow. */
-function runsIn(kernel: Kernel): Map<Statement, Run> {
+function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
   const [{ definitions, types }, isMultiple] = [symbolsOf(kernel), multiplesIn(kernel)];
   const applied = (id: Id | undefined, op: string): readonly Id[] | undefined => {
     const definition = definitions.get(id as Id);
@@ -50,19 +50,19 @@ function runsIn(kernel: Kernel): Map<Statement, Run> {
     if (store?.kind !== 'store' || store.view !== 'wide' || types.get(store.value) !== 'vec4<f16>') return undefined;
     return applied(store.value, 'construct')?.length === 0 ? 'zeros' : applied(store.value, 'bitcast')?.[0];
   };
-  const areAdjacent = ([first, second]: Run['stores']): boolean => {
+  const areAdjacent = ([first, second]: StoreRun['stores']): boolean => {
     const [start, next] = [first, second].map(({ place }) => (place.path.at(-1) as { readonly index?: Id }).index);
     const [base, further] = applied(next, 'add') ?? [];
     const distance = definitions.get(further as Id);
     const isNext = base === start && distance?.kind === 'constant' && distance.value === 4;
     return first.place.root === second.place.root && isNext && isMultiple(start as Id, 8);
   };
-  const runs = new Map<Statement, Run>();
+  const runs = new Map<Statement, StoreRun>();
   const survey = (body: readonly Statement[]): void => {
     const effects = body.filter(({ kind }) => kind !== 'apply' && kind !== 'constant' && kind !== 'member');
     for (const [position, first] of effects.entries()) {
       blocksOf(first).forEach(survey);
-      const stores = [first, effects[position + 1]] as unknown as Run['stores'];
+      const stores = [first, effects[position + 1]] as unknown as StoreRun['stores'];
       const words = stores.flatMap((store) => wordsOf(store) ?? []);
       if (words.length === 2 && areAdjacent(stores)) for (const store of stores) runs.set(store, { stores, words });
     }
