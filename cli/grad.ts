@@ -1,7 +1,6 @@
 /** `--grad`: the gradients of the sum of all outputs for `run`, and the kernels of both modes for `emit`. */
 import { forwardKernel, gradientType, hasFloats, outputsOf, reverseKernel } from '../interpreters/grad/index.js';
 import { noSuch } from '../laws/case-file/field.js';
-import { viewOf } from '../laws/compare/leaves.js';
 import { derivativeSize, floatsIn } from '../laws/gradient/modes.js';
 import { InputError, orThrow } from '../laws/target.js';
 import { defer } from '../src/free/free.js';
@@ -10,6 +9,7 @@ import type { Device } from '../src/gpu/device/device.js';
 import type { Gpu } from '../src/gpu/program.js';
 import type { Kernel } from '../src/ir/kernel.js';
 import { slotsOf, type Source } from '../src/ir/source.js';
+import { viewOf } from '../src/types/pack.js';
 import type { Outputs, TargetOptions } from './target.js';
 
 type Wanted = NonNullable<TargetOptions['grad']>;

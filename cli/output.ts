@@ -1,9 +1,9 @@
 /** `run --output`: which buffer is saved, and its .npy. What would stop the saving is found before the run. */
-import { eachLeaf, viewOf } from '../laws/compare/leaves.js';
+import { eachLeaf } from '../laws/compare/leaves.js';
 import { encodeNpy } from '../src/formats/npy.js';
 import { isStruct, leafOf, partType, showType } from '../src/types/inspect.js';
 import { runtimeLength } from '../src/types/layout.js';
-import { readScalar } from '../src/types/pack.js';
+import { readScalar, viewOf } from '../src/types/pack.js';
 import type { Scalar, Type } from '../src/types/type.js';
 import { destinationFor } from './files.js';
 import { dimensionsOf } from '../laws/case-file/lazy.js';

@@ -1,12 +1,12 @@
 /** `isokernel emit --to ts`: turns the command's options into those of `printTypeScript`. */
 import { printTypeScript } from '../interpreters/typescript/index.js';
+import { portableAbilities } from '../interpreters/typescript/source.js';
 import { tuningIn } from '../laws/disk/stored.js';
 import { InputError, orThrow } from '../laws/target.js';
 import { type Point, showPoint, sizeNames } from '../src/family/space.js';
 import { tunedTiling, type Tuning } from '../src/family/tuned.js';
 import { withDevice } from '../src/gpu/gpu.js';
 import { runPromise } from '../src/gpu/run.js';
-import type { Abilities } from '../src/ir/abilities.js';
 import type { Source } from '../src/ir/source.js';
 import { executorFor, findBackends } from './backends.js';
 import { abilitiesOf } from './limits.js';
@@ -22,8 +22,7 @@ async function winnerOf(tuning: Tuning, { family, shape }: Whole, options: Optio
   );
 }
 
-/** `portable` is what the module may use if no device is asked for. */
-export async function typeScriptOf(target: Target, options: Options, portable: Abilities): Promise<string> {
+export async function typeScriptOf(target: Target, options: Options): Promise<string> {
   const { on, free } = options;
   if (on?.some((backend) => backend !== 'webgpu') === true) throw new InputError('--to ts prints for WebGPU alone.');
   if (options.grad !== undefined) throw new InputError('--to ts does not take --grad.');
@@ -32,7 +31,7 @@ export async function typeScriptOf(target: Target, options: Options, portable: A
   const tuning = options.tuning === undefined ? undefined : tuningIn(options.tuning);
   // A winner is one device's, and may need all that it has.
   const [found] = (on ?? tuning) === undefined ? [] : (await findBackends({ ...options, on: ['webgpu'] })).present;
-  const abilities = { ...(found?.info.abilities ?? portable), ...abilitiesOf(options) };
+  const abilities = { ...(found?.info.abilities ?? portableAbilities), ...abilitiesOf(options) };
   const whole = target.whole?.(abilities);
   if (whole === undefined) {
     const [source] = await target.sources(abilities);

@@ -1,6 +1,6 @@
 /** `isokernel/laws`: property tests that hold a kernel to the three laws, and a tuner that times only what passed. */
 export { check } from './check.js';
-export * from './conformance/index.js';
+export { type ConformanceOptions, type ConformanceReport, conformance } from './conformance/conformance.js';
 export type { CheckOptions, Progress } from './options.js';
 export type { Difference } from './compare/comparison.js';
 export type { Coverage, Failure, Law, LawCount, Report, SavedCase, TilingResult } from './report.js';

@@ -91,19 +91,8 @@ const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && (val
 
 const checkNames = Object.keys({
   ...{ on: 0, seed: 0, cases: 0, budget: 0, abilities: 0, subgroupSizes: 0, assume: 0, stepLimit: 0, arbitraries: 0 },
-  ...{
-    grad: 0,
-    regressions: 0,
-    shard: 0,
-    onProgress: 0,
-    signal: 0,
-    shape: 0,
-    tiling: 0,
-    tilings: 0,
-    at: 0,
-    accept: 0,
-    nonFinite: 0,
-  },
+  ...{ grad: 0, regressions: 0, shard: 0, onProgress: 0, signal: 0 },
+  ...{ shape: 0, tiling: 0, tilings: 0, at: 0, accept: 0, nonFinite: 0 },
 } satisfies Record<Exclude<keyof CheckOptions, 'onTrial'>, 0>);
 
 /** A misspelt name would otherwise leave a law unchecked in silence. `more` are those that the caller takes besides. */

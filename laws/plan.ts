@@ -9,7 +9,7 @@ import {
   pointKey,
   type ShapeSpace,
   showPoint,
-  tilingAt,
+  tilingsIn,
 } from '../src/family/space.js';
 import type { Abilities } from '../src/ir/abilities.js';
 import { isRemote } from './cases/distributions.js';
@@ -174,7 +174,7 @@ export class Plan {
     const isPossible = (tiling: Point): boolean =>
       !keys.has(pointKey(tiling)) &&
       this.devices.some((abilities) => this.whyImpossible(tiling, abilities) === undefined);
-    return Array.from({ length: all }, (_, position) => tilingAt(space, position)).filter(isPossible).length;
+    return tilingsIn(space).filter(isPossible).length;
   }
 
   /** With fewer tilings than shards, every shard takes each tiling, and a part of its cases. */

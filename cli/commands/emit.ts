@@ -1,11 +1,10 @@
 /** `isokernel emit`: prints the kernels that a target would load. It needs no device, unless --on asks for one's abilities. */
 import { printPtx } from '../../interpreters/ptx/index.js';
 import { abilitiesOf as ptxAbilities, targetNamed } from '../../interpreters/ptx/target.js';
+import { portableAbilities, readingOf } from '../../interpreters/typescript/source.js';
 import { printWgsl } from '../../interpreters/wgsl/index.js';
 import { kernelError } from '../../src/gpu/error.js';
 import { faultsOf } from '../../src/ir/check/index.js';
-import { isWgsl, type Source } from '../../src/ir/source.js';
-import { type Abilities, portableLimits } from '../../src/ir/abilities.js';
 import { kernelCodec } from '../../src/ir/json/codec.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { findBackends } from '../backends.js';
@@ -17,22 +16,6 @@ import { InputError, orThrow } from '../../laws/target.js';
 import type { Target } from '../target.js';
 import { typeScriptOf } from '../typescript.js';
 import { jsonOf, print, printJson } from '../terminal.js';
-
-/** What every WebGPU device has, so that a family picks a tiling that runs on all of them. */
-const anyGpu: Abilities = {
-  limits: portableLimits,
-  f16: false,
-  matrices: [],
-  asyncCopy: false,
-  forwardProgress: false,
-  software: false,
-};
-
-function readingOf(source: Source): Kernel {
-  if (!isWgsl(source)) return source;
-  if (source.reading._tag === 'Left') throw kernelError('refused', source.name, source.reading.left);
-  return source.reading.right;
-}
 
 function encode(kernel: Kernel): unknown {
   const faults = faultsOf(kernel);
@@ -57,14 +40,14 @@ export async function emit(target: Target, options: Options): Promise<Status> {
     return Status.fine;
   }
   if (to === 'ts') {
-    const text = await typeScriptOf(target, options, anyGpu);
+    const text = await typeScriptOf(target, options);
     return finish([{ name: target.name, text }], text);
   }
   // The oldest architecture's text runs on every card.
   const architecture = targetNamed(arch ?? 'sm_75');
   const device = on === undefined ? undefined : (await findBackends(options)).present[0]?.info.abilities;
   const asked = abilitiesOf(options);
-  const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : anyGpu)), ...asked };
+  const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : portableAbilities)), ...asked };
   const kernels = [...new Set(await target.sources(abilities))].map(readingOf);
 
   if (to === 'json') {

@@ -3,7 +3,7 @@ import { dirname, join, relative, sep } from 'node:path';
 import { isStream } from '../../laws/disk/write.js';
 import { assertTuningFile } from '../../laws/disk/stored.js';
 import * as laws from '../../laws/index.js';
-import { describedIn, roleOf } from '../../src/family/buffers.js';
+import { writableIn } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { type Point, showPoint } from '../../src/family/space.js';
 import { executorFor, findBackends } from '../backends.js';
@@ -25,7 +25,7 @@ function withUlps(family: Family, ulps: Point | undefined): Family {
     ...family,
     buffers(shape) {
       const buffers = family.buffers(shape);
-      const outputs = describedIn(buffers).filter(([, each]) => ['output', 'inout'].includes(roleOf(each)));
+      const outputs = writableIn(buffers);
       const names = outputs.map(([name]) => name);
       const stray = Object.keys(ulps).find((name) => !names.includes(name));
       if (stray !== undefined) throw new InputError(`--ulps: in ${family.name} ${noSuch('output', stray, names)}.`);

@@ -2,6 +2,7 @@
 import { withDevice } from '../../src/gpu/gpu.js';
 import { run as runProgram } from '../../src/gpu/run.js';
 import { type Finding, showFinding } from '../../src/ir/finding.js';
+import { fewestDigits } from '../../src/ir/operations/printed.js';
 import { executorFor, findBackends } from '../backends.js';
 import { findingJson, findingsOf, reportFailure, Status } from '../failure.js';
 import { lazyValueOf } from '../../laws/case-file/lazy.js';
@@ -26,15 +27,8 @@ async function runOn(
   showProgress(`Running ${target.name} on ${backend}`);
   const findings: Finding[] = [];
   const accept = [...(target.accept ?? []), ...(options.accept ?? [])];
-  const executor = await executorFor(
-    backend,
-    { ...options, accept },
-    {
-      onFinding: (finding) => findings.push(finding),
-      onPrint: notify,
-      debug: true,
-    },
-  );
+  const handlers = { onFinding: (finding: Finding) => findings.push(finding), onPrint: notify, debug: true };
+  const executor = await executorFor(backend, { ...options, accept }, handlers);
   let gradients: Outputs | undefined;
   const result = await runProgram(executor)(
     withDevice((device) => target.run(device, onReady, (given) => (gradients = given))),
@@ -57,18 +51,9 @@ const valueOf = ({ type, bytes }: Output): unknown => lazyValueOf(type, bytes);
 
 const SHOWN = 16;
 
-/** The fewest digits that tell an f32 from its neighbours. */
-function shortest(value: number): string {
-  for (let digits = 1; digits < 9; digits++) {
-    const rounded = Number(value.toPrecision(digits));
-    if (Math.fround(rounded) === value) return String(rounded);
-  }
-  return Number.isFinite(value) ? String(Number(value.toPrecision(9))) : String(value);
-}
-
 function show(value: unknown): string {
   if (typeof value === 'number')
-    return Number.isInteger(value) && Math.abs(value) <= 2 ** 32 ? String(value) : shortest(value);
+    return String(Number.isInteger(value) && Math.abs(value) <= 2 ** 32 ? value : fewestDigits(value));
   if (typeof value !== 'object' || value === null) return String(value);
   if (!Array.isArray(value) && !ArrayBuffer.isView(value)) {
     return `{ ${Object.entries(value)

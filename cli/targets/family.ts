@@ -3,7 +3,7 @@ import { inputsFor } from '../../laws/cases/draw.js';
 import { settleShape } from '../../laws/cases/shapes.js';
 import { bothModes, bufferIn, resultsIn, reverseOf, sourcesIn, withUniformBuffers } from '../../laws/gradient/modes.js';
 import { execute } from '../../laws/run/execute.js';
-import { describedIn, roleOf, sizeOf, typeOf } from '../../src/family/buffers.js';
+import { describedIn, roleOf, sizeOf, typeOf, writableIn } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
@@ -108,8 +108,9 @@ export function familyTarget(
         // The executor would refuse it too, but only after it had been filled.
         for (const [name, description] of describedIn(descriptions))
           assertWithin(device.abilities.limits, 'bufferSize', sizeOf(description), `The size of ${name}`);
-        const writable = describedIn(descriptions).filter(([, each]) => ['output', 'inout'].includes(roleOf(each)));
-        onReady?.(Object.fromEntries(writable.map(([name, description]) => [name, typeOf(description)])));
+        onReady?.(
+          Object.fromEntries(writableIn(descriptions).map(([name, description]) => [name, typeOf(description)])),
+        );
         const inputs = inputsFor(family, own, shape, {
           seed: options.seed,
           exact: false,
@@ -119,13 +120,8 @@ export function familyTarget(
         // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
         for (const [name, description] of describedIn(descriptions))
           if (roleOf(description) === 'output') inputs[name]?.fill(0);
-        const results = yield* execute(
-          device,
-          differentiated(family, options.grad, onGradients),
-          shape,
-          tiling,
-          inputs,
-        );
+        const whole = differentiated(family, options.grad, onGradients);
+        const results = yield* execute(device, whole, shape, tiling, inputs);
         const outputs: Record<string, Output> = {};
         for (const [name, description] of describedIn(descriptions)) {
           const [type, bytes] = [typeOf(description), results[name]];

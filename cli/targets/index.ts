@@ -6,7 +6,7 @@ import type { Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 
 /** The library's families by name: every export that is one, or that carries one. */
-export async function libraryFamilies(): Promise<Map<string, Family>> {
+async function libraryFamilies(): Promise<Map<string, Family>> {
   const exported: unknown[] = Object.values(await import('../../src/kernels/index.js'));
   const families = exported
     .flatMap((value) => [value, (Object(value) as { family?: unknown }).family])

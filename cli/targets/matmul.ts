@@ -82,8 +82,5 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   if (w === undefined || x === undefined) return target;
   // An empty Y has no rows to count.
   const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });
-  return {
-    ...target,
-    run: (...given) => mapResult(target.run(...given), ({ y }) => ({ y: shaped(y as Output) })),
-  };
+  return { ...target, run: (...given) => mapResult(target.run(...given), ({ y }) => ({ y: shaped(y as Output) })) };
 }

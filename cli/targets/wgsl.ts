@@ -68,11 +68,7 @@ const runOnce = (
     const outputs: Record<string, Output> = {};
     for (const { name, type, texture } of written) {
       const bytes = yield* (buffers.get(name) as DeviceBuffer).readBytes();
-      outputs[name] = {
-        type,
-        bytes,
-        ...(texture && { shape: imageOf(texture) }),
-      };
+      outputs[name] = { type, bytes, ...(texture && { shape: imageOf(texture) }) };
     }
     return outputs;
   });

@@ -40,8 +40,6 @@ export const noAdapterError = ({ reason, remedy }: NoAdapter): GpuError =>
 export interface Dawn {
   /** Its first adapter is the best one. */
   readonly gpu: GPU;
-  /** The folder of the software GPU in use, unless the driver is the system's. */
-  readonly folder?: string;
   /** What another process needs to find the same adapter: that driver's manifest, and the loaders that were loaded. */
   readonly manifest?: string;
   readonly loaders: readonly string[];
@@ -109,15 +107,7 @@ async function probe(webgpu: typeof Webgpu, software?: SoftwareGpu): Promise<Daw
   };
   const gpu = await instance();
   const useByDefault = (): void => setDriver(libc, software?.manifest);
-  return (
-    gpu && {
-      gpu,
-      instance,
-      useByDefault,
-      loaders: [...loaders],
-      ...(software && { folder: software.folder, manifest: software.manifest }),
-    }
-  );
+  return gpu && { gpu, instance, useByDefault, loaders: [...loaders], manifest: software?.manifest };
 }
 
 const noAdapter = (reason: string, remedy: string, installable = false): E.Either<NoAdapter, never> =>
@@ -170,7 +160,7 @@ export function findDawn({ again = false } = {}): Promise<E.Either<NoAdapter, Da
 }
 
 /** The names of the adapters, best first. Dawn gives them only in its complaint about a name that none has. */
-export async function adapterNames(dawn: Dawn): Promise<string[]> {
+async function adapterNames(dawn: Dawn): Promise<string[]> {
   const complaint = await dawn.instance('adapter=(list them)').then(() => '', String);
   return [...complaint.matchAll(/name: '(.*)'/g)].map(([, name = '']) => name);
 }

@@ -44,10 +44,6 @@ export class Code {
   /** The lowest PTX version that has every instruction so far, times ten. */
   version = 0;
 
-  get length(): number {
-    return this.body.length;
-  }
-
   requireVersion(version: number): void {
     this.version = Math.max(this.version, version);
   }

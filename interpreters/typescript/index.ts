@@ -4,10 +4,10 @@
  */
 import type { either as E } from 'fp-ts';
 import { type Abilities, type Family, type GpuError, gpuError, isGpuError, type Source } from '../../src/index.js';
-import { kernelError, portableLimits } from '../ir/index.js';
 import { familyModule } from './family-module.js';
 import { kernelModule } from './kernel-module.js';
 import { planOf, type PlanOptions } from './plan.js';
+import { portableAbilities, readingOf } from './source.js';
 
 /** Options for `printTypeScript`. All but `abilities` are for a family. */
 export interface TypeScriptOptions extends PlanOptions {
@@ -16,12 +16,7 @@ export interface TypeScriptOptions extends PlanOptions {
 }
 
 const everyDevice: Abilities = {
-  limits: portableLimits,
-  f16: false,
-  matrices: [],
-  asyncCopy: false,
-  forwardProgress: false,
-  software: false,
+  ...portableAbilities,
   missingExtensions: ['subgroup_id', 'packed_4x8_integer_dot_product'],
 };
 
@@ -41,9 +36,7 @@ async function sectionsOf(
   if ('program' in subject) return familyModule(await planOf(subject, options, abilities), abilities);
   if (Object.values(options).some((option) => option !== undefined))
     throw gpuError('invalid-argument', 'A kernel has no shape or tiling: all its lengths stay free.');
-  if (!('reading' in subject)) return kernelModule(subject, abilities);
-  if (subject.reading._tag === 'Left') throw kernelError('refused', subject.name, subject.reading.left);
-  return kernelModule(subject.reading.right, abilities);
+  return kernelModule(readingOf(subject), abilities);
 }
 
 /** The text of the module, or why there can be none. It has the WGSL, the layouts, packers, and a function that encodes it all. */

@@ -1,12 +1,12 @@
 /** What a case file puts in a buffer, as the description from which the laws fill it. */
 import { drawInputs } from '../cases/inputs.js';
-import { eachLeaf, viewOf } from '../compare/leaves.js';
+import { eachLeaf } from '../compare/leaves.js';
 import type { Draw, InputBuffer } from '../../src/family/buffers.js';
 import { blockFormats, blockTypes, isBlockType } from '../../src/formats/blocks.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
 import { isRuntimeSized, isStruct, leafOf, partCount, showType } from '../../src/types/inspect.js';
-import { byteSize, layoutOf } from '../../src/types/layout.js';
-import { fitsScalar, pack, writeScalar } from '../../src/types/pack.js';
+import { byteSize, layoutOf, runtimeLength } from '../../src/types/layout.js';
+import { fitsScalar, pack, viewOf, writeScalar } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';
 import { lazyValueOf } from './lazy.js';
 import { noSuch, type Placed } from './field.js';
@@ -135,6 +135,5 @@ export async function contentsOf(
   };
   const first = values({ random: () => 0 });
   if (members.every(([, , contents]) => contents.values instanceof Uint8Array)) return { values: first };
-  const { size, runtimeStride } = layoutOf(type);
-  return { values, length: runtimeStride === 0 ? 0 : (first.length - size) / runtimeStride };
+  return { values, length: runtimeLength(type, first.length) };
 }

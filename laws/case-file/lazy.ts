@@ -1,8 +1,7 @@
 /** A buffer's bytes as a host value that is decoded only where it is read, so that a large one costs no more memory. */
-import { viewOf } from '../compare/leaves.js';
 import { isStruct, leafOf, partCount, partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf, runtimeLength } from '../../src/types/layout.js';
-import { isVerbatim, readScalar, typedArrayOf } from '../../src/types/pack.js';
+import { isVerbatim, readScalar, typedArrayOf, viewOf } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';
 
 /** A read-only array whose elements are computed each time that they are read. A short one is an ordinary array. */

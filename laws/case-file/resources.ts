@@ -3,7 +3,6 @@
  * its channels' values, so that the laws fill and compare it like any other, and is copied in and out around a dispatch.
  */
 import { decodeChannel, encodeChannel } from '../../interpreters/cpu/compile/memory/texels.js';
-import { viewOf } from '../compare/leaves.js';
 import { sizeOf } from '../../src/family/buffers.js';
 import { defer } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
@@ -31,6 +30,7 @@ import {
 } from '../../src/ir/operations/texture.js';
 import { isRuntimeSized, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';
+import { viewOf } from '../../src/types/pack.js';
 import { array, type Type } from '../../src/types/type.js';
 import { type Contents, contentsOf } from './contents.js';
 import { type Field, matchName, type Placed } from './field.js';

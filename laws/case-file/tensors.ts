@@ -1,11 +1,11 @@
 /** The `file:` and `bytes:` forms of a case file. Data whose layout disagrees with the buffer's is refused, not guessed at. */
-import { eachLeaf, pathAt, viewOf } from '../compare/leaves.js';
+import { eachLeaf, pathAt } from '../compare/leaves.js';
 import { unitOf } from '../../src/formats/elements.js';
 import { openTensors } from '../../src/formats/open.js';
 import { showTensor, type Tensor } from '../../src/formats/tensor.js';
 import { containsType, isArray, isStruct, showType } from '../../src/types/inspect.js';
 import { byteSize, layoutOf, roundUp } from '../../src/types/layout.js';
-import { fitsScalar, writeScalar } from '../../src/types/pack.js';
+import { fitsScalar, viewOf, writeScalar } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { orThrow } from '../target.js';

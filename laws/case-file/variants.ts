@@ -1,5 +1,13 @@
 /** A shader file under one case: its defines, constants and sweeps, and its reading at each point of the sweep. */
-import { type Choice, countTilings, type Point, pointKey, tilingAt, type TilingSpace } from '../../src/family/space.js';
+import {
+  type Choice,
+  countTilings,
+  type Point,
+  pointKey,
+  tilingsIn,
+  type TilingSpace,
+} from '../../src/family/space.js';
+import { remembered } from '../../src/ir/cached.js';
 import type { IncludeResolver } from '../../src/wgsl/syntax/preprocess.js';
 import { readShader, type Shader } from '../../src/wgsl/read.js';
 import { identifier, linesOf, withoutComments } from '../../src/wgsl/syntax/text.js';
@@ -99,16 +107,14 @@ export class Variants {
     });
   }
 
-  /** The same object each time, so that back ends compile it once. */
+  /** It is read once for each tiling. */
   at(tiling: Point): Shader {
-    const shader = this.shaders.get(pointKey(tiling)) ?? this.read(tiling);
-    this.shaders.set(pointKey(tiling), shader);
-    return shader;
+    return remembered(this.shaders, pointKey(tiling), () => this.read(tiling));
   }
 
   /** Every point of the sweep, led by the one that the case itself gives, which the others are compared with. */
   tilings(): Point[] {
-    const all = Array.from({ length: countTilings(this.sweep) }, (_, position) => tilingAt(this.sweep, position));
+    const all = tilingsIn(this.sweep);
     const spelt = (value: Choice | undefined): string => String(value).replace(/(\d)[iu]$/, '$1');
     const distance = (tiling: Point): number =>
       Object.keys(tiling).filter((name) => spelt(tiling[name]) !== spelt(this.single[name])).length;

@@ -23,10 +23,10 @@ import {
   scalarOf,
 } from '../../src/types/inspect.js';
 import { offsetOf, runtimeLength } from '../../src/types/layout.js';
-import { pack, writeScalar } from '../../src/types/pack.js';
+import { pack, viewOf, writeScalar } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-import { eachLeaf, elementsOf, viewOf } from '../compare/leaves.js';
+import { eachLeaf, elementsOf } from '../compare/leaves.js';
 import { randomFrom, seedFor } from '../random.js';
 import type { Distribution } from './distributions.js';
 import { type Bounds, drawer, type Style } from './scalars.js';

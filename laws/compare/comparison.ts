@@ -2,12 +2,12 @@
  * Compares one buffer with its targets, scalar by scalar, and keeps the score. The sign of a zero and the bits of a
  * NaN do not count: WGSL promises neither.
  */
-import { readScalar } from '../../src/types/pack.js';
+import { readScalar, viewOf } from '../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../src/types/scalars.js';
 import { lastPlaceOf } from '../../src/numerics/rounding.js';
 import type { Scalar, Type } from '../../src/types/type.js';
 import { sentinels } from '../cases/inputs.js';
-import { elementsOf, pathAt, viewOf } from './leaves.js';
+import { elementsOf, pathAt } from './leaves.js';
 import { drawMap } from './map.js';
 import { type Targets, treeDepth } from './targets.js';
 

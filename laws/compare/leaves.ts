@@ -1,9 +1,8 @@
 /** The scalars of a buffer, by byte offset. The laws draw, compare and shrink buffers as bytes, whatever their type. */
 import { isArray, isStruct, leafOf, partCount, partType } from '../../src/types/inspect.js';
 import { layoutOf, offsetOf, partAt } from '../../src/types/layout.js';
+import { viewOf } from '../../src/types/pack.js';
 import type { Scalar, Type } from '../../src/types/type.js';
-
-export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Calls `visit` with each offset at which two buffers of one length differ, until it gives true. It skips by words. */
 export function someDifference(a: Uint8Array, b: Uint8Array, visit: (offset: number) => boolean): boolean {

@@ -1,4 +1,5 @@
 /** The suite's kernels, each beside what it means in plain TypeScript. They are built on first use. */
+import { memoised } from '../../src/family/memo.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { inout, input, sampledTexture, uniform } from '../../src/shader/bindings.js';
@@ -11,13 +12,8 @@ import { array } from '../../src/types/type.js';
 
 const size = 8;
 
-function lazily(build: () => Kernel): () => Kernel {
-  let built: Kernel | undefined;
-  return () => (built ??= build());
-}
-
 /** Its result shows the order of dispatches, the length of each binding, and the grid. */
-export const mix = /* @__PURE__ */ lazily(() =>
+export const mix = /* @__PURE__ */ memoised(() =>
   kernel(
     {
       name: 'mix',
@@ -42,7 +38,7 @@ export function mixInto(target: Uint32Array, source: Uint32Array, factor: number
 }
 
 /** Copies a texture's texels, row by row, to the start of a buffer. */
-export const fetch = /* @__PURE__ */ lazily(() =>
+export const fetch = /* @__PURE__ */ memoised(() =>
   kernel(
     { name: 'fetch', workgroup: [size], bindings: { texture: sampledTexture('u32'), target: inout(array('u32')) } },
     ({ texture, target }) => {

@@ -1,7 +1,6 @@
 /** A random direction in one buffer, and the points along it, each of which its type holds exactly. */
-import { readScalar, writeScalar } from '../../src/types/pack.js';
+import { readScalar, viewOf, writeScalar } from '../../src/types/pack.js';
 import { type FloatInfo, scalarInfo } from '../../src/types/scalars.js';
-import { viewOf } from '../compare/leaves.js';
 import type { Random } from '../random.js';
 import type { Leaf } from './modes.js';
 

@@ -7,12 +7,12 @@ import type { BufferDescription } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Abilities } from '../../src/ir/abilities.js';
-import { readScalar } from '../../src/types/pack.js';
+import { readScalar, viewOf } from '../../src/types/pack.js';
 import { type FloatInfo, scalarInfo } from '../../src/types/scalars.js';
 import type { Type } from '../../src/types/type.js';
 import { valueOf } from '../bounds/interval.js';
 import { sampleIndices } from '../compare/expected.js';
-import { pathAt, viewOf } from '../compare/leaves.js';
+import { pathAt } from '../compare/leaves.js';
 import { boundsAfter } from '../judge/bounded.js';
 import { Reading } from '../judge/specification/reading.js';
 import { empty, mismatch, passed, showNumber, type Verdict } from '../judge/verdict.js';
@@ -246,8 +246,6 @@ class GradientCase {
 export interface GradientTrial {
   /** The verdicts of the first and third laws on the two modes, and then the fourth's. */
   readonly trial: Trial;
-  /** The case as both modes ran it. */
-  readonly tried: Case;
   readonly identity: readonly Verdict[];
   readonly differences: Verdict;
 }
@@ -295,5 +293,5 @@ export async function runGradientTrial(
         verdict,
       });
   }
-  return { trial, tried: own.tried, identity, differences };
+  return { trial, identity, differences };
 }

@@ -1,16 +1,16 @@
 /** Holds a run's results to all that the family itself says: guards, kept inputs, the specification and the predicate. */
-import { type BufferDescription, describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
+import { type BufferDescription, describedIn, roleOf, typeOf, writableIn } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { runtimeLength } from '../../src/types/layout.js';
-import { pack } from '../../src/types/pack.js';
+import { pack, viewOf } from '../../src/types/pack.js';
 import { Interval } from '../bounds/interval.js';
 import type { Bytes } from '../cases/inputs.js';
 import { valuesOf } from '../cases/values.js';
 import { type Compared, Comparison } from '../compare/comparison.js';
-import { eachLeaf, elementsOf, sameBytes, viewOf } from '../compare/leaves.js';
+import { eachLeaf, elementsOf, sameBytes } from '../compare/leaves.js';
 import { Targets } from '../compare/targets.js';
 import type { Results } from '../run/execute.js';
 import { columnsOf, keep } from './claims.js';
@@ -65,9 +65,7 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   const values = valuesOf(descriptions, inputs);
   const specified = new Specified({ family, shape, inputs, seed }, samples);
   const { expected } = specified;
-  const writable = described
-    .filter(([, description]) => ['output', 'inout'].includes(roleOf(description)))
-    .map(([name]) => name);
+  const writable = writableIn(descriptions).map(([name]) => name);
   const stranger = Object.keys(expected).find((name) => !writable.includes(name) && expected[name] !== undefined);
   if (stranger !== undefined)
     throw new TypeError(`The specification gives ${stranger}, but the outputs are ${writable.join(', ')}.`);
@@ -84,13 +82,8 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
       const after = held[name];
       if (after === undefined) return [];
       const raw = outputs[name] ?? after;
-      const buffer = {
-        name,
-        type: typeOf(description),
-        before: inputs[name] ?? after,
-        after,
-        columns: columnsOf(description),
-      };
+      const before = inputs[name] ?? after;
+      const buffer = { name, type: typeOf(description), before, after, columns: columnsOf(description) };
       return expected[name] === undefined
         ? judgeUnspecified({ ...buffer, after: raw }, description, from?.isPartial === true)
         : specified.judge(buffer, description, roundingOf(name, ranges?.get(name), after !== raw));

@@ -3,7 +3,7 @@
  * and then at the top through sampled workgroups. What a rung will cost is extrapolated from the two below it, as a
  * power of the family's work, so a quadratic kernel or specification stops in time.
  */
-import { describedIn, roleOf } from '../../src/family/buffers.js';
+import { describedIn, roleOf, writableIn } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import type { Recipe } from '../cases/draw.js';
@@ -68,7 +68,7 @@ function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Cas
 }
 
 const isCounting = (family: Family, shape: Point): boolean =>
-  describedIn(family.buffers(shape)).some(([, each]) => ['output', 'inout'].includes(roleOf(each)) && !hasFloats(each));
+  writableIn(family.buffers(shape)).some(([, each]) => !hasFloats(each));
 
 export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accepts, attempt }: Climb): Promise<void> {
   const { family, meter, evaluator } = rig;

@@ -4,6 +4,7 @@
  */
 import type { Family } from '../../src/family/family.js';
 import type { Arithmetic } from '../../src/family/specification.js';
+import { remembered } from '../../src/ir/cached.js';
 import { isTracing } from '../bounds/culprit.js';
 
 /** What other work costs, in steps. */
@@ -33,10 +34,7 @@ export function counting(math: Arithmetic, spend: (operations: number) => void):
       return operation(...operands);
     },
   ]);
-  const at: Arithmetic['at'] = (precision) => {
-    if (!others.has(precision)) others.set(precision, counting(math.at(precision), spend));
-    return others.get(precision) as Arithmetic;
-  };
+  const at: Arithmetic['at'] = (precision) => remembered(others, precision, () => counting(math.at(precision), spend));
   return Object.fromEntries([...counted, ['at', at]]) as Arithmetic;
 }
 

@@ -1,5 +1,6 @@
 /** Adds up the trials of a check into its report. */
 import { type Point, pointKey } from '../../src/family/space.js';
+import { remembered } from '../../src/ir/cached.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { Covered } from './coverage.js';
 import { plainFinding } from './failure.js';
@@ -49,16 +50,9 @@ export class Ledger {
   }
 
   private rowOf(tiling: Point, backend: string): Row {
-    const key = backend + pointKey(tiling);
     const none = (): Count => ({ passed: 0, undecided: 0, failed: 0, ordinary: { passed: 0, undecided: 0 } });
-    const row = this.rows.get(key) ?? {
-      tiling,
-      backend,
-      cases: 0,
-      counts: { device: none(), specification: none(), findings: none(), gradient: none() },
-    };
-    this.rows.set(key, row);
-    return row;
+    const counts = (): Row['counts'] => ({ device: none(), specification: none(), findings: none(), gradient: none() });
+    return remembered(this.rows, backend + pointKey(tiling), () => ({ tiling, backend, cases: 0, counts: counts() }));
   }
 
   rowsOf(tiling: Point): Row[] {

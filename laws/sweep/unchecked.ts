@@ -1,5 +1,5 @@
 /** Watches for what would let a check pass without having checked anything: an `at` that never ran, and kernels that write nothing. */
-import { describedIn, roleOf } from '../../src/family/buffers.js';
+import { writableIn } from '../../src/family/buffers.js';
 import { type Point, showPoint } from '../../src/family/space.js';
 import { sameBytes } from '../compare/leaves.js';
 import type { Case, Rig, CaseRun } from '../run/rig.js';
@@ -28,9 +28,7 @@ export class Watch {
   async see(tried: Case, { evaluated: [run], isSpecified }: Trial): Promise<void> {
     const { rig } = this;
     if (this.hasWritten || run?.settings === undefined) return;
-    const isWritable = describedIn(rig.family.buffers(tried.shape)).some(
-      ([name, each]) => ['output', 'inout'].includes(roleOf(each)) && tried.inputs[name]?.length !== 0,
-    );
+    const isWritable = writableIn(rig.family.buffers(tried.shape)).some(([name]) => tried.inputs[name]?.length !== 0);
     this.couldWrite ||= isWritable || run.steps > 0;
     // A specification may well say that nothing changes, and a kernel of assertions has nothing to write.
     this.hasWritten = isSpecified || usesAssertions(run.sources) || hasChanged(tried, run);

@@ -4,18 +4,10 @@
  */
 import type { BindingSlot, Type, WgslSource } from 'isokernel';
 import { check } from 'isokernel/laws';
+import { hasFloats } from '../../interpreters/grad/floats.js';
 import { wgslCases } from '../../laws/case-file/family.js';
 import { refusalOf } from '../../laws/case-file/setup.js';
-import {
-  containsType,
-  isAtomic,
-  isRuntimeSized,
-  isStruct,
-  partCount,
-  partType,
-  scalarIn,
-} from '../../src/types/inspect.js';
-import { isFloat } from '../../src/types/scalars.js';
+import { containsType, isAtomic, isRuntimeSized, isStruct, partCount, partType } from '../../src/types/inspect.js';
 import { readShader, type Shader } from '../../src/wgsl/read.js';
 import { shaderFile } from './protocol.js';
 import { guessNote, showCase } from './show-case.js';
@@ -27,8 +19,6 @@ interface Guess {
   readonly length: number;
   readonly workgroups: readonly number[];
 }
-
-const hasFloats = (type: Type): boolean => containsType(type, (part) => isFloat(scalarIn(part) ?? 'u32'));
 
 function settingOf(type: Type, size: number, name: string): unknown {
   if (isStruct(type))

@@ -1,23 +1,17 @@
 /** A buffer's scalars by their place in memory order, whatever its type. */
 import type { Scalar } from 'isokernel';
 import { sentinels } from '../../laws/cases/inputs.js';
-import { eachLeaf, pathAt, viewOf } from '../../laws/compare/leaves.js';
+import { eachLeaf, pathAt } from '../../laws/compare/leaves.js';
+import { fewestDigits } from '../../src/ir/operations/printed.js';
 import { runtimeLength } from '../../src/types/layout.js';
+import { viewOf } from '../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../src/types/scalars.js';
 import type { Shown } from './protocol.js';
 
 export type Value = number | bigint;
 
-/** The fewest digits that read back as the same value. */
-function showValue(value: Value, scalar: Scalar): string {
-  if (Object.is(value, -0)) return '-0';
-  if (typeof value === 'number' && isFloat(scalar) && Number.isFinite(value))
-    for (let digits = 1; digits < 10; digits++) {
-      const short: number = Number(value.toPrecision(digits));
-      if (scalarInfo[scalar].round(short) === value) return String(short);
-    }
-  return String(value);
-}
+const showValue = (value: Value, scalar: Scalar): string =>
+  Object.is(value, -0) ? '-0' : String(isFloat(scalar) ? fewestDigits(Number(value), scalarInfo[scalar].round) : value);
 
 /** One run's copy of the buffer. */
 export interface Values {

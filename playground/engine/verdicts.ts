@@ -4,7 +4,7 @@ import type { Report, TuneReport } from 'isokernel/laws';
 import type { WgslCase } from '../../laws/case-file/family.js';
 import type { Failure } from '../../laws/report.js';
 import { counted } from '../../laws/summary/headline.js';
-import { countTilings, type Point, pointKey, tilingAt } from '../../src/family/space.js';
+import { type Point, pointKey, tilingsIn } from '../../src/family/space.js';
 import { forPage } from './advice.js';
 import type { Checked, CheckedCase, CheckedTiling } from './protocol.js';
 import type { TrialRecord } from './record.js';
@@ -59,8 +59,7 @@ function tilingsOf({ subject: { family }, report, record, noGpu }: Outcome): Che
   ];
   const failuresOf = byTiling(report.failures.filter(({ kind }) => kind !== 'unfit'));
   const hasGpu = report.devices.length > 1;
-  return Array.from({ length: countTilings(family.tiling) }, (_, position): CheckedTiling => {
-    const tiling = tilingAt(family.tiling, position);
+  return tilingsIn(family.tiling).map((tiling): CheckedTiling => {
     const [rows, dropped, failures] = [rowsOf(tiling), droppedOf(tiling), failuresOf(tiling)];
     const isOnGpu = rows.some(({ backend, cases }) => backend !== 'cpu' && cases > 0);
     const refusal = dropped.find(({ backend }) => backend !== 'cpu');

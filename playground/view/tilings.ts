@@ -1,5 +1,5 @@
 /** The grid of tilings, where the sweep's last name runs across and the others down, and the row of a file's cases. */
-import { countTilings, type Point, pointKey, showPoint, tilingAt } from '../../src/family/space.js';
+import { type Point, pointKey, showPoint, tilingsIn } from '../../src/family/space.js';
 import type { CheckedCase, CheckedTiling } from '../engine/protocol.js';
 import { element, showTime } from './dom.js';
 
@@ -40,8 +40,6 @@ export function tilingsView(
 
   const axes = Object.entries(checked.sweep);
   const [down, across] = [Object.fromEntries(axes.slice(0, -1)), Object.fromEntries(axes.slice(-1))];
-  const pointsOf = (space: typeof down): Point[] =>
-    Array.from({ length: countTilings(space) }, (_, i) => tilingAt(space, i));
   const heading = (point: Point, scope: string): HTMLElement => element('th', { scope }, showPoint(point));
   const row = (label: HTMLElement, cells: HTMLElement[]): HTMLElement =>
     element('tr', {}, ...(axes.length > 1 ? [label] : []), ...cells);
@@ -50,12 +48,12 @@ export function tilingsView(
     { className: 'tilings' },
     row(
       heading({}, 'row'),
-      pointsOf(across).map((column) => heading(column, 'col')),
+      tilingsIn(across).map((column) => heading(column, 'col')),
     ),
-    ...pointsOf(down).map((point) =>
+    ...tilingsIn(down).map((point) =>
       row(
         heading(point, 'row'),
-        pointsOf(across).map((column) => cellAt({ ...point, ...column })),
+        tilingsIn(across).map((column) => cellAt({ ...point, ...column })),
       ),
     ),
   );

@@ -124,6 +124,10 @@ export const describedIn = (descriptions: BufferDescriptions): [string, BufferDe
     description === undefined ? [] : [[name, description]],
   );
 
+/** Those of the outputs and inouts. */
+export const writableIn = (descriptions: BufferDescriptions): [string, BufferDescription][] =>
+  describedIn(descriptions).filter(([, each]) => ['output', 'inout'].includes(roleOf(each)));
+
 /** Its size in bytes. Without a `length`, that is the size of its `values`, if they are given outright. */
 export function sizeOf(description: BufferDescription): number {
   const [type, blocks, { values }] = [typeOf(description), blocksOf(description), description];

@@ -6,8 +6,8 @@ import { type RuleBuffers, withRule } from '../gpu/rule.js';
 import { isArray } from '../types/inspect.js';
 import { runtimeLength } from '../types/layout.js';
 import type { ArrayType } from '../types/type.js';
-import { type BufferDescription, type BufferDescriptions, describedIn, type Role, roleOf, sizeOf } from './buffers.js';
-import type { Family, FamilyArguments } from './family.js';
+import { type BufferDescription, describedIn, type Role, roleOf, sizeOf } from './buffers.js';
+import type { Family } from './family.js';
 import type { Point } from './space.js';
 
 /** An output may be longer than the family describes it, and the rest is not overwritten. */
@@ -30,7 +30,7 @@ export function withFamilyRule(
   tiling: Point,
   program: (device: Device, buffers: never, shape: Point, tiling: Point) => ReturnType<Family['program']>,
 ): Gpu<void> {
-  const buffers = given as RuleBuffers;
+  const [buffers, gradient] = [given as RuleBuffers, family.gradient?.bind(family)];
   const inRole = (role: Role): RuleBuffers =>
     Object.fromEntries(
       describedIn(family.buffers(shape))
@@ -47,16 +47,7 @@ export function withFamilyRule(
         outputs,
         inouts,
         needs: Object.keys({ ...inputs, ...outputs, ...inouts }).map((name) => buffers[name]),
-        reverse:
-          family.gradient &&
-          ((gradients) =>
-            (family as Required<Family>).gradient(
-              device,
-              given as FamilyArguments<BufferDescriptions>,
-              gradients,
-              shape,
-              tiling,
-            )),
+        reverse: gradient && ((gradients) => gradient(device, given as never, gradients, shape, tiling)),
       };
     },
   );

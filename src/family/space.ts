@@ -68,6 +68,9 @@ export function tilingAt(space: TilingSpace, position: number): Point {
   );
 }
 
+export const tilingsIn = (space: TilingSpace): Point[] =>
+  Array.from({ length: countTilings(space) }, (_, position) => tilingAt(space, position));
+
 /** A shape or a tiling on one line, as `m=3 k=32`. */
 export const showPoint = (point: Point): string =>
   Object.entries(point)

@@ -1,6 +1,7 @@
 /** Picks among a family's tilings without running anything. */
 import { gpuError } from '../gpu/error.js';
 import type { Abilities } from '../ir/abilities.js';
+import { cached } from '../ir/cached.js';
 import { type Family, untyped } from './family.js';
 import { memoised } from './memo.js';
 import { countTilings, type Point, showPoint, tilingAt } from './space.js';
@@ -15,18 +16,10 @@ export function* possibleTilings(family: Family, shape: Point, abilities: Abilit
   }
 }
 
-const defaults = new WeakMap<Family, WeakMap<Abilities, (shape: Point) => Point | undefined>>();
-
 /** Ranking a shortlist takes far longer than a dispatch, so a call in a loop does it once. */
-function defaultTiling(family: Family, shape: Point, abilities: Abilities): Point | undefined {
-  let byShape = defaults.get(family)?.get(abilities);
-  if (byShape === undefined) {
-    byShape = memoised((at: Point) => possibleTilings(family, at, abilities).next().value);
-    defaults.set(family, (defaults.get(family) ?? new WeakMap()).set(abilities, byShape));
-  }
-  const tiling = byShape(shape);
-  return tiling && { ...tiling };
-}
+const defaultsOf = /* @__PURE__ */ cached((family: Family) =>
+  cached((abilities: Abilities) => memoised((shape: Point) => possibleTilings(family, shape, abilities).next().value)),
+);
 
 /**
  * The tiling to run a shape with: the family's default, with whatever `forced` gives in its place. It throws a
@@ -39,15 +32,16 @@ export function pickTiling<Shape, Tiling, Buffers>(
   forced?: NoInfer<Partial<Tiling>>,
 ): Tiling {
   const [family, at] = [untyped(typed), shape as Point];
-  const unforced = forced === undefined ? defaultTiling(family, at, abilities) : undefined;
-  if (unforced !== undefined) return unforced as Tiling;
+  const usualTiling = (): Point | undefined => defaultsOf(family)(abilities)(at);
+  const unforced = forced === undefined ? usualTiling() : undefined;
+  if (unforced !== undefined) return { ...unforced } as Tiling;
   const names = Object.keys(family.tiling);
   const given = Object.entries(forced ?? {}).filter(([, choice]) => choice !== undefined);
   const [unknown] = given.find(([name]) => !names.includes(name)) ?? [];
   if (unknown !== undefined)
     throw gpuError('invalid-argument', `${family.name}'s tilings have no "${unknown}". They have ${names.join(', ')}.`);
-  const usual = given.length === names.length ? undefined : defaultTiling(family, at, abilities);
-  if (given.length === 0 && usual !== undefined) return usual as Tiling;
+  const usual = given.length === names.length ? undefined : usualTiling();
+  if (given.length === 0 && usual !== undefined) return { ...usual } as Tiling;
   const tiling = { ...(usual ?? tilingAt(family.tiling, 0)), ...Object.fromEntries(given) } as Point;
   const reason = family.impossible?.(at, tiling, abilities);
   if (reason === undefined) return tiling as Tiling;

@@ -6,14 +6,14 @@ export class FormatError extends Error {
   override readonly name = 'FormatError';
 }
 
+export const causeOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
 /** A reader's own errors get the file's name, and so do the host's, such as a failed read or allocation. */
 export const caught = <A>(file: string, work: () => Promise<A>): TE.TaskEither<FormatError, A> =>
   TE.tryCatch(work, (cause) =>
     cause instanceof FormatError
       ? new FormatError(`${file}: ${cause.message}`)
-      : new FormatError(`${file}: cannot be read: ${cause instanceof Error ? cause.message : String(cause)}`, {
-          cause,
-        }),
+      : new FormatError(`${file}: cannot be read: ${causeOf(cause)}`, { cause }),
   );
 
 /** Text from a file, made safe and short enough for a message. */

@@ -3,7 +3,7 @@ import type { Kernel } from '../ir/kernel.js';
 import { purityOf } from '../ir/analysis/purity.js';
 import type { Id, Place, Statement } from '../ir/statement.js';
 import { showType } from '../types/inspect.js';
-import { rewrite, type RewriteOptions, type Rule } from './rewrite.js';
+import type { RewriteOptions, Rule } from './rewrite.js';
 
 const placeKey = ({ root, path }: Place): string =>
   path.reduce((key, step) => ('member' in step ? `${key}.${step.member}` : `${key}[${step.index}`), `${root}`);
@@ -55,9 +55,4 @@ export function sharing(kernel: Kernel): Required<Pick<RewriteOptions, 'around'>
       for (const key of added.splice(mark)) available.delete(key);
     },
   };
-}
-
-export function share<B>(kernel: Kernel<B>): Kernel<B> {
-  const { rule, around } = sharing(kernel);
-  return rewrite(kernel, rule, { around });
 }

@@ -2,7 +2,7 @@ import { type Executor, executor, type Handlers } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { trace } from 'isokernel/trace';
 import { expect, test } from 'vitest';
-import { conformance } from '../../laws/conformance/index.js';
+import { conformance } from '../../laws/conformance/conformance.js';
 import { backends, onNvidia } from '../support/backends.js';
 
 test.each(backends)('$name conforms, over every command and every kind of error', async ({ executor }) => {

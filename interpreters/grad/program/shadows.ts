@@ -9,11 +9,11 @@ import {
   gpuError,
   type Type,
 } from '../../../src/index.js';
-import { showType } from '../../ir/index.js';
+import { filledSize, showType } from '../../ir/index.js';
 import { floatLayoutOf, gradientType, hasFloats, scaleOf } from '../floats.js';
 import { outputsOf } from '../kernels.js';
 import type { DerivativeRanges } from '../run/commands.js';
-import { fill, rangesIn, sizeOf } from '../run/ranges.js';
+import { fill, rangesIn } from '../run/ranges.js';
 import { nameOf, type Pool, RangeSet, wholeOf, type Words } from './memory.js';
 
 export const bitsFault = (user: string, name: string, type: Type): Error =>
@@ -89,7 +89,7 @@ export class Shadows {
     const whole = this.buffers.get(range.buffer) ?? (yield* this.pool.take(scale * range.buffer.size, 'zeros'));
     this.buffers.set(range.buffer, whole);
     this.used.add(range);
-    return whole.slice((scale * range.offset) / 4, Math.ceil((scale * (range.offset + sizeOf(range))) / 4));
+    return whole.slice((scale * range.offset) / 4, Math.ceil((scale * (range.offset + filledSize(range))) / 4));
   }
 
   *typed({ range, type }: DeviceBuffer): GpuBlock<DeviceBuffer> {

@@ -6,7 +6,8 @@
  * log on a tape of its own, over copies.
  */
 import { type BufferHandle, type BufferRange, Gpu, type GpuBlock, gpuError, type GpuF } from '../../../src/index.js';
-import { copy, overlap, sizeOf } from '../run/ranges.js';
+import { filledSize } from '../../ir/index.js';
+import { copy, overlap } from '../run/ranges.js';
 import { mapRanges, type Pool, usesOf, wholeOf } from './memory.js';
 
 /** Contents that are in use, and where they lie now. */
@@ -25,7 +26,7 @@ export class Kept {
   locate(part: BufferRange): BufferRange | undefined {
     const [{ range }, { now }] = [this, this.holding as Holding];
     const start = part.offset - range.offset;
-    if (part.buffer !== range.buffer || start < 0 || start + sizeOf(part) > range.size) return undefined;
+    if (part.buffer !== range.buffer || start < 0 || start + filledSize(part) > range.size) return undefined;
     return now.buffer === part.buffer ? part : { ...part, buffer: now.buffer, offset: now.offset + start };
   }
 }

@@ -2,10 +2,10 @@
  * Reverse mode: one kernel that runs the original again, as far as it must, and then runs it backwards. It starts from the
  * buffers as they were before the dispatch, so it needs nothing of the first run.
  */
-import { bindingsOf, checkKernel, type Kernel, type Source } from '../../../src/index.js';
-import { Emitter, type Id, kernelError, type Operator, placeAt, placesOf, symbolsOf, walk } from '../../ir/index.js';
+import { bindingsOf, type Kernel, type Source } from '../../../src/index.js';
+import { Emitter, type Id, type Operator, placeAt, placesOf, symbolsOf, walk } from '../../ir/index.js';
 import type { Derivative } from '../forward.js';
-import { prepare } from '../prepare/index.js';
+import { checked, prepare } from '../prepare/index.js';
 import { globalShadows, renumbered } from '../shadow.js';
 import { Outline } from './outline.js';
 import { pruned } from './prune.js';
@@ -99,9 +99,7 @@ export function differentiateReverse(source: Source, names: readonly string[], i
     ...pruned(whole, new Set(kernel.globals.map(({ id }) => id))),
     name: `${kernel.name}_reverse`,
   });
-  const faults = checkKernel(adjoint).filter(({ warning }) => warning !== true);
-  if (faults.length > 0) throw kernelError('refused', adjoint.name, faults);
-  const bound = new Set(bindingsOf(adjoint).map(({ name }) => name));
+  const bound = new Set(bindingsOf(checked(adjoint)).map(({ name }) => name));
   const derivatives = Object.fromEntries(Object.entries(all).filter(([, name]) => bound.has(name)));
   return { kernel: adjoint, derivatives, ...(bindings && { tape: bindings }) };
 }

@@ -13,7 +13,6 @@ import {
   placeAt,
   type Statement,
   type StatementOf,
-  walk,
 } from '../../ir/index.js';
 import { type Derivatives, floatCount, sum } from '../floats.js';
 import { isExit, isLoop } from '../prepare/structure.js';
@@ -22,11 +21,8 @@ import { localShadow, type Shadow, shadowLabel } from '../shadow.js';
 import type { Block, Outline } from './outline.js';
 import type { Restorer } from './restore.js';
 
-export function holds(body: Block, test: (statement: Statement) => boolean): boolean {
-  let found = false;
-  walk(body, (statement) => (found ||= test(statement)));
-  return found;
-}
+export const holds = (body: Block, test: (statement: Statement) => boolean): boolean =>
+  body.some((statement) => test(statement) || blocksOf(statement).some((block) => holds(block, test)));
 
 export const isBarrier = (statement: Statement): boolean => effectsOf(statement).scope === 'workgroup';
 

@@ -21,7 +21,7 @@ export const wordsOf = (type: Type): number =>
         : 1;
 
 /** Which workgroups run, and how many floats each of their invocations may push. */
-export const tapeWindow = struct({ first: 'u32', count: 'u32', capacity: 'u32' });
+const tapeWindow = struct({ first: 'u32', count: 'u32', capacity: 'u32' });
 
 /** The names of the bindings that a tape in a buffer takes. */
 export interface TapeBindings {

@@ -1,6 +1,6 @@
 /** The derivatives of one `Dispatch` command, on ranges of buffers: what an interpreter of programs is built from. */
 import { bindingsOf, type BufferRange, type Command, type Device, Gpu, gpuError } from '../../../src/index.js';
-import type { Bound } from '../../ir/index.js';
+import { type Bound, filledSize } from '../../ir/index.js';
 import { scaleOf } from '../floats.js';
 import type { Derivative } from '../forward.js';
 import { forwardKernel, reverseKernel } from '../kernels.js';
@@ -13,7 +13,6 @@ import {
   overlap,
   rangesIn,
   readWords,
-  sizeOf,
   snapshot,
   voidIfOver,
   words,
@@ -57,7 +56,7 @@ const withDerivatives = (
       const bound = named.get(slot.name) as Bound;
       const ranges = Object.hasOwn(given, slot.name) ? [...(given[slot.name] ?? [])] : [];
       for (const range of rangesIn(bound).slice(ranges.length))
-        ranges.push(yield* zeros(device, scaleOf(slot.type) * sizeOf(range)));
+        ranges.push(yield* zeros(device, scaleOf(slot.type) * filledSize(range)));
       named.set(derivatives[slot.name] as string, boundLike(bound, ranges));
     }
     return named;

@@ -14,10 +14,10 @@ import {
   type Source,
   type Type,
 } from '../../../src/index.js';
-import { intercept, showType } from '../../ir/index.js';
+import { filledSize, intercept, showType } from '../../ir/index.js';
 import { type GradientType, gradientType, scaleOf } from '../floats.js';
 import { type DerivativeRanges, forwardCommand, reverseCommand, type TapeOptions } from './commands.js';
-import { overlap, rangesIn, sizeOf } from './ranges.js';
+import { overlap, rangesIn } from './ranges.js';
 
 type DerivativeOf<D> = D extends { readonly type: infer T extends Type }
   ? D extends { readonly count: number }
@@ -69,7 +69,7 @@ function rangesFor({ pipeline, bindings }: Command<'Dispatch'>, derivatives: obj
     const [slot, bound] = [slots[index], bindings[index]];
     // Differentiation says what is wrong with the name.
     if (slot === undefined || !('type' in slot)) return [name, []];
-    const sizes = bound?.kind === 'inline' ? [bound.bytes.length] : rangesIn(bound).map(sizeOf);
+    const sizes = bound?.kind === 'inline' ? [bound.bytes.length] : rangesIn(bound).map(filledSize);
     const all: unknown[] = [buffers].flat();
     return [name, sizes.map((size, element) => derivativeRange(name, slot.type, size, all[element]))];
   });

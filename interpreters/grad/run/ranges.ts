@@ -7,6 +7,7 @@ import {
   f32,
   globalId,
   Gpu,
+  type GpuBlock,
   inout,
   input,
   kernel,
@@ -32,35 +33,27 @@ export const boundLike = (bound: Bound, ranges: readonly BufferRange[]): Bound =
 export const overlap = (a: BufferRange, b: BufferRange): boolean =>
   a.buffer === b.buffer && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
 
-/** Its bytes, without those that only fill its last word. */
-export const sizeOf = ({ size, padding = 0 }: BufferRange): number => size - padding;
-
 export const words = (...values: number[]): Bound => ({
   kind: 'inline',
   bytes: new Uint8Array(Uint32Array.from(values).buffer),
 });
 
-export const zeros = (device: Device, bytes: number): Gpu<BufferRange> =>
-  Gpu.gen(function* () {
-    return (yield* device.zeros(array(u32), Math.ceil(bytes / 4))).range;
-  });
+export function* zeros(device: Device, bytes: number): GpuBlock<BufferRange> {
+  return (yield* device.zeros(array(u32), Math.ceil(bytes / 4))).range;
+}
 
 export const copy = (from: BufferRange, to: BufferRange): Gpu<void> => Gpu.command({ tag: 'CopyBuffer', from, to });
 
-export const copyOf = (device: Device, range: BufferRange): Gpu<BufferRange> =>
-  Gpu.gen(function* () {
+/** A binding with what that one holds now, which later commands leave alone. */
+export function* snapshot(device: Device, bound: Bound): GpuBlock<Bound> {
+  const ranges: BufferRange[] = [];
+  for (const range of rangesIn(bound)) {
     const to = { ...(yield* zeros(device, range.size)), padding: range.padding };
     yield* copy(range, to);
-    return to;
-  });
-
-/** A binding with what that one holds now, which later commands leave alone. */
-export const snapshot = (device: Device, bound: Bound): Gpu<Bound> =>
-  Gpu.gen(function* () {
-    const ranges: BufferRange[] = [];
-    for (const range of rangesIn(bound)) ranges.push(yield* copyOf(device, range));
-    return bound.kind === 'inline' ? { ...bound, bytes: bound.bytes.slice() } : boundLike(bound, ranges);
-  });
+    ranges.push(to);
+  }
+  return bound.kind === 'inline' ? { ...bound, bytes: bound.bytes.slice() } : boundLike(bound, ranges);
+}
 
 export const readWords = ({ buffer, offset }: BufferRange, count: number): Gpu<number[]> =>
   Gpu.gen(function* () {

@@ -2,6 +2,7 @@
  * Follows the comparisons and roundings of a specification that could go either way. Their results pass into plain
  * JavaScript, where no interval can follow, so the specification is run again with the other outcomes.
  */
+import { remembered } from '../../../src/ir/cached.js';
 import type { Fork } from '../../bounds/arithmetic.js';
 import { Interval } from '../../bounds/interval.js';
 import { randomFrom, seedFor } from '../../random.js';
@@ -58,9 +59,7 @@ export class Branches {
 
   private flipping({ key, usual, least, greatest }: Fork): Reading {
     const choose = (fork: Fork): number => (fork.key === key ? least + greatest - usual : fork.usual);
-    const reading = this.flips.get(key) ?? new Reading(this.question, { choose });
-    this.flips.set(key, reading);
-    return reading;
+    return remembered(this.flips, key, () => new Reading(this.question, { choose }));
   }
 
   /** For a result that the usual outcomes, which give `value`, do not allow. `isThorough` tries each fork by itself. */

@@ -5,12 +5,12 @@
  */
 import { type BufferDescription, describedIn, roleOf, typeOf } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
-import { readScalar, writeScalar } from '../../../src/types/pack.js';
+import { readScalar, viewOf, writeScalar } from '../../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
 import type { Interval } from '../../bounds/interval.js';
 import type { Bytes } from '../../cases/inputs.js';
-import { eachLeaf, viewOf } from '../../compare/leaves.js';
+import { eachLeaf } from '../../compare/leaves.js';
 import { treeDepth } from '../../compare/targets.js';
 import { randomFrom, seedFor } from '../../random.js';
 import { Noise } from './noise.js';

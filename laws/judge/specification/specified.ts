@@ -1,6 +1,9 @@
 /** Holds the outputs of any number of runs on one set of inputs to the specification, which is run once for all. */
 import type { BufferDescription } from '../../../src/family/buffers.js';
+import type { Arithmetic } from '../../../src/family/specification.js';
+import { remembered } from '../../../src/ir/cached.js';
 import { runtimeLength } from '../../../src/types/layout.js';
+import { viewOf } from '../../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { mostConstants } from '../../bounds/arithmetic.js';
@@ -8,7 +11,7 @@ import { type Culprit, tracing } from '../../bounds/culprit.js';
 import { Interval } from '../../bounds/interval.js';
 import { type Compared, Comparison } from '../../compare/comparison.js';
 import { walkExpected } from '../../compare/expected.js';
-import { elementsOf, someDifference, viewOf } from '../../compare/leaves.js';
+import { elementsOf, someDifference } from '../../compare/leaves.js';
 import { Targets } from '../../compare/targets.js';
 import { claimed, claimedError, columnsOf, keep, ulpsOf } from '../claims.js';
 import { asUnstable, mayBeLossy, tooManyBranches, tooWide } from '../undecided.js';
@@ -104,19 +107,15 @@ export class Specified {
   }
 
   private culpritAt(place: Place, isBranch: boolean): Culprit | undefined {
-    const key = `${place.name} ${place.offset} ${isBranch}`;
-    if (this.culprits.has(key)) return this.culprits.get(key);
-    let traced: ReturnType<typeof tracing> | undefined;
-    const { epsilon } = scalarInfo[this.question.family.precision ?? 'f32'];
-    const hasForked = (): boolean => isBranch && reading.tally.forks > 0;
-    const reading: Reading = new Reading(
-      this.question,
-      {},
-      (math) => (traced = tracing(math, epsilon, hasForked)).math,
-    );
-    const value = reading.at(place);
-    this.culprits.set(key, traced?.culpritOf(value));
-    return this.culprits.get(key);
+    return remembered(this.culprits, `${place.name} ${place.offset} ${isBranch}`, () => {
+      let traced: ReturnType<typeof tracing> | undefined;
+      const { epsilon } = scalarInfo[this.question.family.precision ?? 'f32'];
+      const hasForked = (): boolean => isBranch && reading.tally.forks > 0;
+      const trace = (math: Arithmetic): Arithmetic => (traced = tracing(math, epsilon, hasForked)).math;
+      const reading: Reading = new Reading(this.question, {}, trace);
+      const value = reading.at(place);
+      return traced?.culpritOf(value);
+    });
   }
 
   judge(buffer: Compared, description: BufferDescription, { own, isPartial, onDeparture }: RunRounding): Verdict {

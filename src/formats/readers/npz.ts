@@ -3,7 +3,7 @@
  * unpacked whole when it is read, because its CRC-32 covers all of it.
  */
 import type { FileEntry } from '@zip.js/zip.js';
-import { FormatError, quoted, someOf } from '../error.js';
+import { causeOf, FormatError, quoted, someOf } from '../error.js';
 import { readNpyEntry } from '../npy.js';
 import { type ByteSource, readExactly } from '../source.js';
 import { byteLengthOf, type Contents, type Entry } from '../tensor.js';
@@ -12,8 +12,6 @@ import { byteLengthOf, type Contents, type Entry } from '../tensor.js';
 const GREATEST_RATIO = 1032;
 
 const damaged = (cause: string): FormatError => new FormatError(`it is a truncated or damaged .npz file: ${cause}.`);
-
-const causeOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** The first `length` bytes of a member. */
 async function unpack(member: FileEntry, length: number): Promise<Uint8Array> {

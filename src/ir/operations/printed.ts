@@ -3,13 +3,15 @@ import { isStruct, partCount, partType } from '../../types/inspect.js';
 import { isFloat } from '../../types/scalars.js';
 import type { Scalar, Type } from '../../types/type.js';
 
-/** The fewest digits that single precision reads back as the value. */
-function showFloat(value: number): string {
-  for (let precision = 1; precision < 10 && !Number.isInteger(value); precision++)
-    if (Math.fround(Number(value.toPrecision(precision))) === value)
-      return String(Number(value.toPrecision(precision)));
-  return Object.is(value, -0) ? '-0' : String(value);
+/** The number with the fewest digits that `round` reads back as the value. */
+export function fewestDigits(value: number, round = Math.fround): number {
+  for (let digits = 1; digits < 10; digits++)
+    if (round(Number(value.toPrecision(digits))) === value) return Number(value.toPrecision(digits));
+  return value;
 }
+
+const showFloat = (value: number): string =>
+  Object.is(value, -0) ? '-0' : String(Number.isInteger(value) ? value : fewestDigits(value));
 
 function showValue(type: Type, next: (scalar: Scalar) => number | bigint): string {
   const parts = Array.from({ length: partCount(type) ?? 0 }, (_, i) => showValue(partType(type, i) as Type, next));

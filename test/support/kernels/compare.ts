@@ -17,7 +17,7 @@ import { hoist } from '../../../src/passes/hoist.js';
 import { optimise } from '../../../src/passes/optimise.js';
 import { rangesOf } from '../../../src/passes/ranges.js';
 import { rewrite } from '../../../src/passes/rewrite.js';
-import { share } from '../../../src/passes/share.js';
+import { sharing } from '../../../src/passes/share.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import { readScalar } from '../../../src/types/pack.js';
 import { array } from '../../../src/types/type.js';
@@ -110,10 +110,13 @@ export function assertingRanges(kernel: Kernel, subgroupSize = 8): Kernel {
 
 const onVariables = (pass: (kernel: Kernel) => Kernel) => (kernel: Kernel) => pass(withVariables(kernel));
 
-/** `share` takes carried values as they are, which tries `rewrite` on them. */
+/** `sharing` takes carried values as they are, which tries `rewrite` on them. */
 export const transformations = {
   fold: onVariables(fold),
-  share,
+  share: (kernel: Kernel) => {
+    const { rule, around } = sharing(kernel);
+    return rewrite(kernel, rule, { around });
+  },
   hoist: onVariables(hoist),
   dropDeadCode: onVariables(dropDeadCode),
   optimise,

@@ -1,2 +1,0 @@
-/** The executor conformance suite. */
-export { type ConformanceOptions, type ConformanceReport, conformance } from './conformance.js';
