@@ -1,7 +1,8 @@
 /** The evaluator as a device. Buffers are arrays of bytes, and all work is done at once, as it is given. */
 import type { Bound, BufferRange, Workgroups } from '../../src/gpu/command.js';
 import type { DispatchWork, Driver, ExecutorOptions, Work } from '../../src/gpu/executor/driver.js';
-import { filledSize, reportFindings } from '../../src/gpu/executor/driver.js';
+import { filledSize } from '../../src/gpu/executor/driver.js';
+import { reportFindings } from '../../src/gpu/executor/findings.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
 import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';

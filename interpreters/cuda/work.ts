@@ -1,6 +1,7 @@
 /** Runs and records dispatches, copies and clears on one stream. The caller sees to their order. */
 import type { BufferRange, Eventually } from '../../src/gpu/command.js';
-import { type ExecutorOptions, reportFindings, type Work } from '../../src/gpu/executor/driver.js';
+import type { ExecutorOptions, Work } from '../../src/gpu/executor/driver.js';
+import { reportFindings } from '../../src/gpu/executor/findings.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { DEBUG_LOG_BYTES } from '../../src/passes/lower/debug.js';
 import { copyDispatches, copyKernel, suitsKernel } from './copy.js';

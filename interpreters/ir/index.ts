@@ -13,7 +13,8 @@ export { isStruct, partCount, partType, scalarOf, showType } from '../../src/typ
 
 // Reading them.
 export { type Folder, foldKernel, mapBlocks, mapOperands } from '../../src/ir/traversal/map.js';
-export { blocksOf, operandsOf, placesOf, walk, walkKernel } from '../../src/ir/traversal/walk.js';
+export { placesOf } from '../../src/ir/traversal/places.js';
+export { blocksOf, operandsOf, walk, walkKernel } from '../../src/ir/traversal/walk.js';
 export { type Symbols, symbolsOf } from '../../src/ir/analysis/symbols.js';
 export { Exit, exitsOf, exitsOfBody } from '../../src/ir/analysis/exits.js';
 export type { Effects } from '../../src/ir/analysis/kinds.js';
@@ -42,5 +43,6 @@ export type { RuleAnnotation, RuleAnswer } from '../../src/gpu/rule.js';
 // Back ends.
 export { portableLimits } from '../../src/ir/abilities.js';
 export type { Bound, TextureDescription } from '../../src/gpu/command.js';
-export { type Driver, filledSize, reportFindings, type Resources, type Work } from '../../src/gpu/executor/driver.js';
+export { type Driver, filledSize, type Resources, type Work } from '../../src/gpu/executor/driver.js';
+export { reportFindings } from '../../src/gpu/executor/findings.js';
 export { executorOf } from '../../src/gpu/executor/executor-of.js';

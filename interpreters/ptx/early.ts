@@ -5,7 +5,7 @@
 import { bindingsOf, type Global, isReadOnly, type Kernel } from '../../src/ir/kernel.js';
 import type { Statement } from '../../src/ir/statement.js';
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
-import { placesOf } from '../../src/ir/traversal/walk.js';
+import { placesOf } from '../../src/ir/traversal/places.js';
 import type { Printer } from './printer.js';
 import type { Target } from './target.js';
 

@@ -9,7 +9,7 @@ import type { BufferRange, Eventually } from '../../src/gpu/command.js';
 import { asGpuError, type GpuError } from '../../src/gpu/error.js';
 import { roundUp } from '../../src/types/layout.js';
 import { deviceLost, scoped } from './errors.js';
-import type { GridWatch } from './grid-watch.js';
+import type { GridWatch } from './on-demand/grid-watch.js';
 import { Usage, type Buffer, type Resource } from './resources.js';
 
 const ARENA_BYTES = 2 ** 20;

@@ -3,11 +3,11 @@ import type { Bound, BufferRange, Eventually } from '../../src/gpu/command.js';
 import { filledSize } from '../../src/gpu/executor/driver.js';
 import { gpuError } from '../../src/gpu/error.js';
 import { remembered } from '../../src/ir/cached.js';
-import type { TextureSlot } from '../../src/ir/kernel.js';
 import { isWgsl } from '../../src/ir/source.js';
 import { roundUp } from '../../src/types/layout.js';
 import type { Batch } from './batch.js';
 import { checked } from './errors.js';
+import type * as Handles from './on-demand/handles.js';
 import type { Pipeline, Variant } from './pipeline.js';
 import { GENERAL_USAGE, resource, type Buffer, type Texture } from './resources.js';
 
@@ -48,61 +48,58 @@ export interface BindSet {
 
 /** Makes and keeps the bind sets of one device. */
 export class Binder {
-  private readonly sets = new WeakMap<Pipeline, Map<number, BindSet>>();
-  private readonly spares = new Map<string, GPUBuffer>();
+  readonly #sets = new WeakMap<Pipeline, Map<number, BindSet>>();
+  readonly #spares = new Map<string, GPUBuffer>();
   /** The numbers that tell the arguments at hand from all others. Reused, so only the first `length` count. */
-  private readonly signature: number[] = [];
-  private length = 0;
-  private hash = 0;
+  readonly #signature: number[] = [];
+  #length = 0;
+  #hash = 0;
 
   constructor(private readonly batch: Batch) {}
 
   /** Where kernels `print` and `assert`. */
   log(bytes: number): Buffer {
-    return resource(this.spare('log', bytes), bytes);
+    return resource(this.#spare('log', bytes), bytes);
   }
 
   bind(pipeline: Pipeline, args: readonly Argument[]): Eventually<BindSet> {
-    this.length = this.hash = 0;
-    for (const argument of args) this.sign(argument);
-    const known = this.sets.get(pipeline)?.get(this.hash);
-    let matches = known?.signature.length === this.length;
-    for (let i = 0; matches && i < this.length; i++) matches = known?.signature[i] === this.signature[i];
-    return matches ? (known as BindSet) : this.create(pipeline, args, this.hash, this.signature.slice(0, this.length));
+    this.#length = this.#hash = 0;
+    for (const argument of args) this.#sign(argument);
+    const known = this.#sets.get(pipeline)?.get(this.#hash);
+    let matches = known?.signature.length === this.#length;
+    for (let i = 0; matches && i < this.#length; i++) matches = known?.signature[i] === this.#signature[i];
+    return matches
+      ? (known as BindSet)
+      : this.#create(pipeline, args, this.#hash, this.#signature.slice(0, this.#length));
   }
 
   destroy(): void {
-    for (const buffer of this.spares.values()) buffer.destroy();
+    for (const buffer of this.#spares.values()) buffer.destroy();
   }
 
-  private note(value: number): void {
-    this.signature[this.length++] = value;
-    this.hash = (Math.imul(this.hash ^ (this.hash >>> 15), 0x2c1b3c6d) + value) & 0x3fffffff;
+  #note(value: number): void {
+    this.#signature[this.#length++] = value;
+    this.#hash = (Math.imul(this.#hash ^ (this.#hash >>> 15), 0x2c1b3c6d) + value) & 0x3fffffff;
   }
 
-  private sign(argument: Argument): void {
+  #sign(argument: Argument): void {
     if (argument.kind === 'range') {
-      this.note(argument.buffer.id);
-      this.note(argument.offset);
-      this.note(filledSize(argument));
-    } else if (argument.kind === 'ranges') for (const range of argument.ranges) this.sign(range);
-    else if (argument.kind === 'inline') this.note(-argument.bytes.length);
-    else if (argument.kind === 'texture') this.note(argument.texture.id * 32 + (argument.level ?? 31));
-    else for (const character of JSON.stringify(argument.sampler)) this.note(character.charCodeAt(0));
+      this.#note(argument.buffer.id);
+      this.#note(argument.offset);
+      this.#note(filledSize(argument));
+    } else if (argument.kind === 'ranges') for (const range of argument.ranges) this.#sign(range);
+    else if (argument.kind === 'inline') this.#note(-argument.bytes.length);
+    else if (argument.kind === 'texture') this.#note(argument.texture.id * 32 + (argument.level ?? 31));
+    else for (const character of JSON.stringify(argument.sampler)) this.#note(character.charCodeAt(0));
   }
 
-  private spare(key: string, size: number): GPUBuffer {
-    return remembered(this.spares, `${key} ${size}`, () =>
+  #spare(key: string, size: number): GPUBuffer {
+    return remembered(this.#spares, `${key} ${size}`, () =>
       this.batch.device.createBuffer({ size, usage: GENERAL_USAGE }),
     );
   }
 
-  private create(
-    pipeline: Pipeline,
-    args: readonly Argument[],
-    hash: number,
-    signature: number[],
-  ): Eventually<BindSet> {
+  #create(pipeline: Pipeline, args: readonly Argument[], hash: number, signature: number[]): Eventually<BindSet> {
     const { device } = this.batch;
     const singles = args.flatMap((argument): readonly Single[] =>
       argument.kind === 'ranges' ? argument.ranges : [argument],
@@ -112,17 +109,13 @@ export class Binder {
     const resources = singles.flatMap((each) =>
       each.kind === 'range' ? [each.buffer] : each.kind === 'texture' ? [each.texture] : ([] as (Buffer | Texture)[]),
     );
-    const isUnfilterable = (each: Single): boolean => each.kind === 'texture' && each.texture.isUnfilterable;
-    const isPlain = (each: Single): boolean =>
-      isUnfilterable(each) || (each.kind === 'sampler' && !Object.values(each.sampler).includes('linear'));
-    const plain = singles.some(isUnfilterable) ? singles.flatMap((each, i) => (isPlain(each) ? [i] : [])) : [];
     const variant = pipeline.variantFor(
       singles.map((each) => (each.kind === 'range' ? filledSize(each) : 0)),
-      plain,
+      pipeline.handles?.plainAmong(singles) ?? [],
     );
     const foreign = resources.some((each) => each.foreign);
     const build = (chosen: Variant): BindSet => ({
-      ...this.groupsOf(pipeline, chosen, singles, args),
+      ...this.#groupsOf(pipeline, chosen, singles, args),
       signature,
       pipeline: chosen.pipeline,
       resources,
@@ -131,9 +124,9 @@ export class Binder {
       batch: 0,
     });
     const keep = (set: BindSet): BindSet => {
-      const sets = this.sets.get(pipeline) ?? new Map<number, BindSet>();
+      const sets = this.#sets.get(pipeline) ?? new Map<number, BindSet>();
       if (sets.size >= MOST_SETS) sets.clear();
-      this.sets.set(pipeline, sets.set(hash, set));
+      this.#sets.set(pipeline, sets.set(hash, set));
       return set;
     };
     const isSure =
@@ -147,8 +140,8 @@ export class Binder {
     });
   }
 
-  private groupsOf(
-    { leastSizes }: Pipeline,
+  #groupsOf(
+    { leastSizes, handles }: Pipeline,
     { slots, layouts, dynamic, pipeline }: Variant,
     singles: readonly Single[],
     args: readonly Argument[],
@@ -160,21 +153,11 @@ export class Binder {
     const owners = args.flatMap((argument, i) => (argument.kind === 'ranges' ? argument.ranges.map(() => i) : [i]));
     let arenaBytes = 0;
     const resourceAt = (single: Single, position: number): GPUBindingResource => {
-      if (single.kind === 'texture') return single.texture.view(slots?.[position] as TextureSlot, single.level);
-      if (single.kind === 'sampler') {
-        const { filter, address, ...rest } = single.sampler;
-        return device.createSampler({
-          magFilter: filter,
-          minFilter: filter,
-          addressModeU: address,
-          addressModeV: address,
-          addressModeW: address,
-          ...rest,
-        });
-      }
+      if (single.kind === 'texture' || single.kind === 'sampler')
+        return (handles as typeof Handles).resourceOf(device, single, slots?.[position]);
       const [slot, least = 4] = [slots?.[position], leastSizes[position]];
       const standIn = (source: StandIn['source'] | undefined, size: number): GPUBufferBinding => {
-        const buffer = this.spare(String(position), size);
+        const buffer = this.#spare(String(position), size);
         if (source !== undefined)
           standIns.push({
             buffer,

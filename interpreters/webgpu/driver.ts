@@ -10,7 +10,7 @@ import { encode, mayFail, type BoundWork, type WebgpuResources } from './encode.
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, Usage } from './resources.js';
-import type { Timer } from './timer.js';
+import type { Timer } from './on-demand/timer.js';
 import { type HostCopies, Transfers } from './transfers.js';
 
 export interface WebgpuOptions extends ExecutorOptions {
@@ -20,8 +20,6 @@ export interface WebgpuOptions extends ExecutorOptions {
   readonly language?: LanguageFeatures;
   readonly copies?: HostCopies | undefined;
 }
-
-const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
   const info = describeDevice(device, options.language);
@@ -37,20 +35,18 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   function bind(work: Work<WebgpuResources>): Eventually<BindSet | undefined> {
     if (work.tag !== 'dispatch') return undefined;
     if (Array.isArray(work.workgroups) || batch.grids !== undefined) return binder.bind(work.pipeline, work.bindings);
-    return import('./grid-watch.js').then(({ GridWatch }) => {
-      batch.grids ??= new GridWatch(device);
+    return import('./on-demand/grid-watch.js').then((loaded) => {
+      batch.grids ??= new loaded.GridWatch(device);
       return bind(work);
     });
   }
 
   async function time(steps: readonly BoundWork[]): Promise<number> {
     if (timer === undefined) {
-      const { Timer } = await pool.during(import('./timer.js'));
-      timer ??= new Timer(batch, transfers);
+      const { Timer } = await pool.during(import('./on-demand/timer.js'));
+      timer ??= new Timer(batch, transfers, pool);
     }
-    return device.features.has('timestamp-query') && !steps.some(logs)
-      ? timer.onDevice(steps)
-      : pool.during(timer.onHost(() => replay(steps)));
+    return timer.time(steps, () => replay(steps));
   }
 
   async function load(source: Source): Promise<Pipeline> {
@@ -121,7 +117,8 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     },
     exposeBuffer: (buffer) => submitted(pool.expose(buffer)),
     exposeDevice: () => submitted(device),
-    newTexture: async (description) => (await import('./textures.js')).newTexture(batch, transfers, description),
+    newTexture: (description) =>
+      import('./on-demand/textures.js').then((loaded) => loaded.newTexture(batch, transfers, description)),
     freeTexture: (texture) => batch.free(texture),
     writeTexture: (texture, bytes) => texture.write(bytes),
     readTexture: (texture) => texture.read(),

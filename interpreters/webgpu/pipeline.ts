@@ -12,17 +12,17 @@ import type { Target } from '../wgsl/legal.js';
 import { isPlain } from '../wgsl/plain.js';
 import { textOf } from '../wgsl/text.js';
 import { compile, printedText, type Compiled } from './compile.js';
-import type { Printed } from './rewritten.js';
+import type { Printed } from './on-demand/rewritten.js';
 
 export interface Variant extends Compiled {
   readonly slots: readonly BindingSlot[] | undefined;
 }
 
-export interface Pipeline extends Pick<Printed, 'log'> {
+export interface Pipeline extends Pick<Printed, 'log' | 'handles'> {
   readonly source: Source;
   /** By position, with each buffer of an array apart. */
   readonly leastSizes: readonly number[];
-  /** `sizes` are those of the buffers by position, before any padding; `plain` is as `compile` takes it. */
+  /** `sizes` are those of the buffers by position, before any padding; `plain` is from `plainAmong`. */
   variantFor(sizes: readonly number[], plain: readonly number[]): Variant | Promise<Variant>;
 }
 
@@ -39,12 +39,13 @@ const strideOf = (slot: BindingSlot | undefined): number =>
 async function print(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
   if (!isWgsl(source) && target.ragged?.size === 0 && isPlain(source))
     return { text: printedText(source, textOf(source)) };
-  return (await import('./print.js')).printAny(device, source, target);
+  const printer = await import('./on-demand/print.js');
+  return printer.printAny(device, source, target);
 }
 
 export async function loadPipeline(device: GPUDevice, target: Target, source: Source): Promise<Pipeline> {
   const printed = await print(device, source, { ...target, ragged: new Map() });
-  const { text, log, given = text.bindings ?? [], vectorised = given } = printed;
+  const { text, log, handles, given = text.bindings ?? [], vectorised = given } = printed;
   const leastSizes = given.map((slot, i) => Math.max(...[slot, vectorised[i], text.bindings?.[i]].map(leastSize)));
   const [byNeeds, byText] = [new Map<string, Promise<Variant>>(), new Map<string, Promise<Variant>>()];
 
@@ -53,7 +54,7 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
     const kernel = ragged.size === 0 ? undefined : kernelOf(source);
     const chosen = kernel === undefined ? text : (await print(device, kernel, { ...target, ragged })).text;
     return remembered(byText, plain.join() + chosen.text, async () => ({
-      ...(await compile(device, chosen, plain)),
+      ...(await compile(device, chosen, handles && ((slot, i) => handles.entryOf(slot, plain.includes(i))))),
       slots: chosen.bindings,
     }));
   }
@@ -64,6 +65,7 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
   return {
     source,
     log,
+    handles,
     leastSizes,
     variantFor(sizes, plain) {
       const ragged = new Map<number, number>();

@@ -3,7 +3,7 @@ import type { Eventually } from '../../src/gpu/command.js';
 import { isGpuError, messageOf } from '../../src/gpu/error.js';
 import type { Batch } from './batch.js';
 import { checked, deviceLost } from './errors.js';
-import type { LargeReads } from './large-reads.js';
+import type { LargeReads } from './on-demand/large-reads.js';
 import type { Pool } from './pool.js';
 import { Usage, type Buffer } from './resources.js';
 
@@ -28,8 +28,8 @@ export interface HostCopies {
 }
 
 export class Transfers {
-  private readonly spare: GPUBuffer[] = [];
-  private large: LargeReads | undefined;
+  readonly #spare: GPUBuffer[] = [];
+  #large: LargeReads | undefined;
 
   constructor(
     private readonly batch: Batch,
@@ -39,9 +39,9 @@ export class Transfers {
 
   /** Loads the code for large reads with the first large buffer, since a read that waited for it would lose its place. */
   async expect(size: number): Promise<void> {
-    if (size <= SMALL || this.large !== undefined) return;
-    const { LargeReads } = await import('./large-reads.js');
-    this.large ??= new LargeReads(this.batch, this.copies);
+    if (size <= SMALL || this.#large !== undefined) return;
+    const loaded = await import('./on-demand/large-reads.js');
+    this.#large ??= new loaded.LargeReads(this.batch, this.copies);
   }
 
   /** Freed memory comes back only once the device has caught up, so a failure is tried again after that. */
@@ -63,11 +63,11 @@ export class Transfers {
   writeBuffer(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
     const { batch } = this;
     if (buffer.batch === batch.number && !buffer.foreign && bytes.length <= SMALL)
-      return this.writeInBatch(buffer, offset, bytes);
+      return this.#writeInBatch(buffer, offset, bytes);
     batch.beforeWrite(buffer);
     // A large write can fail for want of staging memory.
     if (buffer.foreign || bytes.length > SMALL)
-      return checked(batch.device, () => this.writeInPieces(buffer, offset, bytes)).then(() =>
+      return checked(batch.device, () => this.#writeInPieces(buffer, offset, bytes)).then(() =>
         batch.pace(0, bytes.length),
       );
     batch.device.queue.writeBuffer(buffer.native, offset, unshared(bytes));
@@ -75,7 +75,7 @@ export class Transfers {
   }
 
   /** Each piece is submitted, so that the bus moves it while the host copies the next. */
-  private writeInPieces({ native }: Buffer, offset: number, bytes: Uint8Array): void {
+  #writeInPieces({ native }: Buffer, offset: number, bytes: Uint8Array): void {
     const { queue } = this.batch.device;
     for (let start = this.copies?.write(native, offset, bytes) ?? 0; start < bytes.length; start += PIECE) {
       if (start > 0) queue.submit([]);
@@ -84,7 +84,7 @@ export class Transfers {
   }
 
   /** The queue's own write would overtake the open batch, which would have to be submitted first. */
-  private writeInBatch(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
+  #writeInBatch(buffer: Buffer, offset: number, bytes: Uint8Array): Eventually<void> {
     const { batch } = this;
     batch.assertAlive();
     batch.reserve(bytes.length);
@@ -94,7 +94,8 @@ export class Transfers {
   }
 
   readBuffer({ native, foreign }: Buffer, offset: number, size: number, into?: Uint8Array): Promise<Uint8Array> {
-    if (size > SMALL && this.large !== undefined) return this.large.read(native, offset, into ?? new Uint8Array(size));
+    if (size > SMALL && this.#large !== undefined)
+      return this.#large.read(native, offset, into ?? new Uint8Array(size));
     return this.read(size, foreign, (encoder, staging) => encoder.copyBufferToBuffer(native, offset, staging, 0, size));
   }
 
@@ -106,7 +107,7 @@ export class Transfers {
   ): Promise<Uint8Array> {
     const { batch } = this;
     batch.assertAlive();
-    let staging = size <= SMALL ? this.spare.pop() : undefined;
+    let staging = size <= SMALL ? this.#spare.pop() : undefined;
     const isNew = staging === undefined;
     const encode = (): void => {
       staging ??= batch.device.createBuffer({
@@ -127,18 +128,18 @@ export class Transfers {
       });
       const bytes = new Uint8Array(source.getMappedRange(0, size)).slice();
       source.unmap();
-      isKept = size <= SMALL && this.spare.length < MOST_SPARE;
+      isKept = size <= SMALL && this.#spare.length < MOST_SPARE;
       return bytes;
     } finally {
-      if (isKept) this.spare.push(source);
+      if (isKept) this.#spare.push(source);
       else source.destroy();
     }
   }
 
   /** Destroys the staging buffers that are kept. */
   destroy(): void {
-    for (const buffer of this.spare.splice(0)) buffer.destroy();
-    this.large?.drain();
+    for (const buffer of this.#spare.splice(0)) buffer.destroy();
+    this.#large?.drain();
     this.copies?.drain();
   }
 }

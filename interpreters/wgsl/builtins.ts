@@ -3,6 +3,7 @@ import { remembered } from '../../src/ir/cached.js';
 import { builtinTypes, type BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Id } from '../../src/ir/statement.js';
 import { walk } from '../../src/ir/traversal/walk.js';
+import type { FullModule } from './on-demand/full-module.js';
 import type { Module } from './module.js';
 
 /** WGSL's name for each, and that of its parameter. */
@@ -37,7 +38,7 @@ export const builtinsOf = (id: Id | undefined, module: Module): ReadonlySet<Buil
   });
 
 export function builtinParameter(name: BuiltinName, module: Module, isEntry: boolean): string {
-  if (/^(lane|subgroup)/.test(name)) module.enableSubgroups();
+  if (/^(lane|subgroup)/.test(name)) (module as FullModule).enableSubgroups();
   const attribute = isEntry ? `@builtin(${spellings[name][0]}) ` : '';
   return `${attribute}${builtinName(name, module)}: ${module.type(builtinTypes[name])}`;
 }

@@ -7,7 +7,7 @@ import { bindingsOf, type Kernel } from '../../src/ir/kernel.js';
 import type { Target } from './legal.js';
 import { legalise } from './legalise.js';
 import { pipelineOf, type WgslPipeline } from './pipeline.js';
-import { fullTextOf } from './all-rules.js';
+import { fullTextOf } from './on-demand/all-rules.js';
 
 export type { LayoutEntry, WgslPipeline } from './pipeline.js';
 

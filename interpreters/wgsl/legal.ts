@@ -1,12 +1,7 @@
 /** What a kernel that WGSL can express looks like. It is apart from the passes, which a page with small kernels never loads. */
 import { lacks, type Abilities } from '../../src/ir/abilities.js';
-import {
-  isAsyncCopying,
-  isDebugging,
-  needsSubgroups,
-  packsBytes,
-  readsSubgroupId,
-} from '../../src/ir/analysis/needs.js';
+import { isAsyncCopying, isDebugging, needsSubgroups, packsBytes } from '../../src/ir/analysis/needs.js';
+import { readsSubgroupId } from '../../src/ir/check/screening.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import { mentions, someStatement } from '../../src/passes/lower/search.js';
@@ -31,7 +26,7 @@ export interface Target {
   readonly ragged?: ReadonlyMap<number, number>;
 }
 
-/** Whether the kernel has something that may need lowering, or is large enough to optimise. */
+/** Whether the kernel has something that may need lowering or that `rareRules` cannot print, or is large enough to optimise. */
 export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||

@@ -4,32 +4,11 @@ import type { BuiltinName } from '../../src/ir/operations/effects.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import type { Id } from '../../src/ir/statement.js';
 import { symbolsOf, type Symbols } from '../../src/ir/analysis/symbols.js';
-import { isArray, isStruct, isVector, showType } from '../../src/types/inspect.js';
-import { layoutOf, roundUp } from '../../src/types/layout.js';
+import { isStruct, isVector, partType, showType } from '../../src/types/inspect.js';
 import { scalarInfo } from '../../src/types/scalars.js';
 import type { ArrayType, Float, Scalar, StructType, Type } from '../../src/types/type.js';
 import { atom, call, Level, type Expression } from './expression.js';
 import { Names } from './names.js';
-
-/** The alignment of a type as it is printed, with no `@align`. */
-export const naturalAlign = (type: Type): number =>
-  isStruct(type)
-    ? Math.max(...type.fields.map((field) => naturalAlign(field.type)))
-    : isArray(type)
-      ? naturalAlign(type.element)
-      : layoutOf(type).align;
-
-/**
- * What stretches a member up to the next one, or to the struct's end. All padding is spelt as `@size`, since naga
- * forgets a member's `@align` when it places the struct in another.
- */
-function sizeAttribute(type: StructType, index: number): string {
-  const { offsets, size } = layoutOf(type);
-  const [start = 0, end = size] = offsets.slice(index);
-  const [own, next = type] = type.fields.slice(index, index + 2).map((field) => field.type);
-  const { size: filled, runtimeStride } = layoutOf(own as Type);
-  return runtimeStride > 0 || roundUp(start + filled, naturalAlign(next)) === end ? '' : `@size(${end - start}) `;
-}
 
 /** The fewest digits that give the value back. WGSL rejects digits above the largest float, even if they round to it. */
 function digitsOf(value: number, type: Float): string {
@@ -51,8 +30,8 @@ export class Module {
   readonly builtins = new Map<Id | undefined, ReadonlySet<BuiltinName>>();
   readonly directives = new Set<string>();
   readonly declarations: string[] = [];
-  private readonly declared = new Map<string, string>();
-  private readonly fieldNames = new Map<string, string[]>();
+  readonly #declared = new Map<string, string>();
+  readonly #fieldNames = new Map<string, string[]>();
 
   constructor(readonly kernel: Kernel) {
     this.symbols = symbolsOf(kernel);
@@ -68,28 +47,24 @@ export class Module {
 
   /** The name of a module-scope declaration, which is written the first time that its `key` is asked for. */
   declare(key: string, label: string | undefined, write: (name: string) => string): string {
-    let name = this.declared.get(key);
+    let name = this.#declared.get(key);
     if (name === undefined) {
-      this.declared.set(key, (name = this.names.fresh(label, 'Struct')));
+      this.#declared.set(key, (name = this.names.fresh(label, 'Struct')));
       this.declarations.push(write(name));
     }
     return name;
   }
 
-  enableSubgroups(): void {
-    this.directives.add('enable subgroups;').add('diagnostic(off, subgroup_uniformity);');
-  }
-
   type(type: Type): string {
     if (typeof type === 'string') return type.replace(/(?<=\d)<([fiu])32>/, '$1');
-    if (isStruct(type)) return this.struct(type);
+    if (isStruct(type)) return this.#struct(type);
     const { element, length } = type as ArrayType;
     return `array<${this.type(element)}${length === undefined ? '' : `, ${length}`}>`;
   }
 
   /** What follows a value or a reference to pick a part: a fixed one, or the one that the text of an index names. */
   selector(type: Type, index: number | string): string {
-    if (isStruct(type)) return `.${this.fieldsOf(type)[index as number] ?? ''}`;
+    if (isStruct(type)) return `.${this.#fieldsOf(type)[index as number] ?? ''}`;
     if (isVector(type) && typeof index === 'number') return `.${'xyzw'.charAt(index)}`;
     return `[${index}]`;
   }
@@ -119,18 +94,20 @@ export class Module {
     return literal(`${value < 0 ? '-' : ''}${digits}${/[.e]/.test(digits) ? '' : '.0'}${type === 'f16' ? 'h' : 'f'}`);
   }
 
-  private fieldsOf(type: StructType): string[] {
-    return remembered(this.fieldNames, showType(type), () => {
+  protected member(type: StructType, index: number): string {
+    return `${this.#fieldsOf(type)[index] ?? ''}: ${this.type(partType(type, index) as Type)}`;
+  }
+
+  #fieldsOf(type: StructType): string[] {
+    return remembered(this.#fieldNames, showType(type), () => {
       const names = new Names();
       return type.fields.map(({ name }) => names.fresh(name, 'field'));
     });
   }
 
-  private struct(type: StructType): string {
+  #struct(type: StructType): string {
     return this.declare(showType(type), type.label, (name) => {
-      const members = type.fields.map(
-        ({ type: member }, i) => `  ${sizeAttribute(type, i)}${this.fieldsOf(type)[i] ?? ''}: ${this.type(member)},\n`,
-      );
+      const members = type.fields.map((_, i) => `  ${this.member(type, i)},\n`);
       return `struct ${name} {\n${members.join('')}}`;
     });
   }

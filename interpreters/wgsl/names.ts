@@ -31,8 +31,8 @@ const forbiddenFamilies =
 const isForbidden = (name: string): boolean => forbidden.has(name) || forbiddenFamilies.test(name);
 
 export class Names {
-  private readonly taken = new Set<string>();
-  private readonly counts = new Map<string, number>();
+  readonly #taken = new Set<string>();
+  readonly #counts = new Map<string, number>();
 
   /** A name not in use, as near to `label` as it can be. With nothing usable there, it is `fallback` and a number. */
   fresh(label: string | undefined, fallback: string): string {
@@ -40,22 +40,22 @@ export class Names {
     const word = letters?.replace(/[^A-Za-z0-9]+/g, '_').replace(/^[_\d]+|_$/g, '') ?? '';
     const stem = word === '' ? fallback : word;
     let name = word === '' ? '' : isForbidden(word) ? `my_${word}` : word;
-    while (name === '' || this.taken.has(name)) {
-      const count = (this.counts.get(stem) ?? (word === '' ? 0 : 1)) + 1;
-      this.counts.set(stem, count);
+    while (name === '' || this.#taken.has(name)) {
+      const count = (this.#counts.get(stem) ?? (word === '' ? 0 : 1)) + 1;
+      this.#counts.set(stem, count);
       name = word === '' ? `${stem}${count}` : `${stem}_${count}`;
       if (isForbidden(name)) name = `my_${name}`;
     }
-    this.taken.add(name);
+    this.#taken.add(name);
     return name;
   }
 
   isFree(name: string): boolean {
-    return !this.taken.has(name);
+    return !this.#taken.has(name);
   }
 
   /** Frees names whose scope has ended. */
   release(names: readonly string[]): void {
-    for (const name of names) this.taken.delete(name);
+    for (const name of names) this.#taken.delete(name);
   }
 }

@@ -6,7 +6,7 @@ import { isWord } from '../../src/types/scalars.js';
 import type { Numeric, Type } from '../../src/types/type.js';
 import type { Body } from './body.js';
 import { binary, call, compound, Level, negation, unary, within, type Expression } from './expression.js';
-import type { Respelt } from './respelt.js';
+import type { Respelt } from './on-demand/respelt.js';
 
 export type Operands = readonly [Expression, Expression, ...Expression[]];
 export type Rule = (args: Operands, statement: Apply, body: Body) => Expression;

@@ -1,7 +1,15 @@
 /** All that raw WebGPU needs to make a pipeline of a kernel that has been legalised and printed. */
-import { type Binding, type BindingSlot, bindingsOf, invocationsOf, type TextureSlot } from '../../src/ir/kernel.js';
+import {
+  type Binding,
+  type BindingSlot,
+  bindingsOf,
+  invocationsOf,
+  isBufferSlot,
+  type TextureSlot,
+} from '../../src/ir/kernel.js';
 import { layoutOf, roundUp } from '../../src/types/layout.js';
-import { COMPUTE_STAGE, entryOf } from '../webgpu/compile.js';
+import { bufferTypeOf, COMPUTE_STAGE } from '../webgpu/compile.js';
+import { entryOf } from '../webgpu/on-demand/handles.js';
 import { leastSize } from '../webgpu/pipeline.js';
 import type { Legalised } from './legalise.js';
 
@@ -50,14 +58,11 @@ export function pipelineOf({ kernel, given }: Legalised, code: string): WgslPipe
   // With nothing to filter it, a texture may have any format of floats.
   const isPlain = count((slot) => slot.space === 'sampler' && slot.sampling === undefined) === 0;
   const entryFor = (slot: Binding): LayoutEntry => {
-    const { buffer, ...others } = entryOf(slot, false, isPlain);
-    const sized = buffer && {
-      buffer: {
-        type: buffer.type,
-        minBindingSize: Math.max(leastSize(slot), leastSize(given[bindings.indexOf(slot)])),
-      },
-    };
-    return { binding: slot.binding, visibility: COMPUTE_STAGE, ...sized, ...others } as LayoutEntry;
+    const least = (): number => Math.max(leastSize(slot), leastSize(given[bindings.indexOf(slot)]));
+    const entry = isBufferSlot(slot)
+      ? { buffer: { type: bufferTypeOf(slot), minBindingSize: least() } }
+      : entryOf(slot, isPlain);
+    return { binding: slot.binding, visibility: COMPUTE_STAGE, ...entry } as LayoutEntry;
   };
   const groups = Math.max(0, ...bindings.map(({ group }) => group + 1));
   const [x, y, z] = kernel.workgroup;

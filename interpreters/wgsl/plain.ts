@@ -1,10 +1,10 @@
-/** The kernels that a simple page can print with what it has: they need no pass, and nothing of all-rules.ts. */
+/** The kernels that a simple page can print with what it has: they need no pass, and neither `rareRules` nor `FullModule`. */
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import type { Global, Kernel } from '../../src/ir/kernel.js';
 import type { Statement } from '../../src/ir/statement.js';
 import { carriedBy } from '../../src/ir/traversal/walk.js';
 import { mentions, someStatement } from '../../src/passes/lower/search.js';
-import { isFragment, scalarIn } from '../../src/types/inspect.js';
+import { isFragment, isStruct, scalarIn } from '../../src/types/inspect.js';
 import type { Type } from '../../src/types/type.js';
 import { plainRules } from './statements.js';
 
@@ -14,7 +14,11 @@ export const SMALL = 100;
 const isRareGlobal = (global: Global): boolean => !('type' in global) || 'values' in global || 'count' in global;
 
 const isRareType = (type: Type): boolean =>
-  typeof type === 'string' ? /16|64|atomic<f32>/.test(type) : isFragment(type) || 'stride' in type;
+  typeof type === 'string'
+    ? /16|64|atomic<f32>/.test(type)
+    : isStruct(type)
+      ? type.fields.some(({ align, size }) => (align ?? size) !== undefined)
+      : isFragment(type) || 'stride' in type;
 
 const isRare = (statement: Statement): boolean =>
   !(statement.kind in plainRules) ||

@@ -66,7 +66,7 @@ const atomic = effect<AtomicAccess>(({ op, place, args }, body) =>
   call(`atomic${capitalised(op)}`, [unary('&', reference(place, body)), ...args.map(body.use)]),
 );
 
-/** The rules that every page loads. all-rules.ts has the rest. */
+/** The rules that every page loads. rare-rules.ts and all-rules.ts have the rest. */
 export const plainRules = {
   ...controlRules(printStatements),
   constant: ({ id, type, value }, body) => {

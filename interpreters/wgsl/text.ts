@@ -5,16 +5,16 @@ import { Body, type Rules } from './body.js';
 import { builtinName, builtinParameter, builtinsOf } from './builtins.js';
 import { indent } from './control.js';
 import { atom } from './expression.js';
-import type { FullModule } from './full-module.js';
+import type { FullModule } from './on-demand/full-module.js';
 import { Module } from './module.js';
 import { plainRules, printStatements } from './statements.js';
 
-function printGlobal(global: Global, module: Module): string {
+function printGlobal(global: Global, module: Module, rules: Rules): string {
   const name = module.spell(global.id);
   const slot = isBinding(global) ? `@group(${global.group}) @binding(${global.binding}) ` : '';
   if (global.space === 'constant') return (module as FullModule).table(global);
   if (global.space === 'texture' || global.space === 'sampler')
-    return `${slot}var ${name}: ${(module as FullModule).handleType(global)};`;
+    return `${slot}var ${name}: ${rules.handleType(global)};`;
   const access = global.space !== 'storage' ? '' : global.access === 'read' ? ', read' : ', read_write';
   return `${slot}var<${global.space}${access}> ${name}: ${module.type(global.type)};`;
 }
@@ -42,7 +42,7 @@ function printFunction(module: Module, rules: Rules, definition?: FunctionDefini
   return [`${head}(${list}) ${result === undefined ? '' : `-> ${result} `}{`, ...indent(body.lines), '}'].join('\n');
 }
 
-/** A kernel that is not `isPlain` needs `fullTextOf`. */
+/** A kernel that is not `isPlain` needs `rareTextOf` or `fullTextOf`. */
 export function textOf(kernel: Kernel, rules = plainRules as Rules, module = new Module(kernel)): string {
   for (const global of kernel.globals) {
     const label = global.label ?? (isBinding(global) ? global.name : undefined);
@@ -51,7 +51,7 @@ export function textOf(kernel: Kernel, rules = plainRules as Rules, module = new
   for (const { id, label } of kernel.functions) module.spellings.set(id, module.names.fresh(label, 'function'));
   for (const id of [undefined, ...kernel.functions.map((definition) => definition.id)])
     for (const name of builtinsOf(id, module)) builtinName(name, module);
-  const globals = kernel.globals.map((global) => printGlobal(global, module)).join('\n');
+  const globals = kernel.globals.map((global) => printGlobal(global, module, rules)).join('\n');
   const functions = [...kernel.functions, undefined].map((definition) => printFunction(module, rules, definition));
   const directives = [...module.directives].sort().reverse().join('\n');
   return `${[directives, ...module.declarations, globals, ...functions].filter((text) => text !== '').join('\n\n')}\n`;

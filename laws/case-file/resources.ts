@@ -18,7 +18,6 @@ import {
   textureMisfit,
 } from '../../src/gpu/executor/textures.js';
 import type { BindingSlot, SamplerSlot, TextureSlot } from '../../src/ir/kernel.js';
-import { texelOf } from '../../src/ir/operations/texel.js';
 import type { MipLevel, Sampler, TextureFormat } from '../../src/ir/operations/texture.js';
 import {
   isDepthFormat,
@@ -27,6 +26,7 @@ import {
   textureBytes,
   textureFormats,
   textureFor,
+  texelOf,
 } from '../../src/ir/operations/texture.js';
 import { isRuntimeSized, showType } from '../../src/types/inspect.js';
 import { byteSize } from '../../src/types/layout.js';

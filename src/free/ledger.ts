@@ -60,13 +60,13 @@ export class Ledger {
   /** The origin of the latest program to start that has one. */
   latest: Origin | undefined;
   /** A stack of `count` entries. Popping the array itself would free and allocate its storage for every command. */
-  private entries: Entry[] = [];
-  private count = 0;
-  private compactAt = 64;
-  private readonly traces = new Map<unknown, number>();
+  #entries: Entry[] = [];
+  #count = 0;
+  #compactAt = 64;
+  readonly #traces = new Map<unknown, number>();
   /** The last kind to have had all its traces, which in a hot loop is the next one too. */
-  private spent: unknown;
-  private returned: WeakSet<Entry> | undefined;
+  #spent: unknown;
+  #returned: WeakSet<Entry> | undefined;
 
   constructor(readonly isKernel = false) {}
 
@@ -77,72 +77,72 @@ export class Ledger {
     // The host's own plumbing is left out, which keeps a dispatch cheap.
     if (this.running === undefined && !this.isKernel) return;
     entry.maker = this.running;
-    if (this.running !== undefined && entry.origin === undefined && this.mayTrace(kind))
+    if (this.running !== undefined && entry.origin === undefined && this.#mayTrace(kind))
       entry.origin = { trace: capture(callee, tracedFrames) };
-    this.push(entry);
+    this.#push(entry);
   }
 
   /** At a `yield*`. A program that was passed over, and has no trace of its own, gets this one. */
   passOver(callee: Callee): void {
-    const { entries } = this;
-    let { count } = this;
+    const entries = this.#entries;
+    let count = this.#count;
     while (count > 0 && !isOwed(entries[count - 1] as Entry)) count--;
-    this.count = count;
+    this.#count = count;
     if (count === 0) return;
     const last = entries[count - 1] as Entry;
-    if (last.origin === undefined && this.mayTrace(callee))
+    if (last.origin === undefined && this.#mayTrace(callee))
       last.origin = { trace: capture(callee, tracedFrames), isLater: true };
   }
 
   /** A program that a user's generator returns is owed a run, even if it has had one or was built elsewhere. */
   noteReturned(entry: Entry, isFromGenerator: boolean): void {
     if (entry.standing === Standing.discarded || (entry.standing === Standing.exempt && !this.isKernel)) return;
-    if (isFromGenerator && this.running !== undefined && !isOwed(entry)) this.push(entry);
-    (this.returned ??= new WeakSet()).add(entry);
+    if (isFromGenerator && this.running !== undefined && !isOwed(entry)) this.#push(entry);
+    (this.#returned ??= new WeakSet()).add(entry);
   }
 
   /** A failure skips whatever was built to run after it. */
   forgive(): void {
     for (const entry of this.owed) settle(entry);
-    this.count = 0;
+    this.#count = 0;
   }
 
   /** The programs that have yet to run, the oldest first. */
   get owed(): Entry[] {
-    return this.entries.slice(0, this.count).filter(isOwed);
+    return this.#entries.slice(0, this.#count).filter(isOwed);
   }
 
   /** The first program that has not run, with what to do about it. `noun` is what the user would call it. */
   dropped(noun: string): { readonly at: Position | undefined; readonly message: string } | undefined {
-    if (this.count === 0) return undefined;
+    if (this.#count === 0) return undefined;
     const picking = new Map<Callee, boolean>();
     const isAlternative = ({ maker }: Entry): boolean =>
       maker !== undefined && picking.set(maker, picking.get(maker) ?? picksPrograms(String(maker))).get(maker) === true;
-    const entry = this.owed.find((each) => this.returned?.has(each) === true || !isAlternative(each));
+    const entry = this.owed.find((each) => this.#returned?.has(each) === true || !isAlternative(each));
     if (entry === undefined) return undefined;
     const { origin } = entry;
     const subject = origin && 'isLater' in origin ? `A ${noun} before this line` : `${origin ? 'This' : 'A'} ${noun}`;
     const fault =
-      this.returned?.has(entry) === true
+      this.#returned?.has(entry) === true
         ? 'is returned and never run: write "return yield*" in a generator, and use flatMap or bind in place of map or let'
         : 'is built and never run: put yield* before it (not await), and use for...of in place of forEach or map';
     return { at: positionOf(origin), message: `${subject} ${fault}. If it may go unused, pass it to discard().` };
   }
 
-  private push(entry: Entry): void {
+  #push(entry: Entry): void {
     entry.standing = Standing.owed;
-    this.entries[this.count++] = entry;
-    if (this.count < this.compactAt) return;
-    this.entries = this.owed;
-    this.count = this.entries.length;
-    this.compactAt = 2 * this.count + 64;
+    this.#entries[this.#count++] = entry;
+    if (this.#count < this.#compactAt) return;
+    this.#entries = this.owed;
+    this.#count = this.#entries.length;
+    this.#compactAt = 2 * this.#count + 64;
   }
 
-  private mayTrace(kind: unknown): boolean {
-    if (kind === this.spent) return false;
-    const asked = this.traces.get(kind) ?? 0;
-    if (asked === mostTraces) this.spent = kind;
-    else this.traces.set(kind, asked + 1);
+  #mayTrace(kind: unknown): boolean {
+    if (kind === this.#spent) return false;
+    const asked = this.#traces.get(kind) ?? 0;
+    if (asked === mostTraces) this.#spent = kind;
+    else this.#traces.set(kind, asked + 1);
     return asked < mostTraces && (this.isKernel || takeToken(kind));
   }
 }

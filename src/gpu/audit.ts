@@ -2,18 +2,20 @@
 import { andThen, pure, taken } from '../free/free.js';
 import { Ledger } from '../free/ledger.js';
 import { placed } from '../free/trace.js';
-import { discard } from '../shader/slips/discard.js';
 import { gpuError } from './error.js';
 import type { Gpu } from './program.js';
 
 /**
- * A fresh ledger, and the program that checks it once `program` has succeeded. A result that is kept may hold programs,
- * since the buffers that they use outlive the run.
+ * A fresh ledger, and the program that checks it once `program` has succeeded. `excuse` sees the result first, if any
+ * command has yet to run.
  */
-export function audited<A>(program: Gpu<A>, isKept = false): { readonly program: Gpu<A>; readonly ledger: Ledger } {
+export function audited<A>(
+  program: Gpu<A>,
+  excuse?: (result: A) => void,
+): { readonly program: Gpu<A>; readonly ledger: Ledger } {
   const ledger = new Ledger();
   const check = (result: A): Gpu<A> => {
-    if (isKept && ledger.owed.length > 0) discard(result);
+    if (excuse !== undefined && ledger.owed.length > 0) excuse(result);
     const dropped = ledger.dropped('command');
     if (dropped !== undefined) throw gpuError('invalid-argument', placed(dropped.at, dropped.message));
     return pure(result);

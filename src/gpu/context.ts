@@ -1,6 +1,7 @@
 /** A device that stays open across many programs, with its compiled kernels and whatever it was asked to keep. */
 import type { taskEither as TE } from 'fp-ts';
 import { callback, Free, take } from '../free/free.js';
+import { discard } from '../shader/slips/discard.js';
 import { onAbort } from './abort.js';
 import { audited } from './audit.js';
 import type { Executor } from './command.js';
@@ -70,7 +71,9 @@ export async function openContext(executor: Executor, { ordinal = 0, signal }: C
       throw signal?.aborted === true
         ? gpuError('aborted', 'The context was aborted.', signal.reason)
         : gpuError('released', 'The context is closed. Open another.');
-    const { program, ledger } = audited(job instanceof Free ? job : callback(() => job(device), job), how === keeping);
+    // A result that is kept may hold programs, since the buffers that they use outlive the run.
+    const excuse = how === keeping ? discard : undefined;
+    const { program, ledger } = audited(job instanceof Free ? job : callback(() => job(device), job), excuse);
     const outcome = settle(how(program, { executor, abort: abortBy(signal, options.signal), ledger }));
     running.add(outcome);
     return unwrap(await outcome.finally(() => running.delete(outcome)));

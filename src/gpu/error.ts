@@ -1,5 +1,6 @@
 /** Why a `Gpu` program failed. Errors are values; they are `Error`s too, so that a rejected promise prints well. */
-import { type Finding, showFinding, showLocation } from '../ir/finding.js';
+import { placed } from '../free/trace.js';
+import { type Finding, showFinding } from '../ir/finding.js';
 import type { SourceLocation } from '../ir/statement.js';
 
 /** The tags of errors that carry nothing but their message and, at times, a `cause`. */
@@ -73,7 +74,7 @@ export const asGpuError = (tag: PlainErrorTag, cause: unknown): GpuError =>
 export const blamed = <E>(site: SourceLocation, error: E): E | GpuError =>
   !isGpuError(error) || 'findings' in error || site.line === 0
     ? error
-    : gpuError(error.tag, `${showLocation(site)}: ${error.message}`, error.cause);
+    : gpuError(error.tag, placed(site, error.message), error.cause);
 
 export function blaming<A>(site: SourceLocation, check: () => A): A {
   try {

@@ -1,4 +1,5 @@
 /** What the checker, the evaluator and the laws report about a kernel. */
+import { placed } from '../free/trace.js';
 import type { SourceLocation } from './statement.js';
 
 /** The kinds of finding. The union is open: later versions add members. */
@@ -56,4 +57,4 @@ export const showLocation = ({ file, line, column }: SourceLocation): string => 
 
 /** A finding on one line, led by its place in the source. */
 export const showFinding = ({ kind, message, warning, accepted, at }: Finding): string =>
-  `${at === undefined || at.line === 0 ? '' : `${showLocation(at)}: `}${kind}${accepted === true ? ' (accepted)' : warning === true ? ' (warning)' : ''}: ${message}`;
+  placed(at, `${kind}${accepted === true ? ' (accepted)' : warning === true ? ' (warning)' : ''}: ${message}`);

@@ -1,7 +1,6 @@
 /** Declarations of what a kernel takes from the host, and the handles that its body gets for them. */
 import type { Access } from '../ir/kernel.js';
-import { type TexelOf, texelOf } from '../ir/operations/texel.js';
-import type { StorageFormat, TextureFormat } from '../ir/operations/texture.js';
+import { type StorageFormat, type TextureFormat, type TexelOf, texelOf } from '../ir/operations/texture.js';
 import { std140 } from '../types/layout.js';
 import type { ArrayType, Type } from '../types/type.js';
 import type { Exp } from './expressions/exp-types.js';

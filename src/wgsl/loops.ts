@@ -6,7 +6,8 @@ import type { ExpressionElem, ForElem, LoopElem, Statement as Syntax, WhileElem 
 import { isReadOnly } from '../ir/kernel.js';
 import type { Id, Statement } from '../ir/statement.js';
 import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
-import { operandsOf, placesOf, walk } from '../ir/traversal/walk.js';
+import { placesOf } from '../ir/traversal/places.js';
+import { operandsOf, walk } from '../ir/traversal/walk.js';
 import type { Type } from '../types/type.js';
 import { assemble } from './expressions/construct.js';
 import { type Context, declare, emit, freshId, type MemoryView, nested, spend, type Value } from './context.js';

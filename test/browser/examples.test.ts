@@ -24,7 +24,7 @@ describe.runIf(hasChromium)('examples', () => {
     return { site, ...(await open(browser, site.url)) };
   }
 
-  test('vector add runs from under 50 kB gzipped, and says so where there is no adapter', async () => {
+  test('vector add runs from about 47 kB gzipped, and says so where there is no adapter', async () => {
     const modules: string[] = [];
     const listing: Plugin = {
       name: 'list',
@@ -46,7 +46,7 @@ describe.runIf(hasChromium)('examples', () => {
     );
     const downloaded = scripts.reduce((bytes, script) => bytes + gzipSync(script).length, 0);
     expect(downloaded).toBeGreaterThan(0);
-    expect(downloaded).toBeLessThan(50_000);
+    expect(downloaded).toBeLessThan(47_200);
 
     const plain = await launch({ gpu: false });
     onTestFinished(() => plain.close());

@@ -1,8 +1,9 @@
-import { array, portableLimits, std140, type Kernel, type Type } from 'isokernel';
+import { array, portableLimits, std140, struct, type Kernel, type Type } from 'isokernel';
 import { expect, test } from 'vitest';
-import { fullTextOf } from '../../interpreters/wgsl/all-rules.js';
+import { fullTextOf } from '../../interpreters/wgsl/on-demand/all-rules.js';
 import { needsPasses, type Target } from '../../interpreters/wgsl/legal.js';
 import { isPlain } from '../../interpreters/wgsl/plain.js';
+import { rareTextOf } from '../../interpreters/wgsl/on-demand/rare-rules.js';
 import { textOf } from '../../interpreters/wgsl/text.js';
 import { builtinTypes } from '../../src/ir/operations/effects.js';
 import { type Operator, resultType, signatures } from '../../src/ir/operations/operators.js';
@@ -18,8 +19,9 @@ const poorest: Target = {
   },
 };
 
-/** Holds each plain kernel to the whole printer's text, and counts them. */
+/** Holds each kernel that needs no pass to the whole printer's text, and counts the plain ones. */
 function plainAmong(kernels: readonly Kernel[]): number {
+  for (const kernel of kernels) if (!needsPasses(kernel, poorest)) expect(rareTextOf(kernel)).toBe(fullTextOf(kernel));
   const plain = kernels.filter(isPlain);
   for (const kernel of plain) {
     expect(textOf(kernel)).toBe(fullTextOf(kernel));
@@ -57,6 +59,7 @@ test('and whatever its literals, builtins and types', () => {
     ),
   );
   expect(plainAmong(builtins)).toBe(5);
-  const types = [array('f32', 2), std140(array('f32', 2)), array('f16', 2), array('u64', 2)];
-  expect(plainAmong(types.map((type) => build((emit) => emit.variable(type))))).toBe(1);
+  const types: Type[] = [array('f32', 2), std140(array('f32', 2)), array('f16', 2), array('u64', 2)];
+  types.push(struct({ a: 'f32', b: 'vec3<f32>', c: 'u32' }), std140(struct({ a: 'f32', b: struct({ c: 'f32' }) })));
+  expect(plainAmong(types.map((type) => build((emit) => emit.variable(type))))).toBe(2);
 });

@@ -43,7 +43,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { describeDevice, requestDevice } from '../../interpreters/webgpu/device.js';
 import { signatures, resultType } from '../../src/ir/operations/operators.js';
 import { rewrite } from '../../src/passes/rewrite.js';
-import { fullTextOf } from '../../interpreters/wgsl/all-rules.js';
+import { fullTextOf } from '../../interpreters/wgsl/on-demand/all-rules.js';
 import { dimensionsOf, numericTypes } from '../../src/types/inspect.js';
 import { dawnAdapter } from '../webgpu/support.js';
 

@@ -6,7 +6,8 @@ import { Exit, exitsOf } from '../../../src/ir/analysis/exits.js';
 import { effectsOf } from '../../../src/ir/analysis/purity.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Place, Statement, TileLoad, TileProduct } from '../../../src/ir/statement.js';
-import { blocksOf, holds, operandsOf, placesOf } from '../../../src/ir/traversal/walk.js';
+import { placesOf } from '../../../src/ir/traversal/places.js';
+import { blocksOf, holds, operandsOf } from '../../../src/ir/traversal/walk.js';
 import { endsProducts, isTileLoad, overlaps, stagesOf } from '../../../src/passes/lower/pipeline/steps.js';
 
 type Body = readonly Statement[];

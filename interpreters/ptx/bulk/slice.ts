@@ -9,7 +9,8 @@ import { cached, remembered } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { mapBlocks } from '../../../src/ir/traversal/map.js';
-import { blocksOf, operandsOf, placesOf } from '../../../src/ir/traversal/walk.js';
+import { placesOf } from '../../../src/ir/traversal/places.js';
+import { blocksOf, operandsOf } from '../../../src/ir/traversal/walk.js';
 
 type Body = readonly Statement[];
 

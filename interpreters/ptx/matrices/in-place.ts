@@ -7,7 +7,8 @@ import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import type { Id, Statement } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
-import { blocksOf, holds, operandsOf, placesOf, walkKernel } from '../../../src/ir/traversal/walk.js';
+import { placesOf } from '../../../src/ir/traversal/places.js';
+import { blocksOf, holds, operandsOf, walkKernel } from '../../../src/ir/traversal/walk.js';
 
 const names = (statement: Statement, variable: Id): boolean =>
   holds([statement], (inner) => placesOf(inner).some(({ root }) => root === variable));

@@ -7,7 +7,8 @@ import type { Binding, Global, Kernel, Table, Variable } from '../../../src/ir/k
 import { bindingsOf, isReadOnly } from '../../../src/ir/kernel.js';
 import type { Id, Place } from '../../../src/ir/statement.js';
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
-import { placesOf, walkKernel } from '../../../src/ir/traversal/walk.js';
+import { placesOf } from '../../../src/ir/traversal/places.js';
+import { walkKernel } from '../../../src/ir/traversal/walk.js';
 import { partCount, partType } from '../../../src/types/inspect.js';
 import { layoutOf, roundUp } from '../../../src/types/layout.js';
 import { writeScalar } from '../../../src/types/pack.js';

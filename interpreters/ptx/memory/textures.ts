@@ -4,7 +4,6 @@
  * Every texture has one mip level, which every level therefore names.
  */
 import { gpuError } from '../../../src/gpu/error.js';
-import { texelOf } from '../../../src/ir/operations/texel.js';
 import { Arithmetic, literal } from '../../../src/ir/meaning/arithmetic.js';
 import { isReadOnly, type TextureSlot } from '../../../src/ir/kernel.js';
 import type { Operator } from '../../../src/ir/operations/operators.js';
@@ -17,6 +16,7 @@ import {
   texelSize,
   textureFormats,
   textureTypeName,
+  texelOf,
 } from '../../../src/ir/operations/texture.js';
 import { numericOf, range } from '../../../src/types/inspect.js';
 import { scalarInfo } from '../../../src/types/scalars.js';

@@ -1,7 +1,8 @@
 /** The grid that `compute` takes when it is given none. It is read off the kernel, and refused where that would be a guess. */
 import type { Kernel } from '../../ir/kernel.js';
 import type { Id, Statement } from '../../ir/statement.js';
-import { placesOf, walkKernel } from '../../ir/traversal/walk.js';
+import { placesOf } from '../../ir/traversal/places.js';
+import { walkKernel } from '../../ir/traversal/walk.js';
 import { gpuError } from '../error.js';
 
 /** An array among a kernel's storage bindings. */

@@ -1,7 +1,6 @@
 /** What a dispatch takes for a kernel's bindings: checked by the compiler where it can be, and always at run time. */
 import type { BindingSlot, BufferSlot } from '../../ir/kernel.js';
-import type { TexelOf } from '../../ir/operations/texel.js';
-import type { Sampler, TextureFormat } from '../../ir/operations/texture.js';
+import type { Sampler, TextureFormat, TexelOf } from '../../ir/operations/texture.js';
 import type { HostInput } from '../../types/host.js';
 import { isArray, isAtomic, isStruct, scalarOf, showType } from '../../types/inspect.js';
 import { layoutOf, offsetOf, roundUp } from '../../types/layout.js';

@@ -1,7 +1,5 @@
 /** From a kernel, its arguments and a grid to `Load` and `Dispatch`. A grid over the device's limits is folded into them. */
 import { andThen, defer, mapResult, pure } from '../../free/free.js';
-import type { Kernel } from '../../ir/kernel.js';
-import type * as Folding from '../../passes/fold-grid.js';
 import { bindArguments } from './arguments.js';
 import { withOwnBytes } from './borrow.js';
 import { DeviceBuffer } from './buffer.js';
@@ -51,35 +49,35 @@ function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>
 }
 
 /** Few pages have so large a grid, so the pass is loaded for the first one. */
-const withFolding = /* @__PURE__ */ onDemand(() => import('../../passes/fold-grid.js'));
+const withFolding = /* @__PURE__ */ onDemand(() => import('./folded.js'));
 
 /** Dispatches on one device, loading each kernel the first time that it is met. */
 export class Dispatcher {
-  private readonly pipelines = new WeakMap<Source, PipelineHandle>();
+  readonly #pipelines = new WeakMap<Source, PipelineHandle>();
 
   constructor(private readonly device: DeviceHandle) {}
 
   load(source: Source): Gpu<PipelineHandle> {
-    const known = this.pipelines.get(source);
+    const known = this.#pipelines.get(source);
     if (known !== undefined) return pure(known);
     return mapResult(send({ tag: 'Load', device: this.device, source }), (pipeline) => {
-      this.pipelines.set(source, pipeline);
+      this.#pipelines.set(source, pipeline);
       return pipeline;
     });
   }
 
   dispatch(source: Source, args: object, grid: Grid): Gpu<void> {
     return defer(() => {
-      const known = this.pipelines.get(source);
-      if (known !== undefined) return this.launch(source, known, bindArguments(source, known.bindings, args), grid);
+      const known = this.#pipelines.get(source);
+      if (known !== undefined) return this.#launch(source, known, bindArguments(source, known.bindings, args), grid);
       // Host values are taken before the wait for the compiler, but a refused kernel is the first thing to report.
       const bindings = eagerly(() => bindArguments(source, slotsOf(source), args).map(withOwnBytes));
-      return andThen(this.load(source), (pipeline) => this.launch(source, pipeline, bindings(), grid));
+      return andThen(this.load(source), (pipeline) => this.#launch(source, pipeline, bindings(), grid));
     });
   }
 
   /** The pipeline may be that of an equal kernel, so a folded variant is made from `source`, whose lines a refusal must name. */
-  private launch(source: Source, pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
+  #launch(source: Source, pipeline: PipelineHandle, bindings: readonly Bound[], grid: Grid): Gpu<void> {
     if (typeof grid !== 'object' || (grid as unknown) === null) throw notAGrid();
     if ('indirect' in grid) {
       if (!(grid.indirect instanceof DeviceBuffer) || 'workgroups' in grid || 'invocations' in grid) throw notAGrid();
@@ -92,31 +90,6 @@ export class Dispatcher {
     if ((workgroups[0] <= limit[0] && workgroups[1] <= limit[1] && workgroups[2] <= limit[2]) || isWgsl(source))
       return send({ tag: 'Dispatch', pipeline, bindings, workgroups });
     const own = bindings.map(withOwnBytes);
-    return withFolding((loaded) => this.launchFolded(loaded, source, own, workgroups));
-  }
-
-  private launchFolded(
-    { foldGrid, foldedGrid }: typeof Folding,
-    source: Kernel,
-    bindings: readonly Bound[],
-    workgroups: Workgroups,
-  ): Gpu<void> {
-    const limit = this.device.abilities.limits.workgroups;
-    const folded = foldedGrid(workgroups, limit);
-    if (folded === undefined)
-      throw gpuError(
-        'limit',
-        `${workgroups.join(' by ')} workgroups are more than the device's workgroups limit lets one dispatch have. Split the work.`,
-      );
-    const bytes = new Uint8Array(Uint32Array.of(...workgroups, 0).buffer);
-    const all: Bound[] = [...bindings, { kind: 'inline', bytes }];
-    return andThen(this.load(foldGrid(source)), (variant) =>
-      send({
-        tag: 'Dispatch',
-        pipeline: variant,
-        bindings: all,
-        workgroups: folded,
-      }),
-    );
+    return withFolding(({ launchFolded }) => launchFolded(this, source, own, workgroups, limit));
   }
 }

@@ -4,7 +4,7 @@
  * an empty read, write, copy, clear or grid, but buffers and bound ranges may be empty. A driver fails by throwing
  * a `GpuError`, and several programs may call it at once.
  */
-import { type Finding } from '../../ir/finding.js';
+import type { Finding } from '../../ir/finding.js';
 import type { Kernel } from '../../ir/kernel.js';
 import type {
   Bound,
@@ -15,7 +15,6 @@ import type {
   TextureDescription,
   Workgroups,
 } from '../command.js';
-import { kernelError } from '../error.js';
 import type { WgslSource } from '../../ir/source.js';
 
 /** A driver's own types. */
@@ -89,10 +88,4 @@ export interface ExecutorOptions {
   readonly onPrint?: (line: string) => void;
   /** Makes a GPU run `print` and `assert`. The evaluator always does. */
   readonly debug?: boolean;
-}
-
-/** Hands a dispatch's findings to the user's handler; without one, any but warnings fail the program. */
-export function reportFindings(options: ExecutorOptions, kernel: string, findings: readonly Finding[]): void {
-  if (options.onFinding !== undefined) for (const finding of findings) options.onFinding(finding);
-  else if (findings.some(({ warning }) => warning !== true)) throw kernelError('finding', kernel, findings);
 }

@@ -1,7 +1,6 @@
 /** WebGPU's rules for textures and samplers, held to on every back end. A page that has neither never loads this. */
 import type { Limits } from '../../ir/abilities.js';
 import type { SamplerSlot, TextureSlot } from '../../ir/kernel.js';
-import { texelOf } from '../../ir/operations/texel.js';
 import type { Sampler, TextureDescription } from '../../ir/operations/texture.js';
 import {
   addressModes,
@@ -14,6 +13,7 @@ import {
   textureFormats,
   textureTypeName,
   viewAt,
+  texelOf,
 } from '../../ir/operations/texture.js';
 import { viewOf } from '../../types/pack.js';
 import type { Bound } from '../command.js';

@@ -12,6 +12,3 @@ export const needsSubgroups = (statement: Statement): boolean =>
 
 export const packsBytes = (statement: Statement): boolean =>
   statement.kind === 'apply' && /4x?[IU]8/.test(statement.op);
-
-export const readsSubgroupId = (statement: Statement): boolean =>
-  statement.kind === 'builtin' && (statement.name === 'subgroupId' || statement.name === 'subgroupCount');

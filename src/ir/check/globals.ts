@@ -12,7 +12,6 @@ import {
 } from '../../types/inspect.js';
 import type { Numeric, Type } from '../../types/type.js';
 import type { Binding, BufferSlot, Global, Table, TextureSlot } from '../kernel.js';
-import { texelOf } from '../operations/texel.js';
 import { expectCount, nameOf, refuse } from './refusal.js';
 import { checkArrayLengths, checkConstant, checkType, checkValueType } from './types.js';
 
@@ -21,9 +20,6 @@ const bindingsInGroup = 1000;
 
 /** How many slots a binding takes. */
 export const slotCount = (binding: Binding): number => ('count' in binding ? (binding.count ?? 1) : 1);
-
-/** Whether WebGPU can bind a texture of this format for reading and writing at once. */
-export const isReadWriteFormat = ({ format }: TextureSlot): boolean => format?.startsWith('r32') === true;
 
 function checkBuffer({ space, type, access, name }: BufferSlot): void {
   checkType(type);
@@ -37,16 +33,6 @@ function checkBuffer({ space, type, access, name }: BufferSlot): void {
   }
   if (access === 'read' && containsType(type, isAtomic))
     refuse(`'${name}' holds atomics, so it must be a writable storage buffer`);
-}
-
-function checkTexture(texture: TextureSlot): void {
-  const { name, format, access, texel } = texture;
-  if (format === undefined) {
-    if (access !== 'read') refuse(`The sampled texture '${name}' cannot be written: give it a storage format`);
-  } else if (texelOf(format) !== texel)
-    refuse(`'${name}' is ${format}, whose texels are ${texelOf(format)}, not ${texel}`);
-  else if (access === 'read-write' && !isReadWriteFormat(texture))
-    refuse(`'${name}' is ${format}, but only the r32 formats can be both read and written: use two textures`);
 }
 
 function checkTable(table: Table): void {
@@ -80,17 +66,20 @@ function claimSlots(binding: Binding, taken: Map<string | number, string>): void
   }
 }
 
-export function checkGlobal(global: Global, taken: Map<string | number, string>): void {
+export function checkGlobal(
+  global: Global,
+  taken: Map<string | number, string>,
+  checkTexture?: (texture: TextureSlot) => void,
+): void {
   if ('binding' in global) {
     claimSlots(global, taken);
-    if (global.space === 'texture') checkTexture(global);
+    if (global.space === 'texture') checkTexture?.(global);
     else if (global.space !== 'sampler') checkBuffer(global);
     return;
   }
   if (global.space === 'workgroup') {
+    // Lengths need no check: an array that is too long for WGSL is also over any WebGPU device's workgroupMemory limit.
     checkType(global.type);
-    // An array that is too long for WGSL is also over any WebGPU device's workgroupMemory limit.
-    if (global.space !== 'workgroup') checkArrayLengths(global.type);
     if (isRuntimeSized(global.type))
       refuse(`Workgroup memory needs a fixed size: give ${showType(global.type)} a length`);
   } else checkValueType(global.type);

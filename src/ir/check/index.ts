@@ -5,7 +5,7 @@
 import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import type { Kernel } from '../kernel.js';
-import * as analyses from './analyses.js';
+import * as analyses from './on-demand/analyses.js';
 import { checkWith } from './stages.js';
 
 /** Why a kernel cannot run, or nothing if it can. With `abilities`, it is also held to that device's limits. */

@@ -4,7 +4,7 @@ import type { Abilities } from '../abilities.js';
 import type { Finding } from '../finding.js';
 import { bindingsOf, invocationsOf, isBufferSlot, type Binding, type Kernel } from '../kernel.js';
 import type { Id } from '../statement.js';
-import type * as Missing from './missing.js';
+import type * as Missing from './on-demand/missing.js';
 import { slotCount } from './globals.js';
 import { attempt, refuse } from './refusal.js';
 

@@ -32,19 +32,19 @@ export class Scope {
   /** The globals that some statement names, and those that one writes. */
   readonly used = new Set<Id>();
   readonly written = new Set<Id>();
-  private readonly entries = new Map<Id, Entry>();
+  readonly #entries = new Map<Id, Entry>();
 
   /** `invocations` counts those of a workgroup. */
   constructor(readonly invocations: number) {}
 
   define(role: Entry['role'], declared: Declared, type?: Type): void {
-    const earlier = this.entries.get(declared.id);
+    const earlier = this.#entries.get(declared.id);
     if (earlier !== undefined) refuse(`Id ${declared.id} is defined twice`, { related: earlier.declared.at });
-    this.entries.set(declared.id, { role, declared, type, region: this.region });
+    this.#entries.set(declared.id, { role, declared, type, region: this.region });
   }
 
-  private find(id: Id, noun: string): Entry {
-    const entry = this.entries.get(id);
+  #find(id: Id, noun: string): Entry {
+    const entry = this.#entries.get(id);
     if (entry?.region.open === true) return entry;
     if (entry === undefined)
       refuse(
@@ -58,24 +58,24 @@ export class Scope {
   }
 
   readonly typeOf = (id: Id): Type => {
-    const { role, type, declared } = this.find(id, 'value');
+    const { role, type, declared } = this.#find(id, 'value');
     if (role !== 'value') refuse(`${nameOf(declared, `Id ${id}`)} is a ${role}, not a value`);
     return type ?? refuse('An operand has no value', { related: declared.at });
   };
 
   declarationOf(id: Id): Declared {
-    return this.find(id, 'value').declared;
+    return this.#find(id, 'value').declared;
   }
 
   callee(id: Id): FunctionDefinition {
-    const entry = this.entries.get(id);
+    const entry = this.#entries.get(id);
     if (entry?.role !== 'function')
       refuse('A function calls itself, or one that is not defined before it: GPUs cannot recurse, so use a loop');
     return entry.declared as FunctionDefinition;
   }
 
   global(id: Id, writes = false): Global {
-    const { role, declared } = this.find(id, 'binding');
+    const { role, declared } = this.#find(id, 'binding');
     if (role !== 'global') refuse(`${nameOf(declared, `Id ${id}`)} is a ${role}, not a binding`);
     const global = declared as Global;
     this.used.add(id);
@@ -92,7 +92,7 @@ export class Scope {
   }
 
   memory({ root, path }: Place, writes = false): Pointee {
-    const entry = this.find(root, 'variable');
+    const entry = this.#find(root, 'variable');
     const global = entry.role === 'global' ? this.global(root, writes) : undefined;
     let { type } = entry;
     if (type === undefined || entry.role === 'value') refuse(`${nameOf(entry.declared, `Id ${root}`)} is not memory`);

@@ -3,6 +3,9 @@ import { isFragment } from '../../types/inspect.js';
 import { kinds } from '../analysis/kinds.js';
 import type { Statement } from '../statement.js';
 
+export const readsSubgroupId = (statement: Statement): boolean =>
+  statement.kind === 'builtin' && (statement.name === 'subgroupId' || statement.name === 'subgroupCount');
+
 /** Whether a statement may need uniform control flow, or something that a device lacks. It errs towards yes. */
 export const mayDemand = (statement: Statement): boolean =>
   'scope' in kinds[statement.kind] ||

@@ -1,5 +1,5 @@
 /** The typing rules of the common statements. A rule answers with the type of the value that its statement defines. */
-import { isArray, isAtomic, isNumeric, isScalar, scalarOf, showType } from '../../types/inspect.js';
+import { isArray, isAtomic, isScalar, scalarOf, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { atomicAllows, atomicArity, builtinTypes } from '../operations/effects.js';
 import { resultType } from '../operations/operators.js';
@@ -29,7 +29,7 @@ function viewed({ type, within }: Pointee, view: Load['view'], wanted: Type): Ty
 
 const nothing = (): undefined => undefined;
 
-const condition = (statement: { readonly condition: Id }, scope: Scope): undefined =>
+export const condition = (statement: { readonly condition: Id }, scope: Scope): undefined =>
   void expectType('A condition', scope.typeOf(statement.condition), 'bool');
 
 export const commonRules = {
@@ -108,12 +108,4 @@ export const commonRules = {
       refuse(`A call has an id and a type exactly when ${name} has a result`);
     return result;
   },
-  commitCopies: nothing,
-  waitCopies: ({ pending }) => void expectCount('The number of pending groups', pending, 0, 63),
-  print({ parts, args }, scope) {
-    if (parts.length !== args.length + 1) refuse('A print has one more part than it has values');
-    for (const type of args.map(scope.typeOf))
-      if (!isNumeric(type)) refuse(`${showType(type)} cannot be printed: print its members`);
-  },
-  assert: condition,
 } satisfies Partial<TypingRules>;

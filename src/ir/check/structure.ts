@@ -9,11 +9,12 @@ import { type Finding, showFinding } from '../finding.js';
 import { invocationsOf, type Declared, type FunctionDefinition, type Kernel } from '../kernel.js';
 import { visit, type Id, type Statement } from '../statement.js';
 import { blocksOf, carriedBy, rootType } from '../traversal/walk.js';
+import type * as Analyses from './on-demand/analyses.js';
 import { checkGlobal } from './globals.js';
 import { attempt, expectCount, expectType, nameOf, record, refuse } from './refusal.js';
 import { Scope, type Region } from './scope.js';
 import { mayDemand } from './screening.js';
-import type { TypingRules } from './statements.js';
+import { commonRules, type TypingRules } from './statements.js';
 import { checkValueType } from './types.js';
 
 /**
@@ -39,9 +40,9 @@ const misplaced = {
 
 class Structure {
   readonly findings: Finding[] = [];
-  private readonly callDepths = new Map<Id | undefined, number>();
+  readonly #callDepths = new Map<Id | undefined, number>();
   /** Once true, no walk that follows the nesting is safe. */
-  private tooDeep = false;
+  #tooDeep = false;
 
   isDemanding = false;
 
@@ -51,7 +52,7 @@ class Structure {
   ) {}
 
   /** Runs `inside` in a region of its own. */
-  private region(inside: () => void): void {
+  #region(inside: () => void): void {
     const outer = this.scope.region;
     const inner: Region = { open: true };
     this.scope.region = inner;
@@ -60,7 +61,7 @@ class Structure {
     this.scope.region = outer;
   }
 
-  private define(role: 'value' | 'variable', declared: Declared & { readonly type?: Type }, isUsable = true): void {
+  #define(role: 'value' | 'variable', declared: Declared & { readonly type?: Type }, isUsable = true): void {
     let usable: Type | undefined;
     try {
       if (declared.type !== undefined) checkValueType(declared.type);
@@ -70,12 +71,12 @@ class Structure {
     }
   }
 
-  private flow(statement: Statement, { jumps, owner }: Position): void {
+  #flow(statement: Statement, { jumps, owner }: Position): void {
     const { kind } = statement;
     if (kind === 'call') {
-      const depth = (this.callDepths.get(statement.callee) ?? 0) + 1;
+      const depth = (this.#callDepths.get(statement.callee) ?? 0) + 1;
       if (depth === deepestCall + 1) refuse(`Calls nest more than ${deepestCall} deep: merge some functions`);
-      this.callDepths.set(owner?.id, Math.max(depth, this.callDepths.get(owner?.id) ?? 0));
+      this.#callDepths.set(owner?.id, Math.max(depth, this.#callDepths.get(owner?.id) ?? 0));
     }
     if (kind !== 'break' && kind !== 'continue' && kind !== 'return') return;
     if ((jumps & Exit[kind]) === 0) refuse(`${misplaced[kind]}, and cannot leave a loop's continuing block`);
@@ -86,7 +87,7 @@ class Structure {
     if (result !== undefined) expectType('The result', this.scope.typeOf(statement.value as Id), result);
   }
 
-  private statement(statement: Statement, position: Position): void {
+  #statement(statement: Statement, position: Position): void {
     const declared = 'type' in statement ? statement.type : undefined;
     const hasRule = statement.kind in this.rules;
     try {
@@ -95,40 +96,40 @@ class Structure {
       const type = hasRule ? visit(this.rules as TypingRules, statement, this.scope) : undefined;
       if (type !== undefined && declared !== undefined && !sameType(type, declared))
         expectType(`The type of this ${statement.kind}`, declared, type);
-      this.flow(statement, position);
+      this.#flow(statement, position);
     } catch (thrown) {
       record(this.findings, thrown, statement.at);
     }
     // Even a refused statement defines its id, so that one fault gives one finding.
     try {
       const cost = nestingCost[statement.kind];
-      if (cost !== undefined) this.blocks(statement, { ...position, depth: position.depth + cost });
+      if (cost !== undefined) this.#blocks(statement, { ...position, depth: position.depth + cost });
       else if ('id' in statement && statement.id !== undefined) {
         const isUsable = statement.kind !== 'atomic' || statement.op !== 'store';
-        this.define(statement.kind === 'variable' ? 'variable' : 'value', statement as Declared, isUsable);
+        this.#define(statement.kind === 'variable' ? 'variable' : 'value', statement as Declared, isUsable);
       }
     } catch (thrown) {
       record(this.findings, thrown, statement.at);
     }
   }
 
-  private body(body: readonly Statement[], position: Position): void {
-    for (const statement of body) this.statement(statement, position);
+  #body(body: readonly Statement[], position: Position): void {
+    for (const statement of body) this.#statement(statement, position);
   }
 
-  private blocks(statement: Statement, position: Position): void {
+  #blocks(statement: Statement, position: Position): void {
     if (position.depth > deepestNesting) {
-      this.tooDeep = true;
+      this.#tooDeep = true;
       refuse(`Blocks nest too deep (the limit is ${deepestNesting / 2} branches or loops): move some into a function`);
     }
     const { kind, at } = statement;
     const inner = { ...position, jumps: position.jumps | caughtBy(statement) };
     const carried = carriedBy(statement);
-    const define = (value: Declared): void => attempt(this.findings, at, () => this.define('value', { ...value, at }));
+    const define = (value: Declared): void => attempt(this.findings, at, () => this.#define('value', { ...value, at }));
     (kind === 'loop' ? [statement.body] : blocksOf(statement)).forEach((body, arm) =>
-      this.region(() => {
+      this.#region(() => {
         if (kind === 'for') [statement, ...carried].forEach(define);
-        this.body(body, inner);
+        this.#body(body, inner);
         for (const value of carried) {
           const given = 'next' in value ? value.next : arm === 0 ? value.then : value.otherwise;
           attempt(this.findings, at, () => expectType('A carried value', this.scope.typeOf(given), value.type));
@@ -138,29 +139,29 @@ class Structure {
     for (const value of carried) define('result' in value ? { ...value, id: value.result } : value);
     if (kind !== 'loop') return;
     const { continuing, breakIf } = statement;
-    this.region(() => {
-      this.body(continuing, { ...position, depth: position.depth + 1, jumps: 0 });
+    this.#region(() => {
+      this.#body(continuing, { ...position, depth: position.depth + 1, jumps: 0 });
       if (breakIf !== undefined)
         attempt(this.findings, at, () => expectType('A condition', this.scope.typeOf(breakIf), 'bool'));
     });
-    if (!this.tooDeep && exitsOf(statement) === 0) refuse('This loop has no exit: give it a break or a return');
+    if (!this.#tooDeep && exitsOf(statement) === 0) refuse('This loop has no exit: give it a break or a return');
   }
 
   function(owner: FunctionDefinition): void {
     const { parameters, result, body, at } = owner;
-    this.region(() => {
-      for (const parameter of parameters) attempt(this.findings, at, () => this.define('value', parameter));
-      this.body(body, { depth: 0, jumps: Exit.return, owner });
+    this.#region(() => {
+      for (const parameter of parameters) attempt(this.findings, at, () => this.#define('value', parameter));
+      this.#body(body, { depth: 0, jumps: Exit.return, owner });
     });
     attempt(this.findings, at, () => {
       this.scope.define('function', owner);
-      if (result !== undefined && !this.tooDeep && (exitsOfBody(body) & Exit.next) !== 0)
+      if (result !== undefined && !this.#tooDeep && (exitsOfBody(body) & Exit.next) !== 0)
         refuse(`${nameOf(owner, 'A function')} can reach its end without a result: return one on every path`);
     });
   }
 
   entry({ body }: Kernel): void {
-    this.region(() => this.body(body, { depth: 0, jumps: Exit.return, owner: undefined }));
+    this.#region(() => this.#body(body, { depth: 0, jumps: Exit.return, owner: undefined }));
   }
 }
 
@@ -172,10 +173,12 @@ export interface Checked {
   readonly isDemanding: boolean;
 }
 
-export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Checked {
-  const structure = new Structure(new Scope(invocationsOf(kernel)), rules);
+export function checkStructure(kernel: Kernel, analyses?: typeof Analyses): Checked {
+  const structure = new Structure(new Scope(invocationsOf(kernel)), analyses?.allRules ?? commonRules);
   const { findings, scope } = structure;
   const { workgroup, hints, globals, functions } = kernel;
+  if (analyses === undefined && globals.some(({ space }) => space === 'texture'))
+    return { findings, used: scope.used, isDemanding: true };
   attempt(findings, kernel.at, () => {
     for (const size of workgroup) expectCount("A workgroup's size", size, 1, 65535);
     expectCount('The hint maxRegisters', hints?.maxRegisters ?? 1, 1, 255);
@@ -186,7 +189,7 @@ export function checkStructure(kernel: Kernel, rules: Partial<TypingRules>): Che
   const taken = new Map<string | number, string>();
   for (const global of globals)
     attempt(findings, global.at ?? kernel.at, () => {
-      checkGlobal(global, taken);
+      checkGlobal(global, taken, analyses?.checkTexture);
       scope.define('global', global, rootType(global));
     });
   for (const { result, parameters, at } of functions)

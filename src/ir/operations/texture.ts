@@ -67,6 +67,16 @@ export const textureFormats = {
 /** A format that a storage texture can have. */
 export type StorageFormat = keyof typeof storageFormats;
 
+/** The scalar type that a kernel sees in texels of a format. */
+export type TexelOf<F extends TextureFormat> = F extends `${string}uint`
+  ? 'u32'
+  : F extends `${string}sint`
+    ? 'i32'
+    : 'f32';
+
+export const texelOf = <F extends TextureFormat>(name: F): TexelOf<F> =>
+  (name.endsWith('uint') ? 'u32' : name.endsWith('sint') ? 'i32' : 'f32') as TexelOf<F>;
+
 export const isStorageFormat = (name: string): name is StorageFormat => Object.hasOwn(storageFormats, name);
 
 export const isDepthFormat = (name: TextureFormat): boolean => name.startsWith('depth');

@@ -45,18 +45,6 @@ export function operandsOf(statement: Statement): Id[] {
   return ids;
 }
 
-/** The memory that a statement itself names. */
-export const placesOf = (statement: Statement): Place[] =>
-  statement.kind === 'tileProduct'
-    ? [statement.left, statement.right].filter((factor) => typeof factor !== 'number')
-    : statement.kind === 'copyAsync'
-      ? [statement.to, statement.from]
-      : statement.kind === 'tileLoad'
-        ? [statement.to, statement.place]
-        : 'place' in statement
-          ? [statement.place]
-          : [];
-
 type Body = readonly Statement[];
 
 /** The lists of statements directly inside a statement, in source order. */

@@ -8,6 +8,7 @@ import {
   isStruct,
   numericOf,
   partCount,
+  range,
   sameType,
   scalarOf,
   showType,
@@ -34,7 +35,7 @@ import { type Condition, isMemo, noteUse, watching } from '../slips/watch.js';
 function selected(condition: Term, ifTrue: Term, ifFalse: Term, at: Site): Term {
   const { type } = ifTrue;
   if (!isStruct(type) && !isArray(type) && !isMatrix(type)) return apply('select', [ifFalse, ifTrue, condition], at);
-  const parts = Array.from({ length: partCount(type) ?? 0 }, (_, i) =>
+  const parts = range(partCount(type) ?? 0).map((i) =>
     selected(condition, member(ifTrue, i, at), member(ifFalse, i, at), at),
   );
   return apply('construct', parts, at, type);

@@ -41,14 +41,14 @@ export const useAVariable =
 export class Watch extends Ledger {
   /** The innermost body that is being built. */
   body: Body | undefined;
-  private readonly conditions: Condition[] = [];
+  readonly #conditions: Condition[] = [];
   /** The functions that the user has handed over, by their text. */
   readonly texts = new Map<string, Callee>();
   /** The methods that some statement starts by calling, as in `sum.add(x);`. What they give must be used. */
   readonly bareCalls = new Set<string | undefined>();
-  private readonly slips: Finding[] = [];
+  readonly #slips: Finding[] = [];
   /** What only a function's text suggests, which is reported if nothing surer is. */
-  private readonly hints: Finding[] = [];
+  readonly #hints: Finding[] = [];
 
   constructor() {
     super(true);
@@ -74,46 +74,46 @@ export class Watch extends Ledger {
 
   condition(at: Site | undefined, method?: string): Condition {
     const condition = { at: at ?? this.body?.at, method, isUsed: false };
-    if (this.conditions.push(condition) % mostUnused === 0 && this.unused().length > mostUnused / 2)
+    if (this.#conditions.push(condition) % mostUnused === 0 && this.unused().length > mostUnused / 2)
       throw new TypeError(placed(this.unused().at(-1)?.at, unusedCondition));
     return condition;
   }
 
   escaped(from: Body, at: Site | undefined): void {
     const message = `A value made in a branch, a loop or a function is used after it, through a JavaScript variable. ${useAVariable}`;
-    if (!this.slips.some(({ related }) => related === from.at))
-      this.slips.push({ kind: 'invalid', message, at: at?.or(from.at) ?? from.at, related: from.at });
+    if (!this.#slips.some(({ related }) => related === from.at))
+      this.#slips.push({ kind: 'invalid', message, at: at?.or(from.at) ?? from.at, related: from.at });
   }
 
   /** Notes what the text of a branch's or a loop's body suggests, if anything. */
   hint(message: string | undefined, at: Site): void {
-    if (message !== undefined) this.hints.push({ kind: 'invalid', message, at });
+    if (message !== undefined) this.#hints.push({ kind: 'invalid', message, at });
   }
 
   /** What was written and will not run as it reads. */
   findings(arity?: number): Finding[] {
     const dropped = this.dropped('statement');
-    const found: Finding[] = [...this.slips, ...this.shortCircuited()];
+    const found: Finding[] = [...this.#slips, ...this.#shortCircuited()];
     if (dropped !== undefined) found.push({ kind: 'invalid', ...dropped });
     for (const { at, method } of this.unused().slice(0, mostSlips))
       found.push({ kind: 'invalid', message: this.bareCalls.has(method) ? unusedValue : unusedCondition, at });
-    const read = found.length + this.hints.length === 0 ? reader?.slipIn([...this.texts.values()], arity) : undefined;
+    const read = found.length + this.#hints.length === 0 ? reader?.slipIn([...this.texts.values()], arity) : undefined;
     if (read !== undefined) found.push({ kind: 'invalid', ...read });
-    return distinct(found.length > 0 ? found : this.hints, ({ at, message }) => placed(at, message)).slice(
+    return distinct(found.length > 0 ? found : this.#hints, ({ at, message }) => placed(at, message)).slice(
       0,
       mostSlips,
     );
   }
 
   unused(): Condition[] {
-    return this.conditions.filter(({ isUsed }) => !isUsed);
+    return this.#conditions.filter(({ isUsed }) => !isUsed);
   }
 
   /** A match in the text counts only if this build made such a condition, which also gives its line. */
-  private shortCircuited(): Finding[] {
-    if (this.conditions.length === 0) return [];
+  #shortCircuited(): Finding[] {
+    if (this.#conditions.length === 0) return [];
     return [...this.texts.keys()].flatMap(shortCircuits).flatMap(({ method, earlier }) => {
-      const made = this.conditions.filter((condition) => condition.method === method);
+      const made = this.#conditions.filter((condition) => condition.method === method);
       const places = distinct(made, ({ at }) => placed(at, ''));
       const message = `|| follows a condition made by ${method}(). ${alwaysTrue}, and drops the right side: write a.or(b).`;
       return made.length === 0 ? [] : [{ kind: 'invalid', message, at: (places[earlier] ?? places.at(-1))?.at }];

@@ -1,6 +1,6 @@
 /** WGSL's extensions: which names exist, and which of them the reader lacks. What it lacks is unsupported, not invalid. */
 import type { NameElem } from 'wesl/core';
-import { isReadWriteFormat } from '../../ir/check/globals.js';
+import { isReadWriteFormat } from '../../ir/check/on-demand/textures.js';
 import type { Kernel } from '../../ir/kernel.js';
 import { Refusal, refuse, unsupported } from '../refusal.js';
 import type { Syntax } from '../syntax/parse.js';

@@ -1,10 +1,9 @@
 /** WGSL's predeclared types and its structs, as types of the IR. Struct types compare by their members. */
 import type { ExpressionElem, StructElem, StructMemberElem } from 'wesl/core';
 import { cached } from '../../ir/cached.js';
-import { textureTypes } from '../../ir/check/textures.js';
+import { textureTypes } from '../../ir/check/on-demand/textures.js';
 import type { Slot, TextureSlot } from '../../ir/kernel.js';
-import { texelOf } from '../../ir/operations/texel.js';
-import { isStorageFormat } from '../../ir/operations/texture.js';
+import { isStorageFormat, texelOf } from '../../ir/operations/texture.js';
 import { isArray, isFragment, isRuntimeSized, isStruct, numericOf } from '../../types/inspect.js';
 import { layoutOf } from '../../types/layout.js';
 import { array, atomic, type Field, fragment, type FragmentUse, type Scalar, type Type } from '../../types/type.js';

@@ -2,8 +2,7 @@
 import { atomicAllows, atomicArity, type AtomicOperator } from '../../../src/ir/operations/effects.js';
 import { scalarsOf } from '../../../src/ir/meaning/scalarise.js';
 import type { Place } from '../../../src/ir/statement.js';
-import { texelOf } from '../../../src/ir/operations/texel.js';
-import { texelSize, type TextureFormat } from '../../../src/ir/operations/texture.js';
+import { texelSize, type TextureFormat, texelOf } from '../../../src/ir/operations/texture.js';
 import { placeAt } from '../../../src/passes/emitter.js';
 import { std140 } from '../../../src/types/layout.js';
 import { array, atomic, struct, vec } from '../../../src/types/type.js';

@@ -3,7 +3,7 @@
  * and its id is the number of marks below its own. This assumes nothing of how invocations are dealt to subgroups,
  * and gives the same ids on every run. `emulationOf` counts the memory that it takes.
  */
-import { readsSubgroupId } from '../../../ir/analysis/needs.js';
+import { readsSubgroupId } from '../../../ir/check/screening.js';
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';

@@ -5,7 +5,7 @@
  */
 import { EMULATED_SUBGROUP_SIZE as SIZE } from '../../../ir/abilities.js';
 import { remembered } from '../../../ir/cached.js';
-import { checkUniformity } from '../../../ir/check/uniformity.js';
+import { checkUniformity } from '../../../ir/check/on-demand/uniformity.js';
 import type { BuiltinName } from '../../../ir/operations/effects.js';
 import type { SubgroupOperator } from '../../../ir/operations/subgroup-operators.js';
 import { invocationsOf, type FunctionDefinition, type Kernel } from '../../../ir/kernel.js';

@@ -4,7 +4,8 @@ import type { Kernel } from '../../../ir/kernel.js';
 import { tileLength } from '../../../ir/operations/tiles.js';
 import type { Id, Statement, TileLoad } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import { holds, placesOf, walkKernel } from '../../../ir/traversal/walk.js';
+import { placesOf } from '../../../ir/traversal/places.js';
+import { holds, walkKernel } from '../../../ir/traversal/walk.js';
 import type { ArrayType } from '../../../types/type.js';
 
 type Body = readonly Statement[];

@@ -1,12 +1,12 @@
 /** What a kernel asks of a device that lacks subgroups, wide ones, a language extension or forward progress. */
-import { roundUp } from '../../types/layout.js';
-import { lacks, subgroupSizeOf, type Abilities } from '../abilities.js';
-import type { Finding } from '../finding.js';
-import { invocationsOf, type Kernel } from '../kernel.js';
-import type { Id, SourceLocation, Statement } from '../statement.js';
-import { walkKernel } from '../traversal/walk.js';
-import { readsSubgroupId } from '../analysis/needs.js';
-import { attempt, refuse } from './refusal.js';
+import { roundUp } from '../../../types/layout.js';
+import { lacks, subgroupSizeOf, type Abilities } from '../../abilities.js';
+import type { Finding } from '../../finding.js';
+import { invocationsOf, type Kernel } from '../../kernel.js';
+import type { Id, SourceLocation, Statement } from '../../statement.js';
+import { walkKernel } from '../../traversal/walk.js';
+import { readsSubgroupId } from '../screening.js';
+import { attempt, refuse } from '../refusal.js';
 
 function firstStatement(kernel: Kernel, test: (statement: Statement) => boolean): Statement | undefined {
   let found: Statement | undefined;

@@ -1,10 +1,10 @@
 /** The typing rules of tile products, loads and stores. */
-import { isFloat, isHalf, scalarInfo } from '../../types/scalars.js';
-import { array, type Float, type Type } from '../../types/type.js';
-import type { MatrixPiece, TileLoad, TileProduct, TileStore } from '../statement.js';
-import { bandRows, storedSides, tileLength, warpSize } from '../operations/tiles.js';
-import { expectType, refuse } from './refusal.js';
-import type { Scope } from './scope.js';
+import { isFloat, isHalf, scalarInfo } from '../../../types/scalars.js';
+import { array, type Float, type Type } from '../../../types/type.js';
+import type { MatrixPiece, TileLoad, TileProduct, TileStore } from '../../statement.js';
+import { bandRows, storedSides, tileLength, warpSize } from '../../operations/tiles.js';
+import { expectType, refuse } from '../refusal.js';
+import type { Scope } from '../scope.js';
 
 function expectBands(what: string, rows: number, { invocations }: Scope): void {
   if (invocations % warpSize !== 0 || rows % ((invocations / warpSize) * bandRows) !== 0)

@@ -1,9 +1,10 @@
 /** Runs a dispatch of a kernel that prints or asserts, and reports its log. It comes with the passes, so a simple page never loads it. */
-import { type ExecutorOptions, reportFindings } from '../../src/gpu/executor/driver.js';
-import type { Legalised } from '../wgsl/legalise.js';
-import type { Batch } from './batch.js';
-import type { Binder } from './bindings.js';
-import type { Transfers } from './transfers.js';
+import type { ExecutorOptions } from '../../../src/gpu/executor/driver.js';
+import { reportFindings } from '../../../src/gpu/executor/findings.js';
+import type { Legalised } from '../../wgsl/legalise.js';
+import type { Batch } from '../batch.js';
+import type { Binder } from '../bindings.js';
+import type { Transfers } from '../transfers.js';
 
 type Parts = { readonly batch: Batch; readonly binder: Binder; readonly transfers: Transfers };
 

@@ -1,9 +1,10 @@
 /** The text of the statements on textures. */
-import type { TextureSlot } from '../../src/ir/kernel.js';
-import type { Id, TextureSample } from '../../src/ir/statement.js';
-import type { Body, Rules } from './body.js';
-import { atom, call, type Expression, MEMORY } from './expression.js';
-import { effect, pure } from './statements.js';
+import type { SamplerSlot, TextureSlot } from '../../../src/ir/kernel.js';
+import { textureTypeName } from '../../../src/ir/operations/texture.js';
+import type { Id, TextureSample } from '../../../src/ir/statement.js';
+import type { Body, Rules } from '../body.js';
+import { atom, call, type Expression, MEMORY } from '../expression.js';
+import { effect, pure } from '../statements.js';
 
 const slotOf = (texture: Id, { module }: Body): TextureSlot => module.symbols.globals.get(texture) as TextureSlot;
 const named = (id: Id, { module }: Body): Expression => atom(module.spell(id));
@@ -47,3 +48,10 @@ export const textureRules: Pick<Rules, `texture${'Size' | 'Load' | 'Sample' | 'S
     call('textureStore', [named(texture, body), ...present(body, coordinates, layer, value)]),
   ),
 };
+
+export function handleType(slot: TextureSlot | SamplerSlot): string {
+  if (slot.space === 'sampler') return slot.sampling === 'comparison' ? 'sampler_comparison' : 'sampler';
+  if (slot.depth === true) return textureTypeName(slot);
+  const template = slot.format === undefined ? slot.texel : `${slot.format}, ${slot.access.replace('-', '_')}`;
+  return `${textureTypeName(slot)}<${template}>`;
+}

@@ -1,24 +1,24 @@
-/** Completes the table of statements with the rules that a simple page never loads. */
-import { Exit } from '../../src/ir/analysis/exits.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../src/ir/statement.js';
-import { placeType } from '../../src/ir/traversal/walk.js';
-import { partCount, partType } from '../../src/types/inspect.js';
+/** Completes the table of statements with textures, subgroup matrices and compare-exchange. A page loads this with the passes. */
+import { Exit } from '../../../src/ir/analysis/exits.js';
+import type { Kernel } from '../../../src/ir/kernel.js';
+import type { AtomicAccess, FragmentAddress, Id, Statement } from '../../../src/ir/statement.js';
+import { placeType } from '../../../src/ir/traversal/walk.js';
+import { partCount, partType } from '../../../src/types/inspect.js';
 import { FullModule } from './full-module.js';
-import { textOf } from './text.js';
-import type { FragmentType, Type } from '../../src/types/type.js';
-import type { Body, Rules } from './body.js';
-import { breakableRules } from './breakable.js';
-import { atom, call, unary, type Expression } from './expression.js';
-import { passes } from './operators.js';
-import { printAnyApply } from './respelt.js';
-import { capitalised, effect, plainRules, pure, reference } from './statements.js';
-import { textureRules } from './textures.js';
+import { textOf } from '../text.js';
+import type { FragmentType, Type } from '../../../src/types/type.js';
+import type { Body, Rules } from '../body.js';
+import { atom, call, unary, type Expression } from '../expression.js';
+import { rareRules } from './rare-rules.js';
+import { effect, plainRules, pure, reference } from '../statements.js';
+import { handleType, textureRules } from './textures.js';
 
 /** WGSL's compare-exchange may fail spuriously, and ours does not. */
 function compareExchange({ id, type, label, place, args }: AtomicAccess, body: Body): number {
-  const target = reference(place, body, (index) => body.repeatable(index)).text;
-  const [expected, desired] = args.map((arg) => body.repeatable(body.use(arg)).text);
+  // Each is written several times, and after memory has changed.
+  const repeatable = (value: Expression): Expression => (value.cheap === true ? value : body.bind(value));
+  const target = reference(place, body, repeatable).text;
+  const [expected, desired] = args.map((arg) => repeatable(body.use(arg)).text);
   const [old, attempt] = [body.name(label ?? 'old'), body.name('attempt')];
   body.emit(`var ${old} = ${body.module.type(type)}();`);
   body.lines.push(
@@ -53,20 +53,11 @@ const legalised = ({ kind }: Statement): never => {
 };
 
 const allRules: Rules = {
-  ...plainRules,
-  apply: pure(printAnyApply),
+  ...rareRules,
   atomic: (statement, body) =>
     (statement.op === 'compareExchange' ? compareExchange : plainRules.atomic)(statement, body),
-  ...breakableRules,
   ...textureRules,
-  subgroup: effect(({ op, args }, body) => {
-    body.module.enableSubgroups();
-    const operands = args.map(body.use);
-    const lane = operands[1];
-    if (op.startsWith('shuffle') && lane !== undefined && !passes(lane, (id) => id < 128))
-      operands[1] = body.bind(lane);
-    return call(op.startsWith('quad') ? op : `subgroup${capitalised(op)}`, operands);
-  }, '_ = '),
+  handleType,
   uniformLoad: effect(({ place }, body) => call('workgroupUniformLoad', [unary('&', reference(place, body))]), '_ = '),
   fragmentLoad: effect((statement, body) => {
     const address = fragmentAddress(statement, statement.type as FragmentType, body);

@@ -3,15 +3,16 @@
  * that are the same across the workgroup, and fragment statements ones that are the same across the subgroup.
  * Each function is analysed once, into a summary that its callers use.
  */
-import { withVariables } from '../traversal/carried.js';
-import { Exit, exitsOf, exitsOfBody } from '../analysis/exits.js';
-import type { Finding } from '../finding.js';
-import { type FunctionDefinition, type Global, type Kernel } from '../kernel.js';
-import type { Call, For, Id, Loop, Statement } from '../statement.js';
-import { demandOf, Level, levelOf, memoryOf } from '../analysis/uniform.js';
-import { blocksOf, operandsOf, placesOf, walk } from '../traversal/walk.js';
+import { withVariables } from '../../traversal/carried.js';
+import { Exit, exitsOf, exitsOfBody } from '../../analysis/exits.js';
+import type { Finding } from '../../finding.js';
+import { type FunctionDefinition, type Global, type Kernel } from '../../kernel.js';
+import type { Call, For, Id, Loop, Statement } from '../../statement.js';
+import { demandOf, Level, levelOf, memoryOf } from '../../analysis/uniform.js';
+import { placesOf } from '../../traversal/places.js';
+import { blocksOf, operandsOf, walk } from '../../traversal/walk.js';
 import { nodeOn, search, Variables, type FlowNode, type Join } from './flow.js';
-import { attempt, nameOf, refuse } from './refusal.js';
+import { attempt, nameOf, refuse } from '../refusal.js';
 
 /** A statement that needs `node` to be at least this uniform. */
 interface Demand {

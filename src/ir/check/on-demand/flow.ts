@@ -2,7 +2,7 @@
  * The graph of WGSL's uniformity analysis, and what each local variable holds as the analysis walks a function.
  * A node is a value or a point of control, and is as uniform as the least uniform node that it depends on.
  */
-import type { Id, Statement } from '../statement.js';
+import type { Id, Statement } from '../../statement.js';
 
 export interface FlowNode {
   readonly on: FlowNode[];

@@ -1,12 +1,11 @@
-/** Spells f16, subgroup matrices, textures, samplers, tables, padded arrays and values with no literal. A simple page never loads this. */
-import type { SamplerSlot, Table, TextureSlot } from '../../src/ir/kernel.js';
-import { textureTypeName } from '../../src/ir/operations/texture.js';
-import { isArray, isFragment, partCount, partType, scalarIn } from '../../src/types/inspect.js';
-import { layoutOf, roundUp } from '../../src/types/layout.js';
-import { isFloat, scalarInfo } from '../../src/types/scalars.js';
-import type { ArrayType, Scalar, StructType, Type } from '../../src/types/type.js';
-import { atom, call, type Expression } from './expression.js';
-import { Module } from './module.js';
+/** Spells f16, subgroup matrices, tables, padding and values with no literal. A simple page never loads this. */
+import type { Table } from '../../../src/ir/kernel.js';
+import { isArray, isFragment, isStruct, partCount, partType, scalarIn } from '../../../src/types/inspect.js';
+import { layoutOf, roundUp } from '../../../src/types/layout.js';
+import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
+import type { ArrayType, Scalar, StructType, Type } from '../../../src/types/type.js';
+import { atom, call, type Expression } from '../expression.js';
+import { Module } from '../module.js';
 
 /** WGSL has no stride attribute, so such an array holds structs with one padded member. */
 const isPadded = (type: Type): type is ArrayType & { readonly stride: number } =>
@@ -17,6 +16,26 @@ const paddedElement = (type: ArrayType): StructType => ({
   label: 'Padded',
   fields: [{ name: 'value', type: type.element, size: layoutOf(type).stride }],
 });
+
+/** The alignment of a type as it is printed, with no `@align`. */
+export const naturalAlign = (type: Type): number =>
+  isStruct(type)
+    ? Math.max(...type.fields.map((field) => naturalAlign(field.type)))
+    : isArray(type)
+      ? naturalAlign(type.element)
+      : layoutOf(type).align;
+
+/**
+ * What stretches a member up to the next one, or to the struct's end. All padding is spelt as `@size`, since naga
+ * forgets a member's `@align` when it places the struct in another.
+ */
+function sizeAttribute(type: StructType, index: number): string {
+  const { offsets, size } = layoutOf(type);
+  const [start = 0, end = size] = offsets.slice(index);
+  const [own, next = type] = type.fields.slice(index, index + 2).map((field) => field.type);
+  const { size: filled, runtimeStride } = layoutOf(own as Type);
+  return runtimeStride > 0 || roundUp(start + filled, naturalAlign(next)) === end ? '' : `@size(${end - start}) `;
+}
 
 /** Declares a function whose parameters have one type. Its result is never a constant expression. */
 export function helper(
@@ -32,20 +51,17 @@ export function helper(
 }
 
 export class FullModule extends Module {
+  enableSubgroups(): void {
+    this.directives.add('enable subgroups;').add('diagnostic(off, subgroup_uniformity);');
+  }
+
   table({ id, type, values }: Table): string {
     const name = this.spell(id);
-    const { text, constant } = this.composite(type, values.values());
+    const { text, constant } = this.#composite(type, values.values());
     if (constant !== undefined) return `const ${name} = ${text};`;
     // A constant cannot hold an infinity or a NaN.
     this.spellings.set(id, `${name}()`);
     return `fn ${name}() -> ${this.type(type)} {\n  return ${text};\n}`;
-  }
-
-  handleType(slot: TextureSlot | SamplerSlot): string {
-    if (slot.space === 'sampler') return slot.sampling === 'comparison' ? 'sampler_comparison' : 'sampler';
-    if (slot.depth === true) return textureTypeName(slot);
-    const template = slot.format === undefined ? slot.texel : `${slot.format}, ${slot.access.replace('-', '_')}`;
-    return `${textureTypeName(slot)}<${template}>`;
   }
 
   override type(type: Type): string {
@@ -81,11 +97,15 @@ export class FullModule extends Module {
     return atom(`${helper(this, `${type}_from_bits`, 'u32', type, cast)}(0x${bits.toString(16)}u)`);
   }
 
+  protected override member(type: StructType, index: number): string {
+    return sizeAttribute(type, index) + super.member(type, index);
+  }
+
   /** A value of `type`, from its scalars in order. */
-  private composite(type: Type, scalars: Iterator<number | bigint>): Expression {
+  #composite(type: Type, scalars: Iterator<number | bigint>): Expression {
     const length = partCount(type) ?? 0;
     if (length === 0) return this.literal(type as Scalar, Number(scalars.next().value));
-    const parts = Array.from({ length }, (_, i) => this.composite(partType(type, i) as Type, scalars));
+    const parts = Array.from({ length }, (_, i) => this.#composite(partType(type, i) as Type, scalars));
     return this.construct(type, parts);
   }
 }

@@ -1,15 +1,15 @@
 /** The operators that WGSL has in another form, or that a compiler lacks or gets wrong. A simple page never loads this. */
-import { symbolsOf } from '../../src/ir/analysis/symbols.js';
-import { cached } from '../../src/ir/cached.js';
-import type { Kernel } from '../../src/ir/kernel.js';
-import type { Operator } from '../../src/ir/operations/operators.js';
-import type { Apply, Id } from '../../src/ir/statement.js';
-import { isMatrix, scalarIn, withScalar } from '../../src/types/inspect.js';
-import type { Numeric } from '../../src/types/type.js';
-import type { Body } from './body.js';
-import { atom, call, part, type Expression } from './expression.js';
+import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
+import { cached } from '../../../src/ir/cached.js';
+import type { Kernel } from '../../../src/ir/kernel.js';
+import type { Operator } from '../../../src/ir/operations/operators.js';
+import type { Apply, Id } from '../../../src/ir/statement.js';
+import { isMatrix, scalarIn, withScalar } from '../../../src/types/inspect.js';
+import type { Numeric } from '../../../src/types/type.js';
+import type { Body } from '../body.js';
+import { atom, call, part, type Expression } from '../expression.js';
 import { helper } from './full-module.js';
-import { isInteger, printApply, type Rule, safeOperands } from './operators.js';
+import { isInteger, printApply, type Rule, safeOperands } from '../operators.js';
 
 const memberOf =
   (name: 'modf' | 'frexp', member: string): Rule =>

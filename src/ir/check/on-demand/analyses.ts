@@ -2,3 +2,4 @@
 export { allRules } from './all-rules.js';
 export { checkMissing } from './missing.js';
 export { checkUniformity } from './uniformity.js';
+export { checkTexture } from './textures.js';

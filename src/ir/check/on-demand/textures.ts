@@ -1,19 +1,31 @@
-/** The typing rules of the statements on textures. They allow what WGSL has a builtin function for. */
-import { numericOf } from '../../types/inspect.js';
-import type { Scalar, Type } from '../../types/type.js';
-import type { TextureSlot } from '../kernel.js';
-import { axesOf, isArrayed, isCube, sidesOf, textureTypeName } from '../operations/texture.js';
-import type { Id, TextureLoad, TextureSample, TextureStore } from '../statement.js';
-import { isReadWriteFormat } from './globals.js';
-import { expectCount, expectType, nameOf, refuse } from './refusal.js';
-import type { Scope } from './scope.js';
-import type { TypingRules } from './statements.js';
+/** The rules of texture bindings, and of the statements on them. They allow what WGSL has a builtin function for. */
+import { numericOf } from '../../../types/inspect.js';
+import type { Scalar, Type } from '../../../types/type.js';
+import type { TextureSlot } from '../../kernel.js';
+import { axesOf, isArrayed, isCube, sidesOf, textureTypeName, texelOf } from '../../operations/texture.js';
+import type { Id, TextureLoad, TextureSample, TextureStore } from '../../statement.js';
+import { expectCount, expectType, nameOf, refuse } from '../refusal.js';
+import type { Scope } from '../scope.js';
+import type { TypingRules } from '../statements.js';
 
 const integers = ['u32', 'i32'] as const;
 
 /** The names of the texture types that a compute shader can have. */
 export const textureTypes =
   /^texture_(1d|3d|(depth_)?(2d|cube)(_array)?|(depth_)?multisampled_2d|storage_(1d|2d|2d_array|3d))$/;
+
+/** Whether WebGPU can bind a texture of this format for reading and writing at once. */
+export const isReadWriteFormat = ({ format }: TextureSlot): boolean => format?.startsWith('r32') === true;
+
+export function checkTexture(texture: TextureSlot): void {
+  const { name, format, access, texel } = texture;
+  if (format === undefined) {
+    if (access !== 'read') refuse(`The sampled texture '${name}' cannot be written: give it a storage format`);
+  } else if (texelOf(format) !== texel)
+    refuse(`'${name}' is ${format}, whose texels are ${texelOf(format)}, not ${texel}`);
+  else if (access === 'read-write' && !isReadWriteFormat(texture))
+    refuse(`'${name}' is ${format}, but only the r32 formats can be both read and written: use two textures`);
+}
 
 const lacking = (slot: TextureSlot, what: string): never =>
   refuse(`'${slot.name}' is a ${textureTypeName(slot)}, which takes no ${what}`);

@@ -1,9 +1,12 @@
 /** Times recorded work, in milliseconds. */
-import type { Eventually } from '../../src/gpu/command.js';
-import type { Batch } from './batch.js';
-import { encode, type BoundWork } from './encode.js';
-import { Usage } from './resources.js';
-import type { Transfers } from './transfers.js';
+import type { Eventually } from '../../../src/gpu/command.js';
+import type { Batch } from '../batch.js';
+import { encode, type BoundWork } from '../encode.js';
+import type { Pool } from '../pool.js';
+import { Usage } from '../resources.js';
+import type { Transfers } from '../transfers.js';
+
+const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export class Timer {
   private queries: { readonly querySet: GPUQuerySet; readonly resolved: GPUBuffer } | undefined;
@@ -11,10 +14,18 @@ export class Timer {
   constructor(
     private readonly batch: Batch,
     private readonly transfers: Transfers,
+    private readonly pool: Pool,
   ) {}
 
+  /** `replay` runs the steps, for when the device's own clock cannot time them. */
+  time(steps: readonly BoundWork[], replay: () => Eventually<void>): Eventually<number> {
+    return this.batch.device.features.has('timestamp-query') && !steps.some(logs)
+      ? this.onDevice(steps)
+      : this.pool.during(this.onHost(replay));
+  }
+
   /** From the start of the first pass to the end of the last. Copies at either end lie between empty passes. */
-  async onDevice(steps: readonly BoundWork[]): Promise<number> {
+  private async onDevice(steps: readonly BoundWork[]): Promise<number> {
     const { batch } = this;
     const { querySet, resolved } = (this.queries ??= {
       querySet: batch.device.createQuerySet({ type: 'timestamp', count: 2 }),
@@ -34,7 +45,7 @@ export class Timer {
     return Math.max(0, Number(end - start)) / 1e6;
   }
 
-  async onHost(replay: () => Eventually<void>): Promise<number> {
+  private async onHost(replay: () => Eventually<void>): Promise<number> {
     await this.batch.finish();
     const start = performance.now();
     await replay();

@@ -1,16 +1,32 @@
-/** Prints `switch` and `loop`, which a simple page never loads. */
-import { Exit } from '../../src/ir/analysis/exits.js';
-import type { Statement } from '../../src/ir/statement.js';
-import type { Body, Rules } from './body.js';
-import { append, indent } from './control.js';
-import { printStatements } from './statements.js';
+/** The rules for what a simple page lacks and yet needs no pass: `switch`, `loop`, subgroups and respelt operators. */
+import { Exit } from '../../../src/ir/analysis/exits.js';
+import type { Kernel } from '../../../src/ir/kernel.js';
+import type { Statement } from '../../../src/ir/statement.js';
+import type { Body, Rules } from '../body.js';
+import { append, indent } from '../control.js';
+import { call } from '../expression.js';
+import { FullModule } from './full-module.js';
+import { passes } from '../operators.js';
+import { printAnyApply } from './respelt.js';
+import { capitalised, effect, plainRules, printStatements, pure } from '../statements.js';
+import { textOf } from '../text.js';
 
 const block = (statements: readonly Statement[], body: Body) => body.nested(() => printStatements(statements, body));
 
 /** A `break` ends at the statement that it leaves. */
 const caught = (exits: number): number => ((exits & Exit.break) === 0 ? exits : (exits & ~Exit.break) | Exit.next);
 
-export const breakableRules: Pick<Rules, 'switch' | 'loop'> = {
+export const rareRules = {
+  ...plainRules,
+  apply: pure(printAnyApply),
+  subgroup: effect(({ op, args }, body) => {
+    (body.module as FullModule).enableSubgroups();
+    const operands = args.map(body.use);
+    const lane = operands[1];
+    if (op.startsWith('shuffle') && lane !== undefined && !passes(lane, (id) => id < 128))
+      operands[1] = body.bind(lane);
+    return call(op.startsWith('quad') ? op : `subgroup${capitalised(op)}`, operands);
+  }, '_ = '),
   switch: (statement, body) => {
     const selector = body.use(statement.selector);
     body.settleBefore(statement);
@@ -45,4 +61,7 @@ export const breakableRules: Pick<Rules, 'switch' | 'loop'> = {
     if (needsReturn) body.lines.push(`return ${body.result}();`);
     return caught(exits);
   },
-};
+} satisfies Partial<Rules>;
+
+/** A kernel that `needsPasses` needs `fullTextOf`. */
+export const rareTextOf = (kernel: Kernel): string => textOf(kernel, rareRules as Rules, new FullModule(kernel));

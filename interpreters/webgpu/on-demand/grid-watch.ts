@@ -2,10 +2,10 @@
  * WebGPU skips an indirect dispatch whose counts are over the limit, and says nothing. So one invocation looks at the
  * counts first, and keeps the largest. The host reads that after each submit, and never waits for it alone.
  */
-import type { BufferRange } from '../../src/gpu/command.js';
-import { gpuError } from '../../src/gpu/error.js';
-import { remembered } from '../../src/ir/cached.js';
-import { Usage, type Buffer } from './resources.js';
+import type { BufferRange } from '../../../src/gpu/command.js';
+import { gpuError } from '../../../src/gpu/error.js';
+import { remembered } from '../../../src/ir/cached.js';
+import { Usage, type Buffer } from '../resources.js';
 
 /** A binding starts at a multiple of 256 bytes, so the counts are the last three words of theirs. */
 const code = `

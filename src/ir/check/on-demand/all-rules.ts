@@ -1,11 +1,11 @@
 /** The typing rule of every kind of statement. Those here are the ones that a simple page does without. */
-import { isAtomic, isFragment, sameType, scalarOf, showType } from '../../types/inspect.js';
-import type { FragmentType, FragmentUse, Type } from '../../types/type.js';
-import type { FragmentAddress, Id, Statement } from '../statement.js';
-import { subgroupSignatures } from '../operations/subgroup-operators.js';
-import { expectCount, expectType, refuse } from './refusal.js';
-import type { Scope } from './scope.js';
-import { commonRules, noOverload, type TypingRules } from './statements.js';
+import { isAtomic, isFragment, isNumeric, sameType, scalarOf, showType } from '../../../types/inspect.js';
+import type { FragmentType, FragmentUse, Type } from '../../../types/type.js';
+import type { FragmentAddress, Id, Statement } from '../../statement.js';
+import { subgroupSignatures } from '../../operations/subgroup-operators.js';
+import { expectCount, expectType, refuse } from '../refusal.js';
+import type { Scope } from '../scope.js';
+import { commonRules, condition, noOverload, type TypingRules } from '../statements.js';
 import { textureRules } from './textures.js';
 import { checkTileLoad, checkTileProduct, checkTileStore } from './tiles.js';
 
@@ -69,4 +69,12 @@ export const allRules: TypingRules = {
     expectCount("An async copy's count", count, 1, target.within.length ?? 1);
     if (valid !== undefined) expectType("An async copy's valid length", scope.typeOf(valid), 'u32');
   },
+  commitCopies: () => undefined,
+  waitCopies: ({ pending }) => void expectCount('The number of pending groups', pending, 0, 63),
+  print({ parts, args }, scope) {
+    if (parts.length !== args.length + 1) refuse('A print has one more part than it has values');
+    for (const type of args.map(scope.typeOf))
+      if (!isNumeric(type)) refuse(`${showType(type)} cannot be printed: print its members`);
+  },
+  assert: condition,
 };

@@ -1,12 +1,18 @@
 /** Makes textures, and moves their bytes. A page that has none never loads this. */
-import { texelOf } from '../../src/ir/operations/texel.js';
-import type { MipLevel, TextureDescription } from '../../src/ir/operations/texture.js';
-import { isDepthFormat, isStorageFormat, levelsOf, texelSize, textureBytes } from '../../src/ir/operations/texture.js';
-import { roundUp } from '../../src/types/layout.js';
-import type { Batch } from './batch.js';
-import { checked } from './errors.js';
-import { resource, type Texture } from './resources.js';
-import { type Transfers, unshared } from './transfers.js';
+import type { MipLevel, TextureDescription } from '../../../src/ir/operations/texture.js';
+import {
+  isDepthFormat,
+  isStorageFormat,
+  levelsOf,
+  texelSize,
+  textureBytes,
+  texelOf,
+} from '../../../src/ir/operations/texture.js';
+import { roundUp } from '../../../src/types/layout.js';
+import type { Batch } from '../batch.js';
+import { checked } from '../errors.js';
+import { resource, type Texture } from '../resources.js';
+import { type Transfers, unshared } from '../transfers.js';
 
 const TextureUsage = { copySource: 0x1, copyTarget: 0x2, sampled: 0x4, storage: 0x8, attachment: 0x10 } as const;
 

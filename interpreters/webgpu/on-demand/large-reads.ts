@@ -3,10 +3,10 @@
  * another. Making a staging buffer costs many times what reading it does, so they are kept. All the pieces are submitted
  * before the call returns, so the read keeps its place in the queue.
  */
-import { gpuError, messageOf } from '../../src/gpu/error.js';
-import type { Batch } from './batch.js';
-import { deviceLost } from './errors.js';
-import { Usage } from './resources.js';
+import { gpuError, messageOf } from '../../../src/gpu/error.js';
+import type { Batch } from '../batch.js';
+import { deviceLost } from '../errors.js';
+import { Usage } from '../resources.js';
 
 const PIECE = 2 ** 24;
 /** Of the host's memory. */
