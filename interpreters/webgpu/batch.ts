@@ -15,6 +15,10 @@ import { Usage, type Buffer, type Resource } from './resources.js';
 const ARENA_BYTES = 2 ** 20;
 /** Enough to hide the cost of a submit, and few enough that the device starts while the host goes on. */
 const MOST_COMMANDS = 512;
+/** After a wait the device is idle, so batches start this short and grow. */
+const FIRST_COMMANDS = 32;
+/** A grid of this many workgroups is worth a submit of its own to an idle device. */
+const LARGE_GRID = 512;
 /** Of freed resources and staged writes, which hold memory until the device has caught up. */
 const MOST_HELD_BYTES = 2 ** 26;
 const MOST_IN_FLIGHT = 8;
@@ -30,36 +34,37 @@ export class Batch {
   timestamps: GPUComputePassTimestampWrites | undefined;
   /** Must be set before the first indirect dispatch. */
   grids: GridWatch | undefined;
-  private encoder: GPUCommandEncoder | undefined;
-  private openPass: GPUComputePassEncoder | undefined;
-  private readonly staged = new Uint8Array(ARENA_BYTES);
-  private stagedBytes = 0;
-  private commands = 0;
-  private heldBytes = 0;
-  private readonly doomed: { destroy(): void }[] = [];
-  private unawaited = 0;
-  private checkpoint: Promise<unknown> = Promise.resolve();
-  private verdicts: Promise<unknown> = Promise.resolve();
-  private readonly status: { failure?: GpuError } = {};
+  #encoder: GPUCommandEncoder | undefined;
+  #openPass: GPUComputePassEncoder | undefined;
+  readonly #staged = new Uint8Array(ARENA_BYTES);
+  #stagedBytes = 0;
+  #commands = 0;
+  #due = FIRST_COMMANDS;
+  #heldBytes = 0;
+  readonly #doomed: { destroy(): void }[] = [];
+  #unawaited = 0;
+  #checkpoint: Promise<unknown> = Promise.resolve();
+  #verdicts: Promise<unknown> = Promise.resolve();
+  readonly #status: { failure?: GpuError } = {};
 
   constructor(readonly device: GPUDevice) {
     this.arena = device.createBuffer({ size: ARENA_BYTES, usage: Usage.uniform | Usage.copySource | Usage.copyTarget });
-    watch(device, this.status);
+    watch(device, this.#status);
   }
 
   assertAlive(): void {
-    if (this.status.failure !== undefined) throw this.status.failure;
+    if (this.#status.failure !== undefined) throw this.#status.failure;
   }
 
   /** The encoder, outside any pass. */
   transfers(): GPUCommandEncoder {
-    this.openPass?.end();
-    this.openPass = this.bound = this.pipeline = undefined;
-    return (this.encoder ??= this.device.createCommandEncoder());
+    this.#openPass?.end();
+    this.#openPass = this.bound = this.pipeline = undefined;
+    return (this.#encoder ??= this.device.createCommandEncoder());
   }
 
   pass(): GPUComputePassEncoder {
-    return (this.openPass ??= this.transfers().beginComputePass(
+    return (this.#openPass ??= this.transfers().beginComputePass(
       this.timestamps && { timestampWrites: this.timestamps },
     ));
   }
@@ -72,17 +77,17 @@ export class Batch {
 
   /** Starts a new batch unless the arena has room for this much. */
   reserve(bytes: number): void {
-    if (this.stagedBytes + bytes > ARENA_BYTES) this.submit();
+    if (this.#stagedBytes + bytes > ARENA_BYTES) this.submit();
   }
 
   /** The offset in the arena of a copy of `bytes`. It is `previous`, from this batch, if that holds the same. */
   stage(bytes: Uint8Array, previous: number): number {
     let same = previous < 0 ? -1 : 0;
-    while (same >= 0 && same < bytes.length) same = this.staged[previous + same] === bytes[same] ? same + 1 : -1;
+    while (same >= 0 && same < bytes.length) same = this.#staged[previous + same] === bytes[same] ? same + 1 : -1;
     if (same >= 0) return previous;
-    const offset = this.stagedBytes;
-    this.staged.set(bytes, offset);
-    this.stagedBytes += roundUp(bytes.length, 256);
+    const offset = this.#stagedBytes;
+    this.#staged.set(bytes, offset);
+    this.#stagedBytes += roundUp(bytes.length, 256);
     return offset;
   }
 
@@ -96,40 +101,45 @@ export class Batch {
   free(target: Resource<GPUBuffer | GPUTexture>): void {
     target.freed = true;
     if (target.foreign) return;
-    if (target.batch > 0) this.heldBytes += target.bytes;
-    if (target.batch === this.number) this.doomed.push(target.native);
+    if (target.batch > 0) this.#heldBytes += target.bytes;
+    if (target.batch === this.number) this.#doomed.push(target.native);
     else target.native.destroy();
   }
 
-  /** Counts commands, and the bytes that they hold. Answers with a promise if the host is too far ahead. */
-  pace(commands: number, bytes = 0): Eventually<void> {
-    this.heldBytes += bytes;
-    if ((this.commands += commands) >= MOST_COMMANDS) this.submit();
-    if (this.heldBytes > MOST_HELD_BYTES) return this.finish();
-    if (this.unawaited < MOST_IN_FLIGHT) return undefined;
-    const earlier = this.checkpoint;
-    this.unawaited = 0;
-    this.checkpoint = this.device.queue.onSubmittedWorkDone().catch(() => undefined);
+  /** Counts commands, the bytes that they hold and their grid. Answers with a promise if the host is too far ahead. */
+  pace(commands: number, bytes = 0, workgroups = 0): Eventually<void> {
+    this.#heldBytes += bytes;
+    this.#commands += commands;
+    if (this.#commands >= this.#due || (this.#due === FIRST_COMMANDS && workgroups >= LARGE_GRID)) {
+      this.submit();
+      this.#due = Math.min(4 * this.#due, MOST_COMMANDS);
+    }
+    if (this.#heldBytes > MOST_HELD_BYTES) return this.finish();
+    if (this.#unawaited < MOST_IN_FLIGHT) return undefined;
+    const earlier = this.#checkpoint;
+    this.#unawaited = 0;
+    this.#checkpoint = this.device.queue.onSubmittedWorkDone().catch(() => undefined);
     return earlier.then(() => this.assertAlive());
   }
 
   submit(): void {
-    if (this.encoder === undefined) return;
-    this.dependOn(this.alone(() => undefined));
+    if (this.#encoder === undefined) return;
+    this.#dependOn(this.#alone(() => undefined));
   }
 
   /** Submits what `encode` adds apart from all else, so that if the device refuses it, only its caller fails. */
   apart(encode: () => void): Promise<void> {
     this.submit();
-    return this.alone(encode);
+    return this.#alone(encode);
   }
 
   /** Submits, and waits for `done`, which is by default the end of all work. Fails if any work so far has. */
   async finish(done = (): Promise<unknown> => this.device.queue.onSubmittedWorkDone()): Promise<void> {
     this.assertAlive();
     this.submit();
-    this.heldBytes = this.unawaited = 0;
-    const [outcome] = await Promise.allSettled([done(), this.verdicts]);
+    this.#heldBytes = this.#unawaited = 0;
+    this.#due = FIRST_COMMANDS;
+    const [outcome] = await Promise.allSettled([done(), this.#verdicts]);
     this.assertAlive();
     if (outcome.status === 'rejected') throw outcome.reason;
   }
@@ -140,25 +150,25 @@ export class Batch {
   }
 
   /** Gives the device up if the promise is rejected. */
-  private dependOn(promise: Promise<void>): void {
-    const verdict = promise.catch((cause) => (this.status.failure ??= asGpuError('driver', cause)));
-    this.verdicts = this.verdicts.then(() => verdict);
+  #dependOn(promise: Promise<void>): void {
+    const verdict = promise.catch((cause) => (this.#status.failure ??= asGpuError('driver', cause)));
+    this.#verdicts = this.#verdicts.then(() => verdict);
   }
 
-  private alone(encode: () => void): Promise<void> {
+  #alone(encode: () => void): Promise<void> {
     const { queue } = this.device;
     const { verdict } = scoped(this.device, () => {
       encode();
       const commands = this.transfers().finish();
-      if (this.stagedBytes > 0) queue.writeBuffer(this.arena, 0, this.staged, 0, this.stagedBytes);
+      if (this.#stagedBytes > 0) queue.writeBuffer(this.arena, 0, this.#staged, 0, this.#stagedBytes);
       queue.submit([commands]);
     });
-    if (this.grids?.hasNews === true) this.dependOn(this.grids.verdict());
-    for (const native of this.doomed.splice(0)) native.destroy();
-    this.encoder = undefined;
-    this.stagedBytes = this.commands = 0;
+    if (this.grids?.hasNews === true) this.#dependOn(this.grids.verdict());
+    for (const native of this.#doomed.splice(0)) native.destroy();
+    this.#encoder = undefined;
+    this.#stagedBytes = this.#commands = 0;
     this.number++;
-    this.unawaited++;
+    this.#unawaited++;
     return verdict;
   }
 }

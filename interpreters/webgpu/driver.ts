@@ -21,6 +21,11 @@ export interface WebgpuOptions extends ExecutorOptions {
   readonly copies?: HostCopies | undefined;
 }
 
+const workgroupsOf = (work: Work<WebgpuResources>): number =>
+  work.tag !== 'dispatch' || 'buffer' in work.workgroups
+    ? 0
+    : work.workgroups[0] * work.workgroups[1] * work.workgroups[2];
+
 export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Driver<WebgpuResources> {
   const info = describeDevice(device, options.language);
   // Metal may store a whole vector to change one component. These vendors' adapters never run on it.
@@ -60,7 +65,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
       return work.pipeline.log.run({ batch, binder, transfers }, options, () => encode(batch, work, set));
     if (mayFail(work, set)) return batch.apart(() => encode(batch, work, set)).then(() => batch.pace(0));
     encode(batch, work, set);
-    return batch.pace(1);
+    return batch.pace(1, 0, workgroupsOf(work));
   }
 
   function replay(steps: readonly BoundWork[], from = 0): Eventually<void> {
