@@ -23,11 +23,28 @@ const cases = onNvidia
         { m: 101, k: 75, n: 130, wTransposed: true, output: f32 },
         { rows: 128, columns: 96, depth: 32, split: 2 },
       ],
+      [
+        { m: 260, k: 192, n: 130, batches: 2 },
+        { rows: 128, columns: 128, depth: 32, split: 2 },
+      ],
+      [
+        { m: 201, k: 519, n: 131 },
+        { rows: 128, columns: 96, depth: 32, split: 1 },
+      ],
     ]
   : [
       [
         { m: 68, k: 40, n: 35 },
         { invocations: 64, rows: 32, columns: 64, depth: 32, split: 1 },
+      ],
+      // Rows of whole cache lines: parts of two lines and of one, and a turned tile whose workgroups take several.
+      [
+        { m: 20, k: 192, n: 17, batches: 2 },
+        { invocations: 32, rows: 16, columns: 32, depth: 32, split: 2 },
+      ],
+      [
+        { m: 67, k: 57, n: 3, batches: 2 },
+        { invocations: 32, rows: 32, columns: 16, depth: 32, split: 1, persistent: true },
       ],
     ];
 

@@ -158,6 +158,24 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
   });
 
+  test('refills a tile by quads as a product ends', async () => {
+    const [a, b, sides] = [matrixOf(32, 32, 1), matrixOf(32, 32, 4), { rows: 32, columns: 32 }];
+    const bindings = { a: input(array(f16)), b: input(array(f16)), out: output(array(f32)) };
+    const build = (method) =>
+      kernel({ workgroup: [64], bindings }, function* ({ a, b, out }) {
+        const [tile, sums] = [yield* workgroupTile(method, sides), yield* accumulator(method, sides)];
+        const fill = (data) =>
+          tile.storeQuads(tile.quads.map(({ row, column }) => data.wide(row.mul(32).add(column), 4)));
+        yield* fill(a);
+        yield* barrier();
+        const first = yield* sums.multiply(tile, tile, sums.zeros, { overlap: true, refill: fill(b) });
+        const both = yield* sums.block(yield* sums.multiply(tile, tile, first));
+        yield* sums.store({ data: out, stride: 32, ...sides }, { row: 0, column: 0 }, both);
+      });
+    const [ofA, ofB] = [productOf(a, a).flat(), productOf(b, b).flat()];
+    expect(await compute(f16, build, { a, b }, f32, 1024)).toEqual(ofA.map((sum, i) => sum + ofB[i]!));
+  });
+
   test.each([
     [f32, { paired: true }],
     [f16, { coalesced: true }],

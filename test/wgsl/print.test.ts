@@ -314,14 +314,18 @@ describe('fast forms', () => {
     const matrices = [{ input: f16, result: f32, m: 16, n: 16, k: 16 }];
     const device = { ...abilities, f16: true, software: false, subgroupSize: { min: 32, max: 32 }, matrices };
     const method = tileMethod(device, f16);
-    const arraysWith = (again) => {
-      const bindings = { a: input(array(f16)), c: output(array(f32)) };
-      const square = kernel({ workgroup: [32], bindings }, function* ({ a, c }) {
+    const arraysWith = (again, byQuads = false) => {
+      const bindings = { a: input(array(f16)), words: input(array(u32)), c: output(array(f32)) };
+      const square = kernel({ workgroup: [32], bindings }, function* ({ a, words, c }) {
         const [sides, corner] = [
           { rows: 32, columns: 32 },
           { row: 0, column: 0 },
         ];
-        const tile = yield* staged(yield* workgroupTile(method, sides), { data: a, stride: 32, ...sides }, corner);
+        let tile = yield* workgroupTile(method, sides);
+        if (byQuads) {
+          yield* tile.storeQuads(tile.quads.map(({ row }) => words.wide(row.mul(2), 2).bitcast(vec(4, f16))));
+          yield* barrier();
+        } else tile = yield* staged(tile, { data: a, stride: 32, ...sides }, corner);
         const sums = yield* accumulator(method, sides);
         let block = yield* sums.block(yield* sums.multiply(tile, tile));
         if (again) block = block.add(yield* sums.block(yield* sums.multiply(tile, tile.transposed)));
@@ -330,6 +334,7 @@ describe('fast forms', () => {
       return printWgsl(square, { abilities: device }).right.match(/(?<=var<workgroup> \w+: array<)\w+/g);
     };
     expect(arraysWith(false)).toEqual(['vec4u']);
+    expect(arraysWith(false, true)).toEqual(['vec2u']);
     expect(arraysWith(true)).toEqual(['vec4h', 'vec4f']);
   });
 

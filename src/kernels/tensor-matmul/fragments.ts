@@ -4,7 +4,16 @@
  * to measurements on an H100, where workgroups share a multiprocessor only if together they stay within one's limit of memory.
  */
 import type { Abilities } from '../../index.js';
-import { isTurned, memoryOf, sidesOf, type TensorMatmulShape, type TensorMatmulTiling, tilings } from './tiling.js';
+import {
+  isByLines,
+  isTurned,
+  lineLength,
+  memoryOf,
+  sidesOf,
+  type TensorMatmulShape,
+  type TensorMatmulTiling,
+  tilings,
+} from './tiling.js';
 
 const tiles = [
   { rows: 128, columns: 128, depth: 32 },
@@ -26,7 +35,7 @@ const costs = {
   /** A sum, through the epilogue. */
   store: 200,
   /** A second dispatch, and a partial sum. */
-  split: { dispatch: 6e6, partial: 3.7 },
+  split: { dispatch: 6e6, partial: 3.2 },
 };
 
 function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
@@ -36,9 +45,10 @@ function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities:
   const each = Math.ceil((Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors);
   const fitting = Math.max(1, Math.floor(limits.workgroupMemory / memoryOf(shape, tiling, abilities).tiles));
   const [resident, elements] = [Math.min(each, fitting), (rows + columns) * depth];
+  const hasLines = depth >= lineLength || isByLines(shape, tiling, abilities);
   const step = Math.hypot(
     costs.alone.step + costs.alone.element * elements,
-    resident * elements * (depth < 64 ? costs.shared.halfLines : costs.shared.lines),
+    resident * elements * (hasLines ? costs.shared.lines : costs.shared.halfLines),
   );
   return (
     Math.ceil(each / fitting) * (Math.ceil(k / split / depth) * step + costs.store * resident * rows * columns) +

@@ -19,29 +19,35 @@ import {
   workgroupId,
   workgroupTile,
   type Half,
+  type TileSums,
 } from '../../index.js';
 import { biasBinding, type KeyedEpilogue, withBias } from '../matmul/epilogue.js';
 import { copying, decoding, type Stored } from './factors.js';
+import { type LineFactor, productByLines } from './lines.js';
 import { cornerOf, divided, orderType } from './order.js';
-import { isCopied, type Plan, tilesOf } from './tiling.js';
+import { isCopied, lineLength, type Plan, tilesOf } from './tiling.js';
 
 type Index = Exp<'u32'>;
+type Corner = Record<'row' | 'column', Index>;
+type Steps = Record<'from' | 'to', Index>;
 
-/** Each of the `parts` of k has `steps` products, and its sums follow those of the part before. */
+/** Each of the `parts` of k has `steps` steps, and its sums follow those of the part before. */
 const sizesType = struct(
   { m: u32, k: u32, n: u32, batches: u32, xStride16: u32, wStride16: u32, steps: u32, parts: u32 },
   { label: 'Sizes' },
 );
 
-export const elementOfWeights = (plan: Plan): Half | 'u32' => (isCopied(plan) ? plan.input : u32);
+/** What the kernel reads its factors as. A vector holds only 4 halves, so lines are loaded as words. */
+export const elementsOf = (plan: Plan): Record<'w' | 'x', Half | 'u32'> =>
+  plan.byLines ? { w: u32, x: u32 } : { w: isCopied(plan) ? plan.input : u32, x: plan.input };
 
 export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue) => {
   const { method, depth, overlap, prefetch, cluster, turned, xTransposed, wTransposed } = plan;
   const bindings = {
     sizes: uniform(sizesType),
     order: uniform(orderType),
-    w: input(array(elementOfWeights(plan))),
-    x: input(array(plan.input)),
+    w: input(array(elementsOf(plan).w)),
+    x: input(array(elementsOf(plan).x)),
     y: output(array(plan.output)),
     ...biasBinding(plan.bias),
   };
@@ -53,23 +59,40 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
     const shapes = tilesOf(plan);
     const [xTile, wTile] = [yield* workgroupTile(method, shapes.x), yield* workgroupTile(method, shapes.w)];
     const result = yield* accumulator(method, plan);
-    const xStored = { data: x, stride16: sizes.xStride16, transposed: xTransposed };
+    const xStored = { data: x, stride16: sizes.xStride16, transposed: xTransposed } as Stored;
     const wStored = { data: w, stride16: sizes.wStride16, transposed: wTransposed } as Stored;
 
-    function* multiply(tile: Index, batch: Index, part: Index): Generator<Shader<unknown>, void> {
-      const corner = yield* cornerOf(plan, order, tile);
+    function byPipeline(corner: Corner, batch: Index, steps: Steps): Shader<TileSums> {
       const ofW = { k, batch, batches, extent: m, first: corner.column };
       const operands = {
         x: copying(xTile, xStored, { k, batch, batches, extent: n, first: corner.row }),
         w: isCopied(plan) ? copying(wTile, wStored, ofW) : decoding(wTile, w as Exp<ArrayType<'u32'>>, plan, ofW),
       };
-      const from = part.mul(sizes.steps);
-      const steps = { from, to: from.add(sizes.steps).min(k.add(depth - 1).div(depth)) };
-      const sums = yield* pipeline(steps, operands, result.zeros, (before, tiles) => {
+      return pipeline(steps, operands, result.zeros, (before, tiles) => {
         const [ofX, ofW] = [xTransposed ? tiles.x.transposed : tiles.x, wTransposed ? tiles.w.transposed : tiles.w];
         const [left, right] = turned ? [ofW, ofX] : [ofX, ofW];
         return result.multiply(left, right.transposed, before, { overlap });
       });
+    }
+
+    function byLines(corner: Corner, batch: Index, steps: Steps): Shader<TileSums> {
+      const factor = (tile: unknown, { data, stride16 }: Stored, extent: Index, first: Index): LineFactor =>
+        ({
+          tile,
+          words: data as unknown,
+          stride16,
+          rows: batches.mul(extent),
+          first: batch.mul(extent).add(first),
+        }) as LineFactor;
+      const [ofX, ofW] = [factor(xTile, xStored, n, corner.row), factor(wTile, wStored, m, corner.column)];
+      return productByLines(result, turned ? [ofW, ofX] : [ofX, ofW], steps);
+    }
+
+    function* multiply(tile: Index, batch: Index, part: Index): Generator<Shader<unknown>, void> {
+      const corner = yield* cornerOf(plan, order, tile);
+      const [from, length] = [part.mul(sizes.steps), plan.byLines ? lineLength : depth];
+      const steps = { from, to: from.add(sizes.steps).min(k.add(length - 1).div(length)) };
+      const sums = yield* (plan.byLines ? byLines : byPipeline)(corner, batch, steps);
 
       const finish = withBias(rest, epilogue);
       const values = (yield* result.block(sums)).mapAt((sum, down, across) => {

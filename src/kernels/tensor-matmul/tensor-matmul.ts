@@ -27,13 +27,15 @@ import {
 import { withProductRule } from '../matmul/gradient.js';
 import { matmul } from '../matmul/matmul.js';
 import { splitK } from '../matmul/split-k.js';
-import { elementOfWeights, tensorMatmulKernel } from './kernel.js';
+import { elementsOf, tensorMatmulKernel } from './kernel.js';
 import { orderOf } from './order.js';
 import { padded } from './pad.js';
 import { shortlist } from './shortlist.js';
 import {
   impossible,
+  isByLines,
   isCopied,
+  lineLength,
   paddedLength,
   planOf,
   type TensorMatmulShape,
@@ -63,16 +65,17 @@ function* multiply(
     shape.xTransposed ? [k, n] : [n, k],
     shape.wTransposed ? [k, m] : [m, k],
   ] as const;
-  const x = yield* padded(device, buffers.x, batches * xRows, xLength);
+  const xRead = yield* padded(device, buffers.x, batches * xRows, xLength);
   const wRead = isCopied(shape)
     ? yield* padded(device, buffers.w.as(array(input)), batches * wRows, wLength)
     : buffers.w;
 
-  const products = Math.max(1, Math.ceil(k / tiling.depth));
-  const steps = Math.ceil(products / tiling.split);
-  const parts = Math.ceil(products / steps);
+  const all = Math.max(1, Math.ceil(k / (isByLines(shape, tiling, device.abilities) ? lineLength : tiling.depth)));
+  const steps = Math.ceil(all / tiling.split);
+  const parts = Math.ceil(all / steps);
   const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
-  const w = wRead.as(array(elementOfWeights(plan)));
+  const elements = elementsOf(plan);
+  const factors = { w: wRead.as(array(elements.w)), x: xRead.as(array(elements.x)) };
   const sizes = {
     m,
     k,
@@ -94,7 +97,7 @@ function* multiply(
   yield* splitK(device, { m, n, batches, parts }, destination, ({ y, bias, epilogue: fused }) =>
     device.dispatch(
       tensorMatmulKernel(plan, fused),
-      { sizes, order, w, x, y: y.as(array(plan.output)), ...(bias && { bias }) },
+      { sizes, order, ...factors, y: y.as(array(plan.output)), ...(bias && { bias }) },
       { workgroups },
     ),
   );

@@ -73,6 +73,8 @@ export interface Plan
   readonly method: TileMethod<Half>;
   /** Whether the sums are of `y`'s transpose, so that a few rows of `x` need not be padded to a tile's height. */
   readonly turned: boolean;
+  /** Whether a step loads whole cache lines, and is two products. */
+  readonly byLines: boolean;
   /** The accumulator's options. */
   readonly paired: boolean;
   readonly coalesced: boolean;
@@ -113,7 +115,7 @@ export function tilesOf(
 }
 
 const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =>
-  invocations % 64 === 0 && columns % 32 === 0 && columns >= (4 * 32 * rows) / invocations;
+  invocations % 64 === 0 && columns % 32 === 0 && columns >= (3 * 32 * rows) / invocations;
 
 /**
  * The bytes of the tiles, and of the exchange through which sums leave fragments. WGSL lays that over a copied tile, so it is
@@ -143,6 +145,21 @@ function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
 const registers = { all: 65536, spare: 64 };
 
+/** The halves in a cache line. */
+export const lineLength = 64;
+
+/** Whether tiles of half a line are loaded two at a time. Both factors' rows must be whole lines, and there must be registers for them. */
+export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
+  const [{ k, input = f16, wTransposed, xTransposed }, { invocations, rows, columns, depth, stages, prefetch }] = [
+    shape,
+    tiling,
+  ];
+  const hasLines = isCopied(shape) && !wTransposed && !xTransposed && k > 0 && paddedLength(k) % lineLength === 0;
+  const held = (rows * columns + ((rows + columns) * lineLength) / 2) / invocations;
+  const suits = prefetch && stages === 1 && 2 * depth === lineLength && held <= 256 - registers.spare;
+  return hasLines && suits && tileMethod(abilities, input).kind === 'fragments';
+}
+
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
   const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
   const { split, ...rest } = tiling;
@@ -159,6 +176,7 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     ...{ weights, wTransposed, xTransposed, output: split > 1 ? 'f32' : output, bias: bias && split === 1 },
     input,
     turned: isTurned(shape, tiling),
+    byLines: isByLines(shape, tiling, abilities),
     paired: isPaired(tiling),
     coalesced: !isTurned(shape, tiling),
     exchange: memoryOf(shape, tiling, abilities).isPadded ? 16 : undefined,
@@ -172,7 +190,7 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
 
 /** A row of halves, padded to whole 16 bytes. A long one that must be copied anyway gets whole cache lines. */
 export function paddedLength(length: number): number {
-  const unit = length % 8 !== 0 && length > 512 ? 64 : 8;
+  const unit = length % 8 !== 0 && length > 512 ? lineLength : 8;
   return unit * Math.ceil(length / unit);
 }
 

@@ -1,10 +1,11 @@
 /** Sums of tile products, distributed over the invocations of a workgroup, and the blocks that are spread as they are. */
-import { defer, mapResult } from '../../free/free.js';
+import { defer, each, mapResult } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
 import type { ArrayType, Component, Float } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { located, type Shader } from '../program.js';
+import { barrier } from '../statements/memory.js';
 import type { Ref } from '../statements/ref.js';
 import { siteOf } from '../site.js';
 import { type Axis, Block, broadcastExtents, type Extent, type RowVector } from './block.js';
@@ -87,7 +88,13 @@ export class Accumulator {
     const addend = this.contents(sums, multiply);
     const program = defer(function* () {
       const held = factor instanceof Block ? yield* layout.hold(factor.held, right.rows, element) : factor;
-      return yield* layout.multiply(held instanceof HeldFactor ? held.contents : held, right, addend, options);
+      const ready = held instanceof HeldFactor ? held.contents : held;
+      if (options.refill === undefined) return yield* layout.multiply(ready, right, addend, options);
+      const refill = each([barrier(), options.refill], (part) => part);
+      const product = yield* layout.multiply(ready, right, addend, { refill });
+      if (layout.refills !== true) yield* refill;
+      yield* barrier();
+      return product;
     });
     return located(siteOf(multiply), this.asSums(program));
   }

@@ -63,6 +63,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
   const { team, width, stride } = exchangeOf(lanes, sides.columns, invocations, options);
   const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
   const [bands, blocks] = [range(sides.rows / warps / bandRows), range(sides.columns / side)];
+  const ownBlocks = blocks.filter((nth) => nth % team === 0);
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const leftType = fragment('left', 'f16', piece.rows, side);
   const piecesAcross = (team * side) / piece.columns;
@@ -139,7 +140,8 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
       const atOnce = Math.min(depth, heldAtOnce);
       return asFragments(values, leftType, atOnce, atOnce + 8);
     },
-    multiply: (left, right, addend) =>
+    refills: true,
+    multiply: (left, right, addend, { refill }) =>
       defer(function* () {
         if (!(left instanceof Tile) && (left as Fragments<Left>)[0]?.length !== (team * right.rows) / side)
           throw new TypeError(
@@ -155,8 +157,12 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
                 : pure((left as Fragments<Left>)[band]?.[team * step + half] as Left),
             ),
           );
-          for (const block of blocks.filter((nth) => nth % team === 0)) {
-            const loaded = yield* factor('right', right, depth, plus(corner.column, block * side));
+          const rightAt = (block: number) => factor('right', right, depth, plus(corner.column, block * side));
+          const refills = refill !== undefined && step === right.rows / side - 1;
+          const rights = refills ? yield* each(ownBlocks, rightAt) : [];
+          if (refills) yield* refill;
+          for (const [nth, block] of ownBlocks.entries()) {
+            const loaded = rights[nth] ?? (yield* rightAt(block));
             for (const [band, line] of sums.entries())
               for (const [half, own] of (lefts[band] as Left[]).entries())
                 line[block + half] = yield* multiplyFragments(own, loaded, line[block + half] as Result);

@@ -17,6 +17,11 @@ export interface MultiplyOptions {
    * product or has taken the `values`, and only after a further barrier may they be filled again.
    */
   readonly overlap?: boolean;
+  /**
+   * Stores the next contents of the factors' tiles. It runs between two barriers, once the tiles have been read: on subgroup
+   * matrices, that is while the product ends. Such a product does not `overlap`.
+   */
+  readonly refill?: Shader<unknown>;
 }
 
 /** Options for an accumulator. */
@@ -56,6 +61,8 @@ export interface SumLayout {
   /** Values of `depth` columns, in the form in which `multiply` takes a left factor. */
   hold(values: HeldValues, depth: number, element: Float): Shader<Tile | Bundle>;
   multiply(left: Tile | Bundle, right: Tile, sums: Bundle, options: MultiplyOptions): Shader<Bundle>;
+  /** Whether `multiply` runs its `refill` itself, as soon as this invocation has read the tiles. */
+  readonly refills?: boolean;
   values(sums: Bundle): Shader<HeldValues>;
   from(values: HeldValues): Shader<Bundle>;
   acrossRows(partials: readonly Exp<'f32'>[], op: 'add' | 'max' | 'min'): Shader<Exp<'f32'>[]>;

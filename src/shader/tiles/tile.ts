@@ -190,6 +190,20 @@ export class Tile<S extends Float = Float> {
     return located(siteOf(this.store), program);
   }
 
+  /** Like `runs`, for `storeQuads`: 4 neighbours each, so that twice as many invocations share a row. */
+  get quads(): readonly { readonly row: Exp<'u32'>; readonly column: Exp<'u32'> }[] {
+    return this.shares(4).map(({ row, column }) => ({ row, column }));
+  }
+
+  /** Stores a vector for each of `quads`. */
+  storeQuads(vectors: readonly Exp<`vec4<${S}>`>[]): Shader<unknown> {
+    const [{ array }, shares] = [this.memory, this.shares(4)];
+    if (vectors.length !== shares.length)
+      throw new TypeError(`A tile stores a vector for each of its quads, and here it has ${shares.length} quads.`);
+    const stores = each(shares, (share, i) => onlyIf(share, array.wide(share.index, 4).store(vectors[i] as never)));
+    return located(siteOf(this.storeQuads), stores);
+  }
+
   /** @internal The index of an element of the tile as it was declared. */
   indexOf(row: Exp<'u32'>, column: Exp<'u32'>): Exp<'u32'> {
     return this.memory.layout.indexOf(row, column).add(this.start);

@@ -33,9 +33,9 @@ const arraysOf = (
       !holds(kernel.body, (each) => namesRoot(each, global.id) && each.kind !== fragment && !others(each)),
   );
 
-/** Two neighbouring stores of 4 halves that fill 16 aligned bytes. `words` are what each was cast from, unless it is zeros. */
+/** A store of 4 halves, or two that fill 16 aligned bytes. `words` are what each was cast from, unless it is zeros. */
 interface StoreRun {
-  readonly stores: readonly [Store, Store];
+  readonly stores: readonly [Store, ...Store[]];
   readonly words: readonly (Id | 'zeros')[];
 }
 
@@ -50,7 +50,7 @@ function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
     if (store?.kind !== 'store' || store.view !== 'wide' || types.get(store.value) !== 'vec4<f16>') return undefined;
     return applied(store.value, 'construct')?.length === 0 ? 'zeros' : applied(store.value, 'bitcast')?.[0];
   };
-  const areAdjacent = ([first, second]: StoreRun['stores']): boolean => {
+  const areAdjacent = ([first, second]: readonly [Store, Store]): boolean => {
     const [start, next] = [first, second].map(({ place }) => (place.path.at(-1) as { readonly index?: Id }).index);
     const [base, further] = applied(next, 'add') ?? [];
     const distance = definitions.get(further as Id);
@@ -62,9 +62,11 @@ function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
     const effects = body.filter(({ kind }) => kind !== 'apply' && kind !== 'constant' && kind !== 'member');
     for (const [position, first] of effects.entries()) {
       blocksOf(first).forEach(survey);
-      const stores = [first, effects[position + 1]] as unknown as StoreRun['stores'];
+      const stores = [first, effects[position + 1]] as unknown as readonly [Store, Store];
       const words = stores.flatMap((store) => wordsOf(store) ?? []);
       if (words.length === 2 && areAdjacent(stores)) for (const store of stores) runs.set(store, { stores, words });
+      else if (!runs.has(first) && wordsOf(first) !== undefined)
+        runs.set(first, { stores: [stores[0]], words: words.slice(0, 1) });
     }
   };
   survey(kernel.body);
@@ -87,25 +89,31 @@ export function overlaySums(kernel: Kernel): Kernel {
   );
   if (tile === undefined) return kernel;
 
+  // Every access must be as wide as the narrowest store, for the array to become one of vectors.
+  const isNarrow = [...runs.values()].some(({ stores }) => stores.length === 1 && stores[0].place.root === tile.id);
   const shared = { ...tile, type: array('u32', byteSize(tile.type) / 4) };
   const globals = kernel.globals.flatMap((global) => (global === sums ? [] : global === tile ? shared : global));
   return rewrite({ ...kernel, globals }, (statement, emit) => {
     if (!('place' in statement) || ![tile.id, sums.id].includes(statement.place.root)) return undefined;
     const inWords = (count: Id): Id => (statement.place.root === tile.id ? withU32(emit, 'div', count, 2) : count);
     const placeOf = (place: Place): Place => placeAt(tile.id, inWords(splitPlace(emit, place)[1]));
-    if (statement.kind === 'load')
-      return emit.bitcast(
-        statement.type,
-        emit.value({ ...statement, type: 'vec4<u32>', place: placeOf(statement.place) }),
+    const joined = (parts: readonly Id[]): Id =>
+      parts.length === 1 ? (parts[0] as Id) : emit.construct('vec4<u32>', parts);
+    if (statement.kind === 'load') {
+      const first = splitPlace(emit, statement.place)[1];
+      const parts = (isNarrow ? [first, withU32(emit, 'add', first, 2)] : [first]).map((index) =>
+        emit.value({ ...statement, type: isNarrow ? 'vec2<u32>' : 'vec4<u32>', place: placeAt(tile.id, index) }),
       );
+      return emit.bitcast(statement.type, joined(parts));
+    }
     if ('stride' in statement)
       emit.keep({ ...statement, place: placeOf(statement.place), stride: inWords(statement.stride) });
     const run = runs.get(statement);
-    if (run?.stores[1] !== statement) return null;
+    if (run?.stores.at(-1) !== statement) return null;
     const pairs = run.words.map((words) =>
       words === 'zeros' ? emit.construct('vec2<u32>') : emit.bitcast('vec2<u32>', words),
     );
-    emit.keep({ ...run.stores[0], place: placeOf(run.stores[0].place), value: emit.construct('vec4<u32>', pairs) });
+    emit.keep({ ...run.stores[0], place: placeOf(run.stores[0].place), value: joined(pairs) });
     return null;
   });
 }
