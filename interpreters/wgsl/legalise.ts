@@ -13,6 +13,7 @@ import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';
 import { lowerLengths } from '../../src/passes/lower/memory/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/memory/narrow-loads.js';
 import { overlaySums } from '../../src/passes/lower/memory/overlay.js';
+import { guardRewrittenConstants } from '../../src/passes/lower/memory/rewritten-constants.js';
 import { lowerPackedBytes } from '../../src/passes/lower/types/packed-bytes.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { lowerAtomicUniformLoads } from '../../src/passes/lower/collective/uniform-loads.js';
@@ -73,5 +74,6 @@ export function legalise(
   if (!f16) kernel = lowerHalf(kernel, 'f16', abilities.limits?.workgroupMemory);
   else if (halfBitcasts !== true) kernel = lowerHalfBitcasts(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  return { kernel: withLeastAccess(lowerToWorkgroupBlock(optimise(kernel))), log, given, vectorised };
+  kernel = guardRewrittenConstants(lowerToWorkgroupBlock(optimise(kernel)));
+  return { kernel: withLeastAccess(kernel), log, given, vectorised };
 }

@@ -3,7 +3,7 @@ import { symbolsOf } from '../../src/ir/analysis/symbols.js';
 import type { Global, Kernel } from '../../src/ir/kernel.js';
 import type { Statement } from '../../src/ir/statement.js';
 import { carriedBy } from '../../src/ir/traversal/walk.js';
-import { mentions, someStatement } from '../../src/passes/lower/search.js';
+import { indexesVariable, mentions, someStatement } from '../../src/passes/lower/search.js';
 import { isFragment, isStruct, scalarIn } from '../../src/types/inspect.js';
 import type { Type } from '../../src/types/type.js';
 import { plainRules } from './statements.js';
@@ -35,4 +35,5 @@ export const isPlain = (kernel: Kernel): boolean =>
   symbolsOf(kernel).definitions.size <= SMALL &&
   !kernel.globals.some(isRareGlobal) &&
   !mentions(kernel, isRareType) &&
+  !indexesVariable(kernel) &&
   !someStatement(kernel, isRare);

@@ -5,6 +5,7 @@ import type { Kernel } from '../../../src/ir/kernel.js';
 import { loadsUniformly } from '../../../src/passes/lower/collective/uniform-loads.js';
 import { mentions, someStatement } from '../../../src/passes/lower/search.js';
 import { castsHalves } from '../../../src/passes/lower/types/halves.js';
+import { rewritesConstants } from '../../../src/passes/lower/memory/rewritten-constants.js';
 import { needsWorkgroupBlock } from '../../../src/passes/lower/memory/workgroup-block.js';
 import { isFragment, isStruct, scalarIn } from '../../../src/types/inspect.js';
 import { layoutOf } from '../../../src/types/layout.js';
@@ -48,10 +49,11 @@ const nestsAlignment = (type: Type): boolean =>
 const appliesToI32 = (kernel: Kernel, ops: readonly string[]): boolean =>
   someStatement(kernel, (each) => each.kind === 'apply' && ops.includes(each.op) && scalarIn(each.type) === 'i32');
 
-/** Whether a driver could misplace the structs or subgroup matrices of the text that this was read from, or lose a negation. */
+/** Whether a driver could misplace the structs or subgroup matrices of the text that this was read from, lose a negation or move a store. */
 const isAtRisk = (reading: Kernel | undefined): boolean =>
   reading !== undefined &&
   (mentions(reading, nestsAlignment) ||
+    rewritesConstants(reading) ||
     (mentions(reading, isFragment) && needsWorkgroupBlock(reading)) ||
     (appliesToI32(reading, ['min', 'max', 'clamp']) && appliesToI32(reading, ['neg', 'abs'])));
 

@@ -16,3 +16,13 @@ export const typesIn = /* @__PURE__ */ cached((kernel: Kernel) => [...new Set(sy
 /** Whether any value or memory of the kernel has a part that passes the test. */
 export const mentions = (kernel: Kernel, test: (type: Type) => boolean): boolean =>
   typesIn(kernel).some((type) => containsType(type, test));
+
+/** Whether it loads from a local or private variable by an index. */
+export const indexesVariable = (kernel: Kernel): boolean =>
+  someStatement(
+    kernel,
+    (each) =>
+      each.kind === 'load' &&
+      (symbolsOf(kernel).globals.get(each.place.root)?.space ?? 'private') === 'private' &&
+      each.place.path.some((step) => 'index' in step),
+  );
