@@ -42,7 +42,8 @@ export function rolesOf(kernel: Kernel, resident: number): Roles | undefined {
   const consumer = entry < widest + spare.least ? 0 : raised;
   if (Math.max(consumer, besideWarp) < (resident > 1 ? all : widest) + spare.least)
     return rolesOf(kernel, resident - 1);
-  if (besideWarp >= Math.min(consumer, all + spare.wanted)) return { threads: consumers + warpSize, resident };
+  const wanted = kernel.hints?.maxRegisters ?? all + spare.wanted;
+  if (besideWarp >= Math.min(consumer, wanted)) return { threads: consumers + warpSize, resident };
   const producer = 8 * Math.floor((entry * threads - consumer * consumers) / warpgroupSize / 8);
   return { threads, resident, registers: { entry, producer, consumer } };
 }
