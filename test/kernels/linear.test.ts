@@ -69,6 +69,7 @@ test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s acti
 test.each([
   ['products', { weights: 'Q4_K', input: f16, norm: false }, { ...tiles, piece: 128, slices: 4 }],
   ['products', { weights: 'Q4_0', input: f32, norm: true }, { ...tiles, prefetch: false, split: 4 }],
+  ['products', { weights: 'Q8_0', input: f16, norm: false }, { ...tiles, prefetch: false, piece: 32, slices: 4 }],
   [
     'products',
     { weights: 'Q5_0', input: f16, norm: false, bias: false, accumulate: false },
@@ -110,6 +111,16 @@ test('gatedLinear holds parity where one staged tile has both matrices', () =>
     cases: 1,
     budget: 1e6,
     tilings: [{ ...staged, rows: 64 }],
+  }));
+
+test('linear holds parity where a staged tile has two stages', () =>
+  expect(linear.family).toHoldParity({
+    ...effort,
+    abilities: hardware.fragments,
+    shape: { m: 17, n: 18, k: 288, weights: 'Q8_0', input: f16, activations: f16, norm: false },
+    cases: 1,
+    budget: 1e6,
+    tilings: [{ ...staged, rows: 16, tokens: 32, slices: 4 }],
   }));
 
 test.each(['adjacent', 'halves'] as const)('qkv holds parity for %s pairs', (pairs) =>

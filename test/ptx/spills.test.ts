@@ -49,6 +49,10 @@ const cases = [
     family: library.matmul.family,
     shape,
   })),
+  ...[{ n: 32 }, { n: 128, weights: 'Q6_K' }].map((shape) => ({
+    family: library.linear.family,
+    shape: { ...library.linear.family.typical!(h100), ...shape },
+  })),
 ];
 
 describe.skipIf(!hasPtxas)("the library's default tilings", () => {

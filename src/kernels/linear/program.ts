@@ -24,7 +24,7 @@ import { byTilesKernel } from './kernels/by-tiles.js';
 import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
-import { finishKernel, halvesKernel, isScaled } from './kernels/passes.js';
+import { finishKernel, halvesKernel, isScaled, storedWidth } from './kernels/passes.js';
 import { offsetsOf, rowAlignment } from './kernels/pieces.js';
 import { stagedKernel } from './kernels/staged.js';
 import {
@@ -37,7 +37,7 @@ import {
   plansOf,
   sumsTogether,
 } from './plan.js';
-import { divisionOf, PORTION } from './staging.js';
+import { divisionOf, stagedStages } from './staging.js';
 import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
@@ -96,12 +96,12 @@ interface Prepared {
 
 function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrangement?: Arrangement): Program<Prepared> {
   const { software, limits } = device.abilities;
-  // An invocation's loads wait for each other, so a long row takes the widest workgroup.
+  // An invocation's loads wait for each other, so a long row takes a wide workgroup.
   const plan = {
-    invocations: software ? 16 : Math.min(widestWorkgroup(limits), k > 1024 && arrangement !== undefined ? 1024 : 256),
+    invocations: software ? 16 : Math.min(widestWorkgroup(limits), k > 1024 && arrangement !== undefined ? 512 : 256),
     input: x.type.element,
     norm: gain !== undefined,
-    width: widthFor(k, arrangement?.run ?? 4),
+    width: widthFor(k, arrangement === undefined ? 4 : arrangement.run * arrangement.slices),
     arrangement,
   };
   if (!isScaled(plan) && arrangement === undefined) return { x };
@@ -113,7 +113,7 @@ function* rounded(device: Device, { x, gain, epsilon = 0, k, n }: Layer, arrange
     sizes: { k, stride, epsilon },
     x: x.as(packetsOf(plan.input, plan.width)),
     ...(gain && { gain: gain.as(packetsOf(f32, plan.width)) }),
-    halves: halves.as(packetsOf(f16, plan.width)),
+    halves: halves.as(packetsOf(f16, storedWidth(plan))),
     ...(scales && { scales }),
   };
   yield* device.dispatch(halvesKernel(plan), bound as never, { workgroups: n });
@@ -159,13 +159,15 @@ function* byTiles(
     ...{ invocations, rows, tokens, ragged: k % depth !== 0, scaled: scales !== undefined },
     part: plansOf([part])[0] as PartPlan,
   };
+  const isAlone = abilities.tileInvocations === 128 && !gathers && invocations >= 256;
   const kernel =
     arrangement === undefined
       ? stagedKernel({
-          ...{ ...plan, ...divisionOf(tiling, abilities), slices, phases: piece / PORTION },
+          ...{ ...plan, ...divisionOf(tiling, abilities), slices, piece },
+          stages: stagedStages(tiling, abilities),
           offsets: offsetsOf(weights, k, Math.min(piece, 64)),
         })
-      : byTilesKernel({ ...plan, method, arrangement, gathers, stages: stagesOf(tiling, abilities) });
+      : byTilesKernel({ ...plan, method, arrangement, gathers, isAlone, stages: stagesOf(tiling, abilities) });
   const bound = {
     sizes: { m, k, n, steps, share: Math.ceil(steps / split) },
     x: prepared.x.as(array(arrangement === undefined ? vec(4, u32) : gathers ? u32 : f16)),

@@ -49,13 +49,16 @@ export function matvecShortlist(
 }
 
 /** The greatest split that leaves no more workgroups than `room`, and at least 512 columns to each. */
-const splitOf = (k: number, workgroups: number, room: number): number =>
-  [8, 4, 2].find((parts) => parts * workgroups <= room && parts * 512 <= k) ?? 1;
+const splitOf = (k: number, workgroups: number, room: number, splits = [8, 4, 2]): number =>
+  splits.find((parts) => parts * workgroups <= room && parts * 512 <= k) ?? 1;
 
 type Sketch<Field extends keyof LinearTiling> = Pick<LinearTiling, 'rows' | 'tokens' | Field> & {
   /** How many of its workgroups a multiprocessor holds. */
   readonly resident: number;
 };
+
+/** The weights that a staged workgroup takes in the time of the dispatch that adds a split's parts. */
+const SECOND_DISPATCH = 47000;
 
 /** A multiprocessor has 48 KiB of workgroup memory under Vulkan, and so holds one or two of these workgroups. */
 function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities): LinearTiling[] {
@@ -70,10 +73,22 @@ function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities)
     tiled({ rows: 32, tokens: 32, slices: 2, resident: 4 }),
   ];
   if (n > 32) return wide.slice(n > 64 ? 0 : 1);
-  // Fewer rows than 128 spread one wave over more multiprocessors, and leave room for four invocations to a row.
-  const [rows, tokens] = [16 * Math.ceil(m / 16 / multiprocessors), n > 16 ? 32 : 16];
+  if (n > 16) {
+    // Under 128 rows there is room for four invocations to a row, and for two stages, which make a weight 8% cheaper.
+    const sized = [128, 112, 96, 80].map((rows) => ({
+      ...tiled({ rows, tokens: 32, slices: rows < 128 ? 4 : 2, resident: 1 }),
+      split: splitOf(k, Math.ceil(m / rows), multiprocessors, [8, 4, 3, 2]),
+    }));
+    function costOf({ rows, slices, split }: LinearTiling): number {
+      const waves = Math.ceil((Math.ceil(m / rows) * split) / multiprocessors);
+      const weights = waves * rows * 256 * Math.ceil(k / 256 / split);
+      return weights * (slices === 4 ? 1 : 1.08) + (split > 1 ? SECOND_DISPATCH : 0);
+    }
+    return [...sized.sort((a, b) => costOf(a) - costOf(b)), ...wide.slice(2)];
+  }
+  // Fewer rows than 128 spread one wave over more multiprocessors.
+  const [rows, tokens] = [16 * Math.ceil(m / 16 / multiprocessors), 16];
   const oneWave = n > 8 && rows > 64 && rows < 128 ? [tiled({ rows, tokens, slices: 4, resident: 1 })] : [];
-  if (n > 16) return [...oneWave, tiled({ rows: 128, tokens, slices: 2, resident: 1 }), ...wide.slice(2)];
   const sixteen = [
     ...oneWave,
     tiled({ rows: 128, tokens, slices: 4, resident: 1 }),
@@ -107,11 +122,24 @@ function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): Linear
     tiled({ rows: 64, tokens: Math.min(tokens, 64), piece: 32, resident: 4 }),
     tiled({ rows: 64, tokens: Math.min(tokens, 32), piece: 16, resident: 4 }),
   ];
-  // Only aligned blocks of under five bits a weight fit the registers in pieces of 128, and it takes a long row to repay them.
-  const [deep, { elements, bytes }] = [tiled({ rows: 64, tokens, piece: 128, resident: 2 }), blockSize(weights)];
-  const isDeep =
-    tileInvocations === 128 && tokens === 16 && bytes % 16 === 0 && 8 * bytes < 5 * elements && k >= 2048 * deep.split;
-  if (tokens <= 32) return [...(isDeep ? [deep] : []), tiled({ rows: 64, tokens, piece: 64, resident: 3 }), ...small];
+  // Only aligned blocks of under five bits a weight fit the registers in pieces of 128.
+  const [{ elements, bytes }, isHopper] = [blockSize(weights), tileInvocations === 128];
+  const isCompact = isHopper && bytes % 16 === 0 && 8 * bytes < 5 * elements;
+  const thin = [tiled({ rows: 64, tokens, piece: 64, resident: 3 }), ...small] as const;
+  if (tokens === 16) {
+    // It takes a long row to repay them.
+    const deep = tiled({ rows: 64, tokens, piece: 128, resident: 2 });
+    return isCompact && k >= 2048 * deep.split ? [deep, ...thin] : [...thin];
+  }
+  if (tokens === 32) {
+    // Twice the rows share the activations, and take about 1.8 times as long. Copying those takes a dispatch that permutes
+    // them, and a split product has two dispatches already.
+    const tall = tiled({ rows: 128, tokens, piece: isCompact ? 128 : 64, resident: 1 });
+    const turns = ({ rows, split }: LinearTiling): number =>
+      Math.ceil((count(rows, tokens) * split) / multiprocessors) / split;
+    const isTall = isHopper && 1.8 * turns(tall) < turns(thin[0]);
+    return isTall ? [{ ...tall, prefetch: isCompact && tall.split > 1 }, ...thin] : [...thin];
+  }
   const wide = { rows: 128, tokens, piece: 32, resident: 1 };
   if (!asyncCopy) return [tiled({ ...wide, invocations: 128 }), ...small];
   // A tile of twice the tokens takes about 1.6 times as long.

@@ -2,11 +2,15 @@
 import { type Abilities, f16, f32 } from '../../index.js';
 import { memoryFault } from '../common/limits.js';
 
-/** The weights of a row that an invocation decodes between two barriers. */
+/** The bytes of room for the codebooks of a kernel's matrices. */
+export const CODEBOOKS = 512;
+
+/** The weights of a row that an invocation has in workgroup memory, in all stages together. */
 export const PORTION = 32;
 
 /** The halves from one row of a tile to the next. The padding frees a fragment's loads of bank conflicts. */
-export const pitchOf = (slices: number): number => slices * PORTION + 8;
+export const pitchOf = ({ slices, stages }: { slices: number; stages: number }): number =>
+  (slices * PORTION) / stages + 8;
 
 type StagedTiling = Readonly<Record<'invocations' | 'rows' | 'tokens' | 'piece' | 'slices', number>>;
 
@@ -38,10 +42,20 @@ export function divisionOf({ invocations, rows, tokens, slices }: StagedTiling, 
   return { down, across, along, width: isNarrow ? 8 : 16 };
 }
 
+function bytesOf(tiling: StagedTiling, stages: number, abilities: Abilities): number {
+  const [{ rows, tokens, slices }, { down, across, along, width }] = [tiling, divisionOf(tiling, abilities)];
+  return 2 * stages * (rows + tokens) * pitchOf({ slices, stages }) + 64 * width * down * across * along + CODEBOOKS;
+}
+
+/** Double buffering overlaps decoding with the products. It pays where those are long and the subgroups are many. */
+export const stagedStages = (tiling: StagedTiling, abilities: Abilities): 1 | 2 =>
+  tiling.tokens >= 32 && tiling.slices === 4 && bytesOf(tiling, 2, abilities) <= abilities.limits.workgroupMemory
+    ? 2
+    : 1;
+
 const isPowerOfTwo = (count: number): boolean => count >= 1 && Number.isInteger(Math.log2(count));
 
-/** `spare` is the bytes of workgroup memory that the kernel needs besides. */
-export function stagedFault(tiling: StagedTiling, abilities: Abilities, spare: number): string | undefined {
+export function stagedFault(tiling: StagedTiling, abilities: Abilities): string | undefined {
   const { invocations, rows, tokens, piece, slices } = tiling;
   if (![piece / PORTION, tokens / 8].every(isPowerOfTwo))
     return 'piece must be a power of two from 32, and tokens one from 8';
@@ -51,11 +65,10 @@ export function stagedFault(tiling: StagedTiling, abilities: Abilities, spare: n
   if (![2, 4, 8].includes(slices)) return 'slices must be 2, 4 or 8';
   if (!isPowerOfTwo((rows * slices) / invocations))
     return 'rows times slices must be the invocations, times a power of two';
-  const { down, across, along, width } = divisionOf(tiling, abilities);
+  const { across, along, width } = divisionOf(tiling, abilities);
   if (tokens < 8 * across) return 'it has more subgroups than fragments';
   if (!hasWidth(width, abilities)) return `the device has no fragments of ${width} tokens`;
   const words = (rows * tokens * along + ((rows + tokens) * piece * slices) / 2) / invocations;
   if (words > 208) return `each invocation would hold ${words} words, and the most are 208`;
-  const bytes = 2 * (rows + tokens) * pitchOf(slices) + 64 * width * down * across * along;
-  return memoryFault(bytes + spare, abilities.limits);
+  return memoryFault(bytesOf(tiling, 1, abilities), abilities.limits);
 }

@@ -2,7 +2,7 @@
 import { type BlockType } from '../../formats/index.js';
 import { type Abilities, f16, tileBytes, tileMethod } from '../../index.js';
 import { countsFault, invocationsFault, memoryFault, widestWorkgroup } from '../common/limits.js';
-import { stagedFault } from './staging.js';
+import { CODEBOOKS, stagedFault } from './staging.js';
 
 /** What decides how to run `n` tokens of `k` activations against `m` rows of weights. */
 export interface ProductShape {
@@ -64,7 +64,7 @@ export const linearTilings = {
   prefetch: matvecTilings.prefetch,
   tokens: [8, 16, 32, 64, 128, 256],
   slices: [1, 2, 4, 8],
-  split: [1, 2, 4, 8],
+  split: [1, 2, 3, 4, 8],
 } as const;
 
 /** The most sums that a hook takes at a time: pairs of rows of two matrices. */
@@ -86,9 +86,6 @@ export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string
   const lines = MOST_TOGETHER * Math.ceil(rows / MOST_TOGETHER) + 2;
   return countsFault({ atOnce }) ?? memoryFault(tableOf(invocations, lines).bytes + CODEBOOKS, limits);
 }
-
-/** Room for the codebooks of a kernel's matrices. */
-const CODEBOOKS = 512;
 
 /** How many copies of the tile of activations fit, up to as many as are of use. */
 export function stagesOf({ invocations, piece, tokens, slices, prefetch }: LinearTiling, abilities: Abilities): number {
@@ -147,7 +144,7 @@ function decodedFault({ m, k, activations }: ProductShape, { limits }: Abilities
 export function linearFault(shape: ProductShape, tiling: LinearTiling, abilities: Abilities): string | undefined {
   const { method } = tiling;
   if (method === 'tiles') return productFault(shape, tiling, abilities) ?? tilesFault(tiling, abilities);
-  if (method === 'staged') return productFault(shape, tiling, abilities) ?? stagedFault(tiling, abilities, CODEBOOKS);
+  if (method === 'staged') return productFault(shape, tiling, abilities) ?? stagedFault(tiling, abilities);
   if (method === 'rows') return matvecFault(tiling, abilities);
   if (method === 'decoded') return decodedFault(shape, abilities);
   return linearTilings.method.includes(method) ? undefined : `method must be ${linearTilings.method.join(' or ')}`;

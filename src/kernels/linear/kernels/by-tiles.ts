@@ -46,6 +46,8 @@ export interface TilesPlan extends ProductPlan {
   readonly arrangement: Arrangement;
   /** Whether `x` is permuted as it is loaded. Otherwise it comes permuted, and padded to whole steps. */
   readonly gathers: boolean;
+  /** Whether a workgroup takes all of a multiprocessor's registers, but for those of the warps that copy `x`. */
+  readonly isAlone: boolean;
 }
 
 const halvesOf = (words: readonly Index[]): Exp<'f16'>[] =>
@@ -92,7 +94,12 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
   const [together, bindings] = [sumsTogether(part), productBindings(plan, array(gathers ? u32 : f16))];
 
   // Workgroups that start early crowd onto the first multiprocessors with room, unless their registers leave none to spare.
-  const hints = gathers && pieces * offsets.length === 128 ? { early: part.matrices.map(({ id }) => `w${id}`) } : {};
+  const isEarly = plan.isAlone || (gathers && pieces * offsets.length === 128);
+  const hints = {
+    ...(isEarly && { early: part.matrices.map(({ id }) => `w${id}`) }),
+    // Decoding needs far more registers than the sums suggest.
+    ...(plan.isAlone && { maxRegisters: 255 }),
+  };
 
   return kernel({ name: 'quantised_matmul', workgroup: [invocations], bindings, hints }, function* (handles: Named) {
     const sizes = handles['sizes'] as Sizes;

@@ -2,6 +2,7 @@
 import {
   array,
   type ArrayType,
+  define,
   type Exp,
   f16,
   f32,
@@ -25,7 +26,14 @@ import {
   workgroupId,
   workgroupReduce,
 } from '../../../index.js';
-import { componentsOf, type Packet, type PacketWidth } from '../../common/packet.js';
+import {
+  componentsOf,
+  type Packet,
+  packet as packetOf,
+  type PacketWidth,
+  plus,
+  widthFor,
+} from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
 import { packetsOf } from './by-rows.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
@@ -39,12 +47,17 @@ interface HalvesPlan {
   readonly invocations: number;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
+  /** Of the loads. */
   readonly width: PacketWidth;
   /** Without one, the columns keep their order. */
   readonly arrangement: Arrangement | undefined;
 }
 
 export const isScaled = ({ input, norm }: Pick<HalvesPlan, 'input' | 'norm'>): boolean => norm || input === f32;
+
+/** Of the stores. */
+export const storedWidth = ({ width, arrangement }: Pick<HalvesPlan, 'width' | 'arrangement'>): PacketWidth =>
+  widthFor(width, arrangement?.run ?? 4);
 
 const exponentOf = (value: Real): Index => value.bitcast(u32).shr(23).and(255);
 const powerOf = (exponent: Index): Real => exponent.shl(23).bitcast(f32);
@@ -55,14 +68,19 @@ const powerOf = (exponent: Index): Real => exponent.shl(23).bitcast(f32);
  */
 export const halvesKernel = memoised((plan: HalvesPlan) => {
   const { invocations, norm, width, arrangement } = plan;
+  // An invocation loads neighbours, and stores a run of them in each slice of a step.
+  const [stored, slices] = [storedWidth(plan), arrangement?.slices ?? 1];
+  const run = arrangement?.run ?? width;
+  const [count, depth] = [run * slices, arrangement === undefined ? width : depthOf(arrangement)];
+  const hints = arrangement === undefined ? {} : { early: [] };
   const bindings = {
     sizes: uniform(struct({ k: u32, stride: u32, epsilon: f32 }, { label: 'Sizes' })),
     x: input(packetsOf(plan.input, width)),
     ...(norm && { gain: input(packetsOf(f32, width)) }),
-    halves: output(packetsOf(f16, width)),
+    halves: output(packetsOf(f16, stored)),
     ...(isScaled(plan) && { scales: output(array(f32)) }),
   };
-  return kernel({ name: 'round_activations', workgroup: [invocations], bindings }, function* (handles) {
+  return kernel({ name: 'round_activations', workgroup: [invocations], bindings, hints }, function* (handles) {
     const { sizes, x, halves } = handles;
     const { gain, scales } = handles as { gain?: Exp<ArrayType<Packet>>; scales?: Ref<ArrayType<'f32'>> };
     const [token, packets] = [workgroupId.x, sizes.k.div(width)];
@@ -96,14 +114,20 @@ export const halvesKernel = memoised((plan: HalvesPlan) => {
     }
 
     const factor = scales === undefined ? undefined : yield* factorOf(scales.at(token));
-    yield* forRange({ from: localIndex, to: sizes.stride.div(width), step: invocations }, (packet) => {
-      const [column, depth] = [packet.mul(width), arrangement === undefined ? 1 : depthOf(arrangement)];
-      const source =
-        arrangement === undefined ? packet : sourceColumn(arrangement, column.div(depth), column.rem(depth)).div(width);
-      const inside = source.min(packets.sub(1));
-      const gained = gain === undefined ? read(inside) : read(inside).mul(gain.at(inside));
-      const value = source.lt(packets).select(factor === undefined ? gained : gained.mul(factor), make(gained.type));
-      return halves.at(token.mul(sizes.stride.div(width)).add(packet)).store(value.to(f16) as never);
+    yield* forRange({ from: localIndex, to: sizes.stride.div(count), step: invocations }, function* (task) {
+      const [step, column] = [task.div(depth / count), task.rem(depth / count).mul(run)];
+      const source = arrangement === undefined ? task : sourceColumn(arrangement, step, column).div(width);
+      const loads = yield* unroll(count / width, (i) => {
+        const inside = plus(source, i).min(packets.sub(1));
+        const gained = gain === undefined ? read(inside) : read(inside).mul(gain.at(inside));
+        return define(source.lt(packets).select(factor === undefined ? gained : gained.mul(factor), make(gained.type)));
+      });
+      const [values, first] = [loads.flatMap(componentsOf), token.mul(sizes.stride).add(step.mul(depth)).add(column)];
+      yield* unroll([slices, run / stored], (slice, i) => {
+        const from = slice * run + i * stored;
+        const place = halves.at(plus(first.div(stored), (slice * depth) / slices / stored + i));
+        return place.store(packetOf(values.slice(from, from + stored)).to(f16) as never);
+      });
     });
   });
 });

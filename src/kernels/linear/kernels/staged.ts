@@ -1,7 +1,8 @@
 /**
  * The product of block weights with several tokens, on matrix fragments, which can be loaded only from memory. A step's
  * loads are under way during the step before. It passes through workgroup memory in phases, in each of which an invocation
- * decodes 32 weights of a row. Subgroups divide the rows and the tokens, and any that are left over divide the columns.
+ * decodes a portion of a row. With two stages, it does so while the last phase is multiplied. Subgroups divide the rows and the
+ * tokens, and any that are left over divide the columns.
  */
 import type { DecodedWeights } from '../../../formats/index.js';
 import {
@@ -46,6 +47,7 @@ import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } 
 type Index = Exp<'u32'>;
 type Halves = Ref<ArrayType<'f16'>>;
 type Words = Exp<'vec4<u32>'>;
+type Stage = Readonly<Record<'wTile' | 'xTile', Halves>>;
 /** A subgroup's fragments, by rows and then by tokens. */
 type Sums = Exp<FragmentType<'result', 'f32'>>[][];
 
@@ -55,17 +57,23 @@ export interface StagedPlan extends ProductPlan, Division {
   readonly offsets: readonly number[];
   /** How many invocations share a row. */
   readonly slices: number;
-  readonly phases: number;
+  /** The weights of a row that an invocation takes in a step. */
+  readonly piece: number;
+  readonly stages: 1 | 2;
 }
+
+const portionOf = ({ stages }: StagedPlan): number => PORTION / stages;
 
 /** A fragment's rows and depth, and the activations in one load. */
 const [SIDE, RUN] = [16, 8];
 
 /**
- * Where the `nth` four of a slice's halves are in a row of a tile. The order of a sum is free, so they are swizzled alike
- * in both tiles, which gives 16 neighbouring invocations' stores a bank each.
+ * Where half a run of a slice is in a tile, in the row at `start`. The order of a sum is free, so these are swizzled alike
+ * in both tiles, which gives 16 neighbouring invocations' stores a bank each. Half portions have that as they lie.
  */
-function columnOf({ slices }: StagedPlan, slice: Index, nth: Index | number): Index {
+function placeOf({ slices, stages }: StagedPlan, start: Index, slice: Index, run: Index, half: number): Index {
+  // A driver merges the halves of a run into one store, if it sees that they are neighbours.
+  if (stages === 2) return plus(start.add(slice.mul(PORTION / 2).add(run.mul(RUN))), 4 * half);
   const swizzle =
     slices === 2
       ? slice
@@ -73,17 +81,19 @@ function columnOf({ slices }: StagedPlan, slice: Index, nth: Index | number): In
           .div(2)
           .rem(2)
           .add(slice.div(4).mul(PORTION / slices));
-  return slice.mul(PORTION).add(swizzle.xor(nth).mul(4));
+  return start.add(slice.mul(PORTION).add(swizzle.xor(plus(run.mul(2), half)).mul(4)));
 }
 
-/** An invocation's share of the activations: how to load a step's, phase by phase, and how to store a phase's. */
-function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
-  const { invocations, tokens, offsets, slices, phases } = plan;
+/** An invocation's share of the activations: how to load a phase's, and how to store them. */
+function activationsOf(plan: StagedPlan, handles: Named) {
+  const [{ invocations, tokens, offsets, slices }, portion] = [plan, portionOf(plan)];
   const [x, { k, n }] = [handles['x'] as Exp<ArrayType<'vec4<u32>'>>, handles['sizes'] as Sizes];
-  const [inSlice, inPiece] = [PORTION / RUN, offsets.length / PORTION];
+  const [inSlice, inPiece] = [portion / RUN, offsets.length / portion];
   const total = tokens * slices * inSlice;
   const shares = times(Math.ceil(total / invocations), (i) => {
-    const position = plus(localIndex, i * invocations).rem(total);
+    // With two stages many invocations are spare. They all load the last run, which costs one broadcast.
+    const own = plus(localIndex, i * invocations);
+    const position = (plan.stages === 2 ? own.min(total - 1) : own).rem(total);
     const line = position.div(slices * inSlice);
     // Two short rows are stored together, and only those that lie four apart use different banks.
     const token = slices > 2 ? line : line.div(8).mul(8).add(line.rem(8).div(2)).add(line.rem(2).mul(4));
@@ -91,23 +101,21 @@ function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
   });
 
   /** Tokens past the last repeat it. */
-  const load = (step: Index): Shader<Words[][]> =>
-    unroll(phases, (phase) =>
-      each(shares, ({ token, slice, run }) => {
-        const piece = firstColumn(plus(slice, Math.floor(phase / inPiece) * slices), offsets);
-        const within = piece.add(offsetAt(plus(run.mul(RUN), (phase % inPiece) * PORTION), offsets));
-        const column = within.add(firstColumn(step.mul((phases / inPiece) * slices), offsets));
-        const start = workgroupId.x.mul(tokens).add(token).min(n.sub(1)).mul(k.div(RUN));
-        if (!plan.ragged) return define(x.at(start.add(column.div(RUN))));
-        const isInside = column.lt(k);
-        return define(isInside.select(x.at(start.add(isInside.select(column, 0).div(RUN))), make(vec(4, u32))));
-      }),
-    );
-  const store = (runs: readonly Words[]): Shader<unknown> =>
+  const load = (step: Index, phase: number): Shader<Words[]> =>
+    each(shares, ({ token, slice, run }) => {
+      const piece = firstColumn(plus(slice, Math.floor(phase / inPiece) * slices), offsets);
+      const within = piece.add(offsetAt(plus(run.mul(RUN), (phase % inPiece) * portion), offsets));
+      const column = within.add(firstColumn(step.mul((plan.piece / offsets.length) * slices), offsets));
+      const start = workgroupId.x.mul(tokens).add(token).min(n.sub(1)).mul(k.div(RUN));
+      if (!plan.ragged) return define(x.at(start.add(column.div(RUN))));
+      const isInside = column.lt(k);
+      return define(isInside.select(x.at(start.add(isInside.select(column, 0).div(RUN))), make(vec(4, u32))));
+    });
+  const store = (runs: readonly Words[], tile: Halves): Shader<unknown> =>
     each(shares, ({ token, slice, run }, i): Shader<unknown> => {
       const stores = unroll(2, (half) => {
         const four = make(vec(2, u32), ...times(2, (word) => (runs[i] as Words).at(2 * half + word)));
-        const at = token.mul(pitchOf(slices)).add(columnOf(plan, slice, plus(run.mul(2), half)));
+        const at = placeOf(plan, token.mul(pitchOf(plan)), slice, run, half);
         return tile.wide(at, 4).store(four.bitcast(vec(4, f16)));
       });
       const left = total - i * invocations;
@@ -120,9 +128,9 @@ function activationsOf(plan: StagedPlan, handles: Named, tile: Halves) {
 const groupOf = ({ down, across, along }: StagedPlan): Index => subgroupId.rem(down * across * along);
 
 /** Adds the subgroup's share of the product of the two tiles. */
-function* multiplied(plan: StagedPlan, wTile: Halves, xTile: Halves, before: Sums): ShaderBlock<Sums> {
+function* multiplied(plan: StagedPlan, { wTile, xTile }: Stage, before: Sums): ShaderBlock<Sums> {
   const { rows, tokens, slices, down, across, along, width } = plan;
-  const [group, stride, depth] = [groupOf(plan), pitchOf(slices), (slices * PORTION) / along];
+  const [group, stride, depth] = [groupOf(plan), pitchOf(plan), (slices * portionOf(plan)) / along];
   const cornerAt = (line: Index): Index => line.mul(stride).add(group.div(down * across).mul(depth));
   const ofW = cornerAt(group.rem(down).mul(rows / down));
   const ofX = cornerAt(
@@ -191,18 +199,26 @@ function* finishAll(plan: StagedPlan, handles: Named, sums: Sums): ShaderBlock<v
 }
 
 export const stagedKernel = memoised((plan: StagedPlan) => {
-  const { invocations, rows, tokens, offsets, slices, phases, down, across, width, part } = plan;
-  const [pitch, inPiece, matrices] = [pitchOf(slices), offsets.length / PORTION, part.matrices.length];
+  const { invocations, rows, tokens, offsets, slices, stages, down, across, width, part } = plan;
+  const [pitch, portion, matrices] = [pitchOf(plan), portionOf(plan), part.matrices.length];
+  const [phases, inPiece] = [times(plan.piece / portion, (phase) => phase), offsets.length / portion];
   const bindings = productBindings(plan, array(vec(4, u32)));
 
   return kernel({ name: 'staged_matmul', workgroup: [invocations], bindings }, function* (handles: Named) {
     const sizes = handles['sizes'] as Sizes;
     const first = yield* define(workgroupId.z.mul(sizes.share), { label: 'first' });
     const end = yield* define(first.add(sizes.share).min(sizes.steps), { label: 'end' });
-    const wTile = yield* workgroupMemory(array(f16, rows * pitch), { label: 'wTile', uninitialized: true });
-    const xTile = yield* workgroupMemory(array(f16, tokens * pitch), { label: 'xTile', uninitialized: true });
+    // The second stage is multiplied once before it is filled, so it starts as zeros.
+    const tiles = yield* unroll(stages, function* (stage): ShaderBlock<Stage> {
+      const uninitialized = stage === 0;
+      return {
+        wTile: yield* workgroupMemory(array(f16, rows * pitch), { label: 'wTile', uninitialized }),
+        xTile: yield* workgroupMemory(array(f16, tokens * pitch), { label: 'xTile', uninitialized }),
+      };
+    });
+    const stageOf = (phase: number): Stage => tiles[phase % stages] as Stage;
     const valuesOf = yield* valueReader(plan, false);
-    const activations = activationsOf(plan, handles, xTile);
+    const activations = activationsOf(plan, handles);
 
     // The rows that a hook takes together are neighbours in the tile. Those past the last repeat it, and are not stored.
     const [slice, atOnce, paired] = [localIndex.rem(slices), invocations / slices, rowsTogether(part.hook)];
@@ -212,41 +228,58 @@ export const stagedKernel = memoised((plan: StagedPlan) => {
       const row = odd === undefined ? even : line.rem(2).eq(0).select(even, odd);
       return part.matrices.map(({ id }, matrix) => ({ id, row, start: plus(line.mul(matrices), matrix).mul(pitch) }));
     });
-    const own = times(phases / inPiece, (i) => plus(slice, i * slices));
+    const own = times(plan.piece / offsets.length, (i) => plus(slice, i * slices));
     const pieces = { lines, offsets, own, count: own.length * slices };
-    function* loadsAt(step: Index): ShaderBlock<{ w: Exp[][]; x: Exp[][] }> {
-      return { w: yield* loaded(piecesAt(plan, handles, pieces, step)), x: yield* activations.load(step) };
-    }
+    // A step's loads are in groups: the weights, and then each phase's activations.
+    const groups = [0, ...phases.map((phase) => phase + 1)];
+    const loadsAt = (step: Index, which: readonly number[]): Shader<Exp[][][]> =>
+      each(which, (group) =>
+        group === 0
+          ? loaded(piecesAt(plan, handles, pieces, step))
+          : unroll(1, () => activations.load(step, group - 1) as Shader<Exp[]>),
+      );
+    // With two stages the loads are spread over the phases, since loads of fragments would queue behind a burst of them.
+    const dueAt = (group: number): number => (stages === 1 ? 0 : group === 0 ? 1 : 2 * Math.floor((group - 1) / 2));
+    const settled = (loads: Exp[][][]): Shader<Exp[][][]> => each(loads, (group) => arrived(group, sizes.n.gt(0)));
 
-    const [start, runs] = [yield* loadsAt(first), sizes.n.gt(0)];
     const zero = make(fragment('result', f32, SIDE, width));
     const initial = {
-      loads: { w: yield* arrived(start.w, runs), x: yield* arrived(start.x, runs) },
+      loads: yield* settled(yield* loadsAt(first, groups)),
       sums: times(rows / down / SIDE, () => times(tokens / across / width, () => zero)) as Sums,
     };
     const last = yield* fold({ from: first, to: end, label: 'step' }, initial, function* (before, step) {
-      const next = step.add(1);
-      const loads = yield* choose(next.lt(end), () => loadsAt(next), before.loads);
-      const weights = piecesAt(plan, handles, pieces, step, before.loads.w);
+      const [next, loads] = [step.add(1), [...before.loads]];
+      const weights = piecesAt(plan, handles, pieces, step, before.loads[0]);
       let { sums } = before;
-      for (let phase = 0; phase < phases; phase++) {
+      for (const phase of phases) {
+        const due = groups.filter((group) => dueAt(group) === phase);
+        if (due.length > 0) {
+          const kept = due.map((group) => before.loads[group] as Exp[][]);
+          const started = yield* choose(next.lt(end), () => loadsAt(next, due), kept);
+          due.forEach((group, i) => (loads[group] = started[i] as Exp[][]));
+        }
+        if (stages === 2) sums = yield* multiplied(plan, stageOf(phase + 1), sums);
         const halves = yield* unroll(lines.length, function* (line) {
           const piece = weights[line * own.length + Math.floor(phase / inPiece)] as DecodedWeights;
-          const values = yield* valuesOf(piece, (member) => Math.floor(member / PORTION) === phase % inPiece);
-          return yield* unroll(PORTION / 4, (i) =>
+          const values = yield* valuesOf(piece, (member) => Math.floor(member / portion) === phase % inPiece);
+          return yield* unroll(portion / 4, (i) =>
             define(make(vec(4, f32), ...values.slice(4 * i, 4 * i + 4)).to(f16)),
           );
         });
-        yield* barrier();
-        yield* each(lines, (line, i) =>
-          each(halves[i] ?? [], (four, nth) => wTile.wide(line.start.add(columnOf(plan, slice, nth)), 4).store(four)),
+        const { wTile, xTile } = stageOf(phase);
+        if (stages === 1) yield* barrier();
+        yield* each(lines, ({ start }, line) =>
+          each(halves[line] ?? [], (four, i) =>
+            wTile.wide(placeOf(plan, start, slice, make(u32, i >> 1), i % 2), 4).store(four),
+          ),
         );
-        yield* activations.store(before.loads.x[phase] as Words[]);
+        yield* activations.store(before.loads[phase + 1]?.[0] as Words[], xTile);
         yield* barrier();
-        sums = yield* multiplied(plan, wTile, xTile, sums);
+        if (stages === 1) sums = yield* multiplied(plan, stageOf(phase), sums);
       }
-      return { loads, sums };
+      // A driver that unrolls the loop would else have the next step wait for these only after it has started its own.
+      return { loads: stages === 2 ? yield* settled(loads) : loads, sums };
     });
-    yield* finishAll(plan, handles, last.sums);
+    yield* finishAll(plan, handles, stages === 2 ? yield* multiplied(plan, stageOf(1), last.sums) : last.sums);
   });
 });
