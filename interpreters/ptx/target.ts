@@ -102,5 +102,6 @@ export const abilitiesOf = (target: Target): Abilities => ({
   forwardProgress: true,
   registers: registerFile,
   fastDispatch: true,
+  subnormals: true,
   software: false,
 });

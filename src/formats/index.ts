@@ -17,6 +17,8 @@ export {
   weightOffsets,
   weightRows,
   type WeightRows,
+  workgroupWeights,
+  type WorkgroupWeights,
 } from './weights.js';
 export { readWgsl, type ReadWgslOptions } from '../wgsl/read.js';
 export type { IncludeResolver } from '../wgsl/syntax/preprocess.js';

@@ -1,12 +1,16 @@
 /** Decodes weights inside a kernel, from the descriptions of their block formats. */
-import { misuse } from '../free/trace.js';
+import { each, mapResult } from '../free/free.js';
+import { type Callee, misuse } from '../free/trace.js';
 import type { Exp } from '../shader/expressions/exp-types.js';
+import { make } from '../shader/expressions/make.js';
+import type { Shader } from '../shader/program.js';
 import { placedAt, type Site, siteOf } from '../shader/site.js';
+import type { Ref } from '../shader/statements/ref.js';
 import { range } from '../types/inspect.js';
-import type { ArrayType } from '../types/type.js';
+import { type ArrayType, u32, vec } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
 import { type FieldReader, fieldReader } from './in-kernel/fields.js';
-import { type BlockElements, locator } from './in-kernel/loads.js';
+import { type BlockElements, type Load, locator } from './in-kernel/loads.js';
 import { rotationOf, type WeightRotation } from './in-kernel/rotation.js';
 
 /** Weights that share their factors: each is `scale * quant + offset`. So their dot product needs each factor only once. */
@@ -19,11 +23,13 @@ export interface SubBlock {
   readonly quants: readonly Exp<'f32'>[];
   /** For a type with `blockLevels`, each quant's index into them. */
   readonly codes: readonly Exp<'u32'>[];
-  /** For integers with no levels, the quants plus `zero`, four signed bytes to a word. */
+  /** For integers, the quants plus `zero`, four signed bytes to a word. For a type with `blockLevels`, its `codes`. */
   readonly packed: readonly Exp<'u32'>[];
   readonly zero: number;
-  /** For the same, the weights themselves by way of subnormal halves, which is faster. WGSL may flush those; CUDA keeps them. */
+  /** For integers with no levels, the weights themselves by way of subnormal halves, which is faster. WGSL may flush those; CUDA keeps them. */
   readonly bySubnormals: readonly Exp<'f32'>[];
+  /** For a type with an `offset`, each quant as `value * 2 ** exponent`. The value is subnormal, and takes only a mask. */
+  readonly inPlace: readonly { readonly value: Exp<'f32'>; readonly exponent: number }[];
 }
 
 /** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
@@ -107,6 +113,9 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
             return value.fma(scale.mul(unit), this.offset ?? scale.mul(-bias));
           });
         },
+        get inPlace() {
+          return members.map(quant.inPlace);
+        },
         get packed() {
           return range(members.length >> 2).map((word) => quant.bytes(members[4 * word] as number));
         },
@@ -117,7 +126,7 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
 
 type Which = number | readonly number[];
 
-function elementsOf(caller: typeof decodeWeights | typeof weightRows, type: BlockType, which: Which) {
+function elementsOf(caller: Callee, type: BlockType, which: Which) {
   const mask = typeof which === 'number' ? which - 1 : (which.at(-1) ?? -1);
   const format = formatOf(type, mask + 1);
   const elements = mask >= 0 && mask < format.elements ? offsetsIn(mask) : [];
@@ -131,16 +140,30 @@ function elementsOf(caller: typeof decodeWeights | typeof weightRows, type: Bloc
   return { format, mask, elements };
 }
 
+const wideOf = ({ bytes }: Load): 2 | 4 => (bytes / 4) as 2 | 4;
+
+const readFrom =
+  (words: Exp<ArrayType<'u32'>>) =>
+  (load: Load): Exp => {
+    if (load.bytes < 4) return load.bytes === 1 ? words.byte(load.address) : words.short(load.address);
+    return load.bytes === 4 ? words.at(load.address) : words.wide(load.address, wideOf(load));
+  };
+
+function loadFrom(memory: Ref<ArrayType<'u32'>>, load: Load): Shader<Exp> {
+  if (load.bytes < 4) return load.bytes === 1 ? memory.byte(load.address) : memory.short(load.address);
+  return load.bytes === 4 ? memory.at(load.address).load() : memory.wide(load.address, wideOf(load)).load();
+}
+
 function decoded(
   site: Site,
-  words: Exp<ArrayType<'u32'>>,
+  read: (load: Load) => Exp,
   given: BlockElements,
   prefetched?: readonly Exp[],
 ): DecodedWeights {
   const { format, elements } = given;
   const loads: Exp[] = [];
-  const locate = locator(words, given, (load) => {
-    loads.push(prefetched?.[loads.length] ?? load);
+  const locate = locator(given, (load) => {
+    loads.push(prefetched?.[loads.length] ?? read(load));
     return loads.at(-1) as Exp;
   });
   const subBlocks = placedAt(site, () =>
@@ -185,7 +208,7 @@ export function decodeWeights(
 ): DecodedWeights {
   const block = elementsOf(decodeWeights, type, which);
   const rowStart = (size: number): Exp<'u32'> => row.div(block.format.elements).mul(block.format.bytes / size);
-  return decoded(siteOf(decodeWeights), words, { ...block, rowStart, index }, prefetched);
+  return decoded(siteOf(decodeWeights), readFrom(words), { ...block, rowStart, index }, prefetched);
 }
 
 /** The same columns of any row of a matrix. */
@@ -208,7 +231,7 @@ export function weightRows(
 ): WeightRows {
   const block = elementsOf(weightRows, type, which);
   const { elements, bytes } = block.format;
-  const [rotation, blocks] = [rotationOf(block.format, index, block.mask, alignment), columns.div(elements)];
+  const [rotation, blocks] = [rotationOf(block.format, index, block.mask, alignment, 1), columns.div(elements)];
   // The last factor shows that wide loads are aligned.
   const strideOf = (size: number): Exp<'u32'> =>
     rotation === undefined
@@ -218,6 +241,45 @@ export function weightRows(
           .div(rotation.unit)
           .mul(rotation.unit / size);
   const at: WeightRows['at'] = (words, row, prefetched) =>
-    decoded(siteOf(at), words, { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) }, prefetched);
+    decoded(
+      siteOf(at),
+      readFrom(words),
+      { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) },
+      prefetched,
+    );
   return { rotation, at };
+}
+
+/** The same columns of any row in workgroup memory. */
+export interface WorkgroupWeights {
+  /** If present, the weights come in another order, which is the same in every row. */
+  readonly rotation: WeightRotation | undefined;
+  /** Those of a row of zeros, which shows what the sub-blocks are before any row is loaded. */
+  readonly zeros: DecodedWeights;
+  /** Loads them from the row that starts at this pointer. */
+  load(row: Ref<ArrayType<'u32'>>): Shader<DecodedWeights>;
+}
+
+/**
+ * As `weightRows`, for rows that a kernel has copied to workgroup memory, each to a multiple of 16 bytes. Where blocks are
+ * not whole words, it may load and discard the word after a row, and the rest of that word's 16 bytes.
+ */
+export function workgroupWeights(
+  type: BlockType,
+  index: Exp<'u32'>,
+  which: number | readonly number[],
+): WorkgroupWeights {
+  const [block, site] = [elementsOf(workgroupWeights, type, which), siteOf(workgroupWeights)];
+  const rotation = rotationOf(block.format, index, block.mask, 16, 2);
+  const [given, loads] = [{ ...block, rotation, index, rowStart: () => make(u32, 0) }, [] as Load[]];
+  function zero(load: Load): Exp {
+    loads.push(load);
+    return make(load.bytes > 4 ? vec(wideOf(load), u32) : u32);
+  }
+  const load: WorkgroupWeights['load'] = (row) =>
+    mapResult(
+      each(loads, (load) => loadFrom(row, load)),
+      (loaded) => decoded(site, zero, given, loaded),
+    );
+  return { rotation, zeros: decoded(site, zero, given), load };
 }

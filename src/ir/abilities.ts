@@ -54,6 +54,8 @@ export interface Abilities {
   readonly registers?: number;
   /** Whether a dispatch that needs the one before it starts within about a microsecond, where others take several. */
   readonly fastDispatch?: boolean;
+  /** Whether arithmetic is known to keep subnormal floats, at full speed. WGSL may flush them to zero. */
+  readonly subnormals?: boolean;
   /** True for an evaluator or a GPU emulated on the CPU, where small workgroups and short kernels run best. */
   readonly software: boolean;
   /** The WGSL language extensions that it lacks. */

@@ -3,6 +3,8 @@ import { cpu } from 'isokernel/cpu';
 import { gatedLinear, linear, linearHook, matvec, project, qkv, ropeTable, writeCache } from 'isokernel/kernels';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
+import { portableLimits } from '../../src/ir/abilities.js';
+import { ringOf } from '../../src/kernels/linear/ring.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 
 const on = onNvidia ? gpus.map(({ executor }) => executor()) : [];
@@ -57,6 +59,42 @@ test.each([
     tilings: [{ invocations: k / piece, rows: 3, piece, atOnce: 2, prefetch: true, unroll: activations === 'int8' }],
   }),
 );
+
+const copying = { asyncCopy: true, subnormals: true, limits: { ...portableLimits, workgroupMemory: 227 * 1024 } };
+const ringed = { invocations: 16, rows: 6, piece: 32, atOnce: 2, prefetch: true };
+
+// Rows of one pass, and of a pass and a half, by copies of 4, 8 and 16 bytes.
+test.each([
+  ['Q2_K', 1536, 64, f32],
+  ['Q3_K', 1024, 64, f32],
+  ['Q6_K', 512, 32, 'int8'],
+  ['Q5_0', 768, 32, f32],
+  ['MXFP4', 768, 32, f32],
+] as const)(
+  'matvec holds parity on %s that passes through workgroup memory',
+  async (weights, k, piece, activations) => {
+    const tiling = { ...ringed, piece };
+    expect(ringOf([weights], k, tiling, copying as never)).toBeDefined();
+    await expect(matvec.family).toHoldParity({
+      ...effort,
+      abilities: copying,
+      cases: onNvidia ? 8 : 1,
+      budget: 2e5,
+      shape: { weights, k, m: 7, activations },
+      tilings: [tiling],
+    });
+  },
+);
+
+test('gatedLinear holds parity where two types and a norm share the ring', () =>
+  expect(gatedLinear.family).toHoldParity({
+    ...effort,
+    abilities: copying,
+    cases: 1,
+    budget: 2e5,
+    shape: { m: 4, n: 1, k: 768, gate: 'IQ4_XS', up: 'Q4_K', norm: true, input: f32, activations: f32 },
+    tilings: [{ ...rows, ...ringed }],
+  }));
 
 test.each([f32, f16])('linear holds parity by rows and by a matmul, with %s activations', (activations) =>
   expect(linear.family).toHoldParity({

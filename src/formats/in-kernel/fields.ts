@@ -48,7 +48,9 @@ export interface FieldReader {
   value(element: number): Exp<'f32'>;
   /** An integer with no levels, as `value * unit - bias`, where `value` is a subnormal half. Two of these take one mask. */
   subnormal(element: number): { readonly value: Exp<'f32'>; readonly unit: number; readonly bias: number };
-  /** An integer's bits. */
+  /** An unsigned integer, as `value * 2 ** exponent`, where `value` is its bits read in place as a subnormal f32. */
+  inPlace(element: number): { readonly value: Exp<'f32'>; readonly exponent: number };
+  /** An integer's bits, as an index. */
   code(element: number): Word;
   /** The bits of four integers from this element on, a byte each. */
   bytes(first: number): Word;
@@ -115,7 +117,18 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
       remembered(values, parts.map((part) => bitPosition(part, elements[element] as number)).join(), () =>
         valueOf(element),
       ),
-    code: (element) => codeOf(whole(element)),
+    inPlace(element) {
+      // The exponent's lowest bit is worth twice the fraction's highest, so three bytes need no shift.
+      const { word, bit, width } = whole(element);
+      const lowest = bit < 24 ? bit : bit - 16;
+      const bits = shifted(word, bit - lowest).and((2 ** width - 1) * 2 ** lowest);
+      return { value: bits.bitcast(f32), exponent: 149 - lowest };
+    },
+    code(element) {
+      // Dawn sees that a remainder is in bounds, and clamps a masked index.
+      const { word, bit, width } = whole(element);
+      return shifted(word, bit).rem(2 ** width);
+    },
     subnormal(element) {
       const [{ word, bit, width }, isSigned] = [whole(element), kind === 'signed'];
       const pair = remembered(pairs, `${idOf(word)} ${bit % 16}`, () =>

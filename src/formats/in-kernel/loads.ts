@@ -6,7 +6,6 @@ import type { Exp } from '../../shader/expressions/exp-types.js';
 import { plus } from '../../shader/tiles/tile.js';
 import { remembered } from '../../ir/cached.js';
 import { range } from '../../types/inspect.js';
-import type { ArrayType } from '../../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, fieldsOf } from '../blocks.js';
 import { alignmentOf, merged, type WeightRotation } from './rotation.js';
 
@@ -56,11 +55,16 @@ function headerOf(format: BlockFormat): number {
   return [8, 16].find((bytes) => end > 4 && end <= bytes && format.bytes % bytes === 0) ?? 0;
 }
 
-/** Gives the piece that each element has of a part. Every load goes through `take`, once, which may put another in its place. */
+/** A load from an array of words. Its address counts bytes if it is narrower than a word, and words otherwise. */
+export interface Load {
+  readonly bytes: number;
+  readonly address: Word;
+}
+
+/** Gives the piece that each element has of a part. It asks `take` for each load, once. */
 export function locator(
-  words: Exp<ArrayType<'u32'>>,
   { format, rowStart, rotation, index, mask, elements }: BlockElements,
-  take: (load: Exp) => Exp,
+  take: (load: Load) => Exp,
 ): (part: Bits) => Piece[] {
   const [aligned, header] = [alignmentOf(format.bytes), headerOf(format)];
   const unknown = range(Math.log2(format.elements))
@@ -82,7 +86,7 @@ export function locator(
     const first = offset - (offset % width);
     const loaded = once(['aligned', terms, first, width], () => {
       const address = addressOf(4, terms, first);
-      return take(width === 1 ? words.at(address) : words.wide(address, width as 2 | 4));
+      return take({ bytes: 4 * width, address });
     });
     return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(offset - first);
   }
@@ -100,7 +104,7 @@ export function locator(
   function unalignedWord(terms: readonly Term[], offset: number, phase: number): Word {
     const start = once(['start', terms, phase], () => addressOf(1, scaled(terms, 4), phase));
     const [low, high] = [offset, offset + 1].map((word) =>
-      once(['unaligned', terms, phase, word], () => take(words.at(plus(start.shr(2), word)))),
+      once(['unaligned', terms, phase, word], () => take({ bytes: 4, address: plus(start.shr(2), word) })),
     ) as [Word, Word];
     const shift = start.and(3).mul(8);
     const joined = aligned === 2 ? low.shr(16).or(high.shl(16)) : low.shr(shift).or(high.shl(shift.xor(31).add(1)));
@@ -126,7 +130,7 @@ export function locator(
             .div(unit)
             .mul(width),
         );
-        return take(width === 1 ? words.at(address) : words.wide(address, width as 2 | 4));
+        return take({ bytes: 4 * width, address });
       });
       return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(at - first);
     };
@@ -138,7 +142,7 @@ export function locator(
   const narrow = (terms: readonly Term[], offset: number, size: number): Word =>
     once(['narrow', terms, offset, size], () => {
       const address = addressOf(1, scaled(terms, size), offset * size);
-      return take(size === 1 ? words.byte(address) : words.short(address)) as Word;
+      return take({ bytes: size, address }) as Word;
     });
 
   return (part) => {

@@ -21,17 +21,21 @@ export interface WeightRotation {
 export const alignmentOf = (...bytes: number[]): number =>
   [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
 
-/** For the elements that `mask` spans from `index`, in rows whose bytes `alignment` divides. Undefined where it gains nothing. */
+/**
+ * For the elements that `mask` spans from `index`, in rows whose bytes `alignment` divides. Undefined where it gains nothing,
+ * or where the quants have more than `mostParts`, each of which takes the registers of two wide loads.
+ */
 export function rotationOf(
   { bytes, elements, quant, scale }: BlockFormat,
   index: Word,
   mask: number,
   alignment: number,
+  mostParts: number,
 ): WeightRotation | undefined {
   const [run, start] = [alignmentOf(mask + 1), (quant.parts[0] as Bits).bit / 8];
   const [unit, step] = [alignmentOf(run, alignment), alignmentOf(bytes, start)];
-  // Quants in two parts would need the registers of four wide loads.
-  const gains = scale.length > 0 && quant.parts.length === 1 && step < 4 && unit >= 4;
+  const turnsAlike = quant.parts.every(({ bit, steps }) => steps[0]?.stride === 8 && (bit / 8 - start) % 16 === 0);
+  const gains = scale.length > 0 && quant.parts.length <= mostParts && turnsAlike && step < 4 && unit >= 4;
   return gains ? { run, step, unit, by: index.div(elements).mul(bytes).add(start).rem(unit) } : undefined;
 }
 

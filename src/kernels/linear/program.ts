@@ -18,7 +18,8 @@ import { widthFor } from '../common/packet.js';
 import { matmul } from '../matmul/matmul.js';
 import { rmsNorm } from '../model/norm.js';
 import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
-import { byRowsKernel, groupsOf, packetsOf, xWidth } from './kernels/by-rows.js';
+import { byRowsKernel } from './kernels/by-rows.js';
+import { groupsOf, packetsOf, xWidth } from './kernels/row-sums.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
 import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
@@ -38,6 +39,7 @@ import {
   sumsTogether,
 } from './plan.js';
 import { divisionOf, stagedStages } from './staging.js';
+import { ringOf } from './ring.js';
 import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
@@ -74,7 +76,25 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
   const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
   const alignments = Object.fromEntries(matrices.map(({ weights }) => [weights, rowAlignment(weights, k)]));
   const isOnePass = Object.values(offsets).every(({ length }) => length * invocations === k);
-  const plan = { invocations, rows, atOnce, prefetch, unroll, parts: plans, offsets, alignments, isOnePass, ...kinds };
+  const ring = ringOf(
+    matrices.map(({ weights }) => weights),
+    k,
+    tiling,
+    device.abilities,
+  );
+  const plan = {
+    invocations,
+    rows,
+    atOnce,
+    prefetch,
+    unroll,
+    ring,
+    parts: plans,
+    offsets,
+    alignments,
+    isOnePass,
+    ...kinds,
+  };
   const bound = {
     sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
     x: x.as(packetsOf(plan.input, xWidth(plan))),

@@ -3,6 +3,7 @@ import { blockSize } from '../../formats/index.js';
 import { type Abilities, f16, tileMethod } from '../../index.js';
 import { hasManyRegisters } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
+import { residentOf, ringOf, STAGE_ROWS } from './ring.js';
 import { linearFault, type LinearTiling, linearTilings, type MatvecTiling, type ProductShape } from './tiling.js';
 
 type RowsShape = Pick<ProductShape, 'm' | 'k' | 'weights'>;
@@ -15,10 +16,10 @@ function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities): Rows
   // Under four bits a weight, it takes 64 weights to fill a wide load.
   const [piece, isRoomy] = [2 * bytes < elements ? 64 : 32, hasManyRegisters(abilities)];
   const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
-  // On WebGPU, wider workgroups run at half the speed.
-  const widest = isRoomy && piece === 32 ? 256 : 128;
   // The fewest invocations that take a row in the fewest passes.
-  const invocations = 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
+  const invocationsUpTo = (widest: number): number => 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
+  // On WebGPU, wider workgroups run at half the speed.
+  const invocations = invocationsUpTo(isRoomy && piece === 32 ? 256 : 128);
   const tiled = (rows: number, atOnce: number): RowsTiling => ({
     invocations,
     rows,
@@ -27,12 +28,18 @@ function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities): Rows
     prefetch: rows > atOnce,
   });
   if (elements === 1) return [tiled(2, 2), tiled(4, 4), tiled(8, 4)];
-  // Blocks that are not whole 16 bytes take more loads, and so more registers.
-  const [atOnce, most] = piece === 64 ? [1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
   // Workgroups should fill whole waves, with as many rows as that allows: they share the work on activations.
-  const resident = multiprocessors * Math.floor(512 / invocations);
-  const rows = atOnce * Math.ceil(m / resident / Math.ceil(m / resident / most) / atOnce) || atOnce;
-  return [tiled(rows, atOnce), tiled(16, 2), tiled(8, 2)];
+  function inWaves(resident: number, most: number, atOnce: number): RowsTiling {
+    const share = m / (multiprocessors * resident);
+    return tiled(atOnce * Math.ceil(share / Math.ceil(share / most) / atOnce) || atOnce, atOnce);
+  }
+  // Blocks that are not whole 16 bytes take more loads, and so more registers.
+  const [atOnce, most] =
+    piece === 64 ? [bytes % 4 === 0 ? 2 : 1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
+  const direct = [inWaves(Math.floor(512 / invocations), most, atOnce), tiled(16, 2), tiled(8, 2)];
+  const wide = { invocations: invocationsUpTo(256), piece };
+  const copying = { ...inWaves(residentOf(wide), 32, STAGE_ROWS), ...wide };
+  return ringOf([weights], k, copying, abilities) === undefined ? direct : [copying, ...direct];
 }
 
 export function matvecShortlist(

@@ -76,6 +76,10 @@ export function tableOf(invocations: number, lines: number): { segments: number;
   return { segments, pitch: invocations + segments, bytes: 4 * lines * (invocations + 2 * segments) };
 }
 
+/** The most that the table takes, whatever the hook. */
+export const tableBytes = ({ invocations, rows }: MatvecTiling): number =>
+  tableOf(invocations, MOST_TOGETHER * Math.ceil(rows / MOST_TOGETHER) + 2).bytes;
+
 export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string | undefined {
   const { invocations, rows, piece, atOnce = 1 } = tiling;
   if (![4, 8, 16, 32, 64].includes(piece)) return 'piece must be 4, 8, 16, 32 or 64';
@@ -83,8 +87,7 @@ export function matvecFault(tiling: MatvecTiling, { limits }: Abilities): string
   const most = widestWorkgroup(limits);
   if (!Number.isInteger(invocations) || invocations < 1 || invocations > most)
     return `invocations must be a whole number from 1 to the device's limit, ${most}`;
-  const lines = MOST_TOGETHER * Math.ceil(rows / MOST_TOGETHER) + 2;
-  return countsFault({ atOnce }) ?? memoryFault(tableOf(invocations, lines).bytes + CODEBOOKS, limits);
+  return countsFault({ atOnce }) ?? memoryFault(tableBytes(tiling) + CODEBOOKS, limits);
 }
 
 /** How many copies of the tile of activations fit, up to as many as are of use. */

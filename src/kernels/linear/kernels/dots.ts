@@ -4,7 +4,7 @@
  */
 import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
 import { define, type Exp, f32, i32, make, Shader, type ShaderBlock, u32, unroll, vec } from '../../../index.js';
-import { times } from '../../common/packet.js';
+import { each, times } from '../../common/packet.js';
 import type { QuantReader } from './pieces.js';
 
 type Real = Exp<'f32'>;
@@ -37,6 +37,37 @@ export function* floatDot(xs: readonly Real[], like: readonly SubBlock[], quants
       }
       return sum as Real;
     });
+}
+
+/** What `subnormalDot`'s sums are too small by, as a power of two. An activation could not make up more without overflow. */
+const SHORTFALL = 24;
+
+/**
+ * As `floatDot`, for a type with an offset on a device that keeps subnormals. A quant's bits are a subnormal f32 as they lie,
+ * which saves a subtraction for each weight. The activations are scaled by powers of two to match, the greatest to about 2^125.
+ */
+export function* subnormalDot(xs: readonly Real[], like: readonly SubBlock[]): ShaderBlock<Dot> {
+  const greatest = xs.map((x) => x.abs()).reduce((a, b) => a.max(b));
+  const exponent = greatest.bitcast(u32).shr(23).clamp(1, 253);
+  const [unit, inverse] = [
+    yield* define(exponent.shl(23).bitcast(f32)),
+    make(u32, 254).sub(exponent).shl(23).bitcast(f32),
+  ];
+  const prepared = yield* each(like, function* ({ members, inPlace }) {
+    const own = members.map((member) => (xs[member] as Real).mul(inverse));
+    const raised = yield* each(inPlace, ({ exponent }, j) => define((own[j] as Real).mul(2 ** (exponent - SHORTFALL))));
+    return { raised, xSum: yield* define(total(own).mul(2 ** -SHORTFALL)) };
+  });
+  return (subBlocks) => {
+    let sum: Real | undefined;
+    for (const [i, subBlock] of subBlocks.entries()) {
+      const { raised, xSum } = prepared[i] as (typeof prepared)[number];
+      let dot: Real | undefined;
+      for (const [j, { value }] of subBlock.inPlace.entries()) dot = multiplyAdd(value, raised[j] as Real, dot);
+      sum = withFactors(subBlock, dot as Real, xSum, sum);
+    }
+    return Shader.of((sum as Real).mul(2 ** SHORTFALL).mul(unit));
+  };
 }
 
 /** How many neighbouring activations share a step when they are rounded to 8 bits. */

@@ -35,7 +35,7 @@ import {
   widthFor,
 } from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
-import { packetsOf } from './by-rows.js';
+import { packetsOf } from './row-sums.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type Named, type PartPlan } from '../plan.js';

@@ -24,7 +24,7 @@ import {
   unroll,
   workgroupMemory,
 } from '../../../index.js';
-import { widthFor } from '../../common/packet.js';
+import { each, times, widthFor } from '../../common/packet.js';
 
 type Index = Exp<'u32'>;
 
@@ -61,20 +61,32 @@ export const offsetAt = (member: Index, offsets: readonly number[]): Index => de
 export const loaded = (runs: readonly DecodedWeights[]): Shader<Exp[][]> =>
   unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp));
 
-type Quants = Pick<SubBlock, 'quants' | 'codes'>;
+type Quants = Pick<SubBlock, 'quants' | 'codes'> & Partial<Pick<SubBlock, 'packed'>>;
 
 /** Gives a sub-block's quants. */
 export type QuantReader = (subBlock: Quants) => Shader<readonly Exp<'f32'>[]>;
 
-/** A codebook goes to workgroup memory, where each level has a bank of its own. The whole workgroup must reach this. */
-export const quantReader = (weights: BlockType, invocations: number): Shader<QuantReader> =>
+/**
+ * A codebook goes to workgroup memory, where each level has a bank of its own. The whole workgroup must reach this.
+ * `byBytes` picks each code out of `packed` by a dot product, which on CUDA gives its address in one instruction.
+ */
+export const quantReader = (weights: BlockType, invocations: number, byBytes = false): Shader<QuantReader> =>
   Shader.gen(function* () {
     const levels = blockLevels(weights);
     if (levels === undefined) return ({ quants }: Quants) => Shader.of(quants);
-    const codebook = yield* workgroupMemory(array(f32, levels.length), { label: 'codebook', uninitialized: true });
+    // With room for any byte, a lookup needs no bounds check.
+    const codebook = yield* workgroupMemory(array(f32, byBytes ? 256 : levels.length), {
+      label: 'codebook',
+      uninitialized: true,
+    });
     yield* forRange({ from: localIndex, to: levels.length, step: invocations }, (i) =>
       codebook.at(i).store(table(f32, levels).at(i)),
     );
     yield* barrier();
-    return ({ codes }: Quants) => unroll(codes.length, (i) => codebook.at(codes[i] as Index).load());
+    return (subBlock: Quants) => {
+      const bytes = byBytes
+        ? subBlock.packed?.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i)))
+        : undefined;
+      return each(bytes ?? subBlock.codes, (code) => codebook.at(code).load());
+    };
   });

@@ -1,0 +1,236 @@
+/** The inner loops of the matrix-vector product: rows of one type stream past a piece's activations, round by round. */
+import {
+  type BlockType,
+  type DecodedWeights,
+  weightRows,
+  type WeightRows,
+  workgroupWeights,
+} from '../../../formats/index.js';
+import {
+  array,
+  type ArrayType,
+  choose,
+  define,
+  type Exp,
+  fold,
+  forRange,
+  localIndex,
+  make,
+  type Ref,
+  Shader,
+  type ShaderBlock,
+  u32,
+  unroll,
+  vec,
+  workgroupId,
+} from '../../../index.js';
+import { type Packet, type PacketWidth, plus, times, widthFor } from '../../common/packet.js';
+import { arrived } from '../../common/prefetch.js';
+import { squares } from '../../model/norm.js';
+import { loadOrderOf, readAt } from './activations.js';
+import { type Dot, floatDot, INT8_GROUP, int8Dot, subnormalDot } from './dots.js';
+import { rowsOf, rowsTogether } from '../hook.js';
+import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
+import { type Named, type PartPlan, sumsTogether } from '../plan.js';
+import { drainRing, fillRing } from './ring.js';
+import { type Ring, STAGE_ROWS } from '../ring.js';
+import { type MatvecTiling } from '../tiling.js';
+
+type Index = Exp<'u32'>;
+type Real = Exp<'f32'>;
+
+/** All that a kernel is specialised on. */
+export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
+  readonly parts: readonly PartPlan[];
+  /** For each type, the columns of a piece, from its first. */
+  readonly offsets: Readonly<Partial<Record<BlockType, readonly number[]>>>;
+  /** For each type, a power of two that divides the bytes of a row. */
+  readonly alignments: Readonly<Partial<Record<BlockType, number>>>;
+  /** Whether a row has exactly one piece for each invocation. */
+  readonly isOnePass: boolean;
+  /** Present if the weights pass through workgroup memory. */
+  readonly ring: Ring | undefined;
+  readonly input: 'f32' | 'f16';
+  readonly norm: boolean;
+  readonly int8: boolean;
+}
+
+/** How many activations one load takes. */
+export const xWidth = ({ offsets }: RowsPlan): PacketWidth =>
+  widthFor(...Object.values(offsets).map(({ length }) => length));
+
+export const packetsOf = (element: 'f32' | 'f16', width: PacketWidth): ArrayType<Packet> =>
+  array(width === 1 ? element : vec(width, element)) as ArrayType<Packet>;
+
+/** How many rows, or pairs of rows, a workgroup takes of each matrix. */
+export const groupsOf = (rows: number, part: PartPlan): number => Math.ceil(rows / sumsTogether(part));
+
+export interface Context {
+  readonly plan: RowsPlan;
+  readonly handles: Named;
+  readonly k: Index;
+  readonly ring: Ref<ArrayType<'u32'>> | undefined;
+  readonly add: (line: Index | number, value: Real) => Shader<void>;
+  /** The first of the norm's lines. */
+  readonly normLine: number;
+}
+
+/** Loads a piece's activations, and does all the work on them that rows share. */
+function* prepare(
+  { plan, handles, k, add, normLine }: Context,
+  weights: BlockType,
+  column: Index,
+  { rotation }: Pick<WeightRows, 'rotation'>,
+  like: DecodedWeights,
+  { quantsOf, sumsSquares }: { readonly quantsOf: QuantReader; readonly sumsSquares: boolean },
+): ShaderBlock<Dot> {
+  const [offsets, width] = [plan.offsets[weights] as readonly number[], xWidth(plan)];
+  const { turn, arranged } = loadOrderOf(offsets, width, rotation);
+  const [x, gain] = [handles['x'], handles['gain']] as [Exp<ArrayType<Packet>>, Exp<ArrayType<Packet>> | undefined];
+  const start = workgroupId.y.mul(k).add(column);
+  const [raw, gains] = [readAt(x, width, start, offsets, turn), gain && readAt(gain, width, column, offsets, turn)];
+  const gained = arranged(raw.map((value, i) => gains?.[i]?.mul(value) ?? value));
+  const xs = yield* unroll(raw.length, (i) => define(gained[i] as Real));
+  if (sumsSquares)
+    for (const [i, square] of squares.entries())
+      yield* add(
+        normLine + i,
+        raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
+      );
+  const isInPlace = plan.ring?.subnormals === true && like.subBlocks[0]?.offset !== undefined;
+  if (!plan.int8) return yield* isInPlace ? subnormalDot(xs, like.subBlocks) : floatDot(xs, like.subBlocks, quantsOf);
+  const groupOf = (member: number): Real[] =>
+    offsets[INT8_GROUP - 1] === INT8_GROUP - 1
+      ? xs.slice(member, member + INT8_GROUP)
+      : readAt(
+          x,
+          width,
+          start.sub(start.rem(INT8_GROUP)),
+          times(INT8_GROUP, (i) => (offsets[member] as number) + i),
+        );
+  return yield* int8Dot({ weights, offsets }, xs, groupOf, like.subBlocks, quantsOf);
+}
+
+/** The most words of one round's loads. With the next round's and the activations, they fit 128 registers. */
+const MOST_WORDS = 36;
+
+const wordsIn = (loads: readonly Exp[]): number =>
+  loads.reduce((sum, { type }) => sum + (type === vec(4, u32) ? 4 : type === vec(2, u32) ? 2 : 1), 0);
+
+/** Adds to the table the products of those of a part's matrices that have one type. */
+export function* accumulate(
+  context: Context,
+  part: PartPlan,
+  weights: BlockType,
+  first: Index,
+  count: Index,
+): ShaderBlock<void> {
+  const { plan, handles, k, add } = context;
+  const [offsets, groups, together] = [
+    plan.offsets[weights] as readonly number[],
+    groupsOf(plan.rows, part),
+    rowsTogether(part.hook),
+  ];
+  const matrices = [...part.matrices.entries()].filter(([, matrix]) => matrix.weights === weights);
+  const options = {
+    quantsOf: yield* quantReader(weights, plan.invocations, plan.ring !== undefined),
+    sumsSquares: plan.norm && weights === part.matrices[0]?.weights,
+  };
+
+  const wordsOf = (id: number): Exp<ArrayType<'u32'>> => handles[`w${id}`] as Exp<ArrayType<'u32'>>;
+  /** How many groups fit so many rows at once. */
+  const groupsIn = (rows: number): number =>
+    Math.max(1, Math.floor(Math.min(plan.atOnce, rows) / together / matrices.length));
+  /** The rows of each round, and what multiplies them. A round has at most `most` groups. */
+  function roundsOf(most: number) {
+    const size = times(most, (i) => i + 1).findLast((each) => groups % each === 0) as number;
+    const rowsAt = (round: Index): { words: Exp<ArrayType<'u32'>>; row: Index; line: Index }[] =>
+      times(size, (i) => plus(round.mul(size), i)).flatMap((group) => {
+        // Rows past the last repeat it, and are not stored.
+        const own = rowsOf(part.hook, first.add(group).min(count.sub(1)));
+        return matrices.flatMap(([matrix, { id }]) =>
+          own.map((row, i) => ({
+            words: wordsOf(id),
+            row,
+            line: plus(group.mul(sumsTogether(part)), matrix * together + i),
+          })),
+        );
+      });
+    function* multiply(
+      add: Context['add'],
+      dot: Dot,
+      round: Index,
+      runs: readonly DecodedWeights[],
+    ): ShaderBlock<void> {
+      const dots = yield* unroll(runs.length, (i) => dot((runs[i] as DecodedWeights).subBlocks));
+      for (const [i, { line }] of rowsAt(round).entries()) yield* add(line, dots[i] as Real);
+    }
+    return { rounds: groups / size, rowsAt, multiply };
+  }
+
+  function* throughRegisters(piece: Index): ShaderBlock<void> {
+    const column = yield* define(firstColumn(piece, offsets), { label: 'column' });
+    const rows = weightRows(weights, { columns: k, alignment: plan.alignments[weights] as number }, column, offsets);
+    const like = rows.at(wordsOf(matrices[0]?.[1].id as number), first);
+    const most = groupsIn(MOST_WORDS / wordsIn(like.loads));
+    const { rounds, rowsAt, multiply } = roundsOf(plan.unroll ? 1 : most);
+    const depth = plan.unroll ? most : plan.prefetch ? 1 : 0;
+    const runsAt = (round: Index, loads?: readonly Exp[][]): DecodedWeights[] =>
+      rowsAt(round).map(({ words, row }, i) => rows.at(words, row, loads?.[i]));
+    const load = (round: Index): Shader<Exp[][]> => loaded(runsAt(round));
+
+    // The first weights are on their way while the activations are prepared.
+    const ahead = yield* unroll(Math.min(depth, rounds), (round) => load(make(u32, round)));
+    const dot = yield* prepare(context, weights, column, rows, like, options);
+    if (plan.unroll)
+      return void (yield* unroll(rounds, function* (round) {
+        yield* multiply(add, dot, make(u32, round), runsAt(make(u32, round), ahead[round]));
+        if (round + depth < rounds) ahead.push(yield* load(make(u32, round + depth)));
+      }));
+    const initial = yield* arrived(ahead[0] ?? [], first.lt(count));
+    yield* fold({ to: rounds, label: 'round' }, initial, function* (carried, round) {
+      const next = plan.prefetch ? yield* choose(round.add(1).lt(rounds), () => load(round.add(1)), carried) : [];
+      yield* multiply(add, dot, round, runsAt(round, plan.prefetch ? carried : yield* load(round)));
+      return next;
+    });
+  }
+
+  const [{ invocations, isOnePass }, columns] = [plan, plan.invocations * offsets.length];
+  function* throughRing(memory: Ref<ArrayType<'u32'>>, pass: Index): ShaderBlock<void> {
+    const own = yield* define(firstColumn(localIndex, offsets), { label: 'column' });
+    const pieces = workgroupWeights(weights, own, offsets);
+    // Only one round is in registers.
+    const { rounds, rowsAt, multiply } = roundsOf(
+      groupsIn(Math.min(STAGE_ROWS, (2 * MOST_WORDS) / wordsIn(pieces.zeros.loads))),
+    );
+    const unit = plan.ring?.units[weights] as number;
+    const stream = {
+      memory,
+      invocations,
+      weights,
+      unit,
+      columns,
+      k: isOnePass ? make(u32, columns) : k,
+      pass,
+      rounds,
+      rowsAt,
+    };
+    // Invocations past the row's end keep up with the barriers, and add nothing.
+    const column = pass.mul(columns).add(own);
+    const inside = <T extends 'u32' | 'f32'>(value: Exp<T>): Exp<T> =>
+      isOnePass ? value : column.lt(k).select(value, make(value.type));
+    const addInside: Context['add'] = (line, value) => add(line, inside(value));
+    yield* fillRing(stream);
+    const dot = yield* prepare({ ...context, add: addInside }, weights, inside(column), pieces, pieces.zeros, options);
+    yield* drainRing(stream, pieces, (round, runs) => multiply(addInside, dot, round, runs));
+  }
+
+  const { ring } = context;
+  if (ring === undefined) {
+    const pieces = { from: localIndex, to: k.div(offsets.length), step: invocations, label: 'piece' };
+    yield* isOnePass ? throughRegisters(localIndex) : forRange(pieces, throughRegisters);
+  } else {
+    const passes = { to: k.add(columns - 1).div(columns), label: 'pass' };
+    yield* isOnePass ? throughRing(ring, make(u32, 0)) : forRange(passes, (pass) => throughRing(ring, pass));
+  }
+}
