@@ -2,7 +2,6 @@
 import type { Barrier, Statement, StatementTable } from '../../src/ir/statement.js';
 import { initialise, printAtomic, printLoad, printStore } from './memory/access.js';
 import { printCall, printFor, printIf, printLoop, printReturn, printSwitch } from './control/control.js';
-import { printBulkStore } from './bulk/stores.js';
 import { printCopy } from './memory/copies.js';
 import { printFragmentLoad, printFragmentMultiply, printFragmentStore } from './matrices/fragments.js';
 import { builtins } from './grid.js';
@@ -89,7 +88,7 @@ export const statements: StatementTable<Value | undefined, [Printer]> = {
   tileProduct: printTileProduct,
   tileWait: printTileWait,
   tileLoad: (load, { rings }) => rings?.load(load) ?? lowered(load),
-  tileStore: effect((store, printer) => printBulkStore(store, printer, printer.rings ?? lowered(store))),
+  tileStore: effect((store, { rings }) => (rings ?? lowered(store)).stores.store(store)),
   copyAsync: effect(printCopy),
   commitCopies: effect((_, { code }) => code.emit('cp.async.commit_group')),
   waitCopies: effect(({ pending }, { code }) => code.emit('cp.async.wait_group', `${pending}`)),

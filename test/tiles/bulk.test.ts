@@ -53,6 +53,16 @@ describe.each<Variant>([
   });
 });
 
+test("a tile's sums leave during the next tile, whether that has steps enough for them or not", async () => {
+  const variant = { invocations: 128, stages: 3, overlap: true, sums: 'f16', columns: 80 } as const;
+  await check(
+    variant,
+    [16, 48].map((k) => ({ m: 88, k, n: 19, batches: 1 })),
+    1,
+  );
+  expect(textOf(productKernel(hopper, variant))).toMatch(/wgmma.wait_group\S* 1;(?:(?!wgmma)[^])*stmatrix/);
+});
+
 test('what bulk copies cannot take falls back, one matrix at a time', async () => {
   const variant = { invocations: 128, stages: 3, overlap: true, sums: 'f16', cluster: 2 } as const;
   const texts = await check(variant, [

@@ -16,12 +16,13 @@ export interface Variant {
   readonly computed?: boolean;
   readonly cluster?: number;
   readonly turns?: boolean;
+  readonly columns?: number;
 }
 
 /** `c = a * transpose(b)`. Workgroups are persistent, and take the tiles of every batch in turn. */
 export function productKernel(abilities: K.Abilities, variant: Variant) {
   const { invocations, stages, overlap, element = f16, sums: result = f32, computed, cluster = 1, turns } = variant;
-  const [rows, columns, depth, method] = [invocations / 2, 16, 16, K.tileMethod(abilities, element)];
+  const [rows, columns, depth, method] = [invocations / 2, variant.columns ?? 16, 16, K.tileMethod(abilities, element)];
   const bindings = {
     sizes: uniform(sizesType),
     a: input(array(element)),

@@ -14,7 +14,8 @@ import { multiplesIn } from '../../../src/passes/lower/toolkit.js';
 import { layoutOf, roundUp } from '../../../src/types/layout.js';
 import { swizzlePeriod } from '../memory/storage.js';
 import { hasWarpgroups, type Target, warpgroupSize } from '../target.js';
-import { type Roles, rolesOf } from './roles.js';
+import { type Deferred, deferredOf } from './deferred.js';
+import { type Roles, rolesOf, spareRegisters } from './roles.js';
 import { type Life, type Schedule, scheduleOf, startsAt } from './schedule.js';
 import { commonTo, isForeseeable, sliceOf } from './slice.js';
 import { alignment, edgeOf, halfSize, type TensorMap, tensorMapOf } from './tensor-map.js';
@@ -44,6 +45,7 @@ export interface BulkPlan extends Roles, Omit<Schedule, 'lives'> {
   readonly transfers: ReadonlyMap<Statement, Transfer>;
   readonly rings: readonly Ring[];
   readonly producer: readonly Statement[];
+  readonly deferred: Deferred | undefined;
   readonly cluster: number;
   /** Bytes of staging memory for each warp's stores. */
   readonly staging: number;
@@ -61,6 +63,8 @@ const barrierBytes = 512;
 const reservedBytes = 1024;
 /** A warp's staging memory is a ring of buffers of this size, which each hold the widest box. */
 export const stagingBuffer = bandRows * 64 * halfSize;
+/** The registers in which each invocation holds one buffer's halves. */
+export const pairsPerBuffer = stagingBuffer / warpSize / 4;
 
 const isStore = (statement: Statement): statement is TileStore => statement.kind === 'tileStore';
 
@@ -201,18 +205,24 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
   for (const load of hasRoomForEdges ? loads : []) {
     const transfer = transfers.get(load);
     const map = transfer && maps[transfer.map];
-    // A short tile has too few rows past the edge to repay the choice.
-    if (transfer === undefined || map === undefined || map.box.rows <= 32 || load.sides.rows > tallestBox) continue;
+    if (transfer === undefined || map === undefined || load.sides.rows > tallestBox) continue;
     transfers.set(load, { ...transfer, edge: positionOf(edgeOf(map)) });
   }
   const rings = ringsOf(kernel, lives, isMulticast);
   const stages = rings.reduce((sum, ring) => sum + ring.stages, 0);
   if (16 * stages > barrierBytes) return new Set();
   if (refused.size > 0) return new Set([...roots].filter((root) => !refused.has(root)));
-  const staging = stagingBuffer * Math.min(room, Math.ceil(wanted / stagingBuffer));
+  const buffers = Math.ceil(wanted / stagingBuffer);
+  const staging = stagingBuffer * Math.min(room, buffers);
   return {
     ...{ roots, maps, transfers, rings, producer, idle, ...roles },
     turns: invocationsOf(kernel) > warpgroupSize ? turns : [],
+    deferred: deferredOf(
+      kernel,
+      roots,
+      stores,
+      Math.min(buffers, Math.floor(spareRegisters(kernel, roles) / pairsPerBuffer)),
+    ),
     cluster: rings.some((ring) => ring.isShared) ? size : 1,
     staging,
     reserved: warps * staging + barrierBytes,

@@ -16,6 +16,7 @@ import { inRegister, nth, type Value } from '../values.js';
 import { BulkLoads } from './loads.js';
 import type { BulkPlan, Ring } from './plan.js';
 import type { Life } from './schedule.js';
+import { BulkStores } from './stores.js';
 
 /** A ring's barriers, and the registers that say where this thread is in it. */
 interface Cursor {
@@ -47,6 +48,7 @@ export class Rings {
     after: new Map(),
     issued: new Map(),
   };
+  readonly stores: BulkStores;
   private readonly cursors: Cursor[] = [];
   private readonly steps = new Map<TileLoad, { readonly cursor: Cursor; readonly lives: readonly Life[] }>();
   private readonly slots = new Map<readonly Life[], Slot>();
@@ -59,6 +61,7 @@ export class Rings {
   ) {
     const { code } = printer;
     this.loads = new BulkLoads(printer, this);
+    this.stores = new BulkStores(printer, this);
     let offset = plan.staging * this.warps;
     for (const ring of plan.rings) {
       const barriers = this.reserved(offset);
@@ -74,6 +77,9 @@ export class Rings {
       on(this.actions.before, first, () => code.emit('bar.sync', this.turnOf(0), `${2 * warpgroupSize}`));
       on(this.actions.issued, last, () => code.emit('bar.arrive', this.turnOf(1), `${2 * warpgroupSize}`));
     }
+    if (plan.deferred === undefined) return;
+    on(this.actions.after, plan.deferred.product, () => this.stores.step());
+    on(this.actions.after, plan.deferred.steps, () => this.stores.flush());
   }
 
   private get warps(): number {
@@ -252,6 +258,7 @@ export class Rings {
       if (registers !== undefined) code.emit('setmaxnreg.inc.sync.aligned.u32', `${registers.consumer}`);
       if (turns.length > 0) code.when(this.isLastWarpgroup(), 'bar.arrive', '1', `${2 * warpgroupSize}`);
       consume();
+      this.stores.flush();
       // Shared memory must outlast the stores that read it.
       if (staging > 0) code.emit('cp.async.bulk.wait_group.read', '0');
       code.emit('ret');

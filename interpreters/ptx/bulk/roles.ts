@@ -14,7 +14,7 @@ export interface Roles {
 }
 
 /** Registers besides the sums: about as many as an invocation can use, and as many as ptxas demands round a `wgmma`. */
-const spare = { wanted: 96, least: 32 };
+const spare = { wanted: 96, multiplying: 44, least: 32 };
 /** The most that a consumer is given, and the fewest that a producer keeps. */
 const [most, fewest] = [240, 24];
 
@@ -47,3 +47,7 @@ export function rolesOf(kernel: Kernel, resident: number): Roles | undefined {
   const producer = 8 * Math.floor((entry * threads - consumer * consumers) / warpgroupSize / 8);
   return { threads, resident, registers: { entry, producer, consumer } };
 }
+
+/** How many registers a consumer has left while it multiplies, in a kernel that does little else. */
+export const spareRegisters = (kernel: Kernel, { threads, resident, registers }: Roles): number =>
+  (registers?.consumer ?? registersEach(resident * threads)) - sumsOf(kernel).all - spare.multiplying;
