@@ -30,6 +30,12 @@ test.each([
     /m64n16k16/,
   ],
   [
+    'a thin tile that stays upright',
+    { m: 72 * (onNvidia ? 40 : 1), k: 72, n: 20, batches: 1 },
+    { rows: 64, columns: 32, invocations: 128, split: 1 },
+    /stmatrix/,
+  ],
+  [
     'three warpgroups',
     { m: 24, k: 24, n: 150, batches: 1 },
     { invocations: 384, rows: 192, columns: 32, depth: 16 },

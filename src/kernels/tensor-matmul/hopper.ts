@@ -3,7 +3,7 @@
  * whose tiles fill whole waves of multiprocessors. The model of their time is fitted to measurements on an H100.
  */
 import type { Abilities } from '../../index.js';
-import { isTurned, sidesOf, type TensorMatmulShape, type TensorMatmulTiling, tilings } from './tiling.js';
+import { isTurned, sidesOf, staysUpright, type TensorMatmulShape, type TensorMatmulTiling, tilings } from './tiling.js';
 
 /** Each is in the time that the tensor cores take for one multiply-add, roughly. */
 const costs = {
@@ -16,10 +16,10 @@ const costs = {
   memory: 1.7,
   /** A sum, through the epilogue; and how many times longer it takes in boxes of only 16 columns, and from a turned tile. */
   store: 560,
-  narrow: 1.2,
+  narrow: 1.1,
   turned: 3.4,
-  /** Split-k's second dispatch, and a partial sum. */
-  dispatch: 1e7,
+  /** Split-k's second dispatch, which after 16 rows or fewer has next to nothing to wait for; and a partial sum. */
+  dispatch: { usual: 1e7, thin: 3e6 },
   partial: 15,
 };
 
@@ -28,29 +28,33 @@ const cacheBytes = 4e7;
 /** Workgroup memory that the stages leave for barriers, and for each warp's stores. */
 const spareBytes = { barriers: 1024, warp: 2048 };
 
-function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, multiprocessors: number): number {
+function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
   const [{ m, k, n, batches }, { rows, columns, depth, split }] = [shape, tiling];
-  const turned = isTurned(shape, tiling);
+  const { multiprocessors = 132 } = abilities;
+  const isUpright = isTurned(shape, tiling) && staysUpright(shape, tiling, abilities);
+  const turned = isTurned(shape, tiling) && !isUpright;
   const sides = sidesOf({ rows, columns, turned });
   const waves = (Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors;
   const length = depth * Math.ceil(k / split / depth);
-  const step = Math.max(rows * columns, costs.own * (rows + columns));
+  const rowsOfX = isUpright ? 16 * Math.ceil(n / 16) : sides.n;
+  const step = Math.max(rows * columns, costs.own * (rowsOfX + sides.m));
   const store = costs.store * rows * columns * (turned ? costs.turned : columns % 32 === 0 ? 1 : costs.narrow);
-  const tiles = Math.ceil(waves) * (length * step + store) + waves * length * (costs.x * sides.n + costs.w * sides.m);
+  const tiles = Math.ceil(waves) * (length * step + store) + waves * length * (costs.x * rowsOfX + costs.w * sides.m);
   const bytes = 2 * batches * (m * k + n * k + n * m);
   const memory = bytes > cacheBytes ? costs.memory * bytes : 0;
-  const reduction = split === 1 ? 0 : costs.dispatch + costs.partial * split * batches * n * m;
+  const dispatch = costs.dispatch[n <= 16 ? 'thin' : 'usual'];
+  const reduction = split === 1 ? 0 : dispatch + costs.partial * split * batches * n * m;
   // The slower of the two decides, and the other breaks ties.
   return (tiles ** 4 + memory ** 4) ** 0.25 + reduction;
 }
 
 export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
-  const { limits, multiprocessors = 132 } = abilities;
+  const { limits } = abilities;
   const rated = [64, 128, 192].flatMap((rows) =>
     tilings.columns.flatMap((columns) => {
       const turned = isTurned(shape, { rows, columns });
       // A tile that is stored across k is copied in panels, which are slow when narrow.
-      if ((turned ? shape.xTransposed : shape.wTransposed) && columns > 64 && columns % 64 !== 0) return [];
+      if ((turned ? shape.xTransposed : shape.wTransposed) && columns > 32 && columns % 64 !== 0) return [];
       // Three warpgroups have the registers for 192 columns each.
       if (rows === 192 && (turned || columns > 192)) return [];
       const [invocations, depth] = [2 * rows, rows + columns <= 128 && shape.k >= 256 ? 128 : 64];
@@ -59,7 +63,7 @@ export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): T
       const fixed = { invocations, rows, columns, depth, stages, overlap: true, prefetch: false, persistent: true };
       return [1, 2, 3, 4, 6, 8, 16].map((split) => {
         const tiling = { ...fixed, split };
-        return { tiling, time: timeOf(shape, tiling, multiprocessors) };
+        return { tiling, time: timeOf(shape, tiling, abilities) };
       });
     }),
   );

@@ -90,9 +90,10 @@ function* multiply(
   const order = orderOf(plan, m, n, batches);
   const tiles = order.matrix.value;
   const fitting = Math.max(1, Math.floor(((device.abilities.multiprocessors ?? 2) * plan.resident) / cluster));
-  const workgroups = plan.persistent
-    ? cluster * Math.min(tiles * batches * parts, fitting)
-    : ([cluster * tiles, batches, parts] as const);
+  const items = tiles * batches * parts;
+  // Waves of equal size take no more turns than full ones, and their tiles share more.
+  const atOnce = plan.resident === 1 ? Math.ceil(items / Math.ceil(items / fitting)) : Math.min(items, fitting);
+  const workgroups = plan.persistent ? cluster * atOnce : ([cluster * tiles, batches, parts] as const);
   const destination = { y: buffers.y, bias: buffers.bias, yStride: m, epilogue };
   yield* splitK(device, { m, n, batches, parts }, destination, ({ y, bias, epilogue: fused }) =>
     device.dispatch(

@@ -96,6 +96,17 @@ export const isCopied = ({ weights, input = f16 }: Pick<TensorMatmulShape, 'weig
 export const isTurned = ({ n }: TensorMatmulShape, { rows, columns }: Pick<Plan, 'rows' | 'columns'>): boolean =>
   n <= columns && columns < rows;
 
+/** On Hopper, a tile that could be turned stays upright if that fills one wave: its rows of zeros cost no loads. */
+export function staysUpright(
+  { m, n, batches, wTransposed }: TensorMatmulShape,
+  { rows, columns, split }: Pick<TensorMatmulTiling, 'rows' | 'columns' | 'split'>,
+  { tileInvocations, multiprocessors = 0 }: Abilities,
+): boolean {
+  const waves = (Math.ceil(m / columns) * batches) / multiprocessors;
+  const suits = tileInvocations === 128 && rows === 64 && n > 16 && split === 1 && !wTransposed;
+  return suits && waves > 0.5 && waves <= 1;
+}
+
 /** How much of n and of m a workgroup takes. */
 export const sidesOf = ({
   rows,
@@ -160,13 +171,24 @@ export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, 
   return hasLines && suits && tileMethod(abilities, input).kind === 'fragments';
 }
 
+/**
+ * Whether pairs of workgroups should load their tile of `w` once. Multicast costs a little, so it pays only where the L2 cache
+ * is the limit: with rows that straddle its sectors of 32 bytes, or with narrow tiles on every multiprocessor.
+ */
+function isClustered(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
+  const [{ m, k, n }, { rows, columns, persistent, split }] = [shape, tiling];
+  const [down, across] = [Math.ceil(n / rows), Math.ceil(m / columns)];
+  // No workgroup of a cluster may be left without rows.
+  if (abilities.tileInvocations !== 128 || !persistent || !isCopied(shape) || down % 2 !== 0) return false;
+  const straddles = [shape.xTransposed ? n : k, shape.wTransposed ? m : k].some((row) => paddedLength(row) % 16 !== 0);
+  const isBusy = split > 1 || down * across > (abilities.multiprocessors ?? Infinity);
+  return rows + columns >= 192 && (straddles || (isBusy && columns <= 128));
+}
+
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
   const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
   const { split, ...rest } = tiling;
-  const [down, across] = [Math.ceil(shape.n / rest.rows), Math.ceil(shape.m / rest.columns)];
-  // Clusters pay once one matrix keeps the L2 cache busy, and if no workgroup of one is left without rows.
-  const isBusy = down * across > (abilities.multiprocessors ?? Infinity);
-  const shares = isBusy && rest.persistent && rest.rows >= 128 && down % 2 === 0 && isCopied(shape);
+  const turned = isTurned(shape, tiling) && !(isCopied(shape) && staysUpright(shape, tiling, abilities));
   const fitting = [
     abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
     registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
@@ -175,12 +197,12 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     ...rest,
     ...{ weights, wTransposed, xTransposed, output: split > 1 ? 'f32' : output, bias: bias && split === 1 },
     input,
-    turned: isTurned(shape, tiling),
+    turned,
     byLines: isByLines(shape, tiling, abilities),
     paired: isPaired(tiling),
-    coalesced: !isTurned(shape, tiling),
+    coalesced: !turned,
     exchange: memoryOf(shape, tiling, abilities).isPadded ? 16 : undefined,
-    cluster: shares && abilities.tileInvocations === 128 ? 2 : 1,
+    cluster: isClustered(shape, tiling, abilities) ? 2 : 1,
     method: tileMethod(abilities, input),
     run: isCopied(shape) || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
     store: widthFor(shape.m),
