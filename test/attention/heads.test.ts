@@ -25,6 +25,7 @@ const onCard = gpus.flatMap((gpu) =>
   [
     { element: bf16, headSize: 64, tiling: gpu.name === 'cuda' ? tiled(384, 192, 128, 'ahead') : undefined },
     { element: f16, headSize: 64, tiling: gpu.name === 'cuda' ? tiled(256, 128, 80, 'double') : tiled(128, 128, 32) },
+    { element: f16, headSize: 40, tiling: gpu.name === 'cuda' ? tiled(512, 256, 64, 'ahead') : undefined },
     { element: f16, headSize: 100, tiling: undefined },
     { element: f16, headSize: 256, tiling: gpu.name === 'cuda' ? tiled(256, 128, 80, 'ahead') : undefined },
   ].map((each) => ({ ...gpu, ...each, queries: 200, keys: 300 })),

@@ -45,6 +45,7 @@ const families = Object.values(library).flatMap((each) => [each, each.family].fi
 const cube = (size: number, weights: string) => ({ m: size, k: size, n: size, weights, xPadding: 0, yPadding: 0 });
 const cases = [
   ...families.flatMap((family) => (family.typical === undefined ? [] : [{ family, shape: family.typical(h100) }])),
+  { family: library.attention.family, shape: { ...library.attention.family.typical!(h100), headSize: 256 } },
   ...[cube(4096, 'F32'), cube(4097, 'F32'), cube(4096, 'Q4_0')].map((shape) => ({
     family: library.matmul.family,
     shape,

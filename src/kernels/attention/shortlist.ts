@@ -1,6 +1,7 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, tileMethod } from '../../index.js';
 import { decodingShortlist } from './decoding/program.js';
+import { columnsFor } from './flash.js';
 import type { AttentionShape } from './shape.js';
 import { type AttentionTiling, planOf, registerLimit, registersOf, suitsBulkCopies } from './tiling.js';
 
@@ -13,12 +14,15 @@ type Entry = Sides & Readonly<Record<'speed' | 'ends', number>>;
 const lists = {
   warpgroups: {
     narrow: [
-      { invocations: 384, rows: 192, keys: 128, schedule: 'ahead', speed: 1, ends: 240 },
-      { invocations: 256, rows: 128, keys: 128, schedule: 'ahead', speed: 0.85, ends: 190 },
-      { invocations: 256, rows: 128, keys: 80, schedule: 'double', speed: 0.83, ends: 145 },
-      { invocations: 128, rows: 64, keys: 64, schedule: 'ahead', speed: 0.82, ends: 150 },
+      { invocations: 384, rows: 192, keys: 128, schedule: 'ahead', speed: 1, ends: 162 },
+      { invocations: 512, rows: 256, keys: 64, schedule: 'ahead', speed: 0.96, ends: 194 },
+      { invocations: 256, rows: 128, keys: 128, schedule: 'ahead', speed: 0.92, ends: 196 },
+      { invocations: 256, rows: 128, keys: 80, schedule: 'double', speed: 0.84, ends: 132 },
+      { invocations: 128, rows: 64, keys: 128, schedule: 'ahead', speed: 0.9, ends: 151 },
+      { invocations: 128, rows: 64, keys: 64, schedule: 'ahead', speed: 0.915, ends: 172 },
     ],
     wide: [
+      { invocations: 384, rows: 192, keys: 96, schedule: 'ahead', speed: 1.04, ends: 210 },
       { invocations: 256, rows: 128, keys: 128, schedule: 'ahead', speed: 1, ends: 285 },
       { invocations: 256, rows: 128, keys: 80, schedule: 'ahead', speed: 0.94, ends: 270 },
       { invocations: 256, rows: 128, keys: 64, schedule: 'ahead', speed: 0.9, ends: 260 },
@@ -78,7 +82,10 @@ function timeOf(shape: AttentionShape, entry: Entry, abilities: Abilities): numb
   const band = window === 0 ? Infinity : (causal ? 1 : 2) * window + rows + keys;
   const whole = Math.ceil(shape.keys / keys) * keys;
   const walked = Math.min(band, whole, causal ? Math.max(0, shape.keys - queries / 2) + (rows + keys / 2) / 2 : whole);
-  return (Math.max(rounds, (rounds + resident) / 2) * rows * (walked + ends)) / speed;
+  // Heads such as 80 are copied in panels of 16 columns, and then several workgroups wait for one copy engine.
+  const starves =
+    suitsBulkCopies(shape, abilities) && rows === 64 && shape.headSize > 64 && columnsFor(shape.headSize) % 32 !== 0;
+  return (Math.max(rounds, (rounds + resident) / 2) * rows * (walked + ends)) / (starves ? 0.6 * speed : speed);
 }
 
 export function shortlist(shape: AttentionShape, abilities: Abilities): AttentionTiling[] {

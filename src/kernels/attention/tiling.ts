@@ -93,7 +93,8 @@ export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities
   // Items that are dealt in advance must cost the same, or ever less. Otherwise the hardware deals them better.
   const isEven =
     !(lean.keyLengths || lean.queryLengths) && (!lean.causal || cachedHeads(shape) === shape.batches * shape.kvHeads);
-  const [persistent, resident] = [hasProducer && isEven, [4, 3, 2].find(fits) ?? 1];
+  // The widest heads leave no registers for a loop over items.
+  const [persistent, resident] = [hasProducer && isEven && headSize <= 192, [4, 3, 2].find(fits) ?? 1];
   const isShort = !lean.causal && shape.keys <= FEW_KEYS;
   const buffered = { ...sizes, queryStages: 2 };
   // Outputs leave through workgroup memory, 64 columns at a time, and that matters more than early queries.

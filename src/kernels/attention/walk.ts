@@ -12,7 +12,7 @@ import {
   Shader,
   type Tile,
 } from '../../index.js';
-import { type Running, startOf, weigh } from './softmax.js';
+import { type Running, startOf, weigh, type Weighed } from './softmax.js';
 
 type Index = Exp<'u32'>;
 
@@ -51,10 +51,12 @@ export const walkAhead = ({
   scale,
 }: Walk): Shader<Running> =>
   Shader.gen(function* () {
+    // Weights wait for the next step in the factors' type. As f32 they would be copied out of the way of its scores.
+    const rounded = ({ weights, running }: Weighed) => ({ weights: weights.to(element), running });
     const start = { weights: scores.full(make(f32, 0)), running: startOf(scores, outputs) };
-    const first = yield* pipeline(1, { k: keys }, start, function* (_, { k }, step) {
+    const first = yield* pipeline(1, { k: keys }, rounded(start), function* (_, { k }, step) {
       const products = yield* scores.block(yield* scores.multiply(queries, k.transposed));
-      return yield* weigh(outputs, start.running, yield* masked(products, step, false), scale);
+      return rounded(yield* weigh(outputs, start.running, yield* masked(products, step, false), scale));
     });
     const later = { from: 1, to: steps.max(1), turns: true };
     const last = yield* pipeline(later, { k: keys, v: values(1) }, first, function* (before, { k, v }, step) {
@@ -62,7 +64,7 @@ export const walkAhead = ({
       const products = yield* scores.multiply(queries, k.transposed, scores.zeros, { overlap: true });
       const sums = yield* outputs.multiply(weights, v, before.running.sums, { overlap: true });
       const own = yield* masked(yield* scores.block(products), step, true);
-      return yield* weigh(outputs, { ...before.running, sums }, own, scale);
+      return rounded(yield* weigh(outputs, { ...before.running, sums }, own, scale));
     });
     const final = { from: later.to, to: later.to.add(1) };
     return yield* pipeline(final, { v: values(1) }, last.running, function* (running, { v }) {
