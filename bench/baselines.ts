@@ -5,8 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 export interface Baselines {
-  /** The median milliseconds of the function of that name in baselines/, or null if it cannot run here. */
-  time(name: string, args?: Readonly<Record<string, unknown>>): Promise<number | null>;
+  /** The median milliseconds of the function of that name in baselines/, or null if it cannot run here. Each `turn` is timed once. */
+  time(name: string, args?: Readonly<Record<string, unknown>>, turn?: number): Promise<number | null>;
   close(): void;
 }
 
@@ -20,8 +20,8 @@ export function startBaselines(): Baselines {
   const answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const known = new Map<string, Promise<number | null>>();
   return {
-    time(name, args = {}) {
-      const request = JSON.stringify({ name, args });
+    time(name, args = {}, turn = 0) {
+      const request = JSON.stringify({ name, args, turn });
       if (!known.has(request)) {
         child.stdin.write(`${request}\n`);
         known.set(

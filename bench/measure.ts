@@ -32,7 +32,26 @@ export const timeProgram = (device: Device, program: () => GpuBlock<unknown>): G
     return median(times.slice(3)) / count;
   });
 
-/** The median milliseconds of a family at its default tiling, on random inputs. The result is checked at sampled outputs. */
+/** A family's program at its default tiling, on random inputs. Its result is checked at sampled outputs. */
+function* checked<S, T, B>(
+  device: Device,
+  family: Family<S, T, B>,
+  shape: S,
+  options: SampledOptions | undefined,
+): GpuBlock<() => GpuBlock<unknown>> {
+  const tiling = pickTiling(family, shape, device.abilities);
+  const { buffers, verify } = yield* fillBuffers(device, family, shape, options);
+  const program = (): GpuBlock<unknown> => family.program(device, buffers, shape, tiling);
+  yield* Gpu.gen(program);
+  const verdict = yield* verify;
+  if (verdict.outcome !== 'passed')
+    yield* Gpu.fail(
+      new Error(`${family.name} was not shown right at ${JSON.stringify(shape)}: ${JSON.stringify(verdict)}`),
+    );
+  return program;
+}
+
+/** The median milliseconds of such a program. */
 export const timeFamily = <S, T, B>(
   { executor }: Bench,
   family: Family<S, T, B>,
@@ -42,16 +61,35 @@ export const timeFamily = <S, T, B>(
   runPromise(
     executor,
     Gpu.withDevice(function* (device) {
-      const tiling = pickTiling(family, shape, device.abilities);
-      const { buffers, verify } = yield* fillBuffers(device, family, shape, options);
-      const program = (): GpuBlock<unknown> => family.program(device, buffers, shape, tiling);
-      yield* Gpu.gen(program);
-      const verdict = yield* verify;
-      if (verdict.outcome !== 'passed')
-        yield* Gpu.fail(
-          new Error(`${family.name} was not shown right at ${JSON.stringify(shape)}: ${JSON.stringify(verdict)}`),
-        );
-      return yield* timeProgram(device, program);
+      return yield* timeProgram(device, yield* checked(device, family, shape, options));
+    }),
+  );
+
+/** The least of some times, unless one could not be taken. */
+export const fastest = (times: readonly (number | null)[]): number | null =>
+  times.includes(null) ? null : Math.min(...(times as number[]));
+
+/**
+ * The same beside a baseline. Within 30 to 80 ms of products of halves an H100 lowers its clock by an eighth, which may or may
+ * not catch one timing. So the two sides take turns, and each keeps its best median.
+ */
+export const timeInTurns = <S, T, B>(
+  { executor }: Bench,
+  family: Family<S, T, B>,
+  shape: NoInfer<S>,
+  { turns, ...options }: SampledOptions & { readonly turns: number },
+  baseline: (turn: number) => Promise<number | null>,
+): Promise<{ ours: number; theirs: number | null }> =>
+  runPromise(
+    executor,
+    Gpu.withDevice(function* (device) {
+      const program = yield* checked(device, family, shape, options);
+      const [ours, theirs]: [number[], (number | null)[]] = [[], []];
+      for (let turn = 0; turn < turns; turn++) {
+        ours.push(yield* timeProgram(device, program));
+        theirs.push(yield* Gpu.fromPromise(() => baseline(turn)));
+      }
+      return { ours: Math.min(...ours), theirs: fastest(theirs) };
     }),
   );
 

@@ -2,7 +2,7 @@
 import { attention } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { geometricMeanOf, timeFamily } from '../measure.js';
+import { geometricMeanOf, timeInTurns } from '../measure.js';
 
 type Problem = Readonly<
   Record<'batches' | 'heads' | 'kvHeads' | 'queries' | 'keys' | 'size', number> & { causal: boolean }
@@ -59,8 +59,8 @@ const sharpened: typeof attention.family = {
 
 const peers = { cuDNN: 'CUDNN_ATTENTION', "PyTorch's flash attention": 'FLASH_ATTENTION', "PyTorch's default": null };
 
-const peerRate = async (bench: Bench, problem: Problem, peer: keyof typeof peers): Promise<number | null> =>
-  rateOf(workOf(problem), await bench.baselines.time('torch_attention', { ...problem, backend: peers[peer] }));
+const peerTime = (bench: Bench, problem: Problem, peer: keyof typeof peers, turn?: number): Promise<number | null> =>
+  bench.baselines.time('torch_attention', { ...problem, backend: peers[peer] }, turn);
 
 async function measure(
   bench: Bench,
@@ -70,8 +70,11 @@ async function measure(
 ): Promise<Measurement> {
   const { heads, size, ...sizes } = problem;
   const shape = { ...sizes, group: heads / sizes.kvHeads, headSize: size, element: 'f16' } as const;
-  const value = workOf(problem) / (await timeFamily(bench, sharpened, shape, { samples: 16 }));
-  return { variant, value, unit: 'TFLOP/s', baseline, baselineValue: await peerRate(bench, problem, baseline) };
+  const [work, options] = [workOf(problem), { samples: 16, turns: variant === undefined ? 3 : 1 }];
+  const { ours, theirs } = await timeInTurns(bench, sharpened, shape, options, (turn) =>
+    peerTime(bench, problem, baseline, turn),
+  );
+  return { variant, value: work / ours, unit: 'TFLOP/s', baseline, baselineValue: rateOf(work, theirs) };
 }
 
 export const cases: Case[] = [
@@ -86,7 +89,12 @@ export const cases: Case[] = [
       const triton = await bench.baselines.time('triton_attention', { batches, heads, tokens, size });
       const rows = [
         row,
-        { ...row, variant: 'flash', baseline: flash, baselineValue: await peerRate(bench, main, flash) },
+        {
+          ...row,
+          variant: 'flash',
+          baseline: flash,
+          baselineValue: rateOf(workOf(main), await peerTime(bench, main, flash)),
+        },
         { ...row, variant: 'triton', baseline: 'Triton', baselineValue: rateOf(workOf(main), triton) },
       ];
       for (const [variant, problem] of Object.entries(neighbours))

@@ -2,7 +2,7 @@
 import { tensorMatmul, type TensorMatmulShape } from 'isokernel/kernels';
 import { rateOf } from '../baselines.js';
 import type { Bench, Case, Measurement } from '../case.js';
-import { geometricMeanOf, timeFamily } from '../measure.js';
+import { fastest, geometricMeanOf, timeInTurns } from '../measure.js';
 
 /** `n` rows of `k` by `m` rows of weights. */
 const product = (n: number, m: number, k: number, batches = 1): TensorMatmulShape => ({
@@ -56,18 +56,20 @@ async function measure(
   layouts = [true, false],
 ): Promise<Measurement> {
   const { m, k, n, batches, input = 'f16' } = shape;
-  const ours = await timeFamily(bench, tensorMatmul.family, shape, { samples: 128 });
   const dtype = input === 'f16' ? 'float16' : 'bfloat16';
-  const theirs: (number | null)[] = [];
-  for (const transposed of layouts)
-    theirs.push(await bench.baselines.time('cublas', { m, k, n, batches, dtype, transposed }));
-  const best = theirs.includes(null) ? null : Math.min(...(theirs as number[]));
+  const options = { samples: 128, turns: variant === undefined ? 3 : 1 };
+  const { ours, theirs } = await timeInTurns(bench, tensorMatmul.family, shape, options, async (turn) => {
+    const times: (number | null)[] = [];
+    for (const transposed of layouts)
+      times.push(await bench.baselines.time('cublas', { m, k, n, batches, dtype, transposed }, turn));
+    return fastest(times);
+  });
   return {
     variant,
     value: workOf(shape) / ours,
     unit: 'TFLOP/s',
     baseline: `cuBLAS ${input}`,
-    baselineValue: rateOf(workOf(shape), best),
+    baselineValue: rateOf(workOf(shape), theirs),
   };
 }
 
