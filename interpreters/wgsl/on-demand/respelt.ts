@@ -42,7 +42,7 @@ const clamp: Rule = (args, statement, body) =>
     ? extreme('min')([extreme('max')([args[0], args[1]], statement, body), args[2] as Expression], statement, body)
     : call('clamp', args);
 
-const hasInfinity = /* @__PURE__ */ cached((kernel: Kernel) =>
+export const hasInfinity = /* @__PURE__ */ cached((kernel: Kernel) =>
   [...symbolsOf(kernel).definitions.values()].some(
     (each) => each.kind === 'constant' && Math.abs(Number(each.value)) === Infinity,
   ),
@@ -63,6 +63,13 @@ const abs: Rule = (args, { type }, { module }) => {
     : `bitcast<${float}>(min(${bits}, ${bits} ^ ${word}(0x80000000)))`;
   return call(helper(module, `abs_${name}`, type, type, `${name}(${least})`), args);
 };
+
+/** Whether it ends a conversion to f16 and back, which drivers take for no change at all. */
+export function isRoundTrip({ op, type, args }: Apply, kernel: Kernel): boolean {
+  if (op !== 'convert' || scalarIn(type) !== 'f32' || isMatrix(type)) return false;
+  const source = symbolsOf(kernel).definitions.get(args[0] as Id);
+  return source?.kind === 'apply' && source.op === 'convert' && scalarIn(source.type) === 'f16';
+}
 
 const respelt = {
   abs,
@@ -97,10 +104,6 @@ export function printAnyApply(statement: Apply, body: Body): Expression {
   if (op === 'frexpExp') return part(call('frexp', [widened()]), '.exp');
   if (op === 'frexpFract') return call(module.type(type), [part(call('frexp', [widened()]), '.fract')]);
   if (op === 'convert' && ends.includes('bool')) return call(module.type(type), [widened()]);
-  // Drivers take a conversion to f16 and back for no change at all.
-  const source = module.symbols.definitions.get(args[0] as Id);
-  const isRoundTrip =
-    op === 'convert' && ends[1] === 'f32' && !isMatrix(type) && source?.kind === 'apply' && source.op === 'convert';
   const result = printApply(statement, body, rules[op]);
-  return isRoundTrip ? call('quantizeToF16', [result]) : result;
+  return isRoundTrip(statement, module.kernel) ? call('quantizeToF16', [result]) : result;
 }
