@@ -33,7 +33,7 @@ export const orderType = struct(
   { label: 'Order' },
 );
 
-const heightOf = ({ cluster }: Plan): number => 16 / cluster;
+const heightOf = ({ cluster, acrossFirst }: Plan): number => (acrossFirst ? 1 : 16 / cluster);
 
 export function orderOf(plan: Plan, m: number, n: number, batches: number): Order {
   const [down, across, height] = [

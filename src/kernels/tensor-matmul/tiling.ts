@@ -81,6 +81,8 @@ export interface Plan
   readonly exchange: number | undefined;
   /** How many workgroups along n load their tile of `w` once between them. */
   readonly cluster: number;
+  /** Whether neighbouring workgroups share their tile of `x`, and not that of `w`. */
+  readonly acrossFirst: boolean;
   /** How many weights are decoded together. */
   readonly run: number;
   /** The width of a store to the output. */
@@ -189,6 +191,8 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
   const { weights, wTransposed, xTransposed, input = f16, output, bias } = shape;
   const { split, ...rest } = tiling;
   const turned = isTurned(shape, tiling) && !(isCopied(shape) && staysUpright(shape, tiling, abilities));
+  // Neighbours share their reads most cheaply, so they should share the larger factor, if a wave still spans many rows.
+  const isTall = shape.n > shape.m && shape.m <= 12 * tiling.columns;
   const fitting = [
     abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
     registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
@@ -203,6 +207,7 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     coalesced: !turned,
     exchange: memoryOf(shape, tiling, abilities).isPadded ? 16 : undefined,
     cluster: isClustered(shape, tiling, abilities) ? 2 : 1,
+    acrossFirst: abilities.tileInvocations === 128 && isCopied(shape) && isTall,
     method: tileMethod(abilities, input),
     run: isCopied(shape) || shape.k % 8 === 0 ? 8 : widthFor(shape.k),
     store: widthFor(shape.m),
