@@ -31,12 +31,11 @@ export interface LineFactor {
   readonly first: Index;
 }
 
-/** Rows past the last read the matrix's end, and their sums are never stored. */
+/** Rows past the last are read as the last, and their sums are never stored. */
 function loadLines({ tile, words, stride16, rows, first }: LineFactor, step: Index): Shader<Exp<'vec4<u32>'>[]> {
-  const last = rows.mul(stride16).sub(1);
   return each(tile.quads, ({ row, column }) => {
-    const index = first.add(row).mul(stride16).add(column.div(4)).add(step.mul(8));
-    return define(words.wide(index.min(last).mul(4), 4));
+    const start = first.add(row).min(rows.sub(1)).mul(stride16).add(column.div(4));
+    return define(words.wide(start.add(step.mul(8)).mul(4), 4));
   });
 }
 

@@ -135,6 +135,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     rows,
     columns,
     run,
+    coalesced: options.coalesced,
     zeros: bands.map(() => blocks.map(() => make(type))),
     hold(values, depth) {
       const atOnce = Math.min(depth, heldAtOnce);

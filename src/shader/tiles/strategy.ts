@@ -57,6 +57,8 @@ export interface SumLayout {
   readonly columns: readonly Exp<'u32'>[];
   /** Its own columns come in aligned runs of this many neighbours. */
   readonly run: number;
+  /** Whether it suits sums that are only stored. */
+  readonly coalesced?: boolean | undefined;
   readonly zeros: Bundle;
   /** Values of `depth` columns, in the form in which `multiply` takes a left factor. */
   hold(values: HeldValues, depth: number, element: Float): Shader<Tile | Bundle>;

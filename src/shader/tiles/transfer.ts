@@ -1,5 +1,5 @@
 /** Moves an invocation's share of a block between its registers and a matrix in a buffer. */
-import { defer, each, pure } from '../../free/free.js';
+import { each, pure } from '../../free/free.js';
 import { type Callee, misuse } from '../../free/trace.js';
 import { range } from '../../types/inspect.js';
 import { type ArrayType, type Float, vec } from '../../types/type.js';
@@ -9,7 +9,7 @@ import { effect, type Shader } from '../program.js';
 import { when } from '../statements/control.js';
 import type { Ref } from '../statements/ref.js';
 import { type HeldValues, type RowSegment, runsOf, type SumLayout } from './strategy.js';
-import { batchOf, expectCounts, type MatrixView, plus, type TileCorner } from './tile.js';
+import { batchOf, type Count, expectCounts, type MatrixView, plus, type TileCorner, word } from './tile.js';
 
 /** Options for loading or storing a block. */
 export interface TransferOptions {
@@ -78,22 +78,29 @@ export function storeValues<S extends Float>(
   if (layout.store !== undefined) return layout.store(to, corner, values, width);
   const data = to.data as unknown as Ref<ArrayType<'f32'>>;
   const [{ element }, { start, rows }] = [data.type, batchOf(to)];
-  const storeRow = (own: Exp<'u32'>, position: number): Shader<unknown> =>
-    defer(function* () {
+  const converted = values.map((line) => line.map((value) => value.to(element)));
+  const storeAll = (isGuarded: boolean): Shader<unknown> =>
+    each(layout.rows, (own, position): Shader<unknown> => {
       const row = plus(own, corner.row);
       const line = plus(row.mul(to.stride), start);
-      const converted = (values[position] ?? []).map((value) => value.to(element));
-      const runs = runsOf(layout.columns, converted, Math.min(width, layout.run));
-      const storeRun = ({ column: first, values: run }: RowSegment<'f32'>): Shader<void> => {
+      const runs = runsOf(layout.columns, converted[position] ?? [], Math.min(width, layout.run));
+      const storeRun = ({ column: first, values: run }: RowSegment<'f32'>): Shader<unknown> => {
         const column = plus(first, corner.column);
         const [index, length] = [line.add(column), run.length as 2 | 4];
         const store =
           run.length === 1
             ? data.at(index).store(run[0] as Exp<'f32'>)
             : data.wide(index, length).store(make(vec(length, element), ...run));
-        return when(column.lt(to.columns), store);
+        return isGuarded ? when(column.lt(to.columns), store) : store;
       };
-      yield* when(row.lt(rows), each(runs, storeRun));
+      return isGuarded ? when(row.lt(rows), each(runs, storeRun)) : each(runs, storeRun);
     });
-  return each(layout.rows, storeRow);
+  if (layout.coalesced !== true) return storeAll(true);
+  // A branch round each store makes it wait for the one before, so a share that is wholly inside has none.
+  const hasAll = (own: readonly Exp<'u32'>[], first: Count, count: Count): Exp<'bool'> =>
+    word(first)
+      .lt(count)
+      .and(plus(own.at(-1) as Exp<'u32'>, first).lt(count));
+  const isInside = hasAll(layout.rows, corner.row, rows).and(hasAll(layout.columns, corner.column, to.columns));
+  return when(isInside, storeAll(false), storeAll(true));
 }
