@@ -4,7 +4,7 @@ import { isAsyncCopying, isDebugging, needsSubgroups, packsBytes } from '../../s
 import { readsSubgroupId } from '../../src/ir/check/screening.js';
 import type { Kernel } from '../../src/ir/kernel.js';
 import { symbolsOf } from '../../src/ir/analysis/symbols.js';
-import { rewritesConstants } from '../../src/passes/lower/memory/rewritten-constants.js';
+import { storesComponents } from '../../src/passes/lower/memory/component-stores.js';
 import { mentions, someStatement } from '../../src/passes/lower/search.js';
 import { isFragment, scalarIn } from '../../src/types/inspect.js';
 import { isHalf } from '../../src/types/scalars.js';
@@ -31,7 +31,7 @@ export interface Target {
 export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): boolean =>
   symbolsOf(kernel).definitions.size > SMALL ||
   (ragged?.size ?? 0) > 0 ||
-  rewritesConstants(kernel) ||
+  storesComponents(kernel) ||
   kernel.globals.some(
     (global) =>
       global.space === 'texture' || global.space === 'sampler' || ('count' in global && global.count !== undefined),

@@ -10,10 +10,10 @@ import { DEBUG_LOG_BYTES, lowerDebug, type DebugOutput } from '../../src/passes/
 import { lowerHalf, lowerHalfBitcasts, widenBf16Subgroups } from '../../src/passes/lower/types/halves.js';
 import { lowerFloatAtomics } from '../../src/passes/lower/types/float-atomics.js';
 import { lowerFragments } from '../../src/passes/lower/collective/fragments.js';
+import { lowerComponentStores } from '../../src/passes/lower/memory/component-stores.js';
 import { lowerLengths } from '../../src/passes/lower/memory/lengths.js';
 import { lowerNarrowLoads } from '../../src/passes/lower/memory/narrow-loads.js';
 import { overlaySums } from '../../src/passes/lower/memory/overlay.js';
-import { guardRewrittenConstants } from '../../src/passes/lower/memory/rewritten-constants.js';
 import { lowerPackedBytes } from '../../src/passes/lower/types/packed-bytes.js';
 import { someStatement } from '../../src/passes/lower/search.js';
 import { lowerAtomicUniformLoads } from '../../src/passes/lower/collective/uniform-loads.js';
@@ -74,6 +74,6 @@ export function legalise(
   if (!f16) kernel = lowerHalf(kernel, 'f16', abilities.limits?.workgroupMemory);
   else if (halfBitcasts !== true) kernel = lowerHalfBitcasts(kernel);
   const log = decode && { bytes: DEBUG_LOG_BYTES, decode };
-  kernel = guardRewrittenConstants(lowerToWorkgroupBlock(optimise(kernel)));
+  kernel = lowerToWorkgroupBlock(lowerComponentStores(optimise(kernel)));
   return { kernel: withLeastAccess(kernel), log, given, vectorised };
 }

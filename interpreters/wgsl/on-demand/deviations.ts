@@ -1,7 +1,7 @@
 /** What drivers get wrong and the printer cures, as tests of the reading of a user's WGSL. A simple page never loads this. */
 import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
-import { rewritesConstants } from '../../../src/passes/lower/memory/rewritten-constants.js';
+import { storesComponents } from '../../../src/passes/lower/memory/component-stores.js';
 import { needsWorkgroupBlock } from '../../../src/passes/lower/memory/workgroup-block.js';
 import { mentions, someStatement } from '../../../src/passes/lower/search.js';
 import { optimise } from '../../../src/passes/optimise.js';
@@ -30,7 +30,7 @@ const hasRoundTrip = (kernel: Kernel): boolean =>
 
 const deviations: Record<string, (reading: Kernel) => boolean> = {
   nestedAlignment: (reading) => mentions(reading, nestsAlignment),
-  rewrittenConstants: rewritesConstants,
+  componentStore: storesComponents,
   packedWorkgroup: (reading) => mentions(reading, isFragment) && needsWorkgroupBlock(reading),
   lostNegation: (reading) =>
     applies(reading, ['min', 'max', 'clamp'], ['i32']) && applies(reading, ['neg', 'abs'], ['i32']),

@@ -1,9 +1,9 @@
-/** Local and private arrays that are read by a run-time index and also given constants, which NVIDIA takes for tables. */
-import { array, input, kernel, localIndex, make, output, u32, variable } from 'isokernel';
+/** Local and private arrays that are read by a run-time index and stored to in part, which NVIDIA can take for tables. */
+import { array, u32 } from 'isokernel';
 import { readWgsl } from 'isokernel/formats';
 import { printWgsl } from 'isokernel/wgsl';
 import { describe, expect, test } from 'vitest';
-import { rewritesConstants } from '../../src/passes/lower/memory/rewritten-constants.js';
+import { storesComponents } from '../../src/passes/lower/memory/component-stores.js';
 import { deviceFor, kernelOf } from '../reader/support.js';
 import { gpus } from '../support/backends.js';
 
@@ -31,6 +31,17 @@ const orders = {
   'a store in a loop': [
     (load, store) => `for (var n = 0u; n < x[9]; n++) { first += ${load('i')}; ${store(5)} } last = ${load('j')};`,
     5,
+    5,
+  ],
+  'a run-time value that is overwritten': [
+    (load, store) =>
+      `let zeros = v; ${store('scalar(x[9])')} v = zeros; first = ${load('i')}; ${store(5)} last = ${load('j')};`,
+    0,
+    5,
+  ],
+  'a component picked at run time': [
+    (load, store) => `first = ${load('i')}; ${store(5).replace('.w =', '[x[9] + 1] =')} last = ${load('j')};`,
+    0,
     5,
   ],
   'a run-time value after a load': [
@@ -90,21 +101,16 @@ describe.each(gpus)('on $name', (gpu) => {
   });
 });
 
-test('only an array whose constants may come after a load is guarded', () => {
-  const isGuarded = (body) => shapes.map((shape) => rewritesConstants(kernelOf(textOf(shape, body))));
-  const guarded = Object.keys(orders).filter((order) => isGuarded(orders[order][0]).every(Boolean));
-  expect(guarded).toEqual(Object.keys(orders).slice(0, 4));
-  expect(isGuarded((load, store) => `${store(5)} last = ${load('j')};`)).not.toContain(true);
-  expect(isGuarded(orders['a constant after a run-time value'][0])).not.toContain(true);
+test('only a component of a vector inside an indexed variable is widened', () => {
+  const widened = (body) =>
+    shapes.filter((shape) => storesComponents(kernelOf(textOf(shape, body)))).map(([type]) => type);
+  for (const [body] of Object.values(orders))
+    expect(widened(body)).toEqual(['array<vec4f, 2>', 'array<vec4f, 2>', 'Holder', 'mat2x4f']);
+  expect(widened((load, store) => `first = ${load(1)}; ${store(5)} last = ${load(1)};`)).toEqual([]);
 });
 
-test('the printed text has the guard', () => {
-  const bindings = { x: input(array(u32)), y: output(array(u32)) };
-  const late = kernel({ workgroup: [2], bindings }, function* ({ x, y }) {
-    const v = yield* variable(make(array(u32, 2)));
-    const first = yield* v.at(x.at(0)).load();
-    yield* v.at(1).store(5);
-    yield* y.at(localIndex).store(first.add(yield* v.at(x.at(1)).load()));
-  });
-  expect(printWgsl(late).right).toMatch(/if \(workgroup_id.x >= workgroup_count.x\) \{\s+\w+\[workgroup_id.x\] = /);
+test('the printed text stores the whole vector', () => {
+  const text = printWgsl(kernelOf(textOf(shapes[1], orders['a load before the store'][0]))).right;
+  expect(text).toMatch(/v\[1u?\] = vec4f\(/);
+  expect(text).not.toMatch(/\.w = /);
 });
