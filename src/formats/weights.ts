@@ -20,6 +20,8 @@ export interface SubBlock {
   /** Absent for plain floats. */
   readonly scale: Exp<'f32'> | undefined;
   readonly offset: Exp<'f32'> | undefined;
+  /** The factors of each. The first is the block's own, and the second, if there is one, the sub-block's. */
+  readonly factors: { readonly scale: readonly Exp<'f32'>[]; readonly offset: readonly Exp<'f32'>[] };
   readonly quants: readonly Exp<'f32'>[];
   /** For a type with `blockLevels`, each quant's index into them. */
   readonly codes: readonly Exp<'u32'>[];
@@ -98,6 +100,12 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
         members,
         scale: product(scales),
         offset: format.offset?.sign === -1 ? offset?.neg() : offset,
+        factors: {
+          scale: scales.map(({ value }) => value(first)),
+          offset: offsets.map(({ value }, i) =>
+            i === 0 && format.offset?.sign === -1 ? value(first).neg() : value(first),
+          ),
+        },
         zero: format.quant.zero,
         get quants() {
           return quants();

@@ -89,6 +89,7 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     prefetch,
     unroll,
     ring,
+    peels: !device.abilities.asyncCopy && prefetch && isOnePass && matrices.length === 1,
     parts: plans,
     offsets,
     alignments,

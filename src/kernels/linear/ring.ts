@@ -38,7 +38,7 @@ export const residentOf = ({ invocations, piece }: Pick<MatvecTiling, 'invocatio
 /** Room for codebooks, and for what the driver keeps. */
 const RESERVED = 4096;
 
-/** Undefined where the weights go straight to registers. The first type decides whether a ring is of use. */
+/** Undefined where the weights go straight to registers. */
 export function ringOf(
   types: readonly BlockType[],
   k: number,
@@ -51,9 +51,7 @@ export function ringOf(
     const [{ elements }, columns] = [blockSize(weights), columnsOf(weights)];
     return elements > 1 && columns % elements === 0 && [k, columns].every((n) => wordsOf(weights, n) % 1 === 0);
   };
-  // Blocks of whole 16 bytes need only a few wide loads.
-  const gains = types[0] !== undefined && blockSize(types[0]).bytes % 16 !== 0;
-  if (!asyncCopy || !prefetch || unroll || !gains || !types.every(canCopy)) return undefined;
+  if (!asyncCopy || !prefetch || unroll || !types.every(canCopy)) return undefined;
 
   const [resident, table] = [residentOf(tiling), tableBytes(tiling)];
   const needed = STAGES * STAGE_ROWS * Math.max(...types.map((weights) => pitchOf(weights, columnsOf(weights))));

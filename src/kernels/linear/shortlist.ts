@@ -1,5 +1,5 @@
 /** The rules that pick a linear layer's tiling from its shape. */
-import { blockSize } from '../../formats/index.js';
+import { blockLevels, blockSize } from '../../formats/index.js';
 import { type Abilities, f16, tileMethod } from '../../index.js';
 import { hasManyRegisters } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
@@ -36,7 +36,9 @@ function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities): Rows
   // Blocks that are not whole 16 bytes take more loads, and so more registers.
   const [atOnce, most] =
     piece === 64 ? [bytes % 4 === 0 ? 2 : 1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
-  const direct = [inWaves(Math.floor(512 / invocations), most, atOnce), tiled(16, 2), tiled(8, 2)];
+  // On WebGPU, a codebook's kernel takes 96 registers, so 640 invocations fit.
+  const [resident, rows] = !isRoomy && blockLevels(weights) !== undefined ? [640, 12] : [512, most];
+  const direct = [inWaves(Math.floor(resident / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
   const wide = { invocations: invocationsUpTo(256), piece };
   const copying = { ...inWaves(residentOf(wide), 32, STAGE_ROWS), ...wide };
   return ringOf([weights], k, copying, abilities) === undefined ? direct : [copying, ...direct];

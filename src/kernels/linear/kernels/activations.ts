@@ -6,8 +6,8 @@ import { componentsOf, type Packet, type PacketWidth, plus } from '../../common/
 type Index = Exp<'u32'>;
 type Real = Exp<'f32'>;
 
-/** A rotation of each run of neighbours, by a multiple of `step`. */
-type Turn = Pick<WeightRotation, 'run' | 'by' | 'step'>;
+/** A rotation of each run of neighbours, by a multiple of `step`. Where `swaps` holds, pairs of runs also change places. */
+type Turn = Pick<WeightRotation, 'run' | 'by' | 'step'> & { readonly swaps?: Exp<'bool'> };
 
 /** The values at `offsets` from `start`. A turn moves whole packets, by their addresses. */
 export function readAt(
@@ -21,7 +21,8 @@ export function readAt(
     if (turn === undefined) return plus(start.div(width), offset / width);
     const within = offset % turn.run;
     const moved = make(u32, (within + turn.run) / width).sub(turn.by.div(width));
-    return plus(start.div(width), (offset - within) / width).add(moved.rem(turn.run / width));
+    const [own, other] = [(offset - within) / width, ((offset - within) ^ turn.run) / width];
+    return plus(start.div(width), turn.swaps?.select(make(u32, other), own) ?? own).add(moved.rem(turn.run / width));
   }
   return offsets
     .filter((_, i) => i % width === 0)
@@ -42,11 +43,22 @@ export interface LoadOrder {
   arranged(values: readonly Real[]): readonly Real[];
 }
 
-export function loadOrderOf(offsets: readonly number[], width: PacketWidth, rotation?: WeightRotation): LoadOrder {
+function turnedOrder(offsets: readonly number[], width: PacketWidth, rotation?: WeightRotation): LoadOrder {
   if (rotation !== undefined)
     return { turn: rotation, arranged: (values) => shifted(values, rotation, rotation.step, width, 1) };
   if (offsets[15] !== 15) return { arranged: (values) => values };
   // Runs of 16 start in the same few banks of the cache. A swizzle has neighbouring invocations take different packets of them.
   const turn = { run: 16, step: 4, by: localIndex.div(2).rem(4).mul(4) };
   return { turn, arranged: (values) => shifted(values, turn, turn.step, turn.run, -1) };
+}
+
+export function loadOrderOf(offsets: readonly number[], width: PacketWidth, rotation?: WeightRotation): LoadOrder {
+  const order = turnedOrder(offsets, width, rotation);
+  if (order.turn === undefined || offsets[31] !== 31) return order;
+  // Pieces of 32 neighbours all start in one bank. Odd invocations take the second run first, from the other half of the banks.
+  const swaps = localIndex.rem(2).eq(1);
+  return {
+    turn: { ...order.turn, swaps },
+    arranged: (values) => order.arranged(values.map((x, i) => swaps.select(values[i ^ 16] as Real, x))),
+  };
 }

@@ -59,14 +59,19 @@ export function* subnormalDot(xs: readonly Real[], like: readonly SubBlock[]): S
     return { raised, xSum: yield* define(total(own).mul(2 ** -SHORTFALL)) };
   });
   return (subBlocks) => {
-    let sum: Real | undefined;
-    for (const [i, subBlock] of subBlocks.entries()) {
+    let [dots, xSums]: (Real | undefined)[] = [];
+    const weigh = ([, own]: readonly Real[], term: Real, sum: Real | undefined): Real =>
+      own === undefined ? (sum?.add(term) ?? term) : multiplyAdd(own, term, sum);
+    for (const [i, { inPlace, factors }] of subBlocks.entries()) {
       const { raised, xSum } = prepared[i] as (typeof prepared)[number];
       let dot: Real | undefined;
-      for (const [j, { value }] of subBlock.inPlace.entries()) dot = multiplyAdd(value, raised[j] as Real, dot);
-      sum = withFactors(subBlock, dot as Real, xSum, sum);
+      for (const [j, { value }] of inPlace.entries()) dot = multiplyAdd(value, raised[j] as Real, dot);
+      [dots, xSums] = [weigh(factors.scale, dot as Real, dots), weigh(factors.offset, xSum, xSums)];
     }
-    return Shader.of((sum as Real).mul(2 ** SHORTFALL).mul(unit));
+    // The block's own factors are applied once.
+    const { scale, offset } = (subBlocks[0] as SubBlock).factors;
+    const sum = (scale[0] as Real).fma(dots as Real, (offset[0] as Real).mul(xSums as Real));
+    return Shader.of(sum.mul(2 ** SHORTFALL).mul(unit));
   };
 }
 

@@ -50,6 +50,8 @@ export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
   readonly isOnePass: boolean;
   /** Present if the weights pass through workgroup memory. */
   readonly ring: Ring | undefined;
+  /** Whether the last round follows the loop, so that the others prefetch without a branch, which Vulkan's compiler moves to their end. */
+  readonly peels: boolean;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
   readonly int8: boolean;
@@ -188,11 +190,16 @@ export function* accumulate(
         if (round + depth < rounds) ahead.push(yield* load(make(u32, round + depth)));
       }));
     const initial = yield* arrived(ahead[0] ?? [], first.lt(count));
-    yield* fold({ to: rounds, label: 'round' }, initial, function* (carried, round) {
-      const next = plan.prefetch ? yield* choose(round.add(1).lt(rounds), () => load(round.add(1)), carried) : [];
+    const looped = plan.peels ? rounds - 1 : rounds;
+    const last = yield* fold({ to: looped, label: 'round' }, initial, function* (carried, round) {
+      const following = (): Shader<Exp[][]> => load(round.add(1));
+      const next = plan.prefetch
+        ? yield* plan.peels ? following() : choose(round.add(1).lt(rounds), following, carried)
+        : [];
       yield* multiply(add, dot, round, runsAt(round, plan.prefetch ? carried : yield* load(round)));
       return next;
     });
+    if (plan.peels) yield* multiply(add, dot, make(u32, looped), runsAt(make(u32, looped), last));
   }
 
   const [{ invocations, isOnePass }, columns] = [plan, plan.invocations * offsets.length];
