@@ -34,9 +34,10 @@ function emitLoop(context: Context, where: Positioned, body: Statement[], contin
     for (const id of operandsOf(statement)) needed.add(id);
     for (const { root } of placesOf(statement)) needed.add(root);
   });
-  const [inside, after] = [nested(context), nested(context)];
+  // The body stays the same list, since a `return` at its end is added only once the whole function has been read.
+  const [inside, after] = [nested(context, body), nested(context)];
   const reloaded = new Map<Id, Id>();
-  for (const statement of body) {
+  for (const statement of body.splice(0)) {
     if (!('id' in statement) || statement.id === undefined || statement.type === undefined || !needed.has(statement.id))
       inside.out.push(statement);
     else if (statement.kind === 'variable') {

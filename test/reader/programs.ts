@@ -3,6 +3,17 @@ type Program = [name: string, declarations: string, body: string, expected: numb
 
 export const programs: Program[] = [
   [
+    "a return may end a loop's body",
+    `fn first(x: i32) -> i32 { loop { return x; } }
+     fn from3(start: i32) -> i32 {
+       var i = start;
+       loop { let step = 1; if i > 5 { break; } if i < 3 { continue; } return i; continuing { i += step; } }
+       return -1;
+     }`,
+    'put(first(one)); put(from3(one)); put(from3(one + 8));',
+    [1, 3, -1],
+  ],
+  [
     'abstract integers are 64 bits wide, and take the type that they meet',
     'const BIG = 1 << 40; const HALF = max(BIG, 3) / 2;',
     `put(HALF >> 30); let u: u32 = 4294967295; put(i32(u >> 28)); put(-7 / 2); put(-7 % 2); put(-2147483648);
