@@ -12,6 +12,7 @@ import { executorFor, findBackends } from './backends.js';
 import { abilitiesOf } from './limits.js';
 import type { Options } from './options.js';
 import type { Target, Whole } from './target.js';
+import { forWebgpu } from './webgpu-kernel.js';
 
 async function winnerOf(tuning: Tuning, { family, shape }: Whole, options: Options): Promise<Point> {
   const lookUp = withDevice((device) => tunedTiling(tuning, family, shape, device));
@@ -37,7 +38,7 @@ export async function typeScriptOf(target: Target, options: Options): Promise<st
     const [source] = await target.sources(abilities);
     if ((free ?? tuning) !== undefined)
       throw new InputError(`${target.name} is one kernel, and --free and --tuning are for a family.`);
-    return orThrow(await printTypeScript(source as Source, { abilities }));
+    return orThrow(await printTypeScript(forWebgpu(source as Source), { abilities }));
   }
   const { family, shape, pinned } = whole;
   const open = sizeNames(family.shape).filter((name) => !(name in pinned));

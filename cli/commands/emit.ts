@@ -15,6 +15,7 @@ import type { Options } from '../options.js';
 import { InputError, orThrow } from '../../laws/target.js';
 import type { Target } from '../target.js';
 import { typeScriptOf } from '../typescript.js';
+import { forWebgpu } from '../webgpu-kernel.js';
 import { jsonOf, print, printJson } from '../terminal.js';
 
 function encode(kernel: Kernel): unknown {
@@ -48,7 +49,7 @@ export async function emit(target: Target, options: Options): Promise<Status> {
   const device = on === undefined ? undefined : (await findBackends(options)).present[0]?.info.abilities;
   const asked = abilitiesOf(options);
   const abilities = { ...(device ?? (to === 'ptx' ? ptxAbilities(architecture) : portableAbilities)), ...asked };
-  const kernels = [...new Set(await target.sources(abilities))].map(readingOf);
+  const kernels = [...new Set(await target.sources(abilities))].map(to === 'wgsl' ? forWebgpu : readingOf);
 
   if (to === 'json') {
     const encoded = kernels.map(encode);

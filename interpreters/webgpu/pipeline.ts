@@ -51,8 +51,7 @@ export async function loadPipeline(device: GPUDevice, target: Target, source: So
 
   async function variant(ragged: ReadonlyMap<number, number>, plain: readonly number[]): Promise<Variant> {
     // A user's text cannot be told that a binding was padded, so our print of its reading stands in for it then.
-    const kernel = ragged.size === 0 ? undefined : kernelOf(source);
-    const chosen = kernel === undefined ? text : (await print(device, kernel, { ...target, ragged })).text;
+    const chosen = ragged.size === 0 ? text : (await print(device, source, { ...target, ragged })).text;
     return remembered(byText, plain.join() + chosen.text, async () => ({
       ...(await compile(device, chosen, handles && ((slot, i) => handles.entryOf(slot, plain.includes(i))))),
       slots: chosen.bindings,

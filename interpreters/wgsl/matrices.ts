@@ -10,9 +10,12 @@ import { layoutOf, offsetOf } from '../../src/types/layout.js';
 import type { Type } from '../../src/types/type.js';
 import type { Target } from './legal.js';
 
-export function suitsMatrices(kernel: Kernel, { subgroupSize, matrices }: Target['abilities']): boolean {
-  // Every subgroup must be full, which WGSL knows only from the workgroup's width.
-  if (matrices.length === 0 || kernel.workgroup[0] % (subgroupSize?.max ?? Infinity) !== 0) return false;
+/** Every subgroup must be full, which WGSL knows only from the workgroup's width. */
+export const suitsMatrices = (kernel: Kernel, { subgroupSize, matrices }: Target['abilities']): boolean =>
+  matrices.length > 0 && kernel.workgroup[0] % (subgroupSize?.max ?? Infinity) === 0 && alignsMatrices(kernel);
+
+/** Whether each row or column of every fragment in memory provably starts where Vulkan wants it to. */
+export function alignsMatrices(kernel: Kernel): boolean {
   const isMultiple = multiplesIn(kernel);
   const isAligned = ({ place: { root, path }, stride }: FragmentAddress): boolean => {
     const { globals, types } = symbolsOf(kernel);

@@ -1,16 +1,15 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
-import { cached } from '../../../src/ir/cached.js';
-import { isWgsl, kernelOf, type Source } from '../../../src/ir/source.js';
+import { isWgsl, kernelOf, type Source, type WgslSource } from '../../../src/ir/source.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
 import { loadsUniformly } from '../../../src/passes/lower/collective/uniform-loads.js';
 import { castsHalves } from '../../../src/passes/lower/types/halves.js';
 import type { Target } from '../../wgsl/legal.js';
 import { legalise, type Legalised } from '../../wgsl/legalise.js';
 import { fullTextOf } from '../../wgsl/on-demand/all-rules.js';
-import { isAtRisk } from '../../wgsl/on-demand/deviations.js';
+import { cured, isAtRisk } from '../../wgsl/on-demand/deviations.js';
 import { withInitialisers } from '../../wgsl/on-demand/initialisers.js';
 import { printedText, type Text } from '../compile.js';
-import { checked } from '../errors.js';
+import { lacksPartOf, takes, takesAtomicUniformLoads, takesHalfBitcasts } from './compiler.js';
 import * as handles from './handles.js';
 import { type Log, logOf } from './logged.js';
 
@@ -20,27 +19,27 @@ export type Printed = Partial<Omit<Legalised, 'kernel' | 'log'>> & {
   readonly handles?: typeof handles;
 };
 
-/** Asks a device's compiler about WGSL that no feature names, and that naga lacks. */
-const accepts = (code: string): ((device: GPUDevice) => Promise<boolean>) =>
-  cached((device: GPUDevice) =>
-    checked(device, () => device.createShaderModule({ code })).then(
-      () => true,
-      () => false,
-    ),
+/** Whether our print of its reading runs in the place of a user's text. */
+async function isTranslated(device: GPUDevice, source: WgslSource, { abilities, ragged }: Target): Promise<boolean> {
+  const reading = kernelOf(source);
+  if (reading === undefined) return false;
+  if (source.runsAsPrinted === true || (ragged?.size ?? 0) > 0) return true;
+  // The reader accepts a few invalid texts. One of those stays, to fail with the compiler's messages on its own lines.
+  return (
+    isAtRisk(reading) && ((await takes(device, source.text)) || lacksPartOf(device, abilities, source.text, reading))
   );
+}
 
-const takesHalfBitcasts = accepts(
-  'enable f16; fn f(x: u32) -> vec2u { return bitcast<vec2u>(bitcast<vec2h>(x).xyxy); }',
-);
-const takesAtomicUniformLoads = accepts(
-  'var<workgroup> a: atomic<u32>; fn f() -> bool { return workgroupUniformLoad(&a) == 1u; }',
-);
+/** Text that the compiler refuses stays as it is, so that the messages have its own columns. */
+async function initialised(device: GPUDevice, source: WgslSource): Promise<WgslSource> {
+  const text = withInitialisers(source.text);
+  return text !== source.text && (await takes(device, text)) ? { ...source, text } : source;
+}
 
-/** A user's text runs as it is, unless it is at risk. Our print of it is not. */
 export async function printRewritten(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
-  if (isWgsl(source) && source.runsAsPrinted !== true && !isAtRisk(kernelOf(source)))
-    return { text: { ...source, text: withInitialisers(source.text) }, handles };
-  const original = kernelOf(source) as Kernel;
+  if (isWgsl(source) && !(await isTranslated(device, source, target)))
+    return { text: await initialised(device, source), handles };
+  const original = isWgsl(source) ? cured(kernelOf(source) as Kernel) : source;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
   const atomicUniformLoads = loadsUniformly(original) && (await takesAtomicUniformLoads(device));
   const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts, atomicUniformLoads });

@@ -1,4 +1,7 @@
-/** The operators that WGSL has in another form, or that a compiler lacks or gets wrong. A simple page never loads this. */
+/**
+ * The operators that WGSL has in another form, or that a compiler lacks or gets wrong. A cure for a wrong result reaches
+ * a user's text through deviations.ts. A simple page never loads this.
+ */
 import { symbolsOf } from '../../../src/ir/analysis/symbols.js';
 import { cached } from '../../../src/ir/cached.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
@@ -65,7 +68,7 @@ const abs: Rule = (args, { type }, { module }) => {
 };
 
 /** Whether it ends a conversion to f16 and back, which drivers take for no change at all. */
-export function isRoundTrip({ op, type, args }: Apply, kernel: Kernel): boolean {
+function isRoundTrip({ op, type, args }: Apply, kernel: Kernel): boolean {
   if (op !== 'convert' || scalarIn(type) !== 'f32' || isMatrix(type)) return false;
   const source = symbolsOf(kernel).definitions.get(args[0] as Id);
   return source?.kind === 'apply' && source.op === 'convert' && scalarIn(source.type) === 'f16';
