@@ -246,6 +246,8 @@ class GradientCase {
 export interface GradientTrial {
   /** The verdicts of the first and third laws on the two modes, and then the fourth's. */
   readonly trial: Trial;
+  /** The case as both modes ran it. */
+  readonly tried: Case;
   readonly identity: readonly Verdict[];
   readonly differences: Verdict;
 }
@@ -293,5 +295,5 @@ export async function runGradientTrial(
         verdict,
       });
   }
-  return { trial, identity, differences };
+  return { trial, tried: own.tried, identity, differences };
 }
