@@ -32,17 +32,9 @@ export interface EvaluatorOptions {
   readonly assume?: readonly Assumption[];
 }
 
-export interface Settings {
+export interface Settings extends Required<Omit<EvaluatorOptions, 'abilities' | 'sample'>> {
   readonly abilities: Abilities;
-  readonly subgroupSize: number;
-  readonly seed: number;
-  readonly laneOrder: LaneOrder;
-  readonly stepLimit: number;
-  readonly dispatchLimit: number;
   readonly sample: number | undefined;
-  readonly accept: readonly Acceptance[];
-  readonly checks: boolean;
-  readonly assume: readonly Assumption[];
 }
 
 /** Offsets are kept in 31 bits. */

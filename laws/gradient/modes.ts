@@ -13,7 +13,7 @@ import type { Family, FamilyArguments } from '../../src/family/family.js';
 import { withFamilyRule } from '../../src/family/rule.js';
 import type { Point } from '../../src/family/space.js';
 import { blockFormats } from '../../src/formats/blocks.js';
-import { defer, fromBody } from '../../src/free/free.js';
+import { fromBody } from '../../src/free/free.js';
 import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import type { Gpu } from '../../src/gpu/program.js';
@@ -80,24 +80,17 @@ const floatBuffers = (descriptions: BufferDescriptions, ...roles: string[]): str
 export const sourcesIn = (descriptions: BufferDescriptions): string[] => floatBuffers(descriptions, 'input', 'inout');
 export const resultsIn = (descriptions: BufferDescriptions): string[] => floatBuffers(descriptions, 'output', 'inout');
 
-const copyOf = (device: Device, buffer: DeviceBuffer): Gpu<DeviceBuffer> =>
-  defer(function* () {
+/** The buffers, with a copy of each that the program writes. */
+function* withCopies(device: Device, descriptions: BufferDescriptions, given: Buffers) {
+  const copies = { ...given };
+  for (const [name, description] of describedIn(descriptions)) {
+    if (!['output', 'inout'].includes(roleOf(description))) continue;
+    const buffer = given[name] as DeviceBuffer;
     const copy = (yield* device.zeros(array('f16'), buffer.size / 2)).as(buffer.type);
     yield* buffer.copyTo(copy);
-    return copy;
-  });
-
-/** The arguments, with a copy of each buffer that has one of the roles. */
-function* withCopies(
-  device: Device,
-  descriptions: BufferDescriptions,
-  given: FamilyArguments<BufferDescriptions>,
-  ...roles: string[]
-) {
-  const copies: Record<string, unknown> = { ...given };
-  for (const [name, description] of describedIn(descriptions))
-    if (roles.includes(roleOf(description))) copies[name] = yield* copyOf(device, given[name] as DeviceBuffer);
-  return copies as typeof given;
+    copies[name] = copy;
+  }
+  return copies;
 }
 
 export interface Call {
@@ -155,7 +148,7 @@ export function bothModes(family: Family, sources: readonly string[]): Family {
       const pick = (names: readonly string[], key = (name: string) => name): Buffers =>
         Object.fromEntries(names.map((name) => [name, all[key(name)] as DeviceBuffer]));
       const call = { family, buffers: pick(Object.keys(own)), shape, tiling };
-      const copies = yield* withCopies(device, own, call.buffers, 'output', 'inout');
+      const copies = yield* withCopies(device, own, call.buffers);
       yield* jvpProgram(device, programOf(device, call), pairsOf(call, pick(namesIn(own), tangentOf)));
       yield* reverseOf(device, { ...call, buffers: copies }, pick(namesIn(own), gradientOf));
     },

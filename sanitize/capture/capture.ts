@@ -25,7 +25,7 @@ export interface ViewShape {
   readonly height: number;
   readonly depthOrArrayLayers: number;
   readonly mipLevelCount: number;
-  readonly sampleCount: number;
+  readonly sampleCount: 1 | 4;
   readonly isSwizzled: boolean;
 }
 

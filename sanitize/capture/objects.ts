@@ -128,7 +128,7 @@ function shapeOf(texture: GPUTexture, descriptor: GPUTextureViewDescriptor): Vie
     depthOrArrayLayers:
       dimension === '3d' ? shrunk(texture.depthOrArrayLayers) : (descriptor.arrayLayerCount ?? layers),
     mipLevelCount: descriptor.mipLevelCount ?? texture.mipLevelCount - baseMipLevel,
-    sampleCount: texture.sampleCount,
+    sampleCount: texture.sampleCount as 1 | 4,
     isSwizzled: (descriptor.swizzle ?? 'rgba') !== 'rgba',
   };
 }

@@ -1,4 +1,5 @@
 /** Follows a compute pass's state, and puts probes round the dispatches that are sampled. Render passes are left alone. */
+import { remembered } from '../../src/ir/cached.js';
 import { type Bound, type Grid, mostBytes, type Origin, reasons } from './capture.js';
 import { callersOf } from './caller.js';
 import { hashOf } from './hash.js';
@@ -25,8 +26,8 @@ export class Recording {
   readonly passedOver = new Map<string, Map<string, number>>();
 
   passOver(shader: string, reason: string): void {
-    const counts = this.passedOver.get(reason) ?? new Map<string, number>();
-    this.passedOver.set(reason, counts.set(shader, (counts.get(shader) ?? 0) + 1));
+    const counts = remembered(this.passedOver, reason, () => new Map());
+    counts.set(shader, (counts.get(shader) ?? 0) + 1);
   }
 }
 
@@ -126,10 +127,8 @@ class WatchedPass {
   private plan(pipeline: Pipeline, grid: Grid | undefined): string | { ordinal: number; plans: Bound<Probe>[] } {
     const { accountOf, probes, readback } = this.watch;
     const [account, entries] = [accountOf(pipeline.shader.key), entriesOf(pipeline, this.set)];
-    const [ordinal, variant] = [
-      ++account.dispatches,
-      `${grid?.join()} ${variantOf(entries)} ${hashOf(this.immediates)}`,
-    ];
+    const ordinal = ++account.dispatches;
+    const variant = `${grid?.join()} ${variantOf(entries)} ${hashOf(this.immediates)}`;
     if (!account.admits(ordinal, variant)) return reasons.repeat;
     const plans = entries.map((entry) => planOf(probes, pipeline, entry));
     const size = plans.reduce((sum, plan) => sum + sizeOf(plan), 0);

@@ -3,6 +3,7 @@
  * another usage on the program's resources and a break in its pass, and either changes what WebGPU validates.
  */
 import { remembered } from '../../src/ir/cached.js';
+import { textureBytes } from '../../src/ir/operations/texture.js';
 import type { ViewShape } from './capture.js';
 import { nativeOf } from './override.js';
 import { type Range, usage, type View } from './objects.js';
@@ -76,15 +77,6 @@ function textureShader({ dimension, sampleCount, texel, format }: ViewShape, isS
       first += size.x * size.y * size.z;
     }`,
   );
-}
-
-function texelsIn({ width, height, depthOrArrayLayers, dimension, mipLevelCount, sampleCount }: ViewShape): number {
-  let texels = 0;
-  for (let level = 0; level < mipLevelCount; level++) {
-    const planes = dimension === '3d' ? Math.max(1, depthOrArrayLayers >> level) : depthOrArrayLayers * sampleCount;
-    texels += Math.max(1, width >> level) * Math.max(1, height >> level) * planes;
-  }
-  return texels;
 }
 
 /** The probes of one device. Where there can be none, a method gives the reason. */
@@ -165,11 +157,9 @@ export class Probes {
 
   texture({ view, shape, usage: allowed, asLayers }: View): Probe | string {
     const { limits, features } = this.device;
-    const [size, isCube, isSampled] = [
-      16 * texelsIn(shape),
-      shape.dimension.startsWith('cube'),
-      (allowed & usage.sampled) !== 0,
-    ];
+    // Each texel is copied as four words.
+    const size = textureBytes({ ...shape, format: 'rgba32uint', dimension: shape.dimension === '3d' ? '3d' : '2d' });
+    const [isCube, isSampled] = [shape.dimension.startsWith('cube'), (allowed & usage.sampled) !== 0];
     if (size > Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)) return 'it has too many texels';
     if (!isSampled && shape.format === 'bgra8unorm') return 'no shader can read bgra8unorm without TEXTURE_BINDING';
     if (/^(bc|etc|eac|astc)/.test(shape.format) || isCube)

@@ -35,26 +35,22 @@ export function tickUntil(tick: Tick, isDone: () => boolean, patience: number): 
 /** The program's own promises that a tick could settle sooner than the event loop would have. */
 export const unsettled = { all: 0, maps: 0 };
 
-function countWhilePending<T extends object>(target: T, name: keyof T): void {
+type Asynchronous = (...args: never[]) => Promise<unknown>;
+
+function countWhilePending<K extends string>(target: Record<K, Asynchronous>, name: K): void {
   const add = (step: number): void => {
     unsettled.all += step;
     if (name === 'mapAsync') unsettled.maps += step;
   };
-  type Asynchronous = Record<typeof name, (...args: unknown[]) => Promise<unknown>>;
   // The program gets the derived promise, so that a rejection which it ignores is still unhandled.
-  override(
-    target as Record<string, Asynchronous[keyof T]>,
-    name as string,
-    (native) =>
-      ((...args: unknown[]) => {
-        const promise = (native as Asynchronous[keyof T])(...args);
-        add(1);
-        return promise.then(
-          (value) => (add(-1), value),
-          (error: unknown) => (add(-1), Promise.reject(error)),
-        );
-      }) as never,
-  );
+  override(target as Record<string, Asynchronous>, name as string, (native) => (...args) => {
+    const promise = native(...args);
+    add(1);
+    return promise.then(
+      (value) => (add(-1), value),
+      (error: unknown) => (add(-1), Promise.reject(error)),
+    );
+  });
 }
 
 export function countPromises(device: GPUDevice): void {

@@ -58,17 +58,9 @@ function encoded(loaded: Uint8Array, texel: ViewShape['texel'], format: TextureF
 }
 
 function descriptionOf(shape: ViewShape, format: TextureFormat): TextureDescription {
-  const { width, height, depthOrArrayLayers, mipLevelCount } = shape;
+  const { width, height, depthOrArrayLayers, mipLevelCount, sampleCount } = shape;
   const dimension = shape.dimension === '1d' || shape.dimension === '3d' ? shape.dimension : '2d';
-  return {
-    width,
-    height,
-    depthOrArrayLayers,
-    mipLevelCount,
-    dimension,
-    sampleCount: shape.sampleCount as 1 | 4,
-    format,
-  };
+  return { width, height, depthOrArrayLayers, mipLevelCount, dimension, sampleCount, format };
 }
 
 /** A shader cannot tell what a write-only texture held, so one that could not be read back is evaluated as zeros. */

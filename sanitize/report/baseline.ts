@@ -1,4 +1,5 @@
 /** A baseline: the findings that a project knows of and accepts. Each entry accepts one fault. */
+import { remembered } from '../../src/ir/cached.js';
 import { Field } from '../../laws/case-file/field.js';
 import { isRecord, type JsonFile } from '../../src/formats/json.js';
 import { otherShaders } from '../capture/capture.js';
@@ -23,14 +24,8 @@ export function decodeBaseline(file: JsonFile): Entry[] {
     const field = root.at('findings').at(index);
     if (!isRecord(entry)) return field.expected('an object', entry);
     const { kind, id, shader, code, buffer, description } = entry;
-    for (const [name, value] of Object.entries({
-      kind,
-      id,
-      shader,
-      buffer: buffer ?? '',
-      description: description ?? '',
-    }))
-      if (!isText(value)) field.at(name).expected('a string', value);
+    const texts = { kind, id, shader, buffer: buffer ?? '', description: description ?? '' };
+    for (const [name, value] of Object.entries(texts)) if (!isText(value)) field.at(name).expected('a string', value);
     if (!Array.isArray(code) || !code.every(isText)) field.at('code').expected('a list of lines', code);
     const isWarning = entry['warning'] === true && entry['accepted'] !== true;
     return isWarning ? [] : [{ kind, id, shader, code, buffer, description } as Entry];
@@ -49,7 +44,7 @@ export function matchBaseline(
   const [matches, unused] = [new Map<SanitizerFinding, Entry>(), new Set(baseline)];
   for (const keyOf of [({ id, shader }: Entry) => id + outlineOf(shader), gistOf, ({ id }: Entry) => id]) {
     const byKey = new Map<string, Entry[]>();
-    for (const entry of unused) byKey.set(keyOf(entry), [...(byKey.get(keyOf(entry)) ?? []), entry]);
+    for (const entry of unused) remembered(byKey, keyOf(entry), () => []).push(entry);
     for (const finding of findings) {
       const entry = finding.warning === true || matches.has(finding) ? undefined : byKey.get(keyOf(finding))?.shift();
       if (entry !== undefined && unused.delete(entry)) matches.set(finding, entry);

@@ -34,12 +34,14 @@ class Gaps {
     else this.byKey.set(key, { shader, reason, dispatches: total });
   }
 
-  get list(): SanitizerGap[] {
+  get total(): number {
+    return this.toJSON().reduce((sum, { dispatches }) => sum + dispatches, 0);
+  }
+
+  toJSON(): SanitizerGap[] {
     return [...this.byKey.values()];
   }
 }
-
-const sumOf = (gaps: readonly SanitizerGap[]): number => gaps.reduce((sum, { dispatches }) => sum + dispatches, 0);
 
 /** Counts one more dispatch. Generated shaders may name entry points without end, so their list is bounded. */
 function seenIn(finding: SanitizerFinding, entry: string): SanitizerFinding {
@@ -123,18 +125,14 @@ export class Ledger {
     const findings = this.findings.map((finding) =>
       accepted.has(finding) ? { ...finding, warning: true, accepted: true } : finding,
     );
-    const [repeats, unchecked, uncompared] = [
-      this.gaps.repeats.list,
-      this.gaps.unchecked.list,
-      this.gaps.uncompared.list,
-    ];
+    const { repeats, unchecked, uncompared } = this.gaps;
     const { whole, sampled, compared } = this.counts;
-    const total = whole + sampled + sumOf(repeats) + sumOf(unchecked);
+    const total = whole + sampled + repeats.total + unchecked.total;
     const report = {
       version: 1,
       ok: findings.every(({ warning }) => warning === true),
       findings,
-      dispatches: { total, whole, sampled, repeats: sumOf(repeats), unchecked: sumOf(unchecked), compared },
+      dispatches: { total, whole, sampled, repeats: repeats.total, unchecked: unchecked.total, compared },
       workgroups: this.workgroups,
       ...{ repeats, unchecked, uncompared, unmatched: baseline.length - accepted.size },
     };

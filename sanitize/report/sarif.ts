@@ -44,15 +44,9 @@ export function sarifOf(report: SanitizerReport, { version, texts, uriOf }: Sari
         ? []
         : [{ physicalLocation: { artifactLocation: { uri: uriOf(file) }, region }, message: { text } }];
     };
+    const relation = kind === 'race' ? 'The other access' : 'Where the value began';
     const others = [
-      ...(related
-        ? [
-            {
-              ...inShader(related, code[1]),
-              message: { text: kind === 'race' ? 'The other access' : 'Where the value began' },
-            },
-          ]
-        : []),
+      ...(related ? [{ ...inShader(related, code[1]), message: { text: relation } }] : []),
       ...inScript(finding.dispatchedAt, 'The dispatch'),
       ...inScript(finding.calledFrom, 'The call that led to the dispatch'),
     ];

@@ -36,14 +36,8 @@ export function savedCase(
       const { width, height, depthOrArrayLayers, mipLevelCount, format } = resource;
       const [layout, view] = [textureFormats[format], viewOf(bytes)];
       const channel = (_: unknown, at: number): unknown => spelt(decodeChannel(layout, view, at * layout.bytes));
-      return {
-        width,
-        height,
-        depthOrArrayLayers,
-        mipLevelCount,
-        format,
-        texels: isZero ? 'zeros' : Array.from({ length: bytes.length / layout.bytes }, channel),
-      };
+      const texels = isZero ? 'zeros' : Array.from({ length: bytes.length / layout.bytes }, channel);
+      return { width, height, depthOrArrayLayers, mipLevelCount, format, texels };
     }
     const type = 'type' in slot ? slot.type : 'u32';
     if (isZero) return isRuntimeSized(type) ? `zeros:${runtimeLength(type, bytes.length)}` : 'zeros';

@@ -126,9 +126,7 @@ export class Assembler {
         const register = this.temporaries[next++] as Register;
         register.slot = free.pop() ?? this.rows++;
         const end = Math.max(register.last + 1, register.outlives?.position ?? 0);
-        const slots = expiring.get(end);
-        if (slots === undefined) expiring.set(end, [register.slot]);
-        else slots.push(register.slot);
+        remembered(expiring, end, () => []).push(register.slot);
       }
     }
   }

@@ -13,7 +13,7 @@ export const debugStatements: Compilers<'print' | 'assert'> = {
     context.assembler.emit(values, () => (group) => {
       const { registers, lanes, dispatch } = group;
       group.steps += stepsPerLine * lanes.count;
-      for (const lane of lanes.list.subarray(0, lanes.count)) {
+      for (const lane of lanes.active) {
         const cells = Array.from(slotsOf(values), (slot) => registers.cell(slot, lane));
         const word = (): bigint => BigInt(registers.words[cells.shift() as number] as number);
         const line = printedLine(parts, types, (scalar) =>
@@ -32,7 +32,7 @@ export const debugStatements: Compilers<'print' | 'assert'> = {
       const { registers, lanes } = group;
       const { report } = group.dispatch;
       group.use(condition.slot, site, 'asserts');
-      const failing = lanes.list.subarray(0, lanes.count).find((lane) => registers.word(condition.slot, lane) === 0);
+      const failing = lanes.active.find((lane) => registers.word(condition.slot, lane) === 0);
       if (failing !== undefined && report.isNew(site, 'assertion'))
         report.blame(site, group.index, failing, {
           kind: 'assertion',

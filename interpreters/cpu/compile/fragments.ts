@@ -5,7 +5,6 @@
 import type { FragmentLoad, FragmentMultiply, FragmentStore } from '../../../src/ir/statement.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import type { FragmentType } from '../../../src/types/type.js';
-import type { Memory } from '../machine/memory.js';
 import { Estimate, taintOf } from '../machine/shadows.js';
 import type { Workgroup } from '../machine/workgroup.js';
 import type { Leaf } from './memory/address.js';
@@ -18,12 +17,11 @@ import { readLeaf, writeLeaf } from './memory/transfer.js';
 
 /** Calls `each` with the first invocation of every subgroup that is wholly active, and reports the others. */
 function eachWholeSubgroup(group: Workgroup, site: number, each: (first: number) => void): void {
-  const { report, checks, program } = group.dispatch;
-  group.lanes.eachSubgroup(program.subgroupSize, (from, to, first) => {
-    if (to - from === program.subgroupSize) return each(first);
-    if (!checks || !report.isNew(site, 'inactive-lane')) return;
-    const message = `uses a fragment with only ${to - from} of the ${program.subgroupSize} lanes of its subgroup. All must take part.`;
-    report.blame(site, group.index, group.lanes.list[from] as number, { kind: 'inactive-lane', message });
+  const { subgroupSize } = group.dispatch.program;
+  group.lanes.eachSubgroup(subgroupSize, (from, to, first) => {
+    if (to - from === subgroupSize) return each(first);
+    const message = `uses a fragment with only ${to - from} of the ${subgroupSize} lanes of its subgroup. All must take part.`;
+    group.blameOnce(site, group.lanes.list[from] as number, { kind: 'inactive-lane', message });
   });
 }
 
@@ -34,12 +32,10 @@ function clear({ registers, lanes }: Workgroup, slots: Int32Array): void {
   }
 }
 
-function reportDisagreement(group: Workgroup, site: number, lane: number): void {
-  const { report, checks } = group.dispatch;
-  if (!checks || !report.isNew(site, 'divergence')) return;
-  const message = 'gives a fragment another place or stride than the first lane of its subgroup does.';
-  report.blame(site, group.index, lane, { kind: 'divergence', message });
-}
+const disagreement = {
+  kind: 'divergence',
+  message: 'gives a fragment another place or stride than the first lane of its subgroup does.',
+} as const;
 
 function transfer(context: Context, statement: FragmentLoad | FragmentStore, type: FragmentType, value: Value): void {
   const { subgroupSize } = context;
@@ -49,9 +45,7 @@ function transfer(context: Context, statement: FragmentLoad | FragmentStore, typ
   const { site } = array;
   const stride = context.scalar(statement.stride);
   const leaf: Leaf = { offset: 0, scalar: type.element };
-  const move: (group: Workgroup, memory: Memory, leaf: Leaf, slot: number, site: number) => void = isLoad
-    ? readLeaf
-    : writeLeaf;
+  const [move, verb] = isLoad ? ([readLeaf, 'reads'] as const) : ([writeLeaf, 'writes'] as const);
   context.assembler.emit([...array.indices, stride, ...value], () => {
     const slots = slotsOf(value);
     return (group) => {
@@ -65,20 +59,13 @@ function transfer(context: Context, statement: FragmentLoad | FragmentStore, typ
         for (let lane = first + 1; lane < first + subgroupSize; lane++) {
           const { memory, offset, first: index } = runs[lane] as ElementRange;
           const agrees = memory === run.memory && offset === run.offset && index === run.first;
-          if (!agrees || registers.word(stride.slot, lane) !== pitch) reportDisagreement(group, site, lane);
+          if (!agrees || registers.word(stride.slot, lane) !== pitch) group.blameOnce(site, lane, disagreement);
         }
         const [down, across] = statement.order === 'row-major' ? [pitch, 1] : [1, pitch];
         const last = run.first + (rows - 1) * down + (columns - 1) * across;
         if (last >= run.length) {
           if (!isLoad || !dispatch.robust)
-            return reportOutOfBounds(
-              group,
-              site,
-              first,
-              isLoad ? 'reads' : 'writes',
-              last,
-              `its length is ${run.length}`,
-            );
+            return reportOutOfBounds(group, site, first, verb, last, `its length is ${run.length}`);
           for (const slot of dispatch.checks ? slots : [])
             for (let lane = first; lane < first + subgroupSize; lane++)
               registers.setShadow(slot, lane, taintOf('out-of-bounds', site, last));
@@ -106,17 +93,14 @@ function multiply(statement: FragmentMultiply, context: Context): Value {
   const { subgroupSize } = context;
   const { rows, columns, element } = statement.type as FragmentType;
   const depth = (context.typeOf(statement.left) as FragmentType).columns;
-  const operands = [statement.left, statement.right, statement.addend].map((id) => context.value(id));
+  const ids = [statement.left, statement.right, statement.addend];
+  const operands = ids.flatMap((id) => context.value(id));
   const targets = context.fresh(statement.type);
   const site = context.assembler.site(statement, 'a fragment product');
   const [mul, add] = [operationOf('mul', element), operationOf('add', element)];
-  context.assembler.emit([...operands.flat(), ...targets], () => {
-    const [left, right, addend, to] = [...operands, targets].map(slotsOf) as [
-      Int32Array,
-      Int32Array,
-      Int32Array,
-      Int32Array,
-    ];
+  context.assembler.emit([...operands, ...targets], () => {
+    const [left, right, addend] = ids.map((id) => slotsOf(context.value(id))) as [Int32Array, Int32Array, Int32Array];
+    const to = slotsOf(targets);
     const a = new Float32Array(rows * depth);
     const b = new Float32Array(depth * columns);
     const shift = Math.log2(subgroupSize);
@@ -124,7 +108,7 @@ function multiply(statement: FragmentMultiply, context: Context): Value {
       const { registers, dispatch } = group;
       const { floats } = registers;
       const isPlain =
-        element === 'f32' && !dispatch.bounded && !operands.flat().some(({ slot }) => registers.hasShadows(slot));
+        element === 'f32' && !dispatch.bounded && !operands.some(({ slot }) => registers.hasShadows(slot));
       clear(group, to);
       eachWholeSubgroup(group, site, (first) => {
         group.steps += 2 * rows * columns * depth;
@@ -146,12 +130,9 @@ function multiply(statement: FragmentMultiply, context: Context): Value {
           else {
             read(addend, index, sum);
             for (let k = 0; k < depth; k++) {
-              mul.accumulate(
-                dispatch,
-                site,
-                read(left, rowStart + k, product),
-                read(right, k * columns + column, factor),
-              );
+              read(left, rowStart + k, product);
+              read(right, k * columns + column, factor);
+              mul.accumulate(dispatch, site, product, factor);
               add.accumulate(dispatch, site, sum, product);
             }
           }

@@ -71,9 +71,7 @@ function declarePrivate(context: Context, variable: Variable): void {
 /** A finding that the text alone shows, reported if the statement is reached. */
 function warnAt({ assembler }: Context, statement: Statement, finding: Finding): void {
   const site = assembler.site(statement);
-  assembler.emit([], () => ({ index, lanes, dispatch: { checks, report } }) => {
-    if (checks && report.isNew(site, finding.kind)) report.blame(site, index, lanes.low, finding);
-  });
+  assembler.emit([], () => (group) => group.blameOnce(site, group.lanes.low, finding));
 }
 
 function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Program {
@@ -98,7 +96,8 @@ function compile(kernel: Kernel, subgroupSize: number, laneOrder: LaneOrder): Pr
   for (const statement of context.symbols.definitions.values()) {
     if (statement.kind !== 'builtin') continue;
     const { id, name } = statement;
-    builtins.set(name, context.define(id, builtins.get(name) ?? compileBuiltin(context, indices, name)));
+    const value = remembered(builtins, name, () => compileBuiltin(context, indices, name));
+    context.define(id, value);
   }
   for (const global of kernel.globals) if (global.space === 'private') declarePrivate(context, global);
   const [main, end] = [new Label(), new Label()];

@@ -10,18 +10,13 @@ import { Register } from './assembler.js';
 import { type Compilers, type Context, type Value, viewOf } from './context.js';
 import { operationOf } from './arithmetic/operation.js';
 
+type Extent = 'all' | 'inclusive' | 'exclusive';
 type Compile = (statement: Subgroup, context: Context) => Value;
 
 const [total, term] = [new Estimate(), new Estimate()];
 
 /** Each invocation gets the fold of all lanes, of those up to its own, or of those before it. */
-function foldLanes(
-  context: Context,
-  statement: Subgroup,
-  source: Register,
-  op: Primitive,
-  extent: 'all' | 'inclusive' | 'exclusive',
-): Register {
+function foldLanes(context: Context, statement: Subgroup, source: Register, op: Primitive, extent: Extent): Register {
   const scalar = scalarOf(statement.type as Numeric);
   if (scalar === 'bf16') {
     // It is folded in f32, and rounded once.
@@ -55,7 +50,7 @@ function foldLanes(
 }
 
 const fold =
-  (op: Primitive, extent: 'all' | 'inclusive' | 'exclusive' = 'all'): Compile =>
+  (op: Primitive, extent: Extent = 'all'): Compile =>
   (statement, context) =>
     context.value(statement.args[0] as number).map((source) => foldLanes(context, statement, source, op, extent));
 

@@ -3,6 +3,7 @@
  * legal schedule, so all that they read is valid unless an earlier dispatch skipped its writer. Marks are kept in pages
  * that are made on first use, so they cost in proportion to what is touched.
  */
+import { remembered } from '../../../src/ir/cached.js';
 
 /** The bytes from the first offset up to the second. */
 export type ByteRange = readonly [from: number, to: number];
@@ -86,8 +87,7 @@ export class Coverage {
   write(workgroup: number, offset: number, size: number, shadow: number, isShared = false): void {
     this.written.fill(shadow === skipped ? unknown : isShared ? partial : exact, offset, offset + size);
     if (isShared) return;
-    const journal = this.journals.get(workgroup) ?? [];
-    this.journals.set(workgroup, journal);
+    const journal = remembered(this.journals, workgroup, () => []);
     const last = journal.at(-1);
     if (last?.[1] === offset) last[1] += size;
     else journal.push([offset, offset + size]);

@@ -36,6 +36,11 @@ export class Lanes {
     this.wake();
   }
 
+  /** The active invocations, for a loop that is not hot enough to index `list`. */
+  get active(): Int32Array {
+    return this.list.subarray(0, this.count);
+  }
+
   isActive(lane: number): boolean {
     return this.parkedAt[lane] === active;
   }

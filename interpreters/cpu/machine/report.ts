@@ -1,4 +1,5 @@
 /** Collects a dispatch's findings: one for each fault in the source, however many invocations commit it. */
+import { remembered } from '../../../src/ir/cached.js';
 import type { Acceptance, Finding, FindingKind, Invocation } from '../../../src/ir/finding.js';
 import { showLocation } from '../../../src/ir/finding.js';
 import type { SourceLocation } from '../../../src/ir/statement.js';
@@ -100,8 +101,7 @@ export class Report {
 
   /** Whether this is the first time that `site` commits this `fault`. Ask before building a message. */
   isNew(site: number, fault: number | string): boolean {
-    let faults = this.met.get(site);
-    if (faults === undefined) this.met.set(site, (faults = new Set()));
+    const faults = remembered(this.met, site, () => new Set());
     return faults.size < faults.add(fault).size;
   }
 

@@ -1,4 +1,5 @@
 /** Counts the bytes that each line moves, and the bank conflicts that it would have on 32 banks of 4 bytes. */
+import { remembered } from '../../../src/ir/cached.js';
 import { showLocation } from '../../../src/ir/finding.js';
 import type { SourceLocation } from '../../../src/ir/statement.js';
 import type { Accesses } from './access-log.js';
@@ -19,10 +20,12 @@ export interface LineTraffic {
 
 type Counts = { -readonly [K in Exclude<keyof LineTraffic, 'at'>]: number };
 
+const none: Counts = { globalRead: 0, globalWritten: 0, workgroupRead: 0, workgroupWritten: 0, bankConflicts: 0 };
+
 const banks = 32;
 
 /** Invocations are served 32 at a time, or fewer if together they would move more than all banks hold. */
-function bankConflicts(lanes: Int32Array, offsets: Int32Array, count: number, size: number): number {
+function bankConflicts({ lanes, offsets, count }: Accesses, size: number): number {
   const words = Math.ceil(size / 4);
   const together = banks / (words > 2 ? 4 : words);
   let conflicts = 0;
@@ -42,25 +45,15 @@ export class Traffic {
   private readonly counts = new Map<number, Counts>();
 
   add(site: number, memory: Memory, direction: 'Read' | 'Written', bytes: number): Counts {
-    let counts = this.counts.get(site);
-    if (counts === undefined) {
-      counts = { globalRead: 0, globalWritten: 0, workgroupRead: 0, workgroupWritten: 0, bankConflicts: 0 };
-      this.counts.set(site, counts);
-    }
+    const counts = remembered(this.counts, site, () => ({ ...none }));
     counts[`${memory.space === 'workgroup' ? 'workgroup' : 'global'}${direction}`] += bytes;
     return counts;
   }
 
   /** One statement's accesses, of `size` bytes each. */
-  addAll(
-    site: number,
-    memory: Memory,
-    direction: 'Read' | 'Written',
-    { lanes, offsets, count }: Accesses,
-    size: number,
-  ): void {
-    const counts = this.add(site, memory, direction, size * count);
-    if (memory.space === 'workgroup') counts.bankConflicts += bankConflicts(lanes, offsets, count, size);
+  addAll(site: number, memory: Memory, direction: 'Read' | 'Written', accesses: Accesses, size: number): void {
+    const counts = this.add(site, memory, direction, size * accesses.count);
+    if (memory.space === 'workgroup') counts.bankConflicts += bankConflicts(accesses, size);
   }
 
   /** In the order of the kernel's statements. */

@@ -1,4 +1,5 @@
 /** One running workgroup, or half of one. All of its state is here, so it can be suspended between any two instructions. */
+import type { Finding } from '../../../src/ir/finding.js';
 import type { Barrier, Id } from '../../../src/ir/statement.js';
 import { Clock } from './clock.js';
 import { skipped } from './coverage.js';
@@ -260,6 +261,12 @@ export class Workgroup implements Runner {
       if (shadow < undecided) this.dispatch.report.taintUsed(site, this.index, lane, shadow, use);
     }
     return unsure;
+  }
+
+  /** With checks: reports an invocation's fault, unless the site has had one of that kind. */
+  blameOnce(site: number, lane: number, finding: Finding): void {
+    const { checks, report } = this.dispatch;
+    if (checks && report.isNew(site, finding.kind)) report.blame(site, this.index, lane, finding);
   }
 
   /** Gives up on comparing this dispatch with a device's. */

@@ -1,16 +1,6 @@
 /** From any source to the form that both modes differentiate, and the names of the buffers that have derivatives. */
 import { bindingsOf, checkKernel, gpuError, type Kernel, type Source } from '../../../src/index.js';
-import {
-  type Binding,
-  effectsOf,
-  type Id,
-  kernelError,
-  optimise,
-  placesOf,
-  showType,
-  walk,
-  withoutTiles,
-} from '../../ir/index.js';
+import { effectsOf, type Id, kernelError, optimise, placesOf, showType, walk, withoutTiles } from '../../ir/index.js';
 import { hasAtomics, hasFloats } from '../floats.js';
 import { activityOf } from './activity.js';
 import { scalarised } from './scalars.js';
@@ -58,7 +48,7 @@ export function simplify(source: Source): Kernel {
 }
 
 export function rootsNamed(kernel: Kernel, names: readonly string[]): Id[] {
-  const bindings: Binding[] = bindingsOf(kernel);
+  const bindings = bindingsOf(kernel);
   return names.map((name) => {
     const binding = bindings.find((each) => each.name === name);
     if (binding !== undefined && 'type' in binding && hasFloats(binding.type)) return binding.id;
@@ -70,12 +60,7 @@ export function rootsNamed(kernel: Kernel, names: readonly string[]): Id[] {
   });
 }
 
-export interface Prepared {
-  readonly kernel: Kernel;
-  readonly active: ReadonlySet<Id>;
-}
-
-export function prepare(source: Source, names: readonly string[]): Prepared {
+export function prepare(source: Source, names: readonly string[]): { kernel: Kernel; active: ReadonlySet<Id> } {
   const simple = simplify(source);
   const named = rootsNamed(simple, names);
   const { active, refuseFaults } = activityOf(simple, named);

@@ -15,7 +15,7 @@ import {
 import { type Id, placesOf, walkKernel } from '../../ir/index.js';
 import { gradientType, hasFloats, scaleOf } from '../floats.js';
 import { adjointOf, type DerivativeRanges, reverseCommand, type TapeOptions } from '../run/commands.js';
-import { addInto, boundLike, overlap, rangesIn } from '../run/ranges.js';
+import { addInto, boundLike, isWritable, overlap, rangesIn } from '../run/ranges.js';
 import { entriesOf, type Mode, plainly } from './interpret.js';
 import { mapRanges, nameOf, type Pool } from './memory.js';
 import { Activity, Shadows } from './shadows.js';
@@ -87,9 +87,7 @@ export class Backward implements Mode {
       return rangesIn(bound).map((range) => (reading === 'contents' ? tape.keep(range) : reading && range));
     });
     const counts = 'buffer' in command.workgroups ? tape.keep(command.workgroups) : undefined;
-    const written = slots.flatMap((slot) =>
-      'access' in slot && slot.access !== 'read' ? (varied[slot.name] ?? []) : [],
-    );
+    const written = slots.flatMap((slot) => (isWritable(slot) ? (varied[slot.name] ?? []) : []));
     yield* tape.perform(command);
     tape.onReverse(function* () {
       if (written.every((range) => shadows.isZero(range))) return;

@@ -60,10 +60,6 @@ function buffersOf(pairs: DerivativePairs): Set<BufferHandle> {
   return new Set(pairs.map(([{ range }]) => range.buffer));
 }
 
-function vary(activity: Activity, pairs: DerivativePairs): void {
-  for (const [{ range, type }] of pairs) activity.vary(range, type);
-}
-
 /**
  * Runs `body` with each pair's derivative as the shadow of its buffer: itself, if both are whole buffers, and else by
  * way of a copy.
@@ -100,7 +96,7 @@ export function jvpProgram(device: Device, body: ProgramBody, tangents: Derivati
     const activity = new Activity();
     const shadows = new Shadows(new Pool(device), activity.scales);
     const wanted = buffersOf(tangents);
-    vary(activity, tangents);
+    for (const [{ range, type }] of tangents) activity.vary(range, type);
     yield* withPairs(shadows, tangents, false, () =>
       interpreted(program, activity, {
         perform(command) {
@@ -132,7 +128,7 @@ function reversed(
     const seeded = loss?.();
     const backward = new Backward(new Pool(device), options, buffersOf(pairs));
     const { activity, shadows, tape } = backward;
-    vary(activity, pairs);
+    for (const [{ range, type }] of pairs) activity.vary(range, type);
     try {
       yield* interpreted(program, activity, backward);
       if (seeded?.size !== 0 && seeded !== undefined && !activity.varied.meets(seeded.range))

@@ -11,7 +11,7 @@ import {
   u32,
 } from '../../../src/index.js';
 import type { Bound } from '../../ir/index.js';
-import { boundLike, fill, overlap, rangesIn } from '../run/ranges.js';
+import { boundLike, fill, isWritable, overlap, rangesIn } from '../run/ranges.js';
 
 export const wholeOf = (buffer: BufferHandle): BufferRange => ({ kind: 'range', buffer, offset: 0, size: buffer.size });
 
@@ -24,11 +24,8 @@ export function mapRanges(command: GpuF, f: (range: BufferRange, isWritten: bool
     case 'Dispatch': {
       const bindings = command.bindings.map((bound, index): Bound => {
         const slot = command.pipeline.bindings?.[index];
-        const isWritten = slot === undefined || ('access' in slot && slot.access !== 'read');
-        return boundLike(
-          bound,
-          rangesIn(bound).map((range) => f(range, isWritten)),
-        );
+        const ranges = rangesIn(bound).map((range) => f(range, slot === undefined || isWritable(slot)));
+        return boundLike(bound, ranges);
       });
       const { workgroups } = command;
       return { ...command, bindings, workgroups: 'buffer' in workgroups ? f(workgroups, false) : workgroups };
@@ -89,11 +86,9 @@ export class RangeSet {
       { ...part, size: range.offset - part.offset },
       { ...part, offset: end, size: part.offset + part.size - end },
     ];
-    const left = (this.parts.get(range.buffer) ?? []).flatMap((part) => (overlap(part, range) ? sides(part) : part));
-    this.parts.set(
-      range.buffer,
-      left.filter(({ size }) => size > 0),
-    );
+    const cut = (this.parts.get(range.buffer) ?? []).flatMap((part) => (overlap(part, range) ? sides(part) : part));
+    const left = cut.filter(({ size }) => size > 0);
+    this.parts.set(range.buffer, left);
   }
 }
 

@@ -5,7 +5,6 @@
  * loops included. Any other is saved at the block's end: on the tape inside a loop, and in a variable elsewhere. So
  * nothing that may since have changed is ever read again.
  */
-import type { Type } from '../../../src/index.js';
 import {
   blocksOf,
   type Emitter,
@@ -17,7 +16,6 @@ import {
   placeAt,
   purityOf,
   type Statement,
-  symbolsOf,
   walk,
 } from '../../ir/index.js';
 import { hasFloats } from '../floats.js';
@@ -53,12 +51,8 @@ export class Restorer {
     private readonly tape: Tape,
   ) {}
 
-  private typeOf(id: Id): Type {
-    return symbolsOf(this.outline.kernel).types.get(id) as Type;
-  }
-
   private nameIn(names: Map<Id, Id>, id: Id): Id {
-    const name = names.get(id) ?? this.emit.declare(this.emit.fresh(), this.typeOf(id));
+    const name = names.get(id) ?? this.emit.declare(this.emit.fresh(), this.emit.typeOf(id));
     names.set(id, name);
     return name;
   }
@@ -154,13 +148,11 @@ export class Restorer {
         for (const need of this.needsOf(statement, block)) needed.add(need);
       }
 
-    const saves = saved.map(([id]) => ({ id, variable: outline.repeats(block) ? undefined : this.variableFor(id) }));
+    const repeats = outline.repeats(block);
+    const saves = saved.map(([id, name]) => ({ id, name, variable: repeats ? undefined : this.variableFor(id) }));
     this.saves.set(block, saves);
-    for (const [index, { id, variable }] of [...saves.entries()].reverse())
-      this.define(
-        saved[index]?.[1] as Id,
-        variable === undefined ? this.tape.pop(this.typeOf(id)) : emit.load(variable),
-      );
+    for (const { id, name, variable } of saves.toReversed())
+      this.define(name, variable === undefined ? this.tape.pop(emit.typeOf(id)) : emit.load(variable));
     const copies = emit.block(() => this.copy(block, again, block, frame));
     const counted = owner?.kind === 'for' ? frame.names.get(owner.id) : undefined;
     if (counted !== undefined && counter !== undefined) this.define(counted, counter());
@@ -168,8 +160,8 @@ export class Restorer {
   }
 
   private variableFor(id: Id): Place {
-    const root = this.emit.declare(this.emit.fresh(), this.typeOf(id));
-    this.variables.push({ kind: 'variable', id: root, type: this.typeOf(id), label: 'saved' });
+    const root = this.emit.declare(this.emit.fresh(), this.emit.typeOf(id));
+    this.variables.push({ kind: 'variable', id: root, type: this.emit.typeOf(id), label: 'saved' });
     return placeAt(root);
   }
 
@@ -198,22 +190,16 @@ export class Restorer {
 
   /** The most floats that a statement can push, once its reverse has been written. */
   pushesOf(statement: Statement): number {
-    const most = Math.max(
-      0,
-      ...blocksOf(statement).map(
-        (block) =>
-          (this.saves.get(block) ?? []).reduce(
-            (sum, { id, variable }) => sum + (variable ? 0 : wordsOf(this.typeOf(id))),
-            0,
-          ) + block.reduce((sum, inner) => sum + this.pushesOf(inner), 0),
-      ),
-    );
+    const pushesIn = (block: Block): number => {
+      const taped = (this.saves.get(block) ?? []).filter(({ variable }) => variable === undefined);
+      const own = taped.reduce((sum, { id }) => sum + wordsOf(this.emit.typeOf(id)), 0);
+      return block.reduce((sum, inner) => sum + this.pushesOf(inner), own);
+    };
+    const most = Math.max(0, ...blocksOf(statement).map(pushesIn));
     if (most === 0 || !isLoop(statement)) return most;
     if (statement.kind === 'loop') return Infinity;
-    const [from = NaN, to = NaN, step = NaN] = [statement.from, statement.to, statement.step].map((id) => {
-      const constant = this.outline.definitionOf(id);
-      return constant.kind === 'constant' ? Number(constant.value) : NaN;
-    });
+    const constant = (id: Id): number => Number(this.emit.constantOf(id));
+    const [from, to, step] = [constant(statement.from), constant(statement.to), constant(statement.step)];
     const passes = Math.ceil(Math.max(0, to - from) / step);
     return step > 0 && to + step <= 2 ** 31 && passes >= 0 ? passes * most : Infinity;
   }

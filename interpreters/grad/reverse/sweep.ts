@@ -63,7 +63,7 @@ export class Sweep {
     emit.store(cell, emit.apply('add', emit.load(cell), d));
   }
 
-  private addAll(id: Id | undefined, all: Derivatives): void {
+  private addAll(id: Id | undefined, all: Derivatives = []): void {
     if (id !== undefined) all.forEach((d, index) => this.add(id, index, d));
   }
 
@@ -122,15 +122,14 @@ export class Sweep {
         emit.effect({ kind: 'barrier', scope: 'workgroup' });
         loaded(statement);
         return emit.effect({ kind: 'barrier', scope: 'workgroup' });
-      case 'store':
-        return this.addAll(
-          statement.value,
-          shadow?.each(statement, emit.typeOf(statement.value), primal, shadow.take) ?? [],
-        );
+      case 'store': {
+        const { value } = statement;
+        return this.addAll(value, shadow?.each(statement, emit.typeOf(value), primal, shadow.take));
+      }
       case 'variable': {
         const { id, type, initial } = statement;
         const own = this.active.has(initial as Id) ? this.shadows.get(id) : undefined;
-        return this.addAll(initial, own?.each({ place: placeAt(id) }, type, primal, own.get) ?? []);
+        return this.addAll(initial, own?.each({ place: placeAt(id) }, type, primal, own.get));
       }
       case 'atomic': {
         const { op, type, args } = statement;
@@ -150,11 +149,10 @@ export class Sweep {
 
   private matters(statement: Statement): boolean {
     if (isBarrier(statement)) return true;
-    const touched =
-      'place' in statement && statement.kind !== 'length' && statement.kind !== 'load'
-        ? statement.place.root
-        : undefined;
-    return this.active.has(touched as Id) || ('id' in statement && this.active.has(statement.id as Id));
+    const changes = 'place' in statement && statement.kind !== 'length' && statement.kind !== 'load';
+    return (
+      (changes && this.active.has(statement.place.root)) || ('id' in statement && this.active.has(statement.id as Id))
+    );
   }
 
   /** The value that steers a branch or a loop, whose reverse has been written. */
@@ -194,11 +192,8 @@ export class Sweep {
     const pass = emit.declare(emit.fresh(), 'u32');
     const body = this.reversed(statement.body, () => {
       const { from, step, type } = statement as StatementOf<'for'>;
-      return emit.apply(
-        'add',
-        restorer.primal(from),
-        emit.apply('mul', emit.bitcast(type, pass), restorer.primal(step)),
-      );
+      const first = restorer.primal(from);
+      return emit.apply('add', first, emit.apply('mul', emit.bitcast(type, pass), restorer.primal(step)));
     });
     const passes = this.steering(statement, this.outline.passes.get(statement) as Id);
     // Lanes that met in a pass must meet in its reverse, so those that left early wait for the others to come back to it.

@@ -1,5 +1,4 @@
 /** What the two modes share for statements that compute a value from others: which float flows where, and by what rule. */
-import type { Kernel } from '../../../src/index.js';
 import type { Emitter, Id, StatementOf } from '../../ir/index.js';
 import { floatCount, floatsBefore } from '../floats.js';
 import { refuse, remedy } from '../refusal.js';
@@ -36,14 +35,13 @@ export function termsOf(
     return Array.from({ length: count }, (_, to) => ({ ...((sources[to] ?? sources[0]) as Term), to }));
   }
   const rules = statement.kind === 'apply' ? rulesOf(statement.op) : [subgroupRule(statement.op, mode, args.slice(1))];
+  const lacking = (): never =>
+    refuse(emit.kernel, statement.at, `There is no derivative of ${statement.op}. ${remedy}`);
   const site = new Site(emit, statement, primal);
   return (rules ?? [undefined]).map((rule, index) => ({
     operand: args[index] as Id,
     from: 0,
     to: 0,
-    map: (d) => (rule ?? lacking(emit.kernel, statement))(site, d),
+    map: (d) => (rule ?? lacking())(site, d),
   }));
 }
-
-const lacking = (kernel: Kernel, { op, at }: StatementOf<'apply' | 'subgroup'>): never =>
-  refuse(kernel, at, `There is no derivative of ${op}. ${remedy}`);

@@ -52,7 +52,7 @@ export class Site {
 const literal = (value: number): Operand => ({ literal: value });
 const [zero, one] = [{ literal: 0 }, { literal: 1 }];
 
-type Rule = (on: Site, d: Id) => Id;
+export type Rule = (on: Site, d: Id) => Id;
 
 const same: Rule = (_, d) => d;
 const negated: Rule = (on, d) => on.op('neg', d);

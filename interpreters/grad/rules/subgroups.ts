@@ -3,9 +3,7 @@
  * that the same lanes are active as in the operation itself.
  */
 import type { Id, SubgroupOperator } from '../../ir/index.js';
-import type { Site } from './partials.js';
-
-type Rule = (on: Site, d: Id) => Id;
+import type { Rule, Site } from './partials.js';
 
 const across = (on: Site, op: SubgroupOperator, value: Id, ...rest: Id[]): Id =>
   on.emit.value({

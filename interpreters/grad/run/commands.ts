@@ -34,67 +34,57 @@ export interface TapeOptions {
 /** The most that a tape takes at once. A grid that needs more runs in parts. */
 const mostTapeBytes = 2 ** 28;
 
+type Dispatch = Command<'Dispatch'>;
 type Named = Map<string, Bound>;
 
-const boundsOf = ({ pipeline, bindings }: Command<'Dispatch'>): Named =>
+const boundsOf = ({ pipeline, bindings }: Dispatch): Named =>
   new Map(bindings.map((bound, index) => [pipeline.bindings?.[index]?.name ?? '', bound]));
 
-const inOrder = ({ kernel }: Derivative, named: Named): Bound[] =>
-  bindingsOf(kernel).map(({ name }) => named.get(name) as Bound);
+function launchWith(device: Device, { workgroups }: Dispatch, { kernel }: Derivative, named: Named): Gpu<void> {
+  const bindings = bindingsOf(kernel).map(({ name }) => named.get(name) as Bound);
+  return launch(device, kernel, bindings, workgroups);
+}
 
 /** The bindings of the derivatives. One that was not given is for a buffer that the kernel only passes values through. */
-const withDerivatives = (
-  device: Device,
-  command: Command<'Dispatch'>,
-  { derivatives }: Derivative,
-  given: DerivativeRanges,
-): Gpu<Named> =>
-  Gpu.gen(function* () {
-    const named = boundsOf(command);
-    for (const slot of command.pipeline.bindings ?? []) {
-      if (!Object.hasOwn(derivatives, slot.name) || !('type' in slot)) continue;
-      const bound = named.get(slot.name) as Bound;
-      const ranges = Object.hasOwn(given, slot.name) ? [...(given[slot.name] ?? [])] : [];
-      for (const range of rangesIn(bound).slice(ranges.length))
-        ranges.push(yield* zeros(device, scaleOf(slot.type) * filledSize(range)));
-      named.set(derivatives[slot.name] as string, boundLike(bound, ranges));
-    }
-    return named;
-  });
+function* withDerivatives(device: Device, command: Dispatch, { derivatives }: Derivative, given: DerivativeRanges) {
+  const named = boundsOf(command);
+  for (const slot of command.pipeline.bindings ?? []) {
+    if (!Object.hasOwn(derivatives, slot.name) || !('type' in slot)) continue;
+    const bound = named.get(slot.name) as Bound;
+    const ranges = Object.hasOwn(given, slot.name) ? [...(given[slot.name] ?? [])] : [];
+    for (const range of rangesIn(bound).slice(ranges.length))
+      ranges.push(yield* zeros(device, scaleOf(slot.type) * filledSize(range)));
+    named.set(derivatives[slot.name] as string, boundLike(bound, ranges));
+  }
+  return named;
+}
 
 /** Runs a dispatch in forward mode. It changes its buffers as it would have, and their tangents with them. */
-export const forwardCommand = (device: Device, command: Command<'Dispatch'>, tangents: DerivativeRanges): Gpu<void> =>
+export const forwardCommand = (device: Device, command: Dispatch, tangents: DerivativeRanges): Gpu<void> =>
   Gpu.region(function* () {
     const derivative = yield* Gpu.fromEither(forwardKernel(command.pipeline.source, Object.keys(tangents)));
     const named = yield* withDerivatives(device, command, derivative, tangents);
-    yield* launch(device, derivative.kernel, inOrder(derivative, named), command.workgroups);
+    yield* launchWith(device, command, derivative, named);
   });
 
 /** The adjoint kernel that `reverseCommand` runs. Its bindings say which of the dispatch's buffers must be kept for it. */
-export const adjointOf = ({ pipeline, workgroups }: Command<'Dispatch'>, names: readonly string[]): Gpu<Adjoint> =>
+export const adjointOf = ({ pipeline, workgroups }: Dispatch, names: readonly string[]): Gpu<Adjoint> =>
   Gpu.fromEither(
     reverseKernel(pipeline.source, names, { flat: !('buffer' in workgroups) && workgroups[1] * workgroups[2] === 1 }),
   );
 
 /** The bindings, with a copy of each of the original's buffers that the forward sweep writes. */
-const withCopies = (device: Device, command: Command<'Dispatch'>, { kernel }: Adjoint, given: Named): Gpu<Named> =>
-  Gpu.gen(function* () {
-    const [named, original] = [new Map(given), boundsOf(command)];
-    for (const slot of bindingsOf(kernel)) {
-      const bound = original.get(slot.name);
-      if (bound !== undefined && slot.space === 'storage' && slot.access !== 'read')
-        named.set(slot.name, yield* snapshot(device, bound));
-    }
-    return named;
-  });
+function* withCopies(device: Device, command: Dispatch, { kernel }: Adjoint, given: Named) {
+  const [named, original] = [new Map(given), boundsOf(command)];
+  for (const slot of bindingsOf(kernel)) {
+    const bound = original.get(slot.name);
+    if (bound !== undefined && slot.space === 'storage' && slot.access !== 'read')
+      named.set(slot.name, yield* snapshot(device, bound));
+  }
+  return named;
+}
 
-function* runWithTape(
-  device: Device,
-  command: Command<'Dispatch'>,
-  adjoint: Adjoint,
-  given: Named,
-  { tape: fixed }: TapeOptions,
-) {
+function* runWithTape(device: Device, command: Dispatch, adjoint: Adjoint, given: Named, { tape: fixed }: TapeOptions) {
   const { workgroups } = command;
   const { name, workgroup } = adjoint.kernel;
   const tape = adjoint.tape as TapeBindings;
@@ -117,12 +107,7 @@ function* runWithTape(
       const named = (yield* withCopies(device, command, adjoint, given)).set(tape.needed, needed);
       named.set(tape.values, yield* zeros(device, bytes));
       for (let first = 0; first < groups; first += count)
-        yield* launch(
-          device,
-          adjoint.kernel,
-          inOrder(adjoint, named.set(tape.window, words(first, count, capacity))),
-          workgroups,
-        );
+        yield* launchWith(device, command, adjoint, named.set(tape.window, words(first, count, capacity)));
     });
   if (fixed === undefined) yield* run(0, groups, 4);
   const capacity = fixed ?? ((yield* read(needed, 1))[0] as number);
@@ -151,7 +136,7 @@ function* runWithTape(
  */
 export const reverseCommand = (
   device: Device,
-  command: Command<'Dispatch'>,
+  command: Dispatch,
   gradients: DerivativeRanges,
   options: TapeOptions = {},
 ): Gpu<void> =>
@@ -177,11 +162,6 @@ export const reverseCommand = (
     const named = yield* withDerivatives(device, command, adjoint, Object.fromEntries(distinct));
     if (adjoint.tape !== undefined) yield* runWithTape(device, command, adjoint, named, options);
     else if (Object.keys(adjoint.derivatives).length > 0)
-      yield* launch(
-        device,
-        adjoint.kernel,
-        inOrder(adjoint, yield* withCopies(device, command, adjoint, named)),
-        command.workgroups,
-      );
+      yield* launchWith(device, command, adjoint, yield* withCopies(device, command, adjoint, named));
     for (const [from, to] of apart) yield* addInto(device, from, to);
   });

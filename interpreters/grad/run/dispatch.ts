@@ -17,7 +17,7 @@ import {
 import { filledSize, intercept, showType } from '../../ir/index.js';
 import { type GradientType, gradientType, scaleOf } from '../floats.js';
 import { type DerivativeRanges, forwardCommand, reverseCommand, type TapeOptions } from './commands.js';
-import { overlap, rangesIn } from './ranges.js';
+import { isWritable, overlap, rangesIn } from './ranges.js';
 
 type DerivativeOf<D> = D extends { readonly type: infer T extends Type }
   ? D extends { readonly count: number }
@@ -73,9 +73,7 @@ function rangesFor({ pipeline, bindings }: Command<'Dispatch'>, derivatives: obj
     const all: unknown[] = [buffers].flat();
     return [name, sizes.map((size, element) => derivativeRange(name, slot.type, size, all[element]))];
   });
-  const written = named.filter(([name]) =>
-    slots.some((slot) => slot.name === name && 'access' in slot && slot.access !== 'read'),
-  );
+  const written = named.filter(([name]) => slots.some((slot) => slot.name === name && isWritable(slot)));
   for (const [name, own] of written)
     for (const [other, theirs] of named)
       if (other !== name && own.some((a) => theirs.some((b) => overlap(a, b))))

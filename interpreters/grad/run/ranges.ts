@@ -2,6 +2,7 @@
 import {
   array,
   assert,
+  type BindingSlot,
   type BufferRange,
   type Device,
   f32,
@@ -25,6 +26,9 @@ export type Workgroups = Command<'Dispatch'>['workgroups'];
 
 export const rangesIn = (bound: Bound | undefined): readonly BufferRange[] =>
   bound?.kind === 'range' ? [bound] : bound?.kind === 'ranges' ? bound.ranges : [];
+
+/** Whether a kernel may write to a binding. */
+export const isWritable = (slot: BindingSlot): boolean => 'access' in slot && slot.access !== 'read';
 
 /** A binding like the first, of other ranges. */
 export const boundLike = (bound: Bound, ranges: readonly BufferRange[]): Bound =>

@@ -3,6 +3,7 @@
  * two hashes, as in value numbering: one of its form, and one that adds and subtracts as the value does. The second is
  * 0 for whatever is 0 in real arithmetic, such as the error term of a compensated sum.
  */
+import { remembered } from '../../../../src/ir/cached.js';
 import type { Finding } from '../../../../src/ir/finding.js';
 import type { Kernel } from '../../../../src/ir/kernel.js';
 import type { Operator } from '../../../../src/ir/operations/operators.js';
@@ -134,8 +135,7 @@ class Numbering {
   }
 
   private word(word: unknown): number {
-    if (!this.words.has(word)) this.words.set(word, hash(-1, this.words.size));
-    return this.words.get(word) as number;
+    return remembered(this.words, word, () => hash(-1, this.words.size));
   }
 }
 

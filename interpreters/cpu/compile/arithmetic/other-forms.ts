@@ -42,17 +42,13 @@ export function admitting(assembler: Assembler, own: Register, other: Register):
     if (!dispatch.bounded) return;
     const valueOf = ({ slot }: Register, lane: number): number =>
       registers.floats[registers.cell(slot, lane)] as number;
-    for (const lane of lanes.list.subarray(0, lanes.count)) {
+    for (const lane of lanes.active) {
       const shadowOf = (register: Register): number =>
         asRadius(registers.shadow(register.slot, lane), valueOf(register, lane));
       const [shadow, otherShadow] = [shadowOf(own), shadowOf(other)];
       const reach = otherShadow + Math.abs(valueOf(other, lane) - valueOf(own, lane));
-      if (shadow >= 0)
-        registers.setShadow(
-          target.slot,
-          lane,
-          otherShadow >= 0 && reach < Infinity ? Math.max(shadow, reach) : undecided,
-        );
+      const widened = otherShadow >= 0 && reach < Infinity ? Math.max(shadow, reach) : undecided;
+      if (shadow >= 0) registers.setShadow(target.slot, lane, widened);
     }
   });
   return target;

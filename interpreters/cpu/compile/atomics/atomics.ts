@@ -82,12 +82,8 @@ export const atomicStatements: Compilers<'atomic'> = {
         memory.shadows?.read(offset >> memory.shift, contents);
         contents.shadow = memory.shadowAt(offset, site);
         if (operation !== undefined) {
-          const { value } = operation.accumulate(
-            dispatch,
-            overflowSite,
-            contents,
-            registers.read(first, lane, view, operand),
-          );
+          registers.read(first, lane, view, operand);
+          const { value } = operation.accumulate(dispatch, overflowSite, contents, operand);
           return view === 'floats' ? bitsOf(value) : value | 0;
         }
         const doubt =
@@ -106,8 +102,7 @@ export const atomicStatements: Compilers<'atomic'> = {
         const doubt = Math.min(registers.shadow(target.slot, lane), registers.shadow(first, lane), 0);
         registers.ints[registers.cell(flag, lane)] = matches && !fails ? 1 : 0;
         registers.setShadow(flag, lane, isOnce && dispatch.bounded ? Math.min(doubt, undecided) : doubt);
-        if (isOnce && !weak.isHeeded && dispatch.checks && dispatch.report.isNew(site, 'weak-exchange'))
-          dispatch.report.blame(site, group.index, lane, neverRetried);
+        if (isOnce && !weak.isHeeded) group.blameOnce(site, lane, neverRetried);
         return fails;
       };
 
@@ -150,16 +145,9 @@ export const atomicStatements: Compilers<'atomic'> = {
             group.races.atomic(memory, offset, lane, site, clears, blind, after !== before);
           memory.ints[offset >> 2] = after;
           memory.coverage?.write(group.index, offset, 4, contents.shadow, true);
-          if (!disputed && contents.terms > 0) memory.annotate().write(cell, contents);
-          else
-            writeShadow(
-              group,
-              memory,
-              offset,
-              lane,
-              disputed ? Math.min(contents.shadow, undecided) : contents.shadow,
-              site,
-            );
+          if (disputed) contents.set(contents.value, Math.min(contents.shadow, undecided));
+          if (contents.terms > 0) memory.annotate().write(cell, contents);
+          else writeShadow(group, memory, offset, lane, contents.shadow, site);
         }
         if (op !== 'store') dispatch.traffic?.add(site, memory, 'Read', 4 * places.count);
         if (op !== 'load') dispatch.traffic?.add(site, memory, 'Written', 4 * places.count);

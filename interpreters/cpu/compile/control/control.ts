@@ -126,14 +126,10 @@ export const controlStatements: Compilers<
     const end = new Label();
     const arms = statement.cases.map(({ values, body }) => {
       const start = new Label();
-      for (const value of values)
-        branch(
-          context,
-          statement,
-          compute(assembler, 'eq', 'u32', [selector, assembler.constant(value)], 'bool'),
-          1,
-          start,
-        );
+      for (const value of values) {
+        const matches = compute(assembler, 'eq', 'u32', [selector, assembler.constant(value)], 'bool');
+        branch(context, statement, matches, 1, start);
+      }
       return { start, body };
     });
     for (const { start, body } of [{ start: new Label(), body: statement.otherwise }, ...arms]) {
@@ -158,13 +154,8 @@ export const controlStatements: Compilers<
     const counter = context.define(statement.id, move(assembler, [new Register()], context.value(statement.from)));
     repeat(context, statement, counter, (end) => {
       const next = new Label();
-      branch(
-        context,
-        statement,
-        compute(assembler, 'lt', type, [...counter, context.scalar(statement.to)], 'bool'),
-        0,
-        end,
-      );
+      const goesOn = compute(assembler, 'lt', type, [...counter, context.scalar(statement.to)], 'bool');
+      branch(context, statement, goesOn, 0, end);
       context.compile(statement.body, { ...exits, break: end, continue: next });
       assembler.place(next);
       move(assembler, counter, [compute(assembler, 'add', type, [...counter, context.scalar(statement.step)])]);

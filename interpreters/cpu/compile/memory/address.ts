@@ -7,8 +7,7 @@ import type { Scalar, Type } from '../../../../src/types/type.js';
 import type { Memory } from '../../machine/memory.js';
 import type { Workgroup } from '../../machine/workgroup.js';
 import type { Context, Value } from '../context.js';
-import type { Route, Turn } from './route.js';
-import { follow, hasSignedIndex, indicesOf, locate, routeOf, selectActive, sharedOffset } from './route.js';
+import { follow, hasSignedIndex, indicesOf, locate, type Route, routeOf, selectActive, sharedOffset } from './route.js';
 
 /** The bytes that one register is kept in. */
 export interface Leaf {
@@ -22,6 +21,8 @@ export function leavesOf(type: Type, offset = 0): Leaf[] {
   const parts = range(partCount(type) ?? 0);
   return parts.flatMap((part) => leavesOf(partType(type, part) as Type, offset + offsetOf(type, part)));
 }
+
+type Access = (group: Workgroup, memory: Memory) => void;
 
 export class Address {
   readonly site: number;
@@ -59,21 +60,17 @@ export class Address {
   }
 
   /** Calls `access` for each memory that active invocations name, with the workgroup's `places` set for it. */
-  resolve(group: Workgroup, access: (group: Workgroup, memory: Memory) => void): void {
+  resolve(group: Workgroup, access: Access): void {
     const memory = this.sharedMemory(group);
-    if (memory === undefined) return this.resolveApart(group, (this.choice as Route).turns, access);
+    if (memory === undefined) return this.resolveApart(group, access);
     locate(group, this.route, memory.length, this.site);
     access(group, memory);
   }
 
-  private resolveApart(
-    group: Workgroup,
-    choice: readonly Turn[],
-    access: (group: Workgroup, memory: Memory) => void,
-  ): void {
+  private resolveApart(group: Workgroup, access: Access): void {
     const { places } = group;
     selectActive(group, 0);
-    follow(group, choice, 0, this.site);
+    follow(group, (this.choice as Route).turns, 0, this.site);
     if (places.undecided) group.undecide(this.site, 'the choice of buffer');
     const lanes = places.lanes.slice(0, places.count);
     const chosen = places.offsets.slice(0, places.count);

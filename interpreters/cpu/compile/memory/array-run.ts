@@ -28,13 +28,8 @@ export class ArrayRun {
 
   constructor(context: Context, statement: { readonly at?: SourceLocation }, { root, path }: Place) {
     const last = path.at(-1) ?? { member: 0 };
-    this.array = new Address(
-      context,
-      statement,
-      { root, path: path.slice(0, -1) },
-      undefined,
-      hasSignedIndex(context, path),
-    );
+    const whole = { root, path: path.slice(0, -1) };
+    this.array = new Address(context, statement, whole, undefined, hasSignedIndex(context, path));
     this.site = this.array.site;
     this.element = partType(this.array.route.type) as Type;
     this.stride = layoutOf(this.array.route.type).stride;

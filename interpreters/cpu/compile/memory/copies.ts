@@ -9,39 +9,17 @@ import type { PendingCopy, Workgroup } from '../../machine/workgroup.js';
 import { leavesOf } from './address.js';
 import { ArrayRun, type ElementRange } from './array-run.js';
 import type { Compilers } from '../context.js';
-import { reportOutOfBounds } from './route.js';
+import { reportOutOfBounds, type Verb } from './route.js';
 import { isHalf } from '../../../../src/types/scalars.js';
 
 const queueOf = ({ copies }: Workgroup, lane: number): { commits: number; readonly pending: PendingCopy[] } =>
   remembered(copies, lane, () => ({ commits: 0, pending: [] }));
 
-function reportOverwritten(
-  group: Workgroup,
-  site: number,
-  lane: number,
-  { memory }: ElementRange,
-  offset: number,
-): void {
-  const { report } = group.dispatch;
-  if (!report.isNew(site, 'overwritten')) return;
-  const { path, index } = memory.describe(offset);
-  const message = `copies to ${path}, which is written again before the copy has been waited for.`;
-  report.blame(site, group.index, lane, { kind: 'race', message, buffer: memory.name, index });
-}
-
-function checkRun(
-  group: Workgroup,
-  site: number,
-  lane: number,
-  verb: 'reads' | 'writes',
-  run: ElementRange,
-  count: number,
-): void {
+/** Reports a run whose first `count` elements are not all in bounds. */
+function checkRun(group: Workgroup, site: number, lane: number, verb: Verb, run: ElementRange, count: number): void {
   if (count > 0 && run.first + count > run.length)
     reportOutOfBounds(group, site, lane, verb, Math.max(run.first, run.length), `its length is ${run.length}`);
 }
-
-const activeLanes = ({ lanes }: Workgroup): Int32Array => lanes.list.subarray(0, lanes.count);
 
 export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopies'> = {
   copyAsync(statement, context) {
@@ -64,7 +42,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
 
     const land = (group: Workgroup, lane: number, target: ElementRange, source: ElementRange, wanted: number): void => {
       const { memory } = target;
-      const { checks, robust } = group.dispatch;
+      const { checks, robust, report } = group.dispatch;
       eachScalar(target, (offset, element, leaf, isShort) => {
         const index = source.first + element;
         const isRead = element < wanted && source.first + wanted <= source.length;
@@ -72,8 +50,12 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
         if (isShort) memory.halves[offset >> 1] = isRead ? (source.memory.halves[origin >> 1] as number) : 0;
         else memory.ints[offset >> 2] = isRead ? (source.memory.ints[origin >> 2] as number) : 0;
         if (!checks) return;
-        if (memory.shadowAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element))
-          reportOverwritten(group, to.site, lane, target, offset);
+        const isOverwritten = memory.shadowAt(offset, 0) !== taintOf('in-flight', to.site, target.first + element);
+        if (isOverwritten && report.isNew(to.site, 'overwritten')) {
+          const place = memory.describe(offset);
+          const message = `copies to ${place.path}, which is written again before the copy has been waited for.`;
+          report.blame(to.site, group.index, lane, { kind: 'race', message, buffer: memory.name, index: place.index });
+        }
         group.races.write(memory, offset, lane, to.site, false);
         const stray = element < wanted && robust ? taintOf('out-of-bounds', from.site, index) : 0;
         memory.setShadow(offset, isRead ? source.memory.shadowAt(origin, from.site) : stray);
@@ -85,7 +67,7 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
       dispatch.changes++;
       const [targets, sources] = [to.resolve(group), from.resolve(group)];
       if (group.use(valid.slot, to.site, 'takes as a length')) group.undecide(to.site, 'the length');
-      for (const lane of activeLanes(group)) {
+      for (const lane of group.lanes.active) {
         const [target, source] = [targets[lane] as ElementRange, sources[lane] as ElementRange];
         const wanted = Math.min(group.registers.word(valid.slot, lane), count);
         checkRun(group, to.site, lane, 'writes', target, count);
@@ -104,11 +86,11 @@ export const copyStatements: Compilers<'copyAsync' | 'commitCopies' | 'waitCopie
   },
   commitCopies: (_, { assembler }) =>
     assembler.emit([], () => (group) => {
-      for (const lane of activeLanes(group)) queueOf(group, lane).commits++;
+      for (const lane of group.lanes.active) queueOf(group, lane).commits++;
     }),
   waitCopies: (statement, { assembler }) =>
     assembler.emit([], () => (group) => {
-      for (const lane of activeLanes(group)) {
+      for (const lane of group.lanes.active) {
         const { commits, pending } = queueOf(group, lane);
         while ((pending[0]?.batch ?? Infinity) < commits - statement.pending) pending.shift()?.land();
       }

@@ -26,35 +26,13 @@ function wrap(position: number, size: number, address: Sampler['address']): numb
 
 type Signed = readonly [axis: number, sign: number];
 
-/** For the faces +x, -x, +y, -y, +z and -z: the axes along which their columns and their rows count. */
-const faces = [
-  [
-    [2, -1],
-    [1, -1],
-  ],
-  [
-    [2, 1],
-    [1, -1],
-  ],
-  [
-    [0, 1],
-    [2, 1],
-  ],
-  [
-    [0, 1],
-    [2, -1],
-  ],
-  [
-    [0, 1],
-    [1, -1],
-  ],
-  [
-    [0, -1],
-    [1, -1],
-  ],
-] as const;
-
-const axesOn = (face: number): readonly Signed[] => faces[face] as readonly Signed[];
+/** The axes along which a face's columns and its rows count. The faces are +x, -x, +y, -y, +z and -z. */
+function axesOn(face: number): readonly Signed[] {
+  const [axis, sign] = [face >> 1, face % 2 === 0 ? 1 : -1];
+  const columns: Signed = axis === 0 ? [2, -sign] : [0, axis === 1 ? 1 : sign];
+  const rows: Signed = axis === 1 ? [2, sign] : [1, -1];
+  return [columns, rows];
+}
 
 export function faceOf(direction: readonly number[]): number {
   const [x = 0, y = 0, z = 0] = direction.map(Math.abs);

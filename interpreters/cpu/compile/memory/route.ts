@@ -1,5 +1,5 @@
 /** From a place's path to each invocation's offset, in bytes for memory and in registers for a local. */
-import type { Id, Step } from '../../../../src/ir/statement.js';
+import type { Step } from '../../../../src/ir/statement.js';
 import { isStruct, partCount, partType } from '../../../../src/types/inspect.js';
 import type { Type } from '../../../../src/types/type.js';
 import { taintOf, undecided } from '../../machine/shadows.js';
@@ -46,9 +46,7 @@ export function routeOf(
 export const indicesOf = ({ turns }: Route): Value => turns.map(({ index }) => index);
 
 export const hasSignedIndex = (context: Context, path: readonly Step[]): boolean =>
-  path.some(
-    (step: { index?: Id; member?: number }) => step.index !== undefined && context.typeOf(step.index) === 'i32',
-  );
+  path.some((step) => 'index' in step && context.typeOf(step.index) === 'i32');
 
 /** The offset that all active invocations share, or -1 if they differ, or there is more to do than to access it. */
 export function sharedOffset({ registers }: Workgroup, { offset, turns }: Route, length: number): number {
@@ -130,11 +128,13 @@ export function locate(group: Workgroup, { offset, turns }: Route, length: numbe
   follow(group, turns, length, site);
 }
 
+export type Verb = 'reads' | 'writes';
+
 export function reportOutOfBounds(
   group: Workgroup,
   site: number,
   lane: number,
-  verb: 'reads' | 'writes',
+  verb: Verb,
   rawIndex: number,
   extent: string,
 ): void {
@@ -148,7 +148,7 @@ export function reportOutOfBounds(
 }
 
 /** Reports the first of the `places` that left the bounds. */
-export function reportStrays(group: Workgroup, site: number, verb: 'reads' | 'writes'): void {
+export function reportStrays(group: Workgroup, site: number, verb: Verb): void {
   const { strays, strayIndices, strayLimits, strayCount } = group.places;
   if (strayCount === 0) return;
   const extent = `its length is ${strayLimits[0] as number}`;

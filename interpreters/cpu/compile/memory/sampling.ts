@@ -10,7 +10,7 @@ import type { Scalar } from '../../../../src/types/type.js';
 import { skipped } from '../../machine/coverage.js';
 import { asRadius, undecided } from '../../machine/shadows.js';
 import type { Workgroup } from '../../machine/workgroup.js';
-import { type Compilers, type Value, viewOf } from '../context.js';
+import { type Compilers, viewOf } from '../context.js';
 import { clamp, detailOf, type Lookup, pastCorner, type Tap, tapsAt, tapsAtDetail } from './filters.js';
 import { channel, type Image, imageOf, memoryOf, readChannel, slotOf, ulp } from './images.js';
 import { scaleOf } from './texels.js';
@@ -169,11 +169,8 @@ function detailsOf(
       sign === 0 || radius === 0
         ? value
         : Math.sign(value + Number(value === 0)) * Math.max(0, Math.abs(value) + sign * radius);
-    return detailOf(
-      image,
-      point,
-      gradients.map((gradient) => gradient.map(move)),
-    );
+    const derivatives = gradients.map((gradient) => gradient.map(move));
+    return detailOf(image, point, derivatives);
   };
   const known = (value = NaN, otherwise: number): number => (Number.isNaN(value) ? otherwise : value);
   return [known(moved(0)[0], 0), known(moved(-1)[1], 0) - sublevel, known(moved(1)[2], Infinity) + sublevel];
@@ -183,23 +180,23 @@ export const samplingStatements: Compilers<'textureSample'> = {
   textureSample(statement: TextureSample, context) {
     const { texture, coordinates, layer, level, gradients = [], reference, offset = [], gather } = statement;
     const ids = [coordinates, layer, level, reference, ...gradients].filter((id) => id !== undefined);
-    const inputs = new Map(ids.map((id) => [id, context.value(id)]));
+    const inputs = ids.flatMap((id) => context.value(id));
     const targets = context.define(statement.id, context.fresh(statement.type));
     const site = context.assembler.site(statement, context.nameOf(texture));
     const view = viewOf(slotOf(context, texture).texel);
     const views = new Map(
       ids.map((id) => [id, id === layer || id === level ? viewOf(context.typeOf(id) as Scalar) : 'floats']),
     );
-    context.assembler.emit([...[...inputs.values()].flat(), ...targets], () => (group) => {
+    context.assembler.emit([...inputs, ...targets], () => (group) => {
       const { registers, lanes, dispatch } = group;
       const image = imageOf(context, texture, group);
       const sampler = memoryOf(context, statement.sampler, group).sampler as Sampler;
-      for (const { slot } of [...inputs.values()].flat()) group.use(slot, site, 'takes as a coordinate');
+      for (const { slot } of inputs) group.use(slot, site, 'takes as a coordinate');
       for (const { slot } of targets) registers.open(slot);
       group.steps += stepsPerSample * lanes.count;
-      for (const lane of lanes.list.subarray(0, lanes.count)) {
+      for (const lane of lanes.active) {
         const read = (id: Id): Inexact[] =>
-          (inputs.get(id) as Value).map(({ slot }) => {
+          context.value(id).map(({ slot }) => {
             const { value, shadow: own } = registers.read(slot, lane, views.get(id) ?? 'floats', channel);
             const shadow = views.get(id) === 'floats' ? asRadius(own, value) : own;
             return Number.isFinite(value) ? [value, shadow < 0 ? Infinity : shadow] : [0, Infinity];

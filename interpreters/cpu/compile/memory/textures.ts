@@ -60,7 +60,7 @@ function eachTexel(
     const image = imageOf(context, statement.texture, group);
     const unsure = operands.map(({ slot }) => group.use(slot, site, 'takes as a coordinate')).includes(true);
     if (verb === 'reads') for (const { slot } of value) registers.open(slot);
-    for (const lane of lanes.list.subarray(0, lanes.count)) {
+    for (const lane of lanes.active) {
       const point = coordinates.map(({ slot }) => registers.word(slot, lane) | 0);
       const [x = 0, y = 0, plane = registers.word(planes.slot, lane) | 0] = point;
       const mip = registers.word(mips.slot, lane) | 0;
@@ -100,7 +100,7 @@ export const textureStatements: Compilers<'textureSize' | 'textureLoad' | 'textu
       }
       const unsure = group.use(mips.slot, site, 'takes as a mip level');
       for (const { slot } of targets) registers.open(slot);
-      for (const lane of lanes.list.subarray(0, lanes.count)) {
+      for (const lane of lanes.active) {
         const mip = registers.word(mips.slot, lane) | 0;
         const chosen = levels[mip];
         const isStray = chosen === undefined && dispatch.checks;

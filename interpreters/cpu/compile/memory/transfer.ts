@@ -111,13 +111,8 @@ export function writeLeaf(group: Workgroup, memory: Memory, leaf: Leaf, slot: nu
     if (!shadowed) continue;
     const shadow = registers.shadow(slot, lane);
     writeShadow(group, memory, offset, lane, shadow, site);
-    memory.coverage?.write(
-      group.index,
-      offset,
-      half !== undefined ? 2 : 4,
-      shadow,
-      group.dispatch.handsOn && memory.wasRead,
-    );
+    const isShared = group.dispatch.handsOn && memory.wasRead;
+    memory.coverage?.write(group.index, offset, half !== undefined ? 2 : 4, shadow, isShared);
   }
   if (changed) group.dispatch.changes++;
 }
