@@ -39,6 +39,8 @@ export interface BoundedDispatch extends EvaluatorOptions {
   readonly workgroups: Workgroups;
   /** For each binding in order; a list for a buffer array. They are not changed. */
   readonly bindings: readonly (BoundedResource | readonly BoundedBytes[])[];
+  /** Takes each rounding whose epsilon is over this as an exact function, so that the bounds leave out what it loses. */
+  readonly exactBeyond?: number | undefined;
 }
 
 /** What a writable buffer or texture holds afterwards. */
@@ -62,6 +64,8 @@ export interface BoundedResult {
   readonly jumps: number;
   readonly widest: Site | undefined;
   readonly hasProductOverflow: boolean;
+  /** The epsilon of the coarsest rounding, or 0 if none was coarser than f32's. */
+  readonly coarsest: number;
   /** Operations, summed over invocations. */
   readonly steps: number;
   /** The float operations among them. */
@@ -104,7 +108,7 @@ function radiusIn(memory: Memory): (offset: number) => number {
 }
 
 export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
-  const { kernel, workgroups: grid, bindings } = dispatch;
+  const { kernel, workgroups: grid, bindings, exactBeyond } = dispatch;
   const settings = settingsOf(dispatch);
   const contested = new Set<string>();
   for (let steps = 0; ;) {
@@ -115,7 +119,7 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
     if ((settings.sample ?? Infinity) < grid[0] * grid[1] * grid[2])
       for (const memory of memories.flat().filter(({ space }) => space === 'storage'))
         for (const family of Object.values(families)) contested.add(keyOf(memory, family));
-    const run = evaluate({ kernel, grid, memories, settings, contested, print: () => undefined });
+    const run = evaluate({ kernel, grid, memories, settings, contested, exactBeyond, print: () => undefined });
     steps += run.steps;
     // An atomic's result is known to depend on order only once a rival has come. Then the run starts again, knowing it.
     if ([...run.trusted].some((family) => contested.has(family))) continue;
@@ -141,13 +145,14 @@ export function evaluateBounded(dispatch: BoundedDispatch): BoundedResult {
           : [{ binding, element, name, bytes, radiusAt, radiusOnPathAt, otherAt, written }];
       }),
     );
-    const { findings, jumps, widest, hasProductOverflow, finished } = run;
+    const { findings, jumps, widest, hasProductOverflow, coarsest, finished } = run;
     return {
       outputs,
       findings,
       jumps,
       widest,
       hasProductOverflow,
+      coarsest,
       steps,
       roundings: run.roundings,
       finished,

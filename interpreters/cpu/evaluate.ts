@@ -34,6 +34,7 @@ export interface Job {
   readonly countsTraffic?: boolean;
   /** Carries error bounds, taking the results of these families of atomics as undecided. */
   readonly contested?: Set<string>;
+  readonly exactBeyond?: number | undefined;
 }
 
 export interface Evaluation {
@@ -49,6 +50,7 @@ export interface Evaluation {
   readonly jumps: number;
   readonly widest: Site | undefined;
   readonly hasProductOverflow: boolean;
+  readonly coarsest: number;
   /** The families of atomics whose results were taken as decided. */
   readonly trusted: ReadonlySet<string>;
 }
@@ -84,7 +86,8 @@ const tableMemory = cached((table: Table): Memory => {
   return new Memory(nameOf(table), table.type, bytes, undefined, false);
 });
 
-export function evaluate({ kernel, grid, memories, settings, print, countsTraffic, contested }: Job): Evaluation {
+export function evaluate(job: Job): Evaluation {
+  const { kernel, grid, memories, settings, print, countsTraffic, contested, exactBeyond = Infinity } = job;
   const program = programOf(kernel, settings.subgroupSize, settings.laneOrder);
   const { sample } = settings;
   const bounded = contested !== undefined;
@@ -93,6 +96,8 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     grid,
     checks: settings.checks || bounded || sample !== undefined,
     bounded,
+    exactBeyond,
+    coarsest: 0,
     robust: kernel.unchecked !== true && !settings.assume.includes('no-robustness'),
     handsOn: kernel.waitsOnWorkgroups === true,
     stepLimit: settings.stepLimit,
@@ -157,6 +162,7 @@ export function evaluate({ kernel, grid, memories, settings, print, countsTraffi
     finished,
     undecided,
     jumps: widenings.jumps,
+    coarsest: dispatch.coarsest,
     hasProductOverflow: [...widenings.overflows].some((site) => program.sites[site]?.subject === 'mul'),
     widest: program.sites[widenings.worst ?? -1],
     trusted: dispatch.trusted,

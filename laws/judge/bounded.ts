@@ -1,6 +1,11 @@
 /** Evaluates logged dispatches again with an error bound on every float, and compares bytes within such bounds. */
 import { viewAt } from '../../src/ir/operations/texture.js';
-import { type BoundedBytes, type BoundedResult, evaluateBounded } from '../../interpreters/cpu/bounded.js';
+import {
+  type BoundedBytes,
+  type BoundedDispatch,
+  type BoundedResult,
+  evaluateBounded,
+} from '../../interpreters/cpu/bounded.js';
 import { floatOf } from '../../interpreters/cpu/machine/shadows.js';
 import type { EvaluatorOptions } from '../../interpreters/cpu/settings.js';
 import type { BufferRange } from '../../src/gpu/command.js';
@@ -41,7 +46,7 @@ export const asDevice = (rig: Rig, abilities: Abilities): EvaluatorOptions => ({
 /** `boundsOf` gives the bounds that earlier dispatches left in a range. The evaluator has already accepted the kernel. */
 export const evaluateAgain = (
   { source, workgroups, bindings }: LoggedDispatch,
-  options: EvaluatorOptions,
+  options: EvaluatorOptions & Pick<BoundedDispatch, 'exactBeyond'>,
   boundsOf: (range: BufferRange) => Bounds | undefined = () => undefined,
 ): BoundedResult =>
   evaluateBounded({
@@ -58,7 +63,7 @@ export const evaluateAgain = (
     }),
   });
 
-export interface ProgramBounds extends Width {
+export interface ProgramBounds extends Width, Pick<BoundedResult, 'coarsest'> {
   readonly of: (range: BufferRange) => Bounds;
 }
 
@@ -67,14 +72,18 @@ export interface BoundedRange {
   readonly bounds: Bounds;
 }
 
-/** The bounds that a whole program leaves in any range, carried from `initial` through each dispatch to the next. */
+/**
+ * The bounds that a whole program leaves in any range, carried from `initial` through each dispatch to the next. They
+ * leave out what is lost by roundings whose epsilon is over `exactBeyond`.
+ */
 export function boundsAfter(
   rig: Rig,
   run: CaseRun,
   abilities: Abilities,
   initial: readonly BoundedRange[] = [],
+  exactBeyond = Infinity,
 ): ProgramBounds {
-  const [written, settings] = [[...initial], run.settings ?? asDevice(rig, abilities)];
+  const [written, settings] = [[...initial], { ...(run.settings ?? asDevice(rig, abilities)), exactBeyond }];
   const of = ({ buffer, offset: start }: BufferRange): Bounds => {
     const latestFirst = written.filter(({ range }) => range.buffer === buffer).reverse();
     const ask =
@@ -86,12 +95,12 @@ export function boundsAfter(
       };
     return { radiusAt: ask('radiusAt') as Bounds['radiusAt'], otherAt: ask('otherAt') };
   };
-  let width: Width = { jumps: 0, widest: undefined, hasProductOverflow: false };
+  let width: Omit<ProgramBounds, 'of'> = { jumps: 0, widest: undefined, hasProductOverflow: false, coarsest: 0 };
   for (const entry of run.log) {
     if (entry.tag === 'ClearBuffer') written.push({ range: entry.range, bounds: exactly });
     else if (entry.tag === 'CopyBuffer') written.push({ range: entry.to, bounds: of(entry.from) });
     else {
-      const { outputs, jumps, widest, undecided, hasProductOverflow, steps } = evaluateAgain(
+      const { outputs, jumps, widest, undecided, hasProductOverflow, coarsest, steps } = evaluateAgain(
         entry,
         settings,
         (range) => (written.some((each) => each.range.buffer === range.buffer) ? of(range) : undefined),
@@ -102,6 +111,7 @@ export function boundsAfter(
         widest: width.widest ?? widest,
         undecided: width.undecided ?? undecided,
         hasProductOverflow: width.hasProductOverflow || hasProductOverflow,
+        coarsest: Math.max(width.coarsest, coarsest),
       };
       for (const bounds of outputs) {
         const range = rangesOf((entry.bindings[bounds.binding] as Snapshot).bound)[bounds.element];

@@ -1,11 +1,13 @@
 /**
  * The second law where the family does not specify an output: every tiling, at every subgroup size, agrees with the
  * first tiling that has no findings. The bound is that tiling's. Another's own rounding may add to it, but only as far
- * as slightly wrong inputs would move the first, so none can excuse its low precision.
+ * as slightly wrong inputs would move the first, and not by rounding more coarsely than the first does. So none can
+ * excuse its low precision.
  */
 import { describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import { type Point, pointKey, showPoint } from '../../src/family/space.js';
 import type { Abilities } from '../../src/ir/abilities.js';
+import { remembered } from '../../src/ir/cached.js';
 import { runtimeLength } from '../../src/types/layout.js';
 import { viewOf } from '../../src/types/pack.js';
 import { scalarInfo } from '../../src/types/scalars.js';
@@ -62,8 +64,12 @@ export class Reference {
     }
     const known = this.known.get(inputs) as Known;
     if (known.run.outcome._tag === 'Left' || known.run.findings.some(({ warning }) => warning !== true)) return empty;
-    let own: ProgramBounds | undefined;
-    const ownBounds = (): ProgramBounds => (own ??= boundsAfter(rig, run, abilities ?? known.abilities));
+    const own = new Map<number, ProgramBounds>();
+    // A GPU may round coarsely either way, and the evaluator's run of that tiling is judged too.
+    const ownBounds = (exactBeyond = Infinity): ProgramBounds => {
+      const limit = abilities === undefined ? Infinity : exactBeyond;
+      return remembered(own, limit, () => boundsAfter(rig, run, abilities ?? known.abilities, [], limit));
+    };
     return this.compare(tried, run.outcome.right, ownBounds, known, known.run.outcome.right, names);
   }
 
@@ -81,7 +87,7 @@ export class Reference {
   private compare(
     tried: Case,
     got: Results,
-    ownBounds: () => ProgramBounds,
+    ownBounds: (exactBeyond?: number) => ProgramBounds,
     known: Known,
     first: Results,
     names: readonly string[],
@@ -119,9 +125,17 @@ export class Reference {
       const verdict = compareBy((offset) => 2 * radiusAt(offset));
       if (verdict.outcome !== 'failed' || verdict.difference?.cause !== 'value') return verdict;
       const own = within(ownBounds(), got.ranges.get(name));
+      const { epsilon } = scalarInfo[family.precision ?? 'f32'];
+      const coarsest = Math.max(epsilon, bounds.coarsest);
+      const fine = ownBounds().coarsest > coarsest ? within(ownBounds(coarsest), got.ranges.get(name)) : own;
+      // Coarse roundings may still lose a few last places, as a value that is split into two halves does.
+      const slack = fine === own ? undefined : roughly(buffer.type, expected, epsilon);
       let allowed: Bounds | undefined;
       return compareBy((offset) => {
-        const [usual, needed] = [2 * radiusAt(offset), radiusAt(offset) + own.radiusAt(offset)];
+        const radius = own.radiusAt(offset);
+        const explained =
+          radius < Infinity ? Math.min(radius, fine.radiusAt(offset) + (slack?.radiusAt(offset) ?? 0)) : radius;
+        const [usual, needed] = [2 * radiusAt(offset), radiusAt(offset) + explained];
         if (needed <= usual || needed === Infinity) return usual;
         allowed ??= within((known.conditioning ??= this.conditioningOf(tried, known, first)));
         return allowed.radiusAt(offset) < Infinity

@@ -50,6 +50,10 @@ export interface Dispatch {
   readonly checks: boolean;
   /** Whether floats carry error bounds. It needs `checks`. */
   readonly bounded: boolean;
+  /** With bounds: a rounding whose epsilon is over this is taken as an exact function. */
+  readonly exactBeyond: number;
+  /** With bounds: the epsilon of the coarsest rounding so far, or 0 if none was coarser than f32's. */
+  coarsest: number;
   /** Whether a load out of bounds is harmless in itself. */
   readonly robust: boolean;
   /** Whether its workgroups may wait for each other, and so hand data on. */

@@ -73,12 +73,15 @@ export interface SampledRange {
   readonly leaves: boolean;
 }
 
-/** Whether each input is off by a few of its own last places, or by the last place of the largest in its vector. */
-export type Perturbation = 'componentwise' | 'normwise';
+/**
+ * Whether each input is off by a few of its own last places, or by the last place of the largest in its vector. With
+ * `inputs` it is off by both, and no operation errs.
+ */
+export type Perturbation = 'componentwise' | 'normwise' | 'inputs';
 
 export class Conditioning {
   readonly noise: Noise;
-  private readonly runs: Record<Perturbation, Reading[]> = { componentwise: [], normwise: [] };
+  private readonly runs: Record<Perturbation, Reading[]> = { componentwise: [], normwise: [], inputs: [] };
   private ordinary: Reading | undefined;
   private survey: Conditioning['inputs'] | undefined;
 
@@ -94,13 +97,12 @@ export class Conditioning {
     const random = randomFrom(seedFor(seed, 'conditioning', Math.max(1, index)));
     const nudge = (value: number, scalar: Float, vector: string | undefined): number => {
       const share = sign * epsilon * (2 * random() - 1);
-      const nudged =
-        perturbation === 'normwise'
-          ? value + share * (this.inputs.norms.get(vector) ?? 0)
-          : value * (1 + inputUlps * share);
+      const scaled = perturbation === 'normwise' ? value : value * (1 + inputUlps * share);
+      const nudged = perturbation === 'componentwise' ? scaled : scaled + share * (this.inputs.norms.get(vector) ?? 0);
       return Math.abs(nudged) <= scalarInfo[scalar].greatest ? nudged : value;
     };
     const pick = ({ value, low, high }: Interval): number => {
+      if (perturbation === 'inputs') return value;
       const share = sign * (index >= samples ? 1 : 2 * random() - 1);
       if (Math.abs(value) < leastNormal && low <= 0 && high >= 0 && high - low < 4 * leastNormal) return 0;
       const picked = value + share * (share > 0 ? high - value : value - low);

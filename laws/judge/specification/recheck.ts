@@ -17,6 +17,8 @@ export type ElementVerdict = 'decided' | 'undecided' | 'outside' | 'wrong';
 /** What is known of the rounding in the run that is judged. Asking may evaluate that run again. */
 export interface OwnRounding {
   readonly radiusAt: (offset: number, isExact: boolean) => number;
+  /** The radius without what roundings coarser than `epsilon` lose. Infinite if there were none, or it is not known. */
+  readonly fineRadiusAt: (offset: number, epsilon: number) => number;
   /** Whether rounding may have turned a comparison or overflowed, which can move a result by any amount. */
   readonly mayJump: (isExact: boolean) => boolean;
   /** Whether its error may grow with the index. A run that cannot be evaluated again goes by what smaller ones noted. */
@@ -54,6 +56,8 @@ export class Recheck {
     precision: Float,
     /** Whether the specification computes floats in plain JavaScript, and hands them to its arithmetic. */
     private readonly isPartlyPlain: boolean,
+    /** The epsilon of the coarsest precision that the specification has computed in. */
+    private readonly coarsest: () => number,
   ) {
     this.precision = scalarInfo[precision];
   }
@@ -107,6 +111,26 @@ export class Recheck {
     return this.own.mayDrift() ? indexRoundings * scalarInfo.f32.epsilon * (offset / 4) * largest : 0;
   }
 
+  /**
+   * Whether it takes a rounding coarser than any of the specification's to explain a miss by `excess`. That may lose what
+   * slightly wrong inputs would, as a value split into two halves does. It gets none of what the specification's
+   * operations may lose, or any long sum would hide it.
+   */
+  private isTooCoarse(target: number, place: Place, excess: number): boolean {
+    const { own, conditioning, comparison } = this;
+    if (own.isGpu || excess === Infinity || !isFloat(place.scalar)) return false;
+    const { epsilon, leastNormal } = scalarInfo[place.scalar];
+    const beyond = excess - Math.max(this.normwise, leastNormal);
+    const lost = beyond > 0 ? beyond - own.fineRadiusAt(place.offset, Math.max(this.coarsest(), epsilon)) : 0;
+    const value = comparison.targets.values[target] as number;
+    return lost > 0 && lost > conditioning.rangeAt(place, value, lost, 'inputs').reach;
+  }
+
+  private asUnstable(target: number): ElementVerdict {
+    this.unstable.add(target);
+    return 'wrong';
+  }
+
   private asLossy(target: number): ElementVerdict {
     this.lossy.add(target);
     return 'undecided';
@@ -153,6 +177,7 @@ export class Recheck {
     if (radius === Infinity && this.isOverflowed(place)) return 'outside';
     if (distance > explained) return 'wrong';
     if (own.isGpu && targets.isNarrow(target, explained)) return 'decided';
+    if (this.isTooCoarse(target, place, distance - error - doubles)) return this.asUnstable(target);
     if (isPlain && place.offset >= firstDrift && distance > this.normwise) own.noteDrift();
 
     const leeway = error + this.leewayAt(target, place);
@@ -187,8 +212,6 @@ export class Recheck {
     if (radius === Infinity) return 'wrong';
     // A formula that mixes its inputs, as Karatsuba's and Strassen's do, errs by the largest of them in each result.
     const inNorm = leeway + conditioning.rangeAt(place, value, distance - leeway, 'normwise').reach;
-    if (distance <= inNorm) return within(inNorm);
-    this.unstable.add(target);
-    return 'wrong';
+    return distance <= inNorm ? within(inNorm) : this.asUnstable(target);
   }
 }

@@ -1,6 +1,7 @@
 /** What can be learnt of the rounding in the run that left some outputs. Nothing is evaluated until it is asked for. */
 import type { BufferRange } from '../../../src/gpu/command.js';
 import type { Abilities } from '../../../src/ir/abilities.js';
+import { remembered } from '../../../src/ir/cached.js';
 import type { Rig, CaseRun } from '../../run/rig.js';
 import { type Bounds, boundsAfter, type ProgramBounds, widestOf } from '../bounded.js';
 import type { RunRounding } from './specified.js';
@@ -26,6 +27,7 @@ export function roundingsOf(
   if (from !== undefined) departures.set(from.rig, departed);
   const isPartial = from?.isPartial === true;
   let program: ProgramBounds | undefined;
+  const finePrograms = new Map<number, ProgramBounds>();
   return (name, range, isReordered) => {
     const key = (isExact: boolean): string => `${name} ${isExact}`;
     const [drift, noise] = [`${name} drifts`, `${name} is noisy`];
@@ -40,6 +42,7 @@ export function roundingsOf(
         own: {
           isGpu: (from?.isGpu ?? true) && (hasDeparted(true) || hasDeparted(false)),
           radiusAt: (_, isExact) => (isExact && !hasDeparted(true) ? 0 : Infinity),
+          fineRadiusAt: () => Infinity,
           mayJump: hasDeparted,
           mayDrift: () => departed.has(drift),
           noteDrift: () => undefined,
@@ -49,14 +52,21 @@ export function roundingsOf(
         },
       };
     const measured = (): ProgramBounds => (program ??= boundsAfter(from.rig, from.run, from.abilities));
+    const within = ({ of }: ProgramBounds): Bounds => (isReordered ? widestOf(of(range), range.size) : of(range));
+    const fineProgram = (epsilon: number): ProgramBounds =>
+      remembered(finePrograms, epsilon, () => boundsAfter(from.rig, from.run, from.abilities, [], epsilon));
+    const fineBounds = new Map<number, Bounds>();
     let bounds: Bounds | undefined;
     return {
       isPartial,
       onDeparture: (isExact) => void departed.add(key(isExact)),
       own: {
         isGpu: from.isGpu,
-        radiusAt: (offset) =>
-          (bounds ??= isReordered ? widestOf(measured().of(range), range.size) : measured().of(range)).radiusAt(offset),
+        radiusAt: (offset) => (bounds ??= within(measured())).radiusAt(offset),
+        fineRadiusAt: (offset, epsilon) =>
+          measured().coarsest > epsilon
+            ? remembered(fineBounds, epsilon, () => within(fineProgram(epsilon))).radiusAt(offset)
+            : Infinity,
         mayJump: () => measured().jumps > 0,
         mayDrift: () => true,
         // A GPU must not change what the evaluator's later runs are held to.

@@ -136,6 +136,7 @@ export class Specified {
       own,
       precision,
       this.usual.tally.unheld.size > mostConstants,
+      () => this.usual.tally.coarsest,
     );
     const placeOf = (target: number): Place => ({
       name,

@@ -1,5 +1,6 @@
 /** Right kernels of many kinds, and wrong ones that need a value or a size to show it. `npm run evidence` checks them all. */
 import { append, attention, norm, product, subgroupScan, subgroupSum } from '../families.js';
+import * as coarse from '../numerics/coarse.js';
 import * as numerics from '../numerics/examples.js';
 import * as edges from './edges.js';
 import * as plain from './plain.js';
@@ -22,6 +23,7 @@ export const right = {
   ...reductions.right,
   ...tiled,
   ...labelled(numerics.right),
+  ...labelled(coarse.right),
 };
 export const wrong = {
   ...values.wrong,
@@ -30,4 +32,5 @@ export const wrong = {
   ...plain.wrong,
   ...reductions.wrong,
   ...labelled(numerics.wrong),
+  ...labelled(coarse.wrong),
 };

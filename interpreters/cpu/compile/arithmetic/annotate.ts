@@ -63,7 +63,7 @@ export function annotate(
     const z = third.at(lane);
     const wasNarrow = bounded && !isWide(x) && !isWide(y) && !isWide(z);
     const wasSettled = x.shadow >= 0 && y.shadow >= 0 && z.shadow >= 0;
-    operation.annotate(bounded, site, out, x, y, z);
+    operation.annotate(group.dispatch, site, out, x, y, z);
     if (out.shadow < 0 ? bounded && wasSettled : wasNarrow && isWide(out))
       group.dispatch.report.widenings.add(site, out);
     if (out.shadow !== 0 || out.terms !== 0) (shadows ??= registers.annotate(to)).write(start + (lane & spread), out);

@@ -7,7 +7,7 @@ import { type ScalarBuilder, scalarise } from '../../../../src/ir/meaning/scalar
 import type { Apply } from '../../../../src/ir/statement.js';
 import { isHalf, isWord } from '../../../../src/types/scalars.js';
 import type { Scalar } from '../../../../src/types/type.js';
-import { blurred } from '../../machine/shadows.js';
+import { blurred, undecided } from '../../machine/shadows.js';
 import { annotate } from './annotate.js';
 import { type Assembler, Register } from '../assembler.js';
 import { type Compilers, type Context, type Value, viewOf } from '../context.js';
@@ -86,7 +86,7 @@ export function compute(
   return target;
 }
 
-/** A primitive that takes or gives a u64. The rest are integers, whose only shadow values are taints. */
+/** A primitive that takes or gives a u64. The rest are integers, and the radius of a float's bits is not followed. */
 function computeLong(
   assembler: Assembler,
   op: Primitive,
@@ -106,7 +106,8 @@ function computeLong(
         return high === undefined ? low : (BigInt(high) << 32n) | BigInt(low);
       });
       const bits = BigInt(meaning(a, b, c));
-      const taint = blurred(Math.min(...sources.map(({ slot }) => registers.shadow(slot, lane))));
+      const shadows = sources.map(({ slot }) => registers.shadow(slot, lane));
+      const taint = blurred(Math.min(...shadows.map((shadow) => (shadow > 0 ? undecided : shadow))));
       target.forEach(({ slot }, word) => {
         registers.words[registers.cell(slot, lane)] = Number(BigInt.asUintN(32, bits >> BigInt(32 * word)));
         registers.setShadow(slot, lane, taint);

@@ -2,6 +2,7 @@
 import { remembered } from '../../../../src/ir/cached.js';
 import { type Meaning, meaningOf, type Primitive } from '../../../../src/ir/meaning/primitives.js';
 import type { Scalar } from '../../../../src/types/type.js';
+import { type Coarse, coarseOf } from '../../bounds/coarse.js';
 import { type Rule, ruleOf } from '../../bounds/rules.js';
 import {
   asRadius,
@@ -37,6 +38,7 @@ export class Operation {
   /** Whether finite operands can make it NaN or infinite. Reinterpreted bits are like an input. */
   readonly overflows: boolean;
   readonly rule: Rule | undefined;
+  private readonly coarse: Coarse | undefined;
   /** The clean operand that settles the result whatever the other is, or NaN. */
   private readonly absorbing: number;
   private readonly truncates: boolean;
@@ -56,13 +58,27 @@ export class Operation {
     this.views = [view, second, op === 'select' ? 'ints' : view, viewOf(result)];
     this.overflows = viewOf(result) === 'floats' && !['select', 'bitcast', 'neg', 'abs', 'min', 'max'].includes(op);
     this.rule = op === 'select' ? undefined : ruleOf(op, type, result);
+    this.coarse = coarseOf(op, type, result, this.meaning);
     this.truncates = op === 'convert' && viewOf(result) !== 'floats';
     const isZeroed = op === 'and' || (op === 'mul' && view !== 'floats');
     this.absorbing = isZeroed ? 0 : op === 'or' && type === 'bool' ? 1 : NaN;
   }
 
   /** Gives `out`, whose value is set, its shadow value. Operands that the primitive lacks are clean zeros. */
-  annotate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
+  annotate(dispatch: Dispatch, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
+    const { coarse } = this;
+    if (coarse === undefined || !dispatch.bounded) return this.propagate(dispatch.bounded, site, out, a, b, c);
+    if (coarse.epsilon > dispatch.coarsest && coarse.rounds(a)) dispatch.coarsest = coarse.epsilon;
+    if (coarse.epsilon <= dispatch.exactBeyond || !Number.isFinite(out.value))
+      return this.propagate(true, site, out, a, b, c);
+    const least = Math.min(a.shadow, b.shadow, c.shadow);
+    const shadow = least >= 0 ? coarse.shadowOf(out.value, a, b, c) : undefined;
+    if (shadow !== undefined) out.set(out.value, shadow);
+    else if (least < 0 && Math.max(a.shadow, b.shadow, c.shadow) > 0) out.set(out.value, blurred(least));
+    else this.propagate(true, site, out, a, b, c);
+  }
+
+  private propagate(bounded: boolean, site: number, out: Estimate, a: Estimate, b: Estimate, c: Estimate): void {
     if (bounded && (isEither(a.shadow) || isEither(b.shadow) || isEither(c.shadow)))
       this.followBoth(site, out, a, b, c);
     else if (this.op === 'select') this.choose(out, a, b, c);
@@ -78,9 +94,9 @@ export class Operation {
   }
 
   /** Replaces `total` by the primitive of it and `term`. */
-  accumulate({ checks, bounded }: Dispatch, site: number, total: Estimate, term: Estimate): Estimate {
+  accumulate(dispatch: Dispatch, site: number, total: Estimate, term: Estimate): Estimate {
     const out = this.result.set(this.meaning(total.value, term.value, 0));
-    if (checks) this.annotate(bounded, site, out, total, this.operand.copy(term), this.unused);
+    if (dispatch.checks) this.annotate(dispatch, site, out, total, this.operand.copy(term), this.unused);
     return total.copy(out);
   }
 
@@ -100,8 +116,8 @@ export class Operation {
       if (i === forked) copy.value = isFloat ? floatOf(word) : views[i] === 'ints' ? word | 0 : word;
     });
     other.set(this.meaning(x.value, y.value, z.value));
-    this.annotate(true, site, other, x, y, z);
-    this.annotate(true, site, out, a, b, c);
+    this.propagate(true, site, other, x, y, z);
+    this.propagate(true, site, out, a, b, c);
     const isFloat = views[3] === 'floats';
     if (out.shadow === 0 && other.shadow === 0) {
       out.set(out.value, other.value === out.value ? 0 : eitherOf(isFloat ? bitsOf(other.value) : other.value));
