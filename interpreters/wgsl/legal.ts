@@ -8,11 +8,11 @@ import { storesComponents } from '../../src/passes/lower/memory/component-stores
 import { mentions, someStatement } from '../../src/passes/lower/search.js';
 import { isFragment, scalarIn } from '../../src/types/inspect.js';
 import { isHalf } from '../../src/types/scalars.js';
-import { SMALL } from './plain.js';
+import { isInfinityBits, SMALL } from './plain.js';
 
 export interface Target {
   readonly abilities: Pick<Abilities, 'f16' | 'subgroupSize' | 'matrices' | 'missingExtensions'> &
-    Partial<Pick<Abilities, 'limits'>>;
+    Partial<Pick<Abilities, 'limits' | 'software'>>;
   readonly debug?: boolean | undefined;
   /** Whether the compiler is known to take a bitcast between words and vectors of f16. */
   readonly halfBitcasts?: boolean;
@@ -42,6 +42,7 @@ export const needsPasses = (kernel: Kernel, { abilities, ragged }: Target): bool
     (each) =>
       isDebugging(each) ||
       isAsyncCopying(each) ||
+      (abilities.software === true && isInfinityBits(each)) ||
       'sides' in each ||
       each.kind === 'uniformLoad' ||
       (each.kind === 'atomic' && each.op === 'compareExchange') ||

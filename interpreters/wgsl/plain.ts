@@ -20,9 +20,14 @@ const isRareType = (type: Type): boolean =>
       ? type.fields.some(({ align, size }) => (align ?? size) !== undefined)
       : isFragment(type) || 'stride' in type;
 
+/** Whether it is a constant with the bits of an infinite f32. */
+export const isInfinityBits = (statement: Statement): boolean =>
+  statement.kind === 'constant' && (Number(statement.value) & 0x7fffffff) === 0x7f800000;
+
 const isRare = (statement: Statement): boolean =>
   !(statement.kind in plainRules) ||
   carriedBy(statement).length > 0 ||
+  isInfinityBits(statement) ||
   ('view' in statement && statement.view !== undefined) ||
   (statement.kind === 'constant' && (!Number.isFinite(statement.value) || Object.is(statement.value, -0))) ||
   (statement.kind === 'builtin' && /lane|subgroup/.test(statement.name)) ||

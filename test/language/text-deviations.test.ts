@@ -93,6 +93,8 @@ describe.each(gpus)('WGSL text on $name', (gpu) => {
   test.for(Object.keys(cases))('%s', async (name) => {
     const [body, expected, declarations] = cases[name];
     expect(await outputOf(readWgsl(shader(body, declarations)))).toEqual([expected, expected]);
+    if (context().device.abilities.software)
+      expect(await outputOf(kernelOf(shader(body, declarations))), 'as a kernel').toEqual([expected, expected]);
   });
 
   test('a uniform whose member is placed by its own `@align`', async () => {

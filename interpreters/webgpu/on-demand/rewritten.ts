@@ -1,6 +1,7 @@
 /** The text for a kernel that needs the passes, or for a user's WGSL. A simple page never loads this. */
 import { isWgsl, kernelOf, type Source, type WgslSource } from '../../../src/ir/source.js';
 import type { Kernel } from '../../../src/ir/kernel.js';
+import { withVariables } from '../../../src/ir/traversal/carried.js';
 import { loadsUniformly } from '../../../src/passes/lower/collective/uniform-loads.js';
 import { castsHalves } from '../../../src/passes/lower/types/halves.js';
 import type { Target } from '../../wgsl/legal.js';
@@ -39,7 +40,8 @@ async function initialised(device: GPUDevice, source: WgslSource): Promise<WgslS
 export async function printRewritten(device: GPUDevice, source: Source, target: Target): Promise<Printed> {
   if (isWgsl(source) && !(await isTranslated(device, source, target)))
     return { text: await initialised(device, source), handles };
-  const original = isWgsl(source) ? cured(kernelOf(source) as Kernel) : source;
+  const written = kernelOf(source) as Kernel;
+  const original = isWgsl(source) || target.abilities.software === true ? cured(withVariables(written)) : written;
   const halfBitcasts = target.abilities.f16 && castsHalves(original) && (await takesHalfBitcasts(device));
   const atomicUniformLoads = loadsUniformly(original) && (await takesAtomicUniformLoads(device));
   const { kernel, log, ...lowered } = legalise(original, { ...target, halfBitcasts, atomicUniformLoads });

@@ -17,6 +17,7 @@ import { layoutOf } from '../../../src/types/layout.js';
 import { isFloat } from '../../../src/types/scalars.js';
 import type { Numeric, Scalar, Type } from '../../../src/types/type.js';
 import { alignsMatrices } from '../matrices.js';
+import { isInfinityBits } from '../plain.js';
 import { naturalAlign } from './full-module.js';
 import { hasInfinity, type Respelt } from './respelt.js';
 
@@ -61,11 +62,7 @@ const lostNegation: Deviation = {
 
 /** WGSL has no constant infinity, so text passes the bits of one through a variable or a function, and casts them. */
 const castsInfinity = (kernel: Kernel): boolean =>
-  someApply(kernel, ['bitcast'], isOfFloats) &&
-  someStatement(
-    kernel,
-    (each) => each.kind === 'constant' && !isFloat(each.type) && (Number(each.value) & 0x7fffffff) === 0x7f800000,
-  );
+  someApply(kernel, ['bitcast'], isOfFloats) && someStatement(kernel, isInfinityBits);
 
 const negativeAbs: Deviation = {
   affects: (reading) =>
@@ -118,7 +115,7 @@ export const deviations: readonly Deviation[] = [
 /** Whether a driver could give a wrong result for the text that this was read from. */
 export const isAtRisk = (reading: Kernel): boolean => deviations.some(({ affects }) => affects(reading));
 
-/** The kernel to print in the place of a user's text. */
+/** The kernel to print in the place of a user's text, or of a kernel on a software GPU. It must carry no values. */
 export const cured = (reading: Kernel): Kernel =>
   deviations.reduce(
     (kernel, { affects, cure }) => (cure !== undefined && affects(kernel) ? cure(kernel) : kernel),
