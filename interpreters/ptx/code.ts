@@ -115,6 +115,14 @@ export class Code {
     return result;
   }
 
+  /** Prints instructions that are jumped over where `guard` holds. */
+  skipping(guard: Operand, hint: string, print: () => void): void {
+    const label = this.label(hint);
+    this.when(guard, 'bra', label);
+    this.scoped(print);
+    this.mark(label);
+  }
+
   /** Prints at the kernel's start, where every invocation passes. Operands must come from there too. */
   atEntry<A>(print: () => A): A {
     return this.into(this.prologue, print);

@@ -41,18 +41,10 @@ const lowered = ({ kind }: Statement): never => {
 export const statements: StatementTable<Value | undefined, [Printer]> = {
   constant: ({ type, value }, { scalars }) => [scalars.constant(type, value)],
   builtin: ({ name }, printer) => builtins[name](printer),
-  apply: ({ id, op, args, type }, printer) =>
-    packIfFactor(
-      printer,
-      id,
-      applyOperator(
-        printer.scalars,
-        op,
-        args.map((id) => printer.value(id)),
-        args.map((id) => printer.typeOf(id)),
-        type,
-      ),
-    ),
+  apply: ({ id, op, args, type }, printer) => {
+    const [values, types] = [args.map((arg) => printer.value(arg)), args.map((arg) => printer.typeOf(arg))];
+    return packIfFactor(printer, id, applyOperator(printer.scalars, op, values, types, type));
+  },
   member: ({ of, index }, printer) => partOf(printer.value(of), printer.typeOf(of), index),
   length: ({ place }, printer) => [`${elementsOf(pointerTo(printer, place, 'read')).length}`],
   load: printLoad,

@@ -152,3 +152,7 @@ export function halvesOf(code: Code, word: Operand): [Operand, Operand] {
 
 export const joinHalves = (code: Code, low: Operand, high: Operand): Operand =>
   code.pure('b32', 'mov.b32', braces([low, high]));
+
+/** Halves, two to a word. */
+export const joinPairs = (code: Code, halves: Value): Value =>
+  range(halves.length / 2).map((pair) => joinHalves(code, nth(halves, 2 * pair), nth(halves, 2 * pair + 1)));

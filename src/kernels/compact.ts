@@ -24,6 +24,7 @@ import { type ElementMap, expressionOf, type Fold, foldOf } from './collective/o
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import { type PrimitiveTiling, Tile, tileLength, tileShape, type TileShape } from './collective/tile.js';
 import { commonElement, type Counted, type DeviceArray } from './common/arguments.js';
+import type { Index } from './common/packet.js';
 import { carriesOf } from './scan.js';
 
 /** The buffers of a compaction. `count[0]` gets the number of elements that were kept. */
@@ -33,7 +34,7 @@ export interface CompactBuffers<E extends Type> {
   readonly count: DeviceArray<'u32'>;
 }
 
-const keepKernel = /* @__PURE__ */ memoised(({ kept, shape }: { readonly kept: Fold; readonly shape: TileShape }) => {
+const keepKernel = /* @__PURE__ */ memoised((kept: Fold, shape: TileShape) => {
   const elements = array(kept.element);
   const bindings = {
     length: uniform(u32),
@@ -77,11 +78,8 @@ function* program<E extends Type>(
   if (length === 0) return yield* count.slice(0, 1).clear();
   const shape = tileShape(device.abilities, tiling, kept.element);
   const carries = (yield* carriesOf(device, x, length, kept, tiling)) as DeviceArray<'u32'>;
-  yield* device.dispatch(
-    keepKernel({ kept, shape }),
-    { length, x, carries, y, count },
-    { workgroups: Math.ceil(length / tileLength(shape)) },
-  );
+  const workgroups = Math.ceil(length / tileLength(shape));
+  yield* device.dispatch(keepKernel(kept, shape), { length, x, carries, y, count }, { workgroups });
 }
 
 const elementTypes = { u32, vec2: /* @__PURE__ */ vec(2, u32) } as const;
@@ -95,16 +93,11 @@ const compactFamily = /* @__PURE__ */ family({
     y: { output: array(elementTypes[element] as Type), length },
     count: { output: array(u32), length: 1 },
   }),
-  program: (device, buffers, { length, element, oneIn }, tiling) =>
-    program(
-      device,
-      buffers,
-      length,
-      counting(buffers.x.type.element, (value, index) =>
-        (element === 'u32' ? (value as Exp<'u32'>) : (value as Exp<'vec2<u32>'>).x).xor(index).rem(oneIn).eq(0),
-      ),
-      tiling,
-    ),
+  program(device, buffers, { length, element, oneIn }, tiling) {
+    const wordOf = (value: Exp): Index => (element === 'u32' ? (value as Index) : (value as Exp<'vec2<u32>'>).x);
+    const kept = counting(buffers.x.type.element, (value, index) => wordOf(value).xor(index).rem(oneIn).eq(0));
+    return program(device, buffers, length, kept, tiling);
+  },
   specification(_, { x }, { oneIn }) {
     const kept = Array.from(x as ArrayLike<number | number[]>).filter(
       (value, i) => ((([value].flat()[0] as number) ^ i) >>> 0) % oneIn === 0,

@@ -23,7 +23,6 @@ import {
   type Type,
   u32,
   uniform,
-  unroll,
   vec,
   when,
   withRule,
@@ -31,6 +30,7 @@ import {
 import { stridedGrid, stridedIndices, type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
 import { commonElement, type Counted, type DeviceArray, type Floats, refuse } from './common/arguments.js';
+import { each } from './common/packet.js';
 
 /** The buffers of a gather or a scatter. */
 export interface IndexedBuffers<E extends Type> {
@@ -41,102 +41,70 @@ export interface IndexedBuffers<E extends Type> {
 
 type Direction = 'gather' | 'scatter' | 'scatter_add';
 
-const moveKernel = /* @__PURE__ */ memoised(
-  ({ direction, element, tiling }: { direction: Direction; element: Type; tiling: PrimitiveTiling }): Kernel => {
-    const target =
-      direction === 'gather'
-        ? output(array(element))
-        : inout(array<Type>(direction === 'scatter' ? element : atomic(element as 'u32')));
-    const bindings = { length: uniform(u32), x: input(array(element)), indices: input(array(u32)), y: target };
-    return kernel(
-      { name: direction, workgroup: [tiling.invocations], bindings },
-      function* ({ length, x, indices, y }) {
-        const positions = stridedIndices(tiling);
-        const moves = yield* unroll(positions.length, function* (round) {
-          const position = positions[round] as Exp<'u32'>;
-          const clamped = position.min(length.sub(1));
-          const index = indices.at(clamped);
-          if (direction !== 'gather') return { position, to: index, value: yield* define(x.at(clamped)) };
-          return {
-            position,
-            to: position,
-            value: yield* define(index.lt(x.length).select(x.at(index), make(element))),
-          };
-        });
-        for (const { position, to, value } of moves) {
-          const place = (y as Ref<ArrayType>).at(to);
-          const write =
-            direction === 'scatter_add'
-              ? (place as Ref<'atomic<u32>'>).atomicAdd(value as Exp<'u32'>)
-              : place.store(value);
-          yield* when(position.lt(length).and(to.lt(y.length)), write);
-        }
-      },
-    );
-  },
-);
+const moveKernel = /* @__PURE__ */ memoised((direction: Direction, element: Type, tiling: PrimitiveTiling): Kernel => {
+  const target =
+    direction === 'gather'
+      ? output(array(element))
+      : inout(array<Type>(direction === 'scatter' ? element : atomic(element as 'u32')));
+  const bindings = { length: uniform(u32), x: input(array(element)), indices: input(array(u32)), y: target };
+  return kernel({ name: direction, workgroup: [tiling.invocations], bindings }, function* ({ length, x, indices, y }) {
+    const moves = yield* each(stridedIndices(tiling), function* (position) {
+      const clamped = position.min(length.sub(1));
+      const index = indices.at(clamped);
+      if (direction !== 'gather') return { position, to: index, value: yield* define(x.at(clamped)) };
+      return { position, to: position, value: yield* define(index.lt(x.length).select(x.at(index), make(element))) };
+    });
+    for (const { position, to, value } of moves) {
+      const place = (y as Ref<ArrayType>).at(to);
+      const write =
+        direction === 'scatter_add' ? (place as Ref<'atomic<u32>'>).atomicAdd(value as Exp<'u32'>) : place.store(value);
+      yield* when(position.lt(length).and(to.lt(y.length)), write);
+    }
+  });
+});
 
-const move = (
-  device: Device,
-  direction: Direction,
-  { x, indices, y }: IndexedBuffers<Type>,
-  length: number,
-  tiling: PrimitiveTiling,
-): Gpu<void> =>
-  device.dispatch(
-    moveKernel({ direction, element: x.type.element, tiling }),
-    { length, x, indices, y },
-    stridedGrid(length, tiling),
-  );
+/** Runs over the first `length` indices. */
+type Move = (device: Device, buffers: IndexedBuffers<Type>, length: number, tiling: PrimitiveTiling) => Gpu<void>;
+
+const moving =
+  (direction: Direction): Move =>
+  (device, { x, indices, y }, length, tiling) =>
+    device.dispatch(
+      moveKernel(direction, x.type.element, tiling),
+      { length, x, indices, y },
+      stridedGrid(length, tiling),
+    );
 
 const claimKernel = /* @__PURE__ */ memoised((tiling: PrimitiveTiling): Kernel => {
   const bindings = { length: uniform(u32), indices: input(array(u32)), last: inout(array(atomic(u32))) };
-  return kernel(
-    { name: 'scatter_claim', workgroup: [tiling.invocations], bindings },
-    function* ({ length, indices, last }) {
-      for (const position of stridedIndices(tiling)) {
-        const to = indices.at(position.min(length.sub(1)));
-        yield* when(position.lt(length).and(to.lt(last.length)), last.at(to).atomicMax(position));
-      }
-    },
+  return kernel({ name: 'scatter_claim', workgroup: [tiling.invocations], bindings }, ({ length, indices, last }) =>
+    each(stridedIndices(tiling), (position) => {
+      const to = indices.at(position.min(length.sub(1)));
+      return when(position.lt(length).and(to.lt(last.length)), last.at(to).atomicMax(position));
+    }),
   );
 });
 
-const lastKernel = /* @__PURE__ */ memoised(
-  ({ element, tiling }: { element: Type; tiling: PrimitiveTiling }): Kernel => {
-    const words = input(array(u32));
-    const bindings = {
-      length: uniform(u32),
-      x: input(array(element)),
-      indices: words,
-      last: words,
-      y: inout(array(element)),
-    };
-    return kernel(
-      { name: 'scatter_last', workgroup: [tiling.invocations], bindings },
-      function* ({ length, x, indices, last, y }) {
-        for (const position of stridedIndices(tiling)) {
-          const to = indices.at(position.min(length.sub(1)));
-          const wins = to.lt(y.length).and(last.at(to.min(y.length.sub(1))).eq(position));
-          yield* when(position.lt(length).and(wins), () => y.at(to).store(x.at(position)));
-        }
-      },
-    );
-  },
-);
+const lastKernel = /* @__PURE__ */ memoised((element: Type, tiling: PrimitiveTiling): Kernel => {
+  const [elements, words] = [array(element), input(array(u32))];
+  const bindings = { length: uniform(u32), x: input(elements), indices: words, last: words, y: inout(elements) };
+  const options = { name: 'scatter_last', workgroup: [tiling.invocations] as const, bindings };
+  return kernel(options, ({ length, x, indices, last, y }) =>
+    each(stridedIndices(tiling), (position) => {
+      const to = indices.at(position.min(length.sub(1)));
+      const wins = to.lt(y.length).and(last.at(to.min(y.length.sub(1))).eq(position));
+      return when(position.lt(length).and(wins), () => y.at(to).store(x.at(position)));
+    }),
+  );
+});
 
 /** A scatter whose indices may repeat. One pass finds the last position that names each index, and only that one stores. */
-const scatterLast = (
-  device: Device,
-  { x, indices, y }: IndexedBuffers<Type>,
-  length: number,
-  tiling: PrimitiveTiling,
-): Gpu<void> =>
+const scatterLast: Move = (device, { x, indices, y }, length, tiling) =>
   Gpu.region(function* () {
     if (length === 0 || y.length === 0) return;
     const [last, grid] = [yield* device.zeros(array(u32), y.length), stridedGrid(length, tiling)];
     yield* device.dispatch(claimKernel(tiling), { length, indices, last }, grid);
-    yield* device.dispatch(lastKernel({ element: x.type.element, tiling }), { length, x, indices, last, y }, grid);
+    yield* device.dispatch(lastKernel(x.type.element, tiling), { length, x, indices, last, y }, grid);
   });
 
 /** With one element to an invocation, differentiation sees that no two share it, and needs no atomics for it. */
@@ -145,15 +113,15 @@ const singly = (tiling: PrimitiveTiling): PrimitiveTiling => ({ ...tiling, round
 /** A gather's gradient is a scatter that adds. Only f32 can be added atomically, so that of vectors and structs is derived. */
 function gathered(device: Device, buffers: IndexedBuffers<Type>, length: number, tiling: PrimitiveTiling): Gpu<void> {
   const { x, indices, y } = buffers;
-  return withRule(move(device, 'gather', buffers, length, tiling), () => ({
+  return withRule(moving('gather')(device, buffers, length, tiling), () => ({
     name: 'gather',
     inputs: { x, indices },
     outputs: { y: y.slice(0, length) },
     needs: [indices],
     reverse: isFloat(x.type.element)
-      ? (d) => move(device, 'scatter_add', { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
+      ? (d) => moving('scatter_add')(device, { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
       : undefined,
-    derivable: () => move(device, 'gather', buffers, length, singly(tiling)),
+    derivable: () => moving('gather')(device, buffers, length, singly(tiling)),
   }));
 }
 
@@ -166,11 +134,8 @@ function scattered(
   tiling: PrimitiveTiling,
 ): Gpu<void> {
   const { x, indices, y } = buffers;
-  const run = (own: PrimitiveTiling): Gpu<void> =>
-    kind === 'last'
-      ? scatterLast(device, buffers, length, own)
-      : move(device, kind === 'add' ? 'scatter_add' : 'scatter', buffers, length, own);
-  return withRule(run(tiling), () => ({
+  const move = kind === 'last' ? scatterLast : moving(kind === 'add' ? 'scatter_add' : 'scatter');
+  return withRule(move(device, buffers, length, tiling), () => ({
     name: 'scatter',
     inputs: { x, indices },
     inouts: { y },
@@ -180,9 +145,9 @@ function scattered(
         ? undefined
         : (d) =>
             d.x !== undefined
-              ? move(device, 'gather', { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
+              ? moving('gather')(device, { x: d.y as Floats, indices, y: d.x as Floats }, length, tiling)
               : Gpu.of(undefined),
-    derivable: () => run(singly(tiling)),
+    derivable: () => move(device, buffers, length, singly(tiling)),
   }));
 }
 

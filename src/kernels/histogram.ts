@@ -21,7 +21,6 @@ import {
   type Type,
   u32,
   uniform,
-  unroll,
   when,
   workgroupId,
   workgroupMemory,
@@ -30,42 +29,40 @@ import { type ElementMap, expressionOf, type Fold, foldOf } from './collective/o
 import { type Tiled, tiledAlongLength, typicalLength } from './collective/strided.js';
 import type { PrimitiveTiling } from './collective/tile.js';
 import { type Counted, type DeviceArray, refuse } from './common/arguments.js';
-import { plus, times } from './common/packet.js';
+import { each, plus, times } from './common/packet.js';
 
 /** `room` is the number of bins in workgroup memory, or 0 to count straight into the buffer. */
-const countKernel = /* @__PURE__ */ memoised(
-  ({ bin, room, invocations, rounds }: PrimitiveTiling & { readonly bin: Fold; readonly room: number }) => {
-    const bindings = {
-      sizes: uniform(struct({ length: u32, steps: u32 })),
-      x: input(array(bin.element)),
-      counts: inout(array(atomic(u32))),
-    };
-    return kernel({ name: 'histogram', workgroup: [invocations], bindings }, function* ({ sizes, x, counts }) {
-      const tally = room === 0 ? counts : yield* workgroupMemory(array(atomic(u32), room), { label: 'tally' });
-      const last = sizes.length.sub(1);
-      yield* forRange(sizes.steps, function* (step) {
-        const first = workgroupId.x
-          .mul(sizes.steps)
-          .add(step)
-          .mul(invocations * rounds)
-          .add(localIndex);
-        const indices = times(rounds, (round) => plus(first, round * invocations));
-        const bins = yield* unroll(rounds, (round) => {
-          const index = (indices[round] as Exp<'u32'>).min(last);
-          return define(bin.lift(x.at(index), index) as Exp<'u32'>);
-        });
-        for (const [round, own] of bins.entries())
-          yield* when((indices[round] as Exp<'u32'>).le(last).and(own.lt(counts.length)), tally.at(own).atomicAdd(1));
+const countKernel = /* @__PURE__ */ memoised((bin: Fold, room: number, { invocations, rounds }: PrimitiveTiling) => {
+  const bindings = {
+    sizes: uniform(struct({ length: u32, steps: u32 })),
+    x: input(array(bin.element)),
+    counts: inout(array(atomic(u32))),
+  };
+  return kernel({ name: 'histogram', workgroup: [invocations], bindings }, function* ({ sizes, x, counts }) {
+    const tally = room === 0 ? counts : yield* workgroupMemory(array(atomic(u32), room), { label: 'tally' });
+    const last = sizes.length.sub(1);
+    yield* forRange(sizes.steps, function* (step) {
+      const first = workgroupId.x
+        .mul(sizes.steps)
+        .add(step)
+        .mul(invocations * rounds)
+        .add(localIndex);
+      const indices = times(rounds, (round) => plus(first, round * invocations));
+      const bins = yield* each(indices, (wanted) => {
+        const index = wanted.min(last);
+        return define(bin.lift(x.at(index), index) as Exp<'u32'>);
       });
-      if (room === 0) return;
-      yield* barrier();
-      yield* forRange({ from: localIndex, to: counts.length, step: invocations }, function* (own) {
-        const count = yield* tally.at(own).atomicLoad();
-        yield* when(count.gt(0), counts.at(own).atomicAdd(count));
-      });
+      for (const [round, own] of bins.entries())
+        yield* when((indices[round] as Exp<'u32'>).le(last).and(own.lt(counts.length)), tally.at(own).atomicAdd(1));
     });
-  },
-);
+    if (room === 0) return;
+    yield* barrier();
+    yield* forRange({ from: localIndex, to: counts.length, step: invocations }, function* (own) {
+      const count = yield* tally.at(own).atomicLoad();
+      yield* when(count.gt(0), counts.at(own).atomicAdd(count));
+    });
+  });
+});
 
 /** More workgroups than this would spend their time adding up each other's counts. */
 const mostWorkgroups = 2048;
@@ -85,11 +82,8 @@ function* program(
   const tile = tiling.invocations * tiling.rounds;
   const steps = fits ? Math.ceil(Math.max(length / mostWorkgroups, Math.min(length, 2 * room)) / tile) : 1;
   const workgroups = Math.ceil(length / (steps * tile));
-  yield* device.dispatch(
-    countKernel({ ...tiling, bin, room: fits ? room : 0 }),
-    { sizes: { length, steps }, x, counts },
-    { workgroups },
-  );
+  const sizes = { length, steps };
+  yield* device.dispatch(countKernel(bin, fits ? room : 0, tiling), { sizes, x, counts }, { workgroups });
 }
 
 const histogramFamily = /* @__PURE__ */ family({
@@ -100,15 +94,10 @@ const histogramFamily = /* @__PURE__ */ family({
     x: { input: array('i32'), length, range: [-2, 2 * bins + 2] },
     counts: { output: array(u32), length: bins },
   }),
-  program: (device, { x, counts }, { length }, tiling) =>
-    program(
-      device,
-      x,
-      counts,
-      length,
-      foldOf('i32', u32, 'add', (value) => value.shr(1).to(u32)),
-      tiling,
-    ),
+  program(device, { x, counts }, { length }, tiling) {
+    const halved = foldOf('i32', u32, 'add', (value) => value.shr(1).to(u32));
+    return program(device, x, counts, length, halved, tiling);
+  },
   specification(_, { x }, { bins }) {
     const counts = new Uint32Array(bins);
     for (const value of x) if (value >= 0 && value >> 1 < bins) counts[value >> 1] = (counts[value >> 1] as number) + 1;

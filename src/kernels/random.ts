@@ -4,13 +4,11 @@
  */
 import {
   array,
-  type Device,
   type Exp,
   f32,
   type Family,
   family,
   familyCall,
-  Gpu,
   kernel,
   make,
   memoised,
@@ -68,42 +66,28 @@ export const randomBits = (key: Exp<'vec2<u32>'>, counter: Exp<'vec2<u32>'>): Ex
 
 type Drawn = 'f32' | 'u32' | 'i32';
 
-const fillKernel = /* @__PURE__ */ memoised(
-  ({ element, tiling }: { readonly element: Drawn; readonly tiling: PrimitiveTiling }) => {
-    const bindings = {
-      draw: uniform(struct({ key: vec(2, u32), stream: u32, length: u32 })),
-      y: output(array(element)),
-    };
-    return kernel({ name: 'random', workgroup: [tiling.invocations], bindings }, function* ({ draw, y }) {
-      for (const pair of stridedIndices(tiling)) {
-        const bits = randomBits(draw.key, make(vec(2, u32), pair, draw.stream));
-        for (const half of [0, 1]) {
-          const [index, word] = [pair.mul(2).add(half), bits.at(half)];
-          const value: Exp =
-            element === 'f32'
-              ? word
-                  .shr(8)
-                  .to(f32)
-                  .mul(2 ** -24)
-              : word.to(element);
-          yield* when(index.lt(draw.length), y.at(index).store(value as Exp<Drawn>));
-        }
+const fillKernel = /* @__PURE__ */ memoised((element: Drawn, tiling: PrimitiveTiling) => {
+  const bindings = {
+    draw: uniform(struct({ key: vec(2, u32), stream: u32, length: u32 })),
+    y: output(array(element)),
+  };
+  return kernel({ name: 'random', workgroup: [tiling.invocations], bindings }, function* ({ draw, y }) {
+    for (const pair of stridedIndices(tiling)) {
+      const bits = randomBits(draw.key, make(vec(2, u32), pair, draw.stream));
+      for (const half of [0, 1]) {
+        const [index, word] = [pair.mul(2).add(half), bits.at(half)];
+        const value: Exp =
+          element === 'f32'
+            ? word
+                .shr(8)
+                .to(f32)
+                .mul(2 ** -24)
+            : word.to(element);
+        yield* when(index.lt(draw.length), y.at(index).store(value as Exp<Drawn>));
       }
-    });
-  },
-);
-
-const fill = (
-  device: Device,
-  y: DeviceArray<Drawn>,
-  draw: { key: number[]; stream: number; length: number },
-  tiling: PrimitiveTiling,
-): Gpu<void> =>
-  device.dispatch(
-    fillKernel({ element: y.type.element, tiling }),
-    { draw, y },
-    stridedGrid(Math.ceil(draw.length / 2), tiling),
-  );
+    }
+  });
+});
 
 const randomFamily = /* @__PURE__ */ family({
   name: 'random',
@@ -114,7 +98,10 @@ const randomFamily = /* @__PURE__ */ family({
     stream: { parameter: u32 },
     y: { output: array(element), length },
   }),
-  program: (device, { key, stream, y }, { length }, tiling) => fill(device, y, { key, stream, length }, tiling),
+  program(device, { key, stream, y }, { length }, tiling) {
+    const grid = stridedGrid(Math.ceil(length / 2), tiling);
+    return device.dispatch(fillKernel(y.type.element, tiling), { draw: { key, stream, length }, y }, grid);
+  },
   specification: (_, { key, stream }, { element }) => ({
     y(index: number) {
       const word = encrypt(onHost, key, [index >>> 1, stream])[index % 2] as number;

@@ -35,7 +35,14 @@ import { type ElementMap, type Fold, foldOf, type Operator, overResults } from '
 import { sampleNames, samples } from './collective/samples.js';
 import { type Tiled, tiledAlongLength } from './collective/strided.js';
 import { type PrimitiveTiling, Tile, tileLength, tileShape, type TileShape } from './collective/tile.js';
-import { type Counted, demandCounts, type DeviceArray, elementAmong, refuse } from './common/arguments.js';
+import {
+  type Counted,
+  demandCounts,
+  type DeviceArray,
+  elementAmong,
+  type Operands,
+  refuse,
+} from './common/arguments.js';
 import { orderedBits } from './sort/keys.js';
 
 /** `indexOnly` keeps just the second component of each result. */
@@ -48,25 +55,23 @@ const resultType = ({ fold, indexOnly }: Pass): Type => (indexOnly ? u32 : fold.
 const resultOf = ({ indexOnly }: Pass, total: Exp): Exp => (indexOnly ? (total as Exp<'vec2<u32>'>).y : total);
 
 /** One result for each tile of each row. */
-export const tileTotals = /* @__PURE__ */ memoised(
-  (pass: Pass & { readonly shape: TileShape; readonly aligned: boolean }) => {
-    const { fold, shape, aligned } = pass;
-    const bindings = { length: uniform(u32), x: input(array(fold.element)), y: output(array(resultType(pass))) };
-    return kernel({ name: 'reduce_tiles', workgroup: [shape.invocations], bindings }, function* ({ length, x, y }) {
-      const tile = new Tile(shape, workgroupId.x, length);
-      const elements = yield* tile.load(x.offset(workgroupId.y.mul(length)), aligned);
-      const total = yield* tile.reduce(fold, tile.lift(fold, elements));
-      yield* when(
-        localIndex.eq(0),
-        y.at(workgroupId.y.mul(workgroupCount.x).add(workgroupId.x)).store(resultOf(pass, total)),
-      );
-    });
-  },
-);
+export const tileTotals = /* @__PURE__ */ memoised((pass: Pass, shape: TileShape, aligned: boolean) => {
+  const { fold } = pass;
+  const bindings = { length: uniform(u32), x: input(array(fold.element)), y: output(array(resultType(pass))) };
+  return kernel({ name: 'reduce_tiles', workgroup: [shape.invocations], bindings }, function* ({ length, x, y }) {
+    const tile = new Tile(shape, workgroupId.x, length);
+    const elements = yield* tile.load(x.offset(workgroupId.y.mul(length)), aligned);
+    const total = yield* tile.reduce(fold, tile.lift(fold, elements));
+    yield* when(
+      localIndex.eq(0),
+      y.at(workgroupId.y.mul(workgroupCount.x).add(workgroupId.x)).store(resultOf(pass, total)),
+    );
+  });
+});
 
 /** One result for each piece of each line along the axis. */
-const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly invocations: number }) => {
-  const { fold, invocations } = pass;
+const pieceTotals = /* @__PURE__ */ memoised((pass: Pass, invocations: number) => {
+  const { fold } = pass;
   const sizes = uniform(struct({ results: u32, length: u32, inner: u32, piece: u32, pieces: u32 }));
   const bindings = { sizes, x: input(array(fold.element)), y: output(array(resultType(pass))) };
   return kernel({ name: 'reduce_pieces', workgroup: [invocations], bindings }, ({ sizes, x, y }) =>
@@ -86,14 +91,7 @@ const pieceTotals = /* @__PURE__ */ memoised((pass: Pass & { readonly invocation
 /** How many invocations keep a large GPU busy. */
 const plenty = 2 ** 18;
 
-function* passes(
-  device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
-  last: Pass,
-  axes: Axes,
-  tiling: PrimitiveTiling,
-): GpuBlock<void> {
+function* passes(device: Device, { x, y }: Operands, last: Pass, axes: Axes, tiling: PrimitiveTiling): GpuBlock<void> {
   const { outer, length, inner } = axes;
   const { fold } = last;
   if (outer * inner === 0) return;
@@ -114,34 +112,19 @@ function* passes(
   const target = pieces === 1 ? y : yield* device.scratch(array(fold.type), results, { label: 'partial results' });
   const pass = pieces === 1 ? last : { fold, indexOnly: false };
   if (isTiled) {
-    const aligned = outer === 1 || length % 4 === 0;
-    yield* device.dispatch(
-      tileTotals({ ...pass, shape, aligned }),
-      { length, x, y: target },
-      { workgroups: [pieces, outer] },
-    );
+    const byTiles = tileTotals(pass, shape, outer === 1 || length % 4 === 0);
+    yield* device.dispatch(byTiles, { length, x, y: target }, { workgroups: [pieces, outer] });
   } else {
     const sizes = { results, length, inner, piece, pieces };
-    yield* device.dispatch(
-      pieceTotals({ ...pass, invocations: tiling.invocations }),
-      { sizes, x, y: target },
-      { invocations: results },
-    );
+    yield* device.dispatch(pieceTotals(pass, tiling.invocations), { sizes, x, y: target }, { invocations: results });
   }
-  if (pieces > 1)
-    yield* passes(device, target, y, { ...last, fold: overResults(fold) }, { outer, length: pieces, inner }, tiling);
+  const next = { ...last, fold: overResults(fold) };
+  if (pieces > 1) yield* passes(device, { x: target, y }, next, { outer, length: pieces, inner }, tiling);
 }
 
-const reduced = (
-  device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
-  fold: Fold,
-  axes: Axes,
-  tiling: PrimitiveTiling,
-): Gpu<void> =>
+const reduced = (device: Device, { x, y }: Operands, fold: Fold, axes: Axes, tiling: PrimitiveTiling): Gpu<void> =>
   withReduceRule(device, { x, y }, fold, axes, (own, each) =>
-    passes(device, own, y, { fold: each, indexOnly: false }, axes, tiling),
+    passes(device, { x: own, y }, { fold: each, indexOnly: false }, axes, tiling),
   );
 
 const common = {
@@ -180,7 +163,8 @@ const reduceFamily = /* @__PURE__ */ family({
     y: { output: array(samples[operator].type), length: outer * inner },
   }),
   adjust: alongAxis,
-  program: (device, { x, y }, shape, tiling) => reduced(device, x, y, samples[shape.operator].fold(), shape, tiling),
+  program: (device, { x, y }, shape, tiling) =>
+    reduced(device, { x, y }, samples[shape.operator].fold(), shape, tiling),
   specification(math, { x }, shape) {
     const { identity, step } = samples[shape.operator];
     const total = (result: number): unknown =>
@@ -229,11 +213,11 @@ export const reduce: {
 } = /* @__PURE__ */ familyCall(reduceFamily, {
   options: ['operator', 'map', 'dimensions', 'axis', 'length'],
   generic: ['x', 'y'],
-  plan({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>, options: ReduceOptions<Type, Type>) {
+  plan({ x, y }: Operands, options: ReduceOptions<Type, Type>) {
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
       shape: { ...axesOf(x, options), operator: 'add' as const },
-      program: (device, _, axes, tiling) => reduced(device, x, y, fold, axes, tiling),
+      program: (device, _, axes, tiling) => reduced(device, { x, y }, fold, axes, tiling),
     };
   },
 }) as never;
@@ -260,9 +244,9 @@ const greatest = /* @__PURE__ */ memoised((element: Float | 'i32' | 'u32'): Pass
 });
 
 /** An index has no derivative, so differentiation need not look at the bits that the keys are made of. */
-const indexed: typeof passes = (device, x, y, pass, axes, tiling) =>
+const indexed: typeof passes = (device, { x, y }, pass, axes, tiling) =>
   withRule(
-    () => passes(device, x, y, pass, axes, tiling),
+    () => passes(device, { x, y }, pass, axes, tiling),
     () => ({ name: 'argmax', inputs: { x }, outputs: { y: y.slice(0, axes.outer * axes.inner) }, *reverse() {} }),
   );
 
@@ -276,7 +260,7 @@ const argmaxFamily = /* @__PURE__ */ family({
     y: { output: array(u32), length: outer * inner },
   }),
   adjust: alongAxis,
-  program: (device, { x, y }, shape, tiling) => indexed(device, x, y, greatest(shape.element), shape, tiling),
+  program: (device, { x, y }, shape, tiling) => indexed(device, { x, y }, greatest(shape.element), shape, tiling),
   specification: (_, { x }, shape) => ({
     y(result) {
       const line = lineOf(x as ArrayLike<number>, shape, result);
@@ -297,7 +281,7 @@ export const argmax = /* @__PURE__ */ familyCall(argmaxFamily as unknown as Fami
     const [pass, axes] = [greatest(elementAmong('x', x, 'f32', 'f16', 'bf16', 'i32', 'u32')), axesOf(x, options)];
     return {
       shape: { ...axes, element: 'f32' },
-      program: (device, _buffers, _shape, tiling) => indexed(device, x, y, pass, axes, tiling as never),
+      program: (device, _buffers, _shape, tiling) => indexed(device, { x, y }, pass, axes, tiling as never),
     };
   },
 });

@@ -43,7 +43,7 @@ import {
   tileShortlist,
   tileTilings,
 } from './collective/tile.js';
-import type { Counted, DeviceArray } from './common/arguments.js';
+import type { Counted, DeviceArray, Operands } from './common/arguments.js';
 import { plus, times } from './common/packet.js';
 import { tileTotals } from './reduce.js';
 
@@ -112,11 +112,7 @@ function* totalsOf(
 ): GpuBlock<DeviceArray> {
   const workgroups = Math.ceil(length / tileLength(shape));
   const y = yield* device.scratch(array(fold.type), workgroups, { label: 'tile totals' });
-  yield* device.dispatch(
-    tileTotals({ fold, indexOnly: false, shape, aligned: true }),
-    { length, x, y },
-    { workgroups },
-  );
+  yield* device.dispatch(tileTotals({ fold, indexOnly: false }, shape, true), { length, x, y }, { workgroups });
   return y;
 }
 
@@ -130,14 +126,14 @@ export function* carriesOf(
 ): GpuBlock<DeviceArray> {
   const totals = yield* totalsOf(device, x, length, fold, tileShape(device.abilities, tiling, fold.element));
   const carries = yield* device.scratch(array(fold.type), totals.length, { label: 'carries' });
-  yield* scanPasses(device, totals, carries, totals.length, overResults(fold), true, { ...tiling, singlePass: false });
+  const inPasses = { ...tiling, singlePass: false };
+  yield* scanPasses(device, { x: totals, y: carries }, totals.length, overResults(fold), true, inPasses);
   return carries;
 }
 
 export function* scanPasses(
   device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
+  { x, y }: Operands,
   length: number,
   fold: Fold,
   exclusive: boolean,
@@ -158,17 +154,9 @@ export function* scanPasses(
   else yield* run('buffer', { carries: yield* carriesOf(device, x, length, fold, tiling) });
 }
 
-const scanned = (
-  device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
-  length: number,
-  fold: Fold,
-  exclusive: boolean,
-  tiling: ScanTiling,
-): Gpu<void> =>
-  withScanRule(device, { x, y }, fold, length, (from, to, own, isPlain) =>
-    scanPasses(device, from, to, length, own, exclusive, isPlain ? { ...tiling, singlePass: false } : tiling),
+const scanned: typeof scanPasses = (device, buffers, length, fold, exclusive, tiling) =>
+  withScanRule(device, buffers, fold, length, (operands, own, isPlain) =>
+    scanPasses(device, operands, length, own, exclusive, isPlain ? { ...tiling, singlePass: false } : tiling),
   );
 
 const isWord = (type: Type): boolean => type === 'f32' || type === 'i32' || type === 'u32';
@@ -192,7 +180,7 @@ const scanFamily = /* @__PURE__ */ family({
     y: { output: array(samples[operator].type), length },
   }),
   program: (device, { x, y }, { length, operator, exclusive }, tiling) =>
-    scanned(device, x, y, length, samples[operator].fold(), exclusive, tiling),
+    scanned(device, { x, y }, length, samples[operator].fold(), exclusive, tiling),
   specification(math, { x }, { length, operator, exclusive }) {
     const { identity, step } = samples[operator];
     const totals = [identity];
@@ -236,12 +224,12 @@ export const scan: {
 } = /* @__PURE__ */ familyCall(scanFamily, {
   options: ['operator', 'map', 'exclusive', 'length'],
   generic: ['x', 'y'],
-  plan({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>, options: ScanOptions<Type, Type>) {
+  plan({ x, y }: Operands, options: ScanOptions<Type, Type>) {
     const { length = x.length, exclusive = false } = options;
     const fold = foldOf(x.type.element, y.type.element, options.operator, options.map);
     return {
       shape: { length, exclusive, operator: isWord(fold.type) ? 'add' : 'composition' } as const,
-      program: (device, _buffers, _shape, tiling) => scanned(device, x, y, length, fold, exclusive, tiling),
+      program: (device, _buffers, _shape, tiling) => scanned(device, { x, y }, length, fold, exclusive, tiling),
     };
   },
 }) as never;

@@ -29,7 +29,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../index.js';
-import { commonElement, demandCounts, type DeviceArray } from './common/arguments.js';
+import { commonElement, demandCounts, type DeviceArray, type Operands } from './common/arguments.js';
 import { invocationsFault, memoryFault } from './common/limits.js';
 import { plus } from './common/packet.js';
 
@@ -48,64 +48,47 @@ interface TransposeShape {
 }
 
 /** Consecutive workgroups go down a column of tiles, so that together they write whole rows. */
-const transposeTiles = /* @__PURE__ */ memoised(
-  ({ element, side, across, down }: TransposeTiling & { readonly element: Type }) => {
-    const bindings = {
-      sizes: uniform(struct({ rows: u32, columns: u32 })),
-      x: input(array(element)),
-      y: output(array(element)),
-    };
-    return kernel({ name: 'transpose', workgroup: [across, down], bindings }, function* ({ sizes, x, y }) {
-      // A spare column keeps the invocations that read down the tile in different banks.
-      const pitch = side + 1;
-      const tile = yield* workgroupMemory(array(element, side * pitch), { label: 'tile', uninitialized: true });
-      const { rows, columns } = sizes;
-      const matrix = workgroupId.z.mul(rows).mul(columns);
-      const [top, left] = [workgroupId.x.mul(side), workgroupId.y.mul(side)];
-      const steps = [side / down, side / across] as const;
-      const slow = (step: number): Exp<'u32'> => plus(localId.y, step * down);
-      const fast = (step: number): Exp<'u32'> => plus(localId.x, step * across);
-      const elements = yield* unroll(steps, (i, j) => {
-        const row = top.add(slow(i)).min(rows.sub(1));
-        return define(x.at(matrix.add(row.mul(columns)).add(left.add(fast(j)).min(columns.sub(1)))));
-      });
-      yield* unroll(steps, (i, j) => tile.at(slow(i).mul(pitch).add(fast(j))).store(elements[i]?.[j] as Exp));
-      yield* barrier();
-      yield* unroll(steps, function* (i, j) {
-        const [column, row] = [left.add(slow(i)), top.add(fast(j))];
-        const value = yield* tile.at(fast(j).mul(pitch).add(slow(i))).load();
-        yield* when(column.lt(columns).and(row.lt(rows)), y.at(matrix.add(column.mul(rows)).add(row)).store(value));
-      });
+const transposeTiles = /* @__PURE__ */ memoised((element: Type, { side, across, down }: TransposeTiling) => {
+  const bindings = {
+    sizes: uniform(struct({ rows: u32, columns: u32 })),
+    x: input(array(element)),
+    y: output(array(element)),
+  };
+  return kernel({ name: 'transpose', workgroup: [across, down], bindings }, function* ({ sizes, x, y }) {
+    // A spare column keeps the invocations that read down the tile in different banks.
+    const pitch = side + 1;
+    const tile = yield* workgroupMemory(array(element, side * pitch), { label: 'tile', uninitialized: true });
+    const { rows, columns } = sizes;
+    const matrix = workgroupId.z.mul(rows).mul(columns);
+    const [top, left] = [workgroupId.x.mul(side), workgroupId.y.mul(side)];
+    const steps = [side / down, side / across] as const;
+    const slow = (step: number): Exp<'u32'> => plus(localId.y, step * down);
+    const fast = (step: number): Exp<'u32'> => plus(localId.x, step * across);
+    const elements = yield* unroll(steps, (i, j) => {
+      const row = top.add(slow(i)).min(rows.sub(1));
+      return define(x.at(matrix.add(row.mul(columns)).add(left.add(fast(j)).min(columns.sub(1)))));
     });
-  },
-);
+    yield* unroll(steps, (i, j) => tile.at(slow(i).mul(pitch).add(fast(j))).store(elements[i]?.[j] as Exp));
+    yield* barrier();
+    yield* unroll(steps, function* (i, j) {
+      const [column, row] = [left.add(slow(i)), top.add(fast(j))];
+      const value = yield* tile.at(fast(j).mul(pitch).add(slow(i))).load();
+      yield* when(column.lt(columns).and(row.lt(rows)), y.at(matrix.add(column.mul(rows)).add(row)).store(value));
+    });
+  });
+});
 
-function* move(
-  device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
-  { batches, rows, columns }: TransposeShape,
-  tiling: TransposeTiling,
-): GpuBlock<void> {
+function* move(device: Device, { x, y }: Operands, shape: TransposeShape, tiling: TransposeTiling): GpuBlock<void> {
+  const { batches, rows, columns } = shape;
   if (batches * rows * columns === 0) return;
   const workgroups = [Math.ceil(rows / tiling.side), Math.ceil(columns / tiling.side), batches] as const;
-  yield* device.dispatch(
-    transposeTiles({ ...tiling, element: x.type.element }),
-    { sizes: { rows, columns }, x, y },
-    { workgroups },
-  );
+  yield* device.dispatch(transposeTiles(x.type.element, tiling), { sizes: { rows, columns }, x, y }, { workgroups });
 }
 
 /** The gradient is transposed back. Its elements may be wider, so it has a tiling of its own. */
-const program = (
-  device: Device,
-  x: DeviceArray,
-  y: DeviceArray,
-  shape: TransposeShape,
-  tiling: TransposeTiling,
-): Gpu<void> =>
+const program: typeof move = (device, { x, y }, shape, tiling) =>
   withRule(
-    () => move(device, x, y, shape, tiling),
+    () => move(device, { x, y }, shape, tiling),
     () => ({
       name: 'transpose',
       inputs: { x },
@@ -149,7 +132,7 @@ const transposeFamily = /* @__PURE__ */ family({
     x: { input: array(elementTypes[element] as Type), length: batches * rows * columns },
     y: { output: array(elementTypes[element] as Type), length: batches * rows * columns, columns: rows },
   }),
-  program: (device, { x, y }, shape, tiling) => program(device, x, y, shape, tiling),
+  program: (device, buffers, shape, tiling) => program(device, buffers, shape, tiling),
   specification: (_, { x }, { rows, columns }) => ({
     y(index: number) {
       const within = index % (rows * columns);
@@ -197,11 +180,7 @@ export const transpose: {
   options: ['rows', 'columns', 'batches'],
   generic: ['x', 'y'],
   scratch: false,
-  plan(
-    buffers: Readonly<Record<'x' | 'y', DeviceArray>>,
-    { rows, columns, batches = 1, tiling }: TransposeOptions,
-    abilities,
-  ) {
+  plan(buffers: Operands, { rows, columns, batches = 1, tiling }: TransposeOptions, abilities) {
     demandCounts({ rows, columns, batches });
     const shape = { rows, columns, batches, element: 'f32' } as const;
     const { stride } = layoutOf(array(commonElement(buffers)));

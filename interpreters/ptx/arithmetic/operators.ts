@@ -6,13 +6,10 @@ import { isHalf } from '../../../src/types/scalars.js';
 import type { Numeric, Type } from '../../../src/types/type.js';
 import type { Operand } from '../code.js';
 import type { Scalars } from './scalars.js';
-import { chooseValue, halvesOf, joinHalves, leavesOf, nth, partOf, type Value, zeros } from '../values.js';
+import { chooseValue, halvesOf, joinHalves, joinPairs, leavesOf, nth, partOf, type Value, zeros } from '../values.js';
 
 /** Undefined leaves the operator to `scalarise`. */
 type Rule = (scalars: Scalars, args: readonly Value[], types: readonly Type[], result: Type) => Value | undefined;
-
-const pairsOf = ({ code }: Scalars, halves: Value): Value =>
-  range(halves.length / 2).map((pair) => joinHalves(code, nth(halves, 2 * pair), nth(halves, 2 * pair + 1)));
 
 /** `construct` and `index` are here because their values may hold fragments, of which a lane has only a share. */
 const rules: Partial<Record<Operator, Rule>> = {
@@ -34,14 +31,13 @@ const rules: Partial<Record<Operator, Rule>> = {
   bitcast: (scalars, args, types, result) => {
     const [from, to] = [scalarOf(nth(types, 0) as Numeric), scalarOf(result as Numeric)];
     if (isHalf(from) === isHalf(to)) return isHalf(from) ? nth(args, 0) : undefined;
-    if (isHalf(from)) return pairsOf(scalars, nth(args, 0));
+    if (isHalf(from)) return joinPairs(scalars.code, nth(args, 0));
     return nth(args, 0).flatMap((word) => halvesOf(scalars.code, scalars.primitive('bitcast', from, [word], 'u32')));
   },
-  pack2x16float: (scalars, args) =>
-    pairsOf(
-      scalars,
-      nth(args, 0).map((single) => scalars.primitive('convert', 'f32', [single], 'f16')),
-    ),
+  pack2x16float: (scalars, args) => {
+    const halves = nth(args, 0).map((single) => scalars.primitive('convert', 'f32', [single], 'f16'));
+    return joinPairs(scalars.code, halves);
+  },
   unpack2x16float: (scalars, args) =>
     halvesOf(scalars.code, nth(nth(args, 0), 0)).map((half) => scalars.primitive('convert', 'f16', [half], 'f32')),
 };

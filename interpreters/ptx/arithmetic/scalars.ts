@@ -40,15 +40,11 @@ const rounding =
 
 const arithmetic =
   (op: 'add' | 'sub' | 'mul'): Rule =>
-  (scalars, type, args, result) =>
-    isWord(type)
-      ? scalars.integers[op](args[0], args[1])
-      : typed(type === 'bf16' ? `${op}.rn` : op === 'mul' && type === 'u64' ? 'mul.lo' : op)(
-          scalars,
-          type,
-          args,
-          result,
-        );
+  (scalars, type, args, result) => {
+    if (isWord(type)) return scalars.integers[op](args[0], args[1]);
+    const name = type === 'bf16' ? `${op}.rn` : op === 'mul' && type === 'u64' ? 'mul.lo' : op;
+    return typed(name)(scalars, type, args, result);
+  };
 
 const extreme =
   (op: 'min' | 'max'): Rule =>
@@ -75,14 +71,10 @@ function byConstant(
   if (op === 'rem' && type === 'u32' && (divisor & (divisor - 1)) === 0)
     return code.pure('b32', 'and.b32', dividend, `${divisor - 1}`);
   let quotient = integers.divide(type === 'u32' ? dividend : integers.abs(dividend), divisor);
-  if (type === 'i32')
-    quotient = choose(
-      code,
-      type,
-      code.pure('pred', 'setp.lt.s32', dividend, '0'),
-      integers.sub('0', quotient),
-      quotient,
-    );
+  if (type === 'i32') {
+    const isNegative = code.pure('pred', 'setp.lt.s32', dividend, '0');
+    quotient = choose(code, type, isNegative, integers.sub('0', quotient), quotient);
+  }
   return op === 'div' ? quotient : code.pure('b32', 'sub.s32', dividend, integers.scale(quotient, divisor));
 }
 

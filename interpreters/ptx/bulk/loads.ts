@@ -152,12 +152,9 @@ export class BulkLoads {
       }
     if (edge === undefined) return;
     // One branch passes all panels.
-    const done = code.label('zeroed');
-    code.when(unless(this.zeroes.get(load) ?? edge.zeroes), 'bra', done);
-    code.scoped(() => {
+    code.skipping(unless(this.zeroes.get(load) ?? edge.zeroes), 'zeroed', () => {
       for (const left of this.panelsOf(load))
         issue(undefined, '', left, edge.copied, [`[${this.zeros()}]`, edge.zeroed]);
     });
-    code.mark(done);
   }
 }

@@ -214,15 +214,11 @@ export function planBulk(kernel: Kernel, target: Target, roots: ReadonlySet<Id>,
   if (refused.size > 0) return new Set([...roots].filter((root) => !refused.has(root)));
   const buffers = Math.ceil(wanted / stagingBuffer);
   const staging = stagingBuffer * Math.min(room, buffers);
+  const holdable = Math.floor(spareRegisters(kernel, roles) / pairsPerBuffer);
   return {
     ...{ roots, maps, transfers, rings, producer, idle, ...roles },
     turns: invocationsOf(kernel) > warpgroupSize ? turns : [],
-    deferred: deferredOf(
-      kernel,
-      roots,
-      stores,
-      Math.min(buffers, Math.floor(spareRegisters(kernel, roles) / pairsPerBuffer)),
-    ),
+    deferred: deferredOf(kernel, roots, stores, Math.min(buffers, holdable)),
     cluster: rings.some((ring) => ring.isShared) ? size : 1,
     staging,
     reserved: warps * staging + barrierBytes,

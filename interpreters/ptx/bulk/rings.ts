@@ -210,9 +210,7 @@ export class Rings {
   private initialise(): void {
     const { printer, plan } = this;
     const { code, integers } = printer;
-    const ready = code.label('ready');
-    code.when(code.pure('pred', 'setp.ne.u32', printer.localIndex(), `${this.warps * warpSize}`), 'bra', ready);
-    code.scoped(() => {
+    code.skipping(code.pure('pred', 'setp.ne.u32', printer.localIndex(), `${this.warps * warpSize}`), 'ready', () => {
       for (const position of plan.maps.keys()) code.emit('prefetch.tensormap', `[${this.mapAt(position)}]`);
       for (const { ring, barriers } of this.cursors)
         for (const stage of range(ring.stages))
@@ -225,7 +223,6 @@ export class Rings {
           );
       code.emit('fence.mbarrier_init.release.cluster');
     });
-    code.mark(ready);
     for (const { stage, parity } of this.cursors)
       for (const register of [stage, parity]) code.emit('mov.u32', register, '0');
     if (plan.cluster === 1) return code.emit('bar.sync', '0');

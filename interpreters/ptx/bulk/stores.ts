@@ -7,11 +7,11 @@ import { invocationsOf } from '../../../src/ir/kernel.js';
 import { bandRows, warpSize } from '../../../src/ir/operations/tiles.js';
 import type { TileStore } from '../../../src/ir/statement.js';
 import { range } from '../../../src/types/inspect.js';
-import { braces, type Operand } from '../code.js';
+import { braces, type Operand, unless } from '../code.js';
 import { wholeWarp } from '../control/flow.js';
 import { laneBits } from '../matrices/fragments.js';
 import type { Printer } from '../printer.js';
-import { inRegister, joinHalves, nth } from '../values.js';
+import { inRegister, joinPairs, nth } from '../values.js';
 import { pairsPerBuffer, stagingBuffer, type Transfer } from './plan.js';
 import type { Rings } from './rings.js';
 import { halfSize } from './tensor-map.js';
@@ -44,11 +44,8 @@ export class BulkStores {
 
   store(store: TileStore): void {
     const [{ printer, held }, { code }, { deferred }] = [this, this.printer, this.rings.plan];
-    const values = printer.value(store.values);
-    const output = {
-      corner: store.corner.map((id) => printer.scalar(id)),
-      pairs: range(values.length / 2).map((pair) => joinHalves(code, nth(values, 2 * pair), nth(values, 2 * pair + 1))),
-    };
+    const corner = store.corner.map((id) => printer.scalar(id));
+    const output = { corner, pairs: joinPairs(code, printer.value(store.values)) };
     const now = turnsOf(output) - (deferred?.buffers ?? 0);
     for (const turn of range(now)) this.send(store, output, turn);
     if (held === undefined) return;
@@ -72,12 +69,8 @@ export class BulkStores {
   private sendHeld(comparison: 'eq' | 'ge', count: (unsent: Operand) => void): void {
     const [{ held }, { code }, { deferred }] = [this, this.printer, this.rings.plan];
     if (held === undefined || deferred === undefined) return;
-    const where = (test: string, than: number, print: () => void): void => {
-      const skip = code.label('sent');
-      code.when(`!${code.fresh('pred', `setp.${test}.u32`, held.unsent, `${than}`)}`, 'bra', skip);
-      code.scoped(print);
-      code.mark(skip);
-    };
+    const where = (test: string, than: number, print: () => void): void =>
+      code.skipping(unless(code.fresh('pred', `setp.${test}.u32`, held.unsent, `${than}`)), 'sent', print);
     where('ne', 0, () => {
       for (const turn of range(turnsOf(held)).slice(-deferred.buffers))
         where(comparison, turnsOf(held) - turn, () => this.send(deferred.store, held, turn));
@@ -100,12 +93,8 @@ export class BulkStores {
     /** Where this lane's row of a 16 by 16 block goes in a swizzled box. */
     const within = (block: number): Operand => {
       const swizzle = laneBits(printer, Math.log2(64 / width), Math.log2(width / 8), 8).operand;
-      const swizzled = code.pure(
-        'b32',
-        'xor.b32',
-        integers.add(laneBits(printer, 4, 1, 8).operand, `${16 * block}`),
-        swizzle,
-      );
+      const column = integers.add(laneBits(printer, 4, 1, 8).operand, `${16 * block}`);
+      const swizzled = code.pure('b32', 'xor.b32', column, swizzle);
       return integers.scale(integers.add(laneBits(printer, 0, 4, width).operand, swizzled), halfSize);
     };
 

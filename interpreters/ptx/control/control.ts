@@ -83,13 +83,9 @@ export function printIf(statement: If, printer: Printer): void {
     printer.predicate = undefined;
     return;
   }
+  const arms = [{ test: printer.scalar(condition), body: then }];
   construct(printer, statement, (masked) =>
-    branch(
-      printer,
-      [{ test: printer.scalar(condition), body: then }],
-      otherwise,
-      masked && printer.convergence.varies(condition),
-    ),
+    branch(printer, arms, otherwise, masked && printer.convergence.varies(condition)),
   );
 }
 
@@ -155,11 +151,8 @@ export function printLoop(statement: Loop, printer: Printer): void {
 /** The test is at the bottom, where ptxas unrolls best. */
 export function printFor(statement: For, printer: Printer): void {
   const { code } = printer;
-  const [from, to, step] = [statement.from, statement.to, statement.step].map((id) => printer.scalar(id)) as [
-    Operand,
-    Operand,
-    Operand,
-  ];
+  const [from, to] = [printer.scalar(statement.from), printer.scalar(statement.to)];
+  const step = printer.scalar(statement.step);
   const less = `setp.lt.${suffixes[statement.type as 'i32' | 'u32']}`;
   const isSigned = statement.type === 'i32';
   const [end = NaN, stride = NaN] = [to, step].map((operand) => printer.integers.constant(operand));

@@ -31,6 +31,12 @@ const lastOf = ({ code }: Printer, mask: Operand): Operand => code.pure('b32', '
 const previousLane = (printer: Printer): Operand =>
   lastOf(printer, printer.code.pure('b32', 'and.b32', printer.flow.mask, printer.special('lanemask_lt')));
 
+/** Whether a lane is not -1, and the lane to read: that one, or else this one. */
+function sourceOf(printer: Printer, lane: Operand): [exists: Operand, source: Operand] {
+  const exists = printer.code.pure('pred', 'setp.ge.s32', lane, '0');
+  return [exists, choose(printer.code, 'u32', exists, lane, printer.special('laneid'))];
+}
+
 function inclusiveScan(printer: Printer, op: Primitive, type: Scalar, value: Operand): Operand {
   const { code, flow, scalars } = printer;
   const absorb = (total: Operand, earlier: Operand, exists: Operand): Operand =>
@@ -43,8 +49,7 @@ function inclusiveScan(printer: Printer, op: Primitive, type: Scalar, value: Ope
   // Each round doubles how many active lanes back `link` points.
   let link = previousLane(printer);
   return distances.reduce((total) => {
-    const exists = code.pure('pred', 'setp.ge.s32', link, '0');
-    const source = choose(code, 'u32', exists, link, printer.special('laneid'));
+    const [exists, source] = sourceOf(printer, link);
     link = shuffle(printer, 'idx', 'u32', link, source);
     return absorb(total, shuffle(printer, 'idx', type, total, source), exists);
   }, value);
@@ -77,15 +82,8 @@ const exclusive = (op: 'add' | 'mul'): Rule =>
     const { code, scalars } = printer;
     const total = inclusiveScan(printer, op, type, value);
     if (op === 'add' && !isFloat(type)) return scalars.primitive('sub', type, [total, value]);
-    const previous = previousLane(printer);
-    const exists = code.pure('pred', 'setp.ge.s32', previous, '0');
-    const earlier = shuffle(
-      printer,
-      'idx',
-      type,
-      total,
-      choose(code, 'u32', exists, previous, printer.special('laneid')),
-    );
+    const [exists, source] = sourceOf(printer, previousLane(printer));
+    const earlier = shuffle(printer, 'idx', type, total, source);
     return choose(code, type, exists, earlier, literal(code, type, op === 'add' ? 0 : 1));
   });
 

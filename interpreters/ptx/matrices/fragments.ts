@@ -100,24 +100,15 @@ function loadMatrices(printer: Printer, tile: Tile, type: FragmentType, order: F
   const [row, column] = [laneBits(printer, 3, down, side), laneBits(printer, 3 + down, across, side)];
   const [line, position] = order === 'row-major' ? [row, column] : [column, row];
   const index = tile.at({ row: 0, column: 0 }, sumOf(integers, laneBits(printer, 0, 3), line), position);
-  return loadBlocks(
-    printer,
-    elementAt(printer, tile.elements, index, 'read', side),
-    blocksOf(type).length,
-    !tile.paired,
-  );
+  const address = elementAt(printer, tile.elements, index, 'read', side);
+  return loadBlocks(printer, address, blocksOf(type).length, !tile.paired);
 }
 
 /** `count` blocks, for each of which 8 lanes give the addresses of its lines. */
 export function loadBlocks({ code }: Printer, address: Address, count: number, transposing: boolean): Value {
   code.requireVersion(65);
-  return readInto(
-    code,
-    address,
-    `ldmatrix.sync.aligned.m8n8.x${count}${transposing ? '.trans' : ''}.shared.b16`,
-    'b32',
-    count,
-  );
+  const opcode = `ldmatrix.sync.aligned.m8n8.x${count}${transposing ? '.trans' : ''}.shared.b16`;
+  return readInto(code, address, opcode, 'b32', count);
 }
 
 export function printFragmentLoad(statement: FragmentLoad, printer: Printer): Value {

@@ -18,7 +18,7 @@ import { roundedDown } from '../memory/indices.js';
 import { addressOf, arrayAt } from '../memory/pointers.js';
 import type { Printer } from '../printer.js';
 import { hasWarpgroups, mostColumns, warpgroupSize } from '../target.js';
-import { allocate, assign, inRegister, joinHalves, nth, snapshot, type Value, zeros } from '../values.js';
+import { allocate, assign, inRegister, joinPairs, nth, snapshot, type Value, zeros } from '../values.js';
 
 const [step, half] = [16, 2];
 
@@ -70,11 +70,10 @@ function locate(
 }
 
 /** The four registers of a held left factor, for one band and one step of the depth. */
-const heldBlock = ({ code }: Printer, held: Value, { shape }: TileProduct, band: number, depth: number): Value =>
-  range(4).map((pair) => {
-    const first = (band * shape.depth + depth) / 2 + 2 * pair;
-    return joinHalves(code, nth(held, first), nth(held, first + 1));
-  });
+function heldBlock({ code }: Printer, held: Value, { shape }: TileProduct, band: number, depth: number): Value {
+  const first = (band * shape.depth + depth) / 2;
+  return joinPairs(code, held.slice(first, first + 8));
+}
 
 const heldFactorsOf = cached((kernel: Kernel): Set<unknown> => {
   const factors = new Set<unknown>();
@@ -87,8 +86,7 @@ const heldFactorsOf = cached((kernel: Kernel): Set<unknown> => {
  * they came from would have to outlive any product in between.
  */
 export function packIfFactor({ code, kernel }: Printer, id: Id, value: Value): Value {
-  if (heldFactorsOf(kernel).has(id))
-    for (const pair of range(value.length / 2)) joinHalves(code, nth(value, 2 * pair), nth(value, 2 * pair + 1));
+  if (heldFactorsOf(kernel).has(id)) joinPairs(code, value);
   return value;
 }
 
@@ -154,10 +152,8 @@ function loadBlock(printer: Printer, stored: Stored, isTransposed: boolean, dept
   const { code, integers } = printer;
   const { start, width, depthIsRows } = stored;
   const { line, within } = locate(printer, stored, depth, across);
-  const [row, column] = (isTransposed ? [4, 3] : [3, 4]).map((bit) => laneBits(printer, bit, 1, 8).operand) as [
-    Operand,
-    Operand,
-  ];
+  const halfBy = (bit: number): Operand => laneBits(printer, bit, 1, 8).operand;
+  const [row, column] = isTransposed ? [halfBy(4), halfBy(3)] : [halfBy(3), halfBy(4)];
   const turn = laneBits(printer, Math.log2(64 / width), Math.log2(width / 8), 8).operand;
   const swizzled = code.pure('b32', 'xor.b32', integers.add(within, column), turn);
   const own = integers.add(integers.scale(integers.add(row, laneBits(printer, 0, 3).operand), width), swizzled);
@@ -186,14 +182,8 @@ function byWarps(product: TileProduct, printer: Printer): Value {
       for (const [band, factor] of bands.entries())
         for (const side of [0, 1]) {
           const first = (band * shape.columns + column) / 2 + 4 * side;
-          const added = multiplyBlocks(
-            printer,
-            'f32',
-            factor,
-            block.slice(2 * side, 2 * side + 2),
-            sums.slice(first, first + 4),
-            factorType(kernel, product),
-          );
+          const [columns, before] = [block.slice(2 * side, 2 * side + 2), sums.slice(first, first + 4)];
+          const added = multiplyBlocks(printer, 'f32', factor, columns, before, factorType(kernel, product));
           sums.splice(first, 4, ...added);
         }
     }

@@ -3,7 +3,7 @@ import { range } from '../../../src/types/inspect.js';
 import { scalarSize } from '../../../src/types/layout.js';
 import type { Type } from '../../../src/types/type.js';
 import { type Bank, braces, type Code, type Operand } from '../code.js';
-import { choose, halvesOf, inRegister, joinHalves, type Leaf, nth, type Value } from '../values.js';
+import { choose, halvesOf, inRegister, joinPairs, type Leaf, nth, type Value } from '../values.js';
 
 /** `base + offset` in a state space. Shared addresses have 32 bits, and the others 64. */
 export interface Address {
@@ -113,9 +113,7 @@ export function store(code: Code, address: Address, leaves: readonly Leaf[], val
   );
   for (const run of runsOf(address, leaves)) {
     const parts = stored.slice(run.first, run.first + run.count);
-    const registers = run.paired
-      ? range(run.width).map((pair) => joinHalves(code, nth(parts, 2 * pair), nth(parts, 2 * pair + 1)))
-      : parts;
+    const registers = run.paired ? joinPairs(code, parts) : parts;
     const where = bracket(code, offsetBy(address, run.offset));
     code.when(address.guard, `st.${address.space}.${shapeOf(run)}`, where, listed(registers));
   }

@@ -75,13 +75,8 @@ function texelAt(printer: Printer, texture: Id, position: Value): Address {
   const size = texelSize(formatOf(printer, texture));
   const extent = extentOf(printer, texture);
   const index = position.reduceRight((outer, each, axis) => integers.add(integers.mul(outer, nth(extent, axis)), each));
-  const base = code.pure(
-    'b64',
-    'mad.wide.u32',
-    index,
-    `${size}`,
-    readParameter(code, passing.address as Parameter, 64),
-  );
+  const start = readParameter(code, passing.address as Parameter, 64);
+  const base = code.pure('b64', 'mad.wide.u32', index, `${size}`, start);
   return {
     space: 'global',
     base,
@@ -122,11 +117,8 @@ function encode({ scalars, code }: Printer, format: TextureFormat, texel: Value)
 
 function fetch(printer: Printer, texture: Id, coordinates: Value): Value {
   const format = formatOf(printer, texture);
-  const texel = decode(
-    printer,
-    format,
-    load(printer.code, texelAt(printer, texture, coordinates), leavesOfTexel(format)),
-  );
+  const stored = load(printer.code, texelAt(printer, texture, coordinates), leavesOfTexel(format));
+  const texel = decode(printer, format, stored);
   return slotOf(printer, texture).depth === true ? texel.slice(0, 1) : texel;
 }
 

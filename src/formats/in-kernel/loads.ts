@@ -82,14 +82,15 @@ export function locator(
   const scaled = (terms: readonly Term[], by: number): Term[] =>
     terms.map(({ bit, adds }) => ({ bit, adds: adds * by }));
 
-  function alignedWord(terms: readonly Term[], offset: number, width: number): Word {
+  /** Word `offset` of a run that is loaded `width` words at a time. `addressAt` takes a load's first word. */
+  function wordOf(key: unknown[], offset: number, width: number, addressAt: (first: number) => Word): Word {
     const first = offset - (offset % width);
-    const loaded = once(['aligned', terms, first, width], () => {
-      const address = addressOf(4, terms, first);
-      return take({ bytes: 4 * width, address });
-    });
+    const loaded = once([...key, first, width], () => take({ bytes: 4 * width, address: addressAt(first) }));
     return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(offset - first);
   }
+
+  const alignedWord = (terms: readonly Term[], offset: number, width: number): Word =>
+    wordOf(['aligned', terms], offset, width, (first) => addressOf(4, terms, first));
 
   const headerWord = (terms: readonly Term[], offset: number): Word => {
     const [term, ...rest] = terms;
@@ -122,28 +123,21 @@ export function locator(
     const [{ unit, run }, width] = [rotation, rotation.unit / 4];
     const inRow = plus(index.div(format.elements).mul(format.bytes), sumOf(index, scaled(terms, 4)) ?? 0);
     // The load that holds the byte at so many words into the part, or the byte before it.
-    const wordAt = (at: number, back: number): Word => {
-      const first = at - (at % width);
-      const loaded = once(['rotated', terms, from, first, back], () => {
-        const address = rowStart(4).add(
-          plus(inRow, from + 4 * first - back)
-            .div(unit)
-            .mul(width),
-        );
-        return take({ bytes: 4 * width, address });
+    const wordAt = (at: number, back: number): Word =>
+      wordOf(['rotated', terms, from, back], at, width, (first) => {
+        const byte = plus(inRow, from + 4 * first - back);
+        return rowStart(4).add(byte.div(unit).mul(width));
       });
-      return width === 1 ? (loaded as Word) : (loaded as Exp<'vec4<u32>'>).at(at - first);
-    };
     const [nth, after] = [offset % (run / 4), offset + run / 4];
     if (nth >= width) return wordAt(offset, 0);
     return merged(rotation, nth, wordAt(offset, 0), wordAt(after, isWanted(after) ? 0 : 1));
   }
 
   const narrow = (terms: readonly Term[], offset: number, size: number): Word =>
-    once(['narrow', terms, offset, size], () => {
-      const address = addressOf(1, scaled(terms, size), offset * size);
-      return take({ bytes: size, address }) as Word;
-    });
+    once(
+      ['narrow', terms, offset, size],
+      () => take({ bytes: size, address: addressOf(1, scaled(terms, size), offset * size) }) as Word,
+    );
 
   return (part) => {
     const turning = format.quant.parts.includes(part) ? rotation : undefined;

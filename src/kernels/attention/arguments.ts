@@ -25,3 +25,7 @@ export function headSizesOf(
   if (!(scale >= 2 ** -24 && scale <= 2 ** 24)) refuse(`scale must lie between 2^-24 and 2^24; got ${String(scale)}`);
   return { batches, keys, kvHeads, group: heads === 0 ? 0 : heads / kvHeads, headSize };
 }
+
+/** The buffers that were given, to be bound. */
+export const present = <B extends object>(buffers: B): B =>
+  Object.fromEntries(Object.entries(buffers).filter(([, each]) => each !== undefined)) as B;

@@ -1,22 +1,20 @@
 /** Scaled dot-product attention in memory linear in the lengths: the family, and the call that runs it. */
 import {
   array,
-  type ArrayType,
   bf16,
   type Device,
-  type DeviceBuffer,
   f16,
   f32,
   type Family,
   family,
   familyCall,
   type Float,
-  type Gpu,
+  type GpuBlock,
   u32,
 } from '../../index.js';
-import { demandCounts, elementAmong, refuse } from '../common/arguments.js';
+import { demandCounts, type DeviceArray, either, elementAmong, type Floats, refuse } from '../common/arguments.js';
 import { times } from '../common/packet.js';
-import { type HeadOptions, headSizesOf } from './arguments.js';
+import { type HeadOptions, headSizesOf, present } from './arguments.js';
 import { decode, decodingShortlist } from './decoding/program.js';
 import { flashKernel } from './flash.js';
 import { withAttentionRule } from './gradient/rule.js';
@@ -26,15 +24,15 @@ import { shortlist } from './shortlist.js';
 import { type AttentionTiling, impossible, planOf, tilings } from './tiling.js';
 
 /** The buffers of an `attention`. `q`, `k`, `v` and `y` have one element type, and are `batches` by tokens by heads by `headSize`. */
-export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>> {
+export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceArray<Float>>> {
   /** How many of each sequence's keys exist. The rest are padding, which may hold anything. */
-  readonly keyLengths?: DeviceBuffer<ArrayType<'u32'>> | undefined;
+  readonly keyLengths?: DeviceArray<'u32'> | undefined;
   /** How many of each sequence's queries exist. The rest see no key. */
-  readonly queryLengths?: DeviceBuffer<ArrayType<'u32'>> | undefined;
+  readonly queryLengths?: DeviceArray<'u32'> | undefined;
   /** Is added to the scaled scores. Minus infinity hides a key. */
-  readonly mask?: DeviceBuffer<ArrayType<Float>> | undefined;
+  readonly mask?: DeviceArray<Float> | undefined;
   /** Gets `log(sum(exp(scores)))` for each row, as `batches` by `queries` by `heads`: minus infinity if it sees no key. */
-  readonly logSumExp?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+  readonly logSumExp?: Floats | undefined;
 }
 
 function* attend(
@@ -43,12 +41,10 @@ function* attend(
   shape: AttentionShape,
   tiling: AttentionTiling,
   scale?: number,
-): Generator<Gpu<unknown>, void> {
+): GpuBlock<void> {
   const { batches, queries, kvHeads, group, headSize } = shape;
   if (batches * queries * kvHeads * group * headSize === 0) return;
-  const given = Object.fromEntries(
-    Object.entries(buffers).filter(([, each]) => each !== undefined),
-  ) as AttentionBuffers;
+  const given = present(buffers);
   if (tiling.rows === 1) {
     const [picked] = decodingShortlist(shape, device.abilities);
     return yield* decode(device, given, shape, { ...picked, split: tiling.split }, scale);
@@ -63,13 +59,8 @@ function* attend(
   );
 }
 
-const program = (
-  device: Device,
-  buffers: AttentionBuffers,
-  shape: AttentionShape,
-  tiling: AttentionTiling,
-  scale?: number,
-): Gpu<void> => withAttentionRule(device, buffers, shape, scale, () => attend(device, buffers, shape, tiling, scale));
+const program: typeof attend = (device, buffers, shape, tiling, scale) =>
+  withAttentionRule(device, buffers, shape, scale, () => attend(device, buffers, shape, tiling, scale));
 
 type Numbers = ArrayLike<number> | undefined;
 
@@ -89,8 +80,6 @@ function seenBy(
     );
   };
 }
-
-const either = [false, true] as const;
 
 const attentionFamily = family({
   name: 'attention',
@@ -233,6 +222,8 @@ function shapeOf(buffers: AttentionBuffers, options: AttentionOptions): Attentio
   };
 }
 
+const lengthsOf = { keys: 'keyLengths', queries: 'queryLengths' } as const;
+
 /** `y = softmax(scale * q * transpose(k) + mask) * v` for each head, summed in f32. A query that sees no key gives zeros. */
 export const attention = familyCall(
   attentionFamily as Family<AttentionShape, AttentionTiling, ReturnType<typeof attentionFamily.buffers>>,
@@ -240,19 +231,10 @@ export const attention = familyCall(
     options: ['batches', 'heads', 'kvHeads', 'headSize', 'scale', 'queries', 'keys', 'causal', 'window', 'maskShape'],
     plan(buffers: AttentionBuffers, options: AttentionOptions) {
       const shape = shapeOf(buffers, options);
-      const indices = (
-        [
-          ['keyLengths', 'keys'],
-          ['queryLengths', 'queries'],
-        ] as const
-      )
-        .filter(([buffer]) => shape[buffer] === true)
-        .map(([buffer, axis]) => ({
-          buffer,
-          count: shape.batches,
-          limit: shape[axis] + 1,
-          remedy: `A length is at most the option ${axis}`,
-        }));
+      const indices = (['keys', 'queries'] as const).flatMap((axis) => {
+        const [buffer, remedy] = [lengthsOf[axis], `A length is at most the option ${axis}`];
+        return shape[buffer] === true ? [{ buffer, count: shape.batches, limit: shape[axis] + 1, remedy }] : [];
+      });
       return { shape, indices, program: (...given) => program(...given, options.scale) };
     },
   },

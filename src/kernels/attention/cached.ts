@@ -1,10 +1,8 @@
 /** Attention for new tokens over a cache, whose length is read on the device: the family, and the call that runs it. */
 import {
   array,
-  type ArrayType,
   bf16,
   type Device,
-  type DeviceBuffer,
   f16,
   f32,
   family,
@@ -16,11 +14,12 @@ import {
   u32,
   withRule,
 } from '../../index.js';
-import { demandCounts, elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
+import { demandCounts, type DeviceArray, elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
 import { countsFault } from '../common/limits.js';
+import { times } from '../common/packet.js';
 import { type HeadOptions, headSizesOf } from './arguments.js';
 import { type CachedAttentionTiling, decode, decodingShortlist, splitFault, splits } from './decoding/program.js';
-import { attended, type HeadShape, MOST_HEAD_SIZE } from './shape.js';
+import { type HeadShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
 
 /** One problem of `cachedAttention`. `keys` is the capacity of each sequence's cache. */
 export interface CachedAttentionShape extends Omit<HeadShape, 'element'> {
@@ -29,9 +28,9 @@ export interface CachedAttentionShape extends Omit<HeadShape, 'element'> {
   readonly queries?: number;
 }
 
-interface Buffers extends Readonly<Record<'k' | 'v', DeviceBuffer<ArrayType<Float>>>> {
+interface Buffers extends Readonly<Record<'k' | 'v', DeviceArray<Float>>> {
   readonly q: Floats;
-  readonly positions: DeviceBuffer<ArrayType<'u32'>>;
+  readonly positions: DeviceArray<'u32'>;
   readonly y: Floats;
 }
 
@@ -70,10 +69,8 @@ const cachedFamily = family({
     atOnce: [4, 1, 2, 8],
   },
   buffers: ({ batches, queries = 1, keys, kvHeads, group, headSize, element }: CachedAttentionShape) => {
-    const [length, cache] = [
-      batches * queries * kvHeads * group * headSize,
-      { input: array(element), length: batches * keys * kvHeads * headSize },
-    ];
+    const length = batches * queries * kvHeads * group * headSize;
+    const cache = { input: array(element), length: batches * keys * kvHeads * headSize };
     return {
       q: { input: array(f32), length },
       k: cache,
@@ -84,10 +81,10 @@ const cachedFamily = family({
   },
   program,
   specification(math, inputs, { queries = 1, ...shape }: CachedAttentionShape) {
-    const visible = (batch: number, query: number): number =>
-      Math.min(shape.keys, (inputs.positions[batch * queries + query] as number) + 1);
-    const sizes = { ...shape, queries, element: f32 } as const;
-    return { y: attended(math, inputs, sizes, visible, f32) };
+    const seenBy = (batch: number, query: number): Seen[] =>
+      times(Math.min(shape.keys, (inputs.positions[batch * queries + query] as number) + 1), (key) => ({ key }));
+    const rowAt = softmaxRows(math, inputs, { ...shape, queries }, seenBy, f32);
+    return { y: (index: number) => rowAt(Math.floor(index / shape.headSize)).at(index % shape.headSize) };
   },
   impossible,
   shortlist: decodingShortlist,

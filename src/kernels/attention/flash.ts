@@ -7,7 +7,6 @@ import {
   array,
   choose,
   copied,
-  type Exp,
   f32,
   input,
   kernel,
@@ -24,10 +23,11 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../index.js';
-import { widthFor } from '../common/packet.js';
+import { type Index, widthFor } from '../common/packet.js';
 import { walkLazily } from './lazy.js';
 import {
   type Features,
+  hidesKeys,
   LEAST_TOTAL,
   logSumOf,
   optionalBindings,
@@ -68,8 +68,6 @@ export interface FlashPlan extends Features {
   readonly subgroups: number;
 }
 
-type Index = Exp<'u32'>;
-
 /** A head's columns, padded for tiles. */
 export const columnsFor = (headSize: number): number => Math.max(1, Math.ceil(headSize / 16)) * 16;
 
@@ -86,9 +84,9 @@ export const flashKernel = memoised((plan: FlashPlan) => {
   };
   const [columns, width, stages] = [columnsFor(headSize), widthFor(headSize), schedule === 'single' ? 1 : 2];
   const sliced = columnsFor(headSize / plan.slices);
-  const hidesKeys = plan.causal || plan.windowed || plan.mask !== 'none';
+  const hides = hidesKeys(plan);
   // On an H100, weighing before the vote is faster unless an invocation has several rows to mask.
-  const lazily = { subgroups: plan.subgroups, speculates: !(hidesKeys && 2 * rows > invocations) };
+  const lazily = { subgroups: plan.subgroups, speculates: !(hides && 2 * rows > invocations) };
   const hints = { minWorkgroups: plan.resident };
 
   return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ q, k, v, y, ...rest }) {
@@ -145,7 +143,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
       const isLive = (): RowVector<'bool'> => queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
       const sums = yield* outputs.block(running.sums);
       let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
-      if (hidesKeys) {
+      if (hides) {
         const rowOf =
           <A extends typeof q>({ data, stride, batches }: ReturnType<typeof ofKeys<A>>) =>
           (token: Index) =>
@@ -169,7 +167,7 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         results = yield* choose(isSpoiled, outputsByKey(own, sizes.scale), results);
       }
       // A query that sees no key may still have met a hidden value.
-      if (hidesKeys || plan.queryLengths || plan.keyLengths)
+      if (hides || plan.queryLengths || plan.keyLengths)
         results = isLive()
           .select(results, 0)
           .map((value) => unlessInvalid(sequence, value));

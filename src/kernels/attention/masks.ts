@@ -16,11 +16,8 @@ import {
   struct,
   u32,
 } from '../../index.js';
-import { nanFrom } from '../common/packet.js';
+import { type Index, nanFrom, type Real } from '../common/packet.js';
 import type { AttentionShape } from './shape.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** WGSL need not keep infinities. A masked score is far below the initial running maximum, so its weight is 0 even then. */
 export const NO_SCORE = -(2 ** 99);
@@ -35,17 +32,13 @@ export interface Features extends Required<
   readonly windowed: boolean;
 }
 
-export function featuresOf(shape: Partial<AttentionShape>): Features {
-  const {
-    causal = false,
-    window = 0,
-    keyLengths = false,
-    queryLengths = false,
-    mask = 'none',
-    logSumExp = false,
-  } = shape;
-  return { causal, windowed: window > 0, keyLengths, queryLengths, mask, logSumExp };
+export function featuresOf(shape: AttentionShape): Features {
+  const { causal = false, keyLengths = false, queryLengths = false, mask = 'none', logSumExp = false } = shape;
+  return { causal, windowed: (shape.window ?? 0) > 0, keyLengths, queryLengths, mask, logSumExp };
 }
+
+/** Whether a query may be kept from a key that is no padding. */
+export const hidesKeys = ({ causal, windowed, mask }: Features): boolean => causal || windowed || mask !== 'none';
 
 /**
  * `scale` includes the factor that makes `exp2` an `exp`. A query sees `behind` keys before its own and `ahead` after it.
@@ -83,16 +76,9 @@ export function sizesOf(shape: AttentionShape, scale = shape.headSize ** -0.5): 
   const { batches, queries, keys, kvHeads, group, causal, window = 0 } = shape;
   const { maskBatch, maskHead, maskQuery } = maskLayout(shape);
   const behind = Math.min(Math.max(0, window - 1), queries + keys);
-  const band = { behind, ahead: causal ? 0 : behind };
-  const rest = {
-    scale: scale * Math.LOG2E,
-    ...band,
-    maskBatch,
-    maskHead,
-    maskQuery,
-    section: causal ? cachedHeads(shape) * group : 1,
-  };
-  return { batches, queries, keys, kvHeads, group, ...rest };
+  const [band, section] = [{ behind, ahead: causal ? 0 : behind }, causal ? cachedHeads(shape) * group : 1];
+  const strides = { maskBatch, maskHead, maskQuery };
+  return { batches, queries, keys, kvHeads, group, scale: scale * Math.LOG2E, ...band, ...strides, section };
 }
 
 /** The bindings that only some kernels have. */

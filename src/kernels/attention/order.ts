@@ -1,8 +1,8 @@
 /** The order of the work. An item is one tile of one head's queries. */
-import { define, type Exp, forRange, Shader, type ShaderBlock, u32, workgroupCount, workgroupId } from '../../index.js';
+import { define, forRange, Shader, type ShaderBlock, u32, workgroupCount, workgroupId } from '../../index.js';
+import type { Index } from '../common/packet.js';
 import type { SharedHandles } from './masks.js';
 
-type Index = Exp<'u32'>;
 type Sizes = SharedHandles['sizes'];
 
 const tilesOf = (sizes: Sizes, rows: number): Index => sizes.queries.add(rows - 1).div(rows);
@@ -28,10 +28,8 @@ export const placeOf = (
 
 /** A persistent workgroup's items. Those of every other round are dealt in reverse, which evens out falling costs. */
 export function forEachItem(sizes: Sizes, rows: number, body: (item: Index) => ShaderBlock<void>): Shader<void> {
-  const [items, count] = [
-    tilesOf(sizes, rows).mul(sizes.kvHeads).mul(sizes.group).mul(sizes.batches),
-    workgroupCount.x,
-  ];
+  const items = tilesOf(sizes, rows).mul(sizes.kvHeads).mul(sizes.group).mul(sizes.batches);
+  const count = workgroupCount.x;
   const itemOf = (round: Index): Index =>
     round.mul(count).add(round.and(1).eq(0).select(workgroupId.x, count.sub(1).sub(workgroupId.x)));
   const whole = items.div(count);

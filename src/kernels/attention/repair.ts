@@ -20,12 +20,9 @@ import {
   when,
   workgroupMemory,
 } from '../../index.js';
-import { componentsOf, times, widthFor } from '../common/packet.js';
+import { componentsOf, type Index, type Real, times, widthFor } from '../common/packet.js';
 import { excess, HIDDEN, LEAST_TOTAL, MASKED, NO_SCORE, type Sequence, withMask } from './masks.js';
 import type { Span } from './span.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** By its bits, since a compiler may assume that every float is finite. */
 export const isFinite = (value: Real): Exp<'bool'> => value.bitcast(u32).shl(1).lt(0xff000000);

@@ -1,6 +1,5 @@
 /** What attention computes. Every buffer is `batches` by tokens by heads by `headSize`. */
 import type { Arithmetic, Float, Real } from '../../index.js';
-import { times } from '../common/packet.js';
 
 /** The sizes that every form of attention has. */
 export interface HeadShape {
@@ -80,22 +79,4 @@ export function softmaxRows(
   };
   let last: { readonly row: number; readonly softmax: Softmax } | undefined;
   return (row) => (last = last?.row === row ? last : { row, softmax: softmaxOf(row) }).softmax;
-}
-
-/** Each output element, where a query sees the first `visible` keys. */
-export function attended(
-  math: Arithmetic,
-  inputs: Inputs,
-  sizes: Sizes,
-  visible: (batch: number, query: number) => number,
-  weights: Float,
-): (index: number) => Real {
-  const rowAt = softmaxRows(
-    math,
-    inputs,
-    sizes,
-    (batch, query) => times(visible(batch, query), (key) => ({ key })),
-    weights,
-  );
-  return (index) => rowAt(Math.floor(index / sizes.headSize)).at(index % sizes.headSize);
 }

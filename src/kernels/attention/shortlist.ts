@@ -1,5 +1,6 @@
 /** Tilings that are known to run well on each kind of device, ordered for a shape by a rough model of their time. */
 import { type Abilities, tileMethod } from '../../index.js';
+import { fastestFirst } from '../common/limits.js';
 import { decodingShortlist } from './decoding/program.js';
 import { columnsFor } from './flash.js';
 import type { AttentionShape } from './shape.js';
@@ -55,18 +56,13 @@ const lists = {
   plain: { narrow: [], wide: [] },
 } as const satisfies Record<string, Record<'narrow' | 'wide', readonly Entry[]>>;
 
-const tiled = ({
-  invocations,
-  rows,
-  keys,
-  schedule = 'single',
-}: Omit<Sides, 'schedule'> & Partial<Sides>): AttentionTiling => ({ invocations, rows, keys, schedule, split: 1 });
+function tiled({ invocations, rows, keys, schedule }: Sides): AttentionTiling {
+  return { invocations, rows, keys, schedule, split: 1 };
+}
 
 /** For whatever the lists leave out. */
-const [usual, least] = [
-  tiled({ invocations: 128, rows: 64, keys: 16 }),
-  tiled({ invocations: 32, rows: 16, keys: 16 }),
-];
+const usual = tiled({ invocations: 128, rows: 64, keys: 16, schedule: 'single' });
+const least = { ...usual, invocations: 32, rows: 16 };
 const narrower = { ...usual, invocations: 64, rows: 32 };
 const small = [{ ...usual, keys: 32 }, usual, { ...narrower, keys: 32 }, narrower, least];
 
@@ -95,10 +91,7 @@ export function shortlist(shape: AttentionShape, abilities: Abilities): Attentio
     lists[kind !== 'products' ? kind : hasProducer ? 'warpgroups' : 'warps'][
       shape.headSize > (kind === 'fragments' ? 80 : 64) ? 'wide' : 'narrow'
     ];
-  const rated = list
-    .map((entry) => ({ tiling: tiled(entry), time: timeOf(shape, entry, abilities) }))
-    .sort((a, b) => a.time - b.time)
-    .map(({ tiling }) => tiling);
+  const rated = fastestFirst(list, (entry) => timeOf(shape, entry, abilities)).map(tiled);
   const spills = (tiling: AttentionTiling): boolean =>
     kind === 'products' &&
     registersOf(planOf(shape, tiling, abilities), abilities, hasProducer) >

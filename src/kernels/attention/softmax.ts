@@ -1,18 +1,7 @@
 /** The online softmax on blocks: weights are taken against each row's running maximum, and the sums follow it as it rises. */
-import {
-  type Accumulator,
-  type Block,
-  type Exp,
-  f32,
-  make,
-  type RowVector,
-  Shader,
-  type TileSums,
-  u32,
-} from '../../index.js';
+import { type Accumulator, type Block, f32, make, type RowVector, Shader, type TileSums, u32 } from '../../index.js';
+import type { Real } from '../common/packet.js';
 import { NO_SCORE } from './masks.js';
-
-type Real = Exp<'f32'>;
 
 /** Each row's running maximum, and the partial sums of its weights and of its weighted values. */
 export type Running = { readonly maxima: RowVector; readonly totals: Block; readonly sums: TileSums };

@@ -11,10 +11,9 @@ import {
   Shader,
   u32,
 } from '../../index.js';
+import type { Index } from '../common/packet.js';
 import type { FlashPlan } from './flash.js';
 import { excess, HIDDEN, MASKED, type Sequence, withMask } from './masks.js';
-
-type Index = Exp<'u32'>;
 
 export interface Span {
   readonly steps: Index;

@@ -12,9 +12,8 @@ import {
   Shader,
   type Tile,
 } from '../../index.js';
+import type { Index } from '../common/packet.js';
 import { type Running, startOf, weigh, type Weighed } from './softmax.js';
-
-type Index = Exp<'u32'>;
 
 export interface Walk {
   readonly element: Float;
@@ -39,18 +38,9 @@ export const walk = ({ steps, queries, keys, values, scores, outputs, masked, sc
   });
 
 /** The same with the values a step late, as in FlashAttention-3: both products start together, and the second hides the softmax. */
-export const walkAhead = ({
-  element,
-  steps,
-  queries,
-  keys,
-  values,
-  scores,
-  outputs,
-  masked,
-  scale,
-}: Walk): Shader<Running> =>
+export const walkAhead = (loop: Walk): Shader<Running> =>
   Shader.gen(function* () {
+    const { element, steps, queries, keys, values, scores, outputs, masked, scale } = loop;
     // Weights wait for the next step in the factors' type. As f32 they would be copied out of the way of its scores.
     const rounded = ({ weights, running }: Weighed) => ({ weights: weights.to(element), running });
     const start = { weights: scores.full(make(f32, 0)), running: startOf(scores, outputs) };

@@ -21,7 +21,7 @@ import {
   when,
   withRule,
 } from '../../index.js';
-import type { DeviceArray, Floats } from '../common/arguments.js';
+import type { DeviceArray, Floats, Operands } from '../common/arguments.js';
 import { type Fold, foldOf, overResults } from './operator.js';
 
 /** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
@@ -96,7 +96,7 @@ const isSplit = (fold: Fold): boolean => !isDirect(fold) && isFloat(fold.type) &
 /** `run` reduces into `y`. A product and an operator of the user's own are derived from its kernels. */
 export function withReduceRule(
   device: Device,
-  { x, y }: Readonly<Record<'x' | 'y', DeviceArray>>,
+  { x, y }: Operands,
   fold: Fold,
   axes: Axes,
   run: (x: DeviceArray, fold: Fold) => GpuBlock<unknown>,
@@ -131,26 +131,20 @@ export function withReduceRule(
 }
 
 /** A scan of `x` into `y`. With `isPlain`, no workgroup may wait for another, since what they post has no derivative. */
-type Scan = (x: DeviceArray, y: DeviceArray, fold: Fold, isPlain: boolean) => GpuBlock<unknown>;
+type Scan = (buffers: Operands, fold: Fold, isPlain: boolean) => GpuBlock<unknown>;
 
 /** The gradient of a running sum is the running sum from the other end. */
-export function withScanRule(
-  device: Device,
-  { x, y }: Readonly<Record<'x' | 'y', DeviceArray>>,
-  fold: Fold,
-  length: number,
-  run: Scan,
-): Gpu<void> {
+export function withScanRule(device: Device, { x, y }: Operands, fold: Fold, length: number, run: Scan): Gpu<void> {
   const flip = (from: Floats, to: Floats): Gpu<void> =>
     device.dispatch(flipKernel(), { count: length, x: from, y: to }, { invocations: length });
   function* reverse(dx: Floats, dy: Floats): GpuBlock<void> {
     yield* flip(dy, dx);
     const sums = yield* device.scratch(array(f32), length);
-    yield* run(dx, sums, foldOf(f32, f32), false);
+    yield* run({ x: dx, y: sums }, foldOf(f32, f32), false);
     yield* flip(sums, dx);
   }
   return withRule(
-    () => run(x, y, fold, false),
+    () => run({ x, y }, fold, false),
     () => ({
       name: 'scan',
       inputs: { x },
@@ -158,7 +152,7 @@ export function withScanRule(
       needs: [],
       reverse: isDirect(fold) && fold.operator === 'add' ? (d) => reverse(d.x as Floats, d.y as Floats) : undefined,
       *derivable() {
-        if (!isSplit(fold)) return yield* run(x, y, fold, true);
+        if (!isSplit(fold)) return yield* run({ x, y }, fold, true);
         const values = yield* mapped(device, x, fold, { outer: 1, length, inner: 1 });
         return yield* withScanRule(device, { x: values, y }, overResults(fold), length, run);
       },

@@ -17,10 +17,10 @@ import {
   subgroupSize,
   type Type,
   u32,
+  unroll,
   when,
   workgroupMemory,
 } from '../../index.js';
-import { times } from '../common/packet.js';
 import { identityOf, type Monoid } from './operator.js';
 
 /** `invocations` in teams of `width`. `whole` says that a team is exactly a subgroup. */
@@ -49,9 +49,8 @@ function* byParts(value: Exp, move: (part: Exp<'u32'>) => ShaderBlock<Exp>): Sha
     return make(type, members);
   }
   const count = typeof type === 'string' ? Number(type[3]) : type.kind === 'array' ? (type.length ?? 0) : 0;
-  const parts: Exp[] = [];
-  for (const part of times(count, (i) => (value as Exp<'vec4<u32>'>).at(i))) parts.push(yield* byParts(part, move));
-  return make(type as 'vec4<u32>', ...(parts as Exp<'u32'>[]));
+  const parts = yield* unroll(count, (i) => byParts((value as Exp<'vec4<u32>'>).at(i), move));
+  return make(type as 'vec4<u32>', ...parts);
 }
 
 /** An invocation's place among the teams of its workgroup, and their scans. The whole workgroup must reach each method. */

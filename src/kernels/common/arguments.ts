@@ -5,6 +5,11 @@ import { type ArrayType, type DeviceBuffer, type Float, gpuError, sameType, type
 /** A buffer of an array of `E`. */
 export type DeviceArray<E extends Type = Type> = DeviceBuffer<ArrayType<E>>;
 export type Floats = DeviceArray<'f32'>;
+/** An input and an output. */
+export type Operands = Readonly<Record<'x' | 'y', DeviceArray>>;
+
+/** The choices of a flag in a shape. */
+export const either = [false, true] as const;
 
 /** Which part of an array a primitive takes. */
 export interface Counted {
@@ -29,7 +34,7 @@ export function elementAmong<const E extends string>(name: string, { type }: Dev
   return refuse(`${name} must be an array of ${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}`);
 }
 
-export function commonElement({ x, y }: Readonly<Record<'x' | 'y', DeviceArray>>): Type {
+export function commonElement({ x, y }: Operands): Type {
   return sameType(x.type.element, y.type.element) ? x.type.element : refuse('x and y must have elements of one type');
 }
 

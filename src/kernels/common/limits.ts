@@ -1,4 +1,4 @@
-/** Reasons why a tiling is impossible that several families share. Each is undefined where there is no such fault. */
+/** What the rules that pick tilings share. Each reason why a tiling is impossible is undefined where there is no such fault. */
 import type { Abilities, Limits } from '../../index.js';
 
 /** Whether the register file is known to be large enough for each invocation to hold more than it otherwise would. */
@@ -27,7 +27,18 @@ export const memoryFault = (bytes: number, { workgroupMemory }: Limits): string 
     ? `it needs ${bytes} bytes of workgroup memory, and the device's limit is ${workgroupMemory}`
     : undefined;
 
+/** For split-k, where each part writes so many `sums`. */
+export const partialSumsFault = (split: number, sums: number, { storageBindingSize }: Limits): string | undefined =>
+  split > 1 && 4 * split * sums > storageBindingSize
+    ? "its partial sums are over the device's storageBindingSize limit"
+    : undefined;
+
 export function countsFault(counts: Readonly<Record<string, number>>): string | undefined {
   const [unfit] = Object.entries(counts).find(([, value]) => !Number.isInteger(value) || value < 1) ?? [];
   return unfit === undefined ? undefined : `${unfit} must be a whole number, 1 or more`;
+}
+
+export function fastestFirst<T>(candidates: readonly T[], timeOf: (candidate: T) => number): T[] {
+  const rated = candidates.map((candidate) => ({ candidate, time: timeOf(candidate) }));
+  return rated.sort((a, b) => a.time - b.time).map(({ candidate }) => candidate);
 }

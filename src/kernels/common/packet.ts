@@ -1,6 +1,9 @@
 /** One, two or four f32 that move and compute together, so that a kernel can be written once for any of those widths. */
 import { type ArrayType, type Exp, f32, make, type Ref, Shader, type ShaderBlock, vec } from '../../index.js';
 
+export type Index = Exp<'u32'>;
+export type Real = Exp<'f32'>;
+
 /** One, two or four f32. */
 export type Packet = 'f32' | 'vec2<f32>' | 'vec4<f32>';
 export type PacketWidth = 1 | 2 | 4;
@@ -30,6 +33,10 @@ export const zipWith = <A, B, C>(a: readonly A[], b: readonly B[], combine: (a: 
 
 export const each = <A, B>(items: readonly A[], body: (item: A, index: number) => ShaderBlock<B>): Shader<B[]> =>
   Shader.traverseArray(body)(items);
+
+/** The sum of one or more values, from the first on. */
+export const summed = <A extends Real | Index | Exp<'i32'>>(values: readonly A[]): A =>
+  values.reduce((a, b) => (a as Real).add(b as Real) as A);
 
 /** `value + offset`, leaving no `+ 0` in the kernel. */
 export const plus = (value: Exp<'u32'>, offset: Exp<'u32'> | number): Exp<'u32'> =>

@@ -15,6 +15,7 @@ import {
 } from '../../index.js';
 import {
   demandCounts,
+  type DeviceArray,
   elementAmong,
   type Floats,
   oneUnlessAmbiguous,
@@ -22,7 +23,7 @@ import {
   weightsOf,
   wholeBlocks,
 } from '../common/arguments.js';
-import { epsilonOf } from '../model/norm.js';
+import { epsilonOf, specifiedInverseRms } from '../model/norm.js';
 import { linearShortlist, withinMethod } from './shortlist.js';
 import { linearFault, type LinearTiling, linearTilings, type ProductShape } from './tiling.js';
 
@@ -35,7 +36,7 @@ export interface LayerShape extends Pick<ProductShape, 'k' | 'n' | 'activations'
 
 /** The input of a linear layer. */
 export interface LayerBuffers {
-  readonly x: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
+  readonly x: DeviceArray<'f32' | 'f16'>;
   /** With it, each row of `x` first goes through an RMS norm with these gains. */
   readonly gain?: Floats | undefined;
 }
@@ -137,18 +138,12 @@ export const namedMethod = <S, B>(
     : { tiling: pickTiling(family, shape, abilities, withinMethod(product, abilities, tiling)) };
 
 /** The lengths along k and n at which a tiling's behaviour changes. */
-export const layerTiles = ({
-  method,
-  invocations,
-  piece,
-  tokens,
-  slices,
-  split,
-}: LinearTiling): Record<'k' | 'n', number[]> => {
+export function layerTiles(tiling: LinearTiling): Record<'k' | 'n', number[]> {
+  const { method, invocations, piece, tokens, slices, split } = tiling;
   if (method !== 'tiles' && method !== 'staged') return { k: [piece * invocations], n: [2] };
   const step = piece * (method === 'tiles' ? 4 : slices);
   return { k: [step, 2 * step * split], n: [8, tokens] };
-};
+}
 
 type Numbers = ArrayLike<number>;
 
@@ -166,19 +161,7 @@ export function projected(
       math.mul(held(w[row * k + i] as number), held(gain === undefined ? at(i) : math.mul(at(i), gain[i] as number))),
     );
     if (gain !== undefined && k > 0) {
-      if (!inverses.has(token))
-        inverses.set(
-          token,
-          math.inverseSqrt(
-            math.add(
-              math.div(
-                math.sum(k, (i) => math.mul(at(i), at(i))),
-                k,
-              ),
-              epsilon,
-            ),
-          ),
-        );
+      if (!inverses.has(token)) inverses.set(token, specifiedInverseRms(math, k, epsilon, at));
       sum = math.mul(sum, inverses.get(token) as Real);
     }
     return bias === undefined ? sum : math.add(sum, bias[row] as number);

@@ -2,7 +2,6 @@
 import { type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
-  type ArrayType,
   type Device,
   type DeviceBuffer,
   f16,
@@ -12,7 +11,7 @@ import {
   familyCall,
   type Gpu,
 } from '../../index.js';
-import { elementAmong, type Floats, weightsOf } from '../common/arguments.js';
+import { type DeviceArray, either, elementAmong, type Floats, weightsOf } from '../common/arguments.js';
 import {
   adjusted,
   biasOf,
@@ -48,7 +47,7 @@ export interface LinearBuffers extends LayerBuffers {
   readonly w: DeviceBuffer;
   /** One for each row of `w`. */
   readonly bias?: Floats | undefined;
-  readonly y: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
+  readonly y: DeviceArray<'f32' | 'f16'>;
 }
 
 function program(
@@ -58,15 +57,11 @@ function program(
   tiling: LinearTiling,
 ): Generator<Gpu<unknown>, void> {
   const [{ w, bias, y }, { m, weights, output, accumulate }] = [buffers, shape];
-  const [hook, plain] = [
-    keyedHook(storing('y', output, accumulate), 1),
-    accumulate || bias !== undefined ? undefined : y,
-  ];
+  const hook = keyedHook(storing('y', output, accumulate), 1);
+  const plain = accumulate || bias !== undefined ? undefined : y;
   const parts = [{ m, matrices: [{ w, weights, bias }], hook, plain }];
   return runLayer(device, { ...shape, ...buffers, parts, given: { y } }, tiling);
 }
-
-const either = [false, true] as const;
 
 const linearFamily = family({
   name: 'linear',
@@ -113,10 +108,8 @@ export const linear = familyCall(
     plan(buffers: LinearBuffers, options: LinearOptions, abilities) {
       const { m, k, accumulate = false } = options;
       const { shape: layer, parameters } = layerOf(buffers, options, k, buffers.y.length / m);
-      const [weights, output] = [
-        weightsOf('w', buffers.w, options.weights, [m, k]),
-        elementAmong('y', buffers.y, f32, f16),
-      ];
+      const weights = weightsOf('w', buffers.w, options.weights, [m, k]);
+      const output = elementAmong('y', buffers.y, f32, f16);
       const shape = { ...layer, m, weights, output, bias: buffers.bias !== undefined, accumulate };
       return { shape, parameters, ...namedMethod(linearFamily, shape, shape, abilities, options) };
     },

@@ -10,7 +10,7 @@ import {
   input,
   type ShaderBlock,
 } from '../../index.js';
-import type { Floats } from '../common/arguments.js';
+import type { DeviceArray, Floats } from '../common/arguments.js';
 import { type HookPlace, type KeyedHook, rowsTogether } from './hook.js';
 
 /** A matrix whose type is settled. */
@@ -26,7 +26,7 @@ export interface Part {
   readonly matrices: readonly Matrix[];
   readonly hook: KeyedHook;
   /** Where the hook stores the sums, if that is all that is done with them. */
-  readonly plain?: DeviceBuffer<ArrayType<'f32' | 'f16'>> | undefined;
+  readonly plain?: DeviceArray<'f32' | 'f16'> | undefined;
 }
 
 /** All of a part that a kernel is specialised on. A matrix's bindings are `w` and `bias`, followed by its `id`. */

@@ -70,19 +70,8 @@ export const project = (device: Device, buffers: LayerBuffers & Named, options: 
     demandFloats('gain', gain, k);
     const parts = projections.map((projection) => partOf(projection, k));
     const m = parts.reduce((rows, part) => rows + part.m * part.matrices.length, 0);
-    const like = {
-      ...shape,
-      m,
-      weights: parts[0]?.matrices[0]?.weights ?? 'F32',
-      output: f32,
-      bias: false,
-      accumulate: false,
-    } as const;
-    const tiling = pickTiling(
-      linear.family,
-      like,
-      device.abilities,
-      withinMethod(like, device.abilities, options.tiling),
-    );
+    const [weights, { abilities }] = [parts[0]?.matrices[0]?.weights ?? 'F32', device];
+    const like = { ...shape, m, weights, output: f32, bias: false, accumulate: false } as const;
+    const tiling = pickTiling(linear.family, like, abilities, withinMethod(like, abilities, options.tiling));
     yield* runLayer(device, { ...shape, ...parameters, x, gain, parts, given: buffers }, tiling);
   });

@@ -24,7 +24,8 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { demandCounts, elementAmong, type Floats, refuse } from '../common/arguments.js';
+import { demandCounts, type DeviceArray, elementAmong, type Floats, refuse } from '../common/arguments.js';
+import type { Index } from '../common/packet.js';
 import { cachedRow, distinctPositions, tokenAt } from '../model/cache.js';
 import { demandTable } from '../model/rope-table.js';
 import { partnerOf, rotatedFor, type RopeShape, turnAt, turned, turnedElement, turnsType } from '../model/rope.js';
@@ -50,7 +51,6 @@ import { type HookPlace, keyedHook, linearHook } from './hook.js';
 import { runLayer } from './program.js';
 import type { LinearTiling, ProductShape } from './tiling.js';
 
-type Index = Exp<'u32'>;
 type Head = Pick<RopeShape, 'headSize' | 'rotated' | 'pairs'>;
 
 /** `wq` has `heads` heads of rows, and `wk` and `wv` have `kvHeads`. Each has its own type. */
@@ -73,14 +73,14 @@ export interface QkvBuffers
     Readonly<Record<'wq' | 'wk' | 'wv', DeviceBuffer>>,
     Readonly<Partial<Record<'bq' | 'bk' | 'bv', Floats | undefined>>> {
   /** Each token's position: a row of `turns` and of the caches. No two may be the same. */
-  readonly positions: DeviceBuffer<ArrayType<'u32'>>;
+  readonly positions: DeviceArray<'u32'>;
   /** What `ropeTable` gives. */
   readonly turns: Floats;
   readonly q: Floats;
   /** The cache of keys. */
-  readonly k: DeviceBuffer<ArrayType<Float>>;
+  readonly k: DeviceArray<Float>;
   /** The cache of values. */
-  readonly v: DeviceBuffer<ArrayType<Float>>;
+  readonly v: DeviceArray<Float>;
 }
 
 const hooksFor = memoised(({ headSize, rotated, pairs }: Head, cache: Float) => {
@@ -214,15 +214,8 @@ const qkvFamily = family({
     const rotation = (name: 'q' | 'k', token: number, row: number): Real => {
       const at = (other: number): Real => sumOf(inputs[`w${name}`], token, other, inputs[`b${name}`]);
       if (row % headSize >= rotated) return at(row);
-      const partner = partnerOf(row % headSize, shape);
-      return turnedElement(
-        math,
-        partner,
-        at(row),
-        at(row + partner.distance),
-        turns,
-        (positions[token] as number) * rotated,
-      );
+      const [partner, start] = [partnerOf(row % headSize, shape), (positions[token] as number) * rotated];
+      return turnedElement(math, partner, at(row), at(row + partner.distance), turns, start);
     };
     const cached = (value: (token: number, row: number) => Real) => (i: number) => {
       const token = tokenAt(positions, Math.floor(i / keys));
@@ -276,18 +269,8 @@ export const qkv = familyCall(qkvFamily as Family<QkvShape, LinearTiling, Return
     const { shape: layer, parameters } = layerOf(buffers, options, width, buffers.positions.length);
     const rows = { wq: heads * headSize, wk: kvHeads * headSize, wv: kvHeads * headSize };
     const [rotated, cache] = [rotatedFor(options), elementAmong('k', buffers.k, f16, bf16, f32)];
-    const shape = {
-      ...layer,
-      ...typesOf(buffers, options.weights, rows, width),
-      heads,
-      kvHeads,
-      headSize,
-      rotated,
-      pairs,
-      capacity,
-      cache,
-      bias: biases > 0,
-    };
+    const types = typesOf(buffers, options.weights, rows, width);
+    const shape = { ...layer, ...types, heads, kvHeads, headSize, rotated, pairs, capacity, cache, bias: biases > 0 };
     const remedy = 'Give the caches and the table a greater capacity';
     const check = (): void => (rotated === 0 ? undefined : demandTable(buffers.turns, rotated));
     return {

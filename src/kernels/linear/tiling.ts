@@ -1,7 +1,7 @@
 /** The ways to run a linear layer, and which of them a device can. */
 import { type BlockType } from '../../formats/index.js';
 import { type Abilities, f16, tileBytes, tileMethod } from '../../index.js';
-import { countsFault, invocationsFault, memoryFault, widestWorkgroup } from '../common/limits.js';
+import { countsFault, invocationsFault, memoryFault, partialSumsFault, widestWorkgroup } from '../common/limits.js';
 import { CODEBOOKS, stagedFault } from './staging.js';
 
 /** What decides how to run `n` tokens of `k` activations against `m` rows of weights. */
@@ -111,17 +111,16 @@ export function partsOf(k: number, tiling: LinearTiling, abilities: Abilities): 
 }
 
 /** For `tiles` and `staged` alike. */
-function productFault(
-  { m, n, activations }: ProductShape,
-  tiling: LinearTiling,
-  abilities: Abilities,
-): string | undefined {
+function productFault(shape: ProductShape, tiling: LinearTiling, abilities: Abilities): string | undefined {
   const { invocations, rows, tokens, split } = tiling;
-  if (activations !== f16) return 'tiles need f16 activations';
+  if (shape.activations !== f16) return 'tiles need f16 activations';
   if (tileMethod(abilities, f16).held === undefined) return 'tiles need matrix hardware';
-  if (split > 1 && 4 * split * m * n > abilities.limits.storageBindingSize)
-    return "its partial sums are over the device's storageBindingSize limit";
-  return countsFault({ invocations, rows, tokens, split }) ?? invocationsFault(invocations, abilities.limits);
+  const { limits } = abilities;
+  return (
+    partialSumsFault(split, shape.m * shape.n, limits) ??
+    countsFault({ invocations, rows, tokens, split }) ??
+    invocationsFault(invocations, limits)
+  );
 }
 
 function tilesFault(tiling: LinearTiling, abilities: Abilities): string | undefined {

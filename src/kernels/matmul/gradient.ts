@@ -25,7 +25,7 @@ import {
 import { type DeviceArray, floatOf, type Floats } from '../common/arguments.js';
 import { columnSums } from '../training/column-sums.js';
 import { converted, decoded, narrowed } from '../training/convert.js';
-import { type KeyedEpilogue, unchanged } from './epilogue.js';
+import { type KeyedEpilogue, rectified, unchanged } from './epilogue.js';
 
 interface Buffers {
   readonly w: DeviceBuffer;
@@ -101,18 +101,14 @@ function dense(
       const { values: dy, unscale } = yield* narrowed(device, d.y, batches * n * m, element);
       if (d.x !== undefined) {
         const data = yield* decoded(device, w, weights, batches * m * k, element);
-        const [a, b] = [
-          { data: dy, side: n, isTransposed: false },
-          { data, side: k, isTransposed: !wTransposed },
-        ];
+        const a = { data: dy, side: n, isTransposed: false };
+        const b = { data, side: k, isTransposed: !wTransposed };
         yield* xTransposed ? product(d.x, b, a, m) : product(d.x, a, b, m);
         yield* unscale(d.x, batches * n * k);
       }
       if (d.w !== undefined) {
-        const [a, b] = [
-          { data: dy, side: m, isTransposed: true },
-          { data: x, side: k, isTransposed: !xTransposed },
-        ];
+        const a = { data: dy, side: m, isTransposed: true };
+        const b = { data: x, side: k, isTransposed: !xTransposed };
         yield* wTransposed ? product(d.w as Floats, b, a, n) : product(d.w as Floats, a, b, n);
         yield* unscale(d.w as Floats, batches * m * k);
       }
@@ -128,8 +124,7 @@ function dense(
   }));
 }
 
-/** A matmul's `program`, with its rule. */
-export function withProductRule<B extends Buffers, S extends Shape>(
+function withProductRule<B extends Buffers, S extends Shape>(
   device: Device,
   own: Multiplier,
   { buffers, shape, epilogue }: { readonly buffers: B; readonly shape: S; readonly epilogue: KeyedEpilogue },
@@ -160,3 +155,20 @@ export function withProductRule<B extends Buffers, S extends Shape>(
     },
   }));
 }
+
+/** A matmul's program, with its rule. Without an `epilogue`, the shape says whether it has the family's own. */
+export const productProgram =
+  <B extends Buffers, S extends Shape & { readonly relu?: boolean }, T>(
+    multiplierOf: (buffers: B) => Multiplier,
+    multiply: (device: Device, buffers: B, shape: S, tiling: T, epilogue: KeyedEpilogue) => GpuBlock<unknown>,
+  ) =>
+  (
+    device: Device,
+    buffers: B,
+    shape: S,
+    tiling: T,
+    epilogue = shape.relu === true ? rectified : unchanged,
+  ): Gpu<void> =>
+    withProductRule(device, multiplierOf(buffers), { buffers, shape, epilogue }, (own, sizes, fused) =>
+      multiply(device, own, sizes, tiling, fused),
+    );

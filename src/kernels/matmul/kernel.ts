@@ -29,12 +29,11 @@ import {
   when,
   workgroupId,
 } from '../../index.js';
-import { componentsOf, packet, type Packet, packetType, plus, times } from '../common/packet.js';
+import { componentsOf, type Index, packet, type Packet, packetType, plus, times } from '../common/packet.js';
 import { biasBinding, type KeyedEpilogue, withBias } from './epilogue.js';
 import { type Fetched, stagedTile, type TileSource } from './stage.js';
 import type { MatmulPlan } from './tiling.js';
 
-type Index = Exp<'u32'>;
 /** For each of an invocation's rows of `x`, its packets along m. */
 type Sums = readonly (readonly Exp<Packet>[])[];
 /** An invocation's packets of both tiles at one k. */

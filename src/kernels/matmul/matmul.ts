@@ -2,7 +2,6 @@
 import { blockSize, type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
-  type ArrayType,
   bf16,
   type Device,
   type DeviceBuffer,
@@ -16,16 +15,18 @@ import {
   memoised,
   u32,
 } from '../../index.js';
-import { demandCounts, elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import {
-  type Epilogue,
-  type KeyedEpilogue,
-  rectified,
-  specifiedEpilogue,
-  takeEpilogue,
-  unchanged,
-} from './epilogue.js';
-import { withProductRule } from './gradient.js';
+  demandCounts,
+  type DeviceArray,
+  either,
+  elementAmong,
+  type Floats,
+  refuse,
+  weightsOf,
+  wholeBlocks,
+} from '../common/arguments.js';
+import { type Epilogue, type KeyedEpilogue, specifiedEpilogue, takeEpilogue } from './epilogue.js';
+import { type Multiplier, productProgram } from './gradient.js';
 import { elementsOf, matmulKernel } from './kernel.js';
 import { shortlist } from './shortlist.js';
 import { splitK } from './split-k.js';
@@ -34,10 +35,10 @@ import { impossible, type MatmulShape, type MatmulTiling, planOf, tilings } from
 /** The buffers of a matmul. Batches follow each other in each. `w` is an array of floats, or else holds raw blocks. */
 export interface MatmulBuffers {
   readonly w: DeviceBuffer;
-  readonly x: DeviceBuffer<ArrayType<Float>>;
-  readonly y: DeviceBuffer<ArrayType<Float>>;
+  readonly x: DeviceArray<Float>;
+  readonly y: DeviceArray<Float>;
   /** One for each of the `m` columns, added to the sums of every row and batch. */
-  readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+  readonly bias?: Floats | undefined;
 }
 
 const planFor = memoised(planOf);
@@ -69,25 +70,15 @@ function* multiply(
   });
 }
 
-const program = (
-  device: Device,
-  buffers: MatmulBuffers,
-  shape: MatmulShape,
-  tiling: MatmulTiling,
-  epilogue = shape.relu === true ? rectified : unchanged,
-): Gpu<void> =>
-  withProductRule(
-    device,
-    { name: 'matmul', element: f32, multiply: matmul, inF32: matmul },
-    { buffers, shape, epilogue },
-    (own, sizes, fused) => multiply(device, own, sizes, tiling, fused),
-  );
+const program = productProgram(
+  (): Multiplier => ({ name: 'matmul', element: f32, multiply: matmul, inF32: matmul }),
+  multiply,
+);
 
 /** The elements of `rows` rows. The last needs no padding. */
 const extent = (rows: number, length: number, padding: number): number =>
   rows === 0 ? 0 : rows * (length + padding) - padding;
 
-const either = [false, true] as const;
 const floats = [f32, f16, bf16] as const;
 const isFloats = (weights: BlockType): boolean => blockSize(weights).elements === 1;
 

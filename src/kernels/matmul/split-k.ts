@@ -1,9 +1,7 @@
 /** Split-k, for both matmuls: workgroups write partial sums, and a second dispatch adds those and applies the epilogue. */
 import {
   array,
-  type ArrayType,
   type Device,
-  type DeviceBuffer,
   type Exp,
   f32,
   type Float,
@@ -20,6 +18,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
+import type { DeviceArray, Floats } from '../common/arguments.js';
 import {
   componentsOf,
   packet,
@@ -68,8 +67,8 @@ const reduction = memoised(({ element, hasBias, parts, width }: Reduction, epilo
 
 /** Where a product's sums go: `batches` times `n` rows of `m`, `yStride` apart. */
 export interface Destination {
-  readonly y: DeviceBuffer<ArrayType<Float>>;
-  readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+  readonly y: DeviceArray<Float>;
+  readonly bias?: Floats | undefined;
   readonly yStride: number;
   readonly epilogue: KeyedEpilogue;
 }
@@ -91,7 +90,7 @@ export function* splitK(
   const width = widthFor(m, yStride);
   return yield* device.dispatch(
     reduction({ element: y.type.element, hasBias: bias !== undefined, parts, width }, epilogue),
-    { sizes: { m, n, count, yStride }, partials, y: y as DeviceBuffer<ArrayType<'f32'>>, ...(bias && { bias }) },
+    { sizes: { m, n, count, yStride }, partials, y: y as Floats, ...(bias && { bias }) },
     { invocations: count / width },
   );
 }

@@ -6,9 +6,7 @@
  */
 import type { DecodedWeights } from '../../formats/index.js';
 import { array, define, type Exp, localIndex, make, Shader, u32, unroll, when, workgroupMemory } from '../../index.js';
-import { each, packet, type Packet, packetType, type PacketWidth, plus } from '../common/packet.js';
-
-type Index = Exp<'u32'>;
+import { each, type Index, packet, type Packet, packetType, type PacketWidth, plus } from '../common/packet.js';
 
 export interface TileShape {
   readonly rows: number;

@@ -1,7 +1,7 @@
 /** A matmul's shapes and tilings, and the plan that both its kernel and its grid come from. */
 import { blockSize, type BlockType } from '../../formats/index.js';
 import type { Abilities, Float } from '../../index.js';
-import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
+import { countsFault, invocationsFault, memoryFault, partialSumsFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 import { tileBytes, type TileShape } from './stage.js';
 
@@ -125,9 +125,6 @@ export function impossible(shape: MatmulShape, tiling: MatmulTiling, { limits }:
   const { w, x } = planOf(shape, tiling);
   const staged = ((w.rows + x.rows) * depth) / (groupM * groupN);
   if (staged > 64) return `each invocation would hold ${staged} staged elements in registers, and the most is 64`;
-  const tooLarge = memoryFault(tileBytes(w) + tileBytes(x) + 16, limits);
-  if (tooLarge !== undefined) return tooLarge;
-  if (split > 1 && 4 * split * (shape.batches ?? 1) * shape.m * shape.n > limits.storageBindingSize)
-    return "its partial sums are over the device's storageBindingSize limit";
-  return undefined;
+  const { m, n, batches = 1 } = shape;
+  return memoryFault(tileBytes(w) + tileBytes(x) + 16, limits) ?? partialSumsFault(split, batches * m * n, limits);
 }

@@ -14,118 +14,100 @@ import {
   type Kernel,
   memoised,
   output,
+  type Ref,
   u32,
   uniform,
   when,
   withRule,
 } from '../../index.js';
 import { type Floats, refuse } from '../common/arguments.js';
-import { componentsOf, type Packet, packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
-import { flatFamily, type FlatTiling } from './flat.js';
+import {
+  componentsOf,
+  each,
+  type Packet,
+  packet,
+  packetType,
+  type PacketWidth,
+  type Real,
+  widthFor,
+} from '../common/packet.js';
+import { asPackets, flatFamily, type FlatTiling } from './flat.js';
 
 /** The logistic function, with an exponent that is never positive. */
-function sigmoid(x: Exp<'f32'>): Exp<'f32'> {
+function sigmoid(x: Real): Real {
   const decay = x.abs().min(200).neg().exp();
   return x.ge(0).select(1, decay).div(decay.add(1));
 }
 
-export const silu = (x: Exp<'f32'>): Exp<'f32'> => x.mul(sigmoid(x));
+export const silu = (x: Real): Real => x.mul(sigmoid(x));
 
 const [SLOPE, CUBIC] = [Math.sqrt(2 / Math.PI), 0.044715];
 
-/** `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its accuracy where it is small. Past 20 it is 0 or 1. */
-const twiceInner = (near: Exp<'f32'>): Exp<'f32'> =>
-  near
-    .mul(near)
-    .fma(2 * SLOPE * CUBIC, 2 * SLOPE)
-    .mul(near);
+const cubic = (x: Real, lead: number): Real =>
+  x
+    .mul(x)
+    .fma(lead, 2 * SLOPE)
+    .mul(x);
 
-const geluOf = (x: Exp<'f32'>): Exp<'f32'> => x.mul(sigmoid(twiceInner(x.clamp(-20, 20))));
+/** `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps its accuracy where it is small. Past 20 it is 0 or 1. */
+const twiceInner = (near: Real): Real => cubic(near, 2 * SLOPE * CUBIC);
+
+const geluOf = (x: Real): Real => x.mul(sigmoid(twiceInner(x.clamp(-20, 20))));
 
 /** The derivative of `x * sigmoid(u)`, where `lever` is `x * du/dx`. `sigmoid(-u)` is `1 - sigmoid(u)` without the cancellation. */
-const gatedSlope = (u: Exp<'f32'>, lever: Exp<'f32'>): Exp<'f32'> => sigmoid(u).mul(lever.fma(sigmoid(u.neg()), 1));
+const gatedSlope = (u: Real, lever: Real): Real => sigmoid(u).mul(lever.fma(sigmoid(u.neg()), 1));
 
-const siluSlope = (x: Exp<'f32'>): Exp<'f32'> => gatedSlope(x, x.clamp(-200, 200));
+const siluSlope = (x: Real): Real => gatedSlope(x, x.clamp(-200, 200));
 
-function geluSlope(x: Exp<'f32'>): Exp<'f32'> {
+function geluSlope(x: Real): Real {
   const near = x.clamp(-20, 20);
-  return gatedSlope(
-    twiceInner(near),
-    near
-      .mul(near)
-      .fma(6 * SLOPE * CUBIC, 2 * SLOPE)
-      .mul(near),
-  );
+  return gatedSlope(twiceInner(near), cubic(near, 6 * SLOPE * CUBIC));
 }
 
-const mapPacket = (value: Exp<Packet>, each: (x: Exp<'f32'>) => Exp<'f32'>): Exp<Packet> =>
-  packet(componentsOf(value).map(each));
-
-interface Plan extends FlatTiling {
-  readonly width: PacketWidth;
-}
-
-const swigluKernel = memoised(({ invocations, width }: Plan) => {
-  const packets = array(packetType(width));
-  const bindings = { count: uniform(u32), gate: input(packets), up: input(packets), y: output(packets) };
-  return kernel({ name: 'swiglu', workgroup: [invocations], bindings }, ({ count, gate, up, y }) => {
-    const i = globalId.x;
-    return when(i.lt(count), y.at(i).store(mapPacket(gate.at(i), silu).mul(up.at(i))));
-  });
-});
-
-const geluKernel = memoised(({ invocations, width }: Plan) => {
-  const packets = array(packetType(width));
-  const bindings = { count: uniform(u32), x: input(packets), y: output(packets) };
-  return kernel({ name: 'gelu', workgroup: [invocations], bindings }, ({ count, x, y }) =>
-    when(globalId.x.lt(count), y.at(globalId.x).store(mapPacket(x.at(globalId.x), geluOf))),
-  );
-});
-
-const swigluReverse = memoised(({ invocations, width }: Plan) => {
-  const [read, written] = [input(array(packetType(width))), output(array(packetType(width)))];
-  const bindings = { count: uniform(u32), gate: read, up: read, dy: read, dGate: written, dUp: written };
-  return kernel({ name: 'swiglu_reverse', workgroup: [invocations], bindings }, ({ count, gate, up, dy, dGate, dUp }) =>
-    when(globalId.x.lt(count), function* () {
-      const i = globalId.x;
-      yield* dGate.at(i).store(mapPacket(gate.at(i), siluSlope).mul(up.at(i)).mul(dy.at(i)));
-      yield* dUp.at(i).store(mapPacket(gate.at(i), silu).mul(dy.at(i)));
-    }),
-  );
-});
-
-const geluReverse = memoised(({ invocations, width }: Plan) => {
-  const packets = array(packetType(width));
-  const bindings = { count: uniform(u32), x: input(packets), dy: input(packets), dx: output(packets) };
-  return kernel({ name: 'gelu_reverse', workgroup: [invocations], bindings }, ({ count, x, dy, dx }) =>
-    when(globalId.x.lt(count), dx.at(globalId.x).store(mapPacket(x.at(globalId.x), geluSlope).mul(dy.at(globalId.x)))),
-  );
-});
+const mapPacket = (value: Exp<Packet>, f: (x: Real) => Real): Exp<Packet> => packet(componentsOf(value).map(f));
 
 /** How many elements an activation takes. */
 export interface ActivationShape {
   readonly length: number;
 }
 
-/** The program that runs a kernel over buffers of one length, as the widest packets that divide it. */
-const elementwise =
-  (build: (plan: Plan) => Kernel) =>
-  (
-    device: Device,
-    buffers: Readonly<Record<string, Floats>>,
-    { length }: ActivationShape,
-    { invocations }: FlatTiling,
-  ): Gpu<void> => {
+/** The program that computes `outputs` from `inputs`, all of one length, as the widest packets that divide it. */
+function elementwise<const In extends string, const Out extends string>(
+  name: string,
+  inputs: readonly In[],
+  outputs: readonly Out[],
+  compute: (values: Record<In, Exp<Packet>>) => Record<Out, Exp<Packet>>,
+): (device: Device, buffers: Record<In | Out, Floats>, shape: ActivationShape, tiling: FlatTiling) => Gpu<void> {
+  const byName = <K extends string, A>(names: readonly K[], of: (name: K) => A): Record<K, A> =>
+    Object.fromEntries(names.map((own) => [own, of(own)])) as Record<K, A>;
+  const build = memoised((invocations: number, width: PacketWidth): Kernel => {
+    const [packets, i] = [array(packetType(width)), globalId.x];
+    const buffers: object = { ...byName(inputs, () => input(packets)), ...byName(outputs, () => output(packets)) };
+    return kernel({ name, workgroup: [invocations], bindings: { count: uniform(u32), ...buffers } }, (given) => {
+      const [read, written] = [given as Record<In, Exp<typeof packets>>, given as Record<Out, Ref<typeof packets>>];
+      const results = compute(byName(inputs, (own) => read[own].at(i)));
+      return when(i.lt(given.count), () => each(outputs, (own) => written[own].at(i).store(results[own])));
+    });
+  });
+  return (device, buffers, { length }, { invocations }) => {
     if (length === 0) return Gpu.of(undefined);
     const width = widthFor(length);
-    const packets = Object.entries(buffers).map(([name, buffer]) => [name, buffer.as(array(packetType(width)))]);
     const count = length / width;
-    return device.dispatch<unknown>(
-      build({ invocations, width }),
-      { count, ...Object.fromEntries(packets) },
-      { invocations: count },
-    );
+    return device.dispatch(build(invocations, width), { count, ...asPackets(buffers, width) }, { invocations: count });
   };
+}
+
+const swigluForward = elementwise('swiglu', ['gate', 'up'], ['y'], ({ gate, up }) => ({
+  y: mapPacket(gate, silu).mul(up),
+}));
+const swigluReverse = elementwise('swiglu_reverse', ['gate', 'up', 'dy'], ['dGate', 'dUp'], ({ gate, up, dy }) => ({
+  dGate: mapPacket(gate, siluSlope).mul(up).mul(dy),
+  dUp: mapPacket(gate, silu).mul(dy),
+}));
+const geluForward = elementwise('gelu', ['x'], ['y'], ({ x }) => ({ y: mapPacket(x, geluOf) }));
+const geluReverse = elementwise('gelu_reverse', ['x', 'dy'], ['dx'], ({ x, dy }) => ({
+  dx: mapPacket(x, geluSlope).mul(dy),
+}));
 
 const common = {
   ...flatFamily,
@@ -143,7 +125,7 @@ const swigluFamily = family({
     y: { output: array(f32), length },
   }),
   program: (device, { gate, up, y }, shape, tiling) =>
-    withRule(elementwise(swigluKernel)(device, { gate, up, y }, shape, tiling), () => ({
+    withRule(swigluForward(device, { gate, up, y }, shape, tiling), () => ({
       name: 'swiglu',
       inputs: { gate, up },
       outputs: { y: y.slice(0, shape.length) },
@@ -151,7 +133,7 @@ const swigluFamily = family({
       *reverse(d) {
         const unwanted = (): Gpu<Floats> => device.scratch(array(f32), shape.length);
         const [dGate, dUp] = [d.gate ?? (yield* unwanted()), d.up ?? (yield* unwanted())];
-        yield* elementwise(swigluReverse)(device, { gate, up, dy: d.y, dGate, dUp }, shape, tiling);
+        yield* swigluReverse(device, { gate, up, dy: d.y, dGate, dUp }, shape, tiling);
       },
     })),
   specification: (math, { gate, up }) => ({
@@ -168,12 +150,12 @@ const geluFamily = family({
     y: { output: array(f32), length },
   }),
   program: (device, { x, y }, shape, tiling) =>
-    withRule(elementwise(geluKernel)(device, { x, y }, shape, tiling), () => ({
+    withRule(geluForward(device, { x, y }, shape, tiling), () => ({
       name: 'gelu',
       inputs: { x },
       outputs: { y: y.slice(0, shape.length) },
       needs: [x],
-      reverse: (d) => elementwise(geluReverse)(device, { x, dy: d.y, dx: d.x as Floats }, shape, tiling),
+      reverse: (d) => geluReverse(device, { x, dy: d.y, dx: d.x as Floats }, shape, tiling),
     })),
   specification: (math, inputs) => ({
     y(i) {

@@ -1,11 +1,9 @@
 /** Writes tokens' keys or values to their rows of a cache: the family, the call, and the pieces that `qkv` shares. */
 import {
   array,
-  type ArrayType,
   assert,
   bf16,
   type Device,
-  type DeviceBuffer,
   type Draw,
   type Exp,
   f16,
@@ -26,7 +24,7 @@ import {
   uniform,
   when,
 } from '../../index.js';
-import { elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
+import { type DeviceArray, elementAmong, type Floats, oneUnlessAmbiguous } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 
@@ -85,8 +83,8 @@ const cacheKernel = memoised((invocations: number, element: Float) => {
 interface Buffers {
   readonly x: Floats;
   /** Each token's row. No two may be the same. */
-  readonly positions: DeviceBuffer<ArrayType<'u32'>>;
-  readonly cache: DeviceBuffer<ArrayType<Float>>;
+  readonly positions: DeviceArray<'u32'>;
+  readonly cache: DeviceArray<Float>;
 }
 
 function* program(

@@ -2,7 +2,6 @@
 import { type BlockType, blockTypes, decodeWeights } from '../../formats/index.js';
 import {
   array,
-  type ArrayType,
   type Device,
   type DeviceBuffer,
   f32,
@@ -18,12 +17,13 @@ import {
   memoised,
   output,
   struct,
+  type Type,
   u32,
   uniform,
   when,
   withRule,
 } from '../../index.js';
-import { floatOf, type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
+import { type DeviceArray, floatOf, type Floats, weightsOf, wholeBlocks } from '../common/arguments.js';
 import { packet, packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 
@@ -37,35 +37,26 @@ export interface EmbedShape {
 
 const sizes = struct({ total: u32, rows: u32, packets: u32 }, { label: 'Sizes' });
 
-const embedKernel = memoised(
-  ({ invocations, width, weights }: FlatTiling & { width: PacketWidth; weights: BlockType }) => {
-    const element = packetType(width);
-    const bindings = {
-      sizes: uniform(sizes),
-      table: input(array(u32)),
-      ids: input(array(u32)),
-      y: output(array(element)),
-    };
-    return kernel({ name: 'embed', workgroup: [invocations], bindings }, ({ sizes, table, ids, y }) => {
-      const [i, packets] = [globalId.x, sizes.packets];
-      const id = ids.at(i.div(packets));
-      const { values } = decodeWeights(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
-      return when(
-        i.lt(sizes.total),
-        when(id.lt(sizes.rows), y.at(i).store(packet(values)), y.at(i).store(make(element))),
-      );
-    });
-  },
-);
+const bindingsFor = <T extends Type, Y extends Type>(table: T, y: Y) =>
+  ({ sizes: uniform(sizes), table: input(array(table)), ids: input(array(u32)), y: output(array(y)) }) as const;
+
+const embedKernel = memoised((invocations: number, width: PacketWidth, weights: BlockType) => {
+  const element = packetType(width);
+  const bindings = bindingsFor(u32, element);
+  return kernel({ name: 'embed', workgroup: [invocations], bindings }, ({ sizes, table, ids, y }) => {
+    const [i, packets] = [globalId.x, sizes.packets];
+    const id = ids.at(i.div(packets));
+    const { values } = decodeWeights(table, weights, id.mul(packets).mul(width), i.rem(packets).mul(width), width);
+    return when(
+      i.lt(sizes.total),
+      when(id.lt(sizes.rows), y.at(i).store(packet(values)), y.at(i).store(make(element))),
+    );
+  });
+});
 
 /** The same for a table of floats that is bound as such. Its derived adjoint is the usual one, which adds rows atomically. */
 const lookUpKernel = memoised((element: Float) => {
-  const bindings = {
-    sizes: uniform(sizes),
-    table: input(array(element)),
-    ids: input(array(u32)),
-    y: output(array(f32)),
-  };
+  const bindings = bindingsFor(element, f32);
   return kernel({ name: 'embed_floats', workgroup: [128], bindings }, ({ sizes, table, ids, y }) => {
     const [i, columns] = [globalId.x, sizes.packets];
     const id = ids.at(i.div(columns));
@@ -77,7 +68,7 @@ const lookUpKernel = memoised((element: Float) => {
 interface Buffers {
   /** The weights' bytes, whatever its type says. */
   readonly table: DeviceBuffer;
-  readonly ids: DeviceBuffer<ArrayType<'u32'>>;
+  readonly ids: DeviceArray<'u32'>;
   readonly y: Floats;
 }
 
@@ -94,7 +85,7 @@ function* program(
   const bound = { sizes, table: table.as(array(u32)), ids, y: y.as(array(packetType(width))) };
   const [element, total] = [floatOf(weights), tokens * columns];
   yield* withRule(
-    device.dispatch(embedKernel({ invocations, width, weights }), bound, { invocations: sizes.total }),
+    device.dispatch(embedKernel(invocations, width, weights), bound, { invocations: sizes.total }),
     () => ({
       name: 'embed',
       inputs: { table },

@@ -1,6 +1,8 @@
 /** The tiling of kernels whose invocations work alone: only the workgroup's size is left to choose. */
-import type { Abilities } from '../../index.js';
+import { type Abilities, array } from '../../index.js';
+import type { Floats } from '../common/arguments.js';
 import { countsFault, invocationsFault } from '../common/limits.js';
+import { packetType, type PacketWidth } from '../common/packet.js';
 
 /** How many invocations a workgroup has. */
 export interface FlatTiling {
@@ -12,3 +14,7 @@ export const flatFamily = {
   impossible: (_: unknown, { invocations }: FlatTiling, { limits }: Abilities): string | undefined =>
     countsFault({ invocations }) ?? invocationsFault(invocations, limits),
 } as const;
+
+/** Buffers of f32, each bound as packets. */
+export const asPackets = (buffers: Readonly<Record<string, Floats>>, width: PacketWidth): object =>
+  Object.fromEntries(Object.entries(buffers).map(([name, buffer]) => [name, buffer.as(array(packetType(width)))]));

@@ -164,16 +164,10 @@ function norm(
     outputs: { y: y.slice(0, length) },
     needs: [x, gain],
     *reverse(d) {
-      const [statistics, dx] = [
-        yield* device.scratch(statisticsType, shape.rows),
-        d.x ?? (yield* device.scratch(array(f32), length)),
-      ];
-      yield* (bias === undefined ? rmsReverse : layerReverse)(
-        device,
-        { x, y: dx, dy: d.y, gain, epsilon, statistics },
-        shape,
-        tiling,
-      );
+      const statistics = yield* device.scratch(statisticsType, shape.rows);
+      const dx = d.x ?? (yield* device.scratch(array(f32), length));
+      const backward = bias === undefined ? rmsReverse : layerReverse;
+      yield* backward(device, { x, y: dx, dy: d.y, gain, epsilon, statistics }, shape, tiling);
       if (d.gain !== undefined) yield* sumForGain(device, { values: d.y, sums: d.gain, x, statistics }, shape);
       if (d.bias !== undefined) yield* columnSums(device, { values: d.y, sums: d.bias }, shape);
     },
@@ -195,16 +189,10 @@ const rmsBuffers = ({ rows, columns }: RowShape) =>
     y: { output: array(f32), length: rows * columns, columns },
   }) as const;
 
-/** For the specifications: the values, divided by their root mean square. */
-function normalised(
-  math: Arithmetic,
-  columns: number,
-  epsilon: number,
-  value: (column: number) => Real,
-): (column: number) => Real {
-  const squares = math.sum(columns, (column) => math.mul(value(column), value(column)));
-  const scale = math.inverseSqrt(math.add(math.div(squares, columns), epsilon));
-  return (column) => math.mul(value(column), scale);
+/** For specifications: 1 over the root mean square of a row's values. */
+export function specifiedInverseRms(math: Arithmetic, columns: number, epsilon: number, at: (i: number) => Real): Real {
+  const squares = math.sum(columns, (column) => math.mul(at(column), at(column)));
+  return math.inverseSqrt(math.add(math.div(squares, columns), epsilon));
 }
 
 const rmsFamily = family({
@@ -214,8 +202,9 @@ const rmsFamily = family({
   program: norm,
   specification: (math, { x, gain, epsilon }, { columns }) => ({
     y: byRow(columns, (start) => {
-      const unit = normalised(math, columns, epsilon, (column) => x[start + column] as number);
-      return (column) => math.mul(unit(column), gain[column] as number);
+      const at = (column: number): number => x[start + column] as number;
+      const scale = specifiedInverseRms(math, columns, epsilon, at);
+      return (column) => math.mul(math.mul(at(column), scale), gain[column] as number);
     }),
   }),
 });
@@ -227,12 +216,12 @@ const layerFamily = family({
   program: norm,
   specification: (math, { x, gain, bias, epsilon }, { columns }) => ({
     y: byRow(columns, (start) => {
-      const mean = math.div(
-        math.sum(columns, (column) => x[start + column] as number),
-        columns,
-      );
-      const unit = normalised(math, columns, epsilon, (column) => math.sub(x[start + column] as number, mean));
-      return (column) => math.add(math.mul(unit(column), gain[column] as number), bias[column] as number);
+      const sum = math.sum(columns, (column) => x[start + column] as number);
+      const mean = math.div(sum, columns);
+      const at = (column: number): Real => math.sub(x[start + column] as number, mean);
+      const scale = specifiedInverseRms(math, columns, epsilon, at);
+      return (column) =>
+        math.add(math.mul(math.mul(at(column), scale), gain[column] as number), bias[column] as number);
     }),
   }),
 });

@@ -5,10 +5,8 @@
 import {
   type Arithmetic,
   array,
-  type ArrayType,
   assert,
   type Device,
-  type DeviceBuffer,
   type Exp,
   f32,
   family,
@@ -30,8 +28,8 @@ import {
   when,
   withRule,
 } from '../../index.js';
-import { demandCounts, type Floats, oneUnlessAmbiguous, refuse } from '../common/arguments.js';
-import { nanFrom } from '../common/packet.js';
+import { demandCounts, type DeviceArray, type Floats, oneUnlessAmbiguous, refuse } from '../common/arguments.js';
+import { type Index, nanFrom } from '../common/packet.js';
 import { flatFamily, type FlatTiling } from './flat.js';
 import { demandTable } from './rope-table.js';
 
@@ -52,7 +50,6 @@ const sizes = struct(
 );
 export const turnsType = array(vec(2, f32));
 
-type Index = Exp<'u32'>;
 type Pair = readonly [Exp<'f32'>, Exp<'f32'>];
 
 /** The cosine and sine of one of a position's `pairs`; NaN for a position past the table's `capacity`. */
@@ -102,7 +99,7 @@ const ropeKernel = memoised((invocations: number, isBack: boolean) => {
 interface Buffers {
   readonly x: Floats;
   /** Each token's position: a row of `turns`. */
-  readonly positions: DeviceBuffer<ArrayType<'u32'>>;
+  readonly positions: DeviceArray<'u32'>;
   /** What `ropeTable` gives. */
   readonly turns: Floats;
 }

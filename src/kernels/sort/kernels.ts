@@ -32,7 +32,7 @@ import {
 } from '../../index.js';
 import type { Monoid } from '../collective/operator.js';
 import { Teams, type TeamShape } from '../collective/teams.js';
-import { plus, times } from '../common/packet.js';
+import { plus, summed, times } from '../common/packet.js';
 import { flipped } from './keys.js';
 
 /** Each invocation takes `items` keys, and a pass sorts by `bits` of them. */
@@ -148,19 +148,8 @@ function* runStarts(
   if (shape.scanned) return yield* unroll(digits.length, (k) => define(counts.at(countOf(shape, digits[k] as Word))));
   const sums = yield* unroll(digits.length, (k) => countsUpTo(shape, counts, digits[k] as Word));
   const totals = sums.map(({ y }) => y);
-  const first = yield* sumBefore(
-    teams,
-    hasDigits.select(
-      totals.reduce((a, b) => a.add(b)),
-      0,
-    ),
-  );
-  return sums.map(({ x }, k) =>
-    totals
-      .slice(0, k)
-      .reduce((a, b) => a.add(b), first)
-      .add(x),
-  );
+  const first = yield* sumBefore(teams, hasDigits.select(summed(totals), 0));
+  return sums.map(({ x }, k) => summed([first, ...totals.slice(0, k), x]));
 }
 
 /**
@@ -178,8 +167,7 @@ function* placeRuns(
   const cell = (digit: Word, team: number): Ref<'u32'> => tallies.at(plus(digit, team * 2 ** shape.bits));
   const inArray = yield* runStarts(teams, starts, shape, { digits, hasDigits });
   const counts = yield* unroll([digits.length, teams.count], (k, team) => cell(digits[k] as Word, team).load());
-  const own = counts.flat().reduce((a, b) => a.add(b));
-  const first = yield* sumBefore(teams, hasDigits.select(own, 0));
+  const first = yield* sumBefore(teams, hasDigits.select(summed(counts.flat()), 0));
   yield* when(hasDigits, function* () {
     let place = first;
     for (const [k, digit] of digits.entries()) {

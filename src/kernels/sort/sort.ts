@@ -55,16 +55,12 @@ function* passes(
   const { abilities } = device;
   const { invocations, items, bits } = tiling;
   const workgroups = Math.ceil(length / (invocations * items));
-  const shape: SortShape = {
-    ...teamShape(abilities, invocations),
-    items,
-    bits,
-    scanned: workgroups > fewTiles(tiling),
-  };
+  const scanned = workgroups > fewTiles(tiling);
+  const shape: SortShape = { ...teamShape(abilities, invocations), items, bits, scanned };
   const runs = workgroups * 2 ** bits;
   const words = (count: number, label: string): Gpu<DeviceArray<'u32'>> => device.scratch(array(u32), count, { label });
   const counts = yield* words(runs, 'digit counts');
-  const starts = shape.scanned ? yield* words(runs, 'run starts') : counts;
+  const starts = scanned ? yield* words(runs, 'run starts') : counts;
   const own = { keys: keys.as(array(u32)), values: values?.as(array(u32)) };
   let from = own;
   let to = {
@@ -78,7 +74,7 @@ function* passes(
     const mask = 2 ** Math.min(bits, end - shift) - 1;
     const pass = { length, shift, mask, ...flipsOf(keys.type.element, descending) };
     yield* device.dispatch(countDigits(shape), { pass, keys: from.keys, counts }, { workgroups });
-    if (shape.scanned) yield* scanPasses(device, counts, starts, runs, foldOf(u32, u32), true, scanTiling);
+    if (scanned) yield* scanPasses(device, { x: counts, y: starts }, runs, foldOf(u32, u32), true, scanTiling);
     const moved = values === undefined ? {} : { values: from.values, sortedValues: to.values };
     yield* device.dispatch(move, { pass, starts, keys: from.keys, sortedKeys: to.keys, ...moved }, { workgroups });
   }

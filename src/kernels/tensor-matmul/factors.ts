@@ -12,16 +12,19 @@ import {
   prefetched,
   type Shader,
   type Tile,
-  unroll,
   type Half,
 } from '../../index.js';
-import { plus, times } from '../common/packet.js';
+import { each, type Index, plus, times } from '../common/packet.js';
 import type { Plan } from './tiling.js';
 
-type Index = Exp<'u32'>;
-
-/** One of `batches` matrices of `extent` by `k`, and the first of its lines that a workgroup takes. */
+/** One of `batches` matrices of `extent` by `k`, the first of its lines that a workgroup takes, and their tile. */
 export interface Factor {
+  readonly tile: Tile<Half>;
+  /** Halves, or words where they are decoded or loaded by lines. */
+  readonly data: Exp<ArrayType>;
+  /** Counts units of 16 bytes. */
+  readonly stride16: Index;
+  readonly transposed: boolean;
   readonly extent: Index;
   readonly k: Index;
   readonly batch: Index;
@@ -29,18 +32,9 @@ export interface Factor {
   readonly first: Index;
 }
 
-/** A matrix of halves. Its stride counts units of 16 bytes. */
-export interface Stored {
-  readonly data: Exp<ArrayType<Half>>;
-  readonly stride16: Index;
-  readonly transposed: boolean;
-}
-
-export function copying(
-  tile: Tile<Half>,
-  { data, stride16, transposed }: Stored,
-  { extent, k, batch, batches, first }: Factor,
-): PipelineOperand<Tile<Half>> {
+export function copying(factor: Factor): PipelineOperand<Tile<Half>> {
+  const { tile, stride16, transposed, extent, k, batch, batches, first } = factor;
+  const data = factor.data as Exp<ArrayType<Half>>;
   const [stride, rows] = [stride16.mul(8), transposed ? k : extent];
   const axis = { index: batch, count: batches, stride: rows.mul(stride) };
   return copied(tile, { data, stride, rows, columns: stride, batches: [axis] }, (step) =>
@@ -49,12 +43,8 @@ export function copying(
 }
 
 /** Rows past the last are read as the last, and their sums never stored. Columns past k read the first, and meet zeros in `x`. */
-export function decoding(
-  tile: Tile<Half>,
-  words: Exp<ArrayType<'u32'>>,
-  { weights, run, depth, stages }: Plan,
-  { extent, k, batch, first }: Factor,
-): PipelineOperand<Tile<Half>> {
+export function decoding(factor: Factor, { weights, run, depth, stages }: Plan): PipelineOperand<Tile<Half>> {
+  const [{ tile, extent, k, batch, first }, words] = [factor, factor.data as Exp<ArrayType<'u32'>>];
   const piecesAt = (step: Index, loads?: readonly Exp[][][]): DecodedWeights[][] =>
     tile.runs.map(({ row, column }, own) => {
       const start = batch
@@ -77,6 +67,3 @@ export function decoding(
     view: (stage) => tile.stage(stage),
   });
 }
-
-const each = <A, B>(items: readonly A[], f: (item: A) => Shader<B>): Shader<B[]> =>
-  unroll(items.length, (position) => f(items[position] as A));

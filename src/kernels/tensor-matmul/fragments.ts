@@ -4,6 +4,7 @@
  * to measurements on an H100, where workgroups share a multiprocessor only if together they stay within one's limit of memory.
  */
 import type { Abilities } from '../../index.js';
+import { fastestFirst } from '../common/limits.js';
 import {
   isByLines,
   isTurned,
@@ -58,9 +59,6 @@ function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities:
 
 export function fragmentTilings(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
   const schedule = { invocations: 128, stages: 1, overlap: false, prefetch: true, persistent: false };
-  return tiles
-    .flatMap((tile) => tilings.split.map((split) => ({ ...schedule, ...tile, split })))
-    .map((tiling) => ({ tiling, time: timeOf(shape, tiling, abilities) }))
-    .sort((a, b) => a.time - b.time)
-    .map(({ tiling }) => tiling);
+  const candidates = tiles.flatMap((tile) => tilings.split.map((split) => ({ ...schedule, ...tile, split })));
+  return fastestFirst(candidates, (tiling) => timeOf(shape, tiling, abilities));
 }

@@ -3,6 +3,7 @@
  * whose tiles fill whole waves of multiprocessors. The model of their time is fitted to measurements on an H100.
  */
 import type { Abilities } from '../../index.js';
+import { fastestFirst } from '../common/limits.js';
 import { isTurned, sidesOf, staysUpright, type TensorMatmulShape, type TensorMatmulTiling, tilings } from './tiling.js';
 
 /** Each is in the time that the tensor cores take for one multiply-add, roughly. */
@@ -50,7 +51,7 @@ function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities:
 
 export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
   const { limits } = abilities;
-  const rated = [64, 128, 192].flatMap((rows) =>
+  const candidates = [64, 128, 192].flatMap((rows) =>
     tilings.columns.flatMap((columns) => {
       const turned = isTurned(shape, { rows, columns });
       // A tile that is stored across k is copied in panels, which are slow when narrow.
@@ -61,14 +62,8 @@ export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): T
       const room = limits.workgroupMemory - spareBytes.barriers - (invocations / 32) * spareBytes.warp;
       const stages = Math.min(8, Math.floor(room / (2 * depth * (rows + columns))));
       const fixed = { invocations, rows, columns, depth, stages, overlap: true, prefetch: false, persistent: true };
-      return [1, 2, 3, 4, 6, 8, 16].map((split) => {
-        const tiling = { ...fixed, split };
-        return { tiling, time: timeOf(shape, tiling, abilities) };
-      });
+      return [1, 2, 3, 4, 6, 8, 16].map((split) => ({ ...fixed, split }));
     }),
   );
-  return rated
-    .sort((a, b) => a.time - b.time)
-    .slice(0, 32)
-    .map(({ tiling }) => tiling);
+  return fastestFirst(candidates, (tiling) => timeOf(shape, tiling, abilities)).slice(0, 32);
 }

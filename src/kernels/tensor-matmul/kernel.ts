@@ -2,8 +2,6 @@
 import {
   accumulator,
   array,
-  type ArrayType,
-  type Exp,
   forRange,
   input,
   kernel,
@@ -21,14 +19,13 @@ import {
   type Half,
   type TileSums,
 } from '../../index.js';
+import type { Index } from '../common/packet.js';
 import { biasBinding, type KeyedEpilogue, withBias } from '../matmul/epilogue.js';
-import { copying, decoding, type Stored } from './factors.js';
-import { type LineFactor, productByLines } from './lines.js';
+import { copying, decoding, type Factor } from './factors.js';
+import { productByLines } from './lines.js';
 import { cornerOf, divided, orderType } from './order.js';
 import { isCopied, lineLength, type Plan, tilesOf } from './tiling.js';
 
-type Index = Exp<'u32'>;
-type Corner = Record<'row' | 'column', Index>;
 type Steps = Record<'from' | 'to', Index>;
 
 /** Each of the `parts` of k has `steps` steps, and its sums follow those of the part before. */
@@ -59,15 +56,12 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
     const shapes = tilesOf(plan);
     const [xTile, wTile] = [yield* workgroupTile(method, shapes.x), yield* workgroupTile(method, shapes.w)];
     const result = yield* accumulator(method, plan);
-    const xStored = { data: x, stride16: sizes.xStride16, transposed: xTransposed } as Stored;
-    const wStored = { data: w, stride16: sizes.wStride16, transposed: wTransposed } as Stored;
+    const xStored = { tile: xTile, data: x, stride16: sizes.xStride16, transposed: xTransposed, extent: n, k, batches };
+    const wStored = { tile: wTile, data: w, stride16: sizes.wStride16, transposed: wTransposed, extent: m, k, batches };
 
-    function byPipeline(corner: Corner, batch: Index, steps: Steps): Shader<TileSums> {
-      const ofW = { k, batch, batches, extent: m, first: corner.column };
-      const operands = {
-        x: copying(xTile, xStored, { k, batch, batches, extent: n, first: corner.row }),
-        w: isCopied(plan) ? copying(wTile, wStored, ofW) : decoding(wTile, w as Exp<ArrayType<'u32'>>, plan, ofW),
-      };
+    function product(x: Factor, w: Factor, steps: Steps): Shader<TileSums> {
+      if (plan.byLines) return productByLines(result, turned ? [w, x] : [x, w], steps);
+      const operands = { x: copying(x), w: isCopied(plan) ? copying(w) : decoding(w, plan) };
       return pipeline(steps, operands, result.zeros, (before, tiles) => {
         const [ofX, ofW] = [xTransposed ? tiles.x.transposed : tiles.x, wTransposed ? tiles.w.transposed : tiles.w];
         const [left, right] = turned ? [ofW, ofX] : [ofX, ofW];
@@ -75,24 +69,15 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
       });
     }
 
-    function byLines(corner: Corner, batch: Index, steps: Steps): Shader<TileSums> {
-      const factor = (tile: unknown, { data, stride16 }: Stored, extent: Index, first: Index): LineFactor =>
-        ({
-          tile,
-          words: data as unknown,
-          stride16,
-          rows: batches.mul(extent),
-          first: batch.mul(extent).add(first),
-        }) as LineFactor;
-      const [ofX, ofW] = [factor(xTile, xStored, n, corner.row), factor(wTile, wStored, m, corner.column)];
-      return productByLines(result, turned ? [ofW, ofX] : [ofX, ofW], steps);
-    }
-
     function* multiply(tile: Index, batch: Index, part: Index): Generator<Shader<unknown>, void> {
       const corner = yield* cornerOf(plan, order, tile);
       const [from, length] = [part.mul(sizes.steps), plan.byLines ? lineLength : depth];
       const steps = { from, to: from.add(sizes.steps).min(k.add(length - 1).div(length)) };
-      const sums = yield* (plan.byLines ? byLines : byPipeline)(corner, batch, steps);
+      const sums = yield* product(
+        { ...xStored, batch, first: corner.row },
+        { ...wStored, batch, first: corner.column },
+        steps,
+      );
 
       const finish = withBias(rest, epilogue);
       const values = (yield* result.block(sums)).mapAt((sum, down, across) => {

@@ -17,22 +17,19 @@ import {
   type TileSums,
   vec,
 } from '../../index.js';
-import { each } from '../common/packet.js';
+import { each, type Index } from '../common/packet.js';
+import type { Factor } from './factors.js';
 
-type Index = Exp<'u32'>;
 type Pairs = Exp<'vec2<u32>'>[][];
 
-/** A matrix of `rows` of whole lines, of which a tile takes those from `first` on. Its stride counts units of 16 bytes. */
-export interface LineFactor {
-  readonly tile: Tile<'f16'>;
-  readonly words: Exp<ArrayType<'u32'>>;
-  readonly stride16: Index;
-  readonly rows: Index;
-  readonly first: Index;
-}
-
 /** Rows past the last are read as the last, and their sums are never stored. */
-function loadLines({ tile, words, stride16, rows, first }: LineFactor, step: Index): Shader<Exp<'vec4<u32>'>[]> {
+function loadLines(factor: Factor, step: Index): Shader<Exp<'vec4<u32>'>[]> {
+  const { tile, data, stride16, extent, batch, batches } = factor;
+  const [words, rows, first] = [
+    data as Exp<ArrayType<'u32'>>,
+    batches.mul(extent),
+    batch.mul(extent).add(factor.first),
+  ];
   return each(tile.quads, ({ row, column }) => {
     const start = first.add(row).min(rows.sub(1)).mul(stride16).add(column.div(4));
     return define(words.wide(start.add(step.mul(8)).mul(4), 4));
@@ -42,7 +39,7 @@ function loadLines({ tile, words, stride16, rows, first }: LineFactor, step: Ind
 /** The sums of `left * transpose(right)` over the lines from `from` to `to`, of which there is at least one. */
 export function productByLines(
   result: Accumulator,
-  factors: readonly [left: LineFactor, right: LineFactor],
+  factors: readonly [left: Factor, right: Factor],
   { from, to }: { readonly from: Index; readonly to: Index },
 ): Shader<TileSums> {
   const [left, right] = [factors[0].tile, factors[1].tile.transposed];
@@ -53,7 +50,9 @@ export function productByLines(
       return { now: part('xy'), later: part('zw') };
     });
   const fill = (pairs: Pairs): Shader<unknown> =>
-    each(factors, ({ tile }, i) => tile.storeQuads((pairs[i] ?? []).map((pair) => pair.bitcast(vec(4, f16)))));
+    each(factors, ({ tile }, i) =>
+      (tile as Tile<'f16'>).storeQuads((pairs[i] ?? []).map((pair) => pair.bitcast(vec(4, f16)))),
+    );
   const turn = (sums: TileSums, next: Pairs): Shader<TileSums> =>
     result.multiply(left, right, sums, { refill: fill(next) });
 

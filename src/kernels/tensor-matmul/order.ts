@@ -3,9 +3,8 @@
  * cores wait while a workgroup finds its next tile, so that divides by multiplying with reciprocals from the host.
  */
 import { define, type Exp, Shader, struct, u32, u64, workgroupId } from '../../index.js';
+import type { Index } from '../common/packet.js';
 import { type Plan, sidesOf } from './tiling.js';
-
-type Index = Exp<'u32'>;
 
 /** A struct in a uniform takes whole 16 bytes. */
 const divisorType = struct({ value: u32, reciprocal: u32, shift: u32, unused: u32 }, { label: 'Divisor' });
@@ -36,11 +35,8 @@ export const orderType = struct(
 const heightOf = ({ cluster, acrossFirst }: Plan): number => (acrossFirst ? 1 : 16 / cluster);
 
 export function orderOf(plan: Plan, m: number, n: number, batches: number): Order {
-  const [down, across, height] = [
-    Math.ceil(n / sidesOf(plan).n / plan.cluster),
-    Math.ceil(m / sidesOf(plan).m),
-    heightOf(plan),
-  ];
+  const [sides, height] = [sidesOf(plan), heightOf(plan)];
+  const [down, across] = [Math.ceil(n / sides.n / plan.cluster), Math.ceil(m / sides.m)];
   const lastBlock = Math.ceil(down / height) - 1;
   return {
     batches: divisorOf(batches),

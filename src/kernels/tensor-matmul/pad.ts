@@ -1,9 +1,7 @@
 /** Copies a matrix of halves so that each row starts at a multiple of 16 bytes, as async copies need. */
 import {
   array,
-  type ArrayType,
   type Device,
-  type DeviceBuffer,
   globalId,
   type GpuBlock,
   input,
@@ -18,10 +16,11 @@ import {
   when,
   type Half,
 } from '../../index.js';
+import type { DeviceArray } from '../common/arguments.js';
 import { plus, times } from '../common/packet.js';
 import { paddedLength } from './tiling.js';
 
-type Halves = DeviceBuffer<ArrayType<Half>>;
+type Halves = DeviceArray<Half>;
 
 const padKernel = memoised((half: Half) => {
   const element = half as 'f16';

@@ -70,6 +70,11 @@ export function shortlist(shape: TensorMatmulShape, abilities: Abilities): Tenso
   if (kind === 'warpgroups' && isCopied(shape)) return hopperTilings(shape, abilities);
   if (kind === 'fragments' && isCopied(shape)) return fragmentTilings(shape, abilities);
   const dispatch = costs.dispatch[abilities.fastDispatch === true ? 'fast' : 'usual'];
+  const schedule = {
+    overlap: kind === 'warpgroups',
+    prefetch: kind === 'fragments',
+    persistent: kind === 'warpgroups' && k <= 512,
+  };
   const rated = lists[kind].flatMap(({ invocations, rows, columns, depth, stages, speed }) =>
     (software ? [1] : [1, 2, 4, 8, 16]).map((split) => {
       const sides = sidesOf({ rows, columns, turned: isTurned(shape, { rows, columns }) });
@@ -79,27 +84,10 @@ export function shortlist(shape: TensorMatmulShape, abilities: Abilities): Tenso
       const waves = Math.max(fewest, Math.ceil(workgroups / multiprocessors));
       // Each weight is decoded once for all of a tile's rows.
       const decoding = isCopied(shape) ? 0 : costs.decode / sides.n;
-      const multiply =
-        waves *
-        rows *
-        columns *
-        (depth * Math.ceil(k / split / depth) + costs.ends) *
-        (slowness[kind] / speed + decoding);
+      const length = depth * Math.ceil(k / split / depth) + costs.ends;
+      const multiply = waves * rows * columns * length * (slowness[kind] / speed + decoding);
       const reduction = split === 1 ? 0 : dispatch + (costs.partial * split * batches * m * n) / multiprocessors;
-      return {
-        time: multiply + reduction,
-        tiling: {
-          invocations,
-          rows,
-          columns,
-          depth,
-          stages,
-          overlap: kind === 'warpgroups',
-          prefetch: kind === 'fragments',
-          persistent: kind === 'warpgroups' && k <= 512,
-          split,
-        },
-      };
+      return { time: multiply + reduction, tiling: { invocations, rows, columns, depth, stages, ...schedule, split } };
     }),
   );
   return rated.sort((a, b) => a.time - b.time).map(({ tiling }) => tiling);

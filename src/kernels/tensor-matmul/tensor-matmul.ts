@@ -2,7 +2,6 @@
 import { type BlockType, blockTypes } from '../../formats/index.js';
 import {
   array,
-  type ArrayType,
   bf16,
   type Device,
   type DeviceBuffer,
@@ -15,16 +14,17 @@ import {
   u32,
   type Half,
 } from '../../index.js';
-import { elementAmong, refuse, weightsOf, wholeBlocks } from '../common/arguments.js';
 import {
-  type Epilogue,
-  type KeyedEpilogue,
-  rectified,
-  specifiedEpilogue,
-  takeEpilogue,
-  unchanged,
-} from '../matmul/epilogue.js';
-import { withProductRule } from '../matmul/gradient.js';
+  type DeviceArray,
+  either,
+  elementAmong,
+  type Floats,
+  refuse,
+  weightsOf,
+  wholeBlocks,
+} from '../common/arguments.js';
+import { type Epilogue, type KeyedEpilogue, specifiedEpilogue, takeEpilogue } from '../matmul/epilogue.js';
+import { type Multiplier, productProgram } from '../matmul/gradient.js';
 import { matmul } from '../matmul/matmul.js';
 import { splitK } from '../matmul/split-k.js';
 import { elementsOf, tensorMatmulKernel } from './kernel.js';
@@ -46,10 +46,10 @@ import {
 /** The buffers of a matmul on tiles. Batches follow each other in each. `w` is an array of floats, or else holds raw blocks. */
 export interface TensorMatmulBuffers {
   readonly w: DeviceBuffer;
-  readonly x: DeviceBuffer<ArrayType<Half>>;
-  readonly y: DeviceBuffer<ArrayType<'f32' | Half>>;
+  readonly x: DeviceArray<Half>;
+  readonly y: DeviceArray<'f32' | Half>;
   /** One for each of the `m` columns, added to the sums of every row and batch. */
-  readonly bias?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+  readonly bias?: Floats | undefined;
 }
 
 function* multiply(
@@ -61,10 +61,8 @@ function* multiply(
 ): Generator<Gpu<unknown>, void> {
   const { m, k, n, batches, input = f16 } = shape;
   if (batches * n * m === 0) return;
-  const [[xRows, xLength], [wRows, wLength]] = [
-    shape.xTransposed ? [k, n] : [n, k],
-    shape.wTransposed ? [k, m] : [m, k],
-  ] as const;
+  const [xRows, xLength] = shape.xTransposed ? [k, n] : [n, k];
+  const [wRows, wLength] = shape.wTransposed ? [k, m] : [m, k];
   const xRead = yield* padded(device, buffers.x, batches * xRows, xLength);
   const wRead = isCopied(shape)
     ? yield* padded(device, buffers.w.as(array(input)), batches * wRows, wLength)
@@ -76,16 +74,8 @@ function* multiply(
   const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
   const elements = elementsOf(plan);
   const factors = { w: wRead.as(array(elements.w)), x: xRead.as(array(elements.x)) };
-  const sizes = {
-    m,
-    k,
-    n,
-    batches,
-    steps,
-    parts,
-    xStride16: paddedLength(xLength) / 8,
-    wStride16: paddedLength(wLength) / 8,
-  };
+  const [xStride16, wStride16] = [paddedLength(xLength) / 8, paddedLength(wLength) / 8];
+  const sizes = { m, k, n, batches, steps, parts, xStride16, wStride16 };
   const { cluster } = plan;
   const order = orderOf(plan, m, n, batches);
   const tiles = order.matrix.value;
@@ -104,20 +94,10 @@ function* multiply(
   );
 }
 
-function program(
-  device: Device,
-  buffers: TensorMatmulBuffers,
-  shape: TensorMatmulShape,
-  tiling: TensorMatmulTiling,
-  epilogue = shape.relu ? rectified : unchanged,
-): Gpu<void> {
-  const multiplier = { name: 'tensorMatmul', element: buffers.x.type.element, multiply: tensorMatmul, inF32: matmul };
-  return withProductRule(device, multiplier, { buffers, shape, epilogue }, (own, sizes, fused) =>
-    multiply(device, own, sizes, tiling, fused),
-  );
-}
-
-const either = [false, true] as const;
+const program = productProgram(
+  ({ x }): Multiplier => ({ name: 'tensorMatmul', element: x.type.element, multiply: tensorMatmul, inF32: matmul }),
+  multiply,
+);
 
 const tensorMatmulFamily = family({
   name: 'tensorMatmul',
@@ -141,13 +121,11 @@ const tensorMatmulFamily = family({
     y: { output: array(output), length: batches * n * m, columns: m },
     bias: bias ? { input: array(f32), length: m } : undefined,
   }),
-  adjust(shape) {
-    return {
-      ...shape,
-      k: wholeBlocks(shape.weights, shape.k),
-      wTransposed: shape.wTransposed && isCopied(shape),
-    };
-  },
+  adjust: (shape) => ({
+    ...shape,
+    k: wholeBlocks(shape.weights, shape.k),
+    wTransposed: shape.wTransposed && isCopied(shape),
+  }),
   program,
   specification: (math, { w, x, bias }, { m, k, n, weights, wTransposed, xTransposed, input = f16, relu }) => ({
     y(index: number) {

@@ -9,7 +9,7 @@ import {
   type TileOptions,
   type Half,
 } from '../../index.js';
-import { countsFault, invocationsFault, memoryFault } from '../common/limits.js';
+import { countsFault, invocationsFault, memoryFault, partialSumsFault } from '../common/limits.js';
 import { type PacketWidth, widthFor } from '../common/packet.js';
 
 /** For each batch, `y = x * transpose(w)`, where `w` is `m` by `k`, `x` is `n` by `k`, and `y` is `n` by `m`. */
@@ -131,28 +131,23 @@ const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =
   invocations % 64 === 0 && columns % 32 === 0 && columns >= (3 * 32 * rows) / invocations;
 
 /**
- * The bytes of the tiles, and of the exchange through which sums leave fragments. WGSL lays that over a copied tile, so it is
- * padded against bank conflicts only if it still fits there.
+ * The bytes of the tiles, alone and with the exchange through which sums leave fragments. WGSL lays that over a copied tile,
+ * so it is padded against bank conflicts only if it still fits there.
  */
 export function memoryOf(
   shape: TensorMatmulShape,
   tiling: TensorMatmulTiling,
   abilities: Abilities,
-): { tiles: number; exchange: number; isPadded: boolean } {
+): { tiles: number; bytes: number; isPadded: boolean } {
   const method = tileMethod(abilities, shape.input ?? f16);
   const { x, w } = tilesOf({ ...shape, ...tiling, turned: isTurned(shape, tiling) });
   const [ofX, ofW] = [tileBytes(method, x), tileBytes(method, w)];
   const tiles = ofX + ofW;
-  if (method.kind !== 'fragments') return { tiles, exchange: 0, isPadded: false };
+  if (method.kind !== 'fragments') return { tiles, bytes: tiles, isPadded: false };
   const [bare, padding] = [(isPaired(tiling) ? 64 : 32) * tiling.invocations, 16 * tiling.invocations];
   const room = Math.max(ofX, isCopied(shape) ? ofW : 0);
   const isPadded = bare + padding <= Math.min(room, abilities.limits.workgroupMemory - tiles);
-  return { tiles, exchange: isPadded ? bare + padding : bare, isPadded };
-}
-
-function bytesOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
-  const { tiles, exchange } = memoryOf(shape, tiling, abilities);
-  return tiles + exchange;
+  return { tiles, bytes: tiles + bare + (isPadded ? padding : 0), isPadded };
 }
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
@@ -163,10 +158,8 @@ export const lineLength = 64;
 
 /** Whether tiles of half a line are loaded two at a time. Both factors' rows must be whole lines, and there must be registers for them. */
 export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
-  const [{ k, input = f16, wTransposed, xTransposed }, { invocations, rows, columns, depth, stages, prefetch }] = [
-    shape,
-    tiling,
-  ];
+  const { k, input = f16, wTransposed, xTransposed } = shape;
+  const { invocations, rows, columns, depth, stages, prefetch } = tiling;
   const hasLines = isCopied(shape) && !wTransposed && !xTransposed && k > 0 && paddedLength(k) % lineLength === 0;
   const held = (rows * columns + ((rows + columns) * lineLength) / 2) / invocations;
   const suits = prefetch && stages === 1 && 2 * depth === lineLength && held <= 256 - registers.spare;
@@ -193,8 +186,9 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
   const turned = isTurned(shape, tiling) && !(isCopied(shape) && staysUpright(shape, tiling, abilities));
   // Neighbours share their reads most cheaply, so they should share the larger factor, if a wave still spans many rows.
   const isTall = shape.n > shape.m && shape.m <= 12 * tiling.columns;
+  const memory = memoryOf(shape, tiling, abilities);
   const fitting = [
-    abilities.limits.workgroupMemory / (bytesOf(shape, tiling, abilities) + 1024),
+    abilities.limits.workgroupMemory / (memory.bytes + 1024),
     registers.all / (rest.rows * rest.columns + registers.spare * rest.invocations),
   ];
   return {
@@ -205,7 +199,7 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     byLines: isByLines(shape, tiling, abilities),
     paired: isPaired(tiling),
     coalesced: !turned,
-    exchange: memoryOf(shape, tiling, abilities).isPadded ? 16 : undefined,
+    exchange: memory.isPadded ? 16 : undefined,
     cluster: isClustered(shape, tiling, abilities) ? 2 : 1,
     acrossFirst: abilities.tileInvocations === 128 && isCopied(shape) && isTall,
     method: tileMethod(abilities, input),
@@ -240,9 +234,8 @@ export function impossible(
   const [sums, staged] = [(rows * columns) / invocations, ((rows + columns) * depth) / invocations];
   if (sums > 192 || staged > 256)
     return `each invocation would hold ${sums} sums and fill ${staged} elements, and the most are 192 and 256`;
-  const tooLarge = memoryFault(bytesOf(shape, tiling, abilities), limits);
-  if (tooLarge !== undefined) return tooLarge;
-  if (split > 1 && 4 * split * shape.batches * shape.m * shape.n > limits.storageBindingSize)
-    return "its partial sums are over the device's storageBindingSize limit";
-  return undefined;
+  const { m, n, batches } = shape;
+  return (
+    memoryFault(memoryOf(shape, tiling, abilities).bytes, limits) ?? partialSumsFault(split, batches * m * n, limits)
+  );
 }

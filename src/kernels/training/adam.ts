@@ -3,7 +3,6 @@ import {
   array,
   type ArrayType,
   type Device,
-  type DeviceBuffer,
   type Exp,
   f32,
   family,
@@ -26,7 +25,7 @@ import {
 import { type Floats, refuse } from '../common/arguments.js';
 import { packetType, type PacketWidth, widthFor } from '../common/packet.js';
 import type { ActivationShape } from '../model/activation.js';
-import { flatFamily, type FlatTiling } from '../model/flat.js';
+import { asPackets, flatFamily, type FlatTiling } from '../model/flat.js';
 
 /** What Adam remembers between steps. All of it starts as zeros. */
 export interface AdamState {
@@ -46,7 +45,7 @@ export interface AdamBuffers extends AdamState {
 }
 
 /** The state before the first step, for a buffer of weights. */
-export const adamState = (device: Device, weights: DeviceBuffer<ArrayType<'f32'>>): Gpu<AdamState> =>
+export const adamState = (device: Device, weights: Floats): Gpu<AdamState> =>
   Gpu.gen(function* () {
     const zeros = (label: string, length: number): Gpu<Floats> => device.zeros(array(f32), length, { label });
     const [mean, square] = [yield* zeros('mean', weights.length), yield* zeros('square', weights.length)];
@@ -80,16 +79,10 @@ const stepKernel = memoised((invocations: number, width: PacketWidth, isSchedule
   return kernel({ name: 'adam', workgroup: [invocations], bindings }, (handles) =>
     when(globalId.x.lt(handles.count), function* () {
       const { settings, corrections, gradient, weights, mean, square, schedule } = handles;
-      const [i, rate] = [
-        globalId.x,
-        (schedule as Exp<ArrayType<'f32'>> | undefined)?.at(0).mul(settings.rate) ?? settings.rate,
-      ];
-      const [g, w, oldMean, oldSquare] = [
-        gradient.at(i),
-        yield* weights.at(i).load(),
-        yield* mean.at(i).load(),
-        yield* square.at(i).load(),
-      ];
+      const rate = (schedule as Exp<ArrayType<'f32'>> | undefined)?.at(0).mul(settings.rate) ?? settings.rate;
+      const i = globalId.x;
+      const [g, w] = [gradient.at(i), yield* weights.at(i).load()];
+      const [oldMean, oldSquare] = [yield* mean.at(i).load(), yield* square.at(i).load()];
       const m = oldMean.add(g.sub(oldMean).mul(settings.fade1));
       const v = oldSquare.add(g.mul(g).sub(oldSquare).mul(settings.fade2));
       const step = m.div(corrections.at(0)).div(v.div(corrections.at(1)).sqrt().add(settings.epsilon));
@@ -109,19 +102,10 @@ function* program(
   yield* device.dispatch(countKernel(), { settings, corrections }, { workgroups: 1 });
   if (length === 0) return;
   const width = widthFor(length);
-  const packed = Object.entries({ gradient, weights, mean, square }).map(([name, own]) => [
-    name,
-    own.as(array(packetType(width))),
-  ]);
-  const bound = {
-    count: length / width,
-    settings,
-    corrections,
-    ...Object.fromEntries(packed),
-    ...(schedule && { schedule }),
-  };
+  const [count, packets] = [length / width, asPackets({ gradient, weights, mean, square }, width)];
+  const bound = { count, settings, corrections, ...packets, ...(schedule && { schedule }) };
   yield* device.dispatch<unknown>(stepKernel(invocations, width, schedule !== undefined), bound, {
-    invocations: length / width,
+    invocations: count,
   });
 }
 
@@ -183,13 +167,8 @@ export interface AdamOptions {
   readonly tiling?: Partial<FlatTiling> | undefined;
 }
 
-function settingsOf({
-  rate = 1e-3,
-  beta1 = 0.9,
-  beta2 = 0.999,
-  epsilon = 1e-8,
-  weightDecay = 0,
-}: AdamOptions): Settings {
+function settingsOf(options: AdamOptions): Settings {
+  const { rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8, weightDecay = 0 } = options;
   for (const [name, value] of Object.entries({ rate, weightDecay }))
     if (!(Number.isFinite(value) && value >= 0)) refuse(`${name} must be a number, 0 or more; got ${String(value)}`);
   for (const [name, value] of Object.entries({ beta1, beta2 }))

@@ -25,9 +25,8 @@ import {
   workgroupMemory,
 } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
-import { plus, times } from '../common/packet.js';
+import { type Index, plus, times } from '../common/packet.js';
 
-type Index = Exp<'u32'>;
 type Sides = Readonly<Record<'rows' | 'columns', number>>;
 type Sum<Others> = (
   device: Device,

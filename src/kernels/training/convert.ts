@@ -95,17 +95,10 @@ export function scalesFor(exponent: Exp<'u32'>): Record<'up' | 'down', Exp<'f32'
 
 const narrowKernel = memoised((to: Float) => {
   const bindings = { exponent: input(array(u32)), x: input(array(f32)), y: output(array(to)) };
-  return kernel({ name: 'scale_gradient', workgroup, bindings }, ({ exponent, x, y }) =>
-    when(
-      i.lt(y.length),
-      y.at(i).store(
-        x
-          .at(i)
-          .mul(scalesFor(exponent.at(0)).up)
-          .to(to),
-      ),
-    ),
-  );
+  return kernel({ name: 'scale_gradient', workgroup, bindings }, ({ exponent, x, y }) => {
+    const { up } = scalesFor(exponent.at(0));
+    return when(i.lt(y.length), y.at(i).store(x.at(i).mul(up).to(to)));
+  });
 });
 
 const unscaleKernel = memoised(() => {

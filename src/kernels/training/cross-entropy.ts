@@ -1,10 +1,8 @@
 /** Softmax cross-entropy from logits, by the log-sum-exp of each row, so that no probability is formed or underflows. */
 import {
   array,
-  type ArrayType,
   assert,
   type Device,
-  type DeviceBuffer,
   type Exp,
   f32,
   family,
@@ -21,7 +19,7 @@ import {
   uniform,
   withRule,
 } from '../../index.js';
-import type { Floats } from '../common/arguments.js';
+import type { DeviceArray, Floats } from '../common/arguments.js';
 import { componentsOf, nanFrom, type Packet, packet, times } from '../common/packet.js';
 import { type Row, rowFamily, rowProgram, type RowShape, type RowTiling } from '../model/rows.js';
 import type { RowOptions } from '../model/softmax.js';
@@ -36,7 +34,7 @@ export interface CrossEntropyShape extends RowShape {
 interface Buffers {
   readonly logits: Floats;
   /** The class of each row. */
-  readonly labels: DeviceBuffer<ArrayType<'u32'>>;
+  readonly labels: DeviceArray<'u32'>;
   readonly loss: Floats;
 }
 

@@ -33,7 +33,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { componentsOf, packet, packetAt, plus, times, widthFor } from '../../common/packet.js';
+import { componentsOf, type Index, packet, packetAt, plus, type Real, times, widthFor } from '../../common/packet.js';
 import {
   type Features,
   HIDDEN,
@@ -47,9 +47,6 @@ import {
   withMask,
 } from '../masks.js';
 import { advanced, empty, hints, merged, resultBindings, type Results, storeResults, weightsType } from './merge.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** All that a kernel is specialised on. */
 export interface DecodingPlan extends Features {
@@ -184,14 +181,8 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
             .reduce((sum, value, j) => value.fma(key[j + 1] as Real, sum), (own[0] as Real).mul(key[0] as Real));
           const [dot, exists] = [yield* subgroupReduce(partial, 'add', { width: lanes }), (wanted[i] as Index).lt(end)];
           if (mask === undefined) return { score: exists.select(dot, MASKED), values };
-          const added = mask.data
-            .at(
-              sizes.maskHead
-                .mul(head)
-                .add(query.mul(mask.stride))
-                .add(taken[i] as Index),
-            )
-            .to(f32);
+          const row = sizes.maskHead.mul(head).add(query.mul(mask.stride));
+          const added = mask.data.at(row.add(taken[i] as Index)).to(f32);
           // A hidden key's values may be anything, and a weight of 0 would not clear a NaN.
           const cleared = values.map((value) => added.le(HIDDEN).select(0, value));
           return { score: exists.select(withMask(dot, 1, added), MASKED), values: cleared };
@@ -207,14 +198,9 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
       },
     );
 
-    const sums = yield* workgroupMemory(array(f32, heads * teams * headSize), {
-      label: 'teamSums',
-      uninitialized: true,
-    });
-    const weights = yield* workgroupMemory(array(vec(2, f32), heads * teams), {
-      label: 'teamWeights',
-      uninitialized: true,
-    });
+    const [slots, uninitialized] = [heads * teams, true];
+    const sums = yield* workgroupMemory(array(f32, slots * headSize), { label: 'teamSums', uninitialized });
+    const weights = yield* workgroupMemory(array(vec(2, f32), slots), { label: 'teamWeights', uninitialized });
     const sumsAt = (slot: Index, column: Index): Ref<'f32'> => packetAt(sums, slot.mul(headSize).add(column), width);
     for (const [head, own] of last.entries()) {
       const slot = plus(team, head * teams);

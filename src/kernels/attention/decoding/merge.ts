@@ -19,11 +19,9 @@ import {
   vec,
   when,
 } from '../../../index.js';
-import { componentsOf, packet, packetAt, plus, times, widthFor } from '../../common/packet.js';
+import { componentsOf, type Index, packet, packetAt, plus, type Real, times, widthFor } from '../../common/packet.js';
 import { LEAST_TOTAL, logSumOf, NO_SCORE, type SharedHandles } from '../masks.js';
 
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 type Reals = ArrayType<'f32'>;
 
 export type Softmax = { readonly maximum: Real; readonly total: Real; readonly sums: readonly Real[] };
@@ -43,10 +41,8 @@ export const empty = (length: number): Softmax => ({
 /** Takes some keys' scores and values into an online softmax. */
 export function advanced(before: Softmax, scores: readonly Real[], values: readonly (readonly Real[])[]): Softmax {
   const maximum = scores.reduce((a, b) => a.max(b), before.maximum);
-  const [factor, ...powers] = [before.maximum, ...scores].map((score) => score.sub(maximum).exp2()) as [
-    Real,
-    ...Real[],
-  ];
+  const powerOf = (score: Real): Real => score.sub(maximum).exp2();
+  const [factor, powers] = [powerOf(before.maximum), scores.map(powerOf)];
   return {
     maximum,
     total: powers.reduce((a, b) => a.add(b), before.total.mul(factor)),

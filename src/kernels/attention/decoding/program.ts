@@ -1,14 +1,6 @@
 /** Runs flash decoding, for `cachedAttention` and for an `attention` of few queries: its tilings, and its one or two dispatches. */
-import {
-  type Abilities,
-  array,
-  type ArrayType,
-  type Device,
-  type DeviceBuffer,
-  f32,
-  type Float,
-  type Gpu,
-} from '../../../index.js';
+import { type Abilities, array, type Device, f32, type Float, type Gpu } from '../../../index.js';
+import type { DeviceArray, Floats } from '../../common/arguments.js';
 import { hasLargeMemory, widestWorkgroup } from '../../common/limits.js';
 import { times, widthFor } from '../../common/packet.js';
 import { featuresOf, sizesOf } from '../masks.js';
@@ -102,9 +94,9 @@ export function decodingShortlist(
   return split < 0.7 * share && keys > 4 * PASS * split ? [narrow, wide] : [wide, narrow];
 }
 
-interface Buffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceBuffer<ArrayType<Float>>>> {
-  readonly positions?: DeviceBuffer<ArrayType<'u32'>>;
-  readonly logSumExp?: DeviceBuffer<ArrayType<'f32'>> | undefined;
+interface Buffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceArray<Float>>> {
+  readonly positions?: DeviceArray<'u32'>;
+  readonly logSumExp?: Floats | undefined;
 }
 
 export function* decode(

@@ -12,7 +12,6 @@ import {
   type ArrayType,
   atomic,
   type Block,
-  type Exp,
   f32,
   fold,
   inout,
@@ -31,10 +30,10 @@ import {
   uniform,
   when,
 } from '../../../index.js';
-import { nanFrom } from '../../common/packet.js';
+import { type Index, nanFrom, type Real } from '../../common/packet.js';
 import { exponentOf, scalesFor } from '../../training/convert.js';
-import { LEAST_TOTAL, NO_SCORE, optionalBindings, sizesType, unlessInvalid } from '../masks.js';
-import { hasInfinity, hidesKeys } from './repair.js';
+import { hidesKeys, LEAST_TOTAL, NO_SCORE, optionalBindings, sizesType, unlessInvalid } from '../masks.js';
+import { hasInfinity } from './repair.js';
 import {
   type BackwardPlan,
   type Handles,
@@ -45,15 +44,9 @@ import {
   workgroupOf,
 } from './walk.js';
 
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
-
 function bindingsOf(plan: BackwardPlan): object {
-  const [factor, sums, isScaled] = [
-    input(array(plan.method.element)),
-    output(array(f32)),
-    plan.method.element === 'f16',
-  ];
+  const { element } = plan.method;
+  const [factor, sums, isScaled] = [input(array(element)), output(array(f32)), element === 'f16'];
   const read = {
     statistics: input(statisticsType),
     ...(hidesKeys(plan) && { stray: uniform(u32) }),
@@ -82,7 +75,7 @@ function bindingsOf(plan: BackwardPlan): object {
 /** Weights are at most 1, and f16 has more room for small ones if they are lifted. */
 const LIFT = 2 ** 14;
 
-function* findStatistics({ products, walk, batch, ownHead, first }: Workgroup, handles: Handles): ShaderBlock<void> {
+function* findStatistics({ products, walk, rowOf, ownHead, first }: Workgroup, handles: Handles): ShaderBlock<void> {
   const { sizes, found, largest, dLogSumExp } = handles;
   const each = (value: number): Block<'f32', 'row'> => products.rowIndex.map(() => make(f32, value));
   const none = products.full(make(f32, 0)).partialSums();
@@ -99,19 +92,13 @@ function* findStatistics({ products, walk, batch, ownHead, first }: Workgroup, h
     };
   });
   const inverses = (yield* last.totals.rowSum()).map((total) => literal(1).div(total.max(LEAST_TOTAL)));
-  const heads = sizes.kvHeads.mul(sizes.group);
-  const rowOf = (own: Index): Index =>
-    batch
-      .mul(sizes.queries)
-      .add(first.add(own).min(sizes.queries.sub(1)))
-      .mul(heads)
-      .add(ownHead);
+  const ownRow = (own: Index): Index => rowOf(ownHead, first.add(own));
   // The gradient of a log-sum-exp by a score is that score's weight.
-  const direct = products.rowIndex.map((own) => dLogSumExp?.at(rowOf(own)) ?? make(f32, 0));
+  const direct = products.rowIndex.map((own) => dLogSumExp?.at(ownRow(own)) ?? make(f32, 0));
   const means = (yield* last.sums.rowSum()).mul(inverses).sub(direct);
   for (const [part, values] of [last.maxima, inverses, means].entries())
     yield* values.forEachRow((value, own) =>
-      when(first.add(own).lt(sizes.queries), found.at(rowOf(own)).at(part).store(value)),
+      when(first.add(own).lt(sizes.queries), found.at(ownRow(own)).at(part).store(value)),
     );
   if (largest !== undefined)
     yield* last.bounds.add(means.abs()).forEachRow((bound) => largest.atomicMax(exponentOf(bound)));

@@ -30,6 +30,7 @@ import {
   when,
 } from '../../../index.js';
 import type { DeviceArray } from '../../common/arguments.js';
+import type { Index, Real } from '../../common/packet.js';
 import {
   type Features,
   featuresOf,
@@ -44,12 +45,7 @@ import { isFinite } from '../repair.js';
 import type { AttentionShape } from '../shape.js';
 import { type Handles, statisticsType, unscaled } from './walk.js';
 
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 type Token = Exp<ArrayType<Float>>;
-
-/** Whether a query may be kept from a key that is no padding. */
-export const hidesKeys = ({ causal, windowed, mask }: Features): boolean => causal || windowed || mask !== 'none';
 
 type Side = 'queries' | 'keys';
 

@@ -6,7 +6,6 @@ import {
   type ArrayType,
   atomic,
   type Device,
-  type DeviceBuffer,
   type Exp,
   f32,
   type Float,
@@ -22,7 +21,6 @@ import {
   make,
   memoised,
   output,
-  type RuleBuffers,
   tileBytes,
   tileMethod,
   u32,
@@ -31,13 +29,16 @@ import {
   when,
   withRule,
 } from '../../../index.js';
-import type { DeviceArray, Floats } from '../../common/arguments.js';
+import type { Floats } from '../../common/arguments.js';
 import { narrowed } from '../../training/convert.js';
+import { present } from '../arguments.js';
+import type { AttentionBuffers } from '../attention.js';
 import { columnsFor } from '../flash.js';
 import {
   type Features,
   featuresOf,
   HIDDEN,
+  hidesKeys,
   LEAST_TOTAL,
   logSumOf,
   NO_SCORE,
@@ -51,7 +52,7 @@ import {
 } from '../masks.js';
 import type { AttentionShape } from '../shape.js';
 import { backwardKernel } from './backward.js';
-import { hidesKeys, repairKernel, strayAmong } from './repair.js';
+import { repairKernel, strayAmong } from './repair.js';
 import { type BackwardPlan, type BackwardTiling, statisticsType } from './walk.js';
 
 /** The largest tiling whose tiles fit the device's workgroup memory. */
@@ -63,14 +64,8 @@ function tilingFor({ element, headSize }: AttentionShape, abilities: Abilities):
     .slice(abilities.software ? -1 : method.kind === 'products' ? 0 : 1)
     .map(([invocations, rows, walked, most]) => {
       const width = Math.min(most, columnsFor(headSize));
-      return {
-        method,
-        invocations,
-        rows,
-        walked,
-        width,
-        stages: method.kind === 'products' && headSize <= most ? 2 : 1,
-      };
+      const stages = method.kind === 'products' && headSize <= most ? 2 : 1;
+      return { method, invocations, rows, walked, width, stages };
     });
   const bytesOf = ({ invocations, rows, walked, width, stages }: BackwardTiling): number =>
     2 * tileBytes(method, { rows, columns: width }) +
@@ -101,11 +96,8 @@ const plainKernel = memoised((features: Features, element: Float, headSize: numb
       const seen = { from: sequence.first(query), to: query.lt(sequence.queries).select(sequence.end(query), 0) };
       const tokenOf = (data: Exp<ArrayType<Float>>, key: Exp<'u32'>): Exp<ArrayType<Float>> =>
         data.offset(batch.mul(sizes.keys).add(key).mul(sizes.kvHeads).add(head.div(sizes.group)).mul(headSize));
-      const [sums, total, maximum] = [
-        yield* variable(array(f32, headSize)),
-        yield* variable(f32),
-        yield* variable(make(f32, NO_SCORE)),
-      ];
+      const [sums, total] = [yield* variable(array(f32, headSize)), yield* variable(f32)];
+      const maximum = yield* variable(make(f32, NO_SCORE));
       yield* forRange(seen, (key) => {
         const added = sequence.mask?.data.at(query.mul(sizes.maskQuery).add(key)).to(f32) ?? make(f32, 0);
         return when(added.le(HIDDEN).not(), function* () {
@@ -135,20 +127,10 @@ const plainKernel = memoised((features: Features, element: Float, headSize: numb
 /** Differentiation knows this name. Any shift gives the same softmax, so the running maximum needs no derivative. */
 const constant = /* @__PURE__ */ fn({ parameters: [f32], result: f32, label: 'stop_gradient' }, (value) => value);
 
-type Buffers = Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceArray<Float>>> & {
-  readonly keyLengths?: DeviceBuffer | undefined;
-  readonly queryLengths?: DeviceBuffer | undefined;
-  readonly mask?: DeviceArray<Float> | undefined;
-  readonly logSumExp?: Floats | undefined;
-};
-
-const present = (buffers: object): RuleBuffers =>
-  Object.fromEntries(Object.entries(buffers).filter(([, each]) => each !== undefined));
-
 /** Attention's `program`, with its rule. */
 export function withAttentionRule(
   device: Device,
-  buffers: Buffers,
+  buffers: AttentionBuffers,
   shape: AttentionShape,
   scale: number | undefined,
   program: () => GpuBlock<unknown>,
@@ -172,20 +154,13 @@ export function withAttentionRule(
       *reverse(d) {
         if (keys === 0) return;
         const { values: dy, exponent: dyExponent } = yield* narrowed(device, d.y, rows * headSize, element);
-        const [statistics, largest] = [
-          yield* device.zeros(statisticsType, rows),
-          dyExponent && (yield* device.zeros(atomic(u32))),
-        ];
+        const statistics = yield* device.zeros(statisticsType, rows);
+        const largest = dyExponent && (yield* device.zeros(atomic(u32)));
         const tiling = tilingFor(shape, device.abilities);
         const parts = Math.ceil(columnsFor(headSize) / tiling.width);
         function* run(pass: BackwardPlan['pass'], own: object): GpuBlock<void> {
-          const plan = {
-            ...features,
-            ...tiling,
-            pass,
-            headSize,
-            learnsMask: pass === 'queries' && d.mask !== undefined,
-          };
+          const learnsMask = pass === 'queries' && d.mask !== undefined;
+          const plan = { ...features, ...tiling, pass, headSize, learnsMask };
           const [tokens, heads] = pass === 'keys' ? [keys, kvHeads] : [queries, kvHeads * group];
           const workgroups = [Math.ceil(tokens / tiling.rows) * (pass === 'rows' ? 1 : parts), heads, batches] as const;
           const [other, factors] = pass === 'keys' ? ['queries' as const, [q, d.y]] : ['keys' as const, [k]];

@@ -25,6 +25,7 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../../index.js';
+import type { Index, Real } from '../../common/packet.js';
 import { scalesFor } from '../../training/convert.js';
 import { columnsFor } from '../flash.js';
 import {
@@ -37,9 +38,6 @@ import {
   type SharedHandles,
   withMask,
 } from '../masks.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** A workgroup owns `rows` tokens, walks `walked` at a time, and takes a head's columns `width` at a time. */
 export interface BackwardTiling extends Readonly<
@@ -73,9 +71,10 @@ export interface Handles extends SharedHandles, Readonly<Record<'q' | 'k' | 'v' 
   readonly dMask?: Ref<ArrayType<'atomic<f32>'>>;
 }
 
+type Tiles = readonly [Tile, Tile];
+
 /** One tile of scores, for one head. */
 export interface WalkStep {
-  readonly sequence: Sequence;
   readonly queries: Block<'u32'>;
   readonly keys: Block<'u32'>;
   /** The number of each query's row among all. */
@@ -86,7 +85,7 @@ export interface WalkStep {
   /** The gradients of the weights. */
   readonly dWeights: Block;
   /** The walked side's factors of those two, at this workgroup's columns. */
-  readonly tiles: readonly [Tile, Tile];
+  readonly tiles: Tiles;
 }
 
 type Carried = Record<string, Block | RowVector | TileSums>;
@@ -97,6 +96,8 @@ export interface Workgroup extends Readonly<Record<'batch' | 'ownHead' | 'first'
   /** Of its tokens' scores against one tile of the other side. */
   readonly products: Accumulator;
   readonly lengths: Sequence;
+  /** The number of a query's row among all. One past the last has the last's. */
+  readonly rowOf: (head: Index, query: Index) => Index;
   readonly matrixOf: <A>(data: A, side: 'queries' | 'keys', head: Index) => MatrixView<A>;
   /** Folds over the tiles of the other side that one head's queries see, or are seen by. */
   readonly walk: <B extends Carried>(
@@ -111,18 +112,19 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
   const [{ sizes }, ownsKeys, parts] = [handles, plan.pass === 'keys', Math.ceil(columnsFor(headSize) / width)];
   const heads = sizes.kvHeads.mul(sizes.group);
   const shares = plan.pass === 'rows' ? 1 : parts;
-  const [first, part, ownHead, batch] = [
-    workgroupId.x.div(shares).mul(rows),
-    workgroupId.x.rem(shares),
-    workgroupId.y,
-    workgroupId.z,
-  ];
+  const [first, part] = [workgroupId.x.div(shares).mul(rows), workgroupId.x.rem(shares)];
+  const { y: ownHead, z: batch } = workgroupId;
   const tile = (count: number, label: string, copies = 1): Shader<Tile> =>
     workgroupTile(method, { rows: count, columns: width, stages: copies, label });
   const ownTiles = [yield* tile(rows, 'own'), yield* tile(rows, 'ownValues')] as const;
   const walkedTiles = [yield* tile(walked, 'walked', stages), yield* tile(walked, 'walkedValues', stages)] as const;
   const products = yield* accumulator(method, { rows, columns: walked });
   const lengths = yield* sequenceOf(plan, handles, batch, make(u32, 0));
+
+  function rowOf(head: Index, query: Index): Index {
+    const inside = query.min(sizes.queries.sub(1));
+    return batch.mul(sizes.queries).add(inside).mul(heads).add(head);
+  }
 
   /** Tokens past the sequence's length are padding, which may hold anything, so they are read as zeros. */
   const matrixOf = <A>(data: A, side: 'queries' | 'keys', head: Index) => {
@@ -134,36 +136,25 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
     ];
     return { data, stride, rows: lengths[side], columns: headSize, batches };
   };
-  function* stage(
-    into: readonly [Tile, Tile],
-    side: 'queries' | 'keys',
-    head: Index,
-    row: Index,
-    column: Index,
-  ): ShaderBlock<[Tile, Tile]> {
+  function* stage(into: Tiles, side: 'queries' | 'keys', head: Index, corner: TileCorner): ShaderBlock<Tiles> {
     const [a, b] = side === 'keys' ? [handles.k, handles.v] : [handles.q, handles.dy];
     return [
-      yield* staged(into[0], matrixOf(a, side, head), { row, column }),
-      yield* staged(into[1], matrixOf(b, side, head), { row, column }),
+      yield* staged(into[0], matrixOf(a, side, head), corner),
+      yield* staged(into[1], matrixOf(b, side, head), corner),
     ];
   }
-  const stageOwn = (column: Index): ShaderBlock<[Tile, Tile]> =>
-    stage(ownTiles, ownsKeys ? 'keys' : 'queries', ownHead, first, column);
+  const stageOwn = (column: Index): ShaderBlock<Tiles> =>
+    stage(ownTiles, ownsKeys ? 'keys' : 'queries', ownHead, { row: first, column });
   const resident = parts === 1 ? yield* stageOwn(make(u32, 0)) : undefined;
 
   function* stepAt(sequence: Sequence, head: Index, start: Index): ShaderBlock<WalkStep> {
-    let [dots, slopes, tiles]: [TileSums, TileSums, WalkStep['tiles']] = [products.zeros, products.zeros, walkedTiles];
+    let [dots, slopes, tiles]: [TileSums, TileSums, Tiles] = [products.zeros, products.zeros, walkedTiles];
     // The workgroup's own columns come last, so that their tiles are there for the gradients.
     for (let nth = 1; nth <= parts; nth++) {
       const column = parts === 1 ? make(u32, 0) : part.add(nth).rem(parts).mul(width);
       const own = resident ?? (yield* stageOwn(column));
-      tiles = yield* stage(
-        walkedTiles,
-        ownsKeys ? 'queries' : 'keys',
-        ownsKeys ? head : head.div(sizes.group),
-        start,
-        column,
-      );
+      const [side, index] = ownsKeys ? ['queries' as const, head] : ['keys' as const, head.div(sizes.group)];
+      tiles = yield* stage(walkedTiles, side, index, { row: start, column });
       dots = yield* products.multiply(own[0], tiles[0].transposed, dots);
       slopes = yield* products.multiply(own[1], tiles[1].transposed, slopes);
     }
@@ -184,17 +175,10 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
     const scores =
       added === undefined ? raw.mul(sizes.scale) : raw.zip(added, (dot, own) => withMask(dot, sizes.scale, own));
     const dWeights = (yield* products.block(slopes)).mul(unscaled(handles.dyExponent));
-    const rowOf = (query: Index): Index =>
-      batch
-        .mul(sizes.queries)
-        .add(query.min(sizes.queries.sub(1)))
-        .mul(heads)
-        .add(head);
     return {
-      sequence,
       queries,
       keys,
-      rowOf,
+      rowOf: (query) => rowOf(head, query),
       isSeen,
       scores: isSeen.select(scores, MASKED),
       dWeights: isSeen.select(dWeights, 0),
@@ -226,7 +210,7 @@ export function* workgroupOf(plan: BackwardPlan, handles: Handles): ShaderBlock<
     });
   }
   const corner = { row: first, column: part.mul(width) };
-  return { products, lengths, batch, ownHead, first, part, corner, matrixOf, walk };
+  return { products, lengths, batch, ownHead, first, part, corner, rowOf, matrixOf, walk };
 }
 
 export const unscaled = (exponent: Index | undefined): Real =>

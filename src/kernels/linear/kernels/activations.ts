@@ -1,10 +1,7 @@
 /** Loads the activations of one piece, in the order in which its weights are decoded. */
 import type { WeightRotation } from '../../../formats/index.js';
 import { type ArrayType, type Exp, f32, localIndex, make, u32 } from '../../../index.js';
-import { componentsOf, type Packet, type PacketWidth, plus } from '../../common/packet.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
+import { componentsOf, type Index, type Packet, type PacketWidth, plus, type Real } from '../../common/packet.js';
 
 /** A rotation of each run of neighbours, by a multiple of `step`. Where `swaps` holds, pairs of runs also change places. */
 type Turn = Pick<WeightRotation, 'run' | 'by' | 'step'> & { readonly swaps?: Exp<'bool'> };

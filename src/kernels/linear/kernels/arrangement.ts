@@ -3,11 +3,10 @@
  * the columns that it holds of a left factor; but the order of a sum is free, so the activations are permuted to match.
  */
 import type { BlockType } from '../../../formats/index.js';
-import type { Exp, TileMethod } from '../../../index.js';
+import type { TileMethod } from '../../../index.js';
+import type { Index } from '../../common/packet.js';
 import type { LinearTiling } from '../tiling.js';
 import { firstColumn, offsetAt, offsetsOf } from './pieces.js';
-
-type Index = Exp<'u32'>;
 
 /** How the columns of one step are dealt to the invocations that share a row. */
 export interface Arrangement {
@@ -39,10 +38,8 @@ export function sourceColumn(arrangement: Arrangement, step: Index, column: Inde
   const { run, sharers, offsets, pieces, slices } = arrangement;
   const width = depthOf(arrangement) / slices;
   const turn = column.rem(width).div(run * sharers);
-  const [sharer, own] = [
-    column.div(run).rem(sharers),
-    turn.mul(slices).add(column.div(width)).mul(run).add(column.rem(run)),
-  ];
+  const sharer = column.div(run).rem(sharers);
+  const own = turn.mul(slices).add(column.div(width)).mul(run).add(column.rem(run));
   const within = firstColumn(own.div(offsets.length).mul(sharers).add(sharer), offsets).add(offsetAt(own, offsets));
   return firstColumn(step.mul(pieces * sharers), offsets).add(within);
 }

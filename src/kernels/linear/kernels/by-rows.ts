@@ -7,7 +7,6 @@ import {
   array,
   type ArrayType,
   barrier,
-  type Exp,
   f32,
   forRange,
   input,
@@ -26,19 +25,16 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { plus } from '../../common/packet.js';
+import { type Index, plus, type Real, summed } from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type PartPlan, sumsTogether } from '../plan.js';
 import { accumulate, type Context, groupsOf, packetsOf, type RowsPlan, xWidth } from './row-sums.js';
 import { tableOf } from '../tiling.js';
 
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
-
 const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, stride: number): Shader<Real> =>
   Shader.gen(function* () {
-    return (yield* unroll(count, (i) => memory.at(plus(first, i * stride)).load())).reduce((a, b) => a.add(b));
+    return summed(yield* unroll(count, (i) => memory.at(plus(first, i * stride)).load()));
   });
 
 export const byRowsKernel = memoised((plan: RowsPlan) => {
@@ -92,12 +88,8 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
         const [clamped, scaled] = yield* linesFrom(make(u32, normLine), lines - normLine);
         const normalise = norm ? inverseRms(clamped as Real, scaled as Real, k.to(f32), epsilon) : undefined;
         const at = { token: workgroupId.y, rows: rowsOf(part.hook, first.add(group)), m };
-        yield* finish(
-          part,
-          handles,
-          sums.map((sum) => (normalise?.(sum) ?? sum) as Real),
-          at,
-        );
+        const finished = sums.map((sum) => (normalise?.(sum) ?? sum) as Real);
+        yield* finish(part, handles, finished, at);
       });
     }
 

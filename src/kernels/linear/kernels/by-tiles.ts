@@ -28,16 +28,13 @@ import {
   workgroupId,
   workgroupTile,
 } from '../../../index.js';
-import { packetAt, plus, times } from '../../common/packet.js';
+import { type Index, packetAt, plus, type Real, times } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
 import { loaded } from './pieces.js';
 import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** All that a kernel is specialised on. */
 export interface TilesPlan extends ProductPlan {
@@ -188,15 +185,8 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
     }
     if (tokens <= 32) return yield* finishAll(true);
     // A branch round each of a wide tile's stores would keep them from overlapping.
-    const isWhole = firstToken
-      .add(tokens)
-      .le(n)
-      .and(
-        workgroupId.y
-          .add(1)
-          .mul(rows / together)
-          .le(count),
-      );
+    const endOfGroups = workgroupId.y.add(1).mul(rows / together);
+    const isWhole = firstToken.add(tokens).le(n).and(endOfGroups.le(count));
     yield* when(
       isWhole,
       () => finishAll(false),

@@ -4,16 +4,12 @@
  */
 import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
 import { define, type Exp, f32, i32, make, Shader, type ShaderBlock, u32, unroll, vec } from '../../../index.js';
-import { each, times } from '../../common/packet.js';
+import { each, type Real, summed, times } from '../../common/packet.js';
 import type { QuantReader } from './pieces.js';
-
-type Real = Exp<'f32'>;
 
 /** Takes the sub-blocks of one row's piece. */
 export type Dot = (subBlocks: readonly SubBlock[]) => Shader<Real>;
 
-const total = <A extends Real | Exp<'i32'>>(values: readonly A[]): A =>
-  values.reduce((a, b) => (a as Real).add(b as Real) as A);
 const multiplyAdd = (a: Real, b: Real, sum: Real | undefined): Real => (sum === undefined ? a.mul(b) : a.fma(b, sum));
 
 /** Adds a sub-block to a sum, from its dot product and the sum of its activations. */
@@ -25,7 +21,7 @@ function withFactors({ scale, offset }: SubBlock, dot: Real, xSum: Real | undefi
 /** `like` is the sub-blocks of any row. */
 export function* floatDot(xs: readonly Real[], like: readonly SubBlock[], quantsOf: QuantReader): ShaderBlock<Dot> {
   const own = like.map(({ members }) => members.map((member) => xs[member] as Real));
-  const xSums = yield* unroll(like[0]?.offset === undefined ? 0 : like.length, (i) => define(total(own[i] as Real[])));
+  const xSums = yield* unroll(like[0]?.offset === undefined ? 0 : like.length, (i) => define(summed(own[i] as Real[])));
   return (subBlocks) =>
     Shader.gen(function* () {
       let sum: Real | undefined;
@@ -49,14 +45,12 @@ const SHORTFALL = 24;
 export function* subnormalDot(xs: readonly Real[], like: readonly SubBlock[]): ShaderBlock<Dot> {
   const greatest = xs.map((x) => x.abs()).reduce((a, b) => a.max(b));
   const exponent = greatest.bitcast(u32).shr(23).clamp(1, 253);
-  const [unit, inverse] = [
-    yield* define(exponent.shl(23).bitcast(f32)),
-    make(u32, 254).sub(exponent).shl(23).bitcast(f32),
-  ];
+  const unit = yield* define(exponent.shl(23).bitcast(f32));
+  const inverse = make(u32, 254).sub(exponent).shl(23).bitcast(f32);
   const prepared = yield* each(like, function* ({ members, inPlace }) {
     const own = members.map((member) => (xs[member] as Real).mul(inverse));
     const raised = yield* each(inPlace, ({ exponent }, j) => define((own[j] as Real).mul(2 ** (exponent - SHORTFALL))));
-    return { raised, xSum: yield* define(total(own).mul(2 ** -SHORTFALL)) };
+    return { raised, xSum: yield* define(summed(own).mul(2 ** -SHORTFALL)) };
   });
   return (subBlocks) => {
     let [dots, xSums]: (Real | undefined)[] = [];
@@ -125,10 +119,8 @@ export function* int8Dot(
     const words = yield* unroll(length / 4, (i) =>
       define(make(vec(4, u32), ...bytes.slice(4 * i, 4 * i + 4)).pack4xU8()),
     );
-    const [sum, step] = [
-      total(words.map((word) => word.dot4I8Packed(0x01010101))),
-      yield* define(stepAt(members[first] as number).step),
-    ];
+    const sum = summed(words.map((word) => word.dot4I8Packed(0x01010101)));
+    const step = yield* define(stepAt(members[first] as number).step);
     return {
       first,
       words,
@@ -143,7 +135,7 @@ export function* int8Dot(
     const segments = yield* unroll(subBlock.members.length / length, (j) => segmentOf(subBlock, j * length, length));
     return {
       segments,
-      xSum: subBlock.offset === undefined ? undefined : yield* define(total(segments.map(({ sum }) => sum))),
+      xSum: subBlock.offset === undefined ? undefined : yield* define(summed(segments.map(({ sum }) => sum))),
     };
   });
   return (subBlocks) => {
@@ -153,7 +145,7 @@ export function* int8Dot(
       let dot: Real | undefined;
       for (const { first, words, step, start } of segments) {
         const products = words.map((word, j) => (packed[first / 4 + j] as Exp<'u32'>).dot4I8Packed(word));
-        dot = multiplyAdd(total([...start, ...products]).to(f32), step, dot);
+        dot = multiplyAdd(summed([...start, ...products]).to(f32), step, dot);
       }
       sum = withFactors(subBlock, dot as Real, xSum, sum);
     }

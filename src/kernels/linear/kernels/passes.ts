@@ -28,10 +28,12 @@ import {
 } from '../../../index.js';
 import {
   componentsOf,
+  type Index,
   type Packet,
   packet as packetOf,
   type PacketWidth,
   plus,
+  type Real,
   widthFor,
 } from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
@@ -39,9 +41,6 @@ import { packetsOf } from './row-sums.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type Named, type PartPlan } from '../plan.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 interface HalvesPlan {
   readonly invocations: number;
@@ -147,14 +146,8 @@ export const finishKernel = memoised((part: PartPlan, split: number, scaled: boo
     const [token, rows] = [globalId.x.div(groups), rowsOf(part.hook, globalId.x.rem(groups))];
     return when(token.lt(n), function* () {
       const sums = yield* unroll([part.matrices.length, rows.length], function* (matrix, i) {
-        const partAt = (z: Index): Real =>
-          floats(`sums${matrix}`).at(
-            z
-              .mul(n)
-              .add(token)
-              .mul(m)
-              .add(rows[i] as Index),
-          );
+        const [parts, row] = [floats(`sums${matrix}`), rows[i] as Index];
+        const partAt = (z: Index): Real => parts.at(z.mul(n).add(token).mul(m).add(row));
         const sum = yield* fold({ from: 1, to: split }, partAt(make(u32, 0)), (total, z) => total.add(partAt(z)));
         return scaled ? sum.mul(floats('scales').at(token)) : sum;
       });

@@ -24,9 +24,7 @@ import {
   unroll,
   workgroupMemory,
 } from '../../../index.js';
-import { each, times, widthFor } from '../../common/packet.js';
-
-type Index = Exp<'u32'>;
+import { each, type Index, times, widthFor } from '../../common/packet.js';
 
 export const offsetsOf = memoised(weightOffsets);
 

@@ -20,12 +20,9 @@ import {
   u32,
   uniform,
 } from '../../../index.js';
-import { zipWith } from '../../common/packet.js';
+import { type Index, type Real, zipWith } from '../../common/packet.js';
 import { finishBindings, type Named, type PartPlan } from '../plan.js';
 import { firstColumn, quantReader } from './pieces.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** What both kernels are specialised on. */
 export interface ProductPlan {

@@ -19,10 +19,8 @@ import {
   waitCopies,
   when,
 } from '../../../index.js';
-import { each, plus } from '../../common/packet.js';
+import { each, type Index, plus } from '../../common/packet.js';
 import { pitchOf, STAGES, wordsOf } from '../ring.js';
-
-type Index = Exp<'u32'>;
 
 /** One pass over some rows: the same `columns` of each. */
 export interface Stream {

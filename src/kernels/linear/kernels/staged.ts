@@ -36,7 +36,7 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { each, plus, times } from '../../common/packet.js';
+import { each, type Index, plus, times } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
@@ -44,7 +44,6 @@ import { type Division, pitchOf, PORTION } from '../staging.js';
 import { firstColumn, loaded, offsetAt } from './pieces.js';
 import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
 
-type Index = Exp<'u32'>;
 type Halves = Ref<ArrayType<'f16'>>;
 type Words = Exp<'vec4<u32>'>;
 type Stage = Readonly<Record<'wTile' | 'xTile', Halves>>;
@@ -179,10 +178,8 @@ function* finishAll(plan: StagedPlan, handles: Named, sums: Sums): ShaderBlock<v
           .rem(down)
           .mul(rows / down)
           .add(plus(at.rem(SIDE), band * SIDE));
-        const [token, group] = [
-          workgroupId.x.mul(tokens).add(column),
-          workgroupId.y.mul(rows / together).add(row.div(together)),
-        ];
+        const token = workgroupId.x.mul(tokens).add(column);
+        const group = workgroupId.y.mul(rows / together).add(row.div(together));
         return when(token.lt(n).and(group.lt(count)), function* () {
           const scale = (handles['scales'] as Exp<ArrayType<'f32'>> | undefined)?.at(token);
           const totals = yield* unroll([matrices, together / matrices], function* (matrix, i) {
