@@ -102,12 +102,15 @@ function ulps(text: string, earlier: Point = {}): Point {
   throw new InvalidArgumentError('Give BUFFER=N pairs, where N is 0 or more.');
 }
 
+const parsed = <A>(flags: string, description: string, parse: (text: string, earlier: A) => A): Option =>
+  new Option(flags, description).argParser(parse);
+
 const repeated = (flags: string, description: string): Option =>
-  new Option(flags, description).argParser((text, earlier: string[]) => [...earlier, text]).default([], 'none');
+  parsed(flags, description, (text, earlier: string[]) => [...earlier, text]).default([], 'none');
 
 /** A setting may be overridden by a later one, but a file or a name that was dropped would pass for done. */
 export const single = (flags: string, description: string): Option =>
-  new Option(flags, description).argParser((text, earlier: string | undefined) => {
+  parsed(flags, description, (text, earlier: string | undefined) => {
     if (earlier === undefined || earlier === text) return text;
     throw new InvalidArgumentError(`It takes one, and has '${earlier}' already. Run the command once for each.`);
   });
@@ -122,32 +125,26 @@ const install = (): Option =>
 export const backendOptions = (): Option[] =>
   group(
     'Back ends:',
-    new Option('--on <list>', `which of ${BACKENDS.join(', ')}; one that is missing is an error`).argParser(
-      listOf(BACKENDS),
-    ),
-    new Option('--device <n>', "which of a GPU back end's devices; 0 is the best").argParser(wholeNumber(0)),
+    parsed('--on <list>', `which of ${BACKENDS.join(', ')}; one that is missing is an error`, listOf(BACKENDS)),
+    parsed('--device <n>', "which of a GPU back end's devices; 0 is the best", wholeNumber(0)),
     install(),
   );
 
 export const abilityOptions = (): Option[] =>
   group(
     'The evaluator:',
-    new Option('--subgroup-size <n>', 'its subgroup size, 4 to 128').argParser(subgroupSize),
+    parsed('--subgroup-size <n>', 'its subgroup size, 4 to 128', subgroupSize),
     single('--limits <file>', "its limits, as JSON under our names or WebGPU's"),
-    new Option('--assume <list>', `guarantees that your engine turns off: ${ASSUMPTIONS.join(', ')}`).argParser(
-      listOf(ASSUMPTIONS),
-    ),
-    new Option('--accept <kind:line>', 'report a known finding as a warning; it may be repeated').argParser(acceptance),
+    parsed('--assume <list>', `guarantees that your engine turns off: ${ASSUMPTIONS.join(', ')}`, listOf(ASSUMPTIONS)),
+    parsed('--accept <kind:line>', 'report a known finding as a warning; it may be repeated', acceptance),
   );
 
 export const targetOptions = (): Option[] => [
   ...group(
     'Any target:',
-    new Option('--seed <n>', 'the seed of generated inputs and shapes')
-      .argParser(wholeNumber(-(2 ** 31), 2 ** 32 - 1))
-      .default(1),
-    new Option('--shape <pairs>', 'fix sizes, as m=64,k=32').argParser(point).default({}, 'none'),
-    new Option('--tiling <pairs>', 'fix the tiling, or a part of it').argParser(point).default({}, 'none'),
+    parsed('--seed <n>', 'the seed of generated inputs and shapes', wholeNumber(-(2 ** 31), 2 ** 32 - 1)).default(1),
+    parsed('--shape <pairs>', 'fix sizes, as m=64,k=32', point).default({}, 'none'),
+    parsed('--tiling <pairs>', 'fix the tiling, or a part of it', point).default({}, 'none'),
     single('--entry <name>', "a module's export, or a WGSL file's entry point"),
   ),
   ...group(
@@ -167,7 +164,9 @@ export const targetOptions = (): Option[] => [
 ];
 
 export const grad = (description: string): Option =>
-  new Option('--grad [buffers]', `${description}, by the buffers named, as a,b, or else by all float inputs`).argParser(
+  parsed(
+    '--grad [buffers]',
+    `${description}, by the buffers named, as a,b, or else by all float inputs`,
     (text, earlier: true | readonly string[] | undefined) => {
       const names = text.split(',').map((name) => name.trim());
       if (names.includes('')) throw new InvalidArgumentError('Give names of buffers, with commas between.');
@@ -178,21 +177,19 @@ export const grad = (description: string): Option =>
 export const runOptions = (): Option[] => [
   single('--output <file>', 'save an output as .npy'),
   single('--buffer <name>', 'which output to save, if there are several'),
-  new Option('--dispatch-limit <steps>', 'the most steps that the evaluator may take for a dispatch').argParser(
-    positive,
-  ),
+  parsed('--dispatch-limit <steps>', 'the most steps that the evaluator may take for a dispatch', positive),
 ];
 
 export const lawOptions = (): Option[] => [
-  new Option('--tilings <n>', 'how many tilings to try').argParser(wholeNumber(1)),
-  new Option('--cases <n>', 'how many shapes to draw for each').argParser(wholeNumber(1)),
-  new Option('--budget <work>', "how much work the evaluator should do, in the family's unit").argParser(positive),
+  parsed('--tilings <n>', 'how many tilings to try', wholeNumber(1)),
+  parsed('--cases <n>', 'how many shapes to draw for each', wholeNumber(1)),
+  parsed('--budget <work>', "how much work the evaluator should do, in the family's unit", positive),
   new Option('--non-finite', 'mix NaN and infinities into drawn floats'),
-  new Option('--ulps <pairs>', 'ask for more accuracy, in units in the last place, as sums=2').argParser(ulps),
+  parsed('--ulps <pairs>', 'ask for more accuracy, in units in the last place, as sums=2', ulps),
 ];
 
 export const tuneOptions = (): Option[] => [
-  new Option('--seconds <n>', 'how long to spend on timing').argParser(positive),
+  parsed('--seconds <n>', 'how long to spend on timing', positive),
   single('--save <file>', 'add the winners to this tuning file'),
 ];
 
@@ -201,10 +198,10 @@ export const sanitizeOptions = (): Option[] => [
   single('--save <folder>', 'write each failing dispatch there, as a shader and a case file'),
   single('--baseline <file>', 'accept the findings that this file lists'),
   new Option('--update-baseline', "rewrite the baseline with this run's findings"),
-  new Option('--budget <multiple>', 'check that many times as much as by default, or all').argParser((text) =>
+  parsed('--budget <multiple>', 'check that many times as much as by default, or all', (text) =>
     text === 'all' ? Infinity : positive(text),
   ),
-  new Option('--subgroup-sizes <list>', "the sizes to try besides the device's, or none").argParser((text) =>
+  parsed('--subgroup-sizes <list>', "the sizes to try besides the device's, or none", (text) =>
     text === 'none' ? [] : text.split(',').map((size) => subgroupSize(size.trim())),
   ),
   install(),

@@ -9,7 +9,7 @@ import { destinationFor } from './files.js';
 import { dimensionsOf } from '../laws/case-file/lazy.js';
 import type { Options } from './options.js';
 import { InputError } from '../laws/target.js';
-import type { Output } from './target.js';
+import type { OnReady, Output } from './target.js';
 
 /** The one scalar of nested arrays, matrices and vectors. A struct has none. */
 const scalarIn = (type: Type | undefined): Scalar | undefined =>
@@ -26,7 +26,7 @@ function npyOf({ type, bytes, shape }: Output): Uint8Array {
 }
 
 export interface Saver {
-  readonly assertReady: (outputs: Readonly<Record<string, Type>>) => void;
+  readonly assertReady: OnReady;
   /** Gives the name of the buffer that it saved. */
   readonly save: (outputs: Readonly<Record<string, Output>>) => Promise<string>;
 }

@@ -43,6 +43,14 @@ export interface Output {
 
 export type Outputs = Readonly<Record<string, Output>>;
 
+export interface Results {
+  readonly outputs: Outputs;
+  /** With `--grad`. */
+  readonly gradients?: Outputs | undefined;
+}
+
+export type OnReady = (outputs: Readonly<Record<string, Type>>) => void;
+
 export interface Whole {
   readonly family: Family;
   readonly shape: Point;
@@ -62,13 +70,8 @@ export interface Target {
   /**
    * For `run`: runs once on an open device, and gives every writable buffer by name. The executor takes the findings.
    * `onReady` gets those buffers' types once all files are read and before any dispatch, and may throw.
-   * With `grad`, `onGradients` gets the gradients.
    */
-  run(
-    device: Device,
-    onReady?: (outputs: Readonly<Record<string, Type>>) => void,
-    onGradients?: (gradients: Outputs) => void,
-  ): Gpu<Outputs>;
+  run(device: Device, onReady?: OnReady): Gpu<Results>;
   /** For `emit`: what a device with these abilities would be given, in order; with `grad`, for the two modes. */
   sources(abilities: Abilities): Eventually<readonly Source[]>;
   /** For `emit --to ts`, unless it is one kernel: its family, at the shape and the tiling that `sources` takes. */

@@ -47,12 +47,6 @@ export async function typeScriptOf(target: Target, options: Options): Promise<st
   const given = { ...shape, ...Object.fromEntries(left.map((name) => [name, undefined])) };
   const forced = Object.keys(options.tiling).length > 0 ? whole.tiling : undefined;
   const tiling = tuning === undefined ? forced : await winnerOf(tuning, whole, options);
-  return orThrow(
-    await printTypeScript(family, {
-      abilities,
-      shape: given,
-      tiling,
-      free: free === 'none' ? false : free?.split(',').map((name) => name.trim()),
-    }),
-  );
+  const names = free === 'none' ? false : free?.split(',').map((name) => name.trim());
+  return orThrow(await printTypeScript(family, { abilities, shape: given, tiling, free: names }));
 }

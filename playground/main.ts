@@ -117,14 +117,8 @@ function showRefusal({ message, findings, caseLine }: Refusal): void {
   };
   editors.case.mark([{ kind: 'invalid', message, at }]);
   const link = element('button', { className: 'link', onclick }, `show line ${caseLine}`);
-  results.say(
-    'failed',
-    owner === undefined ? 'The case is refused' : 'This shader needs its own case',
-    leftOver,
-    message,
-    link,
-    draft,
-  );
+  const headline = owner === undefined ? 'The case is refused' : 'This shader needs its own case';
+  results.say('failed', headline, leftOver, message, link, draft);
 }
 
 /** A fault may be the case's, if the case was not written for this shader. */

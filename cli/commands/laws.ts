@@ -60,10 +60,8 @@ async function reportsOf<R extends laws.Report>(
     const family = withUlps(subject.family, options.ulps);
     const onProgress = ({ phase, done, total, tiling: current }: laws.Progress): void =>
       showProgress(`${family.name}: ${PHASES[phase]} ${done}/${total}  ${showPoint(current)}`);
-    const report = withUnchecked(
-      subject,
-      await perform({ ...subject, family }, optionsFor(subject, { ...flags, onProgress })),
-    );
+    const given = optionsFor(subject, { ...flags, onProgress });
+    const report = withUnchecked(subject, await perform({ ...subject, family }, given));
     const fixed = showPoint({ ...options.shape, ...tiling });
     if (fixed !== '' && report.coverage.cases === 0 && report.failures.some(({ kind }) => kind === 'unfit')) {
       const reason = report.dropped[0]?.reason ?? 'it has no such shape with a possible tiling';
@@ -98,25 +96,20 @@ function finish<R extends laws.Report>(
   };
   if (options.json === true)
     printJson(reports.length === 1 ? { ...reports[0], ...common } : { ...common, failures, reports });
-  else
-    print(
-      reports
-        .map((report) => withFlags(show(report)))
-        .join('\n\n')
-        .replaceAll(` ${join(process.cwd(), sep)}`, ' '),
-    );
+  else {
+    const text = reports.map((report) => withFlags(show(report))).join('\n\n');
+    print(text.replaceAll(` ${join(process.cwd(), sep)}`, ' '));
+  }
   if (unsaved !== undefined) return (reportFailure(unsaved, false), Status.usage);
   return ok ? Status.fine : Status.fault;
 }
 
-export const check = async (target: Target, options: Options): Promise<Status> =>
-  finish(
-    await reportsOf(target, options, ({ family }, given) =>
-      laws.check(family, { ...given, grad: options.grad ?? given.grad }),
-    ),
-    options,
-    laws.showReport,
+export async function check(target: Target, options: Options): Promise<Status> {
+  const reports = await reportsOf(target, options, ({ family }, given) =>
+    laws.check(family, { ...given, grad: options.grad ?? given.grad }),
   );
+  return finish(reports, options, laws.showReport);
+}
 
 /** The case file's path counts from the tuning file, so that it is the same wherever the command is run. */
 const labelOf = ({ problem }: Subject, folder: string): string | undefined =>

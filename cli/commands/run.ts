@@ -7,33 +7,24 @@ import { executorFor, findBackends } from '../backends.js';
 import { findingJson, findingsOf, reportFailure, Status } from '../failure.js';
 import { lazyValueOf } from '../../laws/case-file/lazy.js';
 import type { Backend, Options } from '../options.js';
-import { type Saver, saverFor } from '../output.js';
-import type { Output, Outputs, Target } from '../target.js';
+import { saverFor } from '../output.js';
+import type { OnReady, Output, Results, Target } from '../target.js';
 import { notify, print, printLongJson, showProgress } from '../terminal.js';
+import { mapValues } from '../../src/types/records.js';
 
-interface BackendRun {
+interface BackendRun extends Results {
   readonly backend: Backend;
-  readonly outputs: Outputs;
-  readonly gradients?: Outputs | undefined;
   readonly findings: readonly Finding[];
 }
 
-async function runOn(
-  backend: Backend,
-  target: Target,
-  options: Options,
-  onReady?: Saver['assertReady'],
-): Promise<BackendRun> {
+async function runOn(backend: Backend, target: Target, options: Options, onReady?: OnReady): Promise<BackendRun> {
   showProgress(`Running ${target.name} on ${backend}`);
   const findings: Finding[] = [];
   const accept = [...(target.accept ?? []), ...(options.accept ?? [])];
   const handlers = { onFinding: (finding: Finding) => findings.push(finding), onPrint: notify, debug: true };
   const executor = await executorFor(backend, { ...options, accept }, handlers);
-  let gradients: Outputs | undefined;
-  const result = await runProgram(executor)(
-    withDevice((device) => target.run(device, onReady, (given) => (gradients = given))),
-  )();
-  if (result._tag === 'Right') return { backend, outputs: result.right, gradients, findings };
+  const result = await runProgram(executor)(withDevice((device) => target.run(device, onReady)))();
+  if (result._tag === 'Right') return { backend, ...result.right, findings };
   if (findingsOf(result.left).length === 0) throw result.left;
   return { backend, outputs: {}, findings: [...findings, ...findingsOf(result.left)] };
 }
@@ -56,9 +47,8 @@ function show(value: unknown): string {
     return String(Number.isInteger(value) && Math.abs(value) <= 2 ** 32 ? value : fewestDigits(value));
   if (typeof value !== 'object' || value === null) return String(value);
   if (!Array.isArray(value) && !ArrayBuffer.isView(value)) {
-    return `{ ${Object.entries(value)
-      .map(([name, member]) => `${name}: ${show(member)}`)
-      .join(', ')} }`;
+    const members = Object.entries(value).map(([name, member]) => `${name}: ${show(member)}`);
+    return `{ ${members.join(', ')} }`;
   }
   const list = value as readonly unknown[];
   const rest = list.length > SHOWN ? [`and ${list.length - SHOWN} more`] : [];
@@ -78,12 +68,10 @@ export async function run(target: Target, options: Options): Promise<Status> {
   const error = saved instanceof Error ? saved.message : undefined;
 
   if (options.json === true) {
-    const buffersOf = (outputs: Outputs): object =>
-      Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, valueOf(output)]));
     const [main, ...others] = runs.map(({ backend, outputs, gradients }) => ({
       backend,
-      buffers: buffersOf(outputs),
-      gradients: gradients && buffersOf(gradients),
+      buffers: mapValues(outputs, valueOf),
+      gradients: gradients && mapValues(gradients, valueOf),
     }));
     await printLongJson({
       ok: ok && error === undefined,

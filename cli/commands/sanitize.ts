@@ -113,14 +113,8 @@ export async function sanitize(command: readonly string[], options: Options): Pr
   const folder = mkdtempSync(join(tmpdir(), 'isokernel-sanitize-'));
   const { loaders, manifest } = dawn.right;
   const settings: Settings = { folder, reader: process.pid, budget: String(budget), loaders };
-  const environment = sanitizing(
-    {
-      ...process.env,
-      [settingsName]: JSON.stringify(settings),
-      ...(manifest !== undefined && { VK_DRIVER_FILES: manifest }),
-    },
-    {},
-  );
+  const driver = manifest === undefined ? {} : { VK_DRIVER_FILES: manifest };
+  const environment = sanitizing({ ...process.env, [settingsName]: JSON.stringify(settings), ...driver }, {});
   let child: Child | undefined;
   try {
     child = await startChild(command, environment, json || (reportPath !== undefined && isStdout(reportPath)));
@@ -139,11 +133,7 @@ export async function sanitize(command: readonly string[], options: Options): Pr
     notify('isokernel: the baseline is left as it was, since the command did not succeed.');
   await tried(destination?.write(textOf(reportPath as string, report, ledger)));
   for (const failure of failures) notify(`isokernel: ${failure}`);
-  if (json)
-    printJson({
-      ...report,
-      status: child.status,
-      ...(failures.size > 0 && { ok: false, error: [...failures].join(' ') }),
-    });
+  const unwritten = failures.size === 0 ? {} : { ok: false, error: [...failures].join(' ') };
+  if (json) printJson({ ...report, status: child.status, ...unwritten });
   return failures.size > 0 ? Status.usage : report.ok ? (child.status as number) : Status.fault;
 }

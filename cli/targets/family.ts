@@ -9,11 +9,13 @@ import { sourcesOf } from '../../src/family/rehearse.js';
 import { isChoices, type Point, pointFault, showPoint } from '../../src/family/space.js';
 import { pickTiling, possibleTilings } from '../../src/family/tilings.js';
 import { fromBody } from '../../src/free/free.js';
+import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import { assertWithin } from '../../src/gpu/executor/validate.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { hashKernel } from '../../src/ir/json/hash.js';
 import { isWgsl, type Source } from '../../src/ir/source.js';
 import { runtimeLength } from '../../src/types/layout.js';
+import { mapValues } from '../../src/types/records.js';
 import { InputError, type Subject } from '../../laws/target.js';
 import { gradientsOfSum, namesFor } from '../grad.js';
 import type { Output, Outputs, Target, TargetOptions } from '../target.js';
@@ -21,11 +23,8 @@ import type { Output, Outputs, Target, TargetOptions } from '../target.js';
 const DEFAULT_SIZE = 64;
 
 function shapeOf(family: Family, pinned: Point, abilities: Abilities): Point {
-  const defaults = Object.entries(family.shape).map(([name, axis]) => [name, isChoices(axis) ? axis[0] : DEFAULT_SIZE]);
-  const shape = settleShape({ family, pinned }, {
-    ...Object.fromEntries(defaults),
-    ...family.typical?.(abilities),
-  } as Point);
+  const defaults = mapValues(family.shape, (axis) => (isChoices(axis) ? axis[0] : DEFAULT_SIZE));
+  const shape = settleShape({ family, pinned }, { ...defaults, ...family.typical?.(abilities) } as Point);
   if (shape !== undefined) return shape;
   const tried = Object.keys(pinned).length === 0 ? 'its default shape' : showPoint(pinned);
   throw new InputError(
@@ -36,20 +35,13 @@ function shapeOf(family: Family, pinned: Point, abilities: Abilities): Point {
 function tilingOf(family: Family, shape: Point, pinned: Point, abilities: Abilities): Point {
   const preferred = { ...pickTiling(family, shape, abilities), ...pinned };
   if (family.impossible?.(shape, preferred, abilities) === undefined) return preferred;
-  const rest = Object.entries(family.tiling).map(([name, choices]) => [
-    name,
-    name in pinned ? [pinned[name]] : choices,
-  ]);
-  const narrowed = { ...family, tiling: Object.fromEntries(rest) as Family['tiling'], shortlist: () => [] };
+  const tiling = mapValues(family.tiling, (choices, name) => (pinned[name] === undefined ? choices : [pinned[name]]));
+  const narrowed = { ...family, tiling, shortlist: () => [] };
   return possibleTilings(narrowed, shape, abilities).next().value ?? pickTiling(family, shape, abilities, preferred);
 }
 
 /** The family, with a program that also gives the gradients of the sum of its outputs. */
-function differentiated(
-  plain: Family,
-  grad: TargetOptions['grad'],
-  onGradients?: (gradients: Outputs) => void,
-): Family {
+function differentiated(plain: Family, grad: TargetOptions['grad'], onGradients: (gradients: Outputs) => void): Family {
   if (grad === undefined) return plain;
   const family = withUniformBuffers(plain);
   return {
@@ -57,13 +49,8 @@ function differentiated(
     *program(device, buffers, shape, tiling) {
       const [described, call] = [family.buffers(shape), { family, buffers, shape, tiling }];
       const roles = { sources: namesFor(grad, sourcesIn(described)), results: resultsIn(described) };
-      const gradients = yield* gradientsOfSum(
-        device,
-        (name) => bufferIn(call, name),
-        roles,
-        (seeds) => reverseOf(device, call, seeds),
-      );
-      onGradients?.(gradients);
+      const bufferOf = (name: string): DeviceBuffer => bufferIn(call, name);
+      onGradients(yield* gradientsOfSum(device, bufferOf, roles, (seeds) => reverseOf(device, call, seeds)));
     },
   };
 }
@@ -101,7 +88,7 @@ export function familyTarget(
       for (const source of plain) distinct.delete(keyOf(source));
       return [...distinct.values()];
     },
-    run: (device, onReady, onGradients) =>
+    run: (device, onReady) =>
       fromBody(function* () {
         const { shape, tiling } = choose(device.abilities);
         const descriptions = family.buffers(shape);
@@ -111,16 +98,13 @@ export function familyTarget(
         onReady?.(
           Object.fromEntries(writableIn(descriptions).map(([name, description]) => [name, typeOf(description)])),
         );
-        const inputs = inputsFor(family, own, shape, {
-          seed: options.seed,
-          exact: false,
-          repetitive: false,
-          given: at?.inputs,
-        });
+        const recipe = { seed: options.seed, exact: false, repetitive: false, given: at?.inputs };
+        const inputs = inputsFor(family, own, shape, recipe);
         // The laws start an output as sentinels. A user who runs a kernel expects what a new buffer holds.
         for (const [name, description] of describedIn(descriptions))
           if (roleOf(description) === 'output') inputs[name]?.fill(0);
-        const whole = differentiated(family, options.grad, onGradients);
+        let gradients: Outputs | undefined;
+        const whole = differentiated(family, options.grad, (given) => (gradients = given));
         const results = yield* execute(device, whole, shape, tiling, inputs);
         const outputs: Record<string, Output> = {};
         for (const [name, description] of describedIn(descriptions)) {
@@ -130,7 +114,7 @@ export function familyTarget(
           const rows = runtimeLength(type, bytes.length) / columns;
           outputs[name] = { type, bytes, ...(Number.isInteger(rows) && { shape: [rows, columns] }) };
         }
-        return outputs;
+        return { outputs, gradients };
       }),
   };
 }

@@ -9,7 +9,7 @@ import { bytesOf } from '../../src/gpu/device/buffer.js';
 import { readingsOf } from '../../laws/case-file/tensors.js';
 import { statusAt, tensorsIn } from '../../laws/disk/inputs.js';
 import { InputError, orThrow } from '../../laws/target.js';
-import type { Output, Target, TargetOptions } from '../target.js';
+import type { Output, Results, Target, TargetOptions } from '../target.js';
 import { familyTarget } from './family.js';
 
 interface Matrix {
@@ -81,6 +81,9 @@ export async function matmulTarget(family: Family, options: TargetOptions): Prom
   const target = familyTarget(w === undefined ? family : sizedFor(family, w), options, { at: { shape, inputs } });
   if (w === undefined || x === undefined) return target;
   // An empty Y has no rows to count.
-  const shaped = (y: Output): Output => ({ ...y, shape: [x.rows, w.rows] });
-  return { ...target, run: (...given) => mapResult(target.run(...given), ({ y }) => ({ y: shaped(y as Output) })) };
+  const shaped = ({ outputs: { y }, gradients }: Results): Results => ({
+    outputs: { y: { ...(y as Output), shape: [x.rows, w.rows] } },
+    gradients,
+  });
+  return { ...target, run: (...given) => mapResult(target.run(...given), shaped) };
 }

@@ -9,7 +9,7 @@ import { isIdentifier } from '../../src/wgsl/syntax/text.js';
 import { InputError, type Subject } from '../../laws/target.js';
 import { vjpProgram } from '../../interpreters/grad/index.js';
 import { bothKernels, gradientsOfSum, rolesIn } from '../grad.js';
-import type { Output, Target, TargetOptions } from '../target.js';
+import type { OnReady, Output, Outputs, Results, Target, TargetOptions } from '../target.js';
 import { notify } from '../terminal.js';
 import type { Case } from '../../laws/case-file/decode.js';
 import { openShader } from '../../laws/disk/case-files.js';
@@ -23,9 +23,8 @@ const runOnce = (
   testCase: Case,
   variants: Variants,
   { seed, grad }: TargetOptions,
-  onReady: Parameters<Target['run']>[1],
-  onGradients: Parameters<Target['run']>[2],
-): Gpu<Record<string, Output>> =>
+  onReady: OnReady | undefined,
+): Gpu<Results> =>
   defer(function* () {
     const shader = variants.at(variants.single);
     const { source } = shader;
@@ -53,24 +52,22 @@ const runOnce = (
     for (const { name, type } of memories)
       buffers.set(name, yield* device.fromBytes(type, inputs[name] as Uint8Array, { label: name }));
     const program = dispatch(device, { shader, workgroups, resources }, buffers);
-    if (grad === undefined) yield* program;
-    else {
-      const bufferOf = (name: string): DeviceBuffer => buffers.get(name) as DeviceBuffer;
-      const gradients = yield* gradientsOfSum(device, bufferOf, rolesIn(source, grad), (seeds) =>
-        vjpProgram(
-          device,
-          program,
-          Object.entries(seeds).map(([name, seed]) => [bufferOf(name), seed]),
-        ),
+    const bufferOf = (name: string): DeviceBuffer => buffers.get(name) as DeviceBuffer;
+    const reverse = (seeds: Readonly<Record<string, DeviceBuffer>>): Gpu<unknown> =>
+      vjpProgram(
+        device,
+        program,
+        Object.entries(seeds).map(([name, seed]) => [bufferOf(name), seed]),
       );
-      onGradients?.(gradients);
-    }
+    let gradients: Outputs | undefined;
+    if (grad === undefined) yield* program;
+    else gradients = yield* gradientsOfSum(device, bufferOf, rolesIn(source, grad), reverse);
     const outputs: Record<string, Output> = {};
     for (const { name, type, texture } of written) {
-      const bytes = yield* (buffers.get(name) as DeviceBuffer).readBytes();
+      const bytes = yield* bufferOf(name).readBytes();
       outputs[name] = { type, bytes, ...(texture && { shape: imageOf(texture) }) };
     }
-    return outputs;
+    return { outputs, gradients };
   });
 
 /** `--shape case=NAME` is the only shape that a .wgsl file takes. */
@@ -152,12 +149,12 @@ export async function wgslTarget(path: string, options: TargetOptions): Promise<
       }
       return subjects;
     },
-    run: (device, onReady, onGradients) =>
+    run: (device, onReady) =>
       defer(() => {
         needCase();
         if (isUncompared) notify(`run does not compare its outputs with the case's "expect". isokernel check does.`);
         isUncompared = false;
-        return runOnce(device, first, single(), options, onReady, onGradients);
+        return runOnce(device, first, single(), options, onReady);
       }),
     sources() {
       const variants = single();

@@ -1,7 +1,7 @@
 /** A module's host types, and the packers that lay their values out as the device has them. */
 import { layoutOf, type Scalar, type StructType, type Type } from '../../src/index.js';
 import { isStruct, offsetOf, partCount, partType, scalarOf, showType } from '../ir/index.js';
-import { indented, keyOf, type Names, remark } from './text.js';
+import { block, keyOf, type Names, remark } from './text.js';
 
 const common = `/** How a value lies in memory. */
 interface Layout<T> {
@@ -146,7 +146,8 @@ const leafOf = (type: Type): Scalar | undefined =>
 export class Codecs {
   private readonly used = new Set<Piece>();
   private readonly structs = new Map<string, { readonly name: string; readonly layout: string }>();
-  private readonly interfaces: string[] = [];
+  /** The interfaces, which go near the top. */
+  readonly declarations: string[] = [];
   private readonly layouts: string[] = [];
   private readonly entries: string[] = [];
 
@@ -168,21 +169,11 @@ export class Codecs {
     return host;
   }
 
-  /** The interfaces, which go near the top. */
-  get declarations(): string[] {
-    return this.interfaces;
-  }
-
   get definitions(): string[] {
     if (this.entries.length === 0) return [];
     const needed = Object.entries(pieces).flatMap(([name, text]) => (this.used.has(name as Piece) ? [text] : []));
-    const types = [
-      '/** A packer for each buffer and value, by its name. */',
-      'export const types = {',
-      ...indented(this.entries),
-      '};',
-    ];
-    return [common, ...needed, ...this.layouts, types.join('\n')];
+    const about = '/** A packer for each buffer and value, by its name. */';
+    return [common, ...needed, ...this.layouts, block(`${about}\nexport const types = {`, this.entries, '};')];
   }
 
   private hostOf(type: Type, hint: string): string {
@@ -206,22 +197,19 @@ export class Codecs {
     const key = JSON.stringify(type);
     const known = this.structs.get(key);
     if (known !== undefined) return known;
-    const members = type.fields.map((field, i) => ({
-      declaration: `${keyOf(field.name)}: ${this.hostOf(field.type, field.name)};`,
-      place: `${keyOf(field.name)}: [${offsetOf(type, i)}, ${this.layoutFor(field.type, field.name)}],`,
-    }));
+    const [members, places]: [string[], string[]] = [[], []];
+    for (const [i, field] of type.fields.entries()) {
+      members.push(`${keyOf(field.name)}: ${this.hostOf(field.type, field.name)};`);
+      places.push(`${keyOf(field.name)}: [${offsetOf(type, i)}, ${this.layoutFor(field.type, field.name)}],`);
+    }
     const name = this.names.fresh(type.label ?? hint, true);
     const made = { name, layout: this.names.fresh(`${name} layout`) };
     const { size, runtimeStride } = layoutOf(type);
     this.used.add('struct');
     this.structs.set(key, made);
-    this.interfaces.push(
-      [`export interface ${name} {`, ...indented(members.map(({ declaration }) => declaration)), '}'].join('\n'),
-    );
-    const places = indented(members.map(({ place }) => place));
-    this.layouts.push(
-      [`const ${made.layout} = struct<${name}>({`, ...places, `}${runtimeStride > 0 ? '' : `, ${size}`});`].join('\n'),
-    );
+    this.declarations.push(block(`export interface ${name} {`, members));
+    const end = runtimeStride > 0 ? '});' : `}, ${size});`;
+    this.layouts.push(block(`const ${made.layout} = struct<${name}>({`, places, end));
     return made;
   }
 }

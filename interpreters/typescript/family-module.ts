@@ -4,11 +4,11 @@ import { showType } from '../ir/index.js';
 import { codecNames, Codecs } from './codecs.js';
 import type { Formula } from './formulas.js';
 import type { Piece, Plan } from './plan.js';
-import type { Action, Part, Words } from './rehearsal.js';
+import { type Action, hostWordsIn, type Part, type Words } from './rehearsal.js';
 import { roomFor, runtime, runtimeNames } from './runtime.js';
 import { type Shader, Shaders } from './shaders.js';
 import { Speller, statementsOf } from './steps.js';
-import { indented, keyOf, literal, memberOf, Names, quoted, remark } from './text.js';
+import { block, indented, keyOf, literal, memberOf, Names, quoted, remark } from './text.js';
 
 const declared = `${runtimeNames} ${codecNames} Buffers Values Program Scratch create byteLengths shape assertValues sized slice steps`;
 const locals = 'device encoder buffers values compiled commands scratch given words sizes';
@@ -63,10 +63,8 @@ function shadersOf({ pieces, kernels }: Plan, shaders: Shaders): Map<string, Sha
         const { term, times, plus } = 'of' in bound ? (piece.formulas[bound.size] as Formula) : { times: 1, plus: 1 };
         return (times * (term?.quotient === undefined ? piece.step : 1)) % 16 === 0 && plus % 16 === 0;
       };
-      whole.set(
-        kernel,
-        bindings.map((bound, i) => isWhole(bound) && whole.get(kernel)?.[i] !== false),
-      );
+      const flags = bindings.map((bound, i) => isWhole(bound) && whole.get(kernel)?.[i] !== false);
+      whole.set(kernel, flags);
     }
   const positions = (flags: boolean[]): number[] => [...flags.keys()].filter((i) => flags[i] === true);
   return new Map([...whole].map(([hash, flags]) => [hash, shaders.add(kernels.get(hash) as Kernel, positions(flags))]));
@@ -94,9 +92,7 @@ function usagesOf(name: string, { pieces }: Plan, shaders: ReadonlyMap<string, S
 }
 
 const hostBytesOf = ({ rehearsal }: Piece): number =>
-  rehearsal.actions
-    .flatMap((action) => (action.tag === 'dispatch' ? action.bindings : action.tag === 'copy' ? [action.from] : []))
-    .reduce((bytes, each) => bytes + ('words' in each ? roomFor(each.words.length) : 0), 0);
+  hostWordsIn(rehearsal).reduce((bytes, { words }) => bytes + roomFor(words.length), 0);
 
 /** Neighbouring pieces, joined where they have the same `key`. */
 function runsOf(pieces: readonly Piece[], key: (piece: Piece) => string): { from: number; to: number; key: string }[] {
@@ -116,12 +112,10 @@ function rangeText(pieces: readonly Piece[]): string {
   return `${step === 1 ? 'a whole number' : `a multiple of ${step}`}, ${runs.join(' or ')}`;
 }
 
-const shown = (point: Readonly<Record<string, unknown>>): string =>
-  remark(
-    Object.entries(point)
-      .map(([name, value]) => `${name}=${literal(value)}`)
-      .join(' ') || 'nothing',
-  );
+function shown(point: Readonly<Record<string, unknown>>): string {
+  const pairs = Object.entries(point).map(([name, value]) => `${name}=${literal(value)}`);
+  return remark(pairs.join(' ') || 'nothing');
+}
 
 function byteLengthsOf({ free, pieces }: Plan, size: string): string {
   const lengths = (piece: Piece): string => {
@@ -219,13 +213,8 @@ export function familyModule(plan: Plan, abilities: Abilities): string[] {
     shaders.requirements,
     `/** What this module was emitted for, and cannot change. */\nexport const shape = ${literal(fixed)} as const;`,
     ...codecs.declarations,
-    ['export interface Buffers {', ...indented(bufferMembers), '}'].join('\n'),
-    [
-      '/** What may change from call to call. */',
-      'export interface Values extends Partial<typeof shape> {',
-      ...indented(valueMembers),
-      '}',
-    ].join('\n'),
+    block('export interface Buffers {', bufferMembers),
+    `/** What may change from call to call. */\n${block('export interface Values extends Partial<typeof shape> {', valueMembers)}`,
     `export interface Program {
   /** Adds the whole program to an encoder that has no open pass. */
   encode(encoder: GPUCommandEncoder, buffers: Buffers, values${open.length === 0 ? '?' : ''}: Values): void;

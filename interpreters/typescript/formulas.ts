@@ -52,11 +52,8 @@ class Fitter {
     for (const plus of spareTiles.map((spare) => (first % step) + spare * step))
       for (const rounding of ['ceil', 'floor'] as const)
         for (const of of this.dividends) {
-          const by = this.divisor(
-            of,
-            values.map((value) => (value - plus) / step),
-            rounding,
-          );
+          const counts = values.map((value) => (value - plus) / step);
+          const by = this.divisor(of, counts, rounding);
           if (by === undefined) continue;
           const term = { quotient: { of, by, rounding } };
           this.terms.push(term);

@@ -4,7 +4,7 @@ import { showType } from '../ir/index.js';
 import { codecNames, Codecs } from './codecs.js';
 import { roomFor, runtime, runtimeNames } from './runtime.js';
 import { byGroup, Shaders } from './shaders.js';
-import { indented, keyOf, literal, memberOf, Names, quoted, remark } from './text.js';
+import { block, keyOf, literal, memberOf, Names, quoted, remark } from './text.js';
 
 const grids = `/** A count along x, or along up to three axes. */
 export type Extent = number | readonly [number, number?, number?];
@@ -69,10 +69,8 @@ export function kernelModule(kernel: Kernel, abilities: Abilities): string[] {
       bytes + (slot.space === 'uniform' && slot.count === undefined ? roomFor(layoutOf(slot.type).size / 4) : 0),
     0,
   );
-  const resources = byGroup(
-    shader,
-    given.flatMap((each) => each.resources),
-  );
+  const [members, bound] = [given.flatMap(({ member }) => member), given.flatMap(({ resources }) => resources)];
+  const resources = byGroup(shader, bound);
   return [
     `/**
  * The kernel ${remark(kernel.name)}, for WebGPU. isokernel emitted this module, which imports nothing.
@@ -85,7 +83,7 @@ export function kernelModule(kernel: Kernel, abilities: Abilities): string[] {
     shaders.requirements,
     `export const workgroupSize = ${literal(kernel.workgroup)} as const;`,
     ...codecs.declarations,
-    ['export interface Bindings {', ...indented(given.flatMap(({ member }) => member)), '}'].join('\n'),
+    block('export interface Bindings {', members),
     grids,
     `export interface Program {
   /** Adds one dispatch to an encoder that has no open pass. */

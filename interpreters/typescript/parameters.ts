@@ -5,7 +5,7 @@
  */
 import { type BufferDescription, isFloat, pack, type Scalar, type Type, unpack } from '../../src/index.js';
 import { isStruct, partCount, partType, scalarOf } from '../ir/index.js';
-import type { Quantity, Rehearsal } from './rehearsal.js';
+import { hostWordsIn, type Quantity, type Rehearsal } from './rehearsal.js';
 
 export type Values = Readonly<Record<string, unknown>>;
 
@@ -69,13 +69,6 @@ function wordsOf(type: Type, value: unknown): Uint32Array {
   return words;
 }
 
-const hostWordsIn = ({ actions }: Rehearsal): Set<Quantity> =>
-  new Set(
-    actions
-      .flatMap((action) => (action.tag === 'dispatch' ? action.bindings : action.tag === 'copy' ? [action.from] : []))
-      .flatMap((each) => ('words' in each ? each.words : [])),
-  );
-
 /** The quantities that are words of these parameters; undefined if the parameters change anything else. */
 export async function follow(
   types: Readonly<Record<string, Type>>,
@@ -92,7 +85,7 @@ export async function follow(
     const packed = trials.map((values) => wordsOf(type, values[parameter]));
     packed[0]?.forEach((_, word) => byValues.set(packed.map((words) => words[word]).join(), { parameter, word }));
   }
-  const hostWords = hostWordsIn(first);
+  const hostWords = new Set(hostWordsIn(first).flatMap(({ words }) => words));
   for (const [quantity, value] of first.quantities.entries()) {
     const values = runs.map((run) => run?.quantities[quantity]);
     if (values.every((each) => each === value)) continue;

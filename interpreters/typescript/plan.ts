@@ -200,12 +200,8 @@ async function planAt(family: Family, shape: Point, options: PlanOptions, abilit
   async function over([name, { min, max, multipleOf }]: [string, Required<Size>]): Promise<Piece[] | undefined> {
     const shapeAt = (size: number): Point => ({ ...shape, [name]: size });
     const rehearse = (size: number): Promise<Rehearsal | undefined> => orNothing(stage.rehearse(shapeAt(size), usual));
-    const spans = await spansOf(
-      rehearse,
-      { from: min, to: max, step: multipleOf },
-      shape[name] as number,
-      numbersIn(family),
-    );
+    const range = { from: min, to: max, step: multipleOf };
+    const spans = await spansOf(rehearse, range, shape[name] as number, numbersIn(family));
     const pieces = await piecesOf(spans ?? [], shapeAt);
     if (pieces.length > 0) return pieces;
     return options.free === undefined

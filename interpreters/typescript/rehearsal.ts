@@ -65,6 +65,12 @@ export interface Rehearsal {
   readonly outline: string;
 }
 
+/** The bytes that a rehearsal takes from the host, for uniforms and for copies. */
+export const hostWordsIn = ({ actions }: Rehearsal): Words[] =>
+  actions
+    .flatMap((action) => (action.tag === 'dispatch' ? action.bindings : action.tag === 'copy' ? [action.from] : []))
+    .filter((each) => 'words' in each);
+
 export const typeOf = (description: BufferDescription): Type =>
   'input' in description
     ? description.input

@@ -1,7 +1,7 @@
 /** A module's kernels: their WGSL and layouts, and what they ask of a device. */
 import type { Abilities, Kernel } from '../../src/index.js';
 import { type WgslPipeline, wgslPipeline } from '../wgsl/index.js';
-import { indented, literal, Names, template } from './text.js';
+import { block, literal, Names, template } from './text.js';
 
 /** What WebGPU gives a device that asks for nothing. */
 const defaultLimits: Readonly<Record<string, number>> = {
@@ -49,10 +49,8 @@ export class Shaders {
       const needed = Math.max(...this.shaders.map(({ requiredLimits }) => requiredLimits[name] ?? 0));
       return needed > usual ? [[name, needed] as const] : [];
     });
-    const sizes = (features.some((name) => name.includes('subgroup')) ? this.abilities.subgroupSize : undefined) ?? {
-      min: 4,
-      max: 128,
-    };
+    const hasSubgroups = features.some((name) => name.includes('subgroup'));
+    const sizes = (hasSubgroups ? this.abilities.subgroupSize : undefined) ?? { min: 4, max: 128 };
     return `/** What to ask of an adapter: \`adapter.requestDevice(requirements)\`. */
 export const requirements = {
   requiredFeatures: ${literal(features)} as string[] as GPUFeatureName[],
@@ -72,6 +70,6 @@ const subgroupSizes = ${literal(sizes)};`;
       `  code: /* wgsl */ ${template(`\n${code}`)},`,
       '},',
     ]);
-    return ['export const kernels = {', ...indented(entries), '} satisfies Record<string, Shader>;'].join('\n');
+    return block('export const kernels = {', entries, '} satisfies Record<string, Shader>;');
   }
 }

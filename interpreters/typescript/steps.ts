@@ -66,10 +66,8 @@ export function statementsOf(piece: Piece, size: string, shaders: ReadonlyMap<st
   const speller = new Speller(piece, size);
   const callers = new Set(Object.values(sizes));
   const spell = (quantity: Quantity): string => speller.quantity(quantity);
-  const lines = speller.declare(
-    [...quantities.keys()].filter((each) => !callers.has(each)),
-    names,
-  );
+  const own = [...quantities.keys()].filter((each) => !callers.has(each));
+  const lines = speller.declare(own, names);
   const memories = new Map<BufferId, { readonly name: string; readonly size: Quantity; readonly slot?: number }>(
     Object.entries(sizes).map(([name, quantity]) => [name, { name: memberOf('given', name), size: quantity }]),
   );
@@ -84,6 +82,8 @@ export function statementsOf(piece: Piece, size: string, shaders: ReadonlyMap<st
   }
   const resource = (each: Part | Words): string =>
     'of' in each ? part(each) : `commands.words([${each.words.map(spell).join(', ')}])`;
+  const grid = (counts: Part | readonly Quantity[]): string =>
+    'of' in counts ? part(counts) : `[${counts.map(spell).join(', ')}]`.replace(/(, 1)+]$/, ']');
 
   for (const action of actions)
     switch (action.tag) {
@@ -108,20 +108,8 @@ export function statementsOf(piece: Piece, size: string, shaders: ReadonlyMap<st
         break;
       case 'dispatch': {
         const shader = shaders.get(action.kernel) as Shader;
-        const grid =
-          'of' in action.workgroups
-            ? part(action.workgroups)
-            : `[${action.workgroups
-                .map(spell)
-                .join(', ')
-                .replace(/(, 1)+$/, '')}]`;
-        lines.push(
-          ...call(
-            `commands.dispatch(compiled.${shader.name}, `,
-            byGroup(shader, action.bindings).map(resource),
-            `, ${grid});`,
-          ),
-        );
+        const resources = byGroup(shader, action.bindings).map(resource);
+        lines.push(...call(`commands.dispatch(compiled.${shader.name}, `, resources, `, ${grid(action.workgroups)});`));
       }
     }
   return lines;

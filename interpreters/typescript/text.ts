@@ -22,6 +22,10 @@ export const template = (text: string): string => `\`${text.replace(/[\\`]|\$\{/
 
 export const indented = (lines: readonly string[]): string[] => lines.map((line) => (line === '' ? '' : `  ${line}`));
 
+/** Indented lines between a first and a last, as one text. */
+export const block = (first: string, lines: readonly string[], last = '}'): string =>
+  [first, ...indented(lines), last].join('\n');
+
 /** Plain data on one line. */
 export function literal(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(literal).join(', ')}]`;

@@ -78,26 +78,19 @@ const forms: Readonly<Record<string, (request: Request) => Contents | Promise<Co
     const digits = request.rest.replace(/\s/g, '');
     if (digits.length % 2 !== 0 || /[^\da-f]/i.test(digits))
       request.field.expected('pairs of hexadecimal digits', request.rest);
-    return raw(
-      request,
-      Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16)),
-    );
+    const bytes = Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16));
+    return raw(request, bytes);
   },
 };
 
 /** The contents that a form gives, unless the value is not one. A scalar's text may be a formula instead. */
-function fromForm(
-  type: Type,
-  { value, field }: Placed,
-  scope: Scope,
-  image?: Request['image'],
-): Contents | Promise<Contents> | undefined {
+function fromForm(value: unknown, request: Omit<Request, 'rest'>): Contents | Promise<Contents> | undefined {
   if (typeof value !== 'string') return undefined;
   const [, name = '', rest = ''] = /^\s*([^:]*?)\s*(?::\s*(.*?)\s*)?$/s.exec(value) ?? [];
   const form = Object.hasOwn(forms, name) ? forms[name] : undefined;
-  if (form !== undefined) return form({ type, rest, field, scope, image });
-  return leafOf(type) === undefined
-    ? field.refuse(noSuch('way to fill a buffer called', name, Object.keys(forms)))
+  if (form !== undefined) return form({ ...request, rest });
+  return leafOf(request.type) === undefined
+    ? request.field.refuse(noSuch('way to fill a buffer called', name, Object.keys(forms)))
     : undefined;
 }
 
@@ -113,18 +106,15 @@ export async function contentsOf(
   scope: Scope,
   image?: Request['image'],
 ): Promise<Contents> {
-  const whole = await fromForm(type, placed, scope, image);
+  const whole = await fromForm(placed.value, { type, field: placed.field, scope, image });
   if (whole !== undefined) return whole;
   if (!isStruct(type)) return { values: packed(type, hostValueOf(type, placed, scope)) };
   const given = membersOf(type, placed);
   const members: [name: string, type: Type, contents: Contents][] = [];
   for (const { name, type: inner } of type.fields) {
     const member = given.get(name);
-    members.push([
-      name,
-      inner,
-      member === undefined ? { values: packed(inner, zerosOf(inner)) } : await contentsOf(inner, member, scope),
-    ]);
+    const contents = member && (await contentsOf(inner, member, scope));
+    members.push([name, inner, contents ?? { values: packed(inner, zerosOf(inner)) }]);
   }
   const values = ({ random }: Draw): Uint8Array => {
     const drawn = members.map(([name, inner, contents]) => [

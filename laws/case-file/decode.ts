@@ -30,10 +30,10 @@ const text = named('a string', t.string);
 const byName = <C extends t.Mixed>(codec: C): t.RecordC<t.StringC, C> => t.record(t.string, codec, 'an object');
 const choice = t.union([t.string, t.number, t.boolean]);
 const count = t.union([t.number, t.string]);
-const amount = named(
-  'a number, 0 or more',
-  t.refinement(t.number, (value) => value >= 0),
-);
+/** The values of a codec that also pass a test. */
+const where = <A>(name: string, { is }: t.Type<A>, holds: (value: A) => boolean): t.Type<A> =>
+  named(name, { is: (value): value is A => is(value) && holds(value) });
+const amount = where('a number, 0 or more', t.number, (value) => value >= 0);
 
 const caseFields = {
   name: text,
@@ -46,12 +46,7 @@ const caseFields = {
   constants: byName(named('a number or a boolean', t.union([t.number, t.boolean]))),
   defines: byName(named('a string, a number or a boolean', choice)),
   include: named('a folder or a list of folders', t.union([t.string, t.array(t.string)])),
-  sweep: byName(
-    named(
-      'a list of one or more values',
-      t.refinement(t.array(choice), ({ length }) => length > 0),
-    ),
-  ),
+  sweep: byName(where('a list of one or more values', t.array(choice), ({ length }) => length > 0)),
   buffers: byName(t.unknown),
   outputs: named(
     'a list of buffer names, or an object of ranges by name',
@@ -63,10 +58,7 @@ const caseFields = {
   accept: t.array(
     closed({
       kind: text,
-      line: named(
-        'a line, from 1',
-        t.refinement(t.Int, (line) => line >= 1),
-      ),
+      line: where('a line, from 1', t.number, (line) => Number.isInteger(line) && line >= 1),
       file: text,
       description: text,
     }),
@@ -87,29 +79,8 @@ const caseFile = closed({
 type Fields = t.TypeOf<typeof oneCase>;
 export type ByName<A = unknown> = ReadonlyMap<string, Placed<A>>;
 
-export interface Case {
-  readonly files: Files;
-  /** Absent if the file has one case, and does not name it. */
-  readonly name: string | undefined;
-  readonly field: Field;
-  readonly entry: string | undefined;
-  readonly workgroups: Placed<Fields['workgroups']>;
-  readonly constants: ByName<number | boolean>;
-  readonly defines: ByName<Choice>;
-  readonly include: readonly string[];
-  readonly sweep: ByName<readonly Choice[]>;
-  readonly buffers: ByName;
-  /** Ranges, or `true` for the whole buffer. */
-  readonly outputs: ByName;
-  readonly expect: ByName;
-  readonly specification: Placed<string> | undefined;
-  readonly tolerance: NonNullable<Fields['tolerance']>;
-  readonly ulps: ByName<number>;
-  /** The file's and the case's own. */
-  readonly accept: readonly Acceptance[];
-  readonly nonFinite: Placed<Fields['nonFinite']>;
-  readonly waitsOnWorkgroups: boolean;
-}
+/** One case, with the file's own fields as its defaults. */
+export type Case = Readonly<ReturnType<typeof merge>>;
 
 const acceptancesIn = ({ value: { accept = [] }, field }: Placed<Fields>): Acceptance[] =>
   accept.map(({ kind, line, file }, index) => {
@@ -123,26 +94,23 @@ const acceptancesIn = ({ value: { accept = [] }, field }: Placed<Fields>): Accep
   });
 
 /** Later layers win, name by name. */
-function merge(name: string | undefined, layers: readonly Placed<Fields>[], files: Files): Case {
+function merge(name: string | undefined, layers: readonly Placed<Fields>[], files: Files) {
   const own = (layers.at(-1) as Placed<Fields>).field;
   const last = <K extends keyof Fields>(key: K): Placed<Fields[K]> => {
     const layer = layers.findLast(({ value }) => value[key] !== undefined);
     return { value: layer?.value[key], field: (layer?.field ?? own).at(key) };
   };
-  const entries = <A>(
-    key: keyof Fields,
-    pick: (fields: Fields) => Readonly<Record<string, A>> | undefined,
-  ): ByName<A> =>
-    new Map(
-      layers.flatMap(({ value, field }) =>
-        Object.entries(pick(value) ?? {}).map(
-          ([entry, inner]) => [entry, { value: inner, field: field.at(key).at(entry) }] as const,
-        ),
-      ),
-    );
+  const entries = <A>(key: keyof Fields, pick: (fields: Fields) => Record<string, A> | undefined): ByName<A> => {
+    const merged = new Map<string, Placed<A>>();
+    for (const { value, field } of layers)
+      for (const [entry, inner] of Object.entries(pick(value) ?? {}))
+        merged.set(entry, { value: inner, field: field.at(key).at(entry) });
+    return merged;
+  };
   const expect = last('expect');
   const isModule = typeof expect.value === 'string';
   return {
+    /** Absent if the file has one case, and does not name it. */
     name,
     files,
     field: own,
@@ -151,15 +119,17 @@ function merge(name: string | undefined, layers: readonly Placed<Fields>[], file
     constants: entries('constants', (fields) => fields.constants),
     defines: entries('defines', (fields) => fields.defines),
     include: layers.toReversed().flatMap(({ value }) => [value.include ?? []].flat()),
-    sweep: entries('sweep', (fields) => fields.sweep),
+    sweep: entries<readonly Choice[]>('sweep', (fields) => fields.sweep),
     buffers: entries('buffers', (fields) => fields.buffers),
-    outputs: entries('outputs', ({ outputs }) =>
+    /** Ranges, or `true` for the whole buffer. */
+    outputs: entries<unknown>('outputs', ({ outputs }) =>
       Array.isArray(outputs) ? Object.fromEntries(outputs.map((output) => [output, true])) : outputs,
     ),
     expect: entries('expect', (fields) => (isModule || typeof fields.expect === 'string' ? undefined : fields.expect)),
     specification: isModule ? (expect as Placed<string>) : undefined,
     tolerance: last('tolerance').value ?? {},
     ulps: entries('ulps', (fields) => fields.ulps),
+    /** The file's and the case's own. */
     accept: layers.flatMap(acceptancesIn),
     nonFinite: last('nonFinite'),
     waitsOnWorkgroups: last('waitsOnWorkgroups').value ?? false,

@@ -7,6 +7,7 @@ import { runtimeLength } from '../../src/types/layout.js';
 import { lengthOf } from '../../src/types/pack.js';
 import { isFloat } from '../../src/types/scalars.js';
 import type { Type } from '../../src/types/type.js';
+import { mapMembers } from '../../src/types/records.js';
 import { lazyList, lazyValueOf } from './lazy.js';
 import type { Case } from './decode.js';
 import { contentsOf } from './contents.js';
@@ -46,12 +47,7 @@ function within(tolerance: Case['tolerance'], type: Type, value: unknown): unkno
       ? { value, error: absolute + relative * Math.abs(value as number) }
       : value;
   if (isStruct(type))
-    return Object.fromEntries(
-      type.fields.map(({ name, type: inner }) => [
-        name,
-        within(tolerance, inner, (value as Record<string, unknown>)[name]),
-      ]),
-    );
+    return mapMembers(type, (inner, name) => within(tolerance, inner, (value as Record<string, unknown>)[name]));
   const [list, part] = [value as ArrayLike<unknown>, partType(type) as Type];
   return lazyList(list.length, (index) => within(tolerance, part, list[index]));
 }
@@ -68,13 +64,10 @@ export async function expectedValues(
     const { values } = await contentsOf(type, { value, field }, scope, texture && imageOf(texture));
     given =
       values instanceof Uint8Array ? lazyValueOf(type, values) : field.refuse('an expected value cannot be random');
-  } else
-    given = hostValueOf(
-      type,
-      { value: texture !== undefined && Array.isArray(value) ? value.flat(4) : value, field },
-      scope,
-      true,
-    );
+  } else {
+    const flat = texture !== undefined && Array.isArray(value) ? value.flat(4) : value;
+    given = hostValueOf(type, { value: flat, field }, scope, true);
+  }
   const expected = within(tolerance, type, given);
   const [length, wanted] = [lengthOf(type, expected), runtimeLength(type, bytesIn(memory))];
   return length === wanted || expected === null

@@ -132,22 +132,22 @@ export async function subjectOf(
   return { family, own: optionsOf(testCase, Object.keys(buffers)), tilings: tilings.length, unchecked };
 }
 
-const NON_FINITE: Readonly<Record<string, number>> = { nan: NaN, inf: Infinity, '-inf': -Infinity };
+const NON_FINITE = new Map(Object.entries({ nan: NaN, inf: Infinity, '-inf': -Infinity }));
 
 /** What the case asks of a check. */
 function optionsOf({ accept, nonFinite: { value, field } }: Case, buffers: readonly string[]): CheckOptions {
   const known = accept.length === 0 ? {} : { accept };
   if (typeof value !== 'object') return { ...known, ...(value === true && { nonFinite: true }) };
-  const lists = Object.entries(value).map(([name, list]): [string, number[]] => {
+  const nonFinite = new Map<string, number[]>();
+  for (const [name, list] of Object.entries(value)) {
     const refuse = (): never => field.at(name).expected('a list of "nan", "inf" and "-inf"', list);
-    return [
-      matchName(field.at(name), 'buffer', name, buffers),
-      Array.isArray(list)
-        ? list.map((each: string) => (Object.hasOwn(NON_FINITE, each) ? (NON_FINITE[each] as number) : refuse()))
-        : refuse(),
-    ];
-  });
-  return { ...known, nonFinite: Object.fromEntries(lists) };
+    const buffer = matchName(field.at(name), 'buffer', name, buffers);
+    nonFinite.set(
+      buffer,
+      Array.isArray(list) ? list.map((each) => NON_FINITE.get(String(each)) ?? refuse()) : refuse(),
+    );
+  }
+  return { ...known, nonFinite: Object.fromEntries(nonFinite) };
 }
 
 /** One case of a shader, ready for the laws. */
@@ -166,19 +166,11 @@ export async function wgslCases(
   json: unknown,
   { files = noFiles, seed = 1 }: { readonly files?: Files; readonly seed?: number } = {},
 ): Promise<WgslCase[]> {
-  return Promise.all(
-    decodeCases(typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json }, files).map(
-      async (testCase) => {
-        const variants = new Variants(file, text, testCase, {});
-        const { family, own, unchecked } = await subjectOf(file, testCase, variants, seed);
-        return {
-          name: testCase.name,
-          family,
-          unchecked,
-          options: own,
-          sourceAt: (tiling: Point) => variants.at(tiling).source,
-        };
-      },
-    ),
-  );
+  const caseFile = typeof json === 'string' ? jsonFileOf(json, 'case.json') : { name: 'case', value: json };
+  const cases = decodeCases(caseFile, files).map(async (testCase): Promise<WgslCase> => {
+    const variants = new Variants(file, text, testCase, {});
+    const { family, own, unchecked } = await subjectOf(file, testCase, variants, seed);
+    return { name: testCase.name, family, unchecked, options: own, sourceAt: (tiling) => variants.at(tiling).source };
+  });
+  return Promise.all(cases);
 }

@@ -3,6 +3,7 @@ import { isStruct, leafOf, partCount, partType } from '../../src/types/inspect.j
 import { layoutOf, offsetOf, runtimeLength } from '../../src/types/layout.js';
 import { isVerbatim, readScalar, typedArrayOf, viewOf } from '../../src/types/pack.js';
 import type { Type } from '../../src/types/type.js';
+import { mapMembers } from '../../src/types/records.js';
 
 /** A read-only array whose elements are computed each time that they are read. A short one is an ordinary array. */
 export function lazyList<A>(length: number, at: (index: number) => A): readonly A[] {
@@ -24,10 +25,7 @@ export function lazyValueOf(whole: Type, bytes: Uint8Array): unknown {
   function read(type: Type, offset: number): unknown {
     const leaf = leafOf(type);
     if (leaf !== undefined) return readScalar(view, offset, leaf);
-    if (isStruct(type))
-      return Object.fromEntries(
-        type.fields.map((field, index) => [field.name, read(field.type, offset + offsetOf(type, index))]),
-      );
+    if (isStruct(type)) return mapMembers(type, (part, _, index) => read(part, offset + offsetOf(type, index)));
     const [count, part, { stride }] = [partCount(type) ?? length, partType(type) as Type, layoutOf(type)];
     const Typed = isVerbatim(type) ? typedArrayOf(type) : undefined;
     const start = bytes.byteOffset + offset;

@@ -62,17 +62,12 @@ const oneOf = <A extends string>({ value, field }: Placed, choices: readonly [A,
 function channelRange(format: TextureFormat): [number, number] | undefined {
   const { encoding, bytes } = textureFormats[format];
   const span = 2 ** (8 * bytes);
-  return encoding === 'unorm' || isDepthFormat(format)
-    ? [0, 1]
-    : encoding === 'uint'
-      ? [0, span - 1]
-      : encoding === 'sint'
-        ? [-span / 2, span / 2 - 1]
-        : undefined;
+  if (encoding === 'unorm' || isDepthFormat(format)) return [0, 1];
+  return encoding === 'uint' ? [0, span - 1] : encoding === 'sint' ? [-span / 2, span / 2 - 1] : undefined;
 }
 
 /** The shape of a texture as a tensor. Mip levels differ in shape, so with those it is a list of texels. */
-export function imageOf(texture: Texture): number[] {
+export function imageOf(texture: TextureDescription): number[] {
   const [levels, { channels }] = [levelsOf(texture), textureFormats[texture.format]];
   const [{ planes, height, width }] = levels as [MipLevel];
   return levels.length > 1
@@ -108,12 +103,7 @@ async function textureOf(slot: TextureSlot, placed: Placed, scope: Scope): Promi
   const texels = { value: Array.isArray(value) ? value.flat(4) : value, field: where };
   const contents = await contentsOf(type, texels, scope, imageOf(texture));
   const range = contents.range ?? channelRange(format);
-  return {
-    type,
-    contents: range === undefined ? contents : { ...contents, range },
-    writable: slot.access !== 'read',
-    texture,
-  };
+  return { type, contents: { ...contents, ...(range && { range }) }, writable: slot.access !== 'read', texture };
 }
 
 function samplerOf(slot: SamplerSlot, placed: Placed): Sampler {
@@ -150,9 +140,11 @@ export async function resourceOf(
   return { type, contents, writable: slot.access !== 'read' };
 }
 
-type Texture = NonNullable<DataResource['texture']>;
-
-export const textureFrom = (device: Device, channels: DeviceBuffer, description: Texture): Gpu<DeviceTexture> =>
+export const textureFrom = (
+  device: Device,
+  channels: DeviceBuffer,
+  description: TextureDescription,
+): Gpu<DeviceTexture> =>
   defer(function* () {
     const layout = textureFormats[description.format];
     const bytes = new Uint8Array(textureBytes(description));

@@ -112,12 +112,8 @@ export async function fromTensor(request: Request): Promise<Filled> {
     field.refuse(`the file's ${total} values do not make up ${showType(type)}`);
   const element = elementOf(type);
   const dimensions = containsType(element, isStruct) ? [scalarsIn(element, length).count] : dimensionsOf(element);
-  assertRows(
-    request,
-    tensor,
-    dimensions,
-    'Transpose or pad the tensor or, if its values are in the right order, save it flat',
-  );
+  const remedy = 'Transpose or pad the tensor or, if its values are in the right order, save it flat';
+  assertRows(request, tensor, dimensions, remedy);
   const numbers = orThrow(await tensor.values(scalar === 'u32' || scalar === 'i32' ? scalar : 'f32')());
   const values = new Uint8Array(byteSize(type, length));
   const view = viewOf(values);
@@ -145,13 +141,9 @@ async function bytesOfTensor(request: Request, tensor: Tensor): Promise<Filled> 
   // Bytes hold the padding too, so an element is rows of a vector's aligned size, or else one row.
   const count = roundUp(elementSize, align) / size;
   const columns = containsType(element, isStruct) ? [] : dimensionsOf(element).slice(0, -1);
+  const padded = [...columns, count / (stridesOf(columns).at(-1) ?? 1)];
   if (isSameScalar && runtimeStride === 0)
-    assertRows(
-      request,
-      tensor,
-      [...columns, count / (stridesOf(columns).at(-1) ?? 1)],
-      'That counts padding, which "file:" adds',
-    );
+    assertRows(request, tensor, padded, 'That counts padding, which "file:" adds');
   return raw(request, bytes);
 }
 

@@ -6,6 +6,7 @@ import { isStruct, leafOf, partCount, partType, showType } from '../../src/types
 import { byteSize } from '../../src/types/layout.js';
 import { fitsScalar, unpack } from '../../src/types/pack.js';
 import type { Scalar, StructType, Type } from '../../src/types/type.js';
+import { mapMembers } from '../../src/types/records.js';
 import { orInvalid } from '../../src/gpu/device/buffer.js';
 import { type Field, matchName, type Placed } from './field.js';
 import { isRecord } from '../../src/formats/json.js';
@@ -59,7 +60,10 @@ export class Scope {
   }
 }
 
-const specials = /^(?:([-+]?)inf(?:inity)?|nan)$/i;
+function specialOf(value: unknown): number | undefined {
+  if (typeof value !== 'string' || !/^([-+]?inf(inity)?|nan)$/i.test(value)) return undefined;
+  return /^nan/i.test(value) ? NaN : value.startsWith('-') ? -Infinity : Infinity;
+}
 
 /** A number, a formula, `inf`, `-inf` or `nan`; or `bits:` and one of those, for an f32's bits in an integer. */
 export function scalarOf(scalar: Scalar, { value, field }: Placed, scope: Scope): number {
@@ -67,15 +71,7 @@ export function scalarOf(scalar: Scalar, { value, field }: Placed, scope: Scope)
     const { buffer } = Float32Array.of(scalarOf('f32', { value: value.slice('bits:'.length), field }, scope));
     return new (scalar === 'u32' ? Uint32Array : Int32Array)(buffer)[0] as number;
   }
-  const special = typeof value === 'string' ? specials.exec(value) : null;
-  const number =
-    special === null
-      ? scope.number({ value, field }, scalar)
-      : special[1] === undefined
-        ? NaN
-        : special[1] === '-'
-          ? -Infinity
-          : Infinity;
+  const number = specialOf(value) ?? scope.number({ value, field }, scalar);
   return fitsScalar(scalar, number) ? number : field.expected(scalar, value);
 }
 
@@ -104,14 +100,10 @@ export function hostValueOf(type: Type, placed: Placed, scope: Scope, isExpected
   if (scalar !== undefined) return scalarOf(scalar, placed, scope);
   if (isStruct(type)) {
     const members = membersOf(type, placed);
-    const entries = type.fields.map(({ name, type: inner }) => {
+    return mapMembers(type, (inner, name) => {
       const member = members.get(name);
-      return [
-        name,
-        member !== undefined ? hostValueOf(inner, member, scope, isExpected) : isExpected ? null : zerosOf(inner),
-      ];
+      return member !== undefined ? hostValueOf(inner, member, scope, isExpected) : isExpected ? null : zerosOf(inner);
     });
-    return Object.fromEntries(entries);
   }
   const count = partCount(type);
   if (!Array.isArray(value) || value.length !== (count ?? value.length))

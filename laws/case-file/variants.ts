@@ -94,7 +94,6 @@ export class Variants {
   private read(tiling: Point): Shader {
     const settings = Object.entries({ ...Object.fromEntries(this.settings), ...tiling });
     const isOverride = (name: string): boolean => this.overrides.has(name) || /^\d+$/.test(name);
-    const entry = this.options.entry ?? this.testCase.entry;
     return readShader(this.text, {
       file: this.file,
       include: this.include,
@@ -103,7 +102,7 @@ export class Variants {
       constants: Object.fromEntries(
         settings.filter(([name]) => isOverride(name)).map(([name, value]) => [name, overrideValue(name, value)]),
       ),
-      ...(entry === undefined ? {} : { entry }),
+      entry: this.options.entry ?? this.testCase.entry,
     });
   }
 

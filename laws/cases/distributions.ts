@@ -132,11 +132,15 @@ const ofAny = {
 
 export type Distribution = keyof typeof ofFloats | keyof typeof ofAny;
 
+/** The first of each list, then the second of each, and so on. */
+export const interleave = <A>(lists: readonly (readonly A[])[]): A[] =>
+  lists
+    .flatMap((list) => list.map((item, place) => ({ item, place })))
+    .sort((a, b) => a.place - b.place)
+    .map(({ item }) => item);
+
 /** The two kinds alternate, those likeliest to find a fault first, so that a short check is still a good one. */
-export const distributions = [Object.keys(ofFloats), Object.keys(ofAny)]
-  .flatMap((names) => names.map((name, place) => ({ name: name as Distribution, place })))
-  .sort((a, b) => a.place - b.place)
-  .map(({ name }) => name);
+export const distributions = interleave([Object.keys(ofFloats), Object.keys(ofAny)]) as Distribution[];
 
 export const isRemote = (name: Distribution | undefined): boolean =>
   name === 'minute' || name?.startsWith('huge') === true;

@@ -10,6 +10,7 @@ import type { SavedCase } from '../report.js';
 import type { Case } from '../run/rig.js';
 import { drawExactInputs } from './exact.js';
 import { type Bytes, drawInputs, type Extreme } from './inputs.js';
+import { mapValues } from '../../src/types/records.js';
 
 /** How a case's inputs were made, so that they can be made again at a smaller shape. */
 export interface Recipe {
@@ -32,9 +33,7 @@ export function ownInputs(
   readonly arbitrary: fc.Arbitrary<Record<string, unknown>>;
   readonly parameters: { seed: number; numRuns: number; unbiased: boolean };
 } {
-  const arbitrary = fc.record(
-    Object.fromEntries(Object.entries(arbitraries).map(([name, make]) => [name, make(shape)])),
-  );
+  const arbitrary = fc.record(mapValues(arbitraries, (make) => make(shape)));
   return { arbitrary, parameters: { seed: seedFor(seed, 'own'), numRuns: 1, unbiased: true } };
 }
 
@@ -50,9 +49,6 @@ export function inputsFor(family: Family, options: CommonOptions, shape: Point, 
     return thrownAt(shape, error);
   }
 }
-
-const mapValues = <A, B>(record: Readonly<Record<string, A>>, f: (value: A) => B): Record<string, B> =>
-  Object.fromEntries(Object.entries(record).map(([name, value]) => [name, f(value)]));
 
 /** The case as JSON, unless it is too large to keep. */
 export function saveCase({ name }: Family, { shape, tiling, seed, inputs, extreme }: Case): SavedCase | undefined {

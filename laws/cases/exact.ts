@@ -16,23 +16,17 @@ const [widest, pastHalf, sparsest] = [16, 12, -10];
 /** A kernel may factor a sum otherwise than the specification does, and reach a little further on the way. */
 const headroom = 3;
 
+const ignore = (): void => undefined;
+
 /** By how many bits the specification's sums and products of these inputs are too wide, at a few outputs. */
 function excessOf(family: Family, shape: Point, descriptions: BufferDescriptions, inputs: Bytes): number {
   const { math, tally } = boundedArithmetic(family.precision ?? 'f32');
   const expected: Record<string, unknown> = family.specification?.(math, valuesOf(descriptions, inputs), shape) ?? {};
   for (const [name, description] of describedIn(descriptions)) {
     if (typeof expected[name] !== 'function') continue;
-    const buffer = {
-      name,
-      type: typeOf(description),
-      length: runtimeLength(typeOf(description), inputs[name]?.length ?? 0),
-    };
-    walkExpected(
-      buffer,
-      expected[name],
-      { samples: 12, seed: 0 },
-      { expect: () => undefined, expectUntouched: () => undefined },
-    );
+    const type = typeOf(description);
+    const buffer = { name, type, length: runtimeLength(type, inputs[name]?.length ?? 0) };
+    walkExpected(buffer, expected[name], { samples: 12, seed: 0 }, { expect: ignore, expectUntouched: ignore });
   }
   return Math.ceil(Math.log2(headroom * tally.fullness));
 }

@@ -7,6 +7,7 @@ import { blocksOf, type BufferDescription, describedIn, roleOf, sizeOf, typeOf }
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import { typedArrayOf } from '../../src/types/pack.js';
+import { mapValues } from '../../src/types/records.js';
 import { boundedArithmetic } from '../bounds/arithmetic.js';
 import { elementsOf } from '../compare/leaves.js';
 import type { CommonOptions } from '../options.js';
@@ -70,14 +71,10 @@ function watched(list: ArrayLike<unknown>, spend: (reads: number) => void): unkn
 export function readsOf(family: Family, shape: Point, inputs: Bytes, outputs: Bytes, samples: number): number {
   const descriptions = family.buffers(shape);
   let reads = 0;
+  const spend = (more: number): void => void (reads += more);
   const watch = (bytes: Bytes): never =>
-    Object.fromEntries(
-      Object.entries<unknown>(valuesOf(descriptions, bytes)).map(([name, value]) => [
-        name,
-        value instanceof Object && 'length' in value
-          ? watched(value as ArrayLike<unknown>, (more) => (reads += more))
-          : value,
-      ]),
+    mapValues(valuesOf(descriptions, bytes), (value) =>
+      value instanceof Object && 'length' in value ? watched(value as ArrayLike<unknown>, spend) : value,
     ) as never;
   try {
     family.holds?.(watch(outputs), watch(inputs), shape);

@@ -166,11 +166,8 @@ export function drawer(scalar: Scalar, bounds: Bounds | undefined, count: number
     if (!(bounds[0] <= bounds[1] && bounds.every(fits)))
       throw new TypeError(`[${bounds.join(', ')}] is no range of ${scalar}`);
   }
-  const draw = withIdentities(
-    shapedDrawer(scalar, bounds, count, style) ?? usualDrawer(scalar, bounds, style),
-    bounds,
-    style,
-  );
+  const plain = shapedDrawer(scalar, bounds, count, style) ?? usualDrawer(scalar, bounds, style);
+  const draw = withIdentities(plain, bounds, style);
   if (scalar === 'u64') return (index) => BigInt(draw(index));
   const { random, nonFinite = [] } = style;
   const odd = nonFinite !== 'unranged' ? nonFinite : bounds === undefined ? [NaN, Infinity, -Infinity] : [];

@@ -14,6 +14,7 @@ import {
 } from '../../src/family/space.js';
 import { below, randomFrom, seedFor, stratified } from '../random.js';
 import { drawSize, type SizeClass, mainTile } from './sizes.js';
+import { mapValues } from '../../src/types/records.js';
 
 /** The lengths at which a tiling's behaviour changes along each size, and whether work comes in whole ones of them. */
 export interface Tiles {
@@ -36,11 +37,11 @@ export interface ShapeRules {
 
 /** The valid shape that a drawn one stands for, if there is one. */
 export function settleShape({ family, pinned }: ShapeRules, drawn: Point): Point | undefined {
-  const entries = Object.entries(family.shape).map(([name, axis]) => [
-    name,
-    pinned[name] ?? (isChoices(axis) ? drawn[name] : nearestSize(axis, Number(drawn[name]))),
-  ]);
-  const bounded = Object.fromEntries(entries) as Point;
+  const bounded = mapValues(
+    family.shape,
+    (axis, name) =>
+      pinned[name] ?? (isChoices(axis) ? (drawn[name] as Choice) : nearestSize(axis, Number(drawn[name]))),
+  );
   const shape = family.adjust?.(bounded) ?? bounded;
   const keepsPins = Object.entries(pinned).every(([name, value]) => shape[name] === value);
   return keepsPins && family.where?.(shape) !== false ? shape : undefined;
@@ -61,11 +62,8 @@ export const freeChoices = ({ family, pinned }: ShapeRules): TilingSpace =>
 export function costOf(family: Family, shape: Point, { lengths, padded }: Tiles): number {
   const bytes = bytesOf(family, shape);
   if (!padded) return Math.max(bytes, workOf(family, shape));
-  const whole = Object.entries(lengths).map(([name, own]) => [
-    name,
-    Math.ceil(Number(shape[name]) / mainTile(own)) * mainTile(own),
-  ]);
-  const rounded = { ...shape, ...Object.fromEntries(whole) } as Point;
+  const whole = mapValues(lengths, (own, name) => Math.ceil(Number(shape[name]) / mainTile(own)) * mainTile(own));
+  const rounded = { ...shape, ...whole };
   return Math.max(bytes, workOf(family, family.adjust?.(rounded) ?? rounded));
 }
 
@@ -126,12 +124,7 @@ export interface Turn {
 function choicesAt(space: TilingSpace, { seed, choices: turn }: Turn): Point {
   const all = countTilings(space);
   if (all <= 256) return tilingAt(space, stratified(all, turn, seed));
-  return Object.fromEntries(
-    Object.entries(space).map(([name, own]) => [
-      name,
-      own[stratified(own.length, turn, seedFor(seed, name))] as Choice,
-    ]),
-  );
+  return mapValues(space, (own, name) => own[stratified(own.length, turn, seedFor(seed, name))] as Choice);
 }
 
 /** A shape of the wanted class, or else at any edge, if one can be found that passes the preconditions and is accepted. */
@@ -146,12 +139,8 @@ export function drawShape(drawing: Drawing, wanted: SizeClass, first: Turn): Poi
       const axis = { name, size: drawing.family.shape[name] as Size, lengths: drawing.tiles.lengths[name] ?? [] };
       return [name, drawSize(axis, sizeClass, { random, turn: turn.sizes, seed: seedFor(turn.seed, name) })];
     });
-    const shape = afford(
-      drawing,
-      { ...(Object.fromEntries(sizes) as Point), ...choicesAt(choices, turn) },
-      sizeClass,
-      seed,
-    );
+    const drawn = { ...(Object.fromEntries(sizes) as Point), ...choicesAt(choices, turn) };
+    const shape = afford(drawing, drawn, sizeClass, seed);
     if (shape !== undefined && drawing.accepts(shape)) return shape;
   }
   return undefined;

@@ -55,9 +55,7 @@ export function slotsFor(rules: ShapeRules, seat: Seat, spin: number, hasDrawn: 
     freeSizes(rules).length === 0
       ? [true, false, true, false].map((exact) => slotOf('ones', exact))
       : [
-          ...(['ragged', 'wide', 'aligned', 'whole'] as const).map((sizeClass, index) =>
-            slotOf(sizeClass, index % 2 === 0),
-          ),
+          ...[slotOf('ragged', true), slotOf('wide', false), slotOf('aligned', true), slotOf('whole', false)],
           ...[...long.slice(0, 1), ...empty.slice(0, 1)].map((sizeClass) => slotOf(sizeClass, true)),
           slotOf('ones', false),
         ];

@@ -6,6 +6,8 @@ import { kernelOf } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
 import { below, randomFrom, seedFor } from '../random.js';
 import type { Tiles } from './shapes.js';
+import { mapValues } from '../../src/types/records.js';
+import { interleave } from './distributions.js';
 
 export interface TilingDraw {
   readonly family: Family;
@@ -21,27 +23,12 @@ export interface TilingDraw {
   readonly seed: number;
 }
 
-/** The first of each list, then the second of each, and so on. */
-const interleave = <A>(lists: readonly (readonly A[])[]): A[] =>
-  lists
-    .flatMap((list) => list.map((item, place) => ({ item, place })))
-    .sort((a, b) => a.place - b.place)
-    .map(({ item }) => item);
-
 /**
  * Distinct tilings, more than `count` if there are more, since some may turn out not to fit. A space of no more than
  * `count` is given whole and in order, impossible tilings too, so that the report names them.
  */
-export function* candidateTilings({
-  family,
-  narrowed,
-  pinned,
-  shapes,
-  devices,
-  count,
-  shortlisted,
-  seed,
-}: TilingDraw): Generator<Point> {
+export function* candidateTilings(draw: TilingDraw): Generator<Point> {
+  const { family, narrowed, pinned, shapes, devices, count, shortlisted, seed } = draw;
   const all = countTilings(family.tiling);
   const seen = new Set<string>();
   const isNew = (tiling: Point): boolean => seen.size < seen.add(pointKey(tiling)).size;
@@ -68,11 +55,7 @@ export function* candidateTilings({
 export function declaredTiles(family: Family, shape: Point, tiling: Point): Tiles | undefined {
   const declared = family.tiles?.(shape, tiling);
   if (declared === undefined) return undefined;
-  const entries = Object.entries(declared).map(([name, own]) => [
-    name,
-    [own ?? []].flat().filter((length) => length >= 1),
-  ]);
-  return { lengths: Object.fromEntries(entries) as Tiles['lengths'], padded: true };
+  return { lengths: mapValues(declared, (own) => [own ?? []].flat().filter((length) => length >= 1)), padded: true };
 }
 
 /** Where a tiling's edges lie: as the family says, or else at the workgroup sizes of its kernels. */

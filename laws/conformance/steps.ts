@@ -12,42 +12,11 @@ export interface Span {
   readonly fault?: 'odd-offset' | 'odd-size' | 'past-the-end';
 }
 
-/** Work that can be run or recorded. */
-export type WorkStep =
-  | { readonly do: 'copy'; readonly from: Span; readonly to: Span }
-  | { readonly do: 'clear'; readonly span: Span }
-  | {
-      readonly do: 'mix';
-      readonly source: Span;
-      readonly target: Span;
-      readonly factor: number;
-      /** Absent for a grid that is read from a buffer. */
-      readonly grid?: readonly [number, number, number];
-      readonly fault?: 'missing-binding' | 'huge-grid';
-    }
-  | { readonly do: 'fetch'; readonly texture: number; readonly target: Span };
+type Drawn<A> = A extends fc.Arbitrary<infer T> ? Readonly<T> : never;
 
-export type SequenceStep =
-  | WorkStep
-  | {
-      readonly do: 'new';
-      readonly words: number;
-      readonly salt?: number;
-      readonly fault?: 'odd-size' | 'huge' | 'other-device';
-    }
-  | { readonly do: 'write'; readonly span: Span; readonly salt: number }
-  | { readonly do: 'read'; readonly span: Span }
-  | { readonly do: 'free'; readonly buffer: number }
-  | { readonly do: 'counts'; readonly grid: readonly [number, number, number] }
-  | { readonly do: 'new-texture'; readonly width: number; readonly height: number }
-  | { readonly do: 'write-texture'; readonly texture: number; readonly salt: number; readonly fault?: 'short' }
-  | { readonly do: 'read-texture' | 'free-texture'; readonly texture: number }
-  | { readonly do: 'record'; readonly work: readonly WorkStep[] }
-  | { readonly do: 'replay' | 'time' | 'free-recording'; readonly recording: number }
-  | { readonly do: 'flush'; readonly wait: boolean }
-  | { readonly do: 'usage' | 'load-oversized' }
-  /** Whole programs at once, each failed or aborted at the command of that index, if it has so many. */
-  | { readonly do: 'programs'; readonly failures: readonly number[]; readonly abort: boolean };
+/** Work that can be run or recorded. */
+export type WorkStep = Drawn<(typeof work)[number]['arbitrary']>;
+export type SequenceStep = Drawn<typeof anyStep>;
 
 const seldom = <const A>(odds: number, ...values: A[]): fc.Arbitrary<A | undefined> =>
   fc.oneof({ weight: odds, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary: fc.constantFrom(...values) });
@@ -84,6 +53,7 @@ const work = [
     source: span,
     target: span,
     factor: salt,
+    // Absent for a grid that is read from a buffer.
     grid: fc.option(grid, { nil: undefined, freq: 4 }),
     fault: seldom(20, 'missing-binding', 'huge-grid'),
   }),
@@ -94,7 +64,7 @@ const side = fc.integer({ min: 1, max: 70 });
 const newTexture = step('new-texture', 1, { width: side, height: fc.integer({ min: 1, max: 3 }) });
 const record = step('record', 3, { work: fc.array(fc.oneof(...work), { maxLength: 4 }) });
 
-const anyStep: fc.Arbitrary<SequenceStep> = fc.oneof(
+const anyStep = fc.oneof(
   ...work,
   step('new', 5, {
     words,
@@ -116,6 +86,7 @@ const anyStep: fc.Arbitrary<SequenceStep> = fc.oneof(
   step('flush', 1, { wait: fc.boolean() }),
   step('usage', 1, {}),
   step('load-oversized', 1, {}),
+  // Whole programs at once, each failed or aborted at the command of that index, if it has so many.
   step('programs', 1, {
     failures: fc.array(fc.noBias(fc.nat(12)), { minLength: 1, maxLength: 3 }),
     abort: fc.boolean(),
@@ -126,7 +97,7 @@ const anyStep: fc.Arbitrary<SequenceStep> = fc.oneof(
 export const sequences = (maxSteps: number): fc.Arbitrary<SequenceStep[]> =>
   fc
     .tuple(
-      fc.array(step('new', 1, { words, salt }).arbitrary, { maxLength: 8 }),
+      fc.array(step('new', 1, { words, salt, fault: fc.constant(undefined) }).arbitrary, { maxLength: 8 }),
       fc.array(newTexture.arbitrary, { maxLength: 2 }),
       fc.array(anyStep, { maxLength: maxSteps, size: 'max' }),
     )

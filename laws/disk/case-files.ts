@@ -12,6 +12,7 @@ import { type Settings, Variants } from '../case-file/variants.js';
 import { isRecord } from '../../src/formats/json.js';
 import type { Files } from '../case-file/files.js';
 import { readingsOf } from '../case-file/tensors.js';
+import { remembered } from '../../src/ir/cached.js';
 
 /** No character takes more than four bytes. */
 export const shaderIn = (path: string): string => readText(input(path), 4 * limits.characters);
@@ -36,10 +37,7 @@ export function filesOnDisk(caseFile: string, searched: readonly string[]): File
       const file = [dirname(from), ...searched, ...folders.map(beside)]
         .map((folder) => within(folder, name))
         .find(isFile);
-      if (file === undefined) return undefined;
-      const text = texts.get(file) ?? shaderIn(file);
-      texts.set(file, text);
-      return { file, text };
+      return file === undefined ? undefined : { file, text: remembered(texts, file, () => shaderIn(file)) };
     },
     has: (path) => isFile(beside(path)),
     tensors: (path) => tensorsIn(beside(path)),

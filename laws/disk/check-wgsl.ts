@@ -10,12 +10,10 @@ import { optionsFor, withUnchecked } from '../target.js';
 import type { WgslCheckOptions, WgslReport } from '../wgsl.js';
 import { openShader } from './case-files.js';
 
-const pathOf = (what: string, file: unknown): string =>
-  file instanceof URL || (typeof file === 'string' && file.startsWith('file:'))
-    ? fileURLToPath(file)
-    : typeof file === 'string'
-      ? file
-      : refuse(`${what} must be a path or a file: URL`);
+function pathOf(what: string, file: unknown): string {
+  if (file instanceof URL || (typeof file === 'string' && file.startsWith('file:'))) return fileURLToPath(file);
+  return typeof file === 'string' ? file : refuse(`${what} must be a path or a file: URL`);
+}
 
 const isChoice = (value: unknown): boolean => ['string', 'number', 'boolean'].includes(typeof value);
 const isSweep = (values: unknown): boolean => Array.isArray(values) && values.length > 0 && values.every(isChoice);

@@ -22,11 +22,8 @@ export function readBytes(path: string, most = 2 ** 31 - 1): Uint8Array {
   try {
     descriptor = openSync(path, 'r');
     const status = fstatSync(descriptor);
-    const bytes = !status.isFile()
-      ? drain(descriptor, most)
-      : status.size > most
-        ? undefined
-        : readFileSync(descriptor);
+    if (status.isFile() && status.size <= most) return readFileSync(descriptor);
+    const bytes = status.isFile() ? undefined : drain(descriptor, most);
     if (bytes === undefined) throw new Error(`it is longer than ${most} bytes`);
     return bytes;
   } catch (error) {

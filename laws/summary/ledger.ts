@@ -11,6 +11,8 @@ import type { Case, Rig } from '../run/rig.js';
 import type { Trial } from '../trial.js';
 
 const laws = ['device', 'specification', 'findings'] as const;
+const noGpu = 'there is no GPU to compare with the evaluator';
+const noSpecification = 'there is no specification, and no second tiling to compare with';
 
 interface Row {
   readonly tiling: Point;
@@ -62,16 +64,10 @@ export class Ledger {
 
   /** Without a shape, the tiling fits at none. */
   drop(tiling: Point, backend: string, reason: string, shape?: Point): void {
-    const known = this.unfit.get(backend + pointKey(tiling));
+    const key = backend + pointKey(tiling);
+    const known = this.unfit.get(key);
     const first = known?.shape === undefined && shape !== undefined ? undefined : known;
-    this.unfit.set(backend + pointKey(tiling), {
-      tiling,
-      shape,
-      backend,
-      reason,
-      ...first,
-      cases: (first?.cases ?? 0) + 1,
-    });
+    this.unfit.set(key, { tiling, shape, backend, reason, ...first, cases: (first?.cases ?? 0) + 1 });
   }
 
   /** Those that ran on no back end. */
@@ -122,12 +118,9 @@ export class Ledger {
   requireDecided(tiling: Point): void {
     for (const { backend, counts } of this.rowsOf(tiling))
       for (const law of laws) {
-        const {
-          ordinary: { passed, undecided },
-          why = '',
-        } = counts[law];
+        const { passed, undecided } = counts[law].ordinary;
         if (2 * passed >= undecided || !this.isOk(tiling, backend)) continue;
-        const message = `only ${passed} of ${passed + undecided} cases were decided: ${why}`;
+        const message = `only ${passed} of ${passed + undecided} cases were decided: ${counts[law].why ?? ''}`;
         this.fail({ law, kind: 'undecided', backend, tiling, message, findings: [] });
       }
   }
@@ -166,17 +159,15 @@ export class Ledger {
     const { family, evaluator, gpus, lost } = this.rig;
     const reason = 'it was lost at a failure, and ran no case after that';
     const stopped = this.failures.length > 0 ? 'an earlier failure stopped it' : undefined;
+    const devices = [evaluator, ...gpus.map(({ device }) => device.handle)];
+    const noDevice = gpus.length === 0 ? noGpu : (stopped ?? 'no GPU ran a dispatch');
     const tried = new Set([...this.rows.values()].map(({ tiling }) => pointKey(tiling)));
     const possible = Math.max(tried.size, this.plan.countPossible(this.unfitTilings()));
     const facts: Omit<Report, 'verdict' | 'headline'> = {
       ok: this.failures.length === 0,
       family: family.name,
       seed,
-      devices: [evaluator, ...gpus.map(({ device }) => device.handle)].map(({ backend, name, driver }) => ({
-        backend,
-        name,
-        driver,
-      })),
+      devices: devices.map(({ backend, name, driver }) => ({ backend, name, driver })),
       tilings: [...this.rows.values()].map(({ tiling, backend, cases, counts }) => ({
         tiling,
         backend,
@@ -192,14 +183,8 @@ export class Ledger {
         this.rows.has(key) && shape !== undefined ? [{ ...rest, shape }] : [],
       ),
       laws: {
-        device: this.count(
-          'device',
-          gpus.length === 0 ? 'there is no GPU to compare with the evaluator' : (stopped ?? 'no GPU ran a dispatch'),
-        ),
-        specification: this.count(
-          'specification',
-          stopped ?? 'there is no specification, and no second tiling to compare with',
-        ),
+        device: this.count('device', noDevice),
+        specification: this.count('specification', stopped ?? noSpecification),
         findings: this.count('findings', stopped ?? 'no case was run'),
       },
       coverage: this.covered.summary({ tried: tried.size, possible }),

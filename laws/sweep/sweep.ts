@@ -37,20 +37,23 @@ class Sweep {
     this.watch = new Watch(rig);
   }
 
+  /** Tries a case that was not drawn for its tiling. A failure is reported as it is, with no shrinking. */
+  private async retry(tried: Case, scope: Scope, file?: string): Promise<void> {
+    const trial = await runTrial(this.rig, tried, scope);
+    this.ledger.record(tried, trial);
+    const broken = failureOf(trial);
+    if (broken === undefined) return;
+    const failure = failureFrom(this.rig.family, tried, { tried, broken, trial });
+    this.ledger.failures.push(file === undefined ? failure : { ...failure, file });
+  }
+
   async replay(saved: SavedCase, file?: string): Promise<void> {
-    const { rig, ledger } = this;
+    const { rig } = this;
     if (saved.family !== rig.family.name) return;
     const tried = restoreCase(rig.family, saved, file);
     const [first = tried.tiling] = this.plan.tilings();
     const subgroupSizes = rig.options.subgroupSizes ?? [4, 8, 16, 32, 64, 128, 'none' as const];
-    const trial = await runTrial(rig, tried, { subgroupSizes, gpus: rig.gpus, reference: new Reference(rig, first) });
-    ledger.record(tried, trial);
-    const broken = failureOf(trial);
-    if (broken !== undefined)
-      ledger.failures.push({
-        ...failureFrom(rig.family, tried, { tried, broken, trial }),
-        ...(file === undefined ? {} : { file }),
-      });
+    await this.retry(tried, { subgroupSizes, gpus: rig.gpus, reference: new Reference(rig, first) }, file);
   }
 
   private async tryCase({ tried, recipe, subgroupSizes }: Planned, reference: Reference): Promise<Trial> {
@@ -148,33 +151,21 @@ class Sweep {
 
   /** Distributions are dealt out among the tilings, so a fault that needs one is tried on those that did not get it. */
   private async spreadFault(): Promise<void> {
-    const { rig, ledger, firstFault, reference } = this;
+    const { ledger, firstFault, reference } = this;
     if (firstFault?.tried.extreme !== true || firstFault.broken.backend !== 'cpu') return;
-    for (const tiling of this.tried.filter((each) => ledger.isOk(each, 'cpu'))) {
-      const tried = { ...firstFault.tried, tiling };
-      const trial = await runTrial(rig, tried, { subgroupSizes: [], gpus: [], reference });
-      const broken = failureOf(trial);
-      ledger.record(tried, trial);
-      if (broken !== undefined) ledger.failures.push(failureFrom(rig.family, tried, { tried, broken, trial }));
-    }
+    for (const tiling of this.tried.filter((each) => ledger.isOk(each, 'cpu')))
+      await this.retry({ ...firstFault.tried, tiling }, { subgroupSizes: [], gpus: [], reference });
   }
 
   /** One tiling may be over a limit at some sizes and leave them to another. A size that all of them refuse cannot be run. */
   private async requireSomeTiling(): Promise<void> {
     const { rig, plan, ledger } = this;
     const [refusal] = [...this.refused.values()].filter(({ tried }) => ledger.rowsOf(tried.tiling).length > 0);
-    if (
-      refusal === undefined ||
-      freeSizes(plan.rules).length === 0 ||
-      this.tried.length < plan.countPossible(ledger.unfitTilings())
-    )
-      return;
+    if (refusal === undefined || freeSizes(plan.rules).length === 0) return;
+    if (this.tried.length < plan.countPossible(ledger.unfitTilings())) return;
+    const scope: Scope = { subgroupSizes: [], gpus: [], reference: undefined };
     for (const tiling of this.tried) {
-      const trial = await runTrial(
-        rig,
-        { ...refusal.tried, tiling },
-        { subgroupSizes: [], gpus: [], reference: undefined },
-      );
+      const trial = await runTrial(rig, { ...refusal.tried, tiling }, scope);
       if (trial.unfit.length === 0 || trial.judged.length > 0) return;
     }
     this.failToDispatch(refusal.tried.shape, refusal.tried.tiling, refusal.reason);
@@ -184,18 +175,14 @@ class Sweep {
     const { rig, plan, ledger } = this;
     const { shard = { index: 1, count: 1 }, tilings: asked, onProgress } = rig.options;
     let [position, misses] = [0, 0];
-    const broad = { spent: 0, done: 0 };
+    let broad = { spent: 0, done: 0 };
     for (const tiling of plan.tilings()) {
       const done = this.tried.length;
       const rank = plan.splitsCases ? done : done * shard.count + shard.index - 1;
       if (done >= plan.count || misses > 20 + 4 * plan.count) break;
-      if (
-        plan.isOpen &&
-        rank >= plan.thorough &&
-        done > 0 &&
-        (!plan.goesOn(broad.spent, broad.done) || ledger.failures.length >= plan.thorough)
-      )
-        break;
+      const isBroad = rank >= plan.thorough;
+      if (plan.isOpen && isBroad && done > 0)
+        if (!plan.goesOn(broad.spent, broad.done) || ledger.failures.length >= plan.thorough) break;
       if (!plan.splitsCases && position++ % shard.count !== shard.index - 1) {
         // Every shard compares with the same first tiling, or two shards could each agree within themselves alone.
         if (position === 1) this.reference = new Reference(rig, tiling);
@@ -208,8 +195,7 @@ class Sweep {
           this.refuse('cpu', tiling, `the tiling fits no back end: ${ledger.whyDropped(tiling)}`);
         else misses++;
       }
-      if (rank >= plan.thorough)
-        Object.assign(broad, { spent: broad.spent + rig.meter.spent - before, done: broad.done + 1 });
+      if (isBroad) broad = { spent: broad.spent + rig.meter.spent - before, done: broad.done + 1 };
       onProgress?.({ phase: 'check', done: this.tried.length, total: plan.count, tiling });
     }
     await this.spreadFault();
@@ -231,28 +217,15 @@ class Sweep {
     if (missed !== undefined) this.refuse('cpu', {}, missed);
     const message =
       'nothing was written in any case. Do the grid and the guards let any invocation store to an output?';
+    const findings = [{ kind: 'unwritten', message } as const];
     for (const tiling of watch.wroteNothing && !plan.splitsCases ? this.tried : [])
-      ledger.fail({
-        law: 'findings',
-        kind: 'wrong',
-        backend: 'cpu',
-        tiling,
-        message,
-        findings: [{ kind: 'unwritten', message }],
-      });
+      ledger.fail({ law: 'findings', kind: 'wrong', backend: 'cpu', tiling, message, findings });
     await this.requireSomeTiling();
   }
 
   private failToDispatch(shape: Point, tiling: Point, reason: string): void {
-    this.ledger.fail({
-      law: 'findings',
-      kind: 'error',
-      backend: 'cpu',
-      tiling,
-      shape,
-      message: cannotDispatch(reason),
-      findings: [],
-    });
+    const message = cannotDispatch(reason);
+    this.ledger.fail({ law: 'findings', kind: 'error', backend: 'cpu', tiling, shape, message, findings: [] });
   }
 
   private refuse(backend: string, tiling: Point, message: string): void {

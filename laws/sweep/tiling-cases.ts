@@ -34,6 +34,9 @@ const fewestThorough = 4;
 export class TilingCases {
   /** The constants that the kernels of the first run compare with. */
   private compared: readonly number[] | undefined;
+  private readonly start: number;
+  /** The check was over its budget before this tiling began. */
+  private readonly isLate: boolean;
 
   private constructor(
     private readonly rig: Rig,
@@ -43,10 +46,10 @@ export class TilingCases {
     private readonly rank: number,
     private readonly drawing: Drawing,
     private readonly probe: Point,
-    private readonly start: number,
-    /** The check was over its budget before this tiling began. */
-    private readonly isLate: boolean,
-  ) {}
+  ) {
+    this.start = rig.meter.spent;
+    this.isLate = plan.isOverdrawn && rank >= fewestThorough;
+  }
 
   /** Undefined if no shape passes the preconditions. */
   static async of(rig: Rig, plan: Plan, tiling: Point, rank: number): Promise<TilingCases | undefined> {
@@ -56,16 +59,7 @@ export class TilingCases {
     const probe = plan.probes.find(accepts) ?? plan.probes[0];
     if (probe === undefined) return undefined;
     const tiles = await tilesOf(plan.rules.family, probe, tiling, ableAt(probe) ?? rig.evaluator.abilities);
-    return new TilingCases(
-      rig,
-      plan,
-      tiling,
-      rank,
-      { ...plan.rules, tiles, limit: plan.limit, accepts },
-      probe,
-      rig.meter.spent,
-      plan.isOverdrawn && rank >= fewestThorough,
-    );
+    return new TilingCases(rig, plan, tiling, rank, { ...plan.rules, tiles, limit: plan.limit, accepts }, probe);
   }
 
   private get isQuick(): boolean {
@@ -137,11 +131,8 @@ export class TilingCases {
     const most = openingLength + (rank < plan.thorough ? Math.ceil(rest / plan.thorough) : 3);
     const allowed = steps / (plan.splitsCases ? (rig.options.shard?.count ?? 1) : 1);
     const seed = seedFor(plan.seed, 'shapes');
-    for (
-      let position = 0;
-      position < least || (position < most && rig.meter.spent - this.start < allowed && goesOn());
-      position++
-    ) {
+    const isWorthMore = (): boolean => rig.meter.spent - this.start < allowed && goesOn();
+    for (let position = 0; position < least || (position < most && isWorthMore()); position++) {
       // With no size to vary, every combination of choices first gets its turn, with exact inputs and with random ones.
       const isOpening = !hasSizes && position < 2 * countTilings(freeChoices(drawing));
       const slot: Slot = isOpening ? { sizeClass: 'ones', turn: 0, exact: position % 2 === 0 } : slotAt(position);
@@ -197,20 +188,13 @@ export class TilingCases {
     if (!this.isMine(plan.cases)) return undefined;
     if (plan.focus !== undefined) return plan.focused(tiling, drawing.tiles);
     const isJudged = (family.specification ?? family.holds) !== undefined;
-    if (
-      gpus.length === 0 ||
-      freeSizes(drawing).length === 0 ||
-      !isJudged ||
-      (plan.isOpen && this.rank >= plan.thorough)
-    )
-      return undefined;
+    if (gpus.length === 0 || freeSizes(drawing).length === 0 || !isJudged) return undefined;
+    if (plan.isOpen && this.rank >= plan.thorough) return undefined;
     const limit = Math.min(plan.limit, mostWork) * (gpus.some(({ device }) => device.abilities.software) ? 2 : 500);
     const affordable = { ...drawing, limit: Math.min(limit, plan.judgeable(drawing, mostJudging)) };
-    const shape = drawShape(affordable, 'large', { seed: seedFor(plan.seed, 'large'), sizes: 0, choices: this.rank });
-    return (
-      shape &&
-      plan.planned(shape, tiling, { seed: seedFor(plan.seed, 'large'), exact: true, repetitive: false }, 'on GPUs')
-    );
+    const seed = seedFor(plan.seed, 'large');
+    const shape = drawShape(affordable, 'large', { seed, sizes: 0, choices: this.rank });
+    return shape && plan.planned(shape, tiling, { seed, exact: true, repetitive: false }, 'on GPUs');
   }
 
   private ladders(turn: number): Ladder[] {
@@ -227,10 +211,8 @@ export class TilingCases {
   async gridLadders(): Promise<Ladder[]> {
     const { rig, tiling, drawing } = this;
     const [first] = this.ladders(0);
-    const sources =
-      first === undefined
-        ? []
-        : await sourcesOf(rig.family, first.base, tiling, rig.evaluator.abilities).catch(() => []);
+    if (first === undefined) return [];
+    const sources = await sourcesOf(rig.family, first.base, tiling, rig.evaluator.abilities).catch(() => []);
     const turns = sources.some(isWgsl) ? Math.min(8, countTilings(freeChoices(drawing))) : 0;
     return Array.from({ length: turns }, (_, turn) => this.ladders(turn)).flat();
   }

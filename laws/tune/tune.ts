@@ -98,13 +98,8 @@ async function tuneOn(
     const timed = rig.lost.has(context)
       ? []
       : await context.runPromise((device) => timeTilings(rig, device, at, fitting, options.seconds ?? 10), options);
-    timings.push(
-      ...timed.map((each) => ({
-        ...each,
-        backend,
-        rate: (1000 * workOf(family, at.shape)) / Math.max(each.milliseconds, 1e-6),
-      })),
-    );
+    const rateAt = (milliseconds: number): number => (1000 * workOf(family, at.shape)) / Math.max(milliseconds, 1e-6);
+    timings.push(...timed.map((each) => ({ ...each, backend, rate: rateAt(each.milliseconds) })));
     const wasTimed = new Set(timed.map(({ tiling }) => pointKey(tiling)));
     untimed.push(...fitting.flatMap((tiling) => (wasTimed.has(pointKey(tiling)) ? [] : [{ tiling, backend }])));
     if (timed[0] === undefined) continue;
@@ -131,15 +126,8 @@ async function tuneOn(
     );
   }
   const [winner] = timings.sort((a, b) => a.milliseconds - b.milliseconds);
-  const tuned = {
-    ...report,
-    shape: at.shape,
-    unit: family.unit ?? 'B',
-    timings,
-    untimed,
-    ...(winner === undefined ? {} : { winner }),
-    winners,
-  };
+  const unit = family.unit ?? 'B';
+  const tuned = { ...report, shape: at.shape, unit, timings, untimed, ...(winner && { winner }), winners };
   return unsaved.length === 0 ? tuned : new UnsavedError(tuned, unsaved[0]);
 }
 

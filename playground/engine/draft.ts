@@ -8,6 +8,7 @@ import { hasFloats } from '../../interpreters/grad/floats.js';
 import { wgslCases } from '../../laws/case-file/family.js';
 import { refusalOf } from '../../laws/case-file/setup.js';
 import { containsType, isAtomic, isRuntimeSized, isStruct, partCount, partType } from '../../src/types/inspect.js';
+import { mapMembers } from '../../src/types/records.js';
 import { readShader, type Shader } from '../../src/wgsl/read.js';
 import { shaderFile } from './protocol.js';
 import { guessNote, showCase } from './show-case.js';
@@ -21,8 +22,7 @@ interface Guess {
 }
 
 function settingOf(type: Type, size: number, name: string): unknown {
-  if (isStruct(type))
-    return Object.fromEntries(type.fields.map((field) => [field.name, settingOf(field.type, size, field.name)]));
+  if (isStruct(type)) return mapMembers(type, (member, own) => settingOf(member, size, own));
   const part = partType(type);
   if (part !== undefined) return Array.from({ length: partCount(type) ?? 0 }, () => settingOf(part, size, name));
   return hasFloats(type) ? 1 : /offset|start|first|pad/i.test(name) ? 0 : size;

@@ -31,14 +31,8 @@ function distinct(findings: readonly Finding[]): Finding[] {
 }
 
 function findingsOf({ findings, message, kind, backend, subgroupSize }: Failure): Finding[] {
-  const where =
-    kind === 'unfit'
-      ? ''
-      : backend !== 'cpu'
-        ? 'On your GPU: '
-        : subgroupSize === undefined
-          ? ''
-          : `With subgroups of ${subgroupSize}: `;
+  const onEvaluator = subgroupSize === undefined ? '' : `With subgroups of ${subgroupSize}: `;
+  const where = kind === 'unfit' ? '' : backend === 'cpu' ? onEvaluator : 'On your GPU: ';
   // A failure with no finding is named by its own kind, such as `undecided`.
   const found = findings.length > 0 ? findings : [{ kind: kind as Finding['kind'], message }];
   return found.map((each) => ({ ...each, message: where + each.message }));
@@ -52,11 +46,9 @@ function byTiling<Row extends { readonly tiling: Point }>(rows: readonly Row[]):
 }
 
 function tilingsOf({ subject: { family }, report, record, noGpu }: Outcome): CheckedTiling[] {
-  const [rowsOf, droppedOf, timingsOf] = [
-    byTiling(report.tilings),
-    byTiling(report.dropped),
-    byTiling(report.timings ?? []),
-  ];
+  const rowsOf = byTiling(report.tilings);
+  const droppedOf = byTiling(report.dropped);
+  const timingsOf = byTiling(report.timings ?? []);
   const failuresOf = byTiling(report.failures.filter(({ kind }) => kind !== 'unfit'));
   const hasGpu = report.devices.length > 1;
   return tilingsIn(family.tiling).map((tiling): CheckedTiling => {
@@ -105,12 +97,9 @@ export function checkedCase(outcome: Outcome): CheckedCase {
     const { length } = tilings.filter((each) => each.state === state);
     return length === 0 || tilings.length === 1 ? [] : [words(`${length} of ${counted(tilings.length, 'tiling')}`)];
   };
+  const where = `on the evaluator${isOnGpu ? ` and on ${report.devices[1]?.name}` : ''}`;
   const notes = [
-    ...(report.tilings.length === 0
-      ? []
-      : [
-          `${report.verdict === 'unchecked' ? 'it ran' : 'checked'} on the evaluator${isOnGpu ? ` and on ${report.devices[1]?.name}` : ''}`,
-        ]),
+    ...(report.tilings.length === 0 ? [] : [`${report.verdict === 'unchecked' ? 'it ran' : 'checked'} ${where}`]),
     ...(report.accepted.length === 0 ? [] : ['findings that the case accepts are not counted']),
     ...(noGpu === undefined ? [] : [noGpu]),
     ...share('refused', (part) => `your GPU refused ${part}`),
@@ -148,11 +137,7 @@ export function checkedFile(cases: readonly CheckedCase[]): Checked {
   const [failed, unchecked, all] = [part('failed'), part('unchecked'), cases.length];
   if (failed > 0)
     return { state: 'failed', headline: `${failed} of ${all} cases ${failed === 1 ? 'fails' : 'fail'}`, cases };
-  return unchecked > 0
-    ? {
-        state: 'unchecked',
-        headline: `No fault was found, and ${unchecked} of ${all} cases left results unchecked`,
-        cases,
-      }
-    : { state: 'passed', headline: `The laws hold in all ${all} cases`, cases };
+  if (unchecked === 0) return { state: 'passed', headline: `The laws hold in all ${all} cases`, cases };
+  const headline = `No fault was found, and ${unchecked} of ${all} cases left results unchecked`;
+  return { state: 'unchecked', headline, cases };
 }

@@ -33,12 +33,8 @@ function tableOf(name: string, scalars: Scalars, columns: readonly Column[]): [H
 
   const firstWrong = runs.map((run) => run.marks?.indexOf(Mark.wrong) ?? -1).find((index) => index >= 0);
   turnTo(firstWrong ?? 0);
-  const head = element(
-    'tr',
-    {},
-    element('th', { scope: 'row' }),
-    ...runs.map(({ title }) => element('th', { scope: 'col' }, title)),
-  );
+  const titles = runs.map(({ title }) => element('th', { scope: 'col' }, title));
+  const head = element('tr', {}, element('th', { scope: 'row' }), ...titles);
   const table = element('table', { className: 'values', ariaLabel: name }, element('thead', {}, head), body);
   const pager = element(
     'div',
@@ -47,15 +43,8 @@ function tableOf(name: string, scalars: Scalars, columns: readonly Column[]): [H
     element('button', { ariaLabel: 'Later values', onclick: () => turnTo(start() + pageLength) }, '›'),
     element('label', {}, 'from value ', from, ` of ${scalars.length}`),
   );
-  return [
-    element(
-      'div',
-      { className: 'buffer' },
-      element('div', { className: 'scroll' }, table),
-      ...(last > 0 ? [pager] : []),
-    ),
-    turnTo,
-  ];
+  const scroller = element('div', { className: 'scroll' }, table);
+  return [element('div', { className: 'buffer' }, scroller, last > 0 && pager), turnTo];
 }
 
 const scalarsOf = (buffer: Shown): Scalars => new Scalars(buffer, buffer.columns[0]?.bytes.length ?? 0);
@@ -74,10 +63,9 @@ function outputView(buffer: Shown): HTMLElement[] {
     valuesPicture(name, first, scalars.in(first.bytes), pointing),
     ...columns.flatMap((column) => (column.marks === undefined ? [] : [marksPicture(column, column.marks, pointing)])),
   ];
-  const remark = columns.every((column) => column.marks === undefined)
-    ? [element('p', { className: 'note' }, first.caption)]
-    : [];
-  return [element('div', { className: 'pictures' }, ...pictures, ...remark), table];
+  const isUnmarked = columns.every((column) => column.marks === undefined);
+  const remark = isUnmarked && element('p', { className: 'note' }, first.caption);
+  return [element('div', { className: 'pictures' }, ...pictures, remark), table];
 }
 
 export function buffersView({ outputs, inputs }: Detail): HTMLElement[] {

@@ -106,26 +106,18 @@ export function valuesPicture(name: string, column: Column, values: Values, poin
   }
   const [low, high] = [numberAt(least ?? 0), numberAt(greatest)];
   const gradient = swatch(`linear-gradient(to right, ${ramp.map(css).join()})`);
+  const ends = (least === undefined ? [] : [least, greatest]).map((i) => element('span', {}, values.text(i)));
   const range =
-    least === undefined
-      ? []
-      : low === high
-        ? [element('li', {}, swatch(css(shade(0))), values.text(least))]
-        : [
-            element(
-              'li',
-              { className: 'ramp' },
-              gradient,
-              ...[least, greatest].map((i) => element('span', {}, values.text(i))),
-            ),
-          ];
+    low === high
+      ? element('li', {}, swatch(css(shade(0))), values.text(least ?? 0))
+      : element('li', { className: 'ramp' }, gradient, ...ends);
   const rankAt = (i: number): number => Number(!Number.isFinite(numberAt(i)));
   return figure(
     {
       title: name,
       caption: `values on the ${column.title.replace('Evaluator', 'evaluator')}`,
       key: [
-        ...range,
+        ...(least === undefined ? [] : [range]),
         ...entry(unwritten, counts.unwritten, 'not written'),
         ...entry(nonFinite, counts.nonFinite, 'NaN or infinite'),
       ],

@@ -3,7 +3,7 @@ import type { Finding, SourceLocation } from 'isokernel';
 import { type Point, showPoint } from '../../src/family/space.js';
 import type { Checked, CheckedCase, CheckedTiling, Detail, Verdict } from '../engine/protocol.js';
 import { buffersView } from './buffers.js';
-import { byId, element, section, showTime } from './dom.js';
+import { byId, type Child, element, present, section, showTime } from './dom.js';
 import { Editor } from './editor.js';
 import { findingsView } from './findings.js';
 import { casesView, tilingsView, timedIn } from './tilings.js';
@@ -14,13 +14,15 @@ export interface ResultsHost {
   readonly askDetail: (caseIndex: number, tiling: Point) => void;
 }
 
+const hasFailed = ({ state }: CheckedCase | CheckedTiling): boolean => state === 'failed';
+
 const note = (text: string): HTMLElement => element('p', { className: 'note' }, text);
 
 /** Replaces a panel's contents, and keeps the keyboard and the scroll bar where they were. */
-function refill(id: string, ...children: HTMLElement[]): void {
+function refill(id: string, ...children: Child[]): void {
   const panel = byId(id);
   const [hadFocus, left = 0] = [panel.contains(document.activeElement), panel.querySelector('.scroll')?.scrollLeft];
-  panel.replaceChildren(...children);
+  panel.replaceChildren(...present(children));
   panel.querySelector('.scroll')?.scrollTo({ left });
   if (hadFocus) panel.querySelector<HTMLElement>('[aria-pressed=true]')?.focus();
 }
@@ -47,37 +49,21 @@ export class Results {
   clear(findings: readonly Finding[] = []): void {
     for (const id of ['cases', 'tilings']) refill(id);
     this.host.mark(findings);
-    refill(
-      'findings',
-      ...(findings.length === 0 ? [] : [section('Findings', '', findingsView(findings, this.host.reveal))]),
-    );
+    refill('findings', findings.length > 0 && section('Findings', '', findingsView(findings, this.host.reveal)));
     this.showDetail();
   }
 
   /** Opens on the first case that fails. `remark` goes under a failure's headline. */
-  show(
-    checked: Checked,
-    remark: string,
-    index = Math.max(
-      0,
-      checked.cases.findIndex(({ state }) => state === 'failed'),
-    ),
-  ): void {
+  show(checked: Checked, remark: string, index = Math.max(0, checked.cases.findIndex(hasFailed))): void {
     const { state, headline, cases } = checked;
     const shown = cases[index] as CheckedCase;
     const isList = cases.length > 1;
     this.say(state, headline, [...(isList ? [] : shown.notes), ...(state === 'failed' ? [remark] : [])].join(' '));
     const picker = casesView(cases, index, (other) => this.show(checked, remark, other));
-    refill(
-      'cases',
-      ...(isList ? [section('Cases', '', picker, note([`${shown.headline}.`, ...shown.notes].join(' ')))] : []),
-    );
+    refill('cases', isList && section('Cases', '', picker, note([`${shown.headline}.`, ...shown.notes].join(' '))));
     const { tilings } = shown;
     const first =
-      tilings.find((each) => each.state === 'failed') ??
-      timedIn(shown)[0] ??
-      tilings.find((each) => each.state !== 'skipped') ??
-      tilings[0];
+      tilings.find(hasFailed) ?? timedIn(shown)[0] ?? tilings.find((each) => each.state !== 'skipped') ?? tilings[0];
     if (first !== undefined) this.select(shown, index, first);
   }
 
@@ -85,21 +71,17 @@ export class Results {
     const { tiling, findings: own, notes, milliseconds } = selected;
     const [fastest, runnerUp] = timedIn(checked);
     const aside = fastest === undefined || runnerUp === undefined ? '' : `fastest: ${showPoint(fastest.tiling)}`;
-    const grid = (): HTMLElement =>
-      element(
-        'div',
-        { className: 'scroll' },
-        tilingsView(checked, selected, (other) => this.select(checked, index, other)),
-      );
-    refill('tilings', ...(Object.keys(checked.sweep).length === 0 ? [] : [section('Tilings', aside, grid())]));
+    const grid = (): HTMLElement => tilingsView(checked, selected, (other) => this.select(checked, index, other));
+    const hasSweep = Object.keys(checked.sweep).length > 0;
+    refill('tilings', hasSweep && section('Tilings', aside, element('div', { className: 'scroll' }, grid())));
 
     const findings = [...own, ...checked.findings];
     // The selected tiling's come last, so that theirs is the message on a line that several blame.
     this.host.mark([...checked.tilings.flatMap((each) => each.findings), ...findings]);
     const time = milliseconds === undefined ? [] : [`It takes ${showTime(milliseconds)} on your GPU.`];
     const list = findings.length === 0 ? note('None.') : findingsView(findings, this.host.reveal);
-    const shown = findings.length === 0 && selected.state === 'skipped' ? [] : [list];
-    refill('findings', section('Findings', showPoint(tiling), ...shown, ...[...notes, ...time].map(note)));
+    const shown = (findings.length > 0 || selected.state !== 'skipped') && list;
+    refill('findings', section('Findings', showPoint(tiling), shown, ...[...notes, ...time].map(note)));
     byId('outputs').ariaBusy = 'true';
     this.host.askDetail(index, tiling);
   }
@@ -108,7 +90,7 @@ export class Results {
     this.wgsl.load(detail?.wgsl ?? '');
     this.ptx.load(detail?.ptx ?? '');
     const buffers = detail === undefined ? [] : buffersView(detail);
-    refill('outputs', ...(buffers.length === 0 ? [] : [section('Outputs', '', ...buffers)]));
+    refill('outputs', buffers.length > 0 && section('Outputs', '', ...buffers));
     byId('outputs').ariaBusy = 'false';
   }
 }

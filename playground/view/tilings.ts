@@ -41,22 +41,12 @@ export function tilingsView(
   const axes = Object.entries(checked.sweep);
   const [down, across] = [Object.fromEntries(axes.slice(0, -1)), Object.fromEntries(axes.slice(-1))];
   const heading = (point: Point, scope: string): HTMLElement => element('th', { scope }, showPoint(point));
-  const row = (label: HTMLElement, cells: HTMLElement[]): HTMLElement =>
-    element('tr', {}, ...(axes.length > 1 ? [label] : []), ...cells);
-  return element(
-    'table',
-    { className: 'tilings' },
-    row(
-      heading({}, 'row'),
-      tilingsIn(across).map((column) => heading(column, 'col')),
-    ),
-    ...tilingsIn(down).map((point) =>
-      row(
-        heading(point, 'row'),
-        tilingsIn(across).map((column) => cellAt({ ...point, ...column })),
-      ),
-    ),
-  );
+  const columns = tilingsIn(across);
+  const row = (point: Point, cellOf: (column: Point) => HTMLElement): HTMLElement =>
+    element('tr', {}, axes.length > 1 && heading(point, 'row'), ...columns.map(cellOf));
+  const head = row({}, (column) => heading(column, 'col'));
+  const rows = tilingsIn(down).map((point) => row(point, (column) => cellAt({ ...point, ...column })));
+  return element('table', { className: 'tilings' }, head, ...rows);
 }
 
 export const casesView = (

@@ -11,16 +11,12 @@ import type { Family } from './family.js';
 import type { Point } from './space.js';
 
 /** An output may be longer than the family describes it, and the rest is not overwritten. */
-const described = (buffer: DeviceBuffer, description: BufferDescription): DeviceBuffer =>
-  'output' in description &&
-  isArray(buffer.type) &&
-  isArray(description.output) &&
-  description.output.length === undefined
-    ? (buffer as DeviceBuffer<ArrayType>).slice(
-        0,
-        Math.min(buffer.length, runtimeLength(description.output, sizeOf(description))),
-      )
-    : buffer;
+function described(buffer: DeviceBuffer, description: BufferDescription): DeviceBuffer {
+  const type = 'output' in description ? description.output : undefined;
+  if (type === undefined || !isArray(buffer.type) || !isArray(type) || type.length !== undefined) return buffer;
+  const length = Math.min(buffer.length, runtimeLength(type, sizeOf(description)));
+  return (buffer as DeviceBuffer<ArrayType>).slice(0, length);
+}
 
 export function withFamilyRule(
   family: Family,

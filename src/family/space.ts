@@ -1,4 +1,5 @@
 /** Shapes and tilings, described as data: the laws draw from these descriptions, and the tuner walks them. */
+import { mapValues } from '../types/records.js';
 
 /** One alternative of a shape or a tiling. */
 export type Choice = string | number | boolean;
@@ -48,9 +49,7 @@ export const sizeNames = (space: ShapeSpace): string[] =>
 
 /** The point, with each name that it lacks at its first choice or its least size. */
 export const completed = (space: ShapeSpace, point: Point): Point => ({
-  ...Object.fromEntries(
-    Object.entries(space).map(([name, axis]) => [name, isChoices(axis) ? (axis[0] as Choice) : rangeOf(axis).min]),
-  ),
+  ...mapValues(space, (axis) => (isChoices(axis) ? (axis[0] as Choice) : rangeOf(axis).min)),
   ...point,
 });
 
@@ -60,12 +59,10 @@ export const countTilings = (space: TilingSpace): number =>
 /** The tiling at a position below `countTilings`. The last name varies fastest. */
 export function tilingAt(space: TilingSpace, position: number): Point {
   let stride = countTilings(space);
-  return Object.fromEntries(
-    Object.entries(space).map(([name, choices]) => {
-      stride /= choices.length;
-      return [name, choices[Math.floor(position / stride) % choices.length] as Choice];
-    }),
-  );
+  return mapValues(space, (choices) => {
+    stride /= choices.length;
+    return choices[Math.floor(position / stride) % choices.length] as Choice;
+  });
 }
 
 export const tilingsIn = (space: TilingSpace): Point[] =>

@@ -17,7 +17,8 @@ import { foldGrid, unfolded } from '../passes/fold-grid.js';
 import { storedForms } from '../shader/builder.js';
 import { type Family, untyped } from './family.js';
 import { rehearse } from './rehearse.js';
-import { completed, isChoices, type Point, showPoint } from './space.js';
+import { type Choice, completed, isChoices, type Point, showPoint } from './space.js';
+import { mapValues } from '../types/records.js';
 
 const point = t.record(t.string, t.union([t.string, t.number, t.boolean], 'a string, a number or a boolean'));
 
@@ -69,11 +70,9 @@ export function decodeTuning(json: unknown): E.Either<string, Tuning> {
 export function shapeClassOf(family: Family, given: Point): string {
   const shape = completed(family.shape, given);
   const classOf = (size: number): string => `${2 ** Math.round(Math.log2(size))}${size % 32 === 0 ? '' : '~'}`;
-  const entries = Object.entries(family.shape).map(([name, axis]) => [
-    name,
-    isChoices(axis) ? shape[name] : classOf(Number(shape[name])),
-  ]);
-  return showPoint(Object.fromEntries(entries) as Point);
+  return showPoint(
+    mapValues(family.shape, (axis, name) => (isChoices(axis) ? (shape[name] as Choice) : classOf(Number(shape[name])))),
+  );
 }
 
 const asStored = (body: readonly Statement[]): Statement[] =>

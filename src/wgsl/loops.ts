@@ -8,25 +8,16 @@ import type { Id, Statement } from '../ir/statement.js';
 import { mapBlocks, mapOperands } from '../ir/traversal/map.js';
 import { placesOf } from '../ir/traversal/places.js';
 import { operandsOf, walk } from '../ir/traversal/walk.js';
-import type { Type } from '../types/type.js';
 import { assemble } from './expressions/construct.js';
-import { type Context, declare, emit, freshId, type MemoryView, nested, spend, type Value } from './context.js';
+import { type Context, declare, emit, freshId, nested, spend, type Value } from './context.js';
 import { test } from './expressions/expressions.js';
 import { concrete, known } from './expressions/numbers.js';
-import { enumerantOf, nodesIn } from './syntax/parse.js';
+import { enumerantOf, localName, nodesIn } from './syntax/parse.js';
 import type { Positioned } from './refusal.js';
-import { idOf, load, store, valueOf, variable } from './values.js';
+import { idOf, load, localAt, store, valueOf, variable } from './values.js';
 
 /** Reads statements into a context. It is passed in because statements hold loops. */
 export type ReadStatements = (context: Context, statements: readonly Syntax[]) => void;
-
-const local = (id: Id, type: Type): MemoryView => ({
-  kind: 'reference',
-  type,
-  place: { root: id, path: [] },
-  space: 'function',
-  writable: true,
-});
 
 function emitLoop(context: Context, where: Positioned, body: Statement[], continuing: Statement[], breakIf?: Id): void {
   const needed = new Set(breakIf === undefined ? [] : [breakIf]);
@@ -46,7 +37,7 @@ function emitLoop(context: Context, where: Positioned, body: Statement[], contin
       context.out.push(declaration);
       const value: Value =
         initial === undefined ? assemble(inside, where, type, []) : { kind: 'computed', type, id: initial };
-      store(inside, where, local(id, type), value);
+      store(inside, where, localAt(id, type), value);
     } else {
       const carrier = variable(context, where, statement.type);
       inside.out.push(statement);
@@ -95,36 +86,31 @@ export function readWhile(context: Context, node: WhileElem | ForElem, read: Rea
 const unwrapped = (node: ExpressionElem): ExpressionElem =>
   node.kind === 'parenthesized-expression' ? unwrapped(node.expression) : node;
 
+const isNamed = (node: ExpressionElem, name: string): boolean => enumerantOf(unwrapped(node)) === name;
+
 function mayChange({ module }: Context, node: Syntax, name: string): boolean {
   const nodes = nodesIn(node);
   spend(module, node, nodes.length >> 2);
   return nodes.some((inner) => {
-    const target =
-      inner.kind === 'assign'
-        ? inner.lhs
-        : inner.kind === 'increment' || inner.kind === 'decrement'
-          ? inner.target
-          : inner.kind === 'unary-expression' && inner.operator.value === '&'
-            ? inner.expression
-            : undefined;
-    return target !== undefined && target.kind !== 'phony' && enumerantOf(unwrapped(target)) === name;
+    if (inner.kind === 'assign') return inner.lhs.kind !== 'phony' && isNamed(inner.lhs, name);
+    if (inner.kind === 'increment' || inner.kind === 'decrement') return isNamed(inner.target, name);
+    return inner.kind === 'unary-expression' && inner.operator.value === '&' && isNamed(inner.expression, name);
   });
 }
 
 /** The bound and the step of `for (var name = …; name < bound; name += step)`, if the loop has that form. */
 function countingOf(node: ForElem, name: string): { bound: ExpressionElem; step?: ExpressionElem } | undefined {
-  const isCounter = (part: ExpressionElem): boolean => enumerantOf(unwrapped(part)) === name;
   const { update } = node;
   const condition = node.condition === undefined ? undefined : unwrapped(node.condition);
   if (condition?.kind !== 'binary-expression' || condition.operator.value !== '<') return undefined;
-  if (!isCounter(condition.left)) return undefined;
+  if (!isNamed(condition.left, name)) return undefined;
   const bound = condition.right;
-  if (update?.kind === 'increment' && isCounter(update.target)) return { bound };
-  if (update?.kind !== 'assign' || update.lhs.kind === 'phony' || !isCounter(update.lhs)) return undefined;
+  if (update?.kind === 'increment' && isNamed(update.target, name)) return { bound };
+  if (update?.kind !== 'assign' || update.lhs.kind === 'phony' || !isNamed(update.lhs, name)) return undefined;
   const sum = unwrapped(update.rhs);
   if (update.op.value === '+=') return { bound, step: sum };
   const isSum = update.op.value === '=' && sum.kind === 'binary-expression' && sum.operator.value === '+';
-  return isSum && isCounter(sum.left) ? { bound, step: sum.right } : undefined;
+  return isSum && isNamed(sum.left, name) ? { bound, step: sum.right } : undefined;
 }
 
 const isInvariant = ({ module }: Context, statement: Statement): boolean =>
@@ -137,7 +123,7 @@ function readCounted(context: Context, node: ForElem, read: ReadStatements): boo
   const declaration = context.out.at(-1);
   if (node.init?.kind !== 'var' || declaration?.kind !== 'variable' || declaration.initial === undefined) return false;
   const { type, initial: from } = declaration;
-  const name = node.init.name.decl.ident.originalName;
+  const name = localName(node.init);
   const counting = type === 'i32' || type === 'u32' ? countingOf(node, name) : undefined;
   if (counting === undefined || mayChange(context, node.body, name)) return false;
   const ahead = nested(context);

@@ -19,7 +19,7 @@ import { link } from './link/link.js';
 import { Modules } from './link/modules.js';
 import { checkAccess, checkDirectives, withExtensions } from './declarations/extensions.js';
 import { type IncludeResolver, offsetLocator, preprocessor, type Preprocessed } from './syntax/preprocess.js';
-import { attempt, type Positioned, Refusal, refuse } from './refusal.js';
+import { attempt, orRefusal, type Positioned, Refusal, refuse } from './refusal.js';
 import { assertConstant } from './statements.js';
 import { withoutComments } from './syntax/text.js';
 
@@ -114,13 +114,10 @@ function readKernel(syntax: Syntax, declarations: Declarations, wanted: string |
 
 /** Runs a step, with its refusal as a finding. */
 function tried<A>(step: () => A, locate: (where: Positioned) => SourceLocation): E.Either<readonly Finding[], A> {
-  try {
-    return E.right(step());
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    const { message, where, kind } = error;
-    return E.left([{ kind, message, at: 'start' in where ? locate(where) : where }]);
-  }
+  const result = orRefusal(step);
+  if (!(result instanceof Refusal)) return E.right(result);
+  const { message, where, kind } = result;
+  return E.left([{ kind, message, at: 'start' in where ? locate(where) : where }]);
 }
 
 function checked(kernel: Kernel): E.Either<readonly Finding[], Kernel> {

@@ -48,12 +48,18 @@ export const limits = {
   typeDepth: 64,
 } as const;
 
-/** The result, or nothing if it is refused. */
-export function attempt<A>(read: () => A): A | undefined {
+/** The result, or why it is refused. */
+export function orRefusal<A>(read: () => A): A | Refusal {
   try {
     return read();
   } catch (error) {
-    if (error instanceof Refusal) return undefined;
+    if (error instanceof Refusal) return error;
     throw error;
   }
+}
+
+/** The result, or nothing if it is refused. */
+export function attempt<A>(read: () => A): A | undefined {
+  const result = orRefusal(read);
+  return result instanceof Refusal ? undefined : result;
 }

@@ -20,7 +20,7 @@ import { declare, deeper, emit, lookUp, nested } from './context.js';
 import { applyBinary, type BinarySymbol, evaluate, test } from './expressions/expressions.js';
 import { readFor, readLoop, readWhile } from './loops.js';
 import { concrete, known, unify } from './expressions/numbers.js';
-import { allowAttributes, attributeOf, nameOf } from './syntax/parse.js';
+import { allowAttributes, attributeOf, localName, nameOf } from './syntax/parse.js';
 import { type Positioned, refuse, unsupported } from './refusal.js';
 import { typeNameOf, typeOf } from './declarations/types.js';
 import {
@@ -61,12 +61,18 @@ export function variableOf(
   return { type: declared ?? initial.type, initial };
 }
 
-function readVar(context: Context, node: VarElem, name: string): MemoryView {
+function readVar(context: Context, node: VarElem): MemoryView {
   if (node.template?.some((word) => word.name !== 'function') === true)
     refuse(node, 'a var inside a function is in the function address space');
   const { type, initial } = variableOf(context, node);
   if (!isConstructible(type)) refuse(node, `a function's var cannot be ${typeName(type)}`);
-  return variable(context, node, type, initial === undefined ? undefined : idOf(context, node, initial), name);
+  return variable(
+    context,
+    node,
+    type,
+    initial === undefined ? undefined : idOf(context, node, initial),
+    localName(node),
+  );
 }
 
 /** The value as a run-time one. */
@@ -74,7 +80,7 @@ function computed(context: Context, where: Positioned, value: Value): Computed {
   return { kind: 'computed', type: value.type, id: idOf(context, where, value) };
 }
 
-function readLet(context: Context, node: LetElem, name: string): Meaning {
+function readLet(context: Context, node: LetElem): Meaning {
   const declared = node.name.typeRef === undefined ? undefined : typeNameOf(context, node.name.typeRef);
   const argument = argumentOf(context, node.init ?? refuse(node, 'a let needs a value'));
   const { meaning } = argument;
@@ -90,7 +96,7 @@ function readLet(context: Context, node: LetElem, name: string): Meaning {
   const value = computed(context, argument, declared === undefined ? given : coerce(given, declared.type, argument));
   const last = context.out.at(-1);
   if (last !== undefined && 'id' in last && last.id === value.id && last.label === undefined)
-    context.out[context.out.length - 1] = { ...last, label: name } as Statement;
+    context.out[context.out.length - 1] = { ...last, label: localName(node) } as Statement;
   return value;
 }
 
@@ -140,12 +146,8 @@ function readStep(context: Context, node: Positioned, target: ExpressionElem, sy
   const { memory, picks } = targetOf(context, target);
   if (picks !== undefined || (memory.type !== 'i32' && memory.type !== 'u32'))
     refuse(node, `'${symbol}${symbol}' needs an integer, not ${typeName(memory.type)}`);
-  store(
-    context,
-    node,
-    memory,
-    applyBinary(context, node, symbol, load(context, node, memory), known(memory.type, [1])),
-  );
+  const stepped = applyBinary(context, node, symbol, load(context, node, memory), known(memory.type, [1]));
+  store(context, node, memory, stepped);
 }
 
 /** Only the result of an atomic, or of a function without `@must_use`, may be dropped. */
@@ -166,12 +168,8 @@ function blockOf(outer: Context, statements: readonly Syntax[]): Statement[] {
 function readIf(context: Context, node: IfElem): void {
   const condition = test(context, node.condition);
   const then = blockOf(context, node.body.body);
-  emit(context, node, {
-    kind: 'if',
-    condition,
-    then,
-    otherwise: blockOf(context, node.else === undefined ? [] : [node.else]),
-  });
+  const otherwise = blockOf(context, node.else === undefined ? [] : [node.else]);
+  emit(context, node, { kind: 'if', condition, then, otherwise });
 }
 
 function readSwitch(context: Context, node: SwitchElem): void {
@@ -213,63 +211,41 @@ function readReturn(context: Context, node: ReturnElem): void {
   }
 }
 
-/** Reads a statement, and says whether it is a jump or a block that ends in one. */
-function readStatement(context: Context, node: Syntax): boolean {
-  allowAttributes(node, 'diagnostic');
+function readStatement(context: Context, node: Exclude<Syntax, { kind: 'block' }>): void {
   switch (node.kind) {
-    case 'block':
-      return readStatements(nested(context, context.out), node.body);
     case 'return':
-      readReturn(context, node);
-      return true;
+      return readReturn(context, node);
     case 'break':
     case 'continue':
       if ('condition' in node && node.condition !== undefined) refuse(node, "'break if' must end a continuing block");
-      emit(context, node, { kind: node.kind });
-      return true;
+      return emit(context, node, { kind: node.kind });
     case 'var':
+      return declare(context, localName(node), node.name, readVar(context, node));
     case 'let':
-    case 'const': {
-      const name = node.name.decl.ident.originalName;
-      const meaning =
-        node.kind === 'const'
-          ? constantOf(context, node)
-          : node.kind === 'var'
-            ? readVar(context, node, name)
-            : readLet(context, node, name);
-      declare(context, name, node.name, meaning);
-      return false;
-    }
+      return declare(context, localName(node), node.name, readLet(context, node));
+    case 'const':
+      return declare(context, localName(node), node.name, constantOf(context, node));
     case 'assign':
-      readAssignment(context, node);
-      return false;
+      return readAssignment(context, node);
     case 'increment':
     case 'decrement':
-      readStep(context, node, node.target, node.kind === 'increment' ? '+' : '-');
-      return false;
+      return readStep(context, node, node.target, node.kind === 'increment' ? '+' : '-');
     case 'call':
-      readCall(context, node.call);
-      return false;
+      return readCall(context, node.call);
     case 'assert':
-      assertConstant(context, node.expression);
-      return false;
+      return assertConstant(context, node.expression);
     case 'if':
-      readIf(context, node);
-      return false;
+      return readIf(context, node);
     case 'switch':
-      readSwitch(context, node);
-      return false;
+      return readSwitch(context, node);
     case 'for':
-      readFor(context, node, readStatements);
-      return false;
+      return readFor(context, node, readStatements);
     case 'while':
-      readWhile(context, node, readStatements);
-      return false;
+      return readWhile(context, node, readStatements);
     case 'loop':
-      readLoop(context, node, readStatements);
-      return false;
+      return readLoop(context, node, readStatements);
     case 'empty':
-      return false;
+      return;
     case 'continuing':
       return refuse(node, "'continuing' must end the body of a loop");
     case 'discard':
@@ -280,7 +256,14 @@ function readStatement(context: Context, node: Syntax): boolean {
 /** Says whether the statements end in a jump. Those after one are read for their faults, and dropped. */
 export function readStatements(context: Context, statements: readonly Syntax[]): boolean {
   let current = context;
-  for (const node of statements)
-    if (deeper(context.module, node, () => readStatement(current, node))) current = { ...context, out: [] };
+  for (const node of statements) {
+    const jumps = deeper(context.module, node, () => {
+      allowAttributes(node, 'diagnostic');
+      if (node.kind === 'block') return readStatements(nested(current, current.out), node.body);
+      readStatement(current, node);
+      return node.kind === 'return' || node.kind === 'break' || node.kind === 'continue';
+    });
+    if (jumps) current = { ...context, out: [] };
+  }
   return current !== context;
 }

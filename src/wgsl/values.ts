@@ -7,6 +7,7 @@ import type { Argument, Computed, Context, Known, Meaning, MemoryView, Value } f
 import { define, emit, freshId, spend } from './context.js';
 import { concrete, isAbstract, leafOf, partOf } from './expressions/numbers.js';
 import { type Positioned, refuse } from './refusal.js';
+import { type Attributed, attributeOf } from './syntax/parse.js';
 
 export const typeName = (type: Type): string => (isStruct(type) ? (type.label ?? showType(type)) : showType(type));
 
@@ -89,6 +90,10 @@ export function store(context: Context, where: Positioned, target: MemoryView, v
   emit(context, where, { kind: 'store', place: target.place, value: id });
 }
 
+export function localAt(root: Id, type: Type): MemoryView {
+  return { kind: 'reference', type, place: { root, path: [] }, space: 'function', writable: true };
+}
+
 /** Declares a function-scope variable. */
 export function variable(context: Context, where: Positioned, type: Type, initial?: Id, label?: string): MemoryView {
   const { id } = define(context, where, {
@@ -97,7 +102,7 @@ export function variable(context: Context, where: Positioned, type: Type, initia
     ...(initial === undefined ? {} : { initial }),
     ...(label === undefined ? {} : { label }),
   });
-  return { kind: 'reference', type, place: { root: id, path: [] }, space: 'function', writable: true };
+  return localAt(id, type);
 }
 
 export function knownOf(context: Context, node: ExpressionElem): Known {
@@ -111,4 +116,10 @@ export function integerOf(context: Context, node: ExpressionElem, what: string, 
   if (value.type !== 'i32' && value.type !== 'u32') refuse(node, `${what} must be an integer, not ${describe(value)}`);
   const number = Number(value.scalars[0]);
   return number >= least ? number : refuse(node, `${what} must be at least ${least}, but is ${number}`);
+}
+
+/** The argument of an attribute such as `@binding`, if the node has it. */
+export function integerAttribute(context: Context, node: Attributed, name: string, least = 0): number | undefined {
+  const argument = attributeOf(node, name)?.[0];
+  return argument && integerOf(context, argument, `@${name}`, least);
 }

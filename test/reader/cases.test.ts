@@ -32,7 +32,7 @@ const evaluator = deviceFor(backends[0]!);
 
 async function run(shader: string, json: unknown, options?: Partial<TargetOptions>, context = evaluator()) {
   const target = await targetOf(shader, json, options);
-  const outputs = await context
+  const { outputs } = await context
     .runPromise((device) => target.run(device))
     .catch((error) => Promise.reject(error.cause ?? error));
   const plain = (_: string, value: unknown) =>

@@ -76,7 +76,7 @@ describe('a case file', () => {
 
   test('version 1 runs', async () => {
     const target = await targetOf(pathOf('case-1.json'));
-    const { dst } = await runPromise(cpu(), Gpu.withDevice((device) => target.run(device)));
+    const { dst } = (await runPromise(cpu(), Gpu.withDevice((device) => target.run(device)))).outputs;
     expect(new Float32Array(dst.bytes.slice().buffer)).toEqual(Float32Array.of(3, 5, 7));
   });
 

@@ -8,11 +8,12 @@ import { deeper, freshId, moduleContext, newModule } from '../context.js';
 import { evaluate } from '../expressions/expressions.js';
 import { Functions } from './functions.js';
 import { concrete, fit, known } from '../expressions/numbers.js';
-import { allowAttributes, attributeOf, type Syntax } from '../syntax/parse.js';
+import { allowAttributes, type Syntax } from '../syntax/parse.js';
 import { type Positioned, Refusal, refuse, unsupported } from '../refusal.js';
 import { constantOf, variableOf } from '../statements.js';
 import { addressing, structOf, typeNameOf, typeOf } from './types.js';
-import { coerce, integerOf, knownOf, store, typeName } from '../values.js';
+import { coerce, integerAttribute, knownOf, store, typeName } from '../values.js';
+import { namesIn } from './extensions.js';
 
 export type Declaration = Extract<AbstractElem, { kind: 'alias' | 'const' | 'fn' | 'gvar' | 'override' | 'struct' }>;
 
@@ -21,11 +22,6 @@ export const isDeclaration = (node: AbstractElem): node is Declaration =>
 
 export const declaredName = ({ name }: Declaration): string =>
   (name.kind === 'typeDecl' ? name.decl : name).ident.originalName;
-
-function integerAttribute(context: Context, node: GlobalVarElem | OverrideElem, name: string): number | undefined {
-  const argument = attributeOf(node, name)?.[0];
-  return argument === undefined ? undefined : integerOf(context, argument, `@${name}`, 0);
-}
 
 /** A resource's group and binding. */
 export function slotOf(context: Context, node: GlobalVarElem): Pick<BindingSlot, 'name' | 'group' | 'binding'> {
@@ -65,14 +61,10 @@ function readVariable(context: Context, node: GlobalVarElem): Meaning {
     // Its binding is chosen once the others are known.
     const slot = { name: declared.label, group: 0, binding: 0 };
     module.globals.push({ ...declared, ...slot, space: 'uniform', type, access: 'read', immediate: true });
-  } else
-    module.globals.push({
-      ...declared,
-      ...slotOf(context, node),
-      space,
-      type,
-      access: writable ? 'read-write' : 'read',
-    });
+  } else {
+    const access = writable ? 'read-write' : 'read';
+    module.globals.push({ ...declared, ...slotOf(context, node), space, type, access });
+  }
   if (initial?.kind === 'computed') refuse(node.init ?? node, "a module-scope var's value must be a constant");
   if (initial !== undefined) store(moduleContext(module, module.prologue), node, memory, initial);
   return memory;
@@ -94,11 +86,8 @@ export class Declarations {
     /** Values for overrides, by name or by id. */
     private readonly constants: ReadonlyMap<string, number>,
   ) {
-    const enabled = new Set<string>();
     for (const node of syntax.declarations)
       if (isDeclaration(node) && !this.byName.has(declaredName(node))) this.byName.set(declaredName(node), node);
-      else if (node.kind === 'directive' && node.directive.kind === 'enable')
-        for (const { name } of node.directive.extensions) enabled.add(name);
     this.module = newModule({
       evaluate,
       resolve: (name, where) => {
@@ -107,7 +96,7 @@ export class Declarations {
       },
       invoke: (...call) => this.functions.invoke(...call),
       locate,
-      enabled,
+      enabled: new Set(namesIn(syntax, 'enable').map(({ name }) => name)),
     });
     this.functions = new Functions(this.module);
   }

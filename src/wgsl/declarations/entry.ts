@@ -1,5 +1,5 @@
 /** A compute entry point as a kernel, with only the memory and functions that it uses. */
-import type { AttributeElem, FnElem, TypeRefElem } from 'wesl/core';
+import type { FnElem, TypeRefElem } from 'wesl/core';
 import { type BuiltinName, builtinTypes } from '../../ir/operations/effects.js';
 import type { Global, Kernel } from '../../ir/kernel.js';
 import { someStatement } from '../../passes/lower/search.js';
@@ -12,7 +12,7 @@ import { applyBinary } from '../expressions/expressions.js';
 import { functionName, readBody } from './functions.js';
 import { withLayout } from './layout.js';
 import { known } from '../expressions/numbers.js';
-import { allowAttributes, attributeOf, nameOf } from '../syntax/parse.js';
+import { allowAttributes, type Attributed, attributeOf, localName, nameOf } from '../syntax/parse.js';
 import { type Positioned, refuse } from '../refusal.js';
 import { typeOf } from './types.js';
 import { integerOf, typeName } from '../values.js';
@@ -52,15 +52,11 @@ function builtinValue(context: Context, where: Positioned, spelling: string, wor
   return read(builtinNames.get(spelling) ?? refuse(where, `'${spelling}' is not a builtin value of compute shaders`));
 }
 
-interface Input extends Positioned {
-  readonly attributes?: readonly AttributeElem[];
-}
-
 /** A parameter of the entry point: a builtin value, or a struct of them. */
 function inputOf(
   declarations: Declarations,
   context: Context,
-  input: Input,
+  input: Attributed,
   typeRef: TypeRefElem,
   workgroup: Workgroup,
 ): Value {
@@ -104,12 +100,7 @@ export function readEntry(declarations: Declarations, node: FnElem): Kernel {
   const workgroup = workgroupOf(context, node);
   for (const parameter of node.params) {
     const typeRef = parameter.name.typeRef ?? refuse(parameter, 'a parameter needs a type');
-    declare(
-      context,
-      parameter.name.decl.ident.originalName,
-      parameter,
-      inputOf(declarations, context, parameter, typeRef, workgroup),
-    );
+    declare(context, localName(parameter), parameter, inputOf(declarations, context, parameter, typeRef, workgroup));
   }
   readBody(context, node);
   const kernel: Kernel = {

@@ -2,7 +2,7 @@
 import type { NameElem } from 'wesl/core';
 import { isReadWriteFormat } from '../../ir/check/on-demand/textures.js';
 import type { Kernel } from '../../ir/kernel.js';
-import { Refusal, refuse, unsupported } from '../refusal.js';
+import { orRefusal, Refusal, refuse, unsupported } from '../refusal.js';
 import type { Syntax } from '../syntax/parse.js';
 
 /** Those that are read, and those that only rendering uses. */
@@ -23,7 +23,7 @@ const languageFeatures = [
   ...['uniform_buffer_standard_layout', 'unrestricted_pointer_parameters'],
 ];
 
-const namesIn = ({ declarations }: Syntax, kind: 'enable' | 'requires'): NameElem[] =>
+export const namesIn = ({ declarations }: Syntax, kind: 'enable' | 'requires'): NameElem[] =>
   declarations.flatMap((node) =>
     node.kind === 'directive' && node.directive.kind === kind ? node.directive.extensions : [],
   );
@@ -40,13 +40,11 @@ export function checkDirectives(syntax: Syntax): void {
 /** Under an extension that the reader lacks, what it refuses may well be valid. */
 export function withExtensions<A>(syntax: Syntax, read: () => A): A {
   const lacking = namesIn(syntax, 'enable').find(({ name }) => isLacking(name));
-  try {
-    return read();
-  } catch (error) {
-    if (lacking === undefined || !(error instanceof Refusal) || error.kind === 'unsupported') throw error;
-    const message = `the extension ${lacking.name} is not supported, and without it: ${error.message}`;
-    throw new Refusal(message, error.where, false, 'unsupported');
-  }
+  const result = orRefusal(read);
+  if (!(result instanceof Refusal)) return result;
+  if (lacking === undefined || result.kind === 'unsupported') throw result;
+  const message = `the extension ${lacking.name} is not supported, and without it: ${result.message}`;
+  throw new Refusal(message, result.where, false, 'unsupported');
 }
 
 /** The checker would call it invalid, but WebGPU has a feature for it. */

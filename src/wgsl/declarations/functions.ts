@@ -14,7 +14,7 @@ import { nothing } from '../expressions/builtins.js';
 import { assemble } from '../expressions/construct.js';
 import type { Argument, Context, Frame, Meaning, MemoryView, Module, TypeName, Value } from '../context.js';
 import { declare, emit, freshId, moduleContext } from '../context.js';
-import { allowAttributes, attributeOf } from '../syntax/parse.js';
+import { allowAttributes, attributeOf, localName } from '../syntax/parse.js';
 import { type Positioned, refuse } from '../refusal.js';
 import { readStatements } from '../statements.js';
 import { typeNameOf, typeOf } from './types.js';
@@ -110,7 +110,7 @@ export class Functions {
     const parameters: Parameter[] = [];
     const copies = new Map<MemoryView, number>();
     for (const [position, parameter] of node.params.entries()) {
-      const label = parameter.name.decl.ident.originalName;
+      const label = localName(parameter);
       const receive = (type: Type): Id => {
         if (!isConstructible(type)) refuse(parameter, `a parameter cannot be ${typeName(type)}`);
         parameters.push({ id: freshId(module), type, label, at: module.locate(parameter) });
@@ -139,14 +139,8 @@ export class Functions {
       const [written, returned] = readBody(context, node, [...copies.keys()]);
       const id = freshId(module);
       const result = returned === undefined ? {} : { result: returned };
-      module.functions.push({
-        id,
-        label: functionName(node),
-        at: module.locate(node),
-        parameters,
-        ...result,
-        body: context.out,
-      });
+      const named = { id, label: functionName(node), at: module.locate(node) };
+      module.functions.push({ ...named, parameters, ...result, body: context.out });
       const copiedBack = written.map((memory) => copies.get(memory) as number);
       return { id, hasResult: node.returnType !== undefined, copiedBack, returned };
     } finally {
@@ -162,12 +156,8 @@ export class Functions {
       if (type.kind === 'handle-type') return { kind: 'handle', id, handle: type.handle };
       return type.kind === 'type' ? nothing : { ...type, kind: 'pointer', place: { root: id, path: [] } };
     });
-    if (idle) return this.instantiate(node, expected, standIns, true);
-    return this.instanceOf(
-      node,
-      expected.map(() => null),
-      () => this.instantiate(node, expected, standIns, false),
-    );
+    const read = (): Instance => this.instantiate(node, expected, standIns, idle);
+    return idle ? read() : this.instanceOf(node, Array<null>(expected.length).fill(null), read);
   }
 
   private instanceOf(node: FnElem, memory: readonly unknown[], read: () => Instance): Instance {

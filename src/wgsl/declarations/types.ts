@@ -9,9 +9,9 @@ import { layoutOf } from '../../types/layout.js';
 import { array, atomic, type Field, fragment, type FragmentUse, type Scalar, type Type } from '../../types/type.js';
 import { type Context, requireEnabled, type Space, type TypeName } from '../context.js';
 import { suffixes } from '../expressions/numbers.js';
-import { allowAttributes, attributeOf, enumerantOf, type Named, nameOf, templateOf } from '../syntax/parse.js';
+import { allowAttributes, enumerantOf, type Named, nameOf, templateOf } from '../syntax/parse.js';
 import { limits, type Positioned, refuse, unsupported } from '../refusal.js';
-import { describe, integerOf, typeName } from '../values.js';
+import { describe, integerAttribute, integerOf, typeName } from '../values.js';
 
 export function typeNameOf(context: Context, node: ExpressionElem): TypeName {
   const meaning = context.module.evaluate(node, context);
@@ -50,27 +50,21 @@ export function withinLimits<T extends Type>(type: T, where: Positioned): T {
   return type;
 }
 
+const spaces = ['function', 'private', 'workgroup', 'uniform', 'storage', 'immediate'] as const;
+
 /** The address space and access mode in the template of a `var` or a `ptr`. */
-export function addressing(where: Positioned, space?: string, access?: string): { space: Space; writable: boolean } {
+export function addressing(where: Positioned, name?: string, access?: string): { space: Space; writable: boolean } {
   // wgpu's older name.
-  if (space === 'push_constant') return addressing(where, 'immediate', access);
-  if (space === 'pixel_local') unsupported(where, `the address space ${space}`);
-  if (
-    space !== 'function' &&
-    space !== 'private' &&
-    space !== 'workgroup' &&
-    space !== 'storage' &&
-    space !== 'uniform' &&
-    space !== 'immediate'
-  )
+  if (name === 'push_constant') return addressing(where, 'immediate', access);
+  if (name === 'pixel_local') unsupported(where, `the address space ${name}`);
+  const space = spaces.find((each) => each === name);
+  if (space === undefined)
     refuse(where, 'expected an address space: function, private, workgroup, uniform, storage or immediate');
   if (access !== undefined && space !== 'storage') refuse(where, 'only the storage address space takes an access mode');
   if (access !== undefined && access !== 'read' && access !== 'read_write')
     refuse(where, `expected read or read_write, found '${access}'`);
-  return {
-    space,
-    writable: space === 'storage' ? access === 'read_write' : space !== 'uniform' && space !== 'immediate',
-  };
+  const writable = space === 'storage' ? access === 'read_write' : space !== 'uniform' && space !== 'immediate';
+  return { space, writable };
 }
 
 const components = ['bool', 'i32', 'u32', 'f32', 'f16'] as const;
@@ -172,18 +166,11 @@ function fieldOf(context: Context, member: StructMemberElem): Field {
   allowAttributes(member, 'align', 'size', 'builtin', 'location', 'interpolate', 'invariant', 'blend_src');
   const type = typeOf(context, member.typeRef);
   if (isFragment(type)) unsupported(member, 'a subgroup matrix in a struct');
-  const [align, size] = (['align', 'size'] as const).map((name) => {
-    const argument = attributeOf(member, name)?.[0];
-    return argument === undefined ? undefined : integerOf(context, argument, `@${name}`, layoutOf(type)[name]);
-  });
+  const align = integerAttribute(context, member, 'align', layoutOf(type).align);
+  const size = integerAttribute(context, member, 'size', layoutOf(type).size);
   if (align !== undefined && !Number.isInteger(Math.log2(align))) refuse(member, '@align must be a power of two');
   if (size !== undefined && isRuntimeSized(type)) refuse(member, 'a run-time-sized member cannot take @size');
-  return {
-    name: member.name.name,
-    type,
-    ...(align === undefined ? {} : { align }),
-    ...(size === undefined ? {} : { size }),
-  };
+  return { name: member.name.name, type, ...(align !== undefined && { align }), ...(size !== undefined && { size }) };
 }
 
 export function structOf(context: Context, node: StructElem): Type {

@@ -6,7 +6,7 @@ import type { Scalar, Type } from '../../types/type.js';
 import { applyAbstract, staysAbstract } from './abstract.js';
 import { type Context, define, type Known, type Value } from '../context.js';
 import { abstractFloats, canBecome, concrete, isAbstract, known, leafOf, unify } from './numbers.js';
-import { type Positioned, Refusal, refuse } from '../refusal.js';
+import { orRefusal, type Positioned, Refusal, refuse } from '../refusal.js';
 import { describe, idOf, typeName } from '../values.js';
 
 /** Trailing operands whose scalar is fixed, whatever that of the others: how many come before them, and that scalar. */
@@ -52,13 +52,8 @@ export function applyTyped(
 ): Value {
   if (!allKnown(args))
     return define(context, where, { kind: 'apply', op, type, args: args.map((arg) => idOf(context, where, arg)) });
-  const scalars = applyConstant(
-    op,
-    typesOf(args),
-    type,
-    args.map((arg) => arg.scalars),
-  );
-  return finite(context, where, known(type, scalars));
+  const operands = args.map(({ scalars }) => scalars);
+  return finite(context, where, known(type, applyConstant(op, typesOf(args), type, operands)));
 }
 
 function applyToAbstract(context: Context, where: Positioned, op: Operator, args: readonly Known[], type: Type): Value {
@@ -81,13 +76,7 @@ function* overloads(
   const scalars = (['i32', 'u32', 'f32'] as const).filter((scalar) => free.every((arg) => canBecome(arg, scalar)));
   if (constant && scalars.includes('i32') && staysAbstract(op, 'i32')) yield [...free];
   if (constant && scalars.includes('f32') && staysAbstract(op, 'f32')) yield (free as Known[]).map(abstractFloats);
-  for (const scalar of scalars)
-    try {
-      yield free.map((arg) => concrete(arg, where, scalar));
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      yield error;
-    }
+  for (const scalar of scalars) yield orRefusal(() => free.map((arg) => concrete(arg, where, scalar)));
 }
 
 /** `spelling` is the operator or function as the shader wrote it. */

@@ -24,19 +24,15 @@ export type Builtin = (call: BuiltinCall) => Meaning;
 
 export const nothing: Meaning = { kind: 'nothing' };
 
+type Several = readonly [Argument, Argument, Argument, Argument, Argument];
+
 /** The arguments, of which there must be `least` to `most`. The type does not tell how many there are. */
-export function expectArguments(
-  call: BuiltinCall,
-  least: number,
-  most = least,
-): readonly [Argument, Argument, Argument, Argument, Argument] {
+export function expectArguments(call: BuiltinCall, least: number, most = least): Several {
   const { name, args } = call;
+  const expected = least === most ? least : `${least} or ${most}`;
   if (args.length < least || args.length > most)
-    refuse(
-      call,
-      `${name} takes ${least === most ? least : `${least} or ${most}`} arguments, but is given ${args.length}`,
-    );
-  return args as readonly [Argument, Argument, Argument, Argument, Argument];
+    refuse(call, `${name} takes ${expected} arguments, but is given ${args.length}`);
+  return args as Several;
 }
 
 export function pointerTo(argument: Argument, what: string, fits: (memory: MemoryView) => boolean): MemoryView {

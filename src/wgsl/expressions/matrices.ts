@@ -42,16 +42,10 @@ function addressIn(call: BuiltinCall, before: number): FragmentAddress {
   };
 }
 
-function product(call: BuiltinCall, addend: Value): Computed {
+function product(call: BuiltinCall, sum: Value): Computed {
   const [left, right] = call.args.slice(0, 2).map((argument) => matrixIn(argument).id) as [number, number];
-  const { context } = call;
-  return define(context, call, {
-    kind: 'fragmentMultiply',
-    type: addend.type,
-    left,
-    right,
-    addend: idOf(context, call, addend),
-  });
+  const addend = idOf(call.context, call, sum);
+  return define(call.context, call, { kind: 'fragmentMultiply', type: sum.type, left, right, addend });
 }
 
 export const matrixBuiltins: Readonly<Record<string, Builtin>> = {

@@ -61,12 +61,8 @@ export function concrete<V extends Value>(value: V, where: Positioned, scalar = 
   if (value.kind !== 'known' || !value.abstract || scalar === undefined || !canBecome(value, scalar)) return value;
   // A large array is converted once, and so becomes one table however often it is indexed.
   const forms = concreteForms.get(value) ?? new Map<Scalar, Known>();
-  const form =
-    forms.get(scalar) ??
-    known(
-      withLeaf(value.type, scalar),
-      value.scalars.map((number) => fit(scalar, number, where)),
-    );
+  const convert = (number: number | bigint): number | bigint => fit(scalar, number, where);
+  const form = forms.get(scalar) ?? known(withLeaf(value.type, scalar), value.scalars.map(convert));
   if (isArray(value.type)) concreteForms.set(value, forms.set(scalar, form));
   return form;
 }

@@ -54,11 +54,8 @@ class Arguments {
 
   integers(what: string, count = 1): Id {
     const argument = this.next(what);
-    return idAs(
-      this.call.context,
-      argument,
-      numericOf(leafOf(asValue(argument).type) === 'u32' ? 'u32' : 'i32', count),
-    );
+    const scalar = leafOf(asValue(argument).type) === 'u32' ? 'u32' : 'i32';
+    return idAs(this.call.context, argument, numericOf(scalar, count));
   }
 
   layer(): { readonly layer?: Id } {
@@ -132,12 +129,8 @@ export const textureBuiltins: Readonly<Record<string, Builtin>> = {
     const { texture, slot } = args;
     const level = args.hasMore && slot.format === undefined && slot.multisampled !== true ? args.level() : {};
     args.end();
-    return define(call.context, call, {
-      kind: 'textureSize',
-      type: numericOf('u32', sidesOf(slot)),
-      texture,
-      ...level,
-    });
+    const type = numericOf('u32', sidesOf(slot));
+    return define(call.context, call, { kind: 'textureSize', type, texture, ...level });
   },
   textureNumLayers: counting('layers'),
   textureNumLevels: counting('levels'),
@@ -188,13 +181,8 @@ export const textureBuiltins: Readonly<Record<string, Builtin>> = {
     const point: Value = { kind: 'computed', type: 'vec2<f32>', id: args.floats('coordinates', 2) };
     args.end();
     const size = define(context, call, { kind: 'textureSize', type: 'vec2<u32>', texture });
-    const halfTexel = apply(
-      context,
-      call,
-      'div',
-      [known('f32', [0.5]), cast(context, call, 'convert', size, 'vec2<f32>')],
-      call.name,
-    );
+    const sides = cast(context, call, 'convert', size, 'vec2<f32>');
+    const halfTexel = apply(context, call, 'div', [known('f32', [0.5]), sides], call.name);
     const farEdge = apply(context, call, 'sub', [known('f32', [1]), halfTexel], call.name);
     const coordinates = idOf(context, call, apply(context, call, 'clamp', [point, halfTexel, farEdge], call.name));
     return define(context, call, { kind: 'textureSample', type, texture, sampler, coordinates });

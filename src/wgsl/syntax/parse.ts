@@ -6,7 +6,7 @@
 import type { AbstractElem, AttributeElem, ExpressionElem, RefIdentElem, TypeRefElem, WeslAST } from 'wesl/core';
 import { parseSrcModule, WeslParseError } from 'wesl/core';
 import { regroup } from './precedence.js';
-import { limits, type Positioned, Refusal, refuse } from '../refusal.js';
+import { limits, orRefusal, type Positioned, Refusal, refuse } from '../refusal.js';
 import { withoutComments, word } from './text.js';
 
 export interface Syntax {
@@ -86,24 +86,23 @@ export function parse(source: string, modulePath = 'shader'): Syntax {
   const tree = treeOf(text, modulePath);
   const { moduleElem, diagnostics } = tree;
   const declarations = moduleElem.decls;
-  try {
+  const fault = orRefusal(() => {
     const error = diagnostics.find(({ severity }) => severity === 'error');
-    if (error !== undefined) {
-      const message = error.message.charAt(0).toLowerCase() + error.message.slice(1);
-      refuse(error, lessThans.has(error.start) ? message.replace(/^'>'/, "'<'") : message);
-    }
-    repair(moduleElem, lessThans);
-    return { declarations, tree };
-  } catch (fault) {
-    if (fault instanceof Refusal) return { declarations, tree, fault };
-    throw fault;
-  }
+    if (error === undefined) return repair(moduleElem, lessThans);
+    const message = error.message.charAt(0).toLowerCase() + error.message.slice(1);
+    refuse(error, lessThans.has(error.start) ? message.replace(/^'>'/, "'<'") : message);
+  });
+  return fault instanceof Refusal ? { declarations, tree, fault } : { declarations, tree };
 }
 
 /** A name, with or without template arguments. */
 export type Named = RefIdentElem | TypeRefElem;
 
 export const nameOf = (node: Named): string => (node.kind === 'ref' ? node.ident : node.name).originalName;
+
+/** The name that a `var`, a `let`, a `const` or a parameter declares. */
+export const localName = ({ name }: Pick<Extract<AbstractElem, { kind: 'var' }>, 'name'>): string =>
+  name.decl.ident.originalName;
 
 export const templateOf = (node: Named): readonly ExpressionElem[] =>
   node.kind === 'type' ? (node.templateParams ?? []) : [];
@@ -112,7 +111,7 @@ export const templateOf = (node: Named): readonly ExpressionElem[] =>
 export const enumerantOf = (node: ExpressionElem | undefined): string | undefined =>
   node?.kind === 'ref' || node?.kind === 'type' ? nameOf(node) : undefined;
 
-interface Attributed extends Positioned {
+export interface Attributed extends Positioned {
   readonly attributes?: readonly AttributeElem[];
 }
 

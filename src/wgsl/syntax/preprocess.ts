@@ -150,13 +150,9 @@ function readFile(run: Preprocessing, file: string, source: string, depth: numbe
     const at = { file, line: index + 1, column: Math.max(line.search(/\S/), 0) + 1 };
     if (isTaking(open) && line.includes('\uFFFD')) refuse({ ...at, column: line.indexOf('\uFFFD') + 1 }, NOT_UTF8);
     if (line[at.column - 1] !== '#' || line[at.column] === '{') {
-      if (!isTaking(open)) put(index, '');
-      else
-        put(
-          index,
-          commentsSurvive ? (lines[index] as string) : line,
-          run.macros.expansionsIn(expandable[index] as string, at),
-        );
+      const kept = commentsSurvive ? (lines[index] as string) : line;
+      if (isTaking(open)) put(index, kept, run.macros.expansionsIn(expandable[index] as string, at));
+      else put(index, '');
       continue;
     }
     const parts: string[] = [];
