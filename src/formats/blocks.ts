@@ -44,7 +44,23 @@ export interface BlockFormat {
 }
 
 /** The types in which weights may be stored: three of floats, and GGML's quantised blocks. The union is open. */
-export type BlockType = keyof typeof formats;
+export type BlockType =
+  | 'F32'
+  | 'F16'
+  | 'BF16'
+  | 'Q4_0'
+  | 'Q4_1'
+  | 'Q5_0'
+  | 'Q5_1'
+  | 'Q8_0'
+  | 'Q4_K'
+  | 'Q5_K'
+  | 'Q6_K'
+  | 'Q2_K'
+  | 'Q3_K'
+  | 'IQ4_NL'
+  | 'IQ4_XS'
+  | 'MXFP4';
 
 const bits = (byte: number, shift: number, width: number, ...steps: [count: number, stride: number][]): Bits => ({
   bit: 8 * byte + shift,
@@ -83,7 +99,7 @@ const nonLinear = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 
 /** Twice the values of the 4-bit float E2M1. The block's exponent halves them again. */
 const doubledE2M1 = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
-const formats = {
+export const blockFormats: Readonly<Record<BlockType, BlockFormat>> = {
   F32: { id: 0, elements: 1, bytes: 4, scale: [], quant: float('f32', 0) },
   F16: { id: 1, elements: 1, bytes: 2, scale: [], quant: half(0) },
   BF16: { id: 30, elements: 1, bytes: 2, scale: [], quant: float('bf16', 0) },
@@ -93,7 +109,13 @@ const formats = {
   Q5_1: { id: 7, elements: 32, bytes: 24, ...withMinimum, quant: unsigned([nibbles(8), fifthBits(4)]) },
   Q8_0: { id: 8, elements: 32, bytes: 34, scale: [half(0)], quant: signed(bits(2, 0, 8, [32, 8])) },
   Q4_K: { id: 12, elements: 256, bytes: 144, ...subBlocks, quant: unsigned([pairedNibbles(16)]) },
-  Q5_K: { id: 13, elements: 256, bytes: 176, ...subBlocks, quant: unsigned([pairedNibbles(48), kBits(16)]) },
+  Q5_K: {
+    id: 13,
+    elements: 256,
+    bytes: 176,
+    ...subBlocks,
+    quant: unsigned([pairedNibbles(48), kBits(16)]),
+  },
   Q6_K: {
     id: 14,
     elements: 256,
@@ -134,9 +156,7 @@ const formats = {
     scale: [{ kind: 'exponent', parts: [bits(0, 0, 8)], zero: 0 }],
     quant: coded(nibbles(1), doubledE2M1),
   },
-} satisfies Record<string, BlockFormat>;
-
-export const blockFormats: Readonly<Record<BlockType, BlockFormat>> = formats;
+};
 
 /** Every block type. */
 export const blockTypes = Object.keys(blockFormats) as readonly BlockType[];
