@@ -33,7 +33,7 @@ export interface Place {
  */
 export type View = 'u8' | 'u16' | 'wide';
 
-interface Node<K extends string> {
+export interface Node<K extends string> {
   readonly kind: K;
   readonly at?: SourceLocation;
 }
