@@ -4,7 +4,7 @@
  */
 import { type Block, Free, type Node, type Steps } from './free.js';
 import { type Ledger, makeCurrent, positionOf, reader, settle } from './ledger.js';
-import { type Callee, placed } from './trace.js';
+import { type Callee, misuseAt } from './trace.js';
 
 /** Where a program stands: at an operation that needs an answer, or at its end. */
 export type Position<F> = Extract<Node<F>, { tag: 'pure' | 'operation' }>;
@@ -124,8 +124,8 @@ export class Cursor<F> {
     }
     // A callback that returns nothing has most likely just dropped the program that it should return.
     if (!isSteps(current))
-      throw new TypeError(placed(positionOf(ledger?.owed.at(-1)?.origin ?? ledger?.latest), notAProgram(current)));
-    if (started.has(current as object)) throw new TypeError(placed(positionOf(ledger?.latest), usedTwice));
+      throw misuseAt(positionOf(ledger?.owed.at(-1)?.origin ?? ledger?.latest), notAProgram(current));
+    if (started.has(current as object)) throw misuseAt(positionOf(ledger?.latest), usedTwice);
     started.add(current as object);
     this.stack.push({ steps: current as Steps<F, unknown>, source, yielded: undefined });
     return undefined;

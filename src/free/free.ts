@@ -133,6 +133,8 @@ export function andThen<F, A, B>(first: Free<F, A>, next: (value: A) => Block<F,
 export const mapResult = <F, A, B>(program: Free<F, A>, f: (value: A) => B): Free<F, B> =>
   andThen(program, (value) => pure(f(value)));
 
+export const asVoid = <F>(program: Free<F, unknown>): Free<F, void> => andThen(program, () => pure(undefined));
+
 /** The program that calls `make` afresh each time it is interpreted. */
 export const defer = <F, A>(make: () => Block<F, A>): Free<F, A> =>
   owed(new Free({ tag: 'defer', make, source: undefined }), 'defer', defer);

@@ -56,5 +56,7 @@ export const placed = (at: Position | undefined, message: string): string =>
   at === undefined || at.line === 0 ? message : `${at.file}:${at.line}:${at.column}: ${message}`;
 
 /** The error for a misuse of `callee`, a function that is running, with the line that called it. */
-export const misuse = (callee: Callee, message: string): TypeError =>
-  new TypeError(placed(callerIn(capture(callee, 6)), message));
+export const misuse = (callee: Callee, message: string): TypeError => misuseAt(callerIn(capture(callee, 6)), message);
+
+/** Like `misuse`, at a place that is known already. */
+export const misuseAt = (at: Position | undefined, message: string): TypeError => new TypeError(placed(at, message));

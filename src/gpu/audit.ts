@@ -2,7 +2,7 @@
 import { andThen, pure, taken } from '../free/free.js';
 import { Ledger } from '../free/ledger.js';
 import { placed } from '../free/trace.js';
-import { gpuError } from './error.js';
+import { invalidArgument } from './error.js';
 import type { Gpu } from './program.js';
 
 /**
@@ -17,7 +17,7 @@ export function audited<A>(
   const check = (result: A): Gpu<A> => {
     if (excuse !== undefined && ledger.owed.length > 0) excuse(result);
     const dropped = ledger.dropped('command');
-    if (dropped !== undefined) throw gpuError('invalid-argument', placed(dropped.at, dropped.message));
+    if (dropped !== undefined) throw invalidArgument(placed(dropped.at, dropped.message));
     return pure(result);
   };
   return { program: taken(andThen(program, check)), ledger };

@@ -49,6 +49,8 @@ const tagged = <A extends object>(message: string, fields: A, cause?: unknown): 
 export const gpuError = (tag: PlainErrorTag, message: string, cause?: unknown): GpuError =>
   tagged(message, { tag }, cause);
 
+export const invalidArgument = (message: string): GpuError => gpuError('invalid-argument', message);
+
 const shown = 10;
 
 /** Makes an error that has findings, as a pass does to refuse a kernel with its line. */

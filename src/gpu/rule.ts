@@ -1,5 +1,5 @@
 /** A program's own rule for its gradient. It is an annotation: only `isokernel/grad` reads it, and otherwise the program runs as it is. */
-import { andThen, type Body, callback, composed, fromBody, mapResult, pure } from '../free/free.js';
+import { andThen, asVoid, type Body, callback, composed, fromBody, pure } from '../free/free.js';
 import type { ArrayType, Float } from '../types/type.js';
 import type { DeviceBuffer } from './device/buffer.js';
 import { annotate, type Gpu, type GpuBlock, type GpuOperation, region } from './program.js';
@@ -52,7 +52,6 @@ export interface RuleAnnotation {
 /** The interceptor has run the program itself; or wants these steps run in its place; or, with undefined, the program. */
 export type RuleAnswer = 'done' | (() => GpuBlock<unknown>) | undefined;
 
-const nothing = (): undefined => undefined;
 const asked = (answer: RuleAnswer, program: Gpu<unknown>): Gpu<unknown> =>
   answer === undefined ? program : answer === 'done' ? pure(undefined) : region(callback(answer));
 
@@ -63,5 +62,5 @@ export function withRule<I extends RuleBuffers = None, O extends RuleBuffers = N
 ): Gpu<void> {
   const program = fromBody(body);
   const answered = andThen(annotate({ tag: 'rule', program, rule }), (answer) => asked(answer as RuleAnswer, program));
-  return composed(mapResult(answered, nothing));
+  return composed(asVoid(answered));
 }

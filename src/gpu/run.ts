@@ -4,13 +4,13 @@
  */
 import type { either as E, taskEither as TE } from 'fp-ts';
 import { Cursor } from '../free/cursor.js';
-import { defer, mapResult, take, taken } from '../free/free.js';
+import { asVoid, defer, take, taken } from '../free/free.js';
 import type { Ledger } from '../free/ledger.js';
 import { abortOf, untilAborted } from './abort.js';
 import { audited } from './audit.js';
 import { copyBorrowed } from './device/borrow.js';
 import type { Executor, GpuF } from './command.js';
-import { asGpuError, type GpuError, gpuError, isGpuError } from './error.js';
+import { asGpuError, type GpuError, invalidArgument, isGpuError } from './error.js';
 import { type Control, type Gpu, type GpuOperation, type Interceptor } from './program.js';
 
 /** Options for running a program. */
@@ -110,7 +110,7 @@ function deferIn(environment: Environment, finalizer: Gpu<unknown>): Gpu<void> {
   return taken(
     defer(() => {
       environment.finalizers.delete(release);
-      return mapResult(finalizer, () => undefined);
+      return asVoid(finalizer);
     }),
   );
 }
@@ -145,7 +145,7 @@ function control(operation: Control, environment: Environment): unknown {
         intercepting: { interceptor: operation.interceptor, outside: environment },
       });
     default:
-      throw gpuError('invalid-argument', 'A Gpu program ran a Shader. Statements belong inside kernels.');
+      throw invalidArgument('A Gpu program ran a Shader. Statements belong inside kernels.');
   }
 }
 
@@ -199,7 +199,7 @@ export function interpret<A>(program: Gpu<A>, environment: Environment): Promise
 async function stepThrough<A>(program: Gpu<A>, environment: Environment): Promise<A> {
   const { abort, executor } = environment;
   if (typeof (executor as Partial<Executor> | undefined)?.execute !== 'function')
-    throw gpuError('invalid-argument', 'The first argument must be an executor, such as cpu() with its parentheses.');
+    throw invalidArgument('The first argument must be an executor, such as cpu() with its parentheses.');
   const cursor = new Cursor(program, environment.ledger);
   let aborted: GpuError | undefined;
   let refusals = 0;

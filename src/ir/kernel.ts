@@ -157,12 +157,5 @@ export const isReadOnly = (global: Global): boolean =>
 /** A kernel's bindings, in the order in which a dispatch passes them. */
 export const bindingsOf = (kernel: Kernel): Binding[] => kernel.globals.filter(isBinding);
 
-/** The number after the last binding of group 0. */
-export const nextBinding = (kernel: Kernel): number =>
-  Math.max(
-    0,
-    ...bindingsOf(kernel).map((slot) => (slot.group > 0 ? 0 : slot.binding + ((slot as BufferSlot).count ?? 1))),
-  );
-
 export const invocationsOf = ({ workgroup }: Pick<Kernel, 'workgroup'>): number =>
   workgroup[0] * workgroup[1] * workgroup[2];

@@ -5,7 +5,7 @@
  */
 import { misuse } from '../free/trace.js';
 import { builtinTypes, type BuiltinName } from '../ir/operations/effects.js';
-import type { FunctionDefinition, Global, Kernel } from '../ir/kernel.js';
+import { bindingsOf, type BufferSlot, type FunctionDefinition, type Global, type Kernel } from '../ir/kernel.js';
 import { resultType, signatures, type Operator } from '../ir/operations/operators.js';
 import type { Id, SourceLocation, Place, Statement } from '../ir/statement.js';
 import { symbolsOf } from '../ir/analysis/symbols.js';
@@ -18,6 +18,12 @@ export type Unnumbered<A> = A extends { readonly id: Id } ? Omit<A, 'id'> : neve
 
 /** A whole variable, or the part of it that these run-time indices pick. */
 export const placeAt = (root: Id, ...indices: Id[]): Place => ({ root, path: indices.map((index) => ({ index })) });
+
+/** The number after the last binding of group 0, for a pass that adds one. */
+export function nextBinding(kernel: Kernel): number {
+  const slots = bindingsOf(kernel).filter(({ group }) => group === 0);
+  return Math.max(0, ...slots.map((slot) => slot.binding + ((slot as BufferSlot).count ?? 1)));
+}
 
 /** Writes typed statements, with fresh ids for `kernel`. `block` gives those that were written inside it. */
 export class Emitter {
@@ -191,10 +197,8 @@ export class Emitter {
     step?: Id,
   ): Id[] {
     const type = this.typeOf(from);
-    const [id, ...ids] = [from, ...initial].map((like) => this.declare(this.fresh(), this.typeOf(like))) as [
-      Id,
-      ...Id[],
-    ];
+    const declareLike = (like: Id): Id => this.declare(this.fresh(), this.typeOf(like));
+    const [id, ids] = [declareLike(from), initial.map(declareLike)];
     step ??= this.constant(type as Scalar, 1);
     let next: readonly Id[] = [];
     const body = this.block(() => (next = build(id, ids)));

@@ -4,12 +4,11 @@
  * one more uniform, after all other bindings. Tuning files hold its hash, so its ids and their order must not change.
  */
 import { cached } from '../ir/cached.js';
-import { type Kernel, nextBinding } from '../ir/kernel.js';
-import type { Operator } from '../ir/operations/operators.js';
-import type { Builtin, Id, Statement } from '../ir/statement.js';
-import { symbolsOf } from '../ir/analysis/symbols.js';
+import type { Kernel } from '../ir/kernel.js';
+import type { BuiltinName } from '../ir/operations/effects.js';
+import type { Id, Statement } from '../ir/statement.js';
 import { mapBlocks, mapBodies } from '../ir/traversal/map.js';
-import type { Type } from '../types/type.js';
+import { Emitter, nextBinding, placeAt } from './emitter.js';
 
 type Counts = readonly [number, number, number];
 
@@ -21,78 +20,39 @@ export function foldedGrid(wanted: Counts, limit: Counts): Counts | undefined {
   return rows <= limit[1] && rows * columns <= 2 ** 32 ? [columns, rows, 1] : undefined;
 }
 
+/** A builtin's value in the wanted `grid` or, with no `name`, whether this workgroup is surplus. */
+function derive(emit: Emitter, grid: Id, name?: BuiltinName): Id {
+  const wanted = emit.load(placeAt(grid));
+  if (name === 'workgroupCount') return wanted;
+  const running = emit.builtin('workgroupId');
+  const before = emit.apply('mul', emit.member(running, 1), emit.member(emit.builtin('workgroupCount'), 0));
+  const number = emit.apply('add', before, emit.member(running, 0));
+  const [width, height] = [emit.member(wanted, 0), emit.member(wanted, 1)];
+  const row = emit.apply('div', number, width);
+  const layer = emit.apply('div', row, height);
+  if (name === undefined) return emit.apply('ge', layer, emit.member(wanted, 2));
+  const own = emit.construct('vec3<u32>', [emit.apply('rem', number, width), emit.apply('rem', row, height), layer]);
+  if (name === 'workgroupId') return own;
+  const sides = emit.kernel.workgroup.map((side) => emit.u32(side));
+  return emit.apply('add', emit.apply('mul', own, emit.construct('vec3<u32>', sides)), emit.builtin('localId'));
+}
+
 function fold(kernel: Kernel): Kernel {
-  const grid = symbolsOf(kernel).nextId;
-  let nextId = grid + 1;
-
-  /** Statements that work out one id into `target`; without one, those that end a surplus workgroup. */
-  function derive(target?: Builtin): Statement[] {
-    const statements: Statement[] = [];
-    const define = (make: (id: Id) => Statement): Id => {
-      const id = nextId++;
-      statements.push(make(id));
-      return id;
-    };
-    const apply = (op: Operator, args: Id[], type: Type = 'u32'): Id =>
-      define((id) => ({ kind: 'apply', id, type, op, args }));
-    const builtin = (name: Builtin['name']): Id => define((id) => ({ kind: 'builtin', id, type: 'vec3<u32>', name }));
-    const part = (of: Id, index: number): Id => define((id) => ({ kind: 'member', id, type: 'u32', of, index }));
-    const finish = (value: Id, { id, type, at }: Builtin): Statement[] => [
-      ...statements,
-      { kind: 'apply', id, type, at, op: 'construct', args: [value] },
-    ];
-
-    const wanted = define((id) => ({ kind: 'load', id, type: 'vec3<u32>', place: { root: grid, path: [] } }));
-    if (target?.name === 'workgroupCount') return finish(wanted, target);
-    const running = builtin('workgroupId');
-    const number = apply('add', [
-      apply('mul', [part(running, 1), part(builtin('workgroupCount'), 0)]),
-      part(running, 0),
-    ]);
-    const [width, height] = [part(wanted, 0), part(wanted, 1)];
-    const row = apply('div', [number, width]);
-    const layer = apply('div', [row, height]);
-    if (target === undefined) {
-      const condition = apply('ge', [layer, part(wanted, 2)], 'bool');
-      return [...statements, { kind: 'if', condition, then: [{ kind: 'return' }], otherwise: [] }];
-    }
-    const workgroupId = apply(
-      'construct',
-      [apply('rem', [number, width]), apply('rem', [row, height]), layer],
-      'vec3<u32>',
-    );
-    if (target.name === 'workgroupId') return finish(workgroupId, target);
-    const sides = kernel.workgroup.map((value) => define((id) => ({ kind: 'constant', id, type: 'u32', value })));
-    const corner = apply('mul', [workgroupId, apply('construct', sides, 'vec3<u32>')], 'vec3<u32>');
-    return finish(apply('add', [corner, builtin('localId')], 'vec3<u32>'), target);
-  }
-
+  const emit = new Emitter(kernel);
+  const slot = { name: 'isokernel.grid', label: 'grid', group: 0, binding: nextBinding(kernel) };
+  const grid = emit.global({ ...slot, space: 'uniform', access: 'read', type: 'vec3<u32>' });
   const rewrite = (body: readonly Statement[]): Statement[] =>
-    body.flatMap((statement) =>
-      statement.kind === 'builtin' && ['globalId', 'workgroupId', 'workgroupCount'].includes(statement.name)
-        ? derive(statement)
-        : mapBlocks(statement, rewrite),
-    );
-
+    body.flatMap((statement) => {
+      if (statement.kind !== 'builtin' || !['globalId', 'workgroupId', 'workgroupCount'].includes(statement.name))
+        return mapBlocks(statement, rewrite);
+      const { id, type, at, name } = statement;
+      return emit.block(() =>
+        emit.push({ kind: 'apply', id, type, at, op: 'construct', args: [derive(emit, grid, name)] }),
+      );
+    });
   const rewritten = mapBodies(kernel, rewrite);
-  const binding = nextBinding(kernel);
-  return {
-    ...rewritten,
-    globals: [
-      ...kernel.globals,
-      {
-        id: grid,
-        name: 'isokernel.grid',
-        label: 'grid',
-        space: 'uniform',
-        access: 'read',
-        type: 'vec3<u32>',
-        group: 0,
-        binding,
-      },
-    ],
-    body: [...derive(), ...rewritten.body],
-  };
+  const guard = emit.block(() => emit.if(derive(emit, grid), () => emit.effect({ kind: 'return' })));
+  return { ...rewritten, globals: emit.globals, body: [...guard, ...rewritten.body] };
 }
 
 /** The kernel that each folded one was made from. */

@@ -11,7 +11,8 @@ import { holds } from '../ir/traversal/walk.js';
 import { isNumeric, isScalar, isVector, partCount } from '../types/inspect.js';
 import type { Scalar } from '../types/type.js';
 import { rangesOf, type Range, type Ranges } from './ranges.js';
-import { rewrite, type Rewriter, type RewriteOptions, type Rule } from './rewrite.js';
+import { rewrite, type Rewriter, type Rule } from './rewrite.js';
+import type { Sharing } from './share.js';
 
 const is = (range: Range, value: number): boolean => range.min === value && range.max === value;
 const masks = (x: Range, mask: Range): boolean =>
@@ -55,10 +56,7 @@ function takenBranch(statement: Statement, emit: Rewriter): readonly Statement[]
 }
 
 /** Folds a kernel, and hands each statement that is left to `next`, so that another pass can share the sweep. */
-export function fold<B>(
-  kernel: Kernel<B>,
-  next?: Required<Pick<RewriteOptions, 'around'>> & { readonly rule: Rule },
-): Kernel<B> {
+export function fold<B>(kernel: Kernel<B>, next?: Sharing): Kernel<B> {
   const ranges = rangesOf(kernel);
   /** The scalars of numeric values that are known. A NaN's bits would be lost, so it is never known. */
   const known = new Map<Id, readonly ScalarValue[]>();
@@ -74,12 +72,8 @@ export function fold<B>(
     const { op, args, type } = statement;
     if (op === 'index' || !isNumeric(type) || !args.every((arg) => known.has(arg))) return undefined;
     const types = args.map((arg) => emit.typeOf(arg));
-    const scalars = applyConstant(
-      op,
-      types,
-      type,
-      args.map((arg) => known.get(arg) ?? []),
-    );
+    const values = args.map((arg) => known.get(arg) ?? []);
+    const scalars = applyConstant(op, types, type, values);
     return scalars.some((scalar) => Number.isNaN(scalar)) ? undefined : scalars;
   }
 

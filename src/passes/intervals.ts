@@ -59,14 +59,10 @@ function product(whole: Range, a: Range, b: Range): Range {
   return between(whole, Math.min(...corners), Math.max(...corners), a.multiple * b.multiple);
 }
 
-const quotient = (whole: Range, a: Range, b: Range): Range =>
-  between(
-    whole,
-    Math.floor(a.min / Math.max(b.max, 1)),
-    Math.floor(a.max / Math.max(b.min, 1)),
-    isExact(b) && b.min === b.multiple ? Math.max(1, a.multiple / b.min) : 1,
-    a.below,
-  );
+function quotient(whole: Range, a: Range, b: Range): Range {
+  const [min, max] = [Math.floor(a.min / Math.max(b.max, 1)), Math.floor(a.max / Math.max(b.min, 1))];
+  return between(whole, min, max, isExact(b) && b.min === b.multiple ? Math.max(1, a.multiple / b.min) : 1, a.below);
+}
 
 const least = (whole: Range, a: Range, b: Range): Range =>
   between(whole, Math.min(a.min, b.min), Math.min(a.max, b.max), common(a, b), union(a.below, b.below));
@@ -90,16 +86,11 @@ export const rangeRules: Partial<Record<Operator, Rule>> = {
   mul: product,
   // Dividing by zero gives the dividend, and a remainder of zero.
   div: (whole, a, b) => (a.min >= 0 && b.min >= 0 ? quotient(whole, a, b) : undefined),
-  rem: (whole, a, b, _, [, divisor]) =>
-    a.min >= 0 && b.min >= 0
-      ? between(
-          whole,
-          0,
-          Math.min(a.max, Math.max(b.max - 1, 0)),
-          common(a, b),
-          b.min > 0 && whole.min === 0 ? union([divisor as Id], a.below) : a.below,
-        )
-      : undefined,
+  rem(whole, a, b, _, [, divisor]) {
+    if (a.min < 0 || b.min < 0) return undefined;
+    const below = b.min > 0 && whole.min === 0 ? union([divisor as Id], a.below) : a.below;
+    return between(whole, 0, Math.min(a.max, Math.max(b.max - 1, 0)), common(a, b), below);
+  },
   shl: (whole, a, b) =>
     isExact(b) ? product(whole, a, exactly(2 ** (b.min % 32))) : between(whole, NaN, NaN, a.multiple),
   shr: (whole, a, b) =>

@@ -34,8 +34,10 @@ function keyOf(statement: Statement): string | undefined {
   }
 }
 
+export type Sharing = Required<Pick<RewriteOptions, 'around'>> & { readonly rule: Rule };
+
 /** The pass as a rule, for one sweep over this kernel. */
-export function sharing(kernel: Kernel): Required<Pick<RewriteOptions, 'around'>> & { readonly rule: Rule } {
+export function sharing(kernel: Kernel): Sharing {
   const { isPure } = purityOf(kernel);
   const available = new Map<string, Id>();
   const added: string[] = [];

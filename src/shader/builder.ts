@@ -278,7 +278,7 @@ export class Builder implements Linker {
     const id = term.kind === 'linked' ? term.link(this) : this.nextId++;
     this.#declared.set(term, id);
     if (term.kind === 'defined' || term.kind === 'linked') return id;
-    const common = { id, at: term.at, ...(term.label === undefined ? {} : { label: term.label }) };
+    const common = { id, at: term.at, ...(term.label !== undefined && { label: term.label }) };
     if (term.kind === 'table')
       this.globals.push({ ...common, space: 'constant', type: term.type, values: term.values });
     else this.functions.push({ ...common, ...this.#functionOf(term) });
@@ -298,7 +298,7 @@ export class Builder implements Linker {
     [this.#routine, this.#at] = [routine, at];
     return {
       parameters: parameters.map(({ id, type }) => ({ id, type })),
-      ...(result === undefined ? {} : { result }),
+      ...(result !== undefined && { result }),
       body,
     };
   }

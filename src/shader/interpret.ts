@@ -1,7 +1,7 @@
 /** Runs a `Shader` with a user's handlers in place of the builder. */
 import { Cursor } from '../free/cursor.js';
 import { fromBody } from '../free/free.js';
-import { placed } from '../free/trace.js';
+import { misuseAt } from '../free/trace.js';
 import type { ShaderAnswer, ShaderBody, ShaderF, ShaderOperation } from './program.js';
 
 /** A handler for any of the operations, which gives its `ShaderAnswer`, and a fallback for the rest. */
@@ -19,9 +19,9 @@ function answerTo(operation: ShaderF, handlers: ShaderHandlers): unknown {
   const answer = ((handlers[kind] ?? handlers.otherwise) as ShaderHandlers['otherwise'])(operation);
   const isTerm = kind === 'let' || kind === 'global' || ('type' in operation && operation.type !== undefined);
   if (isTerm && !('kind' in Object(answer)))
-    throw new TypeError(placed(at, `A handler must answer this ${kind} with a term, such as a placeholder.`));
+    throw misuseAt(at, `A handler must answer this ${kind} with a term, such as a placeholder.`);
   if ((kind === 'if' || kind === 'for') && !Array.isArray(answer))
-    throw new TypeError(placed(at, `A handler must answer this ${kind} with a list of terms, which may be empty.`));
+    throw misuseAt(at, `A handler must answer this ${kind} with a list of terms, which may be empty.`);
   return answer;
 }
 

@@ -92,9 +92,9 @@ export function kernel<const B extends Bindings>(
     workgroup: [x, y, z],
     ...built,
     at,
-    ...(slips.length === 0 ? {} : { slips }),
-    ...(hints === undefined ? {} : { hints }),
-    ...(unchecked === true ? { unchecked } : {}),
-    ...(waitsOnWorkgroups === true ? { waitsOnWorkgroups } : {}),
+    ...(slips.length !== 0 && { slips }),
+    ...(hints !== undefined && { hints }),
+    ...(unchecked === true && { unchecked }),
+    ...(waitsOnWorkgroups === true && { waitsOnWorkgroups }),
   };
 }

@@ -8,7 +8,7 @@ import type { FunctionDefinition, Global, Table } from '../ir/kernel.js';
 import { kinds } from '../ir/analysis/kinds.js';
 import { type Operator, resultType } from '../ir/operations/operators.js';
 import type { Id, Place, Statement, StatementOf } from '../ir/statement.js';
-import { isAtomic, isNumeric, isVector, partType, scalarOf } from '../types/inspect.js';
+import { isFragment, isVector, leafOf, partType, scalarIn, scalarOf } from '../types/inspect.js';
 import { isFloat, scalarInfo } from '../types/scalars.js';
 import type { Scalar, Type } from '../types/type.js';
 import type { Site } from './site.js';
@@ -176,7 +176,7 @@ const isLiteral = (value: unknown): value is Literal => ['number', 'bigint', 'bo
 /** The term of an expression, or of a literal as a scalar of the kind that `like` holds. */
 export function termOf(value: unknown, like: Type, at?: Site): Term {
   if (isLiteral(value)) {
-    const scalar = isNumeric(like) || isAtomic(like) ? scalarOf(like) : like.kind === 'fragment' ? like.element : 'f32';
+    const scalar = scalarIn(like) ?? leafOf(like) ?? (isFragment(like) ? like.element : 'f32');
     return constant(typeof value === 'boolean' ? 'bool' : scalar, value, at);
   }
   const term = (value as { term?: Term } | null | undefined)?.term;

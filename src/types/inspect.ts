@@ -108,7 +108,7 @@ export const isConstructible = (type: Type): boolean => !isRuntimeSized(type) &&
 
 /** Whether a buffer can hold this type. */
 export function isHostShareable(type: Type): boolean {
-  if (typeof type === 'string') return dimensions.get(type)?.scalar !== 'bool';
+  if (typeof type === 'string') return scalarIn(type) !== 'bool';
   if (isArray(type)) return isHostShareable(type.element);
   return isStruct(type) ? type.fields.every((field) => isHostShareable(field.type)) : !isFragment(type);
 }

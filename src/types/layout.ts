@@ -1,5 +1,5 @@
 /** Memory layout, by WGSL's rules. A type has one layout; `std140` gives the padded type that uniforms need. */
-import { dimensionsOf, isArray, isAtomic, isFragment, isMatrix, isStruct, scalarOf } from './inspect.js';
+import { dimensionsOf, isArray, isAtomic, isFragment, isMatrix, isStruct } from './inspect.js';
 import { scalarInfo } from './scalars.js';
 import type { ArrayType, Field, Scalar, Type } from './type.js';
 
@@ -51,8 +51,8 @@ function compute(type: Type): Layout {
     });
     return { align, size: runtimeStride > 0 ? end : roundUp(end, align), stride: 0, offsets, runtimeStride };
   }
-  const { rows, columns } = dimensionsOf(type);
-  const bytes = scalarSize(scalarOf(type));
+  const { scalar, rows, columns } = dimensionsOf(type);
+  const bytes = scalarSize(scalar);
   const align = bytes * (rows === 3 ? 4 : rows);
   return isMatrix(type) ? plain(align, align * columns, align) : plain(align, bytes * rows, rows > 1 ? bytes : 0);
 }

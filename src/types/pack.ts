@@ -24,8 +24,7 @@ export const writeScalar = (view: DataView, offset: number, scalar: Scalar, valu
 
 /** The class of typed array that a host array of `type` has, if it has one. */
 export function typedArrayOf(type: Type): ScalarInfo['HostArray'] {
-  const leaf = isArray(type) ? leafOf(type.element) : undefined;
-  return leaf === undefined ? undefined : scalarInfo[leaf].HostArray;
+  return isArray(type) ? infoOf(type.element)?.HostArray : undefined;
 }
 
 /** Whether that typed array's bytes are the buffer's bytes. */
@@ -148,8 +147,8 @@ function readHalves(view: DataView, offset: number, stride: number, half: Half, 
 }
 
 function read(view: DataView, offset: number, type: Type, length: number): unknown {
-  const leaf = leafOf(type);
-  if (leaf !== undefined) return readScalar(view, offset, leaf);
+  const leaf = infoOf(type);
+  if (leaf !== undefined) return leaf.read(view, offset);
   if (isStruct(type))
     return Object.fromEntries(
       type.fields.map((field, i) => [field.name, read(view, offset + offsetOf(type, i), field.type, length)]),

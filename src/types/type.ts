@@ -118,7 +118,7 @@ export const struct = <const M extends Members>(
 ): StructType<M> => ({
   kind: 'struct',
   fields: Object.entries(members).map(([name, type]) => ({ name, type })),
-  ...(options.label === undefined ? {} : { label: options.label }),
+  ...(options.label !== undefined && { label: options.label }),
 });
 
 /** The type of matrix fragments of `rows` by `columns`. */

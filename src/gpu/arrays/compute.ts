@@ -13,7 +13,7 @@ import { DeviceBuffer, orInvalid, packedFrom } from '../device/buffer.js';
 import { defaultInvocations } from './default-grid.js';
 import type { Device } from '../device/device.js';
 import type { Grid } from '../device/dispatch.js';
-import { blaming, eagerly, gpuError } from '../error.js';
+import { blaming, eagerly, gpuError, invalidArgument } from '../error.js';
 import { inDevice } from '../gpu.js';
 import { elementOf } from './host-arrays.js';
 import type { Gpu } from '../program.js';
@@ -91,8 +91,7 @@ interface Storage {
 
 function gridFor(source: Source, buffers: readonly Storage[]): Grid {
   const kernel = kernelOf(source);
-  if (kernel === undefined)
-    throw gpuError('invalid-argument', `"${source.name}" could not be read. Give { grid: { workgroups } }.`);
+  if (kernel === undefined) throw invalidArgument(`"${source.name}" could not be read. Give { grid: { workgroups } }.`);
   const arrays = buffers
     .filter(({ buffer }) => isArray(buffer.type) || layoutOf(buffer.type).runtimeStride > 0)
     .map(({ name, buffer, isWritten }) => ({ name, length: buffer.length, isWritten }));

@@ -3,7 +3,7 @@ import type { Kernel } from '../../ir/kernel.js';
 import type { Id, Statement } from '../../ir/statement.js';
 import { placesOf } from '../../ir/traversal/places.js';
 import { walkKernel } from '../../ir/traversal/walk.js';
-import { gpuError } from '../error.js';
+import { invalidArgument } from '../error.js';
 
 /** An array among a kernel's storage bindings. */
 export interface BoundArray {
@@ -67,7 +67,7 @@ function usesOf(kernel: Kernel): Uses {
 /** An invocation for each element of the arrays that the kernel indexes by `globalId.x`. */
 export function defaultInvocations(kernel: Kernel, arrays: readonly BoundArray[]): number {
   const refuse = (why: string): never => {
-    throw gpuError('invalid-argument', `Kernel "${kernel.name}" ${why}. Give { grid }.`);
+    throw invalidArgument(`Kernel "${kernel.name}" ${why}. Give { grid }.`);
   };
   const { indexed, guarded, isUsed, isCompared, hasOtherAxes } = usesOf(kernel);
   if (hasOtherAxes) refuse('uses more than one axis of its grid, and an array has only a length');

@@ -14,7 +14,7 @@ import { bytesOf, DeviceBuffer, orInvalid } from '../device/buffer.js';
 import type { Device } from '../device/device.js';
 import type { Grid } from '../device/dispatch.js';
 import { readInto } from '../device/read-into.js';
-import { blamed, eagerly, gpuError } from '../error.js';
+import { blamed, eagerly, gpuError, invalidArgument } from '../error.js';
 import { inDevice } from '../gpu.js';
 import { type Gpu, type GpuBlock, region } from '../program.js';
 import { withRule } from '../rule.js';
@@ -75,8 +75,7 @@ function planOf(last: Derivation, caller: Caller, device?: Device, target?: Devi
     for (const data of inputs) if (!(data instanceof DeviceBuffer)) bytesOf(data);
     const { length } = inputs[0] as Data;
     const other = inputs.find((data) => data.length !== length);
-    if (other !== undefined)
-      throw gpuError('invalid-argument', `Cannot zip arrays of lengths ${length} and ${other.length}.`);
+    if (other !== undefined) throw invalidArgument(`Cannot zip arrays of lengths ${length} and ${other.length}.`);
     if (target !== undefined && target.length < length)
       throw gpuError('out-of-range', `${length} elements do not fit in a buffer of ${target.length}.`);
     const [inPlace, share] = [inputs.map((data) => isTarget(data, target)), shareOf(steps)];

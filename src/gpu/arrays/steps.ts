@@ -8,7 +8,7 @@ import { placeholder, type Term } from '../../shader/term.js';
 import { isArray } from '../../types/inspect.js';
 import { array, type ArrayType, type Type, u32 } from '../../types/type.js';
 import { DeviceBuffer } from '../device/buffer.js';
-import { blamed, eagerly, gpuError } from '../error.js';
+import { blamed, eagerly, invalidArgument } from '../error.js';
 import { formulaOf } from './formula.js';
 import type { Fusion } from './fused.js';
 import { elementOf, type TypedArray } from './host-arrays.js';
@@ -26,8 +26,7 @@ export type Derivation = {
 export function elementIn(data: Data): Type {
   const element = data instanceof DeviceBuffer ? (isArray(data.type) ? data.type.element : undefined) : elementOf(data);
   if (element !== undefined) return element;
-  throw gpuError(
-    'invalid-argument',
+  throw invalidArgument(
     'Elements come from a Float32Array, an Int32Array, a Uint32Array, a BigUint64Array or a buffer of an array.',
   );
 }
@@ -55,7 +54,7 @@ function traced(operands: readonly Derivation[], f: Callee, callee: Callee, site
     try {
       const captured = capture(types, f);
       if (captured !== undefined) return captured;
-      throw gpuError('invalid-argument', 'A map or a zip must return an expression, such as x.mul(2).');
+      throw invalidArgument('A map or a zip must return an expression, such as x.mul(2).');
     } catch (error) {
       throw blamed(siteOf(callee), error);
     }

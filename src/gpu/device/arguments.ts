@@ -2,7 +2,7 @@
 import type { BindingSlot, BufferSlot } from '../../ir/kernel.js';
 import type { Sampler, TextureFormat, TexelOf } from '../../ir/operations/texture.js';
 import type { HostInput } from '../../types/host.js';
-import { isArray, isAtomic, isStruct, scalarOf, showType } from '../../types/inspect.js';
+import { isArray, isStruct, leafOf, showType } from '../../types/inspect.js';
 import { layoutOf, offsetOf, roundUp } from '../../types/layout.js';
 import { pack } from '../../types/pack.js';
 import type { ArrayType, Atomic, StructType, Type } from '../../types/type.js';
@@ -65,7 +65,7 @@ export function agrees(given: Type, wanted: Type): boolean {
           agrees(given.fields[i].type, type),
       )
     );
-  return (isAtomic(given) ? scalarOf(given) : given) === (isAtomic(wanted) ? scalarOf(wanted) : wanted);
+  return (leafOf(given) ?? given) === (leafOf(wanted) ?? wanted);
 }
 
 /** A slice of f16 may end inside a word. */

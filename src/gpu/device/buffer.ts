@@ -10,7 +10,7 @@ import { adopt, detachedFault, pack } from '../../types/pack.js';
 import type { ArrayType, Type } from '../../types/type.js';
 import { owned } from './borrow.js';
 import type { BufferHandle, BufferRange } from '../command.js';
-import { blaming, type GpuError, gpuError, type PlainErrorTag } from '../error.js';
+import { blaming, type GpuError, gpuError, invalidArgument, type PlainErrorTag } from '../error.js';
 import { noteWrite } from './last-written.js';
 import { type Gpu, onDemand, raise, send } from '../program.js';
 
@@ -20,15 +20,15 @@ export const packedFrom = (value: unknown, bytes: Uint8Array): Uint8Array =>
 
 /** The result of packing or unpacking, or a thrown error that the runner turns into a failure. */
 export function orInvalid<A>(result: E.Either<string, A>, what: string): A {
-  if (result._tag === 'Left') throw gpuError('invalid-argument', `${what}: ${result.left}.`);
+  if (result._tag === 'Left') throw invalidArgument(`${what}: ${result.left}.`);
   return result.right;
 }
 
 /** The bytes of any view, with zeros added up to a multiple of 4 if `padded`. */
 export function bytesOf(view: ArrayBufferView, padded = false): Uint8Array {
-  if (!ArrayBuffer.isView(view)) throw gpuError('invalid-argument', 'Expected a typed array, a Buffer or a DataView.');
+  if (!ArrayBuffer.isView(view)) throw invalidArgument('Expected a typed array, a Buffer or a DataView.');
   const detached = detachedFault(view);
-  if (detached !== undefined) throw gpuError('invalid-argument', `Cannot take the bytes: ${detached}.`);
+  if (detached !== undefined) throw invalidArgument(`Cannot take the bytes: ${detached}.`);
   const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   if (!padded || bytes.length % 4 === 0) return bytes;
   const longer = new Uint8Array(roundUp(bytes.length, 4));
@@ -46,8 +46,7 @@ export function assertWhole(type: Type, bytes: number): void {
     : [1, align, runtimeStride > 0 ? 1 : 16].some((multiple) => roundUp(used, multiple) === bytes);
   if (isWhole || bytes < used) return;
   const sizes = runtimeStride > 0 ? `whose elements are ${runtimeStride} bytes apart` : `which takes ${used}`;
-  throw gpuError(
-    'invalid-argument',
+  throw invalidArgument(
     `${bytes} bytes are not a whole ${showType(type)}, ${sizes}. Lay them out as layoutOf says (a vec3 is padded to four components), or give values to device.buffer.`,
   );
 }
@@ -59,8 +58,7 @@ const elementScalar = (type: Type): string | undefined => (isArray(type) ? scala
 export function assertBits(type: Type, view: ArrayBufferView): void {
   const bits = /^Float(\d+)Array$/.exec(view.constructor.name)?.[1];
   if (bits !== undefined && ![undefined, 'u32', `f${bits}`].includes(elementScalar(type)))
-    throw gpuError(
-      'invalid-argument',
+    throw invalidArgument(
       `The bytes of a Float${bits}Array are not those of ${showType(type)}. Use buffer or write, or give a Uint8Array.`,
     );
 }
@@ -214,8 +212,7 @@ export class DeviceBuffer<out T extends Type = Type> {
     const from = elementScalar(this.type);
     if (from !== undefined && from !== (elementScalar(target.type) ?? from))
       return raise(
-        gpuError(
-          'invalid-argument',
+        invalidArgument(
           `A copy does not convert ${from} to ${showType(target.type)}. Use elements, or as(type) for the bits.`,
         ),
       );

@@ -1,5 +1,5 @@
 /** The typed face of an open device. Its methods build programs; none of them touches the device. */
-import { andThen, type Body, defer, fromBody, mapResult, taken } from '../../free/free.js';
+import { andThen, asVoid, type Body, defer, fromBody, mapResult, taken } from '../../free/free.js';
 import type { Abilities } from '../../ir/abilities.js';
 import type { TextureFormat } from '../../ir/operations/texture.js';
 import { siteOf } from '../../shader/site.js';
@@ -20,7 +20,7 @@ import type {
   TextureHandle,
 } from '../command.js';
 import { Dispatcher, type Grid } from './dispatch.js';
-import { blaming, gpuError } from '../error.js';
+import { blaming, invalidArgument } from '../error.js';
 import { type Gpu, type GpuOperation, onDemand, onExit, region, send } from '../program.js';
 import type { Recording } from './recording.js';
 import type { Source } from '../../ir/source.js';
@@ -41,7 +41,7 @@ const withRecording = /* @__PURE__ */ onDemand(() => import('./recording.js'));
 /** Gives the innermost region the buffer that `acquire` makes, and views its first `size` bytes as a `T`. */
 const own = <T extends Type>(type: T, acquire: Gpu<BufferHandle>, size?: number): Gpu<DeviceBuffer<T>> =>
   defer(function* () {
-    if (!isHostShareable(type)) throw gpuError('invalid-argument', `${showType(type)} cannot be in a buffer.`);
+    if (!isHostShareable(type)) throw invalidArgument(`${showType(type)} cannot be in a buffer.`);
     const handle = yield* acquire;
     const release = yield* onExit(send({ tag: 'FreeBuffer', buffer: handle }));
     return new DeviceBuffer({ handle, size: size ?? handle.size, release }, type);
@@ -77,7 +77,7 @@ export class Device {
       assertCount(length ?? 0, "A buffer's length");
       const isSized = !isRuntimeSized(type);
       if (isSized ? ![0, partCount(type)].includes(length ?? 0) : length === undefined)
-        throw gpuError('invalid-argument', `Zeros of ${showType(type)} ${isSized ? 'take no' : 'need a'} length.`);
+        throw invalidArgument(`Zeros of ${showType(type)} ${isSized ? 'take no' : 'need a'} length.`);
       return this.allocate(type, byteSize(type, length), options);
     });
   }
@@ -123,10 +123,7 @@ export class Device {
 
   /** Checks and compiles a kernel now, so that its first dispatch need not. */
   load(source: Source): Gpu<void> {
-    return mapResult(
-      defer(() => this.dispatcher.load(source)),
-      () => undefined,
-    );
+    return asVoid(defer(() => this.dispatcher.load(source)));
   }
 
   /** Runs a kernel over a grid, compiling it if this device has not met it. */

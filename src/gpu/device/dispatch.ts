@@ -4,7 +4,7 @@ import { bindArguments } from './arguments.js';
 import { withOwnBytes } from './borrow.js';
 import { DeviceBuffer } from './buffer.js';
 import type { Bound, DeviceHandle, PipelineHandle, Workgroups } from '../command.js';
-import { eagerly, gpuError } from '../error.js';
+import { eagerly, invalidArgument } from '../error.js';
 import { type Gpu, onDemand, send } from '../program.js';
 import { isWgsl, kernelOf, slotsOf, type Source } from '../../ir/source.js';
 import { assertCount } from '../executor/validate.js';
@@ -20,8 +20,7 @@ export type Grid =
   { readonly workgroups: Extent } | { readonly invocations: Extent } | { readonly indirect: DeviceBuffer };
 
 const notAGrid = (): Error =>
-  gpuError(
-    'invalid-argument',
+  invalidArgument(
     'A grid is either { workgroups } or { invocations }, with one to three counts, or { indirect }, with a buffer.',
   );
 
@@ -40,10 +39,7 @@ function workgroupsOf(source: Source, grid: Exclude<Grid, { indirect: unknown }>
     return axes((grid as { invocations?: Extent }).invocations === undefined ? grid.workgroups : undefined);
   const size = kernelOf(source)?.workgroup;
   if (size === undefined)
-    throw gpuError(
-      'invalid-argument',
-      `The workgroup size of "${source.name}" could not be read. Give { workgroups }.`,
-    );
+    throw invalidArgument(`The workgroup size of "${source.name}" could not be read. Give { workgroups }.`);
   const [x, y, z] = axes(grid.invocations);
   return [Math.ceil(x / size[0]), Math.ceil(y / size[1]), Math.ceil(z / size[2])];
 }

@@ -4,7 +4,7 @@ import type { SourceLocation } from '../../ir/statement.js';
 import { isArray, leafOf, scalarIn, showType } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import { elementOf } from '../arrays/host-arrays.js';
-import { blaming, gpuError } from '../error.js';
+import { blaming, gpuError, invalidArgument } from '../error.js';
 import { type Gpu, send } from '../program.js';
 import { bytesOf, type DeviceBuffer } from './buffer.js';
 
@@ -21,8 +21,7 @@ function suits(type: Type, target: ArrayBufferView): boolean {
 function roomFor({ type, size }: DeviceBuffer, target: ArrayBufferView): Uint8Array {
   const bytes = bytesOf(target);
   if (!suits(type, target))
-    throw gpuError(
-      'invalid-argument',
+    throw invalidArgument(
       `readInto does not convert ${showType(type)} for a ${target.constructor.name}. Use read, or give a Uint8Array for the bytes.`,
     );
   if (bytes.length < size)

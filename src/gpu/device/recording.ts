@@ -1,5 +1,5 @@
 /** Turns a program into a list of device work, so that it is interpreted once and replayed many times. */
-import { andThen, defer, each, mapResult, pure } from '../../free/free.js';
+import { andThen, asVoid, defer, each, mapResult, pure } from '../../free/free.js';
 import { siteOf } from '../../shader/site.js';
 import { borrowing, withOwnBytes } from './borrow.js';
 import type { BufferHandle, BufferRange, DeviceHandle, GpuF, Recordable, RecordingHandle } from '../command.js';
@@ -32,12 +32,7 @@ export class Recording {
       // It was freed, which the executor will say.
       if (commands === undefined) return replay();
       const changed = blaming(site, () => (this.changed ??= withUniforms(commands))(uniforms));
-      return this.checked(() =>
-        mapResult(
-          each(changed, (command) => send<Recordable['tag']>(command)),
-          () => undefined,
-        ),
-      );
+      return this.checked(() => asVoid(each(changed, (command) => send<Recordable['tag']>(command))));
     });
   }
 
@@ -48,19 +43,13 @@ export class Recording {
 
   /** Frees it and its scratch buffers now, ahead of its region. */
   free(): Gpu<void> {
-    return mapResult(
-      each(this.releases.toReversed(), (release) => release),
-      () => undefined,
-    );
+    return asVoid(each(this.releases.toReversed(), (release) => release));
   }
 
   private checked(run: () => Gpu<void>): Gpu<void> {
-    return this.limits.length === 0
-      ? run()
-      : andThen(
-          each(this.limits, ({ check }) => check()),
-          run,
-        );
+    if (this.limits.length === 0) return run();
+    const checks = each(this.limits, ({ check }) => check());
+    return andThen(checks, run);
   }
 }
 
@@ -120,11 +109,7 @@ function capture(tape: Tape, command: GpuF): Gpu<unknown> | undefined {
         const staging = yield* send({ tag: 'NewBuffer', device, size });
         yield* postpone(tape, send({ tag: 'FreeBuffer', buffer: staging }));
         yield* send({ tag: 'WriteBuffer', buffer: staging, offset: 0, bytes: loan.end() });
-        commands.push({
-          tag: 'CopyBuffer',
-          from: whole(staging),
-          to: { kind: 'range', buffer, offset, size },
-        });
+        commands.push({ tag: 'CopyBuffer', from: whole(staging), to: { kind: 'range', buffer, offset, size } });
       });
     case 'FreeBuffer':
       return tape.scratch.has(command.buffer)
@@ -151,10 +136,8 @@ export const record = (device: DeviceHandle, program: Gpu<unknown>): Gpu<Recordi
     const tape: Tape = { device, commands: [], releases: [], scratch: new Map() };
     yield* intercept(region(program), (command) => capture(tape, command));
     const recording = yield* send({ tag: 'Record', device, commands: tape.commands });
-    yield* postpone(
-      tape,
-      mapResult(send({ tag: 'FreeRecording', recording }), () => recorded.delete(recording)),
-    );
+    const release = mapResult(send({ tag: 'FreeRecording', recording }), () => recorded.delete(recording));
+    yield* postpone(tape, release);
     recorded.set(recording, tape.commands);
     return new Recording(recording, tape.releases, limitsIn(tape.commands));
   });

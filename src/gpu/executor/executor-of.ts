@@ -14,7 +14,7 @@ import type {
   RecordingHandle,
 } from '../command.js';
 import type { Driver, Resources, Work } from './driver.js';
-import { asGpuError, type GpuError, gpuError, kernelError } from '../error.js';
+import { asGpuError, type GpuError, gpuError, invalidArgument, kernelError } from '../error.js';
 import { withOwnBytes } from '../device/borrow.js';
 import type * as PipelineCache from './pipeline-cache.js';
 import {
@@ -60,7 +60,7 @@ let cache: typeof PipelineCache | undefined;
 
 function load(device: OpenDevice, source: Source): Eventually<PipelineHandle> {
   if (typeof source !== 'object' || (source as unknown) === null || !('body' in source || 'text' in source))
-    throw gpuError('invalid-argument', 'Expected a kernel, or WGSL text from readWgsl.');
+    throw invalidArgument('Expected a kernel, or WGSL text from readWgsl.');
   // Only kernels of one name can be equal, so many pages never need the code that compares them.
   if (cache === undefined && device.recent.some((each) => each.source.name === source.name))
     return import('./pipeline-cache.js').then((loaded) => {
@@ -114,7 +114,7 @@ const operations: Operations = {
     assertWithin(handle.abilities.limits, 'bufferSize', size, "A buffer's size");
     const unknown = usage?.find((flag) => !['vertex', 'index', 'indirect'].includes(flag));
     if (unknown !== undefined)
-      throw gpuError('invalid-argument', `Unknown buffer usage "${unknown}". There are vertex, index and indirect.`);
+      throw invalidArgument(`Unknown buffer usage "${unknown}". There are vertex, index and indirect.`);
     return then(device.driver.newBuffer(size, { usage, label, uninitialized }), (native) =>
       register(device, { kind: 'buffer', size, label }, native),
     );
@@ -128,9 +128,8 @@ const operations: Operations = {
   ReadBuffer({ buffer, offset, size, into }) {
     const { device, native } = resourceOf('buffer', buffer);
     assertRange(buffer, offset, size);
-    return size === 0
-      ? new Uint8Array()
-      : device.driver.readBuffer(native, offset, size, into?.length === size ? into : undefined);
+    if (size === 0) return new Uint8Array();
+    return device.driver.readBuffer(native, offset, size, into?.length === size ? into : undefined);
   },
   CopyBuffer: (command) => runOn(resourceOf('buffer', command.to.buffer), command),
   ClearBuffer: (command) => runOn(resourceOf('buffer', command.range.buffer), command),
@@ -191,12 +190,8 @@ const operations: Operations = {
     const { live, textures } = deviceOf(device);
     for (const handle of live.keys()) {
       if (handle.kind !== 'pipeline') usage[`${handle.kind}s`]++;
-      usage.bytes +=
-        handle.kind === 'buffer'
-          ? handle.size
-          : handle.kind === 'texture'
-            ? (textures as TextureRules).textureBytes(handle)
-            : 0;
+      if (handle.kind === 'buffer') usage.bytes += handle.size;
+      if (handle.kind === 'texture') usage.bytes += (textures as TextureRules).textureBytes(handle);
     }
     return usage;
   },

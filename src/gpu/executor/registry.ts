@@ -14,7 +14,7 @@ import type {
 import type { Limits } from '../../ir/abilities.js';
 import type { SamplerSlot, TextureSlot } from '../../ir/kernel.js';
 import type { Driver } from './driver.js';
-import { gpuError } from '../error.js';
+import { gpuError, invalidArgument } from '../error.js';
 import type { Source } from '../../ir/source.js';
 
 /** What textures.ts has for the executor, which loads it late. */
@@ -62,14 +62,12 @@ class Registered {
   }
 }
 
-export const nameOf = (handle: Handle): string =>
-  handle.kind === 'buffer' && handle.label !== undefined
-    ? `buffer "${handle.label}"`
-    : handle.kind === 'buffer'
-      ? `buffer of ${handle.size} bytes`
-      : handle.kind;
+export function nameOf(handle: Handle): string {
+  if (handle.kind !== 'buffer') return handle.kind;
+  return handle.label === undefined ? `buffer of ${handle.size} bytes` : `buffer "${handle.label}"`;
+}
 
-const notAHandle = (kind: string): Error => gpuError('invalid-argument', `Expected a ${kind} that this executor made.`);
+const notAHandle = (kind: string): Error => invalidArgument(`Expected a ${kind} that this executor made.`);
 
 export function registerDevice(driver: Driver): DeviceHandle {
   const handle: DeviceHandle = { ...driver.info, kind: 'device' };

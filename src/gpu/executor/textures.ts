@@ -17,7 +17,7 @@ import {
 } from '../../ir/operations/texture.js';
 import { viewOf } from '../../types/pack.js';
 import type { Bound } from '../command.js';
-import { gpuError } from '../error.js';
+import { gpuError, invalidArgument } from '../error.js';
 import { type OpenDevice, resourceOf } from './registry.js';
 import { assertWithin, misfit } from './validate.js';
 
@@ -53,16 +53,13 @@ export function validDescription(given: TextureDescription, limits: Limits): Tex
   ] as const;
   for (const [name, count] of counts) {
     if (!Number.isInteger(count) || count < 1)
-      throw gpuError(
-        'invalid-argument',
-        `A texture's ${name} must be a whole number, 1 or more; got ${String(count)}.`,
-      );
+      throw invalidArgument(`A texture's ${name} must be a whole number, 1 or more; got ${String(count)}.`);
     assertWithin(limits, 'textureSize', count, `A texture's ${name}`);
   }
   const fault = Object.hasOwn(textureFormats, format)
     ? shapeFault(given)
     : `Unknown texture format "${format}". There are ${Object.keys(textureFormats).join(', ')}`;
-  if (fault !== undefined) throw gpuError('invalid-argument', `${fault}.`);
+  if (fault !== undefined) throw invalidArgument(`${fault}.`);
   const optional = Object.entries({ dimension, depthOrArrayLayers, mipLevelCount, sampleCount });
   return { width, height, format, ...Object.fromEntries(optional.filter(([, value]) => value !== undefined)) };
 }

@@ -5,12 +5,12 @@ import { isArray, showType } from '../../types/inspect.js';
 import { byteSize } from '../../types/layout.js';
 import type { Bound, BufferHandle, BufferRange, Command, Recordable, Workgroups } from '../command.js';
 import { filledSize, type Resources, type Work } from './driver.js';
-import { gpuError } from '../error.js';
+import { gpuError, invalidArgument } from '../error.js';
 import { type Handle, nameOf, type OpenDevice, type Resource, resourceOf, type TextureRules } from './registry.js';
 
 export function assertCount(value: number, what: string): number {
   if (Number.isSafeInteger(value) && value >= 0) return value;
-  throw gpuError('invalid-argument', `${what} must be a whole number, 0 or more; got ${String(value)}.`);
+  throw invalidArgument(`${what} must be a whole number, 0 or more; got ${String(value)}.`);
 }
 
 export function assertWithin(
@@ -48,7 +48,7 @@ function resolveRange(
   const { native } = resourceOf('buffer', buffer, device);
   assertRange(buffer, offset, size, alignment);
   if (padding !== (padding & 3) || padding > size)
-    throw gpuError('invalid-argument', `A range's padding is up to 3 of its bytes; got ${String(padding)}.`);
+    throw invalidArgument(`A range's padding is up to 3 of its bytes; got ${String(padding)}.`);
   return { kind: 'range', buffer: native, offset, size, padding };
 }
 

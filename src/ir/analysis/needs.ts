@@ -1,5 +1,5 @@
 /** Whether a statement needs something that a target may lack. */
-import type { Statement } from '../statement.js';
+import type { Apply, Statement } from '../statement.js';
 import { kinds } from './kinds.js';
 
 export const isDebugging = ({ kind }: Statement): boolean => kinds[kind].effect === 'report';
@@ -10,5 +10,5 @@ export const isAsyncCopying = ({ kind }: Statement): boolean =>
 export const needsSubgroups = (statement: Statement): boolean =>
   statement.kind === 'subgroup' || (statement.kind === 'builtin' && /^(lane|subgroup)/.test(statement.name));
 
-export const packsBytes = (statement: Statement): boolean =>
+export const packsBytes = (statement: Statement): statement is Apply =>
   statement.kind === 'apply' && /4x?[IU]8/.test(statement.op);

@@ -19,7 +19,7 @@ import { checkArrayLengths, checkConstant, checkType, checkValueType } from './t
 const bindingsInGroup = 1000;
 
 /** How many slots a binding takes. */
-export const slotCount = (binding: Binding): number => ('count' in binding ? (binding.count ?? 1) : 1);
+export const slotCount = (binding: Binding): number => (binding as BufferSlot).count ?? 1;
 
 function checkBuffer({ space, type, access, name }: BufferSlot): void {
   checkType(type);

@@ -26,7 +26,7 @@ export function record(findings: Finding[], thrown: unknown, at: SourceLocation 
   const { message, details } = thrown;
   const isNew = (): boolean => findings.every((earlier) => earlier.message !== message || earlier.at !== at);
   if (findings.length < mostFindings && isNew())
-    findings.push({ kind: 'invalid', message, ...(at === undefined ? {} : { at }), ...details });
+    findings.push({ kind: 'invalid', message, ...(at !== undefined && { at }), ...details });
 }
 
 export function attempt(findings: Finding[], at: SourceLocation | undefined, rule: () => void): void {

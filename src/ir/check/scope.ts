@@ -102,12 +102,8 @@ export class Scope {
     for (const step of path) {
       within = 'index' in step && isArray(type) ? type : undefined;
       if ('index' in step) expectType('An index', this.typeOf(step.index), 'u32', 'i32');
-      type =
-        'member' in step
-          ? memberType(type, step.member)
-          : isStruct(type)
-            ? cannotIndex(type)
-            : (partType(type) ?? cannotIndex(type));
+      if ('member' in step) type = memberType(type, step.member);
+      else type = (isStruct(type) ? undefined : partType(type)) ?? cannotIndex(type);
     }
     return { type, within, global };
   }

@@ -15,7 +15,7 @@ import { isFloat, scalarInfo } from '../../types/scalars.js';
 import type { ArrayType, Scalar, StructType, Type } from '../../types/type.js';
 import { expectCount, refuse } from './refusal.js';
 
-export const deepestType = 15;
+const deepestType = 15;
 const largestType = 2 ** 32 - 1;
 /** WGSL compilers take longer arrays in storage buffers alone. */
 const longestArray = 65535;

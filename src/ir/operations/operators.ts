@@ -23,12 +23,12 @@ import { floatTypes as floats } from '../../types/scalars.js';
 import type { Numeric, Scalar, Type, Vector } from '../../types/type.js';
 
 /** The result type for these operand types, if they fit. Only the operators that take a `target` type read it. */
-type Signature = (args: readonly Type[], target?: Type) => Type | undefined;
+export type Signature = (args: readonly Type[], target?: Type) => Type | undefined;
 
-const words: readonly Scalar[] = ['i32', 'u32'];
+export const words: readonly Scalar[] = ['i32', 'u32'];
 const integers: readonly Scalar[] = [...words, 'u64'];
 const signed: readonly Scalar[] = [...floats, 'i32'];
-const numbers32: readonly Scalar[] = [...floats, ...words];
+export const numbers32: readonly Scalar[] = [...floats, ...words];
 const numbers: readonly Scalar[] = [...numbers32, 'u64'];
 const everything: readonly Scalar[] = [...numbers, 'bool'];
 
@@ -37,7 +37,7 @@ const isOver = (type: Type | undefined, scalars: readonly Scalar[]): type is Sca
   type !== undefined && (isScalar(type) || isVector(type)) && scalars.includes(scalarOf(type));
 
 /** `arity` operands of one scalar or vector type, then operands whose types follow from it. */
-const alike =
+export const alike =
   (
     arity: number,
     scalars: readonly Scalar[],
@@ -51,7 +51,7 @@ const alike =
     return args.length === expected.length && args.every((arg, i) => arg === expected[i]) ? result(first) : undefined;
   };
 
-const fixed =
+export const fixed =
   (result: Type, ...expected: Type[]): Signature =>
   (args) =>
     args.length === expected.length && args.every((arg, i) => arg === expected[i]) ? result : undefined;

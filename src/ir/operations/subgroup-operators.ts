@@ -1,58 +1,40 @@
 /** The subgroup operators, with their signatures. */
-import { isScalar, isVector, scalarOf } from '../../types/inspect.js';
-import { floatTypes } from '../../types/scalars.js';
-import type { Scalar, Type } from '../../types/type.js';
+import { alike, fixed, numbers32, type Signature, words } from './operators.js';
 
-type Signature = (args: readonly Type[]) => Type | undefined;
-
-const numbers: readonly Scalar[] = [...floatTypes, 'i32', 'u32'];
-const integers: readonly Scalar[] = ['i32', 'u32'];
-
-const over =
-  (scalars: readonly Scalar[], withLane = false): Signature =>
-  ([value, ...rest]) =>
-    value !== undefined &&
-    (isScalar(value) || isVector(value)) &&
-    scalars.includes(scalarOf(value)) &&
-    (withLane ? rest.length === 1 && rest[0] === 'u32' : rest.length === 0)
-      ? value
-      : undefined;
-
-const vote =
-  (result: Type): Signature =>
-  (args) =>
-    args.length === 1 && args[0] === 'bool' ? result : undefined;
+const onNumbers = alike(1, numbers32);
+const onWords = alike(1, words);
+const fromLane = alike(1, numbers32, undefined, () => ['u32']);
 
 /**
  * Each is WGSL's function of that name after `subgroup`, or for the quad ones of that very name. The lane of
  * `broadcast` and `quadBroadcast` is a constant. The mask or distance of a relative shuffle is the same across the subgroup.
  */
 export const subgroupSignatures = {
-  elect: (args) => (args.length === 0 ? 'bool' : undefined),
-  all: vote('bool'),
-  any: vote('bool'),
-  ballot: vote('vec4<u32>'),
-  add: over(numbers),
-  mul: over(numbers),
-  min: over(numbers),
-  max: over(numbers),
-  and: over(integers),
-  or: over(integers),
-  xor: over(integers),
-  inclusiveAdd: over(numbers),
-  inclusiveMul: over(numbers),
-  exclusiveAdd: over(numbers),
-  exclusiveMul: over(numbers),
-  broadcastFirst: over(numbers),
-  broadcast: over(numbers, true),
-  shuffle: over(numbers, true),
-  shuffleXor: over(numbers, true),
-  shuffleUp: over(numbers, true),
-  shuffleDown: over(numbers, true),
-  quadBroadcast: over(numbers, true),
-  quadSwapX: over(numbers),
-  quadSwapY: over(numbers),
-  quadSwapDiagonal: over(numbers),
+  elect: fixed('bool'),
+  all: fixed('bool', 'bool'),
+  any: fixed('bool', 'bool'),
+  ballot: fixed('vec4<u32>', 'bool'),
+  add: onNumbers,
+  mul: onNumbers,
+  min: onNumbers,
+  max: onNumbers,
+  and: onWords,
+  or: onWords,
+  xor: onWords,
+  inclusiveAdd: onNumbers,
+  inclusiveMul: onNumbers,
+  exclusiveAdd: onNumbers,
+  exclusiveMul: onNumbers,
+  broadcastFirst: onNumbers,
+  broadcast: fromLane,
+  shuffle: fromLane,
+  shuffleXor: fromLane,
+  shuffleUp: fromLane,
+  shuffleDown: fromLane,
+  quadBroadcast: fromLane,
+  quadSwapX: onNumbers,
+  quadSwapY: onNumbers,
+  quadSwapDiagonal: onNumbers,
 } satisfies Record<string, Signature>;
 
 /** An operation over a subgroup's active invocations. */

@@ -13,6 +13,10 @@ export const bandRows = 16;
 
 export const panelWidth = (columns: number): number => Math.min(64, columns & -columns);
 
+/** How far an invocation's `own`th row is from its first, and likewise its `own`th column. */
+export const heldRow = (own: number, warps: number): number => (own >> 1) * warps * bandRows + 8 * (own & 1);
+export const heldColumn = (own: number): number => 8 * (own >> 1) + (own & 1);
+
 /** The position in an invocation's array of the value at one of its own rows and one of its `own` columns. */
 export const heldAt = (row: number, column: number, own: number): number =>
   2 * own * (row >> 1) + 4 * (column >> 1) + 2 * (row & 1) + (column & 1);
@@ -27,13 +31,8 @@ export function storedSides(
 }
 
 /** The elements that a loaded tile takes in its array. */
-export const tileLength = ({
-  sides,
-  pitch = sides.columns,
-}: {
-  readonly sides: TileSides;
-  readonly pitch?: number;
-}): number => sides.rows * pitch;
+export const tileLength = ({ sides, pitch }: { readonly sides: TileSides; readonly pitch?: number }): number =>
+  sides.rows * (pitch ?? sides.columns);
 
 /** The rows and columns of a tile: multiples of 16. */
 export interface TileSides {

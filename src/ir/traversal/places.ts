@@ -2,13 +2,10 @@
 import type { Place, Statement } from '../statement.js';
 
 /** The memory that a statement itself names. */
-export const placesOf = (statement: Statement): Place[] =>
-  statement.kind === 'tileProduct'
-    ? [statement.left, statement.right].filter((factor) => typeof factor !== 'number')
-    : statement.kind === 'copyAsync'
-      ? [statement.to, statement.from]
-      : statement.kind === 'tileLoad'
-        ? [statement.to, statement.place]
-        : 'place' in statement
-          ? [statement.place]
-          : [];
+export function placesOf(statement: Statement): Place[] {
+  const { kind } = statement;
+  if (kind === 'tileProduct') return [statement.left, statement.right].filter((factor) => typeof factor !== 'number');
+  if (kind === 'copyAsync') return [statement.to, statement.from];
+  if (kind === 'tileLoad') return [statement.to, statement.place];
+  return 'place' in statement ? [statement.place] : [];
+}

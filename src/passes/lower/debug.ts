@@ -7,18 +7,17 @@
  */
 import type { AtomicOperator } from '../../ir/operations/effects.js';
 import type { Finding } from '../../ir/finding.js';
-import { nextBinding, type Kernel } from '../../ir/kernel.js';
+import type { Kernel } from '../../ir/kernel.js';
 import { printedLine } from '../../ir/operations/printed.js';
 import type { Assert, Id, Print } from '../../ir/statement.js';
-import { walkKernel } from '../../ir/traversal/walk.js';
 import { partCount, range } from '../../types/inspect.js';
 import { isFloat, isHalf } from '../../types/scalars.js';
 import { array, type Type } from '../../types/type.js';
-import type { Emitter } from '../emitter.js';
+import { type Emitter, nextBinding } from '../emitter.js';
 import { placeAt, rewrite } from '../rewrite.js';
 import { isDebugging } from '../../ir/analysis/needs.js';
 import { someStatement } from './search.js';
-import { withU32 } from './toolkit.js';
+import { statementsWhere, withU32 } from './toolkit.js';
 
 /** The size of the buffer to bind as the log. */
 export const DEBUG_LOG_BYTES = 2 ** 20;
@@ -82,8 +81,7 @@ export function lowerDebug(kernel: Kernel, debug: boolean): Debugged {
   if (!someStatement(kernel, isDebugging)) return { kernel };
   if (!debug) return { kernel: rewrite(kernel, (statement) => (isDebugging(statement) ? null : undefined)) };
 
-  const assertions: Assert[] = [];
-  walkKernel(kernel, (statement) => statement.kind === 'assert' && assertions.push(statement));
+  const assertions = statementsWhere(kernel, (statement) => statement.kind === 'assert');
   const prints: PrintSite[] = [];
   const start = 1 + assertions.length * ASSERTION_WORDS;
   const slot = { name: '(debug log)', label: 'debug_log', group: 0, binding: nextBinding(kernel) };
@@ -98,14 +96,11 @@ export function lowerDebug(kernel: Kernel, debug: boolean): Debugged {
     words.forEach((word, i) => access(emit, 'store', withU32(emit, 'add', first, i), word));
   const assert = (emit: Emitter, { condition }: Assert): void => {
     const place = 1 + asserted++ * ASSERTION_WORDS;
-    emit.if(emit.apply('not', condition), () =>
-      emit.if(withU32(emit, 'eq', access(emit, 'add', emit.u32(place), emit.u32(1)), 0), () =>
-        write(emit, emit.u32(place + 1), [
-          ...wordsOf(emit, emit.builtin('workgroupId')),
-          ...wordsOf(emit, emit.builtin('localId')),
-        ]),
-      ),
-    );
+    emit.if(emit.apply('not', condition), () => {
+      const isFirst = withU32(emit, 'eq', access(emit, 'add', emit.u32(place), emit.u32(1)), 0);
+      const idsOf = (name: 'workgroupId' | 'localId'): Id[] => wordsOf(emit, emit.builtin(name));
+      emit.if(isFirst, () => write(emit, emit.u32(place + 1), [...idsOf('workgroupId'), ...idsOf('localId')]));
+    });
   };
   const print = (emit: Emitter, { parts, args }: Print): void => {
     const site = emit.u32(prints.push({ parts, types: args.map((arg) => emit.typeOf(arg)) }));

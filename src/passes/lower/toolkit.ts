@@ -4,10 +4,13 @@ import type { Kernel } from '../../ir/kernel.js';
 import type { Operator } from '../../ir/operations/operators.js';
 import type { Id, Place, Statement, Step } from '../../ir/statement.js';
 import { mapBlocks } from '../../ir/traversal/map.js';
-import { isArray, isStruct } from '../../types/inspect.js';
+import { walkKernel } from '../../ir/traversal/walk.js';
+import { isArray, isStruct, numericOf } from '../../types/inspect.js';
 import type { Type } from '../../types/type.js';
 import type { Emitter } from '../emitter.js';
 import { rangesOf, type Ranges } from '../ranges.js';
+import { rewrite } from '../rewrite.js';
+import { someStatement } from './search.js';
 
 /**
  * Replaces the types inside arrays and structs. With `repack`, those that change lose their explicit strides, sizes and
@@ -48,9 +51,30 @@ export function mapTypes(kernel: Kernel, map: (type: Type) => Type): Kernel {
   };
 }
 
+/** The statements that pass the test, at any depth, in the order of `walkKernel`. */
+export function statementsWhere<S extends Statement>(kernel: Kernel, test: (each: Statement) => each is S): S[] {
+  const found: S[] = [];
+  walkKernel(kernel, (statement) => test(statement) && found.push(statement));
+  return found;
+}
+
+/** Rewrites the statements that pass the test. A kernel that has none is given back itself. */
+export const lowerEach = <B, S extends Statement>(
+  kernel: Kernel<B>,
+  test: (statement: Statement) => statement is S,
+  rule: (statement: S, emit: Emitter) => Id | null,
+): Kernel<B> =>
+  someStatement(kernel, test) ? rewrite(kernel, (each, emit) => (test(each) ? rule(each, emit) : undefined)) : kernel;
+
 /** `op(value, constant)` in u32. */
 export const withU32 = (emit: Emitter, op: Operator, value: Id, constant: number): Id =>
   emit.apply(op, value, emit.u32(constant));
+
+/** A constant vector of u32. */
+export function vectorOf(emit: Emitter, ...words: number[]): Id {
+  const components = words.map((word) => emit.u32(word));
+  return emit.construct(numericOf('u32', words.length), components);
+}
 
 export const sum = (emit: Emitter, ...terms: Id[]): Id => terms.reduce((total, term) => emit.apply('add', total, term));
 
@@ -64,10 +88,12 @@ export const indexOfStep = (emit: Emitter, step: Step): Id =>
 
 export const into = ({ root, path }: Place, ...steps: Step[]): Place => ({ root, path: [...path, ...steps] });
 
+export const parentOf = ({ root, path }: Place): Place => ({ root, path: path.slice(0, -1) });
+
 /** The array that a place's last step goes into, and that step as a u32. */
-export const splitPlace = (emit: Emitter, { root, path }: Place): [Place, Id] => [
-  { root, path: path.slice(0, -1) },
-  indexOfStep(emit, path.at(-1) as Step),
+export const splitPlace = (emit: Emitter, place: Place): [Place, Id] => [
+  parentOf(place),
+  indexOfStep(emit, place.path.at(-1) as Step),
 ];
 
 /** The element `offset` after the one at `index`. */

@@ -3,7 +3,7 @@
  * built with arguments in their place. So a kernel and the key that it is cached under come from one expression,
  * whatever becomes of the function's closure.
  */
-import { type Callee, callerIn, capture as traceOf, placed } from '../../free/trace.js';
+import { type Callee, callerIn, capture as traceOf, misuseAt } from '../../free/trace.js';
 import type { Type } from '../../types/type.js';
 import type { Exp } from './exp-types.js';
 import { expOf, isExp } from './exp.js';
@@ -59,7 +59,7 @@ function trace(
     return isExp(value) ? expOf(value.term) : value;
   };
   const [result, [slip]] = watched(source ?? build, built, source && types.length);
-  if (slip !== undefined) throw new TypeError(placed(slip.at, slip.message));
+  if (slip !== undefined) throw misuseAt(slip.at, slip.message);
   if (!isExp(result)) return () => result;
   const graph = substitute(result.term, new Map());
   return (args) =>
@@ -91,7 +91,7 @@ export function capture(
   const text = String(source);
   if (passed.get(text) !== types.length) {
     const slip = slipInMap(source, types.length);
-    if (slip !== undefined) throw new TypeError(placed(callerIn(traceOf(capture, 12)), slip));
+    if (slip !== undefined) throw misuseAt(callerIn(traceOf(capture, 12)), slip);
     passed.set(text, types.length);
   }
   const instance = trace(types, (parameters) => build(...(parameters.map(expOf) as never[])), source);

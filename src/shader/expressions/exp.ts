@@ -10,6 +10,7 @@ import {
   partCount,
   range,
   sameType,
+  scalarIn,
   scalarOf,
   showType,
   withScalar,
@@ -58,10 +59,7 @@ class Expression {
   /** An expression that the user asked for, and so must use if it is a condition. */
   static asked(term: Term, at: Site | undefined, method?: string): Expression {
     const expression = new Expression(term);
-    if (
-      (typeof term.type === 'string' && term.type.includes('bool')) ||
-      (watching()?.bareCalls.has(method) === true && at?.line !== 0)
-    )
+    if (scalarIn(term.type) === 'bool' || (watching()?.bareCalls.has(method) === true && at?.line !== 0))
       expression.#condition = watching()?.condition(at, method);
     return expression;
   }

@@ -54,12 +54,8 @@ function needsGuard(root: Term): boolean {
   const terms = new Set([root]);
   for (const term of terms) {
     if (terms.size > mostEager || term.kind === 'call' || term.kind === 'textureLoad') return true;
-    if (
-      term.kind === 'load'
-        ? term.place.path.some((step) => 'index' in step)
-        : term.kind === 'apply' && term.op === 'index'
-    )
-      return true;
+    if (term.kind === 'load' && term.place.path.some((step) => 'index' in step)) return true;
+    if (term.kind === 'apply' && term.op === 'index') return true;
     if (isDraft(term)) mapTerms(term as Draft, (operand) => terms.add(operand));
   }
   return false;
@@ -143,14 +139,10 @@ export class Reading {
     if (typeof value === 'bigint')
       return value < 2n ** 63n ? known('i32', [value], true) : known('u64', [fit('u64', value, where)]);
     if (Array.isArray(value))
-      return deeper(this.context.module, where, () =>
-        constructInferred(
-          this.context,
-          where,
-          'array',
-          Array.from(value, (part) => this.hostValue(part, where)),
-        ),
-      );
+      return deeper(this.context.module, where, () => {
+        const parts = Array.from(value, (part) => this.hostValue(part, where));
+        return constructInferred(this.context, where, 'array', parts);
+      });
     if (typeof value !== 'number') return refuse(where, whyNot(value));
     // WGSL has no constant for an infinity or a NaN, so the reader must not try to fold one.
     if (!Number.isFinite(value)) return this.computed(constant('f32', value, this.at));

@@ -3,7 +3,7 @@
  * gives the tree to the WGSL reader, which types it and folds its constants, and turns what the reader emits into terms.
  */
 import type { ExpressionElem } from 'wesl/core';
-import { misuse, placed } from '../../free/trace.js';
+import { misuse, misuseAt } from '../../free/trace.js';
 import { cached } from '../../ir/cached.js';
 import type { Type } from '../../types/type.js';
 import { leafOf } from '../../wgsl/expressions/numbers.js';
@@ -63,18 +63,16 @@ function errorOf({ message, where }: Refusal, strings: TemplateStringsArray, at:
   const line = text.split('\n')[row] ?? '';
   const [, hint = ''] = hints.find(([sign]) => sign.test(line)) ?? [];
   const caret = `${(before.at(-1) ?? '').replace(/[^\t]/g, ' ')}^`;
-  return new TypeError(placed(place, `In this wgsl template, ${cause}.${hint}\n  ${line}\n  ${caret}`));
+  return misuseAt(place, `In this wgsl template, ${cause}.${hint}\n  ${line}\n  ${caret}`);
 }
 
 function read(strings: TemplateStringsArray, values: readonly unknown[], type: Type, at: Site): Term {
   // Before parsing, since `${a} ${'+'} ${b}` would otherwise be told as a syntax error.
   const text = values.find((value) => typeof value === 'string' && !isType(value)) as string | undefined;
   if (text !== undefined)
-    throw new TypeError(
-      placed(
-        at,
-        `Interpolated text is never code, and this is the string ${JSON.stringify(text.slice(0, 40))}. Interpolate an expression, a number, a type or a function.`,
-      ),
+    throw misuseAt(
+      at,
+      `Interpolated text is never code, and this is the string ${JSON.stringify(text.slice(0, 40))}. Interpolate an expression, a number, a type or a function.`,
     );
   const template = templateOf(strings);
   // JavaScript cannot tell 1 from 1u or 1.0, so `select(${low}, ${high}, c)` has the first type that fits. Integers go

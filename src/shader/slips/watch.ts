@@ -4,7 +4,7 @@
  * expression that is used after the branch or the loop that made it, since a JavaScript variable carried it out.
  */
 import { current, Ledger, makeCurrent, reader } from '../../free/ledger.js';
-import { type Callee, placed } from '../../free/trace.js';
+import { type Callee, misuseAt, placed } from '../../free/trace.js';
 import type { Finding } from '../../ir/finding.js';
 import type { SourceLocation } from '../../ir/statement.js';
 import type { Site } from '../site.js';
@@ -75,7 +75,7 @@ export class Watch extends Ledger {
   condition(at: Site | undefined, method?: string): Condition {
     const condition = { at: at ?? this.body?.at, method, isUsed: false };
     if (this.#conditions.push(condition) % mostUnused === 0 && this.unused().length > mostUnused / 2)
-      throw new TypeError(placed(this.unused().at(-1)?.at, unusedCondition));
+      throw misuseAt(this.unused().at(-1)?.at, unusedCondition);
     return condition;
   }
 

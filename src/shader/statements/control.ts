@@ -1,6 +1,6 @@
 /** Branches and loops that run on the device, and unrolling, which runs while the kernel is built. */
-import { andThen, callback, defer, each, fromBody, mapResult, pure, taken } from '../../free/free.js';
-import { type Callee, misuse, placed } from '../../free/trace.js';
+import { andThen, asVoid, callback, defer, each, fromBody, mapResult, pure, taken } from '../../free/free.js';
+import { type Callee, misuse, misuseAt } from '../../free/trace.js';
 import type { Integer } from '../../types/type.js';
 import { type Bundle, leavesOf, withLeaves } from '../expressions/bundle.js';
 import type { Exp } from '../expressions/exp-types.js';
@@ -34,7 +34,7 @@ const slipInLoop: typeof slipInBody = (body) => slipInPass(body) ?? slipInBody(b
 /** Reads the body of a counted loop. Bounds that are given one by one leave a number in its place. */
 function readCounted(body: unknown, at: Site, slipIn: typeof slipInBody): void {
   if (typeof body !== 'function')
-    throw new TypeError(placed(at, 'A counted loop takes a count or { from, to, step }, and its body as a function.'));
+    throw misuseAt(at, 'A counted loop takes a count or { from, to, step }, and its body as a function.');
   watching()?.hint(slipIn(body as Callee), at);
 }
 
@@ -56,14 +56,8 @@ export function when(
 ): Shader<void> {
   const at = siteOf(when);
   const arm = (body: ShaderBody<unknown>): Shader<Term[]> => taken(mapResult(bodyOf(body, at), () => []));
-  const branch = operation({
-    kind: 'if',
-    at,
-    condition: testOf(condition, when),
-    then: arm(then),
-    otherwise: arm(otherwise),
-  });
-  return mapResult(branch, () => undefined);
+  const test = testOf(condition, when);
+  return asVoid(operation({ kind: 'if', at, condition: test, then: arm(then), otherwise: arm(otherwise) }));
 }
 
 /** The values of one of two arms, of which only that one runs. An arm is a program, or simply its values. */
@@ -82,13 +76,7 @@ export function choose<B extends Bundle>(
     let form: B | undefined;
     const arm = (body: Shader<B>): Shader<Term[]> =>
       mapResult(body, (values) => leavesOf(values, (form ??= values)).map(({ term }) => term));
-    const branch = operation<Term[]>({
-      kind: 'if',
-      at,
-      condition: test,
-      then: arm(ifTrue),
-      otherwise: arm(ifFalse),
-    });
+    const branch = operation<Term[]>({ kind: 'if', at, condition: test, then: arm(ifTrue), otherwise: arm(ifFalse) });
     return mapResult(branch, (terms) => withLeaves(form as B, terms.map(expOf)));
   });
   return located(at, program);
@@ -105,13 +93,8 @@ export function switchOn(
 ): Shader<void> {
   const at = siteOf(switchOn);
   const arms = cases.map(([values, body]) => ({ values: [values].flat(), body: bodyOf(body, at) }));
-  return operation({
-    kind: 'switch',
-    at,
-    selector: termOf(selector, 'u32'),
-    cases: arms,
-    otherwise: bodyOf(otherwise, at),
-  });
+  const term = termOf(selector, 'u32');
+  return operation({ kind: 'switch', at, selector: term, cases: arms, otherwise: bodyOf(otherwise, at) });
 }
 
 /** Repeats `body` until it breaks out or returns. */
@@ -124,11 +107,9 @@ export function loop(body: ShaderBody<unknown>): Shader<void> {
 export function whileLoop(condition: ShaderBody<Exp<'bool'>>, body: ShaderBody<unknown>): Shader<void> {
   const at = siteOf(whileLoop);
   if (isExp(condition))
-    throw new TypeError(
-      placed(
-        at,
-        "An expression never changes, so whileLoop's condition is a program: give a generator function that loads, and returns the test.",
-      ),
+    throw misuseAt(
+      at,
+      "An expression never changes, so whileLoop's condition is a program: give a generator function that loads, and returns the test.",
     );
   const [test, pass] = [bodyOf(condition, at, slipInPass), bodyOf(body, at, slipInLoop)];
   const program = loop(function* () {
@@ -150,7 +131,7 @@ export function forRange<I extends Integer = 'u32', const From extends number = 
       callback(() => body(index as never), body),
       () => [],
     );
-  return mapResult(counted(range, at, [], pass), () => undefined);
+  return asVoid(counted(range, at, [], pass));
 }
 
 function counted(
@@ -185,8 +166,7 @@ export function fold<B extends Bundle, I extends Integer = 'u32', const From ext
   readCounted(body, at, slipInPass);
   const next = (carried: B, index: Exp): ShaderBlock<B> => {
     const given = body(carried, index as never);
-    if ((given as unknown) === undefined)
-      throw new TypeError(placed(at, "fold's body must return the values for the next pass."));
+    if ((given as unknown) === undefined) throw misuseAt(at, "fold's body must return the values for the next pass.");
     return !Array.isArray(given) && Symbol.iterator in Object(given) ? (given as ShaderBlock<B>) : pure(given as B);
   };
   const carried = leavesOf(initial).map(({ term }, i) => ({ initial: term, label: options?.label?.concat(String(i)) }));

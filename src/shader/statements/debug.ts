@@ -1,5 +1,5 @@
 /** Printing and assertions. The evaluator always runs them; a GPU leaves them out unless it was opened with `debug`. */
-import { misuse, placed } from '../../free/trace.js';
+import { misuse, misuseAt } from '../../free/trace.js';
 import { isArray, isStruct } from '../../types/inspect.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { globalId } from '../expressions/ids.js';
@@ -29,11 +29,9 @@ function lineOf(text: TemplateStringsArray | string, values: readonly Printable[
   function spell(term: Term): void {
     const { type } = term;
     if (args.length === mostValues || (isArray(type) && type.length === undefined))
-      throw new TypeError(
-        placed(
-          at,
-          `A line prints at most ${mostValues} values, and no array of run-time size. Print the elements in a loop.`,
-        ),
+      throw misuseAt(
+        at,
+        `A line prints at most ${mostValues} values, and no array of run-time size. Print the elements in a loop.`,
       );
     if (!isStruct(type) && !isArray(type)) {
       args.push(term);

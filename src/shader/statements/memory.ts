@@ -1,6 +1,6 @@
 /** Declaring values and memory, and ordering accesses to it. */
 import { defer, each, mapResult, taken } from '../../free/free.js';
-import { placed } from '../../free/trace.js';
+import { misuseAt } from '../../free/trace.js';
 import type { Barrier, CopyAsync } from '../../ir/statement.js';
 import type { ArrayType, Type } from '../../types/type.js';
 import { addressOf, indexed } from './address.js';
@@ -35,7 +35,7 @@ export function variable<const T extends Type>(initial: Exp<T> | T, options: Lab
     ? options
     : optionsOf(options, at, ['label'], 'For a first value, write variable(make(type, value)).');
   if (typeof initial === 'number')
-    throw new TypeError(placed(at, 'A variable needs a typed value, such as make(f32, 0), or a type.'));
+    throw misuseAt(at, 'A variable needs a typed value, such as make(f32, 0), or a type.');
   const [type, value] = isExp(initial) ? [initial.type, initial.term] : [initial];
   return refTo(operation({ kind: 'variable', type, at, initial: value, label }));
 }
@@ -60,7 +60,7 @@ export interface MemoryOptions extends Labelled {
 export function workgroupMemory<const T extends Type>(type: T, options: MemoryOptions = {}): Shader<Ref<T>> {
   const at = siteOf(workgroupMemory);
   const { label, uninitialized } = optionsOf(options, at, ['label', 'uninitialized'], startsAsZeros);
-  const fields = { ...(label === undefined ? {} : { label }), ...(uninitialized === true ? { uninitialized } : {}) };
+  const fields = { ...(label !== undefined && { label }), ...(uninitialized === true && { uninitialized }) };
   return refTo(operation({ kind: 'global', at, variable: { space: 'workgroup', type, ...fields } }));
 }
 
@@ -86,22 +86,16 @@ export interface Pointer<A> {
 /** A pointer that starts at the array's element 0 and can advance. For a fixed one, use `offset`. */
 export function pointer<A extends ArrayMemory>(array: A, options?: Labelled): Shader<Pointer<A>> {
   const at = siteOf(pointer);
-  return mapResult(located(at, variable('u32', options)), (position) => ({
-    current: taken(
-      located(
-        at,
-        defer(function* () {
-          return (array as Ref<ArrayType>).offset(yield* position.load()) as A;
-        }),
-      ),
-    ),
-    advance: function advance(count) {
-      return located(
-        siteOf(advance),
-        position.update((old) => old.add(count)),
-      );
-    },
-  }));
+  return mapResult(located(at, variable('u32', options)), (position) => {
+    const current = defer(function* () {
+      return (array as Ref<ArrayType>).offset(yield* position.load()) as A;
+    });
+    function advance(count: Operand<'u32'>): Shader<void> {
+      const update = position.update((old) => old.add(count));
+      return located(siteOf(advance), update);
+    }
+    return { current: taken(located(at, current)), advance };
+  });
 }
 
 /**

@@ -2,7 +2,7 @@
  * The values of a loop's counter. The IR's loop only counts up, and its counter wraps. So a range that goes down, or may
  * step past its type's end, becomes a count of passes, from which each pass computes its index.
  */
-import { placed } from '../../free/trace.js';
+import { misuseAt } from '../../free/trace.js';
 import type { Integer, Type } from '../../types/type.js';
 import type { Exp } from '../expressions/exp-types.js';
 import { isExp } from '../expressions/exp.js';
@@ -52,7 +52,7 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   if ((type !== 'u32' && type !== 'i32') || [from, to, step].some((term) => term.type !== type)) return plain;
 
   const [stride, end, isSigned] = [valueOf(step), valueOf(to), type === 'i32'];
-  if (stride === 0) throw new TypeError(placed(at, "A loop's step is 0, so it would never end. Give another step."));
+  if (stride === 0) throw misuseAt(at, "A loop's step is 0, so it would never end. Give another step.");
   // Numbers on the host do not wrap. Bounds that are expressions do, like all arithmetic on the device.
   const mayWrap =
     typeof given.to === 'number' && stride !== undefined && given.to - 1 + stride >= (isSigned ? 2 ** 31 : 2 ** 32);
@@ -62,13 +62,10 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   const word = (term: Term): Term => (isSigned ? apply('bitcast', [term], at, 'u32') : term);
   const [zero, one] = [constant('u32', 0, at), constant('u32', 1, at)];
   /** Differences are taken as u32, which holds the distance between any two i32. */
-  const passes = (low: Term, high: Term, by: Term): Term =>
-    of(
-      'select',
-      zero,
-      of('add', of('div', of('sub', of('sub', word(high), word(low)), one), by), one),
-      of('lt', low, high),
-    );
+  const passes = (low: Term, high: Term, by: Term): Term => {
+    const last = of('div', of('sub', of('sub', word(high), word(low)), one), by);
+    return of('select', zero, of('add', last, one), of('lt', low, high));
+  };
   const counted = (count: Term, op: 'add' | 'sub', by: Term): Counting => ({
     from: zero,
     to: count,
@@ -91,9 +88,7 @@ export function countingOf(range: LoopRange<Integer>, at: Site): Counting {
   if (stride > 0) return counted(passes(from, to, by), 'add', by);
   if (isSigned || end === undefined || end >= 0) return counted(passes(to, from, by), 'sub', by);
   if (end !== -1)
-    throw new TypeError(
-      placed(at, `A u32 counter cannot go down to ${end}. Write to: -1 to reach 0, or give an i32 bound.`),
-    );
+    throw misuseAt(at, `A u32 counter cannot go down to ${end}. Write to: -1 to reach 0, or give an i32 bound.`);
   // One is added to both ends, so that `n.sub(1)` gives no passes where n is 0.
   const above = valueOf(from) === -1 ? zero : of('add', from, one);
   return counted(passes(zero, above, by), 'sub', by);

@@ -1,6 +1,6 @@
 /** Reductions across invocations that are right at any subgroup size, and the online softmax step. */
 import { defer } from '../../free/free.js';
-import { placed } from '../../free/trace.js';
+import { misuseAt } from '../../free/trace.js';
 import { invocationsOf } from '../../ir/kernel.js';
 import { array, type Type } from '../../types/type.js';
 import { fold, when } from './control.js';
@@ -26,7 +26,7 @@ export type Combine<T extends Type> =
 function functionOf<T extends Type>(combine: Combine<T>, at: Site): (earlier: Exp<T>, later: Exp<T>) => Exp<T> {
   if (typeof combine === 'function') return combine;
   if (!nativeOperators.includes(combine))
-    throw new TypeError(placed(at, `Combine with a function, or with ${nativeOperators.join(', ')}; got ${combine}.`));
+    throw misuseAt(at, `Combine with a function, or with ${nativeOperators.join(', ')}; got ${combine}.`);
   return (a, b) => (a as unknown as Exp<'u32'>)[combine as 'add'](b as never) as never;
 }
 
@@ -45,7 +45,7 @@ export function subgroupReduce<T extends Numbers32>(
   const at = siteOf(subgroupReduce);
   const { width } = optionsOf(options, at, ['width']);
   if (width !== undefined && !(width >= 1 && Number.isInteger(Math.log2(width))))
-    throw new TypeError(placed(at, `A team's width must be a power of two; got ${width}.`));
+    throw misuseAt(at, `A team's width must be a power of two; got ${width}.`);
   const join = functionOf<T>(combine, at);
   if (width === undefined && typeof combine === 'string') return located(at, native(combine, value));
   const team = new TeamSite(subgroupReduce, width ?? 1);

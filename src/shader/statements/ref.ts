@@ -1,8 +1,8 @@
 /** References to memory that can change. Reading one is an effect, which gives an immutable value. */
-import { andThen, mapResult } from '../../free/free.js';
+import { andThen, asVoid } from '../../free/free.js';
 import { misuse } from '../../free/trace.js';
 import { atomicArity, type AtomicOperator } from '../../ir/operations/effects.js';
-import { isAtomic, scalarOf } from '../../types/inspect.js';
+import { leafOf } from '../../types/inspect.js';
 import type {
   ArrayType,
   Atomic,
@@ -117,12 +117,8 @@ export class Reference<V extends Type> {
 
   /** Loads workgroup memory between two barriers. The value is uniform, so it may guard other barriers. */
   uniformLoad<T extends Type>(this: Ref<T>): Shader<Exp<T extends Atomic<infer S> ? S : T>> {
-    return effectResult({
-      kind: 'uniformLoad',
-      type: isAtomic(this.type) ? scalarOf(this.type) : this.type,
-      at: siteOf(this.uniformLoad),
-      place: this.address.place,
-    });
+    const type = leafOf(this.type) ?? this.type;
+    return effectResult({ kind: 'uniformLoad', type, at: siteOf(this.uniformLoad), place: this.address.place });
   }
 
   /** The number of an array's elements. */
@@ -239,8 +235,8 @@ for (const op of ['add', 'sub', 'mul', 'div', 'rem', 'and', 'or', 'xor', 'shl', 
 
 for (const op of Object.keys(atomicArity) as AtomicOperator[])
   defineMethod(`atomic${op.charAt(0).toUpperCase()}${op.slice(1)}`, ({ address }, values, at) => {
-    const type = isAtomic(address.type) ? scalarOf(address.type) : address.type;
+    const type = leafOf(address.type) ?? address.type;
     const args = values.map((value) => termOf(value, type, at));
     const access = effectValue({ kind: 'atomic', type, at, op, place: address.place, args });
-    return op === 'store' ? mapResult(access, () => undefined) : access;
+    return op === 'store' ? asVoid(access) : access;
   });

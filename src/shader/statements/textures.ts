@@ -36,13 +36,8 @@ abstract class Texture<S extends Texel> {
 
   /** @internal */
   protected texelAt(coordinates: Coordinates, at: Site): Draft<'textureLoad'> {
-    return {
-      kind: 'textureLoad',
-      type: vec(4, this.texel),
-      at,
-      texture: this.root,
-      coordinates: termOf(coordinates, 'u32'),
-    };
+    const operands = { texture: this.root, coordinates: termOf(coordinates, 'u32') };
+    return { kind: 'textureLoad', type: vec(4, this.texel), at, ...operands };
   }
 }
 
@@ -70,12 +65,7 @@ export class StorageTexture<S extends Texel = Texel> extends Texture<S> {
   /** Overwrites one texel. */
   store(coordinates: Coordinates, value: Value<Vector<S, 4>>): Shader<void> {
     const at = siteOf(this.store);
-    return effect({
-      kind: 'textureStore',
-      at,
-      texture: this.root,
-      coordinates: termOf(coordinates, 'u32'),
-      value: broadcast(value, vec(4, this.texel), at),
-    });
+    const operands = { coordinates: termOf(coordinates, 'u32'), value: broadcast(value, vec(4, this.texel), at) };
+    return effect({ kind: 'textureStore', at, texture: this.root, ...operands });
   }
 }

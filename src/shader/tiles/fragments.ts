@@ -15,10 +15,9 @@ import { make } from '../expressions/make.js';
 import { barrier } from '../statements/memory.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
-import { subgroup } from '../statements/subgroup.js';
 import { paddedLayout } from './plain.js';
 import { scratch } from './scratch.js';
-import type { HeldValues, SumLayout, SumOptions, Strategy } from './strategy.js';
+import { acrossLanes, type HeldValues, type Strategy, type SumLayout, type SumOptions } from './strategy.js';
 import { plus, type Sides, Tile } from './tile.js';
 
 type Result = Exp<FragmentType<'result', 'f32'>>;
@@ -32,12 +31,13 @@ const run = 4;
 const heldAtOnce = 32;
 const heldStride = heldAtOnce + 8;
 
-/** How many warps share their rows, how many columns are exchanged at a time, and their stride. */
+/** How many warps work `abreast` on the same rows, how many columns are exchanged at a time, and their stride. */
 function exchangeOf(lanes: number, columns: number, invocations: number, { exchange, paired = false }: SumOptions) {
-  const team = paired && lanes === warpSize && invocations % (2 * warpSize) === 0 && columns % (2 * side) === 0 ? 2 : 1;
-  const width = Math.min(columns, team * (exchange ?? side));
+  const abreast =
+    paired && lanes === warpSize && invocations % (2 * warpSize) === 0 && columns % (2 * side) === 0 ? 2 : 1;
+  const width = Math.min(columns, abreast * (exchange ?? side));
   // Padding frees the exchange of bank conflicts, which is worth its memory only for sums that are read often.
-  return { team, width, stride: exchange === undefined ? width : width + 8 };
+  return { abreast, width, stride: exchange === undefined ? width : width + 8 };
 }
 
 /** The part of a block that one subgroup holds. */
@@ -60,20 +60,20 @@ const chunksOf = <A>(items: readonly A[], length: number): A[][] =>
   range(Math.ceil(items.length / length)).map((chunk) => items.slice(chunk * length, (chunk + 1) * length));
 
 function sumLayout(lanes: number, sides: Sides, invocations: number, options: SumOptions): SumLayout {
-  const { team, width, stride } = exchangeOf(lanes, sides.columns, invocations, options);
+  const { abreast, width, stride } = exchangeOf(lanes, sides.columns, invocations, options);
   const [piece, warps] = [pieceOf(lanes), invocations / warpSize];
   const [bands, blocks] = [range(sides.rows / warps / bandRows), range(sides.columns / side)];
-  const ownBlocks = blocks.filter((nth) => nth % team === 0);
+  const ownBlocks = blocks.filter((nth) => nth % abreast === 0);
   const type = fragment('result', 'f32', piece.rows, piece.columns);
   const leftType = fragment('left', 'f16', piece.rows, side);
-  const piecesAcross = (team * side) / piece.columns;
+  const piecesAcross = (abreast * side) / piece.columns;
   // The remainder changes nothing, but lets a driver drop its bounds checks.
   const group = subgroupId.rem(invocations / lanes);
   const corner = {
-    row: group.div(piecesAcross).mul(team * piece.rows),
+    row: group.div(piecesAcross).mul(abreast * piece.rows),
     column: group.rem(piecesAcross).mul(piece.columns),
   };
-  const sharers = options.coalesced === true ? 4 * team : 2;
+  const sharers = options.coalesced === true ? 4 * abreast : 2;
   /** How many rows the workgroup takes at once, and so how many of a band each invocation has. */
   const [height, perBand] = [invocations / sharers, sharers / 2];
   const member = group.mul(lanes).add(laneId.rem(lanes));
@@ -102,7 +102,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     plus(own.row.mul(stride).add(own.column), line * height * stride + sharers * run * nth);
   /** Where a band's `nth` fragment is. A subgroup has all columns of a left factor, and its own share of the sums'. */
   const fragmentAt = <S extends Float>(memory: Ref<ArrayType<S>>, stride: number, nth: number, isLeft = false) => {
-    const [down, across] = [(nth % team) * side * stride, Math.floor(nth / team) * side * (isLeft ? 1 : team)];
+    const [down, across] = [(nth % abreast) * side * stride, Math.floor(nth / abreast) * side * (isLeft ? 1 : abreast)];
     return memory.offset(plus(plus(corner.row.mul(stride), isLeft ? 0 : corner.column), down + across));
   };
 
@@ -123,7 +123,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
           });
         yield* barrier();
         const isLeft = as.use === 'left';
-        return yield* each(range(((isLeft ? team : 1) * sharers * chunk.length) / side), (nth) =>
+        return yield* each(range(((isLeft ? abreast : 1) * sharers * chunk.length) / side), (nth) =>
           loadFragment(as, fragmentAt(memory, stride, nth, isLeft) as never, { stride }),
         );
       });
@@ -144,7 +144,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
     refills: true,
     multiply: (left, right, addend, { refill }) =>
       defer(function* () {
-        if (!(left instanceof Tile) && (left as Fragments<Left>)[0]?.length !== (team * right.rows) / side)
+        if (!(left instanceof Tile) && (left as Fragments<Left>)[0]?.length !== (abreast * right.rows) / side)
           throw new TypeError(
             'This factor is held for an accumulator that is paired otherwise. Hold it with this one.',
           );
@@ -152,10 +152,10 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
         for (const step of range(right.rows / side)) {
           const depth = make('u32', step * side);
           const lefts = yield* each(bands, (band) =>
-            each(range(team), (half): Shader<Left> =>
+            each(range(abreast), (half): Shader<Left> =>
               left instanceof Tile
                 ? factor('left', left, plus(corner.row, (band * warps + half) * bandRows), depth)
-                : pure((left as Fragments<Left>)[band]?.[team * step + half] as Left),
+                : pure((left as Fragments<Left>)[band]?.[abreast * step + half] as Left),
             ),
           );
           const rightAt = (block: number) => factor('right', right, depth, plus(corner.column, block * side));
@@ -189,13 +189,7 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
         return values;
       }),
     from: (values) => asFragments(values, type, width, stride),
-    acrossRows: (partials, op) =>
-      each(partials, function* (partial) {
-        let total = partial;
-        for (let distance = 1; distance < sharers; distance *= 2)
-          total = total[op as 'add'](yield* subgroup.shuffleXor(total, distance));
-        return total;
-      }),
+    acrossRows: acrossLanes(sharers),
   };
 }
 

@@ -47,17 +47,13 @@ export interface Prefetch<L, T> {
 export class PipelineOperand<T> {
   /** @internal */
   constructor(
-    private readonly take: (step: Step, turns: boolean) => Shader<T>,
+    /** @internal */
+    readonly at: (step: Step, turns: boolean) => Shader<T>,
     /** @internal */
     readonly prefetch?: Prefetch<unknown, T>,
     /** @internal The tile that it is copied to. */
     readonly tile?: Tile,
   ) {}
-
-  /** @internal */
-  at(step: Step, turns: boolean): Shader<T> {
-    return this.take(step, turns);
-  }
 
   /** Only for the TypeScript compiler: never present. */
   declare readonly _value?: T;

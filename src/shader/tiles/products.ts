@@ -1,6 +1,6 @@
 /** Tiles as `tileProduct` statements: swizzled tiles of f16 or bf16, and sums laid out as src/ir/operations/tiles.ts says. */
-import { defer, each, mapResult, pure } from '../../free/free.js';
-import { bandRows, heldAt, panelWidth, warpSize } from '../../ir/operations/tiles.js';
+import { mapResult, pure } from '../../free/free.js';
+import { bandRows, heldAt, heldColumn, heldRow, panelWidth, warpSize } from '../../ir/operations/tiles.js';
 import { range } from '../../types/inspect.js';
 import { array, type ArrayType, type Float } from '../../types/type.js';
 import { indexed } from '../statements/address.js';
@@ -9,10 +9,9 @@ import { localIndex } from '../expressions/ids.js';
 import { make } from '../expressions/make.js';
 import { effect, effectValue } from '../program.js';
 import { define } from '../statements/memory.js';
-import { subgroup } from '../statements/subgroup.js';
 import type { TermPlace } from '../term.js';
 import { pieceOf } from './piece.js';
-import type { HeldValues, SumLayout, Strategy } from './strategy.js';
+import { acrossLanes, type HeldValues, type Strategy, type SumLayout } from './strategy.js';
 import { plus, type Sides, Tile, type TileLayout } from './tile.js';
 
 type Packed = Exp<ArrayType<'f32'>>;
@@ -40,11 +39,9 @@ function packed<S extends Float>(values: HeldValues, element: S): Exp<ArrayType<
 function sumLayout(sides: Sides, invocations: number): SumLayout {
   const warps = invocations / warpSize;
   const firstRow = localIndex.div(warpSize).mul(bandRows).add(localIndex.div(4).rem(8));
-  const rows = range(sides.rows / warps / 8).map((own) =>
-    plus(firstRow, (own >> 1) * warps * bandRows + 8 * (own & 1)),
-  );
+  const rows = range(sides.rows / warps / 8).map((own) => plus(firstRow, heldRow(own, warps)));
   const firstColumn = localIndex.rem(4).mul(2);
-  const columns = range(sides.columns / 4).map((own) => plus(firstColumn, 8 * (own >> 1) + (own & 1)));
+  const columns = range(sides.columns / 4).map((own) => plus(firstColumn, heldColumn(own)));
   const type = array('f32', rows.length * columns.length);
   const zeros = make(type);
   const placeOf = ({ memory, start }: Tile): TermPlace => indexed(memory.array.address, start);
@@ -71,13 +68,7 @@ function sumLayout(sides: Sides, invocations: number): SumLayout {
         rows.map((_, row) => columns.map((_, column) => done.at(heldAt(row, column, columns.length)))),
       ),
     from: (values) => pure(packed(values, 'f32')),
-    acrossRows: (partials, op) =>
-      each(partials, (partial) =>
-        defer(function* () {
-          const pair = partial[op as 'add'](yield* subgroup.shuffleXor(partial, 1));
-          return pair[op as 'add'](yield* subgroup.shuffleXor(pair, 2));
-        }),
-      ),
+    acrossRows: acrossLanes(4),
     store: (to, corner, values, width) =>
       effect({
         kind: 'tileStore',

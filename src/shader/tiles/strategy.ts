@@ -1,10 +1,11 @@
 /** What each method of multiplying tiles must give: a layout for tiles, and one for sums with the operations on them. */
-import { range } from '../../types/inspect.js';
+import { each } from '../../free/free.js';
 import type { ArrayType, Float } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
 import type { Exp } from '../expressions/exp-types.js';
 import type { Shader } from '../program.js';
 import type { Ref } from '../statements/ref.js';
+import { subgroup } from '../statements/subgroup.js';
 import type { MatrixView, Sides, Tile, TileCorner, TileLayout } from './tile.js';
 
 /** An invocation's share of a matrix: for each of its own `rows`, a value at each of its own `columns`. */
@@ -43,12 +44,6 @@ export interface SumOptions {
   readonly coalesced?: boolean | undefined;
 }
 
-/** Neighbours in a row, from `column` on. */
-export interface RowSegment<S extends Float> {
-  readonly column: Exp<'u32'>;
-  readonly values: readonly Exp<S>[];
-}
-
 /** A register layout: which sums each invocation holds. Accumulators of as many rows give an invocation the same ones. */
 export interface SumLayout {
   /** The method. Those of another kind deal out rows and columns in another way. */
@@ -85,13 +80,13 @@ export interface Strategy {
   sums(sides: Sides, invocations: number, options: SumOptions): Shader<SumLayout>;
 }
 
-/** An invocation's own values, cut into runs of `length`. */
-export const runsOf = <S extends Float>(
-  columns: SumLayout['columns'],
-  values: readonly Exp<S>[],
-  length: number,
-): RowSegment<S>[] =>
-  range(values.length / length).map((run) => ({
-    column: columns[run * length] as Exp<'u32'>,
-    values: values.slice(run * length, (run + 1) * length),
-  }));
+/** `acrossRows` for a layout in which `sharers` neighbouring lanes hold each row: a butterfly reduction. */
+export function acrossLanes(sharers: number): SumLayout['acrossRows'] {
+  return (partials, op) =>
+    each(partials, function* (partial) {
+      let total = partial;
+      for (let distance = 1; distance < sharers; distance *= 2)
+        total = total[op as 'add'](yield* subgroup.shuffleXor(total, distance));
+      return total;
+    });
+}

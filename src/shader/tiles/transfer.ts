@@ -8,7 +8,7 @@ import { make } from '../expressions/make.js';
 import { effect, type Shader } from '../program.js';
 import { when } from '../statements/control.js';
 import type { Ref } from '../statements/ref.js';
-import { type HeldValues, type RowSegment, runsOf, type SumLayout } from './strategy.js';
+import type { HeldValues, SumLayout } from './strategy.js';
 import { batchOf, type Count, expectCounts, type MatrixView, plus, type TileCorner, word } from './tile.js';
 
 /** Options for loading or storing a block. */
@@ -79,21 +79,23 @@ export function storeValues<S extends Float>(
   const data = to.data as unknown as Ref<ArrayType<'f32'>>;
   const [{ element }, { start, rows }] = [data.type, batchOf(to)];
   const converted = values.map((line) => line.map((value) => value.to(element)));
+  const length = Math.min(width, layout.run) as 2 | 4;
+  const firsts = range(layout.columns.length / length).map((run) => run * length);
   const storeAll = (isGuarded: boolean): Shader<unknown> =>
     each(layout.rows, (own, position): Shader<unknown> => {
       const row = plus(own, corner.row);
       const line = plus(row.mul(to.stride), start);
-      const runs = runsOf(layout.columns, converted[position] ?? [], Math.min(width, layout.run));
-      const storeRun = ({ column: first, values: run }: RowSegment<'f32'>): Shader<unknown> => {
-        const column = plus(first, corner.column);
-        const [index, length] = [line.add(column), run.length as 2 | 4];
+      const storeRun = (first: number): Shader<unknown> => {
+        const run = converted[position]?.slice(first, first + length) ?? [];
+        const column = plus(layout.columns[first] as Exp<'u32'>, corner.column);
+        const index = line.add(column);
         const store =
           run.length === 1
             ? data.at(index).store(run[0] as Exp<'f32'>)
             : data.wide(index, length).store(make(vec(length, element), ...run));
         return isGuarded ? when(column.lt(to.columns), store) : store;
       };
-      return isGuarded ? when(row.lt(rows), each(runs, storeRun)) : each(runs, storeRun);
+      return isGuarded ? when(row.lt(rows), each(firsts, storeRun)) : each(firsts, storeRun);
     });
   if (layout.coalesced !== true) return storeAll(true);
   // A branch round each store makes it wait for the one before, so a share that is wholly inside has none.

@@ -16,11 +16,8 @@ const fragmentOf = (type: Type, use?: FragmentUse): FragmentType =>
 
 function checkAddress({ place, stride }: FragmentAddress, type: Type, scope: Scope, writes: boolean): void {
   const { type: element, within, global } = scope.memory(place, writes);
-  if (
-    within === undefined ||
-    within.stride !== undefined ||
-    (global?.space !== 'storage' && global?.space !== 'workgroup')
-  )
+  const isShared = global?.space === 'storage' || global?.space === 'workgroup';
+  if (within === undefined || within.stride !== undefined || !isShared)
     refuse('A fragment lies at an index of an unpadded storage or workgroup array');
   expectType("The elements of a fragment's array", element, fragmentOf(type).element);
   expectType("A fragment's stride", scope.typeOf(stride), 'u32');

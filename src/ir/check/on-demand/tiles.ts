@@ -50,12 +50,8 @@ function checkPiece({ place, extents, strides, corner, sides }: MatrixPiece, sco
     refuse("A tile's matrix lies at an index of an unpadded array of floats");
   if (!writes && (global?.space !== 'storage' || global.access !== 'read'))
     refuse('A tile is loaded from a read-only storage array');
-  if (
-    extents.length < 2 ||
-    extents.length > 5 ||
-    corner.length !== extents.length ||
-    strides.length !== extents.length - 1
-  )
+  const axes = extents.length;
+  if (axes < 2 || axes > 5 || corner.length !== axes || strides.length !== axes - 1)
     refuse(
       "A tile's matrix has columns, rows and up to three axes of batches, each with an extent and a position, and all but the first with a stride",
     );
@@ -74,13 +70,8 @@ export function checkTileLoad(load: TileLoad, scope: Scope): Type {
     );
   const { type, global } = scope.memory(to, true);
   const { element: held, length = 0, stride } = typeof type === 'object' && type.kind === 'array' ? type : array(type);
-  if (
-    global?.space !== 'workgroup' ||
-    to.path.length > 0 ||
-    held !== element ||
-    stride !== undefined ||
-    length < tileLength(load)
-  )
+  const fits = held === element && stride === undefined && length >= tileLength(load);
+  if (global?.space !== 'workgroup' || to.path.length > 0 || !fits)
     refuse(
       `A ${sides.rows} by ${sides.columns} tile of a matrix of ${element} is loaded into a workgroup array of ${element} that can hold it`,
     );
@@ -91,10 +82,7 @@ export function checkTileStore(store: TileStore, scope: Scope): undefined {
   const { values, sides, width } = store;
   const element = checkPiece(store, scope, true);
   expectBands('tile store', sides.rows, scope);
-  expectType(
-    'The stored values',
-    scope.typeOf(values),
-    array(element, (sides.rows * sides.columns) / scope.invocations),
-  );
+  const share = array(element, (sides.rows * sides.columns) / scope.invocations);
+  expectType('The stored values', scope.typeOf(values), share);
   if (![1, 2, 4].includes(width)) refuse(`A tile store's width is 1, 2 or 4, not ${width}`);
 }

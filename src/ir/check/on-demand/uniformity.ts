@@ -73,12 +73,10 @@ class Analysis {
 
     const node: FlowNode = { on: operands };
     const level = demandOf(statement);
-    if (level !== undefined)
-      this.demands.push({
-        node: { on: [control, ...alikeIn(statement).map((id) => this.value(id))] },
-        level,
-        statement,
-      });
+    if (level !== undefined) {
+      const alike = alikeIn(statement).map((id) => this.value(id));
+      this.demands.push({ node: { on: [control, ...alike] }, level, statement });
+    }
     if (kind === 'break' || kind === 'continue') this.variables.arrive(this.targets[kind] as Join);
     else if (kind === 'return') this.result.on.push(node);
     else if (kind === 'variable') this.variables.set(statement.id, node);

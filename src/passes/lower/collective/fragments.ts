@@ -14,6 +14,7 @@ import { rewrite } from '../../rewrite.js';
 import { into, mapTypes, splitPlace, typeMapper, withU32 } from '../toolkit.js';
 import { typesIn } from '../search.js';
 
+type Target = Pick<Abilities, 'matrices' | 'subgroupSize'>;
 type Triple<A> = readonly [A, A, A];
 
 /** One way to hold fragments, and their operations in its terms. */
@@ -55,11 +56,8 @@ function tiled(shape: MatrixShape): Scheme {
   const addressOf = (emit: Emitter, fragment: FragmentType, address: FragmentAddress, i: number): FragmentAddress => {
     const { rows, columns } = tileOf(fragment, shape);
     const [row, column] = [Math.floor(i / across(fragment)) * rows, (i % across(fragment)) * columns];
-    return {
-      place: elementOf(emit, address, emit.u32(row), emit.u32(column)),
-      stride: address.stride,
-      order: address.order,
-    };
+    const place = elementOf(emit, address, emit.u32(row), emit.u32(column));
+    return { place, stride: address.stride, order: address.order };
   };
   return {
     type,
@@ -113,11 +111,10 @@ function dealt(lanes: number): Scheme {
       const [left, right, sums] = fragments.map((fragment, i) =>
         emit.variable(type(fragment), values[i], fragment.use),
       ) as unknown as Triple<Place>;
-      const read = (place: Place, { rows }: FragmentType, row: Id, held: Id): Id =>
-        emit.convert(
-          result.element,
-          emit.load(into(place, { index: emit.apply('add', withU32(emit, 'mul', held, rows), row) })),
-        );
+      const read = (place: Place, { rows }: FragmentType, row: Id, held: Id): Id => {
+        const index = emit.apply('add', withU32(emit, 'mul', held, rows), row);
+        return emit.convert(result.element, emit.load(into(place, { index })));
+      };
       eachSlot(emit, result, (index, row, held) => {
         const sum = emit.variable(result.element, emit.load(into(sums, { index })), 'sum');
         repeat(emit, leftType.columns, (k) => {
@@ -125,10 +122,8 @@ function dealt(lanes: number): Scheme {
           const args = [own, withU32(emit, 'rem', k, lanes)];
           const factor =
             lanes === 1 ? own : emit.value({ kind: 'subgroup', type: result.element, op: 'shuffle', args });
-          emit.store(
-            sum,
-            emit.apply('add', emit.load(sum), emit.apply('mul', factor, read(right, rightType, k, held))),
-          );
+          const before = emit.load(sum);
+          emit.store(sum, emit.apply('add', before, emit.apply('mul', factor, read(right, rightType, k, held))));
         });
         emit.store(into(sums, { index }), emit.load(sum));
       });
@@ -153,11 +148,10 @@ function dealt(lanes: number): Scheme {
         ),
       );
     },
-    multiply: (emit, fragments, values) =>
-      emit.call(
-        remembered(products, fragments.map(showType).join(), () => product(emit, fragments)),
-        ...values,
-      ),
+    multiply(emit, fragments, values) {
+      const definition = remembered(products, fragments.map(showType).join(), () => product(emit, fragments));
+      return emit.call(definition, ...values);
+    },
   };
 }
 
@@ -169,10 +163,7 @@ function fragmentsOf(kernel: Kernel): FragmentType[] {
 }
 
 /** Undefined if the device takes the fragments as they are. */
-function schemeFor(
-  kernel: Kernel,
-  { matrices, subgroupSize }: Pick<Abilities, 'matrices' | 'subgroupSize'>,
-): Scheme | undefined {
+function schemeFor(kernel: Kernel, { matrices, subgroupSize }: Target): Scheme | undefined {
   const fragments = fragmentsOf(kernel);
   const { definitions, types } = symbolsOf(kernel);
   const isNative = (...together: FragmentType[]): boolean =>
@@ -198,7 +189,7 @@ function schemeFor(
 }
 
 /** Afterwards, every fragment has one of `matrices`' shapes, though it may lie in an array. */
-export function lowerFragments(kernel: Kernel, abilities: Pick<Abilities, 'matrices' | 'subgroupSize'>): Kernel {
+export function lowerFragments(kernel: Kernel, abilities: Target): Kernel {
   const scheme = schemeFor(kernel, abilities);
   if (scheme === undefined) return kernel;
   const original = new Map(symbolsOf(kernel).types);

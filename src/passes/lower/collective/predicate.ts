@@ -147,12 +147,9 @@ class Flattener {
   private switch({ selector, cases, otherwise }: Switch): void {
     const { emit } = this;
     const value = emit.resolve(selector);
+    const equals = (each: number): Id => emit.apply('eq', value, emit.constant(emit.typeOf(value) as 'u32', each));
     const isAmong = (values: readonly number[]): Id =>
-      values.reduce(
-        (found, each) =>
-          emit.apply('or', found, emit.apply('eq', value, emit.constant(emit.typeOf(value) as 'u32', each))),
-        emit.constant('bool', 0),
-      );
+      values.reduce((found, each) => emit.apply('or', found, equals(each)), emit.constant('bool', 0));
     for (const { values, body } of cases) this.under(this.and(isAmong(values)), () => this.statements(body), 'break');
     const isOther = emit.apply('not', isAmong(cases.flatMap(({ values }) => values)));
     this.under(this.and(isOther), () => this.statements(otherwise), 'break');
@@ -195,11 +192,8 @@ class Flattener {
   private uniformLoad(statement: StatementOf<'uniformLoad'>): void {
     const { id, type, place } = statement;
     this.emit.effect({ kind: 'barrier', scope: 'workgroup' });
-    this.guard(
-      this.emit.typeOf(place) === type
-        ? { kind: 'load', id, type, place }
-        : { kind: 'atomic', id, type, place, op: 'load', args: [] },
-    );
+    if (this.emit.typeOf(place) === type) this.guard({ kind: 'load', id, type, place });
+    else this.guard({ kind: 'atomic', id, type, place, op: 'load', args: [] });
     this.emit.effect({ kind: 'barrier', scope: 'workgroup' });
   }
 }

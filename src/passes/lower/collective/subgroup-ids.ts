@@ -19,10 +19,8 @@ function numberSubgroups(emit: Emitter, counts: boolean): Id[] {
   const marks = emit.global({ space: 'workgroup', type: array('atomic<u32>', words), label: 'subgroup_marks' });
   const own = emit.builtin('localIndex');
   const least = emit.value({ kind: 'subgroup', type: 'u32', op: 'min', args: [own] });
-  const [word, bit] = [
-    withU32(emit, 'div', least, 32),
-    emit.apply('shl', emit.u32(1), withU32(emit, 'rem', least, 32)),
-  ];
+  const word = withU32(emit, 'div', least, 32);
+  const bit = emit.apply('shl', emit.u32(1), withU32(emit, 'rem', least, 32));
   emit.if(emit.apply('eq', own, least), () =>
     emit.value({ kind: 'atomic', type: 'u32', op: 'or', place: placeAt(marks, word), args: [bit] }),
   );

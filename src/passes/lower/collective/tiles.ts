@@ -4,13 +4,13 @@
  */
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, TileProduct } from '../../../ir/statement.js';
-import { bandRows, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
-import { walkKernel } from '../../../ir/traversal/walk.js';
+import { heldAt, heldRow, type Side, storedSides, warpSize } from '../../../ir/operations/tiles.js';
 import { range } from '../../../types/inspect.js';
 import type { Emitter } from '../../emitter.js';
 import { placeAt, rewrite } from '../../rewrite.js';
 import { firstHeld, indexInTile } from '../pipeline/layout.js';
-import { digit, into, splitPlace, sum, withU32 } from '../toolkit.js';
+import { someStatement } from '../search.js';
+import { digit, into, splitPlace, statementsWhere, sum, withU32 } from '../toolkit.js';
 
 /** Loads a factor's element by its position along the depth and across it. */
 function elementOf(emit: Emitter, product: TileProduct, side: Side, depth: Id, across: Id): Id {
@@ -26,43 +26,25 @@ function expand(emit: Emitter, product: TileProduct): Id {
   const sums = emit.variable(type, addend, 'sums');
   const held = typeof left === 'number' ? emit.variable(emit.typeOf(left), left, 'factors') : undefined;
   /** `heldAt`, for the own column that is `2 * pair + odd`. */
-  const heldIn = (array: Place, columns: number, row: number, pair: Id, odd: Id): Place =>
-    into(array, {
-      index: withU32(
-        emit,
-        'add',
-        sum(emit, withU32(emit, 'mul', pair, 4), odd),
-        (columns / 2) * (row >> 1) + 2 * (row & 1),
-      ),
-    });
+  const heldIn = (array: Place, columns: number, row: number, pair: Id, odd: Id): Place => {
+    const inRow = sum(emit, withU32(emit, 'mul', pair, 4), odd);
+    return into(array, { index: withU32(emit, 'add', inRow, heldAt(row, 0, columns / 4)) });
+  };
   const { row: firstRow, column: firstColumn } = firstHeld(emit);
 
   emit.for(emit.u32(0), emit.u32(shape.depth), (depth) => {
     const factors = range(shape.rows / warps / 8).map((row) => {
       if (held === undefined)
-        return elementOf(
-          emit,
-          product,
-          'left',
-          depth,
-          withU32(emit, 'add', firstRow, (row >> 1) * warps * bandRows + 8 * (row & 1)),
-        );
-      const own = emit.convert(
-        'f32',
-        emit.load(heldIn(held, shape.depth, row, withU32(emit, 'div', depth, 8), digit(emit, depth, 1, 2))),
-      );
+        return elementOf(emit, product, 'left', depth, withU32(emit, 'add', firstRow, heldRow(row, warps)));
+      const place = heldIn(held, shape.depth, row, withU32(emit, 'div', depth, 8), digit(emit, depth, 1, 2));
+      const own = emit.convert('f32', emit.load(place));
       const owner = sum(emit, withU32(emit, 'and', emit.builtin('laneId'), 0xfffffffc), digit(emit, depth, 2, 4));
       return emit.value({ kind: 'subgroup', type: 'f32', op: 'shuffle', args: [own, owner] });
     });
     emit.for(emit.u32(0), emit.u32(shape.columns / 4), (own) => {
       const [pair, odd] = [withU32(emit, 'div', own, 2), withU32(emit, 'rem', own, 2)];
-      const right = elementOf(
-        emit,
-        product,
-        'right',
-        depth,
-        sum(emit, firstColumn, sum(emit, withU32(emit, 'mul', pair, 8), odd)),
-      );
+      const column = sum(emit, firstColumn, sum(emit, withU32(emit, 'mul', pair, 8), odd));
+      const right = elementOf(emit, product, 'right', depth, column);
       factors.forEach((factor, row) => {
         const place = heldIn(sums, shape.columns, row, pair, odd);
         emit.store(place, emit.apply('fma', factor, right, emit.load(place)));
@@ -84,12 +66,8 @@ interface Watched {
 function touch(emit: Emitter, { array, length, pending }: Watched): void {
   const [start, invocations] = [emit.load(pending), invocationsOf(emit.kernel)];
   emit.if(withU32(emit, 'ne', start, 0), () => {
-    const first = withU32(
-      emit,
-      'mul',
-      withU32(emit, 'rem', withU32(emit, 'add', emit.builtin('localIndex'), 17), invocations),
-      8,
-    );
+    const other = withU32(emit, 'rem', withU32(emit, 'add', emit.builtin('localIndex'), 17), invocations);
+    const first = withU32(emit, 'mul', other, 8);
     const read = (offset: Id): void =>
       void emit.load(into(array, { index: sum(emit, withU32(emit, 'sub', start, 1), offset) }));
     emit.for(first, emit.u32(length), read, emit.u32(8 * invocations));
@@ -98,13 +76,8 @@ function touch(emit: Emitter, { array, length, pending }: Watched): void {
 }
 
 export function lowerTiles<B>(kernel: Kernel<B>, { watch = false } = {}): Kernel<B> {
-  const products: TileProduct[] = [];
-  let waits = false;
-  walkKernel(kernel, (statement) => {
-    if (statement.kind === 'tileProduct') products.push(statement);
-    waits ||= statement.kind === 'tileWait';
-  });
-  if (products.length === 0 && !waits) return kernel;
+  const products = statementsWhere(kernel, (statement) => statement.kind === 'tileProduct');
+  if (products.length === 0 && !someStatement(kernel, ({ kind }) => kind === 'tileWait')) return kernel;
   const sidesOf = (product: TileProduct): Side[] =>
     watch && product.overlap === true ? (typeof product.left === 'number' ? ['right'] : ['left', 'right']) : [];
   let watched: Map<string, Watched> | undefined;
@@ -115,10 +88,8 @@ export function lowerTiles<B>(kernel: Kernel<B>, { watch = false } = {}): Kernel
         sidesOf(product).map((side): [string, Watched] => {
           const { rows, columns } = storedSides(product, side);
           const pending = placeAt(emit.global({ space: 'private', type: 'u32' }));
-          return [
-            `${product.id} ${side}`,
-            { array: placeAt((product[side] as Place).root), length: rows * columns, pending },
-          ];
+          const array = placeAt((product[side] as Place).root);
+          return [`${product.id} ${side}`, { array, length: rows * columns, pending }];
         }),
       ),
     );

@@ -49,13 +49,8 @@ function copy(
       return emit.load(copied);
     };
     const value = valid === undefined ? load() : guarded(valid);
-    return {
-      kind: 'store',
-      at: emit.at,
-      place: into(target, { index: emit.apply('add', targetStart, offset) }),
-      value,
-      view,
-    };
+    const place = into(target, { index: emit.apply('add', targetStart, offset) });
+    return { kind: 'store', at: emit.at, place, value, view };
   };
   if (count <= MOST_UNROLLED) return range(count / width).map((i) => loadAt(emit.u32(i * width)));
   emit.for(emit.u32(0), emit.u32(count), (offset) => emit.push(loadAt(offset)), emit.u32(width));
@@ -72,10 +67,8 @@ function postponed(emit: Rewriter, branch: If, stores: readonly Statement[]): St
   const carriers = new Map<Id, Place>();
   for (const id of stores.flatMap(operandsOf).filter((id) => definedIn(then, id)))
     carriers.set(id, emit.variable(emit.typeOf(id), undefined, 'carried'));
-  emit.push({
-    ...branch,
-    then: [...then, ...emit.block(() => carriers.forEach((place, id) => emit.store(place, id)))],
-  });
+  const handovers = emit.block(() => carriers.forEach((place, id) => emit.store(place, id)));
+  emit.push({ ...branch, then: [...then, ...handovers] });
   const carried = (id: Id): Id => (carriers.has(id) ? emit.load(carriers.get(id) as Place) : id);
   return { ...branch, then: emit.block(() => stores.forEach((store) => emit.push(mapOperands(store, carried)))) };
 }

@@ -7,28 +7,24 @@
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { cached } from '../../../ir/cached.js';
 import type { Kernel } from '../../../ir/kernel.js';
-import type { Id, Place, Statement, Step, Store } from '../../../ir/statement.js';
+import type { Id, Statement, Step, Store } from '../../../ir/statement.js';
 import { placeType, rootType } from '../../../ir/traversal/walk.js';
 import { isVector, partCount, range } from '../../../types/inspect.js';
 import type { Type } from '../../../types/type.js';
-import { rewrite } from '../../rewrite.js';
 import { someStatement } from '../search.js';
-
-const parentOf = ({ root, path }: Place): Place => ({ root, path: path.slice(0, -1) });
+import { lowerEach, parentOf, statementsWhere, withU32 } from '../toolkit.js';
 
 /** The types of the local and private variables that some load reads by a run-time index. */
 const indexedIn = cached((kernel: Kernel) => {
   const { definitions, globals } = symbolsOf(kernel);
   const varies = (step: Step): boolean => 'index' in step && definitions.get(step.index)?.kind !== 'constant';
   const types = new Map<Id, Type>();
-  someStatement(kernel, (each) => {
-    if (each.kind !== 'load' || !each.place.path.some(varies)) return false;
-    const { root } = each.place;
-    const [local, global] = [definitions.get(root), globals.get(root)];
-    if (local?.kind === 'variable') types.set(root, local.type);
-    else if (global?.space === 'private') types.set(root, rootType(global) as Type);
-    return false;
-  });
+  for (const { place } of statementsWhere(kernel, (each) => each.kind === 'load')) {
+    if (!place.path.some(varies)) continue;
+    const [local, global] = [definitions.get(place.root), globals.get(place.root)];
+    if (local?.kind === 'variable') types.set(place.root, local.type);
+    else if (global?.space === 'private') types.set(place.root, rootType(global) as Type);
+  }
   return types;
 });
 
@@ -41,21 +37,15 @@ function isAtRisk(kernel: Kernel, statement: Statement): statement is Store {
 export const storesComponents = (kernel: Kernel): boolean => someStatement(kernel, (each) => isAtRisk(kernel, each));
 
 export function lowerComponentStores(kernel: Kernel): Kernel {
-  if (!storesComponents(kernel)) return kernel;
-  return rewrite(kernel, (statement, emit) => {
-    if (!isAtRisk(kernel, statement)) return undefined;
-    const { place, value } = statement;
+  const isOurs = (statement: Statement): statement is Store => isAtRisk(kernel, statement);
+  return lowerEach(kernel, isOurs, ({ place, value }, emit) => {
     const vector = parentOf(place);
     const [type, old, step] = [emit.typeOf(vector), emit.load(vector), place.path.at(-1) as Step];
     const fixed = 'member' in step ? step.member : emit.constantOf(step.index);
     const components = range(partCount(type) as number).map((i) => {
       if (fixed !== undefined || 'member' in step) return i === fixed ? value : emit.member(old, i);
-      return emit.apply(
-        'select',
-        emit.member(old, i),
-        value,
-        emit.apply('eq', emit.convert('u32', step.index), emit.u32(i)),
-      );
+      const kept = emit.member(old, i);
+      return emit.apply('select', kept, value, withU32(emit, 'eq', emit.convert('u32', step.index), i));
     });
     emit.store(vector, emit.construct(type, components));
     return null;

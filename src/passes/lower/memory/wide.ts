@@ -75,10 +75,8 @@ function vectorised(
   const fits =
     type.length === undefined ? !seesTail || options.isWhole?.(global.id) === true : type.length % width === 0;
   if (!fits || !(isFloat(type.element) || isWord(type.element))) return global;
-  return {
-    ...global,
-    type: array(numericOf(type.element as Scalar, width), type.length === undefined ? undefined : type.length / width),
-  };
+  const length = type.length === undefined ? undefined : type.length / width;
+  return { ...global, type: array(numericOf(type.element as Scalar, width), length) };
 }
 
 /** `packed` is the width of the vectors that the array now holds. */
@@ -116,11 +114,8 @@ export function lowerWide(kernel: Kernel, options: WideOptions = {}): Kernel {
     if ('stride' in statement && widthOf(statement.place) > 1) {
       const inVectors = (count: Id): Id => withU32(emit, 'div', emit.bitcast('u32', count), widthOf(statement.place));
       const [memory, index] = splitPlace(emit, statement.place);
-      emit.keep({
-        ...statement,
-        place: into(memory, { index: inVectors(index) }),
-        stride: inVectors(statement.stride),
-      });
+      const place = into(memory, { index: inVectors(index) });
+      emit.keep({ ...statement, place, stride: inVectors(statement.stride) });
       return null;
     }
     if (statement.kind !== 'load' && statement.kind !== 'store') return undefined;

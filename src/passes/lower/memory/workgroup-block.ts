@@ -6,11 +6,11 @@
 import type { Kernel, Variable } from '../../../ir/kernel.js';
 import type { Id } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import { walkKernel } from '../../../ir/traversal/walk.js';
 import { isAtomic, isScalar, isStruct, partCount, partType } from '../../../types/inspect.js';
 import { byteSize, layoutOf } from '../../../types/layout.js';
 import { array, type Field, type Type } from '../../../types/type.js';
 import { rewrite } from '../../rewrite.js';
+import { statementsWhere } from '../toolkit.js';
 
 /** Vulkan wants each row or column of a matrix to start at a multiple of this many bytes. */
 export const matrixAlignment = 16;
@@ -29,8 +29,7 @@ const variablesOf = (kernel: Kernel): Variable[] =>
   kernel.globals.filter((global): global is Variable => global.space === 'workgroup');
 
 function holdingMatrices(kernel: Kernel): Variable[] {
-  const roots = new Set<Id>();
-  walkKernel(kernel, (statement) => 'stride' in statement && roots.add(statement.place.root));
+  const roots = new Set(statementsWhere(kernel, (each) => 'stride' in each).map(({ place }) => place.root));
   return variablesOf(kernel).filter(({ id }) => roots.has(id));
 }
 

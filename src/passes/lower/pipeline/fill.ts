@@ -36,25 +36,19 @@ function sharesOf(emit: Emitter, load: TileLoad, run: number): Share[] {
   const [across, total] = [sides.columns / run, (sides.rows * sides.columns) / run];
   // Several short padded rows are stored at once. They fall in different banks if they are as many rows apart as a row has runs.
   const together = pitch === undefined ? 0 : 8 / across;
-  const rowOf = (slot: Id): Id =>
-    together === 2 || together === 4
-      ? sum(
-          emit,
-          withU32(emit, 'mul', withU32(emit, 'div', slot, 8), 8),
-          digit(emit, slot, 1, together, across),
-          digit(emit, slot, together, across),
-        )
-      : slot;
+  const rowOf = (slot: Id): Id => {
+    if (together !== 2 && together !== 4) return slot;
+    const eight = withU32(emit, 'mul', withU32(emit, 'div', slot, 8), 8);
+    return sum(emit, eight, digit(emit, slot, 1, together, across), digit(emit, slot, together, across));
+  };
   const shareAt = (position: Id): Share => {
     const [row, column] = [rowOf(withU32(emit, 'div', position, across)), digit(emit, position, 1, across, run)];
     return { row, column, index: indexInTile(emit, load, row, column) };
   };
   const first = shareAt(emit.builtin('localIndex'));
   return range(Math.ceil(total / invocations)).map((round) => {
-    const [position, down] = [
-      withU32(emit, 'add', emit.builtin('localIndex'), round * invocations),
-      (round * invocations) / across,
-    ];
+    const position = withU32(emit, 'add', emit.builtin('localIndex'), round * invocations);
+    const down = (round * invocations) / across;
     if ((round + 1) * invocations > total)
       return { ...shareAt(withU32(emit, 'min', position, total - 1)), exists: withU32(emit, 'lt', position, total) };
     if (down % 8 !== 0) return shareAt(position);
@@ -74,10 +68,8 @@ export function fillByCopies(emit: Emitter, load: TileLoad, start: Id, count: nu
   const window = windowOf(emit, load);
   for (const share of sharesOf(emit, load, count)) {
     const valid = emit.apply('select', emit.u32(0), window.columnsFrom(share.column), window.hasRow(share.row));
-    const [to, from] = [
-      into(load.to, { index: sum(emit, start, share.index) }),
-      into(window.array, { index: window.indexOf(share) }),
-    ];
+    const to = into(load.to, { index: sum(emit, start, share.index) });
+    const from = into(window.array, { index: window.indexOf(share) });
     onlyIf(emit, share, () => emit.effect({ kind: 'copyAsync', to, from, count, valid }));
   }
 }
@@ -132,20 +124,13 @@ export function fillByRegisters(emit: Emitter, load: TileLoad, start: Id, width:
   const clearOutside = (share: Share): void =>
     range(run / width).forEach((part) => {
       const isInside = window.isInside({ row: share.row, column: withU32(emit, 'add', share.column, part * width) });
-      emit.if(emit.apply('not', isInside), () =>
-        storeQuads(
-          share,
-          part * width,
-          range(width / 4).map(() => emit.construct(numericOf(element, 4))),
-        ),
-      );
+      const zeros = (): Id[] => range(width / 4).map(() => emit.construct(numericOf(element, 4)));
+      emit.if(emit.apply('not', isInside), () => storeQuads(share, part * width, zeros()));
     });
   return () => {
     storeAll((_, value) => value);
-    const [first, last] = [
-      { row: emit.u32(0), column: emit.u32(0) },
-      { row: emit.u32(load.sides.rows - 1), column: emit.u32(load.sides.columns - 1) },
-    ];
+    const first = { row: emit.u32(0), column: emit.u32(0) };
+    const last = { row: emit.u32(load.sides.rows - 1), column: emit.u32(load.sides.columns - 1) };
     return {
       isInside: emit.apply('and', window.isInside(first), window.isInside(last)),
       clear: () => sharesOf(emit, load, run).forEach((share) => onlyIf(emit, share, () => clearOutside(share))),

@@ -46,20 +46,14 @@ export interface Window {
 
 export function windowOf(emit: Emitter, { place, extents, strides, corner }: MatrixPiece): Window {
   const [array, start] = splitPlace(emit, place);
-  const [[columns, ownRows, ...counts], [left, top, ...batches]] = [extents, corner] as [
-    [Id, Id, ...Id[]],
-    [Id, Id, ...Id[]],
-  ];
+  const [columns, ownRows, ...counts] = extents as [Id, Id, ...Id[]];
+  const [left, top, ...batches] = corner as [Id, Id, ...Id[]];
   const rows = batches.reduce(
     (outer, batch, axis) => emit.apply('select', emit.u32(0), outer, emit.apply('lt', batch, counts[axis] as Id)),
     ownRows,
   );
-  const origin = sum(
-    emit,
-    start,
-    ...strides.map((stride, axis) => emit.apply('mul', corner[axis + 1] as Id, stride)),
-    left,
-  );
+  const offsets = strides.map((stride, axis) => emit.apply('mul', corner[axis + 1] as Id, stride));
+  const origin = sum(emit, start, ...offsets, left);
   const hasRow = (row: Id): Id => emit.apply('lt', sum(emit, top, row), rows);
   const hasColumn = (column: Id): Id => emit.apply('lt', sum(emit, left, column), columns);
   return {

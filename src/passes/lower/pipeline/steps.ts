@@ -5,18 +5,15 @@ import { tileLength } from '../../../ir/operations/tiles.js';
 import type { Id, Statement, TileLoad } from '../../../ir/statement.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import { placesOf } from '../../../ir/traversal/places.js';
-import { holds, walkKernel } from '../../../ir/traversal/walk.js';
+import { holds } from '../../../ir/traversal/walk.js';
 import type { ArrayType } from '../../../types/type.js';
+import { statementsWhere } from '../toolkit.js';
 
 type Body = readonly Statement[];
 
 export const isTileLoad = (statement: Statement): statement is TileLoad => statement.kind === 'tileLoad';
 
-export const tileLoadsOf = cached((kernel: Kernel): TileLoad[] => {
-  const loads: TileLoad[] = [];
-  walkKernel(kernel, (statement) => isTileLoad(statement) && loads.push(statement));
-  return loads;
-});
+export const tileLoadsOf = cached((kernel: Kernel) => statementsWhere(kernel, isTileLoad));
 
 /** How many tiles the load's array has room for. */
 export const stagesOf = (kernel: Kernel, load: TileLoad): number =>

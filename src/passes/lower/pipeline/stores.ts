@@ -1,14 +1,12 @@
 /** Tile stores as plain ones. This is also their definition: the evaluator runs it. */
 import { invocationsOf, type Kernel } from '../../../ir/kernel.js';
-import { bandRows, heldAt, warpSize } from '../../../ir/operations/tiles.js';
+import { heldAt, heldColumn, heldRow, warpSize } from '../../../ir/operations/tiles.js';
 import type { Id, Statement, TileStore } from '../../../ir/statement.js';
 import { numericOf, range } from '../../../types/inspect.js';
 import { isHalf } from '../../../types/scalars.js';
 import type { ArrayType, Float } from '../../../types/type.js';
 import type { Emitter } from '../../emitter.js';
-import { rewrite } from '../../rewrite.js';
-import { someStatement } from '../search.js';
-import { digit, into, sum, withU32 } from '../toolkit.js';
+import { digit, into, lowerEach, sum, withU32 } from '../toolkit.js';
 import { firstHeld, windowOf } from './layout.js';
 
 export interface TileStoreOptions {
@@ -40,17 +38,13 @@ function expand(emit: Emitter, store: TileStore, shuffles: boolean): void {
     width === 4 ? sum(emit, first.column, digit(emit, emit.builtin('localIndex'), 1, 2, 6)) : first.column;
   const ownColumns = sides.columns / 4;
   for (const own of range(sides.rows / warps / 8)) {
-    const row = withU32(emit, 'add', first.row, (own >> 1) * warps * bandRows + 8 * (own & 1));
+    const row = withU32(emit, 'add', first.row, heldRow(own, warps));
     const runs = range(ownColumns / width).map((run) => {
       const start = run * width;
       const parts = range(width).map((part) => emit.member(values, heldAt(own, start + part, ownColumns)));
-      const value =
-        width === 4
-          ? traded(emit, element, parts)
-          : width === 2
-            ? emit.construct(numericOf(element, 2), parts)
-            : (parts[0] as Id);
-      return { value, further: 8 * (start >> 1) + (start & 1) };
+      const plain = (): Id => (width === 2 ? emit.construct(numericOf(element, 2), parts) : (parts[0] as Id));
+      const value = width === 4 ? traded(emit, element, parts) : plain();
+      return { value, further: heldColumn(start) };
     });
     emit.if(window.hasRow(row), () => {
       const origin = window.indexOf({ row, column: firstColumn });
@@ -66,8 +60,5 @@ function expand(emit: Emitter, store: TileStore, shuffles: boolean): void {
 export function lowerTileStores<B>(kernel: Kernel<B>, { shuffles = false, except }: TileStoreOptions = {}): Kernel<B> {
   const isOurs = (statement: Statement): statement is TileStore =>
     statement.kind === 'tileStore' && except?.has(statement.place.root) !== true;
-  if (!someStatement(kernel, isOurs)) return kernel;
-  return rewrite(kernel, (statement, emit) =>
-    isOurs(statement) ? (expand(emit, statement, shuffles), null) : undefined,
-  );
+  return lowerEach(kernel, isOurs, (store, emit) => (expand(emit, store, shuffles), null));
 }

@@ -34,13 +34,8 @@ export function copyWidths(kernel: Kernel, loads: readonly TileLoad[]): Widths {
 export function registerWidths(kernel: Kernel, loads: readonly TileLoad[]): Widths {
   const widest = widestIn(kernel);
   const widthOf = (load: TileLoad): number => {
-    const { place, strides, extents, corner } = load;
-    return widest(load, [
-      (place.path.at(-1) as { readonly index: Id }).index,
-      ...strides,
-      extents[0] as Id,
-      corner[0] as Id,
-    ]);
+    const start = (load.place.path.at(-1) as { readonly index: Id }).index;
+    return widest(load, [start, ...load.strides, load.extents[0] as Id, load.corner[0] as Id]);
   };
   const takesWords = (statement: Statement): boolean =>
     isTileLoad(statement) && loads.includes(statement) && statement.place.path.length === 1 && widthOf(statement) === 8;
@@ -51,11 +46,7 @@ export function registerWidths(kernel: Kernel, loads: readonly TileLoad[]): Widt
     loads.some(({ place }) => place.root === global.id) &&
     !someStatement(kernel, (each) => namesRoot(each, global.id) && !takesWords(each));
   const words = new Set(kernel.globals.filter(becomesWords).map(({ id }) => id));
-  return {
-    kernel: {
-      ...kernel,
-      globals: kernel.globals.map((global) => (words.has(global.id) ? { ...global, type: array('u32') } : global)),
-    },
-    widths: new Map(loads.map((load) => [load.id, words.has(load.place.root) ? 8 : Math.min(4, widthOf(load))])),
-  };
+  const globals = kernel.globals.map((global) => (words.has(global.id) ? { ...global, type: array('u32') } : global));
+  const widths = new Map(loads.map((load) => [load.id, words.has(load.place.root) ? 8 : Math.min(4, widthOf(load))]));
+  return { kernel: { ...kernel, globals }, widths };
 }

@@ -33,10 +33,8 @@ const fillsWord = (type: Type): boolean => partCount(type) === (isHalf(partType(
 function wordsFor(buffer: Buffer): Type {
   const { size } = layoutOf(buffer.type);
   if (buffer.space === 'uniform') return array('vec4<u32>', Math.ceil(size / 16));
-  return array(
-    isReadOnly(buffer) ? 'u32' : 'atomic<u32>',
-    buffer.space === 'storage' ? undefined : Math.ceil(size / 4),
-  );
+  const word = isReadOnly(buffer) ? 'u32' : 'atomic<u32>';
+  return array(word, buffer.space === 'storage' ? undefined : Math.ceil(size / 4));
 }
 
 /** One buffer's accesses. Every `offset` is a u32 value that counts bytes. */
@@ -86,10 +84,8 @@ class Words {
     else
       for (const part of this.parts(type)) {
         const members = part.members.map((i) => emit.member(value, i));
-        this.store(
-          this.past(offset, part.offset),
-          members.length === 1 ? (members[0] as Id) : emit.construct(part.type, members),
-        );
+        const at = this.past(offset, part.offset);
+        this.store(at, members.length === 1 ? (members[0] as Id) : emit.construct(part.type, members));
       }
   }
 
@@ -163,13 +159,9 @@ export function lowerPackedBuffers(kernel: Kernel, half: Half, alsoWorkgroup: bo
       isHostShareable(type) &&
       !someStatement(kernel, (each) => each.kind === 'uniformLoad' && each.place.root === id));
   const buffers = new Map<Id, Buffer>();
+  const holdsHalves = (type: Type): boolean => containsType(type, (part) => scalarIn(part) === half);
   const globals = kernel.globals.map((global) => {
-    if (
-      !('type' in global) ||
-      global.space === 'constant' ||
-      !containsType(global.type, (part) => scalarIn(part) === half) ||
-      !isPackable(global)
-    )
+    if (!('type' in global) || global.space === 'constant' || !holdsHalves(global.type) || !isPackable(global))
       return global;
     buffers.set(global.id, global);
     return { ...global, type: wordsFor(global) };

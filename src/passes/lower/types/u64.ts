@@ -7,11 +7,13 @@ import { symbolsOf } from '../../../ir/analysis/symbols.js';
 import type { Emitter } from '../../emitter.js';
 import { rewrite } from '../../rewrite.js';
 import { mentions } from '../search.js';
-import { mapTypes, typeMapper, withU32 } from '../toolkit.js';
+import { mapTypes, typeMapper, vectorOf, withU32 } from '../toolkit.js';
 
 const PAIR = 'vec2<u32>';
 
 const split = (value: number | bigint): number[] => [Number(BigInt(value) & 0xffffffffn), Number(BigInt(value) >> 32n)];
+
+type Functions = Map<Operator, FunctionDefinition>;
 
 /** Applies an operator to two operands, the first of them a pair. */
 type Wide = (op: Operator, a: Id, b: Id) => Id;
@@ -27,7 +29,7 @@ function highProduct(emit: Emitter, a: Id, b: Id): Id {
 
 /** Long division, a bit at a time. As with words, a zero divisor counts as 1. */
 function divide(emit: Emitter, wide: Wide, dividend: Id, given: Id, wanted: 'div' | 'rem'): Id {
-  const one = emit.construct(PAIR, [emit.u32(1), emit.u32(0)]);
+  const one = vectorOf(emit, 1, 0);
   const divisor = wide('max', given, one);
   // The quotient's bits come in at the bottom as the dividend's leave at the top.
   const [bits, rest] = [emit.variable(PAIR, dividend, 'bits'), emit.variable(PAIR, undefined, 'rest')];
@@ -71,13 +73,7 @@ function define(emit: Emitter, wide: Wide, op: Operator, a: Id, b: Id): Id {
 }
 
 /** Undefined for an operator that means the same on pairs. */
-function lowered(
-  emit: Emitter,
-  functions: Map<Operator, FunctionDefinition>,
-  op: Operator,
-  a: Id,
-  b: Id,
-): Id | undefined {
+function lowered(emit: Emitter, functions: Functions, op: Operator, a: Id, b: Id): Id | undefined {
   const wide: Wide = (...operation) => lowered(emit, functions, ...operation) as Id;
   if (op === 'eq' || op === 'ne') return emit.apply(op === 'eq' ? 'all' : 'any', emit.apply(op, a, b));
   if (op === 'gt') return wide('lt', b, a);
@@ -92,21 +88,15 @@ function lowered(
 export function lowerU64(kernel: Kernel): Kernel {
   if (!mentions(kernel, (type) => type === 'u64')) return kernel;
   const { definitions, types } = symbolsOf(kernel);
-  const globals = kernel.globals.map((global) => {
-    if (global.space !== 'constant') return global;
-    return {
-      ...global,
-      values: global.values.flatMap((value) => (typeof value === 'bigint' ? split(value) : [value])),
-    };
-  });
-  const functions = new Map<Operator, FunctionDefinition>();
+  const wordsOf = (value: number | bigint): number[] => (typeof value === 'bigint' ? split(value) : [value]);
+  const globals = kernel.globals.map((global) =>
+    global.space === 'constant' ? { ...global, values: global.values.flatMap(wordsOf) } : global,
+  );
+  const functions: Functions = new Map();
   const map = typeMapper((type) => (type === 'u64' ? PAIR : type));
   return rewrite(mapTypes({ ...kernel, globals }, map), (statement, emit) => {
     if (statement.kind === 'constant' && types.get(statement.id) === 'u64')
-      return emit.construct(
-        PAIR,
-        split(statement.value).map((word) => emit.u32(word)),
-      );
+      return vectorOf(emit, ...split(statement.value));
     if (statement.kind !== 'apply') return undefined;
     const [a, b] = statement.args as [Id, Id];
     const fromWide = types.get((definitions.get(statement.id) as Apply).args[0] ?? -1) === 'u64';
