@@ -4,7 +4,7 @@ import type { Statement, StatementTable } from '../../src/ir/statement.js';
 import type { Body } from './body.js';
 import { atom, Level, negation, within } from './expression.js';
 
-type Control = 'if' | 'for' | 'block' | 'break' | 'continue' | 'return';
+export type Control = 'if' | 'for' | 'block' | 'break' | 'continue' | 'return';
 type Printer = (statements: readonly Statement[], body: Body) => number;
 
 export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);

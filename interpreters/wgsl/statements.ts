@@ -6,7 +6,7 @@ import { isStruct, partType } from '../../src/types/inspect.js';
 import type { Type } from '../../src/types/type.js';
 import type { Body, Rules } from './body.js';
 import { builtinName, builtinsOf } from './builtins.js';
-import { controlRules } from './control.js';
+import { type Control, controlRules } from './control.js';
 import { atom, call, compound, MEMORY, part, unary, type Expression } from './expression.js';
 import { printApply, safeIndex } from './operators.js';
 
@@ -66,8 +66,11 @@ const atomic = effect<AtomicAccess>(({ op, place, args }, body) =>
   call(`atomic${capitalised(op)}`, [unary('&', reference(place, body)), ...args.map(body.use)]),
 );
 
+type PlainValue = 'constant' | 'builtin' | 'apply' | 'member' | 'length' | 'load';
+export type PlainKind = Control | PlainValue | 'store' | 'variable' | 'atomic' | 'barrier' | 'call';
+
 /** The rules that every page loads. rare-rules.ts and all-rules.ts have the rest. */
-export const plainRules = {
+export const plainRules: Pick<Rules, PlainKind> = {
   ...controlRules(printStatements),
   constant: ({ id, type, value }, body) => {
     body.define(id, body.module.literal(type, Number(value)));
@@ -107,7 +110,7 @@ export const plainRules = {
     const builtins = [...builtinsOf(callee, body.module)].map((name) => atom(builtinName(name, body.module)));
     return call(body.module.spell(callee), [...args.map(body.use), ...builtins]);
   }),
-} satisfies Partial<Rules>;
+};
 
 /** Prints statements up to the first that control cannot pass, and returns the `Exit`s of them all. */
 export function printStatements(statements: readonly Statement[], body: Body): number {

@@ -8,7 +8,7 @@ import { call } from '../expression.js';
 import { FullModule } from './full-module.js';
 import { passes } from '../operators.js';
 import { printAnyApply } from './respelt.js';
-import { capitalised, effect, plainRules, printStatements, pure } from '../statements.js';
+import { capitalised, effect, type PlainKind, plainRules, printStatements, pure } from '../statements.js';
 import { textOf } from '../text.js';
 
 const block = (statements: readonly Statement[], body: Body) => body.nested(() => printStatements(statements, body));
@@ -16,7 +16,7 @@ const block = (statements: readonly Statement[], body: Body) => body.nested(() =
 /** A `break` ends at the statement that it leaves. */
 const caught = (exits: number): number => ((exits & Exit.break) === 0 ? exits : (exits & ~Exit.break) | Exit.next);
 
-export const rareRules = {
+export const rareRules: Pick<Rules, PlainKind | 'subgroup' | 'switch' | 'loop'> = {
   ...plainRules,
   apply: pure(printAnyApply),
   subgroup: effect(({ op, args }, body) => {
@@ -61,7 +61,7 @@ export const rareRules = {
     if (needsReturn) body.lines.push(`return ${body.result}();`);
     return caught(exits);
   },
-} satisfies Partial<Rules>;
+};
 
 /** A kernel that `needsPasses` needs `fullTextOf`. */
 export const rareTextOf = (kernel: Kernel): string => textOf(kernel, rareRules as Rules, new FullModule(kernel));
