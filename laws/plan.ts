@@ -66,7 +66,11 @@ export const briefCases = 3;
 /** A space of more tilings is not gone through to count the possible ones. */
 const mostCounted = 4096;
 
-const firstTurn = { seed: 0, sizes: 0, choices: 0 };
+/** Draws any valid shape, whatever the tiling. */
+const untiled = (rules: ShapeRules): Drawing => ({ ...rules, tiles: noTiles, limit: mostWork, accepts: () => true });
+
+const largestOf = (drawing: Drawing): Point | undefined =>
+  drawShape(drawing, 'large', { seed: 0, sizes: 0, choices: 0 });
 
 /** What one tiling is given. */
 export interface Share {
@@ -105,11 +109,8 @@ export class Plan {
     const onGpus = gpus.map(({ device }) => device.abilities);
     this.devices = effort.tuning && gpus.length > 0 ? onGpus : [...onGpus, evaluator.abilities];
     const narrowed = narrow('shape', whole.shape, options.shape);
-    const family: Family = {
-      ...whole,
-      shape: narrowed.space,
-      tiling: narrow('tiling', whole.tiling, options.tiling).space,
-    };
+    const tiling = narrow('tiling', whole.tiling, options.tiling).space;
+    const family: Family = { ...whole, shape: narrowed.space, tiling };
     this.focus =
       options.at !== undefined || effort.tuning ? this.focusOf({ family, pinned: narrowed.pinned }) : undefined;
     const kept = Object.entries(this.focus ?? {}).filter(([name]) =>
@@ -117,9 +118,8 @@ export class Plan {
     );
     this.rules = { family, pinned: { ...narrowed.pinned, ...Object.fromEntries(kept) } };
 
-    const anywhere: Drawing = { ...this.rules, tiles: noTiles, limit: mostWork, accepts: () => true };
     const drawn = [0, 1, 2, 3].map((turn) =>
-      drawShape(anywhere, 'edges', { seed: seedFor(seed, 'probe'), sizes: turn, choices: turn }),
+      drawShape(untiled(this.rules), 'edges', { seed: seedFor(seed, 'probe'), sizes: turn, choices: turn }),
     );
     const typical = this.devices.map((abilities) => {
       const shape = whole.typical?.(abilities);
@@ -128,7 +128,7 @@ export class Plan {
     this.probes =
       this.focus === undefined ? [...typical, ...drawn].filter((shape) => shape !== undefined) : [this.focus];
 
-    const all = countTilings(family.tiling);
+    const all = countTilings(tiling);
     const { tilings = effort.tuning ? effort.tilings : all, shard, budget = effort.budget } = options;
     this.isOpen = options.tilings === undefined && !effort.tuning;
     this.total = typeof tilings === 'number' ? tilings : tilings.length;
@@ -194,29 +194,18 @@ export class Plan {
     const pinned = { ...rules.pinned, ...asked };
     const abilities = this.devices[0] as Abilities;
     const typical = family.typical?.(abilities);
+    const drawing = untiled({ ...rules, pinned });
     // With no typical shape: all sizes alike, and as large as is quick on this device.
-    const drawing = {
-      ...rules,
-      pinned,
-      tiles: noTiles,
-      limit: abilities.software ? mostWork : 500 * mostWork,
-      accepts: () => true,
-    };
-    const shape =
-      typical === undefined
-        ? drawShape(
-            { ...drawing, limit: Math.min(drawing.limit, this.judgeable(drawing, 10 * mostJudging)) },
-            'large',
-            firstTurn,
-          )
-        : settleShape({ ...rules, pinned }, typical);
+    const limit = (): number =>
+      Math.min(mostWork * (abilities.software ? 1 : 500), this.judgeable(drawing, 10 * mostJudging));
+    const shape = typical === undefined ? largestOf({ ...drawing, limit: limit() }) : settleShape(drawing, typical);
     return shape ?? refuse(`${family.name} has no valid shape with ${showPoint(pinned) || 'its typical sizes'}`);
   }
 
   /** The most work of a shape whose judging takes so many operations, going by a small one. */
   judgeable(drawing: Drawing, operations: number): number {
     const { family, options } = this.rig;
-    const small = drawShape({ ...drawing, tiles: noTiles, limit: 2e4 }, 'large', firstTurn);
+    const small = largestOf({ ...drawing, tiles: noTiles, limit: 2e4 });
     if (small === undefined) return Infinity;
     const inputs = inputsFor(family, options, small, { seed: 0, exact: false, repetitive: false });
     return (costOf(family, small, noTiles) * operations) / hostCostOf(family, small, inputs, options) || Infinity;
@@ -276,11 +265,7 @@ export class Plan {
     const cost = costOf(family, this.focus, tiles);
     if (cost <= 2 * this.limit) return this.planned(this.focus, tiling, recipe, undefined);
     if (gpus.length > 0 || options.at === undefined) return this.planned(this.focus, tiling, recipe, 'on GPUs');
-    return this.planned(
-      this.focus,
-      tiling,
-      recipe,
-      cost <= (this.scale * usualBudget) / this.thorough ? 'whole' : 'sampled',
-    );
+    const isAffordable = cost <= (this.scale * usualBudget) / this.thorough;
+    return this.planned(this.focus, tiling, recipe, isAffordable ? 'whole' : 'sampled');
   }
 }

@@ -1,5 +1,5 @@
 /** A report as text. */
-import { pointKey, showPoint } from '../src/family/space.js';
+import { type Point, pointKey, showPoint } from '../src/family/space.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
 import { counted, sizesOf } from './summary/headline.js';
 import type { Failure, Law, LawCount, Report } from './report.js';
@@ -37,10 +37,12 @@ const faultOf = ({ law, backend, findings: [first], message }: Failure): string 
 const firstOfEach = <A>(items: readonly A[], keyOf: (item: A) => string): A[] =>
   items.filter((item, index) => items.findIndex((other) => keyOf(other) === keyOf(item)) === index);
 
-const field = (name: string, text: string | undefined): string[] =>
-  text === undefined || text === ''
-    ? []
-    : text.split('\n').map((line, index) => `  ${(index === 0 ? name : '').padEnd(10)} ${line}`);
+/** Indented lines with the name beside the first, or none if there is no text. */
+function field(name: string, content: string | readonly string[] | false | undefined): string[] {
+  const text = typeof content === 'object' ? content.join('\n') : content;
+  if (typeof text !== 'string' || text === '') return [];
+  return text.split('\n').map((line, index) => `  ${(index === 0 ? name : '').padEnd(10)} ${line}`);
+}
 
 function showFailure(failure: Failure, seed: number): string[] {
   const { backend, message, tiling, shape, subgroupSize, findings, difference, preview = {}, found, file } = failure;
@@ -49,27 +51,19 @@ function showFailure(failure: Failure, seed: number): string[] {
   );
   const wasShrunk =
     found !== undefined && pointKey(found.shape) + pointKey(found.tiling) !== pointKey(shape ?? {}) + pointKey(tiling);
+  const subgroups = failure.withoutSubgroups === true ? 'none' : subgroupSize !== undefined && `of ${subgroupSize}`;
+  const inputs = Object.entries(preview).map(([name, text]) => `${name} = ${text}`);
+  const wrong = difference && [`${difference.wrong} of ${difference.of} in ${difference.buffer}`, ...difference.map];
   return [
     `Broken on ${backend}: ${causeOf(failure)}.`,
     `  ${message}`,
     ...field('shape', shape && showPoint(shape)),
     ...field('tiling', showPoint(tiling)),
-    ...field(
-      'subgroups',
-      failure.withoutSubgroups === true ? 'none' : subgroupSize === undefined ? undefined : `of ${subgroupSize}`,
-    ),
-    ...field(
-      'inputs',
-      Object.entries(preview)
-        .map(([name, text]) => `${name} = ${text}`)
-        .join('\n'),
-    ),
-    ...field('also', others.slice(0, 4).map(showFinding).join('\n')),
-    ...field(
-      'wrong',
-      difference && [`${difference.wrong} of ${difference.of} in ${difference.buffer}`, ...difference.map].join('\n'),
-    ),
-    ...field('found at', wasShrunk ? `${showPoint(found.shape)} ${showPoint(found.tiling)}`.trim() : undefined),
+    ...field('subgroups', subgroups),
+    ...field('inputs', inputs),
+    ...field('also', others.slice(0, 4).map(showFinding)),
+    ...field('wrong', wrong),
+    ...field('found at', wasShrunk && `${showPoint(found.shape)} ${showPoint(found.tiling)}`.trim()),
     ...field('seed', String(seed)),
     ...field('case', file),
   ];
@@ -88,8 +82,6 @@ const showCount = ({ passed, undecided, failed, notRun, whyUndecided = '' }: Law
 export function showReport(report: Report): string {
   const { headline, family, seed, devices, skipped, dropped, unfit, laws, coverage, failures, warnings, accepted } =
     report;
-  const distinct = (rows: readonly Pick<Failure, 'tiling'>[]): number =>
-    new Set(rows.map(({ tiling }) => pointKey(tiling))).size;
   const inFull = firstOfEach(failures, faultOf).slice(0, shownInFull);
   const rest = failures.filter((failure) => !inFull.includes(failure));
   const brief = (failure: Failure): string => {
@@ -97,15 +89,19 @@ export function showReport(report: Report): string {
     const isKnown = inFull.some((shown) => faultOf(shown) === faultOf(failure));
     return `Also broken on ${backend} at ${showPoint(found?.tiling ?? tiling)}: ${isKnown ? 'the same fault' : message}`;
   };
-  const { decided, undecided, outside } = coverage.elements;
+  const { elements, unspecified, subgroupSizes, withoutSubgroups } = coverage;
+  const { decided, undecided, outside } = elements;
+  const judged = `${decided} decided, ${undecided} undecided, ${outside} outside the domain`;
   const covered = [
     `${counted(coverage.cases, 'case')} (${coverage.exact} exact, ${coverage.sampled} sampled)`,
     ...(coverage.distributions.length > 0 ? [counted(coverage.distributions.length + 1, 'distribution')] : []),
     ...(report.ok ? [] : sizesOf(coverage)),
   ];
-  const firstUnfit = unfit.map(
-    ({ shape, tiling, backend, reason }) => `such as ${showPoint({ ...shape, ...tiling })} on ${backend}: ${reason}`,
-  )[0];
+  const suchAs = ({ shape, tiling, backend, reason }: Report['dropped'][number] & { shape?: Point }): string =>
+    `such as ${showPoint({ ...shape, ...tiling })} on ${backend}: ${reason}`;
+  const droppedTilings = new Set(dropped.map(({ tiling }) => pointKey(tiling))).size;
+  const unfitCases = unfit.reduce((sum, { cases }) => sum + cases, 0);
+  const known = accepted.map(({ finding, cases }) => `in ${counted(cases, 'case')}: ${showFinding(finding)}`);
   return [
     ...inFull.flatMap((failure) => [...showFailure(failure, seed), '']),
     ...rest.slice(0, shownInBrief).map(brief),
@@ -115,45 +111,17 @@ export function showReport(report: Report): string {
     ...Object.entries(laws).map(([law, count]) => `  ${titles[law as Law].padEnd(44)}${showCount(count)}`),
     ...field('on', devices.map(({ backend, name }) => `${backend} (${name})`).join(', ')),
     ...field('covered', covered.join('; ')),
-    ...field(
-      'elements',
-      decided + undecided + outside === 0
-        ? undefined
-        : `${decided} decided, ${undecided} undecided, ${outside} outside the domain`,
-    ),
+    ...field('elements', decided + undecided + outside > 0 && judged),
     ...field(
       'no spec',
-      coverage.unspecified.length === 0
-        ? undefined
-        : `${coverage.unspecified.join(', ')}: compared only between tilings and devices`,
+      unspecified.length > 0 && `${unspecified.join(', ')}: compared only between tilings and devices`,
     ),
-    ...field(
-      'subgroups',
-      [
-        ...coverage.subgroupSizes,
-        ...(coverage.withoutSubgroups && coverage.subgroupSizes.length > 0 ? ['none'] : []),
-      ].join(', '),
-    ),
+    ...field('subgroups', subgroupSizes.length > 0 && subgroupSizes.join(', ') + (withoutSubgroups ? ', none' : '')),
     ...field('skipped', skipped.map(({ backend, reason }) => `${backend}: ${reason.split('\n')[0] ?? ''}`).join('\n')),
-    ...field(
-      'dropped',
-      dropped[0] &&
-        `${counted(distinct(dropped), 'tiling')}, such as ${showPoint(dropped[0].tiling)} on ${dropped[0].backend}: ${dropped[0].reason}`,
-    ),
-    ...field(
-      'not run',
-      firstUnfit === undefined
-        ? undefined
-        : `${counted(
-            unfit.reduce((sum, { cases }) => sum + cases, 0),
-            'case',
-          )}, ${firstUnfit}`,
-    ),
-    ...field(
-      'accepted',
-      accepted.map(({ finding, cases }) => `in ${counted(cases, 'case')}: ${showFinding(finding)}`).join('\n'),
-    ),
-    ...field('warnings', warnings.map(showFinding).join('\n')),
+    ...field('dropped', dropped[0] && `${counted(droppedTilings, 'tiling')}, ${suchAs(dropped[0])}`),
+    ...field('not run', unfit[0] && `${counted(unfitCases, 'case')}, ${suchAs(unfit[0])}`),
+    ...field('accepted', known),
+    ...field('warnings', warnings.map(showFinding)),
     ...('timings' in report ? ['', showTimings(report as TuneReport)] : []),
   ].join('\n');
 }

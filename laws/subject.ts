@@ -16,6 +16,7 @@ import {
 } from '../src/ir/kernel.js';
 import { type TextureFormat, usualSampler } from '../src/ir/operations/texture.js';
 import { isRuntimeSized, isStruct } from '../src/types/inspect.js';
+import { mapValues } from '../src/types/records.js';
 import type { Type } from '../src/types/type.js';
 import { texelsOf } from './compare/texels.js';
 import { assertNames, type CheckOptions, type CommonOptions, refuse } from './options.js';
@@ -102,11 +103,13 @@ const namesOf = (slot: BindingSlot): string[] =>
 function namedContents({ name, type }: BufferSlot, shape: Point): Contents {
   const point = (key: string): [number, number] => [Number(shape[key]), Number(shape[key])];
   if (!isStruct(type)) return name in shape ? { range: point(name) } : {};
-  return {
-    range: Object.fromEntries(
-      type.fields.flatMap((field) => (field.name in shape ? [[field.name, point(field.name)]] : [])),
-    ),
-  };
+  const named = type.fields.filter((field) => field.name in shape);
+  return { range: Object.fromEntries(named.map((field) => [field.name, point(field.name)])) };
+}
+
+function axisOf(given: KernelShapes[string]): ShapeSpace[string] {
+  if (typeof given === 'object') return given;
+  return typeof given === 'number' && Number.isSafeInteger(given) && given >= 0 ? { min: given, max: given } : [given];
 }
 
 function familyOfKernel(kernel: Kernel, options: KernelCheckOptions): Family {
@@ -115,15 +118,7 @@ function familyOfKernel(kernel: Kernel, options: KernelCheckOptions): Family {
   const hasArrays = slots.some((slot) => isBufferSlot(slot) && isRuntimeSized(slot.type));
   const texture = { min: 1, max: 512 };
   const { shape: given = hasTextures ? { width: texture, height: texture } : hasArrays ? { n: {} } : {} } = options;
-  const axes = Object.entries<KernelShapes[string]>(given).map(([name, axis]) => [
-    name,
-    typeof axis === 'object'
-      ? axis
-      : typeof axis === 'number' && Number.isSafeInteger(axis) && axis >= 0
-        ? { min: axis, max: axis }
-        : [axis],
-  ]);
-  const space = Object.fromEntries(axes) as ShapeSpace;
+  const space = mapValues<KernelShapes[string], ShapeSpace[string]>(given, axisOf);
   const product = (shape: Point): number => sizeNames(space).reduce((count, name) => count * Number(shape[name]), 1);
   const extent = ({ width, height }: Point): [number, number] =>
     typeof width === 'number' && typeof height === 'number'
@@ -159,7 +154,7 @@ function familyOfKernel(kernel: Kernel, options: KernelCheckOptions): Family {
     },
     *program(device, buffers, shape) {
       const bound: Record<string, unknown> = {};
-      const afterwards: (() => Generator<Gpu<unknown>, unknown, unknown>)[] = [];
+      const written: { texture: Pick<DeviceBuffer, 'readBytes'>; bytes: DeviceBuffer }[] = [];
       for (const slot of slots) {
         const own = namesOf(slot).map((name) => buffers[name]);
         bound[slot.name] =
@@ -169,13 +164,10 @@ function familyOfKernel(kernel: Kernel, options: KernelCheckOptions): Family {
         const made = yield* device.texture({ width, height, format: formatOf(slot) });
         yield* made.writeBytes(yield* bytes.readBytes());
         bound[slot.name] = made;
-        if (slot.access !== 'read')
-          afterwards.push(function* () {
-            yield* bytes.writeBytes(yield* made.readBytes());
-          });
+        if (slot.access !== 'read') written.push({ texture: made, bytes });
       }
       yield* device.dispatch(kernel, bound, options.grid?.(shape as never) ?? defaultGrid(shape));
-      for (const copyOut of afterwards) yield* copyOut();
+      for (const { texture, bytes } of written) yield* bytes.writeBytes(yield* texture.readBytes());
     },
   }) as Family;
 }

@@ -5,6 +5,7 @@
 import type { Context } from '../src/gpu/context.js';
 import { type GpuError, isGpuError } from '../src/gpu/error.js';
 import { type Abilities, subgroupSizeOf } from '../src/ir/abilities.js';
+import { remembered } from '../src/ir/cached.js';
 import { type Finding, showFinding } from '../src/ir/finding.js';
 import { type Bytes, drawnIn, hasFloats } from './cases/inputs.js';
 import { sameBytes } from './compare/leaves.js';
@@ -57,8 +58,10 @@ export interface Scope {
   readonly reference: Reference | undefined;
 }
 
-export const failureOf = ({ judged }: Trial): (Judged & { readonly verdict: Fault }) | undefined =>
-  judged.find((each): each is Judged & { verdict: Fault } => each.verdict.outcome === 'failed');
+export type Broken = Judged & { readonly verdict: Fault };
+
+export const failureOf = ({ judged }: Trial): Broken | undefined =>
+  judged.find((each): each is Broken => each.verdict.outcome === 'failed');
 
 function findingsVerdict(findings: readonly Finding[]): Verdict {
   const [first, ...more] = findings.filter(({ warning }) => warning !== true);
@@ -117,9 +120,8 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   let isExcused = false;
 
   function outputsOf(): OutputJudge {
-    const judge =
-      judges.get(inputs) ?? outputJudge(family, shape, inputs, large === undefined ? Infinity : defaultSamples, seed);
-    judges.set(inputs, judge);
+    const samples = large === undefined ? Infinity : defaultSamples;
+    const judge = remembered(judges, inputs, () => outputJudge(family, shape, inputs, samples, seed));
     trial.unspecified = judge.unspecified;
     return judge;
   }
@@ -134,11 +136,9 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   }
 
   /** The run, unless the tiling does not fit. */
-  async function attemptOn(
-    backend: string,
-    abilities: Abilities,
-    start: () => Promise<CaseRun>,
-  ): Promise<CaseRun | undefined> {
+  async function attemptOn(abilities: Abilities, gpu?: Context): Promise<CaseRun | undefined> {
+    const backend = gpu?.device.handle.backend ?? 'cpu';
+    const start = (): Promise<CaseRun> => (gpu ? rig.runOnGpu(tried, gpu) : rig.evaluate(tried, abilities));
     const impossible = family.impossible?.(shape, tiling, abilities);
     const run = impossible === undefined ? await start() : undefined;
     const reason = impossible ?? run?.unfit;
@@ -161,7 +161,7 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
   }
 
   async function onEvaluator(abilities: Abilities): Promise<void> {
-    const run = await attemptOn('cpu', abilities, () => rig.evaluate(tried, abilities));
+    const run = await attemptOn(abilities);
     if (run === undefined || run.thinning === Infinity) return;
     isExcused ||= isOpen && tried.remote === true && run.findings.some(({ kind }) => kind === 'non-finite');
     if (isExcused) return;
@@ -180,15 +180,13 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     const { reference } = scope;
     const isSettled =
       own.outcome === 'failed' || found.outcome === 'failed' || reference === undefined || large === 'sampled';
-    say(
-      'specification',
-      worstOf([own, isSettled ? empty : await reference.judge(tried, run, abilities, trial.unspecified)]),
-    );
+    const compared = isSettled ? empty : await reference.judge(tried, run, abilities, trial.unspecified);
+    say('specification', worstOf([own, compared]));
   }
 
   async function onGpu(gpu: Context): Promise<void> {
     const { backend, abilities } = gpu.device.handle;
-    const run = await attemptOn(backend, abilities, () => rig.runOnGpu(tried, gpu));
+    const run = await attemptOn(abilities, gpu);
     if (run === undefined) return;
     const say = (law: Law, verdict: Verdict): void =>
       void trial.judged.push({ law, backend, subgroupSize: undefined, withoutSubgroups: false, verdict, run });
@@ -202,9 +200,8 @@ async function judgeCase(rig: Rig, tried: Case, scope: Scope): Promise<Trial> {
     if (found.outcome === 'failed') return say('findings', found);
     // Where a dispatch's results vary with the schedule, only the program's own outputs can show that the GPU is right.
     const mayVary = (family.canonical !== undefined || claimsAccuracy(family, shape)) && scope.reference !== undefined;
-    const whole = mayVary
-      ? worstOf([own, await scope.reference.judge(tried, run, undefined, outputs.unspecified)])
-      : own;
+    const compared = mayVary ? await scope.reference.judge(tried, run, undefined, outputs.unspecified) : undefined;
+    const whole = compared === undefined ? own : worstOf([own, compared]);
     const isCovered =
       'varies' in verdict && whole.outcome === 'passed' && (mayVary || outputs.unspecified.length === 0);
     say('device', isCovered ? passed : verdict);

@@ -38,19 +38,11 @@ function eventsOf({ command, start, duration = 0, deviceTime, parts = [], error 
   return [host, span('device', command, began, deviceTime), ...inside];
 }
 
+const metadata = (name: string, args: object, tid?: number): object => ({ name, ph: 'M', pid: 1, tid, args });
+
 /** The text of a `.json` file for Perfetto or `chrome://tracing`: a track for the host, and one for the device's timings. */
-export const chromeTrace = ({ name, entries }: Trace): string =>
-  JSON.stringify({
-    displayTimeUnit: 'ms',
-    traceEvents: [
-      { name: 'process_name', ph: 'M', pid: 1, args: { name } },
-      ...Object.entries(tracks).map(([track, tid]) => ({
-        name: 'thread_name',
-        ph: 'M',
-        pid: 1,
-        tid,
-        args: { name: track },
-      })),
-      ...entries.flatMap(eventsOf),
-    ],
-  });
+export function chromeTrace({ name, entries }: Trace): string {
+  const threads = Object.entries(tracks).map(([track, tid]) => metadata('thread_name', { name: track }, tid));
+  const traceEvents = [metadata('process_name', { name }), ...threads, ...entries.flatMap(eventsOf)];
+  return JSON.stringify({ displayTimeUnit: 'ms', traceEvents });
+}

@@ -9,7 +9,7 @@ import { hasExactReciprocal, isExact, quantumOf } from '../../src/numerics/round
 import type { Float } from '../../src/types/type.js';
 import { type Primitives, withBuiltins } from './builtins.js';
 import { angle, functions, magnitudeOf, quotient } from './functions.js';
-import { heldAt, Interval, intervalOf, outside, rounded, valueOf } from './interval.js';
+import { heldAt, Interval, intervalOf, outside, pointAt, rounded, valueOf } from './interval.js';
 import { Sum } from './sum.js';
 
 /** A comparison or a rounding that could give any whole number from `least` to `greatest`. A true comparison is 1. */
@@ -66,7 +66,7 @@ function primitivesAt(name: Float, tally: Tally, { choose, pick }: Policy, at: A
     if (pick === undefined) return result;
     // Still an estimate, for a specification that reads its value.
     const picked = pick(result);
-    return Number.isNaN(picked) ? outside : new Interval(picked, picked, picked);
+    return Number.isNaN(picked) ? outside : pointAt(picked);
   }
 
   function include(sum: Sum, term: Real, sign: 1 | -1): void {

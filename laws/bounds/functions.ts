@@ -3,7 +3,7 @@ import { accuracyOf, type Approximated } from '../../src/numerics/accuracy.js';
 import { realFunctions } from '../../src/numerics/functions.js';
 import { scalarInfo } from '../../src/types/scalars.js';
 import type { Float } from '../../src/types/type.js';
-import { Interval, outside, rounded } from './interval.js';
+import { Interval, outside, pointAt, rounded } from './interval.js';
 
 type Bounding = (precision: Float, x: Interval) => Interval;
 
@@ -23,7 +23,7 @@ function monotonic(op: Approximated, from = -Infinity, to = Infinity, real?: (x:
     Number.isFinite(value) && Number.isFinite(x) ? accuracyOf(op, precision, value, x) : 0;
   return (precision, { value: x, low, high }) => {
     const value = apply(x);
-    if (Math.abs(x) === Infinity) return Number.isNaN(value) ? outside : new Interval(value, value, value);
+    if (Math.abs(x) === Infinity) return Number.isNaN(value) ? outside : pointAt(value);
     const start = Math.max(low, from);
     const end = Math.min(high, to);
     const first = start === x ? value : apply(start);
@@ -96,8 +96,7 @@ const divide = (a: number, b: number): number => a / b;
 
 export function quotient(precision: Float, a: Interval, b: Interval): Interval {
   const value = a.value / b.value;
-  if (Math.abs(a.value) === Infinity && !hasZero(b))
-    return Number.isNaN(value) ? outside : new Interval(value, value, value);
+  if (Math.abs(a.value) === Infinity && !hasZero(b)) return Number.isNaN(value) ? outside : pointAt(value);
   return hasZero(b)
     ? rounded(scalarInfo[precision], value, -Infinity, Infinity, 0)
     : atCorners('div', precision, a, b, divide);

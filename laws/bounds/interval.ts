@@ -19,6 +19,8 @@ export class Interval implements Estimate {
   }
 }
 
+export const pointAt = (value: number): Interval => new Interval(value, value, value);
+
 export const outside: Interval = Object.freeze(new Interval(NaN, -Infinity, Infinity));
 
 export const valueOf = (x: Real): number => (typeof x === 'number' ? x : x.value);
@@ -35,7 +37,7 @@ export function rounded(precision: FloatInfo, value: number, low: number, high: 
 
 /** An operand. A plain number that the precision cannot hold, such as 0.1, is rounded to it first. */
 export function intervalOf(precision: FloatInfo, x: Real): Interval {
-  if (typeof x === 'number') return isExact(precision, x) ? new Interval(x, x, x) : rounded(precision, x, x, x, 1);
+  if (typeof x === 'number') return isExact(precision, x) ? pointAt(x) : rounded(precision, x, x, x, 1);
   return x instanceof Interval ? x : new Interval(x.value, x.value - x.error, x.value + x.error);
 }
 

@@ -33,11 +33,8 @@ export function sampleIndices(count: number, { samples, seed, columns = 0, among
     const anywhere = below(random, extent);
     const tile = 2 ** (2 + below(random, 8));
     const nearEnd = extent - 1 - below(random, Math.min(extent, 16));
-    return (
-      [anywhere, anywhere, 0, nearEnd, Math.max(0, anywhere - (anywhere % tile) - below(random, 2))][
-        below(random, 5)
-      ] ?? 0
-    );
+    const atSeam = Math.max(0, anywhere - (anywhere % tile) - below(random, 2));
+    return [anywhere, anywhere, 0, nearEnd, atSeam][below(random, 5)] ?? 0;
   };
   const picked = new Set([0, count - 1, width - 1, count - width]);
   for (let tries = 0; picked.size < samples && tries < 8 * samples; tries++)

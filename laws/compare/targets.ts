@@ -40,17 +40,17 @@ export class Targets {
   constructor(private outline?: Targets | (() => Targets)) {}
 
   private reserve(capacity: number): void {
-    if (capacity <= this.offsets.length) return;
     this.offsets = grown(this.offsets, new Uint32Array(capacity));
     this.values = grown(this.values, new Float64Array(capacity));
     this.lows = grown(this.lows, new Float64Array(capacity));
     this.highs = grown(this.highs, new Float64Array(capacity));
   }
 
-  add(offset: number, scalar: Scalar, basis: Basis, { value, low, high }: Interval, long?: bigint): void {
+  /** `exact` is the value as it was read or specified, which is kept if it is a bigint. */
+  add(offset: number, scalar: Scalar, basis: Basis, { value, low, high }: Interval, exact?: unknown): void {
     const target = this.count++;
     if (target === this.offsets.length) this.reserve(target * (target < 2 ** 16 ? 4 : 2));
-    if (long !== undefined) this.longs.set(target, long);
+    if (typeof exact === 'bigint') this.longs.set(target, exact);
     this.offsets[target] = offset;
     this.scalars[target] = scalar;
     this.bases[target] = basis;

@@ -31,10 +31,8 @@ export function directionIn(bytes: Uint8Array, leaves: readonly Leaf[], random: 
     tangent.push(moves ? size * ([-0.75, -0.5, 0.5, 0.75][Math.floor(4 * random())] as number) : 0);
   }
   const stride = Math.min(3, Math.ceil((bits - 7) / 2));
-  const steps = Array.from(
-    { length: Math.floor((bits - 5) / stride) + 1 },
-    (_, index) => 2 ** (3 - bits + index * stride),
-  );
+  const length = Math.floor((bits - 5) / stride) + 1;
+  const steps = Array.from({ length }, (_, index) => 2 ** (3 - bits + index * stride));
   return {
     tangent,
     steps,

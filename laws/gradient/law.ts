@@ -11,7 +11,7 @@ import type { Failure, LawCount, Report } from '../report.js';
 import type { Case, Rig } from '../run/rig.js';
 import { failureFrom } from '../summary/failure.js';
 import { counted } from '../summary/headline.js';
-import { failureOf } from '../trial.js';
+import { type Broken, failureOf } from '../trial.js';
 import { sourcesIn, withUniformBuffers } from './modes.js';
 import { type GradientTrial, runGradientTrial, type Variation } from './trial.js';
 
@@ -19,6 +19,8 @@ import { type GradientTrial, runGradientTrial, type Variation } from './trial.js
 const shareOfWork = 1 / 100;
 const [usualCases, leastCases] = [24, 4];
 const sizeClasses = ['ragged', 'edges', 'wide', 'aligned'] as const;
+
+type Attempt = GradientTrial & { readonly drawn: Case };
 
 class GradientLaw {
   readonly failures: Failure[] = [];
@@ -39,50 +41,36 @@ class GradientLaw {
     return sourcesIn(this.rig.family.buffers(shape)).filter((name) => typeof grad !== 'object' || grad.includes(name));
   }
 
-  private attempt(
-    shape: Point,
-    tiling: Point,
-    turn: number,
-    withGpus: boolean,
-  ): { tried: Case; run: () => Promise<GradientTrial> } | undefined {
+  /** Undefined if no buffer has a gradient at this shape. */
+  private async attempt(shape: Point, tiling: Point, turn: number, withGpus: boolean): Promise<Attempt | undefined> {
     const { rig, plan } = this;
     const all = this.sourcesAt(shape);
     const [source, round] = [all[turn % all.length], Math.floor(turn / all.length)];
     if (source === undefined) return undefined;
     const seed = seedFor(plan.seed, 'gradient', turn);
-    const tried = {
-      shape,
-      tiling,
-      seed,
-      inputs: inputsFor(rig.family, rig.options, shape, { seed, exact: false, repetitive: false }),
-    };
+    const inputs = inputsFor(rig.family, rig.options, shape, { seed, exact: false, repetitive: false });
+    const drawn = { shape, tiling, seed, inputs };
     const variation: Variation = { source, sources: round % 3 === 2 ? [source] : all, accumulates: round % 2 === 1 };
     const { subgroupSizes: sizes = rig.options.abilities?.subgroupSize === undefined ? [4, 8, 16, 64, 128] : [] } =
       rig.options;
     const scope = { subgroupSizes: sizes.slice(turn % sizes.length).slice(0, 1), gpus: withGpus ? rig.gpus : [] };
-    return { tried, run: () => runGradientTrial(rig, tried, variation, scope) };
+    return { ...(await runGradientTrial(rig, drawn, variation, scope)), drawn };
   }
 
   /** The failure, at the first of a few smaller shapes that shows it too. */
-  private async shrunk(drawing: Drawing, turn: number, found: Case, first: GradientTrial): Promise<Failure> {
-    let [tried, { trial }] = [found, first];
+  private async shrunk(drawing: Drawing, turn: number, { drawn: found, trial }: Attempt): Promise<Failure> {
+    let tried = found;
     const cost = (shape: Point): number => costOf(this.rig.family, shape, noTiles);
+    const first = { seed: found.seed, sizes: turn, choices: turn };
     for (const limit of freeSizes(drawing).length > 0 && this.failures.length === 0 ? [0, 64, 512] : []) {
-      const shape = drawShape({ ...drawing, tiles: noTiles, limit }, 'ragged', {
-        seed: found.seed,
-        sizes: turn,
-        choices: turn,
-      });
-      const smaller =
-        shape && cost(shape) < cost(found.shape)
-          ? this.attempt(shape, found.tiling, turn, failureOf(trial)?.backend !== 'cpu')
-          : undefined;
-      const again = await smaller?.run();
-      if (smaller === undefined || again === undefined || failureOf(again.trial) === undefined) continue;
-      [tried, trial] = [smaller.tried, again.trial];
+      const shape = drawShape({ ...drawing, tiles: noTiles, limit }, 'ragged', first);
+      if (shape === undefined || !(cost(shape) < cost(found.shape))) continue;
+      const smaller = await this.attempt(shape, found.tiling, turn, failureOf(trial)?.backend !== 'cpu');
+      if (smaller === undefined || failureOf(smaller.trial) === undefined) continue;
+      [tried, trial] = [smaller.drawn, smaller.trial];
       break;
     }
-    const broken = { ...(failureOf(trial) as NonNullable<ReturnType<typeof failureOf>>), law: 'gradient' as const };
+    const broken = { ...(failureOf(trial) as Broken), law: 'gradient' as const };
     // A saved case is replayed under the other three laws, so it would say nothing of this one.
     const { case: _, ...failure } = failureFrom(this.rig.family, found, { tried, broken, trial });
     return failure;
@@ -95,29 +83,20 @@ class GradientLaw {
     const probe = plan.probes.find(ableAt);
     if (probe === undefined) return;
     const tiles = await tilesOf(plan.rules.family, probe, tiling, ableAt(probe) ?? rig.evaluator.abilities);
-    const drawing = {
-      ...plan.rules,
-      tiles,
-      limit: plan.limit * shareOfWork,
-      accepts: (shape: Point) => ableAt(shape) !== undefined,
-    };
+    const accepts = (shape: Point): boolean => ableAt(shape) !== undefined;
+    const drawing = { ...plan.rules, tiles, limit: plan.limit * shareOfWork, accepts };
+    const seed = seedFor(plan.seed, 'gradient');
     for (let index = 0; index < cases; index++) {
-      const turn = this.turn++;
-      const shape = drawShape(drawing, sizeClasses[index % sizeClasses.length] ?? 'edges', {
-        seed: seedFor(plan.seed, 'gradient'),
-        sizes: turn,
-        choices: turn,
-      });
-      const attempt = shape && this.attempt(shape, tiling, turn, true);
+      const [turn, sizeClass = 'edges'] = [this.turn++, sizeClasses[index % sizeClasses.length]];
+      const shape = drawShape(drawing, sizeClass, { seed, sizes: turn, choices: turn });
+      const attempt = shape && (await this.attempt(shape, tiling, turn, true));
       if (attempt === undefined) continue;
-      const result = await attempt.run();
-      const { trial, identity, differences } = result;
+      const { trial, identity, differences } = attempt;
       this.verdicts.push(...trial.judged.map(({ verdict }) => verdict));
       this.unfit ??= trial.unfit[0]?.reason;
       this.hasDifferences ||= differences.outcome === 'passed';
       if (identity.some(({ outcome }) => outcome === 'passed')) this.decided.add(pointKey(tiling));
-      if (failureOf(trial) !== undefined)
-        return void this.failures.push(await this.shrunk(drawing, turn, attempt.tried, result));
+      if (failureOf(trial) !== undefined) return void this.failures.push(await this.shrunk(drawing, turn, attempt));
     }
   }
 
@@ -145,14 +124,8 @@ export function assertDifferentiable(rig: Rig, plan: Plan): void {
 }
 
 export async function withGradientLaw(given: Rig, plan: Plan, report: Report): Promise<Report> {
-  if (!report.ok)
-    return {
-      ...report,
-      laws: {
-        ...report.laws,
-        gradient: { passed: 0, undecided: 0, failed: 0, notRun: 'an earlier failure stopped it' },
-      },
-    };
+  const stopped = { passed: 0, undecided: 0, failed: 0, notRun: 'an earlier failure stopped it' };
+  if (!report.ok) return { ...report, laws: { ...report.laws, gradient: stopped } };
   const rig = given.checking(withUniformBuffers(given.family));
   const law = new GradientLaw(rig, plan);
   const all = [...new Map(report.tilings.map(({ tiling }) => [pointKey(tiling), tiling])).values()];

@@ -8,6 +8,7 @@ import {
   roleOf,
   sizeOf,
   typeOf,
+  writableIn,
 } from '../../src/family/buffers.js';
 import type { Family, FamilyArguments } from '../../src/family/family.js';
 import { withFamilyRule } from '../../src/family/rule.js';
@@ -18,6 +19,7 @@ import type { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { Device } from '../../src/gpu/device/device.js';
 import type { Gpu } from '../../src/gpu/program.js';
 import { byteSize, runtimeLength } from '../../src/types/layout.js';
+import { mapValues } from '../../src/types/records.js';
 import { isFloat } from '../../src/types/scalars.js';
 import { array, type Scalar, type Type } from '../../src/types/type.js';
 import { eachLeaf } from '../compare/leaves.js';
@@ -35,12 +37,9 @@ export interface Leaf {
 export function floatsIn(type: Type, size: number): Leaf[] {
   const [length, offsets, leaves] = [runtimeLength(type, size), [] as number[], [] as Leaf[]];
   eachLeaf(gradientType(type), length, (offset, scalar) => isFloat(scalar) && offsets.push(offset));
-  eachLeaf(
-    type,
-    length,
-    (offset, scalar) =>
-      isFloat(scalar) && leaves.push({ offset, scalar, derivative: offsets[leaves.length] as number }),
-  );
+  eachLeaf(type, length, (offset, scalar) => {
+    if (isFloat(scalar)) leaves.push({ offset, scalar, derivative: offsets[leaves.length] as number });
+  });
   return leaves;
 }
 
@@ -48,21 +47,18 @@ export function floatsIn(type: Type, size: number): Leaf[] {
 export const derivativeSize = (type: Type, size: number): number =>
   byteSize(gradientType(type), runtimeLength(type, size));
 
+function asBuffer(description: BufferDescription | undefined): BufferDescription | undefined {
+  if (description === undefined || !('parameter' in description) || !hasFloats(description.parameter))
+    return description;
+  const { parameter, ...contents } = description;
+  return { input: parameter, ...contents };
+}
+
 /** A bare kernel's uniforms may be buffers as well as values, and only a buffer has a gradient. */
 export const withUniformBuffers = (family: Family): Family =>
-  (family as Partial<BareFamily>).isBare !== true
-    ? family
-    : {
-        ...family,
-        buffers: (shape) =>
-          Object.fromEntries(
-            describedIn(family.buffers(shape)).map(([name, description]): [string, BufferDescription] => {
-              if (!('parameter' in description) || !hasFloats(description.parameter)) return [name, description];
-              const { parameter, ...contents } = description;
-              return [name, { input: parameter, ...contents }];
-            }),
-          ),
-      };
+  (family as Partial<BareFamily>).isBare === true
+    ? { ...family, buffers: (shape) => mapValues(family.buffers(shape), asBuffer) }
+    : family;
 
 /** A buffer's type, with weights whose blocks are single floats as those floats. */
 export function floatsOf(description: BufferDescription): Type {
@@ -83,8 +79,7 @@ export const resultsIn = (descriptions: BufferDescriptions): string[] => floatBu
 /** The buffers, with a copy of each that the program writes. */
 function* withCopies(device: Device, descriptions: BufferDescriptions, given: Buffers) {
   const copies = { ...given };
-  for (const [name, description] of describedIn(descriptions)) {
-    if (!['output', 'inout'].includes(roleOf(description))) continue;
+  for (const [name] of writableIn(descriptions)) {
     const buffer = given[name] as DeviceBuffer;
     const copy = (yield* device.zeros(array('f16'), buffer.size / 2)).as(buffer.type);
     yield* buffer.copyTo(copy);
@@ -137,9 +132,8 @@ export function bothModes(family: Family, sources: readonly string[]): Family {
       const derivatives = namesIn(own).flatMap((name) => {
         const type = floatsOf(own[name] as BufferDescription);
         const values = new Uint8Array(derivativeSize(type, sizeOf(own[name] as BufferDescription)));
-        return [tangentOf(name), gradientOf(name)].map(
-          (each) => [each, { inout: gradientType(type), values }] as const,
-        );
+        const derivative = { inout: gradientType(type), values };
+        return [tangentOf(name), gradientOf(name)].map((each) => [each, derivative] as const);
       });
       return { ...own, ...Object.fromEntries(derivatives) };
     },

@@ -136,10 +136,8 @@ class GradientCase {
         [bound, squares] = [bound + Math.abs(factor) * radius + 2 ** -44 * Math.abs(term), squares + term * term];
         return sum + term;
       }, 0);
-    const forward = this.results.reduce(
-      (sum, name) => sum + dot(name, tangentOf(name), this.weights.get(name) ?? []),
-      0,
-    );
+    let forward = 0;
+    for (const name of this.results) forward += dot(name, tangentOf(name), this.weights.get(name) ?? []);
     const added = this.results.includes(source) ? [] : this.weights.get(source);
     const reverse = dot(source, gradientOf(source), this.direction.tangent, added);
     if (!Number.isFinite(forward)) return undecided(`the derivative by ${source} is not finite`);
@@ -190,13 +188,12 @@ class GradientCase {
     const { rig, given, points } = this;
     const readings = points.map((step) => new Reading({ family: rig.family, ...this.moved(step) }));
     let runs: (Reader | undefined)[] | undefined;
-    let [agreed, open] = [0, [] as string[]];
+    let agreed = 0;
+    const open: string[] = [];
     for (const name of this.results) {
       const all = this.floats(name);
-      const leaves = Array.from(
-        sampleIndices(all.length, { samples: mostSampled, seed: given.seed }),
-        (index) => all[index] as Leaf,
-      );
+      const sampled = sampleIndices(all.length, { samples: mostSampled, seed: given.seed });
+      const leaves = Array.from(sampled, (index) => all[index] as Leaf);
       const specified = this.specified(name, leaves, readings);
       if (specified === undefined && runs === undefined) {
         runs = [];
@@ -210,24 +207,17 @@ class GradientCase {
       const median = sizes.sort((a, b) => a - b)[sizes.length >> 1] ?? 0;
       for (const [index, { offset, scalar, derivative }] of leaves.entries()) {
         const ran = (runs ?? []).map((run) => run?.(name, offset, scalar) ?? { value: NaN, radius: 0 });
-        const samples =
-          specified?.[index] ??
-          this.samples(
-            ran.map(({ value }) => value),
-            ran[1]?.radius ?? 0,
-            false,
-          );
+        const values = ran.map(({ value }) => value);
+        const samples = specified?.[index] ?? this.samples(values, ran[1]?.radius ?? 0, false);
         const { value, radius } = read(tangentOf(name), derivative);
         const isStill = value === 0 && samples.steps.slice(0, -1).every(({ ahead }) => ahead === samples.centre);
         if (isStill || !Number.isFinite(samples.centre)) continue;
-        const error =
-          samples.error +
-          read(name, offset, scalar).radius +
-          (scalarInfo[scalar] as FloatInfo).epsilon * Math.abs(samples.centre);
+        const { epsilon } = scalarInfo[scalar] as FloatInfo;
+        const error = samples.error + read(name, offset, scalar).radius + epsilon * Math.abs(samples.centre);
         const agreement = agreementOf(value, radius, Math.max(Math.abs(value), median), { ...samples, error });
         const element = name + pathAt(this.typeOf(name), offset);
         if (agreement === 'agrees') agreed++;
-        else if (agreement === 'undecided') open = [...open, element];
+        else if (agreement === 'undecided') open.push(element);
         else
           return mismatch(
             `along a random direction of ${this.variation.source}, forward mode gives ${element} the tangent ${showNumber(value)}, where differences of the ${specified === undefined ? 'program' : 'specification'} have a value in [${showNumber(agreement.low)}, ${showNumber(agreement.high)}]. A gradient that is stopped or replaced on purpose differs too`,
@@ -235,11 +225,8 @@ class GradientCase {
           );
       }
     }
-    return open.length > agreed
-      ? undecided(`differences cannot pin down the derivative of ${open[0]}`)
-      : agreed > 0
-        ? passed
-        : empty;
+    if (open.length > agreed) return undecided(`differences cannot pin down the derivative of ${open[0]}`);
+    return agreed > 0 ? passed : empty;
   }
 }
 
@@ -267,12 +254,8 @@ export async function runGradientTrial(
     verdict.outcome === 'failed' &&
     verdict.findings.length > 0 &&
     verdict.findings.every(({ kind }) => kind === 'non-finite');
-  const trial = {
-    ...ran,
-    judged: ran.judged.filter(
-      (each) => !isExcused(each) && (each.verdict.outcome === 'failed' || each.law === 'device'),
-    ),
-  };
+  const counts = (each: Judged): boolean => each.verdict.outcome === 'failed' || each.law === 'device';
+  const trial = { ...ran, judged: ran.judged.filter((each) => !isExcused(each) && counts(each)) };
   const runs = failureOf(trial) === undefined ? trial.evaluated : [];
   const identity: Verdict[] = [];
   let differences = empty;
@@ -280,20 +263,11 @@ export async function runGradientTrial(
     const read = readerOf(rig, run);
     if (read === undefined) continue;
     const abilities = run.settings?.abilities as Abilities;
-    const verdicts = [
-      own.identity(read),
-      ...(run === runs[0] ? [(differences = await own.differences(read, abilities))] : []),
-    ];
-    identity.push(verdicts[0] as Verdict);
     const subgroupSize = runs.length > 1 ? abilities.subgroupSize?.min : undefined;
-    for (const verdict of verdicts)
-      trial.judged.push({
-        law: 'gradient',
-        backend: 'cpu',
-        subgroupSize,
-        withoutSubgroups: abilities.subgroupSize === undefined,
-        verdict,
-      });
+    const where = { backend: 'cpu', subgroupSize, withoutSubgroups: abilities.subgroupSize === undefined };
+    const say = (verdict: Verdict): Verdict => (trial.judged.push({ law: 'gradient', ...where, verdict }), verdict);
+    identity.push(say(own.identity(read)));
+    if (run === runs[0]) differences = say(await own.differences(read, abilities));
   }
   return { trial, tried: own.tried, identity, differences };
 }

@@ -23,8 +23,8 @@ import { Targets, treeDepth } from '../compare/targets.js';
 import { type LoggedDispatch, rangesOf, type Snapshot } from '../run/log.js';
 import type { Rig, CaseRun } from '../run/rig.js';
 import { claimed, keep } from './claims.js';
-import { dependsOnRounding, tooWide, varies } from './undecided.js';
-import { type Verdict, verdictOf } from './verdict.js';
+import { tooWide, unbounded } from './undecided.js';
+import { type UndecidedReason, type Verdict, verdictOf } from './verdict.js';
 
 /** The bounds on one range of bytes. */
 export type Bounds = Required<Omit<BoundedBytes, 'bytes'>>;
@@ -168,13 +168,7 @@ function targetsOf(
     if (isKept) return keep(targets, held, offset, scalar);
     const interval =
       radius < Infinity ? new Interval(value, value - radius, value + radius) : new Interval(value, -radius, radius);
-    targets.add(
-      offset,
-      scalar,
-      'derived',
-      claimed(interval, scalar, ulps),
-      typeof exact === 'bigint' ? exact : undefined,
-    );
+    targets.add(offset, scalar, 'derived', claimed(interval, scalar, ulps), exact);
   });
   return targets;
 }
@@ -210,15 +204,9 @@ export function compareWithin(buffer: Compared, authority: Authority): Verdict {
     }
   }
   const culprit = widest && { operation: widest.subject, at: widest.at };
-  return verdictOf(
-    comparison,
-    authority.name,
-    (target) =>
-      radiusAt(targets.offsets[target] as number) < Infinity
-        ? tooWide(comparison, target, culprit)
-        : usesAtomics
-          ? varies(comparison.nameOf(target))
-          : dependsOnRounding(comparison.nameOf(target), culprit, undecided),
-    blind,
-  );
+  const reasonOf = (target: number): UndecidedReason =>
+    radiusAt(targets.offsets[target] as number) < Infinity
+      ? tooWide(comparison, target, culprit)
+      : unbounded(comparison.nameOf(target), authority);
+  return verdictOf(comparison, authority.name, reasonOf, blind);
 }

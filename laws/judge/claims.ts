@@ -6,7 +6,7 @@ import { readScalar } from '../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../src/types/scalars.js';
 import { lastPlaceOf } from '../../src/numerics/rounding.js';
 import type { Scalar } from '../../src/types/type.js';
-import { Interval } from '../bounds/interval.js';
+import { Interval, pointAt } from '../bounds/interval.js';
 import type { Targets } from '../compare/targets.js';
 
 export const columnsOf = (description: BufferDescription): number | undefined =>
@@ -42,12 +42,5 @@ export function claimed(interval: Interval, scalar: Scalar, ulps: number | undef
 /** Adds the target that a scalar stays as it is in `before`. */
 export function keep(targets: Targets, before: DataView, offset: number, scalar: Scalar): void {
   const held = readScalar(before, offset, scalar);
-  const value = Number(held);
-  targets.add(
-    offset,
-    scalar,
-    'untouched',
-    new Interval(value, value, value),
-    typeof held === 'bigint' ? held : undefined,
-  );
+  targets.add(offset, scalar, 'untouched', pointAt(Number(held)), held);
 }

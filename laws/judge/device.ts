@@ -14,7 +14,7 @@ import type { Logged, LoggedDispatch, Snapshot } from '../run/log.js';
 import type { Rig, CaseRun } from '../run/rig.js';
 import { atSubgroupSize, usesAtomics, usesSubgroups } from '../run/uses.js';
 import { asDevice, type Authority, compareWithin, evaluateAgain } from './bounded.js';
-import { dependsOnRounding, varies } from './undecided.js';
+import { unbounded } from './undecided.js';
 import { mismatch, passed, type Verdict, worstOf } from './verdict.js';
 
 const dispatchesIn = (log: readonly Logged[]): LoggedDispatch[] => log.filter((entry) => entry.tag === 'Dispatch');
@@ -33,7 +33,7 @@ const isTwin = (a: LoggedDispatch, b: LoggedDispatch | undefined): boolean =>
 
 /** A normalised channel is one byte, and a device may round it either way. */
 function compareNormalised(name: string, authority: Authority, got: Uint8Array, format: TextureFormat): Verdict {
-  const { bytes, radiusAt, widest, undecided, usesAtomics } = authority;
+  const { bytes, radiusAt } = authority;
   const isSigned = textureFormats[format].encoding === 'snorm';
   const level = (byte = 0): number => (isSigned ? (byte << 24) >> 24 : byte);
   const wrong = bytes.findIndex(
@@ -49,13 +49,7 @@ function compareNormalised(name: string, authority: Authority, got: Uint8Array, 
   const [first, count] = [bytes.findIndex(isOpen), bytes.filter(isOpen).length];
   const elements = { decided: bytes.length - count, undecided: count, outside: 0 };
   if (count === 0) return { outcome: 'passed', elements };
-  const element = `texel ${first >> 2} of ${name}`;
-  const culprit = widest && { operation: widest.subject, at: widest.at };
-  return {
-    outcome: 'undecided',
-    ...(usesAtomics ? varies(element) : dependsOnRounding(element, culprit, undecided)),
-    elements,
-  };
+  return { outcome: 'undecided', ...unbounded(`texel ${first >> 2} of ${name}`, authority), elements };
 }
 
 function compareOutput(output: BoundedOutput, authority: Authority, { slot, bound, before, after }: Snapshot): Verdict {
@@ -112,10 +106,8 @@ export function judgeDispatches(
       tries.findLast((each) => each.verdict.outcome !== 'failed') ?? (tries[0] as DeviceVerdict);
     if (verdict.outcome === 'failed' && dispatches.length > 1) {
       const message = `${verdict.message}, after dispatch ${index + 1} of ${dispatches.length} (${dispatch.source.name})`;
-      return {
-        verdict: { ...verdict, message, findings: verdict.findings.map((finding) => ({ ...finding, message })) },
-        findings,
-      };
+      const reworded = verdict.findings.map((finding) => ({ ...finding, message }));
+      return { verdict: { ...verdict, message, findings: reworded }, findings };
     }
     if (verdict.outcome === 'failed' || findings.some(({ warning }) => warning !== true)) return { verdict, findings };
     verdicts.push(verdict);

@@ -49,9 +49,11 @@ function judgeUnspecified(buffer: Compared, description: BufferDescription, isPa
   return comparison.hasFailed ? verdictOf(comparison, 'the specification') : empty;
 }
 
+type Judgeable = Pick<Results, 'outputs'> & Partial<Results>;
+
 /** Judges any number of runs from the same inputs. */
 export interface OutputJudge {
-  readonly judge: (results: Pick<Results, 'outputs'> & Partial<Results>, from?: Provenance) => Verdict;
+  readonly judge: (results: Judgeable, from?: Provenance) => Verdict;
   /** The findings that stand beside a verdict of `judge`: a NaN or an infinity is no fault outside the domain. */
   readonly blame: (findings: readonly Finding[], verdict: Verdict) => readonly Finding[];
   /** The outputs of which the family says nothing, so that only another tiling can. */
@@ -70,10 +72,7 @@ export function outputJudge(family: Family, shape: Point, inputs: Bytes, samples
   if (stranger !== undefined)
     throw new TypeError(`The specification gives ${stranger}, but the outputs are ${writable.join(', ')}.`);
 
-  function judge(
-    { outputs, kept = {}, breached = [], ranges }: Parameters<OutputJudge['judge']>[0],
-    from?: Provenance,
-  ): Verdict {
+  function judge({ outputs, kept = {}, breached = [], ranges }: Judgeable, from?: Provenance): Verdict {
     const [overrun] = breached;
     if (overrun !== undefined) return mismatch(`memory beside ${overrun}, outside its binding, was written`, overrun);
     const held = { ...kept, ...canonicalOf(family, shape, outputs) };

@@ -101,14 +101,7 @@ export class Reference {
       : `the tiling ${showPoint(this.tiling)}`;
     const verdicts = describedIn(family.buffers(shape)).map(([name, description]): Verdict => {
       const [before, after, expected, range] = [inputs[name], mine[name], theirs[name], first.ranges.get(name)];
-      if (
-        !names.includes(name) ||
-        before === undefined ||
-        after === undefined ||
-        expected === undefined ||
-        range === undefined
-      )
-        return empty;
+      if (!names.includes(name) || !before || !after || !expected || !range) return empty;
       if (sameBytes(after, expected)) {
         const decided = writtenIn(typeOf(description), after);
         return decided === 0 ? empty : { outcome: 'passed', elements: { decided, undecided: 0, outside: 0 } };

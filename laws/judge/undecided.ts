@@ -3,10 +3,12 @@ import type { Site } from '../../interpreters/cpu/machine/report.js';
 import { showLocation } from '../../src/ir/finding.js';
 import type { Culprit } from '../bounds/culprit.js';
 import type { Comparison } from '../compare/comparison.js';
+import type { Authority } from './bounded.js';
 import { type UndecidedReason, type Fault, showNumber } from './verdict.js';
 
 const showCulprit = ({ operation, at }: Culprit): string =>
   at === undefined || at.line === 0 ? operation : `${operation} at ${showLocation(at)}`;
+const showSite = ({ subject, at }: Site): string => showCulprit({ operation: subject, at });
 
 const narrowerInputs: UndecidedReason['remedy'] = {
   family: 'try smaller sizes with `shape`, or give the inputs a `range` or `values` on which that operation loses less',
@@ -37,15 +39,12 @@ export function tooWide(comparison: Comparison, target: number, culprit: Culprit
   };
 }
 
-/** `branch` says which branch or index could go either way, if one could. */
-export const dependsOnRounding = (
-  element: string,
-  culprit: Culprit | undefined,
-  branch: string | undefined,
-): UndecidedReason => ({
-  message: `${element} differs, and may: ${branch ?? `rounding can move the result of ${culprit === undefined ? 'an operation' : showCulprit(culprit)} by any amount`}`,
-  remedy: otherInputs,
-});
+/** Why the evaluator has no bound for an element. `undecided` says which branch or index could go either way, if one could. */
+export function unbounded(element: string, { usesAtomics, widest, undecided }: Authority): UndecidedReason {
+  if (usesAtomics) return varies(element);
+  const moved = `rounding can move the result of ${widest === undefined ? 'an operation' : showSite(widest)} by any amount`;
+  return { message: `${element} differs, and may: ${undecided ?? moved}`, remedy: otherInputs };
+}
 
 export const tooManyBranches = (element: string, culprit: Culprit | undefined): UndecidedReason => ({
   message: `${element} depends on more outcomes than can be followed: bounds lie on both sides of ${culprit === undefined ? 'a branch' : showCulprit(culprit)}`,
@@ -54,7 +53,7 @@ export const tooManyBranches = (element: string, culprit: Culprit | undefined): 
 
 /** A wrong result that is the right function, computed by a formula that loses more than it must. */
 export function asUnstable(fault: Fault, site: Site | undefined): Fault {
-  const where = site === undefined ? '' : `, most of all at ${showCulprit({ operation: site.subject, at: site.at })}`;
+  const where = site === undefined ? '' : `, most of all at ${showSite(site)}`;
   const message = `${fault.message}. The kernel's own rounding explains it${where}: use a formula or a precision that loses less. If the loss is meant, ${allowLoss}`;
   return { ...fault, message, findings: fault.findings.map((finding) => ({ ...finding, message })) };
 }

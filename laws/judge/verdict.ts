@@ -69,10 +69,8 @@ export function worstOf(verdicts: readonly Verdict[]): Verdict {
     return { ...worst, wrongScalars: Object.fromEntries(wrong) };
   }
   const total = (kind: keyof Elements): number => verdicts.reduce((sum, each) => sum + elementsIn(each)[kind], 0);
-  return {
-    ...worst,
-    elements: { decided: total('decided'), undecided: total('undecided'), outside: total('outside') },
-  };
+  const elements = { decided: total('decided'), undecided: total('undecided'), outside: total('outside') };
+  return { ...worst, elements };
 }
 
 export const showNumber = (value: number | string): string =>

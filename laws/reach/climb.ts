@@ -3,7 +3,7 @@
  * and then at the top through sampled workgroups. What a rung will cost is extrapolated from the two below it, as a
  * power of the family's work, so a quadratic kernel or specification stops in time.
  */
-import { describedIn, roleOf, writableIn } from '../../src/family/buffers.js';
+import { writableIn } from '../../src/family/buffers.js';
 import type { Family } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
 import type { Recipe } from '../cases/draw.js';
@@ -57,9 +57,9 @@ function changedShare({ family }: Rig, { shape, inputs }: Case, { outcome }: Cas
       ? new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2)
       : wordsOf(Uint8Array.from(bytes));
   let [changed, all] = [0, 0];
-  for (const [name, description] of describedIn(family.buffers(shape))) {
+  for (const [name] of writableIn(family.buffers(shape))) {
     const after = outcome._tag === 'Right' ? outcome.right.outputs[name] : undefined;
-    if (after === undefined || roleOf(description) === 'input') continue;
+    if (after === undefined) continue;
     const [was, is] = [wordsOf(inputs[name] ?? after), wordsOf(after)];
     for (let at = 0; at < is.length; at++) if (was[at] !== is[at]) changed++;
     all += is.length;
@@ -108,10 +108,8 @@ export async function climb(rig: Rig, { ladder, tile, ceiling, mostBytes, accept
     measures.push({ work: workAt(rung), steps, workgroups, judging: meter.judging - judged });
     if (reading.length < 2 && done.run.outcome._tag === 'Right') {
       const { outputs } = done.run.outcome.right;
-      reading.push({
-        work: workAt(rung),
-        reads: readsOf(family, rung.shape, done.tried.inputs, outputs, defaultSamples),
-      });
+      const reads = readsOf(family, rung.shape, done.tried.inputs, outputs, defaultSamples);
+      reading.push({ work: workAt(rung), reads });
       const operations = hostCostOf(family, rung.shape, done.tried.inputs, rig.options);
       hostShare = (operations * prices.operation) / Math.max(1, steps);
     }

@@ -6,7 +6,6 @@ import { rehearseOn } from '../../src/family/rehearse.js';
 import type { Point, Size } from '../../src/family/space.js';
 import { type GpuError, isGpuError } from '../../src/gpu/error.js';
 import { assertGrid } from '../../src/gpu/executor/validate.js';
-import type { Abilities } from '../../src/ir/abilities.js';
 import { freeSizes } from '../cases/shapes.js';
 import type { Rig } from '../run/rig.js';
 import { type Ladder, rungAt, rungsOf } from './ladder.js';
@@ -20,12 +19,8 @@ export const isGridLimit = ({ tag, message }: GpuError): boolean =>
 export const cannotDispatch = (reason: string): string =>
   `a declared shape cannot be dispatched: ${reason} If it is not meant, rule it out with \`max\`, \`where\` or \`impossible\`.`;
 
-async function refusalAt(
-  { family }: Rig,
-  shape: Point,
-  tiling: Point,
-  abilities: Abilities,
-): Promise<string | undefined> {
+async function refusalAt({ family, evaluator }: Rig, shape: Point, tiling: Point): Promise<string | undefined> {
+  const { abilities } = evaluator;
   if (family.impossible?.(shape, tiling, abilities) !== undefined) return undefined;
   // Parameters and reads are zeros here, so any other error may be the rehearsal's own.
   return rehearseOn(family, shape, tiling, abilities, (grid) => assertGrid(grid, abilities.limits)).then(
@@ -45,7 +40,7 @@ export async function undispatchable(
   const most = isImplied && direction.length < freeSizes(ladder).length ? impliedAmongOthers : Infinity;
   const refusedAt = async (side: number): ReturnType<typeof undispatchable> => {
     const shape = rungAt(ladder, side, 'exactly');
-    const reason = shape && (await refusalAt(rig, shape, tiling, rig.evaluator.abilities));
+    const reason = shape && (await refusalAt(rig, shape, tiling));
     return shape === undefined || reason === undefined ? undefined : { shape, reason };
   };
   let [low, high] = [0, rungsOf(ladder, 1024).findLast(({ side }) => side <= most)?.side ?? 1];

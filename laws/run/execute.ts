@@ -2,7 +2,7 @@
 import { type BufferDescriptions, describedIn, roleOf, typeOf } from '../../src/family/buffers.js';
 import type { Family, FamilyArguments } from '../../src/family/family.js';
 import type { Point } from '../../src/family/space.js';
-import { defer, fromBody } from '../../src/free/free.js';
+import { defer, fromBody, mapResult } from '../../src/free/free.js';
 import { DeviceBuffer } from '../../src/gpu/device/buffer.js';
 import type { BufferRange } from '../../src/gpu/command.js';
 import type { Device } from '../../src/gpu/device/device.js';
@@ -12,36 +12,33 @@ import { array, type Type } from '../../src/types/type.js';
 import { type Bytes, sentinels } from '../cases/inputs.js';
 import { decode } from '../cases/values.js';
 import { sameBytes } from '../compare/leaves.js';
+import type { Case } from './rig.js';
 
 /** The least offset at which a binding can start. */
 const guard = 256;
 
+/** What a program is given, and the buffer that holds it with any guards. */
+interface Held {
+  readonly view: DeviceBuffer;
+  readonly whole: DeviceBuffer;
+}
+
 /** A case's buffers on a device. */
 export interface Uploaded {
   readonly arguments: FamilyArguments<BufferDescriptions>;
-  readonly buffers: ReadonlyMap<string, { readonly view: DeviceBuffer; readonly whole: DeviceBuffer }>;
+  readonly buffers: ReadonlyMap<string, Held>;
 }
 
 /** A buffer with sentinels before and after it, outside its binding, so that its length is as described. */
-const guarded = (
-  device: Device,
-  type: Type,
-  bytes: Uint8Array,
-  label: string,
-): Gpu<{ view: DeviceBuffer; whole: DeviceBuffer }> =>
+const guarded = (device: Device, type: Type, bytes: Uint8Array, label: string): Gpu<Held> =>
   defer(function* () {
     // A binding is whole words, which only the end of a buffer can pad it to.
     const size = guard + bytes.length + (bytes.length % 4 === 0 ? guard : 0);
     const padded = sentinels(roundUp(size, 4));
     padded.set(bytes, guard);
     const whole = yield* device.fromBytes<Type>(array('u32'), padded, { label });
-    const view = new DeviceBuffer(
-      { handle: whole.range.buffer, size, release: whole.free() },
-      type,
-      guard,
-      bytes.length,
-    );
-    return { view, whole };
+    const memory = { handle: whole.range.buffer, size, release: whole.free() };
+    return { view: new DeviceBuffer(memory, type, guard, bytes.length), whole };
   });
 
 export const upload = (
@@ -52,7 +49,7 @@ export const upload = (
 ): Gpu<Uploaded> =>
   defer(function* () {
     const values: Record<string, unknown> = {};
-    const buffers = new Map<string, { view: DeviceBuffer; whole: DeviceBuffer }>();
+    const buffers = new Map<string, Held>();
     for (const [name, description] of describedIn(descriptions)) {
       const [type, role, bytes = new Uint8Array()] = [typeOf(description), roleOf(description), inputs[name]];
       if (role === 'parameter') {
@@ -89,12 +86,8 @@ export const download = (descriptions: BufferDescriptions, { buffers }: Uploaded
       const isInput = roleOf(description) === 'input';
       if (view === undefined || whole === undefined || (isInput && !guards)) continue;
       // Whole words, which are not copied on the way: a sampled run knows its reads by their memory.
-      const bytes = yield* send({
-        tag: 'ReadBuffer',
-        buffer: whole.range.buffer,
-        offset: 0,
-        size: roundUp(whole.size, 4),
-      });
+      const { buffer } = whole.range;
+      const bytes = yield* send({ tag: 'ReadBuffer', buffer, offset: 0, size: roundUp(whole.size, 4) });
       const { offset, size } = view.range;
       (isInput ? kept : outputs)[name] = bytes.subarray(offset, offset + view.size);
       const outside = [bytes.subarray(0, offset), bytes.subarray(offset + size)];
@@ -103,16 +96,10 @@ export const download = (descriptions: BufferDescriptions, { buffers }: Uploaded
     return { outputs, kept, breached, ranges: new Map([...buffers].map(([name, { view }]) => [name, view.range])) };
   });
 
-export interface Execution {
-  readonly shape: Point;
-  readonly tiling: Point;
-  readonly inputs: Bytes;
-}
-
 export const executeCase = (
   device: Device,
   family: Family,
-  { shape, tiling, inputs }: Execution,
+  { shape, tiling, inputs }: Pick<Case, 'shape' | 'tiling' | 'inputs'>,
   guards: boolean,
 ): Gpu<Results> =>
   region(
@@ -126,6 +113,4 @@ export const executeCase = (
 
 /** Runs a family once, and gives the bytes of its outputs and inouts. */
 export const execute = (device: Device, family: Family, shape: Point, tiling: Point, inputs: Bytes): Gpu<Bytes> =>
-  defer(function* () {
-    return (yield* executeCase(device, family, { shape, tiling, inputs }, false)).outputs;
-  });
+  mapResult(executeCase(device, family, { shape, tiling, inputs }, false), ({ outputs }) => outputs);

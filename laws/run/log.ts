@@ -91,10 +91,7 @@ export function logging(log: Logged[]): Interceptor {
       case 'ClearBuffer':
         return perform(command);
       case 'Record':
-        return mapResult(
-          send<'Record'>(command),
-          (recording) => (recordings.set(recording, command.commands), recording),
-        );
+        return mapResult(send<'Record'>(command), (made) => (recordings.set(made, command.commands), made));
       case 'Replay':
       case 'Time': {
         const commands = recordings.get(command.recording);

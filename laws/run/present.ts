@@ -10,28 +10,14 @@ const inNode =
 const load = <Module>(path: string): Promise<Module> =>
   import(/* @vite-ignore */ /* webpackIgnore: true */ path) as Promise<Module>;
 
-export interface Candidate {
-  readonly backend: string;
-  readonly executor: () => Promise<Executor>;
-}
+/** The executor of a back end that needs Node, from the function that has its folder's name. */
+const native = async <Name extends 'dawn' | 'cuda'>(name: Name): Promise<Executor> =>
+  (await load<Record<Name, () => Executor>>(`../../interpreters/${name}/index.js`))[name]();
 
-type Opener<Name extends string> = Record<Name, () => Executor>;
-
-export const candidates: readonly Candidate[] = inNode
-  ? [
-      {
-        backend: 'webgpu',
-        executor: async () => (await load<Opener<'dawn'>>('../../interpreters/dawn/index.js')).dawn(),
-      },
-      {
-        backend: 'cuda',
-        executor: async () => (await load<Opener<'cuda'>>('../../interpreters/cuda/index.js')).cuda(),
-      },
-    ]
-  : [
-      { backend: 'webgpu', executor: () => Promise.resolve(browser()) },
-      { backend: 'cuda', executor: () => Promise.reject(new Error('CUDA needs Node.')) },
-    ];
+/** What makes the executor of each back end. */
+export const candidates: Readonly<Record<string, () => Promise<Executor>>> = inNode
+  ? { webgpu: () => native('dawn'), cuda: () => native('cuda') }
+  : { webgpu: () => Promise.resolve(browser()), cuda: () => Promise.reject(new Error('CUDA needs Node.')) };
 
 /** Loads a module of `laws/disk`. */
 export function loadFromDisk<Module>(name: string): Promise<Module> {

@@ -15,7 +15,8 @@ import { attempt, type Gpu, intercept } from '../../src/gpu/program.js';
 import { runPromise } from '../../src/gpu/run.js';
 import { isWgsl, kernelOf, type Source } from '../../src/ir/source.js';
 import type { Abilities } from '../../src/ir/abilities.js';
-import { check } from '../../src/ir/check/index.js';
+import { remembered } from '../../src/ir/cached.js';
+import { check, faultsOf } from '../../src/ir/check/index.js';
 import type { Finding } from '../../src/ir/finding.js';
 import { hashKernel } from '../../src/ir/json/hash.js';
 import { walkKernel } from '../../src/ir/traversal/walk.js';
@@ -68,9 +69,9 @@ function unfitness(error: GpuError, sources: readonly Source[], abilities: Abili
   const last = sources.at(-1);
   const kernel = last === undefined ? undefined : kernelOf(last);
   if ((error.tag !== 'refused' && error.tag !== 'compile') || kernel === undefined) return undefined;
-  const refusals = (given?: Abilities): Finding[] => check(kernel, given).filter(({ warning }) => warning !== true);
+  if (faultsOf(kernel).length > 0) return undefined;
   // To count on wide subgroups is a fault, though only some devices refuse it.
-  return refusals().length > 0 ? undefined : refusals(abilities).find(({ kind }) => kind !== 'inactive-lane')?.message;
+  return faultsOf(kernel, abilities).find(({ kind }) => kind !== 'inactive-lane')?.message;
 }
 
 /** A report knows a device by its back end, and the evaluator is always run as the laws set it up. */
@@ -115,7 +116,7 @@ export class Rig {
         opened.push(await openContext(executor));
         assertDistinct(executor, opened);
       }
-      for (const { backend, executor } of options.on === undefined ? candidates : [])
+      for (const [backend, executor] of Object.entries(options.on === undefined ? candidates : {}))
         await executor()
           .then(openContext)
           .then(
@@ -154,10 +155,8 @@ export class Rig {
       if (kernel !== undefined && !this.loaded.has(source))
         walkKernel(kernel, () => void (this.meter.spent += prices.statement));
       this.loaded.add(source);
-      if (!isWgsl(source) && check(source).length === 0) {
-        const hash = hashKernel(source);
-        this.kernels.set(hash, (source = this.kernels.get(hash) ?? source));
-      }
+      if (!isWgsl(source) && check(source).length === 0)
+        source = remembered(this.kernels, hashKernel(source), () => command.source);
       sources.push(source);
       return loadAsGiven({ ...command, source });
     });
@@ -182,18 +181,16 @@ export class Rig {
     return cpu({ ...this.settingsAs(abilities), seed, onFinding, onPrint: () => undefined });
   }
 
-  private runOn(device: Device, family: Family, tried: Case, logs: boolean): Gpu<CaseRun> {
+  private runOn(device: Device, family: Family, tried: Case, logs = tried.large === undefined): Gpu<CaseRun> {
     const sources: Source[] = [];
     const log: Logged[] = [];
     let workgroups = 0;
-    const program = intercept(
-      this.interned(executeCase(device, family, tried, tried.large === undefined), sources),
-      (command) => {
-        if (command.tag === 'Dispatch' && !('buffer' in command.workgroups))
-          workgroups = Math.max(workgroups, command.workgroups[0] * command.workgroups[1] * command.workgroups[2]);
-        return undefined;
-      },
-    );
+    const executed = this.interned(executeCase(device, family, tried, tried.large === undefined), sources);
+    const program = intercept(executed, (command) => {
+      if (command.tag === 'Dispatch' && !('buffer' in command.workgroups))
+        workgroups = Math.max(workgroups, command.workgroups[0] * command.workgroups[1] * command.workgroups[2]);
+      return undefined;
+    });
     return defer(function* () {
       const outcome = yield* attempt(logs ? intercept(program, logging(log)) : program);
       const unfit = outcome._tag === 'Left' ? unfitness(outcome.left, sources, device.abilities) : undefined;
@@ -229,27 +226,16 @@ export class Rig {
       onPrint: () => undefined,
     });
     const family = partial?.watch(this.family) ?? this.family;
-    const run = await runPromise(
-      executor,
-      withDevice((device) => this.runOn(device, family, tried, partial === undefined)),
-      this.options,
-    );
+    const program = withDevice((device) => this.runOn(device, family, tried, partial === undefined));
+    const run = await runPromise(executor, program, this.options);
     this.meter.spent += prices.run + steps + prices.byte * bytesOf(this.family, tried.shape);
     if (run.outcome._tag === 'Right') partial?.settle(run.outcome.right, tried.inputs);
-    return {
-      ...run,
-      findings,
-      settings,
-      steps,
-      thinning: partial?.isMoot === true ? Infinity : (partial?.thinning ?? 1),
-    };
+    const thinning = partial?.isMoot === true ? Infinity : (partial?.thinning ?? 1);
+    return { ...run, findings, settings, steps, thinning };
   }
 
   async runOnGpu(tried: Case, gpu: Context): Promise<CaseRun> {
-    const run = await gpu.keep(
-      (device) => this.runOn(device, this.family, tried, tried.large === undefined),
-      this.options,
-    );
+    const run = await gpu.keep((device) => this.runOn(device, this.family, tried), this.options);
     if (run.outcome._tag === 'Left' && run.outcome.left.tag === 'device-lost') this.lost.add(gpu);
     return run;
   }

@@ -6,6 +6,8 @@ import { withoutComments } from '../../../src/wgsl/syntax/text.js';
 
 const landmarks = /[{}]|(?<!\p{XID_Continue})(?:for|while|loop|var)(?!\p{XID_Continue})/gu;
 
+const onOneLine = (text: string): string => text.replace(/[\s\u0085]+/g, ' ').trim();
+
 /** The type of the declaration at `start` and the offset of its semicolon, if it has no initialiser. */
 function bareDeclaration(code: string, start: number): { type: string; end: number } | undefined {
   let [colon, depth] = [-1, 0];
@@ -14,14 +16,7 @@ function bareDeclaration(code: string, start: number): { type: string; end: numb
     if ('(['.includes(character)) depth++;
     else if (')]'.includes(character)) depth--;
     else if (character === ':' && colon < 0) colon = at;
-    else if (character === ';' && colon >= 0)
-      return {
-        type: code
-          .slice(colon + 1, at)
-          .replace(/[\s\u0085]+/g, ' ')
-          .trim(),
-        end: at,
-      };
+    else if (character === ';' && colon >= 0) return { type: onOneLine(code.slice(colon + 1, at)), end: at };
     else if (';{}'.includes(character) || (character === '=' && depth === 0)) break;
   }
   return undefined;

@@ -4,7 +4,7 @@
  */
 import { remembered } from '../../../src/ir/cached.js';
 import type { Fork } from '../../bounds/arithmetic.js';
-import { Interval } from '../../bounds/interval.js';
+import { Interval, pointAt } from '../../bounds/interval.js';
 import { randomFrom, seedFor } from '../../random.js';
 import { type Place, type Question, Reading, storedAs } from './reading.js';
 
@@ -71,7 +71,7 @@ export class Branches {
       const shifts: number[] = [];
       for (const reading of readings) {
         const expected = reading.at(place);
-        if (expected === null || (expected === undefined && isUnchanged)) return new Interval(got, got, got);
+        if (expected === null || (expected === undefined && isUnchanged)) return pointAt(got);
         const other = expected === undefined ? undefined : storedAs(place.scalar, expected);
         if (other === undefined || other.value === value || Number.isNaN(other.value)) continue;
         if (got >= other.low - leeway && got <= other.high + leeway) return other;

@@ -6,6 +6,7 @@
 import { type BufferDescription, describedIn, roleOf, typeOf } from '../../../src/family/buffers.js';
 import { runtimeLength } from '../../../src/types/layout.js';
 import { readScalar, viewOf, writeScalar } from '../../../src/types/pack.js';
+import { mapValues } from '../../../src/types/records.js';
 import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Float } from '../../../src/types/type.js';
 import type { Interval } from '../../bounds/interval.js';
@@ -52,11 +53,7 @@ function withFloats(
   question: Question,
   change: (value: number, scalar: Float, vector: string | undefined) => number,
 ): Question {
-  const copies = Object.entries(question.inputs).map(([name, bytes]): [string, Uint8Array] => [
-    name,
-    bytes.length > longestInput ? bytes : new Uint8Array(bytes),
-  ]);
-  const inputs = Object.fromEntries(copies);
+  const inputs = mapValues(question.inputs, (bytes) => (bytes.length > longestInput ? bytes : new Uint8Array(bytes)));
   eachFloat(question, inputs, (view, offset, scalar, vector) =>
     writeScalar(view, offset, scalar, change(readScalar(view, offset, scalar) as number, scalar, vector)),
   );

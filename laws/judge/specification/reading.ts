@@ -7,7 +7,7 @@ import { fitsScalar } from '../../../src/types/pack.js';
 import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { boundedArithmetic, type Policy, type Tally } from '../../bounds/arithmetic.js';
-import { heldAt, Interval, outside, valueOf } from '../../bounds/interval.js';
+import { heldAt, type Interval, outside, pointAt, valueOf } from '../../bounds/interval.js';
 import type { Bytes } from '../../cases/inputs.js';
 import { valuesOf } from '../../cases/values.js';
 import { expectedAt, suits } from '../../compare/expected.js';
@@ -32,13 +32,9 @@ export interface Place {
 /** What a buffer of this scalar may hold for a specified value. */
 export function storedAs(scalar: Scalar, expected: Real | bigint): Interval {
   const value = typeof expected === 'bigint' ? Number(expected) : valueOf(expected);
-  if (!isFloat(scalar))
-    return fitsScalar(scalar, typeof expected === 'bigint' ? expected : value)
-      ? new Interval(value, value, value)
-      : outside;
-  return Math.abs(value) === Infinity
-    ? new Interval(value, value, value)
-    : heldAt(scalarInfo[scalar], expected as Real);
+  if (isFloat(scalar))
+    return Math.abs(value) === Infinity ? pointAt(value) : heldAt(scalarInfo[scalar], expected as Real);
+  return fitsScalar(scalar, typeof expected === 'bigint' ? expected : value) ? pointAt(value) : outside;
 }
 
 export class Reading {

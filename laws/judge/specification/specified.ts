@@ -8,7 +8,7 @@ import { isFloat, scalarInfo } from '../../../src/types/scalars.js';
 import type { Scalar } from '../../../src/types/type.js';
 import { mostConstants } from '../../bounds/arithmetic.js';
 import { type Culprit, tracing } from '../../bounds/culprit.js';
-import { Interval } from '../../bounds/interval.js';
+import { Interval, pointAt } from '../../bounds/interval.js';
 import { type Compared, Comparison } from '../../compare/comparison.js';
 import { walkExpected } from '../../compare/expected.js';
 import { elementsOf, someDifference } from '../../compare/leaves.js';
@@ -78,8 +78,7 @@ export class Specified {
     walkExpected({ name, type, length: runtimeLength(type, after.length) }, this.expected[name], sampling, {
       expect(offset, scalar, value) {
         const basis = typeof value !== 'object' ? 'plain' : value instanceof Interval ? 'derived' : 'stated';
-        const interval = claimed(storedAs(scalar, value), scalar, ulps);
-        targets.add(offset, scalar, basis, interval, typeof value === 'bigint' ? value : undefined);
+        targets.add(offset, scalar, basis, claimed(storedAs(scalar, value), scalar, ulps), value);
         onAdd?.();
       },
       expectUntouched: (offset, scalar) => keep(targets, held, offset, scalar),
@@ -97,12 +96,7 @@ export class Specified {
       if (size > largest && size < Infinity && isFloat(targets.scalars[last] as Scalar)) largest = size;
       if (seen++ % step !== 0) targets.truncate(last);
     };
-    this.tabulate(buffer, description, { targets, onAdd }).add(
-      0,
-      'f32',
-      'plain',
-      new Interval(largest, largest, largest),
-    );
+    this.tabulate(buffer, description, { targets, onAdd }).add(0, 'f32', 'plain', pointAt(largest));
     return targets;
   }
 
