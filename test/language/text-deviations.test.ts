@@ -109,8 +109,7 @@ describe.each(gpus)('WGSL text on $name', (gpu) => {
     expect(values).toEqual([5, 5]);
   });
 
-  test.for([0, 1])('subgroup matrices whose rows are %i further apart than they are long', async (gap, { skip }) => {
-    skip(gap === 0 && gpu.name === 'webgpu' && context().device.abilities.matrices.length === 0, 'it runs as it is');
+  test.for([0, 1])('subgroup matrices whose rows are %i further apart than they are long', async (gap) => {
     const side = context().device.abilities.matrices.some(({ m }) => m === 8) ? 8 : 16;
     const type = (use, element) => `subgroup_matrix_${use}<${element}, ${side}, ${side}>`;
     const load = (use) => `subgroupMatrixLoad<${type(use, 'f16')}, row_major>(&factor, 0, ${side + gap})`;
@@ -126,15 +125,18 @@ describe.each(gpus)('WGSL text on $name', (gpu) => {
           subgroupMatrixStore<row_major>(&y, 0, sums[0], ${side});
         }
       }`;
-    const values = await context().runPromise(function* (device) {
+    expect(isAtRisk(kernelOf(text))).toBe(gap === 1);
+    const values = context().runPromise(function* (device) {
       const y = yield* device.zeros(array(f32), side * side);
       yield* device.dispatch(readWgsl(text), { y }, { workgroups: 1 });
       return [...(yield* y.read())];
     });
+    // Aligned text runs as it is, so a device that has no matrices refuses it.
+    if (gap === 0 && gpu.name === 'webgpu' && context().device.abilities.matrices.length === 0)
+      return expect(values).rejects.toMatchObject({ tag: 'compile' });
     const cell = (row, column) => (row * (side + gap) + column) % 7;
     const product = (row, column) => range(side).reduce((sum, k) => sum + cell(row, k) * cell(k, column), 0);
-    expect(values).toEqual(range(side * side).map((i) => product(Math.floor(i / side), i % side)));
-    expect(isAtRisk(kernelOf(text))).toBe(gap === 1);
+    expect(await values).toEqual(range(side * side).map((i) => product(Math.floor(i / side), i % side)));
   });
 
   if (gpu.name !== 'webgpu') return;
