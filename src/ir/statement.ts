@@ -33,7 +33,7 @@ export interface Place {
  */
 export type View = 'u8' | 'u16' | 'wide';
 
-export interface Node<K extends string> {
+interface Node<K extends string> {
   readonly kind: K;
   readonly at?: SourceLocation;
 }

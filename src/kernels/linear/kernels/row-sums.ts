@@ -24,7 +24,7 @@ import {
   vec,
   workgroupId,
 } from '../../../index.js';
-import { type Packet, type PacketWidth, plus, times, widthFor } from '../../common/packet.js';
+import { type Index, type Packet, type PacketWidth, plus, type Real, times, widthFor } from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { squares } from '../../model/norm.js';
 import { loadOrderOf, readAt } from './activations.js';
@@ -35,9 +35,6 @@ import { type Named, type PartPlan, sumsTogether } from '../plan.js';
 import { drainRing, fillRing } from './ring.js';
 import { type Ring, STAGE_ROWS } from '../ring.js';
 import { type MatvecTiling } from '../tiling.js';
-
-type Index = Exp<'u32'>;
-type Real = Exp<'f32'>;
 
 /** All that a kernel is specialised on. */
 export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {

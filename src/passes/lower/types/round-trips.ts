@@ -1,6 +1,6 @@
 /** Drivers take a conversion to f16 and back for no change at all, even through a variable, a vector or a call. */
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import { cached } from '../../../ir/cached.js';
+import { cached, remembered } from '../../../ir/cached.js';
 import type { Kernel } from '../../../ir/kernel.js';
 import type { Id, Statement } from '../../../ir/statement.js';
 import { walk } from '../../../ir/traversal/walk.js';
@@ -14,7 +14,7 @@ export const roundTripsIn = /* @__PURE__ */ cached((kernel: Kernel): ReadonlySet
   const copies = new Map<Id, Id[]>();
   const [narrowed, widenings] = [new Set<Id>(), new Map<Id, Id>()];
   function copy(from: Id | undefined, to: Id | undefined): void {
-    if (from !== undefined && to !== undefined) (copies.get(from) ?? copies.set(from, []).get(from))?.push(to);
+    if (from !== undefined && to !== undefined) remembered(copies, from, () => []).push(to);
   }
   function note(each: Statement, within: Id | undefined): void {
     if (each.kind === 'member') copy(each.of, each.id);
