@@ -7,7 +7,7 @@ import { roundedToInt8 } from './kernels/dots.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, storing } from './hook.js';
 import { byRows } from './program.js';
-import { matvecShortlist } from './shortlist.js';
+import { matvecShortlist } from './rows-shortlist.js';
 import { matvecFault, type MatvecTiling, matvecTilings } from './tiling.js';
 
 /** `w` is `m` by `k`, `x` has `k` elements and `y` has `m`. */

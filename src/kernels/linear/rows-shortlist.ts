@@ -1,0 +1,58 @@
+/** The rules that pick a tiling for the kernels that work by rows. */
+import { blockLevels, blockSize } from '../../formats/index.js';
+import type { Abilities } from '../../index.js';
+import { hasManyRegisters } from '../common/limits.js';
+import { offsetsOf } from './kernels/pieces.js';
+import { residentOf, ringOf, STAGE_ROWS } from './ring.js';
+import type { MatvecTiling, ProductShape } from './tiling.js';
+
+type RowsShape = Pick<ProductShape, 'm' | 'k' | 'weights'>;
+type RowsTiling = Required<Omit<MatvecTiling, 'unroll'>>;
+
+export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities): RowsTiling[] {
+  // A software GPU compiles slowly, and the evaluator pays for every idle invocation.
+  if (abilities.software) return [{ invocations: 8, rows: 4, piece: 8, atOnce: 1, prefetch: false }];
+  const [{ multiprocessors = 132 }, { elements, bytes }] = [abilities, blockSize(weights)];
+  // Under four bits a weight, it takes 64 weights to fill a wide load.
+  const [piece, isRoomy] = [2 * bytes < elements ? 64 : 32, hasManyRegisters(abilities)];
+  const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
+  // The fewest invocations that take a row in the fewest passes.
+  const invocationsUpTo = (widest: number): number => 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
+  // On WebGPU, wider workgroups run at half the speed.
+  const invocations = invocationsUpTo(isRoomy && piece === 32 ? 256 : 128);
+  const tiled = (rows: number, atOnce: number): RowsTiling => ({
+    invocations,
+    rows,
+    piece,
+    atOnce,
+    prefetch: rows > atOnce,
+  });
+  if (elements === 1) return [tiled(2, 2), tiled(4, 4), tiled(8, 4)];
+  // Workgroups should fill whole waves, with as many rows as that allows: they share the work on activations.
+  function inWaves(resident: number, most: number, atOnce: number): RowsTiling {
+    const share = m / (multiprocessors * resident);
+    return tiled(atOnce * Math.ceil(share / Math.ceil(share / most) / atOnce) || atOnce, atOnce);
+  }
+  // Blocks that are not whole 16 bytes take more loads, and so more registers.
+  const [atOnce, most] =
+    piece === 64 ? [bytes % 4 === 0 ? 2 : 1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
+  // On WebGPU, a codebook's kernel takes 96 registers, so 640 invocations fit.
+  const [resident, rows] = !isRoomy && blockLevels(weights) !== undefined ? [640, 12] : [512, most];
+  const direct = [inWaves(Math.floor(resident / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
+  const wide = { invocations: invocationsUpTo(256), piece };
+  const copying = { ...inWaves(residentOf(wide), 32, STAGE_ROWS), ...wide };
+  return ringOf([weights], k, copying, abilities) === undefined ? direct : [copying, ...direct];
+}
+
+export function matvecShortlist(
+  shape: RowsShape & { activations?: string },
+  abilities: Abilities,
+): Required<MatvecTiling>[] {
+  const looped = rowsShortlist(shape, abilities).map((tiling) => ({ ...tiling, unroll: false }));
+  const [{ invocations, piece, rows }] = looped as [(typeof looped)[number]];
+  // Only an integer product is short enough to write out. Longer kernels that take turns overflow the instruction cache.
+  const isShort = shape.activations === 'int8' && blockSize(shape.weights).bytes % 16 === 0;
+  return isShort && rows >= 8 && shape.k <= invocations * piece
+    ? [{ invocations, rows: 10, piece, atOnce: 4, prefetch: true, unroll: true }, ...looped]
+    : looped;
+}
