@@ -348,7 +348,8 @@ describe('case files', () => {
     const { timings } = await tune(subject!.family, {
       on: gpus.map(({ executor }) => executor()),
       seed: 1,
-      seconds: 0.2,
+      // The rounds end long before this, so a busy machine leaves none untimed.
+      seconds: 600,
     });
     expect(new Set(timings.map(({ tiling }) => Object.values(tiling).join()))).toEqual(new Set(['1,1', '2,1']));
   });
