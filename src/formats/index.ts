@@ -20,5 +20,6 @@ export {
   workgroupWeights,
   type WorkgroupWeights,
 } from './weights.js';
+export { weightWords } from './words.js';
 export { readWgsl, type ReadWgslOptions } from '../wgsl/read.js';
 export type { IncludeResolver } from '../wgsl/syntax/preprocess.js';

@@ -100,7 +100,8 @@ export class DeviceBuffer<out T extends Type = Type> {
 
   /** @internal */
   constructor(
-    private readonly allocation: Allocation,
+    /** @internal */
+    readonly allocation: Allocation,
     readonly type: T,
     offset = 0,
     /** In bytes. */

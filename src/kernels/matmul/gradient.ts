@@ -64,7 +64,7 @@ const finishKernel = memoised((element: Float, isDense: boolean, epilogue: Keyed
   const sizes = uniform(struct({ m: u32, n: u32, count: u32, yStride: u32 }, { label: 'Sizes' }));
   const bindings = { sizes, sums: input(array(f32)), y: output(array(element)) };
   return kernel(
-    { name: 'matmul_epilogue', workgroup: [256], bindings },
+    { name: 'matmul_epilogue', workgroup: [128], bindings },
     ({ sizes: { m, n, count, yStride }, sums, y }) => {
       const [i, line, column] = [globalId.x, globalId.x.div(m), globalId.x.rem(m)];
       const value = epilogue(sums.at(i), { batch: line.div(n), row: line.rem(n), column });

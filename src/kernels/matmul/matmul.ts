@@ -1,5 +1,5 @@
 /** Matrix multiplication in f32 arithmetic, with weights of any block type: the family, and the call that runs it. */
-import { blockSize, type BlockType, blockTypes } from '../../formats/index.js';
+import { blockSize, type BlockType, blockTypes, weightWords } from '../../formats/index.js';
 import {
   array,
   bf16,
@@ -60,7 +60,7 @@ function* multiply(
   const parts = k === 0 ? 0 : Math.ceil(k / chunk);
   const plan = planFor(shape, { ...tiling, split: parts });
   const elements = elementsOf(plan);
-  const [w, x] = [buffers.w.as(array(elements.w)), buffers.x.as(array(elements.x))];
+  const [w, x] = [weightWords(buffers.w).as(array(elements.w)), buffers.x.as(array(elements.x))];
   const workgroups = [Math.ceil(m / plan.w.rows), Math.ceil(n / plan.x.rows), parts * batches] as const;
   const destination = { y: buffers.y, bias: buffers.bias, yStride: m + shape.yPadding, epilogue };
   yield* splitK(device, { m, n, batches, parts }, destination, ({ y, bias, yStride, epilogue: fused }) => {

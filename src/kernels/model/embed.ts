@@ -1,5 +1,5 @@
 /** Embedding lookup: decodes the rows of a table of weights that a list of ids names. */
-import { type BlockType, blockTypes, decodeWeights } from '../../formats/index.js';
+import { type BlockType, blockTypes, decodeWeights, weightWords } from '../../formats/index.js';
 import {
   array,
   type Device,
@@ -82,7 +82,7 @@ function* program(
   const width = widthFor(columns);
   const sizes = { total: (tokens * columns) / width, rows, packets: columns / width };
   if (sizes.total === 0) return;
-  const bound = { sizes, table: table.as(array(u32)), ids, y: y.as(array(packetType(width))) };
+  const bound = { sizes, table: weightWords(table), ids, y: y.as(array(packetType(width))) };
   const [element, total] = [floatOf(weights), tokens * columns];
   yield* withRule(
     device.dispatch(embedKernel(invocations, width, weights), bound, { invocations: sizes.total }),

@@ -1,5 +1,5 @@
 /** Copies that change the type or the stride of floats, which gradient rules put round their products. */
-import { type BlockType, decodeWeights } from '../../formats/index.js';
+import { type BlockType, decodeWeights, weightWords } from '../../formats/index.js';
 import {
   array,
   type Device,
@@ -73,7 +73,7 @@ export function* decoded<E extends Float>(
   const element = floatOf(weights);
   if (element !== undefined) return yield* converted(device, w.as(array(element)), count, to);
   const y = yield* device.scratch(array(to), count);
-  yield* device.dispatch(decodeKernel(weights, to), { w: w.as(array(u32)), y }, { invocations: count / 4 });
+  yield* device.dispatch(decodeKernel(weights, to), { w: weightWords(w), y }, { invocations: count / 4 });
   return y;
 }
 
