@@ -1,5 +1,5 @@
 /** The dispatches of a linear layer, by each method. */
-import { blockSize } from '../../formats/index.js';
+import { blockSize, weightWords } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -62,7 +62,7 @@ const storageIn = (plans: readonly PartPlan[]): number =>
   Object.values(finishBindings(plans)).filter(({ space }) => space === 'storage').length;
 
 const weightArguments = (matrices: readonly Matrix[]): Named =>
-  Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, w.as(array(u32))]));
+  Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, weightWords(w)]));
 
 export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
   const { x, gain, epsilon = 0, k, n, parts, given } = layer;
@@ -219,7 +219,7 @@ function* byMatmul(
   else
     yield* Gpu.region(function* () {
       const halves = yield* device.scratch(array(f16), m * k, { label: 'decoded weights' });
-      const bound = { w: w.as(array(u32)), halves: halves.as(array(vec(4, u32))) };
+      const bound = { w: weightWords(w), halves: halves.as(array(vec(4, u32))) };
       yield* device.dispatch(decodingKernel(weights), bound, { invocations: (m * k) / DECODED_RUN });
       yield* tensorMatmul(device, { w: halves, x, y }, { m, k, n });
     });
