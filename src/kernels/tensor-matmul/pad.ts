@@ -26,7 +26,7 @@ const padKernel = memoised((half: Half) => {
   const element = half as 'f16';
   const sizes = struct({ length: u32, packets: u32 }, { label: 'Sizes' });
   const bindings = { sizes: uniform(sizes), from: input(array(element)), to: output(array(vec(4, element))) };
-  return kernel({ name: 'pad_rows', workgroup: [256], bindings }, ({ sizes, from, to }) => {
+  return kernel({ name: 'pad_rows', workgroup: [128], bindings }, ({ sizes, from, to }) => {
     const { length, packets } = sizes;
     const [start, first] = [globalId.x.div(packets).mul(length), globalId.x.rem(packets).mul(4)];
     const values = times(4, (part) =>
