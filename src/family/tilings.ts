@@ -21,9 +21,19 @@ const defaultsOf = /* @__PURE__ */ cached((family: Family) =>
   cached((abilities: Abilities) => memoised((shape: Point) => possibleTilings(family, shape, abilities).next().value)),
 );
 
+/** The shortlist, and then the default with one or two choices changed. The whole space may be too large to search in a call. */
+function* alternativesTo(family: Family, shape: Point, abilities: Abilities, usual: Point): Generator<Point> {
+  const near = (tiling: Point): Point[] =>
+    Object.entries(family.tiling).flatMap(([name, choices]) => choices.map((each) => ({ ...tiling, [name]: each })));
+  yield* family.shortlist?.(shape, abilities) ?? [];
+  yield* near(usual);
+  for (const changed of near(usual)) yield* near(changed);
+}
+
 /**
- * The tiling to run a shape with: the family's default, with whatever `forced` gives in its place. It throws a
- * `GpuError` that says why, if that tiling is impossible; inside a `Gpu` program, that is the program's failure.
+ * The tiling to run a shape with: the family's default, with whatever `forced` gives in its place. If that is impossible, the
+ * rest comes from a tiling that suits it. If none does, it throws a `GpuError` that says why; inside a `Gpu` program, that is
+ * the program's failure.
  */
 export function pickTiling<Shape, Tiling, Buffers>(
   typed: Family<Shape, Tiling, Buffers>,
@@ -45,6 +55,10 @@ export function pickTiling<Shape, Tiling, Buffers>(
   const tiling = { ...(usual ?? tilingAt(family.tiling, 0)), ...Object.fromEntries(given) } as Point;
   const reason = family.impossible?.(at, tiling, abilities);
   if (reason === undefined) return tiling as Tiling;
+  for (const other of usual === undefined ? [] : alternativesTo(family, at, abilities, usual)) {
+    const merged = { ...other, ...Object.fromEntries(given) } as Point;
+    if (family.impossible?.(at, merged, abilities) === undefined) return merged as Tiling;
+  }
   const subject = forced === undefined ? `${showPoint(at)} with any tiling; with` : 'this shape with the tiling';
   throw gpuError('invalid-argument', `${family.name} cannot run ${subject} ${showPoint(tiling)}: ${reason}.`);
 }

@@ -4,7 +4,7 @@ import { cpu } from 'isokernel/cpu';
 import { describe, test } from 'vitest';
 import { standIn } from '../cuda/stand-in.js';
 import { gpus, onNvidia } from '../support/backends.js';
-import { fragments, streaming, tiled } from './problem.js';
+import { fragments, products, streaming, tiled } from './problem.js';
 import { expectScenario, scenarios } from './scenarios.js';
 
 const here = [
@@ -15,6 +15,7 @@ const here = [
     element: f16,
     tiling: tiled(32, 16, 16, 'double'),
   },
+  { name: 'tile products', executor: () => cpu({ abilities: products }), element: f16, tiling: tiled(32, 16, 16) },
   { name: 'streaming', executor: cpu, element: bf16, tiling: streaming(2) },
   {
     name: 'a simulated sm_80',

@@ -16,6 +16,8 @@ export const fragments = {
   matrices: [{ input: 'f16', result: 'f32', m: 16, n: 16, k: 16 }],
   software: false,
 } as const;
+/** The same for CUDA's tile products. */
+export const products = { ...fragments, tileInvocations: 32 } as const;
 export const few = { batches: { max: 2 }, kvHeads: { max: 2 }, group: { max: 3 } };
 export const counting = (length, value) => Array.from({ length }, (_, i) => value(i));
 

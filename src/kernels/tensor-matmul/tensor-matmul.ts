@@ -1,5 +1,5 @@
 /** Matrix multiplication of f16 or bf16 with f32 sums, on the device's matrix hardware: the family, and the call that runs it. */
-import { type BlockType, blockTypes } from '../../formats/index.js';
+import { type BlockType, blockTypes, weightWords } from '../../formats/index.js';
 import {
   array,
   bf16,
@@ -73,7 +73,8 @@ function* multiply(
   const parts = Math.ceil(all / steps);
   const plan = planOf(shape, { ...tiling, split: parts }, device.abilities);
   const elements = elementsOf(plan);
-  const factors = { w: wRead.as(array(elements.w)), x: xRead.as(array(elements.x)) };
+  const w = elements.w === u32 ? weightWords(wRead) : wRead.as(array(elements.w));
+  const factors = { w, x: xRead.as(array(elements.x)) };
   const [xStride16, wStride16] = [paddedLength(xLength) / 8, paddedLength(wLength) / 8];
   const sizes = { m, k, n, batches, steps, parts, xStride16, wStride16 };
   const { cluster } = plan;

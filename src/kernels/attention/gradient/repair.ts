@@ -59,7 +59,7 @@ const searchKernel = memoised((features: Features, side: Side, element: Float, h
     ...{ sizes: uniform(sizesType), x: input(array(element)), found: inout(atomic(u32)) },
     ...optionalBindings(features),
   };
-  return kernel({ name: 'attention_search', workgroup: [256], bindings }, (handles) => {
+  return kernel({ name: 'attention_search', workgroup: [128], bindings }, (handles) => {
     const { sizes, x, found } = handles;
     const tokens = globalId.x.div(sizes.kvHeads.mul(side === 'keys' ? 1 : sizes.group).mul(headSize));
     const [token, batch] = [tokens.rem(sizes[side]), tokens.div(sizes[side])];

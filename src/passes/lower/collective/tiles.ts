@@ -20,7 +20,17 @@ function elementOf(emit: Emitter, product: TileProduct, side: Side, depth: Id, a
   return emit.convert('f32', emit.load(into(array, { index })));
 }
 
-function expand(emit: Emitter, product: TileProduct): Id {
+/**
+ * Tensor cores give NaN for 0 times an infinity, and attention counts on that to find one in a hidden value. Putting a NaN in the
+ * infinity's place gives the same sum, which the evaluator then does not take for a fault.
+ */
+function besideZero(emit: Emitter, right: Id): (factor: Id) => Id {
+  const isInfinite = emit.apply('eq', emit.apply('abs', right), emit.bitcast('f32', emit.u32(0x7f800000)));
+  const [nan, zero] = [emit.bitcast('f32', emit.u32(0x7fc00000)), emit.constant('f32', 0)];
+  return (factor) => emit.apply('select', right, nan, emit.apply('and', isInfinite, emit.apply('eq', factor, zero)));
+}
+
+function expand(emit: Emitter, product: TileProduct, watch: boolean): Id {
   const { shape, left, addend, type } = product;
   const warps = invocationsOf(emit.kernel) / warpSize;
   const sums = emit.variable(type, addend, 'sums');
@@ -45,9 +55,10 @@ function expand(emit: Emitter, product: TileProduct): Id {
       const [pair, odd] = [withU32(emit, 'div', own, 2), withU32(emit, 'rem', own, 2)];
       const column = sum(emit, firstColumn, sum(emit, withU32(emit, 'mul', pair, 8), odd));
       const right = elementOf(emit, product, 'right', depth, column);
+      const rightFor = watch ? besideZero(emit, right) : (): Id => right;
       factors.forEach((factor, row) => {
         const place = heldIn(sums, shape.columns, row, pair, odd);
-        emit.store(place, emit.apply('fma', factor, right, emit.load(place)));
+        emit.store(place, emit.apply('fma', factor, rightFor(factor), emit.load(place)));
       });
     });
   });
@@ -99,6 +110,6 @@ export function lowerTiles<B>(kernel: Kernel<B>, { watch = false } = {}): Kernel
       const [, start] = splitPlace(emit, statement[side] as Place);
       emit.store((watched.get(`${statement.id} ${side}`) as Watched).pending, withU32(emit, 'add', start, 1));
     }
-    return expand(emit, statement);
+    return expand(emit, statement, watch);
   });
 }
