@@ -12,7 +12,7 @@ import { deviceLost, scoped } from './errors.js';
 import type { GridWatch } from './on-demand/grid-watch.js';
 import { Usage, type Buffer, type Resource } from './resources.js';
 
-const ARENA_BYTES = 2 ** 20;
+export const ARENA_BYTES = 2 ** 20;
 /** Enough to hide the cost of a submit, and few enough that the device starts while the host goes on. */
 const MOST_COMMANDS = 512;
 /** After a wait the device is idle, so batches start this short and grow. */
@@ -22,6 +22,9 @@ const LARGE_GRID = 512;
 /** Of freed resources and staged writes, which hold memory until the device has caught up. */
 const MOST_HELD_BYTES = 2 ** 26;
 const MOST_IN_FLIGHT = 8;
+
+/** Submits a batch that is already encoded. It can do so once. */
+export type Sealed = () => void;
 
 export class Batch {
   /** Counts batches. */
@@ -122,15 +125,34 @@ export class Batch {
     return earlier.then(() => this.assertAlive());
   }
 
+  /** Ends this batch without submitting it. */
+  seal(): Sealed {
+    const { queue } = this.device;
+    const [commands, staged] = [this.transfers().finish(), this.#staged.slice(0, this.#stagedBytes)];
+    this.#encoder = undefined;
+    this.#stagedBytes = this.#commands = 0;
+    this.number++;
+    return () => {
+      if (staged.length > 0) queue.writeBuffer(this.arena, 0, staged);
+      queue.submit([commands]);
+    };
+  }
+
+  send(sealed: Sealed): void {
+    this.#dependOn(this.#alone(sealed));
+  }
+
   submit(): void {
-    if (this.#encoder === undefined) return;
-    this.#dependOn(this.#alone(() => undefined));
+    if (this.#encoder !== undefined) this.send(() => this.seal()());
   }
 
   /** Submits what `encode` adds apart from all else, so that if the device refuses it, only its caller fails. */
   apart(encode: () => void): Promise<void> {
     this.submit();
-    return this.#alone(encode);
+    return this.#alone(() => {
+      encode();
+      this.seal()();
+    });
   }
 
   /** Submits, and waits for `done`, which is by default the end of all work. Fails if any work so far has. */
@@ -155,19 +177,10 @@ export class Batch {
     this.#verdicts = this.#verdicts.then(() => verdict);
   }
 
-  #alone(encode: () => void): Promise<void> {
-    const { queue } = this.device;
-    const { verdict } = scoped(this.device, () => {
-      encode();
-      const commands = this.transfers().finish();
-      if (this.#stagedBytes > 0) queue.writeBuffer(this.arena, 0, this.#staged, 0, this.#stagedBytes);
-      queue.submit([commands]);
-    });
+  #alone(submit: () => void): Promise<void> {
+    const { verdict } = scoped(this.device, submit);
     if (this.grids?.hasNews === true) this.#dependOn(this.grids.verdict());
     for (const native of this.#doomed.splice(0)) native.destroy();
-    this.#encoder = undefined;
-    this.#stagedBytes = this.#commands = 0;
-    this.number++;
     this.#unawaited++;
     return verdict;
   }

@@ -10,7 +10,7 @@ import { encode, mayFail, type BoundWork, type WebgpuResources } from './encode.
 import { loadPipeline, type Pipeline } from './pipeline.js';
 import { Pool } from './pool.js';
 import { GENERAL_USAGE, resource, Usage } from './resources.js';
-import type { Timer } from './on-demand/timer.js';
+import type { Replayer } from './on-demand/replayer.js';
 import { type HostCopies, Transfers } from './transfers.js';
 
 export interface WebgpuOptions extends ExecutorOptions {
@@ -34,7 +34,8 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
   const batch = new Batch(device);
   const [binder, pool] = [new Binder(batch), new Pool(batch)];
   const transfers = new Transfers(batch, pool, options.copies);
-  let timer: Timer | undefined;
+  /** Present once anything is recorded. */
+  let replayer: Replayer | undefined;
 
   // What few pages need is loaded when it is first used.
   function bind(work: Work<WebgpuResources>): Eventually<BindSet | undefined> {
@@ -44,14 +45,6 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
       batch.grids ??= new loaded.GridWatch(device);
       return bind(work);
     });
-  }
-
-  async function time(steps: readonly BoundWork[]): Promise<number> {
-    if (timer === undefined) {
-      const { Timer } = await pool.during(import('./on-demand/timer.js'));
-      timer ??= new Timer(batch, transfers, pool);
-    }
-    return timer.time(steps, () => replay(steps));
   }
 
   async function load(source: Source): Promise<Pipeline> {
@@ -66,14 +59,6 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     if (mayFail(work, set)) return batch.apart(() => encode(batch, work, set)).then(() => batch.pace(0));
     encode(batch, work, set);
     return batch.pace(1, 0, workgroupsOf(work));
-  }
-
-  function replay(steps: readonly BoundWork[], from = 0): Eventually<void> {
-    for (let i = from; i < steps.length; i++) {
-      const { work, set } = steps[i] as BoundWork;
-      const pending = runBound(work, set);
-      if (pending !== undefined) return pending.then(() => replay(steps, i + 1));
-    }
   }
 
   function submitted<A>(value: A): A {
@@ -92,7 +77,7 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
         // A lost device holds nothing more, and whoever needed its work has been told.
         if (!isGpuError(cause) || cause.tag !== 'device-lost') throw cause;
       } finally {
-        for (const owned of [batch, binder, transfers, timer]) owned?.destroy();
+        for (const owned of [batch, binder, transfers, replayer]) owned?.destroy();
         if (options.adopted !== true) device.destroy();
       }
     },
@@ -137,11 +122,13 @@ export function webgpuDriver(device: GPUDevice, options: WebgpuOptions = {}): Dr
     async record(works) {
       const steps: BoundWork[] = [];
       for (const work of works) steps.push({ work, set: await bind(work) });
+      const loaded = await import('./on-demand/replayer.js');
+      replayer ??= new loaded.Replayer(batch, transfers, pool, runBound);
       return steps;
     },
     freeRecording: () => undefined,
-    replay: (steps) => pool.during(replay(steps)),
-    time,
+    replay: (steps) => pool.during((replayer as Replayer).replay(steps)),
+    time: (steps) => (replayer as Replayer).time(steps),
     flush: (wait) => (wait ? batch.finish() : submitted(batch).pace(0)),
   };
 }

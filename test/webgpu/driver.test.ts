@@ -124,6 +124,51 @@ describe('batching', () => {
   });
 
   test.each([
+    ['many steps', 200, 1],
+    ['more inline bytes than the arena has', 70, 4096],
+  ])('replays of %s are encoded ahead, and keep their order among other work', async (_, count, rows) => {
+    const native = await ownDevice();
+    const bindings = { table: uniform(array('vec4<u32>', rows)), extra: uniform(u32), hash: inout(words) };
+    const step = kernel({ workgroup: [1], bindings }, ({ table, extra, hash }) =>
+      hash.at(0).update((old) => old.mul(31).add(table.at(rows - 1).w.add(extra))),
+    );
+    const terms = Array.from({ length: count }, (_, i) => i);
+    const [create, events] = [native.createCommandEncoder.bind(native), [] as string[]];
+    native.createCommandEncoder = () => (events.push('encode'), create());
+    const { queue } = native;
+    const submit = queue.submit.bind(queue);
+    queue.submit = (commands) => (events.push('submit'), submit(commands));
+    Object.defineProperty(native, 'queue', { value: queue });
+    const expected: number[] = [];
+    const got = await onDawn(
+      function* (device) {
+        const [extra, hash] = [yield* device.buffer(u32, 0), yield* device.zeros(words, 4)];
+        const recording = yield* device.record(function* () {
+          for (const term of terms)
+            yield* device.dispatch(step, { table: Array(rows).fill([0, 0, 0, term]), extra, hash }, one);
+        });
+        for (const round of [1, 2, 3, 4]) {
+          yield* device.dispatch(mix, { term: extra, hash }, one);
+          yield* extra.write(round);
+          yield* recording.replay();
+          expected.push(round - 1, ...terms.map((term) => term + round));
+        }
+        yield* device.flush();
+        events.length = 0;
+        yield* recording.replay();
+        expect(events[0]).toBe('submit');
+        expected.push(...terms.map((term) => term + 4));
+        yield* extra.free();
+        expect(yield* Gpu.attempt(recording.replay())).toMatchObject({ left: { tag: 'released' } });
+        return (yield* hash.read())[0];
+      },
+      dawn({ device: native }),
+    );
+    native.destroy();
+    expect(got).toBe(mixed(expected));
+  });
+
+  test.each([
     ["the device's clock", dawn],
     ["the host's clock", plainDawn],
   ])('timing by %s runs the work once, copies too', async (_, open) => {

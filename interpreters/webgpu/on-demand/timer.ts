@@ -6,7 +6,7 @@ import type { Pool } from '../pool.js';
 import { Usage } from '../resources.js';
 import type { Transfers } from '../transfers.js';
 
-const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
+export const logs = ({ work }: BoundWork): boolean => work.tag === 'dispatch' && work.pipeline.log !== undefined;
 
 export class Timer {
   private queries: { readonly querySet: GPUQuerySet; readonly resolved: GPUBuffer } | undefined;
