@@ -54,6 +54,12 @@ describe('.npz', () => {
     expect(asked).toBeLessThan(bytes.length / 3);
   });
 
+  test('a key may look like a path', async () => {
+    const keys = ['/dense/kernel', '../up', 'C:x'];
+    const bytes = await zip(Object.fromEntries(keys.map((key) => [`${key}.npy`, encodeNpy(Float32Array.of(1))])));
+    expect((await value(openTensors(bytes))).tensors.map(({ name }) => name)).toEqual(keys);
+  });
+
   test('a changed value fails its CRC, at the start of an array and past it', async () => {
     for (const length of [2, 2 ** 17]) {
       const bytes = Buffer.from(await zip({ 'x.npy': encodeNpy(new Float32Array(length).fill(1234.5, -1)) }));

@@ -1,5 +1,6 @@
 import { array, checkKernel, elements, f16, f32, fn, Gpu, pickTiling, runPromise, u32 } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
+import { grad } from 'isokernel/grad';
 import * as library from 'isokernel/kernels';
 import { describe, expect, test } from 'vitest';
 import { isFamily } from '../../src/family/family.js';
@@ -199,6 +200,39 @@ describe("at compatibility mode's limits, with no subgroups", () => {
     const kernels = await sourcesOf(family, shape, pickTiling(family, shape, abilities), abilities);
     expect(kernels).not.toEqual([]);
     expect(kernels.flatMap((each) => checkKernel(each, { abilities }))).toEqual([]);
+  });
+
+  test.each([
+    ['tensorMatmul, on rows that need padding', tensorMatmul, f16],
+    ['matmul', library.matmul, f32],
+  ])('%s runs with an epilogue, and so does its gradient', async (_, multiply, element) => {
+    const program = Gpu.withDevice(function* (device) {
+      const [w, x] = [yield* device.buffer(array(element), [1, 2, 3]), yield* device.buffer(array(element), [1, 1, 1])];
+      const [y, dx] = [yield* device.zeros(floats, 1), yield* device.zeros(floats, 3)];
+      const product = multiply(device, { w, x, y }, { m: 1, k: 3, n: 1, epilogue: (sum) => sum.mul(2) });
+      yield* grad(device, product, { loss: y, by: [[x, dx]] });
+      return [...(yield* y.read()), ...(yield* dx.read())];
+    });
+    expect(await runPromise(cpu({ abilities: { ...abilities, f16: true } }), program)).toEqual([12, 2, 4, 6]);
+  });
+
+  test("attention's gradient runs", async () => {
+    const program = Gpu.withDevice(function* (device) {
+      const [q, k, v] = [yield* device.zeros(floats, 4), yield* device.zeros(floats, 4), yield* device.zeros(floats, 4)];
+      const [y, dv] = [yield* device.zeros(floats, 4), yield* device.zeros(floats, 4)];
+      const attend = attention(device, { q, k, v, y }, { queries: 2, keys: 2, heads: 1, headSize: 2, causal: true });
+      yield* grad(device, attend, { loss: y, by: [[v, dv]] });
+      return [...(yield* dv.read())];
+    });
+    expect(await runPromise(cpu({ abilities }), program)).toEqual([1.5, 1.5, 0.5, 0.5]);
+  });
+
+  test('elements maps', async () => {
+    const program = Gpu.withDevice(function* (device) {
+      const x = yield* device.buffer(words, Uint32Array.from({ length: 1500 }, (_, i) => i));
+      return yield* (yield* elements(x).map((value) => value.mul(2)).toBuffer(device)).read();
+    });
+    expect(await runPromise(cpu({ abilities }), program)).toEqual(Uint32Array.from({ length: 1500 }, (_, i) => 2 * i));
   });
 
   test('sort sorts', async () => {

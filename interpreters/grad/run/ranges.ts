@@ -71,9 +71,9 @@ export const launch = (device: Device, source: Source, bindings: readonly Bound[
     yield* Gpu.command({ tag: 'Dispatch', pipeline, bindings, workgroups });
   });
 
-const size = 256;
+const size = 128;
 /** Four floats to an invocation. */
-const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 16 / size), 32768), 1, 1];
+const gridFor = (range: BufferRange): Workgroups => [Math.min(Math.ceil(range.size / 16 / size), 65535), 1, 1];
 const strided = { from: globalId.x, step: workgroupCount.x.mul(size) };
 
 /** A binding starts at a multiple of 256 bytes, so a range is bound from there, and its first float is given apart. */

@@ -65,7 +65,8 @@ export async function readNpz(source: ByteSource): Promise<Contents> {
     readUint8Array: (offset: number, length: number) =>
       readExactly(source, offset, Math.max(0, Math.min(length, source.size - offset)), 'a part of the archive'),
   });
-  const all = await new ZipReader(reader, { useWebWorkers: false, checkCrc32: true })
+  // A member's name is an array's key, such as `/dense/kernel`, and is never used as a path.
+  const all = await new ZipReader(reader, { useWebWorkers: false, checkCrc32: true, filenameValidation: 'tolerant' })
     .getEntries()
     .catch((error: unknown) => Promise.reject(damaged(`it is no whole zip archive (${causeOf(error)})`)));
   // macOS adds a folder of its own to what it zips.

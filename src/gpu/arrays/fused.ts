@@ -16,7 +16,8 @@ import { isHalf } from '../../types/scalars.js';
 import { array, type ArrayType, f32, struct, type Type, u32 } from '../../types/type.js';
 import type { Constant, Formula } from './formula.js';
 
-export const workgroupSize = 256;
+/** The most that compatibility mode promises. */
+export const workgroupSize = 128;
 
 /** All that a kernel is built from. */
 export interface Fusion {
