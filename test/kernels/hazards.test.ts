@@ -218,7 +218,11 @@ describe("at compatibility mode's limits, with no subgroups", () => {
 
   test("attention's gradient runs", async () => {
     const program = Gpu.withDevice(function* (device) {
-      const [q, k, v] = [yield* device.zeros(floats, 4), yield* device.zeros(floats, 4), yield* device.zeros(floats, 4)];
+      const [q, k, v] = [
+        yield* device.zeros(floats, 4),
+        yield* device.zeros(floats, 4),
+        yield* device.zeros(floats, 4),
+      ];
       const [y, dv] = [yield* device.zeros(floats, 4), yield* device.zeros(floats, 4)];
       const attend = attention(device, { q, k, v, y }, { queries: 2, keys: 2, heads: 1, headSize: 2, causal: true });
       yield* grad(device, attend, { loss: y, by: [[v, dv]] });
@@ -227,10 +231,29 @@ describe("at compatibility mode's limits, with no subgroups", () => {
     expect(await runPromise(cpu({ abilities }), program)).toEqual([1.5, 1.5, 0.5, 0.5]);
   });
 
+  test.each([
+    ['a sum', reduce, { operator: 'add', map: (value) => value.mul(2) }, 1, [2, 2, 2]],
+    ['a maximum', reduce, { operator: 'max' }, 1, [0, 1, 0]],
+    ['a scan', scan, {}, 3, [3, 2, 1]],
+  ])('the gradient of %s runs', async (_, call, options, length, wanted) => {
+    const program = Gpu.withDevice(function* (device) {
+      const [x, dx] = [yield* device.buffer(floats, [1, 3, 2]), yield* device.zeros(floats, 3)];
+      const y = yield* device.zeros(floats, length);
+      yield* grad(device, call(device, { x, y }, options), { loss: y, by: [[x, dx]] });
+      return [...(yield* dx.read())];
+    });
+    expect(await runPromise(cpu({ abilities }), program)).toEqual(wanted);
+  });
+
   test('elements maps', async () => {
     const program = Gpu.withDevice(function* (device) {
-      const x = yield* device.buffer(words, Uint32Array.from({ length: 1500 }, (_, i) => i));
-      return yield* (yield* elements(x).map((value) => value.mul(2)).toBuffer(device)).read();
+      const x = yield* device.buffer(
+        words,
+        Uint32Array.from({ length: 1500 }, (_, i) => i),
+      );
+      return yield* (yield* elements(x)
+        .map((value) => value.mul(2))
+        .toBuffer(device)).read();
     });
     expect(await runPromise(cpu({ abilities }), program)).toEqual(Uint32Array.from({ length: 1500 }, (_, i) => 2 * i));
   });

@@ -22,6 +22,7 @@ import {
   withRule,
 } from '../../index.js';
 import type { DeviceArray, Floats, Operands } from '../common/arguments.js';
+import { type Flat, flatWorkgroup } from '../common/limits.js';
 import { type Fold, foldOf, overResults } from './operator.js';
 
 /** The array is `outer` by `length` by `inner`, and the middle axis is folded. */
@@ -32,21 +33,21 @@ export interface Axes {
 }
 
 const sizes = uniform(struct({ count: u32, length: u32, inner: u32 }, { label: 'Sizes' }));
-const [workgroup, i] = [[256] as const, globalId.x];
+const i = globalId.x;
 type Sizes = Readonly<Record<'length' | 'inner', Exp<'u32'>>>;
 
 /** This invocation's element: its place along the axis, and the result that it goes into. */
 const placeOf = ({ length, inner }: Sizes): Exp<'u32'> => i.div(inner).rem(length);
 const resultOf = ({ length, inner }: Sizes): Exp<'u32'> => i.div(inner.mul(length)).mul(inner).add(i.rem(inner));
 
-const mapKernel = memoised((fold: Fold) => {
+const mapKernel = memoised((workgroup: Flat, fold: Fold) => {
   const bindings = { sizes, x: input(array(fold.element)), y: output(array(fold.type)) };
   return kernel({ name: 'fold_map', workgroup, bindings }, ({ sizes, x, y }) =>
     when(i.lt(sizes.count), y.at(i).store(fold.lift(x.at(i), placeOf(sizes)))),
   );
 });
 
-const spreadKernel = memoised(() => {
+const spreadKernel = memoised((workgroup: Flat) => {
   const bindings = { sizes, dy: input(array(f32)), dx: output(array(f32)) };
   return kernel({ name: 'sum_reverse', workgroup, bindings }, ({ sizes, dy, dx }) =>
     when(i.lt(sizes.count), dx.at(i).store(dy.at(resultOf(sizes)))),
@@ -54,7 +55,7 @@ const spreadKernel = memoised(() => {
 });
 
 /** The first element that equals its result wins it. Places count from the end, so that a zero means none. */
-const claimKernel = memoised((element: Float) => {
+const claimKernel = memoised((workgroup: Flat, element: Float) => {
   const bindings = { sizes, x: input(array(element)), y: input(array(element)), winners: inout(array(atomic(u32))) };
   return kernel({ name: 'extreme_claim', workgroup, bindings }, ({ sizes, x, y, winners }) =>
     when(i.lt(sizes.count), () =>
@@ -63,7 +64,7 @@ const claimKernel = memoised((element: Float) => {
   );
 });
 
-const awardKernel = memoised(() => {
+const awardKernel = memoised((workgroup: Flat) => {
   const bindings = { sizes, winners: input(array(u32)), dy: input(array(f32)), dx: output(array(f32)) };
   return kernel({ name: 'extreme_reverse', workgroup, bindings }, ({ sizes, winners, dy, dx }) => {
     const wins = winners.at(resultOf(sizes)).eq(sizes.length.sub(placeOf(sizes)));
@@ -71,7 +72,7 @@ const awardKernel = memoised(() => {
   });
 });
 
-const flipKernel = memoised(() => {
+const flipKernel = memoised((workgroup: Flat) => {
   const bindings = { count: uniform(u32), x: input(array(f32)), y: output(array(f32)) };
   return kernel({ name: 'flip', workgroup, bindings }, ({ count, x, y }) =>
     when(i.lt(count), y.at(i).store(x.at(count.sub(1).sub(i)))),
@@ -87,7 +88,7 @@ const isDirect = ({ element, type, operator, isMapped }: Fold): boolean =>
 function* mapped(device: Device, x: DeviceArray, fold: Fold, axes: Axes): GpuBlock<DeviceArray> {
   const own = sizesOf(axes);
   const y = yield* device.scratch(array(fold.type), own.count);
-  yield* device.dispatch(mapKernel(fold), { sizes: own, x, y }, { invocations: own.count });
+  yield* device.dispatch(mapKernel(flatWorkgroup(device), fold), { sizes: own, x, y }, { invocations: own.count });
   return y;
 }
 
@@ -104,11 +105,12 @@ export function withReduceRule(
   const [own, results, { operator }] = [sizesOf(axes), axes.outer * axes.inner, fold];
   const grid = { invocations: own.count };
   function* reverse(dx: Floats, dy: Floats): GpuBlock<void> {
-    if (operator === 'add') return yield* device.dispatch(spreadKernel(), { sizes: own, dy, dx }, grid);
+    if (operator === 'add')
+      return yield* device.dispatch(spreadKernel(flatWorkgroup(device)), { sizes: own, dy, dx }, grid);
     const winners = yield* device.zeros(array(u32), results);
     const claims = { sizes: own, x, y, winners: winners.as(array(atomic(u32))) };
-    yield* device.dispatch<unknown>(claimKernel(fold.type as Float), claims, grid);
-    yield* device.dispatch(awardKernel(), { sizes: own, winners, dy, dx }, grid);
+    yield* device.dispatch<unknown>(claimKernel(flatWorkgroup(device), fold.type as Float), claims, grid);
+    yield* device.dispatch(awardKernel(flatWorkgroup(device)), { sizes: own, winners, dy, dx }, grid);
   }
   return withRule(
     () => run(x, fold),
@@ -136,7 +138,7 @@ type Scan = (buffers: Operands, fold: Fold, isPlain: boolean) => GpuBlock<unknow
 /** The gradient of a running sum is the running sum from the other end. */
 export function withScanRule(device: Device, { x, y }: Operands, fold: Fold, length: number, run: Scan): Gpu<void> {
   const flip = (from: Floats, to: Floats): Gpu<void> =>
-    device.dispatch(flipKernel(), { count: length, x: from, y: to }, { invocations: length });
+    device.dispatch(flipKernel(flatWorkgroup(device)), { count: length, x: from, y: to }, { invocations: length });
   function* reverse(dx: Floats, dy: Floats): GpuBlock<void> {
     yield* flip(dy, dx);
     const sums = yield* device.scratch(array(f32), length);

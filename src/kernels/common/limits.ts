@@ -1,5 +1,5 @@
 /** What the rules that pick tilings share. Each reason why a tiling is impossible is undefined where there is no such fault. */
-import type { Abilities, Limits } from '../../index.js';
+import type { Abilities, Device, Limits } from '../../index.js';
 
 /** Whether the register file is known to be large enough for each invocation to hold more than it otherwise would. */
 export const hasManyRegisters = ({ registers = 0 }: Abilities): boolean => registers >= 65536;
@@ -10,6 +10,10 @@ export const hasLargeMemory = ({ limits }: Abilities): boolean => limits.workgro
 /** The most invocations in a workgroup of one dimension. */
 export const widestWorkgroup = ({ invocations, workgroupSize }: Limits): number =>
   Math.min(invocations, workgroupSize[0]);
+
+/** The workgroup of a kernel that takes an element to an invocation, and has no tiling. */
+export const flatWorkgroup = ({ abilities }: Device): Flat => [Math.min(256, widestWorkgroup(abilities.limits))];
+export type Flat = readonly [invocations: number];
 
 /** For a workgroup of `across` invocations along x, by `down` along y. */
 export function invocationsFault(across: number, limits: Limits, down = 1): string | undefined {

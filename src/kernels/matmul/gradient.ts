@@ -23,6 +23,7 @@ import {
   withRule,
 } from '../../index.js';
 import { type DeviceArray, floatOf, type Floats } from '../common/arguments.js';
+import { type Flat, flatWorkgroup } from '../common/limits.js';
 import { columnSums } from '../training/column-sums.js';
 import { converted, decoded, narrowed } from '../training/convert.js';
 import { type KeyedEpilogue, rectified, unchanged } from './epilogue.js';
@@ -60,17 +61,14 @@ interface Factor {
   readonly isTransposed: boolean;
 }
 
-const finishKernel = memoised((element: Float, isDense: boolean, epilogue: KeyedEpilogue) => {
+const finishKernel = memoised((workgroup: Flat, element: Float, isDense: boolean, epilogue: KeyedEpilogue) => {
   const sizes = uniform(struct({ m: u32, n: u32, count: u32, yStride: u32 }, { label: 'Sizes' }));
   const bindings = { sizes, sums: input(array(f32)), y: output(array(element)) };
-  return kernel(
-    { name: 'matmul_epilogue', workgroup: [128], bindings },
-    ({ sizes: { m, n, count, yStride }, sums, y }) => {
-      const [i, line, column] = [globalId.x, globalId.x.div(m), globalId.x.rem(m)];
-      const value = epilogue(sums.at(i), { batch: line.div(n), row: line.rem(n), column });
-      return when(i.lt(count), y.at(isDense ? i : line.mul(yStride).add(column)).store(value.to(element)));
-    },
-  );
+  return kernel({ name: 'matmul_epilogue', workgroup, bindings }, ({ sizes: { m, n, count, yStride }, sums, y }) => {
+    const [i, line, column] = [globalId.x, globalId.x.div(m), globalId.x.rem(m)];
+    const value = epilogue(sums.at(i), { batch: line.div(n), row: line.rem(n), column });
+    return when(i.lt(count), y.at(isDense ? i : line.mul(yStride).add(column)).store(value.to(element)));
+  });
 });
 
 /** The rule for a product with no epilogue and no padding. */
@@ -148,7 +146,7 @@ function withProductRule<B extends Buffers, S extends Shape>(
       yield* dense(device, own, plain, unpadded, () => program(plain, unpadded, unchanged));
       const sizes = { m, n, count, yStride: m + yPadding };
       yield* device.dispatch(
-        finishKernel(y.type.element, yPadding === 0, epilogue),
+        finishKernel(flatWorkgroup(device), y.type.element, yPadding === 0, epilogue),
         { sizes, sums, y },
         { invocations: count },
       );

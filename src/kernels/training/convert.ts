@@ -21,12 +21,12 @@ import {
   when,
 } from '../../index.js';
 import { type DeviceArray, floatOf, type Floats } from '../common/arguments.js';
+import { type Flat, flatWorkgroup } from '../common/limits.js';
 import { reduce } from '../reduce.js';
 
-const workgroup = [256] as const;
 const i = globalId.x;
 
-const copyKernel = memoised((from: Float, to: Float, isDense: boolean) => {
+const copyKernel = memoised((workgroup: Flat, from: Float, to: Float, isDense: boolean) => {
   const bindings = { sizes: uniform('vec3<u32>'), x: input(array(from)), y: output(array(to)) };
   return kernel({ name: 'convert', workgroup, bindings }, ({ sizes, x, y }) => {
     const [count, length, padding] = [sizes.x, sizes.y, sizes.z];
@@ -45,14 +45,14 @@ export function* converted<E extends Float>(
   if (x.type.element === to && padding === 0) return x as DeviceArray<E>;
   const y = yield* device.scratch(array(to), count);
   yield* device.dispatch(
-    copyKernel(x.type.element, to, padding === 0),
+    copyKernel(flatWorkgroup(device), x.type.element, to, padding === 0),
     { sizes: [count, length, padding], x, y },
     { invocations: count },
   );
   return y;
 }
 
-const decodeKernel = memoised((weights: BlockType, to: Float) => {
+const decodeKernel = memoised((workgroup: Flat, weights: BlockType, to: Float) => {
   const bindings = { w: input(array(u32)), y: output(array(to)) };
   return kernel({ name: 'decode', workgroup, bindings }, ({ w, y }) =>
     when(i.mul(4).lt(y.length), function* () {
@@ -73,7 +73,11 @@ export function* decoded<E extends Float>(
   const element = floatOf(weights);
   if (element !== undefined) return yield* converted(device, w.as(array(element)), count, to);
   const y = yield* device.scratch(array(to), count);
-  yield* device.dispatch(decodeKernel(weights, to), { w: weightWords(w), y }, { invocations: count / 4 });
+  yield* device.dispatch(
+    decodeKernel(flatWorkgroup(device), weights, to),
+    { w: weightWords(w), y },
+    { invocations: count / 4 },
+  );
   return y;
 }
 
@@ -93,7 +97,7 @@ export function scalesFor(exponent: Exp<'u32'>): Record<'up' | 'down', Exp<'f32'
   return { up: make(u32, 267).sub(own).shl(23).bitcast(f32), down: own.sub(13).shl(23).bitcast(f32) };
 }
 
-const narrowKernel = memoised((to: Float) => {
+const narrowKernel = memoised((workgroup: Flat, to: Float) => {
   const bindings = { exponent: input(array(u32)), x: input(array(f32)), y: output(array(to)) };
   return kernel({ name: 'scale_gradient', workgroup, bindings }, ({ exponent, x, y }) => {
     const { up } = scalesFor(exponent.at(0));
@@ -101,7 +105,7 @@ const narrowKernel = memoised((to: Float) => {
   });
 });
 
-const unscaleKernel = memoised(() => {
+const unscaleKernel = memoised((workgroup: Flat) => {
   const bindings = { count: uniform(u32), exponent: input(array(u32)), y: inout(array(f32)) };
   return kernel({ name: 'unscale_gradient', workgroup, bindings }, ({ count, exponent, y }) =>
     when(i.lt(count), y.at(i).mulAssign(scalesFor(exponent.at(0)).down)),
@@ -120,8 +124,8 @@ export interface Narrowed {
 export function* narrowed(device: Device, x: Floats, count: number, to: Float): GpuBlock<Narrowed> {
   if (to !== 'f16') return { values: yield* converted(device, x, count, to), *unscale() {} };
   const [exponent, values] = [yield* largestExponent(device, x, count), yield* device.scratch(array(to), count)];
-  yield* device.dispatch(narrowKernel(to), { exponent, x, y: values }, { invocations: count });
+  yield* device.dispatch(narrowKernel(flatWorkgroup(device), to), { exponent, x, y: values }, { invocations: count });
   const unscale = (y: Floats, own: number): Gpu<void> =>
-    device.dispatch(unscaleKernel(), { count: own, exponent, y }, { invocations: own });
+    device.dispatch(unscaleKernel(flatWorkgroup(device)), { count: own, exponent, y }, { invocations: own });
   return { values, exponent, unscale };
 }
