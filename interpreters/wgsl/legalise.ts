@@ -67,7 +67,7 @@ export function legalise(
   const excess = new Map([...(ragged ?? [])].map(([position, count]) => [given[position]?.id as Id, count]));
   kernel = lowerU64(lowerFloatAtomics(lowerNarrowLoads(lowerLengths(kernel, excess))));
   if (atomicUniformLoads !== true) kernel = lowerAtomicUniformLoads(kernel);
-  if (f16) kernel = overlaySums(kernel);
+  if (f16) kernel = overlaySums(kernel, abilities.limits?.workgroupMemory);
   kernel = lowerWide(kernel, { componentStores, isWhole: (id) => ragged !== undefined && !excess.has(id) });
   const vectorised = bindingsOf(kernel);
   kernel = lowerHalf(kernel, 'bf16', abilities.limits?.workgroupMemory);

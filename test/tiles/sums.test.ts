@@ -42,6 +42,10 @@ describe.each([{ kind: 'plain' }, { kind: 'products' }, { kind: 'fragments', lan
     ).toThrow(/different methods/);
   });
 
+  test('a block that is full of a number is of f32', () => {
+    expect(checkKernel(build(({ result, block }) => result.from(result.full(1).add(block))))).toEqual([]);
+  });
+
   test('a width that does not divide the stride, and a matrix with no columns, are refused', () => {
     const [matrix, corner] = [
       { stride: 6, rows: 4, columns: 4 },

@@ -338,6 +338,27 @@ describe('fast forms', () => {
     expect(arraysWith(true)).toEqual(['vec4h', 'vec4f']);
   });
 
+  test('the limit on workgroup memory counts such sums once, and a tile of halves is packed to make room for them', () => {
+    const matrices = [{ input: f16, result: f32, m: 16, n: 16, k: 16 }];
+    const device = { ...abilities, f16: true, software: false, subgroupSize: { min: 32, max: 32 }, matrices };
+    const [method, sides] = [tileMethod(device, f16), { rows: 32, columns: 32 }];
+    const bindings = { a: input(array(f16)), c: output(array(f32)) };
+    const square = kernel({ workgroup: [32], bindings }, function* ({ a, c }) {
+      const tile = yield* workgroupTile(method, sides);
+      yield* tile.storeQuads(tile.quads.map(({ row }) => a.wide(row.mul(4), 4)));
+      yield* barrier();
+      const sums = yield* accumulator(method, sides);
+      const block = yield* sums.block(yield* sums.multiply(tile, tile));
+      yield* sums.store({ data: c, stride: 32, ...sides }, { row: 0, column: 0 }, block);
+    });
+    const within = (workgroupMemory) =>
+      printWgsl(square, { abilities: { ...device, limits: { ...device.limits, workgroupMemory } } });
+    const arraysOf = ({ right }) => right.match(/(?<=var<workgroup> \w+: array<)\w+/g);
+    expect(arraysOf(within(2560 + 1024))).toEqual(['vec4h', 'vec4f']);
+    expect(arraysOf(within(2560))).toEqual(['vec2u']);
+    expect(within(2544).left.message).toMatch(/needs 2560 bytes of workgroup memory/);
+  });
+
   test("fragments use the device's shape, as they are or as tiles, and otherwise loops", async () => {
     const product = (side, stride = side) =>
       kernel({ workgroup: [128], bindings: { a: input(array(f16)), c: output(array(f32)) } }, function* ({ a, c }) {

@@ -3,12 +3,13 @@
  * mbarriers for each stage, and the kernel's own invocations consume them. Sums of halves leave through staging memory.
  */
 import { remembered } from '../../../src/ir/cached.js';
+import { isNamedInFunction } from '../../../src/ir/analysis/uses.js';
 import { invocationsOf, type Kernel } from '../../../src/ir/kernel.js';
 import { bandRows, panelWidth, warpSize } from '../../../src/ir/operations/tiles.js';
 import type { Id, Statement, TileLoad, TileStore } from '../../../src/ir/statement.js';
 import { placesOf } from '../../../src/ir/traversal/places.js';
 import { blocksOf, holds, operandsOf, walkKernel } from '../../../src/ir/traversal/walk.js';
-import { isNamedInFunction, stagesOf, tileLoadsOf } from '../../../src/passes/lower/pipeline/steps.js';
+import { stagesOf, tileLoadsOf } from '../../../src/passes/lower/pipeline/steps.js';
 import { someStatement } from '../../../src/passes/lower/search.js';
 import { multiplesIn } from '../../../src/passes/lower/toolkit.js';
 import { layoutOf, roundUp } from '../../../src/types/layout.js';

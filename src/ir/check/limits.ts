@@ -33,8 +33,8 @@ export function checkLimits(
   let bytes = 0;
   for (const global of kernel.globals)
     if (global.space === 'workgroup' && used.has(global.id)) bytes += roundUp(layoutOf(global.type).size, 16);
+  bytes = checkMissing?.(kernel, abilities, bytes, findings) ?? bytes;
   hold('workgroupMemory', limits.workgroupMemory, bytes, 'bytes of workgroup memory', 'use smaller tiles');
-  checkMissing?.(kernel, abilities, bytes, findings);
 
   const bindings = bindingsOf(kernel);
   const groups = bindings.reduce((most, { group }) => Math.max(most, group + 1), 0);

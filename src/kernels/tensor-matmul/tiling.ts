@@ -131,8 +131,8 @@ const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =
   invocations % 64 === 0 && columns % 32 === 0 && columns >= (3 * 32 * rows) / invocations;
 
 /**
- * The bytes of the tiles, alone and with the exchange through which sums leave fragments. WGSL lays that over a copied tile,
- * so it is padded against bank conflicts only if it still fits there.
+ * The bytes of the tiles, alone and with the exchange through which sums leave fragments. WGSL lays that over a copied tile
+ * outside any loop, so it is padded against bank conflicts only if it still fits there.
  */
 export function memoryOf(
   shape: TensorMatmulShape,
@@ -146,8 +146,8 @@ export function memoryOf(
   if (method.kind !== 'fragments') return { tiles, bytes: tiles, isPadded: false };
   const [bare, padding] = [(isPaired(tiling) ? 64 : 32) * tiling.invocations, 16 * tiling.invocations];
   const room = Math.max(ofX, isCopied(shape) ? ofW : 0);
-  const isPadded = bare + padding <= Math.min(room, abilities.limits.workgroupMemory - tiles);
-  return { tiles, bytes: tiles + bare + (isPadded ? padding : 0), isPadded };
+  const isOverlaid = bare <= room && !tiling.persistent;
+  return { tiles, bytes: tiles + (isOverlaid ? 0 : bare), isPadded: isOverlaid && bare + padding <= room };
 }
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */

@@ -4,6 +4,7 @@ import { type Callee, misuse } from '../../free/trace.js';
 import type { ArrayType, Component, Float } from '../../types/type.js';
 import type { Bundle } from '../expressions/bundle.js';
 import type { Exp } from '../expressions/exp-types.js';
+import { make } from '../expressions/make.js';
 import { located, type Shader } from '../program.js';
 import { barrier } from '../statements/memory.js';
 import type { Ref } from '../statements/ref.js';
@@ -119,9 +120,10 @@ export class Accumulator {
     return located(siteOf(this.block), program);
   }
 
-  /** A block with one value in every element. */
-  full<T extends Component>(value: Exp<T>): Block<T> {
-    return this.rowIndex.zip(this.columnIndex, () => value);
+  /** A block with one value in every element. A number is f32. */
+  full<T extends Component = 'f32'>(value: Exp<T> | number): Block<T> {
+    const element = (typeof value === 'number' ? make('f32', value) : value) as Exp<T>;
+    return this.rowIndex.zip(this.columnIndex, () => element);
   }
 
   /** This invocation's share of the sums. */

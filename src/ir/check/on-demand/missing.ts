@@ -1,6 +1,8 @@
 /** What a kernel asks of a device that lacks subgroups, wide ones, a language extension or forward progress. */
-import { roundUp } from '../../../types/layout.js';
+import { byteSize, roundUp } from '../../../types/layout.js';
 import { lacks, subgroupSizeOf, type Abilities } from '../../abilities.js';
+import { overlayOf } from '../../analysis/overlay.js';
+import { symbolsOf } from '../../analysis/symbols.js';
 import type { Finding } from '../../finding.js';
 import { invocationsOf, type Kernel } from '../../kernel.js';
 import type { Id, SourceLocation, Statement } from '../../statement.js';
@@ -64,11 +66,22 @@ function strayShuffle(kernel: Kernel, size: number): Statement | undefined {
   return stray !== undefined && firstStatement(kernel, readsSize) === undefined ? stray : undefined;
 }
 
-/** Adds to `findings`. `bytes` is the kernel's own workgroup memory. */
-export function checkMissing(kernel: Kernel, abilities: Abilities, bytes: number, findings: Finding[]): void {
+/** The workgroup memory that lower/memory/overlay.ts saves, on a device with subgroup matrices and no tile products. */
+function overlaidBytes(kernel: Kernel, { f16, matrices, tileInvocations }: Abilities): number {
+  if (!f16 || matrices.length === 0 || tileInvocations !== undefined) return 0;
+  const fills = (each: Statement): boolean =>
+    each.kind === 'tileLoad' ||
+    (each.kind === 'store' && each.view === 'wide' && symbolsOf(kernel).types.get(each.value) === 'vec4<f16>');
+  const found = overlayOf(kernel, fills);
+  return found === undefined ? 0 : byteSize(found.sums.type);
+}
+
+/** Adds to `findings`, and answers how much of the `declared` workgroup memory counts against the limit. */
+export function checkMissing(kernel: Kernel, abilities: Abilities, declared: number, findings: Finding[]): number {
   const report = (at: SourceLocation | undefined, message: string): void =>
     attempt(findings, at, () => refuse(message));
   const limit = abilities.limits.workgroupMemory;
+  const bytes = declared - (declared > limit ? overlaidBytes(kernel, abilities) : 0);
   const emulation = bytes <= limit ? emulationOf(kernel, abilities) : undefined;
   if (emulation !== undefined && bytes + emulation.bytes > limit)
     report(
@@ -88,7 +101,7 @@ export function checkMissing(kernel: Kernel, abilities: Abilities, bytes: number
     );
   const size = abilities.subgroupSize?.max ?? subgroupSizeOf(abilities);
   const shuffle = strayShuffle(kernel, size);
-  if (shuffle === undefined) return;
   const message = `This team or shuffle needs more than ${size} lanes, which is this device's largest subgroupSize: take the width from abilities.subgroupSize, or use workgroupReduce`;
-  attempt(findings, shuffle.at, () => refuse(message, { kind: 'inactive-lane' }));
+  if (shuffle !== undefined) attempt(findings, shuffle.at, () => refuse(message, { kind: 'inactive-lane' }));
+  return bytes;
 }

@@ -3,35 +3,15 @@
  * That decides how many workgroups share a multiprocessor. Subgroup matrices may lie in an array of any type, so the tile
  * becomes an array of words, which halves and sums both pass through unchanged.
  */
+import { overlayOf } from '../../../ir/analysis/overlay.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
-import type { Kernel, Variable } from '../../../ir/kernel.js';
+import type { Kernel } from '../../../ir/kernel.js';
 import type { Id, Place, Statement, Store } from '../../../ir/statement.js';
 import { blocksOf, holds } from '../../../ir/traversal/walk.js';
-import { isArray } from '../../../types/inspect.js';
-import { byteSize } from '../../../types/layout.js';
+import { byteSize, roundUp } from '../../../types/layout.js';
 import { array } from '../../../types/type.js';
 import { placeAt, rewrite } from '../../rewrite.js';
-import { isNamedInFunction, namesRoot, usesOf } from '../pipeline/steps.js';
 import { multiplesIn, splitPlace, withU32 } from '../toolkit.js';
-
-/** The workgroup arrays with no first contents that the entry point alone names: in `fragment` statements, and in `others`. */
-const arraysOf = (
-  kernel: Kernel,
-  element: 'f16' | 'f32',
-  fragment: Statement['kind'],
-  others: (statement: Statement) => boolean,
-): Variable[] =>
-  kernel.globals.filter(
-    (global): global is Variable =>
-      global.space === 'workgroup' &&
-      global.uninitialized === true &&
-      isArray(global.type) &&
-      global.type.element === element &&
-      byteSize(global.type) % 16 === 0 &&
-      !isNamedInFunction(kernel, global.id) &&
-      holds(kernel.body, (each) => namesRoot(each, global.id) && each.kind === fragment) &&
-      !holds(kernel.body, (each) => namesRoot(each, global.id) && each.kind !== fragment && !others(each)),
-  );
 
 /** A store of 4 halves, or two that fill 16 aligned bytes. `words` are what each was cast from, unless it is zeros. */
 interface StoreRun {
@@ -39,8 +19,11 @@ interface StoreRun {
   readonly words: readonly (Id | 'zeros')[];
 }
 
-/** The runs, by each of their stores. Halves that were never words have none: without a bitcast, packing them is slow. */
-function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
+/** The runs, by each of their stores. */
+type Runs = ReadonlyMap<Statement, StoreRun>;
+
+/** Halves that were never words have runs only if it `packs` them, which is slow without a bitcast. */
+function runsIn(kernel: Kernel, packs: boolean): Runs {
   const [{ definitions, types }, isMultiple] = [symbolsOf(kernel), multiplesIn(kernel)];
   const applied = (id: Id | undefined, op: string): readonly Id[] | undefined => {
     const definition = definitions.get(id as Id);
@@ -48,7 +31,8 @@ function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
   };
   const wordsOf = (store: Statement | undefined): Id | 'zeros' | undefined => {
     if (store?.kind !== 'store' || store.view !== 'wide' || types.get(store.value) !== 'vec4<f16>') return undefined;
-    return applied(store.value, 'construct')?.length === 0 ? 'zeros' : applied(store.value, 'bitcast')?.[0];
+    if (applied(store.value, 'construct')?.length === 0) return 'zeros';
+    return applied(store.value, 'bitcast')?.[0] ?? (packs ? store.value : undefined);
   };
   const areAdjacent = ([first, second]: readonly [Store, Store]): boolean => {
     const [start, next] = [first, second].map(({ place }) => (place.path.at(-1) as { readonly index?: Id }).index);
@@ -73,21 +57,20 @@ function runsIn(kernel: Kernel): Map<Statement, StoreRun> {
   return runs;
 }
 
-/** Fragments must have been lowered to the device's own, whose rows are aligned. */
-export function overlaySums(kernel: Kernel): Kernel {
-  const isQuad = (each: Statement): boolean =>
-    each.kind === 'load' && each.view === 'wide' && each.type === 'vec4<f32>';
-  const [sums] = arraysOf(kernel, 'f32', 'fragmentStore', isQuad);
-  if (sums === undefined) return kernel;
-  const isFree = ({ id }: Variable): boolean =>
-    kernel.body
-      .slice(usesOf(kernel.body, id).at(-1), usesOf(kernel.body, sums.id)[0])
-      .some((each) => each.kind === 'barrier' && each.scope === 'workgroup');
-  const runs = runsIn(kernel);
-  const tile = arraysOf(kernel, 'f16', 'fragmentLoad', (each) => runs.has(each)).find(
-    (each) => byteSize(each.type) >= byteSize(sums.type) && isFree(each),
+/** Fragments must have been lowered to the device's own, whose rows are aligned. `limit` is the device's workgroup memory. */
+export function overlaySums(kernel: Kernel, limit = Infinity): Kernel {
+  if (!holds(kernel.body, ({ kind }) => kind === 'fragmentStore')) return kernel;
+  const bytes = kernel.globals.reduce(
+    (sum, each) => sum + (each.space === 'workgroup' ? roundUp(byteSize(each.type), 16) : 0),
+    0,
   );
-  if (tile === undefined) return kernel;
+  const findAmong = (runs: Runs) => {
+    const found = overlayOf(kernel, (each) => runs.has(each));
+    return found && { ...found, runs };
+  };
+  const found = findAmong(runsIn(kernel, false)) ?? (bytes > limit ? findAmong(runsIn(kernel, true)) : undefined);
+  if (found === undefined) return kernel;
+  const { sums, tile, runs } = found;
 
   // Every access must be as wide as the narrowest store, for the array to become one of vectors.
   const isNarrow = [...runs.values()].some(({ stores }) => stores.length === 1 && stores[0].place.root === tile.id);

@@ -5,6 +5,7 @@
 import { Exit, exitsOf } from '../../../ir/analysis/exits.js';
 import { purityOf } from '../../../ir/analysis/purity.js';
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { isNamedInFunction, usesOf } from '../../../ir/analysis/uses.js';
 import type { Kernel } from '../../../ir/kernel.js';
 import { tileLength } from '../../../ir/operations/tiles.js';
 import type { For, Id, Statement, TileLoad } from '../../../ir/statement.js';
@@ -15,16 +16,7 @@ import { rewrite, type Rewriter } from '../../rewrite.js';
 import { someStatement } from '../search.js';
 import { withU32 } from '../toolkit.js';
 import { clearPastEdges, fillByCopies, fillByRegisters, type Finish } from './fill.js';
-import {
-  endsProducts,
-  isNamedInFunction,
-  isTileLoad,
-  outlives,
-  overlaps,
-  stagesOf,
-  tileLoadsOf,
-  usesOf,
-} from './steps.js';
+import { endsProducts, isTileLoad, outlives, overlaps, stagesOf, tileLoadsOf } from './steps.js';
 import { copyWidths, registerWidths } from './widths.js';
 
 export interface TileLoadOptions {

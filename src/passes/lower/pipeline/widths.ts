@@ -1,5 +1,6 @@
 /** How many elements a tile load can move at once, from what range analysis proves of its matrix and corner. */
 import { symbolsOf } from '../../../ir/analysis/symbols.js';
+import { namesRoot } from '../../../ir/analysis/uses.js';
 import type { Global, Kernel } from '../../../ir/kernel.js';
 import type { Id, Statement, TileLoad } from '../../../ir/statement.js';
 import { placeType } from '../../../ir/traversal/walk.js';
@@ -8,7 +9,7 @@ import { array, type Float } from '../../../types/type.js';
 import { someStatement } from '../search.js';
 import { multiplesIn } from '../toolkit.js';
 import { fullRun } from './fill.js';
-import { isTileLoad, namesRoot } from './steps.js';
+import { isTileLoad } from './steps.js';
 
 export interface Widths {
   /** By the id of each load. */
