@@ -25,6 +25,8 @@ export interface SubBlock {
   readonly quants: readonly Exp<'f32'>[];
   /** For a type with `blockLevels`, each quant's index into them. */
   readonly codes: readonly Exp<'u32'>[];
+  /** Where each of the `codes` lies: from `bit` up in `word`, among other bits. */
+  readonly codeBits: readonly { readonly word: Exp<'u32'>; readonly bit: number }[];
   /** For integers, the quants plus `zero`, four signed bytes to a word. For a type with `blockLevels`, its `codes`. */
   readonly packed: readonly Exp<'u32'>[];
   readonly zero: number;
@@ -123,6 +125,9 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
         },
         get inPlace() {
           return members.map(quant.inPlace);
+        },
+        get codeBits() {
+          return members.map(quant.bits);
         },
         get packed() {
           return range(members.length >> 2).map((word) => quant.bytes(members[4 * word] as number));
@@ -278,7 +283,7 @@ export function workgroupWeights(
   which: number | readonly number[],
 ): WorkgroupWeights {
   const [block, site] = [elementsOf(workgroupWeights, type, which), siteOf(workgroupWeights)];
-  const rotation = rotationOf(block.format, index, block.mask, 16, 2);
+  const rotation = rotationOf(block.format, index, block.mask, 4, 2);
   const [given, loads] = [{ ...block, rotation, index, rowStart: () => make(u32, 0) }, [] as Load[]];
   function zero(load: Load): Exp {
     loads.push(load);

@@ -1,5 +1,6 @@
 import { array, f16, f32, Gpu, output, run, runPromise, u32, uniform } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
+import { decodeBlocks } from 'isokernel/formats';
 import { gatedLinear, linear, linearHook, matvec, project, qkv, ropeTable, writeCache } from 'isokernel/kernels';
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
@@ -60,31 +61,95 @@ test.each([
   }),
 );
 
+test.each(['IQ4_NL', 'IQ4_XS', 'MXFP4'] as const)(
+  'matvec holds parity where %s has a codebook for each bank',
+  (weights) =>
+    expect(matvec.family).toHoldParity({
+      ...effort,
+      cases: 1,
+      budget: 2e5,
+      shape: { weights, k: 1280, m: 3, activations: f32 },
+      tilings: [{ invocations: 40, rows: 2, piece: 32, atOnce: 1, prefetch: true }],
+    }),
+);
+
 const copying = { asyncCopy: true, subnormals: true, limits: { ...portableLimits, workgroupMemory: 227 * 1024 } };
 const ringed = { invocations: 16, rows: 6, piece: 32, atOnce: 2, prefetch: true };
 
-// Rows of one pass, and of a pass and a half, by copies of 4, 8 and 16 bytes.
+// Rows of one pass, and of a pass and a half, by copies of 4, 8 and 16 bytes. The last two are not whole words.
 test.each([
-  ['Q2_K', 1536, 64, f32],
-  ['Q3_K', 1024, 64, f32],
-  ['Q6_K', 512, 32, 'int8'],
-  ['Q5_0', 768, 32, f32],
-  ['MXFP4', 768, 32, f32],
+  ['Q2_K', 1536, 7, 64, f32],
+  ['Q3_K', 1024, 7, 64, f32],
+  ['Q6_K', 512, 7, 32, 'int8'],
+  ['Q5_0', 768, 7, 32, f32],
+  ['MXFP4', 768, 7, 32, f32],
+  ['Q6_K', 768, 8, 32, f32],
+  ['MXFP4', 192, 56, 32, f32],
 ] as const)(
   'matvec holds parity on %s that passes through workgroup memory',
-  async (weights, k, piece, activations) => {
+  async (weights, k, m, piece, activations) => {
     const tiling = { ...ringed, piece };
-    expect(ringOf([weights], k, tiling, copying as never)).toBeDefined();
+    expect(ringOf([weights], { k, heights: [m] }, tiling, copying as never)).toBeDefined();
     await expect(matvec.family).toHoldParity({
       ...effort,
       abilities: copying,
       cases: onNvidia ? 8 : 1,
       budget: 2e5,
-      shape: { weights, k, m: 7, activations },
+      shape: { weights, k, m, activations },
       tilings: [tiling],
     });
   },
 );
+
+test.each([-120, 0, 120])('MXFP4 is exact through halves, with activations near 2^%d', async (power) => {
+  const [m, k] = [8, 64];
+  // The scales cancel the activations' size, and each row has every code.
+  const w = Uint8Array.from({ length: (m * k * 17) / 32 }, (_, i) => (i % 17 === 0 ? 128 - power : i * 83));
+  const x = Float32Array.from({ length: k }, (_, i) => (2 ** power * (i - 20)) / 64);
+  const weights = decodeBlocks('MXFP4', w);
+  const program = Gpu.withDevice(function* (device) {
+    const buffers = { w: yield* device.fromBytes(array(u32), w), x: yield* device.buffer(array(f32), x) };
+    const y = yield* device.zeros(array(f32), m);
+    yield* matvec(device, { ...buffers, y }, { m, k, weights: 'MXFP4', tiling: ringed });
+    return [...(yield* y.read())];
+  });
+  const expected = Array.from({ length: m }, (_, row) =>
+    x.reduce((sum, each, i) => sum + each * weights[row * k + i], 0),
+  );
+  expect(await runPromise(cpu({ abilities: copying }), program)).toEqual(expected);
+});
+
+test('projections that share a dispatch take rows a period apart', async () => {
+  const [k, heights] = [64, [28, 8]];
+  const matrices = heights.map((m) =>
+    Uint8Array.from({ length: (m * k * 18) / 32 }, (_, i) => [0, 0x3c][i % 18] ?? i * m),
+  );
+  const x = Float32Array.from({ length: k }, (_, i) => i - 20);
+  const program = Gpu.withDevice(function* (device) {
+    const [buffers, projections] = [{ x: yield* device.buffer(array(f32), x) }, []];
+    for (const [i, m] of heights.entries()) {
+      const name = `y${i}`;
+      buffers[name] = yield* device.zeros(array(f32), m);
+      const hook = linearHook({
+        bindings: { [name]: output(array(f32)) },
+        store: ([sum], { rows: [row] }, handles) => handles[name].at(row).store(sum),
+      });
+      projections.push({
+        m,
+        hook,
+        matrices: [{ w: yield* device.fromBytes(array(u32), matrices[i]), weights: 'IQ4_NL' }],
+      });
+    }
+    yield* project(device, buffers, { k, projections, tiling: { ...rows, ...ringed } });
+    return [[...(yield* buffers.y0.read())], [...(yield* buffers.y1.read())]];
+  });
+  const expected = heights.map((m, part) => {
+    const weights = decodeBlocks('IQ4_NL', matrices[part]);
+    return Array.from({ length: m }, (_, row) => x.reduce((sum, each, i) => sum + each * weights[row * k + i], 0));
+  });
+  expect(ringOf(['IQ4_NL'], { k, heights }, ringed, copying as never)?.period).toBe(4);
+  expect(await runPromise(cpu({ abilities: copying }), program)).toEqual(expected);
+});
 
 test('gatedLinear holds parity where two types and a norm share the ring', () =>
   expect(gatedLinear.family).toHoldParity({

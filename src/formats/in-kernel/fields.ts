@@ -50,6 +50,8 @@ export interface FieldReader {
   subnormal(element: number): { readonly value: Exp<'f32'>; readonly unit: number; readonly bias: number };
   /** An unsigned integer, as `value * 2 ** exponent`, where `value` is its bits read in place as a subnormal f32. */
   inPlace(element: number): { readonly value: Exp<'f32'>; readonly exponent: number };
+  /** Where an integer's bits lie. */
+  bits(element: number): Piece;
   /** An integer's bits, as an index. */
   code(element: number): Word;
   /** The bits of four integers from this element on, a byte each. */
@@ -124,6 +126,7 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
       const bits = shifted(word, bit - lowest).and((2 ** width - 1) * 2 ** lowest);
       return { value: bits.bitcast(f32), exponent: 149 - lowest };
     },
+    bits: whole,
     code(element) {
       // Dawn sees that a remainder is in bounds, and clamps a masked index.
       const { word, bit, width } = whole(element);

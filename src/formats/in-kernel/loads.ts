@@ -7,7 +7,7 @@ import { plus } from '../../shader/tiles/tile.js';
 import { remembered } from '../../ir/cached.js';
 import { range } from '../../types/inspect.js';
 import { bitPosition, type Bits, type BlockFormat, fieldsOf } from '../blocks.js';
-import { alignmentOf, merged, type WeightRotation } from './rotation.js';
+import { alignmentOf, loadsScale, merged, type WeightRotation } from './rotation.js';
 
 export type Word = Exp<'u32'>;
 
@@ -112,6 +112,22 @@ export function locator(
     return shift.eq(0).select(low, joined);
   }
 
+  const hasScale = rotation !== undefined && loadsScale(format, mask, rotation.unit);
+  const blockStart = index.div(format.elements).mul(format.bytes);
+  /** Word `offset` of the 16-byte loads that cover the block. */
+  const coveringWord = (offset: number): Word =>
+    wordOf(['covering'], offset, 4, (first) => plus(rowStart(4).add(blockStart.div(16).mul(4)), first));
+
+  /** The word that begins with the block's first bytes. */
+  function leadingWord(): Word {
+    const pairAt = (first: number): Word =>
+      blockStart
+        .and(4)
+        .eq(0)
+        .select(coveringWord(first), coveringWord(first + 1));
+    return blockStart.and(8).eq(0).select(pairAt(0), pairAt(2)).shr(blockStart.rem(4).mul(8));
+  }
+
   /** Word `offset` of a part that starts at byte `from`. `isWanted` says which others are. */
   function rotatedWord(
     rotation: WeightRotation,
@@ -121,14 +137,18 @@ export function locator(
     isWanted: (offset: number) => boolean,
   ): Word {
     const [{ unit, run }, width] = [rotation, rotation.unit / 4];
-    const inRow = plus(index.div(format.elements).mul(format.bytes), sumOf(index, scaled(terms, 4)) ?? 0);
+    const inRow = plus(blockStart, sumOf(index, scaled(terms, 4)) ?? 0);
     // The load that holds the byte at so many words into the part, or the byte before it.
     const wordAt = (at: number, back: number): Word =>
       wordOf(['rotated', terms, from, back], at, width, (first) => {
-        const byte = plus(inRow, from + 4 * first - back);
-        return rowStart(4).add(byte.div(unit).mul(width));
+        const [byte, further] = [
+          plus(inRow, from + (back === 0 ? 0 : unit - back)),
+          back === 0 ? first : first - width,
+        ];
+        return plus(rowStart(4).add(byte.div(unit).mul(width)), further);
       });
     const [nth, after] = [offset % (run / 4), offset + run / 4];
+    if (hasScale) return merged(rotation, nth, coveringWord(offset), coveringWord(after));
     if (nth >= width) return wordAt(offset, 0);
     return merged(rotation, nth, wordAt(offset, 0), wordAt(after, isWanted(after) ? 0 : 1));
   }
@@ -161,6 +181,7 @@ export function locator(
     const isWanted = (offset: number): boolean => positions.some((position) => (position - part.bit) >> 5 === offset);
     function unitAt(offset: number): Word {
       if (turning !== undefined) return rotatedWord(turning, terms, phase, offset, isWanted);
+      if (hasScale) return leadingWord();
       if (size < 4) return narrow(terms, offset, size);
       if (aligned < 4) return unalignedWord(terms, offset, phase);
       return part.bit < 8 * header ? headerWord(terms, offset) : alignedWord(terms, offset, width);

@@ -4,6 +4,7 @@
  */
 import type { Exp } from '../../shader/expressions/exp-types.js';
 import { make } from '../../shader/expressions/make.js';
+import { range } from '../../types/inspect.js';
 import { u32 } from '../../types/type.js';
 import type { Bits, BlockFormat } from '../blocks.js';
 
@@ -16,32 +17,51 @@ export interface WeightRotation {
   /** `by` is a multiple of `step` and less than `unit`, which is also the bytes of a load. All are powers of two. */
   readonly step: number;
   readonly unit: number;
+  /** Every row's decoding uses these. `define` them before a loop over rows, or it may work them out in each pass. */
+  readonly masks: readonly Exp<'u32'>[];
 }
 
 export const alignmentOf = (...bytes: number[]): number =>
   [16, 8, 4, 2].find((unit) => bytes.every((count) => count % unit === 0)) ?? 1;
 
 /**
+ * Whether the loads of a rotated block start with the one that holds its scale, which then needs none of its own. That is
+ * no more loads where the block is a scale of one or two bytes and then whole runs.
+ */
+export const loadsScale = ({ bytes, elements, quant }: BlockFormat, mask: number, unit: number): boolean =>
+  unit === 16 && mask + 1 === elements && quant.parts[0]?.bit === 8 * alignmentOf(bytes);
+
+/**
  * For the elements that `mask` spans from `index`, in rows whose bytes `alignment` divides. Undefined where it gains nothing,
  * or where the quants have more than `mostParts`, each of which takes the registers of two wide loads.
  */
 export function rotationOf(
-  { bytes, elements, quant, scale }: BlockFormat,
+  format: BlockFormat,
   index: Word,
   mask: number,
   alignment: number,
   mostParts: number,
 ): WeightRotation | undefined {
+  const { bytes, elements, quant, scale } = format;
   const [run, start] = [alignmentOf(mask + 1), (quant.parts[0] as Bits).bit / 8];
   const [unit, step] = [alignmentOf(run, alignment), alignmentOf(bytes, start)];
   const turnsAlike = quant.parts.every(({ bit, steps }) => steps[0]?.stride === 8 && (bit / 8 - start) % 16 === 0);
   const gains = scale.length > 0 && quant.parts.length <= mostParts && turnsAlike && step < 4 && unit >= 4;
-  return gains ? { run, step, unit, by: index.div(elements).mul(bytes).add(start).rem(unit) } : undefined;
+  if (!gains) return undefined;
+  const by = index.div(elements).mul(bytes).add(start).rem(unit);
+  const from = loadsScale(format, mask, unit) ? by.add(15).rem(16).add(1) : by;
+  return { run, step, unit, by, masks: range(unit / 4).map((nth) => bytesFrom(from, nth)) };
+}
+
+/** The bytes of a load's word `nth` that lie at `by` or later. */
+function bytesFrom(by: Word, nth: number): Word {
+  const spilled = by.max(4 * nth).sub(4 * nth);
+  return spilled.lt(4).select(make(u32, 0xffffffff).shl(spilled.mul(8)), 0);
 }
 
 /** Word `nth` of a rotated run, from that word of its first load and of its last. */
-export function merged({ by }: WeightRotation, nth: number, first: Word, last: Word): Word {
-  const spilled = by.max(4 * nth).sub(4 * nth);
-  const kept = spilled.lt(4).select(make(u32, 0xffffffff).shl(spilled.mul(8)), 0);
-  return first.xor(last).and(kept).xor(last);
-}
+export const merged = ({ masks }: WeightRotation, nth: number, first: Word, last: Word): Word =>
+  first
+    .xor(last)
+    .and(masks[nth] as Word)
+    .xor(last);

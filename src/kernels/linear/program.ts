@@ -1,6 +1,7 @@
 /** The dispatches of a linear layer, by each method. */
-import { blockSize, weightWords } from '../../formats/index.js';
+import { blockSize, type BlockType, weightWords } from '../../formats/index.js';
 import {
+  type Abilities,
   array,
   type ArrayType,
   type Device,
@@ -22,6 +23,7 @@ import { byRowsKernel } from './kernels/by-rows.js';
 import { groupsOf, packetsOf, xWidth } from './kernels/row-sums.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
+import { type Lookup, SHIFTED_BYTES } from './kernels/codebook.js';
 import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
@@ -40,7 +42,7 @@ import {
 } from './plan.js';
 import { divisionOf, stagedStages } from './staging.js';
 import { ringOf } from './ring.js';
-import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf } from './tiling.js';
+import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf, tableBytes } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
 
@@ -64,6 +66,18 @@ const storageIn = (plans: readonly PartPlan[]): number =>
 const weightArguments = (matrices: readonly Matrix[]): Named =>
   Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, weightWords(w)]));
 
+function lookupOf(types: readonly BlockType[], tiling: MatvecTiling, { limits }: Abilities): Lookup {
+  const room = limits.workgroupMemory - tableBytes(tiling);
+  // A narrow workgroup would spend longer on filling the larger codebook than it saves.
+  return tiling.invocations >= 32 && new Set(types).size * SHIFTED_BYTES <= room ? 'shifts' : 'codes';
+}
+
+/** Small blocks run slower when peeled, if their loads are narrow or their products are of integers. */
+function gainsByPeeling(weights: BlockType, isInt8: boolean): boolean {
+  const { elements, bytes } = blockSize(weights);
+  return elements !== 32 || (!isInt8 && bytes % 16 <= 2);
+}
+
 export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
   const { x, gain, epsilon = 0, k, n, parts, given } = layer;
   const [plans, matrices] = [plansOf(parts), parts.flatMap((part) => part.matrices)];
@@ -74,14 +88,11 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
   const { invocations, rows, piece, atOnce = 1, prefetch = false, unroll = false } = tiling;
   const offsets = Object.fromEntries(matrices.map(({ weights }) => [weights, offsetsOf(weights, k, piece)]));
   const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
-  const alignments = Object.fromEntries(matrices.map(({ weights }) => [weights, rowAlignment(weights, k)]));
   const isOnePass = Object.values(offsets).every(({ length }) => length * invocations === k);
-  const ring = ringOf(
-    matrices.map(({ weights }) => weights),
-    k,
-    tiling,
-    device.abilities,
-  );
+  const types = matrices.map(({ weights }) => weights);
+  const alignments = Object.fromEntries(types.map((weights) => [weights, rowAlignment(weights, k)]));
+  const heights = parts.map(({ m, hook }) => (rowsTogether(hook) === 1 ? m : 1));
+  const ring = ringOf(types, { k, heights }, tiling, device.abilities);
   const plan = {
     invocations,
     rows,
@@ -89,7 +100,12 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     prefetch,
     unroll,
     ring,
-    peels: !device.abilities.asyncCopy && prefetch && isOnePass && matrices.length === 1,
+    peels:
+      !device.abilities.asyncCopy &&
+      prefetch &&
+      isOnePass &&
+      types.every((weights) => types.length === 1 && gainsByPeeling(weights, kinds.int8)),
+    lookup: ring === undefined ? lookupOf(types, tiling, device.abilities) : ('bytes' as const),
     parts: plans,
     offsets,
     alignments,
@@ -103,8 +119,9 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     ...weightArguments(matrices),
     ...finishArguments(parts, given),
   };
-  const counts = parts.map(({ m, hook }, i) =>
-    Math.ceil(m / rowsTogether(hook) / groupsOf(rows, plans[i] as PartPlan)),
+  const period = ring?.period ?? 1;
+  const counts = parts.map(
+    ({ m, hook }, i) => period * Math.ceil(m / period / rowsTogether(hook) / groupsOf(rows, plans[i] as PartPlan)),
   );
   yield* device.dispatch(byRowsKernel(plan), bound as never, { workgroups: [counts.reduce((a, b) => a + b), n] });
 }

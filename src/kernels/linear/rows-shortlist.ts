@@ -41,7 +41,7 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   const direct = [inWaves(Math.floor(resident / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
   const wide = { invocations: invocationsUpTo(256), piece };
   const copying = { ...inWaves(residentOf(wide), 32, STAGE_ROWS), ...wide };
-  return ringOf([weights], k, copying, abilities) === undefined ? direct : [copying, ...direct];
+  return ringOf([weights], { k, heights: [m] }, copying, abilities) === undefined ? direct : [copying, ...direct];
 }
 
 export function matvecShortlist(

@@ -41,12 +41,13 @@ export interface LoadOrder {
 }
 
 function turnedOrder(offsets: readonly number[], width: PacketWidth, rotation?: WeightRotation): LoadOrder {
-  if (rotation !== undefined)
-    return { turn: rotation, arranged: (values) => shifted(values, rotation, rotation.step, width, 1) };
-  if (offsets[15] !== 15) return { arranged: (values) => values };
+  const rotated: LoadOrder['arranged'] = (values) =>
+    rotation === undefined ? values : shifted(values, rotation, rotation.step, width, 1);
+  if (rotation !== undefined && rotation.unit > width) return { turn: rotation, arranged: rotated };
+  if (offsets[15] !== 15) return { arranged: rotated };
   // Runs of 16 start in the same few banks of the cache. A swizzle has neighbouring invocations take different packets of them.
   const turn = { run: 16, step: 4, by: localIndex.div(2).rem(4).mul(4) };
-  return { turn, arranged: (values) => shifted(values, turn, turn.step, turn.run, -1) };
+  return { turn, arranged: (values) => rotated(shifted(values, turn, turn.step, turn.run, -1)) };
 }
 
 export function loadOrderOf(offsets: readonly number[], width: PacketWidth, rotation?: WeightRotation): LoadOrder {

@@ -25,10 +25,11 @@ import {
   workgroupId,
   workgroupMemory,
 } from '../../../index.js';
-import { type Index, plus, type Real, summed } from '../../common/packet.js';
+import { each, type Index, plus, type Real, summed, zipWith } from '../../common/packet.js';
 import { inverseRms, squares } from '../../model/norm.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type PartPlan, sumsTogether } from '../plan.js';
+import { quantReader } from './codebook.js';
 import { accumulate, type Context, groupsOf, packetsOf, type RowsPlan, xWidth } from './row-sums.js';
 import { tableOf } from '../tiling.js';
 
@@ -39,6 +40,7 @@ const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, strid
 
 export const byRowsKernel = memoised((plan: RowsPlan) => {
   const { invocations, parts, norm } = plan;
+  const period = plan.ring?.period ?? 1;
   const sumLines = parts.map((part) => groupsOf(plan.rows, part) * sumsTogether(part));
   const normLine = Math.max(...sumLines);
   const isWrittenOnce = plan.isOnePass && sumLines.every((count) => count === normLine);
@@ -58,23 +60,27 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
 
   return kernel({ name: 'matvec', workgroup: [invocations], bindings, hints }, function* (handles) {
     const { k, epsilon } = handles.sizes;
+    // The ring comes first, so that its rows start on cache lines.
+    const ring =
+      plan.ring && (yield* workgroupMemory(array(u32, plan.ring.words), { label: 'ring', uninitialized: true }));
     const table = yield* workgroupMemory(array(f32, lines * pitch), {
       label: 'partials',
       uninitialized: isWrittenOnce,
     });
     const totals = yield* workgroupMemory(array(f32, lines * segments), { label: 'totals', uninitialized: true });
-    const ring =
-      plan.ring && (yield* workgroupMemory(array(u32, plan.ring.words), { label: 'ring', uninitialized: true }));
+    const types = [...new Set(parts.flatMap(({ matrices }) => matrices.map(({ weights }) => weights)))];
+    const quantReaders = yield* each(types, (weights) => quantReader(weights, invocations, plan.lookup));
+    const readers = new Map(zipWith(types, quantReaders, (weights, reader) => [weights, reader] as const));
     const add: Context['add'] = (line, value) => {
       const place = table.at(localIndex.add(typeof line === 'number' ? line * pitch : line.mul(pitch)));
       return isWrittenOnce ? place.store(value) : place.addAssign(value);
     };
 
     function* project(part: PartPlan, m: Index, workgroup: Index): ShaderBlock<void> {
-      const [groups, count] = [groupsOf(plan.rows, part), m.div(rowsTogether(part.hook))];
-      const first = workgroup.mul(groups);
+      const [groups, count] = [groupsOf(plan.rows, part), m.div(period * rowsTogether(part.hook))];
+      const [first, phase] = [workgroup.div(period).mul(groups), workgroup.rem(period)];
       for (const weights of new Set(part.matrices.map(({ weights }) => weights)))
-        yield* accumulate({ plan, handles, k, ring, add, normLine }, part, weights, first, count);
+        yield* accumulate({ plan, handles, k, phase, ring, readers, add, normLine }, part, weights, first, count);
       yield* barrier();
       yield* forRange({ from: localIndex, to: lines * segments, step: invocations }, function* (task) {
         const start = task.div(segments).mul(pitch).add(task.rem(segments));
@@ -87,7 +93,7 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
         const sums = yield* linesFrom(group.mul(sumsTogether(part)), sumsTogether(part));
         const [clamped, scaled] = yield* linesFrom(make(u32, normLine), lines - normLine);
         const normalise = norm ? inverseRms(clamped as Real, scaled as Real, k.to(f32), epsilon) : undefined;
-        const at = { token: workgroupId.y, rows: rowsOf(part.hook, first.add(group)), m };
+        const at = { token: workgroupId.y, rows: rowsOf(part.hook, first.add(group).mul(period).add(phase)), m };
         const finished = sums.map((sum) => (normalise?.(sum) ?? sum) as Real);
         yield* finish(part, handles, finished, at);
       });
@@ -96,8 +102,11 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
     function* from(position: number, workgroup: Index): ShaderBlock<void> {
       const [part, m] = [parts[position] as PartPlan, handles.sizes.field(`m${position}` as 'k')];
       if (position === parts.length - 1) return yield* project(part, m, workgroup);
-      const perWorkgroup = groupsOf(plan.rows, part) * rowsTogether(part.hook);
-      const count = m.add(perWorkgroup - 1).div(perWorkgroup);
+      const perPeriod = period * groupsOf(plan.rows, part) * rowsTogether(part.hook);
+      const count = m
+        .add(perPeriod - 1)
+        .div(perPeriod)
+        .mul(period);
       yield* when(
         workgroup.lt(count),
         () => project(part, m, workgroup),

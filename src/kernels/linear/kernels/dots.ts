@@ -5,7 +5,7 @@
 import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
 import { define, type Exp, f32, i32, make, Shader, type ShaderBlock, u32, unroll, vec } from '../../../index.js';
 import { each, type Real, summed, times } from '../../common/packet.js';
-import type { QuantReader } from './pieces.js';
+import type { QuantReader } from './codebook.js';
 
 /** Takes the sub-blocks of one row's piece. */
 export type Dot = (subBlocks: readonly SubBlock[]) => Shader<Real>;

@@ -2,29 +2,9 @@
  * A piece is the weights of a row that one invocation takes at a time, chosen so that it uses every bit that it loads.
  * Its columns differ in the bits of a mask, and the pieces of a row are numbered by the other bits.
  */
-import {
-  blockLevels,
-  blockSize,
-  type BlockType,
-  type DecodedWeights,
-  type SubBlock,
-  weightOffsets,
-} from '../../../formats/index.js';
-import {
-  array,
-  barrier,
-  define,
-  type Exp,
-  f32,
-  forRange,
-  localIndex,
-  memoised,
-  Shader,
-  table,
-  unroll,
-  workgroupMemory,
-} from '../../../index.js';
-import { each, type Index, times, widthFor } from '../../common/packet.js';
+import { blockSize, type BlockType, type DecodedWeights, weightOffsets } from '../../../formats/index.js';
+import { define, type Exp, memoised, type Shader, unroll } from '../../../index.js';
+import { type Index, widthFor } from '../../common/packet.js';
 
 export const offsetsOf = memoised(weightOffsets);
 
@@ -33,6 +13,12 @@ export function rowAlignment(weights: BlockType, k: number): number {
   const { elements, bytes } = blockSize(weights);
   const words = ((k / elements) * bytes) / 4;
   return elements === 1 || bytes % 4 === 0 || !Number.isInteger(words) ? 1 : 4 * widthFor(words);
+}
+
+/** The fewest runs of `length` weights whose bytes are a multiple of `alignment`, a power of two up to 16. */
+export function periodOf(weights: BlockType, length: number, alignment = 16): number {
+  const { elements, bytes } = blockSize(weights);
+  return [1, 2, 4, 8].find((runs) => (runs * (length / elements) * bytes) % alignment === 0) ?? 16;
 }
 
 /** A number's bits, in order, at the set bits of `mask`. */
@@ -58,33 +44,3 @@ export const offsetAt = (member: Index, offsets: readonly number[]): Index => de
 /** Starts the loads of pieces of one type. */
 export const loaded = (runs: readonly DecodedWeights[]): Shader<Exp[][]> =>
   unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp));
-
-type Quants = Pick<SubBlock, 'quants' | 'codes'> & Partial<Pick<SubBlock, 'packed'>>;
-
-/** Gives a sub-block's quants. */
-export type QuantReader = (subBlock: Quants) => Shader<readonly Exp<'f32'>[]>;
-
-/**
- * A codebook goes to workgroup memory, where each level has a bank of its own. The whole workgroup must reach this.
- * `byBytes` picks each code out of `packed` by a dot product, which on CUDA gives its address in one instruction.
- */
-export const quantReader = (weights: BlockType, invocations: number, byBytes = false): Shader<QuantReader> =>
-  Shader.gen(function* () {
-    const levels = blockLevels(weights);
-    if (levels === undefined) return ({ quants }: Quants) => Shader.of(quants);
-    // With room for any byte, a lookup needs no bounds check.
-    const codebook = yield* workgroupMemory(array(f32, byBytes ? 256 : levels.length), {
-      label: 'codebook',
-      uninitialized: true,
-    });
-    yield* forRange({ from: localIndex, to: levels.length, step: invocations }, (i) =>
-      codebook.at(i).store(table(f32, levels).at(i)),
-    );
-    yield* barrier();
-    return (subBlock: Quants) => {
-      const bytes = byBytes
-        ? subBlock.packed?.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i)))
-        : undefined;
-      return each(bytes ?? subBlock.codes, (code) => codebook.at(code).load());
-    };
-  });

@@ -22,7 +22,8 @@ import {
 } from '../../../index.js';
 import { type Index, type Real, zipWith } from '../../common/packet.js';
 import { finishBindings, type Named, type PartPlan } from '../plan.js';
-import { firstColumn, quantReader } from './pieces.js';
+import { quantReader } from './codebook.js';
+import { firstColumn } from './pieces.js';
 
 /** What both kernels are specialised on. */
 export interface ProductPlan {

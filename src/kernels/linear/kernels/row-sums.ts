@@ -24,15 +24,25 @@ import {
   vec,
   workgroupId,
 } from '../../../index.js';
-import { type Index, type Packet, type PacketWidth, plus, type Real, times, widthFor } from '../../common/packet.js';
+import {
+  each,
+  type Index,
+  type Packet,
+  type PacketWidth,
+  plus,
+  type Real,
+  times,
+  widthFor,
+} from '../../common/packet.js';
 import { arrived } from '../../common/prefetch.js';
 import { squares } from '../../model/norm.js';
 import { loadOrderOf, readAt } from './activations.js';
+import { hasSmallFloats, type Lookup, type QuantReader, smallFloatDot } from './codebook.js';
 import { type Dot, floatDot, INT8_GROUP, int8Dot, subnormalDot } from './dots.js';
 import { rowsOf, rowsTogether } from '../hook.js';
-import { firstColumn, loaded, quantReader, type QuantReader } from './pieces.js';
+import { firstColumn, loaded } from './pieces.js';
 import { type Named, type PartPlan, sumsTogether } from '../plan.js';
-import { drainRing, fillRing } from './ring.js';
+import { drainRing, fillRing, ownPiece, skewOf } from './ring.js';
 import { type Ring, STAGE_ROWS } from '../ring.js';
 import { type MatvecTiling } from '../tiling.js';
 
@@ -49,6 +59,7 @@ export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
   readonly ring: Ring | undefined;
   /** Whether the last round follows the loop, so that the others prefetch without a branch, which Vulkan's compiler moves to their end. */
   readonly peels: boolean;
+  readonly lookup: Lookup;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
   readonly int8: boolean;
@@ -68,7 +79,10 @@ export interface Context {
   readonly plan: RowsPlan;
   readonly handles: Named;
   readonly k: Index;
+  /** Which of each `period` rows of the ring the workgroup takes. */
+  readonly phase: Index;
   readonly ring: Ref<ArrayType<'u32'>> | undefined;
+  readonly readers: ReadonlyMap<BlockType, QuantReader>;
   readonly add: (line: Index | number, value: Real) => Shader<void>;
   /** The first of the norm's lines. */
   readonly normLine: number;
@@ -96,6 +110,8 @@ function* prepare(
         normLine + i,
         raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
       );
+  if (!plan.int8 && plan.ring?.subnormals === true && hasSmallFloats(weights))
+    return yield* smallFloatDot(xs, like.subBlocks);
   const isInPlace = plan.ring?.subnormals === true && like.subBlocks[0]?.offset !== undefined;
   if (!plan.int8) return yield* isInPlace ? subnormalDot(xs, like.subBlocks) : floatDot(xs, like.subBlocks, quantsOf);
   const groupOf = (member: number): Real[] =>
@@ -124,7 +140,7 @@ export function* accumulate(
   first: Index,
   count: Index,
 ): ShaderBlock<void> {
-  const { plan, handles, k, add } = context;
+  const { plan, handles, k, phase, add } = context;
   const [offsets, groups, together] = [
     plan.offsets[weights] as readonly number[],
     groupsOf(plan.rows, part),
@@ -132,7 +148,7 @@ export function* accumulate(
   ];
   const matrices = [...part.matrices.entries()].filter(([, matrix]) => matrix.weights === weights);
   const options = {
-    quantsOf: yield* quantReader(weights, plan.invocations, plan.ring !== undefined),
+    quantsOf: context.readers.get(weights) as QuantReader,
     sumsSquares: plan.norm && weights === part.matrices[0]?.weights,
   };
 
@@ -140,21 +156,20 @@ export function* accumulate(
   /** How many groups fit so many rows at once. */
   const groupsIn = (rows: number): number =>
     Math.max(1, Math.floor(Math.min(plan.atOnce, rows) / together / matrices.length));
+  /** Groups past the last repeat it, and are not stored. */
+  const rowsIn = (group: Index): { words: Exp<ArrayType<'u32'>>; row: Index; line: Index }[] =>
+    matrices.flatMap(([matrix, { id }]) =>
+      rowsOf(part.hook, first.add(group).min(count.sub(1))).map((row, i) => ({
+        words: wordsOf(id),
+        row,
+        line: plus(group.mul(sumsTogether(part)), matrix * together + i),
+      })),
+    );
   /** The rows of each round, and what multiplies them. A round has at most `most` groups. */
   function roundsOf(most: number) {
     const size = times(most, (i) => i + 1).findLast((each) => groups % each === 0) as number;
-    const rowsAt = (round: Index): { words: Exp<ArrayType<'u32'>>; row: Index; line: Index }[] =>
-      times(size, (i) => plus(round.mul(size), i)).flatMap((group) => {
-        // Rows past the last repeat it, and are not stored.
-        const own = rowsOf(part.hook, first.add(group).min(count.sub(1)));
-        return matrices.flatMap(([matrix, { id }]) =>
-          own.map((row, i) => ({
-            words: wordsOf(id),
-            row,
-            line: plus(group.mul(sumsTogether(part)), matrix * together + i),
-          })),
-        );
-      });
+    const rowsAt = (round: Index): ReturnType<typeof rowsIn> =>
+      times(size, (i) => plus(round.mul(size), i)).flatMap(rowsIn);
     function* multiply(
       add: Context['add'],
       dot: Dot,
@@ -164,13 +179,14 @@ export function* accumulate(
       const dots = yield* unroll(runs.length, (i) => dot((runs[i] as DecodedWeights).subBlocks));
       for (const [i, { line }] of rowsAt(round).entries()) yield* add(line, dots[i] as Real);
     }
-    return { rounds: groups / size, rowsAt, multiply };
+    return { rounds: groups / size, size, rowsAt, multiply };
   }
 
   function* throughRegisters(piece: Index): ShaderBlock<void> {
     const column = yield* define(firstColumn(piece, offsets), { label: 'column' });
     const rows = weightRows(weights, { columns: k, alignment: plan.alignments[weights] as number }, column, offsets);
     const like = rows.at(wordsOf(matrices[0]?.[1].id as number), first);
+    yield* each(rows.rotation?.masks ?? [], (mask) => define(mask));
     const most = groupsIn(MOST_WORDS / wordsIn(like.loads));
     const { rounds, rowsAt, multiply } = roundsOf(plan.unroll ? 1 : most);
     const depth = plan.unroll ? most : plan.prefetch ? 1 : 0;
@@ -201,24 +217,17 @@ export function* accumulate(
 
   const [{ invocations, isOnePass }, columns] = [plan, plan.invocations * offsets.length];
   function* throughRing(memory: Ref<ArrayType<'u32'>>, pass: Index): ShaderBlock<void> {
-    const own = yield* define(firstColumn(localIndex, offsets), { label: 'column' });
-    const pieces = workgroupWeights(weights, own, offsets);
+    const own = yield* define(firstColumn(ownPiece(weights, offsets.length, invocations), offsets), {
+      label: 'column',
+    });
+    const [sizes, length] = [plan.ring as Ring, isOnePass ? make(u32, columns) : k];
+    const place = { ring: sizes, weights, k: length, start: phase.mul(length).add(pass.mul(columns)) };
+    const pieces = workgroupWeights(weights, skewOf(place).add(own), offsets);
     // Only one round is in registers.
-    const { rounds, rowsAt, multiply } = roundsOf(
+    const { rounds, size, multiply } = roundsOf(
       groupsIn(Math.min(STAGE_ROWS, (2 * MOST_WORDS) / wordsIn(pieces.zeros.loads))),
     );
-    const unit = plan.ring?.units[weights] as number;
-    const stream = {
-      memory,
-      invocations,
-      weights,
-      unit,
-      columns,
-      k: isOnePass ? make(u32, columns) : k,
-      pass,
-      rounds,
-      rowsAt,
-    };
+    const stream = { ...place, memory, invocations, rounds, groups: size, rowsIn };
     // Invocations past the row's end keep up with the barriers, and add nothing.
     const column = pass.mul(columns).add(own);
     const inside = <T extends 'u32' | 'f32'>(value: Exp<T>): Exp<T> =>

@@ -1,0 +1,143 @@
+/** The quants of types with a codebook: looked up in workgroup memory, or, if the levels are small floats, moved into halves. */
+import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
+import {
+  array,
+  type ArrayType,
+  type Ref,
+  unroll,
+  barrier,
+  define,
+  f32,
+  forRange,
+  localIndex,
+  make,
+  Shader,
+  type ShaderBlock,
+  u32,
+  workgroupMemory,
+} from '../../../index.js';
+import { each, type Index, plus, type Real, times } from '../../common/packet.js';
+import { type Dot, floatDot } from './dots.js';
+
+type Quants = Pick<SubBlock, 'quants' | 'codes'> & Partial<Pick<SubBlock, 'packed' | 'codeBits'>>;
+
+/** Gives a sub-block's quants. */
+export type QuantReader = (subBlock: Quants) => Shader<readonly Real[]>;
+
+/** Picks a level out of constant words. A table would cost a load from global memory, which the whole workgroup would wait for. */
+function levelAt(levels: readonly number[], code: Index): Real {
+  const words = times(levels.length / 4, (i) =>
+    make(
+      u32,
+      levels.slice(4 * i, 4 * i + 4).reduceRight((word, level) => word * 256 + level + 128, 0),
+    ),
+  );
+  const word = words.reduce((before, own, i) => code.lt(4 * i).select(before, own));
+  return word.shr(code.rem(4).mul(8)).and(255).to(f32).sub(128);
+}
+
+/** Level `i` is at `i * stride`, and `copies` times over. The whole workgroup must reach a barrier before it is read. */
+function* codebookOf(
+  levels: readonly number[],
+  invocations: number,
+  { stride = 1, copies = 1, length = stride * levels.length }: { stride?: number; copies?: number; length?: number },
+): ShaderBlock<Ref<ArrayType<'f32'>>> {
+  const memory = yield* workgroupMemory(array(f32, length), { label: 'codebook', uninitialized: true });
+  const run = Math.min(copies, 4);
+  const runs = copies / run;
+  yield* forRange({ from: localIndex, to: levels.length * runs, step: invocations }, function* (i) {
+    const level = yield* define(levelAt(levels, i.div(runs)));
+    const first = i.div(runs).mul(stride).add(i.rem(runs).mul(run));
+    yield* unroll(run, (j) => memory.at(plus(first, j)).store(level));
+  });
+  return memory;
+}
+
+const BANKS = 32;
+
+/** The workgroup memory of a codebook that is read by `shifts`. */
+export const SHIFTED_BYTES = 4 * 16 * (2 + BANKS);
+
+/**
+ * One shift serves both codes of a byte, and a mask then gives each one's address: the low code's levels are 8 bytes apart,
+ * and the high code's 128, with a copy in each bank.
+ */
+function* byShifts(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
+  const low = yield* codebookOf(levels, invocations, { stride: 2 });
+  const high = yield* codebookOf(levels, invocations, { stride: BANKS, copies: BANKS });
+  const bank = localIndex.and(BANKS - 1).shl(2);
+  // Dawn clamps an index unless it is a remainder, which the driver drops. The complements keep our own passes from dropping it first.
+  const indexAt = (byte: Index, length: number): Index => byte.not().not().shr(2).rem(length);
+  return ({ codeBits = [] }) =>
+    each(codeBits, ({ word, bit }) => {
+      const shifted = bit < 8 ? word.shl(3) : word.shr(bit - (bit % 8) - 3);
+      return bit % 8 === 0
+        ? low.at(indexAt(shifted.and(0x78), 32)).load()
+        : high.at(indexAt(shifted.and(0x780).or(bank), 16 * BANKS)).load();
+    });
+}
+
+/** A dot product picks each code out of `packed`, which on CUDA gives its address in one instruction. */
+function* byBytes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
+  // With room for any byte, a lookup needs no bounds check.
+  const codebook = yield* codebookOf(levels, invocations, { length: 256 });
+  return ({ packed = [] }) =>
+    each(
+      packed.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i))),
+      (code) => codebook.at(code).load(),
+    );
+}
+
+function* byCodes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
+  const codebook = yield* codebookOf(levels, invocations, {});
+  return ({ codes }) => each(codes, (code) => codebook.at(code).load());
+}
+
+const lookups = { codes: byCodes, bytes: byBytes, shifts: byShifts };
+
+/** How a code becomes the address of its level. Only `codes` can do with part of a sub-block. */
+export type Lookup = keyof typeof lookups;
+
+/** A codebook goes to workgroup memory, where no two levels that are read together share a bank. The whole workgroup must reach this. */
+export const quantReader = (weights: BlockType, invocations: number, lookup: Lookup = 'codes'): Shader<QuantReader> =>
+  Shader.gen(function* () {
+    const levels = blockLevels(weights);
+    if (levels === undefined) return ({ quants }: Quants) => Shader.of(quants);
+    const reader = yield* lookups[lookup](levels, invocations);
+    yield* barrier();
+    return reader;
+  });
+
+/** What a half is too small by, when its low two bits of exponent and its top bit of fraction are a level's three. */
+const SHORTFALL = 2 ** 15;
+
+/** Whether the levels are those of a float with a sign, two bits of exponent and one of fraction, whose least is 1. */
+export const hasSmallFloats = (weights: BlockType): boolean =>
+  blockLevels(weights)?.every((level, code) => {
+    const [exponent, fraction] = [(code >> 1) & 3, code & 1];
+    return level === (code < 8 ? 1 : -1) * (exponent === 0 ? fraction : (2 + fraction) * 2 ** (exponent - 1));
+  }) ?? false;
+
+/** A multiply-add moves two codes to the top bytes of two halves, and carries each one's fourth bit up to the sign. */
+const asHalves: QuantReader = ({ packed = [] }) =>
+  Shader.of(
+    packed.flatMap((word) => {
+      const pairAt = (shift: number) => word.shl(shift).add(0x70007000).and(0x8e008e00).unpack2x16float();
+      const [even, odd] = [pairAt(9), pairAt(1)];
+      return [even.x, odd.x, even.y, odd.y];
+    }),
+  );
+
+/** As `floatDot`, where `hasSmallFloats` holds and the device keeps subnormals. It needs no lookup. */
+export function* smallFloatDot(xs: readonly Real[], like: readonly SubBlock[]): ShaderBlock<Dot> {
+  // The activations make up the shortfall, so that no product underflows. If they have no room for it, the sum does.
+  const greatest = xs.map((x) => x.abs()).reduce((a, b) => a.max(b));
+  const hasRoom = greatest.lt(2 ** 127 / SHORTFALL);
+  const [before, after] = [hasRoom.select(make(f32, SHORTFALL), 1), hasRoom.select(make(f32, 1), SHORTFALL)];
+  const [raised, rest] = [yield* each(xs, (x) => define(x.mul(before))), yield* define(after)];
+  const dot = yield* floatDot(raised, like, asHalves);
+  return (subBlocks) =>
+    Shader.gen(function* () {
+      return (yield* dot(subBlocks)).mul(rest);
+    });
+}
