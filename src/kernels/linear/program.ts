@@ -19,6 +19,7 @@ import { widthFor } from '../common/packet.js';
 import { matmul } from '../matmul/matmul.js';
 import { rmsNorm } from '../model/norm.js';
 import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
+import { demandNoAliasing } from './aliasing.js';
 import { byRowsKernel } from './kernels/by-rows.js';
 import { groupsOf, packetsOf, xWidth } from './kernels/row-sums.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
@@ -298,6 +299,7 @@ function* byMethod(device: Device, layer: Layer, tiling: LinearTiling): Program 
 
 export function* runLayer(device: Device, given: Layer, tiling: LinearTiling): Program {
   const layer = { ...given, parts: given.parts.filter(({ m }) => m > 0) };
+  demandNoAliasing(layer);
   if (layer.n > 0 && layer.parts.length > 0) yield* withLayerRule(device, layer, () => byMethod(device, layer, tiling));
 }
 
