@@ -1,5 +1,5 @@
 /** How the next token is chosen from the logits: the greatest, or by a seeded draw. */
-import { array, type Device, f32, Gpu, u32 } from 'isokernel';
+import { array, atomic, type Device, f32, globalId, Gpu, inout, input, kernel, u32, when } from 'isokernel';
 import type { TensorFile } from 'isokernel/formats';
 import { argmax, random, sort } from 'isokernel/kernels';
 import { sectionOf } from './metadata.js';
@@ -56,12 +56,33 @@ export interface Chooser {
   choose(step: number): Gpu<number>;
 }
 
+const NOT_FINITE = 'The logits are not finite: the weights may be damaged, or f16 may have overflowed.';
+const NO_TOKEN = 0xffffffff;
+
+/** Withdraws the choice if any logit is infinite or NaN. It tests the bits, since WGSL lets a compiler assume that floats are finite. */
+const veto = kernel(
+  { name: 'veto', workgroup: [256], bindings: { bits: input(array(u32)), choice: inout(array(atomic(u32))) } },
+  ({ bits, choice }) =>
+    when(globalId.x.lt(bits.length), () =>
+      when(bits.at(globalId.x).shr(23).and(255).eq(255), choice.at(0).atomicStore(NO_TOKEN)),
+    ),
+);
+
 export const greedy = (device: Device, logits: Floats): Gpu<Chooser> =>
   Gpu.gen(function* () {
     const y = yield* device.zeros(array(u32), 1);
     return {
-      prepare: argmax(device, { x: logits, y }),
-      choose: () => Gpu.map(([id = 0]: Uint32Array) => id)(y.read()),
+      prepare: Gpu.gen(function* () {
+        yield* argmax(device, { x: logits, y });
+        const bound = { bits: logits.as(array(u32)), choice: y.as(array(atomic(u32))) };
+        yield* device.dispatch(veto, bound, { invocations: logits.length });
+      }),
+      choose: () =>
+        Gpu.gen(function* () {
+          const [id = NO_TOKEN] = yield* y.read();
+          if (id === NO_TOKEN) throw new Error(NOT_FINITE);
+          return id;
+        }),
     };
   });
 
@@ -86,7 +107,7 @@ export const sampler = (device: Device, logits: Floats, sampling: Sampling, step
       choose: (step: number) =>
         Gpu.gen(function* () {
           const ranked = yield* keys.slice(0, sampling.topK > 0 ? Math.min(sampling.topK, length) : length).read();
-          if (!Number.isFinite(ranked[0])) throw new Error('The logits are not finite: the weights may be damaged.');
+          if (!Number.isFinite(ranked[0])) throw new Error(NOT_FINITE);
           const rank = rankOf(ranked, sampling, draws[step] as number);
           return (yield* values.slice(rank, rank + 1).read())[0] as number;
         }),

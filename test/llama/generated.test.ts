@@ -1,11 +1,11 @@
-import { type Device, type Executor, Gpu, runPromise } from 'isokernel';
+import { array, type Device, type Executor, f32, Gpu, runPromise } from 'isokernel';
 import { cpu } from 'isokernel/cpu';
 import { openTensors, type TensorFile } from 'isokernel/formats';
 import { describe, expect, test } from 'vitest';
 import { generate, type Generation } from '../../examples/llama/generate.js';
 import { loadModel } from '../../examples/llama/model.js';
 import { parseOptions } from '../../examples/llama/options.js';
-import { rankOf, samplingOf } from '../../examples/llama/sample.js';
+import { greedy, rankOf, samplingOf } from '../../examples/llama/sample.js';
 import { tokenizerOf } from '../../examples/llama/tokenizer/index.js';
 import { right, value } from '../formats/support.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
@@ -101,7 +101,7 @@ describe.each(backends.filter(({ name }) => name === 'cpu' || onNvidia))('in f16
 describe.each(gpus)('on $name', ({ executor }) => {
   test('a seed decides the sampled tokens, top-k 1 is greedy, and an end stops it', async () => {
     const [file, prompt] = [await open('llama3'), promptOf('llama3')];
-    const greedy = tokensOf('llama3');
+    const likeliest = tokensOf('llama3');
     const program = Gpu.withDevice(function* (device) {
       const model = yield* loadModel(device, file);
       const sampled = (given: object, ends?: Set<number>) =>
@@ -115,10 +115,22 @@ describe.each(gpus)('on $name', ({ executor }) => {
       const first = yield* sampled({ seed: 7 });
       expect(yield* sampled({ seed: 7 })).toEqual(first);
       expect(yield* sampled({ seed: 8 })).not.toEqual(first);
-      expect(yield* sampled({ topK: 1 }, new Set([greedy.at(-4)!]))).toEqual(greedy.slice(0, -3));
+      expect(yield* sampled({ topK: 1 }, new Set([likeliest.at(-4)!]))).toEqual(likeliest.slice(0, -3));
     });
     await runPromise(executor(), program);
   });
+});
+
+test.each(backends)('greedy decoding refuses logits that are not finite on $name', async ({ executor }) => {
+  const chosen = (last: number) =>
+    Gpu.withDevice(function* (device) {
+      const chooser = yield* greedy(device, yield* device.buffer(array(f32), [...Array(300).keys(), last]));
+      yield* chooser.prepare;
+      return yield* chooser.choose(0);
+    });
+  expect(await runPromise(executor(), chosen(-3e38))).toBe(299);
+  for (const last of [NaN, Infinity, -Infinity])
+    await expect(runPromise(executor(), chosen(last))).rejects.toThrow('not finite');
 });
 
 describe('sampling', () => {
