@@ -31,6 +31,13 @@ const copiesFor = (device: GPUDevice): Promise<ThreadedCopies | undefined> =>
     () => undefined,
   );
 
+/** Through Dawn, these vendors' drivers unpack a subnormal half exactly, which WGSL does not promise. */
+const driverFor: typeof webgpuDriver = (device, options) => {
+  const { info, ...driver } = webgpuDriver(device, options);
+  const subnormalHalves = /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
+  return { ...driver, info: { ...info, abilities: { ...info.abilities, subnormalHalves } } };
+};
+
 /**
  * The executor for WebGPU in Node. Device 0 is the best adapter: hardware if there is any, or else a software GPU that
  * is on the machine or that `isokernel doctor --install` has cached. Opening a device never installs anything.
@@ -40,7 +47,7 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (device !== undefined) {
       if (ordinal !== 0)
         throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
-      return webgpuDriver(device, {
+      return driverFor(device, {
         ...options,
         adopted: true,
         language: await stableLanguage(),
@@ -52,7 +59,7 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     const adapter = await requestAdapter(gpu.right);
     if (adapter === null) throw gpuError('no-device', "Dawn's adapter has gone. Check the GPU and its driver.");
     const opened = await silenced(await requestDevice(adapter));
-    return webgpuDriver(isSoftware(opened) ? resting(opened) : opened, {
+    return driverFor(isSoftware(opened) ? resting(opened) : opened, {
       ...options,
       language: gpu.right.wgslLanguageFeatures,
       copies: await copiesFor(opened),

@@ -103,5 +103,6 @@ export const abilitiesOf = (target: Target): Abilities => ({
   registers: registerFile,
   fastDispatch: true,
   subnormals: true,
+  subnormalHalves: true,
   software: false,
 });

@@ -8,6 +8,7 @@ export { encodeNpy } from './npy.js';
 export { type OpenOptions, openTensors } from './open.js';
 export type { ByteSource, FileInput } from './source.js';
 export type { MetadataValue, Tensor, TensorFile } from './tensor.js';
+export type { SubnormalInteger } from './in-kernel/fields.js';
 export {
   blockLevels,
   blockSize,

@@ -9,7 +9,7 @@ import type { Ref } from '../shader/statements/ref.js';
 import { range } from '../types/inspect.js';
 import { type ArrayType, u32, vec } from '../types/type.js';
 import { bitPosition, type Bits, type BlockFormat, blockFormats, type BlockType, type Field } from './blocks.js';
-import { type FieldReader, fieldReader } from './in-kernel/fields.js';
+import { type FieldReader, fieldReader, type SubnormalInteger } from './in-kernel/fields.js';
 import { type BlockElements, type Load, locator } from './in-kernel/loads.js';
 import { rotationOf, type WeightRotation } from './in-kernel/rotation.js';
 
@@ -32,8 +32,12 @@ export interface SubBlock {
   readonly zero: number;
   /** For integers with no levels, the weights themselves by way of subnormal halves, which is faster. WGSL may flush those; CUDA keeps them. */
   readonly bySubnormals: readonly Exp<'f32'>[];
-  /** For a type with an `offset`, each quant as `value * 2 ** exponent`. The value is subnormal, and takes only a mask. */
-  readonly inPlace: readonly { readonly value: Exp<'f32'>; readonly exponent: number }[];
+  /** For integers with no levels, the quants as subnormal f32s, which take one mask each. */
+  readonly inPlace: readonly SubnormalInteger[];
+  /** The same as subnormal halves, two to a mask. */
+  readonly inHalves: readonly SubnormalInteger[];
+  /** The second of each of the `factors`, where there is one, as a subnormal of this type. */
+  subnormalFactors(type: 'f32' | 'f16'): Record<'scale' | 'offset', SubnormalInteger | undefined>;
 }
 
 /** Some elements of one block. To start their loads early and decode later, `define` the `loads` first. */
@@ -124,11 +128,18 @@ function subBlocksOf(format: BlockFormat, count: number, read: (field: Field) =>
           });
         },
         get inPlace() {
-          return members.map(quant.inPlace);
+          return members.map((member) => quant.inPlace(member, 'f32'));
         },
         get codeBits() {
           return members.map(quant.bits);
         },
+        get inHalves() {
+          return members.map((member) => quant.inPlace(member, 'f16'));
+        },
+        subnormalFactors: (type) => ({
+          scale: scales[1]?.inPlace(first, type),
+          offset: offsets[1]?.inPlace(first, type),
+        }),
         get packed() {
           return range(members.length >> 2).map((word) => quant.bytes(members[4 * word] as number));
         },
@@ -180,7 +191,9 @@ function decoded(
     return loads.at(-1) as Exp;
   });
   const subBlocks = placedAt(site, () =>
-    subBlocksOf(format, elements.length, (field) => fieldReader(field, elements, field.parts.map(locate))),
+    subBlocksOf(format, elements.length, (field) =>
+      fieldReader(field, elements, field.parts.map(locate), given.nought),
+    ),
   );
   if (prefetched !== undefined && prefetched.length !== loads.length)
     throw misuse(decoded, `These weights take ${loads.length} loads, and ${prefetched.length} were prefetched.`);
@@ -244,10 +257,12 @@ export function weightRows(
 ): WeightRows {
   const block = elementsOf(weightRows, type, which);
   const { elements, bytes } = block.format;
-  const [rotation, blocks] = [rotationOf(block.format, index, block.mask, alignment, 1), columns.div(elements)];
+  const [rotation, blocks] = [rotationOf(block.format, index, block.mask, alignment), columns.div(elements)];
+  // Blocks of several parts have an even number of weights.
+  const nought = columns.rem(2);
   // The last factor shows that wide loads are aligned.
   const strideOf = (size: number): Exp<'u32'> =>
-    rotation === undefined
+    rotation === undefined || rotation.step >= 4
       ? blocks.mul(bytes / size)
       : blocks
           .mul(bytes)
@@ -257,7 +272,7 @@ export function weightRows(
     decoded(
       siteOf(at),
       readFrom(words),
-      { ...block, rotation, index, rowStart: (size) => row.mul(strideOf(size)) },
+      { ...block, rotation, nought, index, rowStart: (size) => row.mul(strideOf(size)) },
       prefetched,
     );
   return { rotation, at };
@@ -283,7 +298,7 @@ export function workgroupWeights(
   which: number | readonly number[],
 ): WorkgroupWeights {
   const [block, site] = [elementsOf(workgroupWeights, type, which), siteOf(workgroupWeights)];
-  const rotation = rotationOf(block.format, index, block.mask, 4, 2);
+  const rotation = rotationOf(block.format, index, block.mask, 4);
   const [given, loads] = [{ ...block, rotation, index, rowStart: () => make(u32, 0) }, [] as Load[]];
   function zero(load: Load): Exp {
     loads.push(load);

@@ -56,6 +56,8 @@ export interface Abilities {
   readonly fastDispatch?: boolean;
   /** Whether arithmetic is known to keep subnormal floats, at full speed. WGSL may flush them to zero. */
   readonly subnormals?: boolean;
+  /** Whether `unpack2x16float` is known to keep subnormal halves, even if arithmetic flushes f32s. */
+  readonly subnormalHalves?: boolean;
   /** True for an evaluator or a GPU emulated on the CPU, where small workgroups and short kernels run best. */
   readonly software: boolean;
   /** The WGSL language extensions that it lacks. */

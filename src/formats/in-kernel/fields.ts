@@ -42,24 +42,39 @@ function levelOf(levels: readonly number[], code: Word): Exp<'f32'> {
   return floatOf({ word: pick(0, levels.length).shr(code.and(3).mul(8)), bit: 0, width: 8 }, true);
 }
 
+/** An integer as `value * 2 ** exponent - zero`, where `value` is its bits, masked where they lie and read as a subnormal. */
+export interface SubnormalInteger {
+  readonly value: Exp<'f32'>;
+  readonly exponent: number;
+  readonly zero: number;
+}
+
 /** A field of some elements, each by its position among them. */
 export interface FieldReader {
   /** The same expression for elements that share the field. */
   value(element: number): Exp<'f32'>;
   /** An integer with no levels, as `value * unit - bias`, where `value` is a subnormal half. Two of these take one mask. */
   subnormal(element: number): { readonly value: Exp<'f32'>; readonly unit: number; readonly bias: number };
-  /** An unsigned integer, as `value * 2 ** exponent`, where `value` is its bits read in place as a subnormal f32. */
-  inPlace(element: number): { readonly value: Exp<'f32'>; readonly exponent: number };
   /** Where an integer's bits lie. */
   bits(element: number): Piece;
+  /** An integer with no levels, as a subnormal of this type. */
+  inPlace(element: number, type: 'f32' | 'f16'): SubnormalInteger;
   /** An integer's bits, as an index. */
   code(element: number): Word;
   /** The bits of four integers from this element on, a byte each. */
   bytes(first: number): Word;
 }
 
-/** `located` has, for each part, every element's piece. */
-export function fieldReader(field: Field, elements: readonly number[], located: readonly Piece[][]): FieldReader {
+/**
+ * `located` has, for each part, every element's piece. `nought` is a zero that the compiler cannot see to be one: Vulkan's
+ * takes two instructions to join parts by a mask that it knows, and one otherwise.
+ */
+export function fieldReader(
+  field: Field,
+  elements: readonly number[],
+  located: readonly Piece[][],
+  nought?: Word,
+): FieldReader {
   const { kind, parts, zero, levels } = field;
   const [ids, words, values] = [new Map<Word, number>(), new Map<string, Word>(), new Map<string, Exp<'f32'>>()];
   const pairs = new Map<string, Exp<'vec2<f32>'>>();
@@ -75,11 +90,14 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
 
   /**
    * An integer within a byte of a word, whose other bytes hold the integers that lie alike. Unless it `isAlone` there, the
-   * byte's other bits are left over, which saves a mask, and its lowest part stays where it is, which saves a shift.
+   * byte's other bits are left over, which saves a mask, and one of its parts stays where it is, which saves a shift.
    */
   function joined(element: number, isAlone: boolean): Piece {
     const [{ bit: given }, total] = [firstOf(element), parts.reduce((sum, part) => sum + part.width, 0)];
-    const bit = isAlone || (given % 8) + total > 8 ? given & ~7 : given;
+    const beneath =
+      parts[1]?.steps[0]?.stride === 8 ? (located[1]?.[element] as Piece).bit - firstOf(element).width : -1;
+    const kept = [beneath, given].find((bit) => bit >> 3 === given >> 3 && (bit % 8) + total <= 8);
+    const bit = isAlone || kept === undefined ? given & ~7 : kept;
     let width = 0;
     const moves = parts.map((part, i) => {
       const given = located[i]?.[element] as Piece;
@@ -94,7 +112,14 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
       const moved = moves.map(({ word, by, mask }) => ({ bits: shifted(word, by), mask }));
       if (isAlone) return moved.map(({ bits, mask }) => bits.and(mask)).reduce((a, b) => a.or(b));
       const { bits: highest } = moved.pop() as (typeof moved)[number];
-      return moved.reduce((rest, { bits, mask }) => bits.xor(rest).and(mask).xor(rest), highest);
+      return moved.reduce(
+        (rest, { bits, mask }) =>
+          bits
+            .xor(rest)
+            .and(nought?.add(mask) ?? mask)
+            .xor(rest),
+        highest,
+      );
     });
     return { word, bit, width };
   }
@@ -114,17 +139,36 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
     return exponent.lt(2).select(exponent.add(1).shl(21), exponent.sub(1).shl(23)).bitcast(f32);
   }
 
+  /** Flipping a signed byte's top bit adds half its range. */
+  const unsigned = (word: Word): Word => (kind === 'signed' ? word.xor(0x80 * EVERY_BYTE) : word);
+  const bias = zero + (kind === 'signed' ? 0x80 : 0);
+
+  /** The integer and the one that lies 16 bits from it take one mask, which leaves each at bit `lowest` of a half. */
+  function halfOf({ word, bit, width }: Piece, lowest: number): Exp<'f32'> {
+    const pair = remembered(pairs, `${idOf(word)} ${bit % 16} ${lowest}`, () =>
+      shifted(unsigned(word), (bit % 16) - lowest)
+        .and((2 ** width - 1) * 2 ** lowest * 0x00010001)
+        .unpack2x16float(),
+    );
+    return pair.at(bit >> 4);
+  }
+
   return {
     value: (element) =>
       remembered(values, parts.map((part) => bitPosition(part, elements[element] as number)).join(), () =>
         valueOf(element),
       ),
-    inPlace(element) {
-      // The exponent's lowest bit is worth twice the fraction's highest, so three bytes need no shift.
-      const { word, bit, width } = whole(element);
+    inPlace(element, type) {
+      // The exponent's lowest bit is worth twice the fraction's highest, so 24 bits of an f32 need no shift, and 11 of a half.
+      const piece = whole(element);
+      const { word, bit, width } = piece;
+      if (type === 'f16') {
+        const lowest = (bit % 16) + width <= 11 && parts.length > 1 ? bit % 16 : bit % 8;
+        return { value: halfOf(piece, lowest), exponent: 24 - lowest, zero: bias };
+      }
       const lowest = bit < 24 ? bit : bit - 16;
-      const bits = shifted(word, bit - lowest).and((2 ** width - 1) * 2 ** lowest);
-      return { value: bits.bitcast(f32), exponent: 149 - lowest };
+      const bits = shifted(unsigned(word), bit - lowest).and((2 ** width - 1) * 2 ** lowest);
+      return { value: bits.bitcast(f32), exponent: 149 - lowest, zero: bias };
     },
     bits: whole,
     code(element) {
@@ -133,13 +177,8 @@ export function fieldReader(field: Field, elements: readonly number[], located: 
       return shifted(word, bit).rem(2 ** width);
     },
     subnormal(element) {
-      const [{ word, bit, width }, isSigned] = [whole(element), kind === 'signed'];
-      const pair = remembered(pairs, `${idOf(word)} ${bit % 16}`, () =>
-        shifted(isSigned ? word.xor(0x80 * EVERY_BYTE) : word, bit & 8)
-          .and((2 ** width - 1) * 2 ** (bit % 8) * 0x00010001)
-          .unpack2x16float(),
-      );
-      return { value: pair.at(bit >> 4), unit: 2 ** (24 - (bit % 8)), bias: zero + (isSigned ? 0x80 : 0) };
+      const piece = whole(element);
+      return { value: halfOf(piece, piece.bit % 8), unit: 2 ** (24 - (piece.bit % 8)), bias };
     },
     bytes(first) {
       const four = [0, 1, 2, 3].map((i) => joined(first + i, true));

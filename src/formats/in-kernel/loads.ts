@@ -24,6 +24,8 @@ export interface BlockElements {
   /** Where the row starts, in units of so many bytes. */
   readonly rowStart: (size: number) => Word;
   readonly rotation?: WeightRotation | undefined;
+  /** See `fieldReader`. */
+  readonly nought?: Word | undefined;
   readonly index: Word;
   readonly mask: number;
   readonly elements: readonly number[];
@@ -101,17 +103,27 @@ export function locator(
       .select(headerWord(rest, offset), headerWord(rest, offset + term.adds));
   };
 
-  /** The four bytes at `phase` plus whole words. Past an aligned run, the last load is discarded, and may be out of bounds. */
-  function unalignedWord(terms: readonly Term[], offset: number, phase: number): Word {
-    const start = once(['start', terms, phase], () => addressOf(1, scaled(terms, 4), phase));
-    const [low, high] = [offset, offset + 1].map((word) =>
-      once(['unaligned', terms, phase, word], () => take({ bytes: 4, address: plus(start.shr(2), word) })),
-    ) as [Word, Word];
-    const shift = start.and(3).mul(8);
+  /** The four bytes at `phase` plus whole words. Past an aligned run, the last load is discarded, and may be out of bounds. A half needs one load. */
+  function unalignedWord(terms: readonly Term[], offset: number, phase: number, isHalf: boolean): Word {
+    const [first, shift] = once(['start', terms, phase], () => {
+      // Rows that are rotated start on words, and so share the shift.
+      if (rotation === undefined) {
+        const start = addressOf(1, scaled(terms, 4), phase);
+        return [start.shr(2), start.and(3).mul(8)] as const;
+      }
+      const inRow = plus(plus(blockStart, sumOf(index, scaled(terms, 4)) ?? 0), phase);
+      return [rowStart(4).add(inRow.shr(2)), inRow.and(3).mul(8)] as const;
+    });
+    const wordAt = (word: number): Word =>
+      once(['unaligned', terms, phase, word], () => take({ bytes: 4, address: plus(first, word) }) as Word);
+    if (isHalf) return wordAt(offset).shr(shift);
+    const [low, high] = [wordAt(offset), wordAt(offset + 1)];
     const joined = aligned === 2 ? low.shr(16).or(high.shl(16)) : low.shr(shift).or(high.shl(shift.xor(31).add(1)));
     return shift.eq(0).select(low, joined);
   }
 
+  /** Whether the piece has several of a block's scales in each word, so that words take fewer loads than bytes. */
+  const isDense = rotation !== undefined && aligned === 2 && elements.length >= 64;
   const hasScale = rotation !== undefined && loadsScale(format, mask, rotation.unit);
   const blockStart = index.div(format.elements).mul(format.bytes);
   /** Word `offset` of the 16-byte loads that cover the block. */
@@ -137,6 +149,11 @@ export function locator(
     isWanted: (offset: number) => boolean,
   ): Word {
     const [{ unit, run }, width] = [rotation, rotation.unit / 4];
+    if (aligned >= 4) {
+      const turned = rotation.by.div(4).mul(3).add(offset).rem(4);
+      const inRow = plus(plus(index.div(format.elements).mul(format.bytes / 4), sumOf(index, terms) ?? 0), from / 4);
+      return wordOf(['staggered', terms, from], offset, 1, () => rowStart(4).add(plus(inRow, offset & ~3).add(turned)));
+    }
     const inRow = plus(blockStart, sumOf(index, scaled(terms, 4)) ?? 0);
     // The load that holds the byte at so many words into the part, or the byte before it.
     const wordAt = (at: number, back: number): Word =>
@@ -167,7 +184,8 @@ export function locator(
       new Set(positions.map((position) => Math.floor((position / 8 - from) / size))).size;
     // A few bytes or halves are cheaper to load one by one than to cut out of words.
     const narrowest = part.width <= 8 && count(1) <= count(aligned) ? 1 : aligned;
-    const size = turning === undefined && aligned < 4 && count(narrowest) <= count(4, phase) + 2 ? narrowest : 4;
+    const size =
+      turning === undefined && aligned < 4 && !isDense && count(narrowest) <= count(4, phase) + 2 ? narrowest : 4;
     const strides = unknown.map((bit) => ({ bit, adds: bitPosition(part, bit) - part.bit }));
     const terms = strides
       .map(({ bit, adds }) => ({ bit, adds: Math.floor(adds / 8 / size) }))
@@ -183,7 +201,7 @@ export function locator(
       if (turning !== undefined) return rotatedWord(turning, terms, phase, offset, isWanted);
       if (hasScale) return leadingWord();
       if (size < 4) return narrow(terms, offset, size);
-      if (aligned < 4) return unalignedWord(terms, offset, phase);
+      if (aligned < 4) return unalignedWord(terms, offset, phase, isDense && part.width === 16);
       return part.bit < 8 * header ? headerWord(terms, offset) : alignedWord(terms, offset, width);
     }
     const units = new Map<number, Word>();

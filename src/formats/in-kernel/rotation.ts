@@ -14,7 +14,7 @@ type Word = Exp<'u32'>;
 export interface WeightRotation {
   readonly run: number;
   readonly by: Exp<'u32'>;
-  /** `by` is a multiple of `step` and less than `unit`, which is also the bytes of a load. All are powers of two. */
+  /** `by` is a multiple of `step` and less than `unit`. All are powers of two. Under a `step` of 4, a load is `unit` bytes. */
   readonly step: number;
   readonly unit: number;
   /** Every row's decoding uses these. `define` them before a loop over rows, or it may work them out in each pass. */
@@ -32,22 +32,32 @@ export const loadsScale = ({ bytes, elements, quant }: BlockFormat, mask: number
   unit === 16 && mask + 1 === elements && quant.parts[0]?.bit === 8 * alignmentOf(bytes);
 
 /**
- * For the elements that `mask` spans from `index`, in rows whose bytes `alignment` divides. Undefined where it gains nothing,
- * or where the quants have more than `mostParts`, each of which takes the registers of two wide loads.
+ * Where runs are read word by word, neighbouring pieces start at different words. That costs nothing, and their activations,
+ * which must be rotated to match, then come from different banks of the cache.
  */
+const staggered = (index: Word): WeightRotation => ({
+  run: 16,
+  step: 4,
+  unit: 16,
+  by: index.div(128).rem(4).mul(4),
+  masks: [],
+});
+
+/** For the elements that `mask` spans from `index`, in rows whose bytes `alignment` divides. Undefined where it gains nothing. */
 export function rotationOf(
   format: BlockFormat,
   index: Word,
   mask: number,
   alignment: number,
-  mostParts: number,
 ): WeightRotation | undefined {
   const { bytes, elements, quant, scale } = format;
   const [run, start] = [alignmentOf(mask + 1), (quant.parts[0] as Bits).bit / 8];
-  const [unit, step] = [alignmentOf(run, alignment), alignmentOf(bytes, start)];
+  // Wide loads of two parts would take too many registers.
+  const [unit, step] = [alignmentOf(run, alignment, quant.parts.length > 1 ? 4 : 16), alignmentOf(bytes, start)];
   const turnsAlike = quant.parts.every(({ bit, steps }) => steps[0]?.stride === 8 && (bit / 8 - start) % 16 === 0);
-  const gains = scale.length > 0 && quant.parts.length <= mostParts && turnsAlike && step < 4 && unit >= 4;
-  if (!gains) return undefined;
+  if (scale.length === 0 || !turnsAlike) return undefined;
+  if (step === 4 && run === 16 && elements > 128) return staggered(index);
+  if (step >= 4 || unit < 4) return undefined;
   const by = index.div(elements).mul(bytes).add(start).rem(unit);
   const from = loadsScale(format, mask, unit) ? by.add(15).rem(16).add(1) : by;
   return { run, step, unit, by, masks: range(unit / 4).map((nth) => bytesFrom(from, nth)) };

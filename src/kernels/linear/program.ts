@@ -21,7 +21,7 @@ import { rmsNorm } from '../model/norm.js';
 import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
 import { demandNoAliasing } from './aliasing.js';
 import { byRowsKernel } from './kernels/by-rows.js';
-import { groupsOf, packetsOf, xWidth } from './kernels/row-sums.js';
+import { groupsOf, packetsOf, type RowsPlan, xWidth } from './kernels/row-sums.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
 import { type Lookup, SHIFTED_BYTES } from './kernels/codebook.js';
@@ -79,6 +79,9 @@ function gainsByPeeling(weights: BlockType, isInt8: boolean): boolean {
   return elements !== 32 || (!isInt8 && bytes % 16 <= 2);
 }
 
+const subnormalsOf = ({ subnormals = false, subnormalHalves = false }: Abilities): RowsPlan['subnormals'] =>
+  subnormals ? f32 : subnormalHalves ? f16 : undefined;
+
 export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
   const { x, gain, epsilon = 0, k, n, parts, given } = layer;
   const [plans, matrices] = [plansOf(parts), parts.flatMap((part) => part.matrices)];
@@ -106,6 +109,7 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
       prefetch &&
       isOnePass &&
       types.every((weights) => types.length === 1 && gainsByPeeling(weights, kinds.int8)),
+    subnormals: subnormalsOf(device.abilities),
     lookup: ring === undefined ? lookupOf(types, tiling, device.abilities) : ('bytes' as const),
     parts: plans,
     offsets,

@@ -32,8 +32,6 @@ export interface Ring {
   /** So many rows are a multiple of 16 bytes. A workgroup takes rows that far apart, which all begin alike. */
   readonly period: number;
   readonly staging: Readonly<Partial<Record<BlockType, Staging>>>;
-  /** Whether the device keeps subnormals. */
-  readonly subnormals: boolean;
 }
 
 /** It need not be a whole number. */
@@ -72,7 +70,7 @@ export function ringOf(
   types: readonly BlockType[],
   { k, heights }: { readonly k: number; readonly heights: readonly number[] },
   tiling: MatvecTiling,
-  { asyncCopy, subnormals = false, limits }: Abilities,
+  { asyncCopy, limits }: Abilities,
 ): Ring | undefined {
   const { invocations, piece, prefetch = false, unroll = false } = tiling;
   const wanted = Math.max(...types.map((weights) => periodOf(weights, k)));
@@ -92,5 +90,5 @@ export function ringOf(
   // It is padded until one more workgroup would not fit. Otherwise, those that start early crowd onto some multiprocessors.
   const padded = 4 * Math.floor((limits.workgroupMemory / (resident + 0.5) - table - RESERVED / 2) / 16);
   const staging = Object.fromEntries(zipWith(types, all, (weights, each) => [weights, each] as const));
-  return { words: Math.max(needed, padded), resident, period, staging, subnormals };
+  return { words: Math.max(needed, padded), resident, period, staging };
 }

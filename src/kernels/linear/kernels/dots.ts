@@ -2,7 +2,7 @@
  * The dot product of a piece of weights with its activations. A sub-block gives `scale * sum(quant * x) + offset * sum(x)`,
  * so its factors are applied once, and all that depends on `x` alone is done once for every row.
  */
-import { blockLevels, type BlockType, type SubBlock } from '../../../formats/index.js';
+import { blockLevels, type BlockType, type SubBlock, type SubnormalInteger } from '../../../formats/index.js';
 import { define, type Exp, f32, i32, make, Shader, type ShaderBlock, u32, unroll, vec } from '../../../index.js';
 import { each, type Real, summed, times } from '../../common/packet.js';
 import type { QuantReader } from './codebook.js';
@@ -35,37 +35,84 @@ export function* floatDot(xs: readonly Real[], like: readonly SubBlock[], quants
     });
 }
 
-/** What `subnormalDot`'s sums are too small by, as a power of two. An activation could not make up more without overflow. */
+/** What a product with a subnormal is too small by, as a power of two. An activation could not make up more without overflow. */
 const SHORTFALL = 24;
 
-/**
- * As `floatDot`, for a type with an offset on a device that keeps subnormals. A quant's bits are a subnormal f32 as they lie,
- * which saves a subtraction for each weight. The activations are scaled by powers of two to match, the greatest to about 2^125.
- */
-export function* subnormalDot(xs: readonly Real[], like: readonly SubBlock[]): ShaderBlock<Dot> {
-  const greatest = xs.map((x) => x.abs()).reduce((a, b) => a.max(b));
-  const exponent = greatest.bitcast(u32).shr(23).clamp(1, 253);
+/** A power of two that keeps a piece's products with subnormals in range. */
+interface Scaling {
+  /** The sum of some activations, scaled, times another power of two. */
+  scaled(xs: readonly Real[], by: number): Real;
+  /** Scales back a sum that is also too small by the shortfall. */
+  restored(sum: Real): Real;
+}
+
+const greatestOf = (xs: readonly Real[]): Real =>
+  xs.length === 1
+    ? (xs[0] as Real).abs()
+    : greatestOf(xs.slice(0, xs.length / 2)).max(greatestOf(xs.slice(xs.length / 2)));
+
+/** For subnormal f32s, the greatest activation becomes about 1, and so can be raised by 2^125. */
+function* normalising(all: readonly Real[], shortfall: number): ShaderBlock<Scaling> {
+  const exponent = greatestOf(all).bitcast(u32).shr(23).clamp(1, 253);
   const unit = yield* define(exponent.shl(23).bitcast(f32));
   const inverse = make(u32, 254).sub(exponent).shl(23).bitcast(f32);
-  const prepared = yield* each(like, function* ({ members, inPlace }) {
-    const own = members.map((member) => (xs[member] as Real).mul(inverse));
-    const raised = yield* each(inPlace, ({ exponent }, j) => define((own[j] as Real).mul(2 ** (exponent - SHORTFALL))));
-    return { raised, xSum: yield* define(summed(own).mul(2 ** -SHORTFALL)) };
+  return {
+    scaled: (xs, by) => summed(xs.map((x) => x.mul(inverse))).mul(by),
+    restored: (sum) => sum.mul(2 ** shortfall).mul(unit),
+  };
+}
+
+/** For subnormal halves, activations make up the shortfall if all are under 2. Otherwise no product that matters underflows. */
+function* raisingSmall(all: readonly Real[], shortfall: number): ShaderBlock<Scaling> {
+  const bits = all.map((x) => x.bitcast(u32)).reduce((a, b) => a.or(b));
+  const [isSmall, whole, one] = [bits.and(0x40000000).eq(0), make(f32, 2 ** shortfall), make(f32, 1)];
+  const [before, after] = [isSmall.select(whole, one), yield* define(isSmall.select(one, whole))];
+  return { scaled: (xs, by) => summed(xs).mul(before.mul(by)), restored: (sum) => sum.mul(after) };
+}
+
+/**
+ * As `floatDot`, for unsigned quants on a device that keeps subnormals of this type. A quant's bits are a subnormal as they
+ * lie, which saves a subtraction for each weight, and so are a sub-block's own factors. The activations are scaled by powers
+ * of two to match. A type's `zero` is taken out through their sum.
+ */
+export function* subnormalDot(xs: readonly Real[], like: readonly SubBlock[], type: 'f32' | 'f16'): ShaderBlock<Dot> {
+  const quantsOf = (subBlock: SubBlock): SubBlock['inPlace'] => (type === f32 ? subBlock.inPlace : subBlock.inHalves);
+  const shortfall = SHORTFALL * (like[0] as SubBlock).factors.scale.length;
+  const { scaled, restored } = yield* (type === f32 ? normalising : raisingSmall)(xs, shortfall);
+  const worth = (exponent = SHORTFALL): number => 2 ** (exponent - SHORTFALL);
+  /** A scale that is a half and has no zero needs no multiplication of its own: the activations take its worth. */
+  const isBare = (scale?: SubnormalInteger): boolean => type !== f32 && scale?.zero === 0;
+  const prepared = yield* each(like, function* (subBlock) {
+    const [own, { scale, offset }] = [subBlock.members.map((i) => xs[i] as Real), subBlock.subnormalFactors(type)];
+    const extra = isBare(scale) ? worth(scale?.exponent) : 1;
+    const raised = yield* each(quantsOf(subBlock), ({ exponent }, j) =>
+      define(scaled([own[j] as Real], extra * worth(exponent))),
+    );
+    const factor = subBlock.offset === undefined ? -subBlock.zero * extra : worth(offset?.exponent);
+    return { raised, xSum: yield* define(scaled(own, factor * 2 ** -SHORTFALL)) };
   });
+  const scaleOf = (scale: SubnormalInteger): Real => {
+    const { value, exponent, zero } = scale;
+    if (zero !== 0) return value.fma(worth(exponent), -zero * 2 ** -SHORTFALL);
+    return isBare(scale) ? value : value.mul(worth(exponent));
+  };
+  const weigh = (factor: Real | undefined, term: Real, sum: Real | undefined): Real =>
+    factor === undefined ? (sum?.add(term) ?? term) : multiplyAdd(factor, term, sum);
   return (subBlocks) => {
     let [dots, xSums]: (Real | undefined)[] = [];
-    const weigh = ([, own]: readonly Real[], term: Real, sum: Real | undefined): Real =>
-      own === undefined ? (sum?.add(term) ?? term) : multiplyAdd(own, term, sum);
-    for (const [i, { inPlace, factors }] of subBlocks.entries()) {
-      const { raised, xSum } = prepared[i] as (typeof prepared)[number];
-      let dot: Real | undefined;
-      for (const [j, { value }] of inPlace.entries()) dot = multiplyAdd(value, raised[j] as Real, dot);
-      [dots, xSums] = [weigh(factors.scale, dot as Real, dots), weigh(factors.offset, xSum, xSums)];
+    for (const [i, subBlock] of subBlocks.entries()) {
+      const [{ raised, xSum }, { scale, offset }] = [
+        prepared[i] as (typeof prepared)[number],
+        subBlock.subnormalFactors(type),
+      ];
+      let dot = subBlock.offset === undefined ? xSum : undefined;
+      for (const [j, { value }] of quantsOf(subBlock).entries()) dot = multiplyAdd(value, raised[j] as Real, dot);
+      dots = weigh(scale && scaleOf(scale), dot as Real, dots);
+      if (subBlock.offset !== undefined) xSums = weigh(offset?.value, xSum, xSums);
     }
     // The block's own factors are applied once.
     const { scale, offset } = (subBlocks[0] as SubBlock).factors;
-    const sum = (scale[0] as Real).fma(dots as Real, (offset[0] as Real).mul(xSums as Real));
-    return Shader.of(sum.mul(2 ** SHORTFALL).mul(unit));
+    return Shader.of(restored(multiplyAdd(scale[0] as Real, dots as Real, offset[0]?.mul(xSums as Real))));
   };
 }
 

@@ -41,6 +41,6 @@ export const firstColumn = (piece: Index, offsets: readonly number[]): Index => 
 /** `offsets[member]`. */
 export const offsetAt = (member: Index, offsets: readonly number[]): Index => deposit(member, offsets.at(-1) ?? 0);
 
-/** Starts the loads of pieces of one type. */
-export const loaded = (runs: readonly DecodedWeights[]): Shader<Exp[][]> =>
-  unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp));
+/** Starts the loads of pieces of one type. In WGSL, one without a `label` may be printed as late as the next store. */
+export const loaded = (runs: readonly DecodedWeights[], label?: string): Shader<Exp[][]> =>
+  unroll([runs.length, runs[0]?.loads.length ?? 0], (run, i) => define(runs[run]?.loads[i] as Exp, { label }));

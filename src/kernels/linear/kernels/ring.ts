@@ -103,9 +103,9 @@ function* copy(stream: Stream, round: Index): ShaderBlock<void> {
   yield* commitCopies();
 }
 
-/** Starts the copies of the first rounds. */
-export const fillRing = (stream: Stream): ShaderBlock<unknown> =>
-  unroll(STAGES, (round) => copy(stream, make(u32, round)));
+/** Starts the copies of some of the first rounds. */
+export const fillRing = (stream: Stream, from: number, to: number): ShaderBlock<unknown> =>
+  unroll(to - from, (i) => copy(stream, make(u32, from + i)));
 
 /** Runs every round, on the pieces of its rows. The whole workgroup must reach it. */
 export const drainRing = (

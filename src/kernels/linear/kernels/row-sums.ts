@@ -1,7 +1,10 @@
 /** The inner loops of the matrix-vector product: rows of one type stream past a piece's activations, round by round. */
 import {
+  blockLevels,
+  blockSize,
   type BlockType,
   type DecodedWeights,
+  type SubBlock,
   weightRows,
   type WeightRows,
   workgroupWeights,
@@ -9,6 +12,7 @@ import {
 import {
   array,
   type ArrayType,
+  barrier,
   choose,
   define,
   type Exp,
@@ -43,7 +47,7 @@ import { rowsOf, rowsTogether } from '../hook.js';
 import { firstColumn, loaded } from './pieces.js';
 import { type Named, type PartPlan, sumsTogether } from '../plan.js';
 import { drainRing, fillRing, ownPiece, skewOf } from './ring.js';
-import { type Ring, STAGE_ROWS } from '../ring.js';
+import { type Ring, STAGE_ROWS, STAGES } from '../ring.js';
 import { type MatvecTiling } from '../tiling.js';
 
 /** All that a kernel is specialised on. */
@@ -59,6 +63,8 @@ export interface RowsPlan extends Required<Omit<MatvecTiling, 'piece'>> {
   readonly ring: Ring | undefined;
   /** Whether the last round follows the loop, so that the others prefetch without a branch, which Vulkan's compiler moves to their end. */
   readonly peels: boolean;
+  /** The widest type whose subnormals the device is known to keep. */
+  readonly subnormals: 'f32' | 'f16' | undefined;
   readonly lookup: Lookup;
   readonly input: 'f32' | 'f16';
   readonly norm: boolean;
@@ -110,10 +116,12 @@ function* prepare(
         normLine + i,
         raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
       );
-  if (!plan.int8 && plan.ring?.subnormals === true && hasSmallFloats(weights))
+  if (!plan.int8 && plan.subnormals === 'f32' && hasSmallFloats(weights))
     return yield* smallFloatDot(xs, like.subBlocks);
-  const isInPlace = plan.ring?.subnormals === true && like.subBlocks[0]?.offset !== undefined;
-  if (!plan.int8) return yield* isInPlace ? subnormalDot(xs, like.subBlocks) : floatDot(xs, like.subBlocks, quantsOf);
+  const { offset, zero } = like.subBlocks[0] as SubBlock;
+  if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || zero > 0))
+    return yield* subnormalDot(xs, like.subBlocks, plan.subnormals);
+  if (!plan.int8) return yield* floatDot(xs, like.subBlocks, quantsOf);
   const groupOf = (member: number): Real[] =>
     offsets[INT8_GROUP - 1] === INT8_GROUP - 1
       ? xs.slice(member, member + INT8_GROUP)
@@ -189,10 +197,12 @@ export function* accumulate(
     yield* each(rows.rotation?.masks ?? [], (mask) => define(mask));
     const most = groupsIn(MOST_WORDS / wordsIn(like.loads));
     const { rounds, rowsAt, multiply } = roundsOf(plan.unroll ? 1 : most);
+    // Vulkan's compiler moves a round's loads to its end, unless a barrier follows them. That pays where they are many.
+    const isFenced = plan.peels && plan.isOnePass && blockSize(weights).elements > 32 && like.loads.length > 6;
     const depth = plan.unroll ? most : plan.prefetch ? 1 : 0;
     const runsAt = (round: Index, loads?: readonly Exp[][]): DecodedWeights[] =>
       rowsAt(round).map(({ words, row }, i) => rows.at(words, row, loads?.[i]));
-    const load = (round: Index): Shader<Exp[][]> => loaded(runsAt(round));
+    const load = (round: Index): Shader<Exp[][]> => loaded(runsAt(round), isFenced ? 'ahead' : undefined);
 
     // The first weights are on their way while the activations are prepared.
     const ahead = yield* unroll(Math.min(depth, rounds), (round) => load(make(u32, round)));
@@ -209,6 +219,7 @@ export function* accumulate(
       const next = plan.prefetch
         ? yield* plan.peels ? following() : choose(round.add(1).lt(rounds), following, carried)
         : [];
+      if (isFenced) yield* barrier();
       yield* multiply(add, dot, round, runsAt(round, plan.prefetch ? carried : yield* load(round)));
       return next;
     });
@@ -233,8 +244,12 @@ export function* accumulate(
     const inside = <T extends 'u32' | 'f32'>(value: Exp<T>): Exp<T> =>
       isOnePass ? value : column.lt(k).select(value, make(value.type));
     const addInside: Context['add'] = (line, value) => add(line, inside(value));
-    yield* fillRing(stream);
+    // The activations' loads queue behind the copies. Where arithmetic is the limit, it pays to start it a stage sooner.
+    const isEager = offsets.length > 32 || blockLevels(weights) !== undefined || rounds <= STAGES;
+    const before = isEager ? 1 : STAGES;
+    yield* fillRing(stream, 0, before);
     const dot = yield* prepare({ ...context, add: addInside }, weights, inside(column), pieces, pieces.zeros, options);
+    yield* fillRing(stream, before, STAGES);
     yield* drainRing(stream, pieces, (round, runs) => multiply(addInside, dot, round, runs));
   }
 
