@@ -68,7 +68,9 @@ test.each([
 test.each(backends)(
   'a length that is too great, where only $name knows it, fails or gives NaN',
   async ({ name, executor }) => {
-    for (const tiling of onNvidia || name === 'cpu' ? [streaming(1), tiled(32, 16, 16)] : [streaming(1)]) {
+    for (const tiling of onNvidia || name === 'cpu'
+      ? [streaming(1), tiled(32, 16, 16), tiled(32, 16, 16, 'single', 2)]
+      : [streaming(1)]) {
       const program = Gpu.withDevice(function* (device) {
         const [x, y] = [yield* device.buffer(array(f32), [1, 2]), yield* device.zeros(array(f32), 2)];
         const keyLengths = yield* device.zeros(array(u32), 1);

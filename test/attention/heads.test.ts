@@ -12,6 +12,13 @@ const here = [
     executor: () => standIn({ sm: 90 }).executor(),
     headSize: 8,
     tiling: tiled(128, 64, 16, 'ahead'),
+    kvHeads: 3,
+  },
+  {
+    name: 'a simulated sm_90, packed and in parts',
+    executor: () => standIn({ sm: 90 }).executor(),
+    headSize: 8,
+    tiling: tiled(128, 64, 16, 'ahead', 2),
   },
   {
     name: 'a simulated sm_75',
@@ -19,7 +26,7 @@ const here = [
     headSize: 136,
     tiling: tiled(32, 16, 16),
   },
-].map((each) => ({ ...each, element: f16, queries: 3, keys: 20 }));
+].map((each) => ({ kvHeads: 1, ...each, element: f16, queries: 3, keys: 20 }));
 
 const onCard = gpus.flatMap((gpu) =>
   [
@@ -28,13 +35,13 @@ const onCard = gpus.flatMap((gpu) =>
     { element: f16, headSize: 40, tiling: gpu.name === 'cuda' ? tiled(512, 256, 64, 'ahead') : undefined },
     { element: f16, headSize: 100, tiling: undefined },
     { element: f16, headSize: 256, tiling: gpu.name === 'cuda' ? tiled(256, 128, 80, 'ahead') : undefined },
-  ].map((each) => ({ ...gpu, ...each, queries: 200, keys: 300 })),
+  ].map((each) => ({ ...gpu, ...each, kvHeads: 1, queries: 200, keys: 300 })),
 );
 
 test.each([...(onNvidia ? onCard : here)])(
   'heads of $headSize $element skip a hidden NaN on $name',
-  async ({ executor, element, headSize, tiling, queries, keys }) => {
-    const options = { queries, keys, heads: 3, kvHeads: 1, headSize, causal: true };
+  async ({ executor, element, headSize, tiling, kvHeads, queries, keys }) => {
+    const options = { queries, keys, heads: 3, kvHeads, headSize, causal: true };
     const inputs = inputsOf(options, (name, _, token) => name === 'v' && token === keys - 1);
     const got = await runPromise(executor(), Gpu.withDevice(attend(element, inputs, { ...options, tiling })));
     expect(mismatches(element, got, reference(inputs, options))).toEqual([]);

@@ -15,7 +15,12 @@ const here = [
     element: f16,
     tiling: tiled(32, 16, 16, 'double'),
   },
-  { name: 'tile products', executor: () => cpu({ abilities: products }), element: f16, tiling: tiled(32, 16, 16) },
+  {
+    name: 'tile products in parts',
+    executor: () => cpu({ abilities: products }),
+    element: f16,
+    tiling: tiled(32, 16, 16, 'ahead', 4),
+  },
   { name: 'streaming', executor: cpu, element: bf16, tiling: streaming(2) },
   {
     name: 'a simulated sm_80',
@@ -27,7 +32,13 @@ const here = [
 
 /** A card takes its default tilings, at sizes of several of their tiles. */
 const onCard = gpus.map((gpu) => ({ ...gpu, element: f16, headSize: 128, unit: 7 }));
+/** Those of few queries, in more parts than some sequences have tiles. */
+const inParts = onCard.map((each) => ({
+  ...each,
+  name: `${each.name} in parts`,
+  tiling: each.name === 'cuda' ? tiled(128, 64, 64, 'ahead', 6) : tiled(32, 16, 16, 'single', 32),
+}));
 
-describe.each<{ name: string }>(onNvidia ? onCard : here)('on $name', (setting) => {
+describe.each<{ name: string }>(onNvidia ? [...onCard, ...inParts] : here)('on $name', (setting) => {
   test.each(Object.entries(scenarios))('%s', (_, scenario) => expectScenario(scenario, setting));
 });

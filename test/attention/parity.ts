@@ -10,7 +10,14 @@ export const holdsParity = (element, cases) =>
   expect(attention.family).toHoldParity({
     on: onNvidia ? gpus.map(({ executor }) => executor()) : [],
     shape: { ...few, element, headSize: { max: 40 } },
-    tilings: [tiled(32, 16, 16), tiled(64, 32, 32, 'double'), tiled(32, 32, 16, 'ahead'), streaming(1), streaming(4)],
+    tilings: [
+      tiled(32, 16, 16),
+      tiled(64, 32, 32, 'double'),
+      tiled(32, 32, 16, 'ahead'),
+      tiled(32, 16, 16, 'double', 3),
+      streaming(1),
+      streaming(4),
+    ],
     cases: onNvidia ? cases + 2 : cases,
     budget: 4e6,
     subgroupSizes: [32],

@@ -2,12 +2,12 @@
 import { array, f32, u32 } from 'isokernel';
 import { attention } from 'isokernel/kernels';
 
-export const tiled = (invocations, rows, keys, schedule = 'single') => ({
+export const tiled = (invocations, rows, keys, schedule = 'single', split = 1) => ({
   invocations,
   rows,
   keys,
   schedule,
-  split: 1,
+  split,
 });
 export const streaming = (split) => ({ ...tiled(128, 1, 16), split });
 /** The abilities that make the evaluator take the path of subgroup matrices. */

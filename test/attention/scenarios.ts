@@ -34,6 +34,25 @@ export const scenarios = {
       inputs: { ...inputsOf(options, (name, _, token) => name !== 'q' && token % 5 === 3, stray), mask },
     };
   },
+  'a few queries of grouped heads over padded keys'(stray, headSize = 8, unit = 1) {
+    const [queries, keys, keyLengths] = [3, 70 * unit, [70 * unit, 20 * unit]];
+    const options = {
+      batches: 2,
+      queries,
+      keys,
+      heads: 6,
+      kvHeads: 2,
+      headSize,
+      causal: true,
+      maskShape: [6, queries, keys],
+    };
+    // The first sequence's last value is seen by its last query alone.
+    const isStray = (name, batch, token) =>
+      name !== 'q' &&
+      (token >= keyLengths[batch] || token % 10 === 3 || (name === 'v' && token === keys - 1 && stray !== Infinity));
+    const mask = eighths(6 * queries * keys, 13).map((value, i) => (i % 10 === 3 ? -Infinity : value));
+    return { options, inputs: { ...inputsOf(options, isStray, stray), keyLengths, queryLengths: [3, 2], mask } };
+  },
   'cross attention to padded keys'(stray, headSize = 8, unit = 1) {
     const [keys, keyLengths] = [40 * unit, [33 * unit, 5]];
     const options = { batches: 2, queries: 5 * unit, keys, heads: 1, headSize, maskShape: [2, 1, 1, keys] };

@@ -15,13 +15,14 @@ import {
 import { demandCounts, type DeviceArray, either, elementAmong, type Floats, refuse } from '../common/arguments.js';
 import { times } from '../common/packet.js';
 import { type HeadOptions, headSizesOf, present } from './arguments.js';
+import { inParts } from './decoding/merge.js';
 import { decode, decodingShortlist } from './decoding/program.js';
 import { flashKernel } from './flash.js';
 import { withAttentionRule } from './gradient/rule.js';
 import { HIDDEN, maskLayout, sizesOf } from './masks.js';
 import { type AttentionShape, MOST_HEAD_SIZE, type Seen, softmaxRows } from './shape.js';
 import { shortlist } from './shortlist.js';
-import { type AttentionTiling, impossible, planOf, tilings } from './tiling.js';
+import { type AttentionTiling, impossible, itemsOf, planOf, tilings } from './tiling.js';
 
 /** The buffers of an `attention`. `q`, `k`, `v` and `y` have one element type, and are `batches` by tokens by heads by `headSize`. */
 export interface AttentionBuffers extends Readonly<Record<'q' | 'k' | 'v' | 'y', DeviceArray<Float>>> {
@@ -43,19 +44,21 @@ function* attend(
   scale?: number,
 ): GpuBlock<void> {
   const { batches, queries, kvHeads, group, headSize } = shape;
-  if (batches * queries * kvHeads * group * headSize === 0) return;
+  const rows = batches * queries * kvHeads * group;
+  if (rows * headSize === 0) return;
   const given = present(buffers);
   if (tiling.rows === 1) {
     const [picked] = decodingShortlist(shape, device.abilities);
     return yield* decode(device, given, shape, { ...picked, split: tiling.split }, scale);
   }
   const plan = planOf(shape, tiling, device.abilities);
-  const items = Math.ceil(queries / tiling.rows) * kvHeads * group * batches;
+  const items = itemsOf(shape, plan);
   const workgroups = plan.persistent ? Math.min(items, (device.abilities.multiprocessors ?? 2) * plan.resident) : items;
-  yield* device.dispatch(
-    flashKernel(plan),
-    { sizes: sizesOf(shape, scale), ...given },
-    { workgroups: [workgroups, plan.slices] },
+  const [{ y, logSumExp, ...inputs }, { split }] = [given, tiling];
+  yield* inParts(device, { rows, headSize, split }, { y, logSumExp }, (written) =>
+    device.dispatch(flashKernel(plan), { sizes: sizesOf(shape, scale), ...inputs, ...written } as never, {
+      workgroups: [workgroups, plan.slices, split],
+    }),
   );
 }
 

@@ -20,24 +20,28 @@ import {
   type TileMethod,
   uniform,
   when,
+  workgroupCount,
   workgroupId,
   workgroupTile,
 } from '../../index.js';
-import { type Index, widthFor } from '../common/packet.js';
+import { type Index, type Real, widthFor } from '../common/packet.js';
+import { partBindings, type Parts, type Results } from './decoding/merge.js';
 import { walkLazily } from './lazy.js';
 import {
   type Features,
   hidesKeys,
   LEAST_TOTAL,
   logSumOf,
+  NO_SCORE,
   optionalBindings,
   sequenceOf,
   type SharedHandles,
   sizesType,
   unlessInvalid,
 } from './masks.js';
-import { forEachItem, placeOf } from './order.js';
+import { forEachItem } from './order.js';
 import { anyOf, hasStrayValues, type Head, isFinite, outputsByKey } from './repair.js';
+import { gathered, rowsOf } from './rows.js';
 import { spanOf } from './span.js';
 import { type Walk, walk, walkAhead } from './walk.js';
 
@@ -66,21 +70,29 @@ export interface FlashPlan extends Features {
   /** Whether two subgroups share their rows there, and how many a workgroup has. */
   readonly paired: boolean;
   readonly subgroups: number;
+  /** Whether the heads of a group share tiles. */
+  readonly packed: boolean;
+  /** Whether workgroups share the keys, along z, and leave their parts to be merged. */
+  readonly isSplit: boolean;
+  /** How many entries of the additive mask one load takes. */
+  readonly maskWidth: 1 | 2 | 4;
+  /** Whether all rows of a tile have the same entries. */
+  readonly isMaskShared: boolean;
 }
 
 /** A head's columns, padded for tiles. */
 export const columnsFor = (headSize: number): number => Math.max(1, Math.ceil(headSize / 16)) * 16;
 
 export const flashKernel = memoised((plan: FlashPlan) => {
-  const { method, headSize, invocations, rows, keys, schedule, exchange, paired } = plan;
+  const { method, headSize, invocations, rows, keys, schedule, exchange, paired, packed } = plan;
   const elements = array(method.element);
   const bindings = {
     sizes: uniform(sizesType),
     q: input(elements),
     k: input(elements),
     v: input(elements),
-    y: output(elements),
-    ...optionalBindings(plan),
+    ...(plan.isSplit ? partBindings() : { y: output(elements) }),
+    ...optionalBindings({ ...plan, logSumExp: plan.logSumExp && !plan.isSplit }),
   };
   const [columns, width, stages] = [columnsFor(headSize), widthFor(headSize), schedule === 'single' ? 1 : 2];
   const sliced = columnsFor(headSize / plan.slices);
@@ -89,8 +101,8 @@ export const flashKernel = memoised((plan: FlashPlan) => {
   const lazily = { subgroups: plan.subgroups, speculates: !(hides && 2 * rows > invocations) };
   const hints = { minWorkgroups: plan.resident };
 
-  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ q, k, v, y, ...rest }) {
-    const handles: SharedHandles = rest;
+  return kernel({ name: 'attention', workgroup: [invocations], bindings, hints }, function* ({ q, k, v, ...rest }) {
+    const handles = rest as SharedHandles & Partial<Results & Parts>;
     const { sizes, logSumExp } = handles;
     const heads = sizes.kvHeads.mul(sizes.group);
     // Subgroup matrices want little workgroup memory, so there the queries stay in registers.
@@ -105,7 +117,8 @@ export const flashKernel = memoised((plan: FlashPlan) => {
     const firstColumn = plan.slices === 1 ? 0 : workgroupId.y.mul(sliced);
 
     function* attend(item: Index): Generator<Shader<unknown>, void> {
-      const { batch, head, firstQuery } = yield* placeOf(sizes, rows, item);
+      const own = yield* rowsOf(sizes, rows, packed, item);
+      const { batch, head } = own;
       const matrixOf = <A>(data: A, tokens: Index, count: Index, index: Index) => {
         const stride = count.mul(headSize);
         const batches = [
@@ -114,71 +127,94 @@ export const flashKernel = memoised((plan: FlashPlan) => {
         ];
         return { data, stride, rows: tokens, columns: headSize, batches };
       };
-      const ofQueries = <A>(data: A) => matrixOf(data, sizes.queries, heads, head);
+      const ofQueries = <A>(data: A) => ({
+        ...matrixOf(data, sizes.queries, heads, head),
+        rows: own.countFor(sizes.queries),
+      });
       const ofKeys = <A>(data: A) => matrixOf(data, sizes.keys, sizes.kvHeads, head.div(sizes.group));
-      const corner = { row: firstQuery, column: 0 };
+      const corner = { row: own.first, column: 0 };
+      /** A row's number among those of all sequences and heads. */
+      const numberOf = (row: Index): Index =>
+        own.startOf(row, heads, 1).add(batch.mul(sizes.queries).mul(heads).add(head));
+      const queryStart = (row: Index): Index => numberOf(row).mul(headSize);
+      const maskStart = (row: Index): Index => own.startOf(row, sizes.maskQuery, sizes.maskHead);
+      const access = { width, rowStart: packed ? (row: Index) => own.startOf(row, heads, 1).mul(headSize) : undefined };
 
-      const sequence = yield* sequenceOf(plan, handles, batch, head);
-      const span = yield* spanOf(plan, { sequence, firstQuery, scale: sizes.scale, scores });
-      const scale = plan.mask === 'none' ? sizes.scale : make(f32, 1);
-      const ownQueries = { ...ofQueries(q), rows: sequence.queries };
+      const sequence = yield* sequenceOf(plan, handles, batch, head, plan.maskWidth);
+      const span = yield* spanOf(plan, { sequence, own, maskStart, scale: sizes.scale.mul(Math.LN2), scores });
+      const scale = plan.mask === 'none' ? sizes.scale : make(f32, Math.LOG2E);
+      const ownQueries = { ...ofQueries(q), rows: own.countFor(sequence.queries) };
       const loop: Walk = {
         element: method.element,
         steps: span.steps,
         queries: yield* queryTile === undefined
-          ? outputs.hold(yield* outputs.load(ownQueries, corner, { width }).define(), method.element)
-          : staged(queryTile, ofQueries(q), corner),
+          ? outputs.hold(yield* outputs.load(ownQueries, corner, access).define(), method.element)
+          : packed
+            ? gathered(queryTile, ownQueries, corner, queryStart)
+            : staged(queryTile, ofQueries(q), corner),
         keys: copied(keyTile, ofKeys(k), (step) => ({ row: span.keyAt(step), column: 0 })),
         values: (lag) =>
           copied(valueTile, ofKeys(v), (step) => ({ row: span.keyAt(step.sub(lag)), column: firstColumn })),
         scores,
         outputs,
-        masked: span.masked,
+        masksAt: span.masksAt,
         scale,
       };
       const running = yield* onFragments ? walkLazily(loop, lazily) : (schedule === 'ahead' ? walkAhead : walk)(loop);
 
       const totals = yield* running.totals.rowSum();
-      const queries = scores.rowIndex.add(firstQuery);
-      const isLive = (): RowVector<'bool'> => queries.lt(sequence.queries).and(totals.lt(LEAST_TOTAL).not());
+      const tileRows = scores.rowIndex.add(own.first);
+      const isLive = (): RowVector<'bool'> => tileRows.lt(ownQueries.rows).and(totals.lt(LEAST_TOTAL).not());
       const sums = yield* outputs.block(running.sums);
       let results = sums.mul(totals.map((total) => literal(1).div(total.max(LEAST_TOTAL))));
       if (hides) {
-        const rowOf =
+        const tokenOf =
           <A extends typeof q>({ data, stride, batches }: ReturnType<typeof ofKeys<A>>) =>
           (token: Index) =>
             data.offset(batches.reduce((sum, axis) => sum.add(axis.index.mul(axis.stride)), token.mul(stride)));
-        const own: Head = {
+        const suspect: Head = {
           sequence,
           span,
           outputs,
           headSize,
-          queries,
+          rows: tileRows.min(ownQueries.rows.sub(1)),
+          maskStart,
           columns: outputs.columnIndex.add(firstColumn),
-          q: rowOf(ofQueries(q)),
-          k: rowOf(ofKeys(k)),
-          v: rowOf(ofKeys(v)),
+          q: (row) => q.offset(queryStart(row)),
+          k: tokenOf(ofKeys(k)),
+          v: tokenOf(ofKeys(v)),
         };
         // CUDA keeps NaNs, so the sums show the fault. WGSL need not, so there the values are searched.
         const isSpoiled =
           method.kind === 'products'
             ? sums.map(isFinite).not().and(isLive()).anyHeld()
-            : yield* anyOf(yield* hasStrayValues(own, invocations), item.add(1));
-        results = yield* choose(isSpoiled, outputsByKey(own, sizes.scale), results);
+            : yield* anyOf(yield* hasStrayValues(suspect, invocations), item.add(1));
+        results = yield* choose(isSpoiled, outputsByKey(suspect, sizes.scale), results);
       }
+      const checked = (value: Real): Real => unlessInvalid(sequence, value);
       // A query that sees no key may still have met a hidden value.
-      if (hides || plan.queryLengths || plan.keyLengths)
-        results = isLive()
-          .select(results, 0)
-          .map((value) => unlessInvalid(sequence, value));
-      yield* outputs.store(ofQueries(y), { row: firstQuery, column: firstColumn }, results, { width });
-      if (logSumExp === undefined) return;
-      const logSums = running.maxima.mul(scale).zip(isLive().select(totals, 0), logSumOf);
-      yield* logSums.forEachRow((value, row) => {
-        const query = firstQuery.add(row);
-        const place = logSumExp.at(batch.mul(sizes.queries).add(query).mul(heads).add(head));
-        return when(query.lt(sizes.queries).and(workgroupId.y.eq(0)), place.store(unlessInvalid(sequence, value)));
-      });
+      if (hides || plan.queryLengths || plan.keyLengths) results = isLive().select(results, 0).map(checked);
+      const [place, liveTotals] = [{ row: own.first, column: firstColumn }, isLive().select(totals, 0)];
+      const forEachRow = (values: RowVector, store: (row: Index, value: Real) => Shader<unknown>): Shader<void> =>
+        values.forEachRow((value, nth) => {
+          const row = own.first.add(nth);
+          return when(row.lt(own.countFor(sizes.queries)).and(workgroupId.y.eq(0)), store(row, checked(value)));
+        });
+      const maxima = running.maxima.mul(scale);
+      if (handles.y === undefined) {
+        const { sums: data, weights } = handles as Parts;
+        const slotOf = (row: Index): Index => numberOf(row).mul(workgroupCount.z).add(workgroupId.z);
+        const to = { ...ofQueries(data), batches: [] };
+        yield* outputs.store(to, place, results.mul(liveTotals), {
+          width,
+          rowStart: (row) => slotOf(row).mul(headSize),
+        });
+        yield* forEachRow(isLive().select(maxima, NO_SCORE), (row, value) => weights.at(slotOf(row)).x.store(value));
+        return yield* forEachRow(liveTotals, (row, value) => weights.at(slotOf(row)).y.store(value));
+      }
+      yield* outputs.store(ofQueries(handles.y), place, results, access);
+      if (logSumExp !== undefined)
+        yield* forEachRow(maxima.zip(liveTotals, logSumOf), (row, value) => logSumExp.at(numberOf(row)).store(value));
     }
 
     yield* plan.persistent ? forEachItem(sizes, rows, attend) : Shader.gen(() => attend(workgroupId.x));

@@ -37,11 +37,12 @@ const vote = (condition: Exp<'bool'>, subgroups: number): Shader<Exp<'bool'>> =>
 
 /** If it `speculates`, a step is weighed before the vote, while the next tiles are on their way, and again if the maxima rise. */
 export const walkLazily = (
-  { element, steps, queries, keys, values, scores, outputs, masked, scale }: Walk,
+  { element, steps, queries, keys, values, scores, outputs, masksAt, scale }: Walk,
   { subgroups, speculates }: { readonly subgroups: number; readonly speculates: boolean },
 ): Shader<Running> =>
   pipeline(steps, { k: keys, v: values(0) }, startOf(scores, outputs), function* (before, { k, v }, step) {
-    const products = yield* masked(yield* scores.block(yield* scores.multiply(queries, k.transposed)), step, false);
+    const masked = yield* masksAt(step, false);
+    const products = yield* masked(yield* scores.block(yield* scores.multiply(queries, k.transposed)));
     const raised = before.maxima.max(yield* products.rowMax());
     // A row that has seen no key has nothing to rescale.
     const kept = before.maxima.gt(NO_SCORE).select(before.maxima, raised);

@@ -113,7 +113,17 @@ export interface Sequence {
 /** `a - b`, or 0 if that is negative. */
 export const excess = (a: Index, b: Index | number): Index => a.max(b).sub(b);
 
-export const sequenceOf = (features: Features, handles: SharedHandles, batch: Index, head: Index): Shader<Sequence> =>
+/** A multiple of `width`, written so that the compiler knows it and need not align each load. */
+export const knownMultiple = (index: Index, width: number): Index =>
+  width === 1 ? index : index.div(width).mul(width);
+
+export const sequenceOf = (
+  features: Features,
+  handles: SharedHandles,
+  batch: Index,
+  head: Index,
+  maskWidth = 1,
+): Shader<Sequence> =>
   Shader.gen(function* () {
     const { sizes, mask } = handles;
     const given = { keys: handles.keyLengths?.at(batch), queries: handles.queryLengths?.at(batch) };
@@ -133,7 +143,7 @@ export const sequenceOf = (features: Features, handles: SharedHandles, batch: In
       first: (query) => (windowed ? excess(past(query), queries.add(sizes.behind).add(1)) : make(u32, 0)),
       end: (query) => (causal || windowed ? excess(past(query).add(sizes.ahead), queries).min(keys) : keys),
       mask: mask && {
-        data: mask.offset(batch.mul(sizes.maskBatch).add(head.mul(sizes.maskHead))),
+        data: mask.offset(knownMultiple(batch.mul(sizes.maskBatch).add(head.mul(sizes.maskHead)), maskWidth)),
         stride: sizes.maskQuery,
         rows: sizes.queries,
         columns: sizes.keys,
@@ -141,9 +151,9 @@ export const sequenceOf = (features: Features, handles: SharedHandles, batch: In
     };
   });
 
-/** A score in the units of `exp2`, with its additive mask. */
-export const withMask = (score: Real, scale: Real | number, mask: Real): Real =>
-  mask.le(HIDDEN).select(MASKED, score.fma(scale, mask.mul(Math.LOG2E)));
+/** A score with its additive mask, by default in the units of `exp2`. */
+export const withMask = (score: Real, scale: Real | number, mask: Real, unit = Math.LOG2E): Real =>
+  mask.le(HIDDEN).select(MASKED, score.fma(scale, unit === 1 ? mask : mask.mul(unit)));
 
 /** A total weight is about 1 or more, unless the query sees no key. */
 export const LEAST_TOTAL = 1 / 8;

@@ -1,18 +1,13 @@
 /** The order of the work. An item is one tile of one head's queries. */
 import { define, forRange, Shader, type ShaderBlock, u32, workgroupCount, workgroupId } from '../../index.js';
 import type { Index } from '../common/packet.js';
-import type { SharedHandles } from './masks.js';
 
-type Sizes = SharedHandles['sizes'];
+type Sizes = Readonly<Record<'batches' | 'queries' | 'kvHeads' | 'group' | 'section', Index>>;
 
 const tilesOf = (sizes: Sizes, rows: number): Index => sizes.queries.add(rows - 1).div(rows);
 
 /** Under a causal mask the last queries have the most keys, so they start first, in each section of heads. */
-export const placeOf = (
-  sizes: Sizes,
-  rows: number,
-  item: Index,
-): Shader<Record<'batch' | 'head' | 'firstQuery', Index>> =>
+export const placeOf = (sizes: Sizes, rows: number, item: Index): Shader<Record<'batch' | 'head' | 'first', Index>> =>
   Shader.gen(function* () {
     const { section } = sizes;
     const [tiles, heads] = [tilesOf(sizes, rows), sizes.kvHeads.mul(sizes.group)];
@@ -22,7 +17,7 @@ export const placeOf = (
     return {
       batch: yield* define(head.div(heads), { label: 'batch' }),
       head: yield* define(head.rem(heads), { label: 'head' }),
-      firstQuery: yield* define(tiles.sub(1).sub(within.div(count)).mul(rows), { label: 'firstQuery' }),
+      first: yield* define(tiles.sub(1).sub(within.div(count)).mul(rows), { label: 'firstRow' }),
     };
   });
 

@@ -27,14 +27,15 @@ import type { Span } from './span.js';
 /** By its bits, since a compiler may assume that every float is finite. */
 export const isFinite = (value: Real): Exp<'bool'> => value.bitcast(u32).shl(1).lt(0xff000000);
 
-/** `q`, `k` and `v` give a token's elements. */
+/** `q` gives a row's elements, and `k` and `v` a token's. */
 export interface Head extends Readonly<Record<'q' | 'k' | 'v', (token: Index) => Exp<ArrayType<Float>>>> {
   readonly sequence: Sequence;
   readonly span: Span;
   readonly outputs: Accumulator;
   readonly headSize: number;
-  /** Each row's query, within the sequence. */
-  readonly queries: RowVector<'u32'>;
+  /** The tile's rows. Those past the sequence's last repeat it. */
+  readonly rows: RowVector<'u32'>;
+  readonly maskStart: (row: Index) => Index;
   /** Each output's column, within the head. */
   readonly columns: Block<'u32', 'column'>;
 }
@@ -84,9 +85,8 @@ export function hasStrayValues({ span, sequence, headSize, v }: Head, invocation
 /** The outputs, by an online softmax over single keys. */
 export const outputsByKey = (head: Head, scale: Real): Shader<Block> =>
   Shader.gen(function* () {
-    const { sequence, span, outputs, headSize, q, k } = head;
+    const { sequence, span, outputs, headSize, rows, maskStart, q, k } = head;
     const { mask } = sequence;
-    const rows = head.queries.min(sequence.queries.sub(1));
     const each = (value: number): RowVector => rows.map(() => make(f32, value));
     const start = { maxima: each(NO_SCORE), totals: each(0), sums: outputs.full(make(f32, 0)) };
     const last = yield* fold({ from: span.all.first, to: span.all.end }, start, function* (before, key) {
@@ -95,7 +95,7 @@ export const outputsByKey = (head: Head, scale: Real): Shader<Block> =>
       const dots = yield* fold(headSize, each(0), (sum, i) =>
         rows.map((row) => q(row).at(i).to(f32)).fma(k(key).at(i).to(f32), sum),
       );
-      const added = rows.map((row) => mask?.data.at(row.mul(mask.stride).add(key)).to(f32) ?? make(f32, 0));
+      const added = rows.map((row) => mask?.data.at(maskStart(row).add(key)).to(f32) ?? make(f32, 0));
       const isSeen = span.sees(key).and(added.le(HIDDEN).not());
       const scores = isSeen.select(
         dots.zip(added, (dot, own) => withMask(dot, scale, own)),

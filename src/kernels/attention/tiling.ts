@@ -1,6 +1,7 @@
 /** The tilings of attention, what each takes of a device, and which of them can run. */
 import { type Abilities, accumulatorBytes, tileBytes, tileMethod } from '../../index.js';
-import { invocationsFault, memoryFault } from '../common/limits.js';
+import { invocationsFault, memoryFault, partialSumsFault } from '../common/limits.js';
+import { widthFor } from '../common/packet.js';
 import { splitFault, splits } from './decoding/program.js';
 import { columnsFor, type FlashPlan } from './flash.js';
 import { cachedHeads, featuresOf } from './masks.js';
@@ -8,7 +9,7 @@ import type { AttentionShape } from './shape.js';
 
 /** A workgroup of `invocations` takes `rows` queries and `keys` keys at a time. With one row there are no tiles, and only `split` matters. */
 export interface AttentionTiling extends Pick<FlashPlan, 'invocations' | 'rows' | 'keys' | 'schedule'> {
-  /** How many parts a single row's keys are split into. */
+  /** How many workgroups share a row's keys. Above 1, a second dispatch merges their results. */
   readonly split: number;
 }
 
@@ -45,7 +46,8 @@ export function registersOf(plan: Sizes, abilities: Abilities, hasProducer: bool
   const { headSize, invocations, rows, keys, schedule, slices, mask } = plan;
   const [sums, scores] = [(rows * columnsFor(headSize / slices)) / invocations, (rows * keys) / invocations];
   const weights = schedule === 'ahead' ? scores / 2 : hasProducer ? 0 : scores / 4;
-  const masks = mask === 'none' ? 0 : scores + (hasProducer ? 16 : 44);
+  const entries = scores / (plan.isMaskShared ? 2 : 1) / (mask !== 'f32' && plan.maskWidth > 1 ? 2 : 1);
+  const masks = mask === 'none' ? 0 : hasProducer ? entries + (plan.causal || plan.windowed ? 32 : 16) : scores + 44;
   if (hasProducer) return sums + scores + weights + masks + 32;
   // With no async copies, tiles pass through registers.
   const passing = (keys * columnsFor(headSize) * (schedule === 'single' ? 0.5 : 1)) / invocations;
@@ -59,12 +61,21 @@ export const registerLimit = (invocations: number, resident: number, hasProducer
 /** Over no more keys than this, waiting for a tile of queries is a large part of its time. */
 const FEW_KEYS = 2048;
 
+/** How many tiles of rows there are. */
+export const itemsOf = (
+  { batches, queries, kvHeads, group }: AttentionShape,
+  { rows, packed }: Pick<FlashPlan, 'rows' | 'packed'>,
+): number => batches * kvHeads * (packed ? Math.ceil((queries * group) / rows) : Math.ceil(queries / rows) * group);
+
 export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities: Abilities): FlashPlan {
   const [{ element, headSize }, { invocations, rows, keys, schedule }] = [shape, tiling];
   const [method, { workgroupMemory }] = [tileMethod(abilities, element), abilities.limits];
   const onFragments = method.kind === 'fragments';
   // Where registers also hold tiles on their way in, they have room for half of a wide head's sums.
   const slices = headSize > 128 && method.kind === 'products' && !abilities.asyncCopy ? 2 : 1;
+  // Packed rows are slower to load and store, so over few keys they must save more tiles.
+  const packed =
+    itemsOf(shape, { rows, packed: true }) < (shape.keys >= 512 ? 0.7 : 0.35) * itemsOf(shape, { rows, packed: false });
   const lean = {
     ...featuresOf(shape),
     method,
@@ -74,6 +85,10 @@ export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities
     keys,
     schedule,
     slices,
+    packed,
+    maskWidth: shape.mask === 'none' || shape.keyLengths === true ? 1 : widthFor(shape.keys),
+    isMaskShared: shape.mask !== 'none' && shape.maskQueries !== true && !(packed && shape.maskHeads === true),
+    isSplit: tiling.split > 1,
     queryStages: 1,
     exchange: undefined,
     paired: false,
@@ -94,7 +109,10 @@ export function planOf(shape: AttentionShape, tiling: AttentionTiling, abilities
   const isEven =
     !(lean.keyLengths || lean.queryLengths) && (!lean.causal || cachedHeads(shape) === shape.batches * shape.kvHeads);
   // The widest heads leave no registers for a loop over items.
-  const [persistent, resident] = [hasProducer && isEven && headSize <= 192, [4, 3, 2].find(fits) ?? 1];
+  const [persistent, resident] = [
+    hasProducer && isEven && !lean.packed && !lean.isSplit && headSize <= 192,
+    [4, 3, 2].find(fits) ?? 1,
+  ];
   const isShort = !lean.causal && shape.keys <= FEW_KEYS;
   const buffered = { ...sizes, queryStages: 2 };
   // Outputs leave through workgroup memory, 64 columns at a time, and that matters more than early queries.
@@ -112,12 +130,17 @@ export function impossible(shape: AttentionShape, tiling: AttentionTiling, abili
     return invocations === 128 && keys === 16 && schedule === 'single'
       ? splitFault(split)
       : 'one row goes with 128 invocations, 16 keys and the single schedule';
-  if (split !== 1) return 'only a single row is split into parts';
   if (!(invocations % 32 === 0 && keys % 16 === 0 && Math.min(invocations, rows, keys) > 0))
     return 'invocations must be a multiple of 32, and keys one of 16';
   if (rows % (invocations / 2) !== 0) return `${invocations} invocations need a multiple of ${invocations / 2} rows`;
   const sums = (rows * (columnsFor(shape.headSize) + keys)) / invocations;
   if (sums > MOST_SUMS) return `an invocation would hold ${sums} sums, and the limit is ${MOST_SUMS}`;
   const { limits } = abilities;
-  return invocationsFault(invocations, limits) ?? memoryFault(bytesOf(planOf(shape, tiling, abilities)), limits);
+  const outputs = shape.batches * shape.queries * shape.kvHeads * shape.group * shape.headSize;
+  return (
+    splitFault(split) ??
+    partialSumsFault(split, outputs, limits) ??
+    invocationsFault(invocations, limits) ??
+    memoryFault(bytesOf(planOf(shape, tiling, abilities)), limits)
+  );
 }

@@ -145,10 +145,10 @@ export class Accumulator {
   load<S extends Float>(
     from: MatrixView<Exp<ArrayType<S>>>,
     corner: TileCorner,
-    { width = 1 }: TransferOptions = {},
+    { width = 1, rowStart }: TransferOptions = {},
   ): Block<S> {
     expectAccess(this.load, from, corner, width);
-    return new Block(loadValues(this.layout, from, corner, width), this.extents);
+    return new Block(loadValues(this.layout, from, corner, { width, rowStart }), this.extents);
   }
 
   /** Writes a block to a piece of a matrix, converted to its element type, and leaves out what is past its edges. */
@@ -156,11 +156,11 @@ export class Accumulator {
     to: MatrixView<Ref<ArrayType<S>>>,
     corner: TileCorner,
     values: Block<'f32', A> | HeldValues,
-    { width = 1 }: TransferOptions = {},
+    { width = 1, rowStart }: TransferOptions = {},
   ): Shader<unknown> {
     const held = this.heldOf(values, this.store);
     expectAccess(this.store, to, corner, width);
-    const stores = storeValues(this.layout, to, corner, held, width);
+    const stores = storeValues(this.layout, to, corner, held, { width, rowStart });
     const program = defer(function* () {
       yield* assertWidth(to, width);
       yield* stores;

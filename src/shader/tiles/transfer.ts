@@ -15,6 +15,8 @@ import { batchOf, type Count, expectCounts, type MatrixView, plus, type TileCorn
 export interface TransferOptions {
   /** Elements in one access. It must divide the matrix's start, strides and columns, and the corner's column. */
   readonly width?: 1 | 2 | 4;
+  /** Gathers or scatters rows: the element of the matrix at which each starts, in place of `row * stride`. `width` must divide it. */
+  readonly rowStart?: ((row: Exp<'u32'>) => Exp<'u32'>) | undefined;
 }
 
 export function expectAccess(callee: Callee, matrix: MatrixView<unknown>, corner: TileCorner, width: number): void {
@@ -45,14 +47,14 @@ export function loadValues<S extends Float>(
   layout: SumLayout,
   from: MatrixView<Exp<ArrayType<S>>>,
   corner: TileCorner,
-  width: number,
+  { width = 1, rowStart = (row) => row.mul(from.stride) }: TransferOptions,
 ): Exp<S>[][] {
   const [data, length] = [from.data as Exp<ArrayType<'f32'>>, Math.min(width, layout.run)];
   const { start, rows } = batchOf(from);
   const firsts = layout.columns.filter((_, own) => own % length === 0).map((own) => plus(own, corner.column));
   return layout.rows.map((own) => {
     const row = plus(own, corner.row);
-    const [line, exists] = [plus(row.mul(from.stride), start), row.lt(rows)];
+    const [line, exists] = [plus(rowStart(row), start), row.lt(rows)];
     return firsts.flatMap((column) => {
       // What is past an edge reads element 0, and is dropped.
       const inside = exists.and(column.lt(from.columns));
@@ -73,9 +75,9 @@ export function storeValues<S extends Float>(
   to: MatrixView<Ref<ArrayType<S>>>,
   corner: TileCorner,
   values: HeldValues,
-  width: number,
+  { width = 1, rowStart }: TransferOptions,
 ): Shader<unknown> {
-  if (layout.store !== undefined) return layout.store(to, corner, values, width);
+  if (layout.store !== undefined && rowStart === undefined) return layout.store(to, corner, values, width);
   const data = to.data as unknown as Ref<ArrayType<'f32'>>;
   const [{ element }, { start, rows }] = [data.type, batchOf(to)];
   const converted = values.map((line) => line.map((value) => value.to(element)));
@@ -84,7 +86,7 @@ export function storeValues<S extends Float>(
   const storeAll = (isGuarded: boolean): Shader<unknown> =>
     each(layout.rows, (own, position): Shader<unknown> => {
       const row = plus(own, corner.row);
-      const line = plus(row.mul(to.stride), start);
+      const line = plus(rowStart?.(row) ?? row.mul(to.stride), start);
       const storeRun = (first: number): Shader<unknown> => {
         const run = converted[position]?.slice(first, first + length) ?? [];
         const column = plus(layout.columns[first] as Exp<'u32'>, corner.column);

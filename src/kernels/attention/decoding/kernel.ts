@@ -19,7 +19,6 @@ import {
   localIndex,
   make,
   memoised,
-  output,
   type Ref,
   Shader,
   subgroupId,
@@ -46,7 +45,17 @@ import {
   unlessInvalid,
   withMask,
 } from '../masks.js';
-import { advanced, empty, hints, merged, resultBindings, type Results, storeResults, weightsType } from './merge.js';
+import {
+  advanced,
+  empty,
+  hints,
+  merged,
+  partBindings,
+  type Parts,
+  resultBindings,
+  type Results,
+  storeResults,
+} from './merge.js';
 
 /** All that a kernel is specialised on. */
 export interface DecodingPlan extends Features {
@@ -62,15 +71,15 @@ export interface DecodingPlan extends Features {
   /** The keys that a team loads together. */
   readonly atOnce: number;
   readonly split: number;
+  /** Whether the additive mask differs between heads. */
+  readonly maskHeads: boolean;
 }
 
-interface Handles extends SharedHandles {
+interface Handles extends SharedHandles, Parts {
   readonly positions?: Exp<ArrayType<'u32'>>;
-  readonly sums: Ref<ArrayType<'f32'>>;
-  readonly weights: Ref<typeof weightsType>;
 }
 
-export const outputElement = ({ isCache, element }: DecodingPlan): Float => (isCache ? f32 : element);
+const outputElement = ({ isCache, element }: DecodingPlan): Float => (isCache ? f32 : element);
 
 /** How many neighbours in a key or a value one load takes: 16 bytes of them where the head's size allows. */
 export const runOf = (headSize: number, element: Float): number =>
@@ -106,7 +115,7 @@ const cacheAt = (position: Index, { queries, keys }: SharedHandles['sizes']): Sh
     return { queries, keys, isValid, first: () => make(u32, 0), end, mask: undefined };
   });
 
-/** Workgroup x takes a query's `heads` heads, and y a part of its keys. Several parts are left for `mergingKernel`. */
+/** Workgroup x takes a query's `heads` heads, and y a part of its keys. Several parts are left to be merged. */
 export const decodingKernel = memoised((plan: DecodingPlan) => {
   const { headSize, element, invocations, lanes, heads, atOnce, split } = plan;
   const [run, width, teams] = [runOf(headSize, element), widthFor(headSize), invocations / lanes];
@@ -119,9 +128,7 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
     v: input(keysType(plan)),
     ...(plan.isCache && { positions: input(array(u32)) }),
     ...optionalBindings({ ...plan, logSumExp: false }),
-    ...(split === 1
-      ? resultBindings(outputElement(plan), plan.logSumExp)
-      : { sums: output(array(f32)), weights: output(weightsType) }),
+    ...(split === 1 ? resultBindings(outputElement(plan), plan.logSumExp) : partBindings()),
   };
   const options = { name: 'attention_by_query', workgroup: [invocations] as const, bindings, hints };
 
@@ -181,7 +188,7 @@ export const decodingKernel = memoised((plan: DecodingPlan) => {
             .reduce((sum, value, j) => value.fma(key[j + 1] as Real, sum), (own[0] as Real).mul(key[0] as Real));
           const [dot, exists] = [yield* subgroupReduce(partial, 'add', { width: lanes }), (wanted[i] as Index).lt(end)];
           if (mask === undefined) return { score: exists.select(dot, MASKED), values };
-          const row = sizes.maskHead.mul(head).add(query.mul(mask.stride));
+          const row = plus(query.mul(mask.stride), plan.maskHeads ? sizes.maskHead.mul(head) : 0);
           const added = mask.data.at(row.add(taken[i] as Index)).to(f32);
           // A hidden key's values may be anything, and a weight of 0 would not clear a NaN.
           const cleared = values.map((value) => added.le(HIDDEN).select(0, value));

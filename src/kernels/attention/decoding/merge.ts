@@ -3,11 +3,14 @@ import {
   array,
   type ArrayType,
   define,
+  type Device,
   type Exp,
   f32,
   type Float,
   fold,
   globalId,
+  type Gpu,
+  type GpuBlock,
   input,
   kernel,
   make,
@@ -19,6 +22,7 @@ import {
   vec,
   when,
 } from '../../../index.js';
+import type { DeviceArray, Floats } from '../../common/arguments.js';
 import { componentsOf, type Index, packet, packetAt, plus, type Real, times, widthFor } from '../../common/packet.js';
 import { LEAST_TOTAL, logSumOf, NO_SCORE, type SharedHandles } from '../masks.js';
 
@@ -27,7 +31,12 @@ type Reals = ArrayType<'f32'>;
 export type Softmax = { readonly maximum: Real; readonly total: Real; readonly sums: readonly Real[] };
 
 /** Each part's running maximum and total weight. */
-export const weightsType = array(vec(2, f32));
+const weightsType = array(vec(2, f32));
+
+/** What a kernel writes that leaves its rows in parts. A row's parts follow each other. */
+export const partBindings = (): object => ({ sums: output(array(f32)), weights: output(weightsType) });
+
+export type Parts = { readonly sums: Ref<Reals>; readonly weights: Ref<typeof weightsType> };
 
 /** Over a short cache, starting a kernel takes as long as running it. */
 export const hints = { early: [] };
@@ -94,10 +103,10 @@ export function* storeResults(
 }
 
 /** Each invocation takes one packet of one row. */
-export const mergingKernel = memoised((headSize: number, split: number, element: Float, logSumExp: boolean) => {
+const mergingKernel = memoised((headSize: number, split: number, element: Float, logSumExp: boolean, size: number) => {
   const bindings = { sums: input(array(f32)), weights: input(weightsType), ...resultBindings(element, logSumExp) };
   const width = widthFor(headSize);
-  return kernel({ name: 'merge_attention', workgroup: [32], bindings, hints }, ({ sums, weights, ...results }) => {
+  return kernel({ name: 'merge_attention', workgroup: [size], bindings, hints }, ({ sums, weights, ...results }) => {
     const [row, column] = [globalId.x.div(headSize / width), globalId.x.rem(headSize / width).mul(width)];
     return when(row.lt(weights.length.div(split)), function* () {
       const all = yield* merged(split, width, function* (part) {
@@ -108,3 +117,26 @@ export const mergingKernel = memoised((headSize: number, split: number, element:
     });
   });
 });
+
+/** Runs `attend` with the buffers that it is to write: the results, or else those for `split` parts, which are then merged. */
+export function* inParts(
+  device: Device,
+  { rows, headSize, split }: Readonly<Record<'rows' | 'headSize' | 'split', number>>,
+  { y, logSumExp }: { readonly y: DeviceArray<Float>; readonly logSumExp?: Floats | undefined },
+  attend: (written: object) => Gpu<void>,
+): GpuBlock<void> {
+  const results = { y, ...(logSumExp && { logSumExp }) };
+  if (split === 1) return yield* attend(results);
+  const parts = {
+    sums: yield* device.scratch(array(f32), rows * split * headSize, { label: 'partial sums' }),
+    weights: yield* device.scratch(weightsType, rows * split, { label: 'partial weights' }),
+  };
+  yield* attend(parts);
+  // Small workgroups spread a few rows over the device, and are slow to start by the thousand.
+  const invocations = (rows * headSize) / widthFor(headSize);
+  yield* device.dispatch(
+    mergingKernel(headSize, split, y.type.element, logSumExp !== undefined, invocations >= 2 ** 15 ? 128 : 32),
+    { ...parts, ...results },
+    { invocations },
+  );
+}

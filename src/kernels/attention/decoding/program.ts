@@ -1,12 +1,12 @@
 /** Runs flash decoding, for `cachedAttention` and for an `attention` of few queries: its tilings, and its one or two dispatches. */
-import { type Abilities, array, type Device, f32, type Float, type Gpu } from '../../../index.js';
+import { type Abilities, type Device, type Float, type Gpu } from '../../../index.js';
 import type { DeviceArray, Floats } from '../../common/arguments.js';
 import { hasLargeMemory, widestWorkgroup } from '../../common/limits.js';
-import { times, widthFor } from '../../common/packet.js';
+import { times } from '../../common/packet.js';
 import { featuresOf, sizesOf } from '../masks.js';
 import type { AttentionShape, HeadShape } from '../shape.js';
-import { decodingKernel, type DecodingPlan, keysType, outputElement, runOf } from './kernel.js';
-import { mergingKernel, weightsType } from './merge.js';
+import { decodingKernel, type DecodingPlan, keysType, runOf } from './kernel.js';
+import { inParts } from './merge.js';
 
 /** How a cached attention is cut up. All but `split` are upper limits, which the head's size and the device may lower. */
 export interface CachedAttentionTiling {
@@ -52,6 +52,7 @@ function planOf(
     ...featuresOf(shape),
     headSize,
     element,
+    maskHeads: shape.maskHeads === true,
     lanes,
     heads,
     split,
@@ -83,6 +84,9 @@ export function decodingShortlist(
     heads,
     atOnce: (isRoomy || share < 1 ? 4 : 8) / (heads > 4 ? 2 : 1),
   };
+  // One or two heads take few registers, so a multiprocessor has room for more loads than narrow workgroups start.
+  if (share < 1 && heads <= 2 && keys >= 4 * PASS)
+    return [{ ...narrow, invocations: heads === 1 && share > 0.4 ? 512 : 256 }];
   if (share < 1) return [narrow];
 
   // One wide workgroup on each multiprocessor leaves few parts to merge. Slow dispatches make a merge dearer.
@@ -111,16 +115,9 @@ export function* decode(
   if (rows * headSize === 0) return;
   const plan = { ...planOf(shape, tiling, device.abilities), isCache: others.positions !== undefined };
   const inputs = { sizes: sizesOf(shape, scale), k: k.as(keysType(plan)), v: v.as(keysType(plan)), ...others };
-  const [results, grid] = [{ y, ...(logSumExp && { logSumExp }) }, { workgroups: [rows / plan.heads, split] as const }];
-  if (split === 1) return yield* device.dispatch(decodingKernel(plan), { ...inputs, ...results } as never, grid);
-  const parts = {
-    sums: yield* device.scratch(array(f32), rows * split * headSize, { label: 'partial sums' }),
-    weights: yield* device.scratch(weightsType, rows * split, { label: 'partial weights' }),
-  };
-  yield* device.dispatch(decodingKernel(plan), { ...inputs, ...parts } as never, grid);
-  yield* device.dispatch(
-    mergingKernel(headSize, split, outputElement(plan), plan.logSumExp),
-    { ...parts, ...results },
-    { invocations: (rows * headSize) / widthFor(headSize) },
+  yield* inParts(device, { rows, headSize, split }, { y, logSumExp }, (written) =>
+    device.dispatch(decodingKernel(plan), { ...inputs, ...written } as never, {
+      workgroups: [rows / plan.heads, split],
+    }),
   );
 }
