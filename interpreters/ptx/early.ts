@@ -37,8 +37,22 @@ export function signalAtBarrier({ code }: Printer): void {
   if (code.hasPrintedOnce(WAIT)) code.once(SIGNAL);
 }
 
+/** With no input to load early, a kernel that has a producer waits once, before its warps take their roles. */
+export function waitBeforeRoles(printer: Printer): void {
+  if (printer.early?.length === 0) waitForEarlier(printer);
+}
+
+/** Otherwise the producer waits before its first copy, and then lets the next kernel start. The rest load meanwhile. */
+export function waitInProducer(printer: Printer): void {
+  if (printer.early === undefined || printer.early.length === 0) return;
+  waitForEarlier(printer);
+  printer.code.once(SIGNAL);
+}
+
 export function waitIfLate(printer: Printer, statement: Statement): void {
   if (printer.early === undefined) return;
+  // Only the producer touches the source of a bulk load.
+  if (statement.kind === 'tileLoad' && printer.rings?.plan.transfers.has(statement) === true) return;
   for (const { root } of placesOf(statement))
     if (isLate(printer, symbolsOf(printer.kernel).globals.get(root)) && printer.bound(root).specific !== 'by-value')
       waitForEarlier(printer);

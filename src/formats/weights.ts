@@ -72,7 +72,7 @@ export const blockLevels = (type: BlockType): readonly number[] | undefined =>
   blockFormatOf(type).quant.levels?.slice();
 
 /**
- * The offsets of up to `count` weights, a power of two from 4 to 64, that are best decoded together in rows of `columns`:
+ * The offsets of up to `count` weights, a power of two from 4 to 128, that are best decoded together in rows of `columns`:
  * neighbours, and with them the weights that share their bytes, so that every bit that is loaded is used.
  */
 export function weightOffsets(type: BlockType, columns: number, count: number): number[] {
@@ -290,15 +290,17 @@ export interface WorkgroupWeights {
 
 /**
  * As `weightRows`, for rows that a kernel has copied to workgroup memory, each to a multiple of 16 bytes. Where blocks are
- * not whole words, it may load and discard the word after a row, and the rest of that word's 16 bytes.
+ * not whole words, it may load and discard the word after a row, and the rest of that word's 16 bytes. With `inOrder`
+ * there is no rotation, a row need only be aligned as its blocks are, and nothing is loaded past that word.
  */
 export function workgroupWeights(
   type: BlockType,
   index: Exp<'u32'>,
   which: number | readonly number[],
+  { inOrder = false }: { readonly inOrder?: boolean } = {},
 ): WorkgroupWeights {
   const [block, site] = [elementsOf(workgroupWeights, type, which), siteOf(workgroupWeights)];
-  const rotation = rotationOf(block.format, index, block.mask, 4);
+  const rotation = inOrder ? undefined : rotationOf(block.format, index, block.mask, 4);
   const [given, loads] = [{ ...block, rotation, index, rowStart: () => make(u32, 0) }, [] as Load[]];
   function zero(load: Load): Exp {
     loads.push(load);

@@ -5,6 +5,7 @@ import { gatedLinear, linear, linearHook, matvec, project, qkv, ropeTable, write
 import 'isokernel/vitest';
 import { describe, expect, test } from 'vitest';
 import { portableLimits } from '../../src/ir/abilities.js';
+import { chunksOf } from '../../src/kernels/linear/kernels/streamed.js';
 import { ringOf } from '../../src/kernels/linear/ring.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 
@@ -192,6 +193,37 @@ test.each([
     tilings: [tiling],
   }),
 );
+
+const streaming = { ...copying, tileInvocations: 128, subgroupSize: { min: 32, max: 32 } };
+const streamed = { ...tiles, piece: 128, slices: 4 };
+
+// Steps that start at any word of a chunk, and last steps that reach past k and past the matrix.
+test.each([
+  ['Q6_K', 1024, 6, { prefetch: false }],
+  ['Q4_0', 576, 20, { split: 2 }],
+  ['IQ4_XS', 768, 2, { prefetch: false }],
+] as const)('linear holds parity where a tile streams %s', async (weights, k, m, given) => {
+  const tiling = { ...streamed, ...given };
+  expect(chunksOf({ m, k, weights }, tiling, streaming as never)).toBeDefined();
+  await expect(linear.family).toHoldParity({
+    ...effort,
+    abilities: streaming,
+    cases: onNvidia ? 4 : 1,
+    budget: 1e6,
+    shape: { m, k, n: 2, weights, input: f16, activations: f16, norm: false },
+    tilings: [tiling],
+  });
+});
+
+test('gatedLinear holds parity where a tile streams both matrices', () =>
+  expect(gatedLinear.family).toHoldParity({
+    ...effort,
+    abilities: streaming,
+    shape: { m: 9, n: 2, k: 512, gate: 'Q8_0', up: 'Q8_0', activations: f16 },
+    cases: 1,
+    budget: 1e6,
+    tilings: [streamed],
+  }));
 
 test('gatedLinear holds parity, with matrices of two types', () =>
   expect(gatedLinear.family).toHoldParity({ ...effort, shape: { ...few, gate: 'Q8_0', up: 'F16' }, tilings: [rows] }));

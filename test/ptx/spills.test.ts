@@ -50,7 +50,7 @@ const cases = [
     family: library.matmul.family,
     shape,
   })),
-  ...[{ n: 32 }, { n: 128, weights: 'Q6_K' }].map((shape) => ({
+  ...[{ n: 32 }, { n: 32, weights: 'Q8_0' }, { n: 128, weights: 'Q6_K' }].map((shape) => ({
     family: library.linear.family,
     shape: { ...library.linear.family.typical!(h100), ...shape },
   })),

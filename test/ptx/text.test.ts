@@ -1,8 +1,10 @@
 import {
+  accumulator,
   array,
   barrier,
   commitCopies,
   copyAsync,
+  define,
   f16,
   f32,
   forRange,
@@ -20,9 +22,11 @@ import {
   procedure,
   returnEarly,
   sampledTexture,
+  staged,
   storeFragment,
   subgroup,
   subgroupId,
+  tileMethod,
   u32,
   uniform,
   unroll,
@@ -30,10 +34,11 @@ import {
   vec,
   when,
   workgroupMemory,
+  workgroupTile,
 } from 'isokernel';
 import { printPtx } from 'isokernel/ptx';
 import { describe, expect, test } from 'vitest';
-import { targets } from '../../interpreters/ptx/target.js';
+import { abilitiesOf, targetFor, targets } from '../../interpreters/ptx/target.js';
 import { hasPtxas, ptxas, ptxOf, resourcesOf } from './ptxas.js';
 
 const bindings = { n: uniform(u32), x: input(array(f32)), y: output(array(f32)) };
@@ -203,6 +208,27 @@ describe('the hint early', () => {
     const text = ptxOf(source, { arch: 'sm_90a' });
     expect(text).not.toContain('.nc');
     expect(text.slice(0, text.indexOf('ld.global'))).toContain('griddepcontrol.wait');
+  });
+
+  test('lets consumers load at once, while a producer waits before its bulk copies', () => {
+    const method = tileMethod(abilitiesOf(targetFor(90)!), f16);
+    const options = { workgroup: [128], bindings: { ...bindings, a: input(array(f16)) }, hints: { early: ['x'] } };
+    const source = over(function* ({ a, x, y }) {
+      const [sides, corner] = [
+        { rows: 64, columns: 64 },
+        { row: 0, column: 0 },
+      ];
+      const tile = yield* staged(yield* workgroupTile(method, sides), { data: a, stride: 64, ...sides }, corner);
+      const result = yield* accumulator(method, sides);
+      const [[sum]] = yield* result.values(yield* result.multiply(tile, tile));
+      yield* y.at(yield* define(x.at(0).to(u32))).store(sum);
+    }, options);
+    const steps = ptxOf(source, { arch: 'sm_90a' }).match(
+      /griddepcontrol\.\w+|(ld|st)\.global|cp\.async\.bulk|^\$producer/gm,
+    );
+    expect(steps?.join(' ').replaceAll('griddepcontrol.', '')).toMatch(
+      /^ld.global wait st.global \$producer wait launch_dependents cp.async.bulk/,
+    );
   });
 
   test.each(['x', true, false])('is refused as %j', (early) => {

@@ -8,7 +8,7 @@ import { tileLength, warpSize } from '../../../src/ir/operations/tiles.js';
 import type { Statement, TileLoad } from '../../../src/ir/statement.js';
 import { range } from '../../../src/types/inspect.js';
 import { type Operand, unless } from '../code.js';
-import { waitForEarlier } from '../early.js';
+import { waitBeforeRoles, waitInProducer } from '../early.js';
 import { builtins } from '../grid.js';
 import type { Printer } from '../printer.js';
 import { warpgroupSize } from '../target.js';
@@ -236,6 +236,7 @@ export class Rings {
     if (plan.registers !== undefined) code.emit('setmaxnreg.dec.sync.aligned.u32', `${plan.registers.producer}`);
     code.when(code.pure('pred', 'setp.ne.u32', this.warp, `${this.warps}`), 'ret');
     code.when(unless(this.elected()), 'ret');
+    waitInProducer(printer);
     [this.isProducer, flow.tracking] = [true, false];
     flow.catching('return', () => printer.statements(plan.producer));
     // The cluster's other workgroups arrive at this one's barriers, so it may not end before they have.
@@ -249,7 +250,7 @@ export class Rings {
     const { registers, turns, staging } = this.plan;
     const producer = code.label('producer');
     this.initialise();
-    waitForEarlier(this.printer);
+    waitBeforeRoles(this.printer);
     code.when(code.pure('pred', 'setp.ge.u32', this.warp, `${this.warps}`), 'bra', producer);
     code.scoped(() => {
       if (registers !== undefined) code.emit('setmaxnreg.inc.sync.aligned.u32', `${registers.consumer}`);

@@ -31,6 +31,7 @@ import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled, storedWidth } from './kernels/passes.js';
 import { offsetsOf, rowAlignment } from './kernels/pieces.js';
 import { stagedKernel } from './kernels/staged.js';
+import { chunksOf, STREAMED_STAGES } from './kernels/streamed.js';
 import {
   finishArguments,
   finishBindings,
@@ -203,6 +204,8 @@ function* byTiles(
     part: plansOf([part])[0] as PartPlan,
   };
   const isAlone = abilities.tileInvocations === 128 && !gathers && invocations >= 256;
+  const chunks = chunksOf({ m, k, weights }, tiling, abilities);
+  const stages = chunks === undefined ? stagesOf(tiling, abilities) : STREAMED_STAGES;
   const kernel =
     arrangement === undefined
       ? stagedKernel({
@@ -210,7 +213,7 @@ function* byTiles(
           stages: stagedStages(tiling, abilities),
           offsets: offsetsOf(weights, k, Math.min(piece, 64)),
         })
-      : byTilesKernel({ ...plan, method, arrangement, gathers, isAlone, stages: stagesOf(tiling, abilities) });
+      : byTilesKernel({ ...plan, method, arrangement, gathers, isAlone, chunks, stages });
   const bound = {
     sizes: { m, k, n, steps, share: Math.ceil(steps / split) },
     x: prepared.x.as(array(arrangement === undefined ? vec(4, u32) : gathers ? u32 : f16)),

@@ -35,7 +35,7 @@ export interface Ring {
 }
 
 /** It need not be a whole number. */
-function wordsOf(weights: BlockType, columns: number): number {
+export function wordsOf(weights: BlockType, columns: number): number {
   const { elements, bytes } = blockSize(weights);
   return ((columns / elements) * bytes) / 4;
 }

@@ -1,6 +1,7 @@
 /** The rules that pick a linear layer's tiling from its shape. */
 import { blockSize } from '../../formats/index.js';
 import { type Abilities, f16, tileMethod } from '../../index.js';
+import { chunksOf, STREAMED_PIECE } from './kernels/streamed.js';
 import { rowsShortlist } from './rows-shortlist.js';
 import { linearFault, type LinearTiling, linearTilings, type ProductShape } from './tiling.js';
 
@@ -57,7 +58,8 @@ function staged({ m, k, n }: ProductShape, { multiprocessors = 132 }: Abilities)
   return [tiled({ ...eight, tokens: 8 }), ...sixteen];
 }
 
-function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): LinearTiling[] {
+function tiles(shape: ProductShape, abilities: Abilities): LinearTiling[] {
+  const { m, k, n, weights } = shape;
   const { asyncCopy, tileInvocations, multiprocessors = 132 } = abilities;
   const count = (rows: number, tokens: number): number => Math.ceil(m / rows) * Math.ceil(n / tokens);
   const tiled = ({
@@ -81,19 +83,24 @@ function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): Linear
   // Only aligned blocks of under five bits a weight fit the registers in pieces of 128.
   const [{ elements, bytes }, isHopper] = [blockSize(weights), tileInvocations === 128];
   const isCompact = isHopper && bytes % 16 === 0 && 8 * bytes < 5 * elements;
+  const streams = chunksOf(shape, { rows: 128, tokens, piece: STREAMED_PIECE }, abilities) !== undefined;
   const thin = [tiled({ rows: 64, tokens, piece: 64, resident: 3 }), ...small] as const;
+  const tall = {
+    ...tiled({ rows: 128, tokens, piece: isCompact || streams ? 128 : 64, resident: 1 }),
+    prefetch: false,
+  };
+  const turns = ({ rows, split }: LinearTiling): number =>
+    Math.ceil((count(rows, tokens) * split) / multiprocessors) / split;
   if (tokens === 16) {
-    // It takes a long row to repay them.
     const deep = tiled({ rows: 64, tokens, piece: 128, resident: 2 });
+    // Copying the activations takes a dispatch that permutes them, and a split product has two dispatches already.
+    if (streams) return tall.split === 1 && 2 * turns(tall) <= turns(deep) ? [tall, deep, ...thin] : [deep, ...thin];
+    // It takes a long row to repay pieces of 128 in registers.
     return isCompact && k >= 2048 * deep.split ? [deep, ...thin] : [...thin];
   }
   if (tokens === 32) {
-    // Twice the rows share the activations, and take about 1.8 times as long. Copying those takes a dispatch that permutes
-    // them, and a split product has two dispatches already.
-    const tall = tiled({ rows: 128, tokens, piece: isCompact ? 128 : 64, resident: 1 });
-    const turns = ({ rows, split }: LinearTiling): number =>
-      Math.ceil((count(rows, tokens) * split) / multiprocessors) / split;
-    const isTall = isHopper && 1.8 * turns(tall) < turns(thin[0]);
+    // Twice the rows share the activations, and take about 1.8 times as long, or 1.4 if they are streamed.
+    const isTall = isHopper && (streams ? 1.4 : 1.8) * turns(tall) < turns(thin[0]);
     return isTall ? [{ ...tall, prefetch: isCompact && tall.split > 1 }, ...thin] : [...thin];
   }
   const wide = { rows: 128, tokens, piece: 32, resident: 1 };
@@ -101,7 +108,9 @@ function tiles({ m, k, n, weights }: ProductShape, abilities: Abilities): Linear
   // A tile of twice the tokens takes about 1.6 times as long.
   const waves = (each: number): number => Math.ceil(count(128, each) / multiprocessors);
   const widest = 1.6 * waves(256) < waves(128) ? [tiled({ ...wide, tokens: 256 })] : [];
-  return [...widest, tiled({ ...wide, piece: 64 }), tiled(wide), ...small];
+  // Beside the sums of 64 tokens, only small blocks leave the registers to be streamed.
+  const streaming = streams && tokens === 64 && elements === 32 ? [tall] : [];
+  return [...widest, ...streaming, tiled({ ...wide, piece: 64 }), tiled(wide), ...small];
 }
 
 /** Each method's tilings, the best first. */

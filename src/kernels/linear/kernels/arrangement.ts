@@ -26,7 +26,7 @@ export function arrangementOf(
   k: number,
   { piece, slices }: LinearTiling,
 ): Arrangement {
-  const [offsets, { run = 1, sharers = 1 }] = [offsetsOf(weights, k, Math.min(piece, 64)), held ?? {}];
+  const [offsets, { run = 1, sharers = 1 }] = [offsetsOf(weights, k, piece), held ?? {}];
   const neighbours = offsets[7] === 7 ? 8 : 4;
   return { run, sharers, offsets, pieces: piece / offsets.length, slices: Math.min(slices, neighbours / run) };
 }

@@ -34,7 +34,8 @@ import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, type Named, sumsTogether } from '../plan.js';
 import { type Arrangement, depthOf, sourceColumn } from './arrangement.js';
 import { loaded } from './pieces.js';
-import { piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
+import { type Line, piecesAt, productBindings, type ProductPlan, type Sizes, valueReader } from './products.js';
+import { streamed } from './streamed.js';
 
 /** All that a kernel is specialised on. */
 export interface TilesPlan extends ProductPlan {
@@ -45,6 +46,8 @@ export interface TilesPlan extends ProductPlan {
   readonly gathers: boolean;
   /** Whether a workgroup takes all of a multiprocessor's registers, but for those of the warps that copy `x`. */
   readonly isAlone: boolean;
+  /** Present if the weights are streamed through workgroup memory. */
+  readonly chunks: number | undefined;
 }
 
 const halvesOf = (words: readonly Index[]): Exp<'f16'>[] =>
@@ -86,7 +89,7 @@ function gathered(
 }
 
 export const byTilesKernel = memoised((plan: TilesPlan) => {
-  const { method, invocations, rows, tokens, stages, arrangement, gathers, part } = plan;
+  const { method, invocations, rows, tokens, stages, arrangement, gathers, chunks, part } = plan;
   const [{ run, sharers, offsets, pieces, slices }, depth] = [arrangement, depthOf(arrangement)];
   const [together, bindings] = [sumsTogether(part), productBindings(plan, array(gathers ? u32 : f16))];
 
@@ -118,13 +121,16 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
       .div(16)
       .mul(32 / sharers)
       .add(ownRow.rem(32 / sharers));
-    const groups = times(result.rows.length / together, (i) =>
-      plus(workgroupId.y.mul(rows / together).add(rank), (i * invocations) / sharers),
-    );
+    const groupsAt = (place: Index): Index[] =>
+      times(result.rows.length / together, (i) =>
+        plus(workgroupId.y.mul(rows / together).add(place), (i * invocations) / sharers),
+      );
     // Rows past the last repeat it, and are not stored.
-    const lines = groups.flatMap((group) =>
-      part.matrices.flatMap(({ id }) => rowsOf(part.hook, group.min(count.sub(1))).map((row) => ({ id, row }))),
-    );
+    const linesAt = (place: Index): Line[] =>
+      groupsAt(place).flatMap((group) =>
+        part.matrices.flatMap(({ id }) => rowsOf(part.hook, group.min(count.sub(1))).map((row) => ({ id, row }))),
+      );
+    const [groups, lines] = [groupsAt(rank), linesAt(rank)];
     const own = { lines, offsets, own: times(pieces, (i) => plus(sharer, i * sharers)), count: pieces * sharers };
     const runsAt = (step: Index, ahead?: readonly Exp[][]): DecodedWeights[] =>
       piecesAt(plan, handles, own, step, ahead);
@@ -136,7 +142,19 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
           copied(tile, permuted, (step) => ({ row: firstToken, column: plus(step.mul(depth), (i * depth) / slices) })),
         );
 
-    const firstWords = yield* loaded(runsAt(first));
+    const stream = chunks === undefined ? undefined : yield* streamed(plan, chunks, handles, own, linesAt);
+    /** A step's pieces, and the words of the next, whose loads it starts. */
+    function* advance(step: Index, before: Exp[][]): ShaderBlock<{ runs: DecodedWeights[]; words: Exp[][] }> {
+      const next = step.add(1);
+      if (stream === undefined)
+        return { words: yield* choose(next.lt(end), () => loaded(runsAt(next)), before), runs: runsAt(step, before) };
+      const runs = yield* stream.take(step);
+      yield* when(next.lt(end), () => stream.copy(next));
+      return { runs, words: [] };
+    }
+
+    if (stream !== undefined) yield* stream.copy(first);
+    const firstWords = stream === undefined ? yield* loaded(runsAt(first)) : [];
     // Gathering the first activations already waits for these.
     const initial = { sums: result.zeros, words: gathers ? firstWords : yield* arrived(firstWords, n.gt(0)) };
     const last = yield* pipeline(
@@ -144,9 +162,7 @@ export const byTilesKernel = memoised((plan: TilesPlan) => {
       Object.fromEntries(operands.entries()),
       initial,
       function* (before, given, step) {
-        const next = step.add(1);
-        const words = yield* choose(next.lt(end), () => loaded(runsAt(next)), before.words);
-        const runs = runsAt(step, before.words);
+        const { runs, words } = yield* advance(step, before.words);
         let { sums } = before;
         for (const [slice, tile] of Object.values(given).flat().entries()) {
           const values = yield* unroll([lines.length, pieces], (row, i) =>

@@ -21,8 +21,13 @@ import { type Dot, floatDot } from './dots.js';
 
 type Quants = Pick<SubBlock, 'quants' | 'codes'> & Partial<Pick<SubBlock, 'packed' | 'codeBits'>>;
 
-/** Gives a sub-block's quants. */
-export type QuantReader = (subBlock: Quants) => Shader<readonly Real[]>;
+/** Gives a sub-block's quants, or those that `wanted` keeps. */
+export type QuantReader = (
+  subBlock: Quants,
+  wanted?: <A>(all: readonly A[]) => readonly A[],
+) => Shader<readonly Real[]>;
+
+const all = <A>(list: readonly A[]): readonly A[] => list;
 
 /** Picks a level out of constant words. A table would cost a load from global memory, which the whole workgroup would wait for. */
 function levelAt(levels: readonly number[], code: Index): Real {
@@ -68,8 +73,8 @@ function* byShifts(levels: readonly number[], invocations: number): ShaderBlock<
   const bank = localIndex.and(BANKS - 1).shl(2);
   // Dawn clamps an index unless it is a remainder, which the driver drops. The complements keep our own passes from dropping it first.
   const indexAt = (byte: Index, length: number): Index => byte.not().not().shr(2).rem(length);
-  return ({ codeBits = [] }) =>
-    each(codeBits, ({ word, bit }) => {
+  return ({ codeBits = [] }, wanted = all) =>
+    each(wanted(codeBits), ({ word, bit }) => {
       const shifted = bit < 8 ? word.shl(3) : word.shr(bit - (bit % 8) - 3);
       return bit % 8 === 0
         ? low.at(indexAt(shifted.and(0x78), 32)).load()
@@ -81,28 +86,27 @@ function* byShifts(levels: readonly number[], invocations: number): ShaderBlock<
 function* byBytes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
   // With room for any byte, a lookup needs no bounds check.
   const codebook = yield* codebookOf(levels, invocations, { length: 256 });
-  return ({ packed = [] }) =>
-    each(
-      packed.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i))),
-      (code) => codebook.at(code).load(),
+  return ({ packed = [] }, wanted = all) =>
+    each(wanted(packed.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i)))), (code) =>
+      codebook.at(code).load(),
     );
 }
 
 function* byCodes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
   const codebook = yield* codebookOf(levels, invocations, {});
-  return ({ codes }) => each(codes, (code) => codebook.at(code).load());
+  return ({ codes }, wanted = all) => each(wanted(codes), (code) => codebook.at(code).load());
 }
 
 const lookups = { codes: byCodes, bytes: byBytes, shifts: byShifts };
 
-/** How a code becomes the address of its level. Only `codes` can do with part of a sub-block. */
+/** How a code becomes the address of its level. */
 export type Lookup = keyof typeof lookups;
 
 /** A codebook goes to workgroup memory, where no two levels that are read together share a bank. The whole workgroup must reach this. */
 export const quantReader = (weights: BlockType, invocations: number, lookup: Lookup = 'codes'): Shader<QuantReader> =>
   Shader.gen(function* () {
     const levels = blockLevels(weights);
-    if (levels === undefined) return ({ quants }: Quants) => Shader.of(quants);
+    if (levels === undefined) return ({ quants }: Quants, wanted = all) => Shader.of(wanted(quants));
     const reader = yield* lookups[lookup](levels, invocations);
     yield* barrier();
     return reader;

@@ -51,7 +51,8 @@ export const productBindings = ({ scaled, part }: ProductPlan, x: ArrayType): Bi
   ...finishBindings([part]),
 });
 
-const weightsIn = ({ part }: ProductPlan): BlockType => (part.matrices[0] as PartPlan['matrices'][number]).weights;
+export const weightsIn = ({ part }: ProductPlan): BlockType =>
+  (part.matrices[0] as PartPlan['matrices'][number]).weights;
 
 /** A row of one of the matrices. */
 export interface Line {
@@ -95,14 +96,14 @@ export function piecesAt(
 /** Gives some of the weights of a piece, in order. */
 export type ValueReader = (piece: DecodedWeights, isWanted: (member: number) => boolean) => Shader<Real[]>;
 
-/** The whole workgroup must reach this. */
-export function* valueReader(plan: ProductPlan, keepsSubnormals: boolean): ShaderBlock<ValueReader> {
+/** The whole workgroup must reach this. CUDA keeps subnormals, and picks a byte out of a word in one instruction. */
+export function* valueReader(plan: ProductPlan, isCuda: boolean): ShaderBlock<ValueReader> {
   const weights = weightsIn(plan);
-  const quantsOf = yield* quantReader(weights, plan.invocations);
+  const quantsOf = yield* quantReader(weights, plan.invocations, isCuda ? 'bytes' : 'codes');
   function* valuesOf(subBlock: SubBlock, wanted: <A>(list: readonly A[]) => A[]): ShaderBlock<Real[]> {
-    if (keepsSubnormals && blockLevels(weights) === undefined) return wanted(subBlock.bySubnormals);
-    const { scale, offset, quants, codes } = subBlock;
-    const own = yield* quantsOf({ quants: wanted(quants), codes: wanted(codes) });
+    if (isCuda && blockLevels(weights) === undefined) return wanted(subBlock.bySubnormals);
+    const { scale, offset } = subBlock;
+    const own = yield* quantsOf(subBlock, wanted);
     return own.map((quant) => (offset === undefined ? quant.mul(scale as Real) : quant.fma(scale as Real, offset)));
   }
   return ({ subBlocks }, isWanted) =>
