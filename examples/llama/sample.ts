@@ -61,7 +61,7 @@ const NO_TOKEN = 0xffffffff;
 
 /** Withdraws the choice if any logit is infinite or NaN. It tests the bits, since WGSL lets a compiler assume that floats are finite. */
 const veto = kernel(
-  { name: 'veto', workgroup: [256], bindings: { bits: input(array(u32)), choice: inout(array(atomic(u32))) } },
+  { name: 'veto', workgroup: [128], bindings: { bits: input(array(u32)), choice: inout(array(atomic(u32))) } },
   ({ bits, choice }) =>
     when(globalId.x.lt(bits.length), () =>
       when(bits.at(globalId.x).shr(23).and(255).eq(255), choice.at(0).atomicStore(NO_TOKEN)),
