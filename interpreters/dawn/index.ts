@@ -31,10 +31,10 @@ const copiesFor = (device: GPUDevice): Promise<ThreadedCopies | undefined> =>
     () => undefined,
   );
 
-/** Through Dawn, these vendors' drivers unpack a subnormal half exactly, which WGSL does not promise. */
+/** These vendors' Vulkan drivers for Linux unpack a subnormal half exactly, which WGSL does not promise. */
 const driverFor: typeof webgpuDriver = (device, options) => {
   const { info, ...driver } = webgpuDriver(device, options);
-  const subnormalHalves = /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
+  const subnormalHalves = process.platform === 'linux' && /^(nvidia|mesa)$/.test(device.adapterInfo.vendor);
   return { ...driver, info: { ...info, abilities: { ...info.abilities, subnormalHalves } } };
 };
 
@@ -47,7 +47,7 @@ export const dawn = ({ device, ...options }: DawnOptions = {}): Executor =>
     if (device !== undefined) {
       if (ordinal !== 0)
         throw gpuError('no-device', `This executor has only the device that it was given, not ${ordinal}.`);
-      return driverFor(device, {
+      return webgpuDriver(device, {
         ...options,
         adopted: true,
         language: await stableLanguage(),
