@@ -83,7 +83,9 @@ function tiles(shape: ProductShape, abilities: Abilities): LinearTiling[] {
   // Only aligned blocks of under five bits a weight fit the registers in pieces of 128.
   const [{ elements, bytes }, isHopper] = [blockSize(weights), tileInvocations === 128];
   const isCompact = isHopper && bytes % 16 === 0 && 8 * bytes < 5 * elements;
-  const streams = chunksOf(shape, { rows: 128, tokens, piece: STREAMED_PIECE }, abilities) !== undefined;
+  // Streamed steps are twice as long, so they must not add more than a quarter to a row by padding it.
+  const isLong = 2 * Math.ceil(k / 512) <= 1.25 * Math.ceil(k / 256);
+  const streams = isLong && chunksOf(shape, { rows: 128, tokens, piece: STREAMED_PIECE }, abilities) !== undefined;
   const thin = [tiled({ rows: 64, tokens, piece: 64, resident: 3 }), ...small] as const;
   const tall = {
     ...tiled({ rows: 128, tokens, piece: isCompact || streams ? 128 : 64, resident: 1 }),
