@@ -8,43 +8,63 @@ import { onNvidia } from '../support/backends.js';
 
 const abilities = {
   software: false,
+  limits: { workgroupMemory: 11264 },
   subgroupSize: { min: 32, max: 32 },
   matrices: [{ input: f16, result: f32, m: 16, n: 16, k: 16 }],
 };
 
-// The evaluator takes seconds for a tile of the usual size.
+const lines = { depth: 32, stages: 2, split: 1 };
+const [wTransposed, xTransposed] = [true, true];
+
+// The evaluator takes seconds for a tile of the usual size. Its limit on memory halves a tile of 64 rows, as NVIDIA's does one of 256.
 const cases = onNvidia
   ? [
       [
-        { m: 330, k: 104, n: 130, batches: 2 },
-        { rows: 128, columns: 160, depth: 32, split: 1 },
+        { m: 330, k: 40, n: 130, batches: 2 },
+        { rows: 128, columns: 128, depth: 32, stages: 1, split: 1 },
       ],
       [
-        { m: 101, k: 75, n: 130, wTransposed: true, output: f32 },
-        { rows: 128, columns: 96, depth: 32, split: 2 },
+        { m: 101, k: 75, n: 130, wTransposed, output: f32 },
+        { ...lines, rows: 128, columns: 96, split: 2 },
       ],
       [
-        { m: 260, k: 192, n: 130, batches: 2 },
-        { rows: 128, columns: 128, depth: 32, split: 2 },
+        { m: 260, k: 328, n: 300, batches: 2 },
+        { ...lines, rows: 256, columns: 128, split: 3 },
+      ],
+      [
+        { m: 203, k: 519, n: 261, wTransposed, xTransposed, batches: 2 },
+        { ...lines, rows: 256, columns: 128 },
+      ],
+      [
+        { m: 300, k: 192, n: 100, xTransposed },
+        { ...lines, rows: 256, columns: 128 },
       ],
       [
         { m: 201, k: 519, n: 131 },
-        { rows: 128, columns: 96, depth: 32, split: 1 },
+        { ...lines, rows: 128, columns: 192 },
+      ],
+      [
+        { m: 201, k: 200, n: 131, wTransposed },
+        { ...lines, rows: 128, columns: 160 },
       ],
     ]
   : [
       [
         { m: 68, k: 40, n: 35 },
-        { invocations: 64, rows: 32, columns: 64, depth: 32, split: 1 },
+        { invocations: 64, rows: 32, columns: 64, depth: 32, stages: 1, split: 1 },
       ],
-      // Rows of whole cache lines: parts of two lines and of one, and a turned tile whose workgroups take several.
+      // By lines: whole tiles in parts of two steps and of a ragged one, a halved tile that is turned and whose workgroups take several, and transposes.
       [
-        { m: 20, k: 192, n: 17, batches: 2 },
-        { invocations: 32, rows: 16, columns: 32, depth: 32, split: 2 },
+        { m: 20, k: 136, n: 17, batches: 2 },
+        { ...lines, invocations: 64, rows: 32, columns: 16, split: 2 },
       ],
       [
-        { m: 67, k: 57, n: 3, batches: 2 },
-        { invocations: 32, rows: 32, columns: 16, depth: 32, split: 1, persistent: true },
+        { m: 67, k: 131, n: 3 },
+        { ...lines, invocations: 64, rows: 64, columns: 16, persistent: true },
+      ],
+      [
+        { m: 13, k: 133, n: 35, wTransposed, xTransposed, batches: 2 },
+        { ...lines, invocations: 128, rows: 64, columns: 16 },
       ],
     ];
 

@@ -15,6 +15,7 @@ import {
   tileMethod,
   u32,
   uniform,
+  unroll,
   waitCopies,
   workgroupTile,
 } from 'isokernel';
@@ -158,21 +159,27 @@ describe.for(devices)('on $name', ({ name, executor }) => {
     expect(await compute(f16, build, { a, b }, f32, wanted.length)).toEqual(wanted);
   });
 
-  test('refills a tile by quads as a product ends', async () => {
+  test('refills a stage of an interleaved tile by runs as a product ends', async () => {
     const [a, b, sides] = [matrixOf(32, 32, 1), matrixOf(32, 32, 4), { rows: 32, columns: 32 }];
     const bindings = { a: input(array(f16)), b: input(array(f16)), out: output(array(f32)) };
     const build = (method) =>
       kernel({ workgroup: [64], bindings }, function* ({ a, b, out }) {
-        const [tile, sums] = [yield* workgroupTile(method, sides), yield* accumulator(method, sides)];
-        const fill = (data) =>
-          tile.storeQuads(tile.quads.map(({ row, column }) => data.wide(row.mul(32).add(column), 4)));
-        yield* fill(a);
+        const tile = yield* workgroupTile(method, { ...sides, stages: 2, interleaved: true });
+        const [sums, even, odd] = [yield* accumulator(method, sides), tile.stage(0), tile.stage(1)];
+        const fill = (stage, data) =>
+          unroll(2, (round) => {
+            const { row, column } = stage.runs[round];
+            const first = row.mul(32).add(column);
+            return stage.storeRun({ row, column }, data.wide(first, 4), data.wide(first.add(4), 4));
+          });
+        yield* fill(even, a);
+        yield* fill(odd, a);
         yield* barrier();
-        const first = yield* sums.multiply(tile, tile, sums.zeros, { overlap: true, refill: fill(b) });
-        const both = yield* sums.block(yield* sums.multiply(tile, tile, first));
+        const first = yield* sums.multiply(even, odd, sums.zeros, { overlap: true, refill: fill(odd, b) });
+        const both = yield* sums.block(yield* sums.multiply(even, odd, first));
         yield* sums.store({ data: out, stride: 32, ...sides }, { row: 0, column: 0 }, both);
       });
-    const [ofA, ofB] = [productOf(a, a).flat(), productOf(b, b).flat()];
+    const [ofA, ofB] = [productOf(a, a).flat(), productOf(a, b).flat()];
     expect(await compute(f16, build, { a, b }, f32, 1024)).toEqual(ofA.map((sum, i) => sum + ofB[i]!));
   });
 

@@ -314,7 +314,7 @@ describe('fast forms', () => {
     const matrices = [{ input: f16, result: f32, m: 16, n: 16, k: 16 }];
     const device = { ...abilities, f16: true, software: false, subgroupSize: { min: 32, max: 32 }, matrices };
     const method = tileMethod(device, f16);
-    const arraysWith = (again, byQuads = false) => {
+    const arraysWith = (again, byRuns = false) => {
       const bindings = { a: input(array(f16)), words: input(array(u32)), c: output(array(f32)) };
       const square = kernel({ workgroup: [32], bindings }, function* ({ a, words, c }) {
         const [sides, corner] = [
@@ -322,8 +322,9 @@ describe('fast forms', () => {
           { row: 0, column: 0 },
         ];
         let tile = yield* workgroupTile(method, sides);
-        if (byQuads) {
-          yield* tile.storeQuads(tile.quads.map(({ row }) => words.wide(row.mul(2), 2).bitcast(vec(4, f16))));
+        if (byRuns) {
+          const halves = words.wide(localIndex.mul(2), 2).bitcast(vec(4, f16));
+          yield* tile.storeRun({ row: localIndex, column: 0 }, halves, halves);
           yield* barrier();
         } else tile = yield* staged(tile, { data: a, stride: 32, ...sides }, corner);
         const sums = yield* accumulator(method, sides);
@@ -334,7 +335,7 @@ describe('fast forms', () => {
       return printWgsl(square, { abilities: device }).right.match(/(?<=var<workgroup> \w+: array<)\w+/g);
     };
     expect(arraysWith(false)).toEqual(['vec4u']);
-    expect(arraysWith(false, true)).toEqual(['vec2u']);
+    expect(arraysWith(false, true)).toEqual(['vec4u']);
     expect(arraysWith(true)).toEqual(['vec4h', 'vec4f']);
   });
 
@@ -345,7 +346,7 @@ describe('fast forms', () => {
     const bindings = { a: input(array(f16)), c: output(array(f32)) };
     const square = kernel({ workgroup: [32], bindings }, function* ({ a, c }) {
       const tile = yield* workgroupTile(method, sides);
-      yield* tile.storeQuads(tile.quads.map(({ row }) => a.wide(row.mul(4), 4)));
+      yield* tile.storeRun({ row: localIndex, column: 0 }, a.wide(0, 4), a.wide(4, 4));
       yield* barrier();
       const sums = yield* accumulator(method, sides);
       const block = yield* sums.block(yield* sums.multiply(tile, tile));

@@ -1,64 +1,70 @@
 /**
- * The tilings for halves on subgroup matrices. Tiles pass through registers, so a step waits for its loads unless another
- * workgroup shares the multiprocessor, and then the two are bound by how fast it can load. The model of their time is fitted
- * to measurements on an H100, where workgroups share a multiprocessor only if together they stay within one's limit of memory.
+ * The tilings for halves on subgroup matrices, and a model of their time that is fitted to measurements on an H100. There,
+ * workgroups share a multiprocessor only if together they stay within one's limit of memory.
  */
 import type { Abilities } from '../../index.js';
 import { fastestFirst } from '../common/limits.js';
-import {
-  isByLines,
-  isTurned,
-  lineLength,
-  memoryOf,
-  sidesOf,
-  type TensorMatmulShape,
-  type TensorMatmulTiling,
-  tilings,
-} from './tiling.js';
+import { isByLines, isTurned, memoryOf, sidesOf, type TensorMatmulShape, type TensorMatmulTiling } from './tiling.js';
 
-const tiles = [
-  { rows: 128, columns: 128, depth: 32 },
-  { rows: 128, columns: 160, depth: 32 },
-  { rows: 128, columns: 96, depth: 32 },
-  { rows: 128, columns: 128, depth: 64 },
-  { rows: 64, columns: 96, depth: 64 },
-  { rows: 64, columns: 64, depth: 64 },
-  { rows: 64, columns: 32, depth: 64 },
-  { rows: 64, columns: 16, depth: 128 },
+interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'columns' | 'depth' | 'stages'> {
+  /** The nanoseconds of a step through all stages, for a workgroup that is alone. */
+  readonly alone: number;
+  /** The same for each of several that keep a multiprocessor busy. */
+  readonly shared?: number;
+}
+
+const lines = { depth: 32, stages: 2 };
+
+const entries: readonly Entry[] = [
+  { invocations: 256, rows: 256, columns: 128, ...lines, alone: 1396 },
+  { invocations: 256, rows: 128, columns: 192, ...lines, alone: 1182 },
+  { invocations: 256, rows: 128, columns: 160, ...lines, alone: 1026 },
+  { invocations: 256, rows: 128, columns: 128, ...lines, alone: 975 },
+  { invocations: 256, rows: 128, columns: 96, ...lines, alone: 854 },
+  { invocations: 128, rows: 64, columns: 96, ...lines, alone: 700, shared: 440 },
+  { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, alone: 740, shared: 440 },
+  { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, alone: 700, shared: 340 },
+  { invocations: 128, rows: 64, columns: 32, depth: 64, stages: 1, alone: 600, shared: 280 },
+  { invocations: 128, rows: 64, columns: 16, depth: 128, stages: 1, alone: 800, shared: 400 },
 ];
 
-/** In picoseconds. */
-const costs = {
-  /** A step of a workgroup that is alone, and each element that it loads. */
-  alone: { step: 27e4, element: 44 },
-  /** An element, once workgroups keep the loads busy. Rows of less than a cache line cost more. */
-  shared: { lines: 29, halfLines: 40 },
-  /** A sum, through the epilogue. */
-  store: 200,
-  /** A second dispatch, and a partial sum. */
-  split: { dispatch: 6e6, partial: 3.2 },
-};
+const splits = [1, 2, 3, 4, 6, 8, 16];
 
-function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): number {
-  const [{ m, k, n, batches }, { rows, columns, depth, split }] = [shape, tiling];
+/** In nanoseconds: a sum through the epilogue, a second dispatch, and a partial sum. */
+const costs = { store: 0.18, dispatch: 3800, partial: 0.0025 };
+
+function timeOf(
+  shape: TensorMatmulShape,
+  tiling: TensorMatmulTiling,
+  { alone, shared = alone }: Entry,
+  abilities: Abilities,
+): number {
+  const [{ m, k, n, batches }, { rows, columns, depth, stages, split }] = [shape, tiling];
   const { limits, multiprocessors = 132 } = abilities;
   const sides = sidesOf({ rows, columns, turned: isTurned(shape, tiling) });
   const each = Math.ceil((Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors);
-  const fitting = Math.max(1, Math.floor(limits.workgroupMemory / memoryOf(shape, tiling, abilities).tiles));
-  const [resident, elements] = [Math.min(each, fitting), (rows + columns) * depth];
-  const hasLines = depth >= lineLength || isByLines(shape, tiling, abilities);
-  const step = Math.hypot(
-    costs.alone.step + costs.alone.element * elements,
-    resident * elements * (hasLines ? costs.shared.lines : costs.shared.halfLines),
-  );
+  const fitting = Math.max(1, Math.floor(limits.workgroupMemory / memoryOf(shape, tiling, abilities).bytes));
+  const steps = Math.ceil(k / split / (depth * stages));
+  const wave = (resident: number): number =>
+    resident === 0 ? 0 : steps * Math.max(alone, resident * shared) + costs.store * resident * rows * columns;
   return (
-    Math.ceil(each / fitting) * (Math.ceil(k / split / depth) * step + costs.store * resident * rows * columns) +
-    (split === 1 ? 0 : costs.split.dispatch + costs.split.partial * split * batches * n * m)
+    Math.floor(each / fitting) * wave(fitting) +
+    wave(each % fitting) +
+    (split === 1 ? 0 : costs.dispatch + costs.partial * split * batches * n * m)
   );
 }
 
 export function fragmentTilings(shape: TensorMatmulShape, abilities: Abilities): TensorMatmulTiling[] {
-  const schedule = { invocations: 128, stages: 1, overlap: false, prefetch: true, persistent: false };
-  const candidates = tiles.flatMap((tile) => tilings.split.map((split) => ({ ...schedule, ...tile, split })));
-  return fastestFirst(candidates, (tiling) => timeOf(shape, tiling, abilities));
+  const schedule = { overlap: false, prefetch: true, persistent: false };
+  const candidates = entries.flatMap((entry) => {
+    const { invocations, rows, columns, depth, stages } = entry;
+    return splits.map((split) => ({
+      entry,
+      tiling: { invocations, rows, columns, depth, stages, ...schedule, split },
+    }));
+  });
+  const suited = candidates.filter(({ tiling }) => tiling.stages === 1 || isByLines(shape, tiling, abilities));
+  return fastestFirst(suited, ({ entry, tiling }) => timeOf(shape, tiling, entry, abilities)).map(
+    ({ tiling }) => tiling,
+  );
 }

@@ -60,7 +60,7 @@ export const tensorMatmulKernel = memoised((plan: Plan, epilogue: KeyedEpilogue)
     const wStored = { tile: wTile, data: w, stride16: sizes.wStride16, transposed: wTransposed, extent: m, k, batches };
 
     function product(x: Factor, w: Factor, steps: Steps): Shader<TileSums> {
-      if (plan.byLines) return productByLines(result, turned ? [w, x] : [x, w], steps);
+      if (plan.byLines) return productByLines(plan, result, { x, w }, steps);
       const operands = { x: copying(x), w: isCopied(plan) ? copying(w) : decoding(w, plan) };
       return pipeline(steps, operands, result.zeros, (before, tiles) => {
         const [ofX, ofW] = [xTransposed ? tiles.x.transposed : tiles.x, wTransposed ? tiles.w.transposed : tiles.w];

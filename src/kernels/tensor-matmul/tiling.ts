@@ -75,6 +75,8 @@ export interface Plan
   readonly turned: boolean;
   /** Whether a step loads whole cache lines, and is two products. */
   readonly byLines: boolean;
+  /** Whether the larger tile has only one stage for those two, and so is filled twice. */
+  readonly halved: boolean;
   /** The accumulator's options. */
   readonly paired: boolean;
   readonly coalesced: boolean;
@@ -119,12 +121,18 @@ export const sidesOf = ({
 
 /** The tiles of `x` and `w`, each in its matrix's own orientation. */
 export function tilesOf(
-  plan: Pick<Plan, 'rows' | 'columns' | 'depth' | 'stages' | 'turned' | 'wTransposed' | 'xTransposed'>,
+  plan: Pick<
+    Plan,
+    'rows' | 'columns' | 'depth' | 'stages' | 'turned' | 'byLines' | 'halved' | 'wTransposed' | 'xTransposed'
+  >,
 ): Record<'x' | 'w', TileOptions> {
-  const [{ depth, stages }, { n, m }] = [plan, sidesOf(plan)];
-  const tile = (label: string, side: number, transposed: boolean): TileOptions =>
-    transposed ? { label, stages, rows: depth, columns: side } : { label, stages, rows: side, columns: depth };
-  return { x: tile('xTile', n, plan.xTransposed), w: tile('wTile', m, plan.wTransposed) };
+  const [{ depth, byLines, halved }, { n, m }] = [plan, sidesOf(plan)];
+  const tile = (label: string, side: number, transposed: boolean, isLarger: boolean): TileOptions => {
+    const stages = halved && isLarger ? 1 : plan.stages;
+    if (transposed) return { label, stages, rows: depth, columns: side };
+    return { label, stages, rows: side, columns: depth, interleaved: byLines };
+  };
+  return { x: tile('xTile', n, plan.xTransposed, n >= m), w: tile('wTile', m, plan.wTransposed, n < m) };
 }
 
 const isPaired = ({ invocations, rows, columns }: TensorMatmulTiling): boolean =>
@@ -138,16 +146,22 @@ export function memoryOf(
   shape: TensorMatmulShape,
   tiling: TensorMatmulTiling,
   abilities: Abilities,
-): { tiles: number; bytes: number; isPadded: boolean } {
+): { tiles: number; bytes: number; isPadded: boolean; halved: boolean } {
   const method = tileMethod(abilities, shape.input ?? f16);
-  const { x, w } = tilesOf({ ...shape, ...tiling, turned: isTurned(shape, tiling) });
-  const [ofX, ofW] = [tileBytes(method, x), tileBytes(method, w)];
+  const [turned, byLines] = [isTurned(shape, tiling), isByLines(shape, tiling, abilities)];
+  const bytesOf = (halved: boolean): [x: number, w: number] => {
+    const { x, w } = tilesOf({ ...shape, ...tiling, turned, byLines, halved });
+    return [tileBytes(method, x), tileBytes(method, w)];
+  };
+  const whole = bytesOf(false);
+  const halved = byLines && whole[0] + whole[1] > abilities.limits.workgroupMemory;
+  const [ofX, ofW] = halved ? bytesOf(true) : whole;
   const tiles = ofX + ofW;
-  if (method.kind !== 'fragments') return { tiles, bytes: tiles, isPadded: false };
+  if (method.kind !== 'fragments') return { tiles, bytes: tiles, isPadded: false, halved };
   const [bare, padding] = [(isPaired(tiling) ? 64 : 32) * tiling.invocations, 16 * tiling.invocations];
   const room = Math.max(ofX, isCopied(shape) ? ofW : 0);
   const isOverlaid = bare <= room && !tiling.persistent;
-  return { tiles, bytes: tiles + (isOverlaid ? 0 : bare), isPadded: isOverlaid && bare + padding <= room };
+  return { tiles, bytes: tiles + (isOverlaid ? 0 : bare), isPadded: isOverlaid && bare + padding <= room, halved };
 }
 
 /** A multiprocessor's registers, and about how many an invocation needs besides its sums. */
@@ -156,14 +170,14 @@ const registers = { all: 65536, spare: 64 };
 /** The halves in a cache line. */
 export const lineLength = 64;
 
-/** Whether tiles of half a line are loaded two at a time. Both factors' rows must be whole lines, and there must be registers for them. */
+/** Whether two stages of half a line are loaded at once. k must be at least a line, and there must be registers for one. */
 export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
-  const { k, input = f16, wTransposed, xTransposed } = shape;
   const { invocations, rows, columns, depth, stages, prefetch } = tiling;
-  const hasLines = isCopied(shape) && !wTransposed && !xTransposed && k > 0 && paddedLength(k) % lineLength === 0;
   const held = (rows * columns + ((rows + columns) * lineLength) / 2) / invocations;
-  const suits = prefetch && stages === 1 && 2 * depth === lineLength && held <= 256 - registers.spare;
-  return hasLines && suits && tileMethod(abilities, input).kind === 'fragments';
+  const suits = prefetch && stages === 2 && 2 * depth === lineLength && held <= 256 - registers.spare;
+  return (
+    suits && isCopied(shape) && shape.k >= lineLength && tileMethod(abilities, shape.input ?? f16).kind === 'fragments'
+  );
 }
 
 /**
@@ -197,6 +211,7 @@ export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abi
     input,
     turned,
     byLines: isByLines(shape, tiling, abilities),
+    halved: memory.halved,
     paired: isPaired(tiling),
     coalesced: !turned,
     exchange: memory.isPadded ? 16 : undefined,

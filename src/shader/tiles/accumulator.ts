@@ -93,7 +93,8 @@ export class Accumulator {
       if (options.refill === undefined) return yield* layout.multiply(ready, right, addend, options);
       const refill = each([barrier(), options.refill], (part) => part);
       const product = yield* layout.multiply(ready, right, addend, { refill });
-      if (layout.refills !== true) yield* refill;
+      if (layout.refills === true) return product;
+      yield* refill;
       yield* barrier();
       return product;
     });

@@ -167,6 +167,8 @@ function sumLayout(lanes: number, sides: Sides, invocations: number, options: Su
             for (const [band, line] of sums.entries())
               for (const [half, own] of (lefts[band] as Left[]).entries())
                 line[block + half] = yield* multiplyFragments(own, loaded, line[block + half] as Result);
+            // Products that follow the barrier hide the next ones' loads.
+            if (refills && nth === Math.ceil(ownBlocks.length / 2) - 1) yield* barrier();
           }
         }
         return sums;

@@ -41,6 +41,22 @@ const strategyOf = ({ kind, lanes }: TileMethod): Strategy =>
 /** A tile's sides, and how many copies it has: with more than one, some can be filled while another is multiplied. */
 export interface TileOptions extends Sides, Labelled {
   readonly stages?: number;
+  /**
+   * Lays padded stages side by side, so that they share their padding and a row of all of them is stored with no bank
+   * conflict. It is for tiles that you fill yourself: a pipeline then uses only the first.
+   */
+  readonly interleaved?: boolean;
+}
+
+/** The layout of a stage, the array of all stages, and how far apart those start. */
+function storageOf<S extends Float>(method: TileMethod<S>, { rows, columns, stages = 1, interleaved }: TileOptions) {
+  const abreast = interleaved === true && method.kind !== 'products' ? stages : 1;
+  const layout = strategyOf(method).layout({ rows, columns: abreast * columns }, method.element);
+  return {
+    layout,
+    type: arrayOf(method.element, layout, stages / abreast),
+    stageStride: abreast > 1 ? columns : layout.length,
+  };
 }
 
 const invocationsFor = (what: string, { rows, columns }: Sides): Shader<number> =>
@@ -54,8 +70,8 @@ const invocationsFor = (what: string, { rows, columns }: Sides): Shader<number> 
   });
 
 /** The bytes of workgroup memory that a tile takes. */
-export const tileBytes = (method: TileMethod, { stages = 1, ...sides }: TileOptions): number =>
-  roundUp(layoutOf(arrayOf(method.element, strategyOf(method).layout(sides, method.element), stages)).size, 16);
+export const tileBytes = (method: TileMethod, options: TileOptions): number =>
+  roundUp(layoutOf(storageOf(method, options).type).size, 16);
 
 /**
  * The most bytes of workgroup memory that an accumulator's blocks pass through. Those with as many rows share them. On the
@@ -65,16 +81,14 @@ export const accumulatorBytes = (method: TileMethod, options: Sides & SumOptions
   strategyOf(method).scratchBytes(options, invocations, options);
 
 /** Declares a tile in workgroup memory. It starts with no contents. */
-export function workgroupTile<S extends Float>(
-  method: TileMethod<S>,
-  { rows, columns, stages = 1, label }: TileOptions,
-): Shader<Tile<S>> {
+export function workgroupTile<S extends Float>(method: TileMethod<S>, options: TileOptions): Shader<Tile<S>> {
+  const { rows, columns, stages = 1, label } = options;
   const program = defer(function* () {
     const [{ element }, sides] = [method, { rows, columns }];
     const invocations = yield* invocationsFor('A tile', sides);
-    const layout = strategyOf(method).layout(sides, element);
-    const array = yield* workgroupMemory(arrayOf(element, layout, stages), { label, uninitialized: true });
-    return new Tile({ ...sides, element, array, layout, stages, invocations });
+    const { layout, type, stageStride } = storageOf(method, options);
+    const array = yield* workgroupMemory(type, { label, uninitialized: true });
+    return new Tile({ ...sides, element, array, layout, stages, stageStride, invocations });
   });
   return located(siteOf(workgroupTile), program);
 }

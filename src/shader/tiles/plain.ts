@@ -91,7 +91,7 @@ export const spilled = (values: HeldValues, sides: Sides, element: Float, invoca
   defer(function* () {
     const [layout, grid] = [paddedLayout(sides, element), gridOf(invocations)];
     const memory = yield* workgroupMemory(arrayOf(element, layout, 1), { label: 'factors', uninitialized: true });
-    const tile = new Tile({ ...sides, element, array: memory, layout, stages: 1, invocations });
+    const tile = new Tile({ ...sides, element, array: memory, layout, stages: 1, stageStride: 0, invocations });
     // In a loop, other invocations may still be reading the factors of the last iteration.
     yield* barrier();
     for (const [own, row] of grid.rowsOf(sides.rows).positions.entries())

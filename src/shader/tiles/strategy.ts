@@ -58,7 +58,7 @@ export interface SumLayout {
   /** Values of `depth` columns, in the form in which `multiply` takes a left factor. */
   hold(values: HeldValues, depth: number, element: Float): Shader<Tile | Bundle>;
   multiply(left: Tile | Bundle, right: Tile, sums: Bundle, options: MultiplyOptions): Shader<Bundle>;
-  /** Whether `multiply` runs its `refill` itself, as soon as this invocation has read the tiles. */
+  /** Whether `multiply` runs its `refill` itself, as soon as this invocation has read the tiles, and then a barrier. */
   readonly refills?: boolean;
   values(sums: Bundle): Shader<HeldValues>;
   from(values: HeldValues): Shader<Bundle>;

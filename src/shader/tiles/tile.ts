@@ -60,6 +60,8 @@ export interface TileMemory<S extends Float> extends Sides {
   readonly array: Ref<ArrayType<S>>;
   readonly layout: TileLayout;
   readonly stages: number;
+  /** Elements from the start of one stage to that of the next. */
+  readonly stageStride: number;
   readonly invocations: number;
 }
 
@@ -130,10 +132,10 @@ export class Tile<S extends Float = Float> {
     return new Tile(this.memory, this.start, !this.isTransposed);
   }
 
-  /** One of its copies. `step` is taken modulo their number, and is the same across the workgroup. */
+  /** One of its copies. `step` is taken modulo their number. Except for `storeRun`, it is the same across the workgroup. */
   stage(step: Count): Tile<S> {
-    const { stages, layout } = this.memory;
-    return new Tile(this.memory, word(step).rem(stages).mul(layout.length), this.isTransposed);
+    const { stages, stageStride } = this.memory;
+    return new Tile(this.memory, word(step).rem(stages).mul(stageStride), this.isTransposed);
   }
 
   /**
@@ -174,39 +176,34 @@ export class Tile<S extends Float = Float> {
    * their loads overlap.
    */
   store(values: readonly (readonly Exp<Float>[])[]): Shader<unknown> {
-    const { array, element } = this.memory;
+    const { element } = this.memory;
     const shares = this.shares(8);
     if (values.length !== shares.length || values.some(({ length }) => length !== 8))
       throw new TypeError(`A tile stores 8 values for each of its runs, and here it has ${shares.length} runs.`);
+    const storeAt = this.storeAt.bind(this);
     const program = defer(function* () {
       const runs = yield* each(values, (run) => {
         const converted = run.map((value) => value.to(element as 'f32'));
         return each([0, 4], (first) => define(make(vec(4, element as 'f32'), ...converted.slice(first, first + 4))));
       });
-      const storeRun = ({ index }: Share, halves: readonly Exp[] = []): Shader<unknown> =>
-        each(halves, (half, which) => array.wide(plus(index, 4 * which), 4).store(half as never));
-      yield* each(shares, (share, position) => onlyIf(share, storeRun(share, runs[position])));
+      yield* each(shares, (share, position) => onlyIf(share, storeAt(share.index, runs[position] ?? [])));
     });
     return located(siteOf(this.store), program);
   }
 
-  /** Like `runs`, for `storeQuads`: 4 neighbours each, so that twice as many invocations share a row. */
-  get quads(): readonly { readonly row: Exp<'u32'>; readonly column: Exp<'u32'> }[] {
-    return this.shares(4).map(({ row, column }) => ({ row, column }));
-  }
-
-  /** Stores a vector for each of `quads`. */
-  storeQuads(vectors: readonly Exp<`vec4<${S}>`>[]): Shader<unknown> {
-    const [{ array }, shares] = [this.memory, this.shares(4)];
-    if (vectors.length !== shares.length)
-      throw new TypeError(`A tile stores a vector for each of its quads, and here it has ${shares.length} quads.`);
-    const stores = each(shares, (share, i) => onlyIf(share, array.wide(share.index, 4).store(vectors[i] as never)));
-    return located(siteOf(this.storeQuads), stores);
+  /** Stores 8 neighbours anywhere in a row, from a column that is a multiple of 8. */
+  storeRun({ row, column }: TileCorner, first: Exp<`vec4<${S}>`>, second: Exp<`vec4<${S}>`>): Shader<unknown> {
+    if (this.isTransposed) throw misuse(this.storeRun, 'A transposed tile cannot be filled. Fill the tile itself.');
+    return located(siteOf(this.storeRun), this.storeAt(this.indexOf(word(row), word(column)), [first, second]));
   }
 
   /** @internal The index of an element of the tile as it was declared. */
   indexOf(row: Exp<'u32'>, column: Exp<'u32'>): Exp<'u32'> {
     return this.memory.layout.indexOf(row, column).add(this.start);
+  }
+
+  private storeAt(index: Exp<'u32'>, halves: readonly Exp[]): Shader<unknown> {
+    return each(halves, (half, which) => this.memory.array.wide(plus(index, 4 * which), 4).store(half as never));
   }
 
   /** Neighbouring invocations take neighbouring runs. Where their shares differ by whole rows, they share their index. */
