@@ -61,3 +61,10 @@ test.each([
   const { y } = await runPromise(cpu({ abilities }), Gpu.withDevice(program));
   expect(mismatches(f16, { y }, { ...reference(inputs, options), logSumExp: [] })).toEqual([]);
 });
+
+test.each([5, 6, 12])('packed heads of %i halves are gathered whole', async (headSize) => {
+  const options = { queries: 2, keys: 9, heads: 6, kvHeads: 2, headSize, causal: true };
+  const inputs = inputsOf(options);
+  const got = await runPromise(cpu(), Gpu.withDevice(attend(f16, inputs, { ...options, tiling: tiled(32, 16, 16) })));
+  expect(mismatches(f16, got, reference(inputs, options))).toEqual([]);
+});

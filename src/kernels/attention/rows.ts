@@ -14,7 +14,7 @@ import {
   type TileCorner,
   u32,
 } from '../../index.js';
-import { componentsOf, type Index, packetAt, plus, type Real, times, widthFor } from '../common/packet.js';
+import { type Index, plus, times, widthFor } from '../common/packet.js';
 import type { SharedHandles } from './masks.js';
 import { placeOf } from './order.js';
 
@@ -63,13 +63,14 @@ export const gathered = (
   rowStart: (row: Index) => Index,
 ): Shader<Tile> =>
   Shader.gen(function* () {
-    const width = widthFor(columns);
+    const [elements, width] = [data as Exp<ArrayType<'f32'>>, widthFor(columns)];
     const runAt = (row: Index, first: Index): Exp<'f32'>[] =>
       times(8 / width, (nth) => plus(first, nth * width)).flatMap((column) => {
         const inside = row.lt(rows).and(column.lt(columns));
         const index = inside.select(rowStart(row).add(column), 0);
-        const values = inside.select(packetAt(data as Exp<ArrayType<'f32'>>, index, width) as Real, 0);
-        return width === 1 ? [values] : componentsOf(values);
+        if (width === 1) return [inside.select(elements.at(index), 0)];
+        const values = inside.select(elements.wide(index, width as 4), 0);
+        return times(width, (part) => values.at(part));
       });
     yield* tile.store(tile.runs.map(({ row, column }) => runAt(row.add(corner.row), column)));
     yield* barrier();
