@@ -1,11 +1,27 @@
-import { array, f16, f32, Gpu, output, run, runPromise, u32, uniform } from 'isokernel';
+import {
+  array,
+  f16,
+  f32,
+  Gpu,
+  input,
+  kernel,
+  localIndex,
+  make,
+  output,
+  run,
+  runPromise,
+  u32,
+  uniform,
+} from 'isokernel';
 import { cpu } from 'isokernel/cpu';
-import { decodeBlocks } from 'isokernel/formats';
+import { decodeBlocks, decodeWeights } from 'isokernel/formats';
 import { gatedLinear, linear, linearHook, matvec, project, qkv, ropeTable, writeCache } from 'isokernel/kernels';
 import 'isokernel/vitest';
+import { printWgsl } from 'isokernel/wgsl';
 import { describe, expect, test } from 'vitest';
 import { portableLimits } from '../../src/ir/abilities.js';
 import { chunksOf } from '../../src/kernels/linear/kernels/streamed.js';
+import { quantReader } from '../../src/kernels/linear/kernels/codebook.js';
 import { ringOf } from '../../src/kernels/linear/ring.js';
 import { backends, gpus, onNvidia } from '../support/backends.js';
 
@@ -73,6 +89,16 @@ test.each(['IQ4_NL', 'IQ4_XS', 'MXFP4'] as const)(
       tilings: [{ invocations: 40, rows: 2, piece: 32, atOnce: 1, prefetch: true }],
     }),
 );
+
+test("a codebook's indices stay remainders in WGSL, which Dawn does not clamp", () => {
+  const bindings = { y: output(array(f32)), w: input(array(u32)) };
+  const lookups = kernel({ workgroup: [32], bindings }, function* ({ w, y }) {
+    const quantsOf = yield* quantReader('IQ4_XS', 32, 'shifts');
+    const [subBlock] = decodeWeights(w, 'IQ4_XS', make(u32, 0), localIndex.mul(32), 32).subBlocks;
+    yield* y.at(localIndex).store((yield* quantsOf(subBlock)).reduce((a, b) => a.add(b)));
+  });
+  expect(JSON.stringify(printWgsl(lookups)).match(/ % (32|512)u\]/g)).toHaveLength(32);
+});
 
 const copying = { asyncCopy: true, subnormals: true, limits: { ...portableLimits, workgroupMemory: 227 * 1024 } };
 const ringed = { invocations: 16, rows: 6, piece: 32, atOnce: 2, prefetch: true };

@@ -1,9 +1,9 @@
 /** The rules that pick a tiling for the kernels that work by rows. */
 import { blockLevels, blockSize } from '../../formats/index.js';
 import type { Abilities } from '../../index.js';
-import { hasManyRegisters } from '../common/limits.js';
+import { hasManyRegisters, widestWorkgroup } from '../common/limits.js';
 import { offsetsOf } from './kernels/pieces.js';
-import { residentOf, ringOf, STAGE_ROWS } from './ring.js';
+import { residentOf, ringOf, STAGE_ROWS, STAGES } from './ring.js';
 import type { MatvecTiling, ProductShape } from './tiling.js';
 
 type RowsShape = Pick<ProductShape, 'm' | 'k' | 'weights'>;
@@ -18,8 +18,8 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
   // The fewest invocations that take a row in the fewest passes.
   const invocationsUpTo = (widest: number): number => 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
-  // On WebGPU, wider workgroups run at half the speed.
-  const invocations = invocationsUpTo(isRoomy && piece === 32 ? 256 : 128);
+  const isWide = piece === 32 && (isRoomy || elements > 1);
+  const invocations = invocationsUpTo(isWide && widestWorkgroup(abilities.limits) >= 256 ? 256 : 128);
   const tiled = (rows: number, atOnce: number): RowsTiling => ({
     invocations,
     rows,
@@ -36,12 +36,17 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   // Blocks that are not whole 16 bytes take more loads, and so more registers.
   const [atOnce, most] =
     piece === 64 ? [bytes % 4 === 0 ? 2 : 1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
-  // On WebGPU, a codebook's kernel takes 96 registers, so 640 invocations fit.
-  const [resident, rows] = !isRoomy && blockLevels(weights) !== undefined ? [640, 12] : [512, most];
+  // On WebGPU, a codebook's kernel takes 96 registers, so 640 invocations fit. The tables of wider workgroups would not.
+  const isLookedUp = !isRoomy && blockLevels(weights) !== undefined && invocations <= 128;
+  const [resident, rows] = isLookedUp ? [640, 12] : [512, most];
   const direct = [inWaves(Math.floor(resident / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
   const wide = { invocations: invocationsUpTo(256), piece };
-  const copying = { ...inWaves(residentOf(wide), 32, STAGE_ROWS), ...wide };
-  return ringOf([weights], { k, heights: [m] }, copying, abilities) === undefined ? direct : [copying, ...direct];
+  // The ring takes as many rows as fit. Even a small matrix is fastest with every stage filled.
+  const copying = [40, 32, 16]
+    .map((most) => inWaves(residentOf(wide), most, STAGE_ROWS))
+    .map((tiling) => ({ ...tiling, ...wide, rows: Math.max(tiling.rows, STAGES * STAGE_ROWS), prefetch: true }))
+    .find((tiling) => ringOf([weights], { k, heights: [m] }, tiling, abilities) !== undefined);
+  return copying === undefined ? direct : [copying, ...direct];
 }
 
 export function matvecShortlist(

@@ -8,7 +8,7 @@ import {
   barrier,
   define,
   f32,
-  forRange,
+  when,
   localIndex,
   make,
   Shader,
@@ -16,7 +16,7 @@ import {
   u32,
   workgroupMemory,
 } from '../../../index.js';
-import { each, type Index, plus, type Real, times } from '../../common/packet.js';
+import { each, type Index, plus, type Real, summed, times } from '../../common/packet.js';
 import { type Dot, floatDot } from './dots.js';
 
 type Quants = Pick<SubBlock, 'quants' | 'codes'> & Partial<Pick<SubBlock, 'packed' | 'codeBits'>>;
@@ -41,21 +41,21 @@ function levelAt(levels: readonly number[], code: Index): Real {
   return word.shr(code.rem(4).mul(8)).and(255).to(f32).sub(128);
 }
 
-/** Level `i` is at `i * stride`, and `copies` times over. The whole workgroup must reach a barrier before it is read. */
-function* codebookOf(
-  levels: readonly number[],
-  invocations: number,
-  { stride = 1, copies = 1, length = stride * levels.length }: { stride?: number; copies?: number; length?: number },
-): ShaderBlock<Ref<ArrayType<'f32'>>> {
-  const memory = yield* workgroupMemory(array(f32, length), { label: 'codebook', uninitialized: true });
-  const run = Math.min(copies, 4);
-  const runs = copies / run;
-  yield* forRange({ from: localIndex, to: levels.length * runs, step: invocations }, function* (i) {
-    const level = yield* define(levelAt(levels, i.div(runs)));
-    const first = i.div(runs).mul(stride).add(i.rem(runs).mul(run));
-    yield* unroll(run, (j) => memory.at(plus(first, j)).store(level));
+const codebookOf = (length: number): Shader<Ref<ArrayType<'f32'>>> =>
+  workgroupMemory(array(f32, length), { label: 'codebook', uninitialized: true });
+
+/** Shares `count` tasks among a workgroup. They are so few that a loop would cost more than they do. */
+const shareOut = (count: number, invocations: number, task: (i: Index) => ShaderBlock<unknown>): Shader<unknown> =>
+  unroll(Math.ceil(count / invocations), (pass) => {
+    const i = plus(localIndex, pass * invocations);
+    return when(i.lt(count), () => task(i));
   });
-  return memory;
+
+/** A codebook with its levels side by side. */
+function* filled(levels: readonly number[], invocations: number, length: number): ShaderBlock<Ref<ArrayType<'f32'>>> {
+  const codebook = yield* codebookOf(length);
+  yield* shareOut(levels.length, invocations, (code) => codebook.at(code).store(levelAt(levels, code)));
+  return codebook;
 }
 
 const BANKS = 32;
@@ -68,8 +68,12 @@ export const SHIFTED_BYTES = 4 * 16 * (2 + BANKS);
  * and the high code's 128, with a copy in each bank.
  */
 function* byShifts(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
-  const low = yield* codebookOf(levels, invocations, { stride: 2 });
-  const high = yield* codebookOf(levels, invocations, { stride: BANKS, copies: BANKS });
+  const [low, high] = [yield* codebookOf(32), yield* codebookOf(16 * BANKS)];
+  yield* shareOut((16 * BANKS) / 4, invocations, function* (i) {
+    const level = yield* define(levelAt(levels, i.div(BANKS / 4)));
+    yield* unroll(4, (j) => high.at(plus(i.mul(4), j)).store(level));
+    yield* when(i.rem(BANKS / 4).eq(0), () => low.at(i.div(BANKS / 8)).store(level));
+  });
   const bank = localIndex.and(BANKS - 1).shl(2);
   // Dawn clamps an index unless it is a remainder, which the driver drops. The complements keep our own passes from dropping it first.
   const indexAt = (byte: Index, length: number): Index => byte.not().not().shr(2).rem(length);
@@ -85,7 +89,7 @@ function* byShifts(levels: readonly number[], invocations: number): ShaderBlock<
 /** A dot product picks each code out of `packed`, which on CUDA gives its address in one instruction. */
 function* byBytes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
   // With room for any byte, a lookup needs no bounds check.
-  const codebook = yield* codebookOf(levels, invocations, { length: 256 });
+  const codebook = yield* filled(levels, invocations, 256);
   return ({ packed = [] }, wanted = all) =>
     each(wanted(packed.flatMap((word) => times(4, (i) => word.dot4U8Packed(256 ** i)))), (code) =>
       codebook.at(code).load(),
@@ -93,7 +97,7 @@ function* byBytes(levels: readonly number[], invocations: number): ShaderBlock<Q
 }
 
 function* byCodes(levels: readonly number[], invocations: number): ShaderBlock<QuantReader> {
-  const codebook = yield* codebookOf(levels, invocations, {});
+  const codebook = yield* filled(levels, invocations, levels.length);
   return ({ codes }, wanted = all) => each(wanted(codes), (code) => codebook.at(code).load());
 }
 
@@ -135,8 +139,7 @@ const asHalves: QuantReader = ({ packed = [] }) =>
 /** As `floatDot`, where `hasSmallFloats` holds and the device keeps subnormals. It needs no lookup. */
 export function* smallFloatDot(xs: readonly Real[], like: readonly SubBlock[]): ShaderBlock<Dot> {
   // The activations make up the shortfall, so that no product underflows. If they have no room for it, the sum does.
-  const greatest = xs.map((x) => x.abs()).reduce((a, b) => a.max(b));
-  const hasRoom = greatest.lt(2 ** 127 / SHORTFALL);
+  const hasRoom = summed(xs.map((x) => x.abs())).lt(2 ** 127 / SHORTFALL);
   const [before, after] = [hasRoom.select(make(f32, SHORTFALL), 1), hasRoom.select(make(f32, 1), SHORTFALL)];
   const [raised, rest] = [yield* each(xs, (x) => define(x.mul(before))), yield* define(after)];
   const dot = yield* floatDot(raised, like, asHalves);
