@@ -4,7 +4,15 @@
  */
 import type { Abilities } from '../../index.js';
 import { fastestFirst } from '../common/limits.js';
-import { isTurned, sidesOf, staysUpright, type TensorMatmulShape, type TensorMatmulTiling, tilings } from './tiling.js';
+import {
+  isClustered,
+  isTurned,
+  sidesOf,
+  staysUpright,
+  type TensorMatmulShape,
+  type TensorMatmulTiling,
+  tilings,
+} from './tiling.js';
 
 /** Each is in the time that the tensor cores take for one multiply-add, roughly. */
 const costs = {
@@ -13,6 +21,10 @@ const costs = {
   /** An element of each factor, for the L2 cache that all share. Neighbours read the same tile of `w`, which costs less. */
   x: 55,
   w: 7.3,
+  /** The same for low tiles that each load their own part of k. */
+  unshared: 20,
+  /** How many times longer `w` takes to load across k in panels of 32 columns. */
+  panels: 1.65,
   /** A byte of a product that does not fit in that cache. */
   memory: 1.7,
   /** A sum, through the epilogue; and how many times longer it takes in boxes of only 16 columns, and from a turned tile. */
@@ -38,9 +50,13 @@ function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities:
   const waves = (Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors;
   const length = depth * Math.ceil(k / split / depth);
   const rowsOfX = isUpright ? 16 * Math.ceil(n / 16) : sides.n;
-  const step = Math.max(rows * columns, costs.own * (rowsOfX + sides.m));
+  const panels = shape.wTransposed && sides.m > 64 && sides.m % 64 !== 0 ? costs.panels : 1;
+  const isUnshared = split > 1 && rows === 64 && n > rows && !isClustered(shape, tiling, abilities);
+  const step = Math.max(rows * columns, costs.own * (rowsOfX + sides.m * panels));
   const store = costs.store * rows * columns * (turned ? costs.turned : columns % 32 === 0 ? 1 : costs.narrow);
-  const tiles = Math.ceil(waves) * (length * step + store) + waves * length * (costs.x * rowsOfX + costs.w * sides.m);
+  const tiles =
+    Math.ceil(waves) * (length * step + store) +
+    waves * length * (costs.x * rowsOfX + costs[isUnshared ? 'unshared' : 'w'] * sides.m);
   const bytes = 2 * batches * (m * k + n * k + n * m);
   const memory = bytes > cacheBytes ? costs.memory * bytes : 0;
   const dispatch = costs.dispatch[n <= 16 ? 'thin' : 'usual'];
@@ -54,15 +70,16 @@ export function hopperTilings(shape: TensorMatmulShape, abilities: Abilities): T
   const candidates = [64, 128, 192].flatMap((rows) =>
     tilings.columns.flatMap((columns) => {
       const turned = isTurned(shape, { rows, columns });
-      // A tile that is stored across k is copied in panels, which are slow when narrow.
-      if ((turned ? shape.xTransposed : shape.wTransposed) && columns > 32 && columns % 64 !== 0) return [];
+      // A tile that is stored across k is copied in panels, which are slow when narrow, and more so past the matrix's edge.
+      const panel = !turned && shape.m % columns === 0 ? 32 : 64;
+      if ((turned ? shape.xTransposed : shape.wTransposed) && columns > 32 && columns % panel !== 0) return [];
       // Three warpgroups have the registers for 192 columns each.
       if (rows === 192 && (turned || columns > 192)) return [];
       const [invocations, depth] = [2 * rows, rows + columns <= 128 && shape.k >= 256 ? 128 : 64];
       const room = limits.workgroupMemory - spareBytes.barriers - (invocations / 32) * spareBytes.warp;
       const stages = Math.min(8, Math.floor(room / (2 * depth * (rows + columns))));
       const fixed = { invocations, rows, columns, depth, stages, overlap: true, prefetch: false, persistent: true };
-      return [1, 2, 3, 4, 6, 8, 16].map((split) => ({ ...fixed, split }));
+      return [1, 2, 3, 4, 5, 6, 8, 16].map((split) => ({ ...fixed, split }));
     }),
   );
   return fastestFirst(candidates, (tiling) => timeOf(shape, tiling, abilities)).slice(0, 32);

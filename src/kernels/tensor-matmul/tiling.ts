@@ -184,14 +184,16 @@ export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, 
  * Whether pairs of workgroups should load their tile of `w` once. Multicast costs a little, so it pays only where the L2 cache
  * is the limit: with rows that straddle its sectors of 32 bytes, or with narrow tiles on every multiprocessor.
  */
-function isClustered(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
+export function isClustered(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
   const [{ m, k, n }, { rows, columns, persistent, split }] = [shape, tiling];
   const [down, across] = [Math.ceil(n / rows), Math.ceil(m / columns)];
   // No workgroup of a cluster may be left without rows.
   if (abilities.tileInvocations !== 128 || !persistent || !isCopied(shape) || down % 2 !== 0) return false;
   const straddles = [shape.xTransposed ? n : k, shape.wTransposed ? m : k].some((row) => paddedLength(row) % 16 !== 0);
   const isBusy = split > 1 || down * across > (abilities.multiprocessors ?? Infinity);
-  return rows + columns >= 192 && (straddles || (isBusy && columns <= 128));
+  // Halves of a tile that is stored across k come too slowly for one warpgroup's steps.
+  const isNarrow = columns <= 128 && !(shape.wTransposed && rows === 64);
+  return rows + columns >= 192 && (straddles || (isBusy && isNarrow));
 }
 
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
