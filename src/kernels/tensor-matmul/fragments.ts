@@ -16,22 +16,22 @@ interface Entry extends Pick<TensorMatmulTiling, 'invocations' | 'rows' | 'colum
 const lines = { depth: 32, stages: 2 };
 
 const entries: readonly Entry[] = [
-  { invocations: 256, rows: 256, columns: 128, ...lines, alone: 1396 },
-  { invocations: 256, rows: 128, columns: 192, ...lines, alone: 1182 },
-  { invocations: 256, rows: 128, columns: 160, ...lines, alone: 1026 },
-  { invocations: 256, rows: 128, columns: 128, ...lines, alone: 975 },
-  { invocations: 256, rows: 128, columns: 96, ...lines, alone: 854 },
-  { invocations: 128, rows: 64, columns: 96, ...lines, alone: 700, shared: 440 },
-  { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, alone: 740, shared: 440 },
-  { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, alone: 700, shared: 340 },
-  { invocations: 128, rows: 64, columns: 32, depth: 64, stages: 1, alone: 600, shared: 280 },
-  { invocations: 128, rows: 64, columns: 16, depth: 128, stages: 1, alone: 800, shared: 400 },
+  { invocations: 256, rows: 256, columns: 128, ...lines, alone: 1240 },
+  { invocations: 256, rows: 128, columns: 192, ...lines, alone: 1050 },
+  { invocations: 256, rows: 128, columns: 160, ...lines, alone: 920 },
+  { invocations: 256, rows: 128, columns: 128, ...lines, alone: 870 },
+  { invocations: 256, rows: 128, columns: 96, ...lines, alone: 780 },
+  { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, alone: 700, shared: 420 },
+  { invocations: 128, rows: 64, columns: 96, ...lines, alone: 570, shared: 430 },
+  { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, alone: 560, shared: 370 },
+  { invocations: 128, rows: 64, columns: 32, depth: 64, stages: 1, alone: 410, shared: 260 },
+  { invocations: 128, rows: 64, columns: 16, depth: 128, stages: 1, alone: 570, shared: 420 },
 ];
 
 const splits = [1, 2, 3, 4, 6, 8, 16];
 
 /** In nanoseconds: a sum through the epilogue, a second dispatch, and a partial sum. */
-const costs = { store: 0.18, dispatch: 3800, partial: 0.0025 };
+const costs = { store: 0.15, dispatch: 2100, partial: 0.0025 };
 
 function timeOf(
   shape: TensorMatmulShape,
