@@ -130,12 +130,15 @@ function lowTiles({ queries, group, keys, headSize }: AttentionShape): Sides[] {
 }
 
 /** Flash decoding starts sooner than tiles do. It keeps up with memory while no more than four rows share a key, though not as evenly as bulk copies. */
-function suitsDecoding(shape: AttentionShape, kind: Kind, hasProducer: boolean): boolean {
+function suitsDecoding(shape: AttentionShape, kind: Kind, abilities: Abilities): boolean {
+  const [hasProducer, { multiprocessors = 132 }] = [suitsBulkCopies(shape, abilities), abilities];
   const { batches, queries, keys, kvHeads, group, headSize, mask = 'none' } = shape;
   const work = batches * queries * keys * kvHeads * group * headSize;
   const most = { products: 2 ** 24, fragments: headSize > 128 ? Infinity : 2 ** 25, plain: Infinity }[kind];
   // Under an additive mask, tiles on subgroup matrices read the values twice.
-  const sharing = hasProducer && headSize % 32 === 0 ? 0 : kind === 'fragments' && mask !== 'none' ? 8 : 4;
+  // With none, they fill the device more evenly once there are more heads of keys than multiprocessors.
+  const onFragments = mask !== 'none' ? 8 : batches * kvHeads > multiprocessors ? 2 : 4;
+  const sharing = hasProducer && headSize % 32 === 0 ? 0 : kind === 'fragments' ? onFragments : 4;
   return queries <= 4 && (work <= most || (queries === 1 && group <= sharing));
 }
 
@@ -164,5 +167,5 @@ export function shortlist(shape: AttentionShape, abilities: Abilities): Attentio
     ...unrated(small),
   ].filter((tiling) => !spills(tiling));
   const tiles = lean.length > 0 ? lean : [usual];
-  return suitsDecoding(shape, kind, hasProducer) ? [byRow, ...tiles] : [...tiles, byRow];
+  return suitsDecoding(shape, kind, abilities) ? [byRow, ...tiles] : [...tiles, byRow];
 }

@@ -24,7 +24,7 @@ const costs = {
   /** The same for low tiles that each load their own part of k. */
   unshared: 20,
   /** How many times longer `w` takes to load across k in panels of 32 columns. */
-  panels: 1.65,
+  panels: { alone: 1.65, clustered: 1.3 },
   /** A byte of a product that does not fit in that cache. */
   memory: 1.7,
   /** A sum, through the epilogue; and how many times longer it takes in boxes of only 16 columns, and from a turned tile. */
@@ -50,8 +50,10 @@ function timeOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities:
   const waves = (Math.ceil(n / sides.n) * Math.ceil(m / sides.m) * batches * split) / multiprocessors;
   const length = depth * Math.ceil(k / split / depth);
   const rowsOfX = isUpright ? 16 * Math.ceil(n / 16) : sides.n;
-  const panels = shape.wTransposed && sides.m > 64 && sides.m % 64 !== 0 ? costs.panels : 1;
-  const isUnshared = split > 1 && rows === 64 && n > rows && !isClustered(shape, tiling, abilities);
+  const clustered = isClustered(shape, tiling, abilities);
+  const panels =
+    shape.wTransposed && sides.m > 64 && sides.m % 64 !== 0 ? costs.panels[clustered ? 'clustered' : 'alone'] : 1;
+  const isUnshared = split > 1 && rows === 64 && n > rows && !clustered;
   const step = Math.max(rows * columns, costs.own * (rowsOfX + sides.m * panels));
   const store = costs.store * rows * columns * (turned ? costs.turned : columns % 32 === 0 ? 1 : costs.narrow);
   const tiles =

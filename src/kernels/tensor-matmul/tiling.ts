@@ -182,7 +182,8 @@ export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, 
 
 /**
  * Whether pairs of workgroups should load their tile of `w` once. Multicast costs a little, so it pays only where the L2 cache
- * is the limit: with rows that straddle its sectors of 32 bytes, or with narrow tiles on every multiprocessor.
+ * is the limit: with rows that straddle its sectors of 32 bytes, with narrow tiles on every multiprocessor, or with k in many
+ * parts. It also halves the copy engine's work, which is the limit where a transposed `w` comes in narrow panels.
  */
 export function isClustered(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
   const [{ m, k, n }, { rows, columns, persistent, split }] = [shape, tiling];
@@ -192,8 +193,9 @@ export function isClustered(shape: TensorMatmulShape, tiling: TensorMatmulTiling
   const straddles = [shape.xTransposed ? n : k, shape.wTransposed ? m : k].some((row) => paddedLength(row) % 16 !== 0);
   const isBusy = split > 1 || down * across > (abilities.multiprocessors ?? Infinity);
   // Halves of a tile that is stored across k come too slowly for one warpgroup's steps.
-  const isNarrow = columns <= 128 && !(shape.wTransposed && rows === 64);
-  return rows + columns >= 192 && (straddles || (isBusy && isNarrow));
+  if (shape.wTransposed && rows === 64) return straddles && columns >= 128;
+  const inPanels = shape.wTransposed && rows === 128 && columns > 64 && columns % 64 !== 0;
+  return split > 2 || inPanels || (rows + columns >= 192 && (straddles || (isBusy && columns <= 128)));
 }
 
 export function planOf(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): Plan {
