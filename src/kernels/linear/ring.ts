@@ -58,9 +58,14 @@ function stagingOf(weights: BlockType, k: number, period: number, columns: numbe
   return { unit, copies: words / unit, pitch: LINE_WORDS * Math.ceil(words / LINE_WORDS), isSkewed };
 }
 
-/** About 512 invocations to a multiprocessor, or half as many where each holds 64 activations. */
-export const residentOf = ({ invocations, piece }: Pick<MatvecTiling, 'invocations' | 'piece'>): number =>
-  Math.min(16, Math.max(1, piece > 32 ? Math.round(256 / invocations) : Math.floor(512 / invocations)));
+/**
+ * About 512 invocations to a multiprocessor, or half as many where each holds 64 activations. Those are bound by arithmetic,
+ * so workgroups of three or six warps make up twelve, which its four schedulers share evenly.
+ */
+export function residentOf({ invocations, piece }: Pick<MatvecTiling, 'invocations' | 'piece'>): number {
+  const wide = invocations === 96 || invocations === 192 ? 384 / invocations : Math.round(256 / invocations);
+  return Math.min(16, Math.max(1, piece > 32 ? wide : Math.floor(512 / invocations)));
+}
 
 /** Room for codebooks, and for what the driver keeps. */
 const RESERVED = 4096;

@@ -197,8 +197,10 @@ export function* accumulate(
     yield* each(rows.rotation?.masks ?? [], (mask) => define(mask));
     const most = groupsIn(MOST_WORDS / wordsIn(like.loads));
     const { rounds, rowsAt, multiply } = roundsOf(plan.unroll ? 1 : most);
-    // Vulkan's compiler moves a round's loads to its end, unless a barrier follows them. That pays where they are many.
-    const isFenced = plan.peels && plan.isOnePass && blockSize(weights).elements > 32 && like.loads.length > 6;
+    // Vulkan's compiler moves a round's loads to its end, unless a barrier follows them. That pays where they are many
+    // and the round is long.
+    const isBusy = blockSize(weights).elements > 32 && like.loads.length > 6 && (!plan.int8 || offsets.length > 32);
+    const isFenced = plan.peels && plan.isOnePass && isBusy;
     const depth = plan.unroll ? most : plan.prefetch ? 1 : 0;
     const runsAt = (round: Index, loads?: readonly Exp[][]): DecodedWeights[] =>
       rowsAt(round).map(({ words, row }, i) => rows.at(words, row, loads?.[i]));
