@@ -111,7 +111,7 @@ function tiles(shape: ProductShape, abilities: Abilities): LinearTiling[] {
   const waves = (each: number): number => Math.ceil(count(128, each) / multiprocessors);
   const widest = 1.6 * waves(256) < waves(128) ? [tiled({ ...wide, tokens: 256 })] : [];
   // Beside the sums of 64 tokens, only small blocks leave the registers to be streamed.
-  const streaming = streams && tokens === 64 && elements === 32 ? [tall] : [];
+  const streaming = streams && tokens === 64 && bytes < 32 ? [tall] : [];
   return [...widest, ...streaming, tiled({ ...wide, piece: 64 }), tiled(wide), ...small];
 }
 
