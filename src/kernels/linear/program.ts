@@ -108,7 +108,7 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Pro
     peels:
       !device.abilities.asyncCopy &&
       prefetch &&
-      Object.values(offsets).every(({ length }) => length * invocations >= k) &&
+      (invocations > 128 || Object.values(offsets).every(({ length }) => length * invocations >= k)) &&
       types.every((weights) => types.length === 1 && gainsByPeeling(weights, kinds.int8)),
     subnormals: subnormalsOf(device.abilities),
     lookup: ring === undefined ? lookupOf(types, tiling, device.abilities) : ('bytes' as const),

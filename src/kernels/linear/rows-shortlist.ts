@@ -2,6 +2,7 @@
 import { blockLevels, blockSize } from '../../formats/index.js';
 import type { Abilities } from '../../index.js';
 import { hasManyRegisters, widestWorkgroup } from '../common/limits.js';
+import { hasSmallFloats } from './kernels/codebook.js';
 import { offsetsOf } from './kernels/pieces.js';
 import { residentOf, ringOf, STAGE_ROWS, STAGES } from './ring.js';
 import type { MatvecTiling, ProductShape } from './tiling.js';
@@ -18,7 +19,8 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
   // The fewest invocations that take a row in the fewest passes.
   const invocationsUpTo = (widest: number): number => 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);
-  const isWide = piece === 32 && (isRoomy || elements > 1);
+  // On WebGPU, several passes gain by a wide workgroup only under five bits a weight.
+  const isWide = piece === 32 && (isRoomy || (elements > 1 && (pieces <= 256 || 8 * bytes < 5 * elements)));
   const invocations = invocationsUpTo(isWide && widestWorkgroup(abilities.limits) >= 256 ? 256 : 128);
   const tiled = (rows: number, atOnce: number): RowsTiling => ({
     invocations,
@@ -36,13 +38,14 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   // Blocks that are not whole 16 bytes take more loads, and so more registers.
   const [atOnce, most] =
     piece === 64 ? [bytes % 4 === 0 ? 2 : 1, 14] : !isRoomy ? [2, 8] : bytes % 16 === 0 ? [4, 32] : [2, 14];
-  // On WebGPU, a codebook's kernel takes 96 registers, so 640 invocations fit. The tables of wider workgroups would not.
-  const isLookedUp = !isRoomy && blockLevels(weights) !== undefined && invocations <= 128;
-  const [resident, rows] = isLookedUp ? [640, 12] : [512, most];
-  const direct = [inWaves(Math.floor(resident / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
+  // A workgroup fills its own codebook, which takes more rows to repay. The tables of wider workgroups would not fit.
+  const isLookedUp =
+    blockLevels(weights) !== undefined && !(abilities.subnormalHalves === true && hasSmallFloats(weights));
+  const rows = !isRoomy && isLookedUp && invocations <= 128 ? 14 : most;
+  const direct = [inWaves(Math.floor(512 / invocations), rows, atOnce), tiled(16, 2), tiled(8, 2)];
   const wide = { invocations: invocationsUpTo(256), piece };
   // The ring takes as many rows as fit. Even a small matrix is fastest with every stage filled.
-  const copying = [40, 32, 16]
+  const copying = [56, 40, 32, 16]
     .map((most) => inWaves(residentOf(wide), most, STAGE_ROWS))
     .map((tiling) => ({ ...tiling, ...wide, rows: Math.max(tiling.rows, STAGES * STAGE_ROWS), prefetch: true }))
     .find((tiling) => ringOf([weights], { k, heights: [m] }, tiling, abilities) !== undefined);

@@ -30,7 +30,7 @@ import { inverseRms, squares } from '../../model/norm.js';
 import { rowsOf, rowsTogether } from '../hook.js';
 import { finish, finishBindings, type PartPlan, sumsTogether } from '../plan.js';
 import { quantReader } from './codebook.js';
-import { accumulate, type Context, groupsOf, packetsOf, type RowsPlan, xWidth } from './row-sums.js';
+import { accumulate, type Context, groupsOf, packetsOf, type RowsPlan, takesHalves, xWidth } from './row-sums.js';
 import { tableOf } from '../tiling.js';
 
 const sumOf = (memory: Ref<ArrayType<'f32'>>, first: Index, count: number, stride: number): Shader<Real> =>
@@ -68,7 +68,9 @@ export const byRowsKernel = memoised((plan: RowsPlan) => {
       uninitialized: isWrittenOnce,
     });
     const totals = yield* workgroupMemory(array(f32, lines * segments), { label: 'totals', uninitialized: true });
-    const types = [...new Set(parts.flatMap(({ matrices }) => matrices.map(({ weights }) => weights)))];
+    const types = [...new Set(parts.flatMap(({ matrices }) => matrices.map(({ weights }) => weights)))].filter(
+      (weights) => !takesHalves(plan, weights),
+    );
     const quantReaders = yield* each(types, (weights) => quantReader(weights, invocations, plan.lookup));
     const readers = new Map(zipWith(types, quantReaders, (weights, reader) => [weights, reader] as const));
     const add: Context['add'] = (line, value) => {

@@ -81,6 +81,10 @@ export const packetsOf = (element: 'f32' | 'f16', width: PacketWidth): ArrayType
 /** How many rows, or pairs of rows, a workgroup takes of each matrix. */
 export const groupsOf = (rows: number, part: PartPlan): number => Math.ceil(rows / sumsTogether(part));
 
+/** Whether a type's codebook is done without. */
+export const takesHalves = ({ int8, subnormals }: RowsPlan, weights: BlockType): boolean =>
+  !int8 && subnormals !== undefined && hasSmallFloats(weights);
+
 export interface Context {
   readonly plan: RowsPlan;
   readonly handles: Named;
@@ -116,8 +120,7 @@ function* prepare(
         normLine + i,
         raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
       );
-  if (!plan.int8 && plan.subnormals === 'f32' && hasSmallFloats(weights))
-    return yield* smallFloatDot(xs, like.subBlocks);
+  if (takesHalves(plan, weights)) return yield* smallFloatDot(xs, like.subBlocks);
   const { offset, zero } = like.subBlocks[0] as SubBlock;
   if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || zero > 0))
     return yield* subnormalDot(xs, like.subBlocks, plan.subnormals);
