@@ -23,7 +23,7 @@ const entries: readonly Entry[] = [
   { invocations: 256, rows: 128, columns: 96, ...lines, alone: 780 },
   { invocations: 128, rows: 128, columns: 128, depth: 32, stages: 1, alone: 700, shared: 420 },
   { invocations: 128, rows: 64, columns: 96, ...lines, alone: 570, shared: 430 },
-  { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, alone: 560, shared: 370 },
+  { invocations: 128, rows: 64, columns: 64, depth: 64, stages: 1, alone: 520, shared: 350 },
   { invocations: 128, rows: 64, columns: 32, depth: 64, stages: 1, alone: 410, shared: 260 },
   { invocations: 128, rows: 64, columns: 16, depth: 128, stages: 1, alone: 570, shared: 420 },
 ];
