@@ -42,19 +42,19 @@ function spread(rows: number, across: number, invocations: number): Omit<Target,
 }
 
 /** Rows are along k, so each half of a step is whole rows. */
-function byHalves({ tile }: Factor, isWhole: boolean, invocations: number): Route {
+function byHalves({ tile, k }: Factor, isWhole: boolean, invocations: number): Route {
   const shares = spread(tile.rows, tile.columns / 8, invocations);
   const [first, second] = [0, 1].map((stage) => shares.map((share) => ({ ...share, stage }))) as [Target[], Target[]];
   const sources = [...first, ...second].map(({ row, piece, stage, exists }) => ({
     row: (exists?.select(row, 0) ?? row).add((stage as number) * tile.rows),
     piece,
   }));
-  return {
-    sources,
-    now: isWhole ? [...first, ...second] : first,
-    later: isWhole ? [] : second,
-    deal: (loaded) => loaded,
-  };
+  if (isWhole) return { sources, now: [...first, ...second], later: [], deal: (loaded) => loaded };
+  // The select always gives the run itself. Without that use, NVIDIA's compiler waits for the run only as it is stored, and
+  // then for the next step's loads too.
+  const deal = (loaded: readonly Run[]): Run[] =>
+    loaded.map((run, i) => (i < first.length ? run : k.ge(lineLength).select(run, loaded[i - first.length] as Run)));
+  return { sources, now: first, later: second, deal };
 }
 
 function byWholeLines({ tile }: Factor, invocations: number): Route {
