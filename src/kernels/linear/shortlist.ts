@@ -102,7 +102,9 @@ function tiles(shape: ProductShape, abilities: Abilities): LinearTiling[] {
   }
   if (tokens === 32) {
     // Twice the rows share the activations, and take about 1.8 times as long, or 1.4 if they are streamed.
-    const isTall = isHopper && (streams ? 1.4 : 1.8) * turns(tall) < turns(thin[0]);
+    const isFaster = (streams ? 1.4 : 1.8) * turns(tall) < turns(thin[0]);
+    // A product that cannot fill the device is bound by the latency of its loads, and streams have fewer.
+    const isTall = isHopper && (isFaster || (streams && count(64, tokens) * thin[0].split <= multiprocessors));
     return isTall ? [{ ...tall, prefetch: isCompact && tall.split > 1 }, ...thin] : [...thin];
   }
   const wide = { rows: 128, tokens, piece: 32, resident: 1 };
