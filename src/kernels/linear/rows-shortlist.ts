@@ -57,7 +57,9 @@ export function matvecShortlist(
   abilities: Abilities,
 ): Required<MatvecTiling>[] {
   const looped = rowsShortlist(shape, abilities).map((tiling) => ({ ...tiling, unroll: false }));
-  const [{ invocations, piece, rows }] = looped as [(typeof looped)[number]];
+  const [best] = looped as [(typeof looped)[number]];
+  if (ringOf([shape.weights], { k: shape.k, heights: [shape.m] }, best, abilities) !== undefined) return looped;
+  const { invocations, piece, rows } = best;
   // Only an integer product is short enough to write out. Longer kernels that take turns overflow the instruction cache.
   const isShort = shape.activations === 'int8' && blockSize(shape.weights).bytes % 16 === 0;
   return isShort && rows >= 8 && shape.k <= invocations * piece
