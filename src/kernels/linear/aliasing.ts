@@ -3,7 +3,7 @@
  * is checked for the whole call, and a call that is refused for one token is refused for any number.
  */
 import { type DeviceBuffer, gpuError } from '../../index.js';
-import type { Layer } from './program.js';
+import type { Layer } from './plan.js';
 
 /** A hook's argument may also be a host value or a texture. */
 const isBuffer = (value: unknown): boolean => (value as Partial<DeviceBuffer> | undefined)?.range?.kind === 'range';

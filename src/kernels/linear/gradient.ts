@@ -5,8 +5,7 @@ import { rmsNorm } from '../model/norm.js';
 import { converted } from '../training/convert.js';
 import { rowsTogether } from './hook.js';
 import { finishKernel } from './kernels/passes.js';
-import { finishArguments, type Named, type PartPlan, plansOf } from './plan.js';
-import type { Layer } from './program.js';
+import { finishArguments, type Layer, type Named, type PartPlan, plansOf } from './plan.js';
 
 function* inSteps(device: Device, layer: Layer): GpuBlock<void> {
   const { gain, epsilon = 0, k, n, parts, given } = layer;

@@ -6,7 +6,7 @@ import { matrixOf } from './common.js';
 import { roundedToInt8 } from './kernels/dots.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, storing } from './hook.js';
-import { byRows } from './program.js';
+import { byRows } from './rows-program.js';
 import { matvecShortlist } from './rows-shortlist.js';
 import { matvecFault, type MatvecTiling, matvecTilings } from './tiling.js';
 

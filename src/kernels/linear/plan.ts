@@ -1,5 +1,5 @@
 /** What the kernels of a linear layer share: the projections that they compute, their bindings, and the last step of each sum. */
-import type { BlockType } from '../../formats/index.js';
+import { type BlockType, weightWords } from '../../formats/index.js';
 import {
   array,
   type ArrayType,
@@ -27,6 +27,20 @@ export interface Part {
   readonly hook: KeyedHook;
   /** Where the hook stores the sums, if that is all that is done with them. */
   readonly plain?: DeviceArray<'f32' | 'f16'> | undefined;
+}
+
+/** Projections of one input. */
+export interface Layer {
+  readonly x: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
+  /** With it, each row of `x` first goes through an RMS norm. */
+  readonly gain?: Floats | undefined;
+  readonly epsilon?: number | undefined;
+  readonly k: number;
+  readonly n: number;
+  readonly activations: 'f32' | 'f16' | 'int8';
+  readonly parts: readonly Part[];
+  /** The arguments of the hooks, among others. */
+  readonly given: Named;
 }
 
 /** All of a part that a kernel is specialised on. A matrix's bindings are `w` and `bias`, followed by its `id`. */
@@ -69,6 +83,12 @@ export function finishArguments(parts: readonly Part[], given: Named): Named {
   for (const { hook } of parts) for (const name in hook.bindings) bound[name] = given[name];
   return bound;
 }
+
+export const storageIn = (plans: readonly PartPlan[]): number =>
+  Object.values(finishBindings(plans)).filter(({ space }) => space === 'storage').length;
+
+export const weightArguments = (matrices: readonly Matrix[]): Named =>
+  Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, weightWords(w)]));
 
 /** Adds the biases, and runs the hook. */
 export function finish(

@@ -1,18 +1,6 @@
 /** The dispatches of a linear layer, by each method. */
-import { blockSize, type BlockType, weightWords } from '../../formats/index.js';
-import {
-  type Abilities,
-  array,
-  type ArrayType,
-  type Device,
-  type DeviceBuffer,
-  f16,
-  f32,
-  Gpu,
-  tileMethod,
-  u32,
-  vec,
-} from '../../index.js';
+import { blockSize, weightWords } from '../../formats/index.js';
+import { array, type Device, type DeviceBuffer, f16, f32, Gpu, tileMethod, u32, vec } from '../../index.js';
 import type { Floats } from '../common/arguments.js';
 import { widestWorkgroup } from '../common/limits.js';
 import { widthFor } from '../common/packet.js';
@@ -20,117 +8,32 @@ import { matmul } from '../matmul/matmul.js';
 import { rmsNorm } from '../model/norm.js';
 import { tensorMatmul } from '../tensor-matmul/tensor-matmul.js';
 import { demandNoAliasing } from './aliasing.js';
-import { byRowsKernel } from './kernels/by-rows.js';
-import { groupsOf, packetsOf, type RowsPlan, xWidth } from './kernels/row-sums.js';
+import { packetsOf } from './kernels/row-sums.js';
 import { type Arrangement, arrangementOf, depthOf } from './kernels/arrangement.js';
 import { byTilesKernel } from './kernels/by-tiles.js';
-import { type Lookup, SHIFTED_BYTES } from './kernels/codebook.js';
 import { DECODED_RUN, decodingKernel } from './kernels/decode.js';
 import { withLayerRule } from './gradient.js';
 import { keyedHook, rowsTogether, storing } from './hook.js';
 import { finishKernel, halvesKernel, isScaled, storedWidth } from './kernels/passes.js';
-import { offsetsOf, rowAlignment } from './kernels/pieces.js';
+import { offsetsOf } from './kernels/pieces.js';
 import { stagedKernel } from './kernels/staged.js';
 import { chunksOf, STREAMED_STAGES } from './kernels/streamed.js';
 import {
   finishArguments,
-  finishBindings,
+  type Layer,
   type Matrix,
-  type Named,
   type Part,
   type PartPlan,
   plansOf,
+  storageIn,
   sumsTogether,
+  weightArguments,
 } from './plan.js';
 import { divisionOf, stagedStages } from './staging.js';
-import { ringOf } from './ring.js';
-import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf, tableBytes } from './tiling.js';
+import { byRows } from './rows-program.js';
+import { type LinearTiling, type MatvecTiling, partsOf, stagesOf, stepOf } from './tiling.js';
 
 type Program<A = void> = Generator<Gpu<unknown>, A>;
-
-/** Projections of one input. */
-export interface Layer {
-  readonly x: DeviceBuffer<ArrayType<'f32' | 'f16'>>;
-  /** With it, each row of `x` first goes through an RMS norm. */
-  readonly gain?: Floats | undefined;
-  readonly epsilon?: number | undefined;
-  readonly k: number;
-  readonly n: number;
-  readonly activations: 'f32' | 'f16' | 'int8';
-  readonly parts: readonly Part[];
-  /** The arguments of the hooks, among others. */
-  readonly given: Named;
-}
-
-const storageIn = (plans: readonly PartPlan[]): number =>
-  Object.values(finishBindings(plans)).filter(({ space }) => space === 'storage').length;
-
-const weightArguments = (matrices: readonly Matrix[]): Named =>
-  Object.fromEntries(matrices.map(({ w }, id) => [`w${id}`, weightWords(w)]));
-
-function lookupOf(types: readonly BlockType[], tiling: MatvecTiling, { limits }: Abilities): Lookup {
-  const room = limits.workgroupMemory - tableBytes(tiling);
-  // A narrow workgroup would spend longer on filling the larger codebook than it saves.
-  return tiling.invocations >= 32 && new Set(types).size * SHIFTED_BYTES <= room ? 'shifts' : 'codes';
-}
-
-/** Small blocks run slower when peeled, if their loads are narrow or their products are of integers. */
-function gainsByPeeling(weights: BlockType, isInt8: boolean): boolean {
-  const { elements, bytes } = blockSize(weights);
-  return elements !== 32 || (!isInt8 && bytes % 16 <= 2);
-}
-
-const subnormalsOf = ({ subnormals = false, subnormalHalves = false }: Abilities): RowsPlan['subnormals'] =>
-  subnormals ? f32 : subnormalHalves ? f16 : undefined;
-
-export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Program {
-  const { x, gain, epsilon = 0, k, n, parts, given } = layer;
-  const [plans, matrices] = [plansOf(parts), parts.flatMap((part) => part.matrices)];
-  if (parts.length > 1 && 2 + matrices.length + storageIn(plans) > device.abilities.limits.storageBuffers) {
-    for (const part of parts) yield* byRows(device, { ...layer, parts: [part] }, tiling);
-    return;
-  }
-  const { invocations, rows, piece, atOnce = 1, prefetch = false, unroll = false } = tiling;
-  const offsets = Object.fromEntries(matrices.map(({ weights }) => [weights, offsetsOf(weights, k, piece)]));
-  const kinds = { input: x.type.element, norm: gain !== undefined, int8: layer.activations === 'int8' };
-  const isOnePass = Object.values(offsets).every(({ length }) => length * invocations === k);
-  const types = matrices.map(({ weights }) => weights);
-  const alignments = Object.fromEntries(types.map((weights) => [weights, rowAlignment(weights, k)]));
-  const heights = parts.map(({ m, hook }) => (rowsTogether(hook) === 1 ? m : 1));
-  const ring = ringOf(types, { k, heights }, tiling, device.abilities);
-  const plan = {
-    invocations,
-    rows,
-    atOnce,
-    prefetch,
-    unroll,
-    ring,
-    peels:
-      !device.abilities.asyncCopy &&
-      prefetch &&
-      (invocations > 128 || Object.values(offsets).every(({ length }) => length * invocations >= k)) &&
-      types.every((weights) => types.length === 1 && gainsByPeeling(weights, kinds.int8)),
-    subnormals: subnormalsOf(device.abilities),
-    lookup: ring === undefined ? lookupOf(types, tiling, device.abilities) : ('bytes' as const),
-    parts: plans,
-    offsets,
-    alignments,
-    isOnePass,
-    ...kinds,
-  };
-  const bound = {
-    sizes: { k, epsilon, ...Object.fromEntries(parts.map(({ m }, i) => [`m${i}`, m])) },
-    x: x.as(packetsOf(plan.input, xWidth(plan))),
-    ...(gain && { gain: gain.as(packetsOf(f32, xWidth(plan))) }),
-    ...weightArguments(matrices),
-    ...finishArguments(parts, given),
-  };
-  const period = ring?.period ?? 1;
-  const counts = parts.map(
-    ({ m, hook }, i) => period * Math.ceil(m / period / rowsTogether(hook) / groupsOf(rows, plans[i] as PartPlan)),
-  );
-  yield* device.dispatch(byRowsKernel(plan), bound as never, { workgroups: [counts.reduce((a, b) => a + b), n] });
-}
 
 /** Activations as a product takes them, and the factor that each token's sums then lack. */
 interface Prepared {
