@@ -60,7 +60,7 @@ const cases = onNvidia
       ],
       [
         { m: 67, k: 131, n: 3 },
-        { ...lines, invocations: 64, rows: 64, columns: 16, persistent: true },
+        { ...lines, invocations: 64, rows: 64, columns: 16, persistent: true, prefetch: false },
       ],
       [
         { m: 13, k: 133, n: 35, wTransposed, xTransposed, batches: 2 },

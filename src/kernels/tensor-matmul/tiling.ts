@@ -170,11 +170,14 @@ const registers = { all: 65536, spare: 64 };
 /** The halves in a cache line. */
 export const lineLength = 64;
 
-/** Whether two stages of half a line are loaded at once. k must be at least a line, and there must be registers for one. */
+/**
+ * Whether two stages of half a line are loaded at once. k must be at least a line, and there must be registers for one.
+ * `prefetch` has no say, since WebGPU's tiles pass through registers either way.
+ */
 export function isByLines(shape: TensorMatmulShape, tiling: TensorMatmulTiling, abilities: Abilities): boolean {
-  const { invocations, rows, columns, depth, stages, prefetch } = tiling;
+  const { invocations, rows, columns, depth, stages } = tiling;
   const held = (rows * columns + ((rows + columns) * lineLength) / 2) / invocations;
-  const suits = prefetch && stages === 2 && 2 * depth === lineLength && held <= 256 - registers.spare;
+  const suits = stages === 2 && 2 * depth === lineLength && held <= 256 - registers.spare;
   return (
     suits && isCopied(shape) && shape.k >= lineLength && tileMethod(abilities, shape.input ?? f16).kind === 'fragments'
   );
