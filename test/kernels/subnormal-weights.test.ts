@@ -32,7 +32,7 @@ describe.each(places)('with the subnormals of $name', ({ name, executor }) => {
   }
   const around = (power) => Float32Array.from({ length: k }, (_, i) => 2 ** power * Math.sin(i * i + 1));
 
-  test.each(['Q2_K', 'Q3_K', 'Q6_K', 'Q5_0'] as const)('%s loses nothing to tiny or huge activations', async (type) => {
+  test.each(['Q2_K', 'Q3_K', 'Q4_K', 'Q5_1'] as const)('%s loses nothing to tiny or huge activations', async (type) => {
     const tokens = [-100, 0, 2, 105].map(around);
     const { values, sums } = await products(type, tokens);
     for (const [token, x] of tokens.entries())
@@ -42,6 +42,20 @@ describe.each(places)('with the subnormals of $name', ({ name, executor }) => {
         expect(Math.abs(terms.reduce((rest, term) => rest - term, sum)) / size).toBeLessThan(2 ** -22);
       }
   });
+
+  test.each(['Q4_0', 'Q5_0', 'Q6_K', 'Q8_0'] as const)(
+    '%s ignores a huge activation at a weight of zero',
+    async (type) => {
+      const {
+        values,
+        sums: [[plain]],
+      } = await products(type, [around(0)]);
+      const column = values.indexOf(0);
+      expect(column).toBeGreaterThanOrEqual(0);
+      expect(column).toBeLessThan(k);
+      expect((await products(type, [around(0).with(column, 1e8)])).sums[0][0]).toBe(plain);
+    },
+  );
 
   // WGSL leaves these open.
   test.runIf(name in evaluators)('activations that are not finite give no finite sum', async () => {
@@ -54,7 +68,7 @@ test.each([
   ['Q2_K', 512],
   ['Q3_K', 512],
   ['Q3_K', 768],
-  ['Q4_0', 96],
+  ['Q4_1', 96],
 ] as const)('matvec holds parity through subnormal halves on %s, with k = %d', (weights, k) =>
   expect(matvec.family).toHoldParity({
     on: onNvidia ? gpus.map(({ executor }) => executor()) : [],

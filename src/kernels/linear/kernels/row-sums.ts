@@ -121,8 +121,9 @@ function* prepare(
         raw.map((value) => square(value) as Real).reduce((a, b) => a.add(b)),
       );
   if (takesHalves(plan, weights)) return yield* smallFloatDot(xs, like.subBlocks);
-  const { offset, zero } = like.subBlocks[0] as SubBlock;
-  if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || zero > 0))
+  // Taking a zero out through the activations' sum costs accuracy, and is worth it only under four bits a weight.
+  const [{ offset, zero }, { bytes, elements }] = [like.subBlocks[0] as SubBlock, blockSize(weights)];
+  if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || (zero > 0 && 2 * bytes < elements)))
     return yield* subnormalDot(xs, like.subBlocks, plan.subnormals);
   if (!plan.int8) return yield* floatDot(xs, like.subBlocks, quantsOf);
   const groupOf = (member: number): Real[] =>
@@ -200,10 +201,8 @@ export function* accumulate(
     yield* each(rows.rotation?.masks ?? [], (mask) => define(mask));
     const most = groupsIn(MOST_WORDS / wordsIn(like.loads));
     const { rounds, rowsAt, multiply } = roundsOf(plan.unroll ? 1 : most);
-    // Vulkan's compiler moves a round's loads to its end, unless a barrier follows them. That pays where they are many
-    // and the round is long.
-    const isBusy = blockSize(weights).elements > 32 && like.loads.length > 6 && (!plan.int8 || offsets.length > 32);
-    const isFenced = plan.peels && plan.isOnePass && isBusy;
+    // Vulkan's compiler moves a round's loads to its end, unless a barrier follows them. That pays for the longest pieces.
+    const isFenced = plan.peels && plan.isOnePass && offsets.length > 32;
     const depth = plan.unroll ? most : plan.prefetch ? 1 : 0;
     const runsAt = (round: Index, loads?: readonly Exp[][]): DecodedWeights[] =>
       rowsAt(round).map(({ words, row }, i) => rows.at(words, row, loads?.[i]));
