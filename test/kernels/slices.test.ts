@@ -40,7 +40,7 @@ describe.each(backends)('on $name, weights in a slice that ends inside a word', 
       expect(found).toEqual([7, 8, 9]);
     });
 
-    test.each(Object.entries({ matmul, linear }))("the gradient of %s by x reads the last", async (_, call) => {
+    test.each(Object.entries({ matmul, linear }))('the gradient of %s by x reads the last', async (_, call) => {
       const found = await run(function* (device, w, dx) {
         const [x, y] = [yield* ones(device, f32), yield* device.zeros(array(f32), 3)];
         yield* grad(device, call(device, { w, x, y }, sizes), { loss: y, by: [[x, dx]] });
