@@ -5,7 +5,7 @@ import 'isokernel/vitest';
 import { expect, test } from 'vitest';
 import { fillBuffers } from '../../laws/sampled.js';
 import { standIn } from '../cuda/stand-in.js';
-import { onNvidia } from '../support/backends.js';
+import { gpus, onNvidia } from '../support/backends.js';
 import { atRandom, on, pipelined } from './tilings.js';
 
 const shape = { weights: 'F16', input: 'f16' } as const;
@@ -59,17 +59,15 @@ test.each([
   if (simulated !== undefined) expect(simulated.texts.join()).toMatch(instruction);
 });
 
-/** Most such tilings are too large for WebGPU's workgroup memory, so a second draw is among those that fit it. */
+/** The budget allows few tilings, and most of these are too large for WebGPU's workgroup memory, so it draws among those that fit. */
 const fitting = { rows: [64, 128], columns: [64, 96, 128], depth: [16, 32], stages: [1, 2], persistent: false };
 
 if (onNvidia)
-  test.each([
-    ['random', {}],
-    ['small', fitting],
-  ])('tensorMatmul holds parity over %s tilings of whole warpgroups', (_, among) =>
+  test.each(gpus)('tensorMatmul holds parity over random tilings of whole warpgroups on $name', ({ name, executor }) =>
     expect(tensorMatmul.family).toHoldParity({
       ...atRandom,
+      on: [executor()],
       shape,
-      tiling: { invocations: [128, 256], prefetch: false, ...among },
+      tiling: { invocations: [128, 256], prefetch: false, ...(name === 'webgpu' && fitting) },
     }),
   );
