@@ -51,7 +51,8 @@ export function* byRows(device: Device, layer: Layer, tiling: MatvecTiling): Gen
       !device.abilities.asyncCopy &&
       prefetch &&
       (invocations > 128 || Object.values(offsets).every(({ length }) => length * invocations >= k)) &&
-      types.every((weights) => types.length === 1 && gainsByPeeling(weights, kinds.int8)),
+      types.length === 1 &&
+      gainsByPeeling(types[0] as BlockType, kinds.int8),
     subnormals: subnormalsOf(device.abilities),
     lookup: ring === undefined ? lookupOf(types, tiling, device.abilities) : ('bytes' as const),
     parts: plans,

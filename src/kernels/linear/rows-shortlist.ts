@@ -3,7 +3,7 @@ import { blockLevels, blockSize } from '../../formats/index.js';
 import type { Abilities } from '../../index.js';
 import { hasManyRegisters, widestWorkgroup } from '../common/limits.js';
 import { hasSmallFloats } from './kernels/codebook.js';
-import { offsetsOf } from './kernels/pieces.js';
+import { isUnderFourBits, offsetsOf } from './kernels/pieces.js';
 import { residentOf, ringOf, STAGE_ROWS, STAGES } from './ring.js';
 import type { MatvecTiling, ProductShape } from './tiling.js';
 
@@ -15,7 +15,7 @@ export function rowsShortlist({ m, k, weights }: RowsShape, abilities: Abilities
   if (abilities.software) return [{ invocations: 8, rows: 4, piece: 8, atOnce: 1, prefetch: false }];
   const [{ multiprocessors = 132 }, { elements, bytes }] = [abilities, blockSize(weights)];
   // Under four bits a weight, it takes 64 weights to fill a wide load.
-  const [piece, isRoomy] = [2 * bytes < elements ? 64 : 32, hasManyRegisters(abilities)];
+  const [piece, isRoomy] = [isUnderFourBits(weights) ? 64 : 32, hasManyRegisters(abilities)];
   const pieces = Math.max(1, k / offsetsOf(weights, k, piece).length);
   // The fewest invocations that take a row in the fewest passes.
   const invocationsUpTo = (widest: number): number => 32 * Math.ceil(pieces / Math.ceil(pieces / widest) / 32);

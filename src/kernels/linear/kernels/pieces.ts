@@ -15,6 +15,11 @@ export function rowAlignment(weights: BlockType, k: number): number {
   return elements === 1 || bytes % 4 === 0 || !Number.isInteger(words) ? 1 : 4 * widthFor(words);
 }
 
+export function isUnderFourBits(weights: BlockType): boolean {
+  const { elements, bytes } = blockSize(weights);
+  return 2 * bytes < elements;
+}
+
 /** The fewest runs of `length` weights whose bytes are a multiple of `alignment`, a power of two up to 16. */
 export function periodOf(weights: BlockType, length: number, alignment = 16): number {
   const { elements, bytes } = blockSize(weights);

@@ -1,7 +1,6 @@
 /** The inner loops of the matrix-vector product: rows of one type stream past a piece's activations, round by round. */
 import {
   blockLevels,
-  blockSize,
   type BlockType,
   type DecodedWeights,
   type SubBlock,
@@ -44,7 +43,7 @@ import { loadOrderOf, readAt } from './activations.js';
 import { hasSmallFloats, type Lookup, type QuantReader, smallFloatDot } from './codebook.js';
 import { type Dot, floatDot, INT8_GROUP, int8Dot, subnormalDot } from './dots.js';
 import { rowsOf, rowsTogether } from '../hook.js';
-import { firstColumn, loaded } from './pieces.js';
+import { firstColumn, isUnderFourBits, loaded } from './pieces.js';
 import { type Named, type PartPlan, sumsTogether } from '../plan.js';
 import { drainRing, fillRing, ownPiece, skewOf } from './ring.js';
 import { type Ring, STAGE_ROWS, STAGES } from '../ring.js';
@@ -122,8 +121,8 @@ function* prepare(
       );
   if (takesHalves(plan, weights)) return yield* smallFloatDot(xs, like.subBlocks);
   // Taking a zero out through the activations' sum costs accuracy, and is worth it only under four bits a weight.
-  const [{ offset, zero }, { bytes, elements }] = [like.subBlocks[0] as SubBlock, blockSize(weights)];
-  if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || (zero > 0 && 2 * bytes < elements)))
+  const { offset, zero } = like.subBlocks[0] as SubBlock;
+  if (!plan.int8 && plan.subnormals !== undefined && (offset !== undefined || (zero > 0 && isUnderFourBits(weights))))
     return yield* subnormalDot(xs, like.subBlocks, plan.subnormals);
   if (!plan.int8) return yield* floatDot(xs, like.subBlocks, quantsOf);
   const groupOf = (member: number): Real[] =>
